@@ -1,0 +1,124 @@
+"""Finds the kernels in a file, and every other place where it touches cuda.tile."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from translate.diagnostics import Diagnostic
+from translate.frontends.cutile import api
+from translate.frontends.cutile.values import TOOLKIT, Unsupported, from_symbol, toolkit_name
+from translate.frontends.names import Definition, Resolver, Symbol, absolute_module, imports_of
+from translate.frontends.source import SourceFile, descendants
+from translate.ir import nodes as ir
+from translate.ir.module import Reference, Span
+from translate.resources import rules
+
+_IMPORT_PROBES = ("find_spec", "import_module", "importorskip", "__import__")
+
+
+def _names(resolver: Resolver, node: cst.BaseExpression, wanted: str) -> bool:
+    """Whether the expression is that toolkit name, bare or called."""
+    callee = node.func if isinstance(node, cst.Call) else node
+    return toolkit_name(resolver.symbol(resolver.main, callee)) == wanted
+
+
+def decorator(resolver: Resolver, function: cst.FunctionDef, name: str) -> cst.Decorator | None:
+    return next((each for each in function.decorators if _names(resolver, each.decorator, name)), None)
+
+
+def kernels(resolver: Resolver) -> list[cst.FunctionDef]:
+    """Functions under `@ct.kernel`, and plain ones that `ct.kernel(...)` is applied to."""
+    source = resolver.main
+    found = {f for f in source.find(cst.FunctionDef) if decorator(resolver, f, "kernel")}  # type: ignore[arg-type]
+    for node in source.find(cst.Call):
+        call = cst.ensure_type(node, cst.Call)
+        if call.args and not call.args[0].keyword and _names(resolver, call.func, "kernel"):
+            meaning = resolver.meaning(source, call.args[0].value)
+            if isinstance(meaning, Definition) and meaning.source is source:
+                found.add(meaning.node)
+    return sorted((node for node in found if isinstance(node, cst.FunctionDef)), key=source.span)
+
+
+def toolkit_uses(resolver: Resolver, within: cst.CSTNode) -> Iterator[tuple[cst.BaseExpression, str]]:
+    """Each dotted name that starts at an import of the toolkit, as far as it stays in the toolkit."""
+    source = resolver.main
+    for node in descendants(within):
+        if not isinstance(node, cst.Name) or not _is_read(source, node):
+            continue
+        path = resolver.imported(source, node.value, source.scope(node))
+        if not path.startswith("cuda"):
+            continue
+        whole: cst.BaseExpression = node
+        while isinstance(parent := source.parents[whole], cst.Attribute) and _is_namespace(path):
+            whole, path = parent, f"{path}.{parent.attr.value}"
+        if (name := toolkit_name(path)) is not None:
+            yield whole, name
+
+
+def _is_namespace(path: str) -> bool:
+    return path == "cuda" or toolkit_name(path) in ("", "tune", *rules("cutile")["enums"])
+
+
+def _is_read(source: SourceFile, name: cst.Name) -> bool:
+    parent = source.parents[name]
+    if any(getattr(parent, field, None) is name for field in ("attr", "keyword", "name")):
+        return False
+    return not isinstance(parent, cst.AssignTarget) and not any(
+        isinstance(ancestor, cst.Import | cst.ImportFrom) for ancestor in source.ancestors(name)
+    )
+
+
+def is_device_only(name: str) -> bool:
+    return name in (*api.TOOLKIT, *api.SYNTAX) and name not in rules("cutile")["host"]
+
+
+def reference(source: SourceFile, node: cst.BaseExpression, name: str) -> Reference | Diagnostic:
+    where, parent = source.location(node), source.parents[node]
+    role = rules("cutile")["host"].get(name) if name else "module"
+    if role in ("constant_type", "any_type") and isinstance(parent, cst.Subscript) and parent.value is node:
+        node = parent
+    elif role == "launch" and isinstance(node, cst.Attribute) and isinstance(parent, cst.AssignTarget):
+        role = "assign_launch"
+    elif role == "rehint" and not (isinstance(parent, cst.Call) and parent.func is node):
+        role = "kernel_type"
+    elif role == "module" and isinstance(parent, cst.Arg):
+        return Diagnostic("T106", "the cuda.tile module itself is passed to a function", where)
+    if role:
+        return Reference(source.span(node), role, where)
+    if name in rules("cutile")["enums"]:
+        return Reference(source.span(node), "any_type", where)
+    try:
+        value = from_symbol(Symbol(f"{TOOLKIT}.{name}"))
+    except Unsupported as error:
+        return Diagnostic(error.code, error.message, where)
+    if isinstance(value, ir.Const) and value.value != "tfloat32":
+        return Reference(source.span(node), "dtype" if isinstance(value.type, ir.DType) else "literal", where, value.value)
+    return Diagnostic("T106", f"`{name}` has no counterpart in host code", where)
+
+
+def import_probes(source: SourceFile) -> Iterator[Reference]:
+    for node in source.find(cst.Call):
+        call = cst.ensure_type(node, cst.Call)
+        name = call.func.attr if isinstance(call.func, cst.Attribute) else call.func
+        text = call.args[0].value if call.args else None
+        is_probe = isinstance(name, cst.Name) and name.value in _IMPORT_PROBES and isinstance(text, cst.SimpleString)
+        if is_probe and text and toolkit_name(str(getattr(text, "evaluated_value", ""))) is not None:
+            yield Reference(source.span(text), "module_name", source.location(text))
+
+
+def toolkit_imports(source: SourceFile, unneeded: set[str]) -> Iterator[tuple[cst.CSTNode, Span, str]]:
+    """Each statement that imports the toolkit or an unneeded name, with the import of whatever else it brings in."""
+    for node in source.find(cst.Import, cst.ImportFrom):
+        assert isinstance(node, cst.Import | cst.ImportFrom)
+        if isinstance(node.names, cst.ImportStar):
+            if toolkit_name(absolute_module(source, cst.ensure_type(node, cst.ImportFrom))) is not None:
+                yield node, source.span(node), ""
+            continue
+        kept = [
+            alias
+            for alias, (name, path) in zip(node.names, imports_of(source, node), strict=True)
+            if name not in unneeded and toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else path) is None
+        ]
+        if len(kept) < len(node.names):
+            plain = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in kept]
+            yield node, source.span(node), source.code(node.with_changes(names=plain)).rstrip("; ") if kept else ""

@@ -1,0 +1,111 @@
+"""Reads names, attributes and subscripts."""
+
+from typing import Any
+
+import libcst as cst
+
+from translate.frontends import constants
+from translate.frontends.cutile import api
+from translate.frontends.cutile.frame import AlreadyReported, Frame, Restart
+from translate.frontends.cutile.values import (
+    Extents,
+    HostValue,
+    Method,
+    RawMemory,
+    TiledView,
+    Unsupported,
+    Unusable,
+    Value,
+    describe,
+    from_symbol,
+    misread,
+)
+from translate.frontends.names import Definition, Symbol, is_settled_global
+from translate.ir import build, dtypes, static
+from translate.ir import nodes as ir
+
+
+def local(frame: Frame, name: str) -> Value:
+    value = frame.env.get(name, Unusable(f"`{name}` may have no value here"))
+    if not isinstance(value, Unusable):
+        return value
+    if value.split and value.split not in frame.lessons.splits:
+        frame.lessons.splits.add(value.split)
+        raise Restart
+    raise Unsupported(value.reason, "T104") if value.reason else AlreadyReported()
+
+
+def is_local(frame: Frame, node: cst.BaseExpression) -> bool:
+    """Whether a name, or the first name of a dotted one, belongs to the function."""
+    while isinstance(node, cst.Attribute):
+        node = node.value
+    return not isinstance(node, cst.Name) or node.value in frame.env or node.value in frame.assignments
+
+
+def outer(frame: Frame, node: cst.Name | cst.Attribute) -> Value:
+    """A name or dotted name from outside the function."""
+    resolver = frame.reader.resolver
+    meaning = resolver.meaning(frame.source, node)
+    if isinstance(meaning, Definition):
+        return meaning
+    try:
+        value = _from_python(constants.value_of(resolver, meaning))
+    except constants.Unknown:
+        if isinstance(node, cst.Attribute):
+            return attribute(outer(frame, node.value), node.attr.value)  # type: ignore[arg-type]
+        if not frame.source.scope(node)[node.value]:
+            raise Unsupported(f"`{node.value}` is not defined", "T104") from None
+        return HostValue(node.value, node, frame)
+    if not isinstance(node, cst.Name) or not isinstance(value, ir.Const) or not isinstance(value.type, ir.Number):
+        return value
+    if isinstance(meaning, Symbol):
+        return value
+    # A named number keeps its name, as a parameter that defaults to it.
+    is_here = frame.source is frame.reader.source and is_settled_global(frame.source, node, frame.node)
+    default = ir.Name(node.value, value.type) if is_here else value
+    return frame.thread(ir.Parameter(ir.Name(node.value, value.type, value), default=default, captured=node.value))
+
+
+def _from_python(value: Any) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map(_from_python, value))
+    return from_symbol(value) if isinstance(value, Symbol) else static.const(value)
+
+
+def attribute(owner: Value, name: str) -> Value:
+    if isinstance(owner, HostValue):
+        return HostValue(f"{owner.path}.{name}", owner.node, owner.home)
+    if isinstance(owner, Symbol):
+        return from_symbol(Symbol(f"{owner.path}.{name}"))
+    if name in api.methods(owner):
+        return Method(owner, name)
+    if isinstance(owner, TiledView | RawMemory) and name == "dtype":
+        return dtypes.of(owner.array)
+    if isinstance(owner, TiledView) and name in ("tile_shape", "traversal_steps"):
+        return owner.shape if name == "tile_shape" else owner.steps
+    if isinstance(owner, ir.Expr) and (found := _property(owner, name)) is not None:
+        return found
+    if api.is_tile_method(name):
+        raise misread(owner, "scalar", "a tile")
+    if name in ("foreign_pointer", "from_foreign"):
+        raise Unsupported("foreign pointers are for calls into other languages, which are not translated", "T102")
+    raise Unsupported(f"{describe(owner)} has no attribute `{name}` that can be translated")
+
+
+def _property(owner: ir.Expr, name: str) -> "Value | None":
+    match owner.type, name:
+        case ir.Array() | ir.Tile() | ir.Number(), "dtype":
+            return dtypes.of(owner)
+        case ir.Array(), "shape" | "strides":
+            return Extents(owner, name.removesuffix("s"))
+        case ir.Array(), "ndim":
+            return build.op("rank", (owner,), ir.Number("int"))
+        case ir.Tile(shape=shape), "shape":
+            return shape
+        case ir.Tile(shape=shape), "ndim":
+            return static.const(len(shape))
+        case ir.DType(), "bitwidth":
+            return build.op("attribute", (owner,), ir.Number("int"), attribute="bits")
+        case ir.Number(kind="any"), _:  # a field of a constant dataclass
+            return build.op("attribute", (owner,), ir.Number("any"), attribute=name)
+    return None

@@ -1,0 +1,77 @@
+"""Describes the parts of a file that the splice needs, whatever its language: imports, names, where code starts."""
+
+import re
+
+import libcst as cst
+from libcst.metadata import ImportAssignment
+
+from translate.diagnostics import Diagnostic
+from translate.frontends.names import Resolver, absolute_module, imports_of
+from translate.frontends.source import SourceFile
+from translate.ir import nodes as ir
+from translate.ir import walk
+from translate.ir.module import Import, Module, Span
+
+
+def describe(source: SourceFile, program: ir.Program) -> Module:
+    tree = source.module
+    module = Module(source.text, source.encoding, tree.default_newline, tree.default_indent, program)
+    for position, line in enumerate(tree.body):
+        small = line.body[0] if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 else None
+        if isinstance(small, cst.Import | cst.ImportFrom):
+            is_plain = isinstance(small, cst.Import)
+            name = small.names[0].evaluated_name if isinstance(small, cst.Import) else _written_module(source, small)
+            module.leading_imports.append(Import(source.lines(line), name, is_plain))
+            module.imported |= dict(imports_of(source, small))
+        elif not (position == 0 and tree.get_docstring() is not None):
+            break
+        module.code_start = source.lines(line).end
+    if not module.code_start and tree.body:
+        module.code_start = source.lines(tree.body[0]).start
+    for node in source.find(cst.ImportFrom):
+        statement = cst.ensure_type(node, cst.ImportFrom)
+        if statement.relative and source.package:
+            span = Span(source.span(statement.relative[0]).start, source.span(statement.module or statement.relative[-1]).end)
+            module.relative_imports.append((span, absolute_module(source, statement)))
+    return module
+
+
+def _written_module(source: SourceFile, node: cst.ImportFrom) -> str:
+    return "." * len(node.relative) + (source.code(node.module) if node.module else "")
+
+
+def identifiers(source: SourceFile, ignored: list[Span]) -> set[str]:
+    """The variable names in the file, outside the ignored spans."""
+    names = set()
+    for node in source.find(cst.Name):
+        parent = source.parents[node]
+        is_variable = getattr(parent, "attr", None) is not node and getattr(parent, "keyword", None) is not node
+        if is_variable and not any(span.contains(source.span(node)) for span in ignored):
+            names.add(cst.ensure_type(node, cst.Name).value)
+    return names
+
+
+def imports_only_for(source: SourceFile, module: Module, replaced: list[Span], kept: list[Span]) -> set[str]:
+    """Imported names that only the replaced device code used, and that its translation does not."""
+    parameters = [parameter for function in module.program.functions for parameter in function.parameters]
+    needed = {re.split(r"\W", parameter.captured)[0] for parameter in parameters}
+    needed |= walk.names(tuple(parameter.default for parameter in parameters))
+
+    def is_gone(node: cst.CSTNode) -> bool:
+        span = source.span(node)
+        return any(each.contains(span) for each in replaced) and not any(each.contains(span) for each in kept)
+
+    bindings = (each for each in source.scope(source.module).assignments if isinstance(each, ImportAssignment))
+    unused = {each.name for each in bindings if each.references and all(is_gone(use.node) for use in each.references)}
+    return unused - needed
+
+
+def imports_needing(resolver: Resolver, toolkit: str, dropped: set[str]) -> list[Diagnostic]:
+    """A warning for each neighbouring module that the file imports, and that itself imports the toolkit."""
+    source, found = resolver.main, {}
+    for node in source.find(cst.Import, cst.ImportFrom):
+        for path in (path for name, path in imports_of(source, node) if name not in dropped):
+            file = resolver.module_file(path) or ("." in path and resolver.module_file(path.rpartition(".")[0]))
+            if file and file not in found and f"import {toolkit}".encode() in file.read_bytes():
+                found[file] = Diagnostic("W401", f"{file.name} still imports {toolkit}", source.location(node))
+    return list(found.values())

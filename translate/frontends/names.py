@@ -1,0 +1,163 @@
+"""Finds out what a name stands for, by scope: through imports, aliases and neighbouring modules."""
+
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import libcst as cst
+from libcst.helpers import get_full_name_for_node
+from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAssignment, Scope
+
+from translate.diagnostics import Refusal
+from translate.frontends.source import SourceFile
+
+_MAX_ALIASES = 32
+_NEVER_READ = {"torch", "numpy", "triton", "cuda", *sys.stdlib_module_names}
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """Something in a library, by its dotted path."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Definition:
+    source: SourceFile
+    node: cst.FunctionDef | cst.Lambda
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A name that is assigned exactly once, with the expression that it is given."""
+
+    source: SourceFile
+    node: cst.BaseExpression
+
+
+Meaning = Symbol | Definition | Computed | None
+
+
+class Resolver:
+    def __init__(self, main: SourceFile, toolkit: str, toolkit_names: Collection[str]) -> None:
+        self.main = main
+        self._toolkit, self._toolkit_names = toolkit, toolkit_names
+        self._files: dict[Path, SourceFile | None] = {main.path.resolve(): main}
+        self._stars: dict[SourceFile, list[str]] = {}
+
+    def meaning(self, source: SourceFile, node: cst.BaseExpression, scope: Scope | None = None) -> Meaning:
+        """What a name or dotted name is, reading the user's other modules if need be."""
+        return self._resolve(source, node, scope or source.scope(node), read=True, depth=0)
+
+    def symbol(self, source: SourceFile, node: cst.BaseExpression) -> str:
+        """The library path that an expression names, if this file alone shows one."""
+        found = self._resolve(source, node, source.scope(node), read=False, depth=0)
+        return found.path if isinstance(found, Symbol) else ""
+
+    def imported(self, source: SourceFile, name: str, scope: Scope) -> str:
+        """The path that an import statement, and not an alias, binds to this name."""
+        bindings = scope[name]
+        for binding in bindings:
+            if isinstance(binding, ImportAssignment):
+                return next((path for bound, path in imports_of(source, binding.node) if bound == name), "")
+        unbound = all(isinstance(binding, BuiltinAssignment) for binding in bindings)
+        if unbound and name in self._toolkit_names and self._toolkit in self._star_imports(source):
+            return f"{self._toolkit}.{name}"
+        return ""
+
+    def module_file(self, path: str) -> Path | None:
+        """The file of a module that lies beside the input, or in its package."""
+        if path.split(".")[0] in _NEVER_READ:
+            return None
+        for root in (self.main.import_root, self.main.path.resolve().parent, *map(Path, sys.path)):
+            stem = root.joinpath(*path.split("."))
+            for file in (stem.with_suffix(".py"), stem / "__init__.py"):
+                if file.is_file():
+                    return file.resolve()
+        return None
+
+    def _resolve(self, source: SourceFile, node: cst.BaseExpression, scope: Scope, read: bool, depth: int) -> Meaning:
+        if depth > _MAX_ALIASES:
+            return None
+        if isinstance(node, cst.Attribute):
+            owner = self._resolve(source, node.value, scope, read, depth + 1)
+            return self._member(f"{owner.path}.{node.attr.value}", read, depth) if isinstance(owner, Symbol) else None
+        if not isinstance(node, cst.Name):
+            return None
+        if path := self.imported(source, node.value, scope):
+            return self._member(path, read, depth)
+        bindings = list(scope[node.value])
+        if not bindings:
+            members = (self._member(f"{star}.{node.value}", read, depth) for star in self._star_imports(source))
+            return next((member for member in members if not isinstance(member, Symbol | None)), None)
+        if len(bindings) > 1:
+            return None
+        if not isinstance(bindings[0], Assignment):
+            return Symbol(f"builtins.{node.value}")
+        if isinstance(bindings[0].node, cst.FunctionDef):
+            return Definition(source, bindings[0].node)
+        value = assigned_value(source, bindings[0].node)
+        if isinstance(value, cst.Lambda):
+            return Definition(source, value)
+        if value is None:
+            return None
+        return self._resolve(source, value, source.scope(value), read, depth + 1) or Computed(source, value)
+
+    def _member(self, path: str, read: bool, depth: int) -> Meaning:
+        module, _, name = path.rpartition(".")
+        file = self.module_file(module) if read and module and not self.module_file(path) else None
+        if file is None:
+            return Symbol(path)
+        if file not in self._files:
+            try:
+                self._files[file] = SourceFile(file)
+            except Refusal:
+                self._files[file] = None
+        other = self._files[file]
+        return other and self._resolve(other, cst.Name(name), other.scope(other.module), read, depth + 1)
+
+    def _star_imports(self, source: SourceFile) -> list[str]:
+        if source not in self._stars:
+            statements = (source.parents[star] for star in source.find(cst.ImportStar))
+            self._stars[source] = [absolute_module(source, cst.ensure_type(s, cst.ImportFrom)) for s in statements]
+        return self._stars[source]
+
+
+def absolute_module(source: SourceFile, node: cst.ImportFrom) -> str:
+    base = source.package[: max(len(source.package) - len(node.relative) + 1, 0)] if node.relative else []
+    return ".".join([*base, *([str(get_full_name_for_node(node.module))] if node.module else [])])
+
+
+def imports_of(source: SourceFile, node: cst.CSTNode) -> list[tuple[str, str]]:
+    """Each name that an import statement binds, with the path that it stands for."""
+    if isinstance(node, cst.Import):
+        first = [(alias, alias.evaluated_name.split(".")[0]) for alias in node.names]
+        return [(a.evaluated_alias, a.evaluated_name) if a.evaluated_alias else (top, top) for a, top in first]
+    if not isinstance(node, cst.ImportFrom) or isinstance(node.names, cst.ImportStar):
+        return []
+    module = absolute_module(source, node)
+    return [(a.evaluated_alias or a.evaluated_name, f"{module}.{a.evaluated_name}".lstrip(".")) for a in node.names]
+
+
+def assigned_value(source: SourceFile, target: cst.CSTNode) -> cst.BaseExpression | None:
+    """The right-hand side of a plain assignment to this name, or its own part of `a, b = x, y`."""
+    parent = source.parents.get(target)
+    if isinstance(parent, cst.AssignTarget):
+        return cst.ensure_type(source.parents[parent], cst.Assign).value
+    if isinstance(parent, cst.AnnAssign):
+        return parent.value
+    if isinstance(parent, cst.Element) and isinstance(pattern := source.parents[parent], cst.Tuple):
+        values = assigned_value(source, pattern)
+        if isinstance(values, cst.Tuple) and len(values.elements) == len(pattern.elements):
+            return values.elements[pattern.elements.index(parent)].value
+    return None
+
+
+def is_settled_global(source: SourceFile, name: cst.Name, before: cst.CSTNode) -> bool:
+    """Whether the name is a module-level one that has its only value by the time `before` is defined."""
+    bindings = list(source.scope(name)[name.value])
+    if len(bindings) != 1 or not isinstance(bindings[0], Assignment) or not isinstance(bindings[0].scope, GlobalScope):
+        return False
+    return source.span(bindings[0].node).start < source.span(before).start

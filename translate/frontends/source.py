@@ -1,0 +1,139 @@
+"""One Python file, read without running it: its text, positions and scopes."""
+
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache, cached_property
+from pathlib import Path
+
+import libcst as cst
+from libcst.metadata import MetadataWrapper, PositionProvider, Scope, ScopeProvider
+
+from translate.diagnostics import Location, refuse
+from translate.ir.module import Span
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class SourceFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.encoding, self.text = _read(path)
+        self._line_starts = [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+        self.module = self._parse()
+        self._wrapper = MetadataWrapper(self.module, unsafe_skip_copy=True)
+        self._positions = self._wrapper.resolve(PositionProvider)
+        self._scopes = self._wrapper.resolve(ScopeProvider)
+        self.parents = {child: node for node in descendants(self.module) for child in children(node)}
+
+    def _parse(self) -> cst.Module:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # Python's own messages are better than libcst's, and it bounds the nesting.
+                compile(self.text, str(self.path), "exec", dont_inherit=True)
+            return cst.parse_module(self.text)
+        except SyntaxError as error:
+            raise refuse("T101", error.msg, self._at(error.lineno or 1, error.offset or 1)) from None
+        except cst.ParserSyntaxError as error:
+            raise refuse("T101", error.message, self._at(error.editor_line, error.editor_column)) from None
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise refuse("T101", f"Python cannot parse this file: {error}", Location(str(self.path))) from None
+
+    def _at(self, line: int, column: int) -> Location:
+        line = min(line, len(self._line_starts))
+        text = _LINE_END.split(self.text[self._line_starts[line - 1] :][:2000], maxsplit=1)[0]
+        return Location(str(self.path), line, column, text)
+
+    def location(self, node: cst.CSTNode) -> Location:
+        start = self._positions[node].start
+        return self._at(start.line, start.column + 1)
+
+    def span(self, node: cst.CSTNode) -> Span:
+        where = self._positions[node]
+        return Span(*(self._line_starts[point.line - 1] + point.column for point in (where.start, where.end)))
+
+    def lines(self, node: cst.CSTNode) -> Span:
+        """The whole lines that a node stands on, a function's decorators included."""
+        first = self._positions[next(iter(getattr(node, "decorators", ())), node)].start.line
+        last = self._positions[node].end.line
+        end = self._line_starts[last] if last < len(self._line_starts) else len(self.text)
+        return Span(self._line_starts[first - 1], end)
+
+    def lines_with_comments(self, node: cst.CSTNode) -> Span:
+        """The same, from the first of the comments that stand directly above the node."""
+        span, above = self.lines(node), list(getattr(node, "leading_lines", ()))
+        while above and (line := above.pop()).comment:
+            span = Span(self._line_starts[self._positions[line].start.line - 1], span.end)
+        return span
+
+    def indent(self, node: cst.CSTNode) -> str:
+        line = self.location(node).text
+        return line[: len(line) - len(line.lstrip())]
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.module.code_for_node(node)
+
+    def scope(self, node: cst.CSTNode) -> Scope:
+        scope = next((s for n in (node, *self.ancestors(node)) if (s := self._scopes.get(n))), None)
+        return scope or self.scope(self.module)
+
+    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def find(self, *kinds: type) -> list[cst.CSTNode]:
+        return [node for node in self.parents if isinstance(node, kinds)]
+
+    @cached_property
+    def package(self) -> list[str]:
+        """The names of the packages that hold the file, outermost first."""
+        folder, names = self.path.resolve().parent, list[str]()
+        while (folder / "__init__.py").is_file():
+            names.insert(0, folder.name)
+            folder = folder.parent
+        return names
+
+    @property
+    def import_root(self) -> Path:
+        return self.path.resolve().parents[len(self.package)]
+
+
+@cache
+def _fields(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
+def children(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """libcst's own `children` rebuilds the node, which costs twenty times as much."""
+    found = []
+    for name in _fields(type(node)):
+        value = getattr(node, name)
+        if isinstance(value, tuple | list):
+            found.extend(value)
+        elif hasattr(value, "_codegen"):
+            found.append(value)
+    return found
+
+
+def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """The node and everything in it."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(children(node)))
+
+
+def _read(path: Path) -> tuple[str, str]:
+    try:
+        data = path.read_bytes()
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        return encoding, data.decode(encoding)
+    except OSError as error:
+        raise refuse("T001", f"cannot read the file: {error.strerror}", Location(str(path))) from None
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise refuse("T101", f"the file is not text in its stated encoding: {error}", Location(str(path))) from None

@@ -1,0 +1,1 @@
+"""Back ends: each prints legal IR in one language, and decides nothing."""

@@ -1,0 +1,48 @@
+"""The Triton back end."""
+
+from collections.abc import Sequence
+
+from translate.backends import code
+from translate.backends.support import Support
+from translate.backends.triton.functions import FunctionPrinter
+from translate.ir import nodes as ir
+from translate.ir.module import Module, Reference
+from translate.resources import rules
+
+
+class TritonBackend:
+    """Writes the parts of one file. Ask for `support` and `imports` last: they follow from what was written."""
+
+    def __init__(self, module: Module, program: ir.Program) -> None:
+        launches = [kernel.launch for kernel in program.kernels if kernel.launch]
+        features = {
+            "lists": any(launch.lists for launch in launches),
+            "dot": any(launch.dot for launch in launches),
+            "clusters": any(launch.clusters for launch in launches),
+            "checks": any(launch.checks for launch in launches),
+            "stages": any(launch.stages for launch in launches),
+            "descriptors": any(launch.descriptors for launch in launches),
+            "dtypes": any(isinstance(p.name.type, ir.DType) for kernel in program.kernels for p in kernel.parameters),
+            "cupy": "cupy" in module.text,
+            "captured": any(parameter.captured for kernel in program.kernels for parameter in kernel.parameters),
+        }
+        self._support = Support("triton", module, program, features)
+        self._printer = FunctionPrinter(self._support.use, module.indent)
+
+    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+        return self._printer.function(function, indent, hints)
+
+    def reference(self, reference: Reference) -> str:
+        if reference.role == "literal":
+            return code.flat(code.at_least(code.PRECEDENCE["unary"], code.literal(reference.literal)))
+        if reference.role == "dtype":
+            return self._support.use(rules("triton")["dtypes"][reference.literal])
+        if reference.role == "assign_launch":  # it may stand in a function, where a plain name would be a local
+            return f'globals()["{self._support.use("launch")}"]'
+        return self._support.use(rules("triton")["host"][reference.role])
+
+    def support(self) -> str:
+        return self._support.text()
+
+    def imports(self) -> dict[str, str]:
+        return self._support.imports()

@@ -1,0 +1,75 @@
+"""Builds the output file as a list of edits to the source text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from translate.host.imports import insertions
+from translate.ir import nodes as ir
+from translate.ir.module import Module, Reference, Site, Span
+
+SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
+SUPPORT_ENDS = "# ---- End of support code. ----"
+Edit = tuple[Span, str]
+
+
+class Backend(Protocol):
+    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]: ...
+    def reference(self, reference: Reference) -> str: ...
+    def support(self) -> str: ...
+    def imports(self) -> dict[str, str]: ...
+
+
+def splice(module: Module, program: ir.Program, backend: Backend, absolute_imports: bool) -> str:
+    def written(text: str) -> str:
+        return re.sub(r"\r\n?|\n", module.newline, text)
+
+    references = [(reference.span, backend.reference(reference)) for reference in module.references]
+    hints = [hint for site in module.sites for hint in site.hints]
+    edits = [edit for edit in references if not any(hint.contains(edit[0]) for hint in hints)]
+    for site in module.sites:
+        functions = [function for function in program.functions if function.origin == site.origin]
+        edits.append((site.span, written(_functions(module, site, functions, references, backend))))
+        edits += [(site.stand_in, functions[0].name)] if site.stand_in else []
+    edits += [(span, written(_as_comment(module, span, name, indent))) for span, name, indent in module.untranslated]
+    edits += _toolkit_imports(module, backend)
+    if absolute_imports:
+        edits += [edit for edit in module.relative_imports if not any(span.contains(edit[0]) for span, _ in edits)]
+
+    support = re.sub(r"(?m)^(    )+", lambda match: module.indent * (len(match[0]) // 4), backend.support())
+    added = insertions(module, backend.imports())
+    gap = 2 - len(re.findall(r"\n", re.match(r"\s*", module.text[module.code_start :])[0]))  # type: ignore[index]
+    lead = "" if module.text[: module.code_start][-1:] in "\r\n" else "\n"
+    added.append((module.code_start, f"{lead}\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + "\n" * max(gap - 1, 0)))
+    return _apply(module.text, [*((Span(at, at), written(text)) for at, text in added), *edits])
+
+
+def _functions(module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend) -> str:
+    hints = [_apply(module.text, [edit for edit in references if hint.contains(edit[0])], hint) for hint in site.hints]
+    gap = "\n" if site.indent else "\n\n"
+    text = gap.join("\n".join(backend.function(function, site.indent, hints)) + "\n" for function in functions)
+    return gap + text if site.beside else text + gap if site.span.start == site.span.end else text
+
+
+def _as_comment(module: Module, span: Span, name: str, indent: str) -> str:
+    lines = [f"{indent}# {line.removeprefix(indent)}".rstrip() for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())]
+    note = f"{indent}# No kernel in this file calls this device function at run time, so it was not translated."
+    body = f'{indent}{module.indent}raise NotImplementedError("{name} was not translated")'
+    return "\n".join([note, *lines, f"{indent}def {name}(*args, **kwargs):", body, ""])
+
+
+def _toolkit_imports(module: Module, backend: Backend) -> list[Edit]:
+    """An import further down may be a probe in a `try`, or a block's only statement, so something takes its place."""
+    probe = backend.reference(Reference(Span(0, 0), "module_name", module.program.kernels[0].location))
+    return [(span, kept or ("" if is_leading else f"__import__({probe})")) for span, kept, is_leading in module.toolkit_imports]
+
+
+def _apply(text: str, edits: Iterable[Edit], within: Span | None = None) -> str:
+    """Insertions at one place keep their order, and come before a replacement that starts there."""
+    position, end = (within.start, within.end) if within else (0, len(text))
+    parts = []
+    for span, replacement in sorted(edits, key=lambda edit: edit[0]):
+        if span.start >= position:
+            parts += [text[position : span.start], replacement]
+            position = span.end
+    return "".join([*parts, text[position:end]])

@@ -1,0 +1,45 @@
+"""Gives functions their final names, and merges the variants of a helper that came out the same."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from translate.diagnostics import refuse
+from translate.ir import nodes as ir
+from translate.ir import static, walk
+from translate.ir.naming import Namer
+
+
+def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> ir.Program:
+    """`in_place` holds the origins that replace their source function, and so keep its name."""
+    names: dict[str, str] = {}
+    result: list[ir.Function] = []
+    for function in program.functions:
+        function = replace(function, body=_relink(function.body, names))
+        siblings = [other for other in result if other.origin == function.origin]
+        if twin := next((other for other in siblings if _text(other) == _text(function)), None):
+            names[function.name] = twin.name
+            continue
+        name = function.name.partition("#")[0]
+        if siblings:
+            if any(target.name == function.name for f in program.functions for c in walk.find(f.body, ir.Call) for target in c.targets):
+                raise refuse("T103", f"the host chooses `{name}`, so it cannot also be called with other types", function.location)
+            callers = [f.name.partition("#")[0] for f in program.functions if ir.FunctionRef(function.name) in walk.find(f.body, ir.FunctionRef)]
+            name = namer.fresh(*(f"{name}_for_{caller.strip('_')}" for caller in callers))
+        elif function.origin not in in_place:
+            name = namer.fresh(name, f"{name}_jit")
+        names[function.name] = name
+        result.append(replace(function, name=name))
+    return ir.Program(tuple(result))
+
+
+def _relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
+    def rule(node: Any) -> Any:
+        return ir.FunctionRef(names[node.name]) if isinstance(node, ir.FunctionRef) else node
+
+    return walk.rewrite(body, rule)
+
+
+def _text(function: ir.Function) -> object:
+    constants = [static.is_static(name) for name in walk.find((tuple(p.name for p in function.parameters), function.body), ir.Name)]
+    return function.parameters, function.body, constants

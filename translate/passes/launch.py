@@ -1,0 +1,69 @@
+"""Works out what each kernel's launcher has to know: what is written, and how much a block holds."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+
+from translate.ir import build, static, walk
+from translate.ir import nodes as ir
+
+_NEEDS_ONE_BLOCK = ("sum", "prod", "reduce_max", "reduce_min", "argmax", "argmin", "reduce", "cumsum", "cumprod", "scan")
+
+
+def plan_launch(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(replace(f, launch=_plan(program, f)) if f.launch else f for f in program.functions))
+
+
+def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
+    code = tuple(function.body for function in walk.reachable(program, kernel))
+    names = [parameter.name for parameter in kernel.parameters]
+    has_dot = bool(walk.ops(code, "dot"))
+    return ir.Launch(
+        arrays=tuple(name.id for name in names if isinstance(name.type, ir.Array)),
+        lists=tuple(name.id for name in names if isinstance(name.type, ir.ArrayList)),
+        writes=tuple(name.id for name in names if name.id in written(program, kernel)),
+        tile=_held(program, kernel, has_dot),
+        dot=has_dot,
+        clusters=has_dot and not walk.ops(code, *_NEEDS_ONE_BLOCK) and not walk.find(code, ir.Atomic),
+        checks=bool(walk.ops(code, "assert")),
+    )
+
+
+def written(program: ir.Program, function: ir.Function) -> set[str]:
+    """The array parameters that a function may change."""
+    changes = (access for access, node in walk.accesses(function.body) if not isinstance(node, ir.Load))
+    found = {root for access in changes for root in walk.roots(access.array)}
+    for call in walk.find(function.body, ir.Call):
+        for callee in map(program.function, walk.callees(call)):
+            arguments = walk.arguments(call, callee)
+            found |= {root for name in written(program, callee) for root in walk.roots(arguments[name])}
+    return found
+
+
+def known_at_launch(expr: ir.Expr, function: ir.Function) -> bool:
+    """Whether a resolved size depends on the function's constant parameters alone."""
+    constants = {parameter.name.id for parameter in function.parameters if static.is_static(parameter.name)}
+    plain = all(isinstance(node.type, ir.Number) for node in walk.find(expr, ir.Expr))
+    return plain and walk.names(expr) <= constants
+
+
+def for_caller(expr: ir.Expr, call: ir.Call, callee: ir.Function) -> ir.Expr:
+    return static.resolve(walk.substitute(expr, walk.arguments(call, callee)))
+
+
+def _shapes(program: ir.Program, function: ir.Function, pick: Callable[[ir.Block], Iterable[ir.Expr]]) -> list[build.Shape]:
+    found = [tuple(map(static.resolve, build.shape_of(value))) for value in pick(function.body)]
+    for call in walk.find(function.body, ir.Call):
+        for callee in map(program.function, walk.callees(call)):
+            found += [tuple(for_caller(size, call, callee) for size in shape) for shape in _shapes(program, callee, pick)]
+    return [static.squeezed(shape) for shape in found if all(known_at_launch(size, function) for size in shape)]
+
+
+def _held(program: ir.Program, kernel: ir.Function, has_dot: bool) -> ir.Expr:
+    """The accumulators of a kernel that multiplies matrices; otherwise its largest tile."""
+    shapes = _shapes(program, kernel, lambda body: walk.ops(body, "dot") if has_dot else walk.find(body, ir.Expr))
+    distinct = list({frozenset(Counter(shape).items()): shape for shape in shapes}.values())
+    largest = [a for a in distinct if not any(Counter(a) < Counter(b) for b in distinct)]
+    sizes = [static.product(shape) for shape in largest] or [static.ONE]
+    return reduce(lambda a, b: static.integer("add" if has_dot else "max", a, b), sizes)

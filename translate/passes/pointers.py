@@ -1,0 +1,177 @@
+"""Lowers loads, stores and atomics to pointers and masks.
+
+Each index is scaled and added to the pointer on its own, so only `index * stride` has to fit the stride's type. The
+launcher widens the strides of an array that is too large for that.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer, size_word
+from translate.passes.triton_types import is_exact_in
+from translate.resources import rules
+
+_LAZY = ("select", "logical_and", "logical_or")
+
+
+def lower_to_pointers(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda function: _Lowering(function).block(function.body, set()))
+
+
+class _Lowering:
+    def __init__(self, function: ir.Function) -> None:
+        self.namer = Namer.of(function)
+        self.names: dict[ir.Expr, ir.Name] = {}  # one name for each index, wherever it is computed
+        self.available: set[ir.Expr] = set()
+        self.before: list[ir.Stmt] | None = None  # None where nothing may be computed ahead
+        self.statement: ir.Stmt = ir.Return()
+
+    def block(self, block: ir.Block, available: set[ir.Expr]) -> ir.Block:
+        result: list[ir.Stmt] = []
+        for statement in block:
+            self.available, self.statement = available, statement
+            self.before = None if isinstance(statement, ir.While) else result
+            head = self._lower(walk.header(statement))
+            changed = walk.assigned((statement,))
+            still_valid = {index for index in available if not walk.names(index) & changed}
+            inside = available if isinstance(statement, ir.If) else still_valid
+            inner = iter([self.block(body, set(inside)) for body in walk.blocks(statement)])
+            result.append(walk.map_blocks(head, lambda _, inner=inner: next(inner)))  # type: ignore[misc]
+            available = still_valid
+        return tuple(result)
+
+    def _lower(self, node: Any) -> Any:
+        if isinstance(node, tuple):
+            return tuple(map(self._lower, node))
+        if not isinstance(node, ir.Node):
+            return node
+        before = self.before
+        if isinstance(node, ir.Op) and node.name in _LAZY:
+            self.before = None
+        node = walk.map_children(node, self._lower)
+        self.before = before
+        if isinstance(node, ir.Load):
+            return self._load(node)
+        if isinstance(node, ir.Store):
+            pointer, mask = self._address(node.access, build.shape_of(node.value), padded=False)
+            store = build.op("pointer_store", (pointer, _as_stored(node.value)), ir.Static(), mask=mask)
+            return ir.Evaluate(store, location=node.location, comment=node.comment)
+        return self._atomic(node) if isinstance(node, ir.Atomic) else node
+
+    def _load(self, load: ir.Load) -> ir.Expr:
+        pointer, mask = self._address(load.access, build.shape_of(load), padded=load.padding is not None)
+        other = static.const(0.0) if load.padding in (None, static.ZERO) else load.padding
+        assert other is not None
+        if static.is_static(other) and not is_exact_in(other, 24) and dtypes.may_be(dtypes.of(load), "float64"):
+            other = other if other.type == ir.Number("int") else build.full((), other, dtypes.named("float64"))
+        return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
+
+    def _atomic(self, atomic: ir.Atomic) -> ir.Expr:
+        pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False)
+        options = {
+            "sem": atomic.order if atomic.order != "acq_rel" else None,
+            "scope": rules("triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
+        }
+        if atomic.name != "cas":
+            return build.op(f"atomic_{atomic.name}", (pointer, _as_stored(atomic.values[0])), atomic.type, mask=mask, **options)
+        values = [build.broadcast(_explicit(value), build.shape_of(atomic)) for value in atomic.values]
+        if mask is None:
+            return build.op("atomic_cas", (pointer, *values), atomic.type, **options)
+        return build.op("masked_cas", (_base(atomic.access), pointer, *values, mask), atomic.type, **options)
+
+    def _named(self, index: ir.Expr, *wishes: str) -> ir.Expr:
+        if self.before is None or _is_simple(index):
+            return index
+        if index not in self.names:
+            self.names[index] = ir.Name(self.namer.fresh(*wishes), index.type)
+        if index not in self.available:
+            self.before.append(ir.Assign(self.names[index], index, location=self.statement.location))
+            if not walk.ops(index, "pointer_load") and not walk.has_effects(index):
+                self.available.add(index)
+        return self.names[index]
+
+    def _address(self, access: ir.Access, shape: build.Shape, padded: bool) -> tuple[ir.Expr, ir.Expr | None]:
+        terms, checks = self._box(access, shape, padded) if isinstance(access, ir.View) else self._points(access)
+        pointer = _base(access)
+        for term in sorted(terms, key=lambda term: bool(build.shape_of(term))):  # scalars first: they are added once
+            pointer = pointer if term == static.ZERO else ir.Op("add", (pointer, term), ir.Handle())
+        if shape and not any(map(build.shape_of, terms)):
+            pointer = ir.Op("add", (pointer, build.op("zeros", (static.pack(shape),), ir.Handle(), dtype=dtypes.INT32)), ir.Handle())
+        mask = build.all_of(checks) if static.literal(access.checked) is not False else None
+        if mask and static.literal(access.checked) is None:
+            mask = build.elementwise("or", mask, build.negate(access.checked))
+        extra = access.mask if isinstance(access, ir.Gather) else None
+        return pointer, build.all_of(part for part in (extra, mask) if part)
+
+    def _box(self, view: ir.View, shape: build.Shape, padded: bool) -> tuple[list[ir.Expr], list[ir.Expr]]:
+        terms, checks = [], []
+        positions = iter(axis for axis, size in enumerate(shape) if not static.is_one(size))
+        array = min(walk.roots(view.array)).lower()
+        target = next((name.id for name in walk.targets(self.statement)), array)
+        for box_axis, (axis, offset, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):
+            if not static.is_one(size):
+                word = f"offs_{size_word(size)}".rstrip("_")
+                rough = "cols" if axis == len(view.order) - 1 else "rows"
+                wishes = (word, f"{target}_{word}", f"{array}_{word}", f"{target}_{rough}", f"{array}_{rough}")
+                vector = self._named(build.index("add", offset, build.arange(size)), *wishes)
+                index = build.along(vector, next(positions), len(shape))
+                checks += _in_bounds(view.array, axis, index, non_negative=True)
+            else:
+                index = offset
+                # Outside the array is undefined, yet padding on such an axis shows that the author counts on it.
+                is_proven = box_axis in view.non_negative
+                if padded and (not is_proven or not static.squeezed(view.shape)):
+                    index = self._named(offset, f"{array}_index")
+                    checks += _in_bounds(view.array, axis, index, is_proven)
+            terms.append(build.index("mul", index, _extent(view.array, "stride", axis)))
+        return terms, checks
+
+    def _points(self, gather: ir.Gather) -> tuple[list[ir.Expr], list[ir.Expr]]:
+        if gather.flat:
+            return list(gather.indices), []
+        terms, checks = [], []
+        array = min(walk.roots(gather.array)).lower()
+        for axis, index in enumerate(gather.indices):
+            if static.literal(gather.checked) is not False:
+                word = "index" if len(gather.indices) == 1 else "cols" if axis == len(gather.indices) - 1 else "rows"
+                index = self._named(index, f"{array}_{word}", f"{array}_index")
+            checks += _in_bounds(gather.array, axis, index, axis in gather.non_negative)
+            terms.append(build.index("mul", index, _extent(gather.array, "stride", axis)))
+        return terms, checks
+
+
+def _base(access: ir.Access) -> ir.Expr:
+    return build.op("pointer", (access.array,), ir.Handle())
+
+
+def _extent(array: ir.Expr, which: str, axis: int) -> ir.Expr:
+    """As the launcher passes it, which for a stride may be wider than the user's code sees."""
+    return build.op(which, (array, static.const(axis)), ir.Tile(dtypes.INT32), raw=True)
+
+
+def _in_bounds(array: ir.Expr, axis: int, index: ir.Expr, non_negative: bool) -> list[ir.Expr]:
+    flags = ir.Tile(dtypes.BOOL, build.shape_of(index))
+    upper = ir.Op("lt", (index, _extent(array, "shape", axis)), flags)
+    return [upper] if non_negative else [ir.Op("ge", (index, static.ZERO), flags), upper]
+
+
+def _is_simple(index: ir.Expr) -> bool:
+    if isinstance(index, ir.Op) and index.name in ("expand", "item"):
+        return _is_simple(index.args[0])
+    return isinstance(index, ir.Name) or static.is_static(index)
+
+
+def _explicit(value: ir.Expr) -> ir.Expr:
+    return replace(value, options=()) if isinstance(value, ir.Op) and value.option("implicit") else value
+
+
+def _as_stored(value: ir.Expr) -> ir.Expr:
+    """Triton converts what it stores to the array's dtype."""
+    if isinstance(value, ir.Op) and value.option("implicit"):
+        return value.args[0]
+    is_number = isinstance(value, ir.Op) and value.name == "full" and not build.shape_of(value)
+    if isinstance(value, ir.Op) and is_number and static.literal(value.args[1]) in (0, 1):
+        return value.args[1] if value.args[1].type == ir.Number("float") or not dtypes.may_be(value.args[2], *dtypes.FP8) else value
+    return value

@@ -1,0 +1,43 @@
+"""The passes that each target needs, in order."""
+
+from collections.abc import Callable
+
+from translate.ir.nodes import Program
+from translate.passes.barriers import insert_barriers
+from translate.passes.dead_code import remove_dead_code
+from translate.passes.descriptors import use_descriptors
+from translate.passes.exactness import require_exact_math
+from translate.passes.expand_arrays import expand_arrays
+from translate.passes.jumps import remove_jumps
+from translate.passes.launch import plan_launch
+from translate.passes.pipelining import pipeline_persistent_loops
+from translate.passes.pointers import lower_to_pointers
+from translate.passes.retyped import rename_retyped
+from translate.passes.signs import use_signs
+from translate.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.passes.triton_ops import lower_triton_ops
+from translate.passes.triton_types import match_triton_types
+from translate.passes.unit_axes import fold_unit_axes
+
+PASSES: dict[str, tuple[Callable[[Program], Program], ...]] = {
+    "triton": (
+        # These read the source's meaning, so they come before anything is lowered.
+        fold_unit_axes,
+        plan_launch,
+        insert_barriers,
+        pipeline_persistent_loops,  # after the barriers, which rule it out
+        use_signs,
+        require_exact_math,
+        choose_dot_precision,
+        # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
+        match_triton_types,
+        lower_triton_ops,
+        use_descriptors,
+        lower_to_pointers,
+        expand_arrays,
+        erase_tf32,  # after every pass that can spell out a dtype
+        remove_jumps,
+        remove_dead_code,
+        rename_retyped,  # last, as it needs the final control flow
+    ),
+}

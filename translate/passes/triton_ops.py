@@ -1,0 +1,142 @@
+"""Rewrites the ops that Triton lacks, or spells its own way, in terms of those that it has."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+
+
+def lower_triton_ops(program: ir.Program) -> ir.Program:
+    return walk.rewrite_program(program, lambda node: _LOWERINGS.get(node.name, _keep)(node) if isinstance(node, ir.Op) else node)
+
+
+def _keep(op: ir.Op) -> ir.Expr:
+    return op
+
+
+def _support(name: str) -> ir.Expr:
+    return build.op("support_function", (static.const(name),), ir.Static())
+
+
+def _axis(op: ir.Op) -> ir.Expr:
+    return static.const(op.option("axis"))
+
+
+def _reduce_with(function: str, op: ir.Op) -> ir.Expr:
+    return build.op("reduce", (op.args[0], _axis(op), _support(function)), op.type, keepdims=op.option("keepdims"))
+
+
+def _extreme(op: ir.Op) -> ir.Expr:
+    return _reduce_with(f"{op.name.removeprefix('reduce_')}_with_nan", op) if op.option("propagate_nan") else op
+
+
+def _arg_extreme(op: ir.Op) -> ir.Expr:
+    if not dtypes.may_be(dtypes.of(op.args[0]), *dtypes.FLOATS):
+        return build.op(op.name, op.args, op.type, axis=_axis(op), keepdims=op.option("keepdims"))
+    options = {"smallest": op.name == "argmin", "nan_wins": op.option("propagate_nan"), "keep_dims": op.option("keepdims")}
+    return build.op("arg_extreme", (op.args[0], _axis(op)), op.type, **options)
+
+
+def _reshape(op: ir.Op) -> ir.Expr:
+    value, old, new = op.args[0], build.shape_of(op.args[0]), build.shape_of(op)
+    if not new:
+        return build.op("only_element", (value,), op.type)
+    if not old:
+        return build.full(new, value, dtypes.of(op))
+    if static.same_shape(old, static.squeezed(new)):
+        return build.expand(value, [axis for axis, size in enumerate(new) if static.is_one(size)])
+    return op
+
+
+def _expand(op: ir.Op) -> ir.Expr:
+    return op if build.shape_of(op.args[0]) else build.full(build.shape_of(op), op.args[0], dtypes.of(op))
+
+
+def _full(op: ir.Op) -> ir.Expr:
+    shape, value, dtype = op.args
+    if isinstance(value, ir.Const) and repr(value.value) in ("0", "0.0") and build.shape_of(op):
+        return build.op("zeros", (shape,), op.type, dtype=dtype)
+    is_float = static.is_static(value) and value.type not in (ir.Number("int"), ir.Number("bool"))
+    if is_float and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS) and not dtypes.may_be(dtype, "float64"):
+        return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
+    if static.is_static(value) and dtypes.always(dtype, *dtypes.FP8):
+        return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
+    if isinstance(value, ir.Const) and isinstance(value.value, float) and value.value.is_integer() and value.value:
+        return op if dtypes.always(dtype, *dtypes.FLOATS) else replace(op, args=(shape, static.const(int(value.value)), dtype))
+    return op
+
+
+def _permute(op: ir.Op) -> ir.Expr:
+    return build.op("transpose", op.args[:1], op.type) if len(build.shape_of(op)) == 2 else op
+
+
+def _extract(op: ir.Op) -> ir.Expr:
+    value, position = op.args[0], op.args[1]
+    shape = list(build.shape_of(value))
+    for axis, size in enumerate(build.shape_of(op)):
+        if not static.same(shape[axis], size):
+            shape[axis] = size
+            args = (value, static.const(axis), build.item(position, axis, ir.Static()), size)
+            value = build.op("sub_tile", args, ir.Tile(dtypes.of(op), tuple(shape)))
+    return value
+
+
+def _insert(op: ir.Op) -> ir.Expr:
+    return replace(op, name="with_sub_tile")
+
+
+def _dot(op: ir.Op) -> ir.Expr:
+    return op if len(op.args) == 3 else replace(op, name="matmul")
+
+
+def _bitcast(op: ir.Op) -> ir.Expr:
+    return _cast(build.op("cast", op.args, op.type, bitcast=True))
+
+
+def _cast(op: ir.Op) -> ir.Expr:
+    value, dtype = op.args
+    source = dtypes.of(value)
+    through_float = dtypes.always(source, *dtypes.FP8) and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS, *dtypes.FP8)
+    through_float |= dtypes.always(dtype, *dtypes.FP8) and dtypes.may_be(source, "bool", *dtypes.INTEGERS, *dtypes.FP8)
+    if through_float and not op.option("bitcast") and not dtypes.may_be(dtype, "float64"):
+        op = replace(op, args=(build.cast(value, dtypes.FLOAT32), dtype))
+    # Such a scalar may be a plain number, which has no methods.
+    may_be_plain = not build.shape_of(value) and (
+        walk.ops(value, "select", "logical_and", "logical_or", "not") or dtypes.always(source, *dtypes.OF_SCALARS)
+    )
+    is_index = dtypes.always(source, "int32") and not walk.ops(value, "select")
+    return replace(op, name="scalar_cast") if may_be_plain and not is_index else op
+
+
+def _cdiv(op: ir.Op) -> ir.Expr:
+    if not static.is_static(op):
+        return op
+    return build.elementwise("neg", build.elementwise("floordiv", build.elementwise("neg", op.args[0]), op.args[1]))
+
+
+def _abs(op: ir.Op) -> ir.Expr:
+    return build.elementwise("max", op.args[0], build.elementwise("neg", op.args[0])) if static.is_static(op) else op
+
+
+_LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
+    "prod": lambda op: _reduce_with("multiply", op),
+    "reduce_max": _extreme,
+    "reduce_min": _extreme,
+    "argmax": _arg_extreme,
+    "argmin": _arg_extreme,
+    "reshape": _reshape,
+    "expand": _expand,
+    "full": _full,
+    "permute": _permute,
+    "cat": lambda op: build.op("concatenate", (*op.args, _axis(op)), op.type),
+    "extract": _extract,
+    "insert": _insert,
+    "to_bytes": lambda op: replace(op, name="pack_bytes"),
+    "from_bytes": lambda op: replace(op, name="unpack_bytes"),
+    "dot": _dot,
+    "bitcast": _bitcast,
+    "cast": _cast,
+    "cdiv": _cdiv,
+    "abs": _abs,
+}

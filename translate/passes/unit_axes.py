@@ -1,0 +1,102 @@
+"""Folds reshapes that only add or drop axes of size 1 into the load or store beside them."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+
+
+def fold_unit_axes(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda function: walk.rewrite(_join(function.body, function.body), _fold))
+
+
+def _only_unit_axes(node: Any) -> bool:
+    if not (isinstance(node, ir.Op) and node.name == "reshape"):
+        return False
+    return static.same_shape(static.squeezed(build.shape_of(node)), static.squeezed(build.shape_of(node.args[0])))
+
+
+def _is_cast(node: Any) -> bool:
+    return isinstance(node, ir.Op) and node.name == "cast"
+
+
+def _retyped(cast: ir.Op, value: ir.Expr) -> ir.Expr:
+    return replace(cast, args=(value, cast.args[1]), type=ir.Tile(dtypes.of(cast), build.shape_of(value)))
+
+
+def _loaded_as(value: ir.Expr, shape: tuple[ir.Expr, ...]) -> ir.Expr | None:
+    if isinstance(value, ir.Load) and isinstance(value.access, ir.View):
+        return replace(value, type=ir.Tile(dtypes.of(value), shape))
+    if isinstance(value, ir.Op) and _is_cast(value) and (inner := _loaded_as(value.args[0], shape)):
+        return _retyped(value, inner)
+    return None
+
+
+def _without_new_axes(value: ir.Expr) -> ir.Expr:
+    if not isinstance(value, ir.Op):
+        return value
+    if _only_unit_axes(value):
+        return value.args[0]
+    return _retyped(value, _without_new_axes(value.args[0])) if _is_cast(value) else value
+
+
+def _fold(node: Any) -> Any:
+    if _only_unit_axes(node):
+        return _loaded_as(node.args[0], build.shape_of(node)) or node
+    if isinstance(node, ir.Store) and isinstance(node.access, ir.View):
+        return replace(node, value=_without_new_axes(node.value))
+    return node
+
+
+def _join(block: ir.Block, whole: ir.Block) -> ir.Block:
+    """The same, where the reshape has a statement of its own."""
+    result = [walk.map_blocks(statement, lambda inner: _join(inner, whole)) for statement in block]
+    for position, statement in enumerate(result):
+        if not (isinstance(statement, ir.Assign) and isinstance(name := statement.target, ir.Name)):
+            continue
+        later = [at for at in range(position + 1, len(result)) if name.id in walk.names(result[at])]
+        if not later:
+            continue
+        user = result[later[0]]
+        if isinstance(user, ir.Assign) and user.target == name:
+            if joined := _load_then_reshape(statement, user):
+                result[position], result[later[0]] = joined
+        elif isinstance(user, ir.Store) and len(later) == 1 and _is_last_use(name, user, block, whole):
+            result[position], result[later[0]] = _reshape_then_store(statement, user)
+    # What is left of a folded reshape is `x = x`.
+    kept = (s for s in result if not (isinstance(s, ir.Assign) and s.target == s.value and not s.comment))
+    return tuple(ir.Comment(s.comment) if isinstance(s, ir.Assign) and s.target == s.value else s for s in kept)
+
+
+def _load_then_reshape(load: ir.Assign, user: ir.Assign) -> tuple[ir.Stmt, ir.Stmt] | None:
+    reshapes = [node for node in walk.ops(user.value, "reshape") if node.args[0] == load.target]
+    uses = [node for node in walk.find(user.value, ir.Name) if node == load.target]
+    if len(uses) != 1 or not reshapes or not _only_unit_axes(reshapes[0]):
+        return None
+    value = _loaded_as(load.value, build.shape_of(reshapes[0]))
+    if value is None:
+        return None
+    name = replace(uses[0], type=value.type)
+    rest = walk.rewrite(user.value, lambda node: name if node is reshapes[0] else node)
+    if rest == name and not load.comment:
+        return replace(load, target=name, value=value, comment=user.comment), replace(user, value=rest, comment="")
+    return replace(load, target=name, value=value), replace(user, value=rest)
+
+
+def _is_last_use(name: ir.Name, store: ir.Store, block: ir.Block, whole: ir.Block) -> bool:
+    if not isinstance(store.access, ir.View) or name.id in walk.names(store.access):
+        return False
+    if (store.value.args[0] if isinstance(store.value, ir.Op) and _is_cast(store.value) else store.value) != name:
+        return False
+    # An inner block may hand the variable on, unless the variable is its own.
+    first = next(statement for statement in walk.statements(block) if name.id in walk.names(walk.header(statement)))
+    counts = [sum(node == name for node in walk.find(tree, ir.Name)) for tree in (block, whole)]
+    return block is whole or (counts[0] == counts[1] and name.id not in walk.reads(first))
+
+
+def _reshape_then_store(reshape: ir.Assign, store: ir.Store) -> tuple[ir.Stmt, ir.Stmt]:
+    value = _without_new_axes(reshape.value)
+    name = replace(reshape.target, type=value.type)  # type: ignore[type-var]
+    stored = _retyped(store.value, name) if isinstance(store.value, ir.Op) else name
+    return replace(reshape, target=name, value=value), replace(store, value=stored)

@@ -1,0 +1,271 @@
+"""The steps that both compilers' dialects have in common: arithmetic, conversions, reductions and branches."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from translate.simulators import numbers
+from translate.simulators.machine import Jump, Machine, Step, tagged
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Block, Op
+
+Builder = Callable[[Op], Step]
+FLOAT_FUNCTIONS: dict[str, Callable[..., Tile]] = {
+    **{name: getattr(np, name) for name in ("exp", "exp2", "log", "log2", "sqrt", "floor", "ceil", "fmod")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "pow": np.power,
+    "atan2": np.arctan2,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "fma": lambda a, b, c: a * b + c,
+}
+RELATIONS = {"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+
+
+def of_floats(function: Callable[..., Tile]) -> Builder:
+    def build(op: Op) -> Step:
+        element = op.types[-1].element if " -> " in op.text else op.types[0].element
+        return lambda machine, *args: machine.round(function(*args), element)
+
+    return build
+
+
+def of_integers(function: Callable[..., Tile], is_signed: bool = True) -> Builder:
+    def build(op: Op) -> Step:
+        bits = numbers.width(op.types[-1].element)
+        if is_signed:
+            return lambda machine, *args: numbers.wrap(function(*args), bits)
+        return lambda machine, *args: _as_signed(function(*(numbers.unsigned(arg, bits) for arg in args)), bits)
+
+    return build
+
+
+def _as_signed(value: Tile, bits: int) -> Tile:
+    return numbers.wrap(np.asarray(value).astype(np.int64), bits)
+
+
+def division(op: Op, is_signed: bool, rounding: str, remainder: bool = False) -> Step:
+    bits = numbers.width(op.types[-1].element)
+
+    def step(machine: Machine, a: Tile, b: Tile) -> Tile:
+        by_zero = b == 0
+        if np.ndim(by_zero) == 0 and by_zero and not machine.memory.lenient:
+            raise Fault("it divides an integer by zero")
+        a, b = a, np.where(by_zero, 1, b)
+        a, b = (a, b) if is_signed else (numbers.unsigned(a, bits), numbers.unsigned(b, bits))
+        quotient, inexact = a // b, a % b != 0
+        quotient = quotient + (inexact if rounding == "up" else inexact & (quotient < 0) & (rounding == "zero"))
+        return machine.open_where(by_zero, _as_signed(a - quotient * b if remainder else quotient, bits))
+
+    return step
+
+
+def shift(op: Op, direction: str) -> Step:
+    bits = numbers.width(op.types[-1].element)
+
+    def step(machine: Machine, value: Tile, count: Tile) -> Tile:
+        too_far = (count < 0) | (count >= bits)
+        count = np.where(too_far, 0, count)
+        if direction == "logical":
+            value = numbers.unsigned(value, bits)
+            count = count.astype(np.asarray(value).dtype)
+        return machine.open_where(too_far, _as_signed(value << count if direction == "left" else value >> count, bits))
+
+    return step
+
+
+def compare_integers(op: Op, relation: str, is_signed: bool) -> Step:
+    bits, read = numbers.width(op.types[0].element), numbers.signed if is_signed else numbers.unsigned
+    return lambda machine, a, b: RELATIONS[relation](read(a, bits), read(b, bits)).astype(np.int64)
+
+
+def compare_floats(relation: str, ordered: bool) -> Step:
+    def step(machine: Machine, a: Tile, b: Tile) -> Tile:
+        has_nan = np.isnan(a) | np.isnan(b)
+        holds = RELATIONS[relation](a, b) if relation in RELATIONS else np.bool_(ordered)
+        return np.where(has_nan, not ordered, holds).astype(np.int64)
+
+    return step
+
+
+def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
+    source, target = op.types[0].element, op.types[-1].element
+    old, new = numbers.width(source), numbers.width(target)
+
+    def step(machine: Machine, value: Tile) -> Tile:
+        if not numbers.is_float(source):
+            value = numbers.signed(value, old) if is_signed else numbers.unsigned(value, old)
+        if numbers.is_float(target):
+            value = np.asarray(value, np.float64)
+            return numbers.rounded(value, target, True) if towards_zero else machine.round(value, target)
+        if not numbers.is_float(source):
+            return _as_signed(value, new)
+        low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)
+        whole = np.trunc(value)
+        fits = (whole >= low) & (whole < high)
+        return machine.open_where(~fits, _as_signed(np.where(fits, whole, 0).astype(np.int64 if is_signed else np.uint64), new))
+
+    return step
+
+
+def bitcast(op: Op) -> Step:
+    source, target = op.types[0].element, op.types[-1].element
+    if source.startswith("ptr"):
+        return unchanged(op)
+    shape = op.types[-1].shape
+
+    def step(machine: Machine, value: Tile) -> Tile:
+        raw = numbers.encode(value, source)
+        if raw.itemsize != numbers.storage(target).itemsize:
+            return numbers.decode(np.ascontiguousarray(raw).reshape(-1).view(numbers.storage(target)), target).reshape(shape)
+        return numbers.decode(raw.view(numbers.storage(target)), target)
+
+    return step
+
+
+def unchanged(op: Op) -> Step:
+    return lambda machine, value: value
+
+
+def nothing(op: Op) -> Step:
+    return tagged(lambda machine: [], operands=[])
+
+
+def constant(op: Op, text: str) -> Step:
+    kind = op.types[-1]
+    items = [numbers.literal(item.strip("[] "), kind.element) for item in text.split(",")]
+    value = np.array(items).reshape(kind.shape) if len(items) > 1 else np.broadcast_to(items[0], kind.shape)
+    return lambda machine: value
+
+
+def reshape(op: Op) -> Step:
+    shape = op.types[-1].shape
+    return lambda machine, value: np.reshape(value, shape) if shape or np.size(value) == 1 else value
+
+
+def broadcast(op: Op) -> Step:
+    shape = op.types[-1].shape
+    return lambda machine, value: np.broadcast_to(value, shape)
+
+
+def select(op: Op) -> Step:
+    return lambda machine, condition, a, b: np.where(condition, a, b)
+
+
+def advance_pointer(op: Op) -> Step:
+    size = numbers.storage(op.types[0].pointee).itemsize
+    return lambda machine, pointer, offset: pointer + offset * size
+
+
+def matmul(machine: Machine, a: Tile, b: Tile, total: Tile, element: str) -> Tile:
+    if not numbers.is_float(element):
+        return numbers.wrap(a @ b + total, numbers.width(element))
+    kind = np.float64 if machine.precise or element == "f64" else np.float32
+    return machine.round((np.asarray(a, kind) @ np.asarray(b, kind)).astype(np.float64) + total, element)
+
+
+def check(op: Op) -> Step:
+    def step(machine: Machine, condition: Tile) -> None:
+        if not np.all(condition) and not machine.memory.lenient:
+            raise Fault("an assertion fails")
+
+    return step
+
+
+def jump(kind: str) -> Builder:
+    return lambda op: lambda machine, *values: Jump(kind, values)
+
+
+def _does_something(region: list[Block]) -> bool:
+    return any(not op.name.endswith("yield") for op in region[0].ops)
+
+
+def branch(op: Op) -> Step:
+    goals = [(name, op.line) for name in ("true branch", "false branch")]
+
+    def step(machine: Machine, condition: Tile) -> Any:
+        if np.ndim(condition):  # inside a combiner, which runs on whole tiles at once
+            machine.reach(*goals)
+            then, other = (machine.region(region).values for region in op.regions)
+            return [np.where(condition, a, b) for a, b in zip(then, other, strict=True)]
+        arm = 0 if condition else 1
+        machine.reach(goals[arm])
+        end = machine.region(op.regions[arm]) if arm < len(op.regions) else Jump("yield")
+        return list(end.values) if end.kind == "yield" else end
+
+    wanted = {goal for goal, region in zip(goals, op.regions, strict=False) if _does_something(region)}
+    return tagged(step, goals=wanted, operands=op.operands[:1])
+
+
+def counted_loop(op: Op, counter: str, bounds: list[str], carried: list[tuple[str, str]]) -> Step:
+    names = [counter, *(name for name, _ in carried)]
+
+    def step(machine: Machine, start: Tile, stop: Tile, stride: Tile, *values: Tile) -> Any:
+        if stride <= 0:
+            raise Fault("a loop's step is not positive")
+        for number in range(int(start), int(stop), int(stride)):
+            machine.reach(("loop", op.line))
+            end = machine.region(op.regions[0], (np.int64(number), *values), names)
+            if end.kind == "return":
+                return end
+            values = tuple(end.values)
+        return list(values)
+
+    return tagged(step, goals={("loop", op.line)}, operands=[*bounds, *(first for _, first in carried)])
+
+
+Arrange = Callable[[Sequence[Tile], Sequence[Tile]], Sequence[Tile]]  # a combiner's arguments, from its two sides
+
+
+def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
+    """Combines neighbours, then their results, so that a combiner need not commute."""
+
+    def step(machine: Machine, *tiles: Tile) -> Any:
+        values = [np.moveaxis(tile, axis, 0) for tile in tiles]
+        while (size := len(values[0])) > 1:
+            results = machine.region(op.regions[0], arrange([v[0::2] for v in values], [v[1::2] for v in values])).values
+            values = [np.broadcast_to(result, (size // 2, *values[0].shape[1:])) for result in results]
+        return [value[0] for value in values]
+
+    return step
+
+
+def scan(op: Op, axis: int, reverse: bool, arrange: Arrange) -> Step:
+    direction = -1 if reverse else 1
+
+    def step(machine: Machine, *tiles: Tile) -> Any:
+        values, gap = [np.moveaxis(tile, axis, 0)[::direction] for tile in tiles], 1
+        while gap < len(values[0]):
+            results = machine.region(op.regions[0], arrange([v[:-gap] for v in values], [v[gap:] for v in values])).values
+            values = [np.concatenate([v[:gap], np.broadcast_to(r, v[gap:].shape)]) for v, r in zip(values, results, strict=True)]
+            gap *= 2
+        return [np.moveaxis(value[::direction], 0, axis) for value in values]
+
+    return step
+
+
+def atomic(machine: Machine, name: str, element: str, addresses: Tile, mask: Tile, values: Sequence[Tile], ordered: bool) -> Tile:
+    flat = [np.broadcast_to(value, np.shape(addresses)).reshape(-1) for value in values]
+    bits = numbers.width(element)
+
+    def combine(old: Tile, lanes: Tile) -> Tile:
+        new = flat[-1][lanes]
+        if name == "cas":
+            return np.where(old == flat[0][lanes], new, old)
+        if name in ("umax", "umin"):
+            return np.where((numbers.unsigned(new, bits) > numbers.unsigned(old, bits)) == (name == "umax"), new, old)
+        return new if name in ("xchg", "exch") else _UPDATES[name](old, new)
+
+    machine.trace.used_atomics = True
+    machine.trace.synchronised |= ordered and np.size(addresses) == 1
+    old = machine.memory.update(np.asarray(addresses), mask, combine, element, machine.who, 0)
+    return np.where(mask, old, values[0]) if name == "cas" else machine.open_where(np.logical_not(mask), old)
+
+
+_UPDATES: dict[str, Callable[..., Tile]] = {
+    **dict.fromkeys(("add", "addf", "fadd"), np.add),
+    **{"max": np.maximum, "min": np.minimum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+}

@@ -1,0 +1,202 @@
+"""Runs the Tile IR that cuTile's own front end makes of a kernel, as `tileirdisasm` prints it."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from translate.simulators import arithmetic as common
+from translate.simulators import cutile_memory, numbers, ssa
+from translate.simulators.arithmetic import Builder, of_floats, of_integers
+from translate.simulators.machine import Machine, Program, Step, tagged
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Op
+
+_RELATIONS = {"equal": "eq", "not_equal": "ne", "less_than": "lt", "greater_than": "gt"}
+_RELATIONS |= {"less_than_or_equal": "le", "greater_than_or_equal": "ge"}
+
+
+class TileProgram(Program):
+    def __init__(self, text: str, file: str, strides: dict[int, tuple[str, int]]) -> None:
+        """`strides` gives the array and axis for each position in the kernel's flat arguments that holds a stride."""
+        entry = next((op for op in ssa.parse(text, file).walk() if op.name == "entry"), None)
+        if entry is None:
+            raise ssa.Unreadable("there is no kernel in the Tile IR")
+        self.parameters = re.findall(r"(%[\w.$\-]+): tile<([\w<>]+)>", entry.text)
+        pointers = cutile_memory.PointerOps(entry, {self.parameters[at][0]: axis for at, axis in strides.items()})
+        super().__init__(
+            entry,
+            _DIALECT
+            | {"load_ptr_tko": pointers.load, "store_ptr_tko": pointers.store}
+            | {"atomic_rmw_tko": pointers.atomic, "atomic_cas_tko": pointers.atomic},
+        )
+        used = {name for op in entry.walk() for name in op.operands}
+        ids = [op.results for op in entry.walk() if op.name == "get_tile_block_id"]
+        self.grid_axes = [axis for axis in range(3) if any(results[axis] in used for results in ids)]
+        self.is_persistent = any(op.name == "get_num_tile_blocks" for op in entry.walk())
+
+    def bind(self, values: Sequence[int | float]) -> dict[str, Tile]:
+        return {
+            name: numbers.rounded(value, element) if numbers.is_float(element) else np.int64(value)
+            for (name, element), value in zip(self.parameters, values, strict=True)
+        }
+
+
+def _is_signed(op: Op) -> bool:
+    return "unsigned" not in op.text
+
+
+def _carried(op: Op) -> list[tuple[str, str]]:
+    return re.findall(r"(%[\w.$\-]+) = (%[\w.$#\-]+)", op.text)
+
+
+def _for(op: Op) -> Step:
+    return common.counted_loop(op, op.operands[0], op.operands[1:4], _carried(op))
+
+
+def _loop(op: Op) -> Step:
+    names = [name for name, _ in _carried(op)]
+
+    def step(machine: Machine, *values: Tile) -> Any:
+        while (end := machine.region(op.regions[0], values, names)).kind not in ("break", "return"):
+            values = tuple(end.values)
+        return list(end.values) if end.kind == "break" else end
+
+    return tagged(step, operands=[first for _, first in _carried(op)])
+
+
+def _interleaved(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:
+    return list(itertools.chain.from_iterable(zip(left, right, strict=True)))
+
+
+def _window(machine: Machine, whole: Tile, indices: Sequence[Tile], shape: Sequence[int]) -> tuple[slice, ...]:
+    counts = [size // part for size, part in zip(np.shape(whole), shape, strict=True)]
+    if not all(0 <= index < count for index, count in zip(indices, counts, strict=True)) and not machine.memory.lenient:
+        raise Fault("a sub-tile's index is out of range")
+    starts = [int(index) % count * part for index, count, part in zip(indices, counts, shape, strict=True)]
+    return tuple(slice(start, start + part) for start, part in zip(starts, shape, strict=True))
+
+
+def _extract(op: Op) -> Step:
+    shape = op.types[-1].shape
+    return lambda machine, whole, *indices: np.asarray(whole)[_window(machine, whole, indices, shape)]
+
+
+def _insert(op: Op) -> Step:
+    def step(machine: Machine, part: Tile, whole: Tile, *indices: Tile) -> Tile:
+        result = np.array(whole)
+        result[_window(machine, whole, indices, np.shape(part))] = part
+        return result
+
+    return step
+
+
+def _assume(op: Op) -> Step:
+    divisor, is_integer = int(op.attribute(r"div_by<(\d+)>", "1")), "ptr" not in op.text
+
+    def step(machine: Machine, value: Tile) -> Tile:
+        if divisor > 1 and is_integer and np.any(value % divisor) and not machine.memory.lenient:
+            raise Fault(f"a value that is assumed to be a multiple of {divisor} is not")
+        return value
+
+    return step
+
+
+def _mma(op: Op) -> Step:
+    element, signs = op.types[-1].element, re.findall(r"\b(?:un)?signed\b", op.text) or ["signed"] * 2
+
+    def step(machine: Machine, a: Tile, b: Tile, total: Tile) -> Tile:
+        a, b = (value if sign == "signed" else numbers.unsigned(value, 8) for value, sign in zip((a, b), signs, strict=True))
+        return common.matmul(machine, a, b, total, element)
+
+    return step
+
+
+def _divide(op: Op) -> Step:
+    rounding = {"negative_inf": "down", "positive_inf": "up"}.get(op.attribute(r"rounding<(\w+)>", ""), "zero")
+    return common.division(op, _is_signed(op), rounding)
+
+
+def _extreme(ignoring_nan: Any, keeping_nan: Any) -> Builder:
+    return lambda op: of_floats(keeping_nan if "propagate_nan" in op.text else ignoring_nan)(op)
+
+
+def _permute(op: Op) -> Step:
+    order = op.numbers(r"\[([^\]]*)\]")
+    return lambda machine, value: np.transpose(value, order)
+
+
+def _cat(op: Op) -> Step:
+    axis = int(op.attribute(r"dim = (\d+)"))
+    return lambda machine, a, b: np.concatenate([a, b], axis)
+
+
+def _iota(op: Op) -> Step:
+    values = numbers.wrap(np.arange(op.types[-1].shape[0]), numbers.width(op.types[-1].element))
+    return lambda machine: values
+
+
+def _axis(op: Op) -> int:
+    return int(op.attribute(r"dim=(\d+)"))
+
+
+def _without_identities(build: Builder) -> Builder:
+    return lambda op: tagged(build(op), operands=ssa.values_in(op.text.partition(" dim=")[0]))
+
+
+_DIALECT: dict[str, Builder] = {
+    **{name: of_floats(function) for name, function in common.FLOAT_FUNCTIONS.items()},
+    **{f"{name}f": of_floats(f) for name, f in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items()},
+    **{f"{name}f": of_floats(f) for name, f in {"div": np.divide, "neg": np.negative, "abs": np.abs, "rem": np.fmod}.items()},
+    **{f"{name}i": of_integers(f) for name, f in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items()},
+    **{f"{name}i": of_integers(f) for name, f in {"neg": np.negative, "abs": np.abs, "xor": np.bitwise_xor}.items()},
+    **dict.fromkeys(("fpowf", "fpowi"), of_floats(np.power)),
+    "andi": of_integers(np.bitwise_and),
+    "ori": of_integers(np.bitwise_or),
+    "maxf": _extreme(np.fmax, np.maximum),
+    "minf": _extreme(np.fmin, np.minimum),
+    "maxi": lambda op: of_integers(np.maximum, _is_signed(op))(op),
+    "mini": lambda op: of_integers(np.minimum, _is_signed(op))(op),
+    "divi": _divide,
+    "remi": lambda op: common.division(op, _is_signed(op), "zero", remainder=True),
+    "shli": lambda op: common.shift(op, "left"),
+    "shri": lambda op: common.shift(op, "arithmetic" if _is_signed(op) else "logical"),
+    "cmpi": lambda op: common.compare_integers(op, _RELATIONS[op.text.split()[0]], _is_signed(op)),
+    "cmpf": lambda op: common.compare_floats(_RELATIONS[op.text.split()[0]], "unordered" not in op.text),
+    **dict.fromkeys(("exti", "trunci", "itof", "ftoi"), lambda op: common.convert(op, _is_signed(op))),
+    "ftof": lambda op: common.convert(op, towards_zero="rounding<zero>" in op.text),
+    **dict.fromkeys(("bitcast", "pack", "unpack"), common.bitcast),
+    **dict.fromkeys(("int_to_ptr", "ptr_to_int", "ptr_to_ptr"), common.unchanged),
+    **dict.fromkeys(("make_token", "join_tokens", "print_tko", "gdc_wait_tko", "gdc_launch_dependents_tko"), common.nothing),
+    "assume": _assume,
+    "assert": common.check,
+    "constant": lambda op: common.constant(op, op.attribute(r"<\w+: ([^>]*)>")),
+    "iota": _iota,
+    "select": common.select,
+    "reshape": common.reshape,
+    "broadcast": common.broadcast,
+    "permute": _permute,
+    "cat": _cat,
+    "extract": _extract,
+    "insert": _insert,
+    **dict.fromkeys(("mmaf", "mmai"), _mma),
+    "reduce": _without_identities(lambda op: common.reduction(op, _axis(op), _interleaved)),
+    "scan": _without_identities(lambda op: common.scan(op, _axis(op), "reverse=true" in op.text, _interleaved)),
+    "get_tile_block_id": lambda op: lambda machine: list(map(np.int64, machine.block)),
+    "get_num_tile_blocks": lambda op: lambda machine: list(map(np.int64, machine.grid)),
+    "if": common.branch,
+    "for": _for,
+    "loop": _loop,
+    **{kind: common.jump(kind) for kind in ("yield", "continue", "break", "return")},
+    "offset": common.advance_pointer,
+    "make_tensor_view": cutile_memory.make_tensor_view,
+    **dict.fromkeys(("make_partition_view", "make_strided_view", "make_gather_scatter_view"), cutile_memory.make_tiling),
+    "get_index_space_shape": cutile_memory.index_space,
+    "get_tensor_shape": lambda op: lambda machine, tensor: list(map(np.int64, tensor.shape)),
+    "load_view_tko": cutile_memory.load_view,
+    "store_view_tko": cutile_memory.store_view,
+    "atomic_red_view_tko": cutile_memory.atomic_view,
+}

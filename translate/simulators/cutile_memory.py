@@ -1,0 +1,202 @@
+"""Tile IR's memory ops: views of tensors, and tiles of pointers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from translate.simulators import arithmetic, numbers
+from translate.simulators.machine import Machine, Step, tagged
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Op
+
+_PADDING = {"zero": 0.0, "neg_zero": -0.0, "nan": np.nan, "pos_inf": np.inf, "neg_inf": -np.inf}
+
+
+class Observer(Protocol):
+    def saw(self, array: str, axis: int, first: int, last: int, needed: int) -> None:
+        """An access asked for indices `first` to `last` of an axis, and is undefined on one shorter than `needed`."""
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    address: int
+    shape: list[int]
+    strides: list[int]
+    element: str
+
+
+@dataclass(frozen=True)
+class _Tiling:
+    tensor: _Tensor
+    tile: list[int]
+    steps: list[int]
+    axes: list[int]  # the tensor's axis for each of the tile's
+    padding: float | None
+    sparse: int  # the axis that takes a tile of indices, or -1
+
+
+def make_tensor_view(op: Op) -> Step:
+    shape, strides = (re.findall(r"[^\s,]+", op.attribute(rf"{word} = \[([^\]]*)\]", "")) for word in ("shape", "strides"))
+    element = op.attribute(r"tensor_view<(?:[?\d]+x)*(\w+)")
+
+    def step(machine: Machine, address: Tile) -> _Tensor:
+        sizes = [[int(machine.values[item] if item.startswith("%") else item) for item in items] for items in (shape, strides)]
+        if min(sizes[0], default=0) < 0 and not machine.memory.lenient:
+            raise Fault("a slice ends before it starts")
+        return _Tensor(int(address), sizes[0], sizes[1], element)
+
+    return tagged(step, operands=op.operands[:1])
+
+
+def make_tiling(op: Op) -> Step:
+    tile, sparse = op.numbers(r"tile=\(([^)]*)\)"), int(op.attribute(r"sparse_dim=(\d+)", "-1"))
+    steps = op.numbers(r"traversal_strides=\[([^\]]*)\]") or (tile if sparse < 0 else [1] * len(tile))
+    axes = op.numbers(r"dim_map=\[([^\]]*)\]") or list(range(len(tile)))
+    padding = _PADDING.get(op.attribute(r"padding_value = (\w+)", ""))
+    return lambda machine, tensor: _Tiling(tensor, tile, steps, axes, padding, sparse)
+
+
+def index_space(op: Op) -> Step:
+    return lambda machine, view: [np.int64(-(-view.tensor.shape[axis] // n)) for axis, n in zip(view.axes, view.steps, strict=True)]
+
+
+def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> tuple[Tile, Tile]:
+    tensor, rank = view.tensor, len(view.tile)
+    unchecked = "true" in op.attribute(r"inbounds = \[([^\]]*)\]", "")
+    offsets, mask = np.zeros((1,) * rank, np.int64), np.ones((1,) * rank, bool)
+    for position, (axis, index) in enumerate(zip(view.axes, indices, strict=True)):
+        size = tensor.shape[axis]
+        lanes = index if position == view.sparse else int(index) * view.steps[position] + np.arange(view.tile[position])
+        inside = (lanes >= 0) & (lanes < size)
+        needed = 0 if position == view.sparse else int(lanes[-1 if unchecked else 0]) + 1
+        _report(machine, tensor, axis, int(lanes.min()), int(lanes.max()), needed)
+        if position != view.sparse and (not inside[0] or (unchecked and not inside[-1])) and not machine.memory.lenient:
+            region = machine.memory.region_at(tensor.address)
+            name = region.name if region else ""
+            raise Fault(f"the tile at {int(lanes[0])} on axis {axis} lies outside `{name}`, of size {size}", "bounds", name)
+        if size % view.tile[position] and view.tile[position] > 1:
+            machine.reach(("ragged", op.line))
+        laid_out = [-1 if other == position else 1 for other in range(rank)]
+        offsets, mask = offsets + (lanes * tensor.strides[axis]).reshape(laid_out), mask & inside.reshape(laid_out)
+    if not mask.all():
+        machine.reach(("mask edge", op.line))
+    return tensor.address + offsets * numbers.storage(tensor.element).itemsize, mask
+
+
+def _report(machine: Machine, tensor: _Tensor, axis: int, first: int, last: int, needed: int) -> None:
+    region = machine.observer and machine.memory.region_at(tensor.address)
+    if not region or (array := region.arrays[region.name]).ndim != len(tensor.shape):
+        return
+    if tensor.shape[axis] == array.shape[axis]:
+        machine.observer.saw(region.name, axis, first, last, needed)
+    else:  # a slice, which has to fit the array
+        stop = (tensor.address - region.address) // array.itemsize // max(tensor.strides[axis], 1) + tensor.shape[axis]
+        machine.observer.saw(region.name, axis, stop - 1, stop - 1, stop)
+
+
+def _goals(op: Op, kind: str, has_edge: bool) -> set[tuple[str, int]]:
+    return {(kind, op.line), *([("mask edge", op.line)] if has_edge else [])} if op.line else set()
+
+
+def _view_goals(op: Op, kind: str) -> set[tuple[str, int]]:
+    is_table = "strides=[?" not in op.text and "?]" not in op.text and "xi64" in op.text  # a list's own bookkeeping
+    return set() if is_table else _goals(op, kind, max(op.numbers(r"tile=\(([^)]*)\)"), default=1) > 1 and "true" not in op.text)
+
+
+def load_view(op: Op) -> Step:
+    def step(machine: Machine, view: _Tiling, *indices: Tile) -> list[Tile]:
+        addresses, mask = _box(machine, op, view, indices)
+        machine.reach(("load", op.line))
+        machine.trace.met_open_padding |= view.padding is None and not mask.all()
+        machine.trace.synchronised |= " acquire " in op.text
+        return [machine.memory.load(addresses, mask, 0 if view.padding is None else view.padding, view.tensor.element, machine.who)]
+
+    return tagged(step, goals=_view_goals(op, "load"))
+
+
+def store_view(op: Op) -> Step:
+    def step(machine: Machine, value: Tile, view: _Tiling, *indices: Tile) -> list[Tile]:
+        machine.reach(("store", op.line))
+        machine.trace.synchronised |= " release " in op.text
+        machine.memory.store(*_box(machine, op, view, indices), value, view.tensor.element, machine.who)
+        return []
+
+    return tagged(step, goals=_view_goals(op, "store"))
+
+
+def atomic_view(op: Op) -> Step:
+    name = op.attribute(r"\], (\w+),")
+
+    def step(machine: Machine, view: _Tiling, *rest: Tile) -> list[Tile]:
+        machine.reach(("atomic", op.line))
+        arithmetic.atomic(machine, name, view.tensor.element, *_box(machine, op, view, rest[:-1]), rest[-1:], False)
+        return []
+
+    return tagged(step, goals=_view_goals(op, "atomic"))
+
+
+class PointerOps:
+    """Tile IR keeps a gather's indices only as `index * stride`, so they are traced back from the pointer."""
+
+    def __init__(self, entry: Op, strides: dict[str, tuple[str, int]]) -> None:
+        """`strides` gives the array and axis of each argument that is a stride."""
+        self._strides = strides
+        self._makers = {name: op for op in entry.walk() for name in op.results}
+
+    def _plain(self, name: str) -> str:
+        while (op := self._makers.get(name)) and op.name in ("assume", "exti", "reshape", "broadcast", "bitcast"):
+            name = op.operands[0]
+        return name
+
+    def _indices(self, name: str) -> list[tuple[str, int, str]]:
+        op = self._makers.get(self._plain(name))
+        if op and op.name in ("offset", "addi"):
+            return [found for operand in op.operands[op.name == "offset" :] for found in self._indices(operand)]
+        if op and op.name == "muli" and (stride := self._plain(op.operands[1])) in self._strides:
+            return [(*self._strides[stride], op.operands[0])]
+        return []
+
+    def _access(self, op: Op, kind: str, mask_at: int, act: Any) -> Step:
+        indices, element, has_mask = self._indices(op.operands[0]), op.types[0].pointee, len(op.operands) > mask_at
+        is_tile = max(op.types[0].shape, default=1) > 1
+
+        def step(machine: Machine, *args: Tile) -> list[Tile]:
+            addresses, mask = np.asarray(args[0]), np.asarray(args[mask_at] != 0) if has_mask else np.True_
+            machine.reach(*[(kind, op.line)] * bool(mask.any()), *[("mask edge", op.line)] * (not mask.all()))
+            for array, axis, name in indices:
+                index = np.broadcast_to(machine.values[name], addresses.shape)
+                if machine.memory.arrays[array].shape[axis] % 2 and is_tile:
+                    machine.reach(("ragged", op.line))
+                if machine.observer:
+                    needed = int(index.max(initial=-1, where=mask)) + 1
+                    is_checked = needed <= machine.memory.arrays[array].shape[axis] and has_mask
+                    machine.observer.saw(array, axis, int(index.min()), int(index.max()), 0 if is_checked else needed)
+            if not indices:
+                machine.reach(("ragged", op.line))
+            return [act(machine, addresses, mask, element, args)]
+
+        return tagged(step, goals=_goals(op, kind, has_mask and is_tile))
+
+    def load(self, op: Op) -> Step:
+        def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
+            return machine.memory.load(addresses, mask, args[2] if len(args) > 2 else 0, element, machine.who)
+
+        return self._access(op, "load", 1, act)
+
+    def store(self, op: Op) -> Step:
+        def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> None:
+            machine.memory.store(addresses, mask, args[1], element, machine.who)
+
+        return self._access(op, "store", 2, act)
+
+    def atomic(self, op: Op) -> Step:
+        name = "cas" if "cas" in op.name else op.attribute(r", (\w+), %")
+        count = 2 if name == "cas" else 1
+
+        def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
+            return arithmetic.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text)
+
+        return self._access(op, "atomic", 1 + count, act)

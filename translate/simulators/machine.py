@@ -1,0 +1,144 @@
+"""Runs parsed SSA ops, block by block. A dialect supplies what each op does."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from translate.simulators import numbers
+from translate.simulators.memory import Fault, Memory, Visitor
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Block, Op, Unreadable
+
+Goal = tuple[str, int]  # something that ought to have run, such as ("store", line)
+Grid = tuple[int, int, int]
+MAX_STEPS = 3_000_000
+
+
+@dataclass
+class Jump:
+    """Ends a region. `kind` is the terminator's meaning: yield, continue, break, return, or a block's label."""
+
+    kind: str
+    values: Sequence[Tile] = ()
+
+
+@dataclass
+class Trace:
+    """What a launch did."""
+
+    reached: set[Goal] = field(default_factory=set)
+    used_atomics: bool = False
+    synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
+    met_unspecified: bool = False  # some lane held a value that the language leaves open
+    met_open_padding: bool = False
+    steps: int = 0
+
+
+Step = Callable[..., Any]  # called with the machine and the operands' values
+Dialect = Mapping[str, Callable[[Op], Step]]
+
+
+class Program:
+    """A kernel, with every op turned into a Python function once."""
+
+    def __init__(self, entry: Op, dialect: Dialect) -> None:
+        self.entry = entry
+        self.goals: set[Goal] = set()
+        self.steps: dict[Op, tuple[Step, list[str]]] = {}
+        for op in itertools.islice(entry.walk(), 1, None):
+            if op.name not in dialect:
+                raise Unreadable(f"the op `{op.name}` is not simulated")
+            step = dialect[op.name](op)
+            self.steps[op] = step, getattr(step, "operands", op.operands)
+            self.goals |= getattr(step, "goals", set())
+        shapes = (kind.shape for op in self.steps for kind in op.types)
+        self.largest_tile = max(map(math.prod, shapes), default=1)
+
+
+def tagged(step: Step, **notes: Any) -> Step:
+    """Gives a step its `goals`, or `operands` other than those that its text lists."""
+    vars(step).update(notes)
+    return step
+
+
+class Machine:
+    def __init__(self, program: Program, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
+        """`precise` computes in float64 throughout. `unspecified` is what open values read as."""
+        self.program, self.memory, self.precise, self.unspecified = program, memory, precise, unspecified
+        self.trace, self.who = Trace(), Visitor()
+        self.max_steps = MAX_STEPS
+        self.values: dict[str, Tile] = {}
+        self.grid: Grid = (1, 1, 1)
+        self.block: Grid = (0, 0, 0)
+        self.observer: Any = None  # told of each access's indices, by dialects that can see them
+
+    def launch(self, grid: Grid, arguments: Mapping[str, Tile], blocks: Iterable[Grid]) -> Trace:
+        self.grid = grid
+        with np.errstate(all="ignore"):
+            for self.block in blocks:
+                self.who.block += 1
+                self.who.phase += 1
+                self.values = dict(arguments)
+                try:
+                    self.region(self.program.entry.regions[0])
+                    if self.memory.race and not self.trace.synchronised:
+                        raise self.memory.race
+                except Fault as fault:
+                    fault.line, fault.block = fault.line or self.who.line, self.block
+                    raise
+        return self.trace
+
+    def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
+        block, values, steps = blocks[0], self.values, self.program.steps
+        values.update(zip(names or block.arguments, arguments, strict=False))
+        while True:
+            self.trace.steps += len(block.ops) + 1
+            if self.trace.steps > self.max_steps:
+                raise Fault("it runs on for too long to simulate", "steps")
+            jump = Jump("yield")
+            for op in block.ops:
+                step, operands = steps[op]
+                self.who.line = op.line or self.who.line
+                result = step(self, *[values[name] for name in operands])
+                if type(result) is Jump:
+                    jump = result
+                    break
+                if type(result) is list:
+                    values.update(zip(op.results, itertools.chain(result, itertools.repeat(None)), strict=False))
+                elif op.results:
+                    values[op.results[0]] = result
+            if not jump.kind.startswith("^"):
+                return jump
+            block = next(other for other in blocks if other.label == jump.kind)
+            values.update(zip(block.arguments, jump.values, strict=True))
+
+    def round(self, value: Tile, element: str) -> Tile:
+        return value if self.precise or element == "f64" else numbers.rounded(value, element)
+
+    def open_where(self, condition: Tile, value: Tile) -> Tile:
+        """Marks lanes whose value the language does not define."""
+        if not np.any(condition):
+            return value
+        self.trace.met_unspecified = True
+        return np.where(condition, self.unspecified, value)
+
+    def reach(self, *goals: Goal) -> None:
+        self.trace.reached.update(goals)
+
+
+def all_blocks(grid: Grid) -> list[Grid]:
+    return [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
+
+
+def sampled_blocks(grid: Grid, limit: int) -> list[Grid]:
+    """Every block of a small grid; of a large one the first, the last and some between."""
+    total = math.prod(grid)
+    if total <= limit:
+        return all_blocks(grid)
+    between = np.random.default_rng(total).integers(0, total, max(limit - 2, 0))
+    picks = sorted({0, total - 1, *map(int, between)})
+    return [(n % grid[0], n // grid[0] % grid[1], n // (grid[0] * grid[1])) for n in picks]

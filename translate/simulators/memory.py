@@ -1,0 +1,198 @@
+"""Device memory, laid over NumPy arrays. It knows which elements belong to an array, and who touched them."""
+
+import bisect
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from translate.simulators import numbers
+from translate.simulators.numbers import Tile
+
+_APART = 44  # virtual regions lie 2**44 bytes apart, so that even a wild pointer shows where it came from
+_NOBODY, _SEVERAL = 0, -1
+
+
+class Fault(Exception):
+    """The kernel did something whose result is not defined."""
+
+    def __init__(self, message: str, kind: str = "undefined", array: str = "", reach: int = 0) -> None:
+        super().__init__(message)
+        self.message, self.kind, self.array = message, kind, array
+        self.reach = reach  # of an access out of bounds: how many elements it would need
+        self.line, self.block = 0, (0, 0, 0)
+
+
+@dataclass
+class Visitor:
+    """Who makes an access. `phase` changes with the block, and at each barrier."""
+
+    block: int = 0
+    phase: int = 0
+    line: int = 0
+
+
+def span(array: np.ndarray[Any, Any]) -> int:
+    """From the first element to the end of the last, in bytes."""
+    return sum((n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)) + array.itemsize if array.size else 0
+
+
+def _offsets(array: np.ndarray[Any, Any], start: int) -> Tile:
+    grids = np.ogrid[tuple(slice(n) for n in array.shape)] if array.ndim else ()
+    total = sum((grid * step for grid, step in zip(grids, array.strides, strict=True)), np.int64(array.ctypes.data - start))
+    return np.broadcast_to(total, array.shape) // array.itemsize
+
+
+class Region:
+    """The memory of one array, or of several that overlap."""
+
+    def __init__(self, arrays: dict[str, np.ndarray[Any, Any]], address: int | None) -> None:
+        self.arrays, (self.name, first) = arrays, next(iter(arrays.items()))
+        self.start, self.itemsize = first.ctypes.data, first.itemsize
+        self.address = self.start if address is None else address
+        size = max(array.ctypes.data + span(array) for array in arrays.values()) - self.start
+        self.bytes = np.frombuffer((ctypes.c_uint8 * size).from_address(self.start), np.uint8)
+        is_dense = len(arrays) > 1 and len({a.itemsize for a in arrays.values()}) > 1
+        is_dense |= any(array.nbytes == size and 0 not in array.strides for array in arrays.values())
+        listed = None if is_dense else np.concatenate([_offsets(array, self.start).ravel() for array in arrays.values()])
+        self.owned = None if listed is None else np.unique(listed)
+        self.count = size // self.itemsize if self.owned is None else len(self.owned)
+        self.was_read = False
+        self.log: dict[str, Tile] = {}
+
+    def slots(self, offsets: Tile) -> tuple[Tile, Tile]:
+        """For each element offset, its place in the log, and whether it belongs to an array."""
+        if self.owned is None:
+            return offsets, (offsets >= 0) & (offsets < self.count)
+        slots = np.minimum(np.searchsorted(self.owned, offsets), self.count - 1)
+        return slots, self.owned[slots] == offsets
+
+    def column(self, name: str) -> Tile:
+        if name not in self.log:
+            self.log[name] = np.zeros(self.count, np.int32)
+        return self.log[name]
+
+
+class Memory:
+    """`virtual` gives regions addresses of the simulator's own; otherwise they have their real ones."""
+
+    def __init__(self, arrays: dict[str, np.ndarray[Any, Any]], virtual: bool) -> None:
+        self.arrays = arrays
+        self.lenient = False  # stray accesses are skipped, to learn what sizes the kernel wants
+        self.checks_races = False
+        self.checks_barriers = False
+        self.race: Fault | None = None
+        self.elements_moved = 0
+        groups: list[dict[str, np.ndarray[Any, Any]]] = []
+        end = 0
+        for name, array in sorted(arrays.items(), key=lambda item: item[1].ctypes.data):
+            if array.size:
+                groups += [{}] if array.ctypes.data >= end else []
+                groups[-1][name], end = array, max(end, array.ctypes.data + span(array))
+        self.regions = [Region(group, (n + 1) << _APART if virtual else None) for n, group in enumerate(groups)]
+        self._starts = [region.address - (1 << (_APART - 1)) * virtual for region in self.regions]
+
+    def address_of(self, name: str) -> int:
+        region = next((region for region in self.regions if name in region.arrays), None)
+        return region.address + self.arrays[name].ctypes.data - region.start if region else 0
+
+    def region_at(self, address: int) -> Region | None:
+        return self.regions[max(bisect.bisect_right(self._starts, address) - 1, 0)] if self.regions else None
+
+    def writers(self, name: str) -> Tile | None:
+        """For each element of an array, the line that wrote it last, or 0. None if nothing did."""
+        region = next((region for region in self.regions if name in region.arrays), None)
+        if region is None or "line" not in region.log:
+            return None
+        array = self.arrays[name]
+        if array.flags.c_contiguous and array.size == region.count:
+            return region.log["line"].reshape(array.shape)
+        return region.log["line"][region.slots(_offsets(array, region.start) * array.itemsize // region.itemsize)[0]]
+
+    def _locate(self, addresses: Tile, mask: Tile, element: str, verb: str) -> tuple[Region, Tile, Tile, Tile] | None:
+        """The region, and the lane, byte offset and log slot of each active element."""
+        lanes = np.flatnonzero(np.broadcast_to(mask, addresses.shape))
+        if not lanes.size:
+            return None
+        active = addresses.reshape(-1)[lanes]
+        region = self.region_at(int(active.max()))
+        if region is None:
+            raise Fault(f"{verb} memory that is no argument's", "bounds")
+        offsets, size = active - region.address, numbers.storage(element).itemsize
+        slots, inside = region.slots(offsets // region.itemsize)
+        inside &= (offsets % size == 0) & (offsets + size <= region.bytes.size)
+        if not inside.all():
+            if not self.lenient:
+                stray = int(offsets[~inside][0]) // region.itemsize
+                message = f"{verb} element offset {stray} of `{region.name}`, which is outside that array"
+                raise Fault(message, "bounds", region.name, int(offsets.max()) // region.itemsize + 1)
+            lanes, offsets, slots = lanes[inside], offsets[inside], slots[inside]
+        self.elements_moved += lanes.size
+        return region, lanes, offsets // size, slots
+
+    @staticmethod
+    def _typed(region: Region, element: str) -> Tile:
+        kind = numbers.storage(element)
+        return region.bytes[: region.bytes.size // kind.itemsize * kind.itemsize].view(kind)
+
+    def load(self, addresses: Tile, mask: Tile, other: Tile, element: str, who: Visitor) -> Tile:
+        result = np.array(np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C")
+        if found := self._locate(addresses, mask, element, "reads"):
+            region, lanes, positions, slots = found
+            result.reshape(-1)[lanes] = numbers.decode(self._typed(region, element)[positions], element)
+            region.was_read = True
+            self._log(region, slots, lanes + addresses.size, who, "read")
+        return result
+
+    def store(self, addresses: Tile, mask: Tile, values: Tile, element: str, who: Visitor) -> None:
+        if not (found := self._locate(addresses, mask, element, "writes")):
+            return
+        region, lanes, positions, slots = found
+        cells, raw = self._typed(region, element), numbers.encode(np.broadcast_to(values, addresses.shape).reshape(-1)[lanes], element)
+        bits = f"u{raw.itemsize}"
+        changes = cells[positions].view(bits) != raw.view(bits)
+        cells[positions] = raw
+        if not self.lenient:
+            if self.checks_races and (cells[positions].view(bits) != raw.view(bits)).any():
+                raise Fault(f"one store gives an element of `{region.name}` two different values", "race", region.name)
+            self._log(region, slots, lanes + addresses.size, who, "write", changes)
+            region.column("line")[slots] = who.line or -1
+
+    def update(self, addresses: Tile, mask: Tile, combine: Any, element: str, who: Visitor, other: Tile) -> Tile:
+        """An atomic. `combine(old, lanes)` gives the new values; lanes that share an element take turns."""
+        result = np.array(np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C")
+        if not (found := self._locate(addresses, mask, element, "updates")):
+            return result
+        region, lanes, positions, slots = found
+        cells = self._typed(region, element)
+        if not self.lenient:
+            region.column("line")[slots] = who.line or -1
+            self._log(region, slots, lanes + addresses.size, who, "update")
+        while lanes.size:
+            turn = np.unique(positions, return_index=True)[1]
+            old = numbers.decode(cells[positions[turn]], element)
+            result.reshape(-1)[lanes[turn]] = old
+            cells[positions[turn]] = numbers.encode(combine(old, lanes[turn]), element)
+            lanes, positions = np.delete(lanes, turn), np.delete(positions, turn)
+        return result
+
+    def _log(self, region: Region, slots: Tile, lanes: Tile, who: Visitor, kind: str, changes: Tile = True) -> None:
+        rivals = {"read": ("write", "update"), "write": ("read", "write", "update"), "update": ("read", "write")}[kind]
+        if self.checks_races:
+            for rival in (rival for rival in rivals if rival in region.log):
+                blocks = region.log[rival][slots]
+                # Two blocks may both write the same value.
+                if ((blocks != _NOBODY) & (blocks != who.block) & (changes if rival == "write" else True)).any():
+                    self.race = self.race or Fault(f"two blocks race on `{region.name}`", "race", region.name)
+                    self.race.line = self.race.line or who.line
+            before = region.column(kind)[slots]
+            region.column(kind)[slots] = np.where((before == _NOBODY) | (before == who.block), who.block, _SEVERAL)
+        if self.checks_barriers:
+            for rival in (rival for rival in rivals if f"{rival} phase" in region.log):
+                if ((region.log[f"{rival} phase"][slots] == who.phase) & (region.log[f"{rival} lane"][slots] != lanes)).any():
+                    raise Fault(f"a {rival} and a {kind} of `{region.name}` use different lanes, with no barrier between", "barrier")
+            again = region.column(f"{kind} phase")[slots] == who.phase
+            lane = region.column(f"{kind} lane")
+            lane[slots] = np.where(again & (lane[slots] != lanes), _SEVERAL, lanes)
+            region.column(f"{kind} phase")[slots] = who.phase

@@ -1,0 +1,92 @@
+"""Number formats. A simulator holds every float as a float64 and every integer as a signed int64."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from translate.simulators.ssa import Unreadable
+
+Tile = Any  # a NumPy array or scalar
+
+_FLOATS = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "tf32": np.float32,
+    "f64": np.float64,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+}
+
+
+def is_float(element: str) -> bool:
+    return element in _FLOATS
+
+
+def width(element: str) -> int:
+    if element.startswith("ptr"):
+        return 64
+    return 8 * storage(element).itemsize if is_float(element) else int(element.lstrip("sui"))
+
+
+def storage(element: str) -> np.dtype[Any]:
+    if is_float(element):
+        return np.dtype(_FLOATS[element])
+    if not element.lstrip("sui").isdigit() and not element.startswith("ptr"):
+        raise Unreadable(f"the type {element} is not simulated")
+    return np.dtype(f"int{max(width(element), 8)}")
+
+
+def wrap(value: Tile, bits: int) -> Tile:
+    if bits == 64:
+        return value
+    return value & 1 if bits == 1 else (value << (64 - bits)) >> (64 - bits)
+
+
+def unsigned(value: Tile, bits: int) -> Tile:
+    return np.asarray(value).view(np.uint64) if bits == 64 else value & ((1 << bits) - 1)
+
+
+def signed(value: Tile, bits: int) -> Tile:
+    return -value if bits == 1 else value
+
+
+def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
+    """To nearest even. The 8-bit formats saturate, as GPUs convert them."""
+    value = np.asarray(value, np.float64)
+    if element == "tf32":
+        bits = value.astype(np.float32).view(np.uint32).astype(np.int64)
+        kept = (bits if towards_zero else bits + 0xFFF + ((bits >> 13) & 1)) & ~0x1FFF
+        return np.where(np.isnan(value), value, np.asarray(kept).astype(np.uint32).view(np.float32))
+    kind = _FLOATS[element]
+    if element.startswith("f8"):
+        limit = float(ml_dtypes.finfo(kind).max)
+        value = np.clip(value, -limit, limit)
+    result = np.asarray(value).astype(kind)
+    if towards_zero:
+        too_far = np.abs(result.astype(np.float64)) > np.abs(value)
+        as_bits = result.view(f"uint{width(element)}")
+        result = np.asarray(as_bits - too_far.astype(as_bits.dtype)).view(kind)
+    return result.astype(np.float64)
+
+
+def encode(value: Tile, element: str) -> Tile:
+    return np.asarray(rounded(value, element) if is_float(element) else value).astype(storage(element))
+
+
+def decode(raw: Tile, element: str) -> Tile:
+    if element == "i1":
+        return (raw != 0).astype(np.int64)
+    return raw.astype(np.float64 if is_float(element) else np.int64)
+
+
+def literal(text: str, element: str) -> Tile:
+    if text in ("true", "false"):
+        return np.int64(text == "true")
+    if not is_float(element):
+        return wrap(np.asarray(int(text, 0) % 2**64, np.uint64).view(np.int64), width(element))
+    if text.startswith("0x"):
+        bits = int(text, 16) << (13 if element == "tf32" else 0)
+        return decode(np.asarray(bits, f"uint{width(element)}").view(storage(element)), element)
+    return rounded(float(text), element)

@@ -8,7 +8,7 @@ from translate.backends.triton import TritonBackend
 from translate.diagnostics import Diagnostic
 from translate.facts import KernelFacts
 from translate.frontends import cutile
-from translate.host.splice import Backend, splice
+from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
 from translate.ir.describe import describe
 from translate.ir.module import Module
 from translate.ir.naming import Namer
@@ -16,6 +16,8 @@ from translate.ir.nodes import Program
 from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
 from translate.passes.targets import PASSES
+
+__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "convert"]
 
 FRONT_ENDS: dict[str, Callable[[Path], Module]] = {"cutile": cutile.read}
 BACK_ENDS: dict[str, Callable[[Module, Program], Backend]] = {"triton": TritonBackend}

@@ -1,0 +1,57 @@
+"""Shows progress and results to a person. Code goes to standard output, and all else to standard error."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+
+@contextlib.contextmanager
+def progress(quiet: bool) -> Iterator[Callable[[str, str], None]]:
+    if quiet:
+        yield lambda stage, detail: None
+    elif not sys.stderr.isatty():
+        yield lambda stage, detail: click.echo(f"{stage}: {detail}", err=True)
+    else:
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("") as status:
+            yield lambda stage, detail: status.update(Text(f"{stage}: {detail}"))
+
+
+def show(result: dict[str, Any]) -> None:
+    if text := result["diff"] or result["text"]:
+        click.echo(text, nl=False)
+    for diagnostic in result["diagnostics"]:
+        click.echo(_diagnostic(diagnostic), err=True)
+    for kernel in result["kernels"]:
+        click.echo(_kernel(kernel), err=True)
+    if result["output"]:
+        host = "" if result["checked"]["host_code_run"] else " Host code not run."
+        click.echo(f"{click.style('Wrote', fg='green')} {result['output']}.{host}", err=True)
+    elif result["exit_code"]:
+        click.echo("Nothing was written.", err=True)
+
+
+def _diagnostic(entry: dict[str, Any]) -> str:
+    place = ":".join(str(entry[part]) for part in ("file", "line", "column") if entry[part])
+    label = click.style(f"{entry['severity']} {entry['code']}", fg="red" if entry["severity"] == "error" else "yellow")
+    lines = [f"{place}: " * bool(place) + f"{label}: {entry['message']}"]
+    if entry["text"].strip():
+        before = "".join(char if char == "\t" else " " for char in entry["text"][: entry["column"] - 1])
+        lines += [f"    {entry['text']}", f"    {before}^"]
+    return "\n".join([*lines, f"  {entry['advice']}"])
+
+
+def _kernel(kernel: dict[str, Any]) -> str:
+    if not kernel["passed"]:
+        return f"  {kernel['name']}: refused"
+    cases = f"{kernel['cases']} cases agree" + f" ({kernel['gpu_cases']} on the GPU)" * bool(kernel["gpu_cases"])
+    if not (timing := kernel["timing"]):
+        return f"  {kernel['name']}: {cases}; not timed ({kernel['not_timed']})"
+    device = f"{timing['target_us']:.1f} µs against {timing['source_us']:.1f}, ±{timing['spread']:.0%}"
+    host = f"host {timing['target_host_us']:.0f} µs against {timing['source_host_us']:.0f}"
+    return f"  {kernel['name']}: {cases}; {timing['speed']:.2f}x ({device}; {host})"

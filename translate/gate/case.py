@@ -1,0 +1,153 @@
+"""One launch's inputs, in a form that can be sent to a worker and laid out in memory as often as needed."""
+
+import math
+import mmap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from translate.simulators.machine import Goal, Grid
+
+Array = np.ndarray[Any, Any]
+GUARD_BYTES = 512
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def is_float(name: str) -> bool:
+    return "float" in name
+
+
+def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class ArrayInput:
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    values: Array | None  # None stands for floats whose values do not matter
+    offset: int = 0  # in bytes, from a well-aligned address
+    storage: int | None = None  # arrays with the same number overlap
+
+    @property
+    def end(self) -> int:
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.offset + (last + 1) * numpy_dtype(self.dtype).itemsize * all(self.shape)
+
+    def __str__(self) -> str:
+        layout = "" if self.strides == packed_strides(self.shape) else f" strides {self.strides}"
+        return f"{self.dtype}{list(self.shape)}{layout}" + f" at +{self.offset % 16} bytes" * bool(self.offset % 16)
+
+
+@dataclass(frozen=True)
+class DTypeInput:
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Case:
+    kernel: str
+    instance: int  # which of the kernels that a factory made under this name
+    grid: Grid
+    arguments: dict[str, Any]  # an ArrayInput, a list of them, a DTypeInput or a plain value
+    is_example: bool = False
+    is_real: bool = True  # not so if it comes after a launch of which only a sample ran
+
+    def arrays(self) -> dict[str, ArrayInput]:
+        return dict(named_arrays(self.arguments, ArrayInput))
+
+    def place(self) -> dict[str, Any]:
+        """The arguments, with each array in fresh memory of its own."""
+        buffers: dict[Any, Any] = {}
+
+        def view(name: str, array: ArrayInput) -> Array:
+            key = name if array.storage is None else array.storage
+            if key not in buffers:
+                # Mapped and not allocated, since an array with huge strides touches a few pages of gigabytes.
+                size = 2 * GUARD_BYTES + self.end_of(array)
+                buffers[key] = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+            dtype = numpy_dtype(array.dtype)
+            strides = tuple(stride * dtype.itemsize for stride in array.strides)
+            result: Array = np.ndarray(array.shape, dtype, buffers[key], GUARD_BYTES + array.offset, strides)
+            if array.values is not None:
+                result[...] = array.values
+            return result
+
+        return map_arrays(self.arguments, ArrayInput, view)
+
+    def end_of(self, array: ArrayInput) -> int:
+        """The size in bytes of the storage that the array is part of."""
+        sharing = [other for other in self.arrays().values() if array.storage is not None and other.storage == array.storage]
+        return max(other.end for other in (array, *sharing))
+
+    def __str__(self) -> str:
+        shown = (f"{name}=" + (f"[{', '.join(map(str, v))}]" if isinstance(v, list) else str(v)) for name, v in self.arguments.items())
+        return f"grid {self.grid}, {', '.join(shown)}"
+
+
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+
+
+def named_arrays(arguments: dict[str, Any], kind: type) -> Iterator[tuple[str, Any]]:
+    for name, value in arguments.items():
+        if isinstance(value, list | tuple):
+            yield from named_arrays({f"{name}[{position}]": item for position, item in enumerate(value)}, kind)
+        elif isinstance(value, kind):
+            yield name, value
+
+
+def map_arrays(arguments: dict[str, Any], kind: type, change: Callable[[str, Any], Any]) -> dict[str, Any]:
+    def visit(name: str, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(visit(f"{name}[{position}]", item) for position, item in enumerate(value))
+        return change(name, value) if isinstance(value, kind) else value
+
+    return {name: visit(name, value) for name, value in arguments.items()}
+
+
+@dataclass
+class Outcome:
+    """What a launch left behind."""
+
+    values: dict[str, Array]  # of the arrays that it wrote or changed
+    writers: dict[str, Array] = field(default_factory=dict)  # for each element, the line that wrote it, or 0
+    goals: set[Goal] = field(default_factory=set)
+    reached: set[Goal] = field(default_factory=set)
+
+
+@dataclass
+class Trial:
+    """A case on which the source is defined, with what the source makes of it."""
+
+    case: Case
+    reference: Outcome
+    yardstick: Outcome  # the same, computed in float64
+    reordered: Outcome | None = None  # with the blocks run backwards, for a kernel with atomics
+    is_sampled: bool = False
+    met_open_padding: bool = False
+    reads: set[str] = field(default_factory=set)  # parameters
+    depends_on: set[str] = field(default_factory=set)
+
+
+def same_bits(a: Array, b: Array) -> Array:
+    bits = f"u{a.itemsize}"
+    return a.view(bits) == b.view(bits)
+
+
+def changed_values(case: Case, arrays: dict[str, Array], written: Sequence[str] = ()) -> dict[str, Array]:
+    before = {name: array.values for name, array in case.arrays().items()}
+    return {
+        name: np.array(array)
+        for name, array in arrays.items()
+        if name in written or ((old := before[name]) is not None and not same_bits(array, old).all())
+    }

@@ -1,0 +1,47 @@
+"""Adds up what the cases have exercised, on both sides."""
+
+from collections import Counter
+
+from translate.gate.case import Outcome, Trial
+from translate.simulators.machine import Goal
+
+# A mask's edge is taken to be out of reach once this many ragged cases have run its access and not met it.
+_RAGGED_TRIES = 6
+
+
+class Coverage:
+    def __init__(self, support: range) -> None:
+        self._support = support
+        self._goals: tuple[set[Goal], set[Goal]] = set(), set()  # the source's, and the target's
+        self._reached: tuple[Counter[Goal], Counter[Goal]] = Counter(), Counter()
+        self._read: set[str] = set()
+        self._influential: set[str] = set()
+        self.evidence = 0
+
+    def add(self, trial: Trial, outcome: Outcome, is_evidence: bool) -> None:
+        for goals, reached, side in zip(self._goals, self._reached, (trial.reference, outcome), strict=True):
+            goals |= side.goals
+            reached.update(side.reached if is_evidence else ())
+        self._read |= trial.reads
+        self._influential |= trial.depends_on
+        self.evidence += is_evidence
+
+    def source_gaps(self) -> list[Goal]:
+        reached = self._reached[0]
+        gaps = [goal for goal in self._goals[0] if not reached[goal]]
+        return sorted((g for g in gaps if g[0] != "mask edge" or reached["ragged", g[1]] < _RAGGED_TRIES), key=_by_line)
+
+    def target_gaps(self) -> list[Goal]:
+        gaps = (goal for goal in self._goals[1] if not self._reached[1][goal])
+        return sorted((goal for goal in gaps if goal[1] and goal[1] not in self._support), key=_by_line)
+
+    def idle_inputs(self) -> list[str]:
+        """Arrays that the source reads, and whose values never showed in its output."""
+        return sorted(self._read - self._influential)
+
+    def is_complete(self) -> bool:
+        return self.evidence > 0 and not (self.source_gaps() or self.target_gaps() or self.idle_inputs())
+
+
+def _by_line(goal: Goal) -> tuple[int, str]:
+    return goal[1], goal[0]

@@ -1,0 +1,57 @@
+"""Evaluates the user's --example expressions inside a loaded module."""
+
+import zlib
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from translate.gate import tensors
+from translate.gate.case import Array
+
+_MAKERS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "f8": "float8_e4m3fn", "b8": "bool"}
+_MAKERS |= {"i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "u8": "uint8"}
+
+
+class _Maker:
+    """`f16[1024, 1000]` is a seeded random tensor: normal floats, or integers from 0 to 9."""
+
+    def __init__(self, dtype: str, made: list[torch.Tensor]) -> None:
+        self._dtype, self._made = getattr(torch, dtype), made
+
+    def __getitem__(self, shape: int | tuple[int, ...]) -> torch.Tensor:
+        sizes = shape if isinstance(shape, tuple) else (shape,)
+        generator = torch.Generator().manual_seed(len(self._made))
+        if self._dtype.is_floating_point:
+            values = torch.randn(sizes, generator=generator)
+        else:
+            values = torch.randint(0, 2 if self._dtype == torch.bool else 10, sizes, generator=generator)
+        self._made.append(values.to(self._dtype).to("cuda"))
+        return self._made[-1]
+
+
+def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
+    """Every tensor and number in the result, and what became of the tensors that were made for it."""
+    made: list[torch.Tensor] = []
+    scope = {"torch": torch, **{name: _Maker(dtype, made) for name, dtype in _MAKERS.items()}, **vars(module)}
+    torch.manual_seed(zlib.crc32(expression.encode()))
+    # torch.empty then gives NaN, so that an output that nothing writes is alike on both sides and unlike any result.
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        result = eval(compile(expression, "--example", "eval"), scope | {"device": "cuda"})
+        torch.cuda.synchronize()
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+    return dict(_leaves("the result", result)) | dict(_leaves("input", made))
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    if isinstance(value, torch.Tensor):
+        yield name, tensors.copy_of(torch.view_as_real(value) if value.is_complex() else value)
+    elif isinstance(value, int | float):
+        yield name, np.asarray(value, np.float32 if isinstance(value, float) else None)
+    elif isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{name}[{key!r}]", item)

@@ -1,0 +1,13 @@
+"""What a worker reports when the user's code, or a toolkit, does not do what was asked."""
+
+
+class Failure(Exception):
+    """`kind` is rejected (by a compiler), fault (at run time), load, example, environment, simulator or worker."""
+
+    def __init__(self, kind: str, message: str, line: int = 0) -> None:
+        super().__init__(kind, message, line)
+        self.kind, self.message, self.line = kind, message, line
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()

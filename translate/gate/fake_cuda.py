@@ -1,0 +1,123 @@
+"""Lets host code that was written for a GPU run without one: CUDA tensors land on the CPU, and queries get answers."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from translate.resources import rules
+
+_FACTORIES = (
+    *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "logspace"),
+    *("eye", "tensor", "as_tensor", "empty_strided", "normal", "tril_indices", "triu_indices", "asarray"),
+    *(f"{name}_like" for name in ("empty", "zeros", "ones", "full", "rand", "randn", "randint")),
+)
+_METHODS = ("to", "new_empty", "new_zeros", "new_ones", "new_full", "new_tensor", "new_empty_strided")
+_LARGE = 2**24
+_state = threading.local()
+
+
+class Stream:
+    cuda_stream = 0
+    device = torch.device("cpu")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name not in ("synchronize", "wait_stream", "wait_event", "record_event"):
+            raise AttributeError(name)
+        return lambda *args, **kwargs: None
+
+
+class Event:
+    """Every interval takes equally long, so that a search keeps its first candidate."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._is_timer = kwargs.get("enable_timing", False)
+
+    def record(self, stream: Any = None) -> None:
+        _state.timing = is_timing() != self._is_timer
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end: "Event") -> float:
+        return 1.0
+
+
+def is_timing() -> bool:
+    return getattr(_state, "timing", False)
+
+
+def _on_cpu(value: Any) -> Any:
+    return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
+
+
+def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if "device" in kwargs:
+            kwargs["device"] = "cpu" if isinstance(kwargs["device"], int) else _on_cpu(kwargs["device"])
+        kwargs.pop("pin_memory", None)
+        return function(*map(_on_cpu, args), **kwargs)
+
+    return wrapper
+
+
+def _lazily_zeroed(zeros: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is int and len(args) == 1 and args[0] > _LARGE and kwargs.get("dtype") == torch.int8:
+            return torch.from_numpy(np.zeros(args[0], np.int8))  # a buffer that empties a cache is never read
+        return zeros(*args, **kwargs)
+
+    return wrapper
+
+
+@contextlib.contextmanager
+def _no_context(*args: Any, **kwargs: Any) -> Iterator[None]:
+    yield
+
+
+def install(arch: str) -> None:
+    card = rules("architectures")[arch]
+    major, minor = card["capability"]
+    properties = SimpleNamespace(name=f"Simulated {arch}", major=major, minor=minor, total_memory=2**36, warp_size=32)
+    properties.multi_processor_count, properties.shared_memory_per_block_optin = card["processors"], card["shared"]
+    properties.L2_cache_size, properties.max_threads_per_multi_processor = 2**25, 2048
+    answers = {
+        "is_available": True,
+        "is_bf16_supported": True,
+        "is_current_stream_capturing": False,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_capability": (major, minor),
+        "get_device_properties": properties,
+        "get_device_name": properties.name,
+        "mem_get_info": (2**36, 2**36),
+        **dict.fromkeys(("current_stream", "default_stream"), Stream()),
+        **dict.fromkeys(("synchronize", "_lazy_init", "init", "set_device", "empty_cache", "manual_seed", "manual_seed_all")),
+        **dict.fromkeys(("memory_allocated", "max_memory_allocated", "reset_peak_memory_stats"), 0),
+    }
+    for name, answer in answers.items():
+        setattr(torch.cuda, name, lambda *args, _answer=answer, **kwargs: _answer)
+    torch.cuda.Stream = torch.cuda.ExternalStream = Stream
+    torch.cuda.Event, torch.cuda.stream, torch.cuda.device = Event, _no_context, _no_context
+    torch.zeros = _lazily_zeroed(torch.zeros)
+    for owner, names in ((torch, _FACTORIES), (torch.Tensor, _METHODS)):
+        for name in names:
+            setattr(owner, name, _redirected(getattr(owner, name)))
+    generator = torch.Generator
+
+    class Generator(generator):  # type: ignore[misc,valid-type]
+        def __new__(cls, device: Any = "cpu") -> Any:
+            return generator("cpu")
+
+    torch.Generator = Generator
+    torch.Tensor.cuda = torch.Tensor.pin_memory = lambda self, *args, **kwargs: self
+    torch.Tensor.is_cuda = property(lambda self: True)

@@ -1,0 +1,59 @@
+"""Fills and lays out one array."""
+
+import math
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from translate.gate.case import Array, ArrayInput, is_float, numpy_dtype, packed_strides
+
+
+def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str, layout: str) -> ArrayInput:
+    """The first elements stay the same as the shape grows, so what an array of indices asks of others settles."""
+    random = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    count = math.prod(shape)
+    values = None
+    if fill:
+        flat = _floats(random, count, fill, dtype) if is_float(dtype) else _integers(random, count, fill, dtype)
+        values = flat.astype(numpy_dtype(dtype)).reshape(shape)
+    strides, offset = _layout(np.random.default_rng([seed, len(name), *name.encode()]), tuple(shape), layout)
+    return ArrayInput(dtype, tuple(shape), strides, values, offset * numpy_dtype(dtype).itemsize)
+
+
+def _floats(random: np.random.Generator, count: int, fill: str, dtype: str) -> Array:
+    values = random.standard_normal(count)
+    if fill == "special":
+        at = random.random(count) < 0.01
+        values[at] = random.choice([np.nan, np.inf, -np.inf, 0.0] if "8" not in dtype else [np.nan, 0.0], int(at.sum()))
+    shaped = {"ties": np.round(2 * values), "negative": -1 - np.abs(values), "positive": 0.1 + np.abs(values)}
+    return values + (300 if dtype in ("float32", "float64") else 8) if fill == "offset" else shaped.get(fill, values)
+
+
+def _integers(random: np.random.Generator, count: int, fill: str, dtype: str) -> Array:
+    if dtype == "bool":
+        return random.random(count) < 0.6
+    if fill == "sorted":
+        steps = (random.random(count) * 28).astype(np.int64) - 4
+        return np.cumsum(np.maximum(steps, 0) * (np.arange(count) > 0) // (1 + (np.arange(count) > 16) * 8))
+    if fill == "distinct":
+        return np.arange(count) ^ 1
+    low, high = {"small": (0, 3), "signed": (-9, 30), "lengths": (1, 60), "wide": (-100, 100), "ones": (1, 2)}[fill]
+    return (random.random(count) * (high - low)).astype(np.int64) + low
+
+
+def _layout(random: np.random.Generator, shape: tuple[int, ...], layout: str) -> tuple[tuple[int, ...], int]:
+    """Strides, and an offset from an aligned address, in elements."""
+    if layout == "packed" or not shape:
+        return packed_strides(shape), 0
+    if layout == "aligned":
+        return packed_strides((*shape[:-1], shape[-1] // 16 * 16 + 16 * int(random.integers(1, 3)))), 0
+    if layout == "odd":
+        return packed_strides([(size + int(random.integers(0, 3))) | 1 for size in shape]), 1
+    order = random.permutation(len(shape)) if layout == "strided" else np.arange(len(shape))
+    step = int(random.integers(1, 4)) if layout == "strided" else 1
+    permuted = packed_strides([shape[axis] + 1 for axis in order])
+    strides = [step * permuted[int(np.flatnonzero(order == axis)[0])] for axis in range(len(shape))]
+    if layout == "huge" and 2 < shape[0] <= 4096:  # the last offsets need more than 32 bits, and the stride does not
+        strides[0] = (2**31 // (shape[0] - 1) + 32) // 16 * 16
+    return tuple(strides), 0

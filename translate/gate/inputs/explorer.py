@@ -1,0 +1,107 @@
+"""Searches for cases on which the source is defined. The same kernel always gets the same cases."""
+
+import random
+from typing import Any
+
+from translate.facts import KernelFacts
+from translate.gate import simulation
+from translate.gate.case import Trial
+from translate.gate.failure import Failure
+from translate.gate.inputs.fitting import Fitter
+from translate.gate.inputs.recipes import Cook, Recipe
+from translate.gate.runners import Mode, Outline, SourceRunner
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+
+_MODE = Mode(max_steps=200_000)
+_COMPILER_TRIES, _RUN_TRIES = 16, 4
+_PATIENCE = 4  # how many times harder to try while no case has worked
+
+
+class Explorer:
+    def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int) -> None:
+        self.runner, self.kernel, self.facts, self.instance = runner, kernel, facts, instance
+        self.random = random.Random(instance)
+        self.cook = Cook(facts, self.random)
+        self.recipes: list[Recipe] = []  # those that worked
+        self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
+        self._influential: set[str] = set()
+
+    def attempt(self, number: int) -> Trial | None:
+        first = recipe = self.cook.recipe(self.cook.theme(number))
+        effort = 1 if self.recipes or number > 3 else _PATIENCE
+        for _ in range(_RUN_TRIES * effort):
+            compiled = self._compiling(recipe, _COMPILER_TRIES * effort)
+            if compiled is None:
+                return None
+            recipe, outline = compiled
+            try:
+                found = self._run(recipe, outline)
+            except Fault as fault:
+                self.objection = fault.message, fault.line
+                recipe = self.cook.mend(recipe, fault.line, fault.message, fault.kind)
+                continue
+            self.cook.worked(first, recipe)
+            self.recipes.append(recipe)
+            return self.with_influence(found, _MODE)
+        return None
+
+    def with_influence(self, found: Trial, mode: Mode) -> Trial:
+        for name in sorted(found.reads - self._influential):
+            if simulation.depends_on(self.runner, self.kernel, found, name, mode):
+                self._influential.add(name)
+        found.depends_on = set(self._influential)
+        return found
+
+    def fitter(self, recipe: Recipe) -> Fitter:
+        return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, self.random.randrange(2**31))
+
+    def _compiling(self, recipe: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
+        """Keeps each change that takes the compiler at least as far down the kernel."""
+        best: tuple[Recipe, Failure] | None = None
+        for _ in range(tries):
+            try:
+                return recipe, self.runner.outline(self.kernel, self.fitter(recipe).case((1, 1, 1)).place())
+            except Failure as failure:
+                if failure.kind != "rejected":
+                    raise
+                if best is None or failure.line >= best[1].line or self.random.random() < 0.15:
+                    best = recipe, failure
+            self.objection = best[1].message, best[1].line
+            recipe = self.cook.mend(best[0], best[1].line, best[1].message, "rejected")
+        return None
+
+    def _grid(self, recipe: Recipe, outline: Outline) -> list[int]:
+        grid, sizes = [1, 1, 1], recipe.theme.sizes
+        choices = {1: (2, 3, 4, 6, 9), 2: (2, 3, 3, 4, 6), 3: (2, 2, 3)}.get(len(outline.grid_axes), (1,))
+        for axis in outline.grid_axes if sizes != "tiny" else ():
+            grid[axis] = self.random.choice((2, 3) if outline.is_persistent else choices)
+        if sizes == "large" and len(outline.grid_axes) == 1 and not outline.is_persistent:
+            grid[outline.grid_axes[0]] = self.random.choice((12, 30))
+        while grid[0] * grid[1] * grid[2] > 30:
+            grid[grid.index(max(grid))] -= 1
+        return grid
+
+    def _run(self, recipe: Recipe, outline: Outline) -> Trial:
+        """Grows an array that is too small, and cuts the grid short of a block that has no defined work."""
+        sizes, fitter = self._grid(recipe, outline), self.fitter(recipe)
+        needs_fit, layout = True, recipe.theme.layout
+        for tries_left in reversed(range(7)):
+            grid: Grid = (sizes[0], sizes[1], sizes[2])
+            if needs_fit:
+                fitter.fit(grid)
+            try:
+                return simulation.trial(self.runner, self.kernel, fitter.case(grid, layout), _MODE)
+            except Fault as fault:
+                needs_fit = False
+                if not tries_left or fault.kind in ("steps", "size"):
+                    raise
+                if fault.reach and layout != "packed":  # the kernel may count on a packed array
+                    layout = "packed"
+                elif not fitter.grow_for(fault):
+                    # One block of a racing grid would hide a bad pitch, and test little.
+                    if not any(fault.block) or (fault.kind == "race" and max(fault.block) < 2 and self.random.random() < 0.8):
+                        raise
+                    axis = max(axis for axis in range(3) if fault.block[axis])
+                    sizes[axis], needs_fit = fault.block[axis], fault.kind == "race"
+        raise AssertionError

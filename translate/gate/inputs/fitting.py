@@ -1,0 +1,129 @@
+"""Gives arrays the sizes that a kernel asks for, by watching which indices it reaches for."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+from typing import Any
+
+from translate.facts import KernelFacts
+from translate.gate.case import Case, is_float
+from translate.gate.inputs.arrays import make_array
+from translate.gate.inputs.recipes import Recipe, is_array
+from translate.gate.runners import Mode, Run, Runner
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+
+Shapes = dict[str, list[int]]
+_LIST_LENGTH = 3
+
+
+@dataclass
+class Demand:
+    start: int = 0  # of the furthest access
+    end: int = 0
+    needed: int = 0  # a shorter axis would make the source undefined
+    width: int = 1  # of the widest access
+
+
+class Demands(dict[tuple[str, int], Demand]):
+    def saw(self, array: str, axis: int, first: int, last: int, needed: int) -> None:
+        demand = self.setdefault((array, axis), Demand())
+        demand.start, demand.end = max(demand.start, first), max(demand.end, last + 1)
+        demand.needed, demand.width = max(demand.needed, needed), max(demand.width, last - max(first, 0) + 1)
+
+
+class Fitter:
+    def __init__(self, runner: Runner, kernel: Any, facts: KernelFacts, instance: int, recipe: Recipe, seed: int) -> None:
+        self.runner, self.kernel, self.facts, self.instance, self.recipe = runner, kernel, facts, instance, recipe
+        self.seed, self.random = seed, random.Random(seed)
+        self.max_elements, self.probing = 300_000, Mode(lenient=True, max_steps=150_000)
+        self.blank_floats = False  # for timing, where the values of floats do not matter
+        self.measured: set[tuple[str, int]] = set()
+        self.shapes: Shapes = {}
+        for parameter in facts.parameters:
+            if is_array(parameter) and recipe.values[parameter.name]:
+                rank = recipe.ranks[parameter.name]
+                for name in self._members(parameter.name, parameter.kind):
+                    self.shapes[name] = [3] * rank
+                    self.measured |= {(name, axis % rank) for axis in parameter.measured if -rank <= axis < rank}
+
+    def _members(self, name: str, kind: str) -> list[str]:
+        return [f"{name}[{n}]" for n in range(_LIST_LENGTH)] if kind == "list" else [name]
+
+    def case(self, grid: Grid, layout: str = "packed") -> Case:
+        if sum(map(math.prod, self.shapes.values())) > self.max_elements:
+            raise Fault("the arrays would be too large to simulate", "size")
+        arguments = dict(self.recipe.values)
+        for parameter in filter(is_array, self.facts.parameters):
+            if dtype := self.recipe.values[parameter.name]:
+                fill = self.recipe.theme.values * (not self.blank_floats)
+                if not is_float(dtype):
+                    fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
+                members = self._members(parameter.name, parameter.kind)
+                arrays = [make_array(name, self.seed, dtype, self.shapes[name], fill, layout) for name in members]
+                arguments[parameter.name] = arrays if parameter.kind == "list" else arrays[0]
+        ordered = {parameter.name: arguments[parameter.name] for parameter in self.facts.parameters}
+        return Case(self.facts.name, self.instance, grid, ordered)
+
+    def probe(self, grid: Grid) -> tuple[Demands, Run]:
+        demands = Demands()
+        mode = replace(self.probing, observer=demands)
+        return demands, self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
+
+    def fit(self, grid: Grid) -> None:
+        """Leaves most axes ending inside their last tile."""
+        sizes, demands = self.recipe.theme.sizes, self.probe((1, 1, 1))[0]
+        shared: dict[int, int] = {}
+        for name, axis in sorted(self.measured):
+            size = self._free_size(demands.get((name, axis)))
+            width = demands[name, axis].width if (name, axis) in demands else 0
+            self.shapes[name][axis] = shared.setdefault(width, size) if self.random.random() < 0.3 else size
+        kept = self.measured if self.random.random() < 0.6 or sizes == "large" else set()
+        picked: dict[tuple[int, int], int] = {}
+        settled = set(self.measured)
+        is_tied = self.random.random() < 0.5 and sizes != "short"
+        for _ in range(5):
+            before = repr(self.shapes)
+            demands = self.probe(grid)[0]
+            for (name, axis), demand in demands.items():
+                size, low = self.shapes[name][axis], max(demand.start + 1, demand.needed)
+                high = max(demand.end, low)
+                if (name, axis) in kept and size >= demand.needed:
+                    continue
+                if not low <= size <= high or (name, axis) not in settled:
+                    self.shapes[name][axis] = self._pick(low, high, picked if is_tied else {})
+                    settled.add((name, axis))
+            if repr(self.shapes) == before:
+                break
+        if sizes == "short":  # where bounds are checked, let some whole accesses fall outside
+            for (name, axis), demand in demands.items():
+                if demand.width == 1 and self.shapes[name][axis] > max(demand.needed, 1) and self.random.random() < 0.4:
+                    self.shapes[name][axis] -= 1
+
+    def _free_size(self, demand: Demand | None) -> int:
+        sizes = self.recipe.theme.sizes
+        if sizes == "tiny":
+            return 1
+        if demand is None:
+            return self.random.choice((3, 5, 37, 70))
+        tiles = self.random.choice((1, 2, 2, 3, 9 if sizes == "large" else 2))
+        return tiles * demand.width + (self.random.randrange(1, max(demand.width, 2)) if sizes != "exact" else 0)
+
+    def _pick(self, low: int, high: int, picked: dict[tuple[int, int], int]) -> int:
+        sizes = self.recipe.theme.sizes
+        if sizes in ("exact", "tiny") or low == high:
+            return high if sizes == "exact" else low
+        if (low, high) not in picked:
+            # A size that the kernel is told, or reads, is likely the one that its author means.
+            told = [value for value in self.recipe.values.values() if type(value) is int]
+            told = [size for size in (*told, *(self.shapes[name][axis] for name, axis in sorted(self.measured))) if low <= size < high]
+            picked[low, high] = self.random.choice(told) if told and self.random.random() < 0.6 else self.random.randrange(low, high)
+        return picked[low, high]
+
+    def grow_for(self, fault: Fault) -> bool:
+        """Makes room for an access whose indices could not be seen."""
+        shape = self.shapes.get(fault.array)
+        if not shape or fault.reach <= math.prod(shape):
+            return False
+        shape[0] = -(-fault.reach // math.prod(shape[1:])) + self.random.choice((0, 0, shape[0]))
+        return True

@@ -1,0 +1,151 @@
+"""Turns a small case that works into one with realistic tiles, and enough work to be timed."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+
+from translate.gate.case import Case, numpy_dtype
+from translate.gate.failure import Failure
+from translate.gate.inputs.explorer import Explorer
+from translate.gate.inputs.fitting import Fitter
+from translate.gate.inputs.recipes import Recipe, is_array, is_switch
+from translate.gate.runners import Mode, Outline
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+
+_SAMPLE = Mode(blocks=4, max_steps=120_000)
+_STEPS_PER_BLOCK, _STEPS_PER_PERSISTENT_BLOCK = 3000, 16_000
+_MAX_GRID = (2**24, 2**15, 2**15)
+
+
+@dataclass
+class _State:
+    fitter: Fitter
+    grid: Grid
+    work: float = 0  # elements moved by the whole grid, estimated from a sample
+    steps: float = 0  # of one block
+
+
+class Scaler:
+    """Doubles the grid, the sizes that the kernel reads and the counts that it is told, while that adds work."""
+
+    def __init__(self, explorer: Explorer, processors: int) -> None:
+        self._explorer, self._processors = explorer, processors
+        self._state: _State | None = None
+        self._outline = Outline([], False, 0)
+        by_preference = sorted(explorer.recipes, key=lambda each: (each.theme.dtype != "float16", each.theme.sizes != "exact"))
+        for recipe in by_preference[:6]:
+            self._state = self._state or self._start(recipe)
+        self._useless: dict[object, int] = {}
+
+    def case(self, budget: int = 0) -> Case | None:
+        """The largest case found within a budget of bytes."""
+        while self._state and budget and self._grow(budget):
+            pass
+        return self._state and self._state.fitter.case(self._state.grid)
+
+    def _start(self, small: Recipe) -> _State | None:
+        parameters = self._explorer.facts.parameters
+        tiles = [p.name for p in parameters if p.tile_size and type(small.values[p.name]) is int and small.values[p.name]]
+        level = dict.fromkeys(tiles, 16)
+        for sizes in (level, {name: small.values[name] for name in tiles}):
+            recipe = small.copy()
+            recipe.values |= sizes
+            if outline := self._enlarge_tiles(recipe, tiles):
+                break
+        else:
+            return None
+        self._outline, widest = outline, max((recipe.values[name] for name in tiles), default=64)
+        for parameter in parameters:  # counts become powers of two, and extents at least a tile
+            value = recipe.values[parameter.name]
+            if type(value) is int and value > 0 and not parameter.tile_size and not is_switch(parameter):
+                recipe.values[parameter.name] = 1 << (value - 1).bit_length() if value <= 4 and parameter.divisor else max(widest, 1 << (value - 1).bit_length())
+        recipe.fills = {name: "lengths" if fill == "signed" else fill for name, fill in recipe.fills.items()}
+        fitter = self._explorer.fitter(recipe)
+        fitter.blank_floats, fitter.max_elements, fitter.probing = True, 2**30, replace(_SAMPLE, lenient=True)
+        try:
+            demands = fitter.probe((1, 1, 1))[0]
+        except (Fault, Failure):
+            return None
+        for name, axis in fitter.measured:
+            fitter.shapes[name][axis] = demands[name, axis].width if (name, axis) in demands else widest
+        return self._measure(_State(fitter, (1, 1, 1)), 2**28)
+
+    def _enlarge_tiles(self, recipe: Recipe, tiles: list[str]) -> Outline | None:
+        limit, best = 128 * 128 if self._explorer.facts.has_dot else 4096, None
+        for _ in range(10):
+            try:
+                outline = self._explorer.runner.outline(self._explorer.kernel, self._explorer.fitter(recipe).case((1, 1, 1)).place())
+            except Failure:
+                outline = None
+            is_large = self._explorer.facts.has_dot and min((recipe.values[name] for name in tiles), default=0) > 64
+            if best and (outline is None or outline.largest_tile > limit or is_large):
+                recipe.values |= {name: recipe.values[name] // 2 for name in tiles}
+                break
+            best = outline
+            if not tiles or not best:
+                break
+            recipe.values |= {name: recipe.values[name] * 2 for name in tiles}
+        return best
+
+    def _measure(self, state: _State, budget: int) -> _State | None:
+        """Fits the arrays to the state, and checks a sample of its blocks. None if it is no good."""
+        fitter = state.fitter
+        try:
+            for _ in range(4):
+                before = repr(fitter.shapes)
+                for (name, axis), demand in fitter.probe(state.grid)[0].items():
+                    if (name, axis) not in fitter.measured or fitter.shapes[name][axis] < demand.needed:
+                        fitter.shapes[name][axis] = max(demand.end, demand.needed, 1)
+                sizes = (math.prod(shape) * numpy_dtype(fitter.recipe.values[name.partition("[")[0]]).itemsize for name, shape in fitter.shapes.items())
+                if sum(sizes) > budget:
+                    return None
+                if repr(fitter.shapes) == before:
+                    break
+            run = fitter.runner.simulate(fitter.kernel, state.grid, fitter.case(state.grid).place(), _SAMPLE)
+        except (Fault, Failure):
+            return None
+        blocks = min(math.prod(state.grid), _SAMPLE.blocks)
+        return replace(state, work=run.memory.elements_moved / blocks * math.prod(state.grid), steps=run.trace.steps / blocks)
+
+    def _doubled(self, state: _State, knob: object) -> _State:
+        fitter = copy.copy(state.fitter)
+        fitter.recipe, fitter.shapes = fitter.recipe.copy(), copy.deepcopy(fitter.shapes)
+        grid = [size * 2 if axis == knob and size < _MAX_GRID[axis] else size for axis, size in enumerate(state.grid)]
+        if isinstance(knob, str):
+            fitter.recipe.values[knob] *= 2
+        elif isinstance(knob, tuple):
+            for name, axis in knob:
+                fitter.shapes[name][axis] *= 2
+        return _State(fitter, (grid[0], grid[1], grid[2]))
+
+    def _grow(self, budget: int) -> bool:
+        """One round over everything that can be doubled."""
+        assert self._state
+        start, values = self._state, self._state.fitter.recipe.values
+        parameters = [p for p in self._explorer.facts.parameters if not (is_array(p) or p.tile_size or is_switch(p))]
+        counts = [p.name for p in parameters if type(values[p.name]) is int and values[p.name] > 0]
+        sizes: list[object] = [*counts, *((pair,) for pair in sorted(start.fitter.measured))]
+        # A persistent grid stops at what the GPU runs at once; until then it grows along with the problem.
+        is_full = self._outline.is_persistent and math.prod(start.grid) >= self._processors
+        axes = [] if is_full else self._outline.grid_axes
+        limit = _STEPS_PER_PERSISTENT_BLOCK if self._outline.is_persistent else _STEPS_PER_BLOCK
+        for knob in (*axes, *sizes):
+            if self._useless.get(knob, 0) >= 2:
+                continue
+            # A larger grid may need a larger problem with it.
+            partners = sorted(sizes, key=self._size_of) if knob in axes else []
+            for partner in (None, *partners):
+                doubled = self._doubled(self._state, knob)
+                found = self._measure(doubled if partner is None else self._doubled(doubled, partner), budget)
+                if found and found.steps <= max(limit, 1.1 * self._state.steps) and found.work > 1.3 * self._state.work:
+                    self._state = found
+                    break
+            else:
+                self._useless[knob] = self._useless.get(knob, 0) + (knob not in axes)
+        return self._state is not start
+
+    def _size_of(self, knob: object) -> int:
+        assert self._state
+        fitter = self._state.fitter
+        return fitter.shapes[knob[0][0]][knob[0][1]] if isinstance(knob, tuple) else fitter.recipe.values[str(knob)]

@@ -1,0 +1,92 @@
+"""What the gate is asked, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from translate.diagnostics import Diagnostic, Location
+from translate.facts import KernelFacts
+from translate.gate.failure import Failure
+from translate.gate.loading import Subject
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Subject
+    target: Subject
+    kernels: list[KernelFacts]
+    source_lines: list[str]
+    target_lines: list[str]
+    target_name: str  # what to call the target's file, which is not written yet
+    support: range  # the target's lines of support code, of which no coverage is asked
+    examples: tuple[str, ...] = ()
+    arch: str | None = None
+    require_gpu: bool = False
+    min_speed: float = 0.8
+    tolerance: float = 0.0
+    progress: Callable[[str, str], None] = lambda stage, detail: None
+
+    def in_source(self, line: int, kernel: KernelFacts | None = None) -> Location:
+        if not 0 < line <= len(self.source_lines):
+            return kernel.location if kernel else Location(str(self.source.home))
+        text = self.source_lines[line - 1]
+        return Location(str(self.source.home), line, len(text) - len(text.lstrip()) + 1, text)
+
+    def in_target(self, line: int) -> str:
+        """A line of the translation, which the reader can see with --draft."""
+        if not 0 < line <= len(self.target_lines):
+            return ""
+        return f"\n  translation: {self.target_name}:{line}: {self.target_lines[line - 1].strip()}"
+
+    def explain(self, failure: Failure, is_source: bool, kernel: KernelFacts | None = None, inputs: object = "") -> Diagnostic:
+        """A worker's failure, as the user should hear of it."""
+        subject = f"`{kernel.name}`" if kernel else "the file"
+        who = subject if is_source else f"the translation of {subject}"
+        code, happened = {
+            "environment": ("E301", ""),
+            "simulator": ("G206", f"{who} cannot be simulated: "),
+            "worker": ("G207", f"the process that ran {who} ended: "),
+            "load": ("G205" if is_source else "G201", f"{who} fails to load: "),
+            "example": ("G205" if is_source else "G202", f"the example fails with {who}: "),
+            "rejected": ("G205" if is_source else "G201", f"{who} does not compile: "),
+            "fault": ("G205" if is_source else "G202", f"{who} misbehaves: "),
+        }[failure.kind]
+        message = happened + failure.message + ("" if is_source else self.in_target(failure.line))
+        message += f"\n  inputs: {inputs}" if inputs else ""
+        return Diagnostic(code, message, self.in_source(failure.line * is_source, kernel))
+
+
+@dataclass
+class Timing:
+    inputs: str
+    source_us: float
+    target_us: float
+    spread: float  # the wider of the two sides' interquartile ranges, as a share of its median
+    source_host_us: float
+    target_host_us: float
+
+    @property
+    def speed(self) -> float:
+        return self.source_us / self.target_us
+
+
+@dataclass
+class KernelVerdict:
+    name: str
+    line: int
+    cases: int = 0
+    example_cases: int = 0
+    gpu_cases: int = 0
+    simulator_disagreements: int = 0  # cases on which the GPU and a simulator differ about the same kernel
+    timing: Timing | None = None
+    untimed: str = ""  # why not
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
+@dataclass
+class Verdict:
+    arch: str
+    gpu: str | None = None
+    source_ran_on_gpu: bool = False
+    host_code_run: bool = False
+    kernels: list[KernelVerdict] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)

@@ -1,0 +1,111 @@
+"""Runs a user's file as a module: all of it, or only what its kernels need."""
+
+import ast
+import sys
+import types
+from dataclasses import dataclass
+from pathlib import Path
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One side's file."""
+
+    language: str
+    path: Path
+    home: Path  # the source file, in whose package both sides are loaded
+    kernels: tuple[str, ...]
+
+
+def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
+    """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
+    folder, packages = subject.home.resolve().parent, list[Path]()
+    while (folder / "__init__.py").is_file():
+        packages.insert(0, folder)
+        folder = folder.parent
+    sys.path.insert(0, str(folder))
+    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
+    if whole:
+        if names:
+            __import__(names[-1])
+    else:
+        tree.body = _needed(tree, set(subject.kernels), own_decorators)
+        for name, package in zip(names, packages, strict=True):
+            sys.modules.setdefault(name, _LazyPackage(name, package))
+    module = types.ModuleType(".".join([*names[-1:], f"_{subject.language}_{subject.home.stem}"]))
+    module.__file__, module.__package__ = str(subject.path), "".join(names[-1:])
+    sys.modules[module.__name__] = module
+    exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+class _LazyPackage(types.ModuleType):
+    """A package whose __init__ runs only if something is wanted of it that is not a submodule."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        super().__init__(name)
+        self.__path__, self.__package__, self._pending = [str(folder)], name, folder / "__init__.py"
+
+    def __getattr__(self, name: str) -> object:
+        file = vars(self).get("_pending")
+        if not file or name.startswith("__") or (file.parent / name).is_dir() or (file.parent / f"{name}.py").is_file():
+            raise AttributeError(name)
+        del self._pending
+        self.__file__ = str(file)
+        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(self))
+        return getattr(self, name)
+
+
+def _binds(node: ast.AST) -> set[str]:
+    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        return {node.name}
+    if isinstance(node, ast.alias):
+        return {(node.asname or node.name).split(".")[0]}
+    if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+        return _reads(node.value)
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Store) else set()
+    return {name for child in ast.iter_child_nodes(node) for name in _binds(child)}
+
+
+def _reads(node: ast.AST) -> set[str]:
+    """The module's names that a statement uses."""
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Load) else set()
+    found = {name for child in ast.iter_child_nodes(node) for name in _reads(child)}
+    if isinstance(node, _FUNCTIONS):
+        arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+        quoted = (each.annotation.value for each in arguments if isinstance(each.annotation, ast.Constant))
+        local = {each.arg for each in arguments} | {name for statement in node.body for name in _binds(statement)}
+        outside = {name for part in (node.args, *node.decorator_list) for name in _reads(part)}
+        return (found - local) | outside | {str(text).split(".")[0].split("[")[0] for text in quoted}
+    return found
+
+
+def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[ast.stmt]:
+    """The kernels, the statements that make those that come from factories, and whatever these refer to."""
+    kept, factories = set[ast.stmt](), set[str]()
+    for statement in tree.body:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.FunctionDef) and node.name in kernels and (node is statement or node.decorator_list):
+                node.decorator_list = node.decorator_list[-own_decorators:]
+                kept.add(statement)
+                factories |= _binds(statement) if node is not statement else set()
+    facts = {statement: (_binds(statement), _reads(statement)) for statement in tree.body}
+    while users := [s for s, (binds, reads) in facts.items() if reads & factories and not binds <= factories]:
+        factories |= {name for statement in users for name in facts[statement][0]}
+        kept |= {statement for statement in users if isinstance(statement, ast.Assign | ast.AnnAssign | ast.For)}
+    kept |= {s for s in tree.body if isinstance(s, ast.ImportFrom) and (s.module == "__future__" or s.names[0].name == "*")}
+    while True:
+        wanted = {name for statement in kept for name in facts[statement][1]}
+        more = {s for s, (binds, _) in facts.items() if binds & wanted and not _is_main_guard(s)} - kept
+        if not more:
+            return [statement for statement in tree.body if statement in kept]
+        kept |= more
+
+
+def _is_main_guard(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and "__name__" in _reads(statement.test)

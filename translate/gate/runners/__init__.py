@@ -1,0 +1,93 @@
+"""One runner for each language: it loads kernels, simulates them, compiles them and launches them for real."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Protocol
+
+from translate.simulators.machine import MAX_STEPS, Goal, Grid, Machine, Program, Trace, sampled_blocks
+from translate.simulators.memory import Memory
+
+OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
+_RUNNERS = {"cutile": "CuTileRunner", "triton": "TritonRunner"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How to simulate."""
+
+    blocks: int = 10**9  # a larger grid is sampled
+    backwards: bool = False
+    precise: bool = False
+    unspecified: int = 0
+    lenient: bool = False
+    checks_races: bool = False
+    checks_barriers: bool = False
+    tunes: bool = False
+    observer: Any = None
+    max_steps: int = MAX_STEPS
+
+
+@dataclass
+class Run:
+    memory: Memory
+    trace: Trace
+    goals: set[Goal] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What can be told of a kernel without running it."""
+
+    grid_axes: list[int]
+    is_persistent: bool
+    largest_tile: int
+
+
+class Runner(Protocol):
+    own_decorators: int
+
+    def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
+        """Takes note of a module that has just been loaded."""
+
+    def instances(self, name: str) -> list[Any]:
+        """The module's kernels of that name, in the order in which they were made."""
+
+    def identify(self, kernel: Any) -> tuple[str, int] | None:
+        """The name and instance of a kernel, or of a copy with other hints. None for another module's."""
+
+    def parameters(self, kernel: Any) -> list[str]: ...
+
+    def intercept(self, on_launch: OnLaunch | None) -> None:
+        """Sends the host code's launches to `on_launch` instead."""
+
+    def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
+        """Runs a kernel on NumPy arrays."""
+
+    def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
+        """The cubin for arguments like these NumPy arrays."""
+
+    def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None: ...
+
+
+class SourceRunner(Runner, Protocol):
+    """A language that can be a source has these too."""
+
+    def outline(self, kernel: Any, arguments: dict[str, Any]) -> Outline: ...
+
+    def trivial_kernel(self) -> Any:
+        """One that takes a tensor, to see whether the toolkit runs at all."""
+
+
+def runner_for(language: str, file: str, arch: str, on_gpu: bool) -> SourceRunner:
+    module = importlib.import_module(f"{__name__}.{language}")
+    return getattr(module, _RUNNERS[language])(file, arch, on_gpu)
+
+
+def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode) -> Run:
+    memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
+    machine = Machine(program, memory, mode.precise, mode.unspecified)
+    machine.observer, machine.max_steps = mode.observer, mode.max_steps
+    blocks = sampled_blocks(grid, mode.blocks)
+    return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))

@@ -1,0 +1,154 @@
+"""Runs emitted Triton kernels, always through their launchers: for real, or by simulating their TTIR."""
+
+import gc
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+
+from translate.gate import fake_cuda, tensors
+from translate.gate.case import DTypeInput, map_arrays, named_arrays
+from translate.gate.failure import Failure, describe
+from translate.gate.runners import Mode, OnLaunch, Run, execute
+from translate.gate.runners.triton_compiler import Compiled, StandIn
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault, Memory
+from translate.simulators.triton import Descriptor
+
+
+class TritonRunner:
+    own_decorators = 2
+
+    def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
+        self._file = file
+        self._stand_in = None if on_gpu else StandIn(file, arch, self._run)
+        self._functions: list[Any] = []  # in the order in which they were made
+        self._launchers: dict[int, Any] = {}
+        self._on_launch: OnLaunch | None = None
+        self._real_call: Any = None
+        self._job: tuple[dict[str, Any], Mode] | None = None
+        self._runs: list[Run] = []
+        self._built: list[bytes] = []
+        make = triton.JITFunction.__init__
+
+        def remember(function: Any, *args: Any, **kwargs: Any) -> None:
+            make(function, *args, **kwargs)
+            self._functions += [function] if function.fn.__code__.co_filename == file else []
+
+        triton.JITFunction.__init__ = remember
+        gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
+
+    def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
+        classes = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
+        kind = next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "expand"))
+        if self._real_call is None:
+            self._real_call = kind.__call__
+
+            def call(kernel: Any, stream: Any, grid: Any, *arguments: Any) -> None:
+                if self._on_launch:
+                    self._on_launch(kernel, stream, grid, arguments)
+                else:
+                    self._real_call(kernel, stream, grid, *arguments)
+
+            kind.__call__ = call
+        self._launchers |= {id(each.fn): each._pyfunc for each in gc.get_objects() if type(each) is kind}
+        gc.enable()
+
+    def instances(self, name: str) -> list[Any]:
+        return [self._launchers[id(f)] for f in self._functions if id(f) in self._launchers and f.fn.__name__ == name]
+
+    def identify(self, kernel: Any) -> tuple[str, int] | None:
+        self._launchers.setdefault(id(kernel.fn), kernel._pyfunc)
+        return kernel.__name__, self.instances(kernel.__name__).index(kernel._pyfunc)
+
+    def parameters(self, kernel: Any) -> list[str]:
+        return list(kernel.names)
+
+    def intercept(self, on_launch: OnLaunch | None) -> None:
+        self._on_launch = on_launch
+
+    def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        native = [getattr(torch, value.name) if isinstance(value, DTypeInput) else value for value in arguments]
+        try:
+            self._real_call(kernel, stream, grid, *native)
+        except triton.CompilationError as error:
+            raise self._rejection(error) from None
+
+    def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
+        os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
+        self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
+        try:
+            self._call(kernel, grid, arguments)
+        finally:
+            self._job = None
+        if len(self._runs) != 1:
+            raise Fault(f"the launcher ran the kernel {len(self._runs)} times")
+        return self._runs[0]
+
+    def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
+        assert self._stand_in
+        os.environ["DISABLE_AUTOTUNE"] = "1"
+        fresh = kernel.replace_hints()
+        fresh.plans, fresh.tuned = {}, {}
+        with self._stand_in.building():
+            self._call(fresh, (1, 1, 1), arguments)
+        return self._built.pop()
+
+    def _call(self, kernel: Any, grid: Grid, arguments: dict[str, Any]) -> None:
+        as_tensors = map_arrays(arguments, np.ndarray, lambda _, array: tensors.as_tensor(array))
+        try:
+            self.launch(kernel, torch.cuda.current_stream(), grid, list(as_tensors.values()))
+        except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, AssertionError, triton.TritonError) as error:
+            raise Failure("rejected", describe(error)) from error
+
+    def _rejection(self, error: Any) -> Failure:
+        """The innermost cause, at the innermost line of this file."""
+        line, message = 0, ""
+        while error is not None:
+            function = next((f for f in self._functions if f.src == getattr(error, "src", None)), None)
+            if function and hasattr(error.node, "lineno"):
+                decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
+                line = function.starting_line_number + decorators + error.node.lineno - 1
+            text = error.error_message if isinstance(error, triton.CompilationError) else describe(error)
+            message, error = text or message, error.__cause__
+        return Failure("rejected", re.sub(r"\s+", " ", message or "a compile-time assertion fails"), line)
+
+    def _run(self, compiled: Compiled, grid: Grid, args: tuple[Any, ...]) -> None:
+        if compiled.program is None:
+            self._built.append(compiled.cubin)
+        if compiled.program is None or self._job is None:
+            return
+        arrays, mode = self._job
+        known = {array.ctypes.data for array in arrays.values()}
+        own = [arg for arg in args if isinstance(arg, torch.Tensor) and arg.data_ptr() not in known]
+        memory = Memory(arrays | {f"launcher's {n}": tensors.as_array(tensor) for n, tensor in enumerate(own)}, virtual=False)
+        bound = compiled.program.bind(list(_flatten(compiled.signature, args)))
+        if fake_cuda.is_timing():
+            # One timed run is enough to show whether tuning touches the caller's arrays.
+            if mode.tunes:
+                execute(compiled.program, memory, grid, bound, replace(mode, lenient=True))
+                self._job = arrays, replace(mode, tunes=False)
+            return
+        run = execute(compiled.program, memory, grid, bound, mode)
+        run.goals |= compiled.goals
+        run.trace.reached |= compiled.reached
+        self._runs.append(run)
+
+
+def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+    """The arguments as the TTIR takes them."""
+    for kind, value in zip(kinds, values, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flatten(kind, value)
+        elif kind.startswith("tensordesc"):
+            source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan")
+            yield from itertools.chain([source], value.shape, value.strides)
+        elif kind != "constexpr":
+            yield value.data_ptr() if isinstance(value, torch.Tensor) else value

@@ -1,0 +1,95 @@
+"""Stands in for Triton's driver and compiler where there is no GPU, so that a launcher runs as it is written."""
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import code_generator, make_backend
+
+from translate.resources import rules
+from translate.simulators.machine import Goal
+from translate.simulators.triton import TritonProgram
+
+OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
+
+
+class Compiled:
+    """What a launcher gets in place of a compiled kernel."""
+
+    n_spills = 0
+
+    def __init__(self, source: Any, on_run: OnRun) -> None:
+        self.signature, self._on_run = list(source.signature.values()), on_run
+        self.program: TritonProgram | None = None
+        self.goals: set[Goal] = set()  # every arm of the compile-time `if`s
+        self.reached: set[Goal] = set()  # the arms that this variant has
+        self.cubin, self.shared, self.limit = b"", 0, 0
+
+    def __getitem__(self, grid: tuple[int, int, int]) -> Callable[..., None]:
+        if self.shared > self.limit:
+            raise triton.OutOfResources(self.shared, self.limit, "shared memory")
+        return lambda *args, stream=None: self._on_run(self, grid, args)
+
+
+class StandIn:
+    def __init__(self, file: str, arch: str, on_run: OnRun) -> None:
+        card = rules("architectures")[arch]
+        self._file, self._on_run, self._shared = file, on_run, card["shared"]
+        self._capability = 10 * card["capability"][0] + card["capability"][1]
+        self._builds, self._real_compile = False, triton.compiler.compile
+        self._cache: dict[str, Compiled] = {}
+        self._current: Compiled | None = None
+        target = GPUTarget("cuda", self._capability, 32)
+        driver = SimpleNamespace(get_current_device=lambda: int(self._builds), get_current_target=lambda: target)
+        driver.get_current_stream = lambda device=None: 0
+        triton.runtime.driver.set_active(driver)
+        triton.compiler.compile = self._compile
+        self._watch_branches()
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        """Compiles all the way to a cubin. It counts as another device, since Triton caches by device."""
+        self._builds = True
+        try:
+            yield
+        finally:
+            self._builds = False
+
+    def _compile(self, source: Any, target: Any, options: dict[str, Any], **unused: Any) -> Compiled:
+        compiled = Compiled(source, self._on_run)
+        if self._builds:
+            real = self._real_compile(source, target=target, options=options)
+            compiled.cubin, compiled.shared, compiled.limit = real.asm["cubin"], real.metadata.shared, self._shared
+            return compiled
+        key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"  # warps and stages come after the TTIR
+        if key not in self._cache:
+            self._current, backend, context = compiled, make_backend(target), ir.context()
+            parsed = backend.parse_options(options)
+            ir.load_dialects(context)
+            backend.load_dialects(context)
+            module = source.make_ir(target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context)
+            compiled.program = TritonProgram(str(backend.make_ttir(module, {}, parsed, self._capability)), self._file)
+            self._cache[key] = compiled
+        return self._cache[key]
+
+    def _watch_branches(self) -> None:
+        """The TTIR has only the arms that were compiled, so the others have to be seen in the front end."""
+        visit = code_generator.CodeGenerator.visit
+
+        def watching(generator: Any, node: Any) -> Any:
+            function = generator.jit_fn
+            if self._current and isinstance(node, ast.stmt) and function.fn.__code__.co_filename == self._file:
+                decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
+                above = function.starting_line_number + decorators - 1
+                self._current.reached.add(("compile-time arm", above + node.lineno))
+                arms = (node.body, node.orelse) if isinstance(node, ast.If) else ()
+                firsts = [arm[0] for arm in arms if arm and not any("static_assert(False" in ast.unparse(s)[:40] for s in arm)]
+                self._current.goals |= {("compile-time arm", above + first.lineno) for first in firsts}
+            return visit(generator, node)
+
+        code_generator.CodeGenerator.visit = watching

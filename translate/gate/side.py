@@ -1,0 +1,213 @@
+"""What a worker does for one side of the comparison, in the simulator or on the GPU. It judges nothing."""
+
+import math
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from translate.facts import KernelFacts
+from translate.gate import examples, fake_cuda, loading, simulation, tensors
+from translate.gate.case import Array, Case, Outcome, Trial, changed_values, map_arrays, named_arrays
+from translate.gate.failure import Failure, describe
+from translate.gate.inputs.explorer import Explorer
+from translate.gate.inputs.scaling import Scaler
+from translate.gate.runners import Mode, runner_for
+from translate.resources import rules
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+from translate.simulators.ssa import Unreadable
+
+_EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
+_LAUNCHES_KEPT = 8  # of each kernel, from the examples
+
+
+def _as_grid(grid: Sequence[int]) -> Grid:
+    x, y, z = (*map(int, grid), 1, 1)[:3]
+    return x, y, z
+
+
+class _Side:
+    def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
+        self.subject, self.arch = subject, arch
+        try:
+            self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu)
+        except ImportError as error:
+            raise Failure("environment", f"{subject.language} cannot be imported: {error}") from None
+        try:
+            self.module = loading.load(subject, whole, self.runner.own_decorators)
+            self.runner.adopt(self.module, subject.kernels)
+        except (Exception, SystemExit) as error:
+            raise Failure("load", describe(error), self._line_in(error)) from None
+
+    def _line_in(self, error: BaseException) -> int:
+        line, frame = 0, error.__traceback__
+        while frame:
+            line = frame.tb_lineno if frame.tb_frame.f_code.co_filename == str(self.subject.path) else line
+            frame = frame.tb_next
+        return line
+
+    def instances(self, name: str) -> int:
+        return len(self.runner.instances(name))
+
+    def kernel(self, name: str, instance: int) -> Any:
+        found = self.runner.instances(name)
+        if instance >= len(found):
+            raise Failure("load", f"loading the file made {len(found)} kernels named `{name}`, and the source made more")
+        return found[instance]
+
+    def example(self, expression: str) -> dict[str, Array]:
+        self.runner.intercept(self.on_launch)
+        try:
+            return examples.evaluate(self.module, expression)
+        except (Failure, Fault, Unreadable):
+            raise
+        except (Exception, SystemExit) as error:
+            raise Failure("example", describe(error), self._line_in(error)) from None
+        finally:
+            self.runner.intercept(None)
+            self.runner.adopt(self.module, self.subject.kernels)
+
+    def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+
+class SimulatedSide(_Side):
+    def __init__(self, subject: loading.Subject, arch: str, whole: bool, is_source: bool) -> None:
+        fake_cuda.install(arch)
+        super().__init__(subject, arch, whole, on_gpu=False)
+        self._is_source = is_source
+        self._recorded: dict[str, dict[str, Case]] = {}
+        self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
+        self._explorers: dict[tuple[str, int], Explorer] = {}
+        self._scalers: dict[tuple[str, int], Scaler] = {}
+
+    def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        named = dict(zip(self.runner.parameters(kernel), arguments, strict=False))
+        if self._is_source and (identity := self.runner.identify(kernel)):
+            kept = self._recorded.setdefault(identity[0], {})
+            if len(kept) < _LAUNCHES_KEPT:
+                case = replace(tensors.snapshot(*identity, _as_grid(grid), named), is_real=self._is_whole_so_far)
+                kept.setdefault(f"{identity} {case}", case)
+        self._is_whole_so_far &= math.prod(grid) <= _EXAMPLE_MODE.blocks
+        arrays = map_arrays(named, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
+        # Hardware forgives a source some of what is undefined. The target gets no such benefit.
+        self.runner.simulate(kernel, _as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=self._is_source))
+
+    def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
+        if (facts.name, instance) not in self._explorers:
+            self._explorers[facts.name, instance] = Explorer(self.runner, self.kernel(facts.name, instance), facts, instance)
+        return self._explorers[facts.name, instance]
+
+    def recorded(self, name: str) -> list[Case]:
+        return list(self._recorded.get(name, {}).values())
+
+    def replay(self, facts: KernelFacts, case: Case) -> Trial:
+        explorer = self._explorer(facts, case.instance)
+        return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, _EXAMPLE_MODE), _EXAMPLE_MODE)
+
+    def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
+        return self._explorer(facts, instance).attempt(number)
+
+    def objection(self, facts: KernelFacts, instance: int) -> tuple[str, int]:
+        return self._explorer(facts, instance).objection
+
+    def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
+        if (facts.name, instance) not in self._scalers:
+            processors = rules("architectures")[self.arch]["processors"]
+            self._scalers[facts.name, instance] = Scaler(self._explorer(facts, instance), processors)
+        return self._scalers[facts.name, instance].case(budget)
+
+    def run(self, case: Case, tunes: bool) -> Outcome:
+        mode = replace(_EXAMPLE_MODE, checks_barriers=True, tunes=tunes)
+        return simulation.simulate(self.runner, self.kernel(case.kernel, case.instance), case, mode)[0]
+
+    def build(self, case: Case) -> bytes:
+        return self.runner.build(self.kernel(case.kernel, case.instance), case.place())
+
+
+class GpuSide(_Side):
+    def __init__(self, subject: loading.Subject, arch: str, whole: bool) -> None:
+        super().__init__(subject, arch, whole, on_gpu=True)
+        self._largest: dict[str, tuple[int, Any, Sequence[int], Sequence[Any]]] = {}  # each kernel's, in the examples
+        self._timed: tuple[Any, Sequence[int], Sequence[Any]] | None = None
+
+    def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        if identity := self.runner.identify(kernel):
+            named = dict(enumerate(arguments))
+            size = sum(tensor.numel() for _, tensor in named_arrays(named, torch.Tensor))  # type: ignore[arg-type]
+            if size > self._largest.get(identity[0], (0,))[0]:
+                self._largest[identity[0]] = size, kernel, grid, arguments
+        self.runner.launch(kernel, stream, grid, arguments)
+
+    def _launch(self, kernel: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        try:
+            self.runner.launch(kernel, torch.cuda.current_stream(), grid, arguments)
+            torch.cuda.synchronize()
+        except Failure:
+            raise
+        except Exception as error:
+            raise Failure("fault" if "CUDA error" in str(error) else "rejected", describe(error)[:600]) from None
+
+    def try_toolkit(self) -> None:
+        """Fails where the toolkit cannot run any kernel on this GPU or driver."""
+        self._launch(self.runner.trivial_kernel(), (1,), [torch.zeros(1, device="cuda")])
+
+    def run(self, case: Case, tunes: bool) -> Outcome:
+        os.environ["DISABLE_AUTOTUNE"] = "0" if tunes else "1"
+        placed = tensors.OnDevice(case)
+        self._launch(self.kernel(case.kernel, case.instance), case.grid, list(placed.arguments.values()))
+        values = changed_values(case, {name: tensors.copy_of(tensor) for name, tensor in placed.tensors.items()})
+        if strays := placed.strays():
+            raise Failure("fault", f"it writes outside `{strays[0]}`")
+        return Outcome(values)
+
+    def prepare(self, name: str, case: Case | None) -> str | None:
+        """Gets ready to time a case, or else the examples' largest launch. Returns what it is, if there is one."""
+        os.environ["DISABLE_AUTOTUNE"] = "0"
+        if case:
+            self._timed = self.kernel(name, case.instance), case.grid, list(tensors.OnDevice(case).arguments.values())
+        elif name in self._largest:
+            self._timed = self._largest[name][1:]
+        else:
+            return None
+        self._launch(*self._timed)
+        shown = (f"{tensors.dtype_name(a)}{list(a.shape)}" if isinstance(a, torch.Tensor) else "[...]" if isinstance(a, list) else str(a) for a in self._timed[2])
+        return f"grid {tuple(self._timed[1])}, ({', '.join(shown)})"
+
+    def time(self, runs: int) -> tuple[list[float], float]:
+        """Microseconds on the device for each run, with L2 emptied; and on the host, for one launch."""
+        assert self._timed
+        kernel, grid, arguments = self._timed
+        counters = [(a, a.clone()) for a in arguments if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()]
+        stream, cache = torch.cuda.current_stream(), torch.empty(2**28, dtype=torch.int8, device="cuda")
+        device, host = [], []
+        for _ in range(runs):
+            for tensor, saved in counters:
+                tensor.copy_(saved)
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            for _ in range(3):  # long enough for the launch to be queued behind it
+                cache.zero_()
+            start.record()
+            began = time.perf_counter()
+            self.runner.launch(kernel, stream, grid, arguments)
+            host.append(1e6 * (time.perf_counter() - began))
+            end.record()
+            end.synchronize()
+            finished = time.perf_counter()
+            torch.cuda.synchronize()
+            # Work on another stream escapes the events, and shows here.
+            escaped = 1e6 * (time.perf_counter() - finished)
+            device.append(1000 * start.elapsed_time(end) + escaped * (escaped > 100))
+        return device, statistics.median(host)
+
+
+def gpu() -> tuple[str, str] | None:
+    """The GPU's name and architecture."""
+    if not torch.cuda.is_available() or torch.version.hip:
+        return None
+    return torch.cuda.get_device_name(), "sm_{}{}".format(*torch.cuda.get_device_capability())

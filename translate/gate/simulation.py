@@ -1,0 +1,69 @@
+"""Simulates a case, and for the source, gathers all that a comparison needs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from translate.gate.case import ArrayInput, Case, Outcome, Trial, changed_values, is_float, map_arrays, same_bits
+from translate.gate.runners import Mode, Run, Runner
+from translate.simulators.memory import Fault
+
+SAMPLED_BLOCKS = 48  # a grid with more blocks than this is sampled
+
+
+def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outcome, Run]:
+    run = runner.simulate(kernel, case.grid, case.place(), mode)
+    arrays = {name: run.memory.arrays[name] for name in case.arrays()}
+    writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
+    return Outcome(changed_values(case, arrays, list(writers)), writers, run.goals, run.trace.reached), run
+
+
+def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
+    """Raises a Fault where the source is not defined on the case."""
+    reference, run = simulate(runner, kernel, case, replace(mode, checks_races=True))
+    if run.trace.met_unspecified and _differ(reference, simulate(runner, kernel, case, replace(mode, unspecified=3))[0]):
+        raise Fault("a value that the language leaves open reaches the output")
+    result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
+    if run.trace.used_atomics:
+        result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Outcome({})
+    result.is_sampled = np.prod(case.grid).item() > mode.blocks
+    result.met_open_padding = run.trace.met_open_padding
+    read = {name for region in run.memory.regions if region.was_read for name in region.arrays}
+    result.reads = {name.partition("[")[0] for name in read & case.arrays().keys()}
+    return result
+
+
+def _tolerantly(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Outcome | None:
+    try:
+        return simulate(runner, kernel, case, mode)[0]
+    except Fault:
+        return None
+
+
+def depends_on(runner: Runner, kernel: Any, known: Trial, parameter: str, mode: Mode) -> bool:
+    """Whether other values in one array give another output."""
+    random = np.random.default_rng(0)
+
+    def disturb(name: str, array: ArrayInput) -> ArrayInput:
+        if name.partition("[")[0] != parameter or array.values is None:
+            return array
+        if is_float(array.dtype):
+            values = array.values.astype(np.float64) * 1.5 + random.standard_normal(array.shape)
+        else:
+            values = ~array.values if array.dtype == "bool" else array.values + random.integers(1, 3, array.shape)
+        return replace(array, values=np.asarray(values).astype(array.values.dtype))
+
+    case = replace(known.case, arguments=map_arrays(known.case.arguments, ArrayInput, disturb))
+    other = _tolerantly(runner, kernel, case, mode)
+    return other is None or _differ(known.reference, other)
+
+
+def _differ(a: Outcome, b: Outcome) -> bool:
+    if a.writers.keys() != b.writers.keys():
+        return True
+    for name, lines in a.writers.items():
+        written = lines != 0
+        if (written != (b.writers[name] != 0)).any() or not same_bits(a.values[name], b.values[name])[written].all():
+            return True
+    return False

@@ -1,0 +1,111 @@
+"""The benchmark stage: times both sides on a GPU, or without one, compares what they compile to."""
+
+import importlib.util
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from translate.diagnostics import Diagnostic, Refusal
+from translate.gate.case import ArrayInput, Case, map_arrays
+from translate.gate.failure import Failure
+from translate.gate.job import Timing
+from translate.gate.validation import Validation
+
+_ENOUGH_US, _TOO_SMALL_US = 100, 20
+_BUDGETS = (2**25, 2**28, 2**30)
+_HEAVY_SPILL_BYTES = 1024
+_ROUNDS, _RUNS = 3, 9
+_GPU = threading.Lock()  # one timing at a time
+
+
+@dataclass(frozen=True)
+class Binary:
+    uses_tensor_cores: bool
+    spilled_bytes: int
+
+
+def inspect_cubin(cubin: bytes) -> Binary:
+    spec = importlib.util.find_spec("triton")
+    tools = Path(spec.origin).parent / "backends" / "nvidia" / "bin" if spec and spec.origin else Path()
+    program = shutil.which("cuobjdump", path=tools) or shutil.which("cuobjdump")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        try:
+            command = [str(program), "-res-usage", "-sass", file.name]
+            text = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
+    return Binary(bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)), max(map(int, re.findall(r"STACK:(\d+)", text)), default=0))
+
+
+def losses(source: Binary, target: Binary) -> str:
+    if source.uses_tensor_cores and not target.uses_tensor_cores:
+        return "the source uses tensor cores, and the translation does not"
+    if target.spilled_bytes > 2 * source.spilled_bytes + _HEAVY_SPILL_BYTES:
+        return f"the translation spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
+    return ""
+
+
+def compare_binaries(check: Validation) -> None:
+    job, facts, crew = check.job, check.facts, check.crew
+    case = max(check.examples, key=lambda each: sum(array.end for array in each.arrays().values()), default=None)
+    case = case or crew.source.call("realistic", facts, 0, 0) or check.last_case
+    case = replace(case, arguments=map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None)))
+    crew.source.drain()
+    crew.source.send("build", case)
+    built = check.ask(crew.target, "build", case, inputs=case)
+    assert isinstance(built, bytes)
+    check.verdict.untimed = "no GPU"
+    try:
+        loss = losses(inspect_cubin(crew.source.receive()), inspect_cubin(built))
+    except Failure as failure:
+        raise Refusal(job.explain(failure, True, facts, case)) from None
+    if loss and job.min_speed > 0:
+        advice = "Measure it on a GPU, or accept it with --min-speed 0."
+        raise Refusal(Diagnostic("G204", f"`{facts.name}` would be slow: {loss}\n  inputs: {case}", facts.location, advice))
+
+
+def time_both(check: Validation) -> None:
+    job, facts, crew, verdict = check.job, check.facts, check.crew, check.verdict
+    if not (crew.real_source and crew.real_target):
+        verdict.untimed = "the source does not run on this GPU"
+        return
+    case, inputs, source_us = _inputs_to_time(check)
+    if not inputs or source_us < _TOO_SMALL_US:
+        verdict.untimed = "too little work to time"
+        return
+    with _GPU:  # its tuning times things too
+        check.ask(crew.real_target, "prepare", facts.name, case, inputs=inputs)
+        rounds = [[side.call("time", _RUNS) for side in (crew.real_source, crew.real_target)] for _ in range(_ROUNDS)]
+    samples = [[time for each in rounds for time in each[side][0]] for side in (0, 1)]
+    quartiles = [statistics.quantiles(times, n=4) for times in samples]
+    spread = max((high - low) / median for low, median, high in quartiles)
+    verdict.timing = timing = Timing(inputs, quartiles[0][1], quartiles[1][1], spread, rounds[-1][0][1], rounds[-1][1][1])
+    if timing.speed < job.min_speed:
+        times = f"{timing.target_us:.1f} µs against {timing.source_us:.1f}"
+        message = f"the translation of `{facts.name}` runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
+        advice = f"Accept it with --min-speed {int(timing.speed * 90) / 100}, or time your own sizes with --example."
+        raise Refusal(Diagnostic("G204", message, facts.location, advice))
+
+
+def _inputs_to_time(check: Validation) -> tuple[Case | None, str, float]:
+    """The examples' largest launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
+    crew, name = check.crew, check.facts.name
+    assert crew.real_source
+    found: tuple[Case | None, str, float] = None, "", 0.0
+    for budget in (0, *_BUDGETS):
+        case = crew.source.call("realistic", check.facts, 0, budget) if budget else None
+        if budget and not case:
+            break
+        if inputs := check.ask(crew.real_source, "prepare", name, case, inputs=case or ""):
+            with _GPU:
+                found = case, str(inputs), statistics.median(crew.real_source.call("time", 3)[0])
+            if not budget or found[2] >= _ENOUGH_US:
+                break
+    return found

@@ -1,0 +1,96 @@
+"""Moves between cases, NumPy views and torch tensors."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+import torch
+
+from translate.gate.case import GUARD_BYTES, Array, ArrayInput, Case, DTypeInput, map_arrays, named_arrays, numpy_dtype
+from translate.simulators.machine import Grid
+from translate.simulators.memory import span
+
+_SENTINEL = 0xA5
+
+
+def dtype_name(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    """A tensor on the same memory. The array has to outlive it."""
+    dtype, strides = getattr(torch, array.dtype.name), [stride // array.itemsize for stride in array.strides]
+    if not array.size:
+        return torch.empty_strided(array.shape, strides, dtype=dtype)
+    memory = (ctypes.c_uint8 * span(array)).from_address(array.ctypes.data)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(array.shape, strides)
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    """An array on the same memory as a CPU tensor, which has to outlive it."""
+    dtype = numpy_dtype(dtype_name(tensor))
+    if not tensor.numel():
+        return np.zeros(tuple(tensor.shape), dtype)
+    memory = (ctypes.c_uint8 * _span(tensor)).from_address(tensor.data_ptr())
+    return np.ndarray(tuple(tensor.shape), dtype, memory, 0, tuple(stride * dtype.itemsize for stride in tensor.stride()))
+
+
+def copy_of(tensor: torch.Tensor) -> Array:
+    on_host = tensor.detach().cpu()
+    return np.array(as_array(on_host), order="C")
+
+
+def _span(tensor: torch.Tensor) -> int:
+    return (1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))) * tensor.itemsize
+
+
+def snapshot(kernel: str, instance: int, grid: Grid, arguments: dict[str, Any]) -> Case:
+    """A real launch, as a case. Tensors that overlap go on doing so."""
+    bases: dict[str, int] = {}
+    end = base = 0
+    for name, tensor in sorted(named_arrays(arguments, torch.Tensor), key=lambda item: item[1].data_ptr()):
+        base = base if tensor.data_ptr() < end else tensor.data_ptr() // 64 * 64
+        bases[name], end = base, max(end, tensor.data_ptr() + _span(tensor))
+
+    def record(name: str, tensor: torch.Tensor) -> ArrayInput:
+        storage = list(bases).index(name) if tensor.numel() == 0 else bases[name]
+        offset = tensor.data_ptr() - bases[name]
+        return ArrayInput(dtype_name(tensor), tuple(tensor.shape), tensor.stride(), copy_of(tensor), offset, storage)
+
+    recorded = map_arrays(arguments, torch.Tensor, record)
+    recorded = map_arrays(recorded, torch.dtype, lambda _, dtype: DTypeInput(str(dtype).removeprefix("torch.")))
+    return Case(kernel, instance, grid, recorded, is_example=True)
+
+
+class OnDevice:
+    """A case on the GPU. Every byte around and between the arrays' elements holds a sentinel."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._buffers: dict[Any, torch.Tensor] = {}
+        self.arguments = map_arrays(case.arguments, ArrayInput, self._place)
+        self.tensors: dict[str, torch.Tensor] = dict(named_arrays(self.arguments, torch.Tensor))
+
+    def _place(self, name: str, array: ArrayInput) -> torch.Tensor:
+        key = name if array.storage is None else array.storage
+        if key not in self._buffers:
+            size = -(-self._case.end_of(array) // 8) * 8 + 2 * GUARD_BYTES
+            self._buffers[key] = torch.full((size,), _SENTINEL, dtype=torch.uint8, device="cuda")
+        typed = self._buffers[key].view(getattr(torch, array.dtype))
+        tensor = typed.as_strided(array.shape, array.strides, (GUARD_BYTES + array.offset) // typed.itemsize)
+        # An axis of stride 0 holds one element, and torch refuses to write it many times.
+        distinct = tuple(slice(None) if stride else slice(1) for stride in array.strides)
+        if array.values is None:
+            tensor.copy_(torch.randn(array.shape, device="cuda"))
+        else:
+            values = np.array(array.values[distinct], order="C")
+            tensor[distinct].copy_(as_tensor(values))
+        return tensor
+
+    def strays(self) -> list[str]:
+        """The arrays beside which something was written. It overwrites the arrays, so ask last."""
+        for tensor in self.tensors.values():
+            bits = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+            bits.fill_(int.from_bytes(bytes([_SENTINEL]) * tensor.itemsize, signed=True))
+        damaged = {key for key, buffer in self._buffers.items() if bool((buffer != _SENTINEL).any())}
+        return [name for name, array in self._case.arrays().items() if damaged & {name, array.storage}]

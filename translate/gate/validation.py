@@ -1,0 +1,167 @@
+"""Compares one kernel with its translation, case by case, until the cases cover both."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from translate.diagnostics import Diagnostic, Refusal
+from translate.facts import KernelFacts
+from translate.gate import compare
+from translate.gate.case import Case, Outcome, Trial
+from translate.gate.compare import Expectation, Mismatch
+from translate.gate.coverage import Coverage
+from translate.gate.failure import Failure
+from translate.gate.inputs.recipes import THEMES
+from translate.gate.job import Job, KernelVerdict
+from translate.gate.worker import Worker
+
+MAX_ATTEMPTS = 80
+_HOPELESS_AFTER = 12  # attempts with no valid case at all
+_MAX_INSTANCES = 8
+_GPU_MAX_BYTES = 2**32
+
+
+@dataclass
+class Crew:
+    """The workers that one kernel's check needs."""
+
+    source: Worker
+    target: Worker
+    real_source: Worker | None = None
+    real_target: Worker | None = None
+
+
+class Validation:
+    def __init__(self, job: Job, facts: KernelFacts, crew: Crew, verdict: KernelVerdict) -> None:
+        self.job, self.facts, self.crew, self.verdict = job, facts, crew, verdict
+        self.coverage = Coverage(job.support)
+        self.looseness = 0.0  # the widest allowance that an example's launch needed
+        self.examples: list[Case] = []
+        self.last_case = Case(facts.name, 0, (1, 1, 1), {})
+
+    def ask(self, worker: Worker, method: str, *args: object, inputs: object = "") -> object:
+        try:
+            return worker.call(method, *args)
+        except Failure as failure:
+            is_source = worker in (self.crew.source, self.crew.real_source)
+            raise Refusal(self.job.explain(failure, is_source, self.facts, inputs)) from None
+
+    def run(self) -> None:
+        """Raises a Refusal unless the two agree, on cases that are enough to go by."""
+        instances = min(self.crew.source.call("instances", self.facts.name), _MAX_INSTANCES)
+        self.examples = self.crew.source.call("recorded", self.facts.name)
+        for case in self.examples:
+            try:
+                self.check(self.crew.source.call("replay", self.facts, case))
+            except Failure as failure:
+                if failure.kind != "fault":
+                    raise Refusal(self.job.explain(failure, True, self.facts, case)) from None
+                message = f"a launch of `{self.facts.name}` by the example proves nothing: {failure.message}"
+                self.verdict.diagnostics.append(Diagnostic("W403", message, self.job.in_source(failure.line, self.facts)))
+        for number, trial in enumerate(self.own_trials(instances)):
+            if trial:
+                self.check(trial)
+            is_hopeless = number >= _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
+            if is_hopeless or (number + 1 >= len(THEMES) and self.coverage.is_complete()):
+                break
+        if not self.coverage.is_complete():
+            raise Refusal(self._inconclusive(instances))
+
+    def own_trials(self, instances: int) -> Iterator[Trial | None]:
+        """The source works one case ahead of the target."""
+        source = self.crew.source
+        for number in range(MAX_ATTEMPTS if instances else 0):
+            if number == 0:
+                source.send("attempt", self.facts, 0, 0)
+            try:
+                trial = source.receive()
+            except Failure as failure:
+                raise Refusal(self.job.explain(failure, True, self.facts)) from None
+            source.send("attempt", self.facts, (number + 1) % instances, number + 1)
+            yield trial
+
+    def check(self, trial: Trial) -> None:
+        case, verdict, tolerance = trial.case, self.verdict, self.job.tolerance
+        is_small = max((array.end for array in case.arrays().values()), default=0) < _GPU_MAX_BYTES // 16
+        tunes = is_small and not any((verdict.cases - verdict.example_cases, case.is_example))  # once, from a cold cache
+        expectation = Expectation(trial, replace(compare.SIMULATED, tolerance=tolerance))
+        outcome = self.ask(self.crew.target, "run", case, tunes, inputs=case)
+        assert isinstance(outcome, Outcome)
+        self._require(expectation.mismatch(outcome), case, "")
+        self.coverage.add(trial, outcome, expectation.is_evidence(tolerance))
+        self.looseness = max(self.looseness, expectation.looseness() * case.is_example)
+        verdict.cases += 1
+        self.last_case = case if is_small else self.last_case
+        verdict.example_cases += case.is_example
+        if self.crew.real_target and case.is_real and all(array.end < _GPU_MAX_BYTES for array in case.arrays().values()):
+            self._check_on_gpu(trial, outcome, tunes)
+
+    def _check_on_gpu(self, trial: Trial, simulated: Outcome, tunes: bool) -> None:
+        case, strictness = trial.case, replace(compare.ON_GPU, tolerance=self.job.tolerance)
+        by_simulator = Expectation(trial, strictness)
+        if trial.reordered and (not trial.reordered.values or by_simulator.mismatch(trial.reordered) or by_simulator.looseness() > 0.25):
+            return  # the result depends on which block runs first, which a GPU does not fix
+        assert self.crew.real_target
+        real = None
+        self.crew.real_target.send("run", case, tunes)
+        try:
+            real = self.crew.real_source.call("run", case, False) if self.crew.real_source else None
+        except Failure as failure:
+            if failure.kind != "rejected":  # its back end may reject what its front end took
+                raise Refusal(self.job.explain(failure, True, self.facts, case)) from None
+        try:
+            found = self.crew.real_target.receive()
+        except Failure as failure:
+            raise Refusal(self.job.explain(failure, False, self.facts, case)) from None
+        if trial.is_sampled and not real:
+            return
+        if real and not trial.is_sampled and by_simulator.mismatch(real):
+            # Padding that the source leaves open is zero in the simulator, and anything on a GPU.
+            real = None if trial.met_open_padding else real
+            self.verdict.simulator_disagreements += not trial.met_open_padding
+        found.writers = simulated.writers
+        self._require(Expectation(trial, strictness, real).mismatch(found), case, " on the GPU")
+        if not trial.is_sampled:
+            of_target = replace(trial, reference=simulated)
+            self.verdict.simulator_disagreements += bool(Expectation(of_target, strictness).mismatch(found))
+        self.verdict.gpu_cases += 1
+
+    def _require(self, mismatch: Mismatch | None, case: Case, where: str) -> None:
+        if mismatch is None:
+            return
+        unwritten = "" if mismatch.source_line else ", which the source does not write"
+        message = (
+            f"`{self.facts.name}` and its translation differ{where} in `{mismatch.argument}`{list(mismatch.index)}{unwritten}: "
+            f"{mismatch.expected!r} in the source, {mismatch.found!r} in the translation "
+            f"(allowed: {mismatch.allowed:.3g}; {mismatch.count} elements differ)"
+            f"{self.job.in_target(mismatch.target_line)}\n  inputs: {case}"
+        )
+        raise Refusal(Diagnostic("G202", message, self.job.in_source(mismatch.source_line, self.facts)))
+
+    def _inconclusive(self, instances: int) -> Diagnostic:
+        coverage, line, name = self.coverage, 0, self.facts.name
+        if not instances:
+            reason = "a factory makes it, and nothing that ran called the factory"
+        elif not self.verdict.cases:
+            objection, line = self.crew.source.call("objection", self.facts, 0)
+            reason = f"no input was found that the source accepts; its last objection was: {objection}"
+        elif not coverage.evidence:
+            reason = "on no input did it write enough finite, well-conditioned values to compare"
+        elif gaps := coverage.source_gaps():
+            line, reason = gaps[0][1], "no input reached the " + ", the ".join(f"{what} on line {at}" for what, at in gaps[:6])
+        elif gaps := coverage.target_gaps():
+            reason = f"no input reached a {gaps[0][0]} of the translation{self.job.in_target(gaps[0][1])}"
+        else:
+            reason = f"the values of `{coverage.idle_inputs()[0]}` never affected its output"
+        call = _host_function(self.job.source_lines, name)
+        advice = f"Add a real call that does, such as --example '{call}'. It may be given more than once."
+        return Diagnostic("G203", f"the check of `{name}` is inconclusive: {reason}", self.job.in_source(line, self.facts), advice)
+
+
+def _host_function(lines: list[str], kernel: str) -> str:
+    """A call of the first function that mentions the kernel, for the user to fill in."""
+    tree = ast.parse("\n".join(lines))
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name != kernel):
+        if any(getattr(node, "id", getattr(node, "name", None)) == kernel for node in ast.walk(function)):
+            return f"{function.name}({', '.join(f'<{arg.arg}>' for arg in function.args.args)})"
+    return "my_function(f16[100, 70])"

@@ -132,6 +132,7 @@ class Trial:
     case: Case
     reference: Outcome
     yardstick: Outcome  # the same, computed in float64
+    truncated: Outcome | None = None  # with tfloat32 truncated and not rounded, as tensor cores do it
     reordered: Outcome | None = None  # with the blocks run backwards, for a kernel with atomics
     is_sampled: bool = False
     met_open_padding: bool = False

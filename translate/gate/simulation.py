@@ -25,6 +25,8 @@ def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
     if run.trace.met_unspecified and _differ(reference, simulate(runner, kernel, case, replace(mode, unspecified=3))[0]):
         raise Fault("a value that the language leaves open reaches the output")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
+    if run.trace.met_tf32:
+        result.truncated = _tolerantly(runner, kernel, case, replace(mode, truncates_tf32=True))
     if run.trace.used_atomics:
         result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Outcome({})
     result.is_sampled = np.prod(case.grid).item() > mode.blocks

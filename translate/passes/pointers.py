@@ -10,7 +10,6 @@ from typing import Any
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer, size_word
-from translate.passes.triton_types import is_exact_in
 from translate.resources import rules
 
 _LAZY = ("select", "logical_and", "logical_or")
@@ -63,9 +62,6 @@ class _Lowering:
     def _load(self, load: ir.Load) -> ir.Expr:
         pointer, mask = self._address(load.access, build.shape_of(load), padded=load.padding is not None)
         other = static.const(0.0) if load.padding in (None, static.ZERO) else load.padding
-        assert other is not None
-        if static.is_static(other) and not is_exact_in(other, 24) and dtypes.may_be(dtypes.of(load), "float64"):
-            other = other if other.type == ir.Number("int") else build.full((), other, dtypes.named("float64"))
         return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
 
     def _atomic(self, atomic: ir.Atomic) -> ir.Expr:

@@ -19,9 +19,8 @@ def choose_dot_precision(program: ir.Program) -> ir.Program:
         if not dtypes.may_be(dtype, "tfloat32"):
             return node
         if node.name == "dot":
-            exact = dtypes.may_be(dtype, "float32")
-            precision = static.choose(_is_tf32(dtype), *map(static.const, ("tf32", "ieee"))) if exact else static.const("tf32")
-            return replace(node, options=(*node.options, ("precision", precision)))
+            allowed = _is_tf32(dtype) if dtypes.may_be(dtype, "float32") else static.TRUE  # other dtypes ignore it
+            return replace(node, options=(*node.options, ("tf32", allowed)))
         # The tensor cores drop the low bits on their own; a conversion back has to round them off.
         value = node.args[0]
         rounded: ir.Expr = build.op("round_tf32", (value,), value.type)

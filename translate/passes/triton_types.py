@@ -61,8 +61,8 @@ def _operands(name: str, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
 
     def convert(value: ir.Expr, other: ir.Expr) -> ir.Expr:
         if static.is_static(value):
-            rounds_differently = dtypes.may_be(dtype, *dtypes.HALVES) and not is_exact_in(value, 8)
-            rounds_differently |= dtypes.may_be(dtype, "float64") and not is_exact_in(value, 24)
+            rounds_differently = dtypes.may_be(dtype, *dtypes.HALVES) and not _is_exact_in(value, 8)
+            rounds_differently |= dtypes.may_be(dtype, "float64") and not _is_exact_in(value, 24)
             return build.cast(value, dtype) if name in _LITERALS_ARE_32_BIT and rounds_differently else value
         # Triton takes bfloat16 with an integer to float32. Two arrays' dtypes that the file leaves open are left to it.
         meets_bfloat16 = not static.is_static(other) and dtypes.may_be(dtypes.of(other), "bfloat16")
@@ -72,7 +72,7 @@ def _operands(name: str, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
     return convert(args[0], args[1]), convert(args[1], args[0])
 
 
-def is_exact_in(value: ir.Expr, significant_bits: int) -> bool:
+def _is_exact_in(value: ir.Expr, significant_bits: int) -> bool:
     """Whether a compile-time number is known to survive rounding to this many bits."""
     number = static.literal(value)
     if number is None:

@@ -59,10 +59,11 @@ def _join(block: ir.Block, whole: ir.Block) -> ir.Block:
         if not later:
             continue
         user = result[later[0]]
-        if isinstance(user, ir.Assign) and user.target == name:
+        is_only_use = len(later) == 1 and _stays_inside(name, block, whole)
+        if isinstance(user, ir.Assign) and (user.target == name or is_only_use):
             if joined := _load_then_reshape(statement, user):
                 result[position], result[later[0]] = joined
-        elif isinstance(user, ir.Store) and len(later) == 1 and _is_last_use(name, user, block, whole):
+        elif isinstance(user, ir.Store) and is_only_use and _stores(user, name):
             result[position], result[later[0]] = _reshape_then_store(statement, user)
     # What is left of a folded reshape is `x = x`.
     kept = (s for s in result if not (isinstance(s, ir.Assign) and s.target == s.value and not s.comment))
@@ -79,17 +80,18 @@ def _load_then_reshape(load: ir.Assign, user: ir.Assign) -> tuple[ir.Stmt, ir.St
         return None
     name = replace(uses[0], type=value.type)
     rest = walk.rewrite(user.value, lambda node: name if node is reshapes[0] else node)
-    if rest == name and not load.comment:
+    if rest == user.target and not load.comment:
         return replace(load, target=name, value=value, comment=user.comment), replace(user, value=rest, comment="")
     return replace(load, target=name, value=value), replace(user, value=rest)
 
 
-def _is_last_use(name: ir.Name, store: ir.Store, block: ir.Block, whole: ir.Block) -> bool:
-    if not isinstance(store.access, ir.View) or name.id in walk.names(store.access):
-        return False
-    if (store.value.args[0] if isinstance(store.value, ir.Op) and _is_cast(store.value) else store.value) != name:
-        return False
-    # An inner block may hand the variable on, unless the variable is its own.
+def _stores(store: ir.Store, name: ir.Name) -> bool:
+    value = store.value.args[0] if isinstance(store.value, ir.Op) and _is_cast(store.value) else store.value
+    return value == name and isinstance(store.access, ir.View) and name.id not in walk.names(store.access)
+
+
+def _stays_inside(name: ir.Name, block: ir.Block, whole: ir.Block) -> bool:
+    """An inner block may hand a variable on, unless the variable is its own."""
     first = next(statement for statement in walk.statements(block) if name.id in walk.names(walk.header(statement)))
     counts = [sum(node == name for node in walk.find(tree, ir.Name)) for tree in (block, whole)]
     return block is whole or (counts[0] == counts[1] and name.id not in walk.reads(first))

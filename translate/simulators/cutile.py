@@ -115,6 +115,12 @@ def _mma(op: Op) -> Step:
     return step
 
 
+def _multiply_add(op: Op) -> Step:
+    """Rounds twice, as the source is written. Which products get fused is up to each compiler."""
+    element = op.types[0].element
+    return lambda machine, a, b, c: machine.round(machine.round(a * b, element) + c, element)
+
+
 def _divide(op: Op) -> Step:
     rounding = {"negative_inf": "down", "positive_inf": "up"}.get(op.attribute(r"rounding<(\w+)>", ""), "zero")
     return common.division(op, _is_signed(op), rounding)
@@ -154,6 +160,7 @@ _DIALECT: dict[str, Builder] = {
     **{f"{name}i": of_integers(f) for name, f in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items()},
     **{f"{name}i": of_integers(f) for name, f in {"neg": np.negative, "abs": np.abs, "xor": np.bitwise_xor}.items()},
     **dict.fromkeys(("fpowf", "fpowi"), of_floats(np.power)),
+    "fma": _multiply_add,
     "andi": of_integers(np.bitwise_and),
     "ori": of_integers(np.bitwise_or),
     "maxf": _extreme(np.fmax, np.maximum),

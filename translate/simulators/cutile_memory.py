@@ -87,7 +87,7 @@ def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> 
 
 
 def _report(machine: Machine, tensor: _Tensor, axis: int, first: int, last: int, needed: int) -> None:
-    region = machine.observer and machine.memory.region_at(tensor.address)
+    region = machine.observer is not None and machine.memory.region_at(tensor.address)
     if not region or (array := region.arrays[region.name]).ndim != len(tensor.shape):
         return
     if tensor.shape[axis] == array.shape[axis]:
@@ -144,7 +144,12 @@ class PointerOps:
     def __init__(self, entry: Op, strides: dict[str, tuple[str, int]]) -> None:
         """`strides` gives the array and axis of each argument that is a stride."""
         self._strides = strides
-        self._makers = {name: op for op in entry.walk() for name in op.results}
+        self._makers: dict[str, Op] = {}
+        self._traced: dict[Op, list[tuple[str, int, str]]] = {}
+        for op in entry.walk():  # in order, since sibling regions reuse names
+            self._makers |= dict.fromkeys(op.results, op)
+            if op.name.endswith("_tko") and op.types and op.types[0].element.startswith("ptr"):
+                self._traced[op] = self._indices(op.operands[0])
 
     def _plain(self, name: str) -> str:
         while (op := self._makers.get(name)) and op.name in ("assume", "exti", "reshape", "broadcast", "bitcast"):
@@ -160,7 +165,8 @@ class PointerOps:
         return []
 
     def _access(self, op: Op, kind: str, mask_at: int, act: Any) -> Step:
-        indices, element, has_mask = self._indices(op.operands[0]), op.types[0].pointee, len(op.operands) > mask_at
+        indices, element = self._traced[op], op.types[0].pointee
+        has_mask = len(op.operands) > mask_at and op.types[mask_at].element == "i1"
         is_tile = max(op.types[0].shape, default=1) > 1
 
         def step(machine: Machine, *args: Tile) -> list[Tile]:
@@ -170,7 +176,7 @@ class PointerOps:
                 index = np.broadcast_to(machine.values[name], addresses.shape)
                 if machine.memory.arrays[array].shape[axis] % 2 and is_tile:
                     machine.reach(("ragged", op.line))
-                if machine.observer:
+                if machine.observer is not None:
                     needed = int(index.max(initial=-1, where=mask)) + 1
                     is_checked = needed <= machine.memory.arrays[array].shape[axis] and has_mask
                     machine.observer.saw(array, axis, int(index.min()), int(index.max()), 0 if is_checked else needed)
@@ -181,8 +187,10 @@ class PointerOps:
         return tagged(step, goals=_goals(op, kind, has_mask and is_tile))
 
     def load(self, op: Op) -> Step:
+        has_padding = len(op.operands) > 1 and op.types[len(op.operands) - 1].element != "i1"
+
         def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
-            return machine.memory.load(addresses, mask, args[2] if len(args) > 2 else 0, element, machine.who)
+            return machine.memory.load(addresses, mask, args[-1] if has_padding else 0, element, machine.who)
 
         return self._access(op, "load", 1, act)
 

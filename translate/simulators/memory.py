@@ -58,7 +58,7 @@ class Region:
         listed = None if is_dense else np.concatenate([_offsets(array, self.start).ravel() for array in arrays.values()])
         self.owned = None if listed is None else np.unique(listed)
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
-        self.was_read = False
+        self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.log: dict[str, Tile] = {}
 
     def slots(self, offsets: Tile) -> tuple[Tile, Tile]:
@@ -141,7 +141,7 @@ class Memory:
         if found := self._locate(addresses, mask, element, "reads"):
             region, lanes, positions, slots = found
             result.reshape(-1)[lanes] = numbers.decode(self._typed(region, element)[positions], element)
-            region.was_read = True
+            region.was_read |= "line" not in region.log or not region.log["line"][slots].all()
             self._log(region, slots, lanes + addresses.size, who, "read")
         return result
 

@@ -68,7 +68,8 @@ class Fitter:
     def probe(self, grid: Grid) -> tuple[Demands, Run]:
         demands = Demands()
         mode = replace(self.probing, observer=demands)
-        return demands, self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
+        run = self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
+        return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes}), run
 
     def fit(self, grid: Grid) -> None:
         """Leaves most axes ending inside their last tile."""

@@ -178,7 +178,7 @@ class Cook:
             recipe.ranks[name] = pick(parameter.ranks if len(parameter.ranks) > 1 else (*parameter.ranks * 4, 1, 2, 3, 4))
         elif is_array(parameter):
             mentioned = [each for each in _ALL_DTYPES if re.search(rf"\b{each}_?\b", message) and each != recipe.values[name]]
-            recipe.values[name] = pick(mentioned if mentioned and self.random.random() < 0.8 else _ALL_DTYPES)
+            recipe.values[name] = pick(mentioned if mentioned and self.random.random() < 0.8 else _ALL_DTYPES[:-1])
         elif type(recipe.values[name]) is not int or self.random.random() < 0.35:
             recipe.values[name] = self._value(parameter, recipe)
         elif parameter.tile_size:

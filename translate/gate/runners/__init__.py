@@ -20,6 +20,7 @@ class Mode:
     blocks: int = 10**9  # a larger grid is sampled
     backwards: bool = False
     precise: bool = False
+    truncates_tf32: bool = False
     unspecified: int = 0
     lenient: bool = False
     checks_races: bool = False
@@ -89,5 +90,6 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps = mode.observer, mode.max_steps
+    machine.truncates_tf32 = mode.truncates_tf32
     blocks = sampled_blocks(grid, mode.blocks)
     return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))

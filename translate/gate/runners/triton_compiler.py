@@ -83,7 +83,8 @@ class StandIn:
 
         def watching(generator: Any, node: Any) -> Any:
             function = generator.jit_fn
-            if self._current and isinstance(node, ast.stmt) and function.fn.__code__.co_filename == self._file:
+            is_written = isinstance(node, ast.stmt) and hasattr(node, "lineno")  # Triton makes up some statements
+            if self._current and is_written and function.fn.__code__.co_filename == self._file:
                 decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
                 above = function.starting_line_number + decorators - 1
                 self._current.reached.add(("compile-time arm", above + node.lineno))

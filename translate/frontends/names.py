@@ -84,7 +84,7 @@ class Resolver:
         if isinstance(node, cst.Attribute):
             owner = self._resolve(source, node.value, scope, read, depth + 1)
             return self._member(f"{owner.path}.{node.attr.value}", read, depth) if isinstance(owner, Symbol) else None
-        if not isinstance(node, cst.Name):
+        if not isinstance(node, cst.Name) or node.value in ("True", "False", "None"):
             return None
         if path := self.imported(source, node.value, scope):
             return self._member(path, read, depth)

@@ -27,20 +27,20 @@ def check(job: Job) -> Verdict:
         def hire() -> Worker:
             return cleanup.enter_context(contextlib.closing(Worker()))
 
-        verdict = _environment(job, hire)
+        verdict = find_environment(job, hire)
         # A crew keeps two cores busy.
         size = max(min(len(job.kernels), len(os.sched_getaffinity(0)) // 2, 1 if job.examples else 8), 1)
         crews: queue.Queue[Crew] = queue.Queue()
         pool = ThreadPoolExecutor(size)
         try:
             job.progress("compile", "loading both files")
-            for crew in pool.map(lambda _: _assemble(job, verdict, hire), range(size)):
+            for crew in pool.map(lambda _: assemble(job, verdict, hire), range(size)):
                 crews.put(crew)
             results = _run_examples(job, crew, verdict)
             looseness = [0.0]
 
             def check_kernel(facts: KernelFacts) -> KernelVerdict:
-                return _check_kernel(job, facts, crews, lambda: _assemble(job, verdict, hire), looseness)
+                return _check_kernel(job, facts, crews, lambda: assemble(job, verdict, hire), looseness)
 
             verdict.kernels = list(pool.map(check_kernel, job.kernels))
         finally:
@@ -58,7 +58,7 @@ def _has_driver() -> bool:
     return True
 
 
-def _environment(job: Job, hire: Callable[[], Worker]) -> Verdict:
+def find_environment(job: Job, hire: Callable[[], Worker]) -> Verdict:
     found = None
     if _has_driver():
         with contextlib.closing(hire()) as scout, contextlib.suppress(Failure):
@@ -77,7 +77,7 @@ def _nearest(arch: str) -> str:
     return older[-1] if older else "sm_80"
 
 
-def _assemble(job: Job, verdict: Verdict, hire: Callable[[], Worker]) -> Crew:
+def assemble(job: Job, verdict: Verdict, hire: Callable[[], Worker]) -> Crew:
     whole, crew = bool(job.examples), Crew(hire(), hire())
     crew.source.send("SimulatedSide", job.source, verdict.arch, whole, True)
     crew.target.send("SimulatedSide", job.target, verdict.arch, whole, False)

@@ -61,7 +61,10 @@ class _Lowering:
 
     def _load(self, load: ir.Load) -> ir.Expr:
         pointer, mask = self._address(load.access, build.shape_of(load), padded=load.padding is not None)
-        other = static.const(0.0) if load.padding in (None, static.ZERO) else load.padding
+        other = static.const(0.0) if load.padding is None or load.padding == static.ZERO else load.padding
+        if other is not None and repr(static.literal(other)) == "-0.0":  # which Triton would read as 0.0
+            sign_bit = build.full((), static.const(-(2**31)), dtypes.INT32)
+            other = build.op("cast", (sign_bit, dtypes.FLOAT32), ir.Tile(dtypes.FLOAT32), bitcast=True)
         return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
 
     def _atomic(self, atomic: ir.Atomic) -> ir.Expr:

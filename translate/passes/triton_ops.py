@@ -2,17 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
 
 def lower_triton_ops(program: ir.Program) -> ir.Program:
-    return walk.rewrite_program(program, lambda node: _LOWERINGS.get(node.name, _keep)(node) if isinstance(node, ir.Op) else node)
+    def lower(node: Any) -> Any:
+        return _LOWERINGS[node.name](node) if isinstance(node, ir.Op) and node.name in _LOWERINGS else node
+
+    return walk.map_bodies(walk.rewrite_program(program, lower), _keep_sums_exact)
 
 
-def _keep(op: ir.Op) -> ir.Expr:
-    return op
+def _keep_sums_exact(function: ir.Function) -> ir.Block:
+    """Triton turns `sum(a[:, :, None] * b[None, :, :], 1)` into a TF32 product. Along the last axis it does not."""
+    new_axes = {op.option("axes") for op in walk.ops(function.body, "expand") if len(build.shape_of(op)) == 3}
+
+    def move(node: Any) -> Any:
+        if not (isinstance(node, ir.Op) and node.name == "sum" and len(build.shape_of(node.args[0])) == 3):
+            return node
+        if node.option("axis") != 1 or not dtypes.may_be(dtypes.of(node), "float32"):
+            return node
+        options = dict(node.options) | {"axis": static.const(2), "keepdims": None}
+        kind = ir.Tile(dtypes.of(node), build.reduced_shape(build.shape_of(node.args[0]), 1, keepdims=False))
+        total = build.op("sum", (build.permute(node.args[0], (0, 2, 1)),), kind, **options)
+        return build.expand(total, [1] if node.option("keepdims") else [])
+
+    return walk.rewrite(function.body, move) if {(0,), (2,)} <= new_axes else function.body
 
 
 def _support(name: str) -> ir.Expr:

@@ -4,7 +4,6 @@ Where Triton's versions differ, the code suits all of 3.6 to 3.9.
 """
 
 import math
-import struct
 from dataclasses import replace
 from typing import Any
 
@@ -61,8 +60,7 @@ def _operands(name: str, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
 
     def convert(value: ir.Expr, other: ir.Expr) -> ir.Expr:
         if static.is_static(value):
-            rounds_differently = dtypes.may_be(dtype, *dtypes.HALVES) and not _is_exact_in(value, 8)
-            rounds_differently |= dtypes.may_be(dtype, "float64") and not _is_exact_in(value, 24)
+            rounds_differently = dtypes.may_be(dtype, *dtypes.HALVES) and not _fits_sixteen_bits(value)
             return build.cast(value, dtype) if name in _LITERALS_ARE_32_BIT and rounds_differently else value
         # Triton takes bfloat16 with an integer to float32. Two arrays' dtypes that the file leaves open are left to it.
         meets_bfloat16 = not static.is_static(other) and dtypes.may_be(dtypes.of(other), "bfloat16")
@@ -72,15 +70,14 @@ def _operands(name: str, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
     return convert(args[0], args[1]), convert(args[1], args[0])
 
 
-def _is_exact_in(value: ir.Expr, significant_bits: int) -> bool:
-    """Whether a compile-time number is known to survive rounding to this many bits."""
+def _fits_sixteen_bits(value: ir.Expr) -> bool:
+    """Whether a compile-time number is known to be exact in both float16 and bfloat16."""
     number = static.literal(value)
     if number is None:
-        return value.type == ir.Number("bool") or (value.type == ir.Number("int") and significant_bits >= 24)
+        return value.type == ir.Number("bool")
     if number == 0 or not math.isfinite(number):
         return True
-    (bits,) = struct.unpack("Q", struct.pack("d", number))
-    return bits % 2 ** (53 - significant_bits) == 0 and (significant_bits >= 24 or 2**-14 <= abs(number) <= 65504)
+    return (math.frexp(number)[0] * 2**8).is_integer() and 2**-14 <= abs(number) <= 65504
 
 
 def _in_wide_float(op: ir.Op) -> ir.Expr:

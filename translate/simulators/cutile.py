@@ -140,6 +140,16 @@ def _cat(op: Op) -> Step:
     return lambda machine, a, b: np.concatenate([a, b], axis)
 
 
+def _constant(op: Op) -> Step:
+    """cuTile rounds even a float64 constant to float32. The precise run shows how much that rounding can matter."""
+    step = common.constant(op, op.attribute(r"<\w+: ([^>]*)>"))
+    if op.types[-1].element != "f64":
+        return step
+    value = step(None)
+    was_rounded = np.frexp(value)[0] * 2**16 % 1 != 0
+    return lambda machine: value * (1 + 2.0**-24 * (was_rounded & machine.precise))
+
+
 def _iota(op: Op) -> Step:
     values = numbers.wrap(np.arange(op.types[-1].shape[0]), numbers.width(op.types[-1].element))
     return lambda machine: values
@@ -180,7 +190,7 @@ _DIALECT: dict[str, Builder] = {
     **dict.fromkeys(("make_token", "join_tokens", "print_tko", "gdc_wait_tko", "gdc_launch_dependents_tko"), common.nothing),
     "assume": _assume,
     "assert": common.check,
-    "constant": lambda op: common.constant(op, op.attribute(r"<\w+: ([^>]*)>")),
+    "constant": _constant,
     "iota": _iota,
     "select": common.select,
     "reshape": common.reshape,

@@ -166,7 +166,7 @@ class PointerOps:
 
     def _access(self, op: Op, kind: str, mask_at: int, act: Any) -> Step:
         indices, element = self._traced[op], op.types[0].pointee
-        has_mask = len(op.operands) > mask_at and op.types[mask_at].element == "i1"
+        has_mask = any(kind.element == "i1" for kind in op.types)
         is_tile = max(op.types[0].shape, default=1) > 1
 
         def step(machine: Machine, *args: Tile) -> list[Tile]:

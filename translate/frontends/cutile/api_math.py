@@ -32,6 +32,10 @@ def apply(name: str, *values: Value, **options: Any) -> ir.Expr:
         return static.const(-args[0].value)
     if name == "neg" and not static.is_static(args[0]) and dtypes.always(dtypes.of(args[0]), "bool"):
         args = [build.cast(args[0], dtypes.INT32)]
+    if name == "not" and not static.is_static(args[0]):
+        is_flag = dtypes.always(dtypes.of(args[0]), "bool")
+        if not is_flag or build.shape_of(args[0]):
+            return build.elementwise("invert", args[0]) if is_flag else build.elementwise("eq", args[0], static.ZERO)
     result = build.elementwise(name, *args, **options)
     if isinstance(result.type, ir.Tile) and not dtypes.choices(build.operand_dtype(*args)):
         raise Unsupported("these operands have no common dtype", "T104")

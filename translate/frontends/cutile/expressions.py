@@ -211,27 +211,22 @@ def condition(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
         return build.elementwise("ne", test, static.ZERO)
 
 
+def _truth(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
+    test = condition(frame, node)
+    return test if test.type == ir.Number("bool") or not static.is_static(test) else build.elementwise("ne", test, static.ZERO)
+
+
 def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
-    is_and = isinstance(node.operator, cst.And)
-    left = as_operand(evaluate(frame, node.left))
-    if isinstance(left, ir.Const) and bool(left.value) != is_and:
-        return left
-    with frame.lazily():
-        right = as_operand(evaluate(frame, node.right))
+    """Unlike Python's, cuTile's `and` and `or` always give a boolean."""
+    is_and, left = isinstance(node.operator, cst.And), _truth(frame, node.left)
     if isinstance(left, ir.Const):
-        return right
-    are_flags = all(dtypes.always(dtypes.of(side), "bool") or static.is_static(side) for side in (left, right))
+        return _truth(frame, node.right) if left.value == is_and else left
+    with frame.lazily():
+        right = _truth(frame, node.right)
     may_fault = walk.has_effects(right) or walk.find(right, ir.Load) or walk.ops(right, "floordiv", "mod", "cdiv")
-    if static.is_static(left) and static.is_static(right):
-        kind = left.type if left.type == right.type else ir.Number("any")
-        return ir.Op("logical_and" if is_and else "logical_or", (left, right), kind)
-    if are_flags and (static.is_static(left) or not may_fault):
+    if static.is_static(left) or not may_fault:
         return build.elementwise("logical_and" if is_and else "logical_or", left, right)
-    if dtypes.always(dtypes.of(left), "bool"):
-        return merging.select(left, *((right, static.FALSE) if is_and else (static.TRUE, right)))
-    if walk.has_effects(left):
-        left = frame.hoist("left", left)
-    return merging.select(build.elementwise("ne", left, static.ZERO), *((right, left) if is_and else (left, right)))
+    return merging.select(left, *((right, static.FALSE) if is_and else (static.TRUE, right)))
 
 
 def _conditional(frame: Frame, node: cst.IfExp) -> Value:

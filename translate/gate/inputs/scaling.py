@@ -13,7 +13,7 @@ from translate.gate.runners import Mode, Outline
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
-_SAMPLE = Mode(blocks=4, max_steps=120_000)
+_SAMPLE = Mode(blocks=4, max_steps=70_000)
 _STEPS_PER_BLOCK, _STEPS_PER_PERSISTENT_BLOCK = 3000, 16_000
 _MAX_GRID = (2**24, 2**15, 2**15)
 
@@ -56,20 +56,31 @@ class Scaler:
         else:
             return None
         self._outline, widest = outline, max((recipe.values[name] for name in tiles), default=64)
-        for parameter in parameters:  # counts become powers of two, and extents at least a tile
-            value = recipe.values[parameter.name]
-            if type(value) is int and value > 0 and not parameter.tile_size and not is_switch(parameter):
-                recipe.values[parameter.name] = 1 << (value - 1).bit_length() if value <= 4 and parameter.divisor else max(widest, 1 << (value - 1).bit_length())
+        counts = self._counts(recipe)
+        extents = [p.name for p in parameters if p.name in counts and not (p.divisor and recipe.values[p.name] <= 4)]
+        recipe.values |= {name: widest if name in extents else 1 << (recipe.values[name] - 1).bit_length() for name in counts}
         recipe.fills = {name: "lengths" if fill == "signed" else fill for name, fill in recipe.fills.items()}
         fitter = self._explorer.fitter(recipe)
         fitter.blank_floats, fitter.max_elements, fitter.probing = True, 2**30, replace(_SAMPLE, lenient=True)
-        try:
-            demands = fitter.probe((1, 1, 1))[0]
-        except (Fault, Failure):
-            return None
-        for name, axis in fitter.measured:
-            fitter.shapes[name][axis] = demands[name, axis].width if (name, axis) in demands else widest
-        return self._measure(_State(fitter, (1, 1, 1)), 2**28)
+        # Extents start at one tile. One that counts rows, and so makes a block run long, starts at 2 instead.
+        for lowered in ([], *([name] for name in extents), extents):
+            trial = copy.copy(fitter)
+            trial.recipe, trial.shapes = recipe.copy(), copy.deepcopy(fitter.shapes)
+            trial.recipe.values |= dict.fromkeys(lowered, 2)
+            try:
+                demands = trial.probe((1, 1, 1))[0]
+            except (Fault, Failure):
+                continue
+            for name, axis in trial.measured:
+                trial.shapes[name][axis] = demands[name, axis].width if (name, axis) in demands else widest
+            state = self._measure(_State(trial, (1, 1, 1)), 2**28)
+            if state and (state.steps <= _STEPS_PER_BLOCK or lowered == extents):
+                return state
+        return None
+
+    def _counts(self, recipe: Recipe) -> list[str]:
+        numbers = (p for p in self._explorer.facts.parameters if not (is_array(p) or p.tile_size or is_switch(p)))
+        return [p.name for p in numbers if type(recipe.values[p.name]) is int and recipe.values[p.name] > 0]
 
     def _enlarge_tiles(self, recipe: Recipe, tiles: list[str]) -> Outline | None:
         limit, best = 128 * 128 if self._explorer.facts.has_dot else 4096, None
@@ -122,16 +133,15 @@ class Scaler:
     def _grow(self, budget: int) -> bool:
         """One round over everything that can be doubled."""
         assert self._state
-        start, values = self._state, self._state.fitter.recipe.values
-        parameters = [p for p in self._explorer.facts.parameters if not (is_array(p) or p.tile_size or is_switch(p))]
-        counts = [p.name for p in parameters if type(values[p.name]) is int and values[p.name] > 0]
-        sizes: list[object] = [*counts, *((pair,) for pair in sorted(start.fitter.measured))]
+        start = self._state
+        sizes: list[object] = [*self._counts(start.fitter.recipe), *((pair,) for pair in sorted(start.fitter.measured))]
         # A persistent grid stops at what the GPU runs at once; until then it grows along with the problem.
-        is_full = self._outline.is_persistent and math.prod(start.grid) >= self._processors
+        is_full = self._outline.is_persistent and math.prod(start.grid) >= 2 * self._processors
         axes = [] if is_full else self._outline.grid_axes
         limit = _STEPS_PER_PERSISTENT_BLOCK if self._outline.is_persistent else _STEPS_PER_BLOCK
         for knob in (*axes, *sizes):
-            if self._useless.get(knob, 0) >= 2:
+            fills_the_gpu = self._state.grid == start.grid or math.prod(self._state.grid) > 2 * self._processors
+            if self._useless.get(knob, 0) >= 2 or not (knob in axes or fills_the_gpu):
                 continue
             # A larger grid may need a larger problem with it.
             partners = sorted(sizes, key=self._size_of) if knob in axes else []

@@ -1,0 +1,30 @@
+import contextlib
+import textwrap
+from pathlib import Path
+
+import pytest
+from harness import Pair, has_gpu
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.keywords and not has_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="module")
+def run(request, tmp_path_factory):
+    """Translates the test file itself, and runs its kernels on both sides. See `Pair.run`."""
+    with contextlib.closing(Pair(Path(request.module.__file__), tmp_path_factory.mktemp("draft"))) as pair:
+        yield pair.run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="kernels.py"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    return write

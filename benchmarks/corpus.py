@@ -19,7 +19,9 @@ def kernel_files(paths: list[Path]) -> list[Path]:
     def has_kernel(file: Path) -> bool:
         return bool(re.search(rb"^\s*@[\w.]*\bkernel\b", file.read_bytes(), re.MULTILINE))
 
-    return [file for path in paths for file in (sorted(filter(has_kernel, path.rglob("*.py"))) if path.is_dir() else [path])]
+    return [
+        file for path in paths for file in (sorted(filter(has_kernel, path.rglob("*.py"))) if path.is_dir() else [path])
+    ]
 
 
 def run(file: Path, output: Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +35,9 @@ def report(result: dict[str, Any]) -> None:
     speeds = " ".join(f"{kernel['timing']['speed']:.2f}x" if kernel["timing"] else "-" for kernel in kernels)
     counts = [sum(kernel[key] for kernel in kernels) for key in ("cases", "gpu_cases", "simulator_disagreements")]
     cases = "{} cases, {} on the GPU, {} unlike a simulator".format(*counts)
-    print(f"{result['status']:15} {Path(result['source']).name:34} {result['seconds']:6} s  {cases}  {speeds}", flush=True)
+    print(
+        f"{result['status']:15} {Path(result['source']).name:34} {result['seconds']:6} s  {cases}  {speeds}", flush=True
+    )
     for entry in result["diagnostics"]:
         if entry["severity"] == "error":
             print(f"    {entry['code']} line {entry['line']}: {entry['message'][:1800]}", flush=True)

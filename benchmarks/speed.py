@@ -45,7 +45,11 @@ def matmul() -> Setup:
 def attention() -> Setup:
     q, k, v = (half(*ATTENTION_SHAPE) for _ in range(3))
     library = torch.nn.functional.scaled_dot_product_attention
-    return lambda module: lambda: module.tile_fmha(q, k, v, is_causal=True), "SDPA", lambda: library(q, k, v, is_causal=True)
+    return (
+        lambda module: lambda: module.tile_fmha(q, k, v, is_causal=True),
+        "SDPA",
+        lambda: library(q, k, v, is_causal=True),
+    )
 
 
 def softmax() -> Setup:
@@ -92,7 +96,8 @@ def measure(name: str, folder: Path) -> float:
     torch.testing.assert_close(found, expected, rtol=0, atol=4e-3 * float(expected.abs().max()))
     rounds = [[1000 * do_bench(run, return_mode="median") for run in (*runs, other)] for _ in range(ROUNDS)]
     source, ours, beside = map(statistics.median, zip(*rounds, strict=True))
-    print(f"| {name} | {source:.0f} | {ours:.0f} | {source / ours:.2f}x | {other_name} {beside:.0f} | {beside / ours:.2f}x |", flush=True)
+    cells = [name, f"{source:.0f}", f"{ours:.0f}", f"{source / ours:.2f}x", f"{other_name} {beside:.0f}"]
+    print(f"| {' | '.join(cells)} | {beside / ours:.2f}x |", flush=True)
     return source / ours
 
 
@@ -107,7 +112,9 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         # Fill the compilers' disk caches in parallel. The searches are then run again, with the GPU to themselves.
-        commands = [[sys.executable, __file__, name, "--warm", side, f"{folder}/{side}"] for name in args.ops for side in "01"]
+        commands = [
+            [sys.executable, __file__, name, "--warm", side, f"{folder}/{side}"] for name in args.ops for side in "01"
+        ]
         for side in "01":
             Path(folder, side).mkdir()
         for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]:

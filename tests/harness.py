@@ -33,11 +33,11 @@ def zeros(*shape, dtype=np.float32):
 
 
 class Pair:
-    def __init__(self, path, folder, edit=lambda text: text):
+    def __init__(self, path, folder, edit=lambda text: text, **options):
         """`edit` changes the translation, to plant a fault in it."""
         draft = convert(path, "cutile", "triton")
         self.text = edit(draft.text)
-        self.job = job_for(path, "cutile", "triton", replace(draft, text=self.text), folder / path.name)
+        self.job = job_for(path, "cutile", "triton", replace(draft, text=self.text), folder / path.name, **options)
         self._workers = []
         self.crew = assemble(self.job, find_environment(self.job, self._hire), self._hire)
 
@@ -60,7 +60,9 @@ class Pair:
         """
         check = self.validation(kernel if isinstance(kernel, str) else kernel._pyfunc.__name__)
         named = {parameter.name: value for parameter, value in zip(check.facts.parameters, args, strict=True)}
-        case = Case(check.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input))
+        case = Case(
+            check.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input)
+        )
         check.check(self.crew.source.call("replay", check.facts, case))
         assert check.verdict.simulator_disagreements == 0
         if not self.crew.real_target:

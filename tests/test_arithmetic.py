@@ -171,7 +171,9 @@ def functions(x, out):
         ct.store(out, (row, 0), values.astype(ct.float64)[None, :])
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float16, 2e-3), (bfloat16, 2e-2), (np.float32, 1e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize(
+    ("dtype", "error"), [(np.float16, 2e-3), (bfloat16, 2e-2), (np.float32, 1e-5), (np.float64, 1e-12)]
+)
 def test_functions_of_every_float(run, dtype, error):
     x, out = np.linspace(0.25, 1.25, 8).astype(dtype), np.zeros((18, 8))
     run(functions, 1, x, out)
@@ -197,7 +199,17 @@ def test_integers_become_float32(run):
 @ct.kernel
 def bits(x, out):
     v = first(x, 4)
-    rows = (v >> 1, v << 2, v & 6, v | 1, v ^ 5, ~v, ct.wrapping_mul(v, 3), ct.wrapping_add(v, -1), ct.wrapping_sub(v, v + 1))
+    rows = (
+        v >> 1,
+        v << 2,
+        v & 6,
+        v | 1,
+        v ^ 5,
+        ~v,
+        ct.wrapping_mul(v, 3),
+        ct.wrapping_add(v, -1),
+        ct.wrapping_sub(v, v + 1),
+    )
     for row, values in ct.static_iter(enumerate(rows)):
         ct.store(out, (row, 0), values[None, :])
 

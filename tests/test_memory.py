@@ -101,7 +101,11 @@ def locked_sum(x, total, lock, done):
 
 
 def test_a_spin_lock_and_ordered_accesses(run):
-    x, total, done = np.arange(40 * 256, dtype=np.int32).reshape(40, 256), zeros(256, dtype=np.int32), np.arange(40, dtype=np.int32)
+    x, total, done = (
+        np.arange(40 * 256, dtype=np.int32).reshape(40, 256),
+        zeros(256, dtype=np.int32),
+        np.arange(40, dtype=np.int32),
+    )
     run(locked_sum, 40, x, total, zeros(1, dtype=np.int32), done)
     assert_array_equal(total, x.sum(0))
     assert_array_equal(done, np.arange(1, 41))

@@ -7,7 +7,7 @@ import re
 import tempfile
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,7 +126,8 @@ class _Translation:
         origin = f"Translated from {self.file.name} ({_TITLES[self.source]}) by tile-translate."
         text = output.with_header(draft.text, [origin, *note.split("\n")], draft.newline)
         if diff:
-            lines = difflib.unified_diff(*map(_lines, (draft.source_text, text)), str(self.file), str(self.destination), lineterm="")
+            names = str(self.file), str(self.destination)
+            lines = difflib.unified_diff(_lines(draft.source_text), _lines(text), *names, lineterm="")
             self.result["diff"] = "\n".join(lines) + "\n"
         return text
 
@@ -142,12 +143,24 @@ class _Translation:
         with tempfile.TemporaryDirectory(prefix="translate-") as folder:
             # With as many lines of header as --draft prints, so that messages can point into that.
             marked = output.with_header(draft.text, ["", ""], draft.newline)
-            subject = Draft(**vars(draft) | {"text": marked})
-            verdict = check(job_for(self.file, self.source, self.target, subject, Path(folder) / self.file.name, progress=self.progress, **options))
+            subject = replace(draft, text=marked)
+            verdict = check(
+                job_for(
+                    self.file,
+                    self.source,
+                    self.target,
+                    subject,
+                    Path(folder) / "draft.py",
+                    progress=self.progress,
+                    **options,
+                )
+            )
         self.found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
         self.result |= _report(verdict, options["tolerance"])
         if any(each.exit_status for each in self.found):
             return
+        if not str(self.destination.resolve()).isascii():
+            self.found.append(Diagnostic("W405", "the output's path is not ASCII", Location(str(self.destination))))
         text = self._finish(draft, _summary(verdict, options), diff)
         output.write(self.destination, text.encode(draft.encoding), self.file.stat().st_mode & 0o777 | 0o200, overwrite)
         is_timed = all(kernel.timing for kernel in verdict.kernels)
@@ -161,7 +174,10 @@ def _report(verdict: "Verdict", tolerance: float) -> dict[str, Any]:
             "name": kernel.name,
             "line": kernel.line,
             "passed": not any(each.exit_status for each in kernel.diagnostics),
-            **{name: getattr(kernel, name) for name in ("cases", "example_cases", "gpu_cases", "simulator_disagreements")},
+            **{
+                name: getattr(kernel, name)
+                for name in ("cases", "example_cases", "gpu_cases", "simulator_disagreements")
+            },
             "timing": kernel.timing and asdict(kernel.timing) | {"speed": kernel.timing.speed},
             "not_timed": kernel.untimed or None,
         }
@@ -181,7 +197,9 @@ def _summary(verdict: "Verdict", options: dict[str, Any]) -> str:
     timed = "Not timed."
     if speeds:
         span = f"{speeds[0]:.2f}x" + f" to {speeds[-1]:.2f}x" * (len(speeds) > 1)
-        timed = f"Speed: {span} of the source." + f" Not timed: {len(kernels) - len(speeds)} of the kernels." * (len(speeds) < len(kernels))
+        timed = f"Speed: {span} of the source." + f" Not timed: {len(kernels) - len(speeds)} of the kernels." * (
+            len(speeds) < len(kernels)
+        )
     notes = [timed, "Host code run by --example." if verdict.host_code_run else "Host code not run."]
     notes += [f"Tolerance loosened to {options['tolerance']:g}."] * bool(options["tolerance"])
     notes += [f"Minimum speed {options['min_speed']:g}."] * (options["min_speed"] < 0.8)

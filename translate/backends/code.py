@@ -64,7 +64,9 @@ def infix(symbol: str, left: Code, right: Code) -> Code:
     if symbol == "**":
         return Chain(level, (("", at_least(level + 1, left)), (symbol, at_least(level - 1, right))))
     # Python would chain comparisons; and few readers know how shifts, & and | rank, or `and` against `or`.
-    strict = PRECEDENCE["*"] if symbol in ("<<", ">>", "&", "|", "^") else PRECEDENCE["not"] if symbol == "or" else level + 1
+    strict = (
+        PRECEDENCE["*"] if symbol in ("<<", ">>", "&", "|", "^") else PRECEDENCE["not"] if symbol == "or" else level + 1
+    )
     if isinstance(left, Chain) and left.level == level and level != PRECEDENCE["<"]:
         return Chain(level, (*left.parts, (symbol, at_least(strict, right))))
     return Chain(level, (("", at_least(strict, left)), (symbol, at_least(strict, right))))

@@ -18,7 +18,9 @@ class Support:
         self._importable: dict[str, str] = rules(language)["imports"]
         self._module = module
         text = "\n\n".join(render(f"{language}/{part}.py.jinja", **features) for part in ("device", "launcher", "host"))
-        self._pieces = {match[1]: piece.strip() for piece in text.split("\n\n\n") if (match := _DEFINITION.search(piece))}
+        self._pieces = {
+            match[1]: piece.strip() for piece in text.split("\n\n\n") if (match := _DEFINITION.search(piece))
+        }
         in_kernels = {name for function in program.functions for name in (function.name, *Namer.of(function).taken)}
         self._in_kernels, self._namer = in_kernels, Namer(module.identifiers | in_kernels)
         self._names: dict[str, str] = {}

@@ -25,10 +25,20 @@ def _add_direction(source: str, target: str) -> None:
     @main.command(f"{source}-to-{target}", help=f"Translate one {source} file to {target}, and check the result.")
     @click.argument("path", metavar="FILE")
     @click.option("-o", "--output", metavar="FILE", help=f"Where to write.  [default: NAME_{target}.py beside FILE]")
-    @click.option("--example", "examples", multiple=True, metavar="EXPR", help="A real call to check too: 'softmax(f16[64, 1000])'.")
-    @click.option("--arch", metavar="ARCH", help="The GPU to compile for, such as sm_80.  [default: the one here, or sm_90]")
+    @click.option(
+        "--example",
+        "examples",
+        multiple=True,
+        metavar="EXPR",
+        help="A real call to check too: 'softmax(f16[64, 1000])'.",
+    )
+    @click.option(
+        "--arch", metavar="ARCH", help="The GPU to compile for, such as sm_80.  [default: the one here, or sm_90]"
+    )
     @click.option("--require-gpu", is_flag=True, help="Fail if there is no GPU to check on.")
-    @click.option("--min-speed", default=0.8, show_default=True, help="The least speed to accept, as a share of the source's.")
+    @click.option(
+        "--min-speed", default=0.8, show_default=True, help="The least speed to accept, as a share of the source's."
+    )
     @click.option("--tolerance", default=0.0, help="Extra error to allow, as a share of an output's largest value.")
     @click.option("--draft", is_flag=True, help="Print an unverified translation. Runs nothing and writes nothing.")
     @click.option("--diff", is_flag=True, help="Print what changed, as a unified diff.")

@@ -35,7 +35,9 @@ OPERATORS: dict[type, str] = {
 }
 KEYWORDS = {"True": True, "False": False, "None": None}
 LIBRARY_NUMBERS = {
-    f"{module}.{name}": getattr(math, name) for module in ("math", "numpy", "torch") for name in ("inf", "nan", "pi", "e")
+    f"{module}.{name}": getattr(math, name)
+    for module in ("math", "numpy", "torch")
+    for name in ("inf", "nan", "pi", "e")
 }
 _FUNCTIONS: dict[str, Any] = {
     **{f"math.{name}": getattr(math, name) for name in ("log", "log2", "log10", "sqrt", "exp", "ceil", "floor")},

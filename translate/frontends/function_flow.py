@@ -19,7 +19,7 @@ def possible_functions(source: SourceFile, node: cst.BaseExpression) -> list[Def
         if current in seen:
             continue
         seen.add(current)
-        if isinstance(current, cst.FunctionDef | cst.Lambda):
+        if isinstance(current, cst.FunctionDef):
             found.append(Definition(source, current))
         else:
             pending.extend(_origins(source, current))
@@ -69,7 +69,7 @@ def _arguments_for(source: SourceFile, parameter: cst.Param) -> Iterator[cst.CST
     function = source.parents[source.parents[parameter]]
     if not isinstance(function, cst.FunctionDef):
         return
-    owner = source.parents[source.parents[function]]
+    owner = source.parents.get(source.parents[function])
     positional = [*function.params.posonly_params, *function.params.params][isinstance(owner, cst.ClassDef) :]
     called_as = owner.name if isinstance(owner, cst.ClassDef) and function.name.value == "__init__" else function.name
     for call in descendants(source.module):

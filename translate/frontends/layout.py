@@ -31,7 +31,9 @@ def describe(source: SourceFile, program: ir.Program) -> Module:
     for node in source.find(cst.ImportFrom):
         statement = cst.ensure_type(node, cst.ImportFrom)
         if statement.relative and source.package:
-            span = Span(source.span(statement.relative[0]).start, source.span(statement.module or statement.relative[-1]).end)
+            span = Span(
+                source.span(statement.relative[0]).start, source.span(statement.module or statement.relative[-1]).end
+            )
             module.relative_imports.append((span, absolute_module(source, statement)))
     return module
 

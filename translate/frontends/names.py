@@ -99,8 +99,6 @@ class Resolver:
         if isinstance(bindings[0].node, cst.FunctionDef):
             return Definition(source, bindings[0].node)
         value = assigned_value(source, bindings[0].node)
-        if isinstance(value, cst.Lambda):
-            return Definition(source, value)
         if value is None:
             return None
         return self._resolve(source, value, source.scope(value), read, depth + 1) or Computed(source, value)
@@ -116,7 +114,7 @@ class Resolver:
             except Refusal:
                 self._files[file] = None
         other = self._files[file]
-        return other and self._resolve(other, cst.Name(name), other.scope(other.module), read, depth + 1)
+        return self._resolve(other, cst.Name(name), other.scope(other.module), read, depth + 1) if other else None
 
     def _star_imports(self, source: SourceFile) -> list[str]:
         if source not in self._stars:

@@ -1,6 +1,7 @@
 """One Python file, read without running it: its text, positions and scopes."""
 
 import io
+import itertools
 import re
 import tokenize
 import warnings
@@ -77,7 +78,7 @@ class SourceFile:
         return self.module.code_for_node(node)
 
     def scope(self, node: cst.CSTNode) -> Scope:
-        scope = next((s for n in (node, *self.ancestors(node)) if (s := self._scopes.get(n))), None)
+        scope = next((s for n in itertools.chain([node], self.ancestors(node)) if (s := self._scopes.get(n))), None)
         return scope or self.scope(self.module)
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
@@ -109,7 +110,7 @@ def _fields(kind: type) -> tuple[str, ...]:
 
 def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     """libcst's own `children` rebuilds the node, which costs twenty times as much."""
-    found = []
+    found: list[cst.CSTNode] = []
     for name in _fields(type(node)):
         value = getattr(node, name)
         if isinstance(value, tuple | list):

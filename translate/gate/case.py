@@ -87,11 +87,16 @@ class Case:
 
     def end_of(self, array: ArrayInput) -> int:
         """The size in bytes of the storage that the array is part of."""
-        sharing = [other for other in self.arrays().values() if array.storage is not None and other.storage == array.storage]
+        sharing = [
+            other for other in self.arrays().values() if array.storage is not None and other.storage == array.storage
+        ]
         return max(other.end for other in (array, *sharing))
 
     def __str__(self) -> str:
-        shown = (f"{name}=" + (f"[{', '.join(map(str, v))}]" if isinstance(v, list) else str(v)) for name, v in self.arguments.items())
+        shown = (
+            f"{name}=" + (f"[{', '.join(map(str, v))}]" if isinstance(v, list) else str(v))
+            for name, v in self.arguments.items()
+        )
         return f"grid {self.grid}, {', '.join(shown)}"
 
 

@@ -46,7 +46,9 @@ def check(job: Job) -> Verdict:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         if not any(each.exit_status for kernel in verdict.kernels for each in kernel.diagnostics):
-            verdict.diagnostics += _compare_examples(job, results, max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance)
+            verdict.diagnostics += _compare_examples(
+                job, results, max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
+            )
         return verdict
 
 
@@ -97,7 +99,9 @@ def assemble(job: Job, verdict: Verdict, hire: Callable[[], Worker]) -> Crew:
             verdict.source_ran_on_gpu = True
         except Failure as failure:
             crew.real_source = None
-            message = f"the source cannot run on this GPU, so it was simulated, and nothing was timed: {failure.message}"
+            message = (
+                f"the source cannot run on this GPU, so it was simulated, and nothing was timed: {failure.message}"
+            )
             verdict.diagnostics = [Diagnostic("W404", message, job.in_source(0))]
     return crew
 
@@ -114,7 +118,7 @@ def _run_examples(job: Job, crew: Crew, verdict: Verdict) -> list[tuple[str, Any
                 worker.send("example", expression)
         for pair in pairs:
             values = list(_answers(job, pair, expression, optional=len(pairs) > 1 and pair is pairs[0]))
-            results += [(expression, *values)] if len(values) == 2 else []
+            results += [(expression, values[0], values[1])] if len(values) == 2 else []
         verdict.host_code_run = True
     return results
 
@@ -133,7 +137,11 @@ def _compare_examples(job: Job, results: list[tuple[str, Any, Any]], share: floa
     for expression, expected, found in results:
         for name in expected.keys() | found.keys():
             in_both = name in expected and name in found
-            if difference := compare.results_differ(expected[name], found[name], share) if in_both else "is missing on one side":
+            if (
+                difference := compare.results_differ(expected[name], found[name], share)
+                if in_both
+                else "is missing on one side"
+            ):
                 return [Diagnostic("G202", f"with --example {expression!r}, {name} {difference}", job.in_source(0))]
     return []
 

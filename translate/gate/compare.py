@@ -1,7 +1,7 @@
 """Decides whether two results agree.
 
 The allowance for each element is the rounding of its dtype, plus a few times the error that the source itself makes,
-measured against the same kernel run in float64. Integers, and elements that the source does not write, must be identical.
+measured against the same kernel run in float64. Integers, and elements that the source does not write, must match.
 """
 
 from dataclasses import dataclass
@@ -100,9 +100,15 @@ class Expectation:
 
     def is_evidence(self, tolerance: float) -> bool:
         """Whether agreeing on this trial shows anything."""
-        finite = [np.isfinite(self.expected(name).astype(np.float64))[written] for name, written in self._written.items()]
+        finite = [
+            np.isfinite(self.expected(name).astype(np.float64))[written] for name, written in self._written.items()
+        ]
         finite = [flags for flags in finite if flags.size]
-        return bool(finite) and all(flags.mean() > 0.25 for flags in finite) and self.looseness() <= _SHARP_ENOUGH + tolerance
+        return (
+            bool(finite)
+            and all(flags.mean() > 0.25 for flags in finite)
+            and self.looseness() <= _SHARP_ENOUGH + tolerance
+        )
 
     def mismatch(self, outcome: Outcome) -> Mismatch | None:
         for name in self._trial.case.arrays():
@@ -113,13 +119,18 @@ class Expectation:
             written, allowed = self._written.get(name, np.zeros(expected.shape, bool)), self._allowed.get(name)
             right = same_bits(found, expected)
             # Where a step function makes the source and its float64 run differ, either is a right answer.
-            others = (each.values.get(name, expected) for each in (self._trial.yardstick, self._trial.truncated) if each)
+            others = (
+                each.values.get(name, expected) for each in (self._trial.yardstick, self._trial.truncated) if each
+            )
             for answer in (expected, *others):
                 fair = written if answer is expected else self._trial.reference.writers.get(name, 0) != 0
                 right = right | (fair & (found == answer if allowed is None else _near(found, answer, allowed)))
             if not np.all(right):
                 index = tuple(map(int, np.argwhere(~right)[0]))
-                lines = [max(int(each.writers[name][index]), 0) if name in each.writers else 0 for each in (self._trial.reference, outcome)]
+                lines = [
+                    max(int(each.writers[name][index]), 0) if name in each.writers else 0
+                    for each in (self._trial.reference, outcome)
+                ]
                 values = [array[index].item() for array in (expected, found)]
                 limit = 0.0 if allowed is None else float(allowed[index])
                 return Mismatch(name, index, values[0], values[1], limit, int((~right).sum()), lines[0], lines[1])

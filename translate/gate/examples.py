@@ -11,7 +11,14 @@ import torch
 from translate.gate import tensors
 from translate.gate.case import Array
 
-_MAKERS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "f8": "float8_e4m3fn", "b8": "bool"}
+_MAKERS = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "f8": "float8_e4m3fn",
+    "b8": "bool",
+}
 _MAKERS |= {"i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "u8": "uint8"}
 
 

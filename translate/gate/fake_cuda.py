@@ -101,7 +101,9 @@ def install(arch: str) -> None:
         "get_device_name": properties.name,
         "mem_get_info": (2**36, 2**36),
         **dict.fromkeys(("current_stream", "default_stream"), Stream()),
-        **dict.fromkeys(("synchronize", "_lazy_init", "init", "set_device", "empty_cache", "manual_seed", "manual_seed_all")),
+        **dict.fromkeys(
+            ("synchronize", "_lazy_init", "init", "set_device", "empty_cache", "manual_seed", "manual_seed_all")
+        ),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "reset_peak_memory_stats"), 0),
     }
     for name, answer in answers.items():

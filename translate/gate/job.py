@@ -37,7 +37,9 @@ class Job:
             return ""
         return f"\n  translation: {self.target_name}:{line}: {self.target_lines[line - 1].strip()}"
 
-    def explain(self, failure: Failure, is_source: bool, kernel: KernelFacts | None = None, inputs: object = "") -> Diagnostic:
+    def explain(
+        self, failure: Failure, is_source: bool, kernel: KernelFacts | None = None, inputs: object = ""
+    ) -> Diagnostic:
         """A worker's failure, as the user should hear of it."""
         subject = f"`{kernel.name}`" if kernel else "the file"
         who = subject if is_source else f"the translation of {subject}"

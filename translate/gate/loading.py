@@ -90,7 +90,11 @@ def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[as
     kept, factories = set[ast.stmt](), set[str]()
     for statement in tree.body:
         for node in ast.walk(statement):
-            if isinstance(node, ast.FunctionDef) and node.name in kernels and (node is statement or node.decorator_list):
+            if (
+                isinstance(node, ast.FunctionDef)
+                and node.name in kernels
+                and (node is statement or node.decorator_list)
+            ):
                 node.decorator_list = node.decorator_list[-own_decorators:]
                 kept.add(statement)
                 factories |= _binds(statement) if node is not statement else set()
@@ -98,7 +102,9 @@ def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[as
     while users := [s for s, (binds, reads) in facts.items() if reads & factories and not binds <= factories]:
         factories |= {name for statement in users for name in facts[statement][0]}
         kept |= {statement for statement in users if isinstance(statement, ast.Assign | ast.AnnAssign | ast.For)}
-    kept |= {s for s in tree.body if isinstance(s, ast.ImportFrom) and (s.module == "__future__" or s.names[0].name == "*")}
+    kept |= {
+        s for s in tree.body if isinstance(s, ast.ImportFrom) and (s.module == "__future__" or s.names[0].name == "*")
+    }
     while True:
         wanted = {name for statement in kept for name in facts[statement][1]}
         more = {s for s, (binds, _) in facts.items() if binds & wanted and not _is_main_guard(s)} - kept

@@ -57,7 +57,9 @@ class _Side:
     def kernel(self, name: str, instance: int) -> Any:
         found = self.runner.instances(name)
         if instance >= len(found):
-            raise Failure("load", f"loading the file made {len(found)} kernels named `{name}`, and the source made more")
+            raise Failure(
+                "load", f"loading the file made {len(found)} kernels named `{name}`, and the source made more"
+            )
         return found[instance]
 
     def example(self, expression: str) -> dict[str, Array]:
@@ -100,7 +102,9 @@ class SimulatedSide(_Side):
 
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
         if (facts.name, instance) not in self._explorers:
-            self._explorers[facts.name, instance] = Explorer(self.runner, self.kernel(facts.name, instance), facts, instance)
+            self._explorers[facts.name, instance] = Explorer(
+                self.runner, self.kernel(facts.name, instance), facts, instance
+            )
         return self._explorers[facts.name, instance]
 
     def recorded(self, name: str) -> list[Case]:
@@ -108,7 +112,9 @@ class SimulatedSide(_Side):
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial:
         explorer = self._explorer(facts, case.instance)
-        return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, _EXAMPLE_MODE), _EXAMPLE_MODE)
+        return explorer.with_influence(
+            simulation.trial(self.runner, explorer.kernel, case, _EXAMPLE_MODE), _EXAMPLE_MODE
+        )
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)
@@ -176,14 +182,25 @@ class GpuSide(_Side):
         else:
             return None
         self._launch(*self._timed)
-        shown = (f"{tensors.dtype_name(a)}{list(a.shape)}" if isinstance(a, torch.Tensor) else "[...]" if isinstance(a, list) else str(a) for a in self._timed[2])
+        shown = (
+            f"{tensors.dtype_name(a)}{list(a.shape)}"
+            if isinstance(a, torch.Tensor)
+            else "[...]"
+            if isinstance(a, list)
+            else str(a)
+            for a in self._timed[2]
+        )
         return f"grid {tuple(self._timed[1])}, ({', '.join(shown)})"
 
     def time(self, runs: int) -> tuple[list[float], float]:
         """Microseconds on the device for each run, with L2 emptied; and on the host, for one launch."""
         assert self._timed
         kernel, grid, arguments = self._timed
-        counters = [(a, a.clone()) for a in arguments if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()]
+        counters = [
+            (a, a.clone())
+            for a in arguments
+            if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()
+        ]
         stream, cache = torch.cuda.current_stream(), torch.empty(2**28, dtype=torch.int8, device="cuda")
         device, host = [], []
         for _ in range(runs):

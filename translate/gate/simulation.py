@@ -22,7 +22,9 @@ def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outco
 def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
     """Raises a Fault where the source is not defined on the case."""
     reference, run = simulate(runner, kernel, case, replace(mode, checks_races=True))
-    if run.trace.met_unspecified and _differ(reference, simulate(runner, kernel, case, replace(mode, unspecified=3))[0]):
+    if run.trace.met_unspecified and _differ(
+        reference, simulate(runner, kernel, case, replace(mode, unspecified=3))[0]
+    ):
         raise Fault("a value that the language leaves open reaches the output")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
     if run.trace.met_tf32:

@@ -41,7 +41,9 @@ def inspect_cubin(cubin: bytes) -> Binary:
             text = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
         except (OSError, subprocess.CalledProcessError) as error:
             raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
-    return Binary(bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)), max(map(int, re.findall(r"STACK:(\d+)", text)), default=0))
+    return Binary(
+        bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)), max(map(int, re.findall(r"STACK:(\d+)", text)), default=0)
+    )
 
 
 def losses(source: Binary, target: Binary) -> str:
@@ -68,7 +70,9 @@ def compare_binaries(check: Validation) -> None:
         raise Refusal(job.explain(failure, True, facts, case)) from None
     if loss and job.min_speed > 0:
         advice = "Measure it on a GPU, or accept it with --min-speed 0."
-        raise Refusal(Diagnostic("G204", f"`{facts.name}` would be slow: {loss}\n  inputs: {case}", facts.location, advice))
+        raise Refusal(
+            Diagnostic("G204", f"`{facts.name}` would be slow: {loss}\n  inputs: {case}", facts.location, advice)
+        )
 
 
 def time_both(check: Validation) -> None:
@@ -86,10 +90,14 @@ def time_both(check: Validation) -> None:
     samples = [[time for each in rounds for time in each[side][0]] for side in (0, 1)]
     quartiles = [statistics.quantiles(times, n=4) for times in samples]
     spread = max((high - low) / median for low, median, high in quartiles)
-    verdict.timing = timing = Timing(inputs, quartiles[0][1], quartiles[1][1], spread, rounds[-1][0][1], rounds[-1][1][1])
+    verdict.timing = timing = Timing(
+        inputs, quartiles[0][1], quartiles[1][1], spread, rounds[-1][0][1], rounds[-1][1][1]
+    )
     if timing.speed < job.min_speed:
         times = f"{timing.target_us:.1f} µs against {timing.source_us:.1f}"
-        message = f"the translation of `{facts.name}` runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
+        message = (
+            f"the translation of `{facts.name}` runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
+        )
         advice = f"Accept it with --min-speed {int(timing.speed * 90) / 100}, or time your own sizes with --example."
         raise Refusal(Diagnostic("G204", message, facts.location, advice))
 

@@ -31,8 +31,10 @@ def as_array(tensor: torch.Tensor) -> Array:
     dtype = numpy_dtype(dtype_name(tensor))
     if not tensor.numel():
         return np.zeros(tuple(tensor.shape), dtype)
-    memory = (ctypes.c_uint8 * _span(tensor)).from_address(tensor.data_ptr())
-    return np.ndarray(tuple(tensor.shape), dtype, memory, 0, tuple(stride * dtype.itemsize for stride in tensor.stride()))
+    memory = memoryview((ctypes.c_uint8 * _span(tensor)).from_address(tensor.data_ptr()))
+    return np.ndarray(
+        tuple(tensor.shape), dtype, memory, 0, tuple(stride * dtype.itemsize for stride in tensor.stride())
+    )
 
 
 def copy_of(tensor: torch.Tensor) -> Array:
@@ -41,7 +43,9 @@ def copy_of(tensor: torch.Tensor) -> Array:
 
 
 def _span(tensor: torch.Tensor) -> int:
-    return (1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))) * tensor.itemsize
+    return (
+        1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    ) * tensor.itemsize
 
 
 def snapshot(kernel: str, instance: int, grid: Grid, arguments: dict[str, Any]) -> Case:

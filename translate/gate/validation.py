@@ -57,7 +57,9 @@ class Validation:
                 if failure.kind != "fault":
                     raise Refusal(self.job.explain(failure, True, self.facts, case)) from None
                 message = f"a launch of `{self.facts.name}` by the example proves nothing: {failure.message}"
-                self.verdict.diagnostics.append(Diagnostic("W403", message, self.job.in_source(failure.line, self.facts)))
+                self.verdict.diagnostics.append(
+                    Diagnostic("W403", message, self.job.in_source(failure.line, self.facts))
+                )
         for number, trial in enumerate(self.own_trials(instances)):
             if trial:
                 self.check(trial)
@@ -83,7 +85,9 @@ class Validation:
     def check(self, trial: Trial) -> None:
         case, verdict, tolerance = trial.case, self.verdict, self.job.tolerance
         is_small = max((array.end for array in case.arrays().values()), default=0) < _GPU_MAX_BYTES // 16
-        tunes = is_small and not any((verdict.cases - verdict.example_cases, case.is_example))  # once, from a cold cache
+        tunes = is_small and not any(
+            (verdict.cases - verdict.example_cases, case.is_example)
+        )  # once, from a cold cache
         expectation = Expectation(trial, replace(compare.SIMULATED, tolerance=tolerance))
         outcome = self.ask(self.crew.target, "run", case, tunes, inputs=case)
         assert isinstance(outcome, Outcome)
@@ -93,13 +97,19 @@ class Validation:
         verdict.cases += 1
         self.last_case = case if is_small else self.last_case
         verdict.example_cases += case.is_example
-        if self.crew.real_target and case.is_real and all(array.end < _GPU_MAX_BYTES for array in case.arrays().values()):
+        if (
+            self.crew.real_target
+            and case.is_real
+            and all(array.end < _GPU_MAX_BYTES for array in case.arrays().values())
+        ):
             self._check_on_gpu(trial, outcome, tunes)
 
     def _check_on_gpu(self, trial: Trial, simulated: Outcome, tunes: bool) -> None:
         case, strictness = trial.case, replace(compare.ON_GPU, tolerance=self.job.tolerance)
         by_simulator = Expectation(trial, strictness)
-        if trial.reordered and (not trial.reordered.values or by_simulator.mismatch(trial.reordered) or by_simulator.looseness() > 0.25):
+        if trial.reordered and (
+            not trial.reordered.values or by_simulator.mismatch(trial.reordered) or by_simulator.looseness() > 0.25
+        ):
             return  # the result depends on which block runs first, which a GPU does not fix
         assert self.crew.real_target
         real = None
@@ -131,7 +141,8 @@ class Validation:
             return
         unwritten = "" if mismatch.source_line else ", which the source does not write"
         message = (
-            f"`{self.facts.name}` and its translation differ{where} in `{mismatch.argument}`{list(mismatch.index)}{unwritten}: "
+            f"`{self.facts.name}` and its translation differ{where} "
+            f"in `{mismatch.argument}`{list(mismatch.index)}{unwritten}: "
             f"{mismatch.expected!r} in the source, {mismatch.found!r} in the translation "
             f"(allowed: {mismatch.allowed:.3g}; {mismatch.count} elements differ)"
             f"{self.job.in_target(mismatch.target_line)}\n  inputs: {case}"
@@ -148,14 +159,19 @@ class Validation:
         elif not coverage.evidence:
             reason = "on no input did it write enough finite, well-conditioned values to compare"
         elif gaps := coverage.source_gaps():
-            line, reason = gaps[0][1], "no input reached the " + ", the ".join(f"{what} on line {at}" for what, at in gaps[:6])
+            line, reason = (
+                gaps[0][1],
+                "no input reached the " + ", the ".join(f"{what} on line {at}" for what, at in gaps[:6]),
+            )
         elif gaps := coverage.target_gaps():
             reason = f"no input reached a {gaps[0][0]} of the translation{self.job.in_target(gaps[0][1])}"
         else:
             reason = f"the values of `{coverage.idle_inputs()[0]}` never affected its output"
         call = _host_function(self.job.source_lines, name)
         advice = f"Add a real call that does, such as --example '{call}'. It may be given more than once."
-        return Diagnostic("G203", f"the check of `{name}` is inconclusive: {reason}", self.job.in_source(line, self.facts), advice)
+        return Diagnostic(
+            "G203", f"the check of `{name}` is inconclusive: {reason}", self.job.in_source(line, self.facts), advice
+        )
 
 
 def _host_function(lines: list[str], kernel: str) -> str:

@@ -30,21 +30,22 @@ def splice(module: Module, program: ir.Program, backend: Backend, absolute_impor
     for site in module.sites:
         functions = [function for function in program.functions if function.origin == site.origin]
         edits.append((site.span, written(_functions(module, site, functions, references, backend))))
-        edits += [(site.stand_in, functions[0].name)] if site.stand_in else []
     edits += [(span, written(_as_comment(module, span, name, indent))) for span, name, indent in module.untranslated]
-    edits += _toolkit_imports(module, backend)
-    if absolute_imports:
-        edits += [edit for edit in module.relative_imports if not any(span.contains(edit[0]) for span, _ in edits)]
+    edits += _imports(module, backend, absolute_imports)
 
     support = re.sub(r"(?m)^(    )+", lambda match: module.indent * (len(match[0]) // 4), backend.support())
     added = insertions(module, backend.imports())
     gap = 2 - len(re.findall(r"\n", re.match(r"\s*", module.text[module.code_start :])[0]))  # type: ignore[index]
     lead = "" if module.text[: module.code_start][-1:] in "\r\n" else "\n"
-    added.append((module.code_start, f"{lead}\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + "\n" * max(gap - 1, 0)))
+    added.append(
+        (module.code_start, f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + "\n" * max(gap - 1, 0))
+    )
     return _apply(module.text, [*((Span(at, at), written(text)) for at, text in added), *edits])
 
 
-def _functions(module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend) -> str:
+def _functions(
+    module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend
+) -> str:
     hints = [_apply(module.text, [edit for edit in references if hint.contains(edit[0])], hint) for hint in site.hints]
     gap = "\n" if site.indent else "\n\n"
     text = gap.join("\n".join(backend.function(function, site.indent, hints)) + "\n" for function in functions)
@@ -52,16 +53,28 @@ def _functions(module: Module, site: Site, functions: list[ir.Function], referen
 
 
 def _as_comment(module: Module, span: Span, name: str, indent: str) -> str:
-    lines = [f"{indent}# {line.removeprefix(indent)}".rstrip() for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())]
+    lines = [
+        f"{indent}# {line.removeprefix(indent)}".rstrip()
+        for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())
+    ]
     note = f"{indent}# No kernel in this file calls this device function at run time, so it was not translated."
     body = f'{indent}{module.indent}raise NotImplementedError("{name} was not translated")'
     return "\n".join([note, *lines, f"{indent}def {name}(*args, **kwargs):", body, ""])
 
 
-def _toolkit_imports(module: Module, backend: Backend) -> list[Edit]:
-    """An import further down may be a probe in a `try`, or a block's only statement, so something takes its place."""
-    probe = backend.reference(Reference(Span(0, 0), "module_name", module.program.kernels[0].location))
-    return [(span, kept or ("" if is_leading else f"__import__({probe})")) for span, kept, is_leading in module.toolkit_imports]
+def _imports(module: Module, backend: Backend, absolute: bool) -> list[Edit]:
+    # An import further down may be a probe in a `try`, or a block's only statement, so something takes its place.
+    target = backend.reference(Reference(Span(0, 0), "module_name", module.program.kernels[0].location))
+    edits = {
+        span: kept or ("" if is_leading else f"__import__({target})")
+        for span, kept, is_leading in module.toolkit_imports
+    }
+    for name, full in module.relative_imports if absolute else ():
+        if statement := next((span for span in edits if span.contains(name)), None):
+            edits[statement] = edits[statement].replace(module.text[name.start : name.end], full, 1)
+        else:
+            edits[name] = full
+    return list(edits.items())
 
 
 def _apply(text: str, edits: Iterable[Edit], within: Span | None = None) -> str:

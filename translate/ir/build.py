@@ -95,9 +95,7 @@ def negate(condition: ir.Expr) -> ir.Expr:
             return condition.args[0]
         opposite = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}.get(condition.name)
         # With a NaN about, only equality has an opposite.
-        if opposite and (
-            opposite in ("eq", "ne") or not dtypes.may_be(operand_dtype(*condition.args), *dtypes.FLOATS)
-        ):
+        if opposite and (opposite in ("eq", "ne") or not dtypes.may_be(operand_dtype(*condition.args), *dtypes.FLOATS)):
             return ir.Op(opposite, condition.args, condition.type)
     return static.fold(elementwise("not", condition))
 

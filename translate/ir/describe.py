@@ -51,7 +51,9 @@ class _Survey:
                 result |= self._from(statement.value, sources)
             if statement.location and statement.location.file == self.facts.location.file:
                 involved = {name for variable in walk.names(head) for name in sources.get(variable, ())}
-                self.facts.lines[statement.location.line] = sorted(involved | set(self.facts.lines.get(statement.location.line, ())))
+                self.facts.lines[statement.location.line] = sorted(
+                    involved | set(self.facts.lines.get(statement.location.line, ()))
+                )
         return result
 
     def _from(self, tree: Any, sources: Sources) -> set[str]:
@@ -64,13 +66,26 @@ class _Survey:
             return self._from(tree.access.array, sources)
         if isinstance(tree, ir.Call):
             return self._from(tree.args, sources)
-        if not isinstance(tree, ir.Op) or tree.name in ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "argmax", "argmin"):
+        if not isinstance(tree, ir.Op) or tree.name in (
+            "shape",
+            "stride",
+            "rank",
+            "list_length",
+            "dtype_of",
+            "arange",
+            "argmax",
+            "argmin",
+        ):
             return set()
         if tree.name in static.COMPARISONS and not static.is_static(tree):
             return set()
         if tree.name in ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item"):
             is_float = tree.name == "cast" and dtypes.always(dtypes.of(tree.args[0]), *dtypes.FLOATS)
-            return set() if is_float and dtypes.always(tree.args[1], *dtypes.INTEGERS) else self._from(tree.args[0], sources)
+            return (
+                set()
+                if is_float and dtypes.always(tree.args[1], *dtypes.INTEGERS)
+                else self._from(tree.args[0], sources)
+            )
         return self._from(tree.args[1:] if tree.name in ("where", "select", "full") else tree.args, sources)
 
     def _of(self, tree: Any, sources: Sources) -> list[ParameterFacts]:

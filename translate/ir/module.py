@@ -26,7 +26,6 @@ class Site:
     indent: str = ""
     hints: tuple[Span, ...] = ()  # the arguments of a kernel's decorator
     beside: bool = False  # host code calls the source function too, so the translation needs a name of its own
-    stand_in: Span | None = None  # a lambda in host code, to be replaced by the function's name
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar
 
 from translate.ir import nodes as ir
@@ -11,11 +10,13 @@ T = TypeVar("T")
 _EFFECT_OPS = ("print", "assert", "static_assert", "barrier", "pointer_store", "atomic_", "masked_cas")
 
 
-@cache
+_FIELDS: dict[type, tuple[str, ...]] = {ir.Const: ()}
+
+
 def _child_fields(kind: type) -> tuple[str, ...]:
-    if kind is ir.Const:
-        return ()
-    return tuple(f.name for f in fields(kind) if f.compare)
+    if kind not in _FIELDS:
+        _FIELDS[kind] = tuple(f.name for f in fields(kind) if f.compare)
+    return _FIELDS[kind]
 
 
 def walk(tree: Any) -> Iterator[ir.Node]:
@@ -125,7 +126,8 @@ def reads(statement: ir.Stmt) -> set[str]:
 
 def has_effects(tree: Any) -> bool:
     return any(
-        isinstance(node, ir.Atomic | ir.Call | ir.Store) or (isinstance(node, ir.Op) and node.name.startswith(_EFFECT_OPS))
+        isinstance(node, ir.Atomic | ir.Call | ir.Store)
+        or (isinstance(node, ir.Op) and node.name.startswith(_EFFECT_OPS))
         for node in walk(tree)
     )
 

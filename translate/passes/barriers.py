@@ -38,6 +38,10 @@ def _conflict(earlier: _Touch, later: _Touch) -> bool:
     return earlier.kind == "store" and (earlier.lanes is None or earlier.lanes != later.lanes)
 
 
+def _has_jump(statement: ir.Stmt) -> bool:
+    return any(isinstance(node, ir.Break | ir.Continue) for node in walk.walk(statement))
+
+
 class _Orderer:
     def __init__(self, program: ir.Program, function: ir.Function) -> None:
         self.program, self.namer = program, Namer.of(function)
@@ -59,8 +63,11 @@ class _Orderer:
             pending |= touches
             if isinstance(statement, ir.If):
                 (then, after_then), (other, after_other) = (self.block(arm, pending) for arm in walk.blocks(statement))
-                jumps = walk.find(statement, ir.Break) or walk.find(statement, ir.Continue)
-                statement, pending = replace(statement, then=then, otherwise=other), after_then | after_other | (pending if jumps else frozenset())
+                jumps = _has_jump(statement)
+                statement, pending = (
+                    replace(statement, then=then, otherwise=other),
+                    after_then | after_other | (pending if jumps else frozenset()),
+                )
             elif isinstance(statement, ir.For | ir.While):
                 statement, pending = self._loop(statement, pending, touches)
             result.append(statement)
@@ -69,7 +76,7 @@ class _Orderer:
     def _loop(
         self, loop: ir.For | ir.While, pending: frozenset[_Touch], test: frozenset[_Touch]
     ) -> tuple[ir.Stmt, frozenset[_Touch]]:
-        jumps = walk.find(loop.body, ir.Break) or walk.find(loop.body, ir.Continue)
+        jumps = _has_jump(loop)
         carried = self.touches(loop.body) if jumps else self.block(loop.body, pending)[1]
         body, end = self.block(loop.body, pending | carried)
         if isinstance(loop, ir.While) and any(_conflict(earlier, later) for earlier in end for later in test):
@@ -82,7 +89,9 @@ class _Orderer:
             return [statement]
         roots = walk.roots(statement.access.array)
         own = [access for access, _ in walk.accesses(statement.value) if walk.roots(access.array) & roots]
-        hidden = any(touch.roots & roots for call in walk.find(statement.value, ir.Call) for touch in self.touches(call))
+        hidden = any(
+            touch.roots & roots for call in walk.find(statement.value, ir.Call) for touch in self.touches(call)
+        )
         moved = any(access != statement.access for access in own) or (own and walk.ops(statement.value, *_MOVES_LANES))
         if not (moved or hidden):
             return [statement]
@@ -108,10 +117,9 @@ class _Orderer:
         return frozenset(found)
 
     def _lanes(self, access: ir.Access) -> Any:
-        if not isinstance(access.array, ir.Name) or self.definitions.get(access.array.id) != [None]:
-            # A slice starts anywhere, but it starts there for every tile.
-            if not (isinstance(access.array, ir.Name) and len(self.definitions.get(access.array.id, ())) == 1):
-                return None
+        # A slice starts anywhere, but one that is made once starts there for every tile.
+        if not (isinstance(access.array, ir.Name) and len(self.definitions.get(access.array.id, ())) == 1):
+            return None
         if isinstance(access, ir.View):
             return (access.array, access.order, tuple(map(static.resolve, access.shape))) if access.aligned else None
         patterns = tuple(self._pattern(index, 0) for index in access.indices)
@@ -130,11 +138,17 @@ class _Orderer:
             return static.resolve(index.args[1]) if index.name == "arange" else "uniform"
         if index.name in ("expand", "reshape", "cast"):
             inner = self._pattern(index.args[0], depth)
-            return inner and (inner if index.name == "cast" else (inner, tuple(map(static.is_one, build.shape_of(index)))))
+            return inner and (
+                inner if index.name == "cast" else (inner, tuple(map(static.is_one, build.shape_of(index))))
+            )
         if index.name == "add":
             for start, run in (index.args, index.args[::-1]):
                 size = self._pattern(run, depth)
-                if isinstance(size, ir.Expr) and self._pattern(start, depth) == "uniform" and self._divides(size, start, 0):
+                if (
+                    isinstance(size, ir.Expr)
+                    and self._pattern(start, depth) == "uniform"
+                    and self._divides(size, start, 0)
+                ):
                     return size
         return None
 

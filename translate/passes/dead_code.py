@@ -21,13 +21,18 @@ def _clean(function: ir.Function) -> ir.Function:
         remark: list[ir.Stmt] = [ir.Comment(statement.comment)] * bool(statement.comment)
         if walk.has_effects(walk.header(statement)):
             return [statement]
-        if isinstance(statement, ir.Assign) and not walk.names(statement.target) & read:
+        if isinstance(statement, ir.Assign) and (
+            not walk.names(statement.target) & read or statement.target == statement.value
+        ):
             return remark
         if isinstance(statement, ir.If) and _is_empty(statement.then):
             remarks = remark + [line for line in statement.then if isinstance(line, ir.Comment) and line.text]
             if _is_empty(statement.otherwise):
                 return [*remarks, *statement.otherwise]
-            return [*remarks, ir.If(build.negate(statement.condition), statement.otherwise, location=statement.location)]
+            return [
+                *remarks,
+                ir.If(build.negate(statement.condition), statement.otherwise, location=statement.location),
+            ]
         return [statement]
 
     body = walk.map_statements(function.body, prune)

@@ -32,7 +32,9 @@ def use_descriptors(program: ir.Program) -> ir.Program:
 
 
 class _Planner:
-    def __init__(self, program: ir.Program, function: ir.Function, needs: dict[str, list[ir.Descriptor]], wanted: bool) -> None:
+    def __init__(
+        self, program: ir.Program, function: ir.Function, needs: dict[str, list[ir.Descriptor]], wanted: bool
+    ) -> None:
         self.program, self.function, self.needs = program, function, needs
         self.namer = Namer.of(function)
         self.descriptors: dict[tuple[str, build.Shape], ir.Descriptor] = {}
@@ -108,7 +110,9 @@ def _both_forms(statement: ir.Assign, load: ir.Load, descriptor: ir.Name) -> ir.
     kept = [axis for axis, size in zip(view.order, view.shape, strict=True) if not static.is_one(size)]
     if kept != sorted(kept):
         value = build.permute(build.reshape(value, static.squeezed(block)), [sorted(kept).index(axis) for axis in kept])
-        value = build.op("transpose", value.args[:1], value.type) if isinstance(value, ir.Op) and len(kept) == 2 else value
+        value = (
+            build.op("transpose", value.args[:1], value.type) if isinstance(value, ir.Op) and len(kept) == 2 else value
+        )
     bulk = _swap(statement, load, build.reshape(value, build.shape_of(load)))
     is_there = build.negate(build.op("is_none", (descriptor,), ir.Number("bool")))
     return ir.If(is_there, (bulk,), (replace(statement, comment=""),), location=statement.location)

@@ -32,7 +32,8 @@ class _Expander:
             if isinstance(name.type, ir.ArrayList):
                 words = [("table", "rows", ir.Handle()), ("layout", "hints", ir.Static())]
             self.companions[name.id] = tuple(
-                ir.Name(self.namer.fresh(f"{name.id}_{word}", f"{name.id}_{other}"), kind) for word, other, kind in words
+                ir.Name(self.namer.fresh(f"{name.id}_{word}", f"{name.id}_{other}"), kind)
+                for word, other, kind in words
             )
         return self.companions[name.id]
 
@@ -75,10 +76,16 @@ class _Expander:
         value = build.item(shape if node.name == "shape" else stride, node.args[1], node.type)
         # The launcher picks the width of strides, and passes shapes as narrow as they fit.
         has_other_width = node.name == "stride" or dtypes.of(node) == dtypes.INT64
-        return build.op("scalar_cast", (value, dtypes.of(node)), node.type) if has_other_width and not node.option("raw") else value
+        return (
+            build.op("scalar_cast", (value, dtypes.of(node)), node.type)
+            if has_other_width and not node.option("raw")
+            else value
+        )
 
     def _split(self, statement: ir.Stmt) -> list[ir.Stmt]:
-        if not isinstance(statement, ir.Assign) or not any(isinstance(n.type, ir.Array) for n in walk.targets(statement)):
+        if not isinstance(statement, ir.Assign) or not any(
+            isinstance(n.type, ir.Array) for n in walk.targets(statement)
+        ):
             return [statement]
         pairs = [(statement.target, statement.value)]
         if isinstance(statement.target, ir.Op) and isinstance(statement.value, ir.Op):

@@ -22,9 +22,22 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> ir.
             continue
         name = function.name.partition("#")[0]
         if siblings:
-            if any(target.name == function.name for f in program.functions for c in walk.find(f.body, ir.Call) for target in c.targets):
-                raise refuse("T103", f"the host chooses `{name}`, so it cannot also be called with other types", function.location)
-            callers = [f.name.partition("#")[0] for f in program.functions if ir.FunctionRef(function.name) in walk.find(f.body, ir.FunctionRef)]
+            if any(
+                target.name == function.name
+                for f in program.functions
+                for c in walk.find(f.body, ir.Call)
+                for target in c.targets
+            ):
+                raise refuse(
+                    "T103",
+                    f"the host chooses `{name}`, so it cannot also be called with other types",
+                    function.location,
+                )
+            callers = [
+                f.name.partition("#")[0]
+                for f in program.functions
+                if ir.FunctionRef(function.name) in walk.find(f.body, ir.FunctionRef)
+            ]
             name = namer.fresh(*(f"{name}_for_{caller.strip('_')}" for caller in callers))
         elif function.origin not in in_place:
             name = namer.fresh(name, f"{name}_jit")
@@ -41,5 +54,8 @@ def _relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
 
 
 def _text(function: ir.Function) -> object:
-    constants = [static.is_static(name) for name in walk.find((tuple(p.name for p in function.parameters), function.body), ir.Name)]
+    constants = [
+        static.is_static(name)
+        for name in walk.find((tuple(p.name for p in function.parameters), function.body), ir.Name)
+    ]
     return function.parameters, function.body, constants

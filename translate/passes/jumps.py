@@ -28,7 +28,9 @@ def _nest(block: ir.Block, *kinds: type, only_static: bool = False) -> ir.Block:
             rest = block[position + 1 :] if moves else ()
             nested = walk.map_blocks(
                 statement,
-                lambda arm, rest=rest: _nest(arm if walk.always_jumps(arm) else arm + rest, *kinds, only_static=only_static),  # type: ignore[misc]
+                lambda arm, rest=rest: _nest(
+                    arm if walk.always_jumps(arm) else arm + rest, *kinds, only_static=only_static
+                ),  # type: ignore[misc]
             )
             after = () if moves else _nest(block[position + 1 :], *kinds, only_static=only_static)
             return (*block[:position], nested, *after)
@@ -61,7 +63,11 @@ class _Remover:
         running = ir.Name(self.namer.fresh("running", "looping", "going") if breaks or returns else "", _FLAG)
         returned = ir.Name(self.namer.fresh("returned", "finished") if returns else "", _FLAG)
         stop = (ir.Assign(running, static.FALSE),)
-        replacements: dict[type, ir.Block] = {ir.Continue: (), ir.Break: stop, ir.Return: (ir.Assign(returned, static.TRUE), *stop)}
+        replacements: dict[type, ir.Block] = {
+            ir.Continue: (),
+            ir.Break: stop,
+            ir.Return: (ir.Assign(returned, static.TRUE), *stop),
+        }
         body = _replace_jumps(_nest(loop.body, *replacements), replacements)
         if not breaks and not returns:
             return [replace(loop, body=body)]

@@ -8,7 +8,18 @@ from functools import reduce
 from translate.ir import build, static, walk
 from translate.ir import nodes as ir
 
-_NEEDS_ONE_BLOCK = ("sum", "prod", "reduce_max", "reduce_min", "argmax", "argmin", "reduce", "cumsum", "cumprod", "scan")
+_NEEDS_ONE_BLOCK = (
+    "sum",
+    "prod",
+    "reduce_max",
+    "reduce_min",
+    "argmax",
+    "argmin",
+    "reduce",
+    "cumsum",
+    "cumprod",
+    "scan",
+)
 
 
 def plan_launch(program: ir.Program) -> ir.Program:
@@ -52,11 +63,15 @@ def for_caller(expr: ir.Expr, call: ir.Call, callee: ir.Function) -> ir.Expr:
     return static.resolve(walk.substitute(expr, walk.arguments(call, callee)))
 
 
-def _shapes(program: ir.Program, function: ir.Function, pick: Callable[[ir.Block], Iterable[ir.Expr]]) -> list[build.Shape]:
+def _shapes(
+    program: ir.Program, function: ir.Function, pick: Callable[[ir.Block], Iterable[ir.Expr]]
+) -> list[build.Shape]:
     found = [tuple(map(static.resolve, build.shape_of(value))) for value in pick(function.body)]
     for call in walk.find(function.body, ir.Call):
         for callee in map(program.function, walk.callees(call)):
-            found += [tuple(for_caller(size, call, callee) for size in shape) for shape in _shapes(program, callee, pick)]
+            found += [
+                tuple(for_caller(size, call, callee) for size in shape) for shape in _shapes(program, callee, pick)
+            ]
     return [static.squeezed(shape) for shape in found if all(known_at_launch(size, function) for size in shape)]
 
 

@@ -18,7 +18,9 @@ def _pipeline(kernel: ir.Function) -> ir.Function:
     grid_sizes = {name.id for each in assignments if walk.ops(each.value, "num_blocks") for name in walk.targets(each)}
 
     def mark(loop: ir.Stmt) -> list[ir.Stmt]:
-        if not isinstance(loop, ir.For) or not (walk.ops(loop.step, "num_blocks") or walk.names(loop.step) & grid_sizes):
+        if not isinstance(loop, ir.For) or not (
+            walk.ops(loop.step, "num_blocks") or walk.names(loop.step) & grid_sizes
+        ):
             return [loop]
         loads = walk.find(loop.body, ir.Load)
         is_flat = not any(isinstance(s, ir.For | ir.While | ir.Break | ir.Return) for s in walk.statements(loop.body))

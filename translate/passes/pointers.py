@@ -74,7 +74,9 @@ class _Lowering:
             "scope": rules("triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
         }
         if atomic.name != "cas":
-            return build.op(f"atomic_{atomic.name}", (pointer, _as_stored(atomic.values[0])), atomic.type, mask=mask, **options)
+            return build.op(
+                f"atomic_{atomic.name}", (pointer, _as_stored(atomic.values[0])), atomic.type, mask=mask, **options
+            )
         values = [build.broadcast(_explicit(value), build.shape_of(atomic)) for value in atomic.values]
         if mask is None:
             return build.op("atomic_cas", (pointer, *values), atomic.type, **options)
@@ -97,7 +99,9 @@ class _Lowering:
         for term in sorted(terms, key=lambda term: bool(build.shape_of(term))):  # scalars first: they are added once
             pointer = pointer if term == static.ZERO else ir.Op("add", (pointer, term), ir.Handle())
         if shape and not any(map(build.shape_of, terms)):
-            pointer = ir.Op("add", (pointer, build.op("zeros", (static.pack(shape),), ir.Handle(), dtype=dtypes.INT32)), ir.Handle())
+            pointer = ir.Op(
+                "add", (pointer, build.op("zeros", (static.pack(shape),), ir.Handle(), dtype=dtypes.INT32)), ir.Handle()
+            )
         mask = build.all_of(checks) if static.literal(access.checked) is not False else None
         if mask and static.literal(access.checked) is None:
             mask = build.elementwise("or", mask, build.negate(access.checked))
@@ -172,5 +176,9 @@ def _as_stored(value: ir.Expr) -> ir.Expr:
         return value.args[0]
     is_number = isinstance(value, ir.Op) and value.name == "full" and not build.shape_of(value)
     if isinstance(value, ir.Op) and is_number and static.literal(value.args[1]) in (0, 1):
-        return value.args[1] if value.args[1].type == ir.Number("float") or not dtypes.may_be(value.args[2], *dtypes.FP8) else value
+        return (
+            value.args[1]
+            if value.args[1].type == ir.Number("float") or not dtypes.may_be(value.args[2], *dtypes.FP8)
+            else value
+        )
     return value

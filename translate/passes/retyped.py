@@ -65,11 +65,21 @@ def _block(block: ir.Block, outer: dict[str, ir.Type], live_after: set[str], nam
         inner = iter(bodies)
         result.append(walk.map_blocks(statement, lambda _, inner=inner: next(inner)))  # type: ignore[misc]
         after = [_bound(body) for body in bodies]
-        kept = {name for name in after[0] | after[-1] if is_static or (not is_loop and name in after[0] and name in after[1])}
-        types |= {name: kind for name, kind in (after[0] | after[-1]).items() if name in kept} | _bound((walk.header(statement),))
+        kept = {
+            name
+            for name in after[0] | after[-1]
+            if is_static or (not is_loop and name in after[0] and name in after[1])
+        }
+        types |= {name: kind for name, kind in (after[0] | after[-1]).items() if name in kept} | _bound(
+            (walk.header(statement),)
+        )
     return tuple(result)
 
 
 def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
-    renamed = walk.rewrite(body, lambda node: replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node)
-    return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in _live_before(body, set()) else renamed
+    renamed = walk.rewrite(
+        body, lambda node: replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
+    )
+    return (
+        (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in _live_before(body, set()) else renamed
+    )

@@ -68,7 +68,19 @@ def _least_of_op(op: ir.Op, bounds: Bounds) -> int | None:
     if op.name == "cast":
         keeps_sign = dtypes.always(dtypes.of(op.args[0]), "bool", "uint8", "uint16", "int32", "int64")
         return least(op.args[0], bounds) if keeps_sign else None
-    if op.name not in (*_CHEAPER, *_CHEAPER.values(), "add", "sub", "mul", "min", "max", "and", "rshift", "where", "select"):
+    if op.name not in (
+        *_CHEAPER,
+        *_CHEAPER.values(),
+        "add",
+        "sub",
+        "mul",
+        "min",
+        "max",
+        "and",
+        "rshift",
+        "where",
+        "select",
+    ):
         return None
     a, b = (least(arg, bounds) for arg in op.args[-2:])
     if op.name in ("max", "and"):
@@ -86,7 +98,9 @@ def _least_of_op(op: ir.Op, bounds: Bounds) -> int | None:
 
 
 def _is_integer(op: ir.Op) -> bool:
-    return op.type == ir.Number("int") or (isinstance(op.type, ir.Tile) and dtypes.always(op.type.dtype, *dtypes.INTEGERS))
+    return op.type == ir.Number("int") or (
+        isinstance(op.type, ir.Tile) and dtypes.always(op.type.dtype, *dtypes.INTEGERS)
+    )
 
 
 class _Prover:
@@ -106,8 +120,12 @@ class _Prover:
             new = self._simplify(walk.header(statement), bounds)
             if isinstance(statement, ir.If) and isinstance(new, ir.If):
                 ends = [dict(bounds), dict(bounds)]
-                new = replace(new, then=self.block(statement.then, ends[0]), otherwise=self.block(statement.otherwise, ends[1]))
-                _keep_common(bounds, [end for end, arm in zip(ends, walk.blocks(new), strict=True) if not walk.always_jumps(arm)])
+                new = replace(
+                    new, then=self.block(statement.then, ends[0]), otherwise=self.block(statement.otherwise, ends[1])
+                )
+                _keep_common(
+                    bounds, [end for end, arm in zip(ends, walk.blocks(new), strict=True) if not walk.always_jumps(arm)]
+                )
             elif isinstance(statement, ir.Assign):
                 self._assign(statement, bounds)
             elif isinstance(statement, ir.Break | ir.Continue):

@@ -51,7 +51,11 @@ def _extreme(op: ir.Op) -> ir.Expr:
 def _arg_extreme(op: ir.Op) -> ir.Expr:
     if not dtypes.may_be(dtypes.of(op.args[0]), *dtypes.FLOATS):
         return build.op(op.name, op.args, op.type, axis=_axis(op), keepdims=op.option("keepdims"))
-    options = {"smallest": op.name == "argmin", "nan_wins": op.option("propagate_nan"), "keep_dims": op.option("keepdims")}
+    options = {
+        "smallest": op.name == "argmin",
+        "nan_wins": op.option("propagate_nan"),
+        "keep_dims": op.option("keepdims"),
+    }
     return build.op("arg_extreme", (op.args[0], _axis(op)), op.type, **options)
 
 
@@ -80,7 +84,11 @@ def _full(op: ir.Op) -> ir.Expr:
     if static.is_static(value) and dtypes.always(dtype, *dtypes.FP8):
         return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
     if isinstance(value, ir.Const) and isinstance(value.value, float) and value.value.is_integer() and value.value:
-        return op if dtypes.always(dtype, *dtypes.FLOATS) else replace(op, args=(shape, static.const(int(value.value)), dtype))
+        return (
+            op
+            if dtypes.always(dtype, *dtypes.FLOATS)
+            else replace(op, args=(shape, static.const(int(value.value)), dtype))
+        )
     return op
 
 

@@ -37,7 +37,9 @@ def _match(node: Any) -> Any:
         return build.elementwise("mul", base, base)
     name = row["triton"]["exact"] if node.option("exact") else node.name
     nan = build.op("support_function", (static.const("tl.PropagateNan.ALL"),), ir.Static())
-    op = build.op(name, _operands(name, node.args), node.type, propagate_nan=nan if node.option("propagate_nan") else None)
+    op = build.op(
+        name, _operands(name, node.args), node.type, propagate_nan=nan if node.option("propagate_nan") else None
+    )
     if rules("ops")[name]["triton"].get("wide") or name == "div_exact":
         return _in_wide_float(op)
     if name in ("floordiv", "mod") and dtypes.may_be(node.type.dtype, *dtypes.FLOATS):
@@ -88,7 +90,9 @@ def _in_wide_float(op: ir.Op) -> ir.Expr:
     def widen(value: ir.Expr) -> ir.Expr:
         if is_fixed:
             is_plain = value.type == ir.Number("float") and dtypes.always(result, "float32")
-            return value if is_plain else build.cast(build.cast(value, result) if static.is_static(value) else value, wide)
+            return (
+                value if is_plain else build.cast(build.cast(value, result) if static.is_static(value) else value, wide)
+            )
         value = build.cast(value, result) if len(op.args) > 1 else value
         return value if dtypes.always(dtypes.of(value), *_WIDE) else build.op("widen", (value,), value.type)
 

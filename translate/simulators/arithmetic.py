@@ -22,7 +22,14 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Tile]] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
     "fma": lambda a, b, c: a * b + c,
 }
-RELATIONS = {"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+RELATIONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
 
 
 def of_floats(function: Callable[..., Tile]) -> Builder:
@@ -108,7 +115,9 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
         low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)
         whole = np.trunc(value)
         fits = (whole >= low) & (whole < high)
-        return machine.open_where(~fits, _as_signed(np.where(fits, whole, 0).astype(np.int64 if is_signed else np.uint64), new))
+        return machine.open_where(
+            ~fits, _as_signed(np.where(fits, whole, 0).astype(np.int64 if is_signed else np.uint64), new)
+        )
 
     return step
 
@@ -122,7 +131,9 @@ def bitcast(op: Op) -> Step:
     def step(machine: Machine, value: Tile) -> Tile:
         raw = numbers.encode(value, source)
         if raw.itemsize != numbers.storage(target).itemsize:
-            return numbers.decode(np.ascontiguousarray(raw).reshape(-1).view(numbers.storage(target)), target).reshape(shape)
+            return numbers.decode(np.ascontiguousarray(raw).reshape(-1).view(numbers.storage(target)), target).reshape(
+                shape
+            )
         return numbers.decode(raw.view(numbers.storage(target)), target)
 
     return step
@@ -228,7 +239,9 @@ def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
     def step(machine: Machine, *tiles: Tile) -> Any:
         values = [np.moveaxis(tile, axis, 0) for tile in tiles]
         while (size := len(values[0])) > 1:
-            results = machine.region(op.regions[0], arrange([v[0::2] for v in values], [v[1::2] for v in values])).values
+            results = machine.region(
+                op.regions[0], arrange([v[0::2] for v in values], [v[1::2] for v in values])
+            ).values
             values = [np.broadcast_to(result, (size // 2, *values[0].shape[1:])) for result in results]
         return [value[0] for value in values]
 
@@ -241,15 +254,22 @@ def scan(op: Op, axis: int, reverse: bool, arrange: Arrange) -> Step:
     def step(machine: Machine, *tiles: Tile) -> Any:
         values, gap = [np.moveaxis(tile, axis, 0)[::direction] for tile in tiles], 1
         while gap < len(values[0]):
-            results = machine.region(op.regions[0], arrange([v[:-gap] for v in values], [v[gap:] for v in values])).values
-            values = [np.concatenate([v[:gap], np.broadcast_to(r, v[gap:].shape)]) for v, r in zip(values, results, strict=True)]
+            results = machine.region(
+                op.regions[0], arrange([v[:-gap] for v in values], [v[gap:] for v in values])
+            ).values
+            values = [
+                np.concatenate([v[:gap], np.broadcast_to(r, v[gap:].shape)])
+                for v, r in zip(values, results, strict=True)
+            ]
             gap *= 2
         return [np.moveaxis(value[::direction], 0, axis) for value in values]
 
     return step
 
 
-def atomic(machine: Machine, name: str, element: str, addresses: Tile, mask: Tile, values: Sequence[Tile], ordered: bool) -> Tile:
+def atomic(
+    machine: Machine, name: str, element: str, addresses: Tile, mask: Tile, values: Sequence[Tile], ordered: bool
+) -> Tile:
     flat = [np.broadcast_to(value, np.shape(addresses)).reshape(-1) for value in values]
     bits = numbers.width(element)
 
@@ -269,5 +289,9 @@ def atomic(machine: Machine, name: str, element: str, addresses: Tile, mask: Til
 
 _UPDATES: dict[str, Callable[..., Tile]] = {
     **dict.fromkeys(("add", "addf", "fadd"), np.add),
-    **{"max": np.maximum, "min": np.minimum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    "max": np.maximum,
+    "min": np.minimum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }

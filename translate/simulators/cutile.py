@@ -109,7 +109,9 @@ def _mma(op: Op) -> Step:
     element, signs = op.types[-1].element, re.findall(r"\b(?:un)?signed\b", op.text) or ["signed"] * 2
 
     def step(machine: Machine, a: Tile, b: Tile, total: Tile) -> Tile:
-        a, b = (value if sign == "signed" else numbers.unsigned(value, 8) for value, sign in zip((a, b), signs, strict=True))
+        a, b = (
+            value if sign == "signed" else numbers.unsigned(value, 8) for value, sign in zip((a, b), signs, strict=True)
+        )
         return common.matmul(machine, a, b, total, element)
 
     return step
@@ -146,7 +148,7 @@ def _constant(op: Op) -> Step:
     if op.types[-1].element != "f64":
         return step
     value = step(None)
-    was_rounded = np.frexp(value)[0] * 2**16 % 1 != 0
+    was_rounded = np.frexp(np.nan_to_num(value))[0] * 2**16 % 1 != 0
     return lambda machine: value * (1 + 2.0**-24 * (was_rounded & machine.precise))
 
 
@@ -166,7 +168,10 @@ def _without_identities(build: Builder) -> Builder:
 _DIALECT: dict[str, Builder] = {
     **{name: of_floats(function) for name, function in common.FLOAT_FUNCTIONS.items()},
     **{f"{name}f": of_floats(f) for name, f in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items()},
-    **{f"{name}f": of_floats(f) for name, f in {"div": np.divide, "neg": np.negative, "abs": np.abs, "rem": np.fmod}.items()},
+    **{
+        f"{name}f": of_floats(f)
+        for name, f in {"div": np.divide, "neg": np.negative, "abs": np.abs, "rem": np.fmod}.items()
+    },
     **{f"{name}i": of_integers(f) for name, f in {"add": np.add, "sub": np.subtract, "mul": np.multiply}.items()},
     **{f"{name}i": of_integers(f) for name, f in {"neg": np.negative, "abs": np.abs, "xor": np.bitwise_xor}.items()},
     **dict.fromkeys(("fpowf", "fpowi"), of_floats(np.power)),
@@ -187,7 +192,9 @@ _DIALECT: dict[str, Builder] = {
     "ftof": lambda op: common.convert(op, towards_zero="rounding<zero>" in op.text),
     **dict.fromkeys(("bitcast", "pack", "unpack"), common.bitcast),
     **dict.fromkeys(("int_to_ptr", "ptr_to_int", "ptr_to_ptr"), common.unchanged),
-    **dict.fromkeys(("make_token", "join_tokens", "print_tko", "gdc_wait_tko", "gdc_launch_dependents_tko"), common.nothing),
+    **dict.fromkeys(
+        ("make_token", "join_tokens", "print_tko", "gdc_wait_tko", "gdc_launch_dependents_tko"), common.nothing
+    ),
     "assume": _assume,
     "assert": common.check,
     "constant": _constant,
@@ -210,7 +217,9 @@ _DIALECT: dict[str, Builder] = {
     **{kind: common.jump(kind) for kind in ("yield", "continue", "break", "return")},
     "offset": common.advance_pointer,
     "make_tensor_view": cutile_memory.make_tensor_view,
-    **dict.fromkeys(("make_partition_view", "make_strided_view", "make_gather_scatter_view"), cutile_memory.make_tiling),
+    **dict.fromkeys(
+        ("make_partition_view", "make_strided_view", "make_gather_scatter_view"), cutile_memory.make_tiling
+    ),
     "get_index_space_shape": cutile_memory.index_space,
     "get_tensor_shape": lambda op: lambda machine, tensor: list(map(np.int64, tensor.shape)),
     "load_view_tko": cutile_memory.load_view,

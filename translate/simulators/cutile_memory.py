@@ -39,11 +39,16 @@ class _Tiling:
 
 
 def make_tensor_view(op: Op) -> Step:
-    shape, strides = (re.findall(r"[^\s,]+", op.attribute(rf"{word} = \[([^\]]*)\]", "")) for word in ("shape", "strides"))
+    shape, strides = (
+        re.findall(r"[^\s,]+", op.attribute(rf"{word} = \[([^\]]*)\]", "")) for word in ("shape", "strides")
+    )
     element = op.attribute(r"tensor_view<(?:[?\d]+x)*(\w+)")
 
     def step(machine: Machine, address: Tile) -> _Tensor:
-        sizes = [[int(machine.values[item] if item.startswith("%") else item) for item in items] for items in (shape, strides)]
+        sizes = [
+            [int(machine.values[item] if item.startswith("%") else item) for item in items]
+            for items in (shape, strides)
+        ]
         if min(sizes[0], default=0) < 0 and not machine.memory.lenient:
             raise Fault("a slice ends before it starts")
         return _Tensor(int(address), sizes[0], sizes[1], element)
@@ -60,7 +65,9 @@ def make_tiling(op: Op) -> Step:
 
 
 def index_space(op: Op) -> Step:
-    return lambda machine, view: [np.int64(-(-view.tensor.shape[axis] // n)) for axis, n in zip(view.axes, view.steps, strict=True)]
+    return lambda machine, view: [
+        np.int64(-(-view.tensor.shape[axis] // n)) for axis, n in zip(view.axes, view.steps, strict=True)
+    ]
 
 
 def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> tuple[Tile, Tile]:
@@ -76,7 +83,9 @@ def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> 
         if position != view.sparse and (not inside[0] or (unchecked and not inside[-1])) and not machine.memory.lenient:
             region = machine.memory.region_at(tensor.address)
             name = region.name if region else ""
-            raise Fault(f"the tile at {int(lanes[0])} on axis {axis} lies outside `{name}`, of size {size}", "bounds", name)
+            raise Fault(
+                f"the tile at {int(lanes[0])} on axis {axis} lies outside `{name}`, of size {size}", "bounds", name
+            )
         if size % view.tile[position] and view.tile[position] > 1:
             machine.reach(("ragged", op.line))
         laid_out = [-1 if other == position else 1 for other in range(rank)]
@@ -103,7 +112,11 @@ def _goals(op: Op, kind: str, has_edge: bool) -> set[tuple[str, int]]:
 
 def _view_goals(op: Op, kind: str) -> set[tuple[str, int]]:
     is_table = "strides=[?" not in op.text and "?]" not in op.text and "xi64" in op.text  # a list's own bookkeeping
-    return set() if is_table else _goals(op, kind, max(op.numbers(r"tile=\(([^)]*)\)"), default=1) > 1 and "true" not in op.text)
+    return (
+        set()
+        if is_table
+        else _goals(op, kind, max(op.numbers(r"tile=\(([^)]*)\)"), default=1) > 1 and "true" not in op.text)
+    )
 
 
 def load_view(op: Op) -> Step:
@@ -112,7 +125,11 @@ def load_view(op: Op) -> Step:
         machine.reach(("load", op.line))
         machine.trace.met_open_padding |= view.padding is None and not mask.all()
         machine.trace.synchronised |= " acquire " in op.text
-        return [machine.memory.load(addresses, mask, 0 if view.padding is None else view.padding, view.tensor.element, machine.who)]
+        return [
+            machine.memory.load(
+                addresses, mask, 0 if view.padding is None else view.padding, view.tensor.element, machine.who
+            )
+        ]
 
     return tagged(step, goals=_view_goals(op, "load"))
 
@@ -205,6 +222,8 @@ class PointerOps:
         count = 2 if name == "cas" else 1
 
         def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
-            return arithmetic.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text)
+            return arithmetic.atomic(
+                machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text
+            )
 
         return self._access(op, "atomic", 1 + count, act)

@@ -35,12 +35,18 @@ class Visitor:
 
 def span(array: np.ndarray[Any, Any]) -> int:
     """From the first element to the end of the last, in bytes."""
-    return sum((n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)) + array.itemsize if array.size else 0
+    return (
+        sum((n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)) + array.itemsize
+        if array.size
+        else 0
+    )
 
 
 def _offsets(array: np.ndarray[Any, Any], start: int) -> Tile:
     grids = np.ogrid[tuple(slice(n) for n in array.shape)] if array.ndim else ()
-    total = sum((grid * step for grid, step in zip(grids, array.strides, strict=True)), np.int64(array.ctypes.data - start))
+    total = sum(
+        (grid * step for grid, step in zip(grids, array.strides, strict=True)), np.int64(array.ctypes.data - start)
+    )
     return np.broadcast_to(total, array.shape) // array.itemsize
 
 
@@ -52,10 +58,12 @@ class Region:
         self.start, self.itemsize = first.ctypes.data, first.itemsize
         self.address = self.start if address is None else address
         size = max(array.ctypes.data + span(array) for array in arrays.values()) - self.start
-        self.bytes = np.frombuffer((ctypes.c_uint8 * size).from_address(self.start), np.uint8)
+        self.bytes = np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(self.start)), np.uint8)
         is_dense = len(arrays) > 1 and len({a.itemsize for a in arrays.values()}) > 1
         is_dense |= any(array.nbytes == size and 0 not in array.strides for array in arrays.values())
-        listed = None if is_dense else np.concatenate([_offsets(array, self.start).ravel() for array in arrays.values()])
+        listed = (
+            None if is_dense else np.concatenate([_offsets(array, self.start).ravel() for array in arrays.values()])
+        )
         self.owned = None if listed is None else np.unique(listed)
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
         self.was_read = False  # some value that it came with, and not only what the kernel put there
@@ -137,7 +145,9 @@ class Memory:
         return region.bytes[: region.bytes.size // kind.itemsize * kind.itemsize].view(kind)
 
     def load(self, addresses: Tile, mask: Tile, other: Tile, element: str, who: Visitor) -> Tile:
-        result = np.array(np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C")
+        result = np.array(
+            np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
+        )
         if found := self._locate(addresses, mask, element, "reads"):
             region, lanes, positions, slots = found
             result.reshape(-1)[lanes] = numbers.decode(self._typed(region, element)[positions], element)
@@ -149,7 +159,10 @@ class Memory:
         if not (found := self._locate(addresses, mask, element, "writes")):
             return
         region, lanes, positions, slots = found
-        cells, raw = self._typed(region, element), numbers.encode(np.broadcast_to(values, addresses.shape).reshape(-1)[lanes], element)
+        cells, raw = (
+            self._typed(region, element),
+            numbers.encode(np.broadcast_to(values, addresses.shape).reshape(-1)[lanes], element),
+        )
         bits = f"u{raw.itemsize}"
         changes = cells[positions].view(bits) != raw.view(bits)
         cells[positions] = raw
@@ -161,7 +174,9 @@ class Memory:
 
     def update(self, addresses: Tile, mask: Tile, combine: Any, element: str, who: Visitor, other: Tile) -> Tile:
         """An atomic. `combine(old, lanes)` gives the new values; lanes that share an element take turns."""
-        result = np.array(np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C")
+        result = np.array(
+            np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
+        )
         if not (found := self._locate(addresses, mask, element, "updates")):
             return result
         region, lanes, positions, slots = found
@@ -190,8 +205,13 @@ class Memory:
             region.column(kind)[slots] = np.where((before == _NOBODY) | (before == who.block), who.block, _SEVERAL)
         if self.checks_barriers:
             for rival in (rival for rival in rivals if f"{rival} phase" in region.log):
-                if ((region.log[f"{rival} phase"][slots] == who.phase) & (region.log[f"{rival} lane"][slots] != lanes)).any():
-                    raise Fault(f"a {rival} and a {kind} of `{region.name}` use different lanes, with no barrier between", "barrier")
+                if (
+                    (region.log[f"{rival} phase"][slots] == who.phase) & (region.log[f"{rival} lane"][slots] != lanes)
+                ).any():
+                    raise Fault(
+                        f"a {rival} and a {kind} of `{region.name}` use different lanes, with no barrier between",
+                        "barrier",
+                    )
             again = region.column(f"{kind} phase")[slots] == who.phase
             lane = region.column(f"{kind} lane")
             lane[slots] = np.where(again & (lane[slots] != lanes), _SEVERAL, lanes)

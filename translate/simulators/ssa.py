@@ -8,7 +8,9 @@ _VALUE = re.compile(r"%[\w.$\-]+(?:#\d+)?")
 _RESULTS = re.compile(r"^((?:%[\w.$\-]+(?::\d+)?(?:, )?)+) = ")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+)|(#loc\d*)')
-_TYPE = re.compile(r"(?:tile|tensor)<((?:\d+x)*)(!?(?:tt\.)?ptr<[^>]*>|\w+)>|(!tt\.ptr<[^>]*>|\b(?:[isu]|bf|tf|f)\d+\w*)")
+_TYPE = re.compile(
+    r"(?:tile|tensor)<((?:\d+x)*)(!?(?:tt\.)?ptr<[^>]*>|\w+)>|(!tt\.ptr<[^>]*>|\b(?:[isu]|bf|tf|f)\d+\w*)"
+)
 
 
 class Unreadable(Exception):
@@ -109,7 +111,7 @@ def _read_line(line: str, place: str, open_ops: list[Op]) -> None:
         open_ops.append(region[-1].ops[-1])
         open_ops[-1].regions.append([Block("", values_in(line))])
     else:
-        results = []
+        results: list[str] = []
         if match := _RESULTS.match(line):
             for name, _, count in (part.partition(":") for part in match[1].split(", ")):
                 results += [f"{name}#{n}" for n in range(int(count))] if count else [name]

@@ -26,7 +26,9 @@ class Descriptor:
 
 class TritonProgram(Program):
     def __init__(self, text: str, file: str) -> None:
-        entry = next((op for op in ssa.parse(text, file).walk() if op.name == "tt.func" and " public " in op.text), None)
+        entry = next(
+            (op for op in ssa.parse(text, file).walk() if op.name == "tt.func" and " public " in op.text), None
+        )
         if entry is None:
             raise ssa.Unreadable("there is no kernel in the TTIR")
         self.parameters = [part.partition(": ")[::2] for part in re.split(r"[(,] ?(?=%)", entry.text)[1:]]
@@ -69,7 +71,12 @@ def _load(op: Op) -> Step:
 
 
 def _store(op: Op) -> Step:
-    return _masked(op, "store", 2, lambda machine, at, mask, element, args: machine.memory.store(at, mask, args[1], element, machine.who))
+    return _masked(
+        op,
+        "store",
+        2,
+        lambda machine, at, mask, element, args: machine.memory.store(at, mask, args[1], element, machine.who),
+    )
 
 
 def _atomic(op: Op) -> Step:
@@ -97,7 +104,9 @@ def _descriptor_load(op: Op) -> Step:
         for index, extent in zip(lanes, source.shape, strict=True):
             mask &= (index >= 0) & (index < extent)
         padding = np.nan if source.pads_with_nan else 0
-        return machine.memory.load(source.address + offsets * size, mask, padding, result.element, machine.who).reshape(result.shape)
+        return machine.memory.load(source.address + offsets * size, mask, padding, result.element, machine.who).reshape(
+            result.shape
+        )
 
     return tagged(step, goals={("load", op.line)})
 
@@ -223,7 +232,13 @@ def _in_order(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:
 
 _OF_FLOATS = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "negf": np.negative}
 _OF_FLOATS |= {"remf": np.fmod, "maxnumf": np.fmax, "minnumf": np.fmin, "maximumf": np.maximum, "minimumf": np.minimum}
-_OF_INTEGERS = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "maxsi": np.maximum, "minsi": np.minimum}
+_OF_INTEGERS: dict[str, Any] = {
+    "addi": np.add,
+    "subi": np.subtract,
+    "muli": np.multiply,
+    "maxsi": np.maximum,
+    "minsi": np.minimum,
+}
 _OF_INTEGERS |= {"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor}
 _DIALECT: dict[str, Builder] = {
     **{f"math.{name}": of_floats(function) for name, function in common.FLOAT_FUNCTIONS.items()},
@@ -245,7 +260,9 @@ _DIALECT: dict[str, Builder] = {
     "arith.shrui": lambda op: common.shift(op, "logical"),
     "arith.cmpi": _compare_integers,
     "arith.cmpf": _compare_floats,
-    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.extf", "arith.truncf", "arith.sitofp", "arith.fptosi"), common.convert),
+    **dict.fromkeys(
+        ("arith.extsi", "arith.trunci", "arith.extf", "arith.truncf", "arith.sitofp", "arith.fptosi"), common.convert
+    ),
     **dict.fromkeys(("arith.extui", "arith.uitofp", "arith.fptoui"), lambda op: common.convert(op, is_signed=False)),
     "tt.fp_to_fp": lambda op: common.convert(op, towards_zero="rtz" in op.text),
     **dict.fromkeys(("tt.bitcast", "arith.bitcast"), common.bitcast),

@@ -78,7 +78,9 @@ class Speller:
         return self._index(op.args[0], f"{op.option('start', '')}:{op.option('stop', '')}")
 
     def _expand(self, op: ir.Op) -> Code:
-        return self._index(op.args[0], *("None" if axis in op.option("axes") else ":" for axis in range(len(build.shape_of(op)))))
+        return self._index(
+            op.args[0], *("None" if axis in op.option("axes") else ":" for axis in range(len(build.shape_of(op))))
+        )
 
     def _select(self, op: ir.Op) -> Code:
         return code.conditional(*map(self, op.args))
@@ -94,7 +96,9 @@ class Speller:
 
     def _attribute(self, op: ir.Op) -> Code:
         name = op.option("attribute")
-        return code.member(self(op.args[0]), "primitive_bitwidth" if (name, type(op.args[0].type)) == ("bits", ir.DType) else name)
+        return code.member(
+            self(op.args[0]), "primitive_bitwidth" if (name, type(op.args[0].type)) == ("bits", ir.DType) else name
+        )
 
     def _dtype_of(self, op: ir.Op) -> Code:
         return code.member(self(op.args[0]), "dtype.element_ty" if isinstance(op.args[0].type, ir.Array) else "dtype")

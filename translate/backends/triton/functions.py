@@ -36,7 +36,12 @@ class FunctionPrinter:
             return code.Group("", "{}", tuple(code.Affix(f'"{name}": ', value) for name, value in entries))
 
         blocks = [
-            (each.name, code.Group("", "()", (code.literal(each.array), code.Group("", "[]", tuple(map(on_host, each.block)))), True))
+            (
+                each.name,
+                code.Group(
+                    "", "()", (code.literal(each.array), code.Group("", "[]", tuple(map(on_host, each.block)))), True
+                ),
+            )
             for each in launch.descriptors
         ]
         captured = [(parameter.name.id, parameter.captured) for parameter in kernel.parameters if parameter.captured]
@@ -56,11 +61,17 @@ class FunctionPrinter:
         return code.lines(code.call(self.use("launcher"), [*arguments, *hints]), indent, self.unit, before="@")
 
     def _signature(self, function: ir.Function, indent: str) -> list[str]:
-        entries = [", ".join(self._declare(p, name, bool(function.launch)) for name in (p.name, *p.parts)) for p in function.parameters]
+        entries = [
+            ", ".join(self._declare(p, name, bool(function.launch)) for name in (p.name, *p.parts))
+            for p in function.parameters
+        ]
         line = f"{indent}def {function.name}({', '.join(entries)}):"
         if len(line) <= code.WIDTH and not any(parameter.comment for parameter in function.parameters):
             return [line]
-        rows = [f"{indent}{self.unit}{text},{_remark(p.comment)}" for text, p in zip(entries, function.parameters, strict=True)]
+        rows = [
+            f"{indent}{self.unit}{text},{_remark(p.comment)}"
+            for text, p in zip(entries, function.parameters, strict=True)
+        ]
         return [f"{indent}def {function.name}(", *rows, f"{indent}):"]
 
     def _declare(self, parameter: ir.Parameter, name: ir.Name, is_kernel: bool) -> str:
@@ -99,7 +110,9 @@ class FunctionPrinter:
             case ir.While():
                 return line("while ", self.spell(statement.condition), ":") + self._block(statement.body, inside)
             case ir.For():
-                return line(f"for {statement.counter.id} in ", self._range(statement), ":") + self._block(statement.body, inside)
+                return line(f"for {statement.counter.id} in ", self._range(statement), ":") + self._block(
+                    statement.body, inside
+                )
             case ir.If():
                 result = line(f"{keyword} ", self.spell(statement.condition), ":") + self._block(statement.then, inside)
                 other = statement.otherwise
@@ -132,8 +145,16 @@ class FunctionPrinter:
         bounds = [loop.start, loop.stop, loop.step]
         if loop.step == static.ONE:
             bounds = [loop.stop] if loop.start == static.ZERO else bounds[:2]
-        name = self.use("tl.static_range") if static.is_static(loop.counter) else self.use("tl.range") if loop.stages else "range"
-        return code.call(name, list(map(self.spell, bounds)), [("num_stages", self.spell(loop.stages))] if loop.stages else [])
+        name = (
+            self.use("tl.static_range")
+            if static.is_static(loop.counter)
+            else self.use("tl.range")
+            if loop.stages
+            else "range"
+        )
+        return code.call(
+            name, list(map(self.spell, bounds)), [("num_stages", self.spell(loop.stages))] if loop.stages else []
+        )
 
 
 def _remark(comment: str) -> str:

@@ -35,7 +35,9 @@ def read(path: Path) -> Module:
     _place_functions(module, reader, kernels)
     problems += _read_host(module, reader, kernels, report_device_calls=not problems)
     if problems:
-        raise Refusal(*sorted(set(problems), key=lambda p: (p.location.file, p.location.line) if p.location else ("", 0)))
+        raise Refusal(
+            *sorted(set(problems), key=lambda p: (p.location.file, p.location.line) if p.location else ("", 0))
+        )
     return module
 
 
@@ -45,25 +47,32 @@ def _place_functions(module: Module, reader: Reader, kernels: list[cst.FunctionD
     device_code = {reader.definitions[origin].node for origin in origins if origin in reader.definitions}
     for origin in origins:
         definition = reader.definitions.get(origin)
-        is_here = definition and definition.source is source and not device_code & set(source.ancestors(definition.node))
+        is_here = (
+            definition and definition.source is source and not device_code & set(source.ancestors(definition.node))
+        )
         if definition and is_here and isinstance(definition.node, cst.FunctionDef):
             module.sites.append(_site_of(reader, origin, definition.node, definition.node in kernels, device_code))
             continue
         # Lifted and imported helpers go before the first statement that needs them.
-        users = [k for k in module.program.kernels if any(f.origin == origin for f in walk.reachable(module.program, k))]
-        anchor = definition.node if definition and is_here else reader.definitions[users[0].origin].node
-        start = source.lines_with_comments([anchor, *source.ancestors(anchor)][-2]).start
-        stand_in = source.span(anchor) if is_here and origin in reader.chosen_by_host else None
-        module.sites.append(Site(origin, Span(start, start), stand_in=stand_in))
+        users = [
+            k for k in module.program.kernels if any(f.origin == origin for f in walk.reachable(module.program, k))
+        ]
+        kernel = reader.definitions[users[0].origin].node
+        start = source.lines_with_comments([kernel, *source.ancestors(kernel)][-2]).start
+        module.sites.append(Site(origin, Span(start, start)))
 
 
-def _site_of(reader: Reader, origin: str, node: cst.FunctionDef, is_kernel: bool, device: set[cst.FunctionDef | cst.Lambda]) -> Site:
+def _site_of(
+    reader: Reader, origin: str, node: cst.FunctionDef, is_kernel: bool, device: set[cst.FunctionDef | cst.Lambda]
+) -> Site:
     source, resolver = reader.source, reader.resolver
     lines, indent = source.lines(node), source.indent(node)
     if is_kernel:
         marker = host.decorator(resolver, node, "kernel")
         if marker and marker is not node.decorators[-1]:
-            raise refuse("T103", "a decorator under `@ct.kernel` cannot be translated", source.location(node.decorators[-1]))
+            raise refuse(
+                "T103", "a decorator under `@ct.kernel` cannot be translated", source.location(node.decorators[-1])
+            )
         call = marker.decorator if marker else None
         hints = [Span(source.span(arg).start, source.span(arg.value).end) for arg in getattr(call, "args", ())]
         start = source.lines(marker).start if marker else lines.start
@@ -86,9 +95,11 @@ def _site_of(reader: Reader, origin: str, node: cst.FunctionDef, is_kernel: bool
     return Site(origin, lines, indent)
 
 
-def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], report_device_calls: bool) -> list[Diagnostic]:
+def _read_host(
+    module: Module, reader: Reader, kernels: list[cst.FunctionDef], report_device_calls: bool
+) -> list[Diagnostic]:
     source, problems = reader.source, []
-    replaced = [site.stand_in or site.span for site in module.sites] + [source.span(kernel.body) for kernel in kernels]
+    replaced = [site.span for site in module.sites] + [source.span(kernel.body) for kernel in kernels]
     hints = [hint for site in module.sites for hint in site.hints]
     unreached: dict[cst.FunctionDef, None] = {}
     for node, name in host.toolkit_uses(reader.resolver, source.module):
@@ -105,7 +116,11 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], r
     for function in unreached if report_device_calls else ():
         span, where = source.lines(function), source.location(function)
         module.references = [each for each in module.references if not span.contains(each.span)]
-        problems = [each for each in problems if each.location and not 0 <= each.location.line - where.line < source.code(function).count("\n")]
+        problems = [
+            each
+            for each in problems
+            if each.location and not 0 <= each.location.line - where.line < source.code(function).count("\n")
+        ]
         module.untranslated.append((span, function.name.value, source.indent(function)))
         if function not in reader.folded:
             message = f"no kernel in this file calls `{function.name.value}`, so it is kept as a comment"
@@ -113,14 +128,11 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], r
     module.references += host.import_probes(source)
     unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
-    for node, span, kept in host.toolkit_imports(source, unneeded):
-        line = source.parents[node]
+    for statement, span, kept in host.toolkit_imports(source, unneeded):
+        line = source.parents[statement]
         is_leading = any(each.span.contains(span) for each in module.leading_imports)
         module.toolkit_imports.append((source.lines(line) if is_leading and not kept else span, kept, is_leading))
     imports = [span for span, _, _ in module.toolkit_imports]
     module.identifiers = layout.identifiers(source, imports + replaced + [each.span for each in module.references])
     module.warnings += layout.imports_needing(reader.resolver, TOOLKIT, unneeded)
     return problems
-
-
-

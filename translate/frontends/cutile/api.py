@@ -42,7 +42,7 @@ def _print(*args: Any, sep: Any = " ", end: Any = "\n") -> Value:
 
 def _message(message: Any) -> tuple[ir.Expr, ...]:
     if isinstance(message, tuple):  # an f-string
-        return (static.const("...".join(part.value for part in message if _is_text(part))),)  # type: ignore[union-attr]
+        return (static.const("...".join(part.value for part in message if _is_text(part))),)
     return (message,) if _is_text(message) else ()
 
 
@@ -102,7 +102,7 @@ TOOLKIT: Handlers = {
     "bid": _grid("block_id"),
     "num_blocks": _grid("num_blocks"),
     "print": _print,
-    "printf": _print,
+    "printf": lambda format, *args: _print(format, *args),
     "assert_": _assert,
     "static_assert": static_assert,
     "static_eval": lambda value, /: value,

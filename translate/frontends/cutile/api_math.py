@@ -43,7 +43,9 @@ def apply(name: str, *values: Value, **options: Any) -> ir.Expr:
 
 
 def _elementwise(name: str, arity: int) -> Callable[..., Value]:
-    def handler(*args: Value, rounding_mode: Any = None, flush_to_zero: Any = False, propagate_nan: Any = False) -> Value:
+    def handler(
+        *args: Value, rounding_mode: Any = None, flush_to_zero: Any = False, propagate_nan: Any = False
+    ) -> Value:
         if len(args) != arity:
             raise Unsupported(f"this function takes {arity} operands", "T104")
         return apply(name, *args, approximate=check_rounding(rounding_mode), propagate_nan=as_literal(propagate_nan))

@@ -47,7 +47,9 @@ def _view(array: Value, index: Value, shape: Shape, order: Any, checked: Value, 
         indices = [build.cast(item, dtypes.INT64) for item in indices]
     offsets = tuple(build.index("mul", item, step) for item, step in zip(indices, steps or box, strict=True))
     aligned = static.same_shape(steps or box, box)
-    return ir.View(target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned, tma != static.FALSE)
+    return ir.View(
+        target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned, tma != static.FALSE
+    )
 
 
 def _gather(array: Value, indices: Value, mask: Any, checked: Value, flat: bool = False) -> ir.Gather:

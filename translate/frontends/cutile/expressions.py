@@ -65,7 +65,9 @@ def _evaluate(frame: Frame, node: cst.BaseExpression) -> Any:
             return _subscript(frame, evaluate(frame, node.value), [element.slice for element in node.slice])
         case cst.UnaryOperation():
             value = evaluate(frame, node.expression)
-            return value if isinstance(node.operator, cst.Plus) else api_math.apply(OPERATORS[type(node.operator)], value)
+            return (
+                value if isinstance(node.operator, cst.Plus) else api_math.apply(OPERATORS[type(node.operator)], value)
+            )
         case cst.BinaryOperation():
             return binary(type(node.operator), evaluate(frame, node.left), evaluate(frame, node.right))
         case cst.Comparison():
@@ -85,7 +87,9 @@ def _text(frame: Frame, node: cst.BaseString) -> Value:
     """An f-string becomes a tuple of its text and its values."""
     if isinstance(node, cst.ConcatenatedString):
         whole = node.evaluated_value
-        return static.const(whole) if whole else (*as_items(_text(frame, node.left)), *as_items(_text(frame, node.right)))
+        return (
+            static.const(whole) if whole else (*as_items(_text(frame, node.left)), *as_items(_text(frame, node.right)))
+        )
     if isinstance(node, cst.SimpleString):
         return static.const(node.evaluated_value)
     parts = cst.ensure_type(node, cst.FormattedString).parts
@@ -120,7 +124,8 @@ def _subscript(frame: Frame, owner: Value, slices: list[cst.BaseSlice]) -> Value
         return _new_axes(frame, owner, slices)
     if len(slices) == 1 and isinstance(slices[0], cst.Slice) and isinstance(owner, tuple):
         bounds = (slices[0].lower, slices[0].upper, slices[0].step)
-        return owner[slice(*(bound and as_literal(evaluate(frame, bound)) for bound in bounds))]
+        low, high, step = (as_literal(evaluate(frame, bound)) if bound else None for bound in bounds)
+        return owner[low:high:step]
     if len(slices) != 1 or not isinstance(slices[0], cst.Index):
         raise Unsupported(f"{describe(owner)} cannot be indexed this way")
     position = as_operand(evaluate(frame, slices[0].value))
@@ -150,7 +155,7 @@ def _new_axes(frame: Frame, tile: ir.Expr, slices: list[cst.BaseSlice]) -> Value
 
 
 def _comparison(frame: Frame, node: cst.Comparison) -> Value:
-    left, results = evaluate(frame, node.left), []
+    left, results = evaluate(frame, node.left), list[ir.Expr]()
     for target in node.comparisons:
         if results and walk.has_effects(left):
             raise Unsupported("assign the middle of a chained comparison to a variable first")
@@ -213,7 +218,11 @@ def condition(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
 
 def _truth(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
     test = condition(frame, node)
-    return test if test.type == ir.Number("bool") or not static.is_static(test) else build.elementwise("ne", test, static.ZERO)
+    return (
+        test
+        if test.type == ir.Number("bool") or not static.is_static(test)
+        else build.elementwise("ne", test, static.ZERO)
+    )
 
 
 def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:

@@ -84,7 +84,9 @@ class Frame:
             self.lessons.kinds[value.path] = "dtype"
             raise Restart
         kind = ir.DType() if self.lessons.kinds.get(value.path) == "dtype" else kind
-        return self.thread(ir.Parameter(ir.Name(re.sub(r"\W+", "_", value.path).rstrip("_"), kind), captured=value.path))
+        return self.thread(
+            ir.Parameter(ir.Name(re.sub(r"\W+", "_", value.path).rstrip("_"), kind), captured=value.path)
+        )
 
     def thread(self, parameter: ir.Parameter) -> ir.Name:
         """Takes on a captured value: its own, or one that a callee needs."""

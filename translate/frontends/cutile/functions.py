@@ -8,7 +8,7 @@ import libcst as cst
 from translate.diagnostics import Refusal
 from translate.frontends import comments
 from translate.frontends.cutile import expressions, lookup, merging, parameters, statements
-from translate.frontends.cutile.frame import Frame, Lessons, Located, Restart, assignment_counts, bound_names
+from translate.frontends.cutile.frame import Frame, Lessons, Located, Restart, assignment_counts
 from translate.frontends.cutile.values import (
     Closure,
     HostValue,
@@ -21,8 +21,8 @@ from translate.frontends.cutile.values import (
     misread,
 )
 from translate.frontends.function_flow import possible_functions
-from translate.frontends.names import Definition, Resolver, Symbol, assigned_value
-from translate.ir import static, walk
+from translate.frontends.names import Definition, Resolver, Symbol
+from translate.ir import dtypes, static, walk
 from translate.ir import nodes as ir
 
 _MAX_CALL_DEPTH = 24
@@ -115,7 +115,9 @@ class Reader:
         kind = signature.type_for_caller(_result_type(variant))
         return ir.Call(ir.FunctionRef(variant.function.name), (*signature.arguments, *captured), kind)
 
-    def call_chosen_by_host(self, frame: Frame, callee: HostValue, args: Sequence[Value], named: dict[str, Value]) -> Value:
+    def call_chosen_by_host(
+        self, frame: Frame, callee: HostValue, args: Sequence[Value], named: dict[str, Value]
+    ) -> Value:
         candidates = possible_functions(frame.source, callee.node)
         if not candidates or named:
             raise Unsupported(f"this file does not show which functions `{callee.path}` can be, called by position")
@@ -128,10 +130,17 @@ class Reader:
             self.chosen_by_host.add(variant.function.origin)
             targets.append(ir.FunctionRef(variant.function.name))
             kinds.append(signature.type_for_caller(_result_type(variant)))
-        if any(kind != kinds[0] for kind in kinds):
-            raise Unsupported(f"the functions that `{callee.path}` can be return different types")
-        function = callee.home.capture(callee, ir.Static())
-        return ir.Call(function, tuple(map(as_expression, args)), kinds[0], tuple(targets))
+        result = ir.Call(
+            callee.home.capture(callee, ir.Static()), tuple(map(as_expression, args)), kinds[0], tuple(targets)
+        )
+        if all(kind == kinds[0] for kind in kinds):
+            return result
+        tiles = [kind for kind in kinds if isinstance(kind, ir.Tile)]
+        if len(tiles) < len(kinds) or not all(static.same_shape(tile.shape, tiles[0].shape) for tile in tiles):
+            raise Unsupported(f"the functions that `{callee.path}` can be return different shapes")
+        choices = tuple(name for name in dtypes.ALL if any(dtypes.may_be(tile.dtype, name) for tile in tiles))
+        name = frame.hoist("result", result)
+        return replace(name, type=ir.Tile(dtypes.symbol(name, choices), tiles[0].shape))
 
     def combiner(self, frame: Frame, function: Value, kinds: list[ir.Expr]) -> ir.Expr:
         """The function of a custom reduction or scan, which gets scalars and nothing else."""
@@ -152,7 +161,9 @@ class Reader:
         result = as_tile(expressions.call(frame, function, signature.parameters, {}))
         name = f"combine_{function.path.rpartition('.')[2].strip('_')}"
         declared = tuple(map(ir.Parameter, signature.parameters))
-        self.functions.append(ir.Function(f"{name}#{len(self.functions)}", declared, (ir.Return(result),), frame.location, name))
+        self.functions.append(
+            ir.Function(f"{name}#{len(self.functions)}", declared, (ir.Return(result),), frame.location, name)
+        )
         return ir.FunctionRef(self.functions[-1].name)
 
     def _variant(
@@ -211,13 +222,12 @@ def _name_of(frame: Frame, callee: Definition | Closure) -> str:
     definition = _definition(callee)
     if isinstance(definition.node, cst.FunctionDef):
         return definition.node.name.value
-    holder = definition.source.parents[definition.node]
-    if isinstance(holder, cst.Assign) and assigned_value(definition.source, holder.targets[0].target):
-        return bound_names(holder.targets[0])[0]
     return getattr(callee, "name", "") or f"{frame.name}_function"
 
 
-def _bind(frame: Frame, callee: Definition | Closure, args: Sequence[Value], named: dict[str, Value]) -> dict[str, Value]:
+def _bind(
+    frame: Frame, callee: Definition | Closure, args: Sequence[Value], named: dict[str, Value]
+) -> dict[str, Value]:
     """The callee's parameters with their values, then the variables that it sees of an enclosing function."""
     definition = _definition(callee)
     declared = parameters.declared(definition.node)
@@ -246,7 +256,11 @@ def _read_names(definition: Definition) -> list[str]:
     nodes = (node for node in source.find(cst.Name) if definition.node in source.ancestors(node))
     parents = ((node, source.parents[node]) for node in nodes)
     plain = (n for n, p in parents if getattr(p, "attr", None) is not n and getattr(p, "keyword", None) is not n)
-    names = (cst.ensure_type(node, cst.Name) for node in plain if source.parents[node] is not definition.node or isinstance(definition.node, cst.Lambda))
+    names = (
+        cst.ensure_type(node, cst.Name)
+        for node in plain
+        if source.parents[node] is not definition.node or isinstance(definition.node, cst.Lambda)
+    )
     return list(dict.fromkeys(name.value for name in names))
 
 

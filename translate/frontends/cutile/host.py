@@ -92,7 +92,9 @@ def reference(source: SourceFile, node: cst.BaseExpression, name: str) -> Refere
     except Unsupported as error:
         return Diagnostic(error.code, error.message, where)
     if isinstance(value, ir.Const) and value.value != "tfloat32":
-        return Reference(source.span(node), "dtype" if isinstance(value.type, ir.DType) else "literal", where, value.value)
+        return Reference(
+            source.span(node), "dtype" if isinstance(value.type, ir.DType) else "literal", where, value.value
+        )
     return Diagnostic("T106", f"`{name}` has no counterpart in host code", where)
 
 
@@ -117,7 +119,8 @@ def toolkit_imports(source: SourceFile, unneeded: set[str]) -> Iterator[tuple[cs
         kept = [
             alias
             for alias, (name, path) in zip(node.names, imports_of(source, node), strict=True)
-            if name not in unneeded and toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else path) is None
+            if name not in unneeded
+            and toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else path) is None
         ]
         if len(kept) < len(node.names):
             plain = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in kept]

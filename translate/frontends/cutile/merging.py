@@ -78,7 +78,9 @@ def _is_data(value: Value) -> bool:
     return isinstance(value, ir.Expr) and isinstance(value.type, ir.Tile | ir.Number | ir.Array)
 
 
-def merge(frame: Frame, node: cst.If, test: ir.Expr, then: dict[str, Value], other: dict[str, Value]) -> dict[str, Value]:
+def merge(
+    frame: Frame, node: cst.If, test: ir.Expr, then: dict[str, Value], other: dict[str, Value]
+) -> dict[str, Value]:
     merged: dict[str, Value] = {}
     for name in {**then, **other}:
         if name in then and name in other:

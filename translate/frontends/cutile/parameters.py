@@ -74,7 +74,11 @@ def kernel_parameter(frame: Frame, node: cst.Param) -> ir.Name:
     holder = ir.Name(node.name.value, ir.Static())
     kind = _kernel_type(holder, note, frame.lessons.kinds.get(holder.id, ""))
     if holder.id in frame.lessons.integers and isinstance(kind, ir.Array | ir.Tile):
-        kind = _array(holder.id, dtypes.INTEGERS, kind.index_dtype) if isinstance(kind, ir.Array) else ir.Tile(dtypes.INT32)
+        kind = (
+            _array(holder.id, dtypes.INTEGERS, kind.index_dtype)
+            if isinstance(kind, ir.Array)
+            else ir.Tile(dtypes.INT32)
+        )
     return replace(holder, type=kind)
 
 
@@ -179,7 +183,9 @@ class Signature:
                 dtype = self._symbol(dtypes.symbol(holder, _ordered(kind.dtype)), kind.dtype, name, "dtype")
                 sizes = build.op("attribute", (holder,), ir.Static(), attribute="shape")
                 shape = [
-                    size if static.is_one(size) else self._symbol(build.item(sizes, axis, size.type), size, name, "size")
+                    size
+                    if static.is_one(size)
+                    else self._symbol(build.item(sizes, axis, size.type), size, name, "size")
                     for axis, size in enumerate(kind.shape)
                 ]
                 return ir.Tile(dtype, tuple(shape))

@@ -91,14 +91,18 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
                 assign(frame, node.target, evaluate_whole(frame, node.value))
         case cst.AugAssign():
             operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))
-            assign(frame, node.target, binary(operator, evaluate(frame, node.target), evaluate(frame, node.value)), True)
+            assign(
+                frame, node.target, binary(operator, evaluate(frame, node.target), evaluate(frame, node.value)), True
+            )
         case cst.Expr():
             _effect(frame, evaluate_whole(frame, node.value))
         case cst.Assert():
             test, message = condition(frame, node.test), node.msg and evaluate(frame, node.msg)
             _effect(frame, api.TOOLKIT["static_assert" if static.is_static(test) else "assert_"](test, message))
         case cst.Raise():
-            text = frame.source.code(node.exc.args[0].value if isinstance(node.exc, cst.Call) and node.exc.args else node)
+            text = frame.source.code(
+                node.exc.args[0].value if isinstance(node.exc, cst.Call) and node.exc.args else node
+            )
             _effect(frame, api.static_assert(static.FALSE, static.const(text)))
             frame.emit(ir.Return())
         case cst.Return():
@@ -109,10 +113,12 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
             frame.emit((ir.Break if isinstance(node, cst.Break) else ir.Continue)(location=frame.location))
         case cst.If():
             _if(frame, node, rest)
-        case cst.For() | cst.While():
-            if node.orelse:
-                raise Unsupported("a loop cannot have an `else`", "T104")
-            (_for if isinstance(node, cst.For) else _while)(frame, node)  # type: ignore[operator]
+        case cst.For(orelse=cst.Else()) | cst.While(orelse=cst.Else()):
+            raise Unsupported("a loop cannot have an `else`", "T104")
+        case cst.For():
+            _for(frame, node)
+        case cst.While():
+            _while(frame, node)
         case cst.FunctionDef():
             frame.env[node.name.value] = Closure(Definition(frame.source, node), node.name.value, frame)
         case cst.Pass():
@@ -148,7 +154,7 @@ def read_return(frame: Frame, node: cst.BaseExpression | None) -> None:
     value = None if result == static.NONE else as_expression(result)
     if value and frame.loop_depth:
         raise Unsupported("a value cannot be returned from inside a loop")
-    if value and any(isinstance(part.type, ir.Array) for part in (value.args if isinstance(result, tuple) else [value])):  # type: ignore[attr-defined]
+    if value and any(isinstance(kind, ir.Array) for kind in getattr(value.type, "items", [value.type])):
         raise Unsupported("a helper cannot return an array; return the bounds, and slice in the caller")
     frame.returns.append((build.all_of(frame.conditions), value))
     frame.emit(ir.Return(value, location=frame.location))
@@ -219,7 +225,11 @@ def _loop_body(frame: Frame, node: cst.For | cst.While, counter: ir.Name | None)
     for name in sorted(changed & before.keys()):  # an integer variable stays one
         old, new = before[name], frame.env[name]
         is_integer = isinstance(old, ir.Name) and dtypes.always(dtypes.of(old), *dtypes.INTEGERS)
-        if is_integer and isinstance(new, ir.Name) and any(name in walk.reads(s) for s in walk.find(body, ir.Assign) if s.target == new):
+        if (
+            is_integer
+            and isinstance(new, ir.Name)
+            and any(name in walk.reads(s) for s in walk.find(body, ir.Assign) if s.target == new)
+        ):
             parameters.learn_integers(frame, (new,))
     if counter and static.is_static(counter):
         for name in changed & before.keys():

@@ -48,10 +48,12 @@ def _layout(random: np.random.Generator, shape: tuple[int, ...], layout: str) ->
         return packed_strides(shape), 0
     if layout == "aligned":
         return packed_strides((*shape[:-1], shape[-1] // 16 * 16 + 16 * int(random.integers(1, 3)))), 0
+    if layout == "spaced":  # aligned like the last, but with gaps inside a row
+        return (*packed_strides((*shape[:-1], shape[-1] // 8 * 16 + 16))[:-1], 2), 0
     if layout == "odd":
         return packed_strides([(size + int(random.integers(0, 3))) | 1 for size in shape]), 1
     order = random.permutation(len(shape)) if layout == "strided" else np.arange(len(shape))
-    step = int(random.integers(1, 4)) if layout == "strided" else 1
+    step = int(random.integers(1 + (order[-1] == len(shape) - 1), 4)) if layout == "strided" else 1
     permuted = packed_strides([shape[axis] + 1 for axis in order])
     strides = [step * permuted[int(np.flatnonzero(order == axis)[0])] for axis in range(len(shape))]
     if layout == "huge" and 2 < shape[0] <= 4096:  # the last offsets need more than 32 bits, and the stride does not

@@ -56,20 +56,34 @@ class Explorer:
     def fitter(self, recipe: Recipe) -> Fitter:
         return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, self.random.randrange(2**31))
 
-    def _compiling(self, recipe: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
+    def _outline(self, recipe: Recipe) -> Outline | Failure:
+        try:
+            return self.runner.outline(self.kernel, self.fitter(recipe).case((1, 1, 1)).place())
+        except Failure as failure:
+            if failure.kind != "rejected":
+                raise
+            return failure
+
+    def _compiling(self, wanted: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
         """Keeps each change that takes the compiler at least as far down the kernel."""
-        best: tuple[Recipe, Failure] | None = None
+        recipe, best = wanted, None
         for _ in range(tries):
-            try:
-                return recipe, self.runner.outline(self.kernel, self.fitter(recipe).case((1, 1, 1)).place())
-            except Failure as failure:
-                if failure.kind != "rejected":
-                    raise
-                if best is None or failure.line >= best[1].line or self.random.random() < 0.15:
-                    best = recipe, failure
+            if isinstance(answer := self._outline(recipe), Outline):
+                return self._closest(wanted, recipe, answer)
+            if best is None or answer.line >= best[1].line or self.random.random() < 0.15:
+                best = recipe, answer
             self.objection = best[1].message, best[1].line
             recipe = self.cook.mend(best[0], best[1].line, best[1].message, "rejected")
         return None
+
+    def _closest(self, wanted: Recipe, recipe: Recipe, outline: Outline) -> tuple[Recipe, Outline]:
+        """Undoes the changes that did not help, such as a tile shrunk to one element, which would test nothing."""
+        for name in [name for name, value in wanted.values.items() if recipe.values[name] != value]:
+            trial = recipe.copy()
+            trial.values[name] = wanted.values[name]
+            if isinstance(answer := self._outline(trial), Outline):
+                recipe, outline = trial, answer
+        return recipe, outline
 
     def _grid(self, recipe: Recipe, outline: Outline) -> list[int]:
         grid, sizes = [1, 1, 1], recipe.theme.sizes
@@ -100,7 +114,9 @@ class Explorer:
                     layout = "packed"
                 elif not fitter.grow_for(fault):
                     # One block of a racing grid would hide a bad pitch, and test little.
-                    if not any(fault.block) or (fault.kind == "race" and max(fault.block) < 2 and self.random.random() < 0.8):
+                    if not any(fault.block) or (
+                        fault.kind == "race" and max(fault.block) < 2 and self.random.random() < 0.8
+                    ):
                         raise
                     axis = max(axis for axis in range(3) if fault.block[axis])
                     sizes[axis], needs_fit = fault.block[axis], fault.kind == "race"

@@ -33,7 +33,9 @@ class Demands(dict[tuple[str, int], Demand]):
 
 
 class Fitter:
-    def __init__(self, runner: Runner, kernel: Any, facts: KernelFacts, instance: int, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, runner: Runner, kernel: Any, facts: KernelFacts, instance: int, recipe: Recipe, seed: int
+    ) -> None:
         self.runner, self.kernel, self.facts, self.instance, self.recipe = runner, kernel, facts, instance, recipe
         self.seed, self.random = seed, random.Random(seed)
         self.max_elements, self.probing = 300_000, Mode(lenient=True, max_steps=150_000)
@@ -117,8 +119,13 @@ class Fitter:
         if (low, high) not in picked:
             # A size that the kernel is told, or reads, is likely the one that its author means.
             told = [value for value in self.recipe.values.values() if type(value) is int]
-            told = [size for size in (*told, *(self.shapes[name][axis] for name, axis in sorted(self.measured))) if low <= size < high]
-            picked[low, high] = self.random.choice(told) if told and self.random.random() < 0.6 else self.random.randrange(low, high)
+            told = [
+                size
+                for size in (*told, *(self.shapes[name][axis] for name, axis in sorted(self.measured)))
+                if max(low, 4) <= size < high
+            ]
+            most = self.random.randrange((low + high) // 2 if self.random.random() < 0.8 else low, high)
+            picked[low, high] = self.random.choice(told) if told and self.random.random() < 0.6 else most
         return picked[low, high]
 
     def grow_for(self, fault: Fault) -> bool:

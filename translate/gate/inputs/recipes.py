@@ -15,7 +15,7 @@ class Theme:
     """What one case is meant to try."""
 
     dtype: str  # of the arrays that hold data; `mixed` picks for each
-    layout: str  # packed, aligned, odd, strided or huge
+    layout: str  # packed, aligned, spaced, odd, strided or huge
     values: str  # normal, ties, negative, positive, offset or special
     sizes: str  # ragged, exact, short, tiny or large
 
@@ -36,7 +36,11 @@ THEMES = [
     Theme("float64", "aligned", "normal", "short"),
     Theme("mixed", "strided", "positive", "short"),
     Theme("float32", "odd", "normal", "large"),
-    Theme("float16", "strided", "normal", "short"),
+    Theme("float16", "spaced", "normal", "short"),
+    Theme("float32", "huge", "normal", "short"),
+    Theme("bfloat16", "aligned", "offset", "ragged"),
+    Theme("float32", "spaced", "positive", "short"),
+    Theme("mixed", "packed", "normal", "short"),
 ]
 INTEGER_FILLS = ("small", "sorted", "signed", "distinct", "lengths")
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -60,7 +64,9 @@ def is_array(parameter: ParameterFacts) -> bool:
 
 
 def is_switch(parameter: ParameterFacts) -> bool:
-    return parameter.optional or parameter.number == "bool" or (parameter.kind == "constant" and bool(parameter.landmarks))
+    return (
+        parameter.optional or parameter.number == "bool" or (parameter.kind == "constant" and bool(parameter.landmarks))
+    )
 
 
 class Cook:
@@ -77,16 +83,22 @@ class Cook:
             return THEMES[number]
         layout = self.random.choice(("aligned", "aligned", "odd", "strided", "packed"))
         values = self.random.choice(("normal", "normal", "ties", "positive"))
-        return Theme(self.random.choice(_FLOATS), layout, values, self.random.choice(("ragged", "short", "exact", "large")))
+        return Theme(
+            self.random.choice(_FLOATS), layout, values, self.random.choice(("ragged", "short", "exact", "large"))
+        )
 
     def recipe(self, theme: Theme) -> Recipe:
         """Of a few random ones, that with most combinations of switches that are new."""
-        return max((self._random_recipe(theme) for _ in range(8)), key=lambda each: len(self._combinations(each) - self._seen))
+        return max(
+            (self._random_recipe(theme) for _ in range(8)), key=lambda each: len(self._combinations(each) - self._seen)
+        )
 
     def worked(self, first: Recipe, final: Recipe) -> None:
         self._seen |= self._combinations(final)
         self._last = final
-        changed = [p for p in self.facts.parameters if first.values[p.name] != final.values[p.name] and not is_switch(p)]
+        changed = [
+            p for p in self.facts.parameters if first.values[p.name] != final.values[p.name] and not is_switch(p)
+        ]
         if any(parameter.tile_size for parameter in changed):  # they may have to suit each other
             changed += [parameter for parameter in self.facts.parameters if parameter.tile_size]
         self._lessons |= {self._key(parameter, final.theme): final.values[parameter.name] for parameter in changed}
@@ -103,9 +115,13 @@ class Cook:
         recipe, trusting = Recipe(theme), self.random.random() < 0.8
         for parameter in sorted(self.facts.parameters, key=lambda each: not each.tile_size):
             key = self._key(parameter, theme)
-            recipe.values[parameter.name] = self._lessons[key] if key in self._lessons and trusting else self._value(parameter, recipe)
+            recipe.values[parameter.name] = (
+                self._lessons[key] if key in self._lessons and trusting else self._value(parameter, recipe)
+            )
             if is_array(parameter):
-                recipe.ranks[parameter.name] = self.random.choice(parameter.ranks or [max(parameter.measured, default=0) + 1])
+                recipe.ranks[parameter.name] = self.random.choice(
+                    parameter.ranks or [max(parameter.measured, default=0) + 1]
+                )
                 known = self._last and self.random.random() < 0.4 and self._last.fills[parameter.name]
                 recipe.fills[parameter.name] = known or self.random.choice(INTEGER_FILLS)
         return recipe
@@ -121,14 +137,16 @@ class Cook:
 
     def _dtype(self, parameter: ParameterFacts, theme: Theme) -> str:
         listed = [name for name in parameter.dtypes if name != "tfloat32"]
-        if narrow := [name for name in listed if name not in (*_FLOATS, "int32")]:
-            if self.random.random() < 0.6:
-                return self.random.choice(narrow)
+        narrow = [name for name in listed if name not in (*_FLOATS, "int32")]
+        if narrow and self.random.random() < 0.6:
+            return self.random.choice(narrow)
         if parameter.integer:
             return "int64" if theme.dtype == "bfloat16" else "int32"
         if theme.dtype == "mixed":
             return "float16" if parameter.dot_operand else self.random.choice(("float16", "float32"))
-        return "float32" if listed == ["float32"] and not parameter.dot_operand and theme.dtype in _FLOATS else theme.dtype
+        return (
+            "float32" if listed == ["float32"] and not parameter.dot_operand and theme.dtype in _FLOATS else theme.dtype
+        )
 
     def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         pick, chance = self.random.choice, self.random.random()
@@ -141,14 +159,23 @@ class Cook:
             return float(pick(near)) if near and chance < 0.5 else pick((0.3, 0.07, 1.7, 0.011))
         if parameter.tile_size:
             sizes = (16, 32, 16, 32, 8) if self.facts.has_dot else (4, 8, 16, 32)
-            marks = [int(n) for mark in parameter.landmarks for n in (mark, 2 * mark) if n == 0 or (0 < n <= 512 and n & (n - 1) == 0)] if all(isinstance(m, int) for m in parameter.landmarks) else []  # type: ignore[operator]
+            marks = [int(mark) * n for mark in parameter.landmarks if 0 <= mark <= 256 for n in (1, 2)]
+            marks = [mark for mark in marks if mark.bit_count() <= 1]
             return pick(marks) if marks and chance < 0.4 else pick(sizes)
         lowest = 1 if parameter.divisor else 0
         if near and chance < 0.7:
-            return int(pick(near)) if parameter.kind == "scalar" or min(parameter.landmarks) < 0 else max(int(pick(near)), lowest)
+            return (
+                int(pick(near))
+                if parameter.kind == "scalar" or min(parameter.landmarks) < 0
+                else max(int(pick(near)), lowest)
+            )
         if parameter.kind == "scalar" and recipe.theme.values in ("negative", "ties") and chance > 0.6:
             return -pick((*_COUNTS, 5, 7))
-        tiles = [recipe.values[p.name] for p in self.facts.parameters if p.tile_size and type(recipe.values.get(p.name)) is int]
+        tiles = [
+            recipe.values[p.name]
+            for p in self.facts.parameters
+            if p.tile_size and type(recipe.values.get(p.name)) is int
+        ]
         if tiles and (recipe.theme.sizes == "exact" or chance > 0.9) and not (parameter.divisor and chance < 0.7):
             return max(pick(tiles) * pick((1, 1, 2, 3)), 1)
         if recipe.theme.sizes == "tiny":
@@ -174,10 +201,18 @@ class Cook:
         name, pick = parameter.name, self.random.choice
         if is_array(parameter) and kind != "rejected":
             recipe.fills[name] = pick(INTEGER_FILLS)
-        elif is_array(parameter) and re.search(r"rank|index|dimension", message, re.IGNORECASE) and self.random.random() < 0.7:
-            recipe.ranks[name] = pick(parameter.ranks if len(parameter.ranks) > 1 else (*parameter.ranks * 4, 1, 2, 3, 4))
+        elif (
+            is_array(parameter)
+            and re.search(r"rank|index|dimension", message, re.IGNORECASE)
+            and self.random.random() < 0.7
+        ):
+            recipe.ranks[name] = pick(
+                parameter.ranks if len(parameter.ranks) > 1 else (*parameter.ranks * 4, 1, 2, 3, 4)
+            )
         elif is_array(parameter):
-            mentioned = [each for each in _ALL_DTYPES if re.search(rf"\b{each}_?\b", message) and each != recipe.values[name]]
+            mentioned = [
+                each for each in _ALL_DTYPES if re.search(rf"\b{each}_?\b", message) and each != recipe.values[name]
+            ]
             recipe.values[name] = pick(mentioned if mentioned and self.random.random() < 0.8 else _ALL_DTYPES[:-1])
         elif type(recipe.values[name]) is not int or self.random.random() < 0.35:
             recipe.values[name] = self._value(parameter, recipe)
@@ -186,7 +221,9 @@ class Cook:
         elif kind == "rejected":
             recipe.values[name] = pick((*_COUNTS, 8, 16, 32, 64))
         else:  # blocks that overlap want a larger pitch, or less to cover
-            recipe.values[name] = pick((*_PITCHES, *_COUNTS) if kind == "race" else (*_COUNTS, *_EXTENTS, 0 if not parameter.divisor else 1))
+            recipe.values[name] = pick(
+                (*_PITCHES, *_COUNTS) if kind == "race" else (*_COUNTS, *_EXTENTS, 0 if not parameter.divisor else 1)
+            )
 
 
 def _side_of(value: Any, parameter: ParameterFacts) -> Any:

@@ -33,7 +33,9 @@ class Scaler:
         self._explorer, self._processors = explorer, processors
         self._state: _State | None = None
         self._outline = Outline([], False, 0)
-        by_preference = sorted(explorer.recipes, key=lambda each: (each.theme.dtype != "float16", each.theme.sizes != "exact"))
+        by_preference = sorted(
+            explorer.recipes, key=lambda each: (each.theme.dtype != "float16", each.theme.sizes != "exact")
+        )
         for recipe in by_preference[:6]:
             self._state = self._state or self._start(recipe)
         self._useless: dict[object, int] = {}
@@ -42,11 +44,13 @@ class Scaler:
         """The largest case found within a budget of bytes."""
         while self._state and budget and self._grow(budget):
             pass
-        return self._state and self._state.fitter.case(self._state.grid)
+        return self._state.fitter.case(self._state.grid) if self._state else None
 
     def _start(self, small: Recipe) -> _State | None:
         parameters = self._explorer.facts.parameters
-        tiles = [p.name for p in parameters if p.tile_size and type(small.values[p.name]) is int and small.values[p.name]]
+        tiles = [
+            p.name for p in parameters if p.tile_size and type(small.values[p.name]) is int and small.values[p.name]
+        ]
         level = dict.fromkeys(tiles, 16)
         for sizes in (level, {name: small.values[name] for name in tiles}):
             recipe = small.copy()
@@ -58,7 +62,9 @@ class Scaler:
         self._outline, widest = outline, max((recipe.values[name] for name in tiles), default=64)
         counts = self._counts(recipe)
         extents = [p.name for p in parameters if p.name in counts and not (p.divisor and recipe.values[p.name] <= 4)]
-        recipe.values |= {name: widest if name in extents else 1 << (recipe.values[name] - 1).bit_length() for name in counts}
+        recipe.values |= {
+            name: widest if name in extents else 1 << (recipe.values[name] - 1).bit_length() for name in counts
+        }
         recipe.fills = {name: "lengths" if fill == "signed" else fill for name, fill in recipe.fills.items()}
         fitter = self._explorer.fitter(recipe)
         fitter.blank_floats, fitter.max_elements, fitter.probing = True, 2**30, replace(_SAMPLE, lenient=True)
@@ -86,7 +92,9 @@ class Scaler:
         limit, best = 128 * 128 if self._explorer.facts.has_dot else 4096, None
         for _ in range(10):
             try:
-                outline = self._explorer.runner.outline(self._explorer.kernel, self._explorer.fitter(recipe).case((1, 1, 1)).place())
+                outline = self._explorer.runner.outline(
+                    self._explorer.kernel, self._explorer.fitter(recipe).case((1, 1, 1)).place()
+                )
             except Failure:
                 outline = None
             is_large = self._explorer.facts.has_dot and min((recipe.values[name] for name in tiles), default=0) > 64
@@ -108,7 +116,10 @@ class Scaler:
                 for (name, axis), demand in fitter.probe(state.grid)[0].items():
                     if (name, axis) not in fitter.measured or fitter.shapes[name][axis] < demand.needed:
                         fitter.shapes[name][axis] = max(demand.end, demand.needed, 1)
-                sizes = (math.prod(shape) * numpy_dtype(fitter.recipe.values[name.partition("[")[0]]).itemsize for name, shape in fitter.shapes.items())
+                sizes = (
+                    math.prod(shape) * numpy_dtype(fitter.recipe.values[name.partition("[")[0]]).itemsize
+                    for name, shape in fitter.shapes.items()
+                )
                 if sum(sizes) > budget:
                     return None
                 if repr(fitter.shapes) == before:
@@ -117,7 +128,9 @@ class Scaler:
         except (Fault, Failure):
             return None
         blocks = min(math.prod(state.grid), _SAMPLE.blocks)
-        return replace(state, work=run.memory.elements_moved / blocks * math.prod(state.grid), steps=run.trace.steps / blocks)
+        return replace(
+            state, work=run.memory.elements_moved / blocks * math.prod(state.grid), steps=run.trace.steps / blocks
+        )
 
     def _doubled(self, state: _State, knob: object) -> _State:
         fitter = copy.copy(state.fitter)

@@ -84,7 +84,9 @@ class CuTileRunner:
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         program, arrays = self._program(kernel, arguments), dict(named_arrays(arguments, np.ndarray))
         lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
-        tables = {f"{name} (table)": np.zeros((len(value), 1 + 2 * value[0].ndim), np.int64) for name, value in lists.items()}
+        tables = {
+            f"{name} (table)": np.zeros((len(value), 1 + 2 * value[0].ndim), np.int64) for name, value in lists.items()
+        }
         memory = Memory(arrays | tables, virtual=True)
         for name, value in lists.items():
             tables[f"{name} (table)"][:] = [_flat_array(memory, f"{name}[{n}]") for n in range(len(value))]
@@ -113,7 +115,9 @@ class CuTileRunner:
         return program
 
     def _export(self, kernel: Any, constraints: list[Any], form: str) -> bytes:
-        convention = getattr(compilation.CallingConvention, "cutile_python_v3", compilation.CallingConvention.cutile_python_v2)
+        convention = getattr(
+            compilation.CallingConvention, "cutile_python_v3", compilation.CallingConvention.cutile_python_v2
+        )
         output = io.BytesIO()
         try:
             signature = compilation.KernelSignature(constraints, convention(), symbol="kernel")
@@ -122,7 +126,9 @@ class CuTileRunner:
             where = getattr(error, "loc", None)
             while where and where.filename != self._file:
                 where = where.call_site
-            raise Failure("rejected", getattr(error, "message", None) or describe(error), where.line if where else 0) from None
+            raise Failure(
+                "rejected", getattr(error, "message", None) or describe(error), where.line if where else 0
+            ) from None
         return output.getvalue()
 
     def _disassemble(self, bytecode: bytes) -> str:
@@ -130,7 +136,9 @@ class CuTileRunner:
             file.write(bytecode)
             file.flush()
             try:
-                done = subprocess.run([self._disassembler, "-g", file.name], capture_output=True, text=True, timeout=_TOOL_SECONDS)
+                done = subprocess.run(
+                    [self._disassembler, "-g", file.name], capture_output=True, text=True, timeout=_TOOL_SECONDS
+                )
             except (OSError, subprocess.TimeoutExpired) as error:
                 raise Failure("environment", f"tileirdisasm cannot run: {error}") from None
         if done.returncode:  # it checks the IR too, and says so with an `error:`
@@ -158,7 +166,9 @@ def _find_tool(name: str) -> str:
 
 def _first_configuration(search_space: Any, *args: Any, **kwargs: Any) -> Any:
     """Stands in for a search where nothing can be timed."""
-    found = [SimpleNamespace(config=config, mean_us=1000.0, num_samples=1, error_margin_us=0.0) for config in search_space]
+    found = [
+        SimpleNamespace(config=config, mean_us=1000.0, num_samples=1, error_margin_us=0.0) for config in search_space
+    ]
     return SimpleNamespace(best=found[0], successes=found, failures=[])
 
 
@@ -185,7 +195,11 @@ def _leaves(name: str, value: Any, note: Any) -> list[tuple[str, Any, Any]]:
 def _run_time(kernel: Any, arguments: dict[str, Any]) -> list[tuple[str, Any]]:
     """The values that a launch passes, tuples taken apart."""
     notes = kernel._annotated_function.parameter_annotations
-    leaves = [leaf for (name, value), note in zip(arguments.items(), notes, strict=True) for leaf in _leaves(name, value, note)]
+    leaves = [
+        leaf
+        for (name, value), note in zip(arguments.items(), notes, strict=True)
+        for leaf in _leaves(name, value, note)
+    ]
     return [(name, value) for name, value, note in leaves if _is_run_time(value, note)]
 
 
@@ -194,7 +208,7 @@ def _is_run_time(value: Any, note: Any) -> bool:
 
 
 def _stride_positions(kernel: Any, arguments: dict[str, Any]) -> dict[int, tuple[str, int]]:
-    positions, at = {}, 0
+    positions, at = dict[int, tuple[str, int]](), 0
     for name, value in _run_time(kernel, arguments):
         rank = value.ndim if isinstance(value, np.ndarray) else 0
         positions |= {at + 1 + rank + axis: (name, axis) for axis in range(rank)}
@@ -208,18 +222,29 @@ def _constraints(kernel: Any, arguments: dict[str, Any], exact: bool) -> list[An
     def constraint(value: Any, note: Any) -> Any:
         if isinstance(value, tuple):
             notes = getattr(note, "items", None) or [getattr(note, "each", note)] * len(value)
-            return compilation.TupleConstraint([constraint(item, each) for item, each in zip(value, notes, strict=False)])
+            return compilation.TupleConstraint(
+                [constraint(item, each) for item, each in zip(value, notes, strict=False)]
+            )
         if isinstance(value, list):
             element = _array(value[0], note.list and note.list.element, exact=False)
             return compilation.ListConstraint(element, alias_groups=(), elements_may_alias=False)
         if isinstance(value, np.ndarray):
             return _array(value, getattr(note, "array", None), exact)
         if not _is_run_time(value, note):
-            return value if dataclasses.is_dataclass(value) and not isinstance(value, DTypeInput) else compilation.ConstantConstraint(_native(value))
+            return (
+                value
+                if dataclasses.is_dataclass(value) and not isinstance(value, DTypeInput)
+                else compilation.ConstantConstraint(_native(value))
+            )
         whole = note.scalar.dtype if note.scalar else ct.int32
-        return compilation.ScalarConstraint(ct.bool_ if isinstance(value, bool) else whole if isinstance(value, int) else ct.float32)
+        return compilation.ScalarConstraint(
+            ct.bool_ if isinstance(value, bool) else whole if isinstance(value, int) else ct.float32
+        )
 
-    return [constraint(value, note) for value, note in zip(arguments.values(), kernel._annotated_function.parameter_annotations, strict=True)]
+    return [
+        constraint(value, note)
+        for value, note in zip(arguments.values(), kernel._annotated_function.parameter_annotations, strict=True)
+    ]
 
 
 def _array(array: Array, note: Any, exact: bool) -> Any:
@@ -227,7 +252,10 @@ def _array(array: Array, note: Any, exact: bool) -> Any:
 
     def fixed(values: Sequence[int], field: str) -> list[int | None]:
         axes = {axis % array.ndim for axis in getattr(note, field, ())}
-        return [value if axis in axes or (exact and value == 1 and "stride" in field) else None for axis, value in enumerate(values)]
+        return [
+            value if axis in axes or (exact and value == 1 and "stride" in field) else None
+            for axis, value in enumerate(values)
+        ]
 
     def divisors(values: Sequence[int], unit: int) -> list[int]:
         return [unit if exact and value % unit == 0 else 1 for value in values]

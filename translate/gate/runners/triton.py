@@ -46,8 +46,10 @@ class TritonRunner:
         gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
-        classes = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
-        kind = next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "expand"))
+        classes = (
+            each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__
+        )
+        kind: Any = next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "expand"))
         if self._real_call is None:
             self._real_call = kind.__call__
 
@@ -84,8 +86,10 @@ class TritonRunner:
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
         self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
+        assert self._stand_in
         try:
-            self._call(kernel, grid, arguments)
+            with self._stand_in.every_path():
+                self._call(kernel, grid, arguments)
         finally:
             self._job = None
         if len(self._runs) != 1:
@@ -105,7 +109,15 @@ class TritonRunner:
         as_tensors = map_arrays(arguments, np.ndarray, lambda _, array: tensors.as_tensor(array))
         try:
             self.launch(kernel, torch.cuda.current_stream(), grid, list(as_tensors.values()))
-        except (RuntimeError, TypeError, ValueError, LookupError, AttributeError, AssertionError, triton.TritonError) as error:
+        except (
+            RuntimeError,
+            TypeError,
+            ValueError,
+            LookupError,
+            AttributeError,
+            AssertionError,
+            triton.TritonError,
+        ) as error:
             raise Failure("rejected", describe(error)) from error
 
     def _rejection(self, error: Any) -> Failure:
@@ -128,7 +140,9 @@ class TritonRunner:
         arrays, mode = self._job
         known = {array.ctypes.data for array in arrays.values()}
         own = [arg for arg in args if isinstance(arg, torch.Tensor) and arg.data_ptr() not in known]
-        memory = Memory(arrays | {f"launcher's {n}": tensors.as_array(tensor) for n, tensor in enumerate(own)}, virtual=False)
+        memory = Memory(
+            arrays | {f"launcher's {n}": tensors.as_array(tensor) for n, tensor in enumerate(own)}, virtual=False
+        )
         bound = compiled.program.bind(list(_flatten(compiled.signature, args)))
         if fake_cuda.is_timing():
             # One timed run is enough to show whether tuning touches the caller's arrays.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
@@ -15,6 +16,7 @@ from translate.resources import rules
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 
+_HAS_EVERY_PATH = 90
 OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
 
 
@@ -44,12 +46,25 @@ class StandIn:
         self._builds, self._real_compile = False, triton.compiler.compile
         self._cache: dict[str, Compiled] = {}
         self._current: Compiled | None = None
-        target = GPUTarget("cuda", self._capability, 32)
-        driver = SimpleNamespace(get_current_device=lambda: int(self._builds), get_current_target=lambda: target)
+        driver = SimpleNamespace(get_current_device=lambda: int(self._builds))
+        driver.get_current_target = lambda: GPUTarget("cuda", self._reported(), 32)
         driver.get_current_stream = lambda device=None: 0
         triton.runtime.driver.set_active(driver)
         triton.compiler.compile = self._compile
         self._watch_branches()
+
+    def _reported(self) -> int:
+        return self._capability if self._builds else max(self._capability, _HAS_EVERY_PATH)
+
+    @contextlib.contextmanager
+    def every_path(self) -> Iterator[None]:
+        """The file may come to run on a newer card than --arch, so its TMA paths are simulated too."""
+        asked = torch.cuda.get_device_capability
+        torch.cuda.get_device_capability = lambda *args: divmod(self._reported(), 10)
+        try:
+            yield
+        finally:
+            torch.cuda.get_device_capability = asked
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -72,8 +87,10 @@ class StandIn:
             parsed = backend.parse_options(options)
             ir.load_dialects(context)
             backend.load_dialects(context)
-            module = source.make_ir(target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context)
-            compiled.program = TritonProgram(str(backend.make_ttir(module, {}, parsed, self._capability)), self._file)
+            module = source.make_ir(
+                target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context
+            )
+            compiled.program = TritonProgram(str(backend.make_ttir(module, {}, parsed, target.arch)), self._file)
             self._cache[key] = compiled
         return self._cache[key]
 
@@ -89,7 +106,9 @@ class StandIn:
                 above = function.starting_line_number + decorators - 1
                 self._current.reached.add(("compile-time arm", above + node.lineno))
                 arms = (node.body, node.orelse) if isinstance(node, ast.If) else ()
-                firsts = [arm[0] for arm in arms if arm and not any("static_assert(False" in ast.unparse(s)[:40] for s in arm)]
+                firsts = [
+                    arm[0] for arm in arms if arm and not any("static_assert(False" in ast.unparse(s)[:40] for s in arm)
+                ]
                 self._current.goals |= {("compile-time arm", above + first.lineno) for first in firsts}
             return visit(generator, node)
 

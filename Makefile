@@ -1,0 +1,23 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	python3 -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(VENV)/.installed
+	mkdir -p build
+	$(BIN)/translate cutile-to-triton examples/matmul.py -o build/matmul_triton.py --overwrite \
+		--example 'linear_relu(f16[300, 200], f16[150, 200], f16[150])'
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

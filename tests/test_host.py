@@ -54,7 +54,9 @@ def test_only_lines_that_touch_the_toolkit_change():
     for kind, start, end, _, _ in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         for number in range(start + 1, end + 1) if kind in ("replace", "delete") else ():
             line = before[number - 1]
-            is_device = any(node.lineno <= number <= node.end_lineno for node in device)
+            is_device = any(
+                min(n.lineno for n in (node, *node.decorator_list)) <= number <= node.end_lineno for node in device
+            )
             assert is_device or any(word in line for word in ("ct.", "cuda.tile", "probe", "exhaustive_search(")), line
     assert 'TEXT = "ct.load(x) and ct.launch stay text"' in after
 

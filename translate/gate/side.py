@@ -93,7 +93,8 @@ class SimulatedSide(_Side):
         if self._is_source and (identity := self.runner.identify(kernel)):
             kept = self._recorded.setdefault(identity[0], {})
             if len(kept) < _LAUNCHES_KEPT:
-                case = replace(tensors.snapshot(*identity, _as_grid(grid), named), is_real=self._is_whole_so_far)
+                portable = {name: self.runner.portable(value) for name, value in named.items()}
+                case = replace(tensors.snapshot(*identity, _as_grid(grid), portable), is_real=self._is_whole_so_far)
                 kept.setdefault(f"{identity} {case}", case)
         self._is_whole_so_far &= math.prod(grid) <= _EXAMPLE_MODE.blocks
         arrays = map_arrays(named, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))

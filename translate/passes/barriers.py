@@ -38,6 +38,10 @@ def _conflict(earlier: _Touch, later: _Touch) -> bool:
     return earlier.kind == "store" and (earlier.lanes is None or earlier.lanes != later.lanes)
 
 
+def _points(access: ir.Access) -> ir.Access:
+    return replace(access, mask=None) if isinstance(access, ir.Gather) else access
+
+
 def _has_jump(statement: ir.Stmt) -> bool:
     return any(isinstance(node, ir.Break | ir.Continue) for node in walk.walk(statement))
 
@@ -92,7 +96,9 @@ class _Orderer:
         hidden = any(
             touch.roots & roots for call in walk.find(statement.value, ir.Call) for touch in self.touches(call)
         )
-        moved = any(access != statement.access for access in own) or (own and walk.ops(statement.value, *_MOVES_LANES))
+        moved = any(_points(access) != _points(statement.access) for access in own) or (
+            own and walk.ops(statement.value, *_MOVES_LANES)
+        )
         if not (moved or hidden):
             return [statement]
         name = ir.Name(self.namer.fresh("updated", f"new_{min(roots)}"), statement.value.type)

@@ -43,8 +43,8 @@ class TritonProgram(Program):
                 bound[name] = value
             elif numbers.is_float(element):
                 bound[name] = numbers.rounded(value, element)
-            elif "tt.divisibility = 16" in kind and value % 16:
-                raise Fault(f"the kernel was compiled for `{name[1:]}` a multiple of 16, and it is not")
+            elif (hint := re.search(r"tt.divisibility = (\d+)", kind)) and value % int(hint[1]):
+                raise Fault(f"the kernel was compiled for `{name[1:]}` a multiple of {hint[1]}, and it is not")
             else:
                 bound[name] = numbers.wrap(np.int64(value), 64 if "ptr" in element else numbers.width(element))
         return bound

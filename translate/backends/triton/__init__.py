@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from translate.backends import code
 from translate.backends.support import Support
 from translate.backends.triton.functions import FunctionPrinter
+from translate.ir import dtypes
 from translate.ir import nodes as ir
 from translate.ir.module import Module, Reference
 from translate.resources import rules
@@ -18,6 +19,8 @@ class TritonBackend:
         features = {
             "lists": any(launch.lists for launch in launches),
             "dot": any(launch.dot for launch in launches),
+            "no_dot": not all(launch.dot for launch in launches),
+            "int64": any(p.name.type == ir.Tile(dtypes.INT64) for kernel in program.kernels for p in kernel.parameters),
             "clusters": any(launch.clusters for launch in launches),
             "checks": any(launch.checks for launch in launches),
             "stages": any(launch.stages for launch in launches),

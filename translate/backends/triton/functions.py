@@ -78,7 +78,7 @@ class FunctionPrinter:
         text = name.id
         if static.is_static(name):
             text += f": {self.use('tl.constexpr')}"
-        elif is_kernel and name.type == ir.Tile(dtypes.INT64):
+        elif is_kernel and name.type == ir.Tile(dtypes.INT64):  # the launcher reads this
             text += f": {self.use('tl.int64')}"
         return text if parameter.default is None else f"{text} = {code.flat(self.spell(parameter.default))}"
 

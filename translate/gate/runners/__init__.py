@@ -77,6 +77,9 @@ class SourceRunner(Runner, Protocol):
 
     def outline(self, kernel: Any, arguments: dict[str, Any]) -> Outline: ...
 
+    def portable(self, value: Any) -> Any:
+        """An argument of a real launch, in a form that the other side can take."""
+
     def trivial_kernel(self) -> Any:
         """One that takes a tensor, to see whether the toolkit runs at all."""
 

@@ -74,6 +74,9 @@ class CuTileRunner:
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         self._real_launch(stream, tuple(grid), kernel, tuple(map(_native, arguments)))
 
+    def portable(self, value: Any) -> Any:
+        return DTypeInput(value.name.rstrip("_")) if isinstance(value, ct.DType) else value
+
     def trivial_kernel(self) -> Any:
         return ct.kernel(_store_one)
 

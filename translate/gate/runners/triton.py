@@ -100,7 +100,7 @@ class TritonRunner:
         assert self._stand_in
         os.environ["DISABLE_AUTOTUNE"] = "1"
         fresh = kernel.replace_hints()
-        fresh.plans, fresh.tuned = {}, {}
+        fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
         with self._stand_in.building():
             self._call(fresh, (1, 1, 1), arguments)
         return self._built.pop()

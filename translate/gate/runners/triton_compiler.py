@@ -1,9 +1,8 @@
-"""Stands in for Triton's driver and compiler where there is no GPU, so that a launcher runs as it is written."""
+"""Stands in for Triton's compiler where there is no GPU, so that a launcher runs as it is written."""
 
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -43,14 +42,10 @@ class StandIn:
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
-        self._builds, self._real_compile = False, triton.compiler.compile
+        self._builds, self._real_compile = False, triton.compile
         self._cache: dict[str, Compiled] = {}
         self._current: Compiled | None = None
-        driver = SimpleNamespace(get_current_device=lambda: int(self._builds))
-        driver.get_current_target = lambda: GPUTarget("cuda", self._reported(), 32)
-        driver.get_current_stream = lambda device=None: 0
-        triton.runtime.driver.set_active(driver)
-        triton.compiler.compile = self._compile
+        triton.compile = self._compile
         self._watch_branches()
 
     def _reported(self) -> int:
@@ -68,14 +63,15 @@ class StandIn:
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
-        """Compiles all the way to a cubin. It counts as another device, since Triton caches by device."""
+        """Compiles all the way to a cubin."""
         self._builds = True
         try:
             yield
         finally:
             self._builds = False
 
-    def _compile(self, source: Any, target: Any, options: dict[str, Any], **unused: Any) -> Compiled:
+    def _compile(self, source: Any, options: dict[str, Any]) -> Compiled:
+        target = GPUTarget("cuda", self._reported(), 32)
         compiled = Compiled(source, self._on_run)
         if self._builds:
             real = self._real_compile(source, target=target, options=options)

@@ -40,7 +40,7 @@ def mirror(x, out, TILE: ct.Constant[int]):
     ct.scatter(x, (ct.bid(0), lanes), 2 * ct.gather(x, (ct.bid(0), lanes)))
     ct.scatter(out, (ct.bid(0), lanes), ct.gather(x, (ct.bid(0), TILE - 1 - lanes)))
 """
-LAUNCH = "compiled[(*grid, 1, 1)[:3]](*values, *extras(args), stream=stream.cuda_stream)"
+LAUNCH = "compiled[(*grid, 1, 1)[:3]](*values, *extras(args), stream=as_stream(stream).cuda_stream)"
 FAULTS = {
     "zeros in place of small values": (SOFTMAX, "(e / tl.sum(e))", "(e * 0)", "differ"),
     "a bad edge": (SOFTMAX, "offs[None, :] < out_shape[1]", "offs[None, :] < out_shape[1] - 1", "differ"),

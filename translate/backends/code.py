@@ -112,12 +112,15 @@ def lines(code: Code, indent: str, unit: str, before: str = "", after: str = "",
     if isinstance(code, Chain):
         if not enclosed:
             return [f"{indent}{before}(", *lines(code, indent + unit, unit, enclosed=True), f"{indent}){after}"]
-        last = len(code.parts) - 1
-        return [
-            line
-            for at, (symbol, part) in enumerate(code.parts)
-            for line in lines(part, indent, unit, f"{symbol} " if at else before, after * (at == last), enclosed=True)
-        ]
+        result: list[str] = []
+        for at, (symbol, part) in enumerate(code.parts):
+            start, end = f"{symbol} " if at else before, after * (at == len(code.parts) - 1)
+            joined = f"{result[-1]} {start}{flat(part)}{end}" if result else ""
+            if joined and len(joined.expandtabs(4)) <= WIDTH and code.level >= PRECEDENCE["+"]:  # sums fill their lines
+                result[-1] = joined
+            else:
+                result += lines(part, indent, unit, start, end, enclosed=True)
+        return result
     if len(flat(code.head)) > len(flat(code)) // 2 and not isinstance(code.head, str):  # a method of something long
         tail = flat(Group("", code.brackets, code.items, code.is_tuple))
         return lines(code.head, indent, unit, before, tail + after, enclosed)

@@ -25,6 +25,8 @@ def _clean(function: ir.Function) -> ir.Function:
             not walk.names(statement.target) & read or statement.target == statement.value
         ):
             return remark
+        if isinstance(statement, ir.If) and statement.then == statement.otherwise:  # they differed in a dropped hint
+            return [*remark, *statement.then]
         if isinstance(statement, ir.If) and _is_empty(statement.then):
             remarks = remark + [line for line in statement.then if isinstance(line, ir.Comment) and line.text]
             if _is_empty(statement.otherwise):

@@ -117,7 +117,7 @@ class _Lowering:
             if not static.is_one(size):
                 word = f"offs_{size_word(size)}".rstrip("_")
                 rough = "cols" if axis == len(view.order) - 1 else "rows"
-                wishes = (word, f"{target}_{word}", f"{array}_{word}", f"{target}_{rough}", f"{array}_{rough}")
+                wishes = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
                 vector = self._named(build.index("add", offset, build.arange(size)), *wishes)
                 index = build.along(vector, next(positions), len(shape))
                 checks += _in_bounds(view.array, axis, index, non_negative=True)

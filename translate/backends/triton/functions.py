@@ -68,10 +68,15 @@ class FunctionPrinter:
         line = f"{indent}def {function.name}({', '.join(entries)}):"
         if len(line) <= code.WIDTH and not any(parameter.comment for parameter in function.parameters):
             return [line]
-        rows = [
-            f"{indent}{self.unit}{text},{_remark(p.comment)}"
-            for text, p in zip(entries, function.parameters, strict=True)
-        ]
+        # An array has a line to itself, as has whatever carries a comment. The rest share lines.
+        rows, is_open = list[str](), False
+        for text, parameter in zip(entries, function.parameters, strict=True):
+            shares = not (parameter.parts or parameter.comment)
+            if shares and is_open and len(rows[-1].expandtabs(4)) + len(text) + 2 <= code.WIDTH:
+                rows[-1] += f" {text},"
+            else:
+                rows.append(f"{indent}{self.unit}{text},{_remark(parameter.comment)}")
+            is_open = shares
         return [f"{indent}def {function.name}(", *rows, f"{indent}):"]
 
     def _declare(self, parameter: ir.Parameter, name: ir.Name, is_kernel: bool) -> str:

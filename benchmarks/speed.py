@@ -1,5 +1,7 @@
 """Times five TileGym ops on the GPU: the tuned cuTile source, its translation, and the library or a copy.
 
+Device time and host time are reported apart. Mixed, a busy host would decide the figure for the shortest kernels.
+
 Needs `pip install --no-deps tilegym==1.5.1`. Usage: speed.py [OP...]
 """
 
@@ -7,24 +9,25 @@ import argparse
 import contextlib
 import importlib
 import importlib.util
+import io
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 import cuda.tile as ct
 import torch
-from triton.testing import do_bench
 
 from translate import translate_file
 
 Run = Callable[[], object]
 Setup = tuple[Callable[[ModuleType], Run], str, Run]  # the op in a module; and what to show beside it
 ATTENTION_SHAPE, ROWS_SHAPE = (4, 32, 4096, 128), (16384, 4096)
-ROUNDS = 3
+ROUNDS, RUNS = 5, 40
 
 
 def half(*shape: int) -> torch.Tensor:
@@ -89,15 +92,32 @@ def both_modules(name: str, folder: Path) -> tuple[ModuleType, ModuleType]:
     return source, translated
 
 
+def timed(run: Run) -> tuple[float, float]:
+    """The median microseconds of one call, on the device and on the host."""
+    cover = torch.empty(2**31, dtype=torch.int8, device="cuda")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(RUNS)]
+    host = []
+    for start, end in events:
+        cover.zero_()  # empties L2, and keeps the GPU busy until the call is queued
+        start.record()
+        began = time.perf_counter()
+        run()
+        host.append(time.perf_counter() - began)
+        end.record()
+    torch.cuda.synchronize()
+    return 1e3 * statistics.median(start.elapsed_time(end) for start, end in events), 1e6 * statistics.median(host)
+
+
 def measure(name: str, folder: Path) -> float:
     bind, other_name, other = OPS[name]()
     runs = [bind(module) for module in both_modules(name, folder)]
-    expected, found = (run() for run in runs)  # the first call tunes
+    with contextlib.redirect_stdout(io.StringIO()):  # the first call tunes, and cuTile's tuner prints
+        expected, found = (run() for run in runs)
     torch.testing.assert_close(found, expected, rtol=0, atol=4e-3 * float(expected.abs().max()))
-    rounds = [[1000 * do_bench(run, return_mode="median") for run in (*runs, other)] for _ in range(ROUNDS)]
-    source, ours, beside = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [[figure for run in (*runs, other) for figure in timed(run)] for _ in range(ROUNDS)]
+    source, source_host, ours, our_host, beside, _ = map(statistics.median, zip(*rounds, strict=True))
     cells = [name, f"{source:.0f}", f"{ours:.0f}", f"{source / ours:.2f}x", f"{other_name} {beside:.0f}"]
-    print(f"| {' | '.join(cells)} | {beside / ours:.2f}x |", flush=True)
+    print(f"| {' | '.join(cells)} | {beside / ours:.2f}x | {source_host:.0f} | {our_host:.0f} |", flush=True)
     return source / ours
 
 
@@ -119,7 +139,8 @@ def main() -> None:
             Path(folder, side).mkdir()
         for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]:
             process.wait()
-        print(f"{torch.cuda.get_device_name()}, fp16, median µs\n| op | cuTile | ours | of cuTile | beside | of that |")
+        print(f"{torch.cuda.get_device_name()}, fp16, median µs")
+        print("| op | cuTile | ours | of cuTile | beside | of that | host: cuTile | host: ours |")
         speeds = [measure(name, Path(folder, "1")) for name in args.ops]
     print(f"geometric mean: {statistics.geometric_mean(speeds):.2f}x of cuTile")
 

@@ -1,5 +1,6 @@
 """The `translate` command."""
 
+import gc
 import json
 import sys
 from typing import Any
@@ -45,6 +46,7 @@ def _add_direction(source: str, target: str) -> None:
     @click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
     @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else.")
     def command(path: str, as_json: bool, **options: Any) -> None:
+        gc.set_threshold(100_000)  # syntax trees are many small objects that all stay alive
         from translate.pipeline import translate_file
 
         with display.progress(quiet=as_json or options["draft"]) as report:

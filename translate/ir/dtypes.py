@@ -40,6 +40,7 @@ def category(operand: Any) -> int:
     return 0 if isinstance(operand, bool) else 1 if isinstance(operand, int) else 2
 
 
+@lru_cache(maxsize=1024, typed=True)
 def promoted(a: Any, b: Any) -> str | None:
     """The dtype that two operands, dtype names or plain numbers, are converted to. None if they do not mix."""
     if not isinstance(a, str):
@@ -118,13 +119,10 @@ def outcomes(*terms: ir.Expr) -> list[tuple[Any, ...]]:
 def _outcomes(terms: tuple[ir.Expr, ...], unknowns: tuple[tuple[ir.Expr, tuple[Any, ...]], ...]) -> list[Any]:
     if math.prod(len(values) for _, values in unknowns) > _MAX_CASES:
         return list(itertools.product(*(_apart(term) for term in terms)))  # a superset, which is safe
-    found = {}
-    for values in itertools.product(*(values for _, values in unknowns)):
-        case = dict(zip((unknown for unknown, _ in unknowns), values, strict=True))
-        result = tuple(_evaluate(term, case) for term in terms)
-        if None not in result:
-            found[repr(result)] = result  # by text, since 0 == 0.0 == False
-    return list(found.values())
+    cases = list(itertools.product(*(values for _, values in unknowns)))
+    columns = {unknown: [case[n] for case in cases] for n, (unknown, _) in enumerate(unknowns)}
+    results = zip(*(_evaluate(term, columns, len(cases)) for term in terms), strict=True)
+    return list({repr(each): each for each in results if None not in each}.values())  # by text: 0 == 0.0 == False
 
 
 def _apart(term: ir.Expr) -> list[Any]:
@@ -165,14 +163,14 @@ def _unknowns(term: ir.Expr) -> Iterator[tuple[ir.Expr, tuple[Any, ...]]]:
         yield term, _domain(term)
 
 
-def _evaluate(term: ir.Expr, case: dict[ir.Expr, Any]) -> Any:
+def _evaluate(term: ir.Expr, columns: dict[ir.Expr, list[Any]], count: int) -> list[Any]:
+    """The term's value in each of `count` cases, or None where it has none."""
     if isinstance(term, ir.Const):
-        return term.value
+        return [term.value] * count
     if not (isinstance(term, ir.Op) and _is_evaluated(term)):
-        return case[term]
-    values = [_evaluate(arg, case) for arg in term.args]
+        return columns[term]
+    rows = zip(*(_evaluate(arg, columns, count) for arg in term.args), strict=True)
     if term.name == "select":
-        return values[1] if values[0] else values[2]
-    if None in values:
-        return None
-    return promoted(*values) if term.name == "promote" else static.FOLDERS[term.name](*values)
+        return [then if condition else otherwise for condition, then, otherwise in rows]
+    apply: Any = promoted if term.name == "promote" else static.FOLDERS[term.name]
+    return [None if None in row else apply(*row) for row in rows]

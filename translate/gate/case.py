@@ -128,6 +128,7 @@ class Outcome:
     writers: dict[str, Array] = field(default_factory=dict)  # for each element, the line that wrote it, or 0
     goals: set[Goal] = field(default_factory=set)
     reached: set[Goal] = field(default_factory=set)
+    has_fallback: bool = False  # tuning could send the same inputs down another path
 
 
 @dataclass

@@ -129,8 +129,8 @@ class SimulatedSide(_Side):
             self._scalers[facts.name, instance] = Scaler(self._explorer(facts, instance), processors)
         return self._scalers[facts.name, instance].case(budget)
 
-    def run(self, case: Case, tunes: bool) -> Outcome:
-        mode = replace(_EXAMPLE_MODE, checks_barriers=True, tunes=tunes)
+    def run(self, case: Case, tunes: bool, falls_back: bool = False) -> Outcome:
+        mode = replace(_EXAMPLE_MODE, checks_barriers=True, tunes=tunes, falls_back=falls_back)
         return simulation.simulate(self.runner, self.kernel(case.kernel, case.instance), case, mode)[0]
 
     def build(self, case: Case) -> bytes:

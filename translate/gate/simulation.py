@@ -16,7 +16,8 @@ def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outco
     run = runner.simulate(kernel, case.grid, case.place(), mode)
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
-    return Outcome(changed_values(case, arrays, list(writers)), writers, run.goals, run.trace.reached), run
+    values = changed_values(case, arrays, list(writers))
+    return Outcome(values, writers, run.goals, run.trace.reached, run.has_fallback), run
 
 
 def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:

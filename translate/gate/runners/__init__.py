@@ -26,6 +26,7 @@ class Mode:
     checks_races: bool = False
     checks_barriers: bool = False
     tunes: bool = False
+    falls_back: bool = False  # take the path for any layout, even where the inputs allow a faster one
     observer: Any = None
     max_steps: int = MAX_STEPS
 
@@ -35,6 +36,7 @@ class Run:
     memory: Memory
     trace: Trace
     goals: set[Goal] = field(default_factory=set)
+    has_fallback: bool = False  # it took a path that needs a special layout
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,8 @@ class TritonRunner:
         self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
         assert self._stand_in
         try:
-            with self._stand_in.every_path():
-                self._call(kernel, grid, arguments)
+            with self._stand_in.offering_tma(not mode.falls_back):
+                self._call(_unplanned(kernel) if mode.falls_back else kernel, grid, arguments)
         finally:
             self._job = None
         if len(self._runs) != 1:
@@ -99,10 +99,8 @@ class TritonRunner:
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
         assert self._stand_in
         os.environ["DISABLE_AUTOTUNE"] = "1"
-        fresh = kernel.replace_hints()
-        fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
         with self._stand_in.building():
-            self._call(fresh, (1, 1, 1), arguments)
+            self._call(_unplanned(kernel), (1, 1, 1), arguments)
         return self._built.pop()
 
     def _call(self, kernel: Any, grid: Grid, arguments: dict[str, Any]) -> None:
@@ -151,9 +149,17 @@ class TritonRunner:
                 self._job = arrays, replace(mode, tunes=False)
             return
         run = execute(compiled.program, memory, grid, bound, mode)
+        run.has_fallback = any(str(kind).startswith("tensordesc") for kind in compiled.signature)
         run.goals |= compiled.goals
         run.trace.reached |= compiled.reached
         self._runs.append(run)
+
+
+def _unplanned(launcher: Any) -> Any:
+    """A copy that remembers no earlier call."""
+    fresh = launcher.replace_hints()
+    fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
+    return fresh
 
 
 def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:

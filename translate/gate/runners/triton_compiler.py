@@ -15,7 +15,7 @@ from translate.resources import rules
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 
-_HAS_EVERY_PATH = 90
+_HAS_TMA, _LACKS_TMA = 90, 80
 OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
 
 
@@ -49,13 +49,13 @@ class StandIn:
         self._watch_branches()
 
     def _reported(self) -> int:
-        return self._capability if self._builds else max(self._capability, _HAS_EVERY_PATH)
+        return self._capability if self._builds else max(self._capability, _HAS_TMA)
 
     @contextlib.contextmanager
-    def every_path(self) -> Iterator[None]:
-        """The file may come to run on a newer card than --arch, so its TMA paths are simulated too."""
+    def offering_tma(self, is_offered: bool) -> Iterator[None]:
+        """The file may come to run on another card than --arch, so it is simulated both with TMA and without."""
         asked = torch.cuda.get_device_capability
-        torch.cuda.get_device_capability = lambda *args: divmod(self._reported(), 10)
+        torch.cuda.get_device_capability = lambda *args: divmod(self._reported() if is_offered else _LACKS_TMA, 10)
         try:
             yield
         finally:

@@ -203,3 +203,16 @@ def test_lists_tuples_and_none_as_arguments(run, bias):
     arrays, results = [np.ones((2, 3), np.float32), np.ones((4, 8), np.float32).T[:3]], [zeros(1), zeros(1)]
     run(sum_each, 1, arrays, results, (2, 1), (4, 4), bias)
     assert_array_equal(results, np.array([[13], [25]]) + (0 if bias is None else 100))
+
+
+@ct.kernel
+def paint(out):
+    for step in range(3):
+        window = out.slice(0, step, step + 4)
+        ct.store(window, (0,), ct.full((4,), step + 1, ct.float32))
+
+
+def test_overlapping_slices_are_written_in_order(run):
+    out = zeros(7)
+    run(paint, 1, out)
+    assert_array_equal(out, [1, 2, 3, 3, 3, 3, 0])

@@ -82,6 +82,18 @@ class _Orderer:
     ) -> tuple[ir.Stmt, frozenset[_Touch]]:
         jumps = _has_jump(loop)
         carried = self.touches(loop.body) if jumps else self.block(loop.body, pending)[1]
+        # A slice that the loop makes may start somewhere else in the next iteration. A list's items lie apart.
+        assignments = (statement for statement in walk.statements(loop.body) if isinstance(statement, ir.Assign))
+        remade = {
+            name
+            for statement in assignments
+            if walk.ops(statement.value, "slice") or not walk.ops(statement.value, "list_item")
+            for name in walk.targets(statement)
+        }
+        carried = frozenset(
+            replace(touch, lanes=None) if touch.kind == "store" and touch.lanes and touch.lanes[0] in remade else touch
+            for touch in carried
+        )
         body, end = self.block(loop.body, pending | carried)
         if isinstance(loop, ir.While) and any(_conflict(earlier, later) for earlier in end for later in test):
             body += (ir.Evaluate(build.op("barrier", (), ir.Static())),)

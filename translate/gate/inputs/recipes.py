@@ -18,6 +18,7 @@ class Theme:
     layout: str  # packed, aligned, spaced, odd, strided or huge
     values: str  # normal, ties, negative, positive, offset or special
     sizes: str  # ragged, exact, short, tiny or large
+    small_numbers: bool = False  # then integers often equal each other or an array's values, and products stay small
 
 
 THEMES = [
@@ -83,9 +84,9 @@ class Cook:
             return THEMES[number]
         layout = self.random.choice(("aligned", "aligned", "odd", "strided", "packed"))
         values = self.random.choice(("normal", "normal", "ties", "positive"))
-        return Theme(
-            self.random.choice(_FLOATS), layout, values, self.random.choice(("ragged", "short", "exact", "large"))
-        )
+        values = "ties" if number % 4 == 1 else values  # whole numbers, which a small integer can equal
+        sizes = ("ragged", "short", "exact", "large")
+        return Theme(self.random.choice(_FLOATS), layout, values, self.random.choice(sizes), number % 2 == 1)
 
     def recipe(self, theme: Theme) -> Recipe:
         """Of a few random ones, that with most combinations of switches that are new."""
@@ -169,6 +170,8 @@ class Cook:
                 if parameter.kind == "scalar" or min(parameter.landmarks) < 0
                 else max(int(pick(near)), lowest)
             )
+        if recipe.theme.small_numbers and self.random.random() < 0.6:
+            return max(pick((0, 1, 1, 2, 3)), lowest)
         if parameter.kind == "scalar" and recipe.theme.values in ("negative", "ties") and chance > 0.6:
             return -pick((*_COUNTS, 5, 7))
         tiles = [

@@ -30,10 +30,11 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
     code = tuple(function.body for function in walk.reachable(program, kernel))
     names = [parameter.name for parameter in kernel.parameters]
     has_dot = bool(walk.ops(code, "dot"))
+    changed = written(program, kernel)
     return ir.Launch(
         arrays=tuple(name.id for name in names if isinstance(name.type, ir.Array)),
         lists=tuple(name.id for name in names if isinstance(name.type, ir.ArrayList)),
-        writes=tuple(name.id for name in names if name.id in written(program, kernel)),
+        writes=tuple(name.id for name in names if name.id in changed),
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
         clusters=has_dot and not walk.ops(code, *_NEEDS_ONE_BLOCK) and not walk.find(code, ir.Atomic),

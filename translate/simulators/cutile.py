@@ -49,23 +49,19 @@ def _is_signed(op: Op) -> bool:
     return "unsigned" not in op.text
 
 
-def _carried(op: Op) -> list[tuple[str, str]]:
-    return re.findall(r"(%[\w.$\-]+) = (%[\w.$#\-]+)", op.text)
-
-
 def _for(op: Op) -> Step:
-    return common.counted_loop(op, op.operands[0], op.operands[1:4], _carried(op))
+    return common.counted_loop(op, op.operands[0], op.operands[1:4], op.carried)
 
 
 def _loop(op: Op) -> Step:
-    names = [name for name, _ in _carried(op)]
+    names = [name for name, _ in op.carried]
 
     def step(machine: Machine, *values: Tile) -> Any:
         while (end := machine.region(op.regions[0], values, names)).kind not in ("break", "return"):
             values = tuple(end.values)
         return list(end.values) if end.kind == "break" else end
 
-    return tagged(step, operands=[first for _, first in _carried(op)])
+    return tagged(step, operands=[first for _, first in op.carried])
 
 
 def _interleaved(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,6 @@ from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
 
 _PADDING = {"zero": 0.0, "neg_zero": -0.0, "nan": np.nan, "pos_inf": np.inf, "neg_inf": -np.inf}
-
-
-class Observer(Protocol):
-    def saw(self, array: str, axis: int, first: int, last: int, needed: int) -> None:
-        """An access asked for indices `first` to `last` of an axis, and is undefined on one shorter than `needed`."""
 
 
 @dataclass(frozen=True)

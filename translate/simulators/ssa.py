@@ -48,6 +48,11 @@ class Op:
         return values_in(re.sub(r"token ?= ?%[\w.$#\-]+", "", _STRING.sub("", self.text)))
 
     @property
+    def carried(self) -> list[tuple[str, str]]:
+        """A loop's variables, each with its first value."""
+        return re.findall(r"(%[\w.$\-]+) = (%[\w.$#\-]+)", self.text)
+
+    @property
     def types(self) -> list[ValueType]:
         """Those after the colon. The last is the result's."""
         signature = re.sub(r"<?\{[^}]*\}>?", "", _STRING.sub("", self.text)).partition(" : ")[2]

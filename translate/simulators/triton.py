@@ -139,16 +139,12 @@ def _library_call(op: Op) -> Step:
     return of_floats(function or np.power)(op)
 
 
-def _carried(op: Op) -> list[tuple[str, str]]:
-    return re.findall(r"(%[\w.$\-]+) = (%[\w.$#\-]+)", op.text)
-
-
 def _for(op: Op) -> Step:
-    return common.counted_loop(op, op.operands[0], op.operands[1:4], _carried(op)[1:])
+    return common.counted_loop(op, op.operands[0], op.operands[1:4], op.carried[1:])
 
 
 def _while(op: Op) -> Step:
-    names = [name for name, _ in _carried(op)]
+    names = [name for name, _ in op.carried]
 
     def step(machine: Machine, *values: Tile) -> list[Tile]:
         while (passed := machine.region(op.regions[0], values, names).values)[0]:
@@ -156,7 +152,7 @@ def _while(op: Op) -> Step:
             values = tuple(machine.region(op.regions[1], passed[1:]).values)
         return list(passed[1:])
 
-    return tagged(step, goals={("loop", op.line)}, operands=[first for _, first in _carried(op)])
+    return tagged(step, goals={("loop", op.line)}, operands=[first for _, first in op.carried])
 
 
 def _go_to(op: Op) -> Step:

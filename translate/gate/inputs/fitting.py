@@ -27,6 +27,7 @@ class Demand:
 
 class Demands(dict[tuple[str, int], Demand]):
     def saw(self, array: str, axis: int, first: int, last: int, needed: int) -> None:
+        """An access asked for indices `first` to `last` of an axis, and is undefined on one shorter than `needed`."""
         demand = self.setdefault((array, axis), Demand())
         demand.start, demand.end = max(demand.start, first), max(demand.end, last + 1)
         demand.needed, demand.width = max(demand.needed, needed), max(demand.width, last - max(first, 0) + 1)

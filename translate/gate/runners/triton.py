@@ -17,7 +17,7 @@ from translate.gate import fake_cuda, tensors
 from translate.gate.case import DTypeInput, map_arrays, named_arrays
 from translate.gate.failure import Failure, describe
 from translate.gate.runners import Mode, OnLaunch, Run, execute
-from translate.gate.runners.triton_compiler import Compiled, StandIn
+from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.triton import Descriptor
@@ -124,8 +124,7 @@ class TritonRunner:
         while error is not None:
             function = next((f for f in self._functions if f.src == getattr(error, "src", None)), None)
             if function and hasattr(error.node, "lineno"):
-                decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
-                line = function.starting_line_number + decorators + error.node.lineno - 1
+                line = lines_above(function) + error.node.lineno
             text = error.error_message if isinstance(error, triton.CompilationError) else describe(error)
             message, error = text or message, error.__cause__
         return Failure("rejected", re.sub(r"\s+", " ", message or "a compile-time assertion fails"), line)

@@ -19,6 +19,12 @@ _HAS_TMA, _LACKS_TMA = 90, 80
 OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
 
 
+def lines_above(function: Any) -> int:
+    """How many lines of its file precede a jitted function's `def`, from which Triton counts."""
+    decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
+    return function.starting_line_number + decorators - 1
+
+
 class Compiled:
     """What a launcher gets in place of a compiled kernel."""
 
@@ -98,8 +104,7 @@ class StandIn:
             function = generator.jit_fn
             is_written = isinstance(node, ast.stmt) and hasattr(node, "lineno")  # Triton makes up some statements
             if self._current and is_written and function.fn.__code__.co_filename == self._file:
-                decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
-                above = function.starting_line_number + decorators - 1
+                above = lines_above(function)
                 self._current.reached.add(("compile-time arm", above + node.lineno))
                 arms = (node.body, node.orelse) if isinstance(node, ast.If) else ()
                 firsts = [

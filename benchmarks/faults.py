@@ -9,16 +9,13 @@ from translate.convert import SUPPORT_ENDS
 
 # Each is a piece of the launcher, and what a careless one would say.
 LAUNCHER_FAULTS = [
-    ("tuple(arg.shape), arg.stride())", "tuple(arg.shape), arg.stride()[::-1])"),
-    ("tuple(arg.shape), arg.stride())", "tuple(arg.shape), arg.contiguous().stride())"),
-    ("(arg, tuple(arg.shape),", "(arg, tuple(n + 1 for n in arg.shape),"),
-    ("(arg, tuple(arg.shape),", "(arg.contiguous(), tuple(arg.shape),"),
+    ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.stride()[::-1],"),
+    ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.contiguous().stride(),"),
+    ("tuple(arg.shape), arg.stride(),", "tuple(n + 1 for n in arg.shape), arg.stride(),"),
+    ("else arg, shape, stride)", "else arg.contiguous(), shape, stride)"),
     (">= 2**31", ">= 2**41"),
     (".clone().as_strided(", ".as_strided("),
-    (
-        "compiled[(*grid, 1, 1)[:3]](*values, *extras(args)",
-        "compiled[(max(grid[0] - 1, 1), *grid[1:])](*values, *extras(args)",
-    ),
+    ("k.run(*grid,", "k.run(max(grid[0] - 1, 1), *grid[1:],"),
     ("n and n % 16 == 0", "n and n % 2 == 0"),
     (" and t.stride(-1) == 1", ""),
 ]

@@ -1,148 +1,137 @@
-"""Times five TileGym ops on the GPU: the tuned cuTile source, its translation, and the library or a copy.
+"""Times TileGym's ops on the GPU: the tuned cuTile source, the migrated package, and a library or the memory roofline.
 
-Device time and host time are reported apart. Mixed, a busy host would decide the figure for the shortest kernels.
+Usage: speed.py SOURCE MIGRATED [--ops OP...] [--json FILE]
 
-Needs `pip install --no-deps tilegym==1.5.1`. Usage: speed.py [OP...]
+SOURCE and MIGRATED are the folders that hold the two `tilegym` packages; make the second with --detach. An op whose
+kernel was refused, or whose result differs, scores 0.5x.
 """
 
 import argparse
 import contextlib
-import importlib
-import importlib.util
-import io
+import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
-import cuda.tile as ct
 import torch
+from ops import OPS, Run
+from torch.profiler import ProfilerActivity, profile
 
-from translate import translate_file
-
-Run = Callable[[], object]
-Setup = tuple[Callable[[ModuleType], Run], str, Run]  # the op in a module; and what to show beside it
-ATTENTION_SHAPE, ROWS_SHAPE = (4, 32, 4096, 128), (16384, 4096)
-ROUNDS, RUNS = 5, 40
+ROUNDS, RUNS, REFUSED_SCORE = 5, 6, 0.5
 
 
-def half(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, device="cuda", dtype=torch.float16)
+def timed(run: Run) -> dict[str, Any]:
+    """Microseconds that one call keeps the device busy, with L2 emptied first: in all, and by kernel."""
+    cache, rounds = torch.empty(2**28, dtype=torch.int8, device="cuda"), []
+    for _ in range(ROUNDS):
+        with profile(activities=[ProfilerActivity.CUDA]) as record:
+            for _ in range(RUNS):
+                cache.bitwise_not_()
+                run()
+            torch.cuda.synchronize()
+        events = [event for event in record.key_averages() if "bitwise_not" not in event.key]
+        rounds.append(Counter({event.key: event.device_time_total / RUNS for event in events}))
+    middle = sorted(rounds, key=Counter.total)[ROUNDS // 2]
+    return {"us": middle.total(), "kernels": {name[:80]: round(us, 1) for name, us in middle.most_common(6) if us}}
 
 
-def copy_of(*tensors: torch.Tensor) -> Run:
-    source = torch.cat([tensor.flatten() for tensor in tensors])
-    target = torch.empty_like(source)
-    return lambda: target.copy_(source)
+def sample(result: Any) -> list[list[float]]:
+    """A thousand elements of each tensor."""
+    if isinstance(result, list | tuple):
+        return [values for item in result for values in sample(item)]
+    return [result.flatten()[:: result.numel() // 1000 | 1].float().tolist()] if torch.is_tensor(result) else []
 
 
-def matmul() -> Setup:
-    a, b = half(4096, 4096), half(4096, 4096)
-    return lambda module: lambda: module.matmul(a, b), "cuBLAS", lambda: a @ b
+def measure(name: str, is_source: bool) -> dict[str, Any]:
+    torch.manual_seed(0)
+    setup = OPS[name][1]()
+    found = {"values": sample(setup.run())} | timed(setup.run)
+    if is_source and isinstance(setup.beside, int):
+        a, b = (torch.randn(setup.beside // 8, device="cuda") for _ in range(2))
+        found["beside"] = "roofline", timed(lambda: torch.neg(a, out=b))["us"]
+    elif is_source:
+        setup.beside[1]()
+        found["beside"] = setup.beside[0], timed(setup.beside[1])["us"]
+    return found
 
 
-def attention() -> Setup:
-    q, k, v = (half(*ATTENTION_SHAPE) for _ in range(3))
-    library = torch.nn.functional.scaled_dot_product_attention
-    return (
-        lambda module: lambda: module.tile_fmha(q, k, v, is_causal=True),
-        "SDPA",
-        lambda: library(q, k, v, is_causal=True),
-    )
+def work(folder: str, is_source: bool, log: str, names: list[str]) -> None:
+    """In a process of its own, since the two packages have one name. With no log, it only fills the caches."""
+    sys.path.insert(0, folder)
+    sys.modules["transformers"] = None  # optional, and slow to import
+    if is_source:
+        import cuda.tile as ct
+
+        ct.compiler_timeout = contextlib.nullcontext  # a source that gives up on its best tiles would flatter us
+    else:
+        sys.modules["cuda.tile"] = None
+    for name in names:
+        try:
+            found = measure(name, is_source) if log else OPS[name][1]().run()
+        except Exception:
+            found = {"error": traceback.format_exc()[-1500:]}
+        if log:
+            with open(log, "a") as file:
+                print(json.dumps({"op": name, **found}), file=file)
+        torch.cuda.empty_cache()
 
 
-def softmax() -> Setup:
-    x = half(*ROWS_SHAPE)
-    return lambda module: lambda: module.softmax(x), "copy", copy_of(x)
+def start(folder: str, is_source: bool, log: str, names: list[str], seconds: float | None = None) -> None:
+    command = [sys.executable, __file__, "--work", json.dumps([folder, is_source, log, names])]
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        subprocess.run(command, env=os.environ | {"DISABLE_FALLBACK": "1"}, capture_output=True, timeout=seconds)
 
 
-def rms_norm() -> Setup:
-    x, weight = half(*ROWS_SHAPE), half(ROWS_SHAPE[1])
-    return lambda module: lambda: module.rms_norm(x, None, weight, 1e-6), "copy", copy_of(x)
+def differs(expected: list[list[float]], found: list[list[float]]) -> bool:
+    pairs = [(torch.tensor(a), torch.tensor(b)) for a, b in zip(expected, found, strict=True)]
+    return not pairs or not all((a - b).norm() <= 0.02 * a.norm() for a, b in pairs)
 
 
-def rope() -> Setup:
-    q, k = half(*ATTENTION_SHAPE), half(*ATTENTION_SHAPE)
-    angles = 6 * torch.rand(1, *ATTENTION_SHAPE[2:], device="cuda")
-    cos, sin = angles.cos().half(), angles.sin().half()
-
-    def bind(module: ModuleType) -> Run:
-        own_q, own_k = q.clone(), k.clone()  # it works in place
-        return lambda: module.apply_rope_base(own_q, own_k, cos, sin)[0]
-
-    return bind, "copy", copy_of(q, k)
-
-
-OPS = {setup.__name__: setup for setup in (matmul, attention, softmax, rms_norm, rope)}
-
-
-def both_modules(name: str, folder: Path) -> tuple[ModuleType, ModuleType]:
-    """The draft is the text that the gate would write; benchmarks/corpus.py runs the gate."""
-    source = importlib.import_module(f"tilegym.ops.cutile.{name}")
-    path = folder / f"{name}_triton.py"
-    path.write_text(translate_file(str(source.__file__), output=path, draft=True)["text"])
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec and spec.loader
-    translated = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(translated)
-    return source, translated
-
-
-def timed(run: Run) -> tuple[float, float]:
-    """The median microseconds of one call, on the device and on the host."""
-    cover = torch.empty(2**31, dtype=torch.int8, device="cuda")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(RUNS)]
-    host = []
-    for start, end in events:
-        cover.zero_()  # empties L2, and keeps the GPU busy until the call is queued
-        start.record()
-        began = time.perf_counter()
-        run()
-        host.append(time.perf_counter() - began)
-        end.record()
-    torch.cuda.synchronize()
-    return 1e3 * statistics.median(start.elapsed_time(end) for start, end in events), 1e6 * statistics.median(host)
-
-
-def measure(name: str, folder: Path) -> float:
-    bind, other_name, other = OPS[name]()
-    runs = [bind(module) for module in both_modules(name, folder)]
-    with contextlib.redirect_stdout(io.StringIO()):  # the first call tunes, and cuTile's tuner prints
-        expected, found = (run() for run in runs)
-    torch.testing.assert_close(found, expected, rtol=0, atol=4e-3 * float(expected.abs().max()))
-    rounds = [[figure for run in (*runs, other) for figure in timed(run)] for _ in range(ROUNDS)]
-    source, source_host, ours, our_host, beside, _ = map(statistics.median, zip(*rounds, strict=True))
-    cells = [name, f"{source:.0f}", f"{ours:.0f}", f"{source / ours:.2f}x", f"{other_name} {beside:.0f}"]
-    print(f"| {' | '.join(cells)} | {beside / ours:.2f}x | {source_host:.0f} | {our_host:.0f} |", flush=True)
-    return source / ours
+def report(names: list[str], source: dict[str, Any], ours: dict[str, Any]) -> None:
+    print(f"{torch.cuda.get_device_name()}, µs of device time\n| Op | Size | cuTile | Ours | Of cuTile | Beside |")
+    scores = []
+    for name in names:
+        theirs, mine = (side.get(name, {"error": "its process ended"}) for side in (source, ours))
+        if "error" in theirs:
+            print(f"| {name} | the source fails: {theirs['error'].splitlines()[-1]} |")
+            continue
+        fault = mine.get("error") or ("the results differ" if differs(theirs["values"], mine["values"]) else "")
+        scores.append(REFUSED_SCORE if fault else theirs["us"] / mine["us"])
+        cells = [name, OPS[name][0], f"{theirs['us']:.0f}", fault.splitlines()[-1] if fault else f"{mine['us']:.0f}"]
+        print(f"| {' | '.join(cells)} | {scores[-1]:.2f}x | {theirs['beside'][0]} {theirs['beside'][1]:.0f} |")
+    print(f"geometric mean {statistics.geometric_mean(scores):.3f}x of {len(scores)} ops; the least {min(scores):.2f}x")
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["--work"]:
+        return work(*json.loads(sys.argv[2]))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ops", nargs="*", default=list(OPS))
-    parser.add_argument("--warm", nargs=2, metavar=("SIDE", "FOLDER"), help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    ct.compiler_timeout = contextlib.nullcontext  # a source that gives up on its best tiles would flatter us
-    if args.warm:
-        OPS[args.ops[0]]()[0](both_modules(args.ops[0], Path(args.warm[1]))[int(args.warm[0])])()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        # Fill the compilers' disk caches in parallel. The searches are then run again, with the GPU to themselves.
-        commands = [
-            [sys.executable, __file__, name, "--warm", side, f"{folder}/{side}"] for name in args.ops for side in "01"
-        ]
-        for side in "01":
-            Path(folder, side).mkdir()
-        for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]:
-            process.wait()
-        print(f"{torch.cuda.get_device_name()}, fp16, median µs")
-        print("| op | cuTile | ours | of cuTile | beside | of that | host: cuTile | host: ours |")
-        speeds = [measure(name, Path(folder, "1")) for name in args.ops]
-    print(f"geometric mean: {statistics.geometric_mean(speeds):.2f}x of cuTile")
+    parser.add_argument("source")
+    parser.add_argument("migrated")
+    parser.add_argument("--ops", nargs="+", default=list(OPS), choices=list(OPS))
+    parser.add_argument("--json", type=Path, help="keep the time of each kernel here")
+    args, began = parser.parse_args(), time.monotonic()
+    sides = [(args.source, True), (args.migrated, False)]
+    # Fill the compilers' disk caches in parallel. The searches are then run again, with the GPU to themselves.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda job: start(*job[0], "", [job[1]], 100), [(s, n) for n in args.ops for s in sides]))
+    print(f"compiled in {time.monotonic() - began:.0f} s", flush=True)
+    results = []
+    for side in sides:
+        with tempfile.NamedTemporaryFile("r") as log:
+            start(*side, log.name, args.ops)
+            results.append({entry["op"]: entry for entry in map(json.loads, log)})
+        if args.json:
+            args.json.write_text(json.dumps(results))
+    report(args.ops, *results)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def mirror(x, out, TILE: ct.Constant[int]):
     ct.scatter(x, (ct.bid(0), lanes), 2 * ct.gather(x, (ct.bid(0), lanes)))
     ct.scatter(out, (ct.bid(0), lanes), ct.gather(x, (ct.bid(0), TILE - 1 - lanes)))
 """
-LAUNCH = "compiled[(*grid, 1, 1)[:3]](*values, *extras(args), stream=as_stream(stream).cuda_stream)"
+LAUNCH = "k.run(*grid,"
 FAULTS = {
     "zeros in place of small values": (SOFTMAX, "(e / tl.sum(e))", "(e * 0)", "differ"),
     "a bad edge": (SOFTMAX, "offs[None, :] < out_shape[1]", "offs[None, :] < out_shape[1] - 1", "differ"),
@@ -61,7 +61,7 @@ FAULTS = {
         "does not write",
     ),
     "tuning on the real arrays": (SOFTMAX, 'writes="out counts"', 'writes="out"', "differ"),
-    "a kernel that never launches": (SOFTMAX, LAUNCH, "pass", "0 times"),
+    "a kernel that never launches": (SOFTMAX, LAUNCH, "grid or k.run(*grid,", "0 times"),
     "32-bit offsets": (SOFTMAX, ">= 2**31", ">= 2**41", "outside"),
     "a missing barrier": (MIRROR, "tl.debug_barrier()", "pass", "no barrier"),
     "identity for ReLU": ("matmul.py", "tl.maximum(total, 0)", "total", "differ"),

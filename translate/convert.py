@@ -5,22 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.backends.triton import TritonBackend
-from translate.diagnostics import Diagnostic
+from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
 from translate.frontends import cutile
 from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
 from translate.ir.describe import describe
-from translate.ir.module import Module
+from translate.ir.module import Links, Module, Surroundings
 from translate.ir.naming import Namer
 from translate.ir.nodes import Program
 from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
 from translate.passes.targets import PASSES
+from translate.resources import rules
 
-__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "convert"]
+__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "Lowered", "convert", "lower", "name"]
 
-FRONT_ENDS: dict[str, Callable[[Path], Module]] = {"cutile": cutile.read}
-BACK_ENDS: dict[str, Callable[[Module, Program], Backend]] = {"triton": TritonBackend}
+FRONT_ENDS: dict[str, Callable[[Path, Surroundings], Module]] = {"cutile": cutile.read}
+BACK_ENDS: dict[str, Callable[[Module, Program, Links], Backend]] = {"triton": TritonBackend}
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,52 @@ class Draft:
     warnings: list[Diagnostic]
 
 
-def convert(path: Path, source: str, target: str, absolute_imports: bool = False) -> Draft:
-    """`absolute_imports` is for an output that will not stand in its source's package."""
-    module = FRONT_ENDS[source](path)
-    program = module.program
+@dataclass(frozen=True)
+class Lowered:
+    """A file whose device code is ready to print. Its functions have no final names yet."""
+
+    module: Module
+    program: Program
+    kernels: list[KernelFacts]
+
+
+def lower(path: Path, source: str, target: str, around: Surroundings) -> Lowered:
+    """The program is empty if the module has problems."""
+    module = FRONT_ENDS[source](path, around)
+    program = Program(()) if module.problems else module.program
     verify(program)
     kernels = [describe(program, kernel) for kernel in program.kernels]
     for step in PASSES[target]:
         program = step(program)
+    return Lowered(module, program, kernels)
+
+
+def name(module: Module, program: Program) -> tuple[Program, dict[str, str]]:
+    """The program with its functions' final names, and the new name of each."""
     in_place = {site.origin for site in module.sites if site.span.start < site.span.end}
     kept = {function.name.partition("#")[0] for function in program.functions if function.origin in in_place}
-    program = name_functions(program, in_place, Namer(module.identifiers | kept))
+    program, names = name_functions(program, in_place, Namer(module.identifiers | kept))
     verify(program)
-    text = splice(module, program, BACK_ENDS[target](module, program), absolute_imports)
-    return Draft(text, module.text, module.encoding, module.newline, kernels, module.warnings)
+    return program, names
+
+
+def warnings_of(module: Module) -> list[Diagnostic]:
+    return [*(each.warning for each in module.untranslated if each.warning), *module.warnings]
+
+
+def convert(
+    path: Path, source: str, target: str, absolute_imports: bool = False, roots: tuple[Path, ...] | None = None
+) -> Draft:
+    """A file that stands alone. `absolute_imports` is for one that will not stand in its source's package.
+
+    `roots` marks it as part of a folder. It then carries the same support code as the folder's shared module does.
+    """
+    lowered = lower(path, source, target, Surroundings(roots or ()))
+    module, links = lowered.module, Links(is_general=roots is not None)
+    if not module.kernels:
+        raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
+    if module.problems:
+        raise Refusal(*module.problems)
+    program = name(module, lowered.program)[0]
+    text = splice(module, program, BACK_ENDS[target](module, program, links), links, absolute_imports)
+    return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))

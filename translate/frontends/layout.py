@@ -1,16 +1,17 @@
 """Describes the parts of a file that the splice needs, whatever its language: imports, names, where code starts."""
 
 import re
+from collections.abc import Collection
 
 import libcst as cst
-from libcst.metadata import ImportAssignment
+from libcst.metadata import Assignment, ImportAssignment
 
 from translate.diagnostics import Diagnostic
 from translate.frontends.names import Resolver, absolute_module, imports_of
 from translate.frontends.source import SourceFile
 from translate.ir import nodes as ir
 from translate.ir import walk
-from translate.ir.module import Import, Module, Span
+from translate.ir.module import Import, ImportEdit, Module, Span
 
 
 def describe(source: SourceFile, program: ir.Program) -> Module:
@@ -51,6 +52,33 @@ def identifiers(source: SourceFile, ignored: list[Span]) -> set[str]:
         if is_variable and not any(span.contains(source.span(node)) for span in ignored):
             names.add(cst.ensure_type(node, cst.Name).value)
     return names
+
+
+def statements_binding(source: SourceFile, names: Collection[str]) -> list[Span]:
+    """The module's own statements that bind these names."""
+    bindings = (each for name in names for each in source.scope(source.module)[name] if isinstance(each, Assignment))
+    return [source.lines([each.node, *source.ancestors(each.node)][-2]) for each in bindings]
+
+
+def import_edit(source: SourceFile, module: Module, statement: cst.CSTNode, remainder: str) -> ImportEdit:
+    """Replaces an import by what remains of it. With nothing left, its line goes, unless its block needs one."""
+    line, span = source.parents[statement], source.span(statement)
+    if remainder:
+        return ImportEdit(span, remainder)
+    block = source.parents[line]
+    if isinstance(source.parents.get(block), cst.Try):
+        return ImportEdit(span, "", is_probe=True)
+    others = [each for each in getattr(block, "body", ()) if not _is_import_line(each)]
+    is_alone = isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
+    return (
+        ImportEdit(source.lines(line), "")
+        if is_alone and (others or block is source.module)
+        else ImportEdit(span, "pass")
+    )
+
+
+def _is_import_line(line: cst.CSTNode) -> bool:
+    return isinstance(line, cst.SimpleStatementLine) and isinstance(line.body[0], cst.Import | cst.ImportFrom)
 
 
 def imports_only_for(source: SourceFile, module: Module, replaced: list[Span], kept: list[Span]) -> set[str]:

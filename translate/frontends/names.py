@@ -1,7 +1,8 @@
 """Finds out what a name stands for, by scope: through imports, aliases and neighbouring modules."""
 
+import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAs
 
 from translate.diagnostics import Refusal
 from translate.frontends.source import SourceFile
+from translate.packages import module_file
 
 _MAX_ALIASES = 32
 _NEVER_READ = {"torch", "numpy", "triton", "cuda", *sys.stdlib_module_names}
@@ -41,8 +43,11 @@ Meaning = Symbol | Definition | Computed | None
 
 
 class Resolver:
-    def __init__(self, main: SourceFile, toolkit: str, toolkit_names: Collection[str]) -> None:
+    def __init__(self, main: SourceFile, toolkit: str, toolkit_names: Collection[str], roots: Sequence[Path]) -> None:
         self.main = main
+        self._roots = [main.import_root, main.path.resolve().parent, *roots, *map(Path, sys.path)]
+        self._modules: dict[str, Path | None] = {}
+        self._origins: dict[str, str] = {}
         self._toolkit, self._toolkit_names = toolkit, toolkit_names
         self._files: dict[Path, SourceFile | None] = {main.path.resolve(): main}
         self._stars: dict[SourceFile, list[str]] = {}
@@ -61,7 +66,9 @@ class Resolver:
         bindings = scope[name]
         for binding in bindings:
             if isinstance(binding, ImportAssignment):
-                return next((path for bound, path in imports_of(source, binding.node) if bound == name), "")
+                return next(
+                    (self.origin(path) for bound, path in imports_of(source, binding.node) if bound == name), ""
+                )
         unbound = all(isinstance(binding, BuiltinAssignment) for binding in bindings)
         if unbound and name in self._toolkit_names and self._toolkit in self._star_imports(source):
             return f"{self._toolkit}.{name}"
@@ -69,14 +76,31 @@ class Resolver:
 
     def module_file(self, path: str) -> Path | None:
         """The file of a module that lies beside the input, or in its package."""
-        if path.split(".")[0] in _NEVER_READ:
-            return None
-        for root in (self.main.import_root, self.main.path.resolve().parent, *map(Path, sys.path)):
-            stem = root.joinpath(*path.split("."))
-            for file in (stem.with_suffix(".py"), stem / "__init__.py"):
-                if file.is_file():
-                    return file.resolve()
-        return None
+        if path not in self._modules:
+            self._modules[path] = None if path.split(".")[0] in _NEVER_READ else module_file(path, self._roots)
+        return self._modules[path]
+
+    def origin(self, path: str) -> str:
+        """The path in the toolkit, for a name that one of the user's modules imports from there and hands on."""
+        if path not in self._origins:
+            self._origins[path], (module, _, name) = path, path.rpartition(".")
+            file = self.module_file(module) if module else None
+            imports = rf"(?m)^\s*(?:import|from) {self._toolkit.partition('.')[0]}\b(?:.*|.*\([^)]*)\b{name}\b"
+            if file and re.search(imports.encode(), file.read_bytes()) and (other := self._read(file)):
+                found = self.imported(other, name, other.scope(other.module))
+                self._origins[path] = found if found.startswith(self._toolkit) else path
+        return self._origins[path]
+
+    def files_read(self) -> list[Path]:
+        return list(self._files)[1:]
+
+    def _read(self, file: Path) -> SourceFile | None:
+        if file not in self._files:
+            try:
+                self._files[file] = SourceFile(file)
+            except Refusal:
+                self._files[file] = None
+        return self._files[file]
 
     def _resolve(self, source: SourceFile, node: cst.BaseExpression, scope: Scope, read: bool, depth: int) -> Meaning:
         if depth > _MAX_ALIASES:
@@ -108,12 +132,7 @@ class Resolver:
         file = self.module_file(module) if read and module and not self.module_file(path) else None
         if file is None:
             return Symbol(path)
-        if file not in self._files:
-            try:
-                self._files[file] = SourceFile(file)
-            except Refusal:
-                self._files[file] = None
-        other = self._files[file]
+        other = self._read(file)
         return self._resolve(other, cst.Name(name), other.scope(other.module), read, depth + 1) if other else None
 
     def _star_imports(self, source: SourceFile) -> list[str]:

@@ -15,6 +15,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider, Scope, ScopeProvi
 
 from translate.diagnostics import Location, refuse
 from translate.ir.module import Span
+from translate.packages import package_of
 
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -81,6 +82,10 @@ class SourceFile:
         scope = next((s for n in itertools.chain([node], self.ancestors(node)) if (s := self._scopes.get(n))), None)
         return scope or self.scope(self.module)
 
+    def scope_names(self) -> set[str]:
+        """The names that the module binds."""
+        return {binding.name.partition(".")[0] for binding in self.scope(self.module).assignments}
+
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         while node in self.parents:
             node = self.parents[node]
@@ -92,11 +97,7 @@ class SourceFile:
     @cached_property
     def package(self) -> list[str]:
         """The names of the packages that hold the file, outermost first."""
-        folder, names = self.path.resolve().parent, list[str]()
-        while (folder / "__init__.py").is_file():
-            names.insert(0, folder.name)
-            folder = folder.parent
-        return names
+        return package_of(self.path)[1]
 
     @property
     def import_root(self) -> Path:

@@ -6,6 +6,8 @@ import types
 from dataclasses import dataclass
 from pathlib import Path
 
+from translate.packages import package_of
+
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -17,15 +19,14 @@ class Subject:
     path: Path
     home: Path  # the source file, in whose package both sides are loaded
     kernels: tuple[str, ...]
+    roots: tuple[Path, ...] = ()  # more folders to import from
 
 
 def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
     """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
-    folder, packages = subject.home.resolve().parent, list[Path]()
-    while (folder / "__init__.py").is_file():
-        packages.insert(0, folder)
-        folder = folder.parent
-    sys.path.insert(0, str(folder))
+    folder, parts = package_of(subject.home)
+    packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+    sys.path[:0] = map(str, (folder, *subject.roots))
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
     names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
     if whole:
@@ -51,7 +52,8 @@ class _LazyPackage(types.ModuleType):
 
     def __getattr__(self, name: str) -> object:
         file = vars(self).get("_pending")
-        if not file or name.startswith("__") or (file.parent / name).is_dir() or (file.parent / f"{name}.py").is_file():
+        is_submodule = file and ((file.parent / name).is_dir() or (file.parent / f"{name}.py").is_file())
+        if not file or not file.is_file() or name.startswith("__") or is_submodule:
             raise AttributeError(name)
         del self._pending
         self.__file__ = str(file)

@@ -1,18 +1,26 @@
 """Adds imports where an import sorter would put them."""
 
 import sys
+from collections.abc import Iterator, Mapping
 
 from translate.ir.module import Import, Module, Span
 
+Wanted = Mapping[str, tuple[str, str]]  # for each name: the module that it comes out of, if any, and its own name
 
-def statement_for(name: str, path: str) -> tuple[str, Import]:
-    """The statement that binds `name` to `path`, and what sorts it."""
-    package, _, last = path.rpartition(".")
-    if package and last == name:
-        return f"from {package} import {name}", Import(Span(0, 0), package, plain=False)
-    if package and last[0].isupper():
-        return f"from {package} import {last} as {name}", Import(Span(0, 0), package, plain=False)
-    return f"import {path}" + (f" as {name}" if name != path else ""), Import(Span(0, 0), path, plain=True)
+
+def _statements(wanted: Wanted, indent: str) -> Iterator[tuple[str, Import]]:
+    """The statements that bind the names, each with what sorts it."""
+    members: dict[str, list[str]] = {}
+    for name, (package, own) in wanted.items():
+        text = own if own == name else f"{own} as {name}"
+        if package:
+            members.setdefault(package, []).append(text)
+        else:
+            yield f"import {text}", Import(Span(0, 0), own, plain=True)
+    for package, names in members.items():
+        line = f"from {package} import {', '.join(sorted(names))}"
+        broken = f"from {package} import (\n" + "".join(f"{indent}{name},\n" for name in sorted(names)) + ")"
+        yield line if len(line) <= 120 else broken, Import(Span(0, 0), package, plain=False)
 
 
 def _section(module: str) -> int:
@@ -24,9 +32,9 @@ def _order(entry: Import) -> tuple[int, bool, str]:
     return _section(entry.module), not entry.plain, entry.module.lower()
 
 
-def insertions(module: Module, wanted: dict[str, str]) -> list[tuple[int, str]]:
+def insertions(module: Module, wanted: Wanted) -> list[tuple[int, str]]:
     """Offsets in the file, each with the lines to insert there."""
-    new = sorted((statement_for(name, path) for name, path in wanted.items()), key=lambda pair: _order(pair[1]))
+    new = sorted(_statements(wanted, module.indent), key=lambda pair: _order(pair[1]))
     result = []
     for position, (text, entry) in enumerate(new):
         section = _section(entry.module)

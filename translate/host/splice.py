@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from translate.host.imports import insertions
+from translate.diagnostics import Location
+from translate.host.imports import Wanted, insertions
 from translate.ir import nodes as ir
-from translate.ir.module import Module, Reference, Site, Span
+from translate.ir import walk
+from translate.ir.module import Links, Module, Reference, Site, Span, Untranslated
 
 SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
 SUPPORT_ENDS = "# ---- End of support code. ----"
@@ -17,10 +19,12 @@ class Backend(Protocol):
     def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]: ...
     def reference(self, reference: Reference) -> str: ...
     def support(self) -> str: ...
-    def imports(self) -> dict[str, str]: ...
+    def imports(self) -> Wanted: ...
+    def provide(self, piece: str) -> str:
+        """Makes a piece of support code part of the file, and gives its name there."""
 
 
-def splice(module: Module, program: ir.Program, backend: Backend, absolute_imports: bool) -> str:
+def splice(module: Module, program: ir.Program, backend: Backend, links: Links, absolute_imports: bool = False) -> str:
     def written(text: str) -> str:
         return re.sub(r"\r\n?|\n", module.newline, text)
 
@@ -29,17 +33,26 @@ def splice(module: Module, program: ir.Program, backend: Backend, absolute_impor
     edits = [edit for edit in references if not any(hint.contains(edit[0]) for hint in hints)]
     for site in module.sites:
         functions = [function for function in program.functions if function.origin == site.origin]
-        edits.append((site.span, written(_functions(module, site, functions, references, backend))))
-    edits += [(span, written(_as_comment(module, span, name, indent))) for span, name, indent in module.untranslated]
+        functions = [function for function in functions if function.name not in links.functions]
+        edits.append(
+            (site.span, written(_functions(module, site, functions, references, backend)) if functions else "")
+        )
+    edits += [(each.span, written(_as_comment(module, each, backend))) for each in module.untranslated]
     edits += _imports(module, backend, absolute_imports)
 
     support = re.sub(r"(?m)^(    )+", lambda match: module.indent * (len(match[0]) // 4), backend.support())
-    added = insertions(module, backend.imports())
+    called = {
+        reference.name
+        for function in program.functions
+        for reference in walk.find(function.body, ir.FunctionRef) * (function.name not in links.functions)
+    }
+    borrowed = {name: place for name, place in links.functions.items() if name in called}
+    added = insertions(module, {**backend.imports(), **borrowed})
     gap = 2 - len(re.findall(r"\n", re.match(r"\s*", module.text[module.code_start :])[0]))  # type: ignore[index]
     lead = "" if module.text[: module.code_start][-1:] in "\r\n" else "\n"
-    added.append(
-        (module.code_start, f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + "\n" * max(gap - 1, 0))
-    )
+    if support:
+        block = f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n"
+        added.append((module.code_start, block + "\n" * max(gap - 1, 0)))
     return _apply(module.text, [*((Span(at, at), written(text)) for at, text in added), *edits])
 
 
@@ -52,23 +65,24 @@ def _functions(
     return gap + text if site.beside else text + gap if site.span.start == site.span.end else text
 
 
-def _as_comment(module: Module, span: Span, name: str, indent: str) -> str:
+def _as_comment(module: Module, function: Untranslated, backend: Backend) -> str:
+    span, name, indent = function.span, function.name, function.indent
     lines = [
         f"{indent}# {line.removeprefix(indent)}".rstrip()
         for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())
     ]
-    note = f"{indent}# No kernel in this file calls this device function at run time, so it was not translated."
+    if function.refusal:
+        stand_in = backend.reference(Reference(span, "unavailable", Location(""), function.refusal))
+        lines += [f"{indent}@{stand_in}.instead_of", f"{indent}def {name}(): ...", ""]
+        return "\n".join([f"{indent}# This kernel was not translated, and launching it raises an error.", *lines])
+    note = f"{indent}# No kernel calls this device function at run time, so it was not translated."
     body = f'{indent}{module.indent}raise NotImplementedError("{name} was not translated")'
     return "\n".join([note, *lines, f"{indent}def {name}(*args, **kwargs):", body, ""])
 
 
 def _imports(module: Module, backend: Backend, absolute: bool) -> list[Edit]:
-    # An import further down may be a probe in a `try`, or a block's only statement, so something takes its place.
-    target = backend.reference(Reference(Span(0, 0), "module_name", module.program.kernels[0].location))
-    edits = {
-        span: kept or ("" if is_leading else f"__import__({target})")
-        for span, kept, is_leading in module.toolkit_imports
-    }
+    target = backend.reference(Reference(Span(0, 0), "module_name", Location("")))
+    edits = {each.span: f"__import__({target})" if each.is_probe else each.text for each in module.import_edits}
     for name, full in module.relative_imports if absolute else ():
         if statement := next((span for span in edits if span.contains(name)), None):
             edits[statement] = edits[statement].replace(module.text[name.start : name.end], full, 1)

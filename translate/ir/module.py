@@ -1,6 +1,8 @@
 """What a front end hands over: the kernels as IR, and every place where the host code touches the source toolkit."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from translate.diagnostics import Diagnostic, Location
 from translate.ir.nodes import Program
@@ -25,12 +27,56 @@ class Site:
     span: Span  # the text that it replaces; empty when the source function stays, or lives elsewhere
     indent: str = ""
     hints: tuple[Span, ...] = ()  # the arguments of a kernel's decorator
-    beside: bool = False  # host code calls the source function too, so the translation needs a name of its own
+    beside: bool = False  # other code needs the source function too, so the translation needs a name of its own
+    name: str = ""  # of the source function, where this file defines it
+
+
+@dataclass(frozen=True)
+class Untranslated:
+    """Device code that stays only as a comment: a helper that no kernel calls, or a detached kernel."""
+
+    origin: str
+    span: Span
+    name: str
+    indent: str
+    refusal: str = ""  # why a kernel was refused
+    warning: Diagnostic | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    location: Location
+    problems: tuple[Diagnostic, ...] = ()
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the other files of a folder ask of this one."""
+
+    roots: tuple[Path, ...] = ()  # more folders to find imported modules in
+    wanted: frozenset[str] = frozenset()  # the names that they import from it
+    kept: frozenset[str] = frozenset()  # the names that they need in the source language
+    detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
+
+
+@dataclass(frozen=True)
+class Links:
+    """What a translated file imports from others, where a lone file would define it."""
+
+    support: str = ""  # the module of support code, as an import in this file spells it
+    provide: Callable[[str], str] = str  # has that module define a piece of support code, and gives its name there
+    functions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by name here: the module, the name there
+    is_general: bool = False  # its own support code is to serve any kernel, as a shared module's does
+    bridge: str = ""  # the source language, if support code is to serve kernels that are still in it
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A use of the toolkit in host code, named by its role: a key of a target's `host` table, `dtype` or `literal`."""
+    """A use of the toolkit in host code, named by its role: a key of a target's `host` table, `dtype` or `literal`.
+
+    One that has no counterpart is `unavailable`, and its `literal` says why.
+    """
 
     span: Span
     role: str
@@ -45,6 +91,15 @@ class Import:
     plain: bool  # `import x`, and not `from x import y`
 
 
+@dataclass(frozen=True)
+class ImportEdit:
+    """An import of the toolkit, or of a name that only replaced code used."""
+
+    span: Span
+    text: str  # what remains of it
+    is_probe: bool = False  # it tests whether the toolkit is installed
+
+
 @dataclass
 class Module:
     text: str
@@ -52,11 +107,13 @@ class Module:
     newline: str
     indent: str
     program: Program
+    kernels: list[Kernel] = field(default_factory=list)
+    problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
+    read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
     sites: list[Site] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
-    # Each with the import that must remain of it, and whether it is one of the leading imports.
-    toolkit_imports: list[tuple[Span, str, bool]] = field(default_factory=list)
-    untranslated: list[tuple[Span, str, str]] = field(default_factory=list)  # unused device functions: name, indent
+    import_edits: list[ImportEdit] = field(default_factory=list)
+    untranslated: list[Untranslated] = field(default_factory=list)
     leading_imports: list[Import] = field(default_factory=list)  # those before the first other statement
     relative_imports: list[tuple[Span, str]] = field(default_factory=list)  # each module with its absolute name
     imported: dict[str, str] = field(default_factory=dict)  # names that the leading imports bind, and to what

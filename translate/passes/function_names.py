@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from translate.diagnostics import refuse
+from translate.ir import build, static, walk
 from translate.ir import nodes as ir
-from translate.ir import static, walk
 from translate.ir.naming import Namer
 
 
-def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> ir.Program:
-    """`in_place` holds the origins that replace their source function, and so keep its name."""
+def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> tuple[ir.Program, dict[str, str]]:
+    """Also gives each old name's new one. `in_place` holds the origins that replace their source, and keep its name."""
     names: dict[str, str] = {}
     result: list[ir.Function] = []
     for function in program.functions:
-        function = replace(function, body=_relink(function.body, names))
+        function = replace(function, body=relink(function.body, names))
         siblings = [other for other in result if other.origin == function.origin]
-        if twin := next((other for other in siblings if _text(other) == _text(function)), None):
+        if twin := next((other for other in siblings if text_of(other) == text_of(function)), None):
             names[function.name] = twin.name
             continue
         name = function.name.partition("#")[0]
@@ -38,24 +38,26 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> ir.
                 for f in program.functions
                 if ir.FunctionRef(function.name) in walk.find(f.body, ir.FunctionRef)
             ]
-            name = namer.fresh(*(f"{name}_for_{caller.strip('_')}" for caller in callers))
+            name = namer.fresh(*(f"{name}_for_{caller.strip('_')}" for caller in callers or ["others"]))
         elif function.origin not in in_place:
             name = namer.fresh(name, f"{name}_jit")
         names[function.name] = name
         result.append(replace(function, name=name))
-    return ir.Program(tuple(result))
+    return ir.Program(tuple(result)), names
 
 
-def _relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
+def relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
     def rule(node: Any) -> Any:
         return ir.FunctionRef(names[node.name]) if isinstance(node, ir.FunctionRef) else node
 
     return walk.rewrite(body, rule)
 
 
-def _text(function: ir.Function) -> object:
-    constants = [
+def text_of(function: ir.Function) -> object:
+    """Equal for two functions that would be printed alike."""
+    constants = tuple(
         static.is_static(name)
         for name in walk.find((tuple(p.name for p in function.parameters), function.body), ir.Name)
-    ]
-    return function.parameters, function.body, constants
+    )
+    ranks = tuple(len(build.shape_of(op)) for op in walk.ops(function.body, "expand"))
+    return function.parameters, function.body, constants, ranks

@@ -7,14 +7,14 @@ from translate.backends.support import Support
 from translate.backends.triton.functions import FunctionPrinter
 from translate.ir import dtypes
 from translate.ir import nodes as ir
-from translate.ir.module import Module, Reference
+from translate.ir.module import Links, Module, Reference
 from translate.resources import rules
 
 
 class TritonBackend:
     """Writes the parts of one file. Ask for `support` and `imports` last: they follow from what was written."""
 
-    def __init__(self, module: Module, program: ir.Program) -> None:
+    def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         launches = [kernel.launch for kernel in program.kernels if kernel.launch]
         features = {
             "lists": any(launch.lists for launch in launches),
@@ -29,7 +29,10 @@ class TritonBackend:
             "cupy": "cupy" in module.text,
             "captured": any(parameter.captured for kernel in program.kernels for parameter in kernel.parameters),
         }
-        self._support = Support("triton", module, program, features)
+        features = dict.fromkeys(features, True) if links.is_general or links.support else features
+        self._support = Support(
+            "triton", module, program, links, features | {"detaches": bool(links.support or links.is_general)}
+        )
         self._printer = FunctionPrinter(self._support.use, module.indent)
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
@@ -41,11 +44,18 @@ class TritonBackend:
         if reference.role == "dtype":
             return self._support.use(rules("triton")["dtypes"][reference.literal])
         if reference.role == "assign_launch":  # it may stand in a function, where a plain name would be a local
-            return f'globals()["{self._support.use("launch")}"]'
+            name = self._support.use("launch")
+            return name if "." in name else f'globals()["{name}"]'
+        if reference.role == "unavailable":
+            name = self._support.use(rules("triton")["host"]["unavailable"])
+            return code.flat(code.call(name, [code.literal(reference.literal)]))
         return self._support.use(rules("triton")["host"][reference.role])
+
+    def provide(self, piece: str) -> str:
+        return self._support.use(piece)
 
     def support(self) -> str:
         return self._support.text()
 
-    def imports(self) -> dict[str, str]:
+    def imports(self) -> dict[str, tuple[str, str]]:
         return self._support.imports()

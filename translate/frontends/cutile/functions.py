@@ -89,8 +89,7 @@ class Reader:
                 continue
         if frame.problems:
             raise Refusal(*dict.fromkeys(frame.problems))
-        origin = next((key for key, known in self.definitions.items() if known == definition), None)
-        origin = origin or f"{name}#{len(self.definitions)}"
+        origin = origin_of(definition)
         self.definitions[origin] = definition
         captures = sorted(frame.captures.values(), key=lambda parameter: parameter.default is not None)
         function = ir.Function(
@@ -212,6 +211,11 @@ class Reader:
             self._variants[key] = self._read(definition, _name_of(frame, callee), enter, Lessons())
             self.functions.append(self._variants[key].function)
         return signature, self._variants[key]
+
+
+def origin_of(definition: Definition) -> str:
+    """The same from whichever file the function is reached."""
+    return f"{definition.source.path.resolve()}:{definition.source.span(definition.node).start}"
 
 
 def _definition(callee: Definition | Closure) -> Definition:

@@ -1,6 +1,6 @@
 """Finds the kernels in a file, and every other place where it touches cuda.tile."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 
@@ -10,7 +10,7 @@ from translate.frontends.cutile.values import TOOLKIT, Unsupported, from_symbol,
 from translate.frontends.names import Definition, Resolver, Symbol, absolute_module, imports_of
 from translate.frontends.source import SourceFile, descendants
 from translate.ir import nodes as ir
-from translate.ir.module import Reference, Span
+from translate.ir.module import Reference
 from translate.resources import rules
 
 _IMPORT_PROBES = ("find_spec", "import_module", "importorskip", "__import__")
@@ -72,15 +72,49 @@ def is_device_only(name: str) -> bool:
     return name in (*api.TOOLKIT, *api.SYNTAX) and name not in rules("cutile")["host"]
 
 
-def reference(source: SourceFile, node: cst.BaseExpression, name: str) -> Reference | Diagnostic:
+def device_functions(resolver: Resolver, kernels: list[cst.FunctionDef]) -> list[cst.FunctionDef]:
+    """The helpers that cannot run on the host: they use the device's API, or call a helper that does."""
+    source = resolver.main
+
+    def owner(node: cst.CSTNode) -> cst.CSTNode | None:
+        return next((each for each in source.ancestors(node) if isinstance(each, cst.FunctionDef)), None)
+
+    found = {owner(node) for node, name in toolkit_uses(resolver, source.module) if is_device_only(name)} - {None}
+    calls = [cst.ensure_type(call, cst.Call) for call in source.find(cst.Call)]
+    named = [(owner(call), call.func.value) for call in calls if isinstance(call.func, cst.Name)]
+    while True:
+        names = {node.name.value for node in found if isinstance(node, cst.FunctionDef) and not owner(node)}
+        names -= {kernel.name.value for kernel in kernels}
+        callers = {caller for caller, name in named if caller and name in names} - found
+        if not callers:
+            break
+        found |= callers
+    found -= {holder for kernel in kernels for holder in (kernel, *source.ancestors(kernel))}
+    outermost = (node for node in found if node and not {*found, *kernels} & set(source.ancestors(node)))
+    return sorted((cst.ensure_type(node, cst.FunctionDef) for node in outermost), key=source.span)
+
+
+def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Reference | Diagnostic:
+    source = resolver.main
     where, parent = source.location(node), source.parents[node]
     role = rules("cutile")["host"].get(name) if name else "module"
     if role in ("constant_type", "any_type") and isinstance(parent, cst.Subscript) and parent.value is node:
         node = parent
     elif role == "launch" and isinstance(node, cst.Attribute) and isinstance(parent, cst.AssignTarget):
         role = "assign_launch"
+    elif isinstance(parent, cst.AssignTarget):
+        return Diagnostic("T106", f"cuda.tile's `{name}` is assigned to", where)
     elif role == "rehint" and not (isinstance(parent, cst.Call) and parent.func is node):
         role = "kernel_type"
+    elif role == "rehint" and isinstance(parent, cst.Call) and parent.args and not parent.args[0].keyword:
+        meaning = resolver.meaning(source, parent.args[0].value)
+        if (
+            isinstance(meaning, Definition)
+            and meaning.source is not source
+            and not getattr(meaning.node, "decorators", ())
+        ):
+            advice = "Make it a kernel in the file that defines it."
+            return Diagnostic("T106", "a kernel is made here of another file's function", where, advice)
     elif role == "module" and isinstance(parent, cst.Arg):
         return Diagnostic("T106", "the cuda.tile module itself is passed to a function", where)
     if role:
@@ -108,20 +142,24 @@ def import_probes(source: SourceFile) -> Iterator[Reference]:
             yield Reference(source.span(text), "module_name", source.location(text))
 
 
-def toolkit_imports(source: SourceFile, unneeded: set[str]) -> Iterator[tuple[cst.CSTNode, Span, str]]:
+def toolkit_imports(resolver: Resolver, unneeded: set[str], stay: Collection[str]) -> Iterator[tuple[cst.CSTNode, str]]:
     """Each statement that imports the toolkit or an unneeded name, with the import of whatever else it brings in."""
+    source = resolver.main
     for node in source.find(cst.Import, cst.ImportFrom):
         assert isinstance(node, cst.Import | cst.ImportFrom)
         if isinstance(node.names, cst.ImportStar):
-            if toolkit_name(absolute_module(source, cst.ensure_type(node, cst.ImportFrom))) is not None:
-                yield node, source.span(node), ""
+            if toolkit_name(absolute_module(source, cst.ensure_type(node, cst.ImportFrom))) is not None and not stay:
+                yield node, ""
             continue
         kept = [
             alias
             for alias, (name, path) in zip(node.names, imports_of(source, node), strict=True)
-            if name not in unneeded
-            and toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else path) is None
+            if (
+                name not in unneeded
+                if toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else resolver.origin(path)) is None
+                else name in stay
+            )
         ]
         if len(kept) < len(node.names):
             plain = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in kept]
-            yield node, source.span(node), source.code(node.with_changes(names=plain)).rstrip("; ") if kept else ""
+            yield node, source.code(node.with_changes(names=plain)).rstrip("; ") if kept else ""

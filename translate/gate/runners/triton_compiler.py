@@ -29,6 +29,7 @@ class Compiled:
     """What a launcher gets in place of a compiled kernel."""
 
     n_spills = 0
+    function = packed_metadata = None
 
     def __init__(self, source: Any, on_run: OnRun) -> None:
         self.signature, self._on_run = list(source.signature.values()), on_run
@@ -41,6 +42,10 @@ class Compiled:
         if self.shared > self.limit:
             raise triton.OutOfResources(self.shared, self.limit, "shared memory")
         return lambda *args, stream=None: self._on_run(self, grid, args)
+
+    def run(self, x: int, y: int, z: int, *rest: Any) -> None:
+        """The stream, the function, its metadata and the hooks come before the kernel's arguments."""
+        self._on_run(self, (x, y, z), rest[6:])
 
 
 class StandIn:

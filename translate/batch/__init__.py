@@ -1,0 +1,1 @@
+"""Whole folders: sizing up a migration, and carrying it out."""

@@ -1,0 +1,167 @@
+"""Which of a folder's modules import which, and what they take from each other. Nothing is run."""
+
+import ast
+import warnings
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from translate.batch.tree import Tree
+from translate.packages import module_file, package_of
+
+Member = tuple[Path, str]  # a module's file, and a name in it
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One name that an import binds."""
+
+    name: str  # dotted for `import a.b`, and * for a star
+    module: str  # in full
+    member: str  # empty where the module itself is bound
+    file: Path | None  # of the module, if it is the user's
+    is_leading: bool  # nothing but imports runs before it
+    is_relative: bool = False
+
+
+def parse(file: Path) -> ast.Module:
+    """Empty if the file cannot be read. The front end says why."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+class Imports:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        holders = (package_of(tree.root / name)[0] for name in tree.python_files if name.endswith("__init__.py"))
+        plain = [
+            folder for folder in (tree.root, tree.root / "src") if folder.is_dir() and not package_of(folder / "_")[1]
+        ]
+        self.roots = tuple(dict.fromkeys([*holders, *plain]))
+        self.bindings = cache(self._bindings)
+        self._find = cache(lambda name, folders: module_file(name, list(folders)))
+
+    def _bindings(self, file: Path) -> list[Binding]:
+        body, (root, package) = parse(file).body, package_of(file)
+        folders = (root, *self.roots)
+        code = (
+            n
+            for n, each in enumerate(body)
+            if not isinstance(each, ast.Import | ast.ImportFrom) and (n or not isinstance(each, ast.Expr))
+        )
+        leading, found = body[: next(code, len(body))], []
+        for node in (node for statement in body for node in ast.walk(statement)):
+            if isinstance(node, ast.Import):
+                found += [
+                    Binding(each.asname or each.name, each.name, "", self._find(each.name, folders), node in leading)
+                    for each in node.names
+                ]
+            elif isinstance(node, ast.ImportFrom):
+                base = package[: max(len(package) - node.level + 1, 0)] if node.level else []
+                module = ".".join([*base, *filter(None, [node.module])])
+                where = (file.parents[min(node.level, len(file.parents)) - 1],) if node.level and not base else folders
+                for each in node.names:
+                    name, inner = each.asname or each.name, f"{module}.{each.name}".lstrip(".")
+                    target = (inner, "") if self._find(inner, where) else (module, each.name)
+                    found.append(Binding(name, *target, self._find(target[0], where), node in leading, node.level > 0))
+        return found
+
+    def closure(self, file: Path, with_packages: bool = False) -> set[Path]:
+        """The file and all that it imports, however indirectly. `with_packages` adds the `__init__.py`s on the way."""
+        found, pending = set[Path](), [file]
+        while pending:
+            if (current := pending.pop()) not in found:
+                found.add(current)
+                pending += [each.file for each in self.bindings(current) if each.file]
+                inits = (folder / "__init__.py" for folder in current.parents[: len(package_of(current)[1])])
+                pending += [init for init in inits if init.is_file()] if with_packages else []
+        return found
+
+    def touches(self, file: Path, toolkit: str) -> bool:
+        """Whether a file names the toolkit in code, or gets a part of it from another module."""
+        text = file.read_bytes()
+        if all(word.encode() in text for word in toolkit.split(".")):
+            return True
+
+        def leads_there(each: Binding, depth: int = 0) -> bool:
+            if f"{each.module}.{each.member}.".startswith(f"{toolkit}."):
+                return True
+            onward = self.bindings(each.file) if each.file and each.member and depth < 8 else ()
+            return any(leads_there(other, depth + 1) for other in onward if each.member in (other.name, "*"))
+
+        return any(map(leads_there, self.bindings(file)))
+
+    def taken_by(self, file: Path) -> set[Member]:
+        """What a file takes from other modules."""
+        named = {(each.file, each.member) for each in self.bindings(file) if each.file and each.member not in ("", "*")}
+        return named | {member for member in self._reads(file, parse(file).body) if member[0] != file}
+
+    def needed_unchanged(self, file: Path, kernels: Collection[str]) -> tuple[set[Member], set[Member]]:
+        """What a file that stays in the source language relies on: all its kernels reach, and the values it imports.
+
+        The second set holds the functions and classes that its host code takes, which may be translated.
+        """
+        definitions = [node for node in ast.walk(parse(file)) if getattr(node, "name", None) in kernels]
+        on_device = self._reach(self._reads(file, definitions), through_functions=True)
+        on_host = self._reach(self.taken_by(file), through_functions=False)
+        functions = {member for member in on_host if any(map(_is_definition, self._statements(*member)))}
+        return on_device | (on_host - functions), functions
+
+    def _reach(self, start: set[Member], through_functions: bool) -> set[Member]:
+        found, pending = set[Member](), list(start)
+        while pending:
+            if (member := pending.pop()) in found:
+                continue
+            found.add(member)
+            file, name = member
+            statements = [
+                each for each in self._statements(file, name) if through_functions or not _is_definition(each)
+            ]
+            pending += self._reads(file, [*statements, ast.Name(name, ast.Load())])
+        return found
+
+    @staticmethod
+    def _statements(file: Path, name: str) -> list[ast.AST]:
+        """The definitions and assignments that bind one of a module's names."""
+        found: list[ast.AST] = []
+        pending: list[ast.AST] = list(parse(file).body)
+        while pending:
+            node = pending.pop()
+            if _is_definition(node):
+                found += [node] * (getattr(node, "name", None) == name)
+            elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+                stored = (
+                    each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+                )
+                found += [node] * (name in stored)
+            else:
+                pending += ast.iter_child_nodes(node)
+        return found
+
+    def _reads(self, file: Path, nodes: Iterable[ast.AST]) -> set[Member]:
+        """Each name that the code reads, both as its own module's and as that of the module it may come from."""
+        bindings, found = self.bindings(file), set[Member]()
+        modules = {each.name: each.file for each in bindings if each.file and not each.member}
+        members = {each.name: (each.file, each.member) for each in bindings if each.file and each.member}
+        stars = [each.file for each in bindings if each.file and each.member == "*"]
+        for node in (inner for outer in nodes for inner in ast.walk(outer)):
+            if isinstance(node, ast.Name):
+                found |= {(home, node.id) for home in (file, *stars)} | {members.get(node.id, (file, node.id))}
+            elif isinstance(node, ast.Attribute) and (home := modules.get(dotted(node.value))):
+                found.add((home, node.attr))
+        return found
+
+
+def dotted(node: ast.expr) -> str:
+    """The text of a name or a dotted name. Empty for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _is_definition(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)

@@ -1,0 +1,138 @@
+"""Prints a folder's lowered files, so that they share their helpers and their support code.
+
+A helper that other files call is translated in the file that defines it. If that file stays as it was, or importing it
+would make a cycle, the helper goes to the support module. One that is handed its caller's own function stays with that.
+"""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from translate import convert
+from translate.batch.imports import Imports
+from translate.batch.layout import Layout
+from translate.convert import Lowered
+from translate.host.splice import Backend, splice
+from translate.ir import nodes as ir
+from translate.ir import walk
+from translate.ir.module import Links, Module, Site, Span
+from translate.passes.function_names import relink, text_of
+from translate.resources import render
+
+
+@dataclass
+class _Variant:
+    function: ir.Function  # it and its callees have names that are unique in the folder
+    users: list[Path] = field(default_factory=list)
+    host: Path | None = None  # the one file that defines it, if it is shared
+
+    @property
+    def callees(self) -> list[str]:
+        return [reference.name for reference in walk.find(self.function.body, ir.FunctionRef)]
+
+
+@dataclass
+class Linked:
+    texts: dict[Path, str] = field(default_factory=dict)
+    modules: dict[Path, Module] = field(default_factory=dict)  # of the user's files
+    support_files: list[Path] = field(default_factory=list)
+
+
+def link(files: dict[Path, Lowered], imports: Imports, layout: Layout, target: str, bridge: str) -> Linked:
+    """`bridge` is the source language, if some kernels stay in it."""
+    result, groups = Linked(), dict[Path, dict[Path, Lowered]]()
+    for file, lowered in files.items():
+        groups.setdefault(layout.support_for(file), {})[file] = lowered
+    for support, members in groups.items():
+        _Group(support, members, imports, layout, target).print(bridge, result)
+    return result
+
+
+class _Group:
+    """The files that share one support module."""
+
+    def __init__(
+        self, support: Path, files: dict[Path, Lowered], imports: Imports, layout: Layout, target: str
+    ) -> None:
+        self.support, self.files, self.imports, self.layout, self.target = support, files, imports, layout, target
+        self.variants = self._merge()
+        self._choose_hosts()
+
+    def _merge(self) -> dict[str, _Variant]:
+        """Functions that came out alike in several files become one. Callees come before their callers."""
+        known: dict[object, _Variant] = {}
+        for file, lowered in self.files.items():
+            names: dict[str, str] = {}
+            for function in lowered.program.functions:
+                unique = f"{function.name.partition('#')[0]}#{len(known)}"
+                renamed = replace(function, name=unique, body=relink(function.body, names))
+                key = function.origin, Path(function.location.file).resolve(), text_of(renamed)
+                variant = known.setdefault(key, _Variant(renamed))
+                variant.users.append(file)
+                names[function.name] = variant.function.name
+        return {variant.function.name: variant for variant in known.values()}
+
+    def _choose_hosts(self) -> None:
+        calls = (call for each in self.variants.values() for call in walk.find(each.function.body, ir.Call))
+        handed_over = {self.variants[target.name].function.origin for call in calls for target in call.targets}
+        for variant in self.variants.values():
+            home, hosts = (
+                Path(variant.function.location.file).resolve(),
+                [self.variants[n].host for n in variant.callees],
+            )
+            if set(variant.users) == {home} or variant.function.origin in handed_over or None in hosts:
+                continue
+            needs = [(user, home) for user in variant.users] + [(home, host) for host in hosts if host]
+            variant.host = (
+                home if home in self.files and all(self._can_import(*pair) for pair in needs) else self.support
+            )
+        for variant in reversed(self.variants.values()):  # the support module imports none of the user's
+            for name in variant.callees if variant.host == self.support else ():
+                self.variants[name].host = self.support
+
+    def _can_import(self, importer: Path, module: Path) -> bool:
+        if module in (importer, self.support):
+            return True
+        is_one_way = module in self.imports.closure(importer) and importer not in self.imports.closure(module)
+        return is_one_way and self.layout.spell(importer, module) is not None
+
+    def _program_of(self, file: Path) -> ir.Program:
+        needed = {name for name, each in self.variants.items() if file in each.users or each.host == file}
+        for name in reversed(self.variants):
+            needed.update(self.variants[name].callees if name in needed else ())
+        return ir.Program(tuple(each.function for name, each in self.variants.items() if name in needed))
+
+    def _with_guests(self, file: Path, module: Module) -> Module:
+        """Gives a place to each helper that only other files call: its source's, or else the end of the file."""
+        origins = dict.fromkeys(each.function.origin for each in self.variants.values() if each.host == file)
+        sites, unused = list(module.sites), {each.origin: each for each in module.untranslated}
+        for origin in [origin for origin in origins if all(site.origin != origin for site in sites)]:
+            end, old = Span(len(module.text), len(module.text)), unused.pop(origin, None)
+            sites.append(Site(origin, old.span, old.indent) if old else Site(origin, end, beside=True))
+        return replace(module, sites=sites, untranslated=list(unused.values()))
+
+    def print(self, bridge: str, result: Linked) -> None:
+        preamble = render(f"{self.target}/module.py.jinja")
+        shared = Module(preamble, "utf-8", "\n", "    ", ir.Program(()), code_start=len(preamble))
+        modules = {file: self._with_guests(file, each.module) for file, each in self.files.items()}
+        modules[self.support] = self._with_guests(self.support, shared)
+        named = {file: convert.name(module, self._program_of(file)) for file, module in modules.items()}
+        own = Links(is_general=True, bridge=bridge)
+        provider: Backend = convert.BACK_ENDS[self.target](modules[self.support], named[self.support][0], own)
+        for file in self.files:
+            program, names = named[file]
+            borrowed = {
+                names[name]: (str(self.layout.spell(file, host)), named[host][1][name])
+                for name in names
+                if (host := self.variants[name].host) and host != file
+            }
+            links = Links(str(self.layout.spell(file, self.support)), provider.provide, borrowed)
+            backend = convert.BACK_ENDS[self.target](modules[file], program, links)
+            result.texts[file], result.modules[file] = splice(modules[file], program, backend, links), modules[file]
+        if provider.support() or named[self.support][0].functions:
+            result.texts[self.support] = (
+                splice(modules[self.support], named[self.support][0], provider, own).rstrip() + "\n"
+            )
+            result.support_files.append(self.support)
+            for post in {post for file in self.files for post in self.layout.signposts_for(file)}:
+                depth = len(post.parents) - len(self.support.parents)
+                result.texts[post] = render("signpost.py.jinja", depth=depth)

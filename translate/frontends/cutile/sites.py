@@ -1,0 +1,84 @@
+"""Decides where each translated function goes, and which device functions are left with no translation."""
+
+import libcst as cst
+from libcst.metadata import Assignment
+
+from translate.diagnostics import Diagnostic, refuse
+from translate.frontends.cutile import host
+from translate.frontends.cutile.functions import Reader, origin_of
+from translate.frontends.names import Definition
+from translate.ir import walk
+from translate.ir.module import Module, Site, Span, Surroundings, Untranslated
+
+
+def check_decorators(reader: Reader, kernel: cst.FunctionDef) -> None:
+    marker = host.decorator(reader.resolver, kernel, "kernel")
+    if marker and marker is not kernel.decorators[-1]:
+        where = reader.source.location(kernel.decorators[-1])
+        raise refuse("T103", "a decorator under `@ct.kernel` cannot be translated", where)
+
+
+def place(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
+    source = reader.source
+    origins = dict.fromkeys(function.origin for function in module.program.functions)
+    translated = {reader.definitions[origin].node for origin in origins if origin in reader.definitions}
+    device_only = host.device_functions(reader.resolver, kernels)
+    for origin in origins:
+        definition = reader.definitions.get(origin)
+        node = definition.node if definition and definition.source is source else None
+        if not isinstance(node, cst.FunctionDef) or translated & set(source.ancestors(node)):
+            module.sites.append(_before_first_user(module, reader, origin))
+        elif node in kernels:
+            module.sites.append(_kernel_site(reader, origin, node))
+        else:
+            is_wanted = node.name.value in (around.kept if node in device_only else around.kept | around.wanted)
+            calls = _host_uses(reader, origin, node, {*translated, *device_only, *kernels}) * (node not in device_only)
+            if origin in reader.chosen_by_host and (calls or node.name.value in around.kept):
+                message = f"`{node.name.value}` is both called by other code and handed to a kernel"
+                advice = "Give the kernel a function of its own."
+                module.problems.append(Diagnostic("T103", message, source.location([*calls, node][0]), advice))
+            lines, beside = source.lines(node), bool(calls or is_wanted) and origin not in reader.chosen_by_host
+            span = Span(lines.end, lines.end) if beside else lines
+            module.sites.append(Site(origin, span, source.indent(node), beside=beside, name=node.name.value))
+    for node in device_only:
+        if node not in translated and node.name.value not in around.kept:
+            origin, where = origin_of(Definition(source, node)), source.location(node)
+            note = Diagnostic("W402", f"no kernel calls `{node.name.value}`, so it is kept as a comment", where)
+            warning = None if node in reader.folded or around.detached else note
+            module.untranslated.append(
+                Untranslated(origin, source.lines(node), node.name.value, source.indent(node), warning=warning)
+            )
+    for node in kernels if around.detached else ():
+        site = _kernel_site(reader, origin_of(Definition(source, node)), node)
+        module.untranslated.append(Untranslated(site.origin, site.span, site.name, site.indent, around.detached))
+
+
+def _before_first_user(module: Module, reader: Reader, origin: str) -> Site:
+    """Lifted and imported helpers go before the first statement that needs them."""
+    program, source = module.program, reader.source
+    user = next(k for k in program.kernels if any(f.origin == origin for f in walk.reachable(program, k)))
+    kernel = reader.definitions[user.origin].node
+    start = source.lines_with_comments([kernel, *source.ancestors(kernel)][-2]).start
+    return Site(origin, Span(start, start))
+
+
+def _kernel_site(reader: Reader, origin: str, node: cst.FunctionDef) -> Site:
+    source, marker = reader.source, host.decorator(reader.resolver, node, "kernel")
+    arguments = getattr(marker and marker.decorator, "args", ())
+    hints = tuple(Span(source.span(arg).start, source.span(arg.value).end) for arg in arguments)
+    span = Span(source.lines(marker or node).start, source.lines(node).end)
+    return Site(origin, span, source.indent(node), hints, name=node.name.value)
+
+
+def _host_uses(reader: Reader, origin: str, node: cst.FunctionDef, device: set[cst.CSTNode]) -> list[cst.CSTNode]:
+    source = reader.source
+    uses: list[cst.CSTNode] = [
+        access.node
+        for binding in source.scope(node)[node.name.value]
+        if isinstance(binding, Assignment) and binding.node is node
+        for access in binding.references
+        if not device & set(source.ancestors(access.node))
+    ]
+    if origin in reader.chosen_by_host:  # handing it over is no call
+        return [use for use in uses if getattr(source.parents[use], "func", None) is use]
+    return uses

@@ -119,14 +119,6 @@ def moe() -> Setup:
     return Setup(run, ("cuBLAS, even loads", lambda: (even @ up.mT)[..., :1408] @ down.mT))
 
 
-@op("Qwen3-Next, 2 x 4096 tokens")
-def gated_delta_rule() -> Setup:
-    q, k, v = (normal(2, 4096, 32, 128) for _ in range(3))
-    decay, beta = -normal(2, 4096, 32).abs(), normal(2, 4096, 32).sigmoid()
-    run = lambda: gym().chunk_gated_delta_rule(q, k, v, decay, beta, use_qk_l2norm_in_kernel=True)[0]  # noqa: E731
-    return Setup(run, 4 * q.nbytes)
-
-
 @op("Llama 3 8B, 16384 tokens")
 def rms_norm() -> Setup:
     x, weight = normal(2 * TOKENS, HIDDEN), normal(HIDDEN)

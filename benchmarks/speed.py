@@ -40,7 +40,7 @@ def timed(run: Run) -> dict[str, Any]:
         events = [event for event in record.key_averages() if "bitwise_not" not in event.key]
         rounds.append(Counter({event.key: event.device_time_total / RUNS for event in events}))
     middle = sorted(rounds, key=Counter.total)[ROUNDS // 2]
-    return {"us": middle.total(), "kernels": {name[:80]: round(us, 1) for name, us in middle.most_common(6) if us}}
+    return {"us": middle.total(), "kernels": {name: round(us, 1) for name, us in middle.most_common(6) if us}}
 
 
 def sample(result: Any) -> list[list[float]]:

@@ -129,6 +129,7 @@ class Outcome:
     goals: set[Goal] = field(default_factory=set)
     reached: set[Goal] = field(default_factory=set)
     has_fallback: bool = False  # tuning could send the same inputs down another path
+    has_variant: bool = False  # or give the same work to other blocks
 
 
 @dataclass
@@ -138,7 +139,6 @@ class Trial:
     case: Case
     reference: Outcome
     yardstick: Outcome  # the same, computed in float64
-    truncated: Outcome | None = None  # with tfloat32 truncated and not rounded, as tensor cores do it
     reordered: Outcome | None = None  # with the blocks run backwards, for a kernel with atomics
     is_sampled: bool = False
     met_open_padding: bool = False

@@ -119,10 +119,7 @@ class Expectation:
             written, allowed = self._written.get(name, np.zeros(expected.shape, bool)), self._allowed.get(name)
             right = same_bits(found, expected)
             # Where a step function makes the source and its float64 run differ, either is a right answer.
-            others = (
-                each.values.get(name, expected) for each in (self._trial.yardstick, self._trial.truncated) if each
-            )
-            for answer in (expected, *others):
+            for answer in (expected, self._trial.yardstick.values.get(name, expected)):
                 fair = written if answer is expected else self._trial.reference.writers.get(name, 0) != 0
                 right = right | (fair & (found == answer if allowed is None else _near(found, answer, allowed)))
             if not np.all(right):

@@ -17,7 +17,7 @@ def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outco
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
     values = changed_values(case, arrays, list(writers))
-    return Outcome(values, writers, run.goals, run.trace.reached, run.has_fallback), run
+    return Outcome(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant), run
 
 
 def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
@@ -28,8 +28,6 @@ def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
     ):
         raise Fault("a value that the language leaves open reaches the output")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
-    if run.trace.met_tf32:
-        result.truncated = _tolerantly(runner, kernel, case, replace(mode, truncates_tf32=True))
     if run.trace.used_atomics:
         result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Outcome({})
     result.is_sampled = np.prod(case.grid).item() > mode.blocks

@@ -18,6 +18,7 @@ from translate.gate.worker import Worker
 MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all
 _MAX_INSTANCES = 8
+_CASES_WITH_VARIANTS = 8
 _GPU_MAX_BYTES = 2**32
 
 
@@ -93,7 +94,7 @@ class Validation:
         assert isinstance(outcome, Outcome)
         self._require(expectation.mismatch(outcome), case, "")
         self.coverage.add(trial, outcome, expectation.is_evidence(tolerance))
-        if outcome.has_fallback:
+        if outcome.has_fallback or (outcome.has_variant and verdict.cases < _CASES_WITH_VARIANTS):
             other = self.ask(self.crew.target, "run", case, False, True, inputs=case)
             assert isinstance(other, Outcome)
             self._require(expectation.mismatch(other), case, " on the fallback path")

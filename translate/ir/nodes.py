@@ -129,7 +129,6 @@ class View(Node):
     shape: tuple[Expr, ...]
     checked: Expr
     aligned: bool = True  # every offset is a multiple of its extent
-    bulk: bool = True  # a bulk copy engine may move it
     non_negative: frozenset[int] = frozenset()  # the offsets that are proven so
 
 
@@ -267,7 +266,7 @@ class Launch:
     clusters: bool = False  # a block may be spread over a cluster
     descriptors: tuple[Descriptor, ...] = ()
     checks: bool = False  # it has run-time assertions
-    stages: str = ""  # the parameter that takes the stage count
+    tuned: tuple[tuple[str, tuple[int, ...]], ...] = ()  # settings of its own to time, each with its values
 
 
 @dataclass(frozen=True)

@@ -71,11 +71,11 @@ class _Planner:
 
     def _for_load(self, load: ir.Load) -> ir.Name | None:
         view = load.access
-        if not (isinstance(view, ir.View) and view.aligned and view.bulk and len(view.shape) <= _MAX_RANK):
+        if not (isinstance(view, ir.View) and view.aligned and len(view.shape) <= _MAX_RANK):
             return None
         block = tuple(static.resolve(size) for size in _in_array_order(view, view.shape))
         pads_with_zero = load.padding is None or repr(static.literal(load.padding)) in ("0", "0.0")
-        has_small_offsets = all(dtypes.always(dtypes.of(offset), "int32") for offset in view.offsets)
+        has_small_offsets = getattr(view.array.type, "index_dtype", "") == "int32"
         if len(static.squeezed(block)) < 2 or static.is_one(block[-1]) or not pads_with_zero or not has_small_offsets:
             return None
         return self._descriptor(view.array, block)
@@ -97,6 +97,12 @@ def _in_array_order(view: ir.View, values: build.Shape) -> build.Shape:
     return tuple(values[view.order.index(axis)] for axis in range(len(values)))
 
 
+def _as_int32(offset: ir.Expr) -> ir.Expr:
+    if static.is_static(offset) or dtypes.always(dtypes.of(offset), "int32"):
+        return offset
+    return build.op("scalar_cast", (offset, dtypes.INT32), ir.Tile(dtypes.INT32))
+
+
 def _swap(statement: ir.Assign, old: ir.Expr, new: ir.Expr) -> ir.Assign:
     return walk.rewrite(statement, lambda node: new if node == old else node)
 
@@ -104,7 +110,7 @@ def _swap(statement: ir.Assign, old: ir.Expr, new: ir.Expr) -> ir.Assign:
 def _both_forms(statement: ir.Assign, load: ir.Load, descriptor: ir.Name) -> ir.Stmt:
     view = load.access
     assert isinstance(view, ir.View)
-    offsets = build.op("list", _in_array_order(view, view.offsets), ir.Handle())
+    offsets = build.op("list", map(_as_int32, _in_array_order(view, view.offsets)), ir.Handle())
     block = _in_array_order(view, view.shape)
     value: ir.Expr = build.op("descriptor_load", (descriptor, offsets), ir.Tile(dtypes.of(load), block))
     kept = [axis for axis, size in zip(view.order, view.shape, strict=True) if not static.is_one(size)]

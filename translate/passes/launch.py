@@ -42,6 +42,14 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
     )
 
 
+def with_knob(kernel: ir.Function, name: ir.Name, values: tuple[int, ...]) -> ir.Function:
+    """Gives a kernel a constant for its launcher to tune. The first value is the one to take untuned."""
+    assert kernel.launch
+    launch = replace(kernel.launch, tuned=(*kernel.launch.tuned, (name.id, values)))
+    knob = ir.Parameter(name, default=static.const(values[0]))
+    return replace(kernel, parameters=(*kernel.parameters, knob), launch=launch)
+
+
 def written(program: ir.Program, function: ir.Function) -> set[str]:
     """The array parameters that a function may change."""
     changes = (access for access, node in walk.accesses(function.body) if not isinstance(node, ir.Load))

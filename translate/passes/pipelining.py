@@ -1,35 +1,38 @@
-"""Lets a persistent loop prefetch. It has few blocks to hide memory latency with, so its loads must run ahead."""
+"""Lets loops prefetch in kernels with no matrix product, where the compiler would not on its own.
+
+A kernel with few blocks has little to hide memory latency with, so its loads must run ahead. The launcher times it.
+"""
 
 from dataclasses import replace
 
 from translate.ir import build, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer
+from translate.passes.launch import with_knob
+from translate.passes.waves import grid_stride_loops
+
+_STAGES = ir.Name("num_stages", ir.Number("int"))  # the launcher's name for it
 
 
-def pipeline_persistent_loops(program: ir.Program) -> ir.Program:
+def pipeline_loops(program: ir.Program) -> ir.Program:
     return ir.Program(tuple(_pipeline(f) if f.launch and not f.launch.dot else f for f in program.functions))
 
 
 def _pipeline(kernel: ir.Function) -> ir.Function:
     assert kernel.launch
-    launch, stages = kernel.launch, ir.Name(Namer.of(kernel).fresh("NUM_STAGES"), ir.Number("int"))
-    assignments = walk.find(kernel.body, ir.Assign)
-    grid_sizes = {name.id for each in assignments if walk.ops(each.value, "num_blocks") for name in walk.targets(each)}
+    written = set(kernel.launch.writes)
 
     def mark(loop: ir.Stmt) -> list[ir.Stmt]:
-        if not isinstance(loop, ir.For) or not (
-            walk.ops(loop.step, "num_blocks") or walk.names(loop.step) & grid_sizes
-        ):
+        if not isinstance(loop, ir.For) or not isinstance(loop.counter.type, ir.Tile):
             return [loop]
         loads = walk.find(loop.body, ir.Load)
         is_flat = not any(isinstance(s, ir.For | ir.While | ir.Break | ir.Return) for s in walk.statements(loop.body))
         # A load that runs ahead would miss a store to its array.
         is_free = not walk.ops(loop.body, "barrier") and not walk.find(loop.body, ir.Atomic)
-        is_free &= not any(walk.roots(load.access.array) & set(launch.writes) for load in loads)
-        return [replace(loop, stages=stages) if is_flat and is_free and any(map(build.shape_of, loads)) else loop]
+        is_free &= not (walk.has_effects(loop.body) and any(walk.roots(load.access.array) & written for load in loads))
+        return [replace(loop, stages=_STAGES) if is_flat and is_free and any(map(build.shape_of, loads)) else loop]
 
     body = walk.map_statements(kernel.body, mark)
-    if body == kernel.body:
+    if body == kernel.body or _STAGES.id in Namer.of(kernel).taken:
         return kernel
-    return walk.with_parameters(replace(kernel, body=body, launch=replace(launch, stages=stages.id)), [stages])
+    return with_knob(replace(kernel, body=body), _STAGES, (3, 1) if grid_stride_loops(kernel) else (1, 3))

@@ -19,9 +19,10 @@ def rename_retyped(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, rename)
 
 
-def _live_before(block: ir.Block, live: set[str]) -> set[str]:
+def live_before(block: ir.Block, live: set[str]) -> set[str]:
+    """The variables that may be read before they are set, given those that are read after the block."""
     for statement in reversed(block):
-        inner = [_live_before(body, live) for body in walk.blocks(statement)]
+        inner = [live_before(body, live) for body in walk.blocks(statement)]
         bound = {name.id for name in walk.targets(statement)}
         if isinstance(statement, ir.If):
             live = inner[0] | inner[1]
@@ -51,16 +52,18 @@ def _block(block: ir.Block, outer: dict[str, ir.Type], live_after: set[str], nam
             types |= _bound((statement,))
             result.append(statement)
             continue
-        live = _live_before(block[position + 1 :], live_after)
+        live = live_before(block[position + 1 :], live_after)
         is_loop = not isinstance(statement, ir.If)
-        live |= _live_before((statement,), live) if is_loop else set()
+        live |= live_before((statement,), live) if is_loop else set()
         is_static = isinstance(statement, ir.If) and static.is_static(statement.condition)
         seen, bodies = dict(types), []
         for body in walk.blocks(statement):
             for name, kind in ({} if is_static else _bound(body)).items():
                 is_counter = isinstance(statement, ir.For) and name == statement.counter.id
-                if name not in live and not is_counter and not _same(seen.setdefault(name, kind), kind):
+                if name not in live and not is_counter and name in seen and not _same(seen[name], kind):
                     body = _rename(body, name, namer.fresh(f"{name}_inner", f"{name}_local"), seen[name])
+                else:
+                    seen.setdefault(name, kind)
             bodies.append(_block(body, types | _bound((walk.header(statement),)), live, namer))
         inner = iter(bodies)
         result.append(walk.map_blocks(statement, lambda _, inner=inner: next(inner)))  # type: ignore[misc]
@@ -80,6 +83,4 @@ def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
     renamed = walk.rewrite(
         body, lambda node: replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
     )
-    return (
-        (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in _live_before(body, set()) else renamed
-    )
+    return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in live_before(body, set()) else renamed

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 from translate.ir.nodes import Program
 from translate.passes.barriers import insert_barriers
+from translate.passes.block_order import order_blocks
 from translate.passes.dead_code import remove_dead_code
 from translate.passes.descriptors import use_descriptors
 from translate.passes.exactness import require_exact_math
 from translate.passes.expand_arrays import expand_arrays
 from translate.passes.jumps import remove_jumps
 from translate.passes.launch import plan_launch
-from translate.passes.pipelining import pipeline_persistent_loops
+from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.pipelining import pipeline_loops
 from translate.passes.pointers import lower_to_pointers
 from translate.passes.retyped import rename_retyped
 from translate.passes.signs import use_signs
@@ -18,15 +20,19 @@ from translate.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.triton_ops import lower_triton_ops
 from translate.passes.triton_types import match_triton_types
 from translate.passes.unit_axes import fold_unit_axes
+from translate.passes.waves import allow_waves
 
 PASSES: dict[str, tuple[Callable[[Program], Program], ...]] = {
     "triton": (
         # These read the source's meaning, so they come before anything is lowered.
         fold_unit_axes,
+        fold_loop_guards,
         plan_launch,
         insert_barriers,
-        pipeline_persistent_loops,  # after the barriers, which rule it out
+        pipeline_loops,  # after the barriers, which rule it out
+        allow_waves,
         use_signs,
+        order_blocks,  # after the signs, which know that a block index is not negative
         require_exact_math,
         choose_dot_precision,
         # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.

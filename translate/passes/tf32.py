@@ -21,7 +21,7 @@ def choose_dot_precision(program: ir.Program) -> ir.Program:
         if node.name == "dot":
             allowed = _is_tf32(dtype) if dtypes.may_be(dtype, "float32") else static.TRUE  # other dtypes ignore it
             return replace(node, options=(*node.options, ("tf32", allowed)))
-        # The tensor cores drop the low bits on their own; a conversion back has to round them off.
+        # A product rounds its own operands; a conversion back has to round as well.
         value = node.args[0]
         rounded: ir.Expr = build.op("round_tf32", (value,), value.type)
         if not dtypes.always(dtype, "tfloat32"):

@@ -36,6 +36,8 @@ def _match(node: Any) -> Any:
         base = build.cast(node.args[0], node.type.dtype)
         return build.elementwise("mul", base, base)
     name = row["triton"]["exact"] if node.option("exact") else node.name
+    if node.option("approximate") and not dtypes.always(node.type.dtype, "float64"):
+        name = row["triton"].get("approximate", name)
     nan = build.op("support_function", (static.const("tl.PropagateNan.ALL"),), ir.Static())
     op = build.op(
         name, _operands(name, node.args), node.type, propagate_nan=nan if node.option("propagate_nan") else None

@@ -107,9 +107,7 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
             value = numbers.signed(value, old) if is_signed else numbers.unsigned(value, old)
         if numbers.is_float(target):
             value = np.asarray(value, np.float64)
-            machine.trace.met_tf32 |= target == "tf32"
-            truncates = towards_zero or (target == "tf32" and machine.truncates_tf32)
-            return numbers.rounded(value, target, True) if truncates else machine.round(value, target)
+            return numbers.rounded(value, target, True) if towards_zero else machine.round(value, target)
         if not numbers.is_float(source):
             return _as_signed(value, new)
         low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)

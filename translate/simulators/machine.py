@@ -35,7 +35,6 @@ class Trace:
     synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
     met_unspecified: bool = False  # some lane held a value that the language leaves open
     met_open_padding: bool = False
-    met_tf32: bool = False
     steps: int = 0
 
 
@@ -72,7 +71,6 @@ class Machine:
         self.program, self.memory, self.precise, self.unspecified = program, memory, precise, unspecified
         self.trace, self.who = Trace(), Visitor()
         self.max_steps = MAX_STEPS
-        self.truncates_tf32 = False
         self.values: dict[str, Tile] = {}
         self.grid: Grid = (1, 1, 1)
         self.block: Grid = (0, 0, 0)

@@ -139,6 +139,12 @@ def _library_call(op: Op) -> Step:
     return of_floats(function or np.power)(op)
 
 
+def _assembly(op: Op) -> Step:
+    if op.attribute(r'^ "([^"]*)"') != "tanh.approx.f32 $0, $1;":
+        raise ssa.Unreadable("inline assembly is not simulated")
+    return of_floats(np.tanh)(op)
+
+
 def _for(op: Op) -> Step:
     return common.counted_loop(op, op.operands[0], op.operands[1:4], op.carried[1:])
 
@@ -245,6 +251,7 @@ _DIALECT: dict[str, Builder] = {
     "tt.precise_divf": of_floats(np.divide),
     "tt.precise_sqrt": of_floats(np.sqrt),
     "tt.extern_elementwise": _library_call,
+    "tt.elementwise_inline_asm": _assembly,
     "arith.maxui": of_integers(np.maximum, is_signed=False),
     "arith.minui": of_integers(np.minimum, is_signed=False),
     "arith.divsi": lambda op: common.division(op, True, "zero"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from translate.backends import code
 from translate.backends.support import Support
 from translate.backends.triton.functions import FunctionPrinter
-from translate.ir import dtypes
+from translate.ir import dtypes, walk
 from translate.ir import nodes as ir
 from translate.ir.module import Links, Module, Reference
 from translate.resources import rules
@@ -23,7 +23,9 @@ class TritonBackend:
             "int64": any(p.name.type == ir.Tile(dtypes.INT64) for kernel in program.kernels for p in kernel.parameters),
             "clusters": any(launch.clusters for launch in launches),
             "checks": any(launch.checks for launch in launches),
-            "stages": any(launch.stages for launch in launches),
+            "tuned": any(launch.tuned for launch in launches),
+            "waves": any("waves" in dict(launch.tuned) for launch in launches),
+            "tf32": any(op.option("tf32") for f in program.functions for op in walk.ops(f.body, "dot", "matmul")),
             "descriptors": any(launch.descriptors for launch in launches),
             "dtypes": any(isinstance(p.name.type, ir.DType) for kernel in program.kernels for p in kernel.parameters),
             "cupy": "cupy" in module.text,

@@ -53,7 +53,7 @@ class FunctionPrinter:
             ("dot", "True" if launch.dot else None),
             ("clusters", "True" if launch.clusters else None),
             ("checks", "True" if launch.checks else None),
-            ("stages", code.literal(launch.stages) if launch.stages else None),
+            ("tuned", table([(name, str(list(values))) for name, values in launch.tuned]) if launch.tuned else None),
             ("descriptors", of_parameters(table(blocks)) if blocks else None),
             ("captured", code.Affix("lambda: ", table(captured)) if captured else None),
         ]

@@ -36,7 +36,7 @@ def _axis_order(order: Any, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def _view(array: Value, index: Value, shape: Shape, order: Any, checked: Value, tma: Any, steps: Shape = ()) -> ir.View:
+def _view(array: Value, index: Value, shape: Shape, order: Any, checked: Value, steps: Shape = ()) -> ir.View:
     target = as_array(array)
     assert isinstance(target.type, ir.Array)
     indices = [as_operand(item) for item in as_items(index)]
@@ -47,9 +47,7 @@ def _view(array: Value, index: Value, shape: Shape, order: Any, checked: Value, 
         indices = [build.cast(item, dtypes.INT64) for item in indices]
     offsets = tuple(build.index("mul", item, step) for item, step in zip(indices, steps or box, strict=True))
     aligned = static.same_shape(steps or box, box)
-    return ir.View(
-        target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned, tma != static.FALSE
-    )
+    return ir.View(target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned)
 
 
 def _gather(array: Value, indices: Value, mask: Any, checked: Value, flat: bool = False) -> ir.Gather:
@@ -90,7 +88,7 @@ def load(
     memory_scope: Any = None,
 ) -> Value:
     sizes = as_shape(shape, len(as_items(index)))
-    view = _view(array, index, sizes, order, check_bounds, allow_tma)
+    view = _view(array, index, sizes, order, check_bounds)
     if as_literal(memory_order) == "weak":
         return ir.Load(view, _padding(padding_mode), ir.Tile(dtypes.of(view.array), sizes))
     if padding_mode is not None and static.literal(padding_mode) != 0:
@@ -112,7 +110,7 @@ def store(
     memory_order: Any = "weak",
     memory_scope: Any = None,
 ) -> ir.Node:
-    view = _view(array, index, build.shape_of(as_operand(tile)), order, check_bounds, allow_tma)
+    view = _view(array, index, build.shape_of(as_operand(tile)), order, check_bounds)
     if as_literal(memory_order) == "weak":
         return _store(view, tile)
     return _atomic("xchg", view, (tile,), memory_order, memory_scope)
@@ -211,7 +209,7 @@ def _tiled_view(array: Value, /, tile_shape: Value, *, padding_mode: Any = None,
 
 
 def _at(view: TiledView, index: Value, check_bounds: Value = static.TRUE, allow_tma: Any = None) -> ir.View:
-    return _view(view.array, index, view.shape, "C", check_bounds, allow_tma, view.steps)
+    return _view(view.array, index, view.shape, "C", check_bounds, view.steps)
 
 
 def _view_load(view: TiledView, /, index: Value, *, latency: Any = None, **options: Any) -> Value:

@@ -55,16 +55,21 @@ def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst
 
 def learn_integers(frame: Frame, values: tuple[ir.Expr, ...]) -> None:
     """Only integers can be indices, so the arrays that these values come from need no code for floats."""
-    pending = [static.resolve(dtypes.of(value)) for value in values if isinstance(value.type, ir.Tile)]
-    while pending and frame.is_kernel and not frame.conditions:
-        dtype = pending.pop()
-        if isinstance(dtype, ir.Op) and dtype.name == "promote":
-            pending += dtype.args
-        elif isinstance(dtype, ir.Op) and dtype.name == "dtype_of" and dtypes.may_be(dtype, *dtypes.FLOATS):
-            holder = dtype.args[0]
-            if isinstance(holder, ir.Name) and holder.id not in frame.lessons.integers:
-                frame.lessons.integers.add(holder.id)
-                raise Restart
+    tiles = [value for value in values if isinstance(value.type, ir.Tile) and frame.is_kernel and not frame.conditions]
+    if new := {name for tile in tiles for name in _holders(static.resolve(dtypes.of(tile)))} - frame.lessons.integers:
+        frame.lessons.integers |= new
+        raise Restart
+
+
+def _holders(dtype: ir.Expr) -> set[str]:
+    """The parameters that would make this dtype a float if they were one, whatever the flags."""
+    if not isinstance(dtype, ir.Op):
+        return set()
+    if dtype.name in ("promote", "select"):
+        a, b = map(_holders, dtype.args[-2:])
+        return a | b if dtype.name == "promote" else a & b
+    is_open = dtype.name == "dtype_of" and dtypes.may_be(dtype, *dtypes.FLOATS)
+    return {dtype.args[0].id} if is_open and isinstance(dtype.args[0], ir.Name) else set()
 
 
 def kernel_parameter(frame: Frame, node: cst.Param) -> ir.Name:

@@ -20,13 +20,12 @@ class Mode:
     blocks: int = 10**9  # a larger grid is sampled
     backwards: bool = False
     precise: bool = False
-    truncates_tf32: bool = False
     unspecified: int = 0
     lenient: bool = False
     checks_races: bool = False
     checks_barriers: bool = False
     tunes: bool = False
-    falls_back: bool = False  # take the path for any layout, even where the inputs allow a faster one
+    falls_back: bool = False  # take the paths that tuning may pick instead: no TMA, and blocks in another order
     observer: Any = None
     max_steps: int = MAX_STEPS
 
@@ -37,6 +36,7 @@ class Run:
     trace: Trace
     goals: set[Goal] = field(default_factory=set)
     has_fallback: bool = False  # it took a path that needs a special layout
+    has_variant: bool = False  # tuning may give the work to other blocks
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,5 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps = mode.observer, mode.max_steps
-    machine.truncates_tf32 = mode.truncates_tf32
     blocks = sampled_blocks(grid, mode.blocks)
     return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -85,16 +86,21 @@ class TritonRunner:
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
-        self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
         assert self._stand_in
+        # Tuning may renumber or multiply the blocks. Then a sample of them would no longer match the source's.
+        moves_blocks = kernel.spec.get("tuned", {}).keys() - {"num_stages"} if math.prod(grid) <= mode.blocks else set()
+        if mode.falls_back:
+            kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
+            kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
+        self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
         try:
             with self._stand_in.offering_tma(not mode.falls_back):
-                self._call(_unplanned(kernel) if mode.falls_back else kernel, grid, arguments)
+                self._call(kernel, grid, arguments)
         finally:
             self._job = None
         if len(self._runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(self._runs)} times")
-        return self._runs[0]
+        return replace(self._runs[0], has_variant=bool(moves_blocks))
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
         assert self._stand_in

@@ -1,0 +1,62 @@
+"""Starts the longest blocks first, where a block's index decides how long its loop runs, as in causal attention.
+
+A GPU starts blocks in order, so a long one near the end leaves most of it idle. Blocks are independent, and so any
+one-to-one renumbering computes the same. The launcher times a few, the source's own among them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer
+from translate.passes.launch import with_knob
+
+_INDEX = ir.Tile(dtypes.INT32)
+_ROWS_AT_A_TIME = (0, 8)  # more rows even out the end better, and share the cache worse
+
+
+def order_blocks(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(_order(program, f) if f.launch and f.launch.dot else f for f in program.functions))
+
+
+def _axis(node: Any) -> int | None:
+    return static.literal(node.args[0]) if isinstance(node, ir.Op) and node.name == "block_id" else None
+
+
+def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
+    code = tuple(function.body for function in walk.reachable(program, kernel))
+    axes, bounds = set(map(_axis, walk.ops(kernel.body, "block_id"))), _moving_bounds(program, kernel, set())
+    if not bounds or not {0, 1} <= axes or None in axes or walk.ops(code[1:], "block_id"):
+        return kernel
+    if walk.find(code, ir.Atomic) or walk.ops(code, "num_blocks"):  # its blocks may wait for each other
+        return kernel
+    namer = Namer.of(kernel)
+    group = ir.Name(namer.fresh("GRID_ROWS"), ir.Number("int"))
+    indices = [ir.Name(namer.fresh(wish), _INDEX) for wish in ("block_x", "block_y")]
+    pair = static.pack(indices)
+    call = build.op("longest_first", (group,), pair.type, reverse="stop" in bounds)
+    body = walk.rewrite(kernel.body, lambda node: indices[axis] if (axis := _axis(node)) in (0, 1) else node)
+    return with_knob(replace(kernel, body=(ir.Assign(pair, call), *body)), group, _ROWS_AT_A_TIME)
+
+
+def _moving_bounds(program: ir.Program, function: ir.Function, moving: set[str]) -> set[str]:
+    """Which ends of a loop, `start` or `stop`, are computed from the block's first index."""
+
+    def moves(tree: Any) -> bool:
+        is_loaded = walk.find(tree, ir.Load)
+        return not is_loaded and any(
+            _axis(n) == 0 or (isinstance(n, ir.Name) and n.id in moving) for n in walk.walk(tree)
+        )
+
+    found = set[str]()
+    for statement in walk.statements(function.body):
+        for call in walk.find(walk.header(statement), ir.Call):
+            for callee in map(program.function, walk.callees(call)):
+                inside = {name for name, value in walk.arguments(call, callee).items() if moves(value)}
+                found |= _moving_bounds(program, callee, inside)
+        if isinstance(statement, ir.Assign) and not build.shape_of(statement.value) and moves(statement.value):
+            moving |= walk.names(statement.target)
+        elif isinstance(statement, ir.For) and static.is_static(statement.step):
+            found |= {end for end in ("start", "stop") if moves(getattr(statement, end))}
+    return found

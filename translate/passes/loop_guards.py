@@ -1,0 +1,37 @@
+"""Ends a loop early where an `if` would skip its last iterations. A load under an `if` cannot be prefetched."""
+
+from dataclasses import replace
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+
+
+def fold_loop_guards(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda f: walk.map_statements(f.body, lambda statement: [_fold(f, statement)]))
+
+
+def _is_index(value: ir.Expr) -> bool:
+    return not build.shape_of(value) and dtypes.always(dtypes.of(value), "int32")
+
+
+def _fold(function: ir.Function, loop: ir.Stmt) -> ir.Stmt:
+    """The pattern is `for i in range(n): row = base + i; if row < limit: ...`, with nothing else in the loop."""
+    if not isinstance(loop, ir.For) or static.is_static(loop.counter):
+        return loop
+    match [each for each in loop.body if not isinstance(each, ir.Comment)]:
+        case [
+            ir.Assign(target=ir.Name() as row, value=ir.Op(name="add", args=terms)),
+            ir.If(condition=ir.Op(name="lt", args=(tested, limit)), otherwise=()) as guard,
+        ] if tested == row and loop.counter in terms:
+            base = terms[terms[0] == loop.counter]
+        case _:
+            return loop
+    is_steady = not walk.names((base, limit)) & walk.assigned((loop,))
+    is_pure = not walk.accesses((base, limit)) and not walk.has_effects((base, limit))
+    bindings = [each for each in walk.statements(function.body) if row in walk.targets(each)]
+    is_local = len(bindings) == 1 and all(parameter.name != row for parameter in function.parameters)
+    if not (is_steady and is_pure and is_local and all(map(_is_index, (base, limit, loop.stop)))):
+        return loop
+    stop = build.elementwise("min", loop.stop, build.elementwise("sub", limit, base))
+    inside = (*[ir.Comment(guard.comment)] * bool(guard.comment), *guard.then)
+    return replace(loop, stop=stop, body=tuple(new for old in loop.body for new in (inside if old is guard else [old])))

@@ -33,7 +33,7 @@ from translate.gate.job import KernelVerdict
 from translate.gate.runners import triton  # noqa: F401 (imported once, before each fault's process is forked)
 from translate.gate.side import SimulatedSide
 from translate.gate.validation import Crew, Validation
-from translate.pipeline import job_for
+from translate.judging import job_for
 from translate.simulators import memory, ssa
 
 
@@ -42,6 +42,10 @@ class InProcess:
 
     def __init__(self, side: SimulatedSide) -> None:
         self.side, self.trials, self._request = side, list[Trial](), ("", ())
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._request[0])
 
     def call(self, method: str, *args: Any) -> Any:
         try:
@@ -105,7 +109,7 @@ def baseline(file: Path) -> Baseline:
             InProcess(SimulatedSide(each, "sm_90", False, each is job.source)) for each in (job.source, job.target)
         )
         for facts in job.kernels:
-            source.trials = []
+            source.trials, source._request = [], ("", ())
             Validation(job, facts, Crew(source, target), KernelVerdict(facts.name, 0)).run()
             result.trials[facts.name], result.code[facts.name] = source.trials, _new_code(target, seen)
     return result

@@ -7,12 +7,13 @@ import ml_dtypes
 import numpy as np
 
 from translate.convert import convert
+from translate.gate import environment
 from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
-from translate.gate.check import assemble, find_environment
+from translate.gate.check import assemble
 from translate.gate.job import KernelVerdict
 from translate.gate.validation import Validation
 from translate.gate.worker import Worker
-from translate.pipeline import job_for
+from translate.judging import job_for
 
 bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 
@@ -39,7 +40,7 @@ class Pair:
         self.text = edit(draft.text)
         self.job = job_for(path, "cutile", "triton", replace(draft, text=self.text), folder / path.name, **options)
         self._workers = []
-        self.crew = assemble(self.job, find_environment(self.job, self._hire), self._hire)
+        self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
 
     def _hire(self):
         self._workers.append(Worker())

@@ -1,20 +1,22 @@
 """Translates GPU kernels between tile languages, and checks the result.
 
-`translate_file` is the whole public API. Every submodule is private, and may change in any release.
+The functions in `__all__` are the whole public API. Every submodule is private, and may change in any release.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from translate.batch.analysis import analyze
+    from translate.batch.migration import translate_folder
     from translate.pipeline import translate_file
 
-__all__ = ["translate_file"]
+__all__ = ["analyze", "translate_file", "translate_folder"]
+_HOMES = {"analyze": "batch.analysis", "translate_file": "pipeline", "translate_folder": "batch.migration"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `--help` and the gate's workers do not load the translator."""
-    if name != "translate_file":
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from translate.pipeline import translate_file
-
-    return translate_file
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -18,7 +18,7 @@ from translate.passes.function_names import name_functions
 from translate.passes.targets import PASSES
 from translate.resources import rules
 
-__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "Lowered", "convert", "lower", "name"]
+__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "Lowered", "convert"]
 
 FRONT_ENDS: dict[str, Callable[[Path, Surroundings], Module]] = {"cutile": cutile.read}
 BACK_ENDS: dict[str, Callable[[Module, Program, Links], Backend]] = {"triton": TritonBackend}
@@ -67,19 +67,24 @@ def warnings_of(module: Module) -> list[Diagnostic]:
     return [*(each.warning for each in module.untranslated if each.warning), *module.warnings]
 
 
-def convert(
-    path: Path, source: str, target: str, absolute_imports: bool = False, roots: tuple[Path, ...] | None = None
-) -> Draft:
-    """A file that stands alone. `absolute_imports` is for one that will not stand in its source's package.
+def check_direction(source: str, target: str) -> None:
+    if source not in FRONT_ENDS or target not in BACK_ENDS:
+        raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
-    `roots` marks it as part of a folder. It then carries the same support code as the folder's shared module does.
-    """
-    lowered = lower(path, source, target, Surroundings(roots or ()))
-    module, links = lowered.module, Links(is_general=roots is not None)
-    if not module.kernels:
-        raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
-    if module.problems:
-        raise Refusal(*module.problems)
+
+def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_general: bool = False) -> Draft:
+    """A file that defines all that it needs. With `is_general`, it has the support code that a folder shares."""
+    module, links = lowered.module, Links(is_general=is_general)
     program = name(module, lowered.program)[0]
     text = splice(module, program, BACK_ENDS[target](module, program, links), links, absolute_imports)
     return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
+
+
+def convert(path: Path, source: str, target: str, absolute_imports: bool = False) -> Draft:
+    """`absolute_imports` is for an output that will not stand in its source's package."""
+    lowered = lower(path, source, target, Surroundings())
+    if not lowered.module.kernels:
+        raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
+    if lowered.module.problems:
+        raise Refusal(*lowered.module.problems)
+    return alone(lowered, target, absolute_imports)

@@ -1,8 +1,12 @@
 """Writes a result whole or not at all."""
 
 import contextlib
+import difflib
+import hashlib
+import io
 import os
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -19,6 +23,29 @@ def with_header(text: str, header: list[str], newline: str) -> str:
     # A file's name is the user's text: it must not end the comment, or be read as a coding line.
     safe = (re.sub(r"coding(?=[:=])", "coding ", line).encode("ascii", "backslashreplace").decode() for line in header)
     return text[:start] + "".join(f"# {re.sub(r'[^ -~]', '?', line)}{newline}" for line in safe) + text[start:]
+
+
+def without_header(text: str) -> str:
+    return re.sub(
+        r"(?m)^# Translated from .* by tile-translate\.(?:\r\n?|\n)(?:#.*?(?:\r\n?|\n)){2}", "", text, count=1
+    )
+
+
+def lines_of(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text)
+
+
+def diff(before: str, after: str, old_name: str, new_name: str) -> str:
+    return "\n".join(difflib.unified_diff(lines_of(before), lines_of(after), old_name, new_name, lineterm="")) + "\n"
+
+
+def digest_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def mode_of(source: Path) -> int:
+    return source.stat().st_mode & 0o777 | 0o200
 
 
 def _exists(path: Path) -> Refusal:
@@ -40,12 +67,14 @@ def check_destination(path: Path, source: Path, overwrite: bool) -> None:
         raise _exists(path)
 
 
-def write(path: Path, data: bytes, mode: int, overwrite: bool) -> None:
+def write(path: Path, data: bytes | Path, mode: int, overwrite: bool, scratch: Path | None = None) -> None:
+    """`data` may be a file to copy. `scratch` is where the file is until it is whole, on the same file system."""
     temporary = None
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".translate-", delete=False) as file:
+        with tempfile.NamedTemporaryFile(dir=scratch or path.parent, prefix=".translate-", delete=False) as file:
             temporary = file.name
-            file.write(data)
+            with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as stream:
+                shutil.copyfileobj(stream, file)
             os.fchmod(file.fileno(), mode)
             file.flush()
             os.fsync(file.fileno())

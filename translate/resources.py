@@ -18,6 +18,11 @@ def rules(name: str) -> dict[str, Any]:
     return tomllib.loads((_ROOT / "rules" / f"{name}.toml").read_text(encoding="utf-8"))
 
 
+def own_files() -> list[Path]:
+    """All that decides what this release writes."""
+    return sorted([*_PACKAGE.rglob("*.py"), *_ROOT.glob("rules/*.toml"), *_ROOT.glob("templates/**/*.jinja")])
+
+
 def render(template: str, **values: object) -> str:
     return _templates().get_template(template).render(**values)
 

@@ -1,6 +1,7 @@
 """Which of a folder's modules import which, and what they take from each other. Nothing is run."""
 
 import ast
+import re
 import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -84,11 +85,12 @@ class Imports:
     def touches(self, file: Path, toolkit: str) -> bool:
         """Whether a file names the toolkit in code, or gets a part of it from another module."""
         text = file.read_bytes()
-        if all(word.encode() in text for word in toolkit.split(".")):
+        # A probe names it in a string; and a file that Python cannot parse has no imports to go by.
+        if re.search(rf"(?m)[(][\"']{re.escape(toolkit)}\b|^(import|from) {re.escape(toolkit)}\b".encode(), text):
             return True
 
         def leads_there(each: Binding, depth: int = 0) -> bool:
-            if f"{each.module}.{each.member}.".startswith(f"{toolkit}."):
+            if f"{each.module}.{each.member}.".startswith(f"{toolkit}.") or each.name == toolkit.partition(".")[0]:
                 return True
             onward = self.bindings(each.file) if each.file and each.member and depth < 8 else ()
             return any(leads_there(other, depth + 1) for other in onward if each.member in (other.name, "*"))

@@ -1,7 +1,8 @@
 """Prints a folder's lowered files, so that they share their helpers and their support code.
 
-A helper that other files call is translated in the file that defines it. If that file stays as it was, or importing it
-would make a cycle, the helper goes to the support module. One that is handed its caller's own function stays with that.
+A helper that other files call is translated in the file that defines it. If that file stays as it was, is all
+host code, or could not be imported without a cycle, the helper goes to the support module. One that is handed its
+caller's own function stays with that.
 """
 
 from dataclasses import dataclass, field, replace
@@ -75,16 +76,15 @@ class _Group:
         calls = (call for each in self.variants.values() for call in walk.find(each.function.body, ir.Call))
         handed_over = {self.variants[target.name].function.origin for call in calls for target in call.targets}
         for variant in self.variants.values():
-            home, hosts = (
-                Path(variant.function.location.file).resolve(),
-                [self.variants[n].host for n in variant.callees],
-            )
+            home = Path(variant.function.location.file).resolve()
+            hosts = [self.variants[name].host for name in variant.callees]
             if set(variant.users) == {home} or variant.function.origin in handed_over or None in hosts:
                 continue
             needs = [(user, home) for user in variant.users] + [(home, host) for host in hosts if host]
-            variant.host = (
-                home if home in self.files and all(self._can_import(*pair) for pair in needs) else self.support
+            has_device_code = home in self.files and (
+                self.files[home].module.kernels or self.files[home].module.untranslated
             )
+            variant.host = home if has_device_code and all(self._can_import(*pair) for pair in needs) else self.support
         for variant in reversed(self.variants.values()):  # the support module imports none of the user's
             for name in variant.callees if variant.host == self.support else ():
                 self.variants[name].host = self.support

@@ -1,16 +1,15 @@
 """Lists the files of a folder, as git would see them."""
 
-import hashlib
 import os
 import stat
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from translate.diagnostics import Diagnostic, Location, refuse
+from translate.diagnostics import Diagnostic, Location
+from translate.output import digest_of
 
 STATE_FOLDER = ".translate"
 _NEVER_COPIED = (".git", ".hg", ".svn", "__pycache__", STATE_FOLDER)
@@ -36,26 +35,10 @@ class Tree:
         return [name for name in self.files if name.endswith(".py")]
 
 
-def digest_of(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def scan(folder: Path) -> Tree:
     tree = Tree(folder.resolve())
     _visit(tree, tree.root, _inherited(tree.root))
     return tree
-
-
-def is_selected(name: str, include: Sequence[str], exclude: Sequence[str]) -> bool:
-    return (not include or patterns(include).match_file(name)) and not patterns(exclude).match_file(name)
-
-
-def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(lines)
-    except ValueError as error:
-        raise refuse("T004", f"a pattern cannot be read: {error}") from None
 
 
 def _own_ignores(folder: Path) -> _Ignores:

@@ -1,6 +1,7 @@
 """Shows progress and results to a person. Code goes to standard output, and all else to standard error."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,27 +17,37 @@ def progress(quiet: bool) -> Iterator[Callable[[str, str], None]]:
         yield lambda stage, detail: click.echo(f"{stage}: {detail}", err=True)
     else:
         from rich.console import Console
-        from rich.text import Text
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-        with Console(stderr=True).status("") as status:
-            yield lambda stage, detail: status.update(Text(f"{stage}: {detail}"))
+        columns = BarColumn(30), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=None)
+
+            def update(stage: str, detail: str) -> None:
+                counts = re.match(r"(\d+)/(\d+)", detail)
+                done, total = map(int, counts.groups()) if counts else (0, 1)
+                bar.update(task, description=f"{stage}: {detail}", completed=done, total=total + 0.01)  # never finished
+
+            yield update
 
 
 def show(result: dict[str, Any]) -> None:
     if text := result["diff"] or result["text"]:
         click.echo(text, nl=False)
-    for diagnostic in result["diagnostics"]:
-        click.echo(_diagnostic(diagnostic), err=True)
+    for entry in result["diagnostics"]:
+        click.echo(diagnostic(entry), err=True)
     for kernel in result["kernels"]:
         click.echo(_kernel(kernel), err=True)
     if result["output"]:
         host = "" if result["checked"]["host_code_run"] else " Host code not run."
         click.echo(f"{click.style('Wrote', fg='green')} {result['output']}.{host}", err=True)
+    elif result["status"] == "up_to_date":
+        click.echo("Up to date.", err=True)
     elif result["exit_code"]:
         click.echo("Nothing was written.", err=True)
 
 
-def _diagnostic(entry: dict[str, Any]) -> str:
+def diagnostic(entry: dict[str, Any]) -> str:
     place = ":".join(str(entry[part]) for part in ("file", "line", "column") if entry[part])
     label = click.style(f"{entry['severity']} {entry['code']}", fg="red" if entry["severity"] == "error" else "yellow")
     lines = [f"{place}: " * bool(place) + f"{label}: {entry['message']}"]

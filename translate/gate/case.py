@@ -62,6 +62,8 @@ class Case:
     arguments: dict[str, Any]  # an ArrayInput, a list of them, a DTypeInput or a plain value
     is_example: bool = False
     is_real: bool = True  # not so if it comes after a launch of which only a sample ran
+    blocks: int = 48  # a larger grid is sampled
+    closure: dict[str, Any] | None = None  # for a kernel that a function made: the values that it saw there
 
     def arrays(self) -> dict[str, ArrayInput]:
         return dict(named_arrays(self.arguments, ArrayInput))

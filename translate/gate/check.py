@@ -1,23 +1,20 @@
 """Runs the gate's stages for every kernel of a file."""
 
 import contextlib
-import ctypes
 import os
 import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from translate.diagnostics import Diagnostic, Refusal, refuse
+from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
-from translate.gate import compare, speed
+from translate.gate import compare, environment, speed
 from translate.gate.failure import Failure
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.validation import Crew, Validation
 from translate.gate.worker import Worker
-from translate.resources import rules
 
-DEFAULT_ARCH = "sm_90"
 _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly
 
 
@@ -25,11 +22,11 @@ def check(job: Job) -> Verdict:
     with contextlib.ExitStack() as cleanup:
 
         def hire() -> Worker:
-            return cleanup.enter_context(contextlib.closing(Worker()))
+            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, device=job.device)))
 
-        verdict = find_environment(job, hire)
+        verdict = environment.find(job.arch, job.require_gpu, job.device)
         # A crew keeps two cores busy.
-        size = max(min(len(job.kernels), len(os.sched_getaffinity(0)) // 2, 1 if job.examples else 8), 1)
+        size = max(min(len(job.kernels), len(os.sched_getaffinity(0)) // 2, 1 if job.examples else job.crews), 1)
         crews: queue.Queue[Crew] = queue.Queue()
         pool = ThreadPoolExecutor(size)
         try:
@@ -50,33 +47,6 @@ def check(job: Job) -> Verdict:
                 job, results, max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
             )
         return verdict
-
-
-def _has_driver() -> bool:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
-def find_environment(job: Job, hire: Callable[[], Worker]) -> Verdict:
-    found = None
-    if _has_driver():
-        with contextlib.closing(hire()) as scout, contextlib.suppress(Failure):
-            found = scout.call("gpu")
-    if found and job.arch in (None, found[1]):
-        known = found[1] if found[1] in rules("architectures") else _nearest(found[1])
-        return Verdict(known, gpu=found[0])
-    if job.require_gpu:
-        reason = f"the GPU here is {found[1]}, not {job.arch}" if found else "torch finds none here"
-        raise refuse("E302", f"a GPU is required, and {reason}")
-    return Verdict(job.arch or DEFAULT_ARCH)
-
-
-def _nearest(arch: str) -> str:
-    older = [name for name in rules("architectures") if int(name[3:]) <= int(arch[3:])]
-    return older[-1] if older else "sm_80"
 
 
 def assemble(job: Job, verdict: Verdict, hire: Callable[[], Worker]) -> Crew:
@@ -119,7 +89,8 @@ def _run_examples(job: Job, crew: Crew, verdict: Verdict) -> list[tuple[str, Any
         for pair in pairs:
             values = list(_answers(job, pair, expression, optional=len(pairs) > 1 and pair is pairs[0]))
             results += [(expression, values[0], values[1])] if len(values) == 2 else []
-        verdict.host_code_run = True
+        # An example may go through the file's package, and so never reach the translation.
+        verdict.host_code_run = any(side.call("has_launched") for side in (crew.target, crew.real_target) if side)
     return results
 
 

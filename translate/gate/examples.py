@@ -10,16 +10,7 @@ import torch
 
 from translate.gate import tensors
 from translate.gate.case import Array
-
-_MAKERS = {
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "f64": "float64",
-    "f8": "float8_e4m3fn",
-    "b8": "bool",
-}
-_MAKERS |= {"i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "u8": "uint8"}
+from translate.gate.examples_scope import MAKERS
 
 
 class _Maker:
@@ -42,7 +33,7 @@ class _Maker:
 def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
     """Every tensor and number in the result, and what became of the tensors that were made for it."""
     made: list[torch.Tensor] = []
-    scope = {"torch": torch, **{name: _Maker(dtype, made) for name, dtype in _MAKERS.items()}, **vars(module)}
+    scope = {"torch": torch, **{name: _Maker(dtype, made) for name, dtype in MAKERS.items()}, **vars(module)}
     torch.manual_seed(zlib.crc32(expression.encode()))
     # torch.empty then gives NaN, so that an output that nothing writes is alike on both sides and unlike any result.
     torch._C._set_deterministic_algorithms(True, warn_only=True)

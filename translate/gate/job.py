@@ -1,12 +1,14 @@
 """What the gate is asked, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from translate.diagnostics import Diagnostic, Location
 from translate.facts import KernelFacts
+from translate.gate.case import Case
 from translate.gate.failure import Failure
 from translate.gate.loading import Subject
+from translate.gate.worker import SECONDS_PER_CALL
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,11 @@ class Job:
     target_name: str  # what to call the target's file, which is not written yet
     support: range  # the target's lines of support code, of which no coverage is asked
     examples: tuple[str, ...] = ()
+    recorded: Mapping[str, list[Case]] = field(default_factory=dict)  # what a --run command launched, by kernel
     arch: str | None = None
+    device: str | None = None  # the one GPU to use, as CUDA_VISIBLE_DEVICES names it
+    crews: int = 8  # how many kernels may be checked at once
+    timeout: float = SECONDS_PER_CALL
     require_gpu: bool = False
     min_speed: float = 0.8
     tolerance: float = 0.0

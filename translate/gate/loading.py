@@ -1,6 +1,7 @@
 """Runs a user's file as a module: all of it, or only what its kernels need."""
 
 import ast
+import builtins
 import sys
 import types
 from dataclasses import dataclass
@@ -20,13 +21,14 @@ class Subject:
     home: Path  # the source file, in whose package both sides are loaded
     kernels: tuple[str, ...]
     roots: tuple[Path, ...] = ()  # more folders to import from
+    beside: str = ""  # for a translation: the language of the files around it
 
 
 def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
     """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
     folder, parts = package_of(subject.home)
     packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
-    sys.path[:0] = map(str, (folder, *subject.roots))
+    sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots)]
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
     names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
     if whole:
@@ -41,6 +43,30 @@ def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType
     sys.modules[module.__name__] = module
     exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def make_inner(
+    subject: Subject, module: types.ModuleType, name: str, closure: dict[str, object], own_decorators: int
+) -> None:
+    """Defines a kernel that stands in a function, as if that function had run and given its variables these values."""
+    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    for kernel in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == name):
+        if kernel.decorator_list and kernel not in tree.body:
+            kernel.decorator_list = kernel.decorator_list[-own_decorators:]
+            for decorator in (each for each in kernel.decorator_list if isinstance(each, ast.Call)):
+                # A hint may name a variable that the kernel itself does not.
+                decorator.keywords = [
+                    each
+                    for each in decorator.keywords
+                    if _unbound(each.value) <= {*vars(module), *closure, *dir(builtins)}
+                ]
+            code = compile(ast.Module([kernel], []), str(subject.path), "exec", dont_inherit=True)
+            exec(code, vars(module) | closure)
+            return
+
+
+def _unbound(node: ast.AST) -> set[str]:
+    return _reads(node) - {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
 
 
 class _LazyPackage(types.ModuleType):

@@ -1,5 +1,6 @@
 """What a worker does for one side of the comparison, in the simulator or on the GPU. It judges nothing."""
 
+import gc
 import math
 import os
 import statistics
@@ -14,28 +15,26 @@ from translate.facts import KernelFacts
 from translate.gate import examples, fake_cuda, loading, simulation, tensors
 from translate.gate.case import Array, Case, Outcome, Trial, changed_values, map_arrays, named_arrays
 from translate.gate.failure import Failure, describe
+from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
 from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.scaling import Scaler
 from translate.gate.runners import Mode, runner_for
 from translate.resources import rules
-from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 
+PRELOAD = ("triton.language", "translate.gate.runners.triton")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 _LAUNCHES_KEPT = 8  # of each kernel, from the examples
 
 
-def _as_grid(grid: Sequence[int]) -> Grid:
-    x, y, z = (*map(int, grid), 1, 1)[:3]
-    return x, y, z
-
-
 class _Side:
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
-        self.subject, self.arch = subject, arch
+        self.subject, self.arch, self._has_launched = subject, arch, False
         try:
             self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu)
+            # The file's host code may call into files that are still in the source language.
+            self.other = runner_for(subject.beside, "", arch, on_gpu) if whole and subject.beside else None
         except ImportError as error:
             raise Failure("environment", f"{subject.language} cannot be imported: {error}") from None
         try:
@@ -54,6 +53,19 @@ class _Side:
     def instances(self, name: str) -> int:
         return len(self.runner.instances(name))
 
+    def instantiate(self, name: str, closure: dict[str, Any]) -> int:
+        """Makes a kernel that a function of the file would make. Returns its instance."""
+        values = {key: self.runner.native(value) for key, value in closure.items()}
+        gc.disable()  # nothing refers to it until it is adopted
+        try:
+            loading.make_inner(self.subject, self.module, name, values, self.runner.own_decorators)
+        except Exception as error:
+            raise Failure("load", describe(error), self._line_in(error)) from None
+        finally:
+            self.runner.adopt(self.module, self.subject.kernels)
+            gc.enable()
+        return self.instances(name) - 1
+
     def kernel(self, name: str, instance: int) -> Any:
         found = self.runner.instances(name)
         if instance >= len(found):
@@ -63,7 +75,9 @@ class _Side:
         return found[instance]
 
     def example(self, expression: str) -> dict[str, Array]:
-        self.runner.intercept(self.on_launch)
+        self.runner.intercept(self._launched)
+        if self.other:
+            self.other.intercept(self.on_other_launch)
         try:
             return examples.evaluate(self.module, expression)
         except (Failure, Fault, Unreadable):
@@ -74,8 +88,26 @@ class _Side:
             self.runner.intercept(None)
             self.runner.adopt(self.module, self.subject.kernels)
 
+    def has_launched(self) -> bool:
+        return self._has_launched
+
+    def _launched(self, *launch: Any) -> None:
+        self._has_launched = True
+        self.on_launch(*launch)
+
     def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         raise NotImplementedError
+
+    def on_other_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        assert self.other
+        if not self.other.owns(kernel):  # a helper of the user's launches one of ours
+            self._launched(kernel, stream, grid, arguments)
+        elif isinstance(self, GpuSide):
+            self.other.launch(kernel, stream, grid, arguments)
+        else:
+            named = dict(zip(self.other.parameters(kernel), arguments, strict=False))
+            arrays = map_arrays(named, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
+            self.other.simulate(kernel, tensors.as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=True))
 
 
 class SimulatedSide(_Side):
@@ -94,12 +126,14 @@ class SimulatedSide(_Side):
             kept = self._recorded.setdefault(identity[0], {})
             if len(kept) < _LAUNCHES_KEPT:
                 portable = {name: self.runner.portable(value) for name, value in named.items()}
-                case = replace(tensors.snapshot(*identity, _as_grid(grid), portable), is_real=self._is_whole_so_far)
+                case = replace(
+                    tensors.snapshot(*identity, tensors.as_grid(grid), portable), is_real=self._is_whole_so_far
+                )
                 kept.setdefault(f"{identity} {case}", case)
         self._is_whole_so_far &= math.prod(grid) <= _EXAMPLE_MODE.blocks
         arrays = map_arrays(named, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
         # Hardware forgives a source some of what is undefined. The target gets no such benefit.
-        self.runner.simulate(kernel, _as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=self._is_source))
+        self.runner.simulate(kernel, tensors.as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=self._is_source))
 
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
         if (facts.name, instance) not in self._explorers:
@@ -112,10 +146,8 @@ class SimulatedSide(_Side):
         return list(self._recorded.get(name, {}).values())
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial:
-        explorer = self._explorer(facts, case.instance)
-        return explorer.with_influence(
-            simulation.trial(self.runner, explorer.kernel, case, _EXAMPLE_MODE), _EXAMPLE_MODE
-        )
+        explorer, mode = self._explorer(facts, case.instance), Mode(blocks=case.blocks)
+        return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, mode), mode)
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)
@@ -130,7 +162,7 @@ class SimulatedSide(_Side):
         return self._scalers[facts.name, instance].case(budget)
 
     def run(self, case: Case, tunes: bool, falls_back: bool = False) -> Outcome:
-        mode = replace(_EXAMPLE_MODE, checks_barriers=True, tunes=tunes, falls_back=falls_back)
+        mode = Mode(blocks=case.blocks, checks_barriers=True, tunes=tunes, falls_back=falls_back)
         return simulation.simulate(self.runner, self.kernel(case.kernel, case.instance), case, mode)[0]
 
     def build(self, case: Case) -> bytes:
@@ -224,8 +256,20 @@ class GpuSide(_Side):
         return device, statistics.median(host)
 
 
-def gpu() -> tuple[str, str] | None:
-    """The GPU's name and architecture."""
-    if not torch.cuda.is_available() or torch.version.hip:
-        return None
-    return torch.cuda.get_device_name(), "sm_{}{}".format(*torch.cuda.get_device_capability())
+def gpus() -> list[tuple[str, str]]:
+    """Each GPU's name and architecture."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() and not torch.version.hip else 0
+    return [
+        (torch.cuda.get_device_name(n), "sm_{}{}".format(*torch.cuda.get_device_capability(n))) for n in range(count)
+    ]
+
+
+def toolkit_runs(language: str, arch: str) -> bool:
+    """Whether the language can run any kernel on this GPU and driver."""
+    runner = runner_for(language, "", arch, True)
+    try:
+        runner.launch(runner.trivial_kernel(), torch.cuda.current_stream(), (1,), [torch.zeros(1, device="cuda")])
+        torch.cuda.synchronize()
+    except Exception:
+        return False
+    return True

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _ENOUGH_US, _TOO_SMALL_US = 100, 20
 _BUDGETS = (2**25, 2**28, 2**30)
 _HEAVY_SPILL_BYTES = 1024
 _ROUNDS, _RUNS = 3, 9
-_GPU = threading.Lock()  # one timing at a time
+_GPU_LOCKS = defaultdict[str | None, threading.Lock](threading.Lock)  # each GPU times one thing at a time
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,13 @@ def losses(source: Binary, target: Binary) -> str:
     return ""
 
 
+def _size(case: Case) -> int:
+    return sum(array.end for array in case.arrays().values())
+
+
 def compare_binaries(check: Validation) -> None:
     job, facts, crew = check.job, check.facts, check.crew
-    case = max(check.examples, key=lambda each: sum(array.end for array in each.arrays().values()), default=None)
+    case = max(check.examples, key=_size, default=None)
     case = case or crew.source.call("realistic", facts, 0, 0) or check.last_case
     case = replace(case, arguments=map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None)))
     crew.source.drain()
@@ -84,7 +89,7 @@ def time_both(check: Validation) -> None:
     if not inputs or source_us < _TOO_SMALL_US:
         verdict.untimed = "too little work to time"
         return
-    with _GPU:  # its tuning times things too
+    with _GPU_LOCKS[job.device]:  # its tuning times things too
         check.ask(crew.real_target, "prepare", facts.name, case, inputs=inputs)
         rounds = [[side.call("time", _RUNS) for side in (crew.real_source, crew.real_target)] for _ in range(_ROUNDS)]
     samples = [[time for each in rounds for time in each[side][0]] for side in (0, 1)]
@@ -103,17 +108,20 @@ def time_both(check: Validation) -> None:
 
 
 def _inputs_to_time(check: Validation) -> tuple[Case | None, str, float]:
-    """The examples' largest launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
+    """The largest real launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
     crew, name = check.crew, check.facts.name
     assert crew.real_source
     found: tuple[Case | None, str, float] = None, "", 0.0
+    recorded = [case for case in check.examples if case.is_real and not check.job.examples]
     for budget in (0, *_BUDGETS):
-        case = crew.source.call("realistic", check.facts, 0, budget) if budget else None
+        case = (
+            crew.source.call("realistic", check.facts, 0, budget) if budget else max(recorded, key=_size, default=None)
+        )
         if budget and not case:
             break
         if inputs := check.ask(crew.real_source, "prepare", name, case, inputs=case or ""):
-            with _GPU:
+            with _GPU_LOCKS[check.job.device]:
                 found = case, str(inputs), statistics.median(crew.real_source.call("time", 3)[0])
-            if not budget or found[2] >= _ENOUGH_US:
+            if found[2] >= (_ENOUGH_US if budget else _TOO_SMALL_US * bool(case)):
                 break
     return found

@@ -1,6 +1,7 @@
 """Moves between cases, NumPy views and torch tensors."""
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import span
 
 _SENTINEL = 0xA5
+
+
+def as_grid(grid: Sequence[int]) -> Grid:
+    x, y, z = (*map(int, grid), 1, 1)[:3]
+    return x, y, z
 
 
 def dtype_name(tensor: torch.Tensor) -> str:

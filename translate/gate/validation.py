@@ -18,6 +18,7 @@ from translate.gate.worker import Worker
 MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all
 _MAX_INSTANCES = 8
+_RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
 _CASES_WITH_VARIANTS = 8
 _GPU_MAX_BYTES = 2**32
 
@@ -37,7 +38,8 @@ class Validation:
         self.job, self.facts, self.crew, self.verdict = job, facts, crew, verdict
         self.coverage = Coverage(job.support)
         self.looseness = 0.0  # the widest allowance that an example's launch needed
-        self.examples: list[Case] = []
+        self.examples: list[Case] = []  # the real launches that were checked
+        self._replayed = 0
         self.last_case = Case(facts.name, 0, (1, 1, 1), {})
 
     def ask(self, worker: Worker, method: str, *args: object, inputs: object = "") -> object:
@@ -49,33 +51,56 @@ class Validation:
 
     def run(self) -> None:
         """Raises a Refusal unless the two agree, on cases that are enough to go by."""
+        recorded = self._with_instances(self.job.recorded.get(self.facts.name, []))
         instances = min(self.crew.source.call("instances", self.facts.name), _MAX_INSTANCES)
-        self.examples = self.crew.source.call("recorded", self.facts.name)
-        for case in self.examples:
-            try:
-                self.check(self.crew.source.call("replay", self.facts, case))
-            except Failure as failure:
-                if failure.kind != "fault":
-                    raise Refusal(self.job.explain(failure, True, self.facts, case)) from None
-                message = f"a launch of `{self.facts.name}` by the example proves nothing: {failure.message}"
-                self.verdict.diagnostics.append(
-                    Diagnostic("W403", message, self.job.in_source(failure.line, self.facts))
-                )
+        for case in (*self.crew.source.call("recorded", self.facts.name), *recorded[:_RECORDED_ALWAYS]):
+            self._replay(case)
         for number, trial in enumerate(self.own_trials(instances)):
             if trial:
                 self.check(trial)
             is_hopeless = number >= _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
             if is_hopeless or (number + 1 >= len(THEMES) and self.coverage.is_complete()):
                 break
+            if number + 1 == len(THEMES):  # real launches are dear, but likelier to help than more of our own
+                self._replay_until_complete(recorded)
+        self._replay_until_complete(recorded)
         if not self.coverage.is_complete():
             raise Refusal(self._inconclusive(instances))
+        self.examples += recorded[-1:] if self.examples else []  # the largest, to be timed
+
+    def _with_instances(self, cases: list[Case]) -> list[Case]:
+        """Has every side make the kernels that a function made in the recorded run."""
+        made: dict[str, int] = {}
+        for case in cases:
+            if case.closure is not None and repr(case.closure) not in made:
+                sides = filter(None, vars(self.crew).values())
+                numbers = [self.ask(side, "instantiate", case.kernel, case.closure) for side in sides]
+                made[repr(case.closure)] = int(str(numbers[0]))
+        is_loaded = self.crew.source.call("instances", self.facts.name)
+        return [replace(case, instance=made.get(repr(case.closure), 0)) for case in cases if is_loaded]
+
+    def _replay_until_complete(self, recorded: list[Case]) -> None:
+        for case in recorded[max(self._replayed, _RECORDED_ALWAYS) :]:
+            if not self.coverage.is_complete():
+                self._replay(case)
+        self._replayed = len(recorded)
+
+    def _replay(self, case: Case) -> None:
+        try:
+            self.check(self.crew.source.call("replay", self.facts, case))
+            self.examples.append(case)
+        except Failure as failure:
+            if failure.kind != "fault":
+                raise Refusal(self.job.explain(failure, True, self.facts, case)) from None
+            message = f"a real launch of `{self.facts.name}` proves nothing: {failure.message}"
+            self.verdict.diagnostics.append(Diagnostic("W403", message, self.job.in_source(failure.line, self.facts)))
 
     def own_trials(self, instances: int) -> Iterator[Trial | None]:
         """The source works one case ahead of the target."""
         source = self.crew.source
         for number in range(MAX_ATTEMPTS if instances else 0):
-            if number == 0:
-                source.send("attempt", self.facts, 0, 0)
+            if not source.is_busy:
+                source.send("attempt", self.facts, number % instances, number)
             try:
                 trial = source.receive()
             except Failure as failure:
@@ -173,7 +198,7 @@ class Validation:
         else:
             reason = f"the values of `{coverage.idle_inputs()[0]}` never affected its output"
         call = _host_function(self.job.source_lines, name)
-        advice = f"Add a real call that does, such as --example '{call}'. It may be given more than once."
+        advice = f"Add a real call that does, such as --example '{call}', or take your tests' launches with --run."
         return Diagnostic(
             "G203", f"the check of `{name}` is inconclusive: {reason}", self.job.in_source(line, self.facts), advice
         )

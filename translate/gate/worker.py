@@ -1,25 +1,25 @@
 """Runs a side in a process of its own, with limits on time and memory. This contains accidents; it is no sandbox."""
 
 import contextlib
+import importlib
 import os
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
+import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from translate.gate import nursery
 from translate.gate.failure import Failure
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 
-SECONDS_PER_CALL = 600
+SECONDS_PER_CALL = 300
 MAX_BYTES = 16 * 2**30
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+STOPPING = threading.Event()  # set when a run is cut short, to end every thread that waits for a worker
 
 
 class WorkerBug(Exception):
@@ -29,22 +29,15 @@ class WorkerBug(Exception):
 class Worker:
     """`send` starts a call and `receive` waits for it, so that two workers can be busy at once."""
 
-    def __init__(self, seconds: float = SECONDS_PER_CALL) -> None:
-        self._seconds, self._pending = seconds, 0
+    def __init__(
+        self, seconds: float = SECONDS_PER_CALL, module: str = "translate.gate.side", device: str | None = None
+    ) -> None:
+        """It serves the functions of `module`, and sees one `device` if that is given."""
+        self._seconds, self._pending, self._nursery = seconds, 0, nursery.nursery_for(module)
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-        # Started by path, so that the user's folder cannot shadow our modules.
-        start = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from {__name__} import serve; serve()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", start, str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=subprocess.STDOUT,
-            env=_ONE_THREAD | environment | {"PYTHONDONTWRITEBYTECODE": "1"},
-            start_new_session=True,
-        )
+        environment = {} if device is None else {"CUDA_VISIBLE_DEVICES": device}
+        self._pid = self._nursery.fork(theirs.fileno(), self._log.fileno(), environment)
         theirs.close()
         self._connection = Connection(ours.detach())
 
@@ -57,7 +50,9 @@ class Worker:
         deadline = time.monotonic() + self._seconds
         self._pending -= 1
         try:
-            while not self._connection.poll(0.1):
+            while not self._connection.poll(0.1) or STOPPING.is_set():
+                if STOPPING.is_set():
+                    raise KeyboardInterrupt
                 if time.monotonic() > deadline:
                     raise self._ended(f"it gave no answer in {self._seconds:g} seconds")
                 if self._resident_bytes() > MAX_BYTES:
@@ -70,6 +65,10 @@ class Worker:
         if status == "failure":
             raise value
         return value
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pending > 0
 
     def call(self, method: str, *args: Any) -> Any:
         self.drain()
@@ -84,7 +83,7 @@ class Worker:
 
     def _resident_bytes(self) -> int:
         try:
-            return int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+            return int(Path(f"/proc/{self._pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         except (OSError, IndexError):
             return 0
 
@@ -95,10 +94,9 @@ class Worker:
         return Failure("worker", "; ".join([reason, *last_words]))
 
     def kill(self) -> None:
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        pid, self._pid = self._pid, None
+        if pid:
+            self._nursery.kill(pid)
 
     def close(self) -> None:
         self.kill()
@@ -106,19 +104,21 @@ class Worker:
         self._log.close()
 
 
-def serve() -> None:
-    """The worker's own loop. The first call makes the side, and later ones are its methods."""
-    connection, state = Connection(int(sys.argv.pop())), None
+def breed() -> None:
+    nursery.breed(_serve)
+
+
+def _serve(module: str, descriptor: int) -> None:
+    """The worker's own loop. Once a call has made an object of one of the module's classes, calls go to it."""
+    connection, state = Connection(descriptor), None
     while True:
         try:
             method, args = connection.recv()
         except (EOFError, OSError):
             return
         try:
-            from translate.gate import side
-
-            value = getattr(state or side, method)(*args)
-            if method.endswith("Side"):
+            value = getattr(state or importlib.import_module(module), method)(*args)
+            if method[0].isupper():
                 state, value = value, None
             connection.send(("done", value))
         except Failure as failure:

@@ -38,6 +38,7 @@ class TritonBackend:
         self._printer = FunctionPrinter(self._support.use, module.indent)
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+        self._support.use("tl")  # Triton's interpreter looks for it in the module of every function
         return self._printer.function(function, indent, hints)
 
     def reference(self, reference: Reference) -> str:

@@ -60,6 +60,9 @@ class Runner(Protocol):
     def identify(self, kernel: Any) -> tuple[str, int] | None:
         """The name and instance of a kernel, or of a copy with other hints. None for another module's."""
 
+    def native(self, value: Any) -> Any:
+        """One of a case's plain arguments, as the language takes it."""
+
     def parameters(self, kernel: Any) -> list[str]: ...
 
     def intercept(self, on_launch: OnLaunch | None) -> None:
@@ -81,6 +84,12 @@ class SourceRunner(Runner, Protocol):
 
     def portable(self, value: Any) -> Any:
         """An argument of a real launch, in a form that the other side can take."""
+
+    def owns(self, kernel: Any) -> bool:
+        """Whether an object is a kernel of this language."""
+
+    def function_of(self, kernel: Any) -> Any:
+        """The Python function that a kernel was made of."""
 
     def trivial_kernel(self) -> Any:
         """One that takes a tensor, to see whether the toolkit runs at all."""

@@ -54,6 +54,8 @@ class CuTileRunner:
             ct.tune.exhaustive_search = _first_configuration
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
+        # The file's package may have imported the file too, under its own name.
+        self._kernels = {f: kernel for f, kernel in self._kernels.items() if f.__module__ == module.__name__}
         for name in names:  # a plain function, which host code makes a kernel of later
             if isinstance(function := getattr(module, name, None), FunctionType) and not self.instances(name):
                 ct.kernel(function)
@@ -76,6 +78,15 @@ class CuTileRunner:
 
     def portable(self, value: Any) -> Any:
         return DTypeInput(value.name.rstrip("_")) if isinstance(value, ct.DType) else value
+
+    def native(self, value: Any) -> Any:
+        return _native(value)
+
+    def owns(self, kernel: Any) -> bool:
+        return isinstance(kernel, ct.kernel)
+
+    def function_of(self, kernel: Any) -> Any:
+        return kernel._pyfunc
 
     def trivial_kernel(self) -> Any:
         return ct.kernel(_store_one)

@@ -74,13 +74,15 @@ class TritonRunner:
     def parameters(self, kernel: Any) -> list[str]:
         return list(kernel.names)
 
+    def native(self, value: Any) -> Any:
+        return getattr(torch, value.name) if isinstance(value, DTypeInput) else value
+
     def intercept(self, on_launch: OnLaunch | None) -> None:
         self._on_launch = on_launch
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
-        native = [getattr(torch, value.name) if isinstance(value, DTypeInput) else value for value in arguments]
         try:
-            self._real_call(kernel, stream, grid, *native)
+            self._real_call(kernel, stream, grid, *map(self.native, arguments))
         except triton.CompilationError as error:
             raise self._rejection(error) from None
 

@@ -1,0 +1,109 @@
+"""Sizes up a migration without running anything: what would translate, and what holds the rest back."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from translate import results
+from translate.batch import reading, threads, tree
+from translate.batch.imports import Imports
+from translate.batch.reading import Reading
+from translate.convert import check_direction
+from translate.diagnostics import Diagnostic, Location, refuse
+from translate.ir.module import Surroundings
+from translate.options import settings_for
+from translate.results import Json
+
+
+def analyze(
+    path: str | os.PathLike[str],
+    *,
+    source: str = "cutile",
+    target: str = "triton",
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    jobs: int | None = None,
+    progress: Callable[[str, str], None] | None = None,
+) -> dict[str, Any]:
+    """Returns what `translate analyze --json` prints, for a file or a folder."""
+    root, found, files = Path(path), list[Diagnostic](), list[Json]()
+    result: Json = {"schema": results.SCHEMA, "status": "analyzed", "exit_code": 0, "source": str(root)}
+    with results.collecting(found, root):
+        check_direction(source, target)
+        settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
+        wanted, around = [root], Surroundings()
+        if root.is_dir():
+            imports = Imports(listing := tree.scan(root))
+            wanted = reading.candidates(imports, source, lambda file: settings.selects(file, listing.root))
+            around, found[:] = Surroundings(imports.roots), listing.diagnostics
+        elif not root.is_file():
+            raise refuse("T001", "there is no such file or folder", Location(str(root)))
+        count = settings.options.jobs or threads.default_jobs()
+        readings = reading.read_all(((file, around) for file in wanted), settings.options, count, keeps_code=False)
+        for done, (file, each) in enumerate(readings, 1):
+            shown = file if file == root else root / file.relative_to(root.resolve())
+            progress and progress("convert", f"{done}/{len(wanted)} {shown}")
+            files += [_file(shown, each)] * each.has_changes
+    files.sort(key=lambda file: file["source"])
+    # A blocker is a finding here, and no failure of the command.
+    result = results.concluded(result | {"direction": f"{source}-to-{target}"}, found)
+    return result | {"totals": _totals(files), "blockers": _blockers(files), "files": files}
+
+
+def _file(path: Path, found: Reading) -> Json:
+    own = {problem for kernel in found.kernels for problem in kernel.problems}
+    of_host = [problem for problem in found.problems if problem not in own]
+    kernels = [
+        {"name": each.name, "line": each.location.line, "translates": not (each.problems or of_host)}
+        | {"diagnostics": results.as_json([*each.problems, *of_host])}
+        for each in found.kernels
+    ]
+    return {
+        "source": str(path),
+        "translates": not found.problems,
+        "kernels": kernels,
+        "diagnostics": results.as_json(found.problems),
+    }
+
+
+def _totals(files: list[Json]) -> Json:
+    kernels = [kernel for file in files for kernel in file["kernels"]]
+    return {
+        "kernels": len(kernels),
+        "kernels_that_translate": sum(kernel["translates"] for kernel in kernels),
+        "kernel_files": sum(bool(file["kernels"]) for file in files),
+        "kernel_files_that_translate": sum(bool(file["kernels"]) and file["translates"] for file in files),
+        "other_files": sum(not file["kernels"] for file in files),
+    }
+
+
+def _blockers(files: list[Json]) -> list[Json]:
+    """A file is written whole or not at all, so a blocker holds back every kernel of the files that it is in."""
+    causes: dict[tuple[str, str], Json] = {}
+    for file in files:
+        for code, message in dict.fromkeys((each["code"], each["message"]) for each in file["diagnostics"]):
+
+            def sites(diagnostics: list[Json], cause: tuple[str, str] = (code, message)) -> list[Json]:
+                return [each for each in diagnostics if (each["code"], each["message"]) == cause]
+
+            first = sites(file["diagnostics"])[0]
+            cause = causes.setdefault(
+                (code, message),
+                {
+                    "code": code,
+                    "message": message,
+                    "advice": first["advice"],
+                    "kernels": 0,
+                    "kernels_held_back": 0,
+                    "files": 0,
+                    "places": [],
+                },
+            )
+            cause["kernels"] += sum(bool(sites(kernel["diagnostics"])) for kernel in file["kernels"])
+            cause["kernels_held_back"] += len(file["kernels"])
+            cause["files"] += 1
+            cause["places"] += [f"{each['file']}:{each['line'] or 1}" for each in sites(file["diagnostics"])]
+    return sorted(
+        causes.values(), key=lambda each: (-each["kernels_held_back"], -each["kernels"], each["code"], each["message"])
+    )

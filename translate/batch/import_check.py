@@ -1,0 +1,82 @@
+"""The last check of a migration: the output imports with the source toolkit blocked."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from translate.batch.imports import Imports, parse
+from translate.diagnostics import Diagnostic, Location
+from translate.gate.environment import DEFAULT_ARCH
+from translate.gate.failure import Failure
+from translate.gate.importing import Problem
+from translate.gate.worker import Worker
+from translate.options import Options
+from translate.packages import package_of
+from translate.resources import rules
+
+
+class _Importer:
+    """Imports from one of the two trees, and starts afresh after a module that crashes or hangs."""
+
+    def __init__(self, folder: Path, imports: Imports, options: Options, blocked: str) -> None:
+        self._source, self._folder, self._timeout = imports.tree.root, folder, options.timeout
+        self._above, self._package = package_of(self._source / "_")
+        inside = [
+            folder / root.relative_to(self._source) for root in imports.roots if root.is_relative_to(self._source)
+        ]
+        roots = [*inside, *[self._above] * bool(self._package)]
+        self._setting = folder, roots, ".".join(self._package), blocked, options.arch or DEFAULT_ARCH
+        self._worker: Worker | None = None
+
+    def problem_with(self, name: str, source_name: str) -> Problem | None:
+        depth = len(package_of(self._source / source_name)[1])
+        parts = [*self._package, *name.removesuffix(".py").split("/")][-depth - 1 :]
+        module = ".".join(parts).removesuffix(".__init__") if depth else ""
+        try:
+            if self._worker is None:
+                self._worker = Worker(self._timeout)
+                self._worker.call("Importer", *self._setting)
+            return self._worker.call("problem_with", module, self._folder / name)
+        except Failure as failure:
+            self.close()
+            return failure.message, str(self._folder / name), 0
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+
+
+def failed_imports(
+    rewritten: dict[str, str], destination: Path, imports: Imports, options: Options
+) -> list[Diagnostic]:
+    """`rewritten` gives each output's source. Each is imported by name, since a package may hide a failure."""
+    module, found = rules(options.source)["module"], dict[Problem, Diagnostic]()
+    ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
+    try:
+        for name in _safe_to_import(rewritten, imports.tree.root):
+            if not (problem := ours.problem_with(name, rewritten[name])) or problem in found:
+                continue
+            where = Location(problem[1], problem[2], 1)
+            if theirs.problem_with(rewritten[name], rewritten[name]) and module not in problem[0]:
+                found[problem] = Diagnostic(
+                    "W410", f"{name} does not import here, nor does its source: {problem[0]}", where
+                )
+            else:
+                found[problem] = Diagnostic(
+                    "G208", f"{name} does not import with {module} blocked: {problem[0]}", where
+                )
+    finally:
+        ours.close()
+        theirs.close()
+    return list(found.values())
+
+
+def _safe_to_import(rewritten: dict[str, str], root: Path) -> Iterable[str]:
+    """Importing a test or a script would run it, or need its runner. A loose file counts if it only defines things."""
+    for name, source in sorted(rewritten.items()):
+        stem = Path(name).stem
+        if stem.startswith("test_") or stem.endswith("_test") or stem in ("conftest", "setup", "__main__"):
+            continue
+        kinds = {type(node).__name__ for node in parse(root / source).body[1:]}
+        if package_of(root / source)[1] or not kinds & {"Expr", "For", "While", "With"}:
+            yield name

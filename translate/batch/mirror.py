@@ -1,0 +1,108 @@
+"""Makes the output folder match a plan, and replaces nothing that someone else put there."""
+
+import contextlib
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from translate import output
+from translate.batch.state import State
+from translate.diagnostics import Diagnostic, Location, refuse
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What belongs at one path: new bytes, a copy of a file, or a link."""
+
+    content: bytes | Path | str
+    digest: str
+    mode: int = 0o644
+
+    @classmethod
+    def of_bytes(cls, data: bytes, mode: int = 0o644) -> "Entry":
+        return cls(data, hashlib.sha256(data).hexdigest(), mode)
+
+    @classmethod
+    def of_link(cls, target: str) -> "Entry":
+        return cls(target, f"link to {target}")
+
+
+def digest_at(path: Path) -> str | None:
+    if path.is_symlink():
+        return Entry.of_link(os.readlink(path)).digest
+    try:
+        return output.digest_of(path) if path.is_file() else "no file" if path.exists() else None
+    except OSError:
+        return "unreadable"
+
+
+def apply(
+    plan: dict[str, Entry], folders: list[str], destination: Path, state: State, overwrite: bool
+) -> list[Diagnostic]:
+    ours, found = state.manifest.outputs, list[Diagnostic]()
+    present = {name: digest_at(destination / name) for name in (*plan, *ours)}
+    writes = {}
+    for name, entry in plan.items():
+        where = Location(str(destination / name))
+        if not _is_reached_directly(destination, name) or present[name] == "no file":
+            found.append(Diagnostic("T005", "a link or a folder is in the way of this output", where, "Move it away."))
+        elif present[name] == entry.digest:
+            ours[name] = [entry.digest]
+        elif overwrite or present[name] is None or present[name] in ours.get(name, ()):
+            writes[name] = entry
+        elif entry.digest in ours.get(name, ()):
+            found.append(
+                Diagnostic("W409", "this output was edited, and its source is unchanged, so it was kept", where)
+            )
+        else:
+            why = "was edited, and its source has changed" if name in ours else "exists, and no earlier run wrote it"
+            found.append(Diagnostic("T005", f"this file {why}; it was not replaced", where))
+    # Noted first, so that after a kill neither the old file nor the new one looks like the user's.
+    ours |= {name: [entry.digest, *ours.get(name, ())] for name, entry in writes.items()}
+    state.save()
+    for name in [name for name in ours if name not in plan]:
+        found += _remove(destination, name, present[name], ours.pop(name))
+    for name, entry in writes.items():
+        if digest_at(destination / name) == present[name]:
+            _write(destination / name, entry, state.scratch)
+            ours[name] = [entry.digest]
+    for name in (name for name in folders if _is_reached_directly(destination, name)):
+        with contextlib.suppress(OSError):
+            (destination / name).mkdir(parents=True, exist_ok=True)
+    return found
+
+
+def _is_reached_directly(destination: Path, name: str) -> bool:
+    folders = [destination / parent for parent in Path(name).parents[:-1]]
+    return not any(folder.is_symlink() or folder.is_file() for folder in folders)
+
+
+def _remove(destination: Path, name: str, digest: str | None, known: list[str]) -> list[Diagnostic]:
+    if digest is None or not _is_reached_directly(destination, name):
+        return []
+    if digest not in known:
+        return [
+            Diagnostic(
+                "W409",
+                "this output's source is gone, but it was edited, so it was kept",
+                Location(str(destination / name)),
+            )
+        ]
+    with contextlib.suppress(OSError):
+        (destination / name).unlink()
+        for parent in Path(name).parents[:-1]:
+            (destination / parent).rmdir()
+    return []
+
+
+def _write(path: Path, entry: Entry, scratch: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(entry.content, str):
+            (scratch / "link").symlink_to(entry.content)
+            os.replace(scratch / "link", path)
+        else:
+            output.write(path, entry.content, entry.mode, True, scratch)
+    except OSError as error:
+        raise refuse("E303", f"the output cannot be written: {error.strerror}", Location(str(path))) from None

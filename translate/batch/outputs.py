@@ -1,0 +1,88 @@
+"""Lists all that belongs in the output folder: the translations under their headers, and copies of the rest."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from translate import judging, output
+from translate.batch import leftovers
+from translate.batch.linking import Linked
+from translate.batch.member import Member
+from translate.batch.mirror import Entry
+from translate.batch.renaming import Renaming
+from translate.batch.tree import Tree
+from translate.diagnostics import Diagnostic
+from translate.options import Options
+
+
+class Outputs:
+    def __init__(
+        self, tree: Tree, members: list[Member], linked: Linked, options: Options, renaming: Renaming | None
+    ) -> None:
+        self.tree, self._members, self._linked, self._options, self._renaming = tree, members, linked, options, renaming
+        self.entries: dict[str, Entry] = {}
+        self.made_from: dict[str, list[str]] = {}
+        self.folders = [self._renamed(name) for name in tree.empty_folders]
+        self.support = [self.name_for(file) for file in linked.support_files]
+        translated = {member.file: member for member in members if member.file in linked.texts}
+        for name, digest in tree.files.items():
+            file = tree.root / name
+            data = self._translation(translated[file]) if file in translated else None
+            if renaming and renaming.may_change(name):
+                data = renaming.content(name, file.read_bytes() if data is None else data)
+            mode = output.mode_of(file)
+            self.entries[self._renamed(name)] = (
+                Entry(file, digest, mode) if data is None else Entry.of_bytes(data, mode)
+            )
+            helpers = linked.modules[file].read_files if file in translated else ()
+            self.made_from[self._renamed(name)] = [name, *sorted(os.path.relpath(each, tree.root) for each in helpers)]
+        for name, end in tree.links.items():
+            self.entries[self._renamed(name)] = Entry.of_link(
+                os.path.relpath(self._renamed(end), Path(self._renamed(name)).parent)
+            )
+            self.made_from[self._renamed(name)] = [name]
+        for file in linked.texts.keys() - translated.keys():
+            text = output.with_header(linked.texts[file], ["Written by tile-translate."], "\n")
+            self.entries[self.name_for(file)] = Entry.of_bytes(text.encode())
+
+    def _renamed(self, name: str) -> str:
+        return self._renaming.path(name) if self._renaming else name
+
+    def name_for(self, file: Path) -> str:
+        return self._renamed(file.relative_to(self.tree.root).as_posix())
+
+    def _translation(self, member: Member) -> bytes:
+        module = self._linked.modules[member.file]
+        notes = member.verdict.get("summary") or [
+            "No kernels here. Any helpers were checked with their callers.",
+            "Host code not run.",
+        ]
+        if member.is_detached:
+            notes = [
+                "REFUSED: its kernels were not translated, and raise an error when launched.",
+                "Host code not run.",
+            ]
+        header = [judging.origin_line(member.file, self._options.source), *notes]
+        return output.with_header(self._linked.texts[member.file], header, module.newline).encode(module.encoding)
+
+    def leftovers(self, destination: Path, project_file: Path | None) -> Iterator[Diagnostic]:
+        language = self._options.source
+        stay = {self.name_for(member.file) for member in self._members if not member.is_rewritten} | {*self.support}
+        for name, entry in self.entries.items():
+            if leftovers.is_searched(name) and name not in stay and not isinstance(entry.content, str):
+                data = entry.content.read_bytes() if isinstance(entry.content, Path) else entry.content
+                yield from leftovers.leftovers(name, str(destination / name), data, language)
+        if project_file and not self.tree.name_of(project_file):
+            yield from leftovers.leftovers(project_file.name, str(project_file), project_file.read_bytes(), language)
+
+    def diff(self, folder: Path, destination: Path) -> str:
+        parts = []
+        for name, entry in sorted(self.entries.items()):
+            source = next(iter(self.made_from.get(name, ())), None)
+            before = (self.tree.root / source).read_bytes() if source and isinstance(entry.content, bytes) else b""
+            if isinstance(entry.content, bytes) and entry.content != before:
+                texts = before.decode(errors="replace"), entry.content.decode(errors="replace")
+                parts.append(
+                    output.diff(*texts, str(folder / source) if source else "/dev/null", str(destination / name))
+                )
+        return "".join(parts)

@@ -1,0 +1,77 @@
+"""Reads a folder's files in worker processes, so that one that crashes or hangs the reader costs only itself."""
+
+import gc
+import queue
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from translate import convert, results
+from translate.batch.imports import Imports
+from translate.batch.threads import each_of
+from translate.convert import Draft, Lowered
+from translate.diagnostics import Diagnostic, Location
+from translate.gate.failure import Failure
+from translate.gate.worker import Worker
+from translate.ir.module import Kernel, Surroundings
+from translate.options import Options
+from translate.resources import rules
+
+
+@dataclass
+class Reading:
+    kernels: list[Kernel] = field(default_factory=list)
+    problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
+    lowered: Lowered | None = None
+    draft: Draft | None = None  # what the gate is given
+    has_changes: bool = True
+
+
+def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -> Reading:
+    """Runs in a worker."""
+    gc.set_threshold(100_000, 2, 2)  # syntax trees are many small objects that stay alive until the file is done
+    reading = Reading()
+    with results.collecting(reading.problems, file):
+        lowered = convert.lower(file, options.source, options.target, around)
+        module = lowered.module
+        reading.kernels, reading.lowered = module.kernels, lowered if keeps_code else None
+        reading.problems += module.problems
+        reading.has_changes = any(
+            (module.kernels, module.references, module.import_edits, module.untranslated, module.problems)
+        )
+        if module.kernels and not module.problems and not around.detached:
+            draft = convert.alone(lowered, options.target, is_general=True)
+            reading.draft = draft if keeps_code else None
+    return reading
+
+
+def read_all(
+    files: Iterable[tuple[Path, Surroundings]], options: Options, jobs: int, keeps_code: bool = True
+) -> Iterator[tuple[Path, Reading]]:
+    """In the order in which they finish."""
+
+    idle: queue.SimpleQueue[Worker | None] = queue.SimpleQueue()
+    for _ in range(jobs):
+        idle.put(None)
+
+    def attempt(job: tuple[Path, Surroundings]) -> tuple[Path, Reading]:
+        worker: Worker | None = idle.get() or cleanup.enter_context(closing(Worker(options.timeout, __name__)))
+        try:
+            assert worker
+            return job[0], worker.call("read", job[0], options, job[1], keeps_code)
+        except Failure as failure:
+            worker, message = None, f"the process that read the file ended: {failure.message}"
+            return job[0], Reading(problems=[Diagnostic("G207", message, Location(str(job[0])))])
+        finally:
+            idle.put(worker)
+
+    with ExitStack() as cleanup:
+        yield from each_of(files, attempt, jobs)
+
+
+def candidates(imports: Imports, language: str, keep: Callable[[Path], bool] = lambda file: True) -> list[Path]:
+    """The files that touch the toolkit, the longest first, so that none is left to run alone at the end."""
+    files = (imports.tree.root / name for name in imports.tree.python_files)
+    found = (file for file in files if keep(file) and imports.touches(file, rules(language)["module"]))
+    return sorted(found, key=lambda file: -file.stat().st_size)

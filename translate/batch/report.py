@@ -1,0 +1,81 @@
+"""A migration's result, as `--json` prints it."""
+
+from collections import Counter
+from pathlib import Path
+
+from translate import judging, results
+from translate.batch.member import Member
+from translate.batch.outputs import Outputs
+from translate.diagnostics import Diagnostic
+from translate.results import Json
+
+
+def blank(folder: Path, direction: str) -> Json:
+    result: Json = {"schema": results.SCHEMA, "status": "", "exit_code": 0, "source": str(folder), "output": None}
+    return result | {
+        "direction": direction,
+        "totals": None,
+        "files": [],
+        "support": [],
+        "import_check": None,
+        "diff": None,
+    }
+
+
+def of(
+    folder: Path, destination: Path, members: list[Member], outputs: Outputs, found: list[Diagnostic], import_check: str
+) -> Json:
+    def as_given(diagnostics: list[Json]) -> list[Json]:
+        """With paths that start as the user wrote them."""
+        inside = (each["file"] and Path(each["file"]).is_relative_to(outputs.tree.root) for each in diagnostics)
+        return [
+            each | {"file": str(folder / Path(each["file"]).relative_to(outputs.tree.root))} if is_inside else each
+            for each, is_inside in zip(diagnostics, inside, strict=True)
+        ]
+
+    files: list[Json] = [
+        {
+            "source": str(folder / member.file.relative_to(outputs.tree.root)),
+            "output": str(destination / outputs.name_for(member.file)),
+            "status": _status(member),
+            "detached": member.is_detached,
+            "cached": member.is_cached,
+            "checked": member.verdict.get("checked"),
+            "kernels": member.verdict.get("kernels") or _unchecked(member),
+            "diagnostics": as_given(member.diagnostics),
+        }
+        for member in sorted(members, key=lambda member: member.file)
+    ]
+    kernels = [kernel for file in files if file["status"] != "excluded" for kernel in file["kernels"]]
+    counts = Counter(file["status"].removesuffix("_untimed") for file in files)
+    totals = {"kernels": len(kernels), "kernels_passed": sum(kernel["passed"] for kernel in kernels)}
+    totals |= {f"files_{status}": counts[status] for status in ("passed", "rewritten", "refused", "excluded")}
+    totals["files_copied"] = len(outputs.tree.files) - len(files)
+    result = {"status": judging.status_of(kernels), "output": str(destination), "totals": totals, "files": files}
+    support = [str(destination / name) for name in outputs.support]
+    return result | {"support": support, "import_check": import_check, "diagnostics": as_given(results.as_json(found))}
+
+
+def as_cached(result: Json) -> Json:
+    return result | {"files": [file | {"cached": bool(file["checked"])} for file in result["files"]]}
+
+
+def _status(member: Member) -> str:
+    if not member.is_selected or member.refusal:
+        return "refused" if member.is_selected else "excluded"
+    return judging.status_of(member.verdict["kernels"]) if member.reading.kernels else "rewritten"
+
+
+def _unchecked(member: Member) -> list[Json]:
+    counts = dict.fromkeys(("cases", "example_cases", "gpu_cases", "simulator_disagreements"), 0)
+    return [
+        {
+            "name": kernel.name,
+            "line": kernel.location.line,
+            "passed": False,
+            **counts,
+            "timing": None,
+            "not_timed": None,
+        }
+        for kernel in member.reading.kernels
+    ]

@@ -1,0 +1,87 @@
+"""The job of checking one file, and the machine that runs such jobs here."""
+
+import hashlib
+import importlib.metadata
+import queue
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from translate import judging, resources
+from translate.batch import threads
+from translate.convert import Draft
+from translate.gate import environment, recording
+from translate.options import Options
+from translate.results import Json
+
+_TOOLS = ("torch", "triton", "cuda-tile", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
+_JOBS_PER_GPU = 6  # each holds two CUDA contexts, and arrays of up to 8 GB
+
+
+@dataclass(frozen=True)
+class Task:
+    file: Path
+    draft: Draft
+    options: Options
+    roots: tuple[Path, ...]
+    recorded: Sequence[Path] = ()
+
+
+class Machines(Protocol):
+    def toolchain(self) -> Json:
+        """All that a verdict depends on, beside the file and the options."""
+
+    def check(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Json]]:
+        """Each task with its verdict, as they finish."""
+
+
+def check(task: Task, device: str | None = None, crews: int = 1) -> Json:
+    extra: dict[str, Any] = {"roots": task.roots, "recorded": recording.choose(task.recorded)}
+    return judging.judge(task.file, task.draft, task.options, device=device, crews=crews, **extra)
+
+
+def toolchain(gpus: dict[str, tuple[str, str]]) -> Json:
+    def version(name: str) -> str | None:
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            return None
+
+    own = hashlib.sha256(b"".join(file.read_bytes() for file in resources.own_files())).hexdigest()
+    versions = {name: version(name) for name in _TOOLS}
+    return versions | {
+        "translate": own,
+        "python": list(sys.version_info[:2]),
+        "gpus": sorted({name for name, _ in gpus.values()}),
+    }
+
+
+class ThisMachine:
+    """Jobs are spread evenly over the GPUs. Those on one GPU compile side by side, and take turns to time."""
+
+    def __init__(self, options: Options, gpus: dict[str, tuple[str, str]] | None = None) -> None:
+        self._gpus = environment.gpus() if gpus is None else gpus
+        wanted = options.arch or next((arch for _, arch in self._gpus.values()), None)
+        self._devices = [device for device, (_, arch) in self._gpus.items() if arch == wanted]
+        most = _JOBS_PER_GPU * len(self._devices) or sys.maxsize
+        self._jobs = options.jobs or max(min(threads.default_jobs(), most), len(self._devices))
+
+    def toolchain(self) -> Json:
+        return toolchain(self._gpus)
+
+    def check(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Json]]:
+        seats: queue.PriorityQueue[tuple[int, str | None]] = queue.PriorityQueue()
+        for seat in range(self._jobs):
+            seats.put((seat, self._devices[seat % len(self._devices)] if self._devices else None))
+        crews = max(self._jobs // max(len(tasks), 1), 1)
+
+        def work(task: Task) -> tuple[Task, Json]:
+            seat = seats.get()
+            try:
+                return task, check(task, seat[1], crews)
+            finally:
+                seats.put(seat)
+
+        return threads.each_of(tasks, work, self._jobs)

@@ -1,0 +1,147 @@
+"""Gets a verdict for each file with kernels: from an earlier run where nothing has changed, or else from the gate."""
+
+import ast
+import builtins
+import contextlib
+import json
+import os
+import shlex
+import symtable
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from translate import results
+from translate.batch.imports import Imports
+from translate.batch.member import Member
+from translate.batch.mirror import digest_at
+from translate.batch.state import State, key_of
+from translate.batch.tasks import Machines, Task
+from translate.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.gate import recording
+from translate.gate.examples_scope import GIVEN_NAMES
+from translate.options import Options, Settings
+from translate.results import Json
+
+_AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance")
+_ROOT = "<root>"  # stands for the input folder in a stored verdict, which then holds wherever the folder is
+
+
+def is_lasting(diagnostics: list[Json]) -> bool:
+    """A crash, a full disk or a broken toolchain may be gone by the next run."""
+    accidents = (each for each in diagnostics if each["code"] == "G207" or "No space left" in each["message"])
+    return results.exit_code_of(diagnostics) < 2 and not any(accidents)
+
+
+def command_digest(settings: Settings) -> str:
+    """Of the Python files that the --run command names, since other tests may reach what these did not."""
+    files = []
+    with contextlib.suppress(ValueError, OSError):
+        for word in shlex.split(settings.options.run):
+            path = settings.run_folder / word.partition("::")[0]
+            files += sorted(path.rglob("*.py")) if path.is_dir() else [path] * path.is_file()
+    return key_of([digest_at(file) for file in files])
+
+
+class Verdicts:
+    def __init__(
+        self, imports: Imports, settings: Settings, state: State, toolchain: Json, progress: Callable[[str, str], None]
+    ) -> None:
+        self.imports, self.settings, self.state, self.toolchain, self.progress = (
+            imports,
+            settings,
+            state,
+            toolchain,
+            progress,
+        )
+        self.root, self.command = imports.tree.root, command_digest(settings)
+        self.found: list[Diagnostic] = []
+        self.inputs: set[Path] = set()  # every file that some verdict depends on
+
+    def obtain(self, members: list[Member], machines: Machines) -> None:
+        drafts = {each.file: (each, each.reading.draft) for each in members if each.reading.draft and each.is_selected}
+        tasks = [Task(file, draft, self._options(each), self.imports.roots) for file, (each, draft) in drafts.items()]
+        for example in self.settings.given.get("examples", ()):
+            if not any(example in task.options.examples for task in tasks):
+                raise refuse("T004", f"no file with kernels defines the names that --example {example!r} uses")
+        keys = {task.file: self._key(task, drafts[task.file][0]) for task in tasks}
+        for task in tasks:
+            self._recall(drafts[task.file][0], keys[task.file])
+        pending = [task for task in tasks if not drafts[task.file][0].is_cached]
+        with tempfile.TemporaryDirectory(prefix="translate-") as folder:
+            finished = machines.check(self._with_launches(pending, members, Path(folder)))
+            with contextlib.closing(finished):  # type: ignore[type-var]
+                self.progress("check", f"{len(tasks) - len(pending)}/{len(tasks)}")
+                for done, (task, verdict) in enumerate(finished, len(tasks) - len(pending) + 1):
+                    self._accept(drafts[task.file][0], keys[task.file], verdict)
+                    self.progress("check", f"{done}/{len(tasks)} {task.file.relative_to(self.root)}")
+
+    def _options(self, member: Member) -> Options:
+        """An example on the command line is for the files that define its names."""
+        assert member.reading.draft
+        options, text = self.settings.for_file(member.file), member.reading.draft.source_text
+        if not (given := self.settings.given.get("examples")):
+            return options
+        symbols = symtable.symtable(text, "", "exec").get_symbols()
+        known = {each.get_name() for each in symbols if each.is_local()} | {*GIVEN_NAMES, *dir(builtins)}
+        return replace(
+            options, examples=[each for each in options.examples if each not in given or _free_names(each) <= known]
+        )
+
+    def _key(self, task: Task, member: Member) -> str:
+        assert member.reading.lowered
+        files = {
+            *self.imports.closure(task.file, with_packages=bool(task.options.examples)),
+            *member.reading.lowered.module.read_files,
+        }
+        self.inputs |= files
+        names = sorted(os.path.relpath(file, self.root) for file in files)
+        digests = {name: self.imports.tree.files.get(name) or digest_at(self.root / name) for name in names}
+        options = {name: value for name, value in asdict(task.options).items() if name in _AFFECT_A_VERDICT}
+        options |= {name: float(options[name]) for name in ("min_speed", "tolerance")}
+        return key_of(digests, task.draft.text, options, self.toolchain)
+
+    def _recall(self, member: Member, key: str) -> None:
+        stored = self.state.recall(f"verdict of {member.file.relative_to(self.root)}", key)
+        if stored and (stored["command"] == self.command or not results.exit_code_of(stored["diagnostics"])):
+            member.verdict, member.is_cached = _moved(stored, _ROOT, str(self.root)), True
+
+    def _accept(self, member: Member, key: str, verdict: Json) -> None:
+        member.verdict = verdict
+        if broken := [each for each in verdict["diagnostics"] if results.exit_code_of([each]) == 3]:
+            # It would refuse every other file too.
+            raise Refusal(
+                *(
+                    Diagnostic(each["code"], each["message"], Location(str(member.file)), each["advice"])
+                    for each in broken
+                )
+            )
+        if is_lasting(verdict["diagnostics"]):
+            value = _moved(verdict, str(self.root), _ROOT) | {"command": self.command}
+            self.state.remember(f"verdict of {member.file.relative_to(self.root)}", key, value)
+
+    def _with_launches(self, tasks: list[Task], members: list[Member], folder: Path) -> list[Task]:
+        options, tree = self.settings.options, self.imports.tree
+        if not (options.run and tasks):
+            return tasks
+        self.progress("record", options.run)
+        digests = {each.file: tree.files[str(tree.name_of(each.file))] for each in members if each.reading.kernels}
+        found = recording.record(options, self.settings.run_folder, folder, set(digests.values()), self.imports.roots)
+        self.found += found.diagnostics
+        return [replace(task, recorded=found.cases.get(digests[task.file], ())) for task in tasks]
+
+
+def _free_names(expression: str) -> set[str]:
+    names = [node for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name | ast.arg)]
+    bound = {
+        node.arg if isinstance(node, ast.arg) else node.id
+        for node in names
+        if not isinstance(getattr(node, "ctx", None), ast.Load)
+    }
+    return {node.id for node in names if isinstance(node, ast.Name)} - bound
+
+
+def _moved(verdict: Json, old: str, new: str) -> Json:
+    before, after = (json.dumps(f"{text}/")[:-1] for text in (old, new))
+    return json.loads(json.dumps(verdict).replace(before, after))

@@ -1,0 +1,49 @@
+"""Finds the GPUs that the gate can use."""
+
+import contextlib
+import ctypes
+import os
+
+from translate.diagnostics import refuse
+from translate.gate.failure import Failure
+from translate.gate.job import Verdict
+from translate.gate.worker import Worker
+from translate.resources import rules
+
+DEFAULT_ARCH = "sm_90"
+
+
+def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
+    """The name and architecture of each, by what CUDA_VISIBLE_DEVICES calls it."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return {}
+    with contextlib.closing(Worker(device=device)) as scout, contextlib.suppress(Failure):
+        found = scout.call("gpus")
+        visible = device or os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(len(found))))
+        return dict(zip(map(str.strip, visible.split(",")), found, strict=False))
+    return {}
+
+
+def find(arch: str | None, require_gpu: bool, device: str | None = None) -> Verdict:
+    """A verdict that says where the checks will run, and nothing more."""
+    found = next(iter(gpus(device).values()), None)
+    if found and arch in (None, found[1]):
+        return Verdict(found[1] if found[1] in rules("architectures") else _nearest(found[1]), gpu=found[0])
+    if require_gpu:
+        reason = f"the GPU here is {found[1]}, not {arch}" if found else "torch finds none here"
+        raise refuse("E302", f"a GPU is required, and {reason}")
+    return Verdict(arch or DEFAULT_ARCH)
+
+
+def toolkit_runs(language: str, where: Verdict) -> bool:
+    if where.gpu:
+        with contextlib.closing(Worker()) as scout, contextlib.suppress(Failure):
+            return scout.call("toolkit_runs", language, where.arch)
+    return False
+
+
+def _nearest(arch: str) -> str:
+    older = [name for name in rules("architectures") if int(name[3:]) <= int(arch[3:])]
+    return older[-1] if older else "sm_80"

@@ -1,0 +1,112 @@
+"""Starts workers as forks of one process that has the libraries loaded. Importing torch takes seconds."""
+
+import contextlib
+import ctypes
+import importlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SET_PARENT_DEATH_SIGNAL = 1
+_LOCK = threading.Lock()
+_NURSERIES: dict[str, "Nursery"] = {}
+
+
+class Nursery:
+    """It ends when this process does, however that ends, and takes its workers with it."""
+
+    def __init__(self, module: str, environment: dict[str, str]) -> None:
+        self.setting, self._lock, self._released = _read_at_start(environment), threading.Lock(), list[int]()
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        # Started by path, so that the user's folder cannot shadow our modules.
+        start = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.gate import worker"
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", f"{start}; worker.breed()", module, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            start_new_session=True,
+        )
+        theirs.close()
+
+    def fork(self, connection: int, log: int, environment: dict[str, str]) -> int | None:
+        """The new worker's process id. None if the nursery has died."""
+        with self._lock, contextlib.suppress(OSError, ValueError):
+            released, self._released = self._released, []
+            socket.send_fds(
+                self._socket,
+                [json.dumps([released, _environment() | environment, os.getcwd()]).encode()],
+                [connection, log],
+            )
+            return int(self._socket.recv(32))
+        return None
+
+    def kill(self, worker: int) -> None:
+        """A worker is not reaped until this is called, so its id cannot have passed to another process."""
+        for kill in (os.kill, os.killpg) if self.is_alive() else ():
+            with contextlib.suppress(ProcessLookupError):
+                kill(worker, signal.SIGKILL)
+        with self._lock:
+            self._released.append(worker)
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    return _ONE_THREAD | inherited | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
+    """The variables that a fork would get too late."""
+    return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LD_", "TRITON", "TORCH"))}
+
+
+def nursery_for(module: str) -> Nursery:
+    environment = _environment()
+    with _LOCK:
+        known = _NURSERIES.get(module)
+        if not (known and known.is_alive() and known.setting == _read_at_start(environment)):
+            _NURSERIES[module] = Nursery(module, environment)
+        return _NURSERIES[module]
+
+
+def breed(serve: Callable[[str, int], None]) -> None:
+    """The nursery's own loop. Nothing here may start CUDA, which does not survive a fork."""
+    requests, module = socket.socket(fileno=int(sys.argv.pop())), sys.argv.pop()
+    with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
+        for name in getattr(importlib.import_module(module), "PRELOAD", ()):
+            importlib.import_module(name)
+    while True:
+        message, files, _, _ = socket.recv_fds(requests, 2**20, 2)
+        if not message:
+            return
+        released, environment, folder = json.loads(message)
+        for worker in released:
+            os.waitpid(worker, 0)
+        if not (worker := os.fork()):
+            try:
+                requests.close()
+                os.setsid()
+                ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+                os.environ.clear()
+                os.environ.update(environment)
+                os.chdir(folder)
+                for stream in (1, 2):
+                    os.dup2(files[1], stream)
+                serve(module, files[0])
+            finally:
+                os._exit(0)
+        for file in files:
+            os.close(file)
+        requests.send(str(worker).encode())

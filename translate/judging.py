@@ -1,0 +1,96 @@
+"""Puts one draft through the gate, and says what was checked."""
+
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from translate import output, results
+from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS, Draft
+from translate.diagnostics import Diagnostic
+from translate.options import Options
+from translate.output import lines_of
+from translate.resources import rules
+
+if TYPE_CHECKING:
+    from translate.gate.job import Job, Verdict
+
+
+def origin_line(file: Path, source: str) -> str:
+    return f"Translated from {file.name} ({rules(source)['title']}) by tile-translate."
+
+
+def job_for(
+    file: Path, source: str, target: str, draft: Draft, copy: Path, roots: tuple[Path, ...] = (), **options: Any
+) -> "Job":
+    """The gate's job for a draft, which is written to `copy` because compilers read kernels from files."""
+    from translate.gate.job import Job
+    from translate.gate.loading import Subject
+
+    copy.write_bytes(draft.text.encode(draft.encoding))
+    names, lines = tuple(kernel.name for kernel in draft.kernels), lines_of(draft.text)
+    support = range(lines.index(SUPPORT_BEGINS) + 1, lines.index(SUPPORT_ENDS) + 1)
+    subjects = Subject(source, file.resolve(), file, names, roots), Subject(target, copy, file, names, roots, source)
+    return Job(*subjects, draft.kernels, lines_of(draft.source_text), lines, "draft", support, **options)
+
+
+def judge(file: Path, draft: Draft, options: Options, **extra: Any) -> results.Json:
+    """`checked`, `kernels` and `diagnostics` as the JSON has them, and the `summary` for a header."""
+    from translate.gate.check import check
+
+    found: list[Diagnostic] = []
+    answer: results.Json = {"checked": None, "kernels": [], "summary": []}
+    settings = {name: getattr(options, name) for name in ("arch", "require_gpu", "min_speed", "tolerance", "timeout")}
+    with results.collecting(found, file), tempfile.TemporaryDirectory(prefix="translate-") as folder:
+        # With as many lines of header as --draft prints, so that messages can point into that.
+        marked = replace(draft, text=output.with_header(draft.text, ["", ""], draft.newline))
+        settings |= extra | {"examples": tuple(options.examples)}
+        verdict = check(job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings))
+        found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
+        answer = _report(verdict, options.tolerance) | {"summary": _summary(verdict, options)}
+    return answer | {"diagnostics": results.as_json(found)}
+
+
+def status_of(kernels: list[results.Json]) -> str:
+    return "passed" if all(kernel["timing"] for kernel in kernels) else "passed_untimed"
+
+
+def _report(verdict: "Verdict", tolerance: float) -> dict[str, Any]:
+    checked = {"arch": verdict.arch, "gpu": verdict.gpu, "source_ran_on_gpu": verdict.source_ran_on_gpu}
+    kernels = [
+        {
+            "name": kernel.name,
+            "line": kernel.line,
+            "passed": not any(each.exit_status for each in kernel.diagnostics),
+            **{
+                name: getattr(kernel, name)
+                for name in ("cases", "example_cases", "gpu_cases", "simulator_disagreements")
+            },
+            "timing": kernel.timing and asdict(kernel.timing) | {"speed": kernel.timing.speed},
+            "not_timed": kernel.untimed or None,
+        }
+        for kernel in verdict.kernels
+    ]
+    return {"checked": checked | {"host_code_run": verdict.host_code_run, "tolerance": tolerance}, "kernels": kernels}
+
+
+def _summary(verdict: "Verdict", options: Options) -> list[str]:
+    """What was checked, and what was not."""
+    kernels = verdict.kernels
+    where = f"in simulators, and compiled for {verdict.arch}"
+    if verdict.gpu:
+        source = "" if verdict.source_ran_on_gpu else " (the source in a simulator)"
+        where = f"in simulators, and {sum(kernel.gpu_cases for kernel in kernels)} on {verdict.gpu}{source}"
+    speeds = sorted(kernel.timing.speed for kernel in kernels if kernel.timing)
+    timed = "Not timed."
+    if speeds:
+        span = f"{speeds[0]:.2f}x" + f" to {speeds[-1]:.2f}x" * (len(speeds) > 1)
+        timed = f"Speed: {span} of the source." + f" Not timed: {len(kernels) - len(speeds)} of the kernels." * (
+            len(speeds) < len(kernels)
+        )
+    notes = [timed, "Host code run by --example." if verdict.host_code_run else "Host code not run."]
+    notes += [f"Tolerance loosened to {options.tolerance:g}."] * bool(options.tolerance)
+    notes += [f"Minimum speed {options.min_speed:g}."] * (options.min_speed < 0.8)
+    real = sum(kernel.example_cases for kernel in kernels)
+    notes += [f"Real launches among the cases: {real}."] * bool(options.run and real)
+    return [f"Checked: {sum(kernel.cases for kernel in kernels)} cases {where}.", " ".join(notes)]

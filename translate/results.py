@@ -1,0 +1,50 @@
+"""Gives every command's result the same outline, and turns whatever goes wrong into a diagnostic."""
+
+import contextlib
+import errno
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from translate.diagnostics import Diagnostic, Location, Refusal
+from translate.resources import rules
+
+SCHEMA = 1
+Json = dict[str, Any]
+_STATUS = {1: "refused", 2: "usage_error", 3: "environment_error", 4: "internal_error"}
+
+
+@contextlib.contextmanager
+def collecting(found: list[Diagnostic], file: Path) -> Iterator[None]:
+    where = Location(str(file))
+    try:
+        yield
+    except Refusal as refusal:
+        found += refusal.diagnostics
+    except RecursionError:
+        found.append(Diagnostic("T103", "the code is nested too deeply to translate", where))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            found.append(Diagnostic("E303", f"a working file cannot be written: {error.strerror}", where))
+            return
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        detail = f"{type(error).__name__}: {str(error).strip()[-1500:]} ({Path(frame.filename).name}:{frame.lineno})"
+        found.append(Diagnostic("E401", f"tile-translate has a bug: {detail}", where))
+
+
+def as_json(found: list[Diagnostic]) -> list[Json]:
+    return [each.to_json() for each in dict.fromkeys(found)]
+
+
+def exit_code_of(diagnostics: list[Json]) -> int:
+    return max((rules("diagnostics")[each["code"]]["exit"] for each in diagnostics), default=0)
+
+
+def concluded(result: Json, found: list[Diagnostic]) -> Json:
+    """Adds the last diagnostics, and lets the gravest of all, a file's too, decide the status."""
+    result["diagnostics"] = [*result.get("diagnostics", ()), *as_json(found)]
+    of_files = [each for file in result.get("files", ()) for each in file["diagnostics"]]
+    result["exit_code"] = exit_code_of([*result["diagnostics"], *of_files])
+    result["status"] = _STATUS.get(result["exit_code"], result["status"])
+    return result

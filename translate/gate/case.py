@@ -146,6 +146,7 @@ class Trial:
     met_open_padding: bool = False
     reads: set[str] = field(default_factory=set)  # parameters
     depends_on: set[str] = field(default_factory=set)
+    compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # scalars, by line
 
 
 def same_bits(a: Array, b: Array) -> Array:

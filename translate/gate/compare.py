@@ -46,14 +46,17 @@ def _scale(values: Array) -> float:
 
 def allowance(expected: Array, others: list[Array], written: Array, strictness: Strictness) -> Array:
     """`others` are other right answers, whose distance from `expected` shows the source's own error."""
-    info, wide = ml_dtypes.finfo(expected.dtype), np.where(written, expected.astype(np.float64), 0)
+    wide = np.where(written, expected.astype(np.float64), 0)
+    with np.errstate(over="ignore"):  # a float64 array may be given results that were computed in float32
+        is_double = expected.dtype == np.float64 and not np.array_equal(wide, wide.astype(np.float32), equal_nan=True)
+    info = ml_dtypes.finfo(expected.dtype if is_double or expected.dtype != np.float64 else np.float32)
     size = np.abs(np.nan_to_num(wide, nan=0, posinf=0, neginf=0))
     # GPUs may flush float32's subnormals.
     last_place = float(info.eps) * size + float(info.smallest_normal if info.maxexp > 100 else info.smallest_subnormal)
     with np.errstate(invalid="ignore"):
         errors = [np.where(written, np.abs(wide - other.astype(np.float64)) - last_place, 0) for other in others]
     own_error = max((float(error.max(initial=0, where=np.isfinite(error))) for error in errors), default=0.0)
-    finer = 2.0**-29 if expected.dtype == np.float64 else 1.0
+    finer = 2.0**-29 if is_double else 1.0
     whole = (strictness.absolute * finer + strictness.tolerance) * _scale(wide) + strictness.source_errors * own_error
     return np.where(written, last_place + strictness.relative * finer * size + whole, 0)
 

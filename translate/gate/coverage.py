@@ -1,6 +1,7 @@
 """Adds up what the cases have exercised, on both sides."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from translate.gate.case import Outcome, Trial
 from translate.simulators.machine import Goal
@@ -10,8 +11,9 @@ _RAGGED_TRIES = 6
 
 
 class Coverage:
-    def __init__(self, support: range) -> None:
-        self._support = support
+    def __init__(self, exempt: Collection[int]) -> None:
+        """`exempt` are lines of the target: its support code, and arms that its own literals rule out."""
+        self._exempt = exempt
         self._goals: tuple[set[Goal], set[Goal]] = set(), set()  # the source's, and the target's
         self._reached: tuple[Counter[Goal], Counter[Goal]] = Counter(), Counter()
         self._read: set[str] = set()
@@ -33,7 +35,7 @@ class Coverage:
 
     def target_gaps(self) -> list[Goal]:
         gaps = (goal for goal in self._goals[1] if not self._reached[1][goal])
-        return sorted((goal for goal in gaps if goal[1] and goal[1] not in self._support), key=_by_line)
+        return sorted((goal for goal in gaps if goal[1] and goal[1] not in self._exempt), key=_by_line)
 
     def idle_inputs(self) -> list[str]:
         """Arrays that the source reads, and whose values never showed in its output."""

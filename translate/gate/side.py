@@ -114,7 +114,7 @@ class SimulatedSide(_Side):
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, is_source: bool) -> None:
         fake_cuda.install(arch)
         super().__init__(subject, arch, whole, on_gpu=False)
-        self._is_source = is_source
+        self._is_source, self._translation = is_source, ""
         self._recorded: dict[str, dict[str, Case]] = {}
         self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
         self._explorers: dict[tuple[str, int], Explorer] = {}
@@ -135,10 +135,14 @@ class SimulatedSide(_Side):
         # Hardware forgives a source some of what is undefined. The target gets no such benefit.
         self.runner.simulate(kernel, tensors.as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=self._is_source))
 
+    def aim_at(self, translation: str) -> None:
+        """Has generated inputs try this text's arms too. It takes no part in judging them."""
+        self._translation = translation
+
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
         if (facts.name, instance) not in self._explorers:
             self._explorers[facts.name, instance] = Explorer(
-                self.runner, self.kernel(facts.name, instance), facts, instance
+                self.runner, self.kernel(facts.name, instance), facts, instance, self._translation
             )
         return self._explorers[facts.name, instance]
 

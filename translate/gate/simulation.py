@@ -27,10 +27,13 @@ def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
         reference, simulate(runner, kernel, case, replace(mode, unspecified=3))[0]
     ):
         raise Fault("a value that the language leaves open reaches the output")
+    if not case.is_example and run.trace.nearly_overflowed:
+        raise Fault("its values come so near to overflowing that the order of a sum decides the result")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
     if run.trace.used_atomics:
         result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Outcome({})
     result.is_sampled = np.prod(case.grid).item() > mode.blocks
+    result.compared = run.trace.compared
     result.met_open_padding = run.trace.met_open_padding
     read = {name for region in run.memory.regions if region.was_read for name in region.arrays}
     result.reads = {name.partition("[")[0] for name in read & case.arrays().keys()}
@@ -53,6 +56,8 @@ def depends_on(runner: Runner, kernel: Any, known: Trial, parameter: str, mode: 
             return array
         if is_float(array.dtype):
             values = array.values.astype(np.float64) * 1.5 + random.standard_normal(array.shape)
+        elif array.dtype != "bool" and array.values.size % 2:  # a length may matter only by whole tiles
+            values = array.values // 2 + (array.values == 0)
         else:
             values = ~array.values if array.dtype == "bool" else array.values + random.integers(1, 3, array.shape)
         return replace(array, values=np.asarray(values).astype(array.values.dtype))

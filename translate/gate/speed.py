@@ -72,6 +72,9 @@ def compare_binaries(check: Validation) -> None:
     try:
         loss = losses(inspect_cubin(crew.source.receive()), inspect_cubin(built))
     except Failure as failure:
+        if failure.kind == "rejected":  # its back end may reject what its front end took
+            check.verdict.untimed = "no GPU; the source gave no machine code to compare with"
+            return
         raise Refusal(job.explain(failure, True, facts, case)) from None
     if loss and job.min_speed > 0:
         advice = "Measure it on a GPU, or accept it with --min-speed 0."

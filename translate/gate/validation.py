@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
 from translate.gate import compare
+from translate.gate.arms import Arms
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.coverage import Coverage
@@ -36,7 +37,7 @@ class Crew:
 class Validation:
     def __init__(self, job: Job, facts: KernelFacts, crew: Crew, verdict: KernelVerdict) -> None:
         self.job, self.facts, self.crew, self.verdict = job, facts, crew, verdict
-        self.coverage = Coverage(job.support)
+        self.coverage = Coverage({*job.support, *Arms("\n".join(job.target_lines), facts.name).dead_lines()})
         self.looseness = 0.0  # the widest allowance that an example's launch needed
         self.examples: list[Case] = []  # the real launches that were checked
         self._replayed = 0
@@ -51,6 +52,7 @@ class Validation:
 
     def run(self) -> None:
         """Raises a Refusal unless the two agree, on cases that are enough to go by."""
+        self.crew.source.call("aim_at", "\n".join(self.job.target_lines))
         recorded = self._with_instances(self.job.recorded.get(self.facts.name, []))
         instances = min(self.crew.source.call("instances", self.facts.name), _MAX_INSTANCES)
         for case in (*self.crew.source.call("recorded", self.facts.name), *recorded[:_RECORDED_ALWAYS]):

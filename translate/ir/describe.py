@@ -37,8 +37,11 @@ class _Survey:
 
     def function(self, function: ir.Function, sources: Sources) -> set[str]:
         """Returns where the function's result comes from."""
+        return self._block(function.body, sources)
+
+    def _block(self, block: ir.Block, sources: Sources) -> set[str]:
         result: set[str] = set()
-        for statement in walk.statements(function.body):
+        for statement in block:
             head = walk.header(statement)
             for node in walk.walk(head):
                 self._note(node, sources)
@@ -54,6 +57,11 @@ class _Survey:
                 self.facts.lines[statement.location.line] = sorted(
                     involved | set(self.facts.lines.get(statement.location.line, ()))
                 )
+            ends = [dict(sources) for _ in walk.blocks(statement)]
+            for inner, end in zip(walk.blocks(statement), ends, strict=True):
+                result |= self._block(inner, end)
+            ends += [sources] * (len(ends) == 1)  # a loop may not run
+            sources |= {name: {each for end in ends for each in end.get(name, ())} for end in ends for name in end}
         return result
 
     def _from(self, tree: Any, sources: Sources) -> set[str]:
@@ -77,7 +85,8 @@ class _Survey:
             "argmin",
         ):
             return set()
-        if tree.name in static.COMPARISONS and not static.is_static(tree):
+        is_tile_size = tree.name == "attribute" and isinstance(tree.args[0].type, ir.Tile)
+        if is_tile_size or (tree.name in static.COMPARISONS and not static.is_static(tree)):
             return set()
         if tree.name in ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item"):
             is_float = tree.name == "cast" and dtypes.always(dtypes.of(tree.args[0]), *dtypes.FLOATS)

@@ -159,7 +159,7 @@ def reshape(op: Op) -> Step:
 
 def broadcast(op: Op) -> Step:
     shape = op.types[-1].shape
-    return lambda machine, value: np.broadcast_to(value, shape)
+    return lambda machine, value: numbers.spread(value, shape)
 
 
 def select(op: Op) -> Step:
@@ -175,6 +175,8 @@ def matmul(machine: Machine, a: Tile, b: Tile, total: Tile, element: str) -> Til
     if not numbers.is_float(element):
         return numbers.wrap(a @ b + total, numbers.width(element))
     kind = np.float64 if machine.precise or element == "f64" else np.float32
+    sizes = np.abs(a).max(initial=0, where=np.isfinite(a)) * np.abs(b).max(initial=0, where=np.isfinite(b))
+    machine.trace.nearly_overflowed |= bool(sizes > 1e36)
     return machine.round((np.asarray(a, kind) @ np.asarray(b, kind)).astype(np.float64) + total, element)
 
 
@@ -240,7 +242,7 @@ def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
             results = machine.region(
                 op.regions[0], arrange([v[0::2] for v in values], [v[1::2] for v in values])
             ).values
-            values = [np.broadcast_to(result, (size // 2, *values[0].shape[1:])) for result in results]
+            values = [numbers.spread(result, (size // 2, *values[0].shape[1:])) for result in results]
         return [value[0] for value in values]
 
     return step

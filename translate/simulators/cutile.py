@@ -1,6 +1,8 @@
 """Runs the Tile IR that cuTile's own front end makes of a kernel, as `tileirdisasm` prints it."""
 
+import functools
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -26,6 +28,7 @@ class TileProgram(Program):
         if entry is None:
             raise ssa.Unreadable("there is no kernel in the Tile IR")
         self.parameters = re.findall(r"(%[\w.$\-]+): tile<([\w<>]+)>", entry.text)
+        _mark_hoisted(entry)
         pointers = cutile_memory.PointerOps(entry, {self.parameters[at][0]: axis for at, axis in strides.items()})
         super().__init__(
             entry,
@@ -33,16 +36,52 @@ class TileProgram(Program):
             | {"load_ptr_tko": pointers.load, "store_ptr_tko": pointers.store}
             | {"atomic_rmw_tko": pointers.atomic, "atomic_cas_tko": pointers.atomic},
         )
+        self._cheapen()
         used = {name for op in entry.walk() for name in op.operands}
         ids = [op.results for op in entry.walk() if op.name == "get_tile_block_id"]
         self.grid_axes = [axis for axis in range(3) if any(results[axis] in used for results in ids)]
         self.is_persistent = any(op.name == "get_num_tile_blocks" for op in entry.walk())
+
+    def _cheapen(self) -> None:
+        """Where no float can steer an access, a run that only looks for the accesses need not compute floats."""
+        scalar_tests = (op for op in self.steps if op.name == "cmpf" and math.prod(op.types[0].shape) == 1)
+        in_combiners = {inner for op in self.steps if op.name in ("reduce", "scan") for inner in op.walk()}
+        if set(scalar_tests) - in_combiners or any(op.name == "ftoi" for op in self.steps):
+            return
+        for op in self.steps:
+            is_costly = op.name in (
+                "reduce",
+                "scan",
+                "mmaf",
+                "ftof",
+                "fma",
+                *common.FLOAT_FUNCTIONS,
+            ) or op.name.endswith("f")
+            if is_costly and op.name != "if" and len(op.results) == 1 and numbers.is_float(op.types[-1].element):
+                self.skipping[op] = functools.partial(_known, np.ones(op.types[-1].shape)), []
 
     def bind(self, values: Sequence[int | float]) -> dict[str, Tile]:
         return {
             name: numbers.rounded(value, element) if numbers.is_float(element) else np.int64(value)
             for (name, element), value in zip(self.parameters, values, strict=True)
         }
+
+
+def _known(value: Tile, machine: Machine) -> Tile:
+    return value
+
+
+def _mark_hoisted(entry: Op) -> None:
+    """A helper with an early `return` becomes a loop that runs once, and cuTile moves its loads out of that loop."""
+    for block in (block for op in entry.walk() for region in op.regions for block in region):
+        for position, loop in enumerate(block.ops):
+            inside = (
+                loop.regions[0][0].ops if loop.name == "loop" and loop.regions[0][0].ops[-1].name == "break" else []
+            )
+            if guard := next((op.line for op in inside if op.name == "if"), 0):
+                last = max(op.line for op in inside)
+                for op in block.ops[:position]:
+                    op.is_hoisted |= guard < op.line <= last
 
 
 def _is_signed(op: Op) -> bool:
@@ -124,6 +163,20 @@ def _divide(op: Op) -> Step:
     return common.division(op, _is_signed(op), rounding)
 
 
+def _compare(op: Op) -> Step:
+    relation = _RELATIONS[op.text.split()[0]]
+    if op.name == "cmpi":
+        compare = common.compare_integers(op, relation, _is_signed(op))
+    else:
+        compare = common.compare_floats(relation, "unordered" not in op.text)
+
+    def step(machine: Machine, a: Tile, b: Tile) -> Tile:
+        machine.note_comparison(a, b)
+        return compare(machine, a, b)
+
+    return step
+
+
 def _extreme(ignoring_nan: Any, keeping_nan: Any) -> Builder:
     return lambda op: of_floats(keeping_nan if "propagate_nan" in op.text else ignoring_nan)(op)
 
@@ -182,8 +235,7 @@ _DIALECT: dict[str, Builder] = {
     "remi": lambda op: common.division(op, _is_signed(op), "zero", remainder=True),
     "shli": lambda op: common.shift(op, "left"),
     "shri": lambda op: common.shift(op, "arithmetic" if _is_signed(op) else "logical"),
-    "cmpi": lambda op: common.compare_integers(op, _RELATIONS[op.text.split()[0]], _is_signed(op)),
-    "cmpf": lambda op: common.compare_floats(_RELATIONS[op.text.split()[0]], "unordered" not in op.text),
+    **dict.fromkeys(("cmpi", "cmpf"), _compare),
     **dict.fromkeys(("exti", "trunci", "itof", "ftoi"), lambda op: common.convert(op, _is_signed(op))),
     "ftof": lambda op: common.convert(op, towards_zero="rounding<zero>" in op.text),
     **dict.fromkeys(("bitcast", "pack", "unpack"), common.bitcast),

@@ -15,6 +15,10 @@ from translate.simulators.ssa import Op
 _PADDING = {"zero": 0.0, "neg_zero": -0.0, "nan": np.nan, "pos_inf": np.inf, "neg_inf": -np.inf}
 
 
+class _Speculated(Exception):
+    """A load that ran ahead of its guard lies outside its array. That is harmless if its value goes unused."""
+
+
 @dataclass(frozen=True)
 class _Tensor:
     address: int
@@ -44,7 +48,7 @@ def make_tensor_view(op: Op) -> Step:
             [int(machine.values[item] if item.startswith("%") else item) for item in items]
             for items in (shape, strides)
         ]
-        if min(sizes[0], default=0) < 0 and not machine.memory.lenient:
+        if min(sizes[0], default=0) < 0 and not (machine.memory.lenient or op.is_hoisted):
             raise Fault("a slice ends before it starts")
         return _Tensor(int(address), sizes[0], sizes[1], element)
 
@@ -75,7 +79,10 @@ def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> 
         inside = (lanes >= 0) & (lanes < size)
         needed = 0 if position == view.sparse else int(lanes[-1 if unchecked else 0]) + 1
         _report(machine, tensor, axis, int(lanes.min()), int(lanes.max()), needed)
-        if position != view.sparse and (not inside[0] or (unchecked and not inside[-1])) and not machine.memory.lenient:
+        is_outside = position != view.sparse and (not inside[0] or (unchecked and not inside[-1]))
+        if is_outside and op.is_hoisted and not unchecked:
+            raise _Speculated
+        if is_outside and not machine.memory.lenient:
             region = machine.memory.region_at(tensor.address)
             name = region.name if region else ""
             raise Fault(
@@ -116,7 +123,14 @@ def _view_goals(op: Op, kind: str) -> set[tuple[str, int]]:
 
 def load_view(op: Op) -> Step:
     def step(machine: Machine, view: _Tiling, *indices: Tile) -> list[Tile]:
-        addresses, mask = _box(machine, op, view, indices)
+        try:
+            addresses, mask = _box(machine, op, view, indices)
+        except _Speculated:
+            return [
+                machine.open_where(
+                    True, np.zeros(view.tile, np.float64 if numbers.is_float(view.tensor.element) else np.int64)
+                )
+            ]
         machine.reach(("load", op.line))
         machine.trace.met_open_padding |= view.padding is None and not mask.all()
         machine.trace.synchronised |= " acquire " in op.text
@@ -185,11 +199,11 @@ class PointerOps:
             addresses, mask = np.asarray(args[0]), np.asarray(args[mask_at] != 0) if has_mask else np.True_
             machine.reach(*[(kind, op.line)] * bool(mask.any()), *[("mask edge", op.line)] * (not mask.all()))
             for array, axis, name in indices:
-                index = np.broadcast_to(machine.values[name], addresses.shape)
+                index = numbers.spread(machine.values[name], addresses.shape)
                 if machine.memory.arrays[array].shape[axis] % 2 and is_tile:
                     machine.reach(("ragged", op.line))
                 if machine.observer is not None:
-                    needed = int(index.max(initial=-1, where=mask)) + 1
+                    needed = int(np.max(index, initial=-1, where=mask)) + 1
                     is_checked = needed <= machine.memory.arrays[array].shape[axis] and has_mask
                     machine.observer.saw(array, axis, int(index.min()), int(index.max()), 0 if is_checked else needed)
             if not indices:

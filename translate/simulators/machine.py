@@ -35,7 +35,9 @@ class Trace:
     synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
     met_unspecified: bool = False  # some lane held a value that the language leaves open
     met_open_padding: bool = False
+    nearly_overflowed: bool = False  # in a matrix product, whose order of summation is open
     steps: int = 0
+    compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # the first scalars that each line did
 
 
 Step = Callable[..., Any]  # called with the machine and the operands' values
@@ -49,6 +51,7 @@ class Program:
         self.entry = entry
         self.goals: set[Goal] = set()
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
+        self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
         for op in itertools.islice(entry.walk(), 1, None):
             if op.name not in dialect:
                 raise Unreadable(f"the op `{op.name}` is not simulated")
@@ -70,7 +73,7 @@ class Machine:
         """`precise` computes in float64 throughout. `unspecified` is what open values read as."""
         self.program, self.memory, self.precise, self.unspecified = program, memory, precise, unspecified
         self.trace, self.who = Trace(), Visitor()
-        self.max_steps = MAX_STEPS
+        self.max_steps, self.steps = MAX_STEPS, program.steps
         self.values: dict[str, Tile] = {}
         self.grid: Grid = (1, 1, 1)
         self.block: Grid = (0, 0, 0)
@@ -93,7 +96,7 @@ class Machine:
         return self.trace
 
     def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
-        block, values, steps = blocks[0], self.values, self.program.steps
+        block, values, steps = blocks[0], self.values, self.steps
         values.update(zip(names or block.arguments, arguments, strict=False))
         while True:
             self.trace.steps += len(block.ops) + 1
@@ -125,6 +128,10 @@ class Machine:
             return value
         self.trace.met_unspecified = True
         return np.where(condition, self.unspecified, value)
+
+    def note_comparison(self, a: Tile, b: Tile) -> None:
+        if np.size(a) == 1 == np.size(b) and len(seen := self.trace.compared.setdefault(self.who.line, [])) < 16:
+            seen.append((np.asarray(a).item(), np.asarray(b).item()))
 
     def reach(self, *goals: Goal) -> None:
         self.trace.reached.update(goals)

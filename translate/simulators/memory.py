@@ -120,7 +120,7 @@ class Memory:
 
     def _locate(self, addresses: Tile, mask: Tile, element: str, verb: str) -> tuple[Region, Tile, Tile, Tile] | None:
         """The region, and the lane, byte offset and log slot of each active element."""
-        lanes = np.flatnonzero(np.broadcast_to(mask, addresses.shape))
+        lanes = np.flatnonzero(numbers.spread(mask, addresses.shape))
         if not lanes.size:
             return None
         active = addresses.reshape(-1)[lanes]
@@ -146,7 +146,7 @@ class Memory:
 
     def load(self, addresses: Tile, mask: Tile, other: Tile, element: str, who: Visitor) -> Tile:
         result = np.array(
-            np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
+            numbers.spread(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
         )
         if found := self._locate(addresses, mask, element, "reads"):
             region, lanes, positions, slots = found
@@ -161,7 +161,7 @@ class Memory:
         region, lanes, positions, slots = found
         cells, raw = (
             self._typed(region, element),
-            numbers.encode(np.broadcast_to(values, addresses.shape).reshape(-1)[lanes], element),
+            numbers.encode(numbers.spread(values, addresses.shape).reshape(-1)[lanes], element),
         )
         bits = f"u{raw.itemsize}"
         changes = cells[positions].view(bits) != raw.view(bits)
@@ -175,7 +175,7 @@ class Memory:
     def update(self, addresses: Tile, mask: Tile, combine: Any, element: str, who: Visitor, other: Tile) -> Tile:
         """An atomic. `combine(old, lanes)` gives the new values; lanes that share an element take turns."""
         result = np.array(
-            np.broadcast_to(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
+            numbers.spread(other, addresses.shape), np.float64 if numbers.is_float(element) else np.int64, order="C"
         )
         if not (found := self._locate(addresses, mask, element, "updates")):
             return result

@@ -1,5 +1,7 @@
 """Number formats. A simulator holds every float as a float64 and every integer as a signed int64."""
 
+import math
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -24,18 +26,31 @@ def is_float(element: str) -> bool:
     return element in _FLOATS
 
 
+@cache
 def width(element: str) -> int:
     if element.startswith("ptr"):
         return 64
     return 8 * storage(element).itemsize if is_float(element) else int(element.lstrip("sui"))
 
 
+@cache
 def storage(element: str) -> np.dtype[Any]:
     if is_float(element):
         return np.dtype(_FLOATS[element])
     if not element.lstrip("sui").isdigit() and not element.startswith("ptr"):
         raise Unreadable(f"the type {element} is not simulated")
     return np.dtype(f"int{max(width(element), 8)}")
+
+
+def spread(value: Tile, shape: tuple[int, ...]) -> Tile:
+    """np.broadcast_to, which is slow even where it has nothing to do."""
+    if getattr(value, "shape", None) == shape:
+        return value
+    if math.prod(shape) > 4096:
+        return np.broadcast_to(value, shape)
+    result = np.empty(shape, np.result_type(value))
+    result[...] = value
+    return result
 
 
 def wrap(value: Tile, bits: int) -> Tile:

@@ -42,6 +42,7 @@ class Op:
     regions: list[list[Block]] = field(default_factory=list)
     place: str = ""
     line: int = 0  # in the user's file
+    is_hoisted: bool = False  # the compiler moved it ahead of a `return` that guards it
 
     @property
     def operands(self) -> list[str]:

@@ -3,6 +3,8 @@
 import math
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,14 @@ def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str
         values = flat.astype(numpy_dtype(dtype)).reshape(shape)
     strides, offset = _layout(np.random.default_rng([seed, len(name), *name.encode()]), tuple(shape), layout)
     return ArrayInput(dtype, tuple(shape), strides, values, offset * numpy_dtype(dtype).itemsize)
+
+
+def with_swapped(array: ArrayInput, old: Any, new: Any) -> ArrayInput:
+    if array.values is None:
+        return array
+    with np.errstate(all="ignore"):
+        values = np.where(array.values == old, np.float64(new), array.values.astype(np.float64))
+        return replace(array, values=values.astype(array.values.dtype))
 
 
 def _floats(random: np.random.Generator, count: int, fill: str, dtype: str) -> Array:

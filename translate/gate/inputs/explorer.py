@@ -1,14 +1,18 @@
 """Searches for cases on which the source is defined. The same kernel always gets the same cases."""
 
 import random
+from pathlib import Path
 from typing import Any
 
 from translate.facts import KernelFacts
 from translate.gate import simulation
+from translate.gate.arms import Arms
 from translate.gate.case import Trial
+from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.failure import Failure
 from translate.gate.inputs.fitting import Fitter
-from translate.gate.inputs.recipes import Cook, Recipe
+from translate.gate.inputs.recipes import THEMES, Cook, Recipe
+from translate.gate.inputs.steering import Steering, Success
 from translate.gate.runners import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
@@ -19,32 +23,58 @@ _PATIENCE = 4  # how many times harder to try while no case has worked
 
 
 class Explorer:
-    def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int) -> None:
+    def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int, translation: str) -> None:
         self.runner, self.kernel, self.facts, self.instance = runner, kernel, facts, instance
         self.random = random.Random(instance)
         self.cook = Cook(facts, self.random)
+        function = runner.function_of(kernel)
+        texts = Path(function.__code__.co_filename).read_bytes(), translation
+        arms = [Arms(text, facts.name, function.__globals__) for text in texts]
+        self.steering = Steering(facts, arms, self.cook, self.random)
         self.recipes: list[Recipe] = []  # those that worked
         self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
         self._influential: set[str] = set()
 
     def attempt(self, number: int) -> Trial | None:
-        first = recipe = self.cook.recipe(self.cook.theme(number))
-        effort = 1 if self.recipes or number > 3 else _PATIENCE
+        """The first attempts try the themes. Later ones aim at what is left."""
+        theme, base = self.cook.theme(number), None
+        if self.steering.successes and (number >= len(THEMES) and number % 4 != 3):
+            recipe, base = self.steering.aimed(theme)
+        else:
+            recipe = (
+                self.steering.towards_new_arms(self.cook.recipe(theme)) if self.recipes else self.cook.recipe(theme)
+            )
+        first, effort = recipe, 1 if self.recipes or number > 3 else _PATIENCE
+        tries = _COMPILER_TRIES * (
+            _PATIENCE // 2 if number >= len(THEMES) and self.steering.novelty(recipe) else effort
+        )
         for _ in range(_RUN_TRIES * effort):
-            compiled = self._compiling(recipe, _COMPILER_TRIES * effort)
+            compiled = self._compiling(recipe, tries)
             if compiled is None:
                 return None
             recipe, outline = compiled
             try:
-                found = self._run(recipe, outline)
+                fitter, found = self._run(recipe, outline, base)
             except Fault as fault:
                 self.objection = fault.message, fault.line
-                recipe = self.cook.mend(recipe, fault.line, fault.message, fault.kind)
+                recipe, base = self._mended(recipe, fault.line, fault.message, fault.kind), None
                 continue
             self.cook.worked(first, recipe)
             self.recipes.append(recipe)
+            lines = {line for _, line in found.reference.reached}
+            success = Success(recipe, fitter.seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
+            self.steering.note(success, found, Expectation(found, SIMULATED).is_evidence(0))
             return self.with_influence(found, _MODE)
         return None
+
+    def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
+        """Prefers a change that keeps the arms that the recipe is meant to try."""
+        novelty = self.steering.novelty(recipe)
+        for _ in range(self.random.choice((1, 6, 6, 6))):
+            mended = self.cook.mend(recipe, line, message, kind)
+            if self.steering.novelty(mended) >= novelty:
+                break
+        return mended
 
     def with_influence(self, found: Trial, mode: Mode) -> Trial:
         for name in sorted(found.reads - self._influential):
@@ -73,7 +103,7 @@ class Explorer:
             if best is None or answer.line >= best[1].line or self.random.random() < 0.15:
                 best = recipe, answer
             self.objection = best[1].message, best[1].line
-            recipe = self.cook.mend(best[0], best[1].line, best[1].message, "rejected")
+            recipe = self._mended(best[0], best[1].line, best[1].message, "rejected")
         return None
 
     def _closest(self, wanted: Recipe, recipe: Recipe, outline: Outline) -> tuple[Recipe, Outline]:
@@ -96,16 +126,21 @@ class Explorer:
             grid[grid.index(max(grid))] -= 1
         return grid
 
-    def _run(self, recipe: Recipe, outline: Outline) -> Trial:
+    def _run(self, recipe: Recipe, outline: Outline, base: Success | None) -> tuple[Fitter, Trial]:
         """Grows an array that is too small, and cuts the grid short of a block that has no defined work."""
         sizes, fitter = self._grid(recipe, outline), self.fitter(recipe)
+        if base:
+            sizes, fitter = (
+                list(base.grid),
+                Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, base.seed),
+            )
         needs_fit, layout = True, recipe.theme.layout
         for tries_left in reversed(range(7)):
             grid: Grid = (sizes[0], sizes[1], sizes[2])
             if needs_fit:
                 fitter.fit(grid)
             try:
-                return simulation.trial(self.runner, self.kernel, fitter.case(grid, layout), _MODE)
+                return fitter, simulation.trial(self.runner, self.kernel, fitter.case(grid, layout), _MODE)
             except Fault as fault:
                 needs_fit = False
                 if not tries_left or fault.kind in ("steps", "size"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from translate.facts import KernelFacts
 from translate.gate.case import Case, is_float
-from translate.gate.inputs.arrays import make_array
+from translate.gate.inputs.arrays import make_array, with_swapped
 from translate.gate.inputs.recipes import Recipe, is_array
 from translate.gate.runners import Mode, Run, Runner
 from translate.simulators.machine import Grid
@@ -64,6 +64,8 @@ class Fitter:
                     fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
                 members = self._members(parameter.name, parameter.kind)
                 arrays = [make_array(name, self.seed, dtype, self.shapes[name], fill, layout) for name in members]
+                if swap := self.recipe.swaps.get(parameter.name):
+                    arrays = [with_swapped(array, *swap) for array in arrays]
                 arguments[parameter.name] = arrays if parameter.kind == "list" else arrays[0]
         ordered = {parameter.name: arguments[parameter.name] for parameter in self.facts.parameters}
         return Case(self.facts.name, self.instance, grid, ordered)
@@ -94,7 +96,7 @@ class Fitter:
                 high = max(demand.end, low)
                 if (name, axis) in kept and size >= demand.needed:
                     continue
-                if not low <= size <= high or (name, axis) not in settled:
+                if not low <= size <= high + (low == high) or (name, axis) not in settled:
                     self.shapes[name][axis] = self._pick(low, high, picked if is_tied else {})
                     settled.add((name, axis))
             if repr(self.shapes) == before:
@@ -115,6 +117,10 @@ class Fitter:
 
     def _pick(self, low: int, high: int, picked: dict[tuple[int, int], int]) -> int:
         sizes = self.recipe.theme.sizes
+        if (
+            low == high > 3 and sizes not in ("exact", "tiny") and self.random.random() < 0.4
+        ):  # it may be longer than is needed
+            return high + 1
         if sizes in ("exact", "tiny") or low == high:
             return high if sizes == "exact" else low
         if (low, high) not in picked:

@@ -55,9 +55,10 @@ class Recipe:
     values: dict[str, Any] = field(default_factory=dict)  # for an array: its dtype's name, or None to pass None
     ranks: dict[str, int] = field(default_factory=dict)
     fills: dict[str, str] = field(default_factory=dict)  # how an array of integers is filled
+    swaps: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # a value in an array, and what replaces it
 
     def copy(self) -> "Recipe":
-        return Recipe(self.theme, dict(self.values), dict(self.ranks), dict(self.fills))
+        return Recipe(self.theme, dict(self.values), dict(self.ranks), dict(self.fills), dict(self.swaps))
 
 
 def is_array(parameter: ParameterFacts) -> bool:
@@ -127,6 +128,17 @@ class Cook:
                 recipe.fills[parameter.name] = known or self.random.choice(INTEGER_FILLS)
         return recipe
 
+    def another_value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
+        """Like any other, or else close to what the kernel may compare it with: a literal, or another argument."""
+        if type(recipe.values[parameter.name]) is not int or parameter.number == "bool" or self.random.random() < 0.4:
+            return self._value(parameter, recipe)
+        others = [value * n for value in recipe.values.values() if type(value) is int and value > 0 for n in (1, 1, 2)]
+        marks = [int(mark) + step for mark in parameter.landmarks if abs(mark) < 2**20 for step in (0, 0, 1, 2)]
+        choices = [*(marks if marks and self.random.random() < 0.6 else others), 1]
+        return self.random.choice(
+            [each for each in choices if not parameter.tile_size or (0 <= each <= 256 and each.bit_count() <= 1)]
+        )
+
     def _value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         if parameter.optional and self.random.random() < 0.4:
             return None
@@ -163,7 +175,7 @@ class Cook:
             marks = [int(mark) * n for mark in parameter.landmarks if 0 <= mark <= 256 for n in (1, 2)]
             marks = [mark for mark in marks if mark.bit_count() <= 1]
             return pick(marks) if marks and chance < 0.4 else pick(sizes)
-        lowest = 1 if parameter.divisor else 0
+        lowest = 1 if parameter.divisor and 0 not in parameter.landmarks else 0
         if near and chance < 0.7:
             return (
                 int(pick(near))
@@ -194,6 +206,12 @@ class Cook:
             suspects = [p for p in suspects if is_array(p) == is_about_types] or suspects
         elif kind != "rejected":
             suspects = [p for p in suspects if not is_array(p) or p.integer]
+        quoted = {int(number) for number in re.findall(r"(?<![\w#.])-?\d+\b", message)} if kind == "rejected" else ()
+        named = [
+            p for p in self.facts.parameters if type(recipe.values[p.name]) is int and recipe.values[p.name] in quoted
+        ]
+        if named and not is_about_types and self.random.random() < 0.5:  # the line's own text may not show them
+            suspects = [p for p in named if p.name in names] or named
         suspects = suspects or [p for p in self.facts.parameters if kind == "rejected" or not is_array(p) or p.integer]
         result = recipe.copy()
         for parameter in self.random.sample(suspects, min(len(suspects), self.random.choice((1, 1, 2)))):
@@ -206,7 +224,7 @@ class Cook:
             recipe.fills[name] = pick(INTEGER_FILLS)
         elif (
             is_array(parameter)
-            and re.search(r"rank|index|dimension", message, re.IGNORECASE)
+            and re.search(r"\brank|index|dimensional|\baxis", message, re.IGNORECASE)
             and self.random.random() < 0.7
         ):
             recipe.ranks[name] = pick(
@@ -216,7 +234,9 @@ class Cook:
             mentioned = [
                 each for each in _ALL_DTYPES if re.search(rf"\b{each}_?\b", message) and each != recipe.values[name]
             ]
-            recipe.values[name] = pick(mentioned if mentioned and self.random.random() < 0.8 else _ALL_DTYPES[:-1])
+            choices = mentioned if mentioned and self.random.random() < 0.8 else _ALL_DTYPES[:-1]
+            floats = [each for each in choices if each in _FLOATS and not parameter.integer]
+            recipe.values[name] = pick(floats if floats and self.random.random() < 0.7 else choices)
         elif type(recipe.values[name]) is not int or self.random.random() < 0.35:
             recipe.values[name] = self._value(parameter, recipe)
         elif parameter.tile_size:

@@ -104,5 +104,6 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps = mode.observer, mode.max_steps
+    machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
     blocks = sampled_blocks(grid, mode.blocks)
     return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))

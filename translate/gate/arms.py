@@ -1,0 +1,190 @@
+"""Follows a kernel's text with some of its constants known, to see which arms of its `if`s they select."""
+
+import ast
+import contextlib
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+Values = dict[Any, Any]  # by name; and by `_Question`, the answers that hold on the way here
+_FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b)}
+_MAX_DEPTH = 24
+_UNKNOWN = object()
+
+
+@dataclass(frozen=True)
+class _Argument:
+    """One of the kernel's, whose value is not known."""
+
+    name: str
+
+
+_Question = tuple[_Argument, str]  # a test of one argument, as text
+
+
+@dataclass
+class Route:
+    taken: set[tuple[int, bool]] = field(default_factory=set)  # each `if` that the constants decide: its line, and how
+    live: set[int] = field(default_factory=set)  # the lines that may run
+    skipped: set[int] = field(default_factory=set)  # those of the other arms, which another call may make live
+
+
+class Arms:
+    def __init__(self, text: str | bytes, kernel: str, constants: Mapping[str, Any] | None = None) -> None:
+        """`constants` are the module's."""
+        tree = ast.parse(text)
+        self._helpers = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+        self._kernels = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == kernel]
+        self._constants = {
+            name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float)
+        }
+        self._parts = cache(_parts)
+
+    def follow(self, values: Values) -> Route:
+        path = Route()
+        for kernel in self._kernels:
+            self._enter(kernel, values, path, 0)
+        return path
+
+    def dead_lines(self) -> set[int]:
+        """Lines that no argument can reach: a literal given to a helper rules them out, or an earlier test does."""
+        path = self.follow({each.arg: _Argument(each.arg) for kernel in self._kernels for each in kernel.args.args})
+        return path.skipped - path.live
+
+    def _enter(self, function: ast.FunctionDef, values: Values, path: Route, depth: int) -> None:
+        given = function.args.args[: len(function.args.args) - len(function.args.defaults)]
+        own = self._parts(function)[0] | {each.arg for each in given}
+        self._block(
+            function.body, {name: v for name, v in self._constants.items() if name not in own} | values, path, depth
+        )
+
+    def _block(self, block: list[ast.stmt], known: Values, path: Route, depth: int) -> None:
+        for statement in block:
+            stored, calls, lines = self._parts(statement)
+            if isinstance(statement, ast.If):
+                self._if(statement, known, path, depth)
+                continue
+            value = (
+                _value(statement.value, known)
+                if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value
+                else _UNKNOWN
+            )
+            is_loop = isinstance(statement, ast.For | ast.While)
+            steady = {name: each for name, each in known.items() if name not in stored} if is_loop else known
+            path.live.update(lines[:1] if is_loop else lines)
+            for call in (
+                self._parts(getattr(statement, "iter", None) or getattr(statement, "test", statement))[1]
+                if is_loop
+                else calls
+            ):
+                self._call(call, steady, path, depth)
+            if isinstance(statement, ast.For | ast.While):
+                self._block(statement.body, dict(steady), path, depth)
+            for name in stored:
+                known.pop(name, None)
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else getattr(statement, "target", None)
+            if value is not _UNKNOWN and isinstance(target, ast.Name):
+                known[target.id] = value
+
+    def _if(self, statement: ast.If, known: Values, path: Route, depth: int) -> None:
+        path.live.add(statement.lineno)
+        for call in self._parts(statement.test)[1]:
+            self._call(call, known, path, depth)
+        question = _question(statement.test, known)
+        if _is_known(test := known.get(question, _value(statement.test, known))):
+            path.taken.add((statement.lineno, bool(test)))
+            path.skipped.update(
+                line for each in (statement.orelse if test else statement.body) for line in self._parts(each)[2]
+            )
+            self._block(statement.body if test else statement.orelse, known, path, depth)
+            return
+        for arm, answer in ((statement.body, True), (statement.orelse, False)):
+            self._block(arm, known | ({question: answer} if question else {}), path, depth)
+        for name in self._parts(statement)[0]:
+            known.pop(name, None)
+
+    def _call(self, call: ast.Call, known: Values, path: Route, depth: int) -> None:
+        if depth < _MAX_DEPTH and (helper := self._helpers.get(getattr(call.func, "id", ""))):
+            is_plain = not any(isinstance(each, ast.Starred) for each in call.args)
+            given = dict(zip((each.arg for each in helper.args.args), call.args if is_plain else (), strict=False))
+            values = {
+                name: _value(node, known)
+                for name, node in (given | {str(k.arg): k.value for k in call.keywords}).items()
+            }
+            answers = {question: answer for question, answer in known.items() if isinstance(question, tuple)}
+            self._enter(helper, answers | values, path, depth + 1)
+
+
+def _is_known(value: Any) -> bool:
+    return value is not _UNKNOWN and not isinstance(value, _Argument)
+
+
+def _question(test: ast.expr, known: Values) -> _Question | None:
+    match test:
+        case ast.Name(id=name) if isinstance(known.get(name), _Argument):
+            return known[name], ""
+        case ast.Compare(left=ast.Name(id=name), ops=[relation], comparators=[ast.Constant(value=literal)]):
+            return (
+                (known[name], f"{type(relation).__name__} {literal!r}")
+                if isinstance(known.get(name), _Argument)
+                else None
+            )
+    return None
+
+
+def _parts(node: ast.AST) -> tuple[set[str], list[ast.Call], range]:
+    """The names that a piece of code binds, the plain calls that it makes, and its lines."""
+    inner = list(ast.walk(node))
+    stored = {each.id for each in inner if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    calls = [each for each in inner if isinstance(each, ast.Call) and isinstance(each.func, ast.Name)]
+    return stored, calls, range(getattr(node, "lineno", 0), getattr(node, "end_lineno", 0) + 1)
+
+
+_UNARY = {ast.Not: lambda a: not a, ast.USub: lambda a: -a}
+_BINARY: dict[type, Any] = {
+    ast.Add: int.__add__,
+    ast.Sub: int.__sub__,
+    ast.Mult: int.__mul__,
+    ast.FloorDiv: int.__floordiv__,
+    ast.Mod: int.__mod__,
+    ast.BitAnd: int.__and__,
+    ast.BitOr: int.__or__,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def _value(node: ast.expr, known: Values) -> Any:
+    function: Any = None
+    match node:
+        case ast.Constant():
+            return node.value
+        case ast.Name():
+            return known.get(node.id, _UNKNOWN)
+        case ast.BoolOp():
+            values, decisive = [_value(each, known) for each in node.values], isinstance(node.op, ast.Or)
+            if any(_is_known(each) and bool(each) == decisive for each in values):
+                return decisive
+            return not decisive if all(map(_is_known, values)) else _UNKNOWN
+        case ast.IfExp() if _is_known(test := _value(node.test, known)):
+            return _value(node.body if test else node.orelse, known)
+        case ast.UnaryOp():
+            function, operands = _UNARY.get(type(node.op)), [node.operand]
+        case ast.BinOp():
+            function, operands = _BINARY.get(type(node.op)), [node.left, node.right]
+        case ast.Compare(ops=[relation]):
+            function, operands = _BINARY.get(type(relation)), [node.left, *node.comparators]
+        case ast.Call(keywords=[]):
+            function, operands = _FUNCTIONS.get(getattr(node.func, "attr", getattr(node.func, "id", ""))), node.args
+    if function and all(map(_is_known, values := [_value(each, known) for each in operands])):
+        with contextlib.suppress(ArithmeticError, TypeError):
+            return _UNKNOWN if (result := function(*values)) is NotImplemented else result
+    return _UNKNOWN

@@ -110,6 +110,8 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
             return numbers.rounded(value, target, True) if towards_zero else machine.round(value, target)
         if not numbers.is_float(source):
             return _as_signed(value, new)
+        if new == 1:  # cuTile's compiler makes a comparison of this, so that 0.5 and NaN are true
+            return value != 0
         low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)
         whole = np.trunc(value)
         fits = (whole >= low) & (whole < high)

@@ -88,15 +88,7 @@ def astype(x: Value, dtype: Value, *, rounding_mode: Any = None) -> Value:
     mode = as_literal(rounding_mode)
     if mode not in (None, "nearest", "zero"):
         raise Unsupported("a conversion can round to nearest or towards zero, and no other way", "T102")
-    value = whole_part(as_operand(x)) if dtypes.always(as_dtype(dtype), "bool") else as_operand(x)
-    return build.cast(value, as_dtype(dtype), rounding="rtz" if mode == "zero" else None)
-
-
-def whole_part(value: ir.Expr) -> ir.Expr:
-    """cuTile makes a boolean of a float as it makes an integer, so that 0.5 is false."""
-    if static.is_static(value) or not dtypes.may_be(dtypes.of(value), *dtypes.FLOATS):
-        return value
-    return build.cast(value, dtypes.INT64 if dtypes.may_be(dtypes.of(value), "int64", "uint64") else dtypes.INT32)
+    return build.cast(as_operand(x), as_dtype(dtype), rounding="rtz" if mode == "zero" else None)
 
 
 def bitcast(x: Value, /, dtype: Value) -> Value:

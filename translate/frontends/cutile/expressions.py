@@ -213,7 +213,7 @@ def condition(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
             raise Unsupported("a condition must be a scalar, not a tile", "T104")
         if static.is_static(test) or dtypes.always(dtypes.of(test), "bool"):
             return test
-        return build.elementwise("ne", api_math.whole_part(test), static.ZERO)
+        return build.elementwise("ne", test, static.ZERO)
 
 
 def _truth(frame: Frame, node: cst.BaseExpression) -> ir.Expr:

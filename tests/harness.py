@@ -54,7 +54,7 @@ class Pair:
         facts = next(facts for facts in self.job.kernels if facts.name == name)
         return Validation(self.job, facts, self.crew, KernelVerdict(name, 0))
 
-    def run(self, kernel, grid, *args):
+    def run(self, kernel, grid, *args, approximate=False):
         """Checks that both sides agree and that the translation compiles, and leaves its results in `args`.
 
         Where there is a GPU, both sides run there too, and the results are the GPU's.
@@ -65,7 +65,7 @@ class Pair:
             check.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input)
         )
         check.check(self.crew.source.call("replay", check.facts, case))
-        assert check.verdict.simulator_disagreements == 0
+        assert approximate or check.verdict.simulator_disagreements == 0
         if not self.crew.real_target:
             assert self.crew.target.call("build", case)
         outcome = (self.crew.real_target or self.crew.target).call("run", case, False)

@@ -28,6 +28,10 @@ class Coverage:
         self._influential |= trial.depends_on
         self.evidence += is_evidence
 
+    def add_variant(self, outcome: Outcome, is_evidence: bool) -> None:
+        """The target again, on a case that has been added, in another form that tuning may pick."""
+        self._reached[1].update(outcome.reached if is_evidence else ())
+
     def source_gaps(self) -> list[Goal]:
         reached = self._reached[0]
         gaps = [goal for goal in self._goals[0] if not reached[goal]]

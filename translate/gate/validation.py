@@ -121,10 +121,13 @@ class Validation:
         assert isinstance(outcome, Outcome)
         self._require(expectation.mismatch(outcome), case, "")
         self.coverage.add(trial, outcome, expectation.is_evidence(tolerance))
-        if outcome.has_fallback or (outcome.has_variant and verdict.cases < _CASES_WITH_VARIANTS):
+        if outcome.has_fallback or (
+            outcome.has_variant and (verdict.cases < _CASES_WITH_VARIANTS or self.coverage.target_gaps())
+        ):
             other = self.ask(self.crew.target, "run", case, False, True, inputs=case)
             assert isinstance(other, Outcome)
             self._require(expectation.mismatch(other), case, " on the fallback path")
+            self.coverage.add_variant(other, expectation.is_evidence(tolerance))
         self.looseness = max(self.looseness, expectation.looseness() * case.is_example)
         verdict.cases += 1
         self.last_case = case if is_small else self.last_case

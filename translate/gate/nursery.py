@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import json
 import os
@@ -87,6 +88,9 @@ def breed(serve: Callable[[str, int], None]) -> None:
     with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
         for name in getattr(importlib.import_module(module), "PRELOAD", ()):
             importlib.import_module(name)
+    # The libraries' objects live for good. Collecting among them costs time, and copies the pages that forks share.
+    gc.freeze()
+    gc.set_threshold(20_000)
     while True:
         message, files, _, _ = socket.recv_fds(requests, 2**20, 2)
         if not message:

@@ -74,6 +74,7 @@ def test_only_a_kernel_that_ignores_its_grid_may_get_a_larger_one(run, text_of):
     ("kernel", "old", "new"),
     [
         ("triangular", "top + turn % height", "top + turn % rows"),
+        ("product", "row * ROWS + (part_start + tl.arange", "row * ROWS + (tl.arange"),
         ("persistent_with_index", '"num_stages": [3, 1]}', '"num_stages": [3, 1], "waves": [1, 4]}'),
     ],
 )
@@ -130,3 +131,39 @@ def test_approximate_tanh(run):
 def test_a_float_is_true_unless_it_is_zero(run):
     run(as_booleans, 1, x := np.array([0, 0.25, -0.0, 0.99, 1, 2, -0.5, np.nan], np.float32))
     assert_array_equal(x, [0, 1, 0, 1, 1, 1, 1, 1])
+
+
+@ct.kernel
+def product(a, b, bias, out, ROWS: ct.Constant[int], COLS: ct.Constant[int]):
+    row, col = ct.bid(0), ct.bid(1)
+    total = ct.zeros((ROWS, COLS), ct.float32)
+    for k in range(ct.cdiv(a.shape[0], 16)):
+        x = ct.load(a, (k, row), (16, ROWS), padding_mode=ZERO).transpose()
+        total = ct.mma(x, ct.load(b, (k, col), (16, COLS), padding_mode=ZERO), total)
+    rows = row * ROWS + ct.arange(ROWS, dtype=ct.int32)
+    ct.store(out, (row, col), total + ct.gather(bias, rows)[:, None] + rows[:, None])
+
+
+@ct.kernel
+def centred_product(a, b, out, ROWS: ct.Constant[int]):
+    total = ct.mma(ct.load(a, (0, 0), (ROWS, 16)), ct.load(b, (0, 0), (16, 16)), ct.zeros((ROWS, 16), ct.float32))
+    ct.store(out, (0, 0), total - ct.max(total, 0, keepdims=True))
+
+
+@ct.kernel
+def square_product(a, out, SIZE: ct.Constant[int]):
+    x = ct.load(a, (0, 0), (SIZE, SIZE))
+    ct.store(out, (0, 0), ct.mma(x, x, ct.zeros((SIZE, SIZE), ct.float32)))
+
+
+@pytest.mark.parametrize(("rows", "height"), [(1, 3), (256, 296), (512, 136)])
+def test_a_tile_too_large_for_a_block_is_split_by_rows(run, rows, height):
+    a, b = normal(24, height, dtype=np.float16), normal(24, 264, dtype=np.float16)
+    bias, out = normal(height), zeros(height, 264)
+    run(product, (-(-height // rows), 2), a, b, bias, out, rows, 256)
+    assert_allclose(out, a.T.astype(float) @ b + (bias + np.arange(height))[:, None], atol=1e-3)
+
+
+def test_rows_that_meet_are_not_split(text_of):
+    assert "PARTS" in text_of("product")
+    assert "PARTS" not in text_of("centred_product") + text_of("square_product")

@@ -263,7 +263,7 @@ class Launch:
     writes: tuple[str, ...] = ()
     tile: Expr | None = None  # how many elements a block holds in registers
     dot: bool = False
-    clusters: bool = False  # a block may be spread over a cluster
+    rows: Expr | None = None  # the tile size along which a block may be split among several
     descriptors: tuple[Descriptor, ...] = ()
     checks: bool = False  # it has run-time assertions
     tuned: tuple[tuple[str, tuple[int, ...]], ...] = ()  # settings of its own to time, each with its values

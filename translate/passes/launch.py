@@ -8,19 +8,6 @@ from functools import reduce
 from translate.ir import build, static, walk
 from translate.ir import nodes as ir
 
-_NEEDS_ONE_BLOCK = (
-    "sum",
-    "prod",
-    "reduce_max",
-    "reduce_min",
-    "argmax",
-    "argmin",
-    "reduce",
-    "cumsum",
-    "cumprod",
-    "scan",
-)
-
 
 def plan_launch(program: ir.Program) -> ir.Program:
     return ir.Program(tuple(replace(f, launch=_plan(program, f)) if f.launch else f for f in program.functions))
@@ -37,7 +24,6 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         writes=tuple(name.id for name in names if name.id in changed),
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
-        clusters=has_dot and not walk.ops(code, *_NEEDS_ONE_BLOCK) and not walk.find(code, ir.Atomic),
         checks=bool(walk.ops(code, "assert")),
     )
 

@@ -24,6 +24,7 @@ def use_signs(program: ir.Program) -> ir.Program:
         sites = calls.get(function.name, [{}])
         entry = {name: min(site[name] for site in sites) for name in sites[0] if all(name in site for site in sites)}
         prover = _Prover(program)
+        entry |= {name: min(values) for name, values in function.launch.tuned} if function.launch else {}
         body = prover.block(function.body, entry | dict.fromkeys(_tile_sizes(program, function), 1))
         for callee, bounds in prover.calls:
             calls.setdefault(callee, []).append(bounds)

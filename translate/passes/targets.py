@@ -12,6 +12,7 @@ from translate.passes.expand_arrays import expand_arrays
 from translate.passes.jumps import remove_jumps
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.parts import allow_parts
 from translate.passes.pipelining import pipeline_loops
 from translate.passes.pointers import lower_to_pointers
 from translate.passes.retyped import rename_retyped
@@ -31,6 +32,7 @@ PASSES: dict[str, tuple[Callable[[Program], Program], ...]] = {
         insert_barriers,
         pipeline_loops,  # after the barriers, which rule it out
         allow_waves,
+        allow_parts,
         use_signs,
         order_blocks,  # after the signs, which know that a block index is not negative
         require_exact_math,

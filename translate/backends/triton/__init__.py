@@ -21,7 +21,7 @@ class TritonBackend:
             "dot": any(launch.dot for launch in launches),
             "no_dot": not all(launch.dot for launch in launches),
             "int64": any(p.name.type == ir.Tile(dtypes.INT64) for kernel in program.kernels for p in kernel.parameters),
-            "clusters": any(launch.clusters for launch in launches),
+            "parts": any(launch.rows for launch in launches),
             "checks": any(launch.checks for launch in launches),
             "tuned": any(launch.tuned for launch in launches),
             "waves": any("waves" in dict(launch.tuned) for launch in launches),

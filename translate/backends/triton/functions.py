@@ -51,7 +51,7 @@ class FunctionPrinter:
             ("writes", names(launch.writes)),
             ("tile", of_parameters(on_host(launch.tile))),
             ("dot", "True" if launch.dot else None),
-            ("clusters", "True" if launch.clusters else None),
+            ("rows", of_parameters(on_host(launch.rows)) if launch.rows else None),
             ("checks", "True" if launch.checks else None),
             ("tuned", table([(name, str(list(values))) for name, values in launch.tuned]) if launch.tuned else None),
             ("descriptors", of_parameters(table(blocks)) if blocks else None),

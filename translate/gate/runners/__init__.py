@@ -100,10 +100,12 @@ def runner_for(language: str, file: str, arch: str, on_gpu: bool) -> SourceRunne
     return getattr(module, _RUNNERS[language])(file, arch, on_gpu)
 
 
-def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode) -> Run:
+def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode, parts: int = 1) -> Run:
+    """With `parts`, the grid's last axis splits each of the source's blocks, and a sample takes all of a block."""
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps = mode.observer, mode.max_steps
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
-    blocks = sampled_blocks(grid, mode.blocks)
+    whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
+    blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]
     return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))

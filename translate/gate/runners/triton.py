@@ -34,7 +34,7 @@ class TritonRunner:
         self._launchers: dict[int, Any] = {}
         self._on_launch: OnLaunch | None = None
         self._real_call: Any = None
-        self._job: tuple[dict[str, Any], Mode] | None = None
+        self._job: tuple[dict[str, Any], Grid, Mode] | None = None
         self._runs: list[Run] = []
         self._built: list[bytes] = []
         make = triton.JITFunction.__init__
@@ -94,7 +94,7 @@ class TritonRunner:
         if mode.falls_back:
             kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
-        self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), mode), []
+        self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), grid, mode), []
         try:
             with self._stand_in.offering_tma(not mode.falls_back):
                 self._call(kernel, grid, arguments)
@@ -142,7 +142,7 @@ class TritonRunner:
             self._built.append(compiled.cubin)
         if compiled.program is None or self._job is None:
             return
-        arrays, mode = self._job
+        arrays, asked, mode = self._job
         known = {array.ctypes.data for array in arrays.values()}
         own = [arg for arg in args if isinstance(arg, torch.Tensor) and arg.data_ptr() not in known]
         memory = Memory(
@@ -153,9 +153,9 @@ class TritonRunner:
             # One timed run is enough to show whether tuning touches the caller's arrays.
             if mode.tunes:
                 execute(compiled.program, memory, grid, bound, replace(mode, lenient=True))
-                self._job = arrays, replace(mode, tunes=False)
+                self._job = arrays, asked, replace(mode, tunes=False)
             return
-        run = execute(compiled.program, memory, grid, bound, mode)
+        run = execute(compiled.program, memory, grid, bound, mode, max(grid[2], 1) if asked[2] == 1 else 1)
         run.has_fallback = any(str(kind).startswith("tensordesc") for kind in compiled.signature)
         run.goals |= compiled.goals
         run.trace.reached |= compiled.reached

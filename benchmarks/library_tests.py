@@ -67,22 +67,12 @@ def run(args: argparse.Namespace, is_source: bool, only: list[str], seconds: flo
         path = [(args.source if is_source else args.migrated).resolve(), Path(__file__).resolve().parent]
         environment = {"LIBRARY_TESTS": json.dumps(settings), "DISABLE_FALLBACK": "1", "OMP_NUM_THREADS": "1"}
         environment["PYTHONPATH"] = os.pathsep.join([*map(str, path), os.environ.get("PYTHONPATH", "")])
-        command = [
-            "timeout",
-            "-k",
-            "3",
-            str(seconds),
-            sys.executable,
-            "-m",
-            "pytest",
-            "tests/ops",
-            "tests/suites",
-            "-q",
-        ]
+        command = ["timeout", "-k", "3", str(seconds), sys.executable, "-m", "pytest", "tests/ops", "tests/suites"]
         command += ["-p", Path(__file__).stem, "-p", "no:cacheprovider", "-n", str(args.jobs), "--maxschedchunk", "1"]
-        command += ["--tb=no", "--continue-on-collection-errors"]
+        command += ["-q", "--tb=no", "--continue-on-collection-errors"]
         done = subprocess.run(command, cwd=args.checkout, env=os.environ | environment, capture_output=True, text=True)
-        print("source:" if is_source else "migrated:", (done.stdout + done.stderr).strip()[-200:], flush=True)
+        ending = "cut short" if done.returncode == 124 else (done.stdout or done.stderr).strip().rpartition("\n")[2]
+        print("source:" if is_source else "migrated:", ending, flush=True)
         return [json.loads(line) for line in log]
 
 

@@ -111,7 +111,7 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
         if not numbers.is_float(source):
             return _as_signed(value, new)
         if new == 1:  # cuTile's compiler makes a comparison of this, so that 0.5 and NaN are true
-            return value != 0
+            return _as_signed(value != 0, new)
         low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)
         whole = np.trunc(value)
         fits = (whole >= low) & (whole < high)

@@ -276,3 +276,15 @@ def test_arange_and_literal_tiles(run):
     out = zeros(16)
     run(ranges, 1, out, 5)
     assert_array_equal(out, [0.5, -1.5, -3.5, -5.5, 5, 105, -51, 49, 1, 5, 3.5, -np.inf, 3, 3, 3, 3])
+
+
+@ct.kernel
+def scaled_in_own_dtype(x, FACTOR: ct.Constant[float]):
+    values = ct.load(x, (0,), (4,))
+    ct.store(x, (0,), values * ct.full((4,), FACTOR, x.dtype) + ct.full((4,), -1.5, x.dtype))
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [(np.int32, [-1, 1, 3, 5]), (np.float64, [-1.5, 1, 3.5, 6])])
+def test_a_fraction_fills_a_tile_of_any_dtype(run, dtype, expected):
+    run(scaled_in_own_dtype, 1, x := np.arange(4, dtype=dtype), 2.5)
+    assert_array_equal(x, expected)

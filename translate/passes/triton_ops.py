@@ -81,6 +81,10 @@ def _full(op: ir.Op) -> ir.Expr:
     is_float = static.is_static(value) and value.type not in (ir.Number("int"), ir.Number("bool"))
     if is_float and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS) and not dtypes.may_be(dtype, "float64"):
         return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
+    number = static.literal(value)
+    may_be_fraction = value.type == ir.Number("float") and (number is None or number % 1 > 0)
+    if may_be_fraction and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS):  # Triton would not truncate it
+        return build.cast(build.full(build.shape_of(op), value, dtypes.to_float(dtype)), dtype)
     if static.is_static(value) and dtypes.always(dtype, *dtypes.FP8):
         return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
     if isinstance(value, ir.Const) and isinstance(value.value, float) and value.value.is_integer() and value.value:

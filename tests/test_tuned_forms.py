@@ -156,6 +156,15 @@ def square_product(a, out, SIZE: ct.Constant[int]):
     ct.store(out, (0, 0), ct.mma(x, x, ct.zeros((SIZE, SIZE), ct.float32)))
 
 
+@ct.kernel
+def overlapping_products(a, b, out, ROWS: ct.Constant[int]):
+    total = ct.zeros((ROWS, 16), ct.float32)
+    for step in range(2):
+        total = ct.mma(ct.load(a, (0, 0), (ROWS, 16)), ct.load(b, (0, 0), (16, 16)), total)
+        rows, cols = step + ct.arange(ROWS, dtype=ct.int32), ct.arange(16, dtype=ct.int32)
+        ct.scatter(out, (rows[:, None], cols[None, :]), total)
+
+
 @pytest.mark.parametrize(("rows", "height"), [(1, 3), (256, 296), (512, 136)])
 def test_a_tile_too_large_for_a_block_is_split_by_rows(run, rows, height):
     a, b = normal(24, height, dtype=np.float16), normal(24, 264, dtype=np.float16)
@@ -166,4 +175,5 @@ def test_a_tile_too_large_for_a_block_is_split_by_rows(run, rows, height):
 
 def test_rows_that_meet_are_not_split(text_of):
     assert "PARTS" in text_of("product")
-    assert "PARTS" not in text_of("centred_product") + text_of("square_product")
+    for kernel in ("centred_product", "square_product", "overlapping_products"):
+        assert "PARTS" not in text_of(kernel)

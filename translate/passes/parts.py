@@ -53,10 +53,10 @@ class _Rows:
         code = tuple(function.body for function in walk.reachable(program, kernel))
         if any(static.literal(op.args[0]) not in (0, 1) for op in walk.ops(code, "block_id", "num_blocks")):
             return False
-        stores = walk.find(kernel.body, ir.Store)
-        if walk.find(code, ir.Atomic) or walk.ops(code, "print") or len(walk.find(code, ir.Store)) > len(stores):
+        # A barrier marks stores that may overlap, and parts would not keep their order.
+        if walk.find(code, ir.Atomic) or walk.ops(code, "print", "barrier") or walk.find(code[1:], ir.Store):
             return False
-        written = {root for store in stores for root in walk.roots(store.access.array)}
+        written = {root for store in walk.find(kernel.body, ir.Store) for root in walk.roots(store.access.array)}
         read = [load.access.array for load in walk.find(kernel.body, ir.Load)]
         read += [arg for call in walk.find(kernel.body, ir.Call) for arg in call.args]
         return not any(walk.roots(array) & written for array in read) and all(map(self._keeps_rows, walk.walk(kernel.body)))

@@ -32,7 +32,7 @@ PASSES: dict[str, tuple[Callable[[Program], Program], ...]] = {
         insert_barriers,
         pipeline_loops,  # after the barriers, which rule it out
         allow_waves,
-        allow_parts,
+        allow_parts,  # after the barriers too
         use_signs,
         order_blocks,  # after the signs, which know that a block index is not negative
         require_exact_math,

@@ -1,7 +1,7 @@
 """Lets a matrix kernel's block be split by rows among several, where its accumulator is too large for one.
 
-Sources reach such tiles by spreading a block over a cluster. Triton's own clusters have given wrong products, in a stage
-that no simulator sees. This split is ordinary code, which the gate checks.
+Sources reach such tiles by spreading a block over a cluster. Triton's own clusters have given wrong products, in a
+stage that no simulator sees. This split is ordinary code, which the gate checks.
 """
 
 from dataclasses import replace
@@ -26,7 +26,11 @@ def _offer(program: ir.Program, kernel: ir.Function) -> ir.Function:
     assert kernel.launch
     sizes = {static.resolve(build.shape_of(dot)[-2]) for dot in walk.ops(kernel.body, "dot")}
     rows = sizes.pop() if len(sizes) == 1 else None
-    if not isinstance(rows, ir.Name) or _PARTS.id in Namer.of(kernel).taken or not _Rows(rows).are_apart(program, kernel):
+    if (
+        not isinstance(rows, ir.Name)
+        or _PARTS.id in Namer.of(kernel).taken
+        or not _Rows(rows).are_apart(program, kernel)
+    ):
         return kernel
     namer = Namer.of(kernel)
     size = static.integer("floordiv", rows, _PARTS)
@@ -59,7 +63,9 @@ class _Rows:
         written = {root for store in walk.find(kernel.body, ir.Store) for root in walk.roots(store.access.array)}
         read = [load.access.array for load in walk.find(kernel.body, ir.Load)]
         read += [arg for call in walk.find(kernel.body, ir.Call) for arg in call.args]
-        return not any(walk.roots(array) & written for array in read) and all(map(self._keeps_rows, walk.walk(kernel.body)))
+        return not any(walk.roots(array) & written for array in read) and all(
+            map(self._keeps_rows, walk.walk(kernel.body))
+        )
 
     def _keeps_rows(self, node: ir.Node) -> bool:
         if isinstance(node, ir.Store):

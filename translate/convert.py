@@ -9,10 +9,11 @@ from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
 from translate.frontends import cutile
 from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
+from translate.ir import walk
 from translate.ir.describe import describe
 from translate.ir.module import Links, Module, Surroundings
 from translate.ir.naming import Namer
-from translate.ir.nodes import Program
+from translate.ir.nodes import Call, Program
 from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
 from translate.passes.targets import PASSES
@@ -44,8 +45,16 @@ class Lowered:
 
 
 def lower(path: Path, source: str, target: str, around: Surroundings) -> Lowered:
+    return lower_module(FRONT_ENDS[source](path, around), target)
+
+
+def may_be_refused_later(module: Module) -> bool:
+    """After the front end, only the naming of a helper that the host chooses can refuse a file."""
+    return any(call.targets for function in module.program.functions for call in walk.find(function.body, Call))
+
+
+def lower_module(module: Module, target: str) -> Lowered:
     """The program is empty if the module has problems."""
-    module = FRONT_ENDS[source](path, around)
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = [describe(program, kernel) for kernel in program.kernels]

@@ -33,14 +33,15 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     gc.set_threshold(100_000, 2, 2)  # syntax trees are many small objects that stay alive until the file is done
     reading = Reading()
     with results.collecting(reading.problems, file):
-        lowered = convert.lower(file, options.source, options.target, around)
-        module = lowered.module
+        module = convert.FRONT_ENDS[options.source](file, around)
+        goes_on = keeps_code or convert.may_be_refused_later(module)
+        lowered = convert.lower_module(module, options.target) if goes_on else None
         reading.kernels, reading.lowered = module.kernels, lowered if keeps_code else None
         reading.problems += module.problems
         reading.has_changes = any(
             (module.kernels, module.references, module.import_edits, module.untranslated, module.problems)
         )
-        if module.kernels and not module.problems and not around.detached:
+        if lowered and module.kernels and not module.problems and not around.detached:
             draft = convert.alone(lowered, options.target, is_general=True)
             reading.draft = draft if keeps_code else None
     return reading

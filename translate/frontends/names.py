@@ -11,7 +11,7 @@ from libcst.helpers import get_full_name_for_node
 from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAssignment, Scope
 
 from translate.diagnostics import Refusal
-from translate.frontends.source import SourceFile
+from translate.frontends.source import SourceFile, imported_file
 from translate.packages import module_file
 
 _MAX_ALIASES = 32
@@ -97,8 +97,8 @@ class Resolver:
     def _read(self, file: Path) -> SourceFile | None:
         if file not in self._files:
             try:
-                self._files[file] = SourceFile(file)
-            except Refusal:
+                self._files[file] = imported_file(file, file.read_bytes())
+            except (Refusal, OSError):
                 self._files[file] = None
         return self._files[file]
 

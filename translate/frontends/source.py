@@ -5,13 +5,14 @@ import itertools
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import libcst as cst
-from libcst.metadata import MetadataWrapper, PositionProvider, Scope, ScopeProvider
+from libcst.metadata import ExpressionContextProvider, MetadataWrapper, PositionProvider, Scope, ScopeProvider
 
 from translate.diagnostics import Location, refuse
 from translate.ir.module import Span
@@ -26,9 +27,8 @@ class SourceFile:
         self.encoding, self.text = _read(path)
         self._line_starts = [0, *(match.end() for match in _LINE_END.finditer(self.text))]
         self.module = self._parse()
-        self._wrapper = MetadataWrapper(self.module, unsafe_skip_copy=True)
-        self._positions = self._wrapper.resolve(PositionProvider)
-        self._scopes = self._wrapper.resolve(ScopeProvider)
+        self._positions = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+        self._scopes = _scopes_in(self.module)
         self.parents = {child: node for node in descendants(self.module) for child in children(node)}
 
     def _parse(self) -> cst.Module:
@@ -92,7 +92,8 @@ class SourceFile:
             yield node
 
     def find(self, *kinds: type) -> list[cst.CSTNode]:
-        return [node for node in self.parents if isinstance(node, kinds)]
+        wanted = {kind for kind in set(map(type, self.parents)) if issubclass(kind, kinds)}
+        return [node for node in self.parents if type(node) in wanted]
 
     @cached_property
     def package(self) -> list[str]:
@@ -102,6 +103,21 @@ class SourceFile:
     @property
     def import_root(self) -> Path:
         return self.path.resolve().parents[len(self.package)]
+
+
+def _scopes_in(module: cst.Module) -> Mapping[cst.CSTNode, Any]:
+    """Calls the two providers directly. libcst's wrapper would walk the whole tree once more for each."""
+    contexts, scopes = ExpressionContextProvider(), ScopeProvider()
+    contexts.visit_Module(module)
+    scopes.metadata = {ExpressionContextProvider: contexts._computed}
+    scopes.visit_Module(module)
+    return scopes._computed
+
+
+@lru_cache(maxsize=16)
+def imported_file(path: Path, content: bytes) -> SourceFile:
+    """The files of a package import the same few helpers. `content` keeps an edited file from being reused."""
+    return SourceFile(path)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Runs a cuTile file's kernels and their translations on given arrays, with the gate's own workers."""
 
 import functools
+import os
 from dataclasses import replace
 
 import ml_dtypes
@@ -16,6 +17,7 @@ from translate.gate.worker import Worker
 from translate.judging import job_for
 
 bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
+TARGET = os.environ.get("TEST_TARGET", "triton")  # to put the kernels of these tests through another back end
 
 
 @functools.cache
@@ -34,11 +36,11 @@ def zeros(*shape, dtype=np.float32):
 
 
 class Pair:
-    def __init__(self, path, folder, edit=lambda text: text, **options):
+    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, **options):
         """`edit` changes the translation, to plant a fault in it."""
-        draft = convert(path, "cutile", "triton")
+        draft = convert(path, "cutile", target)
         self.text = edit(draft.text)
-        self.job = job_for(path, "cutile", "triton", replace(draft, text=self.text), folder / path.name, **options)
+        self.job = job_for(path, "cutile", target, replace(draft, text=self.text), folder / path.name, **options)
         self._workers = []
         self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
 

@@ -1,13 +1,11 @@
 """Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
 
-from collections.abc import Callable
+import importlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from translate.backends.triton import TritonBackend
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
-from translate.frontends import cutile
 from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
 from translate.ir import walk
 from translate.ir.describe import describe
@@ -16,13 +14,12 @@ from translate.ir.naming import Namer
 from translate.ir.nodes import Call, Program
 from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
-from translate.passes.targets import PASSES
 from translate.resources import rules
 
-__all__ = ["BACK_ENDS", "FRONT_ENDS", "SUPPORT_BEGINS", "SUPPORT_ENDS", "Draft", "Lowered", "convert"]
+__all__ = ["SOURCES", "SUPPORT_BEGINS", "SUPPORT_ENDS", "TARGETS", "Draft", "Lowered", "convert"]
 
-FRONT_ENDS: dict[str, Callable[[Path, Surroundings], Module]] = {"cutile": cutile.read}
-BACK_ENDS: dict[str, Callable[[Module, Program, Links], Backend]] = {"triton": TritonBackend}
+SOURCES = ("cutile", "tilelang")
+TARGETS = {"triton": "TritonBackend", "cutile": "CuTileBackend", "tilelang": "TileLangBackend"}
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,16 @@ class Lowered:
     kernels: list[KernelFacts]
 
 
+def read(path: Path, source: str, around: Surroundings) -> Module:
+    return importlib.import_module(f"translate.frontends.{source}").read(path, around)
+
+
+def backend_for(target: str, module: Module, program: Program, links: Links) -> Backend:
+    return getattr(importlib.import_module(f"translate.backends.{target}"), TARGETS[target])(module, program, links)
+
+
 def lower(path: Path, source: str, target: str, around: Surroundings) -> Lowered:
-    return lower_module(FRONT_ENDS[source](path, around), target)
+    return lower_module(read(path, source, around), target)
 
 
 def may_be_refused_later(module: Module) -> bool:
@@ -58,7 +63,7 @@ def lower_module(module: Module, target: str) -> Lowered:
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = [describe(program, kernel) for kernel in program.kernels]
-    for step in PASSES[target]:
+    for step in importlib.import_module(f"translate.passes.{target}").PASSES:
         program = step(program)
     return Lowered(module, program, kernels)
 
@@ -77,7 +82,7 @@ def warnings_of(module: Module) -> list[Diagnostic]:
 
 
 def check_direction(source: str, target: str) -> None:
-    if source not in FRONT_ENDS or target not in BACK_ENDS:
+    if source not in SOURCES or target not in TARGETS or source == target:
         raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
 
@@ -85,7 +90,7 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
     """A file that defines all that it needs. With `is_general`, it has the support code that a folder shares."""
     module, links = lowered.module, Links(is_general=is_general)
     program = name(module, lowered.program)[0]
-    text = splice(module, program, BACK_ENDS[target](module, program, links), links, absolute_imports)
+    text = splice(module, program, backend_for(target, module, program, links), links, absolute_imports)
     return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
 
 

@@ -33,5 +33,8 @@ class KernelFacts:
     location: Location
     parameters: list[ParameterFacts]
     has_dot: bool = False
+    # For a kernel that brings its own grids and shapes: the functions around it, outermost first, and then its own.
+    # It is checked by calling these, and has no `parameters`. `location` tells it from others of its name.
+    route: tuple[str, ...] = ()
     # For each source line, the parameters that its values depend on: what to change when that line objects.
     lines: dict[int, list[str]] = field(default_factory=dict)

@@ -20,7 +20,7 @@ class Support:
     def __init__(
         self, language: str, module: Module, program: ir.Program, links: Links, features: Mapping[str, bool]
     ) -> None:
-        self._importable: dict[str, str] = rules(language)["imports"]
+        self._importable: dict[str, str] = rules(f"to_{language}")["imports"]
         self._module, self._links = module, links
         self._pieces = _pieces(language, links.bridge, tuple(features.items()))
         self._shared: dict[str, tuple[str, str]] = {}  # what is imported from the module of support code

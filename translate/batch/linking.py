@@ -117,7 +117,7 @@ class _Group:
         modules[self.support] = self._with_guests(self.support, shared)
         named = {file: convert.name(module, self._program_of(file)) for file, module in modules.items()}
         own = Links(is_general=True, bridge=bridge)
-        provider: Backend = convert.BACK_ENDS[self.target](modules[self.support], named[self.support][0], own)
+        provider: Backend = convert.backend_for(self.target, modules[self.support], named[self.support][0], own)
         for file in self.files:
             program, names = named[file]
             borrowed = {
@@ -126,7 +126,7 @@ class _Group:
                 if (host := self.variants[name].host) and host != file
             }
             links = Links(str(self.layout.spell(file, self.support)), provider.provide, borrowed)
-            backend = convert.BACK_ENDS[self.target](modules[file], program, links)
+            backend = convert.backend_for(self.target, modules[file], program, links)
             result.texts[file], result.modules[file] = splice(modules[file], program, backend, links), modules[file]
         if provider.support() or named[self.support][0].functions:
             result.texts[self.support] = (

@@ -33,7 +33,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     gc.set_threshold(100_000, 2, 2)  # syntax trees are many small objects that stay alive until the file is done
     reading = Reading()
     with results.collecting(reading.problems, file):
-        module = convert.FRONT_ENDS[options.source](file, around)
+        module = convert.read(file, options.source, around)
         goes_on = keeps_code or convert.may_be_refused_later(module)
         lowered = convert.lower_module(module, options.target) if goes_on else None
         reading.kernels, reading.lowered = module.kernels, lowered if keeps_code else None

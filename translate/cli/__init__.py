@@ -15,7 +15,7 @@ import translate
 from translate.cli import display, summary
 from translate.resources import rules
 
-DIRECTIONS = [("cutile", "triton")]
+DIRECTIONS = [("cutile", "triton"), ("cutile", "tilelang"), ("tilelang", "triton"), ("tilelang", "cutile")]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

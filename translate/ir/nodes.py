@@ -120,7 +120,7 @@ class View(Node):
     """A box of elements. Box axis i runs along array axis order[i], from offsets[i], for shape[i] elements.
 
     The tile that is loaded or stored has the box's shape, give or take axes of size 1.
-    A box that lies wholly outside the array is undefined.
+    A box that lies wholly outside the array is undefined, except along the axes of `may_miss`.
     """
 
     array: Expr
@@ -130,6 +130,7 @@ class View(Node):
     checked: Expr
     aligned: bool = True  # every offset is a multiple of its extent
     non_negative: frozenset[int] = frozenset()  # the offsets that are proven so
+    may_miss: frozenset[int] = frozenset()  # box axes along which it may start before the array, or past its end
 
 
 @dataclass(frozen=True)
@@ -267,6 +268,7 @@ class Launch:
     descriptors: tuple[Descriptor, ...] = ()
     checks: bool = False  # it has run-time assertions
     tuned: tuple[tuple[str, tuple[int, ...]], ...] = ()  # settings of its own to time, each with its values
+    hints: tuple[tuple[str, Expr], ...] = ()  # the source's `threads`, `stages` and `swizzle`, in terms of parameters
 
 
 @dataclass(frozen=True)

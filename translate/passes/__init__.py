@@ -1,1 +1,1 @@
-"""IR to IR rewrites, one a file. `targets.py` lists the ones that each target needs."""
+"""IR to IR rewrites, one a file. A target's package holds those that only it needs, and lists all of its own."""

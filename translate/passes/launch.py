@@ -25,6 +25,7 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
         checks=bool(walk.ops(code, "assert")),
+        hints=kernel.launch.hints if kernel.launch else (),
     )
 
 

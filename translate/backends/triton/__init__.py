@@ -45,14 +45,14 @@ class TritonBackend:
         if reference.role == "literal":
             return code.flat(code.at_least(code.PRECEDENCE["unary"], code.literal(reference.literal)))
         if reference.role == "dtype":
-            return self._support.use(rules("triton")["dtypes"][reference.literal])
+            return self._support.use(rules("to_triton")["dtypes"][reference.literal])
         if reference.role == "assign_launch":  # it may stand in a function, where a plain name would be a local
             name = self._support.use("launch")
             return name if "." in name else f'globals()["{name}"]'
         if reference.role == "unavailable":
-            name = self._support.use(rules("triton")["host"]["unavailable"])
+            name = self._support.use(rules("to_triton")["host"]["unavailable"])
             return code.flat(code.call(name, [code.literal(reference.literal)]))
-        return self._support.use(rules("triton")["host"][reference.role])
+        return self._support.use(rules("to_triton")["host"][reference.role])
 
     def provide(self, piece: str) -> str:
         return self._support.use(piece)

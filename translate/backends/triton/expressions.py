@@ -22,7 +22,7 @@ class Speller:
     def __call__(self, expr: ir.Expr) -> Code:
         match expr:
             case ir.Const(type=ir.DType()):
-                return self.use(rules("triton")["dtypes"][expr.value])
+                return self.use(rules("to_triton")["dtypes"][expr.value])
             case ir.Const():
                 return code.literal(expr.value)
             case ir.Name():

@@ -71,7 +71,7 @@ class _Lowering:
         pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False)
         options = {
             "sem": atomic.order if atomic.order != "acq_rel" else None,
-            "scope": rules("triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
+            "scope": rules("to_triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
         }
         if atomic.name != "cas":
             return build.op(

@@ -1,0 +1,49 @@
+"""The passes that Triton needs, in order."""
+
+from collections.abc import Callable
+
+from translate.ir.nodes import Program
+from translate.passes.barriers import insert_barriers
+from translate.passes.block_order import order_blocks
+from translate.passes.dead_code import remove_dead_code
+from translate.passes.exactness import require_exact_math
+from translate.passes.jumps import remove_jumps
+from translate.passes.launch import plan_launch
+from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.retyped import rename_retyped
+from translate.passes.signs import use_signs
+from translate.passes.triton.descriptors import use_descriptors
+from translate.passes.triton.expand_arrays import expand_arrays
+from translate.passes.triton.ops import lower_triton_ops
+from translate.passes.triton.parts import allow_parts
+from translate.passes.triton.pipelining import pipeline_loops
+from translate.passes.triton.pointers import lower_to_pointers
+from translate.passes.triton.tf32 import choose_dot_precision, erase_tf32
+from translate.passes.triton.types import match_triton_types
+from translate.passes.unit_axes import fold_unit_axes
+from translate.passes.waves import allow_waves
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    # These read the source's meaning, so they come before anything is lowered.
+    fold_unit_axes,
+    fold_loop_guards,
+    plan_launch,
+    insert_barriers,
+    pipeline_loops,  # after the barriers, which rule it out
+    allow_waves,
+    allow_parts,  # after the barriers too
+    use_signs,
+    order_blocks,  # after the signs, which know that a block index is not negative
+    require_exact_math,
+    choose_dot_precision,
+    # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
+    match_triton_types,
+    lower_triton_ops,
+    use_descriptors,
+    lower_to_pointers,
+    expand_arrays,
+    erase_tf32,  # after every pass that can spell out a dtype
+    remove_jumps,
+    remove_dead_code,
+    rename_retyped,  # last, as it needs the final control flow
+)

@@ -32,7 +32,7 @@ class _Side:
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
         self.subject, self.arch, self._has_launched = subject, arch, False
         try:
-            self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu)
+            self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu, bool(subject.beside))
             # The file's host code may call into files that are still in the source language.
             self.other = runner_for(subject.beside, "", arch, on_gpu) if whole and subject.beside else None
         except ImportError as error:

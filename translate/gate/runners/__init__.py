@@ -10,7 +10,7 @@ from translate.simulators.machine import MAX_STEPS, Goal, Grid, Machine, Program
 from translate.simulators.memory import Memory
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
-_RUNNERS = {"cutile": "CuTileRunner", "triton": "TritonRunner"}
+_RUNNERS = {"cutile": "CuTileRunner", "cutile_target": "CuTileTargetRunner", "triton": "TritonRunner"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,9 @@ class SourceRunner(Runner, Protocol):
         """One that takes a tensor, to see whether the toolkit runs at all."""
 
 
-def runner_for(language: str, file: str, arch: str, on_gpu: bool) -> SourceRunner:
+def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: bool = False) -> SourceRunner:
+    """A language that is both a source and a target has a second runner, for the files that are emitted in it."""
+    language = f"{language}_target" if is_target and f"{language}_target" in _RUNNERS else language
     module = importlib.import_module(f"{__name__}.{language}")
     return getattr(module, _RUNNERS[language])(file, arch, on_gpu)
 

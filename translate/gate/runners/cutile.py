@@ -137,13 +137,14 @@ class CuTileRunner:
             signature = compilation.KernelSignature(constraints, convention(), symbol="kernel")
             compilation.export_kernel(kernel, [signature], output, gpu_code=self._arch, output_format=form)
         except (ct.TileError, TypeError, ValueError, ArithmeticError, AssertionError, NotImplementedError) as error:
-            where = getattr(error, "loc", None)
-            while where and where.filename != self._file:
-                where = where.call_site
-            raise Failure(
-                "rejected", getattr(error, "message", None) or describe(error), where.line if where else 0
-            ) from None
+            raise self.rejection(error) from None
         return output.getvalue()
+
+    def rejection(self, error: Exception) -> Failure:
+        where = getattr(error, "loc", None)
+        while where and where.filename != self._file:
+            where = where.call_site
+        return Failure("rejected", getattr(error, "message", None) or describe(error), where.line if where else 0)
 
     def _disassemble(self, bytecode: bytes) -> str:
         with tempfile.NamedTemporaryFile(suffix=".tilebc") as file:

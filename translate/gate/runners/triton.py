@@ -1,13 +1,11 @@
 """Runs emitted Triton kernels, always through their launchers: for real, or by simulating their TTIR."""
 
-import gc
 import itertools
 import math
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,25 +13,22 @@ import torch
 import triton
 
 from translate.gate import fake_cuda, tensors
-from translate.gate.case import DTypeInput, map_arrays, named_arrays
+from translate.gate.case import map_arrays, named_arrays
 from translate.gate.failure import Failure, describe
-from translate.gate.runners import Mode, OnLaunch, Run, execute
+from translate.gate.runners import Mode, Run, execute
+from translate.gate.runners.launchers import LauncherRunner
 from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.triton import Descriptor
 
 
-class TritonRunner:
-    own_decorators = 2
-
+class TritonRunner(LauncherRunner):
     def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
+        super().__init__()
         self._file = file
         self._stand_in = None if on_gpu else StandIn(file, arch, self._run)
         self._functions: list[Any] = []  # in the order in which they were made
-        self._launchers: dict[int, Any] = {}
-        self._on_launch: OnLaunch | None = None
-        self._real_call: Any = None
         self._job: tuple[dict[str, Any], Grid, Mode] | None = None
         self._runs: list[Run] = []
         self._built: list[bytes] = []
@@ -44,41 +39,12 @@ class TritonRunner:
             self._functions += [function] if function.fn.__code__.co_filename == file else []
 
         triton.JITFunction.__init__ = remember
-        gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
 
-    def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
-        classes = (
-            each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__
-        )
-        kind: Any = next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "expand"))
-        if self._real_call is None:
-            self._real_call = kind.__call__
+    def functions(self, name: str) -> list[Any]:
+        return [function for function in self._functions if function.fn.__name__ == name]
 
-            def call(kernel: Any, stream: Any, grid: Any, *arguments: Any) -> None:
-                if self._on_launch:
-                    self._on_launch(kernel, stream, grid, arguments)
-                else:
-                    self._real_call(kernel, stream, grid, *arguments)
-
-            kind.__call__ = call
-        self._launchers |= {id(each.fn): each._pyfunc for each in gc.get_objects() if type(each) is kind}
-        gc.enable()
-
-    def instances(self, name: str) -> list[Any]:
-        return [self._launchers[id(f)] for f in self._functions if id(f) in self._launchers and f.fn.__name__ == name]
-
-    def identify(self, kernel: Any) -> tuple[str, int] | None:
-        self._launchers.setdefault(id(kernel.fn), kernel._pyfunc)
-        return kernel.__name__, self.instances(kernel.__name__).index(kernel._pyfunc)
-
-    def parameters(self, kernel: Any) -> list[str]:
-        return list(kernel.names)
-
-    def native(self, value: Any) -> Any:
-        return getattr(torch, value.name) if isinstance(value, DTypeInput) else value
-
-    def intercept(self, on_launch: OnLaunch | None) -> None:
-        self._on_launch = on_launch
+    def function_in(self, launcher: Any) -> Any:
+        return launcher.fn
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         try:

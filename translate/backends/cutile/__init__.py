@@ -1,0 +1,26 @@
+"""The cuTile back end."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from translate.backends.cutile.expressions import CuTileSpeller
+from translate.backends.cutile.functions import CuTilePrinter
+from translate.backends.file import FileBackend
+from translate.ir import nodes as ir
+from translate.ir.module import Links, Module
+from translate.resources import rules
+
+
+class CuTileBackend(FileBackend):
+    speller, printer = CuTileSpeller, CuTilePrinter
+
+    def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
+        # A file that is read from cuTile loses its own import of it.
+        imported = {name: path for name, path in module.imported.items() if path != rules("cutile")["module"]}
+        super().__init__(replace(module, imported=imported), program, links)
+
+    def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
+        return {
+            "latency": any("latency" in dict(launch.hints) for launch in launches),
+            "defaults": any(p.default is not None for kernel in program.kernels for p in kernel.parameters),
+        }

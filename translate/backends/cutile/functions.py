@@ -1,0 +1,46 @@
+"""Prints IR functions as cuTile's, with `@ct.kernel` and a launcher on each kernel."""
+
+from collections.abc import Sequence
+
+from translate.backends import code
+from translate.backends.code import Code
+from translate.backends.cutile.expressions import CuTileSpeller
+from translate.backends.functions import FunctionPrinter, captured, of_parameters, tuned, words
+from translate.ir import dtypes, static
+from translate.ir import nodes as ir
+
+_SCALARS = {"int32": "int", "float32": "float", "bool": "bool", "int64": "ct.ScalarInt64"}
+
+
+class CuTilePrinter(FunctionPrinter):
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+        if not (launch := function.launch):
+            return []
+        on_host, stages = CuTileSpeller(self.use, owner="p."), dict(launch.hints).get("latency")
+        assert launch.tile is not None
+        settings: list[tuple[str, Code | None]] = [
+            ("writes", words(launch.writes)),
+            ("tile", of_parameters(on_host(launch.tile))),
+            ("dot", "True" if launch.dot else None),
+            ("stages", of_parameters(on_host(stages)) if stages else None),
+            ("tuned", tuned(launch)),
+            ("captured", captured(function)),
+        ]
+        return [*self.launcher(settings, hints, indent), f"{indent}@{self.use('ct.kernel')}"]
+
+    def annotation(self, name: ir.Name, is_kernel: bool) -> str:
+        return self._annotation(name.type) if is_kernel else ""
+
+    def _annotation(self, kind: ir.Type) -> str:
+        if static.is_static(kind):
+            is_known = isinstance(kind, ir.Number) and kind.kind != "any"
+            return self.use("ct.Constant") + (f"[{kind.kind}]" if is_known and isinstance(kind, ir.Number) else "")
+        if isinstance(kind, ir.Tuple) and ir.Tile(dtypes.INT64) in kind.items:
+            return f"tuple[{', '.join(self._annotation(item) or 'object' for item in kind.items)}]"
+        if isinstance(kind, ir.Array):
+            return self.use("ct.IndexedWithInt64") if kind.index_dtype == "int64" else ""
+        return self.use(_SCALARS.get(static.literal(kind.dtype), "")) if isinstance(kind, ir.Tile) else ""
+
+    def iterable(self, loop: ir.For) -> Code:
+        counted = super().iterable(loop)
+        return code.call(self.use("ct.static_iter"), [counted]) if static.is_static(loop.counter) else counted

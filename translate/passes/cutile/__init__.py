@@ -1,0 +1,27 @@
+"""The passes that cuTile needs, in order."""
+
+from collections.abc import Callable
+
+from translate.ir.nodes import Program
+from translate.passes.block_order import order_blocks
+from translate.passes.cutile.latency import hint_latency
+from translate.passes.cutile.memory import lower_accesses
+from translate.passes.cutile.ops import lower_cutile_ops
+from translate.passes.cutile.refusals import refuse_what_is_missing
+from translate.passes.dead_code import remove_dead_code
+from translate.passes.launch import plan_launch
+from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.waves import allow_waves
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    refuse_what_is_missing,
+    # These read the source's meaning, so they come before anything is lowered.
+    fold_loop_guards,
+    plan_launch,
+    allow_waves,
+    order_blocks,
+    hint_latency,
+    lower_accesses,
+    lower_cutile_ops,  # after the accesses, whose indices need it too
+    remove_dead_code,
+)

@@ -1,0 +1,36 @@
+"""Lets the launcher choose how far a pipelined loop's loads run ahead.
+
+cuTile keeps as many copies of a tile in shared memory as its load's `latency` says. Left alone it takes what fits,
+which may keep a second block off the processor, so the source's own stage count is timed beside that.
+"""
+
+from dataclasses import replace
+
+from translate.ir import nodes as ir
+from translate.ir import static, walk
+from translate.ir.naming import Namer
+from translate.passes.launch import known_at_launch
+
+KNOB = ir.Name("LATENCY", ir.Number("int"))  # the launcher's name for it
+
+
+def hint_latency(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(map(_hint, program.functions)))
+
+
+def _hint(function: ir.Function) -> ir.Function:
+    launch = function.launch
+    loops = [loop for loop in walk.find(function.body, ir.For) if loop.stages and walk.find(loop.body, ir.Load)]
+    stages = next((static.resolve(loop.stages) for loop in loops if loop.stages), None)
+    is_tuned = launch and launch.dot and stages and known_at_launch(stages, function)
+    is_tuned = is_tuned and KNOB.id not in Namer.of(function).taken
+
+    def mark(loop: ir.Stmt) -> list[ir.Stmt]:
+        return [replace(loop, stages=KNOB if is_tuned and loop.stages else None) if isinstance(loop, ir.For) else loop]
+
+    function = replace(function, body=walk.map_statements(function.body, mark))
+    if not (is_tuned and launch and stages):
+        return function
+    hints = tuple((dict(launch.hints) | {"latency": stages}).items())
+    parameters = (*function.parameters, ir.Parameter(KNOB, default=static.NONE))
+    return replace(function, parameters=parameters, launch=replace(launch, hints=hints))

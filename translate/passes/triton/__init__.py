@@ -10,15 +10,15 @@ from translate.passes.exactness import require_exact_math
 from translate.passes.jumps import remove_jumps
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.parts import allow_parts
 from translate.passes.retyped import rename_retyped
 from translate.passes.signs import use_signs
+from translate.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.triton.descriptors import use_descriptors
 from translate.passes.triton.expand_arrays import expand_arrays
 from translate.passes.triton.ops import lower_triton_ops
-from translate.passes.triton.parts import allow_parts
 from translate.passes.triton.pipelining import pipeline_loops
 from translate.passes.triton.pointers import lower_to_pointers
-from translate.passes.triton.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.triton.types import match_triton_types
 from translate.passes.unit_axes import fold_unit_axes
 from translate.passes.waves import allow_waves

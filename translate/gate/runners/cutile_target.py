@@ -44,7 +44,7 @@ class CuTileTargetRunner(LauncherRunner):
         os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
         mode = replace(mode, checks_barriers=False)  # cuTile orders a block's accesses itself
         # Tuning may renumber or multiply the blocks. Then a sample of them would no longer match the source's.
-        moves_blocks = kernel.spec.get("tuned", {}).keys() if math.prod(grid) <= mode.blocks else ()
+        moves_blocks = kernel.spec.get("tuned", {}).keys() - {"ALLOW_TMA"} if math.prod(grid) <= mode.blocks else set()
         if mode.falls_back:
             kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}

@@ -8,6 +8,7 @@ from translate.passes.cutile.latency import hint_latency
 from translate.passes.cutile.memory import lower_accesses
 from translate.passes.cutile.ops import lower_cutile_ops
 from translate.passes.cutile.refusals import refuse_what_is_missing
+from translate.passes.cutile.tma import make_tma_optional
 from translate.passes.dead_code import remove_dead_code
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
@@ -21,6 +22,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     allow_waves,
     order_blocks,
     hint_latency,
+    make_tma_optional,
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,

@@ -9,30 +9,37 @@ from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.passes.cutile import tma
 from translate.passes.cutile.boxes import as_gather, in_array_order, placement
 from translate.passes.cutile.ops import named
 from translate.passes.cutile.refusals import is_of_floats
 from translate.resources import rules
 
 _EFFECT = ir.Static()
+Hints = dict[str, ir.Expr | None]  # `latency` and `allow_tma`
 
 
 def lower_accesses(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda function: _block(function.body, None))
+    def lower(function: ir.Function) -> ir.Block:
+        has_knob = function.launch and tma.KNOB.id in dict(function.launch.tuned)
+        return _block(function.body, {"latency": None, "allow_tma": tma.KNOB if has_knob else None})
+
+    return walk.map_bodies(program, lower)
 
 
-def _block(block: ir.Block, latency: ir.Expr | None) -> ir.Block:
+def _block(block: ir.Block, hints: Hints) -> ir.Block:
     def lower(node: Any) -> Any:
         if isinstance(node, ir.Load):
-            return _load(node, latency)
+            return _load(node, hints if static.squeezed(build.shape_of(node)) else {})
         if isinstance(node, ir.Store):
-            return ir.Evaluate(_store(node.access, node.value), location=node.location, comment=node.comment)
+            store = _store(node.access, node.value, hints["allow_tma"])
+            return ir.Evaluate(store, location=node.location, comment=node.comment)
         return _atomic(node) if isinstance(node, ir.Atomic) else node
 
     result = []
     for statement in block:
-        inside = statement.stages or latency if isinstance(statement, ir.For) else latency
-        inner = iter([_block(body, inside) for body in walk.blocks(statement)])
+        stages = statement.stages if isinstance(statement, ir.For) else None
+        inner = iter([_block(body, hints | {"latency": stages or hints["latency"]}) for body in walk.blocks(statement)])
         head = walk.rewrite(_in_bulk(walk.header(statement)), lower)
         result.append(walk.map_blocks(head, lambda _, inner=inner: next(inner)))  # type: ignore[misc]
     return tuple(result)
@@ -63,11 +70,10 @@ def _number(value: ir.Expr) -> ir.Expr:
     return value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value
 
 
-def _load(load: ir.Load, latency: ir.Expr | None) -> ir.Expr:
+def _load(load: ir.Load, hints: Hints) -> ir.Expr:
     access, shape, mode = load.access, build.shape_of(load), _padding_mode(load)
-    latency = latency if static.squeezed(shape) else None
     if isinstance(access, ir.View) and mode and not access.may_miss:
-        return _load_box(access, shape, mode, latency)
+        return _load_box(access, shape, mode, hints)
     points = _points(access, shape)
     padding = None if mode == "ZERO" or load.padding is None else load.padding
     if padding and not (static.is_static(padding) and is_of_floats(load)):
@@ -75,14 +81,15 @@ def _load(load: ir.Load, latency: ir.Expr | None) -> ir.Expr:
     options = {"mask": points.mask, "padding_value": padding}
     if points.flat:
         return _method("load_offset", _raw(points), points.indices, load.type, **options)
-    return build.op("gather", _where(points), load.type, **options, check_bounds=_check(points), latency=latency)
+    options |= {"check_bounds": _check(points), "latency": hints.get("latency")}
+    return build.op("gather", _where(points), load.type, **options)
 
 
-def _load_box(view: ir.View, shape: build.Shape, mode: str, latency: ir.Expr | None) -> ir.Expr:
+def _load_box(view: ir.View, shape: build.Shape, mode: str, hints: Hints) -> ir.Expr:
     (index, steps), dtype = placement(view), dtypes.of(view.array)
     can_overhang = static.squeezed(view.shape) and static.literal(view.checked) is not False
     padding = named(f"ct.PaddingMode.{mode}") if can_overhang else None
-    options = {"check_bounds": _check(view), "latency": latency}
+    options = {"check_bounds": _check(view), **hints}
     if steps == view.shape:
         box = view.shape if shape else ()
         place = {"index": static.pack(index), "shape": static.pack(box), "order": _order(view)}
@@ -110,14 +117,15 @@ def _through_view(name: str, view: ir.View, value: ir.Expr, **options: Any) -> i
     return _method(name, _tiled(view, steps), (static.pack(in_array_order(view, index)), tile), _EFFECT, **options)
 
 
-def _store(access: ir.Access, value: ir.Expr) -> ir.Expr:
+def _store(access: ir.Access, value: ir.Expr, allow_tma: ir.Expr | None) -> ir.Expr:
     if isinstance(access, ir.View) and not access.may_miss:
-        index, steps = placement(access)
+        (index, steps), is_tile = placement(access), static.squeezed(access.shape)
+        options = {"check_bounds": _check(access), "allow_tma": allow_tma if is_tile else None}
         if steps != access.shape:
-            return _through_view("store", access, value, check_bounds=_check(access))
-        tile = _as_box(access, value) if static.squeezed(access.shape) or build.shape_of(value) else value
-        options = {"index": static.pack(index), "tile": tile, "order": _order(access), "check_bounds": _check(access)}
-        return build.op("tile_store", (access.array,), _EFFECT, **options)
+            return _through_view("store", access, value, **options)
+        tile = _as_box(access, value) if is_tile or build.shape_of(value) else value
+        place = {"index": static.pack(index), "tile": tile, "order": _order(access)}
+        return build.op("tile_store", (access.array,), _EFFECT, **place, **options)
     is_splat = isinstance(access, ir.View) and not build.shape_of(value)
     points = _points(access, access.shape if is_splat and isinstance(access, ir.View) else build.shape_of(value))
     if points.flat:

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from timing import Run
 
-Run = Callable[[], Any]
 TOKENS, HIDDEN, FFN, VOCABULARY = 8192, 4096, 14336, 128256  # Llama 3 8B
 
 

@@ -16,38 +16,13 @@ import sys
 import tempfile
 import time
 import traceback
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
-from ops import OPS, Run
-from torch.profiler import ProfilerActivity, profile
-
-ROUNDS, RUNS, REFUSED_SCORE = 5, 6, 0.5
-
-
-def timed(run: Run) -> dict[str, Any]:
-    """Microseconds that one call keeps the device busy, with L2 emptied first: in all, and by kernel."""
-    cache, rounds = torch.empty(2**28, dtype=torch.int8, device="cuda"), []
-    for _ in range(ROUNDS):
-        with profile(activities=[ProfilerActivity.CUDA]) as record:
-            for _ in range(RUNS):
-                cache.bitwise_not_()
-                run()
-            torch.cuda.synchronize()
-        events = [event for event in record.key_averages() if "bitwise_not" not in event.key]
-        rounds.append(Counter({event.key: event.device_time_total / RUNS for event in events}))
-    middle = sorted(rounds, key=Counter.total)[ROUNDS // 2]
-    return {"us": middle.total(), "kernels": {name: round(us, 1) for name, us in middle.most_common(6) if us}}
-
-
-def sample(result: Any) -> list[list[float]]:
-    """A thousand elements of each tensor."""
-    if isinstance(result, list | tuple):
-        return [values for item in result for values in sample(item)]
-    return [result.flatten()[:: result.numel() // 1000 | 1].float().tolist()] if torch.is_tensor(result) else []
+from ops import OPS
+from timing import REFUSED_SCORE, differs, sample, timed
 
 
 def measure(name: str, is_source: bool) -> dict[str, Any]:
@@ -88,11 +63,6 @@ def start(folder: str, is_source: bool, log: str, names: list[str], seconds: flo
     command = [sys.executable, __file__, "--work", json.dumps([folder, is_source, log, names])]
     with contextlib.suppress(subprocess.TimeoutExpired):
         subprocess.run(command, env=os.environ | {"DISABLE_FALLBACK": "1"}, capture_output=True, timeout=seconds)
-
-
-def differs(expected: list[list[float]], found: list[list[float]]) -> bool:
-    pairs = [(torch.tensor(a), torch.tensor(b)) for a, b in zip(expected, found, strict=True)]
-    return not pairs or not all((a - b).norm() <= 0.02 * a.norm() for a, b in pairs)
 
 
 def report(names: list[str], source: dict[str, Any], ours: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import numbers
-from translate.simulators.machine import Jump, Machine, Step, tagged
+from translate.simulators.machine import Device, Jump, Machine, Step, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Block, Op
@@ -173,9 +173,11 @@ def advance_pointer(op: Op) -> Step:
     return lambda machine, pointer, offset: pointer + offset * size
 
 
-def matmul(machine: Machine, a: Tile, b: Tile, total: Tile, element: str) -> Tile:
+def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile:
     if not numbers.is_float(element):
-        return numbers.wrap(a @ b + total, numbers.width(element))
+        is_small = max(np.abs(a).max(), np.abs(b).max()) < 2**16  # exact as floats, which multiply far faster
+        product = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64) if is_small else a @ b
+        return numbers.wrap(product + total, numbers.width(element))
     kind = np.float64 if machine.precise or element == "f64" else np.float32
     sizes = np.abs(a).max(initial=0, where=np.isfinite(a)) * np.abs(b).max(initial=0, where=np.isfinite(b))
     machine.trace.nearly_overflowed |= bool(sizes > 1e36)
@@ -270,7 +272,7 @@ def scan(op: Op, axis: int, reverse: bool, arrange: Arrange) -> Step:
 
 
 def atomic(
-    machine: Machine, name: str, element: str, addresses: Tile, mask: Tile, values: Sequence[Tile], ordered: bool
+    machine: Device, name: str, element: str, addresses: Tile, mask: Tile, values: Sequence[Tile], ordered: bool
 ) -> Tile:
     flat = [np.broadcast_to(value, np.shape(addresses)).reshape(-1) for value in values]
     bits = numbers.width(element)

@@ -68,56 +68,34 @@ def tagged(step: Step, **notes: Any) -> Step:
     return step
 
 
-class Machine:
-    def __init__(self, program: Program, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
+class Device:
+    """What every simulator keeps while it runs a grid."""
+
+    def __init__(self, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
         """`precise` computes in float64 throughout. `unspecified` is what open values read as."""
-        self.program, self.memory, self.precise, self.unspecified = program, memory, precise, unspecified
-        self.trace, self.who = Trace(), Visitor()
-        self.max_steps, self.steps = MAX_STEPS, program.steps
-        self.values: dict[str, Tile] = {}
+        self.memory, self.precise, self.unspecified = memory, precise, unspecified
+        self.trace, self.who, self.max_steps = Trace(), Visitor(), MAX_STEPS
         self.grid: Grid = (1, 1, 1)
         self.block: Grid = (0, 0, 0)
-        self.observer: Any = None  # told of each access's indices, by dialects that can see them
 
-    def launch(self, grid: Grid, arguments: Mapping[str, Tile], blocks: Iterable[Grid]) -> Trace:
+    def run_blocks(self, grid: Grid, blocks: Iterable[Grid], run: Callable[[], object]) -> None:
         self.grid = grid
         with np.errstate(all="ignore"):
             for self.block in blocks:
                 self.who.block += 1
                 self.who.phase += 1
-                self.values = dict(arguments)
                 try:
-                    self.region(self.program.entry.regions[0])
+                    run()
                     if self.memory.race and not self.trace.synchronised:
                         raise self.memory.race
                 except Fault as fault:
                     fault.line, fault.block = fault.line or self.who.line, self.block
                     raise
-        return self.trace
 
-    def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
-        block, values, steps = blocks[0], self.values, self.steps
-        values.update(zip(names or block.arguments, arguments, strict=False))
-        while True:
-            self.trace.steps += len(block.ops) + 1
-            if self.trace.steps > self.max_steps:
-                raise Fault("it runs on for too long to simulate", "steps")
-            jump = Jump("yield")
-            for op in block.ops:
-                step, operands = steps[op]
-                self.who.line = op.line or self.who.line
-                result = step(self, *[values[name] for name in operands])
-                if type(result) is Jump:
-                    jump = result
-                    break
-                if type(result) is list:
-                    values.update(zip(op.results, itertools.chain(result, itertools.repeat(None)), strict=False))
-                elif op.results:
-                    values[op.results[0]] = result
-            if not jump.kind.startswith("^"):
-                return jump
-            block = next(other for other in blocks if other.label == jump.kind)
-            values.update(zip(block.arguments, jump.values, strict=True))
+    def count_steps(self, steps: int) -> None:
+        self.trace.steps += steps
+        if self.trace.steps > self.max_steps:
+            raise Fault("it runs on for too long to simulate", "steps")
 
     def round(self, value: Tile, element: str) -> Tile:
         return value if self.precise or element == "f64" else numbers.rounded(value, element)
@@ -135,6 +113,44 @@ class Machine:
 
     def reach(self, *goals: Goal) -> None:
         self.trace.reached.update(goals)
+
+
+class Machine(Device):
+    def __init__(self, program: Program, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
+        super().__init__(memory, precise, unspecified)
+        self.program, self.steps = program, program.steps
+        self.values: dict[str, Tile] = {}
+        self.observer: Any = None  # told of each access's indices, by dialects that can see them
+
+    def launch(self, grid: Grid, arguments: Mapping[str, Tile], blocks: Iterable[Grid]) -> Trace:
+        def run() -> None:
+            self.values = dict(arguments)
+            self.region(self.program.entry.regions[0])
+
+        self.run_blocks(grid, blocks, run)
+        return self.trace
+
+    def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
+        block, values, steps = blocks[0], self.values, self.steps
+        values.update(zip(names or block.arguments, arguments, strict=False))
+        while True:
+            self.count_steps(len(block.ops) + 1)
+            jump = Jump("yield")
+            for op in block.ops:
+                step, operands = steps[op]
+                self.who.line = op.line or self.who.line
+                result = step(self, *[values[name] for name in operands])
+                if type(result) is Jump:
+                    jump = result
+                    break
+                if type(result) is list:
+                    values.update(zip(op.results, itertools.chain(result, itertools.repeat(None)), strict=False))
+                elif op.results:
+                    values[op.results[0]] = result
+            if not jump.kind.startswith("^"):
+                return jump
+            block = next(other for other in blocks if other.label == jump.kind)
+            values.update(zip(block.arguments, jump.values, strict=True))
 
 
 def all_blocks(grid: Grid) -> list[Grid]:

@@ -105,6 +105,15 @@ class Memory:
         region = next((region for region in self.regions if name in region.arrays), None)
         return region.address + self.arrays[name].ctypes.data - region.start if region else 0
 
+    def end_launch(self) -> None:
+        """The next launch sees all that this one did, so nothing of this one can race with it."""
+        for region in self.regions:
+            region.log = {name: column for name, column in region.log.items() if name == "line"}
+
+    def holds(self, array: np.ndarray[Any, Any]) -> bool:
+        """Whether an array starts in the memory of those that it has."""
+        return any(0 <= array.ctypes.data - region.start < region.bytes.size for region in self.regions)
+
     def region_at(self, address: int) -> Region | None:
         return self.regions[max(bisect.bisect_right(self._starts, address) - 1, 0)] if self.regions else None
 

@@ -37,6 +37,7 @@ class Run:
     goals: set[Goal] = field(default_factory=set)
     has_fallback: bool = False  # it took a path that needs a special layout
     has_variant: bool = False  # tuning may give the work to other blocks
+    grids: list[Grid] = field(default_factory=list)  # of each launch, where a program chooses its own
 
 
 @dataclass(frozen=True)

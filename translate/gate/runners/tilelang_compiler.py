@@ -1,0 +1,79 @@
+"""Runs TileLang's real compiler ahead of time, for a GPU that need not be there."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import tilelang
+from tilelang import tvm
+from tilelang.transform.pass_config import normalize_pass_configs
+
+from translate.gate.failure import Failure
+from translate.resources import rules
+
+
+@dataclass(frozen=True)
+class Lowered:
+    source: str  # CUDA, or HIP
+    shared: int  # the most bytes that one of its kernels needs
+    target: Any
+    settings: dict[str, Any]
+
+
+def _target(arch: str) -> Any:
+    if rules("architectures")[arch].get("vendor") == "amd":
+        return tvm.target.Target({"kind": "hip", "mcpu": arch})
+    # TileLang asks for a card's own instructions from Hopper on.
+    return tvm.target.Target({"kind": "cuda", "arch": arch + "a" * (int(arch[3:]) >= 90)})
+
+
+def lower(function: Any, arch: str, pass_configs: Mapping[str, Any] | None = None, file: str = "") -> Lowered:
+    """Up to source code. This is where layouts are inferred. Shared memory has to fit, which no compiler checks."""
+    target, own = _target(arch), (function.attrs or {}).get("tilelang_pass_configs", {})
+    settings = normalize_pass_configs({**own, **(pass_configs or {})})
+    try:
+        with tvm.transform.PassContext(opt_level=3, config=settings), target:
+            made = tilelang.lower(function, target=target)
+    except Exception as error:  # its passes raise every kind
+        raise _rejection(error, file) from None
+    shared = max(map(_shared_bytes, made.device_mod.functions.values()), default=0)
+    if shared > (limit := rules("architectures")[arch]["shared"]):
+        raise Failure("rejected", f"it needs {shared} bytes of shared memory, and {arch} has {limit}")
+    return Lowered(made.kernel_source, shared, target, settings)
+
+
+def build(lowered: Lowered) -> bytes:
+    """The cubin. Nothing for AMD, whose compiler is no Python package."""
+    if lowered.target.kind.name != "cuda":
+        return b""
+    from tilelang.cuda.backend import tilelang_callback_cuda_compile
+
+    try:
+        return bytes(tilelang_callback_cuda_compile(lowered.source, lowered.target, lowered.settings))
+    except Exception as error:
+        if not re.search(r"\berror\b ?:|\bfatal\b", str(error)) or "No such file" in str(error):
+            raise Failure("environment", f"TileLang cannot run nvcc: {str(error).strip()[-300:]}") from None
+        found = re.search(r"(?:\berror|\bfatal) *:.*", str(error))
+        raise Failure("rejected", f"nvcc: {found[0][:300] if found else 'it failed'}") from None
+
+
+def _shared_bytes(kernel: Any) -> int:
+    fixed: list[Any] = []
+    tvm.tirx.stmt_functor.post_order_visit(
+        kernel.body, lambda node: fixed.append(node.buffer) if isinstance(node, tvm.tirx.AllocBuffer) else None
+    )
+    sizes = [
+        math.prod(map(int, each.shape)) * -(-each.dtype.bits * each.dtype.lanes // 8)
+        for each in fixed
+        if each.scope().startswith("shared") and each.scope() not in ("shared.dyn", "shared.tmem")
+    ]
+    dynamic = kernel.attrs.get("dyn_shared_memory_buf", 0)
+    return sum(sizes) + (int(dynamic) if isinstance(dynamic, int | tvm.tirx.IntImm) else 0)
+
+
+def _rejection(error: Exception, file: str) -> Failure:
+    place = file and re.search(rf"{re.escape(file)}:(\d+)", str(error))
+    text = re.sub(r"\s+", " ", re.sub(r"Check failed: .*? is false:", "", str(error))).strip()
+    return Failure("rejected", f"{type(error).__name__}: {text[:400]}", int(place[1]) if place else 0)

@@ -1,0 +1,256 @@
+"""Turns TileLang's expressions into Python functions."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from translate.simulators import numbers
+from translate.simulators.memory import Memory
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Unreadable
+from translate.simulators.tilelang import pointers, scalars
+from translate.simulators.tilelang.buffers import Access
+from translate.simulators.tilelang.scalars import element_of
+from translate.simulators.tilelang.scope import Node, Scope, Value, call_name, fixed, kind_of
+from translate.simulators.tilelang.state import Threads
+
+_ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+_RELATIONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
+_IDLE = Threads(Memory({}, virtual=True), False, 0, 0, False)  # computes what is the same in every run
+
+
+def expression(scope: Scope, node: Node) -> Value:
+    kind = kind_of(node)
+    if kind not in _READERS:
+        raise Unreadable(f"a `{kind}` expression is not simulated")
+    return _READERS[kind](scope, node)
+
+
+def applied(function: Callable[..., Tile], operands: Sequence[Value], element: str, is_guarded: bool = False) -> Value:
+    """`function` takes the threads and the operands' values."""
+    runs = [operand.run for operand in operands]
+    run: Callable[[Threads], Tile] = lambda threads: function(threads, *[each(threads) for each in runs])  # noqa: E731
+    if len(runs) == 2:
+        first, second = runs
+        run = lambda threads: function(threads, first(threads), second(threads))  # noqa: E731
+    varies = any(operand.varies for operand in operands)
+    if not numbers.is_float(element) and all(operand.is_fixed for operand in operands):
+        _IDLE.trace.met_unspecified, _IDLE.memory.lenient = False, True
+        with np.errstate(all="ignore"):
+            value = run(_IDLE)
+        if not _IDLE.trace.met_unspecified:
+            return fixed(value if varies else np.asarray(value).item(), varies)
+    return Value(run, varies, False, is_guarded or any(operand.is_guarded for operand in operands))
+
+
+def under(threads: Threads, condition: Tile, run: Callable[[Threads], Tile]) -> Tile:
+    """Runs something in those lanes only."""
+    before, threads.mask = threads.mask, threads.mask & condition
+    result = run(threads)
+    threads.mask = before
+    return result
+
+
+def _operands(scope: Scope, node: Node) -> list[Value]:
+    return [expression(scope, node.a), expression(scope, node.b)]
+
+
+def _variable(scope: Scope, node: Node) -> Value:
+    if (key := hash(node)) in scope.deferred:
+        return expression(scope, scope.deferred[key])
+    if key not in scope.variables:
+        raise Unreadable(f"no argument gives `{node.name}` its value")
+    return scope.variables[key]
+
+
+def _literal(scope: Scope, node: Node) -> Value:
+    element, value = element_of(node.dtype), node.value
+    if not numbers.is_float(element):
+        return fixed(bool(value) if element == "i1" else int(value))
+    # Generated code has the literal in its own type, and the float64 run starts from the same number.
+    with np.errstate(all="ignore"):
+        rounded = np.float64(numbers.rounded(value, element))
+    return Value(lambda threads: rounded)
+
+
+def _arithmetic(scope: Scope, node: Node) -> Value:
+    element, function = element_of(node.dtype), _ARITHMETIC[kind_of(node)]
+    if numbers.is_float(element):
+        return applied(lambda threads, a, b: threads.round(function(a, b), element), _operands(scope, node), element)
+    wrap = scalars.wrapper(element)
+    if element == "i1":
+        return applied(lambda threads, a, b: wrap(function(a * 1, b * 1)), _operands(scope, node), element)
+    return applied(lambda threads, a, b: wrap(function(a, b)), _operands(scope, node), element)
+
+
+def _division(scope: Scope, node: Node) -> Value:
+    element, operands = element_of(node.dtype), _operands(scope, node)
+    floors, remainder = kind_of(node).startswith("Floor"), kind_of(node).endswith("Mod")
+    if numbers.is_float(element):
+        if floors:
+            raise Unreadable("a floored division of floats is not simulated")
+        function = np.fmod if remainder else np.divide
+        return applied(lambda threads, a, b: threads.round(function(a, b), element), operands, element)
+
+    def divide(threads: Threads, a: Tile, b: Tile) -> Tile:
+        return scalars.divided(threads, a, b, element, floors, remainder, threads.mask)
+
+    return applied(divide, operands, element, is_guarded=not operands[1].is_fixed)
+
+
+def _extreme(scope: Scope, node: Node) -> Value:
+    element, plain = element_of(node.dtype), max if kind_of(node) == "Max" else min
+    function = scalars.combiner(plain.__name__, element)
+
+    def pick(threads: Threads, a: Tile, b: Tile) -> Tile:
+        return plain(a, b) if type(a) is int is type(b) and element != "u64" else function(a, b)
+
+    return applied(pick, _operands(scope, node), element)
+
+
+def _comparison(scope: Scope, node: Node) -> Value:
+    element, relation = element_of(node.a.dtype), _RELATIONS[kind_of(node)]
+    operands = _operands(scope, node)
+    is_scalar = not any(operand.varies for operand in operands)
+
+    def compare(threads: Threads, a: Tile, b: Tile) -> Tile:
+        if is_scalar:
+            threads.note_comparison(a, b)
+        return relation(scalars.ordered(a, element), scalars.ordered(b, element))
+
+    return applied(compare, operands, "i1")
+
+
+def _logical(scope: Scope, node: Node) -> Value:
+    """The second operand is computed only where it decides, as in C."""
+    first, second = _operands(scope, node)
+    if kind_of(node) == "And":
+        return _choice(first, second, fixed(False), "i1")
+    return _choice(first, fixed(True), second, "i1")
+
+
+def _choice(condition: Value, then: Value, other: Value, element: str) -> Value:
+    parts = [condition, then, other]
+    is_guarded = then.is_guarded or other.is_guarded
+    if condition.varies and not is_guarded:
+        return applied(lambda threads, *values: np.where(*values), parts, element)
+
+    def run(threads: Threads) -> Tile:
+        holds = np.asarray(condition.run(threads), bool)
+        if holds.ndim == 0:
+            return (then if holds else other).run(threads)
+        return np.where(holds, under(threads, holds, then.run), under(threads, ~holds, other.run))
+
+    return Value(run, any(part.varies for part in parts), False, is_guarded or condition.is_guarded)
+
+
+def _conditional(scope: Scope, condition: Node, then: Node, other: Node) -> Value:
+    test, arms = expression(scope, condition), []
+    for arm, holds in ((then, True), (other, False)):
+        with scope.given(condition, holds):
+            arms.append(expression(scope, arm))
+    return _choice(test, arms[0], arms[1], element_of(then.dtype))
+
+
+def cast(value: Value, source: str, target: str) -> Value:
+    if source == target:
+        return value
+    may_overflow = numbers.is_float(source) and not numbers.is_float(target)
+    return applied(
+        lambda threads, a: scalars.converted(threads, a, source, target, threads.mask), [value], target, may_overflow
+    )
+
+
+def _cast(scope: Scope, node: Node) -> Value:
+    if getattr(node, "annotations", None):
+        raise Unreadable("a cast with its own rounding or saturation is not simulated")
+    return cast(expression(scope, node.value), element_of(node.value.dtype), element_of(node.dtype))
+
+
+def _load(scope: Scope, node: Node) -> Value:
+    if node.predicate is not None:
+        raise Unreadable("a load with a predicate is not simulated")
+    access = Access(scope, node.buffer, node.indices, "load", expression)
+    if scope.nest and access.key in scope.nest.private and access.varies:
+        raise Unreadable(f"each thread indexes its own `{access.name}` differently, which is not simulated")
+    return Value(access.load, access.varies or bool(scope.nest and access.key in scope.nest.private), False, True)
+
+
+def _ramp(scope: Scope, node: Node) -> Value:
+    parts = [expression(scope, node.base), expression(scope, node.stride), Value(lambda threads: threads.lane)]
+    return applied(lambda threads, base, stride, lane: base + stride * lane, parts, "i32")
+
+
+def _let(scope: Scope, node: Node) -> Value:
+    scope.deferred[hash(node.var)] = node.value
+    return expression(scope, node.body)
+
+
+def _call(scope: Scope, node: Node) -> Value:
+    name, args = call_name(node), list(node.args)
+    if name == "if_then_else":
+        return _conditional(scope, *args)
+    if name in ("likely", "ldg"):
+        return expression(scope, args[0])
+    if name in ("any_of", "all_of"):
+        return pointers.vote(scope, node, expression)
+    if name.startswith("atomic_") and name.endswith("_elem_op"):
+        return pointers.atomic(scope, node, expression)
+    if name in pointers.CUDA_ATOMICS:
+        return pointers.cuda_atomic(scope, node, expression)
+    if name == "infinity":
+        return Value(lambda threads: np.float64(np.inf))
+    if name == "launch_thread_idx":
+        raise Unreadable("code that tells one thread from another is not simulated")
+    if name.startswith("ieee_") and kind_of(args[-1]) == "StringImm" and args.pop().value != "rn":
+        raise Unreadable(f"`{name}` is simulated only when it rounds to nearest")
+    if name.startswith("extern") or any(str(each.dtype) in ("handle", "void", "") for each in (node, *args)):
+        raise Unreadable(f"`{name}` is not simulated")
+    element = element_of(node.dtype)
+    function = _function(name, element_of(args[0].dtype) if args else element, element, node)
+    return applied(function, [expression(scope, arg) for arg in args], element, name.startswith("shift"))
+
+
+def _function(name: str, source: str, element: str, node: Node) -> Callable[..., Tile]:
+    if numbers.is_float(element) and name in scalars.OF_FLOATS:
+        function = scalars.OF_FLOATS[name]
+        return lambda threads, *values: threads.round(function(*values), element)
+    if name in ("isnan", "isinf", "isfinite"):
+        return lambda threads, value: getattr(np, name)(value)
+    if name.removeprefix("bitwise_") in scalars.BITWISE:
+        combine = scalars.BITWISE[name.removeprefix("bitwise_")]
+        return lambda threads, a, b: combine(a, b)
+    if name == "bitwise_not":
+        return lambda threads, a: np.logical_not(a) if element == "i1" else scalars.wrapper(element)(~a)
+    if name in ("shift_left", "shift_right"):
+        return lambda threads, a, b: scalars.shifted(threads, a, b, element, name == "shift_left", threads.mask)
+    if name in ("popcount", "clz"):
+        return lambda threads, a: scalars.count_bits(a, source, name == "clz")
+    if name == "large_uint_imm":
+        return lambda threads, low, high: scalars.wrapper(element)(low + (high << 32))
+    if name == "pow_of_int":
+        return lambda threads, a, n: scalars.wrapper(element)(np.power(a, n))
+    if name == "reinterpret" and node.dtype.lanes == node.args[0].dtype.lanes:
+        return lambda threads, a: scalars.reinterpreted(a, source, element)
+    raise Unreadable(f"`{name}` is not simulated")
+
+
+_READERS: dict[str, Callable[[Scope, Any], Value]] = {
+    **dict.fromkeys(("Var", "SizeVar"), _variable),
+    **dict.fromkeys(("IntImm", "FloatImm"), _literal),
+    **dict.fromkeys(_ARITHMETIC, _arithmetic),
+    **dict.fromkeys(("Div", "Mod", "FloorDiv", "FloorMod"), _division),
+    **dict.fromkeys(("Min", "Max"), _extreme),
+    **dict.fromkeys(_RELATIONS, _comparison),
+    **dict.fromkeys(("And", "Or"), _logical),
+    "Not": lambda scope, node: applied(lambda threads, a: np.logical_not(a), [expression(scope, node.a)], "i1"),
+    "Select": lambda scope, node: _conditional(scope, node.condition, node.true_value, node.false_value),
+    "Cast": _cast,
+    "BufferLoad": _load,
+    "Ramp": _ramp,
+    "Broadcast": lambda scope, node: expression(scope, node.value),
+    "Let": _let,
+    "Call": _call,
+}

@@ -1,0 +1,209 @@
+"""TileLang's loops: over a grid's blocks, over lanes, and one step after another."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from tilelang import tvm
+
+from translate.simulators.machine import sampled_blocks
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Unreadable
+from translate.simulators.tilelang.expressions import expression
+from translate.simulators.tilelang.scope import Nest, Node, Scope, Step, call_name, fixed, kind_of, nodes_in
+from translate.simulators.tilelang.state import Threads
+
+Reader = Callable[[Scope, Node], Step]
+_PARALLEL, _BOUND = 1, 4  # kinds of loop
+_GRID_LIMITS = (2**31 - 1, 65535, 65535)
+
+
+class _Return(Exception):
+    pass
+
+
+def counted(scope: Scope, node: Node, read: Reader) -> Step:
+    if getattr(node, "step", None) is not None and scope.constant(node.step) != 1:
+        raise Unreadable("a loop with a step of its own is not simulated")
+    if int(node.kind) == _BOUND:
+        return _launch(scope, node, read)
+    if int(node.kind) == _PARALLEL and not scope.nest:
+        stored = _stored(scope, node)
+        if {each.scope() for each in stored.values()} != {"local"}:  # else every thread runs all of it
+            return _parallel(scope, node, stored, read)
+    start, count = expression(scope, node.min), expression(scope, node.extent)
+    _bound(scope, node)
+    key = scope.define(node.loop_var, start.varies)
+
+    def turns(threads: Threads) -> Iterator[Tile]:
+        first, counts = start.run(threads), count.run(threads)
+        most = np.where(threads.mask, counts, 0).max() if count.varies else counts
+        for turn in range(int(most)):
+            threads.values[key] = first + turn
+            yield turn < counts if count.varies else True
+
+    before, scope.is_pipelined = scope.is_pipelined, scope.is_pipelined or "num_stages" in node.annotations
+    step = _repeat(scope, node, turns, read)
+    scope.is_pipelined = before
+    return step
+
+
+def conditional(scope: Scope, node: Node, read: Reader) -> Step:
+    condition = expression(scope, node.condition)
+
+    def turns(threads: Threads) -> Iterator[Tile]:
+        while np.any((holds := condition.run(threads)) & threads.mask):
+            yield holds if np.ndim(holds) else True
+
+    return _repeat(scope, node, turns, read)
+
+
+def _repeat(scope: Scope, node: Node, turns: Callable[[Threads], Iterator[Tile]], read: Reader) -> Step:
+    """`turns` gives the lanes that take each turn."""
+    outer = scope.jumps, scope.loop_line
+    scope.loop_line = scope.line
+    goal, body = scope.goal("loop"), read(scope, node.body)
+    scope.jumps, scope.loop_line = outer
+
+    def run(threads: Threads) -> None:
+        before = threads.mask, threads.left, threads.broken
+        threads.left = threads.broken = False
+        for takes in turns(threads):
+            threads.mask = running = threads.mask & takes
+            threads.count_steps(1)
+            threads.reach(goal)
+            body(threads)
+            threads.mask, threads.left = running, False
+            if threads.broken is not False:
+                threads.mask = running & np.logical_not(threads.broken)
+                if not np.any(threads.mask):
+                    break
+        threads.mask, threads.left, threads.broken = before
+
+    return run
+
+
+def jump(scope: Scope, name: str) -> Step:
+    if scope.nest and (name == "thread_return" or (name != "continue_loop" and scope.loop_line < 0)):
+        raise Unreadable("leaving a T.Parallel loop early is not simulated")
+    scope.jumps += 1
+
+    def run(threads: Threads) -> None:
+        if name == "thread_return":
+            raise _Return
+        threads.broken = threads.broken if name == "continue_loop" else threads.broken | threads.mask
+        threads.left, threads.mask = threads.left | threads.mask, np.False_
+
+    return run
+
+
+def _bound(scope: Scope, loop: Node) -> None:
+    scope.analyzer.bind(loop.loop_var, tvm.ir.Range.from_min_extent(loop.min, loop.extent))
+
+
+def _nested(node: Node, kind: int) -> list[Node]:
+    loops = [node]
+    while kind_of(inner := loops[-1].body) == "For" and int(inner.kind) == kind:
+        loops.append(inner)
+    return loops
+
+
+def _stored(scope: Scope, node: Node) -> dict[int, Node]:
+    """The allocations that a statement stores to or takes the address of."""
+    buffers = [
+        each.buffer if kind_of(each) == "BufferStore" else each.args[0].buffer
+        for each in nodes_in(node)
+        if kind_of(each) == "BufferStore"
+        or (kind_of(each) == "Call" and call_name(each) in ("access_ptr", "reducer_update"))
+    ]
+    return {hash(each.data): scope.declared.get(hash(each.data), each) for each in buffers}
+
+
+def _parallel(scope: Scope, node: Node, stored: dict[int, Node], read: Reader) -> Step:
+    loops = _nested(node, _PARALLEL)
+    if any(scope.constant(loop.min) != 0 for loop in loops):
+        raise Unreadable("a T.Parallel loop that does not start at zero is not simulated")
+    counts, known = [expression(scope, loop.extent) for loop in loops], [scope.constant(loop.extent) for loop in loops]
+    shape = None if None in known else tuple(max(size or 0, 0) for size in known)
+    private = {key for key, buffer in stored.items() if buffer.scope() in ("local", "local.var")}
+    keys = [scope.define(loop.loop_var, varies=True) for loop in loops]
+    if shape and all(shape):
+        scope.variables |= {key: fixed(index, True) for key, index in zip(keys, _indices(shape), strict=True)}
+    for loop in loops:
+        _bound(scope, loop)
+    outer = scope.jumps, scope.loop_line
+    scope.nest, scope.loop_line = (nest := Nest([loop.loop_var for loop in loops], shape, private)), -1
+    body = read(scope, loops[-1].body)
+    scope.nest, (scope.jumps, scope.loop_line) = None, outer
+    risky = [key for key in nest.accesses if key not in private and _lanes_may_meet(nest, key)]
+    watched = [key for key in risky if scope.declared[key].scope() != "global"]
+
+    def run(threads: Threads) -> None:
+        sizes = shape or tuple(max(int(count.run(threads)), 0) for count in counts)
+        if not all(sizes):
+            return
+        threads.values.update(() if shape else zip(keys, _indices(sizes), strict=True))
+        for key in private:
+            threads.on_chip[key].private = {}
+        for key in watched:
+            threads.on_chip[key].watch()
+        memory, left = threads.memory, threads.left
+        if len(risky) > len(watched) and memory.checks_races and not threads.is_strict:
+            memory.checks_barriers, threads.who.phase = True, threads.who.phase + 1
+        threads.shape = sizes
+        body(threads)
+        threads.shape, threads.mask, threads.left, memory.checks_barriers = (), True, left, threads.is_strict
+        for key in watched:
+            threads.on_chip[key].readers = threads.on_chip[key].writers = None
+        for key in private:  # each thread is left with the values of its own last iteration
+            threads.on_chip[key].private = None
+            threads.on_chip[key].forget()
+
+    return run
+
+
+def _indices(shape: tuple[int, ...]) -> tuple[Tile, ...]:
+    return np.ix_(*map(np.arange, shape))
+
+
+def _lanes_may_meet(nest: Nest, key: int) -> bool:
+    """False if each of the loop's variables indexes the same axis in every access, so that no two lanes share."""
+    accesses = nest.accesses[key]
+    if len(accesses) == 1 or not any(writes for _, _, writes in accesses):
+        return False
+    if any(not buffer.same_as(accesses[0][0]) for buffer, _, _ in accesses):
+        return True
+    axes = [set(map(hash, column)) for column in zip(*(indices for _, indices, _ in accesses), strict=True)]
+    return not all({hash(variable)} in axes for variable in nest.variables)
+
+
+def _launch(scope: Scope, node: Node, read: Reader) -> Step:
+    loops = _nested(node, _BOUND)
+    tags = [str(loop.thread_binding.thread_tag) for loop in loops]
+    if scope.in_kernel or tags != ["blockIdx.x", "blockIdx.y", "blockIdx.z"][: len(tags)]:
+        raise Unreadable("code that tells one thread from another is not simulated")
+    counts, keys = [expression(scope, loop.extent) for loop in loops], [scope.define(loop.loop_var) for loop in loops]
+    for loop in loops:
+        _bound(scope, loop)
+    scope.in_kernel = True
+    body = read(scope, loops[-1].body)
+    scope.in_kernel = False
+
+    def run(threads: Threads) -> None:
+        x, y, z = (*(int(count.run(threads)) for count in counts), 1, 1)[:3]
+        if not all(0 <= size <= limit for size, limit in zip((x, y, z), _GRID_LIMITS, strict=True)):
+            raise Fault(f"a grid of {(x, y, z)} cannot be launched")
+
+        def block() -> None:
+            threads.values.update(zip(keys, threads.block, strict=False))
+            try:
+                body(threads)
+            except _Return:
+                threads.mask, threads.left, threads.broken = True, False, False
+
+        blocks = sampled_blocks((x, y, z), threads.most_blocks)
+        threads.grids.append((x, y, z))
+        threads.run_blocks((x, y, z), blocks[::-1] if threads.backwards else blocks, block)
+        threads.memory.end_launch()
+
+    return run

@@ -1,0 +1,82 @@
+"""The calls that take the address of an element: atomics and votes."""
+
+import numpy as np
+
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Unreadable
+from translate.simulators.tilelang import scalars
+from translate.simulators.tilelang.buffers import Access, Reader
+from translate.simulators.tilelang.scope import Node, Scope, Value, call_name, fixed, kind_of
+from translate.simulators.tilelang.state import Threads
+
+CUDA_ATOMICS = {f"extern atomic{name}": name.lower() for name in ("CAS", "Exch", "And", "Or", "Xor")}
+
+
+def _pointee(scope: Scope, pointer: Node, kind: str, read: Reader) -> Access:
+    is_address = kind_of(pointer) == "Call" and call_name(pointer) in ("access_ptr", "address_of")
+    if not is_address or kind_of(pointer.args[0]) != "BufferLoad":
+        raise Unreadable("a bare pointer is not simulated")
+    return Access(scope, pointer.args[0].buffer, pointer.args[0].indices, kind, read)
+
+
+def _further(indices: list[Tile], step: int) -> list[Tile]:
+    return [*indices[:-1], indices[-1] + step]
+
+
+def vote(scope: Scope, node: Node, read: Reader) -> Value:
+    access, count = _pointee(scope, node.args[0], "load", read), read(scope, node.args[1])
+    function = np.any if call_name(node) == "any_of" else np.all
+
+    def run(threads: Threads) -> Tile:
+        at, steps = access.at(threads), range(int(count.run(threads)))
+        if access.is_global:
+            return function([access.load(threads, _further(at, step)) for step in steps], 0)
+        storage, start = access.storage(threads), access.offsets(threads, at)
+        if np.any((start + len(steps) > storage.data.size) & threads.mask):
+            raise Fault(f"a vote reads past the end of `{access.name}`", "on-chip")
+        return function([storage.read((start + step) % storage.data.size, threads.mask) for step in steps], 0)
+
+    return Value(run, access.varies, False, True)
+
+
+def atomic(scope: Scope, node: Node, read: Reader) -> Value:
+    """Of one element, or of a few neighbours. Outside T.Parallel every thread of the block does it."""
+    word, access = call_name(node).split("_")[1], _pointee(scope, node.args[0], "atomic", read)
+    name, width = {"load": "add", "store": "xchg"}.get(word, word[:3]), int(word[4:]) if "addx" in word else 1
+    operands = list(node.args)[1:]
+    source = _pointee(scope, operands.pop(0), "load", read) if width > 1 else None
+    given, element = fixed(0), source.element if source else "i32"
+    if word != "load" and not source:
+        element, given = scalars.element_of(operands[0].dtype), read(scope, operands.pop(0))
+    is_ordered, is_repeated = bool(operands and scope.constant(operands[0])), not scope.nest and word != "load"
+    if "_ret_" in call_name(node) and (source or is_repeated or not access.is_global):
+        raise Unreadable("an atomic that gives each thread its own result is not simulated")
+    if word in ("load", "store") and not access.is_global:
+        raise Unreadable("an atomic load or store on the chip is not simulated")
+
+    def run(threads: Threads) -> Tile:
+        shape, old = threads.shape, None
+        for step in range(width):
+            value = source.load(threads, _further(source.at(threads), step)) if source else given.run(threads)
+            value = scalars.converted(threads, value, element, access.element, threads.mask)
+            at = _further(access.at(threads), step)
+            threads.shape = (threads.threads,) if is_repeated and name == "add" else shape
+            old = access.update(threads, name, [value], is_ordered, at)
+            threads.shape = shape
+        return old
+
+    return Value(run, scope.nest is not None, False, True)
+
+
+def cuda_atomic(scope: Scope, node: Node, read: Reader) -> Value:
+    access, values = _pointee(scope, node.args[1], "atomic", read), [read(scope, arg) for arg in list(node.args)[2:]]
+    if not (scope.nest and access.is_global):
+        raise Unreadable("CUDA's own atomics are simulated only on global memory, in T.Parallel")
+    name = CUDA_ATOMICS[call_name(node)]
+
+    def run(threads: Threads) -> Tile:
+        access.require_inside(threads)
+        return access.update(threads, name, [value.run(threads) for value in values], is_ordered=True)
+
+    return Value(run, True, False, True)

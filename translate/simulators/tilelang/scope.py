@@ -1,0 +1,99 @@
+"""What is known at a point of a PrimFunc, while it is turned into Python functions."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilelang import tvm
+from tilelang.ir import get_stmt_span
+
+from translate.simulators.machine import Goal
+from translate.simulators.numbers import Tile
+from translate.simulators.tilelang.state import Threads
+
+Node = Any  # of TileLang's IR. Its hash is its identity, and `==` would build a comparison.
+Step = Callable[[Threads], object]
+
+
+@dataclass(frozen=True)
+class Value:
+    run: Callable[[Threads], Tile]
+    varies: bool = False  # from lane to lane
+    is_fixed: bool = False  # it is the same in every run
+    is_guarded: bool = False  # which lanes compute it matters, since it reads memory or may be undefined
+
+
+@dataclass
+class Nest:
+    """A T.Parallel loop, and how its body reaches each allocation."""
+
+    variables: list[Node]
+    shape: tuple[int, ...] | None  # None where that is only known at run time
+    private: set[int]  # the allocations of which each lane has its own
+    accesses: dict[int, list[tuple[Node, list[Node], bool]]] = field(default_factory=dict)  # buffer, indices, writes
+
+
+def kind_of(node: Node) -> str:
+    return type(node).__name__
+
+
+def call_name(node: Node) -> str:
+    """Without its dialect, and without the mark of a fast approximation."""
+    name = str(getattr(node.op, "name", node.op)).rpartition(".")[2]
+    if name.endswith("extern"):
+        return f"extern {getattr(node.args[0], 'value', '')}"
+    return name.removeprefix("__")
+
+
+def fixed(value: Tile, varies: bool = False) -> Value:
+    return Value(lambda threads: value, varies, is_fixed=True)
+
+
+def nodes_in(root: Node) -> list[Node]:
+    found: list[Node] = []
+    tvm.tirx.stmt_functor.post_order_visit(root, found.append)
+    return found
+
+
+class Scope:
+    def __init__(self, file: str) -> None:
+        self.file, self.line = file, 0
+        self.goals: set[Goal] = set()
+        self.variables: dict[int, Value] = {}
+        self.deferred: dict[int, Node] = {}  # bindings that are computed where they are used
+        self.declared: dict[int, Node] = {}  # the buffer that each allocation or parameter was made as
+        self.written: set[int] = set()  # the global arrays that some statement writes
+        self.pointers: set[int] = set()  # addresses that the kernel works out for itself
+        self.safe_values: dict[int, Node] = {}
+        self.reducers: dict[int, str] = {}
+        self.nest: Nest | None = None
+        self.in_kernel = self.is_pipelined = False
+        self.loop_line = -1
+        self.jumps = 0  # how many `break`s and `continue`s have been read in this loop
+        self.analyzer = tvm.arith.Analyzer()
+
+    def line_of(self, statement: Node) -> int:
+        span = get_stmt_span(statement)
+        return span.line if span is not None and span.source_name.name == self.file else self.line
+
+    def goal(self, kind: str) -> Goal:
+        self.goals |= {(kind, self.line)} if self.line else set()
+        return kind, self.line
+
+    def define(self, variable: Node, varies: bool = False) -> int:
+        key = hash(variable)
+        self.variables[key] = Value(lambda threads: threads.values[key], varies)
+        return key
+
+    def constant(self, node: Node) -> int | None:
+        simple = node if kind_of(node) == "IntImm" else self.analyzer.simplify(node)
+        return int(simple.value) if kind_of(simple) == "IntImm" else None
+
+    @contextlib.contextmanager
+    def given(self, condition: Node, holds: bool) -> Iterator[None]:
+        if str(condition.dtype) != "bool":
+            yield
+            return
+        with self.analyzer.constraint_scope(condition if holds else tvm.tirx.Not(condition)):
+            yield

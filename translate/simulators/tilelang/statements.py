@@ -1,0 +1,257 @@
+"""Turns TileLang's statements into Python functions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from tilelang import tvm
+
+from translate.simulators.memory import Fault
+from translate.simulators.ssa import Unreadable
+from translate.simulators.tilelang import loops, scalars
+from translate.simulators.tilelang.buffers import Access
+from translate.simulators.tilelang.expressions import cast, expression
+from translate.simulators.tilelang.scope import Node, Scope, Step, Value, call_name, kind_of, nodes_in
+from translate.simulators.tilelang.state import Global, Storage, Threads
+from translate.simulators.tilelang.tiles import TILE_OPS
+
+_MEMORIES = ("shared", "shared.dyn", "local", "local.var", "local.fragment", "local.reducer")
+# These change when or how fast things happen, and no result.
+_HINTS = {"pdl_sync", "pdl_trigger", "finalize_reducer", "prefetch_l1", "prefetch_l2", "fence_proxy_async", "sync_warp"}
+_HINTS |= {"extern __threadfence"}
+_HINTS |= {"set_max_nreg", "no_set_max_nreg", "annotate_producer_reg_dealloc", "annotate_consumer_reg_alloc"}
+_OF_THREADS = ("warp_specialize", "thread_extent", "reduce_scope", "pragma_import_c")
+_COMBINED = {"Add": "sum", "Max": "max", "Min": "min"}
+
+
+def statement(scope: Scope, node: Node) -> Step:
+    if kind_of(node) not in _READERS:
+        raise Unreadable(f"a `{kind_of(node)}` statement is not simulated")
+    outer, scope.line = scope.line, scope.line_of(node)
+    line, run = scope.line, _READERS[kind_of(node)](scope, node)
+    scope.line = outer
+
+    def step(threads: Threads) -> None:
+        threads.who.line = line
+        run(threads)
+
+    return step
+
+
+def _nothing(threads: Threads) -> None:
+    pass
+
+
+def _sequence(scope: Scope, node: Node) -> Step:
+    before = scope.jumps
+    steps = [statement(scope, each) for each in node.seq]
+    may_jump = scope.jumps > before
+
+    def run(threads: Threads) -> None:
+        threads.count_steps(len(steps))
+        for step in steps:
+            step(threads)
+            if may_jump and not np.any(threads.mask):
+                return
+
+    return run
+
+
+def _bind(scope: Scope, node: Node) -> Step:
+    key, value = hash(node.var), node.value
+    if str(value.dtype) == "handle" and kind_of(value) == "Call" and call_name(value) == "reinterpret":
+        return _pointer(scope, key, expression(scope, value.args[0]))
+    # A part of a buffer that is given a name reaches its users as itself, and T.Persistent names its indices early.
+    if kind_of(value) == "BufferRegion" or value.dtype.lanes != 1 or _needs_more(scope, value):
+        scope.deferred[key] = value
+        return _nothing
+    found = expression(scope, value)
+    if str(value.dtype).startswith(("int", "uint")):
+        scope.analyzer.bind(node.var, value)
+    if found.is_fixed:
+        scope.variables[key] = found
+        return _nothing
+    scope.define(node.var, found.varies)
+    return lambda threads: threads.values.__setitem__(key, found.run(threads))
+
+
+def _pointer(scope: Scope, key: int, address: Value) -> Step:
+    if address.varies:
+        raise Unreadable("a pointer that differs from lane to lane is not simulated")
+    scope.pointers.add(key)
+    return lambda threads: threads.arrays.__setitem__(key, Global(np.empty(0), int(address.run(threads)), None, False))
+
+
+def _needs_more(scope: Scope, value: Node) -> bool:
+    if kind_of(value) == "Call" and call_name(value) == "launch_thread_idx":
+        return True
+    nodes = nodes_in(value)
+    is_pure = not any(kind_of(each) == "BufferLoad" for each in nodes)
+    return is_pure and any(kind_of(each) == "Var" and hash(each) not in scope.variables for each in nodes)
+
+
+def _store(scope: Scope, node: Node) -> Step:
+    if node.predicate is not None:
+        raise Unreadable("a store with a predicate is not simulated")
+    if scope.nest and hash(node.buffer.data) in scope.reducers and (update := _as_update(node)):
+        return _update(scope, *update)
+    value, access = expression(scope, node.value), Access(scope, node.buffer, node.indices, "store", expression)
+    value, width = cast(value, scalars.element_of(node.value.dtype), access.element), node.value.dtype.lanes
+    if scope.nest and access.key in scope.nest.private and access.varies:
+        raise Unreadable(f"each thread indexes its own `{access.name}` differently, which is not simulated")
+    is_common = not scope.nest and scope.in_kernel and not access.memory.startswith("local")
+    races = is_common and any(_is_same_element(each, node) for each in nodes_in(node.value))
+
+    def run(threads: Threads) -> None:
+        if races and threads.is_strict and threads.threads > 32:
+            raise Fault(f"every thread reads and writes the same element of `{access.name}`", "race")
+        if width == 1:
+            access.store(threads, value.run(threads))
+            return
+        values = [value.run(threads) for threads.lane in range(width)]
+        for threads.lane, each in enumerate(values):
+            access.store(threads, each)
+
+    return run
+
+
+def _is_same_element(load: Node, store: Node) -> bool:
+    is_load = kind_of(load) == "BufferLoad" and load.buffer.same_as(store.buffer)
+    return is_load and all(map(tvm.tirx.analysis.expr_deep_equal, load.indices, store.indices))
+
+
+def _as_update(store: Node) -> tuple[Node, Node] | None:
+    """The older way to feed a reducer: `total[i] += value`."""
+    pairs = (
+        [(store.value.a, store.value.b), (store.value.b, store.value.a)] if kind_of(store.value) in _COMBINED else []
+    )
+    return next((pair for pair in pairs if _is_same_element(pair[0], store)), None)
+
+
+def _update(scope: Scope, element: Node, contribution: Node) -> Step:
+    value, access = (
+        expression(scope, contribution),
+        Access(scope, element.buffer, element.indices, "atomic", expression),
+    )
+    kind = scope.reducers[access.key]
+    return lambda threads: access.update(threads, kind, [value.run(threads)], False)
+
+
+def _check(scope: Scope, condition: Node, what: str) -> Step:
+    holds = expression(scope, condition)
+
+    def run(threads: Threads) -> None:
+        if np.any(np.logical_not(holds.run(threads)) & threads.mask) and not threads.memory.lenient:
+            raise Fault(f"{what} fails")
+
+    return run
+
+
+def _barrier(threads: Threads) -> None:
+    threads.who.phase += 1
+
+
+def _evaluate(scope: Scope, node: Node) -> Step:
+    call = node.value
+    name = call_name(call) if kind_of(call) == "Call" else ""
+    if not name or name in _HINTS or _only_prints(node):
+        return _nothing
+    if name in TILE_OPS:
+        if scope.nest or not scope.in_kernel:
+            raise Unreadable(f"`{name}` is simulated only in a kernel, and outside T.Parallel")
+        return TILE_OPS[name](scope, call)
+    if name == "reducer_update":
+        return _update(scope, *call.args)
+    if name == "tvm_storage_sync" and len(call.args) == 1:
+        return _barrier
+    if name in ("assume", "device_assert", "device_assert_with_msg"):
+        return _check(scope, call.args[0], "an assumption" if name == "assume" else "an assertion")
+    if name in ("loop_break", "break_loop", "continue_loop", "thread_return"):
+        return loops.jump(scope, name)
+    return expression(scope, call).run
+
+
+def _only_prints(node: Node) -> bool:
+    if kind_of(node) == "Evaluate":
+        return kind_of(node.value) == "Call" and call_name(node.value).startswith("extern debug_print")
+    if kind_of(node) == "IfThenElse":
+        return node.else_case is None and _only_prints(node.then_case)
+    if kind_of(node) == "SeqStmt":
+        return _only_prints(node.seq[-1]) and all(kind_of(each) == "Bind" or _only_prints(each) for each in node.seq)
+    return kind_of(node) == "For" and _only_prints(node.body)
+
+
+def _branch(scope: Scope, node: Node) -> Step:
+    if _only_prints(node):
+        return _nothing
+    condition, arms = expression(scope, node.condition), []
+    for holds, body in ((True, node.then_case), (False, node.else_case)):
+        if body is not None:
+            with scope.given(node.condition, holds):
+                step = statement(scope, body)
+            # T.Persistent makes tests of its own, on the line of its loop.
+            is_written = scope.line != scope.loop_line
+            goal = scope.goal("true branch" if holds else "false branch") if is_written else ("loop", scope.line)
+            arms.append((holds, step, goal))
+
+    def run(threads: Threads) -> None:
+        before, found = threads.mask, np.asarray(condition.run(threads), bool)
+        for holds, step, goal in arms:
+            if found.ndim == 0 and found != holds:
+                continue
+            threads.mask = before if found.ndim == 0 else before & (found == holds)
+            if threads.mask is True or np.any(threads.mask):
+                threads.reach(goal)
+                step(threads)
+        threads.mask = before if threads.left is False else before & np.logical_not(threads.left)
+
+    return run
+
+
+def _attribute(scope: Scope, node: Node) -> Step:
+    if node.attr_key in _OF_THREADS:
+        raise Unreadable(f"`{node.attr_key}` is not simulated")
+    return statement(scope, node.body)
+
+
+def _block(scope: Scope, node: Node) -> Step:
+    block = node.block
+    if block.iter_vars or block.match_buffers or block.init is not None:
+        raise Unreadable("a block with its own iterators or views is not simulated")
+    notes, allocations = dict(block.annotations), []
+    scope.safe_values |= {hash(data): value for data, value in notes.get("safe_value_map", {}).items()}
+    for name in ("reducer_info", "reducer_info_v2"):
+        scope.reducers |= {hash(data): str(about["op"]).strip('"') for data, about in notes.get(name, {}).items()}
+    for buffer in (each for each in block.alloc_buffers if hash(each.data) not in scope.declared):
+        if buffer.scope() not in _MEMORIES or scope.nest:
+            raise Unreadable(f"`{buffer.name}` is in `{buffer.scope()}` memory, which is not simulated there")
+        scope.declared[hash(buffer.data)] = buffer
+        about = str(buffer.name), scalars.element_of(buffer.dtype), buffer.scope() == "local.var"
+        allocations.append((hash(buffer.data), [expression(scope, size) for size in buffer.shape], *about))
+    counts = [int(count) for count in notes.get("tl.launch_threads", [128])] if scope.in_kernel else [1]
+    is_root, body = block.name_hint == "tilelang_root", statement(scope, block.body)
+
+    def run(threads: Threads) -> None:
+        threads.threads = math.prod(counts) if is_root else threads.threads
+        for key, sizes, name, element, starts_at_zero in allocations:
+            size = math.prod(int(each.run(threads)) for each in sizes)
+            threads.on_chip[key] = storage = Storage(threads, name, element, size)
+            if starts_at_zero:
+                storage.write_all((size,), scalars.holder(element)(0))
+        body(threads)
+
+    return run
+
+
+_READERS: dict[str, Callable[[Scope, Node], Step]] = {
+    "SeqStmt": _sequence,
+    "Bind": _bind,
+    "BufferStore": _store,
+    "Evaluate": _evaluate,
+    "AssertStmt": lambda scope, node: _check(scope, node.condition, "an assertion"),
+    "IfThenElse": _branch,
+    "AttrStmt": _attribute,
+    "SBlockRealize": _block,
+    "For": lambda scope, node: loops.counted(scope, node, statement),
+    "While": lambda scope, node: loops.conditional(scope, node, statement),
+}

@@ -140,7 +140,7 @@ class TileLangProgram(Signature):
         self.written = {name for name, each in self._arrays.items() if each.key in self.scope.written}
 
     def place(self, arguments: Mapping[str, Any], around: Mapping[str, Array] | None = None) -> Call:
-        """For a call with every parameter given. `around` are arrays that hold the arguments, or that tables point to."""
+        """For a call with every parameter given. `around` holds the arguments, or what their tables point to."""
         values = self._bind(arguments)
         arrays = {name: value for name, value in arguments.items() if name in self._arrays and value is not None}
         for each in self._workspaces:

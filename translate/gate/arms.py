@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -32,11 +32,12 @@ class Route:
 
 
 class Arms:
-    def __init__(self, text: str | bytes, kernel: str, constants: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, text: str | bytes, kernel: str | Set[str], constants: Mapping[str, Any] | None = None) -> None:
         """`constants` are the module's."""
         tree = ast.parse(text)
         self._helpers = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-        self._kernels = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == kernel]
+        names = {kernel} if isinstance(kernel, str) else kernel
+        self._kernels = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name in names]
         self._constants = {
             name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float)
         }

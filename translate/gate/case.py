@@ -55,6 +55,35 @@ class DTypeInput:
 
 
 @dataclass(frozen=True)
+class Call:
+    """A call of a factory."""
+
+    function: str
+    arguments: dict[str, Any]
+    inner: str = ""  # a function to take from it as soon as that is defined, since it does not return it
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How to make and call a program, which brings its own grids."""
+
+    route: tuple[str, ...]
+    calls: tuple[Call, ...]
+    keywords: dict[str, Any] | None = None  # of a function that takes its constants along with its tensors
+    measured: dict[str, int] = field(default_factory=dict)  # the sizes that such a function takes from its tensors
+    returns: tuple[str, ...] = ()  # the case's arrays that it allocates
+    setting: dict[str, Any] = field(default_factory=dict)  # all that the source was made from
+    has_odd_tiles: bool = False  # the gate made up a tile size that is no power of two
+
+    def __str__(self) -> str:
+        own = [] if self.keywords is None else [Call(self.route[-1], self.keywords)]
+        return " > ".join(map(str, [*self.calls, *own] or self.route))
+
+
+@dataclass(frozen=True)
 class Case:
     kernel: str
     instance: int  # which of the kernels that a factory made under this name
@@ -64,6 +93,7 @@ class Case:
     is_real: bool = True  # not so if it comes after a launch of which only a sample ran
     blocks: int = 48  # a larger grid is sampled
     closure: dict[str, Any] | None = None  # for a kernel that a function made: the values that it saw there
+    program: Invocation | None = None  # then `grid` only counts the blocks of its largest launch
 
     def arrays(self) -> dict[str, ArrayInput]:
         return dict(named_arrays(self.arguments, ArrayInput))
@@ -99,7 +129,7 @@ class Case:
             f"{name}=" + (f"[{', '.join(map(str, v))}]" if isinstance(v, list) else str(v))
             for name, v in self.arguments.items()
         )
-        return f"grid {self.grid}, {', '.join(shown)}"
+        return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}"
 
 
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)

@@ -12,17 +12,22 @@ from translate.facts import KernelFacts
 from translate.gate import compare, environment, speed
 from translate.gate.failure import Failure
 from translate.gate.job import Job, KernelVerdict, Verdict
+from translate.gate.programs import speed as program_speed
+from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
 from translate.gate.worker import Worker
 
+WORKERS = "translate.gate.side"
 _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly
 
 
 def check(job: Job) -> Verdict:
+    has_programs = any(facts.route for facts in job.kernels)
+    job, module = (programs.rooted(job), programs.WORKERS) if has_programs else (job, WORKERS)
     with contextlib.ExitStack() as cleanup:
 
         def hire() -> Worker:
-            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, device=job.device)))
+            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, job.device)))
 
         verdict = environment.find(job.arch, job.require_gpu, job.device)
         # A crew keeps two cores busy.
@@ -34,6 +39,7 @@ def check(job: Job) -> Verdict:
             for crew in pool.map(lambda _: assemble(job, verdict, hire), range(size)):
                 crews.put(crew)
             results = _run_examples(job, crew, verdict)
+            job = programs.with_calls(job, crew, verdict.arch, hire) if has_programs else job
             looseness = [0.0]
 
             def check_kernel(facts: KernelFacts) -> KernelVerdict:
@@ -121,13 +127,14 @@ def _check_kernel(
     job: Job, facts: KernelFacts, crews: "queue.Queue[Crew]", reassemble: Callable[[], Crew], looseness: list[float]
 ) -> KernelVerdict:
     verdict, crew = KernelVerdict(facts.name, facts.location.line), crews.get()
-    validation = Validation(job, facts, crew, verdict)
+    validation = (programs.ProgramValidation if facts.route else Validation)(job, facts, crew, verdict)
     try:
         job.progress("validate", facts.name)
         validation.run()
         looseness.append(validation.looseness)
         job.progress("benchmark", facts.name)
-        (speed.time_both if crew.real_target else speed.compare_binaries)(validation)
+        stage = program_speed if facts.route else speed
+        (stage.time_both if crew.real_target else stage.compare_binaries)(validation)
     except Failure as failure:
         verdict.diagnostics.append(job.explain(failure, True, facts))
     except Refusal as refusal:

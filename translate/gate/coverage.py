@@ -11,9 +11,9 @@ _RAGGED_TRIES = 6
 
 
 class Coverage:
-    def __init__(self, exempt: Collection[int]) -> None:
+    def __init__(self, exempt: Collection[int], ragged_tries: int = _RAGGED_TRIES) -> None:
         """`exempt` are lines of the target: its support code, and arms that its own literals rule out."""
-        self._exempt = exempt
+        self.exempt, self._ragged_tries = set(exempt), ragged_tries
         self._goals: tuple[set[Goal], set[Goal]] = set(), set()  # the source's, and the target's
         self._reached: tuple[Counter[Goal], Counter[Goal]] = Counter(), Counter()
         self._read: set[str] = set()
@@ -35,11 +35,12 @@ class Coverage:
     def source_gaps(self) -> list[Goal]:
         reached = self._reached[0]
         gaps = [goal for goal in self._goals[0] if not reached[goal]]
-        return sorted((g for g in gaps if g[0] != "mask edge" or reached["ragged", g[1]] < _RAGGED_TRIES), key=_by_line)
+        tries = self._ragged_tries
+        return sorted((g for g in gaps if g[0] != "mask edge" or reached["ragged", g[1]] < tries), key=_by_line)
 
     def target_gaps(self) -> list[Goal]:
         gaps = (goal for goal in self._goals[1] if not self._reached[1][goal])
-        return sorted((goal for goal in gaps if goal[1] and goal[1] not in self._exempt), key=_by_line)
+        return sorted((goal for goal in gaps if goal[1] and goal[1] not in self.exempt), key=_by_line)
 
     def idle_inputs(self) -> list[str]:
         """Arrays that the source reads, and whose values never showed in its output."""

@@ -11,6 +11,9 @@ import torch
 from translate.gate import tensors
 from translate.gate.case import Array
 from translate.gate.examples_scope import MAKERS
+from translate.gate.failure import Failure, describe, line_in
+from translate.simulators.memory import Fault
+from translate.simulators.ssa import Unreadable
 
 
 class _Maker:
@@ -40,6 +43,10 @@ def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
     try:
         result = eval(compile(expression, "--example", "eval"), scope | {"device": "cuda"})
         torch.cuda.synchronize()
+    except (Failure, Fault, Unreadable):
+        raise
+    except (Exception, SystemExit) as error:
+        raise Failure("example", describe(error), line_in(error, module.__file__)) from None
     finally:
         torch._C._set_deterministic_algorithms(False)
     return dict(_leaves("the result", result)) | dict(_leaves("input", made))

@@ -11,3 +11,12 @@ class Failure(Exception):
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".strip()
+
+
+def line_in(error: BaseException, file: object) -> int:
+    """The innermost line of that file that the error passed through, or 0."""
+    line, frame = 0, error.__traceback__
+    while frame:
+        line = frame.tb_lineno if frame.tb_frame.f_code.co_filename == str(file) else line
+        frame = frame.tb_next
+    return line

@@ -8,6 +8,7 @@ from translate.facts import KernelFacts
 from translate.gate.case import Case
 from translate.gate.failure import Failure
 from translate.gate.loading import Subject
+from translate.gate.programs.outline import Seed
 from translate.gate.worker import SECONDS_PER_CALL
 
 
@@ -22,6 +23,7 @@ class Job:
     support: range  # the target's lines of support code, of which no coverage is asked
     examples: tuple[str, ...] = ()
     recorded: Mapping[str, list[Case]] = field(default_factory=dict)  # what a --run command launched, by kernel
+    seeds: Mapping[int, list[Seed]] = field(default_factory=dict)  # the file's own calls of each program, by its line
     arch: str | None = None
     device: str | None = None  # the one GPU to use, as CUDA_VISIBLE_DEVICES names it
     crews: int = 8  # how many kernels may be checked at once

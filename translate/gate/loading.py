@@ -4,9 +4,11 @@ import ast
 import builtins
 import sys
 import types
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from translate.gate import forgiving
 from translate.packages import package_of
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -24,23 +26,42 @@ class Subject:
     beside: str = ""  # for a translation: the language of the files around it
 
 
-def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
-    """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
+def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.ModuleType:
+    """A module for a file's code to run in, inside the source's package. With `whole`, that is imported now."""
     folder, parts = package_of(subject.home)
     packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
-    sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots)]
-    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    # A script finds the files beside it, even inside a package.
+    sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots), str(subject.home.resolve().parent)]
     names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
-    if whole:
-        if names:
-            __import__(names[-1])
-    else:
-        tree.body = _needed(tree, set(subject.kernels), own_decorators)
-        for name, package in zip(names, packages, strict=True):
-            sys.modules.setdefault(name, _LazyPackage(name, package))
+    if whole and names:
+        __import__(names[-1])
+    for name, package in zip(names, packages, strict=True):
+        sys.modules.setdefault(name, _LazyPackage(name, package))
     module = types.ModuleType(".".join([*names[-1:], f"_{subject.language}_{subject.home.stem}"]))
-    module.__file__, module.__package__ = str(subject.path), "".join(names[-1:])
+    module.__file__, module.__package__ = str(file), "".join(names[-1:])
     sys.modules[module.__name__] = module
+    return module
+
+
+def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
+    """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
+    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    module = empty_module(subject, subject.path, whole)
+    if not whole:
+        tree.body = _needed(tree, _holding(tree, set(subject.kernels), own_decorators))
+    exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def load_functions(subject: Subject, names: Collection[str], whole: bool) -> types.ModuleType:
+    """Loads these functions with their decorators. What cannot be imported is missed only where it is used."""
+    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    forgiving.install(forgiving.forgive_imports)
+    module = empty_module(subject, subject.path, whole)
+    if not whole:
+        wanted = {each for each in tree.body if _binds(each) & {*names} and not _is_main_guard(each)}
+        tree.body = _needed(tree, wanted | set(filter(_extends_path, tree.body)))
+    forgiving.forgive_imports(tree)
     exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
     return module
 
@@ -113,8 +134,8 @@ def _reads(node: ast.AST) -> set[str]:
     return found
 
 
-def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[ast.stmt]:
-    """The kernels, the statements that make those that come from factories, and whatever these refer to."""
+def _holding(tree: ast.Module, kernels: set[str], own_decorators: int) -> set[ast.stmt]:
+    """The kernels, and the statements that make those that come from factories."""
     kept, factories = set[ast.stmt](), set[str]()
     for statement in tree.body:
         for node in ast.walk(statement):
@@ -130,6 +151,12 @@ def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[as
     while users := [s for s, (binds, reads) in facts.items() if reads & factories and not binds <= factories]:
         factories |= {name for statement in users for name in facts[statement][0]}
         kept |= {statement for statement in users if isinstance(statement, ast.Assign | ast.AnnAssign | ast.For)}
+    return kept
+
+
+def _needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:
+    """These statements, and whatever they refer to."""
+    facts = {statement: (_binds(statement), _reads(statement)) for statement in tree.body}
     kept |= {
         s for s in tree.body if isinstance(s, ast.ImportFrom) and (s.module == "__future__" or s.names[0].name == "*")
     }
@@ -143,3 +170,8 @@ def _needed(tree: ast.Module, kernels: set[str], own_decorators: int) -> list[as
 
 def _is_main_guard(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and "__name__" in _reads(statement.test)
+
+
+def _extends_path(statement: ast.stmt) -> bool:
+    is_plain = isinstance(statement, ast.Expr | ast.If) and not _is_main_guard(statement)
+    return is_plain and any(f"sys.path.{verb}(" in ast.unparse(statement) for verb in ("insert", "append"))

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from translate.gate import fake_cuda, tensors
-from translate.gate.case import DTypeInput, map_arrays, named_arrays
+from translate.gate.case import Case, DTypeInput, map_arrays, named_arrays
 from translate.gate.failure import Failure
 from translate.gate.runners import Mode, runner_for
 from translate.simulators.memory import Fault
@@ -29,7 +29,7 @@ _PLAIN = (bool, int, float, str, type(None), DTypeInput, torch.dtype, torch.Tens
 
 
 @cache
-def _digest(file: str) -> str:
+def digest_of(file: str) -> str:
     try:
         return hashlib.sha256(Path(file).read_bytes()).hexdigest()
     except OSError:
@@ -38,6 +38,14 @@ def _digest(file: str) -> str:
 
 def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) in (list, tuple) else isinstance(value, _PLAIN)
+
+
+def save(file: Path, traits: set[str], case: Case) -> None:
+    file.parent.mkdir(exist_ok=True)
+    with file.open("wb") as stream:
+        pickle.dump((case.kernel, traits), stream)
+        pickle.dump(case, stream)
+    file.rename(file.with_suffix(".case"))
 
 
 class Recorder:
@@ -67,7 +75,7 @@ class Recorder:
             self._is_real = was_real and is_whole
 
     def _save(self, function: Any, grid: Sequence[int], named: dict[str, Any]) -> None:
-        kernel = _digest(function.__code__.co_filename), function.__name__
+        kernel = digest_of(function.__code__.co_filename), function.__name__
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         closure = {name: self._runner.portable(cell.cell_contents) for name, cell in cells}
         values = {name: self._runner.portable(value) for name, value in named.items()}
@@ -92,8 +100,4 @@ class Recorder:
         if "<locals>" in function.__qualname__ and _is_plain(list(closure.values())):
             case = replace(case, closure=tensors.snapshot(kernel[1], 0, case.grid, closure).arguments)
         file = self._into / kernel[0] / f"{kernel[1]}-{self._counts[kernel]:02}-{os.getpid()}.part"
-        file.parent.mkdir(exist_ok=True)
-        with file.open("wb") as stream:
-            pickle.dump((kernel[1], traits), stream)
-            pickle.dump(replace(case, blocks=48 if math.prod(grid) <= 48 else _SAMPLED_BLOCKS), stream)
-        file.rename(file.with_suffix(".case"))
+        save(file, traits, replace(case, blocks=48 if math.prod(grid) <= 48 else _SAMPLED_BLOCKS))

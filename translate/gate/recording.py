@@ -17,6 +17,7 @@ from translate.resources import render
 
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
+_RECORDERS = {"cutile": "recorder", "tilelang": "programs.real_calls"}
 
 
 @dataclass
@@ -29,8 +30,10 @@ def record(options: Options, folder: Path, into: Path, digests: Collection[str],
     """`digests` are those of the files whose kernels count, so that an installed copy of one counts too."""
     command, where = options.run, environment.find(options.arch, False)
     settings = {"language": options.source, "arch": where.arch, "into": str(into), "digests": list(digests)}
-    settings |= {"on_gpu": environment.toolkit_runs(options.source, where)}  # type: ignore[dict-item]
-    hook = render("sitecustomize.py.jinja", home=repr(str(Path(__file__).parents[2])), settings=repr(settings))
+    recorder = _RECORDERS[options.source]
+    on_gpu = environment.toolkit_runs(options.source, where) if recorder == "recorder" else bool(where.gpu)
+    home, settings = str(Path(__file__).parents[2]), settings | {"on_gpu": on_gpu}  # type: ignore[dict-item]
+    hook = render("sitecustomize.py.jinja", home=repr(home), recorder=recorder, settings=repr(settings))
     (into / "hook").mkdir()
     (into / "hook" / "sitecustomize.py").write_text(hook)
     paths = [into / "hook", *filter(None, [os.environ.get("PYTHONPATH")]), *roots]

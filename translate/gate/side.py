@@ -3,8 +3,6 @@
 import gc
 import math
 import os
-import statistics
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,9 +10,9 @@ from typing import Any
 import torch
 
 from translate.facts import KernelFacts
-from translate.gate import examples, fake_cuda, loading, simulation, tensors
-from translate.gate.case import Array, Case, Outcome, Trial, changed_values, map_arrays, named_arrays
-from translate.gate.failure import Failure, describe
+from translate.gate import examples, fake_cuda, loading, simulation, tensors, timing
+from translate.gate.case import Array, Case, Outcome, Trial, map_arrays, named_arrays
+from translate.gate.failure import Failure, describe, line_in
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
 from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.scaling import Scaler
@@ -41,14 +39,7 @@ class _Side:
             self.module = loading.load(subject, whole, self.runner.own_decorators)
             self.runner.adopt(self.module, subject.kernels)
         except (Exception, SystemExit) as error:
-            raise Failure("load", describe(error), self._line_in(error)) from None
-
-    def _line_in(self, error: BaseException) -> int:
-        line, frame = 0, error.__traceback__
-        while frame:
-            line = frame.tb_lineno if frame.tb_frame.f_code.co_filename == str(self.subject.path) else line
-            frame = frame.tb_next
-        return line
+            raise Failure("load", describe(error), line_in(error, self.subject.path)) from None
 
     def instances(self, name: str) -> int:
         return len(self.runner.instances(name))
@@ -60,7 +51,7 @@ class _Side:
         try:
             loading.make_inner(self.subject, self.module, name, values, self.runner.own_decorators)
         except Exception as error:
-            raise Failure("load", describe(error), self._line_in(error)) from None
+            raise Failure("load", describe(error), line_in(error, self.subject.path)) from None
         finally:
             self.runner.adopt(self.module, self.subject.kernels)
             gc.enable()
@@ -80,10 +71,6 @@ class _Side:
             self.other.intercept(self.on_other_launch)
         try:
             return examples.evaluate(self.module, expression)
-        except (Failure, Fault, Unreadable):
-            raise
-        except (Exception, SystemExit) as error:
-            raise Failure("example", describe(error), self._line_in(error)) from None
         finally:
             self.runner.intercept(None)
             self.runner.adopt(self.module, self.subject.kernels)
@@ -204,10 +191,7 @@ class GpuSide(_Side):
         os.environ["DISABLE_AUTOTUNE"] = "0" if tunes else "1"
         placed = tensors.OnDevice(case)
         self._launch(self.kernel(case.kernel, case.instance), case.grid, list(placed.arguments.values()))
-        values = changed_values(case, {name: tensors.copy_of(tensor) for name, tensor in placed.tensors.items()})
-        if strays := placed.strays():
-            raise Failure("fault", f"it writes outside `{strays[0]}`")
-        return Outcome(values)
+        return placed.outcome()
 
     def prepare(self, name: str, case: Case | None) -> str | None:
         """Gets ready to time a case, or else the examples' largest launch. Returns what it is, if there is one."""
@@ -230,34 +214,10 @@ class GpuSide(_Side):
         return f"grid {tuple(self._timed[1])}, ({', '.join(shown)})"
 
     def time(self, runs: int) -> tuple[list[float], float]:
-        """Microseconds on the device for each run, with L2 emptied; and on the host, for one launch."""
         assert self._timed
         kernel, grid, arguments = self._timed
-        counters = [
-            (a, a.clone())
-            for a in arguments
-            if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()
-        ]
-        stream, cache = torch.cuda.current_stream(), torch.empty(2**28, dtype=torch.int8, device="cuda")
-        device, host = [], []
-        for _ in range(runs):
-            for tensor, saved in counters:
-                tensor.copy_(saved)
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            for _ in range(3):  # long enough for the launch to be queued behind it
-                cache.zero_()
-            start.record()
-            began = time.perf_counter()
-            self.runner.launch(kernel, stream, grid, arguments)
-            host.append(1e6 * (time.perf_counter() - began))
-            end.record()
-            end.synchronize()
-            finished = time.perf_counter()
-            torch.cuda.synchronize()
-            # Work on another stream escapes the events, and shows here.
-            escaped = 1e6 * (time.perf_counter() - finished)
-            device.append(1000 * start.elapsed_time(end) + escaped * (escaped > 100))
-        return device, statistics.median(host)
+        stream = torch.cuda.current_stream()
+        return timing.measure(lambda: self.runner.launch(kernel, stream, grid, arguments), arguments, runs)
 
 
 def gpus() -> list[tuple[str, str]]:

@@ -1,18 +1,23 @@
 """Simulates a case, and for the source, gathers all that a comparison needs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from translate.gate.case import ArrayInput, Case, Outcome, Trial, changed_values, is_float, map_arrays, same_bits
-from translate.gate.runners import Mode, Run, Runner
+from translate.gate.runners import Mode, Run
+from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 SAMPLED_BLOCKS = 48  # a grid with more blocks than this is sampled
 
 
-def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outcome, Run]:
+class Simulator(Protocol):
+    def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run: ...
+
+
+def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Outcome, Run]:
     run = runner.simulate(kernel, case.grid, case.place(), mode)
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
@@ -20,7 +25,7 @@ def simulate(runner: Runner, kernel: Any, case: Case, mode: Mode) -> tuple[Outco
     return Outcome(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant), run
 
 
-def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
+def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
     """Raises a Fault where the source is not defined on the case."""
     reference, run = simulate(runner, kernel, case, replace(mode, checks_races=True))
     if run.trace.met_unspecified and _differ(
@@ -40,14 +45,21 @@ def trial(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Trial:
     return result
 
 
-def _tolerantly(runner: Runner, kernel: Any, case: Case, mode: Mode) -> Outcome | None:
+def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Outcome | None:
     try:
         return simulate(runner, kernel, case, mode)[0]
     except Fault:
         return None
 
 
-def depends_on(runner: Runner, kernel: Any, known: Trial, parameter: str, mode: Mode) -> bool:
+def with_influence(runner: Simulator, kernel: Any, found: Trial, influential: set[str], mode: Mode) -> Trial:
+    """`influential` are the arrays that are known to affect the output, and grows."""
+    influential |= {name for name in found.reads - influential if depends_on(runner, kernel, found, name, mode)}
+    found.depends_on = set(influential)
+    return found
+
+
+def depends_on(runner: Simulator, kernel: Any, known: Trial, parameter: str, mode: Mode) -> bool:
     """Whether other values in one array give another output."""
     random = np.random.default_rng(0)
 

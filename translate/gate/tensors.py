@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from translate.gate.case import GUARD_BYTES, Array, ArrayInput, Case, DTypeInput, map_arrays, named_arrays, numpy_dtype
+from translate.gate.case import (
+    GUARD_BYTES,
+    Array,
+    ArrayInput,
+    Case,
+    DTypeInput,
+    Outcome,
+    changed_values,
+    map_arrays,
+    named_arrays,
+    numpy_dtype,
+)
+from translate.gate.failure import Failure
 from translate.simulators.machine import Grid
 from translate.simulators.memory import span
 
@@ -97,8 +109,15 @@ class OnDevice:
             tensor[distinct].copy_(as_tensor(values))
         return tensor
 
-    def strays(self) -> list[str]:
-        """The arrays beside which something was written. It overwrites the arrays, so ask last."""
+    def outcome(self) -> Outcome:
+        """It overwrites the arrays, so ask last."""
+        values = changed_values(self._case, {name: copy_of(tensor) for name, tensor in self.tensors.items()})
+        if strays := self._strays():
+            raise Failure("fault", f"it writes outside `{strays[0]}`")
+        return Outcome(values)
+
+    def _strays(self) -> list[str]:
+        """The arrays beside which something was written."""
         for tensor in self.tensors.values():
             bits = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
             bits.fill_(int.from_bytes(bytes([_SENTINEL]) * tensor.itemsize, signed=True))

@@ -4,6 +4,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
 from translate.gate import compare
@@ -37,11 +39,14 @@ class Crew:
 class Validation:
     def __init__(self, job: Job, facts: KernelFacts, crew: Crew, verdict: KernelVerdict) -> None:
         self.job, self.facts, self.crew, self.verdict = job, facts, crew, verdict
-        self.coverage = Coverage({*job.support, *Arms("\n".join(job.target_lines), facts.name).dead_lines()})
+        self.coverage = self.empty_coverage()
         self.looseness = 0.0  # the widest allowance that an example's launch needed
         self.examples: list[Case] = []  # the real launches that were checked
         self._replayed = 0
         self.last_case = Case(facts.name, 0, (1, 1, 1), {})
+
+    def empty_coverage(self) -> Coverage:
+        return Coverage({*self.job.support, *Arms("\n".join(self.job.target_lines), self.facts.name).dead_lines()})
 
     def ask(self, worker: Worker, method: str, *args: object, inputs: object = "") -> object:
         try:
@@ -67,7 +72,7 @@ class Validation:
                 self._replay_until_complete(recorded)
         self._replay_until_complete(recorded)
         if not self.coverage.is_complete():
-            raise Refusal(self._inconclusive(instances))
+            raise Refusal(self.inconclusive(instances))
         self.examples += recorded[-1:] if self.examples else []  # the largest, to be timed
 
     def _with_instances(self, cases: list[Case]) -> list[Case]:
@@ -158,6 +163,12 @@ class Validation:
             found = self.crew.real_target.receive()
         except Failure as failure:
             raise Refusal(self.job.explain(failure, False, self.facts, case)) from None
+        if real and case.program:  # what the source leaves unwritten of the arrays that it allocates is garbage
+            for name in case.program.returns:
+                initial = case.arrays()[name].values
+                real.values[name] = np.where(
+                    trial.reference.writers.get(name, 0), real.values.get(name, initial), initial
+                )
         if trial.is_sampled and not real:
             return
         if real and not trial.is_sampled and by_simulator.mismatch(real):
@@ -184,7 +195,7 @@ class Validation:
         )
         raise Refusal(Diagnostic("G202", message, self.job.in_source(mismatch.source_line, self.facts)))
 
-    def _inconclusive(self, instances: int) -> Diagnostic:
+    def inconclusive(self, instances: int) -> Diagnostic:
         coverage, line, name = self.coverage, 0, self.facts.name
         if not instances:
             reason = "a factory makes it, and nothing that ran called the factory"
@@ -202,7 +213,7 @@ class Validation:
             reason = f"no input reached a {gaps[0][0]} of the translation{self.job.in_target(gaps[0][1])}"
         else:
             reason = f"the values of `{coverage.idle_inputs()[0]}` never affected its output"
-        call = _host_function(self.job.source_lines, name)
+        call = _host_function(self.job.source_lines, (*self.facts.route, name)[0])
         advice = f"Add a real call that does, such as --example '{call}', or take your tests' launches with --run."
         return Diagnostic(
             "G203", f"the check of `{name}` is inconclusive: {reason}", self.job.in_source(line, self.facts), advice

@@ -77,11 +77,7 @@ class Explorer:
         return mended
 
     def with_influence(self, found: Trial, mode: Mode) -> Trial:
-        for name in sorted(found.reads - self._influential):
-            if simulation.depends_on(self.runner, self.kernel, found, name, mode):
-                self._influential.add(name)
-        found.depends_on = set(self._influential)
-        return found
+        return simulation.with_influence(self.runner, self.kernel, found, self._influential, mode)
 
     def fitter(self, recipe: Recipe) -> Fitter:
         return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, self.random.randrange(2**31))

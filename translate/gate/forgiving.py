@@ -1,0 +1,133 @@
+"""Runs a user's files where some of what they import is not installed, or where any statement may fail."""
+
+import ast
+import builtins
+import importlib.machinery
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+_LOOP_STEPS = 300  # statements that one run of a loop may take, with all that it calls
+_TEMPLATE = "try:\n    pass\nexcept {errors}:\n    {names} = __absent__\n"
+
+
+class Absent:
+    """Stands for a value that could not be had. Its members and calls are absent too, and all else fails."""
+
+    def __getattr__(self, name: str) -> "Absent":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        is_decorator = len(args) == 1 and not kwargs and isinstance(args[0], types.FunctionType)
+        return args[0] if is_decorator else self
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "<a value that needs a missing library>"
+
+
+class OutOfSteps(BaseException):
+    """Passes through every handler of the user's."""
+
+
+class Steps:
+    """Counts statements, so that the same file always gets as far."""
+
+    def __init__(self) -> None:
+        self.taken, self.limit = 0, 0
+
+    def take(self) -> None:
+        self.taken += 1
+        if self.taken > self.limit:
+            raise OutOfSteps
+
+    def loop(self, items: Iterable[Any]) -> Iterator[Any]:
+        end = self.taken + _LOOP_STEPS
+        for item in items:
+            yield item
+            if self.taken > end:
+                return
+
+
+def _guarded(statement: ast.stmt, errors: str) -> ast.stmt:
+    targets: list[Any] = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+    stored = (node for target in filter(None, targets) for node in ast.walk(target) if isinstance(node, ast.Name))
+    names = [node.id for node in stored if isinstance(node.ctx, ast.Store)]
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        names = [(each.asname or each.name).split(".")[0] for each in statement.names if each.name != "*"]
+    guard: Any = ast.parse(_TEMPLATE.format(errors=errors, names=" = ".join(names) or "__nothing__")).body[0]
+    for node in ast.walk(guard):
+        ast.copy_location(node, statement)
+    guard.body = [statement]
+    return guard
+
+
+def forgive_imports(tree: ast.Module) -> None:
+    """A name that cannot be imported is absent, so only code that uses it fails."""
+    tree.body = [_guarded(each, "ImportError") if _is_import(each) else each for each in tree.body]
+
+
+def _is_import(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Import | ast.ImportFrom) and getattr(statement, "module", "") != "__future__"
+
+
+def forgive_all(node: Any, is_spared: Callable[[ast.FunctionDef], bool]) -> None:
+    """What a failing statement would have bound is absent, and the next one runs. Long loops are cut short."""
+    if isinstance(node, ast.FunctionDef) and is_spared(node):
+        return
+    if isinstance(node, ast.For):
+        node.iter = _located(ast.Call(ast.parse("__steps__.loop", mode="eval").body, [node.iter], []), node.iter)
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt | ast.ExceptHandler | ast.match_case):
+            forgive_all(child, is_spared)
+    for field in ("body", "orelse", "finalbody"):
+        if not isinstance(node, ast.ClassDef) and not (field == "body" and isinstance(node, ast.Try)):
+            block = getattr(node, field, [])
+            block[:] = [each if getattr(each, "module", "") == "__future__" else _counted(each) for each in block]
+
+
+def _counted(statement: ast.stmt) -> ast.stmt:
+    guard: Any = _guarded(statement, "Exception")
+    guard.body.insert(0, _located(ast.parse("__steps__.take()").body[0], statement))
+    return guard
+
+
+def _located(new: Any, old: ast.AST) -> Any:
+    own = set(ast.walk(old))
+    for node in (each for each in ast.walk(new) if each not in own):
+        ast.copy_location(node, old)
+    return new
+
+
+def is_users(file: str | None) -> bool:
+    """Whether a file is outside the installed libraries and this package."""
+    homes = sys.prefix, sys.base_prefix, Path(__file__).parents[1]
+    return bool(file) and not any(Path(str(file)).is_relative_to(home) for home in homes)
+
+
+def install(change: Callable[[ast.Module], None]) -> Steps:
+    """Has the user's modules changed so as they are imported."""
+
+    class Loader(importlib.machinery.SourceFileLoader):
+        def get_code(self, name: str) -> types.CodeType:
+            tree = ast.parse(self.get_data(self.path), self.path)
+            change(tree)
+            return compile(tree, self.path, "exec", dont_inherit=True)
+
+    class Finder(importlib.machinery.PathFinder):
+        @classmethod
+        def find_spec(cls, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
+            spec = super().find_spec(name, path, target)
+            if spec and type(spec.loader) is importlib.machinery.SourceFileLoader and is_users(spec.origin):
+                spec.loader = Loader(name, str(spec.origin))
+            return spec
+
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), Finder)
+    vars(builtins).update(__absent__=Absent(), __steps__=(steps := Steps()))
+    return steps

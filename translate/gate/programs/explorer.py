@@ -1,0 +1,207 @@
+"""Searches for small cases on which a program is defined. The same program always gets the same cases."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import replace
+
+from translate.gate import simulation
+from translate.gate.case import Case, Trial
+from translate.gate.compare import SIMULATED, Expectation
+from translate.gate.programs import guesses
+from translate.gate.programs.branches import Branches
+from translate.gate.programs.building import Builder, Built
+from translate.gate.programs.filling import Filler, Fills
+from translate.gate.programs.outline import PADDING, Seed, Setting
+from translate.gate.programs.sizing import Sizes
+from translate.gate.programs.themes import THEMES
+from translate.gate.runners import Mode
+from translate.simulators.machine import Goal
+from translate.simulators.memory import Fault
+
+BUDGET, LIMIT = 2500, 60_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
+_TRIES, _FIRST_TRIES = 3, 10
+_GENTLER = ("small", "positive", "negative", "normal")  # for values that overflow, or leave a function's domain
+_LARGEST_TIMED = 2**31
+
+
+class Explorer:
+    def __init__(
+        self, simulator: simulation.Simulator, builder: Builder, start: tuple[Built, Seed], seeds: list[Seed]
+    ) -> None:
+        (self.first, self._seed), self._seeds = start, seeds
+        others = [seed.setting for seed in seeds if seed is not self._seed]
+        seen = {name: [each[name] for each in others if name in each] for name in self.first.setting}
+        choices = {name: [*values, *self._seed.choices.get(name, ())] for name, values in seen.items()}
+        self._seed = replace(self._seed, choices=choices)
+        self._simulator, self.builder, self._dice = simulator, builder, random.Random(0)
+        self._sizes = Sizes(builder, self.first)
+        self._filler = Filler(self.first.program.route[-1], builder.flow.functions[-1].lineno, self._seed)
+        self._plain = self._sizes.sized({}, "exact", self._dice, BUDGET) or self.first
+        self.branches = Branches(builder, self._plain, self.first, self._seed)
+        self._good: Fills = {}  # the last that gave evidence
+        self._floats = ""  # likewise
+        self._history: list[tuple[Setting, Built, set[Goal]]] = []
+        self._influential: set[str] = set()
+        self._cases = 0
+
+    def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
+        """The first attempts try the themes. Later ones aim at the source's gaps, or at branches that test these names."""
+        if number < len(THEMES):
+            theme = THEMES[number]
+            return self._run(self._themed(theme.changes), theme.sizes, theme.fills, padding=theme.padding)
+        gap, kind = self._dice.choice(gaps or [("", 0)]), self._dice.choice(("ragged", "ragged", "aligned", "exact"))
+        if witness := self.branches.witness(gap):
+            changes, built = witness
+            sized = self._sizes.sized(changes, "ragged", self._dice, BUDGET) if number % 3 else None
+            return self._run(
+                changes, "ragged", ("normal",) * 2, sized if sized and gap in self.branches.reached(sized) else built
+            )
+        if not gaps and tested and (changes := self.branches.next_probe(tested)):
+            return self._run(changes, "ragged", ("normal",))
+        past = [each for each in self._history if gap in each[2]] or self._history
+        changes, built, _ = self._dice.choice(past) if past else ({}, None, None)
+        changes = self._themed("some options, others") if not gaps or self._dice.random() < 0.25 else changes
+        if gap[0] == "mask edge":
+            return self._run(changes, "ragged", ("normal",) * 2)
+        fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
+        is_kept = built and built.setting.items() >= changes.items() and number % 2
+        return self._run(changes, kind, fills, built if is_kept else None, effort=self._dice.choice((1, 1, 3)))
+
+    def _themed(self, wanted: str) -> Setting:
+        """As many changes of those kinds as the source accepts together."""
+        flow, base, dice = self.builder.flow, self._plain.setting, self._dice
+        groups: list[list[Setting]] = []  # of each, the first that is accepted
+        if "options" in wanted:
+            names = [name for name in base if "some" not in wanted or dice.random() < 0.5]
+            groups += [
+                dice.sample(found, len(found))
+                for name in names
+                if (found := guesses.options(flow, base, name, self._seed))
+            ]
+        if "dtypes" in wanted:
+            groups += [[each for name in base for each in guesses.other_dtypes(base, name, self._seed)]]
+        if "tiles" in wanted:
+            groups += [self._sizes.other_tiles(dice)]
+        if "widths" in wanted:
+            groups += [self._sizes.other_widths(dice)]
+        if "others" in wanted:
+            groups += [
+                [{name: n} for n in dice.sample((1, 2, 3) if base[name] < 8 else (32, 64, 128), 3)]
+                for name in self._sizes.others
+            ]
+            groups += [
+                [{name: -1.5}] for name, value in base.items() if type(value) is float and name not in flow.parameters
+            ]
+        changes: Setting = {}
+        for group in groups:
+            changes |= next((each for each in group[:3] if self.builder.build(base | changes | each)), {})
+        return changes
+
+    def _run(
+        self,
+        changes: Setting,
+        kind: str,
+        fills: Iterable[str],
+        built: Built | None = None,
+        padding: int = 0,
+        effort: int = 1,
+    ) -> list[Trial]:
+        built = built or self._sizes.sized(changes | {PADDING: padding}, kind, self._dice, effort * BUDGET)
+        if built and built.outline.cost > LIMIT:
+            self.builder.objection = "its smallest case is too large to simulate", 0
+        if not built or built.outline.cost > LIMIT:
+            return []
+        trials: list[Trial] = []
+        for fill in fills:
+            trial = self._trial(built, fill)
+            # A source may be undefined at a ragged edge.
+            for name in () if trial or trials else self._sizes.ragged_in(built):
+                built = self._sizes.less_ragged(built, name) or built
+                if trial := self._trial(built, fill):
+                    break
+            if not trial:
+                break
+            self.branches.note(built, changes, trial)
+            trials.append(trial)
+            if kind in ("ragged", "aligned"):
+                ran = {line for _, line in trial.reference.reached}
+                trial.reference.reached |= {("ragged", line) for line in ran}
+            if built.outline.cost > 4 * effort * BUDGET and len(self._history) % 2 == 0:
+                break
+        self._history += [(changes, built, trials[0].reference.goals)] if trials else []
+        return trials
+
+    def _trial(self, built: Built, fill: str) -> Trial | None:
+        """Tries other values while the source is undefined on these, or makes nothing of them that can be compared."""
+        found = None
+        choices = self._filler.choices(built)
+        floats = (self._floats or fill) if fill == "normal" else fill
+        for tries in range(_TRIES if self._floats else _FIRST_TRIES):
+            integers = {name: self._integers(name, fills, tries) for name, fills in choices.items()}
+            self._cases += 1
+            try:
+                trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
+            except Fault as fault:
+                self.builder.objection = fault.message, fault.line
+                if not choices and (tries or "overflow" not in fault.message) or fault.kind == "steps":
+                    break
+                floats = "small" if "overflow" in fault.message else floats
+                continue
+            found = trial
+            if Expectation(trial, SIMULATED).is_evidence(0):
+                self._good |= integers
+                self._floats = self._floats or floats
+                return simulation.with_influence(
+                    self._simulator, built.kernel, trial, self._influential, _mode(trial.case)
+                )
+            if fill != "normal" and self._floats:
+                break
+            floats = _GENTLER[tries % len(_GENTLER)] if not choices or tries % 2 else floats
+        return found
+
+    def _integers(self, name: str, fills: list[str], tries: int) -> str:
+        usual = self._good[name] if self._good.get(name) in fills else fills[0]
+        strays = 0.4 * bool(self._history) if not tries else 0.5 if not self._floats else 0.5 * (tries % 2 == 0)
+        return self._dice.choice(fills[: self._dice.choice((3, 9))]) if self._dice.random() < strays else usual
+
+    def trial(self, built: Built, case: Case) -> Trial:
+        assert case.program
+        known = {size for tile in self.first.outline.tiles for size in tile}
+        is_odd = any(size & (size - 1) and size not in known for tile in built.outline.tiles for size in tile)
+        case = replace(case, program=replace(case.program, has_odd_tiles=is_odd and not case.is_example))
+        found = simulation.trial(self._simulator, built.kernel, case, _mode(case))
+        found.reference.goals |= self.branches.goals()
+        found.reference.reached |= self.branches.reached(built)
+        if found.reads & {*built.program.returns}:  # on a GPU they would hold anything
+            found.case, found.reads = replace(case, is_real=False), found.reads - {*built.program.returns}
+        return found
+
+    def replay(self, call: Case) -> Trial | None:
+        """A real call, unless it is too large."""
+        assert call.program
+        built = self.builder.require(self.builder.complete(Seed(call.program.setting)))
+        if built.outline.cost > LIMIT or any(each.values is None for each in call.arrays().values()):
+            return None
+        case = self._filler.case(built, "normal", {}, 0, call.arguments)
+        found = self.trial(built, replace(case, is_example=True, is_real=call.is_real))
+        return simulation.with_influence(self._simulator, built.kernel, found, self._influential, _mode(case))
+
+    def realistic(self, elements: int) -> list[Case]:
+        """Cases with no float values: the user's calls, grown to that size if the gate found them; and a small one."""
+        own = [self.builder.build(self.builder.complete(seed)) for seed in self._seeds if seed.is_real]
+        own = sorted(filter(None, own), key=lambda built: -built.outline.work)[:1]
+        is_guessed = not self._seed.setting.keys() >= self._sizes.units.keys()
+        start = self._plain if is_guessed or self.first.outline.elements > _LARGEST_TIMED else self.first
+        cases = []
+        for built in (*(own or [self._sizes.grown(start, elements or 2**24 * is_guessed)]), self._plain):
+            choices = self._filler.choices(built) if elements else {}
+            integers = {
+                name: fills[0] if fills[0] == "seen" else self._good.get(name, fills[0])
+                for name, fills in choices.items()
+            }
+            cases.append(self._filler.case(built, "", integers, 0))
+        return cases
+
+
+def _mode(case: Case) -> Mode:
+    return Mode(blocks=case.blocks)

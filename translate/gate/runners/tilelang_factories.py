@@ -1,0 +1,289 @@
+"""Calls the factories of TileLang programs, and sees the user's code call them. Nothing is compiled until it must be."""
+
+import enum
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import tilelang.language as T
+import torch
+from tilelang.autotuner import tuner
+from tilelang.language.eager import builder
+
+from translate.gate.case import Call, DTypeInput, Invocation
+from translate.gate.failure import Failure
+from translate.gate.programs import calling
+from translate.gate.programs.flow import Flow
+from translate.gate.programs.outline import Outline, Seed, Setting
+from translate.gate.runners import tilelang_outline
+
+_jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator
+_compile = _jit.cached
+_CHOICES_KEPT = 4
+OnCall = Callable[["Kernel", tuple[Any, ...]], Any]
+
+
+@dataclass
+class _Notes:
+    """How a function came to be."""
+
+    arms: set[tuple[str, int, bool]]  # each compile-time `if`: its file, its line, and how it went
+    frames: list[tuple[CodeType, Setting]]
+    exact: Setting  # a frame's arguments may have been rebound, and these have not
+    choices: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class Kernel:
+    """What the user's code gets in place of a compiled kernel."""
+
+    def __init__(self, func: Any, out_idx: Any = None, on_call: OnCall | None = None, **options: Any) -> None:
+        self.prim_func, self._on_call, self._options = func, on_call, options | {"out_idx": out_idx}
+        self.pass_configs = options.get("pass_configs") or {}
+        self.names = list(tilelang_outline.parameters(func))
+        positions = [] if out_idx is None else [out_idx] if isinstance(out_idx, int) else out_idx
+        self.returns = tuple(self.names[int(position)] for position in positions)
+        self.notes: _Notes = getattr(func, "notes", None) or _Notes(set(), [], {})
+        self.code: CodeType | None = getattr(getattr(func, "orig_func", None), "__code__", None)
+
+    @cached_property
+    def real(self) -> Any:
+        return _compile(func=self.prim_func, **self._options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._on_call(self, arguments) if self._on_call else self.real(*arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "real" or not torch.cuda.is_initialized():
+            raise AttributeError(f"without a GPU, a kernel can only be called, and has no `{name}`")
+        return getattr(self.real, name)
+
+    def is_defined_at(self, name: str, line: int) -> bool:
+        """Whether it was made of the function whose `def` is on that line of its file."""
+        last = self.code and max(each for _, _, each in self.code.co_lines() if each)
+        return bool(self.code and last and self.code.co_name == name and self.code.co_firstlineno <= line <= last)
+
+    def named(self, arguments: tuple[Any, ...]) -> dict[str, Any]:
+        given = [name for name in self.names if name not in self.returns]
+        if len(given) != len(arguments):
+            raise TypeError(f"the kernel takes {len(given)} arguments, and got {len(arguments)}")
+        return dict(zip(given, arguments, strict=True))
+
+    def seed(self, arguments: dict[str, Any]) -> Seed:
+        """What made it, and what these arguments of a call decide."""
+        setting, inside = Setting(), self.code.co_qualname if self.code else ""
+        for code, values in self.notes.frames:
+            setting |= values if inside.startswith(f"{code.co_qualname}.") else {}
+        for name, parameter in tilelang_outline.parameters(self.prim_func).items():
+            if isinstance(value := arguments.get(name), torch.Tensor) and hasattr(parameter, "shape"):
+                sizes = zip(parameter.shape, value.shape, strict=False)
+                setting |= {str(size.name): given for size, given in sizes if hasattr(size, "name")}
+            elif name in arguments:
+                setting |= portable({name: value})
+        return Seed(setting | self.notes.exact, choices=self.notes.choices, is_called=bool(arguments))
+
+    def outline(self, setting: Setting) -> Outline:
+        return tilelang_outline.outline(self.prim_func, setting)
+
+    def outputs(self, arguments: dict[str, Any]) -> dict[str, torch.Tensor]:
+        """What a call with these arguments would allocate, on the CPU."""
+        made = self.outline(self.seed(arguments).setting).parameters
+        shapes = {name: (made[name].shape or (), getattr(torch, made[name].dtype)) for name in self.returns}
+        return {name: torch.empty(shape, dtype=dtype, device="cpu") for name, (shape, dtype) in shapes.items()}
+
+
+def returned(outputs: dict[str, torch.Tensor]) -> Any:
+    return next(iter(outputs.values())) if len(outputs) == 1 else list(outputs.values()) or None
+
+
+def trivial_kernel() -> Kernel:
+    @T.prim_func
+    def store_one(out: T.Tensor((1,), "float32")):  # type: ignore[no-untyped-def,valid-type]
+        with T.Kernel(1, threads=32):
+            out[0] = 1
+
+    return Kernel(store_one)
+
+
+def portable(values: dict[str, Any]) -> Setting:
+    """Those that can be sent to the other side, in a form that it can take."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(convert, value))
+        if isinstance(value, T.dtype):
+            return DTypeInput(str(value))
+        if isinstance(value, np.generic) or (isinstance(value, torch.Tensor) and not value.dim()):
+            return value.item()
+        if not isinstance(value, int | float | str | torch.dtype | None):
+            raise TypeError
+        return value.value if isinstance(value, enum.Enum) else value
+
+    found = {}
+    for name, value in values.items():
+        try:
+            found[name] = convert(value)
+        except TypeError:
+            continue
+    return found
+
+
+def _frames(frame: FrameType | None, file: str) -> list[tuple[CodeType, Setting]]:
+    found = []
+    while frame:
+        if (code := frame.f_code).co_filename == file:
+            names = (*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars)
+            found.append((code, portable({name: frame.f_locals[name] for name in names if name in frame.f_locals})))
+        frame = frame.f_back
+    return found
+
+
+def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | None = None) -> None:
+    """Sends every call of a kernel to `on_call`. Unless it `searches`, tuning takes one configuration."""
+    ask, finish, get_tir = builder.Builder.ctx_if, builder._patch_prim_func_attrs, builder.JITFunc.get_tir
+
+    def noting_arm(self: Any, condition: Any) -> Any:
+        for answer in ask(self, condition):
+            if answer is not self._has_if_frame:
+                vars(self).setdefault("arms", set()).add((self.current_file, self.current_line, bool(answer)))
+            yield answer
+
+    def noting_frames(function: Any, maker: Any) -> Any:
+        made, caller = finish(function, maker), sys._getframe(1)
+        written = caller.f_locals.get("func")  # an eager function's build has none
+        frames = _frames(caller, written.__code__.co_filename) if written else []
+        made.notes = _Notes(getattr(maker, "arms", set()), frames, portable(getattr(maker, "eager_jit_subs", {})))
+        return made
+
+    def noting_arguments(self: Any, *args: Any, **kwargs: Any) -> Any:
+        made = get_tir(self, *args, **kwargs)
+        if notes := getattr(made, "notes", None):
+            if self.mode == "eager":
+                made.orig_func = self.orig_func
+                notes.frames += _frames(sys._getframe(), self.orig_func.__code__.co_filename)
+            given = _defaults(self.orig_func) | dict(zip(self.arg_names, args, strict=False)) | kwargs
+            notes.exact |= portable({name: value for name, value in given.items() if name not in self.tensor_args})
+            if on_made:
+                on_made(Kernel(made))
+        return made
+
+    def make(**options: Any) -> Kernel:
+        kernel = Kernel(on_call=on_call, **options)
+        if on_made:
+            on_made(kernel)
+        return kernel
+
+    def tuned(self: Any, *args: Any, **kwargs: Any) -> Any:
+        only_makes = kwargs.pop("__return_kernel", False)
+        configs = self.configs(*args, **kwargs) if callable(self.configs) else self.configs
+        given = {*self.jit_impl.func.arg_names[: len(args)], *kwargs}
+        kwargs |= {name: value for name, value in _likeliest(configs, self.jit_impl.func).items() if name not in given}
+        kernel = self.jit_impl.compile(*args, **kwargs)
+        kernel.notes.choices |= _choices(configs)
+        is_eager = self.jit_impl.mode == "eager" and not only_makes
+        return kernel(*self.jit_impl.func.parse_args(*args, **kwargs)[1].values()) if is_eager else kernel
+
+    def searched(self: Any, *args: Any, **kwargs: Any) -> Any:
+        config, options = _likeliest(self.configs, self.fn), self.compile_args
+        function = self.fn(**config)
+        function.notes.choices |= _choices(self.configs)
+        kernel = make(func=function, out_idx=options.out_idx, pass_configs=options.pass_configs)
+        return SimpleNamespace(kernel=kernel, config=config, func=function, latency=1.0, ref_latency=1.0, libcode="")
+
+    builder.Builder.ctx_if, builder._patch_prim_func_attrs = noting_arm, noting_frames
+    builder.JITFunc.get_tir, _jit.cached = noting_arguments, make
+    if not searches:
+        tuner.AutoTuneImpl.__call__, tuner.AutoTuner.run = tuned, searched
+
+
+def watch_attempts(on_attempt: Callable[[CodeType, Setting], None]) -> None:
+    """Reports the calls of jitted functions that fail, with those of their arguments that are known."""
+
+    def reporting(call: Any) -> Any:
+        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return call(self, *args, **kwargs)
+            except Exception:
+                given = dict(zip(inspect.signature(_bare(self)).parameters, args, strict=False)) | kwargs
+                on_attempt(_bare(self).__code__, portable(given))
+                raise
+
+        return wrapper
+
+    for kind in (_jit.JITImpl, tuner.AutoTuneImpl):
+        kind.__call__ = reporting(kind.__call__)
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    parameters = inspect.signature(inspect.unwrap(function)).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _likeliest(configs: list[dict[str, Any]], function: Any) -> dict[str, Any]:
+    """The first of those that are nearest to the function's defaults."""
+    defaults = _defaults(function)
+    best = max(configs, key=lambda config: sum(defaults.get(name) == value for name, value in config.items()))
+    return {name: value for name, value in best.items() if name != "pass_configs"}
+
+
+def _choices(configs: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for name, value in (item for config in configs for item in portable(config).items()):
+        kept = found.setdefault(name, [])
+        kept += [value] if value not in kept and len(kept) < _CHOICES_KEPT else []
+    return found
+
+
+def _bare(made: Any) -> Any:
+    """The Python function under TileLang's decorators, or under a cache."""
+    made = getattr(made, "jit_impl", made) if isinstance(made, tuner.AutoTuneImpl) else made
+    return inspect.unwrap(made.func if isinstance(made, _jit.JITImpl) else made)
+
+
+def tensor_parameters(made: Any) -> set[str]:
+    inner = made.jit_impl if isinstance(made, tuner.AutoTuneImpl) else made
+    return set(inner.func.tensor_args) if isinstance(inner, _jit.JITImpl) else set()
+
+
+def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> tuple[Kernel, Invocation]:
+    """Calls the factories. `is_forced` takes the program from the last of them, whatever that would return."""
+    route = tuple(each.name for each in flow.functions)
+    made, calls, keywords = getattr(module, route[0]), list[Call](), None
+    measured = {each: setting[each] for each in flow.measured if each in setting}
+    for level, name in enumerate(route):
+        if isinstance(made, Kernel | _jit.PrimFunc) or getattr(_bare(made), "__name__", "") != name:
+            continue  # a factory may call the next one itself
+        is_tuned, function, defaults = isinstance(made, tuner.AutoTuneImpl), _bare(made), _defaults(_bare(made))
+        names = [each for each in inspect.signature(function).parameters if each not in tensor_parameters(made)]
+        usual = portable(defaults)
+        given = {each: value for each in names if (value := (usual | setting).get(each, made)) is not made}
+        # Defaults are left to each side, except that a tuned function would then search.
+        given = {each: v for each, v in given.items() if is_tuned or repr(usual.get(each, made)) != repr(v)}
+        made = made.jit_impl if is_tuned else made
+        if level == len(route) - 1:
+            made, keywords = made.compile(**calling.natively(given | measured, T.dtype)), given
+        else:
+            is_cut = not flow.returns_next(level) or (is_forced and level == len(route) - 2)
+            calls.append(Call(name, given, route[level + 1] if is_cut else ""))
+            made = calling.call_factory(function if is_cut else made, calls[-1], T.dtype)
+    kernel = Kernel(made) if isinstance(made, _jit.PrimFunc) else made
+    if not (isinstance(kernel, Kernel) and kernel.is_defined_at(route[-1], flow.functions[-1].lineno)):
+        raise Failure("rejected", f"`{route[0]}` returns something else", flow.functions[-1].lineno)
+    return kernel, Invocation(route, tuple(calls), keywords, measured, kernel.returns)
+
+
+def remake(module: ModuleType, program: Invocation) -> Kernel:
+    """The kernel that `make` found in another process."""
+    made = getattr(module, program.route[0])
+    for call in program.calls:
+        factory = _bare(made) if call.inner else made.jit_impl if isinstance(made, tuner.AutoTuneImpl) else made
+        made = calling.call_factory(factory, call, T.dtype)
+    if program.keywords is not None:
+        made = made.jit_impl if isinstance(made, tuner.AutoTuneImpl) else made
+        made = made.compile(**calling.natively(program.keywords | program.measured, T.dtype))
+    return made if isinstance(made, Kernel) else Kernel(made)

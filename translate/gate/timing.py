@@ -1,0 +1,37 @@
+"""Times a launch on the GPU."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+
+def measure(launch: Callable[[], Any], arguments: Iterable[Any], runs: int) -> tuple[list[float], float]:
+    """Microseconds on the device for each run, with L2 emptied; and on the host, for one launch."""
+    counters = [
+        (a, a.clone())
+        for a in arguments
+        if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()
+    ]
+    cache = torch.empty(2**28, dtype=torch.int8, device="cuda")
+    device, host = [], []
+    for _ in range(runs):
+        for tensor, saved in counters:
+            tensor.copy_(saved)
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        for _ in range(3):  # long enough for the launch to be queued behind it
+            cache.zero_()
+        start.record()
+        began = time.perf_counter()
+        launch()
+        host.append(1e6 * (time.perf_counter() - began))
+        end.record()
+        end.synchronize()
+        finished = time.perf_counter()
+        torch.cuda.synchronize()
+        # Work on another stream escapes the events, and shows here.
+        escaped = 1e6 * (time.perf_counter() - finished)
+        device.append(1000 * start.elapsed_time(end) + escaped * (escaped > 100))
+    return device, statistics.median(host)

@@ -18,8 +18,6 @@ from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.scaling import Scaler
 from translate.gate.runners import Mode, runner_for
 from translate.resources import rules
-from translate.simulators.memory import Fault
-from translate.simulators.ssa import Unreadable
 
 PRELOAD = ("triton.language", "translate.gate.runners.triton")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)

@@ -87,7 +87,8 @@ class Builder:
     def start(self, seeds: list[Seed]) -> tuple[Built, Seed] | None:
         """The first of the user's calls that makes the program, with guesses for what they leave open."""
         seeds = [*seeds, Seed({})]
-        for self._is_forced in (False, True) if len(self.flow.functions) > 1 else (False,):
+        for is_forced in (False, True) if len(self.flow.functions) > 1 else (False,):
+            self._is_forced = is_forced
             for (setting, seed), _ in zip(self._candidates(seeds), range(_BUILDS_TO_START), strict=False):
                 if built := self.build(setting):
                     return built, seed

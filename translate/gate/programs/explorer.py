@@ -45,7 +45,7 @@ class Explorer:
         self._cases = 0
 
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
-        """The first attempts try the themes. Later ones aim at the source's gaps, or at branches that test these names."""
+        """The first attempts try the themes. Later ones aim at the gaps, or at branches that test these names."""
         if number < len(THEMES):
             theme = THEMES[number]
             return self._run(self._themed(theme.changes), theme.sizes, theme.fills, padding=theme.padding)
@@ -143,7 +143,7 @@ class Explorer:
                 trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
             except Fault as fault:
                 self.builder.objection = fault.message, fault.line
-                if not choices and (tries or "overflow" not in fault.message) or fault.kind == "steps":
+                if (not choices and (tries or "overflow" not in fault.message)) or fault.kind == "steps":
                     break
                 floats = "small" if "overflow" in fault.message else floats
                 continue

@@ -69,7 +69,7 @@ class Filler:
             if dtype is None or any(packed in each.dtype for packed in ("int4", "int2", "float4", "float6")):
                 raise Failure("simulator", f"`{name}` is {each.dtype}, which no tensor can hold")
             if name in built.program.returns and floats:
-                poison = np.array(_POISONS[number % 2] if dtype != bool else number % 2).astype(dtype)
+                poison = np.array(_POISONS[number % 2] if each.dtype != "bool" else number % 2).astype(dtype)
                 array = ArrayInput(each.dtype, each.shape, (), np.broadcast_to(poison, each.shape))
             elif name in made:
                 array = ArrayInput(each.dtype, each.shape, (), made[name].astype(dtype))

@@ -98,10 +98,10 @@ class Harvester:
             module = loading.empty_module(self._subject, file)
             module.__name__, sys.argv, sys.modules["__main__"] = "__main__", [str(file)], module
             yield lambda file=file, module=module: _execute(file, module)  # type: ignore[misc]
-            for value in list(vars(module).values()):
-                if isinstance(value, types.FunctionType) and value.__code__.co_filename == str(file):
-                    if all(each.default is not each.empty for each in inspect.signature(value).parameters.values()):
-                        yield value
+            functions = [each for each in vars(module).values() if isinstance(each, types.FunctionType)]
+            for function in (each for each in functions if each.__code__.co_filename == str(file)):
+                if all(each.default is not each.empty for each in inspect.signature(function).parameters.values()):
+                    yield function
 
     def _import_few(self, name: str, scope: Any = None, *rest: Any, **named: Any) -> Any:
         """Other libraries are slow to load, and what they would do is unknown."""

@@ -53,7 +53,7 @@ class Sizes:
         else:
             self.others.append(name)
             # Such as the number of heads that share a key, which would multiply every case's cost.
-            if is_divisor and 2 < value and (fewer := self._builder.build(self.base.setting | {name: 2})):
+            if is_divisor and value > 2 and (fewer := self._builder.build(self.base.setting | {name: 2})):
                 self.base = fewer
         return None
 
@@ -136,9 +136,9 @@ class Sizes:
         if found := self._builder.build(built.setting | wanted):
             return found
         for name in names:
-            for self._grains[name] in (1, 8, 32, self.units[name]):
-                if found := self._builder.build(built.setting | cut(name, self._grains[name])):
-                    built = found
+            for grain in (1, 8, 32, self.units[name]):
+                if found := self._builder.build(built.setting | cut(name, grain)):
+                    built, self._grains[name] = found, grain
                     break
         return built
 

@@ -94,7 +94,7 @@ class ProgramValidation(Validation):
             self.looseness = max(self.looseness, expectation.looseness())
 
     def _is_unfair(self, case: Case, complaint: Diagnostic) -> bool:
-        """Whether the gate made up a case that the translation declines as it may, or that the source does not compile."""
+        """Whether the gate made up a tile that the translation may decline, or a case that the source cannot build."""
         assert case.program
         if case.is_example or complaint.code not in ("G201", "G202"):
             return False

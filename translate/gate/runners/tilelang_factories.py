@@ -1,4 +1,4 @@
-"""Calls the factories of TileLang programs, and sees the user's code call them. Nothing is compiled until it must be."""
+"""Calls the factories of TileLang programs, and sees the user's code call them. Nothing is compiled unless run."""
 
 import enum
 import importlib

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from translate.backends.cutile.expressions import CuTileSpeller
-from translate.backends.cutile.functions import CuTilePrinter
+from translate.backends.cutile.functions import CuTilePrinter, flags_of
 from translate.backends.file import FileBackend
 from translate.ir import nodes as ir
 from translate.ir.module import Links, Module
@@ -22,5 +22,6 @@ class CuTileBackend(FileBackend):
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
         return {
             "latency": any("latency" in dict(launch.hints) for launch in launches),
+            "inside": any(map(flags_of, program.kernels)),
             "defaults": any(p.default is not None for kernel in program.kernels for p in kernel.parameters),
         }

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from translate.backends import code
 from translate.backends.code import Code
 from translate.backends.cutile.expressions import CuTileSpeller
-from translate.backends.functions import FunctionPrinter, captured, of_parameters, tuned, words
+from translate.backends.functions import FunctionPrinter, captured, of_parameters, table, tuned, words
 from translate.ir import dtypes, static
 from translate.ir import nodes as ir
 
 _SCALARS = {"int32": "int", "float32": "float", "bool": "bool", "int64": "ct.ScalarInt64"}
+
+
+def flags_of(kernel: ir.Function) -> list[tuple[str, ir.Expr]]:
+    """The constants that say whether boxes start inside their arrays, each with the launcher's test for it."""
+    added = {each.name.id for each in kernel.parameters if each.default == static.FALSE}
+    return [(name, test) for name, test in kernel.launch.hints if name in added] if kernel.launch else []
 
 
 class CuTilePrinter(FunctionPrinter):
@@ -17,12 +23,14 @@ class CuTilePrinter(FunctionPrinter):
         if not (launch := function.launch):
             return []
         on_host, stages = CuTileSpeller(self.use, owner="p."), dict(launch.hints).get("latency")
+        inside = [(name, on_host(test)) for name, test in flags_of(function)]
         assert launch.tile is not None
         settings: list[tuple[str, Code | None]] = [
             ("writes", words(launch.writes)),
             ("tile", of_parameters(on_host(launch.tile))),
             ("dot", "True" if launch.dot else None),
             ("stages", of_parameters(on_host(stages)) if stages else None),
+            ("inside", code.Affix("lambda p, bid: ", table(inside)) if inside else None),
             ("tuned", tuned(launch)),
             ("captured", captured(function)),
         ]

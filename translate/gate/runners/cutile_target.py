@@ -48,6 +48,7 @@ class CuTileTargetRunner(LauncherRunner):
         if mode.falls_back:
             kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
+            kernel.spec.pop("inside", None)
         runs: list[Run] = []
         timed: list[Run] = []
 
@@ -62,7 +63,7 @@ class CuTileTargetRunner(LauncherRunner):
             self._call(kernel, (1, 1, 1), arguments, lambda inner, _, named: run(inner, grid, named))
         if len(runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(runs)} times")
-        return replace(runs[0], has_variant=bool(moves_blocks))
+        return replace(runs[0], has_variant=bool(moves_blocks), has_fallback="inside" in kernel.spec)
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
         os.environ["DISABLE_AUTOTUNE"] = "1"

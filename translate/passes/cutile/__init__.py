@@ -7,6 +7,7 @@ from translate.passes.block_order import order_blocks
 from translate.passes.cutile.latency import hint_latency
 from translate.passes.cutile.memory import lower_accesses
 from translate.passes.cutile.ops import lower_cutile_ops
+from translate.passes.cutile.ranges import check_ranges_at_launch
 from translate.passes.cutile.refusals import refuse_what_is_missing
 from translate.passes.cutile.tma import make_tma_optional
 from translate.passes.dead_code import remove_dead_code
@@ -19,6 +20,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     # These read the source's meaning, so they come before anything is lowered.
     fold_loop_guards,
     plan_launch,
+    check_ranges_at_launch,  # before blocks are renumbered, which leaves their range as it is
     allow_waves,
     order_blocks,
     hint_latency,

@@ -1,7 +1,8 @@
 """Lowers loads, stores and atomics to cuTile's three kinds of access.
 
 An aligned box is a tile of `ct.load`, and any other a tile of a view that steps by single elements. Both can use TMA,
-and both are undefined for a box that starts outside its array. So one that may is gathered, as are scattered elements.
+and both are undefined for a box that starts outside its array. So one that may is gathered, as are scattered elements,
+unless the launcher finds that it does not.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ from translate.ir import nodes as ir
 from translate.passes.cutile import tma
 from translate.passes.cutile.boxes import as_gather, in_array_order, placement
 from translate.passes.cutile.ops import named
+from translate.passes.cutile.ranges import FlaggedView
 from translate.passes.cutile.refusals import is_of_floats
 from translate.resources import rules
 
@@ -74,6 +76,11 @@ def _load(load: ir.Load, hints: Hints) -> ir.Expr:
     access, shape, mode = load.access, build.shape_of(load), _padding_mode(load)
     if isinstance(access, ir.View) and mode and not access.may_miss:
         return _load_box(access, shape, mode, hints)
+    if isinstance(access, FlaggedView) and mode == "ZERO":
+        kind = ir.Tile(dtypes.of(load), in_array_order(access, access.shape))
+        args = (*_corner(access), static.pack(kind.shape), access.inside)
+        loaded = build.op("load_box", args, kind, latency=hints.get("latency"))
+        return build.reshape(build.permute(loaded, access.order), shape)
     points = _points(access, shape)
     padding = None if mode == "ZERO" or load.padding is None else load.padding
     if padding and not (static.is_static(padding) and is_of_floats(load)):
@@ -111,10 +118,18 @@ def _as_box(view: ir.View, value: ir.Expr) -> ir.Expr:
     return build.reshape(value, view.shape) if build.shape_of(value) else build.broadcast(value, view.shape)
 
 
+def _laid_out(view: ir.View, value: ir.Expr) -> ir.Expr:
+    return build.permute(_as_box(view, value), [view.order.index(axis) for axis in range(len(view.order))])
+
+
+def _corner(view: ir.View) -> tuple[ir.Expr, ir.Expr]:
+    return view.array, static.pack(in_array_order(view, view.offsets))
+
+
 def _through_view(name: str, view: ir.View, value: ir.Expr, **options: Any) -> ir.Expr:
     index, steps = placement(view)
-    tile = build.permute(_as_box(view, value), [view.order.index(axis) for axis in range(len(view.order))])
-    return _method(name, _tiled(view, steps), (static.pack(in_array_order(view, index)), tile), _EFFECT, **options)
+    args = (static.pack(in_array_order(view, index)), _laid_out(view, value))
+    return _method(name, _tiled(view, steps), args, _EFFECT, **options)
 
 
 def _store(access: ir.Access, value: ir.Expr, allow_tma: ir.Expr | None) -> ir.Expr:
@@ -126,6 +141,8 @@ def _store(access: ir.Access, value: ir.Expr, allow_tma: ir.Expr | None) -> ir.E
         tile = _as_box(access, value) if is_tile or build.shape_of(value) else value
         place = {"index": static.pack(index), "tile": tile, "order": _order(access)}
         return build.op("tile_store", (access.array,), _EFFECT, **place, **options)
+    if isinstance(access, FlaggedView):
+        return build.op("store_box", (*_corner(access), _laid_out(access, value), access.inside), _EFFECT)
     is_splat = isinstance(access, ir.View) and not build.shape_of(value)
     points = _points(access, access.shape if is_splat and isinstance(access, ir.View) else build.shape_of(value))
     if points.flat:
@@ -158,6 +175,9 @@ def _in_bulk(statement: ir.Stmt) -> ir.Stmt:
             is_offered = atomic.name == "add" or (atomic.name not in ("xchg", "cas") and not is_of_floats(atomic))
             if is_offered and static.squeezed(view.shape) and not view.may_miss:
                 return replace(statement, value=_through_view(f"atomic_store_{atomic.name}", view, atomic.values[0]))
+            if atomic.name == "add" and isinstance(view, FlaggedView):
+                args = (*_corner(view), _laid_out(view, atomic.values[0]), view.inside)
+                return replace(statement, value=build.op("atomic_add_box", args, _EFFECT))
     return statement
 
 

@@ -15,6 +15,8 @@ from translate.resources import rules
 if TYPE_CHECKING:
     from translate.gate.job import Job, Verdict
 
+_MACHINE_CODE = "machine code"
+
 
 def origin_line(file: Path, source: str) -> str:
     return f"Translated from {file.name} ({rules(source)['title']}) by tile-translate."
@@ -47,7 +49,7 @@ def judge(file: Path, draft: Draft, options: Options, **extra: Any) -> results.J
         settings |= extra | {"examples": tuple(options.examples)}
         verdict = check(job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings))
         found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
-        answer = _report(verdict, options.tolerance) | {"summary": _summary(verdict, options)}
+        answer = _report(verdict, options) | {"summary": _summary(verdict, options)}
     return answer | {"diagnostics": results.as_json(found)}
 
 
@@ -55,7 +57,11 @@ def status_of(kernels: list[results.Json]) -> str:
     return "passed" if all(kernel["timing"] for kernel in kernels) else "passed_untimed"
 
 
-def _report(verdict: "Verdict", tolerance: float) -> dict[str, Any]:
+def _compiled_to(verdict: "Verdict", options: Options) -> str:
+    return rules("architectures")[verdict.arch].get("targets", {}).get(options.target, _MACHINE_CODE)
+
+
+def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
     checked = {"arch": verdict.arch, "gpu": verdict.gpu, "source_ran_on_gpu": verdict.source_ran_on_gpu}
     kernels = [
         {
@@ -71,13 +77,16 @@ def _report(verdict: "Verdict", tolerance: float) -> dict[str, Any]:
         }
         for kernel in verdict.kernels
     ]
-    return {"checked": checked | {"host_code_run": verdict.host_code_run, "tolerance": tolerance}, "kernels": kernels}
+    checked |= {"compiled_to": _compiled_to(verdict, options), "host_code_run": verdict.host_code_run}
+    return {"checked": checked | {"tolerance": options.tolerance}, "kernels": kernels}
 
 
 def _summary(verdict: "Verdict", options: Options) -> list[str]:
     """What was checked, and what was not."""
     kernels = verdict.kernels
     where = f"in simulators, and compiled for {verdict.arch}"
+    if (stage := _compiled_to(verdict, options)) != _MACHINE_CODE:
+        where = f"in simulators, and lowered to {stage} for {verdict.arch}, which was not compiled"
     if verdict.gpu:
         source = "" if verdict.source_ran_on_gpu else " (the source in a simulator)"
         where = f"in simulators, and {sum(kernel.gpu_cases for kernel in kernels)} on {verdict.gpu}{source}"

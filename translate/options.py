@@ -46,6 +46,8 @@ class Options:
     def _problems(self) -> Iterator[str]:
         if self.arch not in (None, *rules("architectures")):
             yield f"--arch takes one of {', '.join(rules('architectures'))}"
+        elif self.arch and self.target not in (fits := rules("architectures")[self.arch].get("targets", [self.target])):
+            yield f"{self.target} does not run on {self.arch}; for that card, translate to {' or '.join(fits)}"
         if not (0 <= self.min_speed < math.inf and 0 <= self.tolerance < 1):
             yield "--min-speed must be 0 or more, and --tolerance at least 0 and under 1"
         if not 0 < self.timeout < math.inf or (self.jobs is not None and self.jobs < 1):

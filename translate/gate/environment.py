@@ -7,10 +7,10 @@ import os
 from translate.diagnostics import refuse
 from translate.gate.failure import Failure
 from translate.gate.job import Verdict
+from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
+from translate.gate.runners import is_amd
 from translate.gate.worker import Worker
 from translate.resources import rules
-
-DEFAULT_ARCH = "sm_90"
 
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
@@ -33,6 +33,7 @@ def find(arch: str | None, require_gpu: bool, device: str | None = None) -> Verd
         return Verdict(found[1] if found[1] in rules("architectures") else _nearest(found[1]), gpu=found[0])
     if require_gpu:
         reason = f"the GPU here is {found[1]}, not {arch}" if found else "torch finds none here"
+        reason = f"the gate runs kernels on NVIDIA's only, not on {arch}" if arch and is_amd(arch) else reason
         raise refuse("E302", f"a GPU is required, and {reason}")
     return Verdict(arch or DEFAULT_ARCH)
 
@@ -45,5 +46,5 @@ def toolkit_runs(language: str, where: Verdict) -> bool:
 
 
 def _nearest(arch: str) -> str:
-    older = [name for name in rules("architectures") if int(name[3:]) <= int(arch[3:])]
+    older = [name for name in rules("architectures") if name.startswith("sm_") and int(name[3:]) <= int(arch[3:])]
     return older[-1] if older else "sm_80"

@@ -15,6 +15,7 @@ from translate.diagnostics import Diagnostic, Refusal
 from translate.gate.case import ArrayInput, Case, map_arrays
 from translate.gate.failure import Failure
 from translate.gate.job import Timing
+from translate.gate.runners import is_amd
 from translate.gate.validation import Validation
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20
@@ -55,6 +56,11 @@ def losses(source: Binary, target: Binary) -> str:
     return ""
 
 
+def is_comparable(arch: str | None) -> bool:
+    """Whether both sides compile to machine code here."""
+    return not (arch and is_amd(arch))
+
+
 def _size(case: Case) -> int:
     return sum(array.end for array in case.arrays().values())
 
@@ -65,10 +71,14 @@ def compare_binaries(check: Validation) -> None:
     case = case or crew.source.call("realistic", facts, 0, 0) or check.last_case
     case = replace(case, arguments=map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None)))
     crew.source.drain()
-    crew.source.send("build", case)
+    if is_comparable(job.arch):
+        crew.source.send("build", case)
     built = check.ask(crew.target, "build", case, inputs=case)
     assert isinstance(built, bytes)
     check.verdict.untimed = "no GPU"
+    if not is_comparable(job.arch):
+        check.verdict.untimed = f"no GPU; the source gives no machine code for {job.arch} to compare with"
+        return
     try:
         loss = losses(inspect_cubin(crew.source.receive()), inspect_cubin(built))
     except Failure as failure:

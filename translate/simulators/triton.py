@@ -131,10 +131,10 @@ def _dot(op: Op) -> Step:
 
 
 def _library_call(op: Op) -> Step:
-    symbol = op.attribute(r'symbol = "__nv_(\w+)"')
+    symbol = re.sub(r"_f(32|64)$", "", op.attribute(r'symbol = "__(?:nv|ocml)_(\w+)"'))
     names = (symbol, symbol.removesuffix("f"), symbol[1:].removesuffix("_rn"))
     function = next((common.FLOAT_FUNCTIONS[name] for name in names if name in common.FLOAT_FUNCTIONS), None)
-    if function is None and symbol not in ("powi", "powif"):
+    if function is None and symbol not in ("powi", "powif", "pown"):
         raise ssa.Unreadable(f"libdevice's `{symbol}` is not simulated")
     return of_floats(function or np.power)(op)
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol
 
+from translate.resources import rules
 from translate.simulators.machine import MAX_STEPS, Goal, Grid, Machine, Program, Trace, sampled_blocks
 from translate.simulators.memory import Memory
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
+DEFAULT_ARCH = "sm_90"
 _RUNNERS = {"cutile": "CuTileRunner", "cutile_target": "CuTileTargetRunner", "triton": "TritonRunner"}
 
 
@@ -96,8 +98,14 @@ class SourceRunner(Runner, Protocol):
         """One that takes a tensor, to see whether the toolkit runs at all."""
 
 
+def is_amd(arch: str) -> bool:
+    return rules("architectures")[arch].get("vendor") == "amd"
+
+
 def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: bool = False) -> SourceRunner:
     """A language that is both a source and a target has a second runner, for the files that are emitted in it."""
+    if language not in rules("architectures")[arch].get("targets", [language]):
+        arch = DEFAULT_ARCH  # a source that cannot run on that card is still simulated
     language = f"{language}_target" if is_target and f"{language}_target" in _RUNNERS else language
     module = importlib.import_module(f"{__name__}.{language}")
     return getattr(module, _RUNNERS[language])(file, arch, on_gpu)

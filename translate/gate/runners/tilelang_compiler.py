@@ -11,6 +11,7 @@ from tilelang import tvm
 from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.gate.failure import Failure
+from translate.gate.runners import is_amd
 from translate.resources import rules
 
 
@@ -23,7 +24,7 @@ class Lowered:
 
 
 def _target(arch: str) -> Any:
-    if rules("architectures")[arch].get("vendor") == "amd":
+    if is_amd(arch):
         return tvm.target.Target({"kind": "hip", "mcpu": arch})
     # TileLang asks for a card's own instructions from Hopper on.
     return tvm.target.Target({"kind": "cuda", "arch": arch + "a" * (int(arch[3:]) >= 90)})

@@ -10,7 +10,9 @@ import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import code_generator, make_backend
+from triton.language import target_info
 
+from translate.gate.runners import is_amd
 from translate.resources import rules
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
@@ -53,11 +55,22 @@ class StandIn:
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
+        self._amd = GPUTarget("hip", arch, 64) if is_amd(arch) else None
         self._builds, self._real_compile = False, triton.compile
         self._cache: dict[str, Compiled] = {}
         self._current: Compiled | None = None
         triton.compile = self._compile
         self._watch_branches()
+
+        def current_target() -> Any:
+            return self._target()
+
+        # Triton would ask the driver. The mark lets a kernel's compile-time code call it.
+        target_info.current_target = current_target
+        vars(current_target)["__triton_builtin__"] = True
+
+    def _target(self) -> Any:
+        return self._amd if self._amd and torch.version.hip else GPUTarget("cuda", self._reported(), 32)
 
     def _reported(self) -> int:
         return self._capability if self._builds else max(self._capability, _HAS_TMA)
@@ -65,12 +78,13 @@ class StandIn:
     @contextlib.contextmanager
     def offering_tma(self, is_offered: bool) -> Iterator[None]:
         """The file may come to run on another card than --arch, so it is simulated both with TMA and without."""
-        asked = torch.cuda.get_device_capability
+        asked, hip = torch.cuda.get_device_capability, torch.version.hip
+        torch.version.hip = None if is_offered else hip
         torch.cuda.get_device_capability = lambda *args: divmod(self._reported() if is_offered else _LACKS_TMA, 10)
         try:
             yield
         finally:
-            torch.cuda.get_device_capability = asked
+            torch.cuda.get_device_capability, torch.version.hip = asked, hip
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -82,13 +96,14 @@ class StandIn:
             self._builds = False
 
     def _compile(self, source: Any, options: dict[str, Any]) -> Compiled:
-        target = GPUTarget("cuda", self._reported(), 32)
+        target = self._target()
         compiled = Compiled(source, self._on_run)
         if self._builds:
             real = self._real_compile(source, target=target, options=options)
-            compiled.cubin, compiled.shared, compiled.limit = real.asm["cubin"], real.metadata.shared, self._shared
+            compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
             return compiled
-        key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"  # warps and stages come after the TTIR
+        # Warps and stages come after the TTIR.
+        key = f"{id(source.fn)} {source.hash()} {target.backend} {options.get('debug')}"
         if key not in self._cache:
             self._current, backend, context = compiled, make_backend(target), ir.context()
             parsed = backend.parse_options(options)
@@ -97,7 +112,8 @@ class StandIn:
             module = source.make_ir(
                 target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context
             )
-            compiled.program = TritonProgram(str(backend.make_ttir(module, {}, parsed, target.arch)), self._file)
+            text = str(backend.make_ttir(module, {}, parsed, *([] if target is self._amd else [target.arch])))
+            compiled.program = TritonProgram(text, self._file)
             self._cache[key] = compiled
         return self._cache[key]
 

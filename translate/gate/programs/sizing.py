@@ -46,7 +46,10 @@ class Sizes:
         counts = [size / self._steps.get(axis, 1) for axis, size in axes.items()]
         if len(before.counts) == len(after.counts):
             counts += [old for old, new in zip(before.counts, after.counts, strict=True) if new > old > 0]
-        if any(old != new for old, new in zip(before.tiles, after.tiles, strict=False)):
+        spanned = [axis for axis, size in axes.items() if 1 < size == self._steps.get(axis)]
+        if any(old != new for old, new in zip(before.tiles, after.tiles, strict=False)) or any(
+            large.accesses.steps.get(axis, 0) > axes[axis] for axis in spanned
+        ):
             (self.widths if axes else self.knobs).append(name)
         elif counts:
             self.units[name] = max(math.ceil(value / min(counts) - 0.01), 1)

@@ -22,27 +22,30 @@ def compare_binaries(check: Validation) -> None:
     cases, has_dot = crew.source.call("to_build")
     for case in cases:
         try:
-            built = [speed.inspect_cubin(cubin) for cubin in crew.target.call("build", case)]
+            cubins = crew.target.call("build", case)
         except Failure as failure:
-            if failure.kind == "rejected" and case is not cases[-1] and not _source_binary(check, case):
+            if failure.kind == "rejected" and case is not cases[-1] and _source_cubin(check, case) is None:
                 continue  # such as tiles that were meant for another card
             raise Refusal(job.explain(failure, False, facts, case)) from None
-        check.verdict.untimed = "no GPU"
+        if not speed.is_comparable(job.arch):
+            check.verdict.untimed = f"no GPU; the source gives no machine code for {job.arch} to compare with"
+            return
+        check.verdict.untimed, built = "no GPU", [speed.inspect_cubin(cubin) for cubin in cubins]
         spilled = max((each.spilled_bytes for each in built), default=0)
         target = speed.Binary(any(each.uses_tensor_cores for each in built), spilled)
         if job.min_speed > 0 and speed.losses(speed.Binary(has_dot, 0), target):
-            if not (source := _source_binary(check, case)):
+            if not (cubin := _source_cubin(check, case)):
                 check.verdict.untimed = "no GPU; the source gave no machine code to compare with"
-            elif loss := speed.losses(source, target):
+            elif loss := speed.losses(speed.inspect_cubin(cubin), target):
                 message = f"`{facts.name}` would be slow: {loss}\n  inputs: {case}"
                 advice = "Measure it on a GPU, or accept it with --min-speed 0."
                 raise Refusal(Diagnostic("G204", message, facts.location, advice))
         return
 
 
-def _source_binary(check: Validation, case: Case) -> speed.Binary | None:
+def _source_cubin(check: Validation, case: Case) -> bytes | None:
     try:
-        return speed.inspect_cubin(check.crew.source.call("build", case))
+        return check.crew.source.call("build", case)
     except Failure as failure:
         if failure.kind != "rejected":
             raise

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from tilelang import tvm
 
 from translate.simulators import arithmetic, numbers
 from translate.simulators.memory import Fault
@@ -199,10 +200,8 @@ def _is_literal(index: Node) -> bool:
 
 
 def _wrapped(scope: Scope, index: Node, size: Node) -> Node:
-    """An index counts from the end only if the compiler can prove it negative."""
-    if kind_of(index) == "Ramp":
-        if not scope.analyzer.can_prove(index.base >= 0):
-            raise Unreadable("a slice that may start below zero is not simulated")
-        return index
+    """An index counts from the end only if the compiler can prove it negative, or it is a lane of a vector."""
+    if index.dtype.lanes != 1:
+        return tvm.tirx.Select(index < 0, index + size, index) if kind_of(index) == "Ramp" else index
     is_plain = kind_of(index) == "IntImm" and index.value >= 0
     return index + size if not is_plain and scope.analyzer.can_prove(index < 0) else index

@@ -54,7 +54,33 @@ def under(threads: Threads, condition: Tile, run: Callable[[Threads], Tile]) -> 
 
 
 def _operands(scope: Scope, node: Node) -> list[Value]:
-    return [expression(scope, node.a), expression(scope, node.b)]
+    read = expression if kind_of(node) in _ARITHMETIC else _examined
+    return [read(scope, node.a), read(scope, node.b)]
+
+
+def _is_narrow(element: str) -> bool:
+    return element[0] in "iu" and 1 < numbers.width(element) < 32
+
+
+def _computed_in(scope: Scope, node: Node) -> str:
+    element = element_of(node.dtype)
+    return "i32" if scope.is_like_c and _is_narrow(element) else element
+
+
+def _examined(scope: Scope, node: Node) -> Value:
+    """An operand whose high bits matter. Generated code wraps a narrow integer in vectors, and not in scalars."""
+    value = expression(scope, node)
+    if scope.is_like_c or kind_of(node) not in (*_ARITHMETIC, "Call") or not _is_narrow(element_of(node.dtype)):
+        return value
+    scope.is_like_c = True
+    wide = expression(scope, node)
+    scope.is_like_c = False
+
+    def run(threads: Threads) -> Tile:
+        found = value.run(threads)
+        return threads.open_where((wide.run(threads) != found) & threads.mask, found) if threads.is_strict else found
+
+    return Value(run, value.varies, False, True)
 
 
 def _variable(scope: Scope, node: Node) -> Value:
@@ -76,7 +102,7 @@ def _literal(scope: Scope, node: Node) -> Value:
 
 
 def _arithmetic(scope: Scope, node: Node) -> Value:
-    element, function = element_of(node.dtype), _ARITHMETIC[kind_of(node)]
+    element, function = _computed_in(scope, node), _ARITHMETIC[kind_of(node)]
     if numbers.is_float(element):
         return applied(lambda threads, a, b: threads.round(function(a, b), element), _operands(scope, node), element)
     wrap = scalars.wrapper(element)
@@ -166,7 +192,9 @@ def cast(value: Value, source: str, target: str) -> Value:
 def _cast(scope: Scope, node: Node) -> Value:
     if getattr(node, "annotations", None):
         raise Unreadable("a cast with its own rounding or saturation is not simulated")
-    return cast(expression(scope, node.value), element_of(node.value.dtype), element_of(node.dtype))
+    source, target = element_of(node.value.dtype), element_of(node.dtype)
+    drops_high_bits = _is_narrow(target) and numbers.width(target) <= numbers.width(source)
+    return cast((expression if drops_high_bits else _examined)(scope, node.value), source, target)
 
 
 def _load(scope: Scope, node: Node) -> Value:
@@ -208,9 +236,10 @@ def _call(scope: Scope, node: Node) -> Value:
         raise Unreadable(f"`{name}` is simulated only when it rounds to nearest")
     if name.startswith("extern") or any(str(each.dtype) in ("handle", "void", "") for each in (node, *args)):
         raise Unreadable(f"`{name}` is not simulated")
-    element = element_of(node.dtype)
+    element = _computed_in(scope, node) if name in ("shift_left", "bitwise_not") else element_of(node.dtype)
+    read = _examined if name == "shift_right" else expression
     function = _function(name, element_of(args[0].dtype) if args else element, element, node)
-    return applied(function, [expression(scope, arg) for arg in args], element, name.startswith("shift"))
+    return applied(function, [read(scope, arg) for arg in args], element, name.startswith("shift"))
 
 
 def _function(name: str, source: str, element: str, node: Node) -> Callable[..., Tile]:

@@ -69,6 +69,7 @@ class Scope:
         self.reducers: dict[int, str] = {}
         self.nest: Nest | None = None
         self.in_kernel = self.is_pipelined = False
+        self.is_like_c = False  # 8- and 16-bit integers are widened before they are computed with
         self.loop_line = -1
         self.jumps = 0  # how many `break`s and `continue`s have been read in this loop
         self.analyzer = tvm.arith.Analyzer()

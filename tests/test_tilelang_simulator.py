@@ -347,7 +347,8 @@ def test_a_narrow_sum_that_generated_code_may_not_wrap_is_open_in_a_translation(
         with T.Kernel(1):
             for i in T.Parallel(64):
                 twice = x[i] + x[i]
-                out[0, i], out[1, i] = twice, x[i] + x[i]
+                out[0, i] = twice
+                out[1, i] = x[i] + x[i]
 
     x, out = np.arange(100, 164, dtype=np.uint8), zeros(2, 64, dtype=np.int32)
     assert simulate(main, x, out, checks_barriers=True, unspecified=3).trace.met_unspecified

@@ -69,6 +69,7 @@ class Box:
             with lanes(threads, shape):
                 return np.broadcast_to(access.load(threads, self.indices(threads, shape)), shape)
         outer, inner, is_cut = self._overlap(threads, shape, source.array.shape if source else access.shape, pads)
+        part: Tile
         if source:
             part = None if outer is None else np.asarray(source.array[outer]).astype(scalars.holder(self.element))
             access.note_read(threads, 0 if part is None else part.size)
@@ -77,7 +78,7 @@ class Box:
             part = None if outer is None else access.storage(threads).read_box(access.shape, outer)
         if part is not None and not is_cut:
             return part
-        result = np.full(shape, access.safe.run(threads), scalars.holder(self.element))
+        result: Tile = np.full(shape, access.safe.run(threads), scalars.holder(self.element))
         if part is not None:
             result[inner] = part
         return result

@@ -60,7 +60,7 @@ class Storage:
         self.private: dict[int, tuple[Tile, Tile]] | None = None  # each lane's own elements, and which it has set
         self.readers: Tile = None  # the lane that read each element, in a loop whose lanes may meet
         self.writers: Tile = None
-        self.data = np.empty(size)
+        self.data: Tile = np.empty(size)
         self.forget()
 
     def forget(self) -> None:

@@ -53,7 +53,12 @@ def _copy(scope: Scope, node: Node) -> Step:
 def _fill(scope: Scope, node: Node) -> Step:
     target = Box(scope, node.args[0], "store")
     value = _scalar(scope, node.args[1], target.element)
-    return lambda threads: all(shape := target.shape(threads)) and target.write(threads, shape, value.run(threads))
+
+    def step(threads: Threads) -> None:
+        if all(shape := target.shape(threads)):
+            target.write(threads, shape, value.run(threads))
+
+    return step
 
 
 def _whole(threads: Threads, box: Box) -> Tile:

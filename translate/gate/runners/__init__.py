@@ -12,7 +12,12 @@ from translate.simulators.memory import Memory
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
 DEFAULT_ARCH = "sm_90"
-_RUNNERS = {"cutile": "CuTileRunner", "cutile_target": "CuTileTargetRunner", "triton": "TritonRunner"}
+_RUNNERS = {
+    "cutile": "CuTileRunner",
+    "cutile_target": "CuTileTargetRunner",
+    "tilelang_target": "TileLangTargetRunner",
+    "triton": "TritonRunner",
+}
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,13 @@ def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: boo
     language = f"{language}_target" if is_target and f"{language}_target" in _RUNNERS else language
     module = importlib.import_module(f"{__name__}.{language}")
     return getattr(module, _RUNNERS[language])(file, arch, on_gpu)
+
+
+def unplanned(launcher: Any) -> Any:
+    """A copy of a launcher that remembers no earlier call."""
+    fresh = launcher.replace_hints()
+    fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
+    return fresh
 
 
 def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode, parts: int = 1) -> Run:

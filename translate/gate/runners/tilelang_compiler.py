@@ -30,7 +30,9 @@ def _target(arch: str) -> Any:
     return tvm.target.Target({"kind": "cuda", "arch": arch + "a" * (int(arch[3:]) >= 90)})
 
 
-def lower(function: Any, arch: str, pass_configs: Mapping[str, Any] | None = None, file: str = "") -> Lowered:
+def lower(
+    function: Any, arch: str, pass_configs: Mapping[str, Any] | None = None, file: str = "", must_fit: bool = True
+) -> Lowered:
     """Up to source code. This is where layouts are inferred. Shared memory has to fit, which no compiler checks."""
     target, own = _target(arch), (function.attrs or {}).get("tilelang_pass_configs", {})
     settings = normalize_pass_configs({**own, **(pass_configs or {})})
@@ -40,7 +42,7 @@ def lower(function: Any, arch: str, pass_configs: Mapping[str, Any] | None = Non
     except Exception as error:  # its passes raise every kind
         raise _rejection(error, file) from None
     shared = max(map(_shared_bytes, made.device_mod.functions.values()), default=0)
-    if shared > (limit := rules("architectures")[arch]["shared"]):
+    if shared > (limit := rules("architectures")[arch]["shared"]) and must_fit:
         raise Failure("rejected", f"it needs {shared} bytes of shared memory, and {arch} has {limit}")
     return Lowered(made.kernel_source, shared, target, settings)
 

@@ -15,7 +15,7 @@ import triton
 from translate.gate import fake_cuda, tensors
 from translate.gate.case import map_arrays, named_arrays
 from translate.gate.failure import Failure, describe
-from translate.gate.runners import Mode, Run, execute
+from translate.gate.runners import Mode, Run, execute, unplanned
 from translate.gate.runners.launchers import LauncherRunner
 from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
@@ -58,7 +58,7 @@ class TritonRunner(LauncherRunner):
         # Tuning may renumber or multiply the blocks. Then a sample of them would no longer match the source's.
         moves_blocks = kernel.spec.get("tuned", {}).keys() - {"num_stages"} if math.prod(grid) <= mode.blocks else set()
         if mode.falls_back:
-            kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
+            kernel, mode = unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
         self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), grid, mode), []
         # On an AMD card, only a kernel that has arms for TMA is simulated as on another card too.
@@ -78,7 +78,7 @@ class TritonRunner(LauncherRunner):
         assert self._stand_in
         os.environ["DISABLE_AUTOTUNE"] = "1"
         with self._stand_in.building():
-            self._call(_unplanned(kernel), (1, 1, 1), arguments)
+            self._call(unplanned(kernel), (1, 1, 1), arguments)
         return self._built.pop()
 
     def _call(self, kernel: Any, grid: Grid, arguments: dict[str, Any]) -> None:
@@ -130,13 +130,6 @@ class TritonRunner(LauncherRunner):
         run.goals |= compiled.goals
         run.trace.reached |= compiled.reached
         self._runs.append(run)
-
-
-def _unplanned(launcher: Any) -> Any:
-    """A copy that remembers no earlier call."""
-    fresh = launcher.replace_hints()
-    fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
-    return fresh
 
 
 def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:

@@ -284,6 +284,7 @@ def flawed(flaw):
     def main(x: T.Tensor((16, 16), f32), out: T.Tensor((16,), f32)):
         with T.Kernel(1):
             tile, row, carried = T.alloc_shared((16, 16), f32), T.alloc_shared((16,), f32), T.alloc_var(f32)
+            olds = T.alloc_fragment((16, 16), f32)
             T.copy(x, tile)
             if flaw != "unwritten":
                 T.copy(x[0, :], row)
@@ -298,6 +299,8 @@ def flawed(flaw):
                     out[i] = row[i + 1]
                 elif flaw == "carried":
                     carried += tile[i, j]
+                elif flaw == "copies":
+                    olds[i, j] = T.atomic_add(out[i], 1.0, return_prev=True)
                 elif flaw == "thread":
                     tile[i, j] = T.get_thread_binding()
             if flaw == "every thread":
@@ -317,6 +320,7 @@ def flawed(flaw):
         ("transpose", "race", "= tile[j, i]"),
         ("two values", "race", "row[i] = tile[i, j]"),
         ("outside", "on-chip", "= row[i + 1]"),
+        ("copies", "undefined", "T.Parallel(16, 16)"),
         ("every thread", "race", "row[0] += 1"),
         ("no barrier", "barrier", "out[i] = T.max("),
     ],

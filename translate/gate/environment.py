@@ -1,12 +1,12 @@
 """Finds the GPUs that the gate can use."""
 
 import contextlib
-import ctypes
 import os
 
 from translate.diagnostics import refuse
 from translate.gate.failure import Failure
 from translate.gate.job import Verdict
+from translate.gate.nursery import has_driver
 from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
 from translate.gate.runners import is_amd
 from translate.gate.worker import Worker
@@ -15,9 +15,7 @@ from translate.resources import rules
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
     """The name and architecture of each, by what CUDA_VISIBLE_DEVICES calls it."""
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
+    if not has_driver():
         return {}
     with contextlib.closing(Worker(device=device)) as scout, contextlib.suppress(Failure):
         found = scout.call("gpus")

@@ -16,6 +16,7 @@ from pathlib import Path
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SET_PARENT_DEATH_SIGNAL = 1
+_STARTS_CUDA = ("tilelang",)  # as it is imported, so that where there is a GPU each worker imports it for itself
 _LOCK = threading.Lock()
 _NURSERIES: dict[str, "Nursery"] = {}
 
@@ -74,6 +75,7 @@ def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
 
 
 def nursery_for(module: str) -> Nursery:
+    """Further modules to have loaded may follow the one that is served, parted by spaces."""
     environment = _environment()
     with _LOCK:
         known = _NURSERIES.get(module)
@@ -82,12 +84,28 @@ def nursery_for(module: str) -> Nursery:
         return _NURSERIES[module]
 
 
+def has_driver() -> bool:
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+def _preload(module: str, *others: str) -> None:
+    held_back = dict.fromkeys(_STARTS_CUDA if has_driver() else ())
+    sys.modules.update(held_back)  # type: ignore[arg-type]
+    with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
+        for name in (*getattr(importlib.import_module(module), "PRELOAD", ()), *others):
+            importlib.import_module(name)
+    for name in held_back:
+        del sys.modules[name]
+
+
 def breed(serve: Callable[[str, int], None]) -> None:
     """The nursery's own loop. Nothing here may start CUDA, which does not survive a fork."""
     requests, module = socket.socket(fileno=int(sys.argv.pop())), sys.argv.pop()
-    with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
-        for name in getattr(importlib.import_module(module), "PRELOAD", ()):
-            importlib.import_module(name)
+    _preload(*module.split())
+    module = module.split()[0]
     # The libraries' objects live for good. Collecting among them costs time, and copies the pages that forks share.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -137,8 +137,12 @@ def _parallel(scope: Scope, node: Node, stored: dict[int, Node], read: Reader) -
     scope.nest, (scope.jumps, scope.loop_line) = None, outer
     risky = [key for key in nest.accesses if key not in private and _lanes_may_meet(nest, key)]
     watched = [key for key in risky if scope.declared[key].scope() != "global"]
+    # Several threads may each hold a copy of a fragment's element, and each then runs the iteration that writes it.
+    may_repeat = nest.has_atomics and any(buffer.scope() == "local.fragment" for buffer in stored.values())
 
     def run(threads: Threads) -> None:
+        if may_repeat and threads.is_strict:
+            raise Fault("a T.Parallel loop that writes a fragment may do its atomics several times")
         sizes = shape or tuple(max(int(count.run(threads)), 0) for count in counts)
         if not all(sizes):
             return

@@ -54,6 +54,8 @@ def atomic(scope: Scope, node: Node, read: Reader) -> Value:
         raise Unreadable("an atomic that gives each thread its own result is not simulated")
     if word in ("load", "store") and not access.is_global:
         raise Unreadable("an atomic load or store on the chip is not simulated")
+    if scope.nest and word != "load":
+        scope.nest.has_atomics |= name == "add" or "_ret_" in call_name(node)
 
     def run(threads: Threads) -> Tile:
         shape, old = threads.shape, None
@@ -73,7 +75,7 @@ def cuda_atomic(scope: Scope, node: Node, read: Reader) -> Value:
     access, values = _pointee(scope, node.args[1], "atomic", read), [read(scope, arg) for arg in list(node.args)[2:]]
     if not (scope.nest and access.is_global):
         raise Unreadable("CUDA's own atomics are simulated only on global memory, in T.Parallel")
-    name = CUDA_ATOMICS[call_name(node)]
+    name, scope.nest.has_atomics = CUDA_ATOMICS[call_name(node)], True
 
     def run(threads: Threads) -> Tile:
         access.require_inside(threads)

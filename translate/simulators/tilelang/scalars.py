@@ -25,7 +25,7 @@ _TYPES = {
     **{f"uint{bits}": (f"u{bits}", f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{f"float{bits}": (f"f{bits}", f"float{bits}") for bits in (16, 32, 64)},
     "bfloat16": ("bf16", "bfloat16"),
-    "custom[tfloat32]": ("f32", "float32"),  # it keeps all its bits until a product cuts them
+    "custom[tfloat32]": ("tf32", "float32"),  # a cast rounds; an array's own bits stay until a product cuts them
     **dict.fromkeys(("float8_e4m3", "float8_e4m3fn"), ("f8E4M3FN", "float8_e4m3fn")),
     "float8_e5m2": ("f8E5M2", "float8_e5m2"),
     "float8_e4m3fnuz": ("f8E4M3FNUZ", "float8_e4m3fnuz"),

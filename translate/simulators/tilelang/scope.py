@@ -31,6 +31,7 @@ class Nest:
     variables: list[Node]
     shape: tuple[int, ...] | None  # None where that is only known at run time
     private: set[int]  # the allocations of which each lane has its own
+    has_atomics: bool = False  # that must not be done twice
     accesses: dict[int, list[tuple[Node, list[Node], bool]]] = field(default_factory=dict)  # buffer, indices, writes
 
 

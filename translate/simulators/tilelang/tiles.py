@@ -90,7 +90,7 @@ def _gemm(scope: Scope, node: Node) -> Step:
     def operand(threads: Threads, box: Box, is_flipped: int | None) -> Tile:
         value = _whole(threads, box)
         value = value.reshape(value.shape[-2:])
-        if box.element == "f32" and not threads.precise:
+        if box.element.endswith("f32") and not threads.precise:
             value = numbers.rounded(value, "tf32", towards_zero=True)
         return value.T if is_flipped else value
 
@@ -142,10 +142,11 @@ def _sum(threads: Threads, value: Tile, element: str) -> Tile:
 def _scan(scope: Scope, node: Node) -> Step:
     source, target = Box(scope, node.args[0], "load"), Box(scope, node.args[1], "store")
     axis, direction = int(node.args[2]), -1 if scope.constant(node.args[3]) else 1
-    combine = scalars.combiner(call_name(node).removeprefix("cum"), source.element)
+    kind = call_name(node).removeprefix("cum")
+    combine, neutral = scalars.combiner(kind, source.element), scalars.identity(kind, source.element)
 
     def step(threads: Threads) -> None:
-        value, gap = np.moveaxis(_whole(threads, source), axis, 0)[::direction], 1
+        value, gap = combine(np.moveaxis(_whole(threads, source), axis, 0)[::direction], neutral), 1
         while gap < len(value):
             results = scalars.fit(threads, combine(value[:-gap], value[gap:]), source.element)
             value, gap = np.concatenate([value[:gap], results]), 2 * gap

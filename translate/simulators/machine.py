@@ -120,6 +120,7 @@ class Machine(Device):
         super().__init__(memory, precise, unspecified)
         self.program, self.steps = program, program.steps
         self.values: dict[str, Tile] = {}
+        self.poisons = False
         self.observer: Any = None  # told of each access's indices, by dialects that can see them
 
     def launch(self, grid: Grid, arguments: Mapping[str, Tile], blocks: Iterable[Grid]) -> Trace:

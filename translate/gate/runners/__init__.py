@@ -31,6 +31,7 @@ class Mode:
     lenient: bool = False
     checks_races: bool = False
     checks_barriers: bool = False
+    poisons: bool = False  # padding that the language leaves open shows if it leaks, where a source reads it as zero
     tunes: bool = False
     falls_back: bool = False  # take the paths that tuning may pick instead: no TMA, and blocks in another order
     observer: Any = None
@@ -127,7 +128,7 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     """With `parts`, the grid's last axis splits each of the source's blocks, and a sample takes all of a block."""
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
-    machine.observer, machine.max_steps = mode.observer, mode.max_steps
+    machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
     whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]

@@ -263,6 +263,19 @@ def test_an_array_that_is_not_as_declared_is_rejected(out, message):
         simulate(two_launches(), normal(5, 8), 2.0, out)
 
 
+def test_a_layout_moves_a_global_arrays_elements():
+    @T.prim_func
+    def main(x: T.Tensor((16, 8), f32), out: T.Tensor((16, 8), f32)):
+        with T.Kernel(1):
+            T.annotate_layout({out: T.Layout(out.shape, lambda i, j: [j % 2, i, j // 2])})
+            for i, j in T.Parallel(16, 8):
+                out[i, j] = x[i, j]
+
+    x, out = normal(16, 8), zeros(16, 8)
+    run(main, x, out)
+    assert_array_equal(out.ravel(), x.reshape(16, 4, 2).transpose(2, 0, 1).ravel())
+
+
 def test_im2col():
     @T.prim_func
     def main(image: T.Tensor((2, 8, 8, 32), f16), out: T.Tensor((32, 288), f16)):

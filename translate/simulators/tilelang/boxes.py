@@ -40,6 +40,7 @@ class Box:
         missing = len(access.indices) - len(extents)
         self.axes = [missing + axis for axis, size in enumerate(known) if size != 1]
         self.rank, self._extents = len(access.indices), [expression(scope, extents[a - missing]) for a in self.axes]
+        self._shape = () if None in known else tuple(max(size or 0, 0) for size in known if size != 1)
         starts = [scope.constant(index) for index in corner.indices]
         self._is_whole = not access.is_global and access.is_packed and tuple(known) == access.shape
         self._is_whole &= starts == [0] * self.rank
@@ -47,7 +48,7 @@ class Box:
             scope.goal("mask edge")
 
     def shape(self, threads: Threads) -> Shape:
-        return tuple(max(int(extent.run(threads)), 0) for extent in self._extents)
+        return self._shape or tuple(max(int(extent.run(threads)), 0) for extent in self._extents)
 
     def full_shape(self, threads: Threads) -> Shape:
         sizes = dict(zip(self.axes, self.shape(threads), strict=True))

@@ -17,6 +17,23 @@ from translate.simulators.tilelang.state import Global, Storage, Threads
 Reader = Callable[[Scope, Node], Value]
 
 
+class _Layout:
+    """T.annotate_layout moves the elements of a global array about in its memory."""
+
+    def __init__(self, scope: Scope, layout: Node, read: Reader) -> None:
+        self._keys = [scope.define(variable, varies=True) for variable in layout.get_forward_vars()]
+        self._indices = [read(scope, index) for index in layout.get_forward_index()]
+        self._shape = [read(scope, size) for size in layout.get_output_shape()]
+
+    def size(self, threads: Threads) -> int:
+        return math.prod(int(size.run(threads)) for size in self._shape)
+
+    def offsets(self, threads: Threads, at: Sequence[Tile]) -> Tile:
+        threads.values.update(zip(self._keys, at, strict=True))
+        strides = _packed([int(size.run(threads)) for size in self._shape])
+        return sum(index.run(threads) * stride for index, stride in zip(self._indices, strides, strict=True))
+
+
 class Access:
     """One place in the kernel where a buffer is used."""
 
@@ -32,6 +49,12 @@ class Access:
         self.is_global, self.is_view = self.memory == "global", not origin.same_as(buffer)
         self.sizes = [read(scope, size) for size in buffer.shape]
         self.strides = [read(scope, stride) for stride in buffer.strides]
+        self._layout = (
+            _Layout(scope, scope.layouts[self.key], read) if self.is_global and self.key in scope.layouts else None
+        )
+        if self._layout and self.is_view:
+            raise Unreadable(f"a view of `{self.name}`, which has a layout of its own, is not simulated")
+        self.is_view |= bool(self._layout)
         self.start = read(scope, buffer.elem_offset)
         self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
         self.varies = any(index.varies for index in self.indices)
@@ -175,6 +198,10 @@ class Access:
         return numbers.spread(addresses, shape), mask
 
     def _flat(self, threads: Threads, indices: Sequence[Tile], sizes: Sequence[int]) -> Tile:
+        if self._layout:
+            if self._layout.size(threads) != math.prod(sizes):
+                raise Fault(f"the layout of `{self.name}` does not fit its shape")
+            return self._layout.offsets(threads, indices)
         strides = [stride.run(threads) for stride in self.strides] or _packed(sizes)
         return sum((index * stride for index, stride in zip(indices, strides, strict=True)), self.start.run(threads))
 

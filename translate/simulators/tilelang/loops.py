@@ -191,7 +191,7 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
         _bound(scope, loop)
     scope.in_kernel = True
     body = read(scope, loops[-1].body)
-    scope.in_kernel = False
+    scope.in_kernel, scope.layouts = False, {}
 
     def run(threads: Threads) -> None:
         x, y, z = (*(int(count.run(threads)) for count in counts), 1, 1)[:3]

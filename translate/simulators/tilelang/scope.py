@@ -67,6 +67,7 @@ class Scope:
         self.written: set[int] = set()  # the global arrays that some statement writes
         self.pointers: set[int] = set()  # addresses that the kernel works out for itself
         self.safe_values: dict[int, Node] = {}
+        self.layouts: dict[int, Node] = {}  # of this kernel. On the chip they change no result.
         self.reducers: dict[int, str] = {}
         self.nest: Nest | None = None
         self.in_kernel = self.is_pipelined = False

@@ -220,6 +220,7 @@ def _block(scope: Scope, node: Node) -> Step:
         raise Unreadable("a block with its own iterators or views is not simulated")
     notes, allocations = dict(block.annotations), []
     scope.safe_values |= {hash(data): value for data, value in notes.get("safe_value_map", {}).items()}
+    scope.layouts |= {hash(data): layout for data, layout in notes.get("layout_map", {}).items()}
     for name in ("reducer_info", "reducer_info_v2"):
         scope.reducers |= {hash(data): str(about["op"]).strip('"') for data, about in notes.get(name, {}).items()}
     for buffer in (each for each in block.alloc_buffers if hash(each.data) not in scope.declared):

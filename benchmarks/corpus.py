@@ -1,9 +1,13 @@
 """Translates files through the gate, and prints one verdict a line.
 
-Usage: corpus.py [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
+Usage: corpus.py [--direction SOURCE-to-TARGET] [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
+
+A kernel counts if it passes the gate, even where another kernel keeps its file from being written. With --json, a run
+goes on from the results in that file; --again checks anew the files in which something failed.
 """
 
 import argparse
+import contextlib
 import json
 import re
 import tempfile
@@ -12,12 +16,17 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from translate import translate_file
+from translate import judging, translate_file
+from translate.convert import convert
+from translate.diagnostics import Refusal
+from translate.options import Options
+
+_KERNEL = {"cutile": rb"^\s*@[\w.]*\bkernel\b", "tilelang": rb"^\s*with [\w.]*Kernel\("}
 
 
-def kernel_files(paths: list[Path]) -> list[Path]:
+def kernel_files(paths: list[Path], source: str = "cutile") -> list[Path]:
     def has_kernel(file: Path) -> bool:
-        return bool(re.search(rb"^\s*@[\w.]*\bkernel\b", file.read_bytes(), re.MULTILINE))
+        return bool(re.search(_KERNEL[source], file.read_bytes(), re.MULTILINE))
 
     return [
         file for path in paths for file in (sorted(filter(has_kernel, path.rglob("*.py"))) if path.is_dir() else [path])
@@ -27,6 +36,11 @@ def kernel_files(paths: list[Path]) -> list[Path]:
 def run(file: Path, output: Path, options: dict[str, Any]) -> dict[str, Any]:
     start = time.monotonic()
     result = translate_file(file, output=output, overwrite=True, **options)
+    if result["exit_code"] == 1 and not result["checked"]:
+        with contextlib.suppress(Refusal):
+            draft = convert(file, options["source"], options["target"], absolute_imports=True, partial=True)
+            verdict = judging.judge(file, draft, Options(**options)) if draft.kernels else result | {"diagnostics": []}
+            result |= {"kernels": verdict["kernels"], "diagnostics": result["diagnostics"] + verdict["diagnostics"]}
     return result | {"seconds": round(time.monotonic() - start, 1)}
 
 
@@ -35,6 +49,7 @@ def report(result: dict[str, Any]) -> None:
     speeds = " ".join(f"{kernel['timing']['speed']:.2f}x" if kernel["timing"] else "-" for kernel in kernels)
     counts = [sum(kernel[key] for kernel in kernels) for key in ("cases", "gpu_cases", "simulator_disagreements")]
     cases = "{} cases, {} on the GPU, {} unlike a simulator".format(*counts)
+    cases = f"{sum(kernel['passed'] for kernel in kernels)} of {len(kernels)} kernels, {cases}"
     print(
         f"{result['status']:15} {Path(result['source']).name:34} {result['seconds']:6} s  {cases}  {speeds}", flush=True
     )
@@ -43,29 +58,40 @@ def report(result: dict[str, Any]) -> None:
             print(f"    {entry['code']} line {entry['line']}: {entry['message'][:1800]}", flush=True)
 
 
+def saved(log: Path | None) -> dict[str, dict[str, Any]]:
+    """The latest result of each file."""
+    lines = log.read_text().splitlines() if log and log.is_file() else []
+    return {result["source"]: result for result in map(json.loads, lines)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--direction", default="cutile-to-triton")
     parser.add_argument("--example", action="append", default=[])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--min-speed", type=float, default=0.8)
     parser.add_argument("--out", type=Path, help="keep the translations here")
     parser.add_argument("--json", type=Path, help="append each full result to this file")
+    parser.add_argument("--again", action="store_true")
     args = parser.parse_args()
-    files, results = kernel_files(args.paths), []
+    source, _, target = args.direction.partition("-to-")
+    files, results = kernel_files(args.paths, source), saved(args.json)
+    done = {name for name, result in results.items() if not (args.again and result["exit_code"])}
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as pool:
         folder = args.out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        options = {"examples": args.example, "min_speed": args.min_speed}
-        for done in as_completed([pool.submit(run, file, folder / file.name, options) for file in files]):
-            results.append(done.result())
-            report(results[-1])
+        options = {"source": source, "target": target, "examples": args.example, "min_speed": args.min_speed}
+        pending = (file for file in files if str(file) not in done)
+        for future in as_completed([pool.submit(run, file, folder / file.name, options) for file in pending]):
+            result = results[future.result()["source"]] = future.result()
+            report(result)
             if args.json:
                 with args.json.open("a") as log:
-                    print(json.dumps(results[-1]), file=log)
-    kernels = [kernel for result in results for kernel in result["kernels"]]
-    written = sum(result["exit_code"] == 0 for result in results)
-    print(f"{written} of {len(files)} files written; {sum(kernel['passed'] for kernel in kernels)} kernels passed")
+                    print(json.dumps(result), file=log)
+    own = [results[str(file)] for file in files]
+    passed = sum(kernel["passed"] for result in own for kernel in result["kernels"])
+    print(f"{sum(result['exit_code'] == 0 for result in own)} of {len(files)} files written; {passed} kernels passed")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from translate.gate.runners import Mode
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
 
-BUDGET, LIMIT = 2500, 60_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
+BUDGET, LIMIT = 2500, 40_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
+_SAMPLED_ABOVE = 6 * BUDGET
 _TRIES, _FIRST_TRIES = 3, 10
 _GENTLER = ("small", "positive", "negative", "normal")  # for values that overflow, or leave a function's domain
 _LARGEST_TIMED = 2**31
@@ -107,9 +108,9 @@ class Explorer:
         effort: int = 1,
     ) -> list[Trial]:
         built = built or self._sizes.sized(changes | {PADDING: padding}, kind, self._dice, effort * BUDGET)
-        if built and built.outline.cost > LIMIT:
+        if built and not _blocks_to_run(built):
             self.builder.objection = "its smallest case is too large to simulate", 0
-        if not built or built.outline.cost > LIMIT:
+        if not built or not _blocks_to_run(built):
             return []
         trials: list[Trial] = []
         for fill in fills:
@@ -169,6 +170,7 @@ class Explorer:
         known = {size for tile in self.first.outline.tiles for size in tile}
         is_odd = any(size & (size - 1) and size not in known for tile in built.outline.tiles for size in tile)
         case = replace(case, program=replace(case.program, has_odd_tiles=is_odd and not case.is_example))
+        case = replace(case, blocks=_blocks_to_run(built))
         found = simulation.trial(self._simulator, built.kernel, case, _mode(case))
         found.reference.goals |= self.branches.goals()
         found.reference.reached |= self.branches.reached(built)
@@ -180,11 +182,11 @@ class Explorer:
         """A real call, unless it is too large."""
         assert call.program
         built = self.builder.require(self.builder.complete(Seed(call.program.setting)))
-        if built.outline.cost > LIMIT or any(each.values is None for each in call.arrays().values()):
+        if not _blocks_to_run(built) or any(each.values is None for each in call.arrays().values()):
             return None
         case = self._filler.case(built, "normal", {}, 0, call.arguments)
         found = self.trial(built, replace(case, is_example=True, is_real=call.is_real))
-        return simulation.with_influence(self._simulator, built.kernel, found, self._influential, _mode(case))
+        return simulation.with_influence(self._simulator, built.kernel, found, self._influential, _mode(found.case))
 
     def realistic(self, elements: int) -> list[Case]:
         """Cases with no float values: the user's calls, grown to that size if the gate found them; and a small one."""
@@ -201,6 +203,16 @@ class Explorer:
             }
             cases.append(self._filler.case(built, "", integers, 0))
         return cases
+
+
+def _blocks_to_run(built: Built) -> int:
+    """All; or a sample of a lone launch that cannot be made small; or none, if even that is too much."""
+    outline = built.outline
+    blocks = max(outline.grids, default=1)
+    if len(outline.grids) == 1 and outline.work > _SAMPLED_ABOVE:
+        sample = min(max(int(blocks * BUDGET / outline.work), 4), blocks)
+        return sample * (outline.cost - outline.work * (1 - sample / blocks) <= LIMIT)
+    return 10**9 * (outline.cost <= LIMIT)
 
 
 def _mode(case: Case) -> Mode:

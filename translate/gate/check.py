@@ -24,6 +24,7 @@ _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves a
 def check(job: Job) -> Verdict:
     has_programs = any(facts.route for facts in job.kernels)
     job, module = (programs.rooted(job), programs.WORKERS) if has_programs else (job, WORKERS)
+    module += " translate.gate.runners.tilelang_target" * (job.target.language == "tilelang")  # to be preloaded
     with contextlib.ExitStack() as cleanup:
 
         def hire() -> Worker:

@@ -55,7 +55,8 @@ class Steps:
                 return
 
 
-def _guarded(statement: ast.stmt, errors: str) -> ast.stmt:
+def guarded(statement: ast.stmt, errors: str = "Exception") -> ast.stmt:
+    """The statement, leaving what it binds absent if it raises one of these."""
     targets: list[Any] = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
     stored = (node for target in filter(None, targets) for node in ast.walk(target) if isinstance(node, ast.Name))
     names = [node.id for node in stored if isinstance(node.ctx, ast.Store)]
@@ -70,7 +71,7 @@ def _guarded(statement: ast.stmt, errors: str) -> ast.stmt:
 
 def forgive_imports(tree: ast.Module) -> None:
     """A name that cannot be imported is absent, so only code that uses it fails."""
-    tree.body = [_guarded(each, "ImportError") if _is_import(each) else each for each in tree.body]
+    tree.body = [guarded(each, "ImportError") if _is_import(each) else each for each in tree.body]
 
 
 def _is_import(statement: ast.stmt) -> bool:
@@ -93,7 +94,7 @@ def forgive_all(node: Any, is_spared: Callable[[ast.FunctionDef], bool]) -> None
 
 
 def _counted(statement: ast.stmt) -> ast.stmt:
-    guard: Any = _guarded(statement, "Exception")
+    guard: Any = guarded(statement)
     guard.body.insert(0, _located(ast.parse("__steps__.take()").body[0], statement))
     return guard
 

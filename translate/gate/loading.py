@@ -59,6 +59,7 @@ def load_functions(subject: Subject, names: Collection[str], whole: bool) -> typ
     forgiving.install(forgiving.forgive_imports)
     module = empty_module(subject, subject.path, whole)
     if not whole:
+        tree.body += _set_by_script(tree)
         wanted = {each for each in tree.body if _binds(each) & {*names} and not _is_main_guard(each)}
         tree.body = _needed(tree, wanted | set(filter(_extends_path, tree.body)))
     forgiving.forgive_imports(tree)
@@ -170,6 +171,23 @@ def _needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:
 
 def _is_main_guard(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and "__name__" in _reads(statement.test)
+
+
+def _set_by_script(tree: ast.Module) -> list[ast.stmt]:
+    """The assignments of globals that exist only when the file runs as a script. A function may count on them."""
+    bound = {name for each in tree.body if not _is_main_guard(each) for name in _binds(each)}
+    inside = (each for guard in filter(_is_main_guard, tree.body) for each in guard.body)  # type: ignore[attr-defined]
+    return [
+        forgiving.guarded(each)
+        for each in inside
+        if isinstance(each, ast.Assign) and _is_plain(each.value) and not _binds(each) & bound
+    ]
+
+
+def _is_plain(value: ast.expr) -> bool:
+    """It calls nothing but torch, so that it runs none of the script."""
+    calls = (each for each in ast.walk(value) if isinstance(each, ast.Call))
+    return all(ast.unparse(each.func).startswith("torch.") for each in calls)
 
 
 def _extends_path(statement: ast.stmt) -> bool:

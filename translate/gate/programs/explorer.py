@@ -18,9 +18,9 @@ from translate.gate.runners import Mode
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
 
-BUDGET, LIMIT = 2500, 40_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
-_SAMPLED_ABOVE = 6 * BUDGET
-_TRIES, _FIRST_TRIES = 3, 10
+BUDGET, LIMIT = 1500, 40_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
+_SAMPLED_ABOVE = 10 * BUDGET
+_TRIES, _FIRST_TRIES, _REPAIRS = 3, 8, 10
 _GENTLER = ("small", "positive", "negative", "normal")  # for values that overflow, or leave a function's domain
 _LARGEST_TIMED = 2**31
 
@@ -49,6 +49,8 @@ class Explorer:
         """The first attempts try the themes. Later ones aim at the gaps, or at branches that test these names."""
         if number < len(THEMES):
             theme = THEMES[number]
+            if number == 1 and not self._history:
+                self._repair()
             return self._run(self._themed(theme.changes), theme.sizes, theme.fills, padding=theme.padding)
         gap, kind = self._dice.choice(gaps or [("", 0)]), self._dice.choice(("ragged", "ragged", "aligned", "exact"))
         if witness := self.branches.witness(gap):
@@ -67,6 +69,21 @@ class Explorer:
         fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
         is_kept = built and built.setting.items() >= changes.items() and number % 2
         return self._run(changes, kind, fills, built if is_kept else None, effort=self._dice.choice((1, 1, 3)))
+
+    def _repair(self) -> None:
+        """Where the source is undefined on the user's tiles and switches, goes on from the nearest on which it is not."""
+        flow, base, objection = self.builder.flow, self._sizes.base.setting, self.builder.objection
+        changes = [{}, *({name: base[name] // 2} for name in self._sizes.knobs if base[name] >= 32)]
+        changes += [{name: 2 * base[name]} for name in self._sizes.widths]
+        changes += [each for name in base for each in guesses.options(flow, base, name, self._seed)]
+        for change in changes[:_REPAIRS]:
+            built = self._sizes.sized(change, "exact", self._dice, BUDGET)
+            if built and _blocks_to_run(built) and self._trial(built, "normal", 1 if change else _FIRST_TRIES):
+                if change:
+                    self._sizes.base, self._plain = self.builder.build(base | change) or built, built
+                    self.branches = Branches(self.builder, built, self.first, self._seed)
+                return
+        self.builder.objection = objection
 
     def _themed(self, wanted: str) -> Setting:
         """As many changes of those kinds as the source accepts together."""
@@ -114,11 +131,11 @@ class Explorer:
             return []
         trials: list[Trial] = []
         for fill in fills:
-            trial = self._trial(built, fill)
+            trial = self._trial(built, fill, 2 if kind == "short" else _TRIES if self._floats else _FIRST_TRIES)
             # A source may be undefined at a ragged edge.
             for name in () if trial or trials else self._sizes.ragged_in(built):
                 built = self._sizes.less_ragged(built, name) or built
-                if trial := self._trial(built, fill):
+                if trial := self._trial(built, fill, 2):
                     break
             if not trial:
                 break
@@ -132,12 +149,12 @@ class Explorer:
         self._history += [(changes, built, trials[0].reference.goals)] if trials else []
         return trials
 
-    def _trial(self, built: Built, fill: str) -> Trial | None:
+    def _trial(self, built: Built, fill: str, most: int) -> Trial | None:
         """Tries other values while the source is undefined on these, or makes nothing of them that can be compared."""
         found = None
         choices = self._filler.choices(built)
         floats = (self._floats or fill) if fill == "normal" else fill
-        for tries in range(_TRIES if self._floats else _FIRST_TRIES):
+        for tries in range(most):
             integers = {name: self._integers(name, fills, tries) for name, fills in choices.items()}
             self._cases += 1
             try:

@@ -22,6 +22,7 @@ class Sizes:
         self.knobs: list[str] = []  # sizes of tiles
         self.widths: list[str] = []  # sizes of tiles that are sizes of tensors too
         self.others: list[str] = []
+        self._moved: dict[str, list[int]] = {}  # which of the outline's counts each size adds to
         self._grains: dict[str, int] = {}  # a ragged size has to be a multiple of this
         self._steps = base.accesses.steps
         numbers = [name for name, value in base.setting.items() if type(value) is int and value > 0]
@@ -44,15 +45,18 @@ class Sizes:
         before, after, value = small.outline, large.outline, small.setting[name]
         axes = {axis: size for axis, size in before.extents().items() if after.extents().get(axis, 0) > size}
         counts = [size / self._steps.get(axis, 1) for axis, size in axes.items()]
-        if len(before.counts) == len(after.counts):
-            counts += [old for old, new in zip(before.counts, after.counts, strict=True) if new > old > 0]
+        pairs = enumerate(zip(before.counts, after.counts, strict=False))
+        moved = [at for at, (old, new) in pairs if new > old > 0 and len(before.counts) == len(after.counts)]
+        counts += [before.counts[at] for at in moved]
         spanned = [axis for axis, size in axes.items() if 1 < size == self._steps.get(axis)]
         if any(old != new for old, new in zip(before.tiles, after.tiles, strict=False)) or any(
             large.accesses.steps.get(axis, 0) > axes[axis] for axis in spanned
         ):
             (self.widths if axes else self.knobs).append(name)
         elif counts:
-            self.units[name] = max(math.ceil(value / min(counts) - 0.01), 1)
+            unit, self._moved[name] = max(math.ceil(value / min(counts) - 0.01), 1), moved
+            # One that makes no more work, such as the length of a table, may as well be long.
+            self.units[name] = unit if moved or value <= _SMALLEST_TILE else max(unit, _SMALLEST_TILE)
         else:
             self.others.append(name)
             # Such as the number of heads that share a key, which would multiply every case's cost.
@@ -67,8 +71,7 @@ class Sizes:
             name: 1 if kind == "short" else dice.choice((2, 3, 3, 4) if self.units[name] > 1 else (2, 3))
             for name in free
         }
-        shortfall = {name: dice.random() for name in free}
-        changes, built = dict(changes), None
+        changes, built, may_grow = dict(changes), None, kind != "short"
         for _ in range(8):
             sizes = self._whole(tiles, changes)
             if not (found := self._builder.build(self.base.setting | sizes | changes)):
@@ -77,8 +80,13 @@ class Sizes:
                 if not found:
                     break
             built = found
-            if built.outline.cost <= budget or not self._shrink(tiles, changes, built, budget, dice):
+            if built.outline.cost > budget:
+                may_grow = False
+                if not self._shrink(tiles, changes, built, budget, dice):
+                    break
+            elif not (may_grow and built.outline.cost < budget / 3 and self._spread(tiles, built)):
                 break
+        shortfall = {name: dice.random() / (2 if tiles[name] == 1 and kind != "short" else 1) for name in free}
         return built if not built or kind == "exact" else self._ragged(built, shortfall, kind)
 
     def _whole(self, tiles: dict[str, int], changes: Setting) -> Setting:
@@ -107,6 +115,15 @@ class Sizes:
             tries = (self._builder.build(built.setting | {name: n}) for n, _ in zip(larger, range(3), strict=False))
             built = next(filter(None, tries), built)
         return built
+
+    def _spread(self, tiles: dict[str, int], built: Built) -> bool:
+        """Adds units where the user's call has several blocks or trips, and this has one."""
+        pairs = enumerate(zip(built.outline.counts, self.base.outline.counts, strict=False))
+        lone = {at for at, (now, usual) in pairs if now == 1 < usual}
+        names = [name for name in tiles if lone & {*self._moved[name]}]
+        for name in sorted(names, key=lambda name: built.setting[name] / self.base.setting[name])[:2]:
+            tiles[name] = 2 * tiles[name] + (tiles[name] > 2)
+        return bool(names)
 
     def _shrink(
         self, tiles: dict[str, int], changes: Setting, built: Built, budget: float, dice: random.Random

@@ -14,6 +14,7 @@ import numpy as np
 import tilelang.language as T
 import torch
 from tilelang.autotuner import tuner
+from tilelang.carver.arch.driver import cuda_driver
 from tilelang.language.eager import builder
 
 from translate.gate.case import Call, DTypeInput, Invocation
@@ -198,6 +199,7 @@ def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | N
     builder.Builder.ctx_if, builder._patch_prim_func_attrs = noting_arm, noting_frames
     builder.JITFunc.get_tir, _jit.cached = noting_arguments, make
     if not searches:
+        cuda_driver.get_cuda_device_properties = lambda device_id=0: torch.cuda.get_device_properties(device_id)
         tuner.AutoTuneImpl.__call__, tuner.AutoTuner.run = tuned, searched
 
 

@@ -76,6 +76,12 @@ def _is_region(node: Any) -> bool:
     return type(node).__name__ == "Call" and getattr(node.op, "name", "").endswith(".region")
 
 
+def _regions(call: Any) -> list[Any]:
+    """What a tile op touches. im2col names its whole image, of which it reads one tile's worth."""
+    found = [each for each in getattr(call, "args", ()) if _is_region(each)]
+    return found[1:] if found and "im2col" in call.op.name else found
+
+
 def _parameter(each: Any, known: Setting) -> Parameter:
     if not hasattr(each, "shape"):
         return Parameter(dtype_name(each.dtype))
@@ -113,7 +119,7 @@ def outline(function: Any, values: Setting) -> Outline:
         elif kind == "Bind":
             known[node.var.name] = _value(node.value, known)
         elif kind in ("Evaluate", "BufferStore"):
-            regions = [each for each in getattr(node.value, "args", ()) if kind == "Evaluate" and _is_region(each)]
+            regions = _regions(node.value) if kind == "Evaluate" else []
             spans = [math.prod(_value(size, known) or 1 for size in list(each.args)[2:]) for each in regions]
             found.work += times * (1 + lanes * (sum(spans) or 2) / _SMALL_TILE)
             found.has_dot |= bool(regions) and "gemm" in node.value.op.name
@@ -151,8 +157,8 @@ class _Follower:
             self._access(node, [])
             self._stain(node.buffer, self.expression(node.value))
         elif kind == "Evaluate":
-            taint = self.expression(node.value)
-            regions = [each for each in getattr(node.value, "args", ()) if _is_region(each)]
+            regions = _regions(node.value)
+            taint = {name: scale for each in regions or [node.value] for name, scale in self.expression(each).items()}
             for region in regions[1:]:
                 self._stain(region.args[0].buffer, taint)
         elif kind in ("IfThenElse", "While"):

@@ -13,7 +13,7 @@ import torch
 from translate.gate import fake_cuda, tensors
 from translate.gate.case import map_arrays
 from translate.gate.failure import Failure, describe
-from translate.gate.runners import Mode, Run
+from translate.gate.runners import Mode, Run, unplanned
 from translate.gate.runners.cutile import CuTileRunner
 from translate.gate.runners.launchers import LauncherRunner
 from translate.simulators.machine import Grid
@@ -42,11 +42,11 @@ class CuTileTargetRunner(LauncherRunner):
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
-        mode = replace(mode, checks_barriers=False)  # cuTile orders a block's accesses itself
+        mode = replace(mode, checks_barriers=False, poisons=True)  # cuTile orders a block's accesses itself
         # Tuning may renumber or multiply the blocks. Then a sample of them would no longer match the source's.
         moves_blocks = kernel.spec.get("tuned", {}).keys() - {"ALLOW_TMA"} if math.prod(grid) <= mode.blocks else set()
         if mode.falls_back:
-            kernel, mode = _unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
+            kernel, mode = unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
             kernel.spec.pop("inside", None)
         runs: list[Run] = []
@@ -69,7 +69,7 @@ class CuTileTargetRunner(LauncherRunner):
         os.environ["DISABLE_AUTOTUNE"] = "1"
         built: list[bytes] = []
         self._call(
-            _unplanned(kernel),
+            unplanned(kernel),
             (1, 1, 1),
             arguments,
             lambda inner, _, named: built.append(self._kernels.build(inner, named)),
@@ -98,10 +98,3 @@ class CuTileTargetRunner(LauncherRunner):
             raise Failure("rejected", describe(error)) from error
         finally:
             ct.launch = outer
-
-
-def _unplanned(launcher: Any) -> Any:
-    """A copy that remembers no earlier call."""
-    fresh = launcher.replace_hints()
-    fresh.plans, fresh.tuned = {}, {}
-    return fresh

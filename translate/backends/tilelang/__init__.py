@@ -1,0 +1,31 @@
+"""The TileLang back end."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from translate.backends.file import FileBackend
+from translate.backends.tilelang.expressions import TileLangSpeller
+from translate.backends.tilelang.functions import TileLangPrinter
+from translate.ir import buffers, walk
+from translate.ir import nodes as ir
+from translate.ir.module import Links, Module
+
+_POSTPONED = re.compile(r"^from\s+__future__\s+import\s[\s\w,(]*\bannotations\b", re.MULTILINE)
+
+
+class TileLangBackend(FileBackend):
+    speller, printer = TileLangSpeller, TileLangPrinter
+
+    def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
+        super().__init__(module, program, links)
+        assert isinstance(self._printer, TileLangPrinter)
+        self._printer.postpones_annotations = bool(_POSTPONED.search(module.text))
+
+    def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
+        scalars = (p for kernel in program.kernels for p in kernel.parameters if isinstance(p.name.type, ir.Tile))
+        return {
+            "parts": any(launch.rows for launch in launches),
+            "bulk": any(launch.bulk for launch in launches if isinstance(launch, buffers.Plan)),
+            "numbers": any(parameter.parts for parameter in scalars),
+            "tf32": any(op.option("tf32") for f in program.functions for op in walk.ops(f.body, "any_gemm")),
+        }

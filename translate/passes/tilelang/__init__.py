@@ -1,0 +1,54 @@
+"""The passes that TileLang needs, in order."""
+
+from collections.abc import Callable
+
+from translate.ir.nodes import Program
+from translate.passes.barriers import insert_barriers
+from translate.passes.counters import derive_counters
+from translate.passes.jumps import remove_jumps
+from translate.passes.launch import plan_launch
+from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.parts import allow_parts
+from translate.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.passes.tilelang.bufferize import bufferize
+from translate.passes.tilelang.cleaning import remove_unused, write_in_place
+from translate.passes.tilelang.factory import arrange
+from translate.passes.tilelang.fusion import fuse_loops
+from translate.passes.tilelang.helpers import inline_tile_helpers
+from translate.passes.tilelang.indices import know_sizes
+from translate.passes.tilelang.names import choose_names
+from translate.passes.tilelang.ops import lower_tile_ops
+from translate.passes.tilelang.pipelining import pipeline_loops
+from translate.passes.tilelang.placement import place_buffers
+from translate.passes.tilelang.types import match_types
+from translate.passes.tuples import split_tuples
+from translate.passes.waves import allow_waves
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    # On tiles. These leave one function for each kernel, with plain variables and no jumps.
+    fold_loop_guards,
+    remove_jumps,
+    choose_dot_precision,
+    erase_tf32,
+    inline_tile_helpers,
+    know_sizes,
+    split_tuples,
+    plan_launch,
+    insert_barriers,
+    allow_waves,
+    allow_parts,  # after the barriers
+    derive_counters,
+    lower_tile_ops,
+    split_tuples,  # again, for what a custom reduction gives
+    # On buffers.
+    bufferize,
+    remove_unused,
+    write_in_place,
+    place_buffers,
+    fuse_loops,  # after the placement, which says where threads exchange values
+    pipeline_loops,
+    match_types,
+    remove_unused,
+    arrange,
+    choose_names,
+)

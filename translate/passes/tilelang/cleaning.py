@@ -1,0 +1,120 @@
+"""Removes the buffers and scalars that nothing needs."""
+
+from collections import Counter
+from dataclasses import replace
+
+from translate.ir import buffers, build, static, walk
+from translate.ir import nodes as ir
+from translate.passes.tilelang.memory import is_plain_cast
+
+
+def remove_unused(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda function: _sweep(function.body))
+
+
+def write_in_place(program: ir.Program) -> ir.Program:
+    """A value that is made only to be moved or converted is made where it ends up."""
+    return walk.map_bodies(program, lambda function: _Forwarder(function.body).result)
+
+
+def _is_needed(statement: ir.Stmt, needed: set[str]) -> bool:
+    if walk.blocks(statement):
+        inner = (each for block in walk.blocks(statement) for each in block)
+        return isinstance(statement, ir.While) or any(_is_needed(each, needed) for each in inner)
+    holders = tuple(map(buffers.holder, buffers.places(statement)))
+    is_store = buffers.touches_arrays(tuple(p for p in buffers.places(statement) if buffers.is_op(p, "at", "region")))
+    if not holders:
+        return not isinstance(statement, ir.Comment)
+    return is_store or bool(walk.names(holders) & needed or walk.ops(statement, "atomic_update"))
+
+
+def _sweep(body: ir.Block) -> ir.Block:
+    needed, statements = set[str](), list(walk.statements(body))[::-1]
+    while True:
+        count = len(needed)
+        for statement in statements:
+            if _is_needed(statement, needed):
+                needed |= walk.names((buffers.inputs(statement), buffers.places(statement)))
+        if len(needed) == count:
+            break
+
+    def prune(statement: ir.Stmt) -> list[ir.Stmt]:
+        is_same = isinstance(statement, ir.Assign) and statement.target == statement.value
+        if isinstance(statement, ir.Comment) or (_is_needed(statement, needed) and not is_same):
+            if isinstance(statement, ir.If) and all(isinstance(each, ir.Comment) for each in statement.then):
+                flipped = replace(statement, condition=build.negate(statement.condition), then=statement.otherwise)
+                return [*statement.then, replace(flipped, otherwise=())]
+            return [statement]
+        inner = [each for each in walk.statements((statement,)) if isinstance(each, ir.Comment) and each.text]
+        return [*[ir.Comment(statement.comment)] * bool(statement.comment), *inner]
+
+    return walk.map_statements(body, prune)
+
+
+def moved(statement: ir.Stmt) -> tuple[ir.Name, ir.Name] | None:
+    """The two buffers, if the statement is a loop that only copies one to the other."""
+    if not isinstance(statement, buffers.Parallel) or len(statement.body) != 1:
+        return None
+    if not isinstance(assignment := statement.body[0], ir.Assign):
+        return None
+    value = assignment.value
+    value = value.args[0] if isinstance(value, ir.Op) and is_plain_cast(value) else value
+    source, target = (whole_buffer(side, statement) for side in (value, assignment.target))
+    return (source, target) if source and target else None
+
+
+def whole_buffer(element: ir.Expr, loop: buffers.Parallel) -> ir.Name | None:
+    """The buffer, if the loop visits each of its elements in order."""
+    if not (isinstance(element, ir.Op) and element.name == "at" and isinstance(buffer := element.args[0], ir.Name)):
+        return None
+    is_whole = element.args[1:] == loop.lanes and static.same_shape(build.shape_of(buffer), loop.extents)
+    return buffer if is_whole else None
+
+
+class _Forwarder:
+    def __init__(self, body: ir.Block) -> None:
+        self.uses = Counter(name.id for name in walk.find(body, ir.Name))
+        statements = list(walk.statements(body))
+        self.writers = Counter(name for each in statements for name in buffers.writes((walk.header(each),)))
+        copies = (copy for each in statements if (copy := buffers.step_of(each, "copy")))
+        self.loaded = walk.names(tuple(copy.args[1] for copy in copies if buffers.is_op(copy.args[0], "region")))
+        self.replaced: dict[str, ir.Expr] = {}
+        self.result = self._block(body)
+        self.result = walk.substitute(self.result, self.replaced)
+
+    def _block(self, block: ir.Block) -> ir.Block:
+        result: list[ir.Stmt] = []
+        for statement in block:
+            is_scalar = isinstance(statement, ir.Assign) and isinstance(statement.target, ir.Name)
+            pair = (
+                (statement.value, statement.target)
+                if is_scalar and isinstance(statement, ir.Assign)
+                else moved(statement)
+            )
+            if (
+                pair
+                and isinstance(pair[0], ir.Name)
+                and isinstance(pair[1], ir.Name)
+                and self._skip(statement, *pair, result)
+            ):  # type: ignore[arg-type]
+                result += [ir.Comment(statement.comment)] * bool(statement.comment)
+            else:
+                result.append(walk.map_blocks(statement, self._block))
+        return tuple(result)
+
+    def _skip(self, move: ir.Stmt, source: ir.Name, target: ir.Name, before: list[ir.Stmt]) -> bool:
+        if self.uses[source.id] != 2 or self.writers[source.id] != 1 or not isinstance(source.type, ir.Tile):
+            return False
+        if source.id in self.loaded and self.writers[target.id] == 1:
+            self.replaced[source.id] = target
+            return True
+        at = next((n for n in reversed(range(len(before))) if {source.id, target.id} & walk.names(before[n])), None)
+        if at is None or source.id not in buffers.writes((before[at],)) or self.writers[target.id] == 1:
+            return False
+        is_loop = isinstance(before[at], buffers.Parallel) and not walk.ops(move, "cast")
+        is_simple = isinstance(before[at], ir.Assign) and isinstance(before[at].target, ir.Name)  # type: ignore[attr-defined]
+        if not (is_loop or is_simple or buffers.step_of(before[at], "copy")) or walk.ops(before[at], "atomic_update"):
+            return False
+        before[at] = walk.substitute(before[at], {source.id: target})
+        self.uses[target.id] += 2  # it is no longer made in one step
+        return True

@@ -1,0 +1,95 @@
+"""Joins neighbouring loops over the same fragments, and drops the fragments that only one loop then uses.
+
+Loops that reach arrays or write shared memory stay alone: TileLang vectorizes and guards a loop as a whole.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import buffers, static, walk
+from translate.ir import nodes as ir
+from translate.passes.tilelang.cleaning import moved, whole_buffer
+
+
+def fuse_loops(program: ir.Program) -> ir.Program:
+    def fuse(function: ir.Function) -> ir.Block:
+        allocations = (s for s in walk.find(function.body, ir.Assign) if buffers.is_op(s.value, "alloc_fragment"))
+        fragments = {
+            name for s in allocations if len(getattr(s.value, "args", ())) == 2 for name in walk.names(s.target)
+        }
+        body = _fuse(function.body, fragments)
+        uses = Counter(name.id for name in walk.find(body, ir.Name))
+        body = walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses))])
+        return body
+
+    return walk.map_bodies(program, fuse)
+
+
+def _is_private(statement: ir.Stmt, fragments: set[str]) -> bool:
+    if not isinstance(statement, buffers.Parallel) or buffers.touches_arrays(statement):
+        return False
+    written = {name.id for name in buffers.buffers_in(statement)} & buffers.writes((statement,))
+    return written <= fragments and not walk.find(statement, ir.Evaluate)
+
+
+def _family(loop: buffers.Parallel, fragments: set[str]) -> set[str]:
+    return walk.names(tuple(whole_buffer(element, loop) for element in walk.ops(loop, "at"))) & fragments
+
+
+def _fuse(block: ir.Block, fragments: set[str]) -> ir.Block:
+    result: list[ir.Stmt] = []
+    for statement in block:
+        statement = walk.map_blocks(statement, lambda inner: _fuse(inner, fragments))
+        while isinstance(statement, buffers.Parallel) and (joined := _join(result, statement, fragments)):
+            statement = joined
+        result.append(statement)
+    return tuple(result)
+
+
+def _join(before: list[ir.Stmt], loop: buffers.Parallel, fragments: set[str]) -> buffers.Parallel | None:
+    """Takes the last loop out of `before`, if only comments and scalars that can come first stand between."""
+    at = next((n for n in reversed(range(len(before))) if not isinstance(before[n], ir.Comment | ir.Assign)), None)
+    if at is None or not isinstance(first := before[at], buffers.Parallel):
+        return None
+    if not (_is_private(first, fragments) and _is_private(loop, fragments)):
+        return None
+    if not static.same_shape(first.extents, loop.extents) or not _family(first, fragments) & _family(loop, fragments):
+        return None
+    scalars = tuple(each for each in before[at + 1 :] if isinstance(each, ir.Assign))
+    if buffers.reads(scalars) & buffers.writes((first,)) or buffers.writes(scalars) & buffers.reads((first,)):
+        return None
+    comments = [each for each in before[at + 1 :] if isinstance(each, ir.Comment)]
+    before[at:] = scalars
+    return replace(first, body=(*_commented(first), *comments, *_commented(loop)), comment="")
+
+
+def _commented(loop: buffers.Parallel) -> ir.Block:
+    return (*loop.body[:-1], replace(loop.body[-1], comment=loop.comment or loop.body[-1].comment))
+
+
+def _to_scalars(loop: ir.Stmt, fragments: set[str], uses: Counter[str]) -> ir.Stmt:
+    if not isinstance(loop, buffers.Parallel):
+        return loop
+    inside, local = Counter(name.id for name in walk.find(loop, ir.Name)), set[str]()
+    for position, statement in enumerate(loop.body):
+        for name in buffers.writes((statement,)) & fragments - buffers.reads(loop.body[: position + 1]):
+            local |= {name} if inside[name] + 1 == uses[name] and isinstance(statement, ir.Assign) else set()
+
+    def rule(node: Any) -> Any:
+        is_local = buffers.is_op(node, "at") and getattr(node.args[0], "id", "") in local
+        return ir.Name(f"{node.args[0].id}@element", node.type) if is_local else node
+
+    return replace(loop, body=walk.rewrite(_commented(loop), rule), comment="")
+
+
+def _as_step(loop: ir.Stmt) -> ir.Stmt:
+    """A loop that only copies or fills has a shorter spelling."""
+    if not (isinstance(loop, buffers.Parallel) and len(loop.body) == 1 and isinstance(loop.body[0], ir.Assign)):
+        return loop
+    only = loop.body[0]
+    if pair := moved(loop):
+        return replace(buffers.step("copy", *pair), location=loop.location, comment=only.comment)
+    if (buffer := whole_buffer(only.target, loop)) and buffers.is_op(only.value, "full"):
+        return replace(buffers.step("fill", only.value, buffer), location=loop.location, comment=only.comment)
+    return loop

@@ -1,0 +1,149 @@
+"""Gives variables the names that the source had for them, wherever two do not clash.
+
+TileLang runs a kernel's text once, from top to bottom. So a scalar can take the name of one that is not read again.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from translate.ir import buffers, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer
+
+_BUILTINS = ("abs", "float", "int", "len", "list", "max", "min", "range")
+_LANES = ("i j k l m n o p", "r c s t u v w z", "ii jj kk ll mm nn oo pp")
+_SETTINGS = {"threads": 128, "stages": 2, "scope": "local.fragment"}
+
+
+def choose_names(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(map(_name, program.functions)))
+
+
+def _wishes(name: str) -> list[str]:
+    word = name.partition("#")[0]
+    return [f"{word}_shared"] if name.endswith(("@shared", "@either")) else [word]
+
+
+def _make_room(function: ir.Function) -> ir.Function:
+    """The launcher passes its settings by name, so a parameter or a constant of that name gives way."""
+    namer = Namer.of(function)
+    names = {word: namer.fresh(f"own_{word}") for word in _SETTINGS if word in namer.taken}
+    if not names or not (launch := function.launch):
+        return function
+    arrays, lists, writes, bulk = (
+        tuple(names.get(name, name) for name in getattr(launch, field))
+        for field in ("arrays", "lists", "writes", "bulk")
+    )
+    tile, rows, body = buffers.rename((launch.tile, launch.rows, function.body), names)
+    launch = replace(launch, arrays=arrays, lists=lists, writes=writes, bulk=bulk, tile=tile, rows=rows)  # type: ignore[call-arg]
+    parameters = tuple(replace(p, name=buffers.rename(p.name, names)) for p in function.parameters)
+    return replace(function, parameters=parameters, body=body, launch=launch)
+
+
+def _name(function: ir.Function) -> ir.Function:
+    function = _make_room(function)
+    body, reads = function.body, buffers.reads(function.body)
+    given = {node.id for node in walk.find(body, buffers.Given)}
+    fixed = {name for name in Namer.of(function).taken | given if "#" not in name} - {"_"}
+    fixed = {name.partition("#")[0] for name in fixed | {ref.name for ref in walk.find(body, ir.FunctionRef)}}
+    scalars = [p.name.id for p in function.parameters if isinstance(p.name.type, ir.Tile)]
+    namer, clashes = Namer({*fixed, *_BUILTINS, *_SETTINGS, "_"}), _Clashes(body)
+    names: dict[str, str] = {name: name for name in scalars}
+    for statement in walk.statements(body):
+        is_scalar = not buffers.is_op(getattr(statement, "value", None), "alloc_fragment", "alloc_shared", "alloc_var")
+        for name in walk.targets(statement) if not isinstance(statement, buffers.Parallel) else ():
+            if "#" not in name.id or name.id in names or buffers.is_op(getattr(statement, "target", None), "at"):
+                continue
+            word = _wishes(name.id)[0]
+            word = "turn" if word == "_" and name.id in reads else word
+            if not is_scalar:
+                names[name.id] = namer.fresh(word, *_typed(word, name))
+                clashes.exclusive.add(name.id)
+                continue
+            barred = {names[other] for other in names if clashes.between(name.id, other)}
+            free = (text for text in (word, *(f"{word}_{n}" for n in range(2, len(names) + 3))) if text not in barred)
+            names[name.id] = next(t for t in free if t in names.values() or t not in namer.taken or t == "_")
+            namer.taken.add(names[name.id])
+    rank = max((len(loop.lanes) for loop in walk.find(body, buffers.Parallel)), default=0)
+    letters = next((each.split() for each in _LANES if namer.taken.isdisjoint(each.split()[:rank])), _LANES[0].split())
+    names |= {lane.id: namer.fresh(letter) for lane, letter in zip(buffers.lanes(rank), letters, strict=False)}
+    if isinstance(function.launch, buffers.Plan):
+        function = _with_frame(function, function.launch, given, names, namer)
+    body = walk.map_statements(buffers.rename(body, names), _tidy)
+    return replace(function, body=body)
+
+
+def _typed(word: str, buffer: ir.Name) -> list[str]:
+    dtype = static.literal(dtypes.of(buffer))
+    return [f"{word}_{dtype.replace('float', 'f').replace('int', 'i')}"] if dtype and dtype != "bool" else []
+
+
+def _with_frame(
+    kernel: ir.Function, plan: buffers.Plan, given: set[str], names: dict[str, str], namer: Namer
+) -> ir.Function:
+    blocks = tuple(namer.fresh(f"b{axis}", f"block_{axis}") for axis in "xyz")
+    grid = tuple(namer.fresh(f"grid_{axis}", f"blocks_{axis}") for axis in "xyz")
+    names |= {f"#block{n}": name for n, name in enumerate(blocks)} | {f"#grid{n}": name for n, name in enumerate(grid)}
+    settings = tuple(word for word in _SETTINGS if word == "threads" or f"#{word}" in given)
+    names |= {f"#{word}": word for word in settings}
+    extra = (ir.Parameter(ir.Name(names[f"#{w}"], ir.Static()), default=static.const(_SETTINGS[w])) for w in settings)
+    launch = replace(plan, grid=grid, blocks=blocks, settings=settings)
+    return replace(kernel, parameters=(*kernel.parameters, *extra), launch=launch)
+
+
+def _tidy(statement: ir.Stmt) -> list[ir.Stmt]:
+    if isinstance(statement, ir.Assign) and statement.target == statement.value:
+        return [ir.Comment(statement.comment)] * bool(statement.comment)
+    return [statement]
+
+
+class _Clashes:
+    def __init__(self, body: ir.Block) -> None:
+        self.pairs: dict[str, set[str]] = defaultdict(set)
+        self.exclusive: set[str] = set()
+        self.regions: dict[str, tuple[int, ...]] = {}  # the run-time statements around each definition
+        self.may_fold: set[str] = set()
+        self._block(body, set(), ())
+
+    def between(self, name: str, earlier: str) -> bool:
+        if earlier in self.exclusive or earlier in self.pairs[name] or name in self.pairs[earlier]:
+            return True
+        # A name that is bound to a constant int32 stays marked as belonging to the region that last bound it.
+        region = self.regions.get(earlier, ())
+        return name in self.may_fold and self.regions[name][: len(region)] != region
+
+    def _block(self, block: ir.Block, live: set[str], region: tuple[int, ...]) -> set[str]:
+        for statement in reversed(block):
+            is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
+            inner = region if is_flag else (*region, id(statement))
+            if is_flag:
+                live = set().union(*(self._block(arm, live, inner) for arm in walk.blocks(statement)))
+            elif isinstance(statement, ir.For) and static.is_static(statement.counter):  # its text runs many times
+                live = self._block(statement.body, live | self._block(statement.body, live, region), region) | live
+            else:
+                for arm in reversed(walk.blocks(statement)):
+                    live = self._block(arm, live, inner)
+            bound = [
+                p for p in buffers.places(statement) if isinstance(p, ir.Name) and isinstance(statement, ir.Assign)
+            ]
+            for name in [statement.counter] if isinstance(statement, ir.For) else bound:
+                value = getattr(statement, "value", None)
+                self.pairs[name.id] |= live - {name.id, value.id if isinstance(value, ir.Name) else ""}
+                self.regions[name.id] = inner if isinstance(statement, ir.For) else region
+                if (
+                    value
+                    and isinstance(name.type, ir.Tile)
+                    and dtypes.may_be(name.type.dtype, "int32")
+                    and not _varies(value)
+                ):
+                    self.may_fold.add(name.id)
+            live = live - walk.names((*bound, getattr(statement, "counter", ())))
+            elements = tuple(place for place in buffers.places(statement) if place not in bound)
+            live = live | walk.names((buffers.inputs(statement), elements))
+        return live
+
+
+def _varies(value: ir.Expr) -> bool:
+    if isinstance(value, ir.Op) and value.name == "add":
+        return any(map(_varies, value.args))
+    return buffers.is_op(value, "at") or (isinstance(value, buffers.Given) and not static.is_static(value))

@@ -1,0 +1,91 @@
+"""Lets loops fetch the operands of their products ahead, and says where bulk copies may do it."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import buffers, static, walk
+from translate.ir import nodes as ir
+
+STAGES = buffers.Given("#stages", ir.Number("int"))
+
+
+def pipeline_loops(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(_Pipeliner(f, f.launch).kernel() if f.launch else f for f in program.functions))
+
+
+def _arrays(tree: Any) -> set[str]:
+    return {root for op in walk.ops(tree, "at", "region") for root in walk.roots(op.args[0])}
+
+
+def _always_run(block: ir.Block) -> list[ir.Stmt]:
+    """The statements that no run-time control flow surrounds."""
+    result = []
+    for statement in block:
+        is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
+        result += _always_run(sum(walk.blocks(statement), ())) if is_flag else [statement]
+    return result
+
+
+class _Pipeliner:
+    def __init__(self, kernel: ir.Function, launch: ir.Launch) -> None:
+        self.function, self.launch = kernel, launch
+        made = [(walk.names(s.target), s.value) for s in walk.find(kernel.body, ir.Assign)]
+        self.shared, self.variables = (
+            {name for names, value in made if buffers.is_op(value, op) for name in names}
+            for op in ("alloc_shared", "alloc_var")
+        )
+        self.operands = walk.names(tuple(op.args[:2] for op in walk.ops(kernel.body, "any_gemm"))) & self.shared
+
+    def kernel(self) -> ir.Function:
+        body = walk.map_statements(self.function.body, lambda statement: [self._mark(statement)])
+        loops = [loop for loop in walk.find(body, ir.For) if loop.stages]
+        # Bulk copies come with warps of their own, which TileLang splits off from plain control flow alone.
+        is_plain = not (self.variables or walk.find(body, ir.While) or walk.ops(body, "barrier", "print"))
+        has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
+        bulk: set[str] = set()
+
+        def restrict(statement: ir.Stmt) -> list[ir.Stmt]:
+            if not (copy := buffers.step_of(statement, "copy")):
+                return [statement]
+            is_bulk = has_bulk and self._may_be_bulk(statement)
+            bulk.update(_arrays(copy) if is_bulk else ())
+            is_barred = not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
+            plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
+            return [replace(plain, location=statement.location, comment=statement.comment)]
+
+        body = walk.map_statements(body, restrict)
+        plan = buffers.Plan(**vars(self.launch), bulk=tuple(name for name in self.launch.arrays if name in bulk))
+        return replace(self.function, body=body, launch=plan)
+
+    def _fetches(self, body: ir.Block) -> list[ir.Stmt]:
+        """The steps that go from an array to shared memory."""
+        steps = (s for s in walk.statements(body) if isinstance(s, buffers.Parallel) or buffers.step_of(s, "copy"))
+        return [step for step in steps if _arrays(step) and buffers.writes((step,)) & self.shared]
+
+    def _may_be_bulk(self, statement: ir.Stmt) -> bool:
+        copy = buffers.step_of(statement, "copy")
+        if not (copy and copy.option("aligned") and walk.names(copy.args[1]) <= self.operands):
+            return False
+        return _arrays(copy) <= set(self.launch.arrays) - set(self.launch.writes)
+
+    def _mark(self, loop: ir.Stmt) -> ir.Stmt:
+        if not isinstance(loop, ir.For) or isinstance(loop, buffers.Parallel) or static.is_static(loop.counter):
+            return loop
+        fetches, plain = self._fetches(loop.body), _always_run(loop.body)
+        inner = [each for each in walk.find(loop.body, ir.For) if not isinstance(each, buffers.Parallel)]
+        if inner or walk.find(loop.body, ir.While) or walk.ops(loop.body, "barrier"):
+            return loop
+        if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
+            return loop
+        # What is fetched ahead cannot depend on this iteration, or on what the kernel writes.
+        needed = buffers.reads(tuple(fetches))
+        for statement in reversed(list(walk.statements(loop.body))):
+            needed |= (
+                buffers.reads((statement,))
+                if buffers.writes((statement,)) & needed and statement not in fetches
+                else set()
+            )
+        changed = buffers.writes(loop.body) & needed
+        on_chip = self.variables | {name.id for name in buffers.buffers_in(loop)}
+        is_free = not changed & on_chip and not _arrays(tuple(fetches)) & set(self.launch.writes)
+        return replace(loop, stages=STAGES) if is_free else loop

@@ -1,4 +1,4 @@
-"""The faults that can be planted in an emitted Triton file."""
+"""The faults that can be planted in an emitted file."""
 
 import ast
 import re
@@ -7,18 +7,42 @@ from dataclasses import dataclass
 
 from translate.convert import SUPPORT_ENDS
 
+_MARKS = r"^launcher\(|^triton\.jit|^T\.macro"
+Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it
+
 # Each is a piece of the launcher, and what a careless one would say.
-LAUNCHER_FAULTS = [
-    ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.stride()[::-1],"),
-    ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.contiguous().stride(),"),
-    ("tuple(arg.shape), arg.stride(),", "tuple(n + 1 for n in arg.shape), arg.stride(),"),
-    ("else arg, shape, stride)", "else arg.contiguous(), shape, stride)"),
-    (">= 2**31", ">= 2**41"),
-    (".clone().as_strided(", ".as_strided("),
-    ("k.run(*grid,", "k.run(max(grid[0] - 1, 1), *grid[1:],"),
-    ("n and n % 16 == 0", "n and n % 2 == 0"),
-    (" and t.stride(-1) == 1", ""),
-]
+_SCRATCH = ".clone().as_strided(", ".as_strided("
+LAUNCHER_FAULTS = {
+    "triton": [
+        ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.stride()[::-1],"),
+        ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.contiguous().stride(),"),
+        ("tuple(arg.shape), arg.stride(),", "tuple(n + 1 for n in arg.shape), arg.stride(),"),
+        ("else arg, shape, stride)", "else arg.contiguous(), shape, stride)"),
+        (">= 2**31", ">= 2**41"),
+        _SCRATCH,
+        ("k.run(*grid,", "k.run(max(grid[0] - 1, 1), *grid[1:],"),
+        ("n and n % 16 == 0", "n and n % 2 == 0"),
+        (" and t.stride(-1) == 1", ""),
+    ],
+    "tilelang": [
+        ("arg.shape, arg.stride(),", "arg.shape, arg.stride()[::-1],"),
+        ("arg.shape, arg.stride(),", "arg.shape, arg.contiguous().stride(),"),
+        ("arg.detach() if arg.dim()", "arg.detach().contiguous() if arg.dim()"),
+        ("arg.data_ptr() % 16 == 0", "arg.data_ptr() % 2 == 0"),
+        ("if strides[outer] == strides[inner] * shape[inner] else", "if True else"),
+        ("None if name in self.scalars else arg", "None"),
+        _SCRATCH,
+        ("min(x * waves,", "min(max(x - 1, 1) * waves,"),
+    ],
+    "cutile": [
+        _SCRATCH,
+        ("tuple(grid), kernel, args", "(max(grid[0] - 1, 1), *grid[1:]), kernel, args"),
+        ("min(x * waves,", "min(max(x - 1, 1) * waves,"),
+        ("kernel, args + rest)", "kernel, (*(a.clone() if torch.is_tensor(a) else a for a in args), *rest))"),
+        ("Span(index).ends[0] >= 0 and ", ""),
+        (" and Span(index).ends[1] < size", ""),
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -36,24 +60,37 @@ class Fault:
         return (data[: self.start] + self.after.encode() + data[self.end :]).decode()
 
 
-def faults_in(text: str) -> list[Fault]:
+def faults_in(text: str, target: str) -> list[Fault]:
     data = text.encode()
     starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
     support_ends, found = text[: text.index(SUPPORT_ENDS)].count("\n"), []
-    for old, new in LAUNCHER_FAULTS:
+    for old, new in LAUNCHER_FAULTS[target]:
         if (at := data.find(old.encode())) >= 0:
             found.append(Fault("launcher", "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))
-    for function in ast.walk(ast.parse(text)):
-        if isinstance(function, ast.FunctionDef) and function.lineno > support_ends and _is_jit(function):
-            for node in _nodes(function):
-                span = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
-                for kind, after in _variants(node):
-                    found.append(Fault(kind, function.name, node.lineno, ast.unparse(node), f"({after})", *span))
+    for function in _device_functions(ast.parse(text)):
+        guards = _guards(function) if target == "tilelang" else []
+        for node in _nodes(function) if function.lineno > support_ends else ():
+            span = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+            unguarded = [("dropped mask", ast.unparse(rest)) for rest in (ast.Constant(True), *_terms(node))]
+            for kind, after in (*_variants(node, target), *(unguarded if node in guards else ())):
+                found.append(Fault(kind, function.name, node.lineno, ast.unparse(node), f"({after})", *span))
     return [fault for fault in found if fault.after != f"({fault.before})"]
 
 
-def _is_jit(function: ast.FunctionDef) -> bool:
-    return any(ast.unparse(each).endswith(".jit") for each in function.decorator_list)
+def _device_functions(tree: ast.Module) -> list[ast.FunctionDef]:
+    """Kernels, what is marked as device code, and what those call: cuTile has no mark for a helper."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    found = [f for f in functions if any(re.search(_MARKS, ast.unparse(each)) for each in f.decorator_list)]
+    for function in found:
+        called = {ast.unparse(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)}
+        found += [each for each in functions if each.name in called and each not in found]
+    return found
+
+
+def _guards(function: ast.FunctionDef) -> list[ast.expr]:
+    """The tests of the `if`s that mask a store."""
+    loops = (node for node in ast.walk(function) if isinstance(node, ast.For) and "Parallel" in ast.unparse(node.iter))
+    return [node.test for loop in loops for node in loop.body if isinstance(node, ast.If)]
 
 
 def _nodes(function: ast.FunctionDef) -> Iterator[ast.expr]:
@@ -71,36 +108,108 @@ def _call(node: ast.Call, args: list[ast.expr] | None = None, **changes: ast.exp
     return ast.unparse(ast.Call(node.func, args or node.args, [ast.keyword(k, v) for k, v in keywords.items() if v]))
 
 
-def _variants(node: ast.expr) -> Iterator[tuple[str, str]]:
+def _variants(node: ast.expr, target: str) -> Variants:
     text = ast.unparse(node)
     if isinstance(node, ast.Call):
-        yield from _call_variants(node, text)
+        name = ast.unparse(node.func).rpartition(".")[2]
+        yield from _call_variants(node, name, text)
+        yield from _OWN_CALLS.get(target, lambda *_: ())(node, name)
     elif isinstance(node, ast.Subscript) and (match := re.fullmatch(r"(\w+_stride)\[(\d)\]", text)):
         yield "wrong stride", f"{match[1]}[{int(match[2]) - 1}]" if match[2] != "0" else "1"
+    elif isinstance(node, ast.Subscript) and target == "tilelang" and isinstance(node.ctx, ast.Load):
+        yield from _index_variants(node)
     elif isinstance(node, ast.Compare) and type(node.ops[0]) in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
         other = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}[type(node.ops[0])]
-        yield "off by one", ast.unparse(ast.Compare(node.left, [other()], node.comparators))
+        yield "off by one", ast.unparse(ast.Compare(node.left, [other(), *node.ops[1:]], node.comparators))
     elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub | ast.Div | ast.FloorDiv | ast.Mod | ast.RShift):
         yield "swapped operand", ast.unparse(ast.BinOp(node.right, node.op, node.left))
 
 
-def _call_variants(node: ast.Call, text: str) -> Iterator[tuple[str, str]]:
-    name, keywords = ast.unparse(node.func).rpartition(".")[2], {each.arg: each.value for each in node.keywords}
+def _terms(mask: ast.expr) -> list[ast.expr]:
+    """What is left of a conjunction without each of its terms."""
+    if isinstance(mask, ast.BoolOp) and isinstance(mask.op, ast.And):
+        return [ast.BoolOp(mask.op, [each for each in mask.values if each is not lost]) for lost in mask.values]
+    return [mask.left, mask.right] if isinstance(mask, ast.BinOp) and isinstance(mask.op, ast.BitAnd) else []
+
+
+def _other_than(padding: ast.expr) -> ast.expr:
+    return ast.Constant(0.0 if re.search(r"inf|\b1", ast.unparse(padding)) else 1.0)
+
+
+def _call_variants(node: ast.Call, name: str, text: str) -> Variants:
+    keywords = {each.arg: each.value for each in node.keywords}
     if mask := keywords.get("mask"):
         yield "dropped mask", _call(node, mask=None, other=None)
-        if isinstance(mask, ast.BinOp) and isinstance(mask.op, ast.BitAnd):
-            yield from (("dropped mask", _call(node, mask=side)) for side in (mask.left, mask.right))
-    if other := keywords.get("other"):
-        yield "wrong padding", _call(node, other=ast.Constant(0.0 if re.search("inf|1", ast.unparse(other)) else 1.0))
-    if name == "to" and isinstance(node.func, ast.Attribute):
-        yield "lost cast", ast.unparse(node.func.value)
-    elif name in ("arange", "program_id"):
+        yield from (("dropped mask", _call(node, mask=rest)) for rest in _terms(mask))
+    for keyword in sorted(keywords.keys() & {"other", "padding_value"}):
+        yield "wrong padding", _call(node, **{keyword: _other_than(keywords[keyword])})
+    if name in ("to", "astype") and isinstance(node.func, ast.Attribute):
+        yield "lost cast", ast.unparse(node.args[0] if len(node.args) == 2 else node.func.value)
+    elif name in ("arange", "program_id", "bid"):
         yield "off by one", f"{text} + 1"
-    elif name in ("cdiv", "ceil_div"):
+    elif name in ("cdiv", "ceil_div", "ceildiv"):
         yield "off by one", f"{text} - 1"
-    elif name == "where":
+    elif name in ("where", "if_then_else"):
         yield "swapped operand", _call(node, [node.args[0], node.args[2], node.args[1]])
-    elif name in ("floor_div", "floor_mod", "python_div", "python_mod"):
+    elif name in ("floor_div", "floor_mod", "python_div", "python_mod", "trunc_div", "trunc_mod"):
         yield "swapped operand", _call(node, node.args[::-1])
-    elif name == "debug_barrier":
+    elif name in ("debug_barrier", "sync_threads"):
         yield "lost barrier", "None"
+
+
+def _swapped(indices: ast.Tuple) -> ast.Tuple:
+    return ast.Tuple([*indices.elts[:-2], *indices.elts[:-3:-1]])
+
+
+def _index_variants(node: ast.Subscript) -> Variants:
+    indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    if isinstance(last := indices[-1], ast.Slice) and last.lower and last.upper:
+        moved = ast.Slice(*(ast.BinOp(end, ast.Add(), ast.Constant(1)) for end in (last.lower, last.upper)))
+        yield "off by one", ast.unparse(ast.Subscript(node.value, ast.Tuple([*indices[:-1], moved])))
+    elif len(indices) > 1:
+        yield "wrong axis", ast.unparse(ast.Subscript(node.value, _swapped(ast.Tuple(indices))))
+
+
+def _tilelang_calls(node: ast.Call, name: str) -> Variants:
+    args = node.args
+    if name == "if_then_else":
+        yield "dropped mask", ast.unparse(args[1])
+        yield from (("dropped mask", _call(node, [rest, *args[1:]])) for rest in _terms(args[0]))
+        if not any(isinstance(each, ast.Subscript) for each in ast.walk(args[2])):
+            padding = f"T.cast({ast.unparse(_other_than(args[2]))}, ({ast.unparse(args[1])}).dtype)"
+            yield "wrong padding", _call(node, [*args[:2], ast.Name(padding)])
+    elif name == "clear":
+        yield "wrong padding", f"T.fill({ast.unparse(args[0])}, 1)"
+    elif name == "fill":
+        yield "wrong padding", _call(node, [args[0], _other_than(args[1])])
+    elif name == "cast" and any(isinstance(each, ast.Name) for each in ast.walk(args[0])):
+        yield "lost cast", ast.unparse(args[0])
+    elif name == "StridedTensor":
+        yield "wrong stride", _call(node, [args[0], ast.Name(f"(*{ast.unparse(args[1])}[:-1], 1)"), args[2]])
+    elif name in ("Parallel", "serial"):
+        yield "off by one", _call(node, [*args[:-1], ast.BinOp(args[-1], ast.Sub(), ast.Constant(1))])
+
+
+def _cutile_calls(node: ast.Call, name: str) -> Variants:
+    args = node.args
+    if any(each.arg == "padding_mode" for each in node.keywords):
+        yield "wrong padding", _call(node, padding_mode=None)
+    if name in ("zeros", "full"):
+        start = ast.unparse(_other_than(args[1] if name == "full" else ast.Constant(0)))
+        yield (
+            "wrong padding",
+            _call(
+                ast.Call(ast.Name("ct.full"), args, node.keywords),
+                [args[0], ast.Name(start[0]), *args[1 + (name == "full") :]],
+            ),
+        )
+    elif name == "where":
+        yield "dropped mask", ast.unparse(args[1])
+    elif name in ("load", "store", "gather", "scatter", "load_box", "store_box", "add_to_box"):
+        if len(args) > 1 and isinstance(args[1], ast.Tuple) and len(args[1].elts) > 1:
+            yield "wrong axis", _call(node, [args[0], _swapped(args[1]), *args[2:]])
+        if name in ("gather", "scatter"):
+            yield "dropped mask", _call(node, check_bounds=ast.Constant(False))
+
+
+_OWN_CALLS = {"tilelang": _tilelang_calls, "cutile": _cutile_calls}

@@ -1,22 +1,24 @@
 """Plants seeded faults in emitted kernels and launchers, and counts how many the gate catches with its own inputs.
 
-Usage: mutations.py [--count N] [--seed N] [--jobs N] PATH...
+Usage: mutations.py [--direction SOURCE-to-TARGET] [--count N] [--seed N] [--jobs N] PATH...
 
 It runs the gate's validation stage in the simulators. The source's cases do not depend on the translation, so they are
-made once for each kernel. A fault counts as caught only if it shows as a mismatch or a bad access on the cases that the
-correct translation needed. Faults that do not compile are left out of the count.
+made once for each kernel. A fault counts as caught only if the gate refuses it on the cases that the correct
+translation needed. Faults that do not compile for the first case are left out of the count.
 """
 
 import argparse
 import ast
+import contextlib
 import hashlib
+import importlib
 import multiprocessing
 import os
 import random
 import re
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,51 +29,47 @@ from faults import Fault, faults_in
 
 from translate.convert import Draft, convert
 from translate.diagnostics import Refusal
+from translate.gate import check, side
 from translate.gate.case import Trial
 from translate.gate.failure import Failure
-from translate.gate.job import KernelVerdict
-from translate.gate.runners import triton  # noqa: F401 (imported once, before each fault's process is forked)
-from translate.gate.side import SimulatedSide
+from translate.gate.job import Job, KernelVerdict
+from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
+from translate.gate.worker import Worker
 from translate.judging import job_for
-from translate.simulators import memory, ssa
+from translate.simulators import machine, memory, ssa
+
+ARCH = "sm_90"
+CODE: set[str] = set()  # the fingerprints of what this process has simulated
 
 
 class InProcess:
-    """A worker's interface on a side in this process, which is thrown away after one fault."""
+    """A worker's interface on the target's side in this process, which is thrown away after one fault."""
 
-    def __init__(self, side: SimulatedSide) -> None:
-        self.side, self.trials, self._request = side, list[Trial](), ("", ())
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._request[0])
+    def __init__(self, job: Job) -> None:
+        module = importlib.import_module(programs.WORKERS) if job.kernels[0].route else side
+        self.side = module.SimulatedSide(job.target, ARCH, False, False)
 
     def call(self, method: str, *args: Any) -> Any:
         try:
             return getattr(self.side, method)(*args)
         except memory.Fault as fault:
             raise Failure("fault", fault.message, fault.line) from None
-
-    def send(self, method: str, *args: Any) -> None:
-        self._request = method, args
-
-    def receive(self) -> Any:
-        trial = self.call(self._request[0], *self._request[1])
-        self.trials += [trial] if trial else []
-        return trial
+        except ssa.Unreadable as error:
+            raise Failure("simulator", str(error)) from None
 
 
 @dataclass
 class Baseline:
     file: Path
+    languages: tuple[str, str]
     draft: Draft
-    trials: dict[str, list[Trial]]
-    code: dict[str, set[str]]  # for each kernel, the TTIR of each variant
+    trials: list[list[Trial]] = field(default_factory=list)  # for each kernel
+    code: list[set[str]] = field(default_factory=list)
 
-
-def _job(file: Path, draft: Draft, folder: str) -> Any:
-    return job_for(file, "cutile", "triton", draft, Path(folder) / file.name)
+    def job(self, text: str, folder: str) -> Job:
+        job = job_for(self.file, *self.languages, replace(self.draft, text=text), Path(folder) / self.file.name)
+        return programs.rooted(job) if job.kernels[0].route else job
 
 
 def _fingerprint(entry: ssa.Op) -> str:
@@ -93,56 +91,93 @@ def _fingerprint(entry: ssa.Op) -> str:
     return " ".join(effects(entry))
 
 
-def _new_code(target: InProcess, seen: set[str]) -> set[str]:
-    """The fingerprints of the variants that were compiled since the last call."""
-    cache = target.side.runner._stand_in._cache
-    found = {_fingerprint(compiled.program.entry) for key, compiled in cache.items() if key not in seen}
-    seen.update(cache)
-    return found
+def watch_code(target: str) -> None:
+    """Has every kernel that is read for simulation leave its fingerprint in CODE."""
+    kind: Any = machine.Program
+    if target == "tilelang":
+        kind = importlib.import_module("translate.simulators.tilelang").TileLangProgram
+    read = kind.__init__
+
+    def reading(program: Any, code: Any, *args: Any) -> None:
+        read(program, code, *args)
+        CODE.add(_fingerprint(code) if isinstance(code, ssa.Op) else code.script())
+
+    kind.__init__ = reading
 
 
-def baseline(file: Path) -> Baseline:
-    result, seen = Baseline(file, convert(file, "cutile", "triton"), {}, {}), set[str]()
-    with tempfile.TemporaryDirectory() as folder:
-        job = _job(file, result.draft, folder)
-        source, target = (
-            InProcess(SimulatedSide(each, "sm_90", False, each is job.source)) for each in (job.source, job.target)
-        )
-        for facts in job.kernels:
-            source.trials, source._request = [], ("", ())
-            Validation(job, facts, Crew(source, target), KernelVerdict(facts.name, 0)).run()
-            result.trials[facts.name], result.code[facts.name] = source.trials, _new_code(target, seen)
-    return result
+def _validation(job: Job, facts: Any, crew: Crew) -> Validation:
+    CODE.clear()
+    kind = programs.ProgramValidation if facts.route else Validation
+    return kind(job, facts, crew, KernelVerdict(facts.name, 0))
 
 
-def _runs(text: str, kernel: str, function: str) -> bool:
+def baseline(task: tuple[Path, tuple[str, str]]) -> Baseline | None:
+    """The cases on which the correct translation passes. None if it does not."""
+    compare, trials = Validation.check, list[Trial]()
+
+    def keeping(validation: Validation, trial: Trial) -> None:
+        compare(validation, trial)
+        trials.append(trial)
+
+    Validation.check = keeping
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
+        try:
+            base = Baseline(*task, convert(task[0], *task[1]))
+            job = base.job(base.draft.text, folder)
+            module = programs.WORKERS if job.kernels[0].route else check.WORKERS
+
+            def hire() -> Worker:
+                return cleanup.enter_context(contextlib.closing(Worker(module=module)))
+
+            crew = Crew(hire(), InProcess(job))
+            crew.source.call("SimulatedSide", job.source, ARCH, False, True)
+            job = programs.with_calls(job, crew, ARCH, hire) if job.kernels[0].route else job
+            for facts in job.kernels:
+                trials = []
+                _validation(job, facts, crew).run()
+                base.trials.append(trials)
+                base.code.append(set(CODE))
+        except Refusal as refusal:
+            print(f"left out: {task[0].name} is refused with {refusal.diagnostics[0].code}", flush=True)
+            return None
+    return base
+
+
+def _runs(text: str, facts: Any, function: str) -> bool:
     """Whether a kernel may reach a function. One that the host hands over has no caller in the text."""
-    bodies = {node.name: node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)}
-    return kernel == function or not function or "launcher(" not in ast.unparse(bodies[function])
+    bodies = {node.name: ast.unparse(node) for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)}
+    if "launcher(" not in bodies.get(function, "").partition("def ")[0]:
+        return True
+    return function in bodies.get(facts.route[0], function) if facts.route else facts.name == function
 
 
 def judge(task: tuple[int, Fault]) -> str:
-    base, fault, seen = BASELINES[task[0]], task[1], set[str]()
+    base, fault = BASELINES[task[0]], task[1]
     is_same_code = fault.kind != "launcher"
     with tempfile.TemporaryDirectory() as folder:
-        job = _job(base.file, replace(base.draft, text=fault.plant(base.draft.text)), folder)
-        target = InProcess(SimulatedSide(job.target, "sm_90", False, False))
-        for facts in (each for each in job.kernels if _runs(base.draft.text, each.name, fault.function)):
-            check = Validation(job, facts, Crew(None, target), KernelVerdict(facts.name, 0))
+        job = base.job(fault.plant(base.draft.text), folder)
+        try:
+            target = InProcess(job)
+        except Failure:
+            return "does not compile"
+        for facts, trials, code in zip(job.kernels, base.trials, base.code, strict=True):
+            if not _runs(base.draft.text, facts, fault.function):
+                continue
+            validation = _validation(job, facts, Crew(None, target))
             try:
-                for trial in base.trials[facts.name]:
-                    check.check(trial)
+                for trial in trials:
+                    Validation.check(validation, trial)
             except Refusal as refusal:
-                is_at_once = not check.verdict.cases and refusal.diagnostics[0].code == "G201"
+                is_at_once = not validation.verdict.cases and refusal.diagnostics[0].code in ("G201", "G206")
                 return "does not compile" if is_at_once else "caught"
-            is_same_code &= _new_code(target, seen) == base.code[facts.name]
-    trials = [trial for each in base.trials.values() for trial in each]
+            is_same_code &= code == CODE
+    trials = [trial for each in base.trials for trial in each]
     repeats_safely = not any(
         t.reordered or t.reads & {n.partition("[")[0] for n in t.reference.writers} for t in trials
     )
     if ".clone()" in fault.before and repeats_safely:
         return "changes nothing: no kernel reads what it writes, so tuning on the real arrays is harmless"
-    return "changes nothing: the TTIR computes the same on every case" if is_same_code else "missed"
+    return "changes nothing: the compiler's IR computes the same on every case" if is_same_code else "missed"
 
 
 BASELINES: list[Baseline] = []
@@ -152,7 +187,7 @@ def choose(count: int, seed: int) -> list[tuple[int, Fault]]:
     """Takes turns among the files, and within each among the kinds of fault."""
     generator, queues = random.Random(seed), []
     for number, base in enumerate(BASELINES):
-        faults = faults_in(base.draft.text)
+        faults = faults_in(base.draft.text, base.languages[1])
         generator.shuffle(faults)
         seen, ranked = Counter[str](), []
         for fault in faults:
@@ -168,10 +203,17 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--direction", default="cutile-to-triton")
     args = parser.parse_args()
+    source, target = args.direction.split("-to-")
+    # Imported once, before each fault's process is forked.
+    importlib.import_module(f"translate.gate.runners.{target}" + "_target" * (target != "triton"))
+    importlib.import_module(programs.WORKERS if source == "tilelang" else check.WORKERS)
+    watch_code(target)
     forks = multiprocessing.get_context("fork")
     with forks.Pool(args.jobs, maxtasksperchild=1) as pool:
-        BASELINES.extend(pool.map(baseline, kernel_files(args.paths), chunksize=1))
+        files = [(file, (source, target)) for file in kernel_files(args.paths, source)]
+        BASELINES.extend(filter(None, pool.map(baseline, files, chunksize=1)))
     tasks, tally = choose(args.count, args.seed), Counter[tuple[str, str]]()
     with forks.Pool(args.jobs, maxtasksperchild=1) as pool:
         for (number, fault), verdict in zip(tasks, pool.imap(judge, tasks), strict=True):

@@ -40,16 +40,12 @@ class StandIn:
         self._answers: set[tuple[int, bool]] = set()  # how each compile-time `if` went, since the last compilation
         self._verdicts: dict[str, Failure | None] = {}
         self._lowered = Counter[str]()
-        self._usual: list[str] | None = None
-        self.purpose = "simulate"  # or tune, fall back, or build
+        self.purpose = "simulate"  # or: tune, which lowers nothing; fall back, which rejects a form; build
         nodes = ast.walk(ast.parse(Path(file).read_bytes()))
         self._tests = {node.lineno: node for node in nodes if isinstance(node, ast.If)}
         tilelang.compile = self._compile
         tilelang_simulator.watch_lines(file)
         self._watch_branches()
-
-    def begin(self, purpose: str) -> None:
-        self.purpose, self._usual = purpose, None
 
     def _compile(self, function: Any, pass_configs: dict[str, Any] | None = None, **options: Any) -> Compiled:
         answers, self._answers = self._answers, set()
@@ -60,9 +56,8 @@ class StandIn:
         if self.purpose == "build":
             compiled.lowered = tilelang_compiler.lower(function, self._arch, settings, self._file)
         elif self.purpose == "fall back":
-            self._usual = self._usual or [tile.scope() for tile in tiles]
-            if self._usual == [tile.scope() for tile in tiles]:
-                raise Failure("rejected", "the usual form is passed over")
+            self.purpose = "tune"
+            raise Failure("rejected", "the usual form is passed over")
         elif self.purpose == "simulate":
             self._lower_sometimes(compiled, str([[(t.scope(), t.dtype, t.shape) for t in tiles], threads, reached]))
         return compiled

@@ -65,21 +65,17 @@ class TileLangTargetRunner(LauncherRunner):
             kernel.spec["tuned"] = tuned | {name: [2] for name in moves_blocks}
         arrays = dict(named_arrays(arguments, np.ndarray))
         self._job, self._runs = (arrays, mode), []
+        has_forms = "scope" in kernel.spec.get("takes", "")  # its tiles move to shared memory if layouts conflict
+        purpose = "fall back" if mode.falls_back and has_forms else "tune" if mode.tunes else "simulate"
         try:
-            self._call(
-                kernel, grid, arguments, "fall back" if mode.falls_back else "tune" if mode.tunes else "simulate"
-            )
-        except Failure:
-            if not mode.falls_back:
-                raise
-            self._call(kernel, grid, arguments, "tune")  # it has no other form
+            self._call(kernel, grid, arguments, purpose)
         finally:
             self._job = None
         if not self._runs and 0 in grid:
             return Run(Memory(arrays, virtual=False), Trace())
         if len(self._runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(self._runs)} times")
-        return replace(self._runs[0], has_variant=True)
+        return replace(self._runs[0], has_variant=has_forms or bool(moves_blocks))
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
         os.environ["DISABLE_AUTOTUNE"] = "1"
@@ -116,7 +112,7 @@ class TileLangTargetRunner(LauncherRunner):
 
     def _call(self, kernel: Any, grid: Grid, arguments: dict[str, Any], purpose: str) -> None:
         assert self._stand_in
-        self._stand_in.begin(purpose)
+        self._stand_in.purpose = purpose
         as_tensors = map_arrays(arguments, np.ndarray, lambda _, array: tensors.as_tensor(array))
         try:
             self.launch(kernel, torch.cuda.current_stream(), grid, list(as_tensors.values()))

@@ -1,0 +1,87 @@
+"""Writes support.md, beside this file, from the tables in rules/."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from translate.convert import SOURCES, TARGETS
+from translate.resources import rules
+
+PAGE = Path(__file__).with_name("support.md")
+_PREFIXES = {"cutile": "ct.", "tilelang": "T."}
+_INTRODUCTION = """\
+# Support table
+
+`python docs/make_support.py` writes this page from the tables in [`rules/`](../rules). Edit those, and not the page.
+[The emitted file](output.md) says where a translation differs from its source."""
+_OPERATIONS = """\
+## Operations
+
+Each op of the IR, as each target writes it. A helper is a short function that goes into the emitted file.
+Loads, stores and atomics have no rows: a target's passes choose their form. Sources use the same operators and math
+functions, and the last sections list what they may not use."""
+_ARCHITECTURES = """\
+## Architectures
+
+How far each target is compiled for `--arch`, with no such card present."""
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (head, *rows)]
+    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
+
+
+def spelling(row: dict[str, Any], target: str) -> str:
+    own = row.get(f"to_{target}", row.get(target))
+    if not isinstance(own, dict):
+        names = [row.get("operator"), own and _PREFIXES[target] + own] if target in _PREFIXES else []
+        missing = "refused" if target in _PREFIXES else "no single call"
+        return ", ".join(f"`{name}`" for name in names if name) or missing
+    if "form" in own:
+        is_prose = re.fullmatch(r"[a-z':]+( [a-z']+)*", own["form"]) and " else " not in own["form"]
+        return own["form"] if is_prose else f"`{own['form']}`"
+    if "helper" in own:
+        return f"helper `{own['helper']}`"
+    return f"`.{own['method']}`" if "method" in own else f"`{own.get('call') or own.get('infix') or own['prefix']}`"
+
+
+def refusals(source: str) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, reason in rules(source).get("refused", {}).items():
+        names.setdefault(reason, []).append(f"`{name}`")
+    rows = [(", ".join(each), reason) for reason, each in names.items()]
+    return [f"## Refused in {rules(source)['title']} sources", table(("Name", "Why"), rows)] if rows else []
+
+
+def page() -> str:
+    titles = [rules(target)["title"] for target in TARGETS]
+    # Read afresh: `rules("ops")` also holds the forms that only passes produce.
+    ops = tomllib.loads((PAGE.parents[1] / "rules" / "ops.toml").read_text(encoding="utf-8"))
+    spellings = [(f"`{op}`", *(spelling(rules("ops")[op], target) for target in TARGETS)) for op in ops]
+    dtypes = [rules(f"to_{target}")["dtypes"] for target in TARGETS]
+    named = [
+        (name, *(f"`{each[name]}`" if name in each else "a product's precision" for each in dtypes))
+        for name in max(dtypes, key=len)
+    ]
+    everywhere = dict.fromkeys(TARGETS, "machine code")
+    cards = [
+        (arch, f"{card['shared'] // 1024} KiB", *(card.get("targets", everywhere).get(each, "no") for each in TARGETS))
+        for arch, card in rules("architectures").items()
+    ]
+    parts = [
+        _INTRODUCTION,
+        _OPERATIONS,
+        table(("Op", *titles), spellings),
+        "## Dtypes",
+        table(("Dtype", *titles), named),
+        _ARCHITECTURES,
+        table(("Architecture", "Shared memory a block", *titles), cards),
+        *(part for source in SOURCES for part in refusals(source)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -35,7 +35,7 @@ def test_blocks_with_long_loops_may_start_first(run, text_of):
     a, b, out = normal(5, 48, 48, dtype=np.float16), normal(48, 16, dtype=np.float16), zeros(5, 48, 16)
     run(triangular, (3, 5), a, b, out)
     assert_allclose(out, (a * np.kron(np.tri(3), np.ones((16, 16)))) @ b, atol=1e-4)
-    assert "longest_first(GRID_ROWS, reverse=True)" in text_of("triangular")
+    assert "in_panels(GRID_ROWS, reverse=True)" in text_of("triangular")
 
 
 @ct.kernel

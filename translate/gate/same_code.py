@@ -12,7 +12,7 @@ from pathlib import Path
 
 Locate = Callable[[Path, str, int], Path | None]  # the file that an import names: importer, module, leading dots
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_LAUNCH_FACTS = ("arrays", "writes", "tile", "dot", "rows", "checks", "tuned", "descriptors")
+_LAUNCH_FACTS = ("arrays", "writes", "tile", "dot", "rows", "checks", "tuned", "descriptors", "likely", "inside")
 
 
 class Fingerprints:

@@ -244,6 +244,7 @@ class Parameter:
     default: Expr | None = None
     captured: str = ""  # the host expression that supplies it, when the caller does not
     parts: tuple[Name, ...] = ()  # what follows it once it is expanded, such as an array's shape and strides
+    is_count: bool = False  # it is a size or a number of things: positive if it is a constant, and never negative
 
 
 @dataclass(frozen=True)

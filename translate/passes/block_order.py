@@ -1,7 +1,8 @@
-"""Starts the longest blocks first, where a block's index decides how long its loop runs, as in causal attention.
+"""Lets the launcher start a grid's blocks column by column, in panels of a few rows.
 
-A GPU starts blocks in order, so a long one near the end leaves most of it idle. Blocks are independent, and so any
-one-to-one renumbering computes the same. The launcher times a few, the source's own among them.
+A GPU starts blocks in order. Neighbours in a panel share the cache, which is what a source's `swizzle` hint asks for.
+And where a block's index decides how long its loop runs, as in causal attention, the longest can go first, so that none
+is left to run alone. Blocks are independent, and so any one-to-one renumbering computes the same.
 """
 
 from dataclasses import replace
@@ -13,11 +14,11 @@ from translate.ir.naming import Namer
 from translate.passes.launch import with_knob
 
 _INDEX = ir.Tile(dtypes.INT32)
-_ROWS_AT_A_TIME = (0, 8)  # more rows even out the end better, and share the cache worse
+_PANEL = 8  # more rows even out the end better, and share the cache worse
 
 
 def order_blocks(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(_order(program, f) if f.launch and f.launch.dot else f for f in program.functions))
+    return ir.Program(tuple(_order(program, f) if f.launch else f for f in program.functions))
 
 
 def _axis(node: Any) -> int | None:
@@ -25,19 +26,27 @@ def _axis(node: Any) -> int | None:
 
 
 def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
+    assert kernel.launch
     code = tuple(function.body for function in walk.reachable(program, kernel))
-    axes, bounds = set(map(_axis, walk.ops(kernel.body, "block_id"))), _moving_bounds(program, kernel, set())
-    if not bounds or not {0, 1} <= axes or None in axes or walk.ops(code[1:], "block_id"):
+    axes, panel = set(map(_axis, walk.ops(kernel.body, "block_id"))), _panel(kernel.launch)
+    bounds = _moving_bounds(program, kernel, set()) if kernel.launch.dot else set()
+    if not (bounds or panel) or not {0, 1} <= axes or None in axes or walk.ops(code[1:], "block_id"):
         return kernel
-    if walk.find(code, ir.Atomic) or walk.ops(code, "num_blocks"):  # its blocks may wait for each other
+    if not panel and (walk.find(code, ir.Atomic) or walk.ops(code, "num_blocks")):  # blocks may wait for each other
         return kernel
     namer = Namer.of(kernel)
     group = ir.Name(namer.fresh("GRID_ROWS"), ir.Number("int"))
     indices = [ir.Name(namer.fresh(wish), _INDEX) for wish in ("block_x", "block_y")]
     pair = static.pack(indices)
-    call = build.op("longest_first", (group,), pair.type, reverse="stop" in bounds)
+    call = build.op("in_panels", (group,), pair.type, reverse="stop" in bounds)
     body = walk.rewrite(kernel.body, lambda node: indices[axis] if (axis := _axis(node)) in (0, 1) else node)
-    return with_knob(replace(kernel, body=(ir.Assign(pair, call), *body)), group, _ROWS_AT_A_TIME)
+    return with_knob(replace(kernel, body=(ir.Assign(pair, call), *body)), group, (0, panel or _PANEL))
+
+
+def _panel(launch: ir.Launch) -> int:
+    """How many rows the source asks for, or 0 if it asks for none."""
+    rows = static.literal(dict(launch.hints).get("swizzle", static.ZERO))
+    return _PANEL if rows is None else max(rows, 0)
 
 
 def _moving_bounds(program: ir.Program, function: ir.Function, moving: set[str]) -> set[str]:

@@ -11,7 +11,8 @@ from translate.ir import dtypes, static, walk
 from translate.ir import nodes as ir
 
 _HAVE_FAST_FORMS = ("truediv", "sqrt", "exp")
-_STEPS = ("floor", "ceil", "bitcast", "to_bytes", "argmax", "argmin", "floordiv", "mod", *static.COMPARISONS)
+_ROUNDINGS = ("floor", "ceil", "round", "round_away")
+_STEPS = (*_ROUNDINGS, "bitcast", "to_bytes", "argmax", "argmin", "floordiv", "mod", *static.COMPARISONS)
 
 
 def require_exact_math(program: ir.Program) -> ir.Program:

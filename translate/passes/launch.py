@@ -25,8 +25,17 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
         checks=bool(walk.ops(code, "assert")),
-        hints=kernel.launch.hints if kernel.launch else (),
+        hints=_hints(kernel),
     )
+
+
+def _hints(kernel: ir.Function) -> tuple[tuple[str, ir.Expr], ...]:
+    """Those that the launcher can work out. The first pipelined loop speaks for the kernel."""
+    assert kernel.launch
+    loops = [loop for loop in walk.find(kernel.body, ir.For) if walk.find(loop.body, ir.Load)]
+    given = [*[("stages", loop.stages) for loop in loops if loop.stages][:1], *kernel.launch.hints]
+    resolved = {name: static.resolve(value) for name, value in given}
+    return tuple((name, value) for name, value in resolved.items() if known_at_launch(value, kernel))
 
 
 def with_knob(kernel: ir.Function, name: ir.Name, values: tuple[int, ...]) -> ir.Function:

@@ -25,6 +25,7 @@ def use_signs(program: ir.Program) -> ir.Program:
         entry = {name: min(site[name] for site in sites) for name in sites[0] if all(name in site for site in sites)}
         prover = _Prover(program)
         entry |= {name: min(values) for name, values in function.launch.tuned} if function.launch else {}
+        entry |= {each.name.id: int(static.is_static(each.name)) for each in function.parameters if each.is_count}
         body = prover.block(function.body, entry | dict.fromkeys(_tile_sizes(program, function), 1))
         for callee, bounds in prover.calls:
             calls.setdefault(callee, []).append(bounds)
@@ -185,7 +186,7 @@ class _Prover:
             if isinstance(node, ir.View | ir.Gather):
                 indices = node.offsets if isinstance(node, ir.View) else node.indices
                 proven = frozenset(axis for axis, index in enumerate(indices) if least(index, bounds) is not None)
-                return replace(node, non_negative=proven)
+                return replace(node, non_negative=node.non_negative | proven)
             if isinstance(node, ir.Call):
                 for callee in map(self.program.function, walk.callees(node)):
                     found = {name: least(value, bounds) for name, value in walk.arguments(node, callee).items()}

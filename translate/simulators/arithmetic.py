@@ -15,7 +15,8 @@ from translate.simulators.ssa import Block, Op
 Builder = Callable[[Op], Step]
 FLOAT_FUNCTIONS: dict[str, Callable[..., Tile]] = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "log", "log2", "sqrt", "floor", "ceil", "fmod")},
-    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "log1p", "rint")},
+    "round": lambda x: np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) >= 0.5, x),  # as in C: ties leave zero
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "pow": np.power,
     "atan2": np.arctan2,

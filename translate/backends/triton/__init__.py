@@ -16,6 +16,7 @@ class TritonBackend(FileBackend):
         return {
             "int64": any(p.name.type == ir.Tile(dtypes.INT64) for kernel in program.kernels for p in kernel.parameters),
             "parts": any(launch.rows for launch in launches),
+            "likely": any(launch.hints for launch in launches),
             "checks": any(launch.checks for launch in launches),
             "tf32": any(op.option("tf32") for f in program.functions for op in walk.ops(f.body, "dot", "matmul")),
             "descriptors": any(launch.descriptors for launch in launches),

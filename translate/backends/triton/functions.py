@@ -27,6 +27,7 @@ class TritonPrinter(FunctionPrinter):
             )
             for each in launch.descriptors
         ]
+        likely = [(name, on_host(value)) for name, value in launch.hints if name in ("threads", "stages")]
         assert launch.tile is not None
         return [
             ("arrays", words((*launch.arrays, *launch.lists))),
@@ -35,6 +36,7 @@ class TritonPrinter(FunctionPrinter):
             ("dot", "True" if launch.dot else None),
             ("rows", of_parameters(on_host(launch.rows)) if launch.rows else None),
             ("checks", "True" if launch.checks else None),
+            ("likely", of_parameters(table(likely)) if likely else None),
             ("tuned", tuned(launch)),
             ("descriptors", of_parameters(table(blocks)) if blocks else None),
             ("captured", captured(kernel)),

@@ -14,6 +14,7 @@ from translate.passes.dead_code import remove_dead_code
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
 from translate.passes.waves import allow_waves
+from translate.passes.widening import shorten_widening
 
 PASSES: tuple[Callable[[Program], Program], ...] = (
     refuse_what_is_missing,
@@ -25,6 +26,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     order_blocks,
     hint_latency,
     make_tma_optional,
+    shorten_widening,
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,

@@ -9,7 +9,6 @@ from dataclasses import replace
 from translate.ir import nodes as ir
 from translate.ir import static, walk
 from translate.ir.naming import Namer
-from translate.passes.launch import known_at_launch
 
 KNOB = ir.Name("LATENCY", ir.Number("int"))  # the launcher's name for it
 
@@ -20,10 +19,8 @@ def hint_latency(program: ir.Program) -> ir.Program:
 
 def _hint(function: ir.Function) -> ir.Function:
     launch = function.launch
-    loops = [loop for loop in walk.find(function.body, ir.For) if loop.stages and walk.find(loop.body, ir.Load)]
-    stages = next((static.resolve(loop.stages) for loop in loops if loop.stages), None)
-    is_tuned = launch and launch.dot and stages and known_at_launch(stages, function)
-    is_tuned = is_tuned and KNOB.id not in Namer.of(function).taken
+    stages = launch and dict(launch.hints).get("stages")
+    is_tuned = launch and launch.dot and stages and KNOB.id not in Namer.of(function).taken
 
     def mark(loop: ir.Stmt) -> list[ir.Stmt]:
         return [replace(loop, stages=KNOB if is_tuned and loop.stages else None) if isinstance(loop, ir.For) else loop]

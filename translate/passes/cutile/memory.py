@@ -10,8 +10,8 @@ from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.passes.boxes import as_gather, in_array_order, placement
 from translate.passes.cutile import tma
-from translate.passes.cutile.boxes import as_gather, in_array_order, placement
 from translate.passes.cutile.ops import named
 from translate.passes.cutile.ranges import FlaggedView
 from translate.passes.cutile.refusals import is_of_floats

@@ -58,7 +58,7 @@ def _with_plain_numbers(op: ir.Op) -> ir.Op:
     dtype, args = build.operand_dtype(*op.args[:2]), list(op.args)
     for at, (arg, other) in enumerate(zip(args, op.args[::-1], strict=True) if len(args) == 2 else ()):
         if isinstance(arg.type, ir.Number) and _needs_double(arg, dtype):
-            args[at] = build.op("double", (arg,), ir.Tile(dtype))
+            args[at] = _double(arg)
         elif isinstance(arg, ir.Op) and arg.name == "scalar" and not _is_number(other):
             is_same = dtypes.equal(dtypes.of(other), arg.args[0]) and _fits(arg.args[1], arg.args[0])
             args[at] = arg.args[1] if is_same else arg
@@ -82,8 +82,12 @@ def _needs_double(number: ir.Expr, dtype: ir.Expr) -> bool:
         return False
     value = static.literal(number)
     if value is None or value != value or abs(value) == float("inf"):
-        return value is None
+        return False
     return abs(value) >= 2.0**127 or struct.unpack("f", struct.pack("f", value))[0] != value
+
+
+def _double(number: ir.Expr) -> ir.Expr:
+    return build.op("double", (static.const(repr(static.literal(number))),), ir.Tile(dtypes.named("float64")))
 
 
 def _with_options(op: ir.Op) -> ir.Op:
@@ -136,7 +140,7 @@ def _pow(op: ir.Op) -> ir.Expr:
 def _full(op: ir.Op) -> ir.Expr:
     shape, value, dtype = op.args
     if _needs_double(value, dtype):
-        exact = build.op("double", (value,), ir.Tile(dtype))
+        exact = _double(value)
         return replace(op, args=(shape, exact, dtype)) if build.shape_of(op) else exact
     if not build.shape_of(op) and static.is_static(value) and isinstance(dtype, ir.Const):
         return build.op("scalar", (dtype, value), op.type)
@@ -183,7 +187,7 @@ def _static_assert(op: ir.Op) -> ir.Expr:
 _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("and", "or", "xor"), _of_one_dtype),
     **dict.fromkeys(("not", "logical_and", "logical_or"), _logical),
-    **dict.fromkeys(("floor", "ceil", "isnan"), _of_floats),
+    **dict.fromkeys(("floor", "ceil", "isnan", "round", "round_away", "erf", "log1p"), _of_floats),
     "pow": _pow,
     "full": _full,
     "arange": _arange,

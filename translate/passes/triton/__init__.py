@@ -22,6 +22,7 @@ from translate.passes.triton.pointers import lower_to_pointers
 from translate.passes.triton.types import match_triton_types
 from translate.passes.unit_axes import fold_unit_axes
 from translate.passes.waves import allow_waves
+from translate.passes.widening import shorten_widening
 
 PASSES: tuple[Callable[[Program], Program], ...] = (
     # These read the source's meaning, so they come before anything is lowered.
@@ -38,6 +39,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     choose_dot_precision,
     # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
     match_triton_types,
+    shorten_widening,
     lower_triton_ops,
     use_descriptors,
     lower_to_pointers,

@@ -10,6 +10,7 @@ from typing import Any
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer, size_word
+from translate.passes.boxes import in_array_order, quotient
 from translate.passes.launch import for_caller, known_at_launch, written
 
 _MAX_RANK = 5
@@ -71,9 +72,12 @@ class _Planner:
 
     def _for_load(self, load: ir.Load) -> ir.Name | None:
         view = load.access
-        if not (isinstance(view, ir.View) and view.aligned and len(view.shape) <= _MAX_RANK):
+        if not (isinstance(view, ir.View) and 2 <= len(view.shape) <= _MAX_RANK):
             return None
-        block = tuple(static.resolve(size) for size in _in_array_order(view, view.shape))
+        # A row of the box has to start on 16 bytes. The launcher sees to it that its length is a multiple of that.
+        if not (view.aligned or quotient(*(in_array_order(view, each)[-1] for each in (view.offsets, view.shape)))):
+            return None
+        block = tuple(static.resolve(size) for size in in_array_order(view, view.shape))
         pads_with_zero = load.padding is None or repr(static.literal(load.padding)) in ("0", "0.0")
         has_small_offsets = getattr(view.array.type, "index_dtype", "") == "int32"
         if len(static.squeezed(block)) < 2 or static.is_one(block[-1]) or not pads_with_zero or not has_small_offsets:
@@ -93,10 +97,6 @@ class _Planner:
         return replace(node, args=(*node.args, *(name or static.NONE for name in extra))) if extra else node
 
 
-def _in_array_order(view: ir.View, values: build.Shape) -> build.Shape:
-    return tuple(values[view.order.index(axis)] for axis in range(len(values)))
-
-
 def _as_int32(offset: ir.Expr) -> ir.Expr:
     if static.is_static(offset) or dtypes.always(dtypes.of(offset), "int32"):
         return offset
@@ -110,8 +110,8 @@ def _swap(statement: ir.Assign, old: ir.Expr, new: ir.Expr) -> ir.Assign:
 def _both_forms(statement: ir.Assign, load: ir.Load, descriptor: ir.Name) -> ir.Stmt:
     view = load.access
     assert isinstance(view, ir.View)
-    offsets = build.op("list", map(_as_int32, _in_array_order(view, view.offsets)), ir.Handle())
-    block = _in_array_order(view, view.shape)
+    offsets = build.op("list", map(_as_int32, in_array_order(view, view.offsets)), ir.Handle())
+    block = in_array_order(view, view.shape)
     value: ir.Expr = build.op("descriptor_load", (descriptor, offsets), ir.Tile(dtypes.of(load), block))
     kept = [axis for axis, size in zip(view.order, view.shape, strict=True) if not static.is_one(size)]
     if kept != sorted(kept):

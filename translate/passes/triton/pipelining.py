@@ -1,6 +1,7 @@
 """Lets loops prefetch in kernels with no matrix product, where the compiler would not on its own.
 
 A kernel with few blocks has little to hide memory latency with, so its loads must run ahead. The launcher times it.
+It chooses the stages of every loop, so a count that the source fixed is only its first guess.
 """
 
 from dataclasses import replace
@@ -15,6 +16,7 @@ _STAGES = ir.Name("num_stages", ir.Number("int"))  # the launcher's name for it
 
 
 def pipeline_loops(program: ir.Program) -> ir.Program:
+    program = walk.rewrite_program(program, lambda node: replace(node, stages=None) if type(node) is ir.For else node)
     return ir.Program(tuple(_pipeline(f) if f.launch and not f.launch.dot else f for f in program.functions))
 
 
@@ -34,5 +36,6 @@ def _pipeline(kernel: ir.Function) -> ir.Function:
 
     body = walk.map_statements(kernel.body, mark)
     if body == kernel.body or _STAGES.id in Namer.of(kernel).taken:
-        return kernel
+        hints = tuple(hint for hint in kernel.launch.hints if hint[0] != "stages")
+        return replace(kernel, launch=replace(kernel.launch, hints=hints))
     return with_knob(replace(kernel, body=body), _STAGES, (3, 1) if grid_stride_loops(kernel) else (1, 3))

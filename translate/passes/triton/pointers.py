@@ -114,18 +114,18 @@ class _Lowering:
         array = min(walk.roots(view.array)).lower()
         target = next((name.id for name in walk.targets(self.statement)), array)
         for box_axis, (axis, offset, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):
+            is_proven, may_miss = box_axis in view.non_negative, box_axis in view.may_miss
             if not static.is_one(size):
                 word = f"offs_{size_word(size)}".rstrip("_")
                 rough = "cols" if axis == len(view.order) - 1 else "rows"
                 wishes = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
                 vector = self._named(build.index("add", offset, build.arange(size)), *wishes)
                 index = build.along(vector, next(positions), len(shape))
-                checks += _in_bounds(view.array, axis, index, non_negative=True)
+                checks += _in_bounds(view.array, axis, index, non_negative=is_proven or not may_miss)
             else:
                 index = offset
                 # Outside the array is undefined, yet padding on such an axis shows that the author counts on it.
-                is_proven = box_axis in view.non_negative
-                if padded and (not is_proven or not static.squeezed(view.shape)):
+                if may_miss or (padded and (not is_proven or not static.squeezed(view.shape))):
                     index = self._named(offset, f"{array}_index")
                     checks += _in_bounds(view.array, axis, index, is_proven)
             terms.append(build.index("mul", index, _extent(view.array, "stride", axis)))

@@ -34,12 +34,12 @@ _TYPES = {
 
 OF_FLOATS: dict[str, Callable[..., Tile]] = {
     **FLOAT_FUNCTIONS,
-    **{name: getattr(np, name) for name in ("log10", "log1p", "trunc", "fabs", "copysign", "hypot")},
+    **{name: getattr(np, name) for name in ("log10", "trunc", "fabs", "copysign", "hypot")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **dict.fromkeys(("round", "nearbyint"), np.rint),
     **dict.fromkeys(("fast_rcp", "ieee_frcp"), np.reciprocal),
     **dict.fromkeys(("fmul", "ieee_mul"), np.multiply),
-    "round_ties_away_from_zero": lambda x: np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) >= 0.5, x),
+    "round_ties_away_from_zero": FLOAT_FUNCTIONS["round"],
     "exp10": lambda x: np.power(10.0, x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "pow_of_int": np.power,

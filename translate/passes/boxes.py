@@ -1,4 +1,4 @@
-"""Says where a box lies in cuTile's terms: as an index that counts tiles, or as the indices of its elements."""
+"""Says where a box lies: as an index that counts tiles, or as the indices of its elements."""
 
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir

@@ -10,7 +10,7 @@ import numpy as np
 from translate.convert import convert
 from translate.gate import environment
 from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
-from translate.gate.check import assemble
+from translate.gate.check import assemble, workers_for
 from translate.gate.job import KernelVerdict
 from translate.gate.validation import Validation
 from translate.gate.worker import Worker
@@ -18,6 +18,7 @@ from translate.judging import job_for
 
 bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 TARGET = os.environ.get("TEST_TARGET", "triton")  # to put the kernels of these tests through another back end
+ARCH = os.environ.get("TEST_ARCH")  # or for another card
 
 
 @functools.cache
@@ -36,16 +37,18 @@ def zeros(*shape, dtype=np.float32):
 
 
 class Pair:
-    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, **options):
+    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, arch=ARCH, **options):
         """`edit` changes the translation, to plant a fault in it."""
-        draft = convert(path, "cutile", target)
+        draft = convert(path, "cutile", target, arch=arch)
         self.text = edit(draft.text)
-        self.job = job_for(path, "cutile", target, replace(draft, text=self.text), folder / path.name, **options)
+        self.job = job_for(
+            path, "cutile", target, replace(draft, text=self.text), folder / path.name, arch=arch, **options
+        )
         self._workers = []
         self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
 
     def _hire(self):
-        self._workers.append(Worker())
+        self._workers.append(Worker(module=workers_for(self.job)))
         return self._workers[-1]
 
     def close(self):

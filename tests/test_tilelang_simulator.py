@@ -9,7 +9,8 @@ from harness import has_gpu, normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.gate import tensors
-from translate.gate.runners import Mode, tilelang_simulator
+from translate.gate.failure import Failure
+from translate.gate.runners import Mode, tilelang_compiler, tilelang_simulator
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import Signature, Unfit
@@ -370,3 +371,19 @@ def test_a_narrow_sum_that_generated_code_may_not_wrap_is_open_in_a_translation(
     x, out = np.arange(100, 164, dtype=np.uint8), zeros(2, 64, dtype=np.int32)
     assert simulate(main, x, out, checks_barriers=True, unspecified=3).trace.met_unspecified
     assert_array_equal(out, [x + x, np.where(x < 128, x + x, 3)])
+
+
+def test_shared_memory_is_totalled_and_has_to_fit_the_card():
+    @T.prim_func
+    def main(x: T.Tensor((26624,), f32), y: T.Tensor((26624,), f32)):
+        with T.Kernel(1):
+            dynamic, static = T.alloc_shared((16384,), f32), T.alloc_shared((10240,), f32, scope="shared")
+            for i in T.Parallel(10240):
+                dynamic[i], static[i] = x[i], x[i + 16384]
+            for i in T.Parallel(10240):
+                y[i] = dynamic[16383 - i] + static[10239 - i]
+
+    assert tilelang_compiler.lower(main, "sm_80").shared == 4 * 26624
+    for arch, limit in (("sm_86", 101376), ("gfx942", 65536)):
+        with pytest.raises(Failure, match=f"needs 106496 bytes of shared memory, and {arch} has {limit}"):
+            tilelang_compiler.lower(main, arch)

@@ -49,8 +49,8 @@ def backend_for(target: str, module: Module, program: Program, links: Links) -> 
     return getattr(importlib.import_module(f"translate.backends.{target}"), TARGETS[target])(module, program, links)
 
 
-def lower(path: Path, source: str, target: str, around: Surroundings) -> Lowered:
-    return lower_module(read(path, source, around), target)
+def lower(path: Path, source: str, target: str, around: Surroundings, arch: str | None = None) -> Lowered:
+    return lower_module(read(path, source, around), target, arch)
 
 
 def may_be_refused_later(module: Module) -> bool:
@@ -58,12 +58,14 @@ def may_be_refused_later(module: Module) -> bool:
     return any(call.targets for function in module.program.functions for call in walk.find(function.body, Call))
 
 
-def lower_module(module: Module, target: str) -> Lowered:
+def lower_module(module: Module, target: str, arch: str | None = None) -> Lowered:
     """The program is empty if the module has problems."""
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = [describe(program, kernel) for kernel in program.kernels]
-    for step in importlib.import_module(f"translate.passes.{target}").PASSES:
+    passes = importlib.import_module(f"translate.passes.{target}")
+    vendor = arch and rules("architectures")[arch].get("vendor")
+    for step in getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES):
         program = step(program)
     return Lowered(module, program, kernels)
 
@@ -94,9 +96,9 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
     return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
 
 
-def convert(path: Path, source: str, target: str, absolute_imports: bool = False) -> Draft:
+def convert(path: Path, source: str, target: str, absolute_imports: bool = False, arch: str | None = None) -> Draft:
     """`absolute_imports` is for an output that will not stand in its source's package."""
-    lowered = lower(path, source, target, Surroundings())
+    lowered = lower(path, source, target, Surroundings(), arch)
     if not lowered.module.kernels:
         raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
     if lowered.module.problems:

@@ -70,7 +70,9 @@ class _Translation:
     def _convert(self) -> Draft:
         self.progress("convert", self.file.name)
         moves = self.destination.resolve().parent != self.file.resolve().parent
-        draft = convert(self.file, self.options.source, self.options.target, absolute_imports=moves)
+        draft = convert(
+            self.file, self.options.source, self.options.target, absolute_imports=moves, arch=self.options.arch
+        )
         self.found += draft.warnings
         return draft
 

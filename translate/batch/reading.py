@@ -35,7 +35,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     with results.collecting(reading.problems, file):
         module = convert.read(file, options.source, around)
         goes_on = keeps_code or convert.may_be_refused_later(module)
-        lowered = convert.lower_module(module, options.target) if goes_on else None
+        lowered = convert.lower_module(module, options.target, options.arch) if goes_on else None
         reading.kernels, reading.lowered = module.kernels, lowered if keeps_code else None
         reading.problems += module.problems
         reading.has_changes = any(

@@ -40,11 +40,19 @@ def show(result: dict[str, Any]) -> None:
         click.echo(_kernel(kernel), err=True)
     if result["output"]:
         host = "" if result["checked"]["host_code_run"] else " Host code not run."
-        click.echo(f"{click.style('Wrote', fg='green')} {result['output']}.{host}", err=True)
+        click.echo(
+            f"{click.style('Wrote', fg='green')} {result['output']}. {how_far(result['checked'])}{host}", err=True
+        )
     elif result["status"] == "up_to_date":
         click.echo("Up to date.", err=True)
     elif result["exit_code"]:
         click.echo("Nothing was written.", err=True)
+
+
+def how_far(checked: dict[str, Any]) -> str:
+    if checked["compiled_to"] == "machine code":
+        return f"Compiled for {checked['arch']}" + ("." if checked["gpu"] else ", and run only in simulators.")
+    return f"Lowered to {checked['compiled_to']} for {checked['arch']}, not compiled, and run only in simulators."
 
 
 def diagnostic(entry: dict[str, Any]) -> str:

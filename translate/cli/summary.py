@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from translate.cli.display import diagnostic
+from translate.cli.display import diagnostic, how_far
 
 _PLACES_SHOWN = 2
 
@@ -42,6 +42,8 @@ def show_migration(result: dict[str, Any]) -> None:
         "copied": "copied",
     }
     say(f"Kernels: {totals['kernels_passed']} of {totals['kernels']} passed; {timed} timed.")
+    for line in sorted({how_far(file["checked"]) for file in result["files"] if file["status"].startswith("passed")}):
+        say(line)
     parts = [
         f"{totals[f'files_{key}']} {word}" for key, word in words.items() if totals[f"files_{key}"] or key == "passed"
     ]

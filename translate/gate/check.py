@@ -21,10 +21,15 @@ WORKERS = "translate.gate.side"
 _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly
 
 
+def workers_for(job: Job) -> str:
+    """The module that its workers serve, and what else they should have loaded."""
+    module = programs.WORKERS if any(facts.route for facts in job.kernels) else WORKERS
+    return module + " translate.gate.runners.tilelang_target" * (job.target.language == "tilelang")
+
+
 def check(job: Job) -> Verdict:
     has_programs = any(facts.route for facts in job.kernels)
-    job, module = (programs.rooted(job), programs.WORKERS) if has_programs else (job, WORKERS)
-    module += " translate.gate.runners.tilelang_target" * (job.target.language == "tilelang")  # to be preloaded
+    job, module = programs.rooted(job) if has_programs else job, workers_for(job)
     with contextlib.ExitStack() as cleanup:
 
         def hire() -> Worker:

@@ -121,9 +121,11 @@ def _view_goals(op: Op, kind: str) -> set[tuple[str, int]]:
     )
 
 
-def _open_padding(machine: Machine, element: str) -> float:
-    """Sources count on zero. A translation may not."""
-    return (np.nan if numbers.is_float(element) else 0x5A) if machine.poisons else 0
+def _open_padding(machine: Machine, element: str, shape: tuple[int, ...]) -> Tile | int:
+    """Sources count on zero. A translation may not. NaN alone would not do, since a maximum drops it."""
+    if not machine.poisons:
+        return 0
+    return np.resize([np.nan, np.inf, -np.inf], shape) if numbers.is_float(element) else 0x5A
 
 
 def load_view(op: Op) -> Step:
@@ -139,7 +141,7 @@ def load_view(op: Op) -> Step:
         machine.reach(("load", op.line))
         machine.trace.met_open_padding |= view.padding is None and not mask.all()
         machine.trace.synchronised |= " acquire " in op.text
-        padding = _open_padding(machine, view.tensor.element) if view.padding is None else view.padding
+        padding = _open_padding(machine, view.tensor.element, mask.shape) if view.padding is None else view.padding
         return [machine.memory.load(addresses, mask, padding, view.tensor.element, machine.who)]
 
     return tagged(step, goals=_view_goals(op, "load"))
@@ -218,9 +220,8 @@ class PointerOps:
         has_padding = len(op.operands) > 1 and op.types[len(op.operands) - 1].element != "i1"
 
         def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
-            return machine.memory.load(
-                addresses, mask, args[-1] if has_padding else _open_padding(machine, element), element, machine.who
-            )
+            padding = args[-1] if has_padding else _open_padding(machine, element, addresses.shape)
+            return machine.memory.load(addresses, mask, padding, element, machine.who)
 
         return self._access(op, "load", 1, act)
 

@@ -81,7 +81,7 @@ class Runner(Protocol):
         """Runs a kernel on NumPy arrays."""
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
-        """The cubin for arguments like these NumPy arrays."""
+        """The binary for arguments like these NumPy arrays, or as near to one as can be made here."""
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None: ...
 

@@ -48,9 +48,9 @@ def lower(
 
 
 def build(lowered: Lowered) -> bytes:
-    """The cubin. Nothing for AMD, whose compiler is no Python package."""
+    """The cubin. The HIP source for AMD, whose compiler is no Python package."""
     if lowered.target.kind.name != "cuda":
-        return b""
+        return lowered.source.encode()
     from tilelang.cuda.backend import tilelang_callback_cuda_compile
 
     try:

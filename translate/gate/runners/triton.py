@@ -61,18 +61,14 @@ class TritonRunner(LauncherRunner):
             kernel, mode = unplanned(kernel), replace(mode, blocks=mode.blocks * (2 if moves_blocks else 1))
             kernel.spec["tuned"] = kernel.spec.get("tuned", {}) | {name: [2] for name in moves_blocks}
         self._job, self._runs = (dict(named_arrays(arguments, np.ndarray)), grid, mode), []
-        # On an AMD card, only a kernel that has arms for TMA is simulated as on another card too.
-        is_elsewhere = bool(torch.version.hip and "descriptors" in kernel.spec and not mode.falls_back)
         try:
-            with self._stand_in.offering_tma(is_elsewhere if torch.version.hip else not mode.falls_back):
+            with self._stand_in.offering_tma(not mode.falls_back):
                 self._call(kernel, grid, arguments)
         finally:
             self._job = None
         if len(self._runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(self._runs)} times")
-        return replace(
-            self._runs[0], has_fallback=self._runs[0].has_fallback or is_elsewhere, has_variant=bool(moves_blocks)
-        )
+        return replace(self._runs[0], has_variant=bool(moves_blocks))
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
         assert self._stand_in

@@ -70,7 +70,7 @@ class StandIn:
         vars(current_target)["__triton_builtin__"] = True
 
     def _target(self) -> Any:
-        return self._amd if self._amd and torch.version.hip else GPUTarget("cuda", self._reported(), 32)
+        return self._amd or GPUTarget("cuda", self._reported(), 32)
 
     def _reported(self) -> int:
         return self._capability if self._builds else max(self._capability, _HAS_TMA)
@@ -78,13 +78,12 @@ class StandIn:
     @contextlib.contextmanager
     def offering_tma(self, is_offered: bool) -> Iterator[None]:
         """The file may come to run on another card than --arch, so it is simulated both with TMA and without."""
-        asked, hip = torch.cuda.get_device_capability, torch.version.hip
-        torch.version.hip = None if is_offered else hip
+        asked = torch.cuda.get_device_capability
         torch.cuda.get_device_capability = lambda *args: divmod(self._reported() if is_offered else _LACKS_TMA, 10)
         try:
             yield
         finally:
-            torch.cuda.get_device_capability, torch.version.hip = asked, hip
+            torch.cuda.get_device_capability = asked
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -103,7 +102,7 @@ class StandIn:
             compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
             return compiled
         # Warps and stages come after the TTIR.
-        key = f"{id(source.fn)} {source.hash()} {target.backend} {options.get('debug')}"
+        key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
         if key not in self._cache:
             self._current, backend, context = compiled, make_backend(target), ir.context()
             parsed = backend.parse_options(options)

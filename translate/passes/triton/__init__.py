@@ -16,6 +16,7 @@ from translate.passes.signs import use_signs
 from translate.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.triton.descriptors import use_descriptors
 from translate.passes.triton.expand_arrays import expand_arrays
+from translate.passes.triton.no_ptx import avoid_ptx
 from translate.passes.triton.ops import lower_triton_ops
 from translate.passes.triton.pipelining import pipeline_loops
 from translate.passes.triton.pointers import lower_to_pointers
@@ -49,3 +50,6 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     remove_dead_code,
     rename_retyped,  # last, as it needs the final control flow
 )
+
+# AMD's cards have neither PTX nor TMA.
+BY_VENDOR = {"amd": (avoid_ptx, *(step for step in PASSES if step is not use_descriptors))}

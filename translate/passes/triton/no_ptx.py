@@ -1,0 +1,21 @@
+"""Takes the ordinary form of each op whose approximate one is an instruction of NVIDIA's."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import nodes as ir
+from translate.ir import walk
+from translate.resources import rules
+
+
+def avoid_ptx(program: ir.Program) -> ir.Program:
+    def ordinary(node: Any) -> Any:
+        if isinstance(node, ir.Op) and node.option("approximate") and _has_ptx_form(node.name):
+            return replace(node, options=tuple(each for each in node.options if each[0] != "approximate"))
+        return node
+
+    return walk.rewrite_program(program, ordinary)
+
+
+def _has_ptx_form(name: str) -> bool:
+    return "approximate" in rules("ops")[name].get("triton", {})

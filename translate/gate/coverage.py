@@ -18,6 +18,7 @@ class Coverage:
         self._reached: tuple[Counter[Goal], Counter[Goal]] = Counter(), Counter()
         self._read: set[str] = set()
         self._influential: set[str] = set()
+        self.undefined: set[Goal] = set()  # compile-time arms in which the source is not defined
         self.evidence = 0
 
     def add(self, trial: Trial, outcome: Outcome, is_evidence: bool) -> None:
@@ -34,7 +35,7 @@ class Coverage:
 
     def source_gaps(self) -> list[Goal]:
         reached = self._reached[0]
-        gaps = [goal for goal in self._goals[0] if not reached[goal]]
+        gaps = [goal for goal in self._goals[0] - self.undefined if not reached[goal]]
         tries = self._ragged_tries
         return sorted((g for g in gaps if g[0] != "mask edge" or reached["ragged", g[1]] < tries), key=_by_line)
 

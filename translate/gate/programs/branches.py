@@ -1,11 +1,14 @@
 """Finds the arguments that select each arm of a program's compile-time `if`s."""
 
+from collections import Counter
+
 from translate.gate.case import Trial
 from translate.gate.programs import guesses
 from translate.gate.programs.building import Arm, Builder, Built
 from translate.gate.programs.outline import Seed, Setting
 from translate.simulators.machine import Goal
 
+_TRIES = 3
 _KINDS = {True: "compile-time arm", False: "compile-time `else`"}
 
 
@@ -16,6 +19,7 @@ class Branches:
         """`plain` is the user's `first` setting, made small."""
         self._builder, self._plain, self._seed = builder, plain, seed
         self._witnesses: dict[Arm, tuple[Setting, Built]] = {}
+        self.undefined: Counter[Goal] = Counter()  # how often the source was undefined on all that was tried for an arm
         self._ran: list[Setting] = []
         self._probed: list[Setting] = []
         self._discover({}, plain)
@@ -46,6 +50,9 @@ class Branches:
 
     def goals(self) -> set[Goal]:
         return {(_KINDS[answer], line) for line, answer in self._witnesses}
+
+    def hopeless(self) -> set[Goal]:
+        return {goal for goal, tries in self.undefined.items() if tries >= _TRIES}
 
     def reached(self, built: Built) -> set[Goal]:
         return {(_KINDS[answer], line) for line, answer in built.arms}

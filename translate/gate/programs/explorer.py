@@ -52,13 +52,16 @@ class Explorer:
             if number == 1 and not self._history:
                 self._repair()
             return self._run(self._themed(theme.changes), theme.sizes, theme.fills, padding=theme.padding)
+        if number == len(THEMES) + 2 and not tested and self.first.outline.cost <= _SAMPLED_ABOVE:
+            return self._run({}, "exact", ("normal",), self.first)  # its sizes may be tied to constants of the file
         gap, kind = self._dice.choice(gaps or [("", 0)]), self._dice.choice(("ragged", "ragged", "aligned", "exact"))
         if witness := self.branches.witness(gap):
             changes, built = witness
             sized = self._sizes.sized(changes, "ragged", self._dice, BUDGET) if number % 3 else None
-            return self._run(
-                changes, "ragged", ("normal",) * 2, sized if sized and gap in self.branches.reached(sized) else built
-            )
+            built = sized if sized and gap in self.branches.reached(sized) else built
+            trials = self._run(changes, "ragged", ("normal",) * 2, built)
+            self.branches.undefined[gap] += not trials and bool(_blocks_to_run(built))
+            return trials
         if not gaps and tested and (changes := self.branches.next_probe(tested)):
             return self._run(changes, "ragged", ("normal",))
         past = [each for each in self._history if gap in each[2]] or self._history
@@ -71,7 +74,7 @@ class Explorer:
         return self._run(changes, kind, fills, built if is_kept else None, effort=self._dice.choice((1, 1, 3)))
 
     def _repair(self) -> None:
-        """Where the source is undefined on the user's tiles and switches, goes on from the nearest on which it is not."""
+        """If the source is undefined on the user's tiles and switches, goes on from the nearest that will do."""
         flow, base, objection = self.builder.flow, self._sizes.base.setting, self.builder.objection
         changes = [{}, *({name: base[name] // 2} for name in self._sizes.knobs if base[name] >= 32)]
         changes += [{name: 2 * base[name]} for name in self._sizes.widths]
@@ -193,6 +196,8 @@ class Explorer:
         found.reference.reached |= self.branches.reached(built)
         if found.reads & {*built.program.returns}:  # on a GPU they would hold anything
             found.case, found.reads = replace(case, is_real=False), found.reads - {*built.program.returns}
+        if len(built.outline.grids) > 1:  # one launch's scratch for the next, of which the old values do not matter
+            found.reads -= found.reference.writers.keys()
         return found
 
     def replay(self, call: Case) -> Trial | None:

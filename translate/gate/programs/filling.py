@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from translate.gate.programs.building import Built
 from translate.gate.programs.outline import Parameter, Seed, Setting, Use
 
 Fills = dict[str, str]  # of each integer tensor
+_DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e5m2|e8m0fnu|e4m3fnuz|e5m2fnuz)")
 _POISONS = (-12, 3)  # exact in every dtype. Not NaN, which a source may write too.
 _INDICES = ("indices", "indices with holes", "distinct", "starts", "aligned starts", "ramp", "small", "lengths")
 
@@ -47,6 +49,9 @@ class Filler:
     def case(self, built: Built, floats: str, integers: Fills, number: int, given: Setting | None = None) -> Case:
         """Arrays with no fill get no values. `given` are the arguments of a real call."""
         arguments, tensors = {}, built.outline.parameters
+        for name, each in tensors.items():
+            if each.shape is not None and not _DTYPES.fullmatch(each.dtype):
+                raise Failure("simulator", f"`{name}` is a tensor of {each.dtype}", self._line)
         dice = np.random.default_rng([number, self._line])
         made: dict[str, Array] = {}
         for name in sorted(integers, key=lambda name: "offsets" not in integers[name]):
@@ -62,12 +67,7 @@ class Filler:
             if each.shape is None or name in (given or ()):
                 arguments[name] = (built.setting | (given or {}))[name]
                 continue
-            try:
-                dtype = numpy_dtype(each.dtype)
-            except TypeError:
-                dtype = None
-            if dtype is None or any(packed in each.dtype for packed in ("int4", "int2", "float4", "float6")):
-                raise Failure("simulator", f"`{name}` is {each.dtype}, which no tensor can hold")
+            dtype = numpy_dtype(each.dtype)
             if name in built.program.returns and floats:
                 poison = np.array(_POISONS[number % 2] if each.dtype != "bool" else number % 2).astype(dtype)
                 array = ArrayInput(each.dtype, each.shape, (), np.broadcast_to(poison, each.shape))

@@ -70,6 +70,9 @@ class ProgramValidation(Validation):
                 break
             for trial in source.call("attempt", number, self.coverage.source_gaps(), tested):
                 self.check(trial)
+            self.coverage.undefined = source.call("undefined_arms")
+            if not self.coverage.evidence and number > len(THEMES) + 1:
+                break
             left = len([*self.coverage.source_gaps(), *self.coverage.target_gaps(), *self.coverage.idle_inputs()])
             fewest, progress = (left, number) if left < fewest or tested or number < len(THEMES) else (fewest, progress)
         if not self.coverage.is_complete():

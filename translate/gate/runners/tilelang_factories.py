@@ -265,7 +265,7 @@ def tensor_parameters(made: Any) -> set[str]:
 
 
 def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> tuple[Kernel, Invocation]:
-    """Calls the factories. `is_forced` takes the program from the last of them, whatever that would return."""
+    """Calls the factories. `is_forced` takes each function from the one around it, whatever that would return."""
     route = tuple(each.name for each in flow.functions)
     made, calls, keywords = getattr(module, route[0]), list[Call](), None
     measured = {each: setting[each] for each in flow.measured if each in setting}
@@ -282,7 +282,7 @@ def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> t
         if level == len(route) - 1:
             made, keywords = made.compile(**calling.natively(given | measured, T.dtype)), given
         else:
-            is_cut = not flow.returns_next(level) or (is_forced and level == len(route) - 2)
+            is_cut = is_forced or not flow.returns_next(level)
             calls.append(Call(name, given, route[level + 1] if is_cut else ""))
             made = calling.call_factory(function if is_cut else made, calls[-1], T.dtype)
     kernel = Kernel(made) if isinstance(made, _jit.PrimFunc) else made

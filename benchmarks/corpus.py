@@ -3,7 +3,7 @@
 Usage: corpus.py [--direction SOURCE-to-TARGET] [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
 
 A kernel counts if it passes the gate, even where another kernel keeps its file from being written. With --json, a run
-goes on from the results in that file; --again checks anew the files in which something failed.
+goes on from the results in that file; --again checks anew the kernels that have not passed.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from translate import judging, translate_file
 from translate.convert import convert
 from translate.diagnostics import Refusal
 from translate.options import Options
+from translate.results import exit_code_of
 
 _KERNEL = {"cutile": rb"^\s*@[\w.]*\bkernel\b", "tilelang": rb"^\s*with [\w.]*Kernel\("}
 
@@ -33,15 +35,24 @@ def kernel_files(paths: list[Path], source: str = "cutile") -> list[Path]:
     ]
 
 
-def run(file: Path, output: Path, options: dict[str, Any]) -> dict[str, Any]:
-    start = time.monotonic()
-    result = translate_file(file, output=output, overwrite=True, **options)
-    if result["exit_code"] == 1 and not result["checked"]:
-        with contextlib.suppress(Refusal):
-            draft = convert(file, options["source"], options["target"], absolute_imports=True, partial=True)
-            verdict = judging.judge(file, draft, Options(**options)) if draft.kernels else result | {"diagnostics": []}
-            result |= {"kernels": verdict["kernels"], "diagnostics": result["diagnostics"] + verdict["diagnostics"]}
+def run(file: Path, output: Path, options: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    start, passed = time.monotonic(), [kernel for kernel in earlier.get("kernels", ()) if kernel["passed"]]
+    result = translate_file(file, draft=bool(passed), output=output, overwrite=True, **options)
+    if passed or (result["exit_code"] == 1 and not result["checked"]):
+        verdict = judge_others(file, options, {kernel["line"] for kernel in passed})
+        found = result["diagnostics"] + verdict["diagnostics"]
+        result |= {"kernels": passed + verdict["kernels"], "diagnostics": found, "text": None}
+        result |= {"exit_code": (code := exit_code_of(found)), "status": "refused" if code else "passed_in_parts"}
     return result | {"seconds": round(time.monotonic() - start, 1)}
+
+
+def judge_others(file: Path, options: dict[str, Any], lines: set[int]) -> dict[str, Any]:
+    """The verdict on the kernels that translate, but for those defined on these lines."""
+    with contextlib.suppress(Refusal):
+        draft = convert(file, options["source"], options["target"], absolute_imports=True, partial=True)
+        if kernels := [each for each in draft.kernels if each.location.line not in lines]:
+            return judging.judge(file, replace(draft, kernels=kernels), Options(**options))
+    return {"kernels": [], "diagnostics": []}
 
 
 def report(result: dict[str, Any]) -> None:
@@ -83,7 +94,8 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         options = {"source": source, "target": target, "examples": args.example, "min_speed": args.min_speed}
         pending = (file for file in files if str(file) not in done)
-        for future in as_completed([pool.submit(run, file, folder / file.name, options) for file in pending]):
+        futures = [pool.submit(run, file, folder / file.name, options, results.get(str(file), {})) for file in pending]
+        for future in as_completed(futures):
             result = results[future.result()["source"]] = future.result()
             report(result)
             if args.json:
@@ -91,7 +103,9 @@ def main() -> None:
                     print(json.dumps(result), file=log)
     own = [results[str(file)] for file in files]
     passed = sum(kernel["passed"] for result in own for kernel in result["kernels"])
-    print(f"{sum(result['exit_code'] == 0 for result in own)} of {len(files)} files written; {passed} kernels passed")
+    print(
+        f"{sum(result['exit_code'] == 0 for result in own)} of {len(files)} files and {passed} kernels pass"
+    )
 
 
 if __name__ == "__main__":

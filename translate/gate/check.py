@@ -24,7 +24,7 @@ _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves a
 def workers_for(job: Job) -> str:
     """The module that its workers serve, and what else they should have loaded."""
     module = programs.WORKERS if any(facts.route for facts in job.kernels) else WORKERS
-    return module + " translate.gate.runners.tilelang_target" * (job.target.language == "tilelang")
+    return module + f" translate.gate.runners.{job.target.language}_target" * (job.target.language != "triton")
 
 
 def check(job: Job) -> Verdict:

@@ -39,6 +39,9 @@ class Coverage:
         tries = self._ragged_tries
         return sorted((g for g in gaps if g[0] != "mask edge" or reached["ragged", g[1]] < tries), key=_by_line)
 
+    def untried_arms(self) -> list[Goal]:
+        return sorted((goal for goal in self.undefined if not self._reached[0][goal]), key=_by_line)
+
     def target_gaps(self) -> list[Goal]:
         gaps = (goal for goal in self._goals[1] if not self._reached[1][goal])
         return sorted((goal for goal in gaps if goal[1] and goal[1] not in self.exempt), key=_by_line)

@@ -2,6 +2,8 @@
 
 import ast
 import builtins
+import os
+import re
 import sys
 import types
 from collections.abc import Collection
@@ -32,6 +34,7 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
     # A script finds the files beside it, even inside a package.
     sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots), str(subject.home.resolve().parent)]
+    sys.path += _named_roots(subject.home)
     names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
     if whole and names:
         __import__(names[-1])
@@ -41,6 +44,12 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     module.__file__, module.__package__ = str(file), "".join(names[-1:])
     sys.modules[module.__name__] = module
     return module
+
+
+def _named_roots(file: Path) -> list[str]:
+    """A file may import its neighbours by way of a folder above it that has no `__init__.py`."""
+    tops = set(re.findall(rb"^\s*(?:from|import) +(\w+)\.", file.read_bytes(), re.MULTILINE))
+    return [str(folder.parent) for folder in file.resolve().parents if os.fsencode(folder.name) in tops]
 
 
 def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:

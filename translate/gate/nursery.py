@@ -16,7 +16,8 @@ from pathlib import Path
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SET_PARENT_DEATH_SIGNAL = 1
-_STARTS_CUDA = ("tilelang",)  # as it is imported, so that where there is a GPU each worker imports it for itself
+# They may start CUDA as they are imported, so where there is a GPU each worker imports them for itself.
+_STARTS_CUDA = ("tilelang", "cuda.tile")
 _LOCK = threading.Lock()
 _NURSERIES: dict[str, "Nursery"] = {}
 

@@ -42,6 +42,7 @@ class Explorer:
         self._good: Fills = {}  # the last that gave evidence
         self._floats = ""  # likewise
         self._history: list[tuple[Setting, Built, set[Goal]]] = []
+        self._ways: dict[int, tuple[Setting, Fills, int]] = {}  # the changes, fills and effort that first ran each line
         self._influential: set[str] = set()
         self._cases = 0
 
@@ -68,7 +69,9 @@ class Explorer:
         changes, built, _ = self._dice.choice(past) if past else ({}, None, None)
         changes = self._themed("some options, others") if not gaps or self._dice.random() < 0.25 else changes
         if gap[0] == "mask edge":
-            return self._run(changes, "ragged", ("normal",) * 2)
+            changes, good, effort = self._ways.get(gap[1], (changes, {}, 1)) if number % 3 else (changes, {}, 3)
+            self._good |= good
+            return self._run(changes, "ragged", ("normal",) * 2, effort=effort)
         fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
         is_kept = built and built.setting.items() >= changes.items() and number % 2
         return self._run(changes, kind, fills, built if is_kept else None, effort=self._dice.choice((1, 1, 3)))
@@ -144,8 +147,9 @@ class Explorer:
                 break
             self.branches.note(built, changes, trial)
             trials.append(trial)
+            ran = {line for _, line in trial.reference.reached}
+            self._ways = dict.fromkeys(ran, (changes, dict(self._good), effort)) | self._ways
             if kind in ("ragged", "aligned"):
-                ran = {line for _, line in trial.reference.reached}
                 trial.reference.reached |= {("ragged", line) for line in ran}
             if built.outline.cost > 4 * effort * BUDGET and len(self._history) % 2 == 0:
                 break

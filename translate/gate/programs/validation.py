@@ -77,6 +77,9 @@ class ProgramValidation(Validation):
             fewest, progress = (left, number) if left < fewest or tested or number < len(THEMES) else (fewest, progress)
         if not self.coverage.is_complete():
             raise Refusal(self.inconclusive(1))
+        for _, line in self.coverage.untried_arms():
+            message = f"`{facts.name}` was undefined on every input that took one of the two ways of this branch"
+            self.verdict.diagnostics.append(Diagnostic("W412", message, self.job.in_source(line, facts)))
 
     def _replay(self, case: Case) -> None:
         with contextlib.suppress(_TooLarge):

@@ -77,10 +77,12 @@ class Invocation:
     returns: tuple[str, ...] = ()  # the case's arrays that it allocates
     setting: dict[str, Any] = field(default_factory=dict)  # all that the source was made from
     has_odd_tiles: bool = False  # the gate made up a tile size that is no power of two
+    constants: dict[str, int] = field(default_factory=dict)  # of the file, where these make it too large to simulate
 
     def __str__(self) -> str:
         own = [] if self.keywords is None else [Call(self.route[-1], self.keywords)]
-        return " > ".join(map(str, [*self.calls, *own] or self.route))
+        constants = "".join(f"{name} = {value}; " for name, value in self.constants.items())
+        return constants + " > ".join(map(str, [*self.calls, *own] or self.route))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Calls a program's factories, and then the program, as its user would."""
 
+import ast
 import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -21,6 +23,17 @@ class _Defined(BaseException):
 
 def natively(arguments: dict[str, Any], native: Native) -> dict[str, Any]:
     return map_arrays(arguments, DTypeInput, lambda _, dtype: native(dtype.name))
+
+
+def outermost(module: ModuleType, name: str, constants: dict[str, int]) -> Any:
+    """A function of the module. To see other constants it is defined anew, which leaves its caches behind."""
+    if not constants:
+        return getattr(module, name)
+    file, scope = str(module.__file__), vars(module) | constants
+    statements = ast.parse(Path(file).read_bytes()).body
+    definitions: list[ast.stmt] = [each for each in statements if getattr(each, "name", None) == name]
+    exec(compile(ast.Module(definitions[-1:], []), file, "exec", dont_inherit=True), scope)
+    return scope[name]
 
 
 def call_factory(factory: Any, call: Call, native: Native) -> Any:
@@ -47,7 +60,7 @@ def call_factory(factory: Any, call: Call, native: Native) -> Any:
 
 def translated(module: ModuleType, program: Invocation) -> Callable[[dict[str, Any]], Any]:
     """A translation's program, as a function of a case's arguments. Its dtypes are names."""
-    made = getattr(module, program.route[0])
+    made = outermost(module, program.route[0], program.constants)
     for call in program.calls:
         made = call_factory(made, call, str)
 

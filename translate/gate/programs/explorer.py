@@ -46,6 +46,9 @@ class Explorer:
         self._influential: set[str] = set()
         self._cases = 0
 
+    def is_too_large(self) -> bool:
+        return not _blocks_to_run(self._plain)
+
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
         """The first attempts try the themes. Later ones aim at the gaps, or at branches that test these names."""
         if number < len(THEMES):

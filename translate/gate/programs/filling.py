@@ -107,7 +107,8 @@ def _integers(dice: np.random.Generator, fill: str, shape: tuple[int, ...], limi
     if fill == "mask":
         return dice.random(shape) < 0.7
     if fill == "indices with holes":
-        return np.where(dice.random(shape) < 0.2, -1, dice.integers(0, limit, shape))
+        holes = dice.permutation(count).reshape(shape) < max(count // 5, count > 1)
+        return np.where(holes, -1, dice.integers(0, limit, shape))
     if fill == "distinct":
         return np.resize(dice.permutation(limit), shape)
     if fill == "ramp":

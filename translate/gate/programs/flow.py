@@ -49,6 +49,7 @@ class Flow:
                 *zip(given.kwonlyargs, given.kw_defaults, strict=True),
             )
             self.defaults |= {each.arg: default for each, default in pairs if default}
+        self.constants: list[str] = []  # of the file, which are varied like arguments
         self.measured: list[str] = []  # sizes that an eager function takes from its tensors
         self.conditions: dict[int, set[str]] = {}  # the names that each `if` tests
         self._sources = defaultdict[str, set[str]](set)
@@ -59,6 +60,17 @@ class Flow:
         self._seen = {self.functions[0]}
         self._read(self.functions[0], set())
         self.roles = {role: self.behind(names) for role, names in self._uses.items()}
+
+    def vary(self, constants: Iterable[str]) -> bool:
+        """Takes those of the file's constants that size tensors for arguments. Returns whether there are any."""
+        outside = {name: ast.arg(name) for name in constants if not self.knows(name)}
+        self.parameters |= outside
+        self.constants = sorted(self.behind(self._uses["size"]) & outside.keys())
+        for name in outside.keys() - self.constants:
+            del self.parameters[name]
+        self.defaults |= {name: ast.parse(name, mode="eval").body for name in self.constants}
+        self.roles = {role: self.behind(names) for role, names in self._uses.items()}
+        return bool(self.constants)
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """The arguments on which these names depend."""

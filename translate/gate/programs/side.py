@@ -97,6 +97,9 @@ class _SimulatedSource(_Side):
         self._builder = Builder(self.module, self.subject.path, facts)
         if found := self._builder.start(seeds):
             self._explorer = Explorer(self, self._builder, found, seeds)
+            numbers = (name for name, value in vars(self.module).items() if type(value) is int)
+            if self._explorer.is_too_large() and self._builder.flow.vary(numbers):
+                self._explorer = Explorer(self, self._builder, self._builder.start(seeds) or found, seeds)
         return bool(found)
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial | None:

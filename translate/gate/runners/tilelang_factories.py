@@ -267,7 +267,8 @@ def tensor_parameters(made: Any) -> set[str]:
 def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> tuple[Kernel, Invocation]:
     """Calls the factories. `is_forced` takes each function from the one around it, whatever that would return."""
     route = tuple(each.name for each in flow.functions)
-    made, calls, keywords = getattr(module, route[0]), list[Call](), None
+    constants = {each: setting[each] for each in flow.constants}
+    made, calls, keywords = calling.outermost(module, route[0], constants), list[Call](), None
     measured = {each: setting[each] for each in flow.measured if each in setting}
     for level, name in enumerate(route):
         if isinstance(made, Kernel | _jit.PrimFunc) or getattr(_bare(made), "__name__", "") != name:
@@ -288,12 +289,12 @@ def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> t
     kernel = Kernel(made) if isinstance(made, _jit.PrimFunc) else made
     if not (isinstance(kernel, Kernel) and kernel.is_defined_at(route[-1], flow.functions[-1].lineno)):
         raise Failure("rejected", f"`{route[0]}` returns something else", flow.functions[-1].lineno)
-    return kernel, Invocation(route, tuple(calls), keywords, measured, kernel.returns)
+    return kernel, Invocation(route, tuple(calls), keywords, measured, kernel.returns, constants=constants)
 
 
 def remake(module: ModuleType, program: Invocation) -> Kernel:
     """The kernel that `make` found in another process."""
-    made = getattr(module, program.route[0])
+    made = calling.outermost(module, program.route[0], program.constants)
     for call in program.calls:
         factory = _bare(made) if call.inner else made.jit_impl if isinstance(made, tuner.AutoTuneImpl) else made
         made = calling.call_factory(factory, call, T.dtype)

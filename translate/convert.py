@@ -62,12 +62,23 @@ def lower_module(module: Module, target: str, arch: str | None = None) -> Lowere
     """The program is empty if the module has problems."""
     program = Program(()) if module.problems else module.program
     verify(program)
-    kernels = [describe(program, kernel) for kernel in program.kernels]
+    kernels = _facts(module, program)
     passes = importlib.import_module(f"translate.passes.{target}")
     vendor = arch and rules("architectures")[arch].get("vendor")
     for step in getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES):
         program = step(program)
     return Lowered(module, program, kernels)
+
+
+def _facts(module: Module, program: Program) -> list[KernelFacts]:
+    if not any(kernel.route for kernel in module.kernels):
+        return [describe(program, kernel) for kernel in program.kernels]
+    with_dot = {function.origin for function in program.functions if walk.ops(function.body, "dot")}
+    return [
+        KernelFacts(kernel.name, kernel.location, [], bool(with_dot & set(kernel.launches)), kernel.route)
+        for kernel in module.kernels * bool(program.functions)
+        if not kernel.problems
+    ]
 
 
 def name(module: Module, program: Program) -> tuple[Program, dict[str, str]]:
@@ -96,9 +107,17 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
     return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
 
 
-def convert(path: Path, source: str, target: str, absolute_imports: bool = False, arch: str | None = None) -> Draft:
-    """`absolute_imports` is for an output that will not stand in its source's package."""
-    lowered = lower(path, source, target, Surroundings(), arch)
+def convert(
+    path: Path, source: str, target: str, absolute_imports: bool = False, arch: str | None = None, partial: bool = False
+) -> Draft:
+    """`absolute_imports` is for an output that will not stand in its source's package.
+
+    A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
+    """
+    module = read(path, source, Surroundings())
+    if partial and any(kernel.route for kernel in module.kernels):
+        module.problems = []
+    lowered = lower_module(module, target, arch)
     if not lowered.module.kernels:
         raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
     if lowered.module.problems:

@@ -7,7 +7,7 @@ from translate.backends.expressions import Speller
 from translate.backends.functions import FunctionPrinter
 from translate.backends.support import Support
 from translate.ir import nodes as ir
-from translate.ir.module import Links, Module, Reference
+from translate.ir.module import MARK, Links, Module, Reference
 from translate.resources import rules
 
 
@@ -45,6 +45,9 @@ class FileBackend:
         return self._printer.function(function, indent, hints)
 
     def reference(self, reference: Reference) -> str:
+        if reference.role == "text":
+            parts = str(reference.literal).split(MARK)
+            return "".join(self._support.use(part) if n % 2 else part for n, part in enumerate(parts))
         if reference.role == "literal":
             return code.flat(code.at_least(code.PRECEDENCE["unary"], code.literal(reference.literal)))
         if reference.role == "dtype":

@@ -20,9 +20,12 @@ class Support:
     def __init__(
         self, language: str, module: Module, program: ir.Program, links: Links, features: Mapping[str, bool]
     ) -> None:
-        self._importable: dict[str, str] = rules(f"to_{language}")["imports"]
+        own = rules(module.language).get("imports", {}) if module.language else {}
+        self._importable: dict[str, str] = own | rules(f"to_{language}")["imports"]
         self._module, self._links = module, links
-        self._pieces = _pieces(language, links.bridge, tuple(features.items()))
+        self._pieces = _pieces(language, links.bridge, tuple(features.items())) | (
+            _of_source(module, links) if own else {}
+        )
         self._shared: dict[str, tuple[str, str]] = {}  # what is imported from the module of support code
         in_kernels = {name for function in program.functions for name in (function.name, *Namer.of(function).taken)}
         self._in_kernels, self._namer = in_kernels, Namer(module.identifiers | in_kernels)
@@ -75,14 +78,29 @@ def _split(name: str, path: str) -> tuple[str, str]:
 
 @cache
 def _pieces(language: str, bridge: str, features: tuple[tuple[str, bool], ...]) -> dict[str, str]:
-    source = bridge and {
-        "module": rules(bridge)["module"],
-        **{role: name for name, role in rules(bridge)["host"].items()},
-    }
+    source = (
+        bridge
+        and "launch" in rules(bridge)["host"]
+        and {
+            "module": rules(bridge)["module"],
+            **{role: name for name, role in rules(bridge)["host"].items()},
+        }
+    )
     parts = (
         render(f"{language}/{part}.py.jinja", source=source, **dict(features))
         for part in ("device", "launcher", "host")
     )
-    return {
-        match[1]: piece.strip() for piece in "\n\n".join(parts).split("\n\n\n") if (match := _DEFINITION.search(piece))
-    }
+    return _split_up("\n\n".join(parts))
+
+
+def _of_source(module: Module, links: Links) -> dict[str, str]:
+    """What stands in for the source toolkit's own host API, whatever the target."""
+
+    def mentions(word: str) -> bool:
+        return links.is_general or bool(links.support) or word in module.text
+
+    return _split_up(render(f"from_{module.language}.py.jinja", mentions=mentions))
+
+
+def _split_up(text: str) -> dict[str, str]:
+    return {match[1]: piece.strip() for piece in text.split("\n\n\n") if (match := _DEFINITION.search(piece))}

@@ -112,7 +112,8 @@ class _Group:
 
     def print(self, bridge: str, result: Linked) -> None:
         preamble = render(f"{self.target}/module.py.jinja")
-        shared = Module(preamble, "utf-8", "\n", "    ", ir.Program(()), code_start=len(preamble))
+        language = next(iter(self.files.values())).module.language
+        shared = Module(preamble, "utf-8", "\n", "    ", ir.Program(()), language, code_start=len(preamble))
         modules = {file: self._with_guests(file, each.module) for file, each in self.files.items()}
         modules[self.support] = self._with_guests(self.support, shared)
         named = {file: convert.name(module, self._program_of(file)) for file, module in modules.items()}

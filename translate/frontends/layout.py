@@ -14,9 +14,9 @@ from translate.ir import walk
 from translate.ir.module import Import, ImportEdit, Module, Span
 
 
-def describe(source: SourceFile, program: ir.Program) -> Module:
+def describe(source: SourceFile, program: ir.Program, language: str) -> Module:
     tree = source.module
-    module = Module(source.text, source.encoding, tree.default_newline, tree.default_indent, program)
+    module = Module(source.text, source.encoding, tree.default_newline, tree.default_indent, program, language)
     for position, line in enumerate(tree.body):
         small = line.body[0] if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 else None
         if isinstance(small, cst.Import | cst.ImportFrom):

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import libcst as cst
@@ -15,7 +15,7 @@ from translate.frontends.source import SourceFile, imported_file
 from translate.packages import module_file
 
 _MAX_ALIASES = 32
-_NEVER_READ = {"torch", "numpy", "triton", "cuda", *sys.stdlib_module_names}
+_NEVER_READ = {"torch", "numpy", "triton", "cuda", "tilelang", "tvm", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Symbol:
     """Something in a library, by its dotted path."""
 
     path: str
+    text: str = field(default="", compare=False)  # as host code can name it
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,15 @@ Meaning = Symbol | Definition | Computed | None
 
 
 class Resolver:
-    def __init__(self, main: SourceFile, toolkit: str, toolkit_names: Collection[str], roots: Sequence[Path]) -> None:
+    def __init__(
+        self, main: SourceFile, toolkit: str, exports: Mapping[str, Collection[str]], roots: Sequence[Path]
+    ) -> None:
+        """`exports` has what a star import of each of the toolkit's modules binds."""
         self.main = main
         self._roots = [main.import_root, main.path.resolve().parent, *roots, *map(Path, sys.path)]
         self._modules: dict[str, Path | None] = {}
         self._origins: dict[str, str] = {}
-        self._toolkit, self._toolkit_names = toolkit, toolkit_names
+        self._toolkit, self._exports = toolkit, exports
         self._files: dict[Path, SourceFile | None] = {main.path.resolve(): main}
         self._stars: dict[SourceFile, list[str]] = {}
 
@@ -61,6 +65,10 @@ class Resolver:
         found = self._resolve(source, node, source.scope(node), read=False, depth=0)
         return found.path if isinstance(found, Symbol) else ""
 
+    def member(self, path: str) -> Meaning:
+        """What a module has under a name."""
+        return self._member(path, read=True, depth=0)
+
     def imported(self, source: SourceFile, name: str, scope: Scope) -> str:
         """The path that an import statement, and not an alias, binds to this name."""
         bindings = scope[name]
@@ -69,10 +77,8 @@ class Resolver:
                 return next(
                     (self.origin(path) for bound, path in imports_of(source, binding.node) if bound == name), ""
                 )
-        unbound = all(isinstance(binding, BuiltinAssignment) for binding in bindings)
-        if unbound and name in self._toolkit_names and self._toolkit in self._star_imports(source):
-            return f"{self._toolkit}.{name}"
-        return ""
+        stars = self._star_imports(source) if all(isinstance(each, BuiltinAssignment) for each in bindings) else []
+        return next((f"{module}.{name}" for module in stars if name in self._exports.get(module, ())), "")
 
     def module_file(self, path: str) -> Path | None:
         """The file of a module that lies beside the input, or in its package."""

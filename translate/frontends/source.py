@@ -5,6 +5,7 @@ import itertools
 import re
 import tokenize
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from functools import cache, cached_property, lru_cache
@@ -69,6 +70,18 @@ class SourceFile:
         span, above = self.lines(node), list(getattr(node, "leading_lines", ()))
         while above and (line := above.pop()).comment:
             span = Span(self._line_starts[self._positions[line].start.line - 1], span.end)
+        return span
+
+    def lines_with_spacing(self, node: cst.CSTNode) -> Span:
+        """The same, with the blank lines above those."""
+        span = self.lines_with_comments(node)
+        while (
+            span.start
+            and not self.text[
+                (start := self._line_starts[bisect_left(self._line_starts, span.start) - 1]) : span.start
+            ].strip()
+        ):
+            span = Span(start, span.end)
         return span
 
     def indent(self, node: cst.CSTNode) -> str:

@@ -28,7 +28,7 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
     def written(text: str) -> str:
         return re.sub(r"\r\n?|\n", module.newline, text)
 
-    references = [(reference.span, backend.reference(reference)) for reference in module.references]
+    references = [(reference.span, written(backend.reference(reference))) for reference in module.references]
     hints = [hint for site in module.sites for hint in site.hints]
     edits = [edit for edit in references if not any(hint.contains(edit[0]) for hint in hints)]
     for site in module.sites:

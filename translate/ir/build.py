@@ -154,7 +154,8 @@ def broadcast(value: ir.Expr, shape: Shape) -> ir.Expr:
     if static.same_shape(shape_of(value), shape):
         return value
     if not shape_of(value):
-        return full(shape, value, dtypes.of(value))
+        is_constant = isinstance(value, ir.Op) and value.name == "full"
+        return full(shape, value.args[1] if isinstance(value, ir.Op) and is_constant else value, dtypes.of(value))
     value = expand(value, range(len(shape) - len(shape_of(value))))
     return op("broadcast", (value, static.pack(shape)), ir.Tile(dtypes.of(value), shape))
 

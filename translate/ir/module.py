@@ -7,6 +7,8 @@ from pathlib import Path
 from translate.diagnostics import Diagnostic, Location
 from translate.ir.nodes import Program
 
+MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
+
 
 @dataclass(frozen=True, order=True)
 class Span:
@@ -48,6 +50,8 @@ class Kernel:
     name: str
     location: Location
     problems: tuple[Diagnostic, ...] = ()
+    route: tuple[str, ...] = ()  # as in `KernelFacts`, for one that brings its own grids and shapes
+    launches: tuple[str, ...] = ()  # and then the origins of the functions that it launches
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ class Links:
 class Reference:
     """A use of the toolkit in host code, named by its role: a key of a target's `host` table, `dtype` or `literal`.
 
-    One that has no counterpart is `unavailable`, and its `literal` says why.
+    One that has no counterpart is `unavailable`, and its `literal` says why. With the role `text`, `literal` is
+    the new code.
     """
 
     span: Span
@@ -107,6 +112,7 @@ class Module:
     newline: str
     indent: str
     program: Program
+    language: str = ""  # the source's
     kernels: list[Kernel] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
     read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on

@@ -29,6 +29,6 @@ def size_word(size: ir.Expr) -> str:
     """What tells a tile size from its siblings: `m` for TILE_SIZE_M, BLOCK_M or TM."""
     if not isinstance(size, ir.Name):
         return ""
-    words = [word for word in size.id.lower().split("_") if word not in ("", "tile", "block", "size")]
+    words = [word for word in size.id.lower().split("_") if word not in ("", "tile", "block", "size", "padded")]
     word = words[-1] if words else ""
     return word[1] if len(word) == 2 and word[0] in "tb" else word

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from translate.ir import dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.ir.liveness import live_before
 from translate.ir.naming import Namer
 
 
@@ -17,21 +18,6 @@ def rename_retyped(program: ir.Program) -> ir.Program:
         return _block(function.body, outer, set(), Namer.of(function))
 
     return walk.map_bodies(program, rename)
-
-
-def live_before(block: ir.Block, live: set[str]) -> set[str]:
-    """The variables that may be read before they are set, given those that are read after the block."""
-    for statement in reversed(block):
-        inner = [live_before(body, live) for body in walk.blocks(statement)]
-        bound = {name.id for name in walk.targets(statement)}
-        if isinstance(statement, ir.If):
-            live = inner[0] | inner[1]
-        elif inner:
-            live = live | (inner[0] - bound)
-        else:
-            live = live - bound
-        live = live | walk.reads(statement)
-    return live
 
 
 def _same(a: ir.Type, b: ir.Type) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from translate.ir import nodes as ir
 from translate.ir import static, walk
-from translate.passes.retyped import live_before
+from translate.ir.liveness import live_before
 
 _WAVES = (1, 16, 64)
 

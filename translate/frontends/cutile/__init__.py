@@ -5,10 +5,10 @@ from pathlib import Path
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Refusal
-from translate.frontends import layout
+from translate.frontends import layout, toolkit
 from translate.frontends.cutile import api, host, sites
 from translate.frontends.cutile.functions import Reader
-from translate.frontends.cutile.values import TOOLKIT
+from translate.frontends.cutile.values import TOOLKIT, toolkit_name
 from translate.frontends.names import Resolver
 from translate.frontends.source import SourceFile
 from translate.ir import nodes as ir
@@ -22,7 +22,7 @@ _BRIDGED = ("launch", "assign_launch", "rehint", "search")
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
     source = SourceFile(path)
-    resolver = Resolver(source, TOOLKIT, api.public_names(), around.roots)
+    resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
     reader, kernels = Reader(resolver), host.kernels(resolver)
     read = [
         Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
@@ -30,7 +30,7 @@ def read(path: Path, around: Surroundings) -> Module:
     ]
     everything = ir.Program(tuple(reader.functions))
     used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
-    module = layout.describe(source, ir.Program(tuple(f for f in everything.functions if f.name in used)))
+    module = layout.describe(source, ir.Program(tuple(f for f in everything.functions if f.name in used)), "cutile")
     module.kernels = read
     sites.place(module, reader, kernels, around)
     _read_host(module, reader, kernels, around)
@@ -73,12 +73,12 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], a
             module.references.append(Reference(source.span(owner), "unavailable", source.location(node), found.message))
         else:
             module.problems.append(found)
-    module.references += host.import_probes(source)
+    module.references += toolkit.import_probes(source, toolkit_name)
     unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
     unneeded -= around.wanted
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if needs_toolkit else set())
-    for statement, kept_text in host.toolkit_imports(resolver, unneeded, stays):
+    for statement, kept_text in toolkit.imports(resolver, toolkit_name, unneeded, stays):
         module.import_edits.append(layout.import_edit(source, module, statement, kept_text))
     imports = [each.span for each in module.import_edits]
     module.identifiers = layout.identifiers(source, imports + replaced + [each.span for each in module.references])

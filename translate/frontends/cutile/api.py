@@ -10,7 +10,6 @@ from translate.frontends.cutile.values import (
     Extents,
     RawMemory,
     TiledView,
-    Unsupported,
     Value,
     as_constant,
     as_literal,
@@ -18,6 +17,7 @@ from translate.frontends.cutile.values import (
     as_tile,
     misread,
 )
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 from translate.resources import rules

@@ -3,16 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from translate.frontends.cutile.values import (
-    Unsupported,
-    Value,
-    as_constant,
-    as_dtype,
-    as_literal,
-    as_operand,
-    as_shape,
-    as_tile,
-)
+from translate.frontends.cutile.values import Value, as_constant, as_dtype, as_literal, as_operand, as_shape, as_tile
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.resources import rules

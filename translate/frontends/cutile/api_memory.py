@@ -8,7 +8,6 @@ from translate.frontends.cutile.values import (
     DenseRange,
     RawMemory,
     TiledView,
-    Unsupported,
     Value,
     as_array,
     as_axis,
@@ -19,6 +18,7 @@ from translate.frontends.cutile.values import (
     as_shape,
     optional,
 )
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from translate.frontends.cutile.values import (
-    Unsupported,
     Value,
     as_axis,
     as_dtype,
@@ -14,6 +13,7 @@ from translate.frontends.cutile.values import (
     as_shape,
     as_tile,
 )
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 

@@ -13,7 +13,6 @@ from translate.frontends.cutile.values import (
     HostValue,
     RawMemory,
     TiledView,
-    Unsupported,
     Unusable,
     Value,
     as_expression,
@@ -21,6 +20,7 @@ from translate.frontends.cutile.values import (
     as_operand,
     describe,
 )
+from translate.frontends.toolkit import Unsupported
 from translate.ir import nodes as ir
 from translate.ir import static, walk
 

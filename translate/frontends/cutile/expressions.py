@@ -13,7 +13,6 @@ from translate.frontends.cutile.values import (
     Closure,
     HostValue,
     Method,
-    Unsupported,
     Value,
     as_dtype,
     as_expression,
@@ -25,6 +24,7 @@ from translate.frontends.cutile.values import (
     toolkit_name,
 )
 from translate.frontends.names import Definition, Symbol
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 

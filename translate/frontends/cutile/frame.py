@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Location, Refusal
-from translate.frontends.cutile.values import HostValue, Unsupported, Value
+from translate.frontends.cutile.values import HostValue, Value
 from translate.frontends.names import Definition
 from translate.frontends.source import descendants
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, static
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer

@@ -14,7 +14,6 @@ from translate.frontends.cutile.values import (
     HostValue,
     Misread,
     NeedsLiteral,
-    Unsupported,
     Value,
     as_expression,
     as_tile,
@@ -22,6 +21,7 @@ from translate.frontends.cutile.values import (
 )
 from translate.frontends.function_flow import possible_functions
 from translate.frontends.names import Definition, Resolver, Symbol
+from translate.frontends.toolkit import Unsupported
 from translate.ir import dtypes, static, walk
 from translate.ir import nodes as ir
 

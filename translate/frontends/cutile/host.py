@@ -1,19 +1,18 @@
 """Finds the kernels in a file, and every other place where it touches cuda.tile."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import libcst as cst
 
 from translate.diagnostics import Diagnostic
 from translate.frontends.cutile import api
-from translate.frontends.cutile.values import TOOLKIT, Unsupported, from_symbol, toolkit_name
-from translate.frontends.names import Definition, Resolver, Symbol, absolute_module, imports_of
-from translate.frontends.source import SourceFile, descendants
+from translate.frontends.cutile.values import TOOLKIT, from_symbol, toolkit_name
+from translate.frontends.names import Definition, Resolver, Symbol
+from translate.frontends.source import descendants
+from translate.frontends.toolkit import Unsupported, is_read
 from translate.ir import nodes as ir
 from translate.ir.module import Reference
 from translate.resources import rules
-
-_IMPORT_PROBES = ("find_spec", "import_module", "importorskip", "__import__")
 
 
 def _names(resolver: Resolver, node: cst.BaseExpression, wanted: str) -> bool:
@@ -43,7 +42,7 @@ def toolkit_uses(resolver: Resolver, within: cst.CSTNode) -> Iterator[tuple[cst.
     """Each dotted name that starts at an import of the toolkit, as far as it stays in the toolkit."""
     source = resolver.main
     for node in descendants(within):
-        if not isinstance(node, cst.Name) or not _is_read(source, node):
+        if not isinstance(node, cst.Name) or not is_read(source, node):
             continue
         path = resolver.imported(source, node.value, source.scope(node))
         if not path.startswith("cuda"):
@@ -57,15 +56,6 @@ def toolkit_uses(resolver: Resolver, within: cst.CSTNode) -> Iterator[tuple[cst.
 
 def _is_namespace(path: str) -> bool:
     return path == "cuda" or toolkit_name(path) in ("", "tune", *rules("cutile")["enums"])
-
-
-def _is_read(source: SourceFile, name: cst.Name) -> bool:
-    parent = source.parents[name]
-    if any(getattr(parent, field, None) is name for field in ("attr", "keyword", "name")):
-        return False
-    return not isinstance(parent, cst.AssignTarget) and not any(
-        isinstance(ancestor, cst.Import | cst.ImportFrom) for ancestor in source.ancestors(name)
-    )
 
 
 def is_device_only(name: str) -> bool:
@@ -130,36 +120,3 @@ def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Refere
             source.span(node), "dtype" if isinstance(value.type, ir.DType) else "literal", where, value.value
         )
     return Diagnostic("T106", f"`{name}` has no counterpart in host code", where)
-
-
-def import_probes(source: SourceFile) -> Iterator[Reference]:
-    for node in source.find(cst.Call):
-        call = cst.ensure_type(node, cst.Call)
-        name = call.func.attr if isinstance(call.func, cst.Attribute) else call.func
-        text = call.args[0].value if call.args else None
-        is_probe = isinstance(name, cst.Name) and name.value in _IMPORT_PROBES and isinstance(text, cst.SimpleString)
-        if is_probe and text and toolkit_name(str(getattr(text, "evaluated_value", ""))) is not None:
-            yield Reference(source.span(text), "module_name", source.location(text))
-
-
-def toolkit_imports(resolver: Resolver, unneeded: set[str], stay: Collection[str]) -> Iterator[tuple[cst.CSTNode, str]]:
-    """Each statement that imports the toolkit or an unneeded name, with the import of whatever else it brings in."""
-    source = resolver.main
-    for node in source.find(cst.Import, cst.ImportFrom):
-        assert isinstance(node, cst.Import | cst.ImportFrom)
-        if isinstance(node.names, cst.ImportStar):
-            if toolkit_name(absolute_module(source, cst.ensure_type(node, cst.ImportFrom))) is not None and not stay:
-                yield node, ""
-            continue
-        kept = [
-            alias
-            for alias, (name, path) in zip(node.names, imports_of(source, node), strict=True)
-            if (
-                name not in unneeded
-                if toolkit_name(alias.evaluated_name if isinstance(node, cst.Import) else resolver.origin(path)) is None
-                else name in stay
-            )
-        ]
-        if len(kept) < len(node.names):
-            plain = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in kept]
-            yield node, source.code(node.with_changes(names=plain)).rstrip("; ") if kept else ""

@@ -13,7 +13,6 @@ from translate.frontends.cutile.values import (
     Method,
     RawMemory,
     TiledView,
-    Unsupported,
     Unusable,
     Value,
     describe,
@@ -21,6 +20,7 @@ from translate.frontends.cutile.values import (
     misread,
 )
 from translate.frontends.names import Definition, Symbol, is_settled_global
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 

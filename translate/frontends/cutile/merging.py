@@ -5,7 +5,8 @@ from dataclasses import replace
 import libcst as cst
 
 from translate.frontends.cutile.frame import Frame, Restart
-from translate.frontends.cutile.values import Unsupported, Unusable, Value, as_expression
+from translate.frontends.cutile.values import Unusable, Value, as_expression
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 

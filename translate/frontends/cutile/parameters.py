@@ -6,9 +6,10 @@ import libcst as cst
 
 from translate.frontends.cutile import merging
 from translate.frontends.cutile.frame import Frame, Restart
-from translate.frontends.cutile.values import Closure, HostValue, Unsupported, Value, as_expression, toolkit_name
+from translate.frontends.cutile.values import Closure, HostValue, Value, as_expression, toolkit_name
 from translate.frontends.names import Computed, Definition, Resolver, Symbol
 from translate.frontends.source import SourceFile
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 

@@ -14,7 +14,6 @@ from translate.frontends.cutile.frame import AlreadyReported, Frame, Located, as
 from translate.frontends.cutile.values import (
     Closure,
     NeedsLiteral,
-    Unsupported,
     Unusable,
     Value,
     as_expression,
@@ -23,6 +22,7 @@ from translate.frontends.cutile.values import (
     toolkit_name,
 )
 from translate.frontends.names import Definition, Symbol
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 

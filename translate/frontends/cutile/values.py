@@ -6,18 +6,12 @@ from typing import Any, TypeAlias
 import libcst as cst
 
 from translate.frontends.names import Definition, Symbol
+from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 from translate.resources import rules
 
 TOOLKIT = "cuda.tile"
-
-
-class Unsupported(Exception):
-    """This construct cannot be translated. The caller knows where it is."""
-
-    def __init__(self, message: str, code: str = "T103") -> None:
-        self.message, self.code = message, code
 
 
 class NeedsLiteral(Unsupported):

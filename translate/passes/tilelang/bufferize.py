@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.ir.liveness import live_before
 from translate.passes.counters import trips
-from translate.passes.retyped import live_before
 from translate.passes.tilelang import elements
 from translate.passes.tilelang.emitter import is_scalar, word_of
 from translate.passes.tilelang.values import Scope, Values

@@ -1,0 +1,133 @@
+"""The TileLang front end. Each `with T.Kernel` becomes a kernel above its factory, which stays as host code."""
+
+import builtins
+import re
+from pathlib import Path
+
+import libcst as cst
+
+from translate.diagnostics import Diagnostic, Refusal
+from translate.frontends import layout, toolkit
+from translate.frontends.names import Resolver
+from translate.frontends.source import SourceFile
+from translate.frontends.tilelang import kernels
+from translate.frontends.tilelang.host import HostEditor
+from translate.frontends.tilelang.kernels import Translated
+from translate.frontends.tilelang.outline import DEVICE_NAMES, Outline
+from translate.frontends.tilelang.values import toolkit_name
+from translate.ir import nodes as ir
+from translate.ir.module import MARK, Kernel, Module, Site, Span, Surroundings, Untranslated
+from translate.ir.naming import Namer
+from translate.resources import rules
+
+Results = dict[cst.With, Translated | Refusal]
+
+
+def read(path: Path, around: Surroundings) -> Module:
+    """What cannot be translated is left in the module's `problems`."""
+    source, table = SourceFile(path), rules("tilelang")
+    names = {name[2:] for name in (*DEVICE_NAMES, *table["host"]) if name[:2] == "T."} | {
+        "Kernel",
+        "macro",
+        *table["dtypes"],
+    }
+    exports = {"tilelang.language": names - (set(dir(builtins)) - {"min", "max", "abs"}), **table["star_imports"]}
+    resolver = Resolver(source, table["module"], exports, around.roots)
+    outline = Outline(resolver)
+    results = _translate(resolver, outline, around)
+    done = {launch: each for launch, each in results.items() if isinstance(each, Translated)}
+    module = layout.describe(source, ir.Program(tuple(each.function for each in done.values())), "tilelang")
+    for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
+        refusals = (results[launch] for launch in launches)
+        problems = tuple(problem for each in refusals if isinstance(each, Refusal) for problem in each.diagnostics)
+        origins = tuple(kernels.origin_of(resolver, launch) for launch in launches)
+        module.kernels.append(
+            Kernel(program.name.value, source.location(program), problems, outline.route(program), origins)
+        )
+    for launch, each in done.items():
+        start = source.lines_with_comments([launch, *source.ancestors(launch)][-2]).start
+        module.sites.append(Site(each.function.origin, Span(start, start)))
+    _read_host(module, resolver, outline, results, around)
+    module.problems += [
+        problem for each in results.values() if isinstance(each, Refusal) for problem in each.diagnostics
+    ]
+    module.problems = sorted(
+        set(module.problems), key=lambda p: (p.location.file, p.location.line, p.message) if p.location else ("", 0, "")
+    )
+    module.read_files = resolver.files_read()
+    return module
+
+
+def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
+    source, results = resolver.main, Results()
+    namer = Namer(layout.identifiers(source, []))
+    for launch in outline.launches:
+        programs = [program for program, launches in outline.programs.items() if launch in launches]
+        route = outline.route(programs[0]) if programs else ("launch",)
+        stem = route[0].removesuffix("_kernel")
+        siblings = [other for other in outline.launches if programs and other in outline.programs[programs[0]]]
+        is_alone = sum(outline.route(each)[0] == route[0] for each in outline.programs) < 2
+        name = stem if is_alone else f"{stem}_{route[-1]}"
+        name = f"{name}_kernel" + (f"_{siblings.index(launch) + 1}" if len(siblings) > 1 else "")
+        try:
+            if around.detached:
+                raise Refusal()
+            if not programs:
+                message = "no function of this file makes this launch, so it cannot be checked"
+                raise Refusal(Diagnostic("T103", message, source.location(launch)))
+            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"))
+        except Refusal as refusal:
+            results[launch] = refusal
+    return results
+
+
+def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Results, around: Surroundings) -> None:
+    source = resolver.main
+    kept = layout.statements_binding(source, around.kept)
+    editor = HostEditor(resolver, outline, kept)
+    editor.rewrite()
+    for launch, result in results.items():
+        reason = around.detached or next((each.message for each in getattr(result, "diagnostics", ())), "")
+        editor.launch(launch, result if isinstance(result, Translated) else reason)
+    inlined = {node for each in results.values() if isinstance(each, Translated) for node in each.inlined}
+    device = [
+        each for each in outline.device_functions(inlined) if not any(span.contains(source.span(each)) for span in kept)
+    ]
+    gone = [source.lines(each) for each in (*device, *outline.launches)]
+    for function in device:
+        name, span, indent = function.name.value, source.lines(function), source.indent(function)
+        is_named = any(
+            not any(each.contains(source.span(use)) for each in gone) for use in outline.references(function)
+        )
+        is_alone = len(getattr(source.parents[function], "body", ())) == 1
+        if function not in inlined:
+            note = Diagnostic(
+                "W402", f"no kernel calls `{name}`, so it is kept as a comment", source.location(function)
+            )
+            module.untranslated.append(Untranslated(str(note.location), span, name, indent, warning=note))
+            editor.edits[span] = ""
+        elif is_named or is_alone or name in around.wanted:
+            editor.edits[span] = f"{indent}{name} = None  # inlined into the kernels that call it\n"
+        else:
+            editor.edits[source.lines_with_spacing(function)] = ""
+    references = editor.references()
+    found = editor.problems(references)
+    module.problems += [each for each in found if each.exit_status and not around.detached]
+    module.warnings += [each for each in found if not each.exit_status]
+    commented = {each.span for each in module.untranslated}
+    module.references = [each for each in references if each.span not in commented] + list(
+        toolkit.import_probes(source, toolkit_name)
+    )
+    written = " ".join(str(each.literal) for each in references)
+    unneeded = layout.imports_only_for(source, module, gone, []) - around.wanted - set(re.findall(r"\w+", written))
+    module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
+    stays = around.kept | (source.scope_names() if editor.needs_toolkit else set())
+    for statement, remainder in toolkit.imports(resolver, toolkit_name, unneeded, stays):
+        if not any(each.contains(source.span(statement)) for each in gone):
+            module.import_edits.append(layout.import_edit(source, module, statement, remainder))
+    ignored = [each.span for each in (*module.import_edits, *references)]
+    module.identifiers = layout.identifiers(source, ignored) | {each.name for each in module.untranslated}
+    module.identifiers |= set(re.findall(r"\w+", re.sub(f"{MARK}.*?{MARK}", "", written))) - {
+        f.name for f in module.program.functions
+    }
+    module.warnings += layout.imports_needing(resolver, "tilelang", unneeded)

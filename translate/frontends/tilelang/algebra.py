@@ -1,0 +1,218 @@
+"""Index arithmetic as polynomials, and what can be proven of it.
+
+Whatever is not a sum or a product is an atom. Indices are taken not to overflow, and compile-time divisors to be
+positive.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from translate.ir import build, dtypes, static
+from translate.ir import nodes as ir
+
+Term = frozenset[tuple[ir.Expr, int]]  # each atom with its power
+_ONE: Term = frozenset()
+_PROOF_DEPTH = 6
+_MAX_TERMS = 64
+_WITH_OPERANDS = ("floordiv", "cdiv", "mod", "min", "max")
+
+
+def _term(atoms: Counter[ir.Expr]) -> Term:
+    return frozenset((+atoms).items())
+
+
+def _atoms(term: Term) -> Counter[ir.Expr]:
+    return Counter(dict(term))
+
+
+@dataclass(frozen=True)
+class Poly:
+    terms: dict[Term, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: int | ir.Expr) -> "Poly":
+        if isinstance(value, int):
+            return cls({_ONE: value} if value else {})
+        return cls({frozenset({(value, 1)}): 1})
+
+    def __add__(self, other: "Poly") -> "Poly":
+        sums = {term: self.terms.get(term, 0) + other.terms.get(term, 0) for term in self.terms | other.terms}
+        return Poly({term: factor for term, factor in sums.items() if factor})
+
+    def __sub__(self, other: "Poly") -> "Poly":
+        return self + other * Poly.of(-1)
+
+    def __mul__(self, other: "Poly") -> "Poly":
+        pairs = ((a, m, b, n) for a, m in self.terms.items() for b, n in other.terms.items())
+        return sum((Poly({_term(_atoms(a) + _atoms(b)): m * n}) for a, m, b, n in pairs), Poly())
+
+    def over(self, other: "Poly") -> "Poly | None":
+        """The exact quotient, where it is plain to see."""
+        if self == other or not self.terms:
+            return Poly.of(int(self == other))
+        if len(other.terms) != 1:
+            return None
+        ((divisor, n),) = other.terms.items()
+        if any(m % n or not _atoms(divisor) <= _atoms(term) for term, m in self.terms.items()):
+            return None
+        return Poly({_term(_atoms(term) - _atoms(divisor)): m // n for term, m in self.terms.items()})
+
+    def atoms(self) -> set[ir.Expr]:
+        return {atom for term in self.terms for atom, _ in term}
+
+    def without(self, atom: ir.Expr) -> "Poly":
+        return Poly({term: factor for term, factor in self.terms.items() if atom not in _atoms(term)})
+
+
+class Algebra:
+    def __init__(self, counts: set[str]) -> None:
+        self.counts = counts  # the parameters that size something
+        self.meanings: dict[str, ir.Expr] = {}
+        self.ranges: dict[str, tuple[ir.Expr, ir.Expr]] = {}  # from, and up to but without
+        self._order: dict[ir.Expr, int] = {}  # of first appearance, so that sums keep the user's order
+
+    def forget(self, name: str) -> None:
+        self.meanings.pop(name, None)
+        self.ranges.pop(name, None)
+
+    def poly(self, value: ir.Expr, opens: Callable[[ir.Name], bool] | None = None) -> Poly:
+        """`opens` says which names to replace by their meanings. With None all are, inside atoms too."""
+        if isinstance(value, ir.Const) and type(value.value) is int:
+            return Poly.of(value.value)
+        if isinstance(value, ir.Name) and value.id in self.meanings and (opens is None or opens(value)):
+            return self.poly(self.meanings[value.id], opens)
+        if isinstance(value, ir.Op) and value.name == "expand" and self._is_open(value.args[0], opens):
+            return self.poly(value.args[0], opens)
+        if isinstance(value, ir.Op) and value.name in ("add", "sub", "mul") and _is_whole(value):
+            a, b = (self.poly(arg, opens) for arg in value.args)
+            if len(a.terms) * len(b.terms) <= _MAX_TERMS:
+                return a + b if value.name == "add" else a - b if value.name == "sub" else a * b
+        elif isinstance(value, ir.Op) and value.name == "neg":
+            return Poly() - self.poly(value.args[0], opens)
+        elif isinstance(value, ir.Op) and value.name in _WITH_OPERANDS and opens is None and _is_whole(value):
+            a, b = map(self.poly, value.args)
+            if value.name in ("floordiv", "cdiv") and (exact := a.over(b)):
+                return exact
+            value = static.fold(replace(value, args=(self.expr(a), self.expr(b))))
+            if isinstance(value, ir.Const):
+                return Poly.of(value.value)
+        self._order.setdefault(value, len(self._order))
+        return Poly.of(value)
+
+    def _is_open(self, value: ir.Expr, opens: Callable[[ir.Name], bool] | None) -> bool:
+        """A variable keeps its axes when more are added, so it stands for the same."""
+        return isinstance(value, ir.Name) and (value.id in self.ranges or value.id in self.meanings)
+
+    def expr(self, poly: Poly) -> ir.Expr:
+        def product(term: Term, factor: int) -> ir.Expr:
+            atoms = sorted(_atoms(term).elements(), key=lambda atom: (static.is_static(atom), self._order[atom]))
+            return reduce(lambda a, b: build.index("mul", a, b), [*atoms, static.const(factor)])
+
+        def rank(entry: tuple[Term, int]) -> tuple[bool, bool, list[int]]:
+            is_static = all(static.is_static(atom) for atom, _ in entry[0])
+            return entry[1] < 0, is_static, sorted(self._order[atom] for atom, _ in entry[0]) or [len(self._order)]
+
+        total: ir.Expr = static.ZERO
+        for term, factor in sorted(poly.terms.items(), key=rank):
+            if factor < 0 and total != static.ZERO:
+                total = build.elementwise("sub", total, product(term, -factor))
+            else:
+                total = build.index("add", total, product(term, factor))
+        return total
+
+    def difference(self, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """`a - b`, in as many of the user's names as leave it a compile-time number."""
+        ways = (lambda name: False, lambda name: not static.is_static(name), lambda name: True)
+        found = [self.expr(self.poly(a, opens) - self.poly(b, opens)) for opens in ways]
+        return next((each for each in found if static.is_static(each)), found[0])
+
+    def equal(self, a: ir.Expr, b: ir.Expr) -> bool:
+        return a == b or self.poly(a) == self.poly(b)
+
+    def quotient(self, a: ir.Expr, b: ir.Expr) -> ir.Expr | None:
+        """`a / b`, if that is sure to be whole."""
+        ways = (lambda name: False, lambda name: not static.is_static(name), lambda name: True, None)
+        exact = next(filter(None, (self.poly(a, opens).over(self.poly(b, opens)) for opens in ways)), None)
+        return exact and self.expr(exact)
+
+    def at_most(self, a: ir.Expr, b: ir.Expr) -> bool:
+        return self._proves(self.poly(b) - self.poly(a), _PROOF_DEPTH)
+
+    def below(self, a: ir.Expr, b: ir.Expr) -> bool:
+        return self._proves(self.poly(b) - self.poly(a) - Poly.of(1), _PROOF_DEPTH)
+
+    def non_negative(self, value: ir.Expr) -> bool:
+        return self.at_most(static.ZERO, value)
+
+    def _is_count(self, atom: ir.Expr) -> bool:
+        return isinstance(atom, ir.Name) and atom.id in self.counts
+
+    def _is_natural(self, atom: ir.Expr) -> bool:
+        if self._is_count(atom) or (
+            isinstance(atom.type, ir.Tile) and dtypes.always(atom.type.dtype, "bool", *dtypes.UNSIGNED)
+        ):
+            return True
+        return any(all(map(self.non_negative, bounds)) for bounds in self._bounds(atom, upper=False))
+
+    def _is_divisor(self, value: ir.Expr) -> bool:
+        return (static.is_static(value) and static.literal(value) is None) or self.non_negative(value)
+
+    def _bounds(self, atom: ir.Expr, upper: bool) -> Iterator[tuple[ir.Expr, ...]]:
+        """Each is a set of values, one of which bounds the atom."""
+        if isinstance(atom, ir.Name) and atom.id in self.ranges:
+            start, stop = self.ranges[atom.id]
+            yield (build.elementwise("sub", stop, static.ONE) if upper else start,)
+        elif not isinstance(atom, ir.Op) or not _is_whole(atom):
+            return
+        elif atom.name in ("select", "where", "max" if upper else "min"):
+            yield atom.args[-2:]
+        elif atom.name in ("min", "max"):
+            yield from ((arg,) for arg in atom.args)
+        elif atom.name == "full" and not build.shape_of(atom) and atom.args[1].type == ir.Number("int"):
+            yield (atom.args[1],)
+        elif atom.name == "mod" and self._is_divisor(atom.args[1]):
+            yield (build.elementwise("sub", atom.args[1], static.ONE) if upper else static.ZERO,)
+        elif atom.name in ("floordiv", "cdiv") and self._is_divisor(atom.args[1]) and self.non_negative(atom.args[0]):
+            yield (atom.args[0] if upper else static.ZERO,)
+
+    def _proves(self, poly: Poly, depth: int) -> bool:
+        """Whether it is never negative. Atoms in doubt are replaced by their bounds, one at a time."""
+        doubtful = [
+            (term, factor)
+            for term, factor in poly.terms.items()
+            if term and (factor < 0 or not all(self._is_natural(atom) for atom, _ in term))
+        ]
+        if not doubtful and sum(n for term, n in poly.terms.items() if all(self._is_count(a) for a, _ in term)) >= 0:
+            return True
+        terms = doubtful or [(term, factor) for term, factor in poly.terms.items() if term]
+        terms.sort(key=lambda entry: all(static.is_static(atom) for atom, _ in entry[0]))
+        return any(
+            all(self._proves(each, depth - 1) for each in goals)
+            for term, factor in terms[: 2 * (depth > 0)]
+            for atom in sorted(_atoms(term), key=self._order.__getitem__)
+            for goals in self._simpler(poly, term, factor, atom)
+        )
+
+    def _simpler(self, poly: Poly, term: Term, factor: int, atom: ir.Expr) -> Iterator[list[Poly]]:
+        others = Poly({_term(_atoms(term) - Counter([atom])): factor})
+        rest = poly - Poly({term: factor})
+        if not all(map(self._is_natural, others.atoms())):
+            return
+        if factor < 0 and isinstance(atom, ir.Op) and atom.name in ("floordiv", "cdiv"):
+            a, b = map(self.poly, atom.args)
+            a += (b - Poly.of(1)) * Poly.of(int(atom.name == "cdiv"))
+            if self._is_divisor(atom.args[1]) and (scale := others.over(b)):
+                yield [rest + scale * a]
+            elif self._is_divisor(atom.args[1]) and others == Poly.of(-1):
+                yield [(rest + Poly.of(1)) * b - Poly.of(1) - a]
+        for bounds in self._bounds(atom, upper=factor < 0):
+            yield [rest + others * self.poly(bound) for bound in bounds]
+
+
+def _is_whole(value: ir.Expr) -> bool:
+    """Whether it is an integer that does not wrap round."""
+    if isinstance(value.type, ir.Tile):
+        return dtypes.always(value.type.dtype, "int32", "int64")
+    return value.type in (ir.Number("int"), ir.Number("any"))

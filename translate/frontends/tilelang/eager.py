@@ -1,0 +1,76 @@
+"""Rewrites what an eager function says of its tensors: its `T.const` sizes and its declarations."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from translate.frontends.names import Resolver, assigned_value
+from translate.frontends.source import SourceFile
+from translate.frontends.tilelang import syntax
+from translate.ir.module import Span
+
+TENSORS = ("T.Tensor", "T.Buffer", "T.StridedTensor")
+
+
+def declarations(resolver: Resolver, function: cst.FunctionDef) -> Iterator[tuple[str, cst.BaseExpression]]:
+    """Each tensor parameter, with the annotation that gives its shape."""
+    notes = [(each.name, each.annotation) for each in function.params.params]
+    notes += [
+        (each.target, each.annotation) for each in syntax.own_nodes(function.body) if isinstance(each, cst.AnnAssign)
+    ]  # type: ignore[misc]
+    for name, note in notes:
+        if note and syntax.name_of(resolver, resolver.main, note.annotation) in TENSORS:
+            yield resolver.main.code(name), note.annotation
+
+
+def _elements(source: SourceFile, node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """Of a list that is written out, here or where its name is assigned."""
+    if isinstance(node, cst.Name):
+        values = [assigned_value(source, each.node) for each in source.scope(node)[node.value] if hasattr(each, "node")]
+        is_list = len(values) == 1 and isinstance(values[0], cst.Tuple | cst.List | cst.IfExp)
+        return _elements(source, values[0]) if is_list and values[0] else [node]
+    if isinstance(node, cst.IfExp):
+        return []
+    is_plain = isinstance(node, cst.Tuple | cst.List) and all(isinstance(each, cst.Element) for each in node.elements)
+    return [each.value for each in node.elements] if is_plain else [node]  # type: ignore[attr-defined]
+
+
+def _arguments(note: cst.BaseExpression) -> list[cst.BaseExpression]:
+    if isinstance(note, cst.Subscript):
+        return [each.slice.value for each in note.slice if isinstance(each.slice, cst.Index)]
+    return [arg.value for arg in getattr(note, "args", ())]
+
+
+def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
+    """Host code that reads a size off the first tensor that has it."""
+    source, found = resolver.main, list[tuple[bool, str]]()
+    for tensor, note in declarations(resolver, function):
+        is_strided = syntax.name_of(resolver, source, note) == "T.StridedTensor"
+        is_optional = any(
+            isinstance(each, cst.If) and syntax.owner(source, each) is function for each in source.ancestors(note)
+        )
+        for form, sizes in zip(("shape[{}]", "stride({})"), _arguments(note)[: 1 + is_strided], strict=False):
+            axes = (axis for axis, size in enumerate(_elements(source, sizes)) if source.code(size) == name)
+            found += [(is_optional, f"{tensor}.{form.format(axis)}") for axis in axes]
+    return min(found, key=lambda each: each[0])[1] if found else ""
+
+
+def measured(resolver: Resolver, function: cst.FunctionDef, call: cst.Call) -> str:
+    """What replaces `T.const("M, N")`, if the tensors give every size."""
+    source = resolver.main
+    statement = source.parents[call]
+    if not (isinstance(statement, cst.Assign) and len(statement.targets) == 1):
+        return ""
+    target = statement.targets[0].target
+    names = [each.value for each in target.elements] if isinstance(target, cst.Tuple | cst.List) else [target]
+    texts = [measure(resolver, function, source.code(each)) for each in names]
+    return ", ".join(texts) if all(texts) else ""
+
+
+def checks(resolver: Resolver, function: cst.FunctionDef) -> Iterator[tuple[Span, str]]:
+    """`A: T.Tensor(...)` in a body is never evaluated, so it becomes a call."""
+    source = resolver.main
+    for name, note in declarations(resolver, function):
+        if isinstance(statement := source.parents[source.parents[note]], cst.AnnAssign) and statement.value is None:
+            start, end = source.span(note).start, source.span(note).end
+            yield from ((Span(source.span(statement).start, start), ""), (Span(end, end), f".check({name})"))

@@ -1,0 +1,137 @@
+"""Rewrites the host code: launches, decorators, and every other use of the toolkit."""
+
+import json
+from collections.abc import Collection
+
+import libcst as cst
+
+from translate.diagnostics import Diagnostic
+from translate.frontends.names import Resolver
+from translate.frontends.tilelang import eager, host_text, syntax
+from translate.frontends.tilelang.host_text import use
+from translate.frontends.tilelang.kernels import Translated
+from translate.frontends.tilelang.outline import Outline
+from translate.ir.module import Reference, Span
+from translate.resources import rules
+
+_KEPT_KEYWORDS = {"jit": ("out_idx",), "compile": ("func", "out_idx"), "autotune": ("configs",)}
+
+
+class HostEditor:
+    def __init__(self, resolver: Resolver, outline: Outline, untouched: Collection[Span]) -> None:
+        self.resolver, self.source, self.outline, self.untouched = resolver, resolver.main, outline, untouched
+        self.edits: dict[Span, str] = {}
+        self.missing: list[tuple[cst.BaseExpression, str]] = []  # uses with no counterpart
+        self.needs_toolkit = False
+
+    def rewrite(self) -> None:
+        source = self.source
+        for node, name in syntax.uses(self.resolver, source, source.module):
+            if any(each.contains(source.span(node)) for each in self.untouched):
+                self.needs_toolkit = True
+            else:
+                self._use(node, name)
+        for function in self.outline.eager:
+            self.edits |= dict(eager.checks(self.resolver, function))
+        for node in source.find(cst.Call):
+            match node:
+                case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name("as_torch")), args=[]):
+                    start, span = source.span(node).start, source.span(owner)
+                    self.edits |= {
+                        Span(start, start): f"{use('torch_dtype')}(",
+                        Span(span.end, source.span(node).end): ")",
+                    }
+
+    def _use(self, node: cst.BaseExpression, name: str) -> None:
+        source, short = self.source, syntax.short(name)
+        parent, function = source.parents[node], syntax.owner(source, node)
+        call = parent if isinstance(parent, cst.Call) and parent.func is node else None
+        above, text = source.parents[call or node], host_text.counterpart(name)
+        if short in ("T.macro", "T.inline") and isinstance(above, cst.Decorator):
+            self.edits[source.lines(above)] = ""
+        elif call and isinstance(above, cst.Expr) and name.removeprefix("T.") in rules("tilelang")["hints"]:
+            self.edits[source.span(above)] = "pass"
+        elif (
+            call
+            and function in self.outline.eager
+            and short in ("T.const", "T.dynamic")
+            and (sizes := eager.measured(self.resolver, function, call))
+        ):  # type: ignore[arg-type]
+            self.edits[source.span(call)] = sizes
+        elif not text or isinstance(parent, cst.AssignTarget):
+            self.missing.append((node, name))
+            self.edits[source.span(node)] = stand_in(f"`{name}` has no counterpart")
+        else:
+            is_eager = short == "jit" and source.parents.get(above) in self.outline.eager
+            self.edits[source.span(node)] = use("eager") if is_eager else text
+            if call and short in _KEPT_KEYWORDS:
+                self._drop_options(call, _KEPT_KEYWORDS[short], isinstance(above, cst.Decorator))
+            elif call and text == use("empty_tensor") and function:
+                self._give_device(call, function)
+
+    def _drop_options(self, call: cst.Call, kept: Collection[str], is_decorator: bool) -> None:
+        """Those that only TileLang's compiler or tuner reads."""
+        source = self.source
+        stay = [arg for arg in call.args if not arg.keyword or arg.keyword.value in kept]
+        if len(stay) < len(call.args) and not any(any(syntax.uses(self.resolver, source, arg)) for arg in stay):
+            listed = ", ".join(source.text[source.span(arg).start : source.span(arg.value).end] for arg in stay)
+            span = Span(source.span(call.func).end, source.span(call).end)
+            self.edits[span] = f"({listed})" if stay or not is_decorator else ""
+
+    def _give_device(self, call: cst.Call, function: cst.FunctionDef) -> None:
+        tensors = [name for name, _ in eager.declarations(self.resolver, function)]
+        if tensors and call.args:
+            end = self.source.span(call.args[-1].value).end
+            self.edits[Span(end, end)] = f", beside={tensors[0]}"
+
+    def text_of(self, span: Span) -> str:
+        """A part of the file, as rewritten."""
+        position, parts = span.start, list[str]()
+        for edit, text in self._outermost(span):
+            parts, position = [*parts, self.source.text[position : edit.start], text], edit.end
+        return "".join([*parts, self.source.text[position : span.end]])
+
+    def _outermost(self, within: Span) -> list[tuple[Span, str]]:
+        found, reach = [], within.start
+        for span in sorted(filter(within.contains, self.edits), key=lambda s: (s.start, s.start < s.end, -s.end)):
+            if span.start >= reach:
+                found.append((span, self.edits[span]))
+                reach = span.end
+        return found
+
+    def launch(self, node: cst.With, kernel: Translated | str) -> None:
+        """Replaces a `with T.Kernel` by a launch, or by an error that gives this reason."""
+        source, indent = self.source, self.source.indent(node)
+        if isinstance(kernel, str):
+            self.edits[source.lines(node)] = f"{indent}{stand_in(kernel)}()\n"
+            return
+        sizes = [arg for arg in cst.ensure_type(node.items[0].item, cst.Call).args if not arg.keyword]
+        grid = [arg.star + self.text_of(source.span(arg.value)) for arg in sizes] or ["1"]
+        arguments = [kernel.function.name, f"({', '.join(grid)}{',' * (len(grid) == 1)})", *kernel.arguments]
+        self.edits[source.lines(node)] = (
+            host_text.call(use("run_kernel"), arguments, indent, source.module.default_indent) + "\n"
+        )
+
+    def references(self) -> list[Reference]:
+        where = self.source.location(self.source.module)
+        return [Reference(span, "text", where, text) for span, text in self._outermost(Span(0, len(self.source.text)))]
+
+    def problems(self, references: list[Reference]) -> list[Diagnostic]:
+        """A use with no counterpart refuses the file if it runs on import, or on the way to a kernel."""
+        source, left, found = self.source, {each.span for each in references}, []
+        for node, name in (each for each in self.missing if source.span(each[0]) in left):
+            function = syntax.owner(source, node)
+            is_script = any(
+                isinstance(each, cst.If) and "__name__" in source.code(each.test) for each in source.ancestors(node)
+            )
+            is_needed = function in self.outline.around if function else not is_script
+            is_needed &= (
+                not any(isinstance(each, cst.Annotation) for each in source.ancestors(node)) or function is not None
+            )
+            reason = syntax.thread_level(name) or f"`{name}` has no counterpart in host code"
+            found.append(Diagnostic("T106" if is_needed else "W411", reason, source.location(node)))
+        return found
+
+
+def stand_in(reason: str) -> str:
+    return f"{use('NotTranslated')}({json.dumps(reason)})"

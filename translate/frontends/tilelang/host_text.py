@@ -1,0 +1,73 @@
+"""Host code as text. Names of support code are marked, since the file may need to spell them otherwise."""
+
+import ast
+import json
+import math
+from collections.abc import Mapping
+
+from translate.frontends.toolkit import Unsupported
+from translate.ir import nodes as ir
+from translate.ir.module import MARK
+from translate.resources import rules
+
+_WIDTH = 120
+_WORDS = {"pow": "**", "logical_and": "and", "logical_or": "or", "not": "not "}
+_CALLS = {"min": "min", "max": "max", "abs": "abs", "to_int": "int", "to_float": "float"}
+
+
+def use(piece: str) -> str:
+    return f"{MARK}{piece}{MARK}"
+
+
+def counterpart(name: str) -> str:
+    """What host code has in place of one of the toolkit's names, if anything."""
+    table, (owner, _, last) = rules("tilelang"), name.rpartition(".")
+    if owner.rpartition(".")[2] in table["enums"]["names"]:
+        return f'"{last}"'
+    if owner == "T" and (last in table["dtypes"] or last.startswith(tuple(table["refused_dtypes"]))):
+        return f'"{last if last == "tfloat32" else table["dtypes"].get(last, last)}"'
+    piece = table["host"].get(name if owner in ("T", "ascend") else last, "")
+    return "object" if last in table["enums"]["names"] else piece and use(piece)
+
+
+def operand(text: str) -> str:
+    """In parentheses, unless it needs none."""
+    node = ast.parse(text.replace(MARK, "").strip(), mode="eval").body
+    return text if isinstance(node, ast.Name | ast.Constant | ast.Call | ast.Attribute | ast.Subscript) else f"({text})"
+
+
+def of(value: ir.Expr, arguments: Mapping[str, str]) -> str:
+    """An expression over a kernel's parameters, given the argument of each."""
+    if isinstance(value, ir.Const):
+        if isinstance(value.value, float) and not math.isfinite(value.value):
+            return f'float("{value.value}")'
+        return json.dumps(value.value) if isinstance(value.value, str) else repr(value.value)
+    if isinstance(value, ir.Name) and value.id in arguments:
+        return arguments[value.id]
+    if isinstance(value, ir.Op):
+        args = [of(arg, arguments) for arg in value.args]
+        if value.name in (*_CALLS, "cdiv"):
+            return f"{_CALLS.get(value.name) or use('cdiv')}({', '.join(args)})"
+        args = list(map(operand, args))
+        if value.name in ("select", "is_none"):
+            return f"{args[0]} is None" if value.name == "is_none" else f"{args[1]} if {args[0]} else {args[2]}"
+        if symbol := _WORDS.get(value.name) or rules("ops")[value.name].get("operator"):
+            return f" {symbol} ".join(args) if len(args) == 2 else symbol + args[0]
+    raise Unsupported("a function of the host is given a value that only the kernel has")
+
+
+def call(before: str, arguments: list[str], indent: str, unit: str) -> str:
+    """A statement that ends in a call, on as few lines as fit."""
+
+    def fits(line: str) -> bool:
+        return len(line.replace(MARK, "").expandtabs(4)) <= _WIDTH
+
+    if fits(line := f"{indent}{before}({', '.join(arguments)})"):
+        return line
+    rows: list[str] = []
+    for argument in arguments:
+        if rows and fits(f"{rows[-1]} {argument},"):
+            rows[-1] += f" {argument},"
+        else:
+            rows.append(f"{indent}{unit}{argument},")
+    return "\n".join([f"{indent}{before}(", *rows, f"{indent})"])

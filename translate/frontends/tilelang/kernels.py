@@ -1,0 +1,134 @@
+"""Turns one `with T.Kernel` into a function of the IR, and the arguments that launch it."""
+
+from dataclasses import dataclass, field
+
+import libcst as cst
+
+from translate.diagnostics import Diagnostic, Refusal, refuse
+from translate.frontends import comments
+from translate.frontends.names import Resolver
+from translate.frontends.tilelang import expressions, lookup, statements, syntax
+from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reading
+from translate.frontends.tilelang.parameters import Lessons
+from translate.frontends.tilelang.values import as_number, is_number, meaning_of
+from translate.frontends.tilelang.writer import Writer
+from translate.frontends.toolkit import Unsupported
+from translate.ir import build, dtypes, static
+from translate.ir import nodes as ir
+from translate.ir.liveness import without_dead_stores
+
+_MAX_FLAGS = 4
+_MAX_READINGS = 8
+_ORDER = (ir.Array, ir.Tile, ir.Number, ir.DType)  # of the parameters
+
+
+@dataclass
+class Translated:
+    function: ir.Function
+    arguments: list[str]
+    inlined: set[cst.CSTNode] = field(default_factory=set)
+
+
+def translate(resolver: Resolver, launch: cst.With, name: str) -> Translated:
+    """A reading learns things, such as which sizes need padding, that change what came before. So it is repeated."""
+    source, lessons = resolver.main, Lessons()
+    _refuse_thread_level(resolver, launch)
+    for _ in range(_MAX_READINGS):
+        size, readings = lessons.size(), list[Reading]()
+        body = _read(resolver, launch, lessons, {}, readings)
+        if lessons.size() == size:
+            break
+    else:
+        raise refuse("T103", "this kernel's types and sizes do not settle", source.location(launch))
+    if problems := list(dict.fromkeys(problem for each in readings for problem in each.problems)):
+        raise Refusal(*([each for each in problems if each.code == "T109"] or problems))
+    body, hints = without_dead_stores(body), tuple(readings[0].w.hints.items())
+    used = {each.id: each for reading in readings for each in reading.w.parameters.used_by((body, hints))}
+    names = sorted(used.values(), key=lambda each: _ORDER.index(type(each.type)))
+    texts = {key: text for reading in readings for key, text in reading.w.parameters.texts.items()}
+    parameters = tuple(ir.Parameter(each, is_count=each.id in lessons.counts) for each in names)
+    where, remark = source.location(launch), comments.after_colon(launch.body)
+    function = ir.Function(
+        name, parameters, body, where, origin_of(resolver, launch), comment=remark, launch=ir.Launch(hints=hints)
+    )
+    return Translated(
+        function, [texts[each.id] for each in names], {node for each in readings for node in each.inlined}
+    )
+
+
+def origin_of(resolver: Resolver, launch: cst.With) -> str:
+    return str(resolver.main.location(launch))
+
+
+def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
+    source, found = resolver.main, dict[str, Diagnostic]()
+    for node, name in syntax.uses(resolver, source, launch):
+        if problem := syntax.thread_level(name):
+            found.setdefault(
+                name.partition(".")[0] if name.startswith("ascend") else name,
+                Diagnostic("T109", problem, source.location(node)),
+            )
+    if found:
+        raise Refusal(*found.values())
+
+
+def _read(
+    resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool], done: list[Reading]
+) -> ir.Block:
+    reading = Reading(
+        resolver, launch, Writer(lessons, resolver.main), assumed, expressions.evaluate, statements.inline
+    )
+    frame = Frame(reading, resolver.main)
+    try:
+        _enter(frame, launch)
+        statements.block(frame, launch.body.body)
+    except Unsupported as error:
+        raise refuse(error.code, error.message, resolver.main.location(launch)) from None
+    except NeedsFlag as flag:
+        if len(assumed) == _MAX_FLAGS:
+            message = f"the buffers or helpers of this kernel depend on more than {_MAX_FLAGS} compile-time conditions"
+            raise refuse("T103", message, reading.w.location) from None
+        then, otherwise = (
+            _read(resolver, launch, lessons, assumed | {flag.text: each}, done) for each in (True, False)
+        )
+        return (ir.If(next(each.tests[flag.text] for each in done if flag.text in each.tests), then, otherwise),)
+    done.append(reading)
+    return tuple(reading.w.block)
+
+
+def _enter(frame: Frame, launch: cst.With) -> None:
+    """Binds the block's indices, and notes what the launch says of them."""
+    w, reading, item = frame.w, frame.reading, launch.items[0]
+    call, w.location = item.item, frame.source.location(launch)
+    if len(launch.items) > 1 or not isinstance(call, cst.Call):
+        raise Unsupported("`T.Kernel(...)` has to stand alone in its `with`")
+    target = item.asname and item.asname.name
+    names = (
+        [each.value for each in target.elements]
+        if isinstance(target, cst.Tuple | cst.List)
+        else [target] * bool(target)
+    )
+    function = syntax.owner(frame.source, launch)
+    for parameter in function.params.params if function else ():  # so that the tensors keep their order
+        lookup.host_value(frame, parameter.name)
+    extents = [lookup.host_value(frame, arg.value) for arg in call.args if not arg.keyword and not arg.star]
+    is_whole = not any(arg.star for arg in call.args)
+    count = len(extents) if is_whole else len(names)
+    if count > 3 or not all(isinstance(each, cst.Name) for each in names) or len(names) not in (0, 1, count):
+        raise Unsupported("a kernel has up to three block indices, with a plain name for each", "T104")
+    for axis in range(count):
+        index, size = (build.op(op, (static.const(axis),), ir.Tile(dtypes.INT32)) for op in ("block_id", "num_blocks"))
+        wish = frame.source.code(names[axis]) if len(names) == count else ""
+        block = w.variable(wish if wish.strip("_") else f"block_{'xyz'[axis]}", index.type)
+        w.emit(ir.Assign(block, index))
+        extent = w.parameters.note_integer(as_number(extents[axis])) if is_whole and is_number(extents[axis]) else size
+        w.algebra.ranges[block.id] = static.ZERO, extent
+        reading.blocks.append(block)
+        reading.grid.append(size)
+    values = reading.blocks if len(names) == count else [tuple(reading.blocks)]
+    frame.variables |= dict(zip(map(frame.source.code, names), values, strict=False))
+    for arg in (arg for arg in call.args if arg.keyword and arg.keyword.value == "threads"):
+        threads = lookup.host_value(frame, arg.value)
+        counts = meaning_of(threads) if isinstance(meaning_of(threads), tuple) else (threads,)
+        if all(is_number(each) and static.is_static(as_number(each)) for each in counts):
+            w.hints["threads"] = static.product(w.parameters.note_integer(as_number(each)) for each in counts)

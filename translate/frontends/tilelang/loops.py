@@ -1,0 +1,134 @@
+"""Loops. A parallel one leaves no loop behind: its counters become the axes of tiles."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+import libcst as cst
+
+from translate.frontends.tilelang import arithmetic, assignments, buffers, expressions
+from translate.frontends.tilelang.frame import Frame
+from translate.frontends.tilelang.values import Loop, Value, as_sequence
+from translate.frontends.toolkit import Unsupported
+from translate.ir import build, dtypes, static
+from translate.ir import nodes as ir
+
+Body = Callable[[], None]
+_MAX_UNROLLED = 256
+op = arithmetic.binary
+
+
+def for_loop(frame: Frame, node: cst.For, body: Body) -> None:
+    w, loop = frame.w, frame.evaluate(node.iter)
+    if node.orelse:
+        raise Unsupported("a loop with an `else` cannot be translated")
+    if not isinstance(loop, Loop) or frame.is_python:
+        for item in _items(frame, loop):
+            assignments.assign(frame, node.target, item)
+            body()
+        return
+    targets = (
+        [each.value for each in node.target.elements]
+        if isinstance(node.target, cst.Tuple | cst.List)
+        else [node.target]
+    )
+    if len(targets) != len(loop.bounds) or not all(isinstance(each, cst.Name) for each in targets):
+        raise Unsupported(f"this loop needs {len(loop.bounds)} plain names for its counters", "T104")
+    names = [cst.ensure_type(each, cst.Name).value for each in targets]
+    with assignments.scoped(frame):
+        if loop.kind == "parallel":
+            extents = tuple(w.algebra.difference(stop, start) for start, stop, _ in loop.bounds)
+            with w.parallel(extents, [_wish(name) for name in names]) as counters:
+                for name, counter, (start, _, _) in zip(names, counters, loop.bounds, strict=True):
+                    frame.variables[name] = counter
+                    if start != static.ZERO:
+                        frame.variables[name] = w.bind(name, build.index("add", start, w.in_lanes(counter)))
+                body()
+        elif loop.kind == "persistent":
+            _persistent(frame, node, loop, names, body)
+        else:
+            _nested(frame, node, loop, names, body)
+
+
+def _wish(name: str) -> str:
+    return name if name.strip("_") else "step"
+
+
+def _items(frame: Frame, loop: Value) -> tuple[Value, ...]:
+    if not isinstance(loop, Loop):
+        return as_sequence(loop)
+    bounds = [frame.w.parameters.literal(each) for each in loop.bounds[0]]
+    if None in bounds or len(items := range(*(each.value for each in bounds if each))) > _MAX_UNROLLED:
+        raise Unsupported(f"a loop in a plain function needs literal bounds, and at most {_MAX_UNROLLED} iterations")
+    return tuple(map(static.const, items))
+
+
+def _nested(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Body) -> None:
+    if not names:
+        return body()
+    with _serial(frame, node, _wish(names[0]), *loop.bounds[0], loop.stages) as counter:
+        frame.variables[names[0]] = counter
+        return _nested(frame, node, replace(loop, bounds=loop.bounds[1:]), names[1:], body)
+
+
+@contextmanager
+def _serial(
+    frame: Frame, key: object, wish: str, start: ir.Expr, stop: ir.Expr, step: ir.Expr, stages: ir.Expr | None = None
+) -> Iterator[ir.Expr]:
+    w, location = frame.w, frame.w.location
+    start, stop, step = (each if w.is_steady(each) else w.named(f"{wish}_bound", each) for each in (start, stop, step))
+    is_backwards = w.algebra.below(step, static.ZERO)
+    if is_backwards or any(map(build.shape_of, (start, stop, step))):
+        ends = (start, stop) if is_backwards else (stop, start)
+        count = op("cdiv", op("sub", *ends), arithmetic.unary("neg", step) if is_backwards else step)
+        longest = count = w.named(f"{wish}_count", count) if build.shape_of(count) else count
+        for axis in reversed(range(len(build.shape_of(count)))):  # each lane stops at its own count
+            extent = w.lanes[axis].extent if axis in w.lanes_in(count) else static.ONE
+            masked = buffers.masked(w, longest, axis, extent, static.ZERO)
+            longest = buffers.reduce(w, "max", masked, axis, build.shape_of(count)[axis])
+        with _serial(frame, key, f"{wish}_step", static.ZERO, longest, static.ONE, stages) as n:
+            counter = w.bind(wish, build.index("add", start, build.index("mul", n, step)))
+            with w.only_where(op("lt", n, count)) if build.shape_of(count) else nullcontext():
+                yield counter
+        return
+    is_wide = any(dtypes.always(dtypes.of(each), "int64") for each in (start, stop, step))
+    counter = w.variable(wish, ir.Tile(dtypes.INT64 if is_wide else dtypes.INT32))
+    w.algebra.ranges[counter.id] = start, stop
+    if stages:
+        w.hints.setdefault("stages", stages)
+    with w.inner(key) as block:
+        yield counter
+    w.location = location
+    w.emit(ir.For(counter, start, stop, step, tuple(block), stages))
+    w.release(w.block[-1:])
+
+
+def _persistent(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Body) -> None:
+    """Blocks take tiles in turn. Those are numbered in panels, each a group of the last axis wide."""
+    w, (wave, index, size) = frame.w, loop.schedule
+    *others, last = (stop for _, stop, _ in loop.bounds)
+    group, rows = w.bind("group", op("max", op("min", size, last), static.ONE)), static.ONE
+    for extent in others:
+        rows = op("mul", rows, extent)
+    total = op("mul", op("mul", op("cdiv", last, group), group), rows)
+    with _serial(frame, node, "tile", index, total, wave) as n:
+        row = w.bind("row", op("floordiv", n, group))
+        column = op("add", op("mul", op("floordiv", row, rows), group), op("mod", n, group))
+        frame.variables[names[-1]] = column = w.bind(names[-1], column)
+        for name, extent in zip(reversed(names[:-1]), reversed(others), strict=True):
+            frame.variables[name], row = w.bind(name, op("mod", row, extent)), op("floordiv", row, extent)
+        with w.inner() as block:
+            body()
+        w.emit(ir.If(op("lt", column, last), tuple(block)))
+
+
+def while_loop(frame: Frame, node: cst.While, body: Body) -> None:
+    w, location = frame.w, frame.w.location
+    with assignments.scoped(frame), w.inner(node) as block:
+        test = expressions.condition(frame, node.test)
+        if block or build.shape_of(test) or node.orelse or frame.is_python:
+            raise Unsupported("this `while` needs a plain condition that is the same for the whole block")
+        body()
+    w.location = location
+    w.emit(ir.While(test, tuple(block)))
+    w.release(block)

@@ -1,0 +1,185 @@
+"""A kernel's parameters: the values of the host code that its body turns out to need."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.frontends.names import Symbol
+from translate.frontends.tilelang import host_text
+from translate.frontends.tilelang.algebra import Algebra
+from translate.frontends.tilelang.values import (
+    Function,
+    Host,
+    Shape,
+    Tensor,
+    Value,
+    as_dtype,
+    as_number,
+    describe,
+    dtype_named,
+    toolkit_name,
+)
+from translate.frontends.toolkit import Unsupported
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer
+
+_FLOATS = tuple(name for name in dtypes.OF_ARRAYS if name in dtypes.FLOATS)
+
+
+@dataclass
+class Lessons:
+    """What one reading of a kernel finds out too late for its own use. Parameters go by their names."""
+
+    integers: set[str] = field(default_factory=set)
+    floats: set[str] = field(default_factory=set)  # dtypes that are never anything else
+    counts: set[str] = field(default_factory=set)
+    dimensions: set[str] = field(default_factory=set)  # what the shapes of tensors are made of
+    unpadded: set[str] = field(default_factory=set)  # sizes whose tiles are reshaped, which padding would upset
+    written: set[str] = field(default_factory=set)  # tensors
+    changed: set[tuple[Any, Any]] = field(default_factory=set)  # each loop with each buffer that it writes
+    names: dict[tuple[str, str], str] = field(default_factory=dict)  # by argument and role
+
+    def size(self) -> int:
+        return sum(map(len, vars(self).values()))
+
+
+class Parameters:
+    def __init__(self, lessons: Lessons, algebra: Algebra, namer: Namer) -> None:
+        self.lessons, self.algebra, self._namer = lessons, algebra, namer
+        self.texts: dict[str, str] = {}  # the argument of each
+        self.hosts: dict[str, Host] = {}
+        self._names: dict[tuple[str, str], ir.Name] = {}
+
+    def _add(self, text: str, wish: str, role: str, kind: Any) -> ir.Name:
+        """`kind` gives the type from the name."""
+        if (text, role) not in self._names:
+            name = self.lessons.names.get((text, role)) or self._namer.fresh(wish)
+            self.lessons.names[text, role] = name
+            self._names[text, role], self.texts[name] = ir.Name(name, kind(name)), text
+        return self._names[text, role]
+
+    def host(self, text: str, wish: str, **known: Any) -> Host:
+        return Host(text, wish, self._read, **known)
+
+    def tensor(self, text: str, wish: str, dtype: ir.Expr, shape: Shape | None, of: Tensor | None = None) -> Tensor:
+        """With `of`, it is a view of that one's memory."""
+        shared = walk.roots(of.array) if of else frozenset()
+        array = self._add(text, wish, "array", lambda name: ir.Array(dtype, shared | {name}))
+        for size in shape or ():
+            self.note_count(size)
+            self._note_dimension(size)
+        return Tensor(array, text, shape)
+
+    def scalar(self, text: str, dtype: ir.Expr) -> ir.Expr:
+        """A launcher passes booleans, int32, int64 and float32."""
+        name = static.literal(dtype)
+        if name in (None, "float64", "uint64"):
+            raise Unsupported(f"`{text}` is a scalar of a dtype that a launch cannot pass", "T102")
+        passed = "int64" if name in ("int64", "uint32") else dtypes.OF_SCALARS[dtypes.category(name)]
+        argument = f"float({text})" if passed == "float32" else text
+        return build.cast(self._add(argument, text, "number", lambda _: ir.Tile(dtypes.named(passed))), dtype)
+
+    def _read(self, host: Host, role: str) -> ir.Expr:
+        return self._dtype(host) if role == "dtype" else self._number(host)
+
+    def _dtype(self, host: Host) -> ir.Expr:
+        if host.meaning is not None:
+            return as_dtype(host.meaning)
+        return self._add(
+            f"{host_text.use('torch_dtype')}({host.text})",
+            host.wish,
+            "dtype",
+            lambda name: ir.DType(_FLOATS if name in self.lessons.floats else dtypes.OF_ARRAYS),
+        )
+
+    def _number(self, host: Host) -> ir.Expr:
+        if (host.text, "number") in self._names:
+            return self._names[host.text, "number"]
+        meaning = None if host.meaning is None else as_number(host.meaning)
+        kinds = {self._kind(each) for each in (*host.candidates, meaning) if each is not None} | {host.kind}
+        kind = "float" if "float" in kinds else "int" if "int" in kinds else "bool" if "bool" in kinds else "any"
+        is_dynamic = host.is_dynamic or (meaning is not None and not static.is_static(meaning))
+
+        def type_of(name: str) -> ir.Type:
+            if is_dynamic:
+                return meaning.type if meaning else ir.Tile(dtypes.INT32)
+            return ir.Number("int" if name in self.lessons.integers else kind)
+
+        name = self._add(host.text, host.wish, "number", type_of)
+        self.hosts[name.id] = host
+        if meaning is not None:
+            self.algebra.meanings[name.id] = meaning
+        return name
+
+    def _kind(self, value: Value) -> str:
+        if isinstance(value, Host):
+            return value.kind if value.meaning is None else self._kind(value.meaning)
+        return value.type.kind if isinstance(value, ir.Expr) and isinstance(value.type, ir.Number) else "any"
+
+    def literal(self, value: ir.Expr) -> ir.Const | None:
+        """The value, if the host code fixes it."""
+        meanings = self.algebra.meanings
+
+        def rule(node: Any) -> Any:
+            if isinstance(node, ir.Name) and node.id in meanings:
+                return self.literal(meanings[node.id]) or node
+            return static.fold(node)
+
+        known = walk.rewrite(value, rule) if static.is_static(value) else None
+        return known if isinstance(known, ir.Const) else None
+
+    def _through(self, value: ir.Expr, ops: dict[str, slice]) -> set[str]:
+        """The names that an expression is made of, by way of these operands of these ops."""
+        if isinstance(value, ir.Name):
+            meaning = self.algebra.meanings.get(value.id)
+            return {value.id} | (self._through(meaning, ops) if meaning else set())
+        args = value.args[ops[value.name]] if isinstance(value, ir.Op) and value.name in ops else ()
+        return {name for arg in args for name in self._through(arg, ops)}
+
+    def note_integer(self, value: ir.Expr) -> ir.Expr:
+        ops = dict.fromkeys(("add", "sub", "mul", "neg", "floordiv", "cdiv", "mod", "min", "max"), slice(None))
+        self.lessons.integers |= self._through(value, ops | dict.fromkeys(("select", "where"), slice(1, 3))) & {
+            *self.hosts
+        }
+        return value
+
+    def note_count(self, value: ir.Expr) -> None:
+        self.note_integer(value)
+        ops = dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))
+        self.lessons.counts |= self._through(value, ops) & {*self.hosts}
+
+    def note_float(self, dtype: ir.Expr) -> None:
+        self.lessons.floats |= {dtype.id} if isinstance(dtype, ir.Name) else set()
+
+    def _parts(self, size: ir.Expr) -> set[str]:
+        ops = dict.fromkeys(("add", "sub", "mul", "min", "max"), slice(None))
+        return self._through(size, ops | dict.fromkeys(("floordiv", "cdiv"), slice(1)) | {"select": slice(1, 3)})
+
+    def _note_dimension(self, size: ir.Expr) -> None:
+        self.lessons.dimensions |= self._parts(size)
+
+    def note_unpadded(self, size: ir.Expr) -> None:
+        self.lessons.unpadded |= self._parts(size)
+
+    def text(self, value: Value) -> str:
+        """A value as host code would write it."""
+        match value:
+            case Host() | Tensor() | Function(text=str()) if value.text:
+                return value.text
+            case tuple():
+                return f"({', '.join(map(self.text, value))}{',' * (len(value) == 1)})"
+            case Symbol() if name := dtype_named(value):
+                return f'"{name}"'
+            case Symbol() if toolkit_name(value.path) is None and (value.text or value.path.startswith("builtins.")):
+                return value.text or value.path.removeprefix("builtins.")
+            case Symbol() if piece := host_text.counterpart(toolkit_name(value.path) or ""):
+                return piece
+            case ir.Expr():
+                return host_text.of(static.resolve(value), self.texts)
+        raise Unsupported(f"host code would have to be given {describe(value)}")
+
+    def used_by(self, tree: Any) -> list[ir.Name]:
+        types = [node.type for node in walk.find(tree, ir.Expr) if isinstance(node.type, ir.Tile | ir.Array)]
+        in_types = tuple((kind.dtype, getattr(kind, "shape", ())) for kind in set(types))
+        wanted = walk.names((tree, in_types))
+        return [name for name in self._names.values() if name.id in wanted]

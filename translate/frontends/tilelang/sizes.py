@@ -1,0 +1,114 @@
+"""Chooses the size of the tile that holds an axis. TileLang allows any, and the IR only powers of two.
+
+A size that comes from the shape of a tensor, or that the file shows not to be a power of two, is rounded up and masked.
+Any other is a tuning knob. It is left as it is, and the target's compiler rejects an odd value.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import libcst as cst
+
+from translate.frontends.source import SourceFile, descendants
+from translate.frontends.tilelang import host_text
+from translate.frontends.tilelang.parameters import Parameters
+from translate.frontends.tilelang.values import Host, Value, as_number
+from translate.frontends.toolkit import Unsupported
+from translate.ir import nodes as ir
+from translate.ir import static
+
+ROUNDED = "rounded"  # stands for the value of a function that gives powers of two
+
+
+class Sizes:
+    def __init__(self, parameters: Parameters, source: SourceFile) -> None:
+        self._parameters, self._algebra, self._odd = parameters, parameters.algebra, odd_names(source)
+        self._known: list[tuple[ir.Expr, ir.Expr, ir.Expr]] = []  # each as spelled first, with its tile's size
+
+    def extent(self, value: Value) -> ir.Expr:
+        """A size in its one spelling, so that equal sizes compare equal."""
+        return self._entry(as_number(value))[0]
+
+    def tile(self, extent: ir.Expr) -> ir.Expr:
+        return self._entry(extent)[1]
+
+    def is_padded(self, extent: ir.Expr) -> bool:
+        return self.tile(extent) != self.extent(extent)
+
+    def _entry(self, value: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+        if not static.is_static(value):
+            raise Unsupported("the size of a buffer or of a parallel loop has to be known at compile time")
+        size, normal = static.resolve(value), self._algebra.expr(self._algebra.poly(value))
+        self._parameters.note_count(size)
+        if static.is_one(normal):
+            return static.ONE, static.ONE
+        if found := next((entry for entry in self._known if entry[2] == normal), None):
+            return found[:2]
+        self._known.append((size, size if self.is_power(size) else self._rounded(size), normal))
+        return self._known[-1][:2]
+
+    def _rounded(self, size: ir.Expr) -> ir.Expr:
+        if isinstance(size, ir.Const):
+            return static.const(1 << max(size.value - 1, 0).bit_length())
+        text = f"{host_text.use('next_power_of_2')}({self._parameters.text(size)})"
+        words = dict.fromkeys(name.id for name in _names(size))
+        wish = "_".join([*list(words)[:2], "padded"])
+        padded = as_number(self._parameters.host(text, wish, kind="int", candidates=(ROUNDED,)))
+        self._parameters.note_count(padded)
+        return padded
+
+    def is_power(self, size: Value) -> bool:
+        if isinstance(size, Host):
+            return self._host_is_power(size, size.wish)
+        if isinstance(size, ir.Const):
+            return not isinstance(size.value, int) or size.value & (size.value - 1) == 0
+        if isinstance(size, ir.Name):
+            host = self._parameters.hosts.get(size.id)
+            return host is not None and self._host_is_power(host, size.id)
+        if isinstance(size, ir.Op) and size.name in ("mul", "floordiv", "min", "max", "select", "lshift"):
+            return all(map(self.is_power, size.args[:1] if size.name == "lshift" else size.args[-2:]))
+        return size == ROUNDED
+
+    def _host_is_power(self, host: Host, name: str) -> bool:
+        lessons = self._parameters.lessons
+        if host.meaning is not None:
+            return self.is_power(host.meaning)
+        if name in lessons.unpadded:
+            return True
+        is_knob = name not in lessons.dimensions and host.text not in self._odd
+        return (is_knob if host.is_given else bool(host.candidates)) and all(map(self.is_power, host.candidates))
+
+
+def _names(size: ir.Expr) -> Iterator[ir.Name]:
+    if isinstance(size, ir.Name):
+        yield size
+    for arg in size.args if isinstance(size, ir.Op) else ():
+        yield from _names(arg)
+
+
+@lru_cache(maxsize=1)
+def odd_names(source: SourceFile) -> frozenset[str]:
+    """The names that the file anywhere gives a whole number that is no power of two."""
+    functions = {node.name.value: node for node in source.find(cst.FunctionDef) if isinstance(node, cst.FunctionDef)}
+
+    def given() -> Iterator[tuple[str, cst.CSTNode | None]]:
+        for node in descendants(source.module):
+            match node:
+                case cst.Param(name=cst.Name(name), default=value) | cst.Arg(keyword=cst.Name(name), value=value):
+                    yield name, value
+                case cst.Assign(targets=[cst.AssignTarget(cst.Name(name))], value=value):
+                    yield name, value
+                case cst.Assign(targets=[cst.AssignTarget(cst.Tuple(names))], value=cst.Tuple(values)):
+                    yield from ((source.code(n.value), v.value) for n, v in zip(names, values, strict=False))
+                case cst.DictElement(key=cst.SimpleString() as key):
+                    yield str(key.evaluated_value), node.value
+                case cst.Call(func=cst.Name(name)) if name in functions:
+                    pairs = zip(functions[name].params.params, node.args, strict=False)
+                    yield from ((param.name.value, arg.value) for param, arg in pairs if not arg.keyword)
+
+    def is_odd(node: cst.CSTNode | None) -> bool:
+        if isinstance(node, cst.List | cst.Tuple):
+            return any(is_odd(each.value) for each in node.elements)
+        return isinstance(node, cst.Integer) and node.evaluated_value & (node.evaluated_value - 1) != 0
+
+    return frozenset(name for name, value in given() if is_odd(value))

@@ -1,0 +1,185 @@
+"""Reads statements, and inlines macros and helpers. A problem is noted, and reading goes on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import libcst as cst
+
+from translate.diagnostics import Diagnostic
+from translate.frontends import comments, constants
+from translate.frontends.source import descendants
+from translate.frontends.tilelang import assignments, branches, expressions, loops, syntax
+from translate.frontends.tilelang.frame import Frame, Reported
+from translate.frontends.tilelang.values import Buffer, Function, Reference, Region, Unusable, Value
+from translate.frontends.toolkit import Unsupported
+from translate.ir import build, static
+from translate.ir import nodes as ir
+
+_RESULT = "<result>"
+_JUMPS = {"T.loop_break": ir.Break, "T.break_loop": ir.Break, "T.continue_loop": ir.Continue}
+_AUGMENTED = {getattr(cst, f"{kind.__name__}Assign", None): kind for kind in constants.OPERATORS}
+Statements = Sequence[cst.BaseStatement | cst.BaseSmallStatement]
+
+
+def block(frame: Frame, statements: Statements) -> None:
+    for position, node in enumerate(statements):
+        frame.w.location = location = frame.source.location(node)
+        for line in comments.own_lines(getattr(node, "leading_lines", ())) * (not frame.is_python):
+            frame.w.emit(line)
+        first, returns = len(frame.w.block), isinstance(node, cst.If) and _has(node, cst.Return)
+        try:
+            _statement(frame, node, statements[position + 1 :] if returns else ())
+        except (Unsupported, Reported) as error:
+            if frame.on_host:
+                raise
+            if isinstance(error, Unsupported):
+                frame.reading.problems.append(Diagnostic(error.code, error.message, location))
+            frame.variables |= dict.fromkeys(_bound_by(node), Unusable())
+        _remark(frame, node, first)
+        if returns or _RESULT in frame.variables:
+            return
+
+
+def _has(node: cst.CSTNode, *kinds: type) -> bool:
+    return any(isinstance(each, kinds) for each in syntax.own_nodes(node))
+
+
+def _bound_by(node: cst.CSTNode) -> list[str]:
+    targets = [each.target for each in descendants(node) if isinstance(each, cst.AssignTarget | cst.AnnAssign)]
+    names = (each for target in targets if not isinstance(target, cst.Subscript) for each in descendants(target))
+    return [each.value for each in names if isinstance(each, cst.Name)] + [_RESULT] * isinstance(node, cst.Return)
+
+
+def _remark(frame: Frame, node: cst.CSTNode, first: int) -> None:
+    """A comment at the end of a line goes with the last statement that came of the line."""
+    emitted = frame.w.block
+    if isinstance(node, cst.SimpleStatementLine):
+        text = "  ".join(comments.within(*node.body, node.trailing_whitespace))
+    else:
+        text = comments.after_colon(node.body) if isinstance(node, cst.BaseCompoundStatement) else ""
+    if text and len(emitted) > first and not (emitted[-1].comment or isinstance(emitted[-1], ir.Comment)):
+        emitted[-1] = replace(emitted[-1], comment=text)
+    elif text:
+        emitted.insert(first, ir.Comment(text))
+
+
+def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
+    """`rest` follows an `if` that may return."""
+    match node:
+        case cst.SimpleStatementLine():
+            block(frame, node.body)
+        case cst.Assign():
+            value = frame.evaluate(node.value)
+            for each in node.targets:
+                assignments.assign(frame, each.target, value)
+        case cst.AnnAssign(value=cst.BaseExpression() as value):
+            assignments.assign(frame, node.target, frame.evaluate(value))
+        case cst.AugAssign() if type(node.operator) in _AUGMENTED:
+            old, change = (expressions.operand(frame, each) for each in (node.target, node.value))
+            assignments.assign(
+                frame, node.target, expressions.binary(frame, _AUGMENTED[type(node.operator)](), old, change)
+            )
+        case cst.Expr(value=cst.Call() as call) if jump := _JUMPS.get(
+            syntax.name_of(frame.reading.resolver, frame.source, call)
+        ):
+            _jump(frame, jump())
+        case cst.Expr(value=cst.Call() as call):
+            frame.evaluate(call)
+        case cst.Break() | cst.Continue():
+            _jump(frame, ir.Break() if isinstance(node, cst.Break) else ir.Continue())
+        case cst.Return() if frame.depth:
+            _return(frame, node)
+        case cst.If():
+            other = [node.orelse] if isinstance(node.orelse, cst.If) else node.orelse.body.body if node.orelse else []
+            branches.branch(
+                frame, node, lambda: block(frame, [*node.body.body, *rest]), lambda: block(frame, [*other, *rest])
+            )
+        case cst.For():
+            loops.for_loop(frame, node, lambda: block(frame, node.body.body))
+        case cst.While():
+            loops.while_loop(frame, node, lambda: block(frame, node.body.body))
+        case cst.FunctionDef() if not node.decorators or syntax.is_macro(frame.reading.resolver, frame.source, node):
+            frame.variables[node.name.value] = Function(frame.source, node, frame)
+        case cst.Assert():
+            _assert(frame, node)
+        case cst.Raise():
+            frame.w.emit(ir.Evaluate(build.op("static_assert", (static.FALSE,), ir.Static())))
+            frame.variables |= (
+                {_RESULT: Unusable(Unsupported("this call raises an error", "T104"))} if frame.depth else {}
+            )
+        case cst.With():
+            frame.evaluate(node.items[0].item)
+            raise Unsupported("a `with` inside a kernel cannot be translated")
+        case cst.Pass() | cst.Expr() | cst.AnnAssign() | cst.Import() | cst.ImportFrom():
+            pass
+        case _:
+            raise Unsupported(f"`{frame.source.code(node).split()[0].rstrip(':')}` cannot be translated in a kernel")
+
+
+def _return(frame: Frame, node: cst.Return) -> None:
+    value = frame.evaluate(node.value) if node.value else static.NONE
+    frame.variables[_RESULT] = (
+        assignments.bound(frame, "result", value) if isinstance(value, Buffer) and not value.name else value
+    )
+
+
+def _jump(frame: Frame, jump: ir.Stmt) -> None:
+    if frame.w.mask or frame.w.lanes or frame.is_python:
+        raise Unsupported("a jump inside a parallel loop or a plain function cannot be translated")
+    frame.w.emit(jump)
+
+
+def _assert(frame: Frame, node: cst.Assert) -> None:
+    """One that is about a helper's arguments, in terms that the IR lacks, is left out."""
+    try:
+        test = expressions.condition(frame, node.test)
+    except Unsupported:
+        return
+    if not (frame.depth or isinstance(test, ir.Const) or build.shape_of(test) or frame.w.mask):
+        frame.w.emit(
+            ir.Evaluate(build.op("static_assert" if static.is_static(test) else "assert", (test,), ir.Static()))
+        )
+
+
+def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[str, Value]) -> Value:
+    reading, source, node = caller.reading, function.source, function.node
+    is_macro = syntax.is_macro(reading.resolver, source, node)
+    if getattr(node, "decorators", ()) and not is_macro:
+        raise Unsupported("a decorated function cannot be inlined")
+    frame = Frame(reading, source, {}, function.outer, caller.on_host, caller.is_loose, not is_macro, caller.depth + 1)
+    frame.variables = _arguments(frame, node.params, args, dict(keywords))
+    reading.inlined.add(node)
+    if isinstance(node, cst.Lambda):
+        return frame.evaluate(node.body)
+    location = caller.w.location
+    try:
+        block(frame, node.body.body)
+    finally:
+        caller.w.location = location
+    if isinstance(result := frame.variables.get(_RESULT, static.NONE), Unusable):
+        raise result.reason or Reported
+    return result
+
+
+def _arguments(frame: Frame, params: cst.Parameters, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+    positional, found = [*params.posonly_params, *params.params], dict[str, Value]()
+    if isinstance(params.star_arg, cst.Param):
+        found[params.star_arg.name.value], args = tuple(args[len(positional) :]), args[: len(positional)]
+    for n, parameter in enumerate([*positional, *params.kwonly_params]):
+        name = parameter.name.value
+        if n >= len(args) and name not in keywords and not parameter.default:
+            raise Unsupported(f"this call gives no value for `{name}`", "T104")
+        value = (
+            args[n] if n < len(args) else keywords.pop(name) if name in keywords else frame.evaluate(parameter.default)
+        )  # type: ignore[arg-type]
+        note = parameter.annotation and syntax.name_of(
+            frame.reading.resolver, frame.source, parameter.annotation.annotation
+        )
+        if note in ("T.Ref", "T.Var"):
+            found[name] = Reference(value) if isinstance(value, Region) and value.is_element else value
+        else:
+            is_lazy = frame.is_python and not isinstance(value, ir.Expr)
+            found[name] = value if is_lazy else assignments.bound(frame, name, value)
+    if keywords or len(args) > len(positional):
+        raise Unsupported("this call has more arguments than the function takes", "T104")
+    return found

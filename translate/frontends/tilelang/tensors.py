@@ -1,0 +1,141 @@
+"""Reads and writes global memory. In TileLang a read outside a tensor gives zero, and a write there is dropped."""
+
+from collections.abc import Sequence
+
+from translate.frontends.tilelang import arithmetic
+from translate.frontends.tilelang.values import Origin, Shape, Tensor, as_number
+from translate.frontends.tilelang.writer import Writer
+from translate.frontends.toolkit import Unsupported
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+
+Split = list[tuple[ir.Expr, int | None]]  # for each axis, an offset and the lane that runs along it
+
+
+def extent(w: Writer, tensor: Tensor, axis: int) -> ir.Expr:
+    return measured(w, tensor.text, tensor.array.id, axis) if tensor.shape is None else tensor.shape[axis]
+
+
+def measured(w: Writer, text: str, name: str, axis: int) -> ir.Expr:
+    """A size that the launch reads off the tensor."""
+    size = as_number(w.parameters.host(f"{text}.shape[{axis}]", f"{name}_size_{axis}", kind="int"))
+    w.parameters.note_count(size)
+    return size
+
+
+def _from_start(w: Writer, tensor: Tensor, indices: Shape) -> Shape:
+    """An index that is sure to be negative counts from the end."""
+    if tensor.shape is not None and len(indices) != len(tensor.shape):
+        raise Unsupported(f"`{tensor.text}` has {len(tensor.shape)} axes, and is given {len(indices)} indices", "T104")
+    return tuple(
+        build.elementwise("add", extent(w, tensor, axis), index) if w.algebra.below(index, static.ZERO) else index
+        for axis, index in enumerate(indices)
+    )
+
+
+def _located(w: Writer, tensor: Tensor, indices: Shape) -> tuple[Tensor, Shape]:
+    indices = _from_start(w, tensor, indices)
+    return (tensor.stored_as[0], tensor.stored_as[1](indices)) if tensor.stored_as else (tensor, indices)
+
+
+def box_of(w: Writer, indices: Shape) -> Split | None:
+    parts = [w.split(index) for index in indices]
+    lanes = [part[1] for part in parts if part and part[1] is not None]
+    return list(filter(None, parts)) if all(parts) and len(lanes) == len(set(lanes)) else None
+
+
+def _lanes(box: Split) -> list[int]:
+    return [lane for _, lane in box if lane is not None]
+
+
+def steps(w: Writer, offset: ir.Expr, size: ir.Expr) -> ir.Expr | None:
+    """How many tiles of this size lie before the offset, if that is a whole number."""
+    found = w.algebra.quotient(offset, size)
+    match offset, size:
+        case ir.Op("floordiv", (a, divisor)), ir.Op("floordiv", (b, same)) if found is None and divisor == same:
+            return w.algebra.quotient(a, b) if w.sizes.is_power(size) else None  # so the division left no remainder
+    return found
+
+
+def _view(w: Writer, tensor: Tensor, box: Split) -> ir.View:
+    sizes = tuple(static.ONE if lane is None else w.lanes[lane].size for _, lane in box)
+    counts = [at if lane is None else steps(w, at, size) for (at, lane), size in zip(box, sizes, strict=True)]
+    offsets = tuple(
+        offset if count is None else build.index("mul", count, size)
+        for (offset, _), count, size in zip(box, counts, sizes, strict=True)
+    )
+    natural = frozenset(axis for axis, (offset, _) in enumerate(box) if w.algebra.non_negative(offset))
+    may_miss = frozenset(
+        axis
+        for axis, (offset, _) in enumerate(box)
+        if axis not in natural or not (offset == static.ZERO or w.algebra.below(offset, extent(w, tensor, axis)))
+    )
+    order = tuple(range(len(box)))
+    return ir.View(tensor.array, order, offsets, sizes, static.TRUE, None not in counts, natural, may_miss)
+
+
+def reaches_end(w: Writer, tensor: Tensor, axis: int, offset: ir.Expr, count: ir.Expr) -> bool:
+    """Whether whatever follows these elements lies outside the tensor."""
+    return w.algebra.at_most(extent(w, tensor, axis), build.index("add", offset, count))
+
+
+def _gather(w: Writer, tensor: Tensor, indices: Shape, mask: ir.Expr | None, lanes: Sequence[int] = ()) -> ir.Gather:
+    """It has a point for every position of `lanes`, even where the indices repeat."""
+    natural = frozenset(axis for axis, index in enumerate(indices) if w.algebra.non_negative(index))
+    is_inside = len(natural) == len(indices) and not any(map(build.shape_of, indices))
+    is_inside = is_inside and all(w.algebra.below(at, extent(w, tensor, axis)) for axis, at in enumerate(indices))
+    if missing := set(lanes) - {lane for index in indices for lane in w.lanes_in(index)}:
+        shape = tuple(lane.size if axis in missing else static.ONE for axis, lane in enumerate(w.lanes))
+        last = build.as_tile(indices[-1])
+        indices = (*indices[:-1], build.broadcast(last, build.broadcast_shape(shape, build.shape_of(last))))
+    return ir.Gather(tensor.array, indices, mask, static.const(not is_inside), non_negative=natural)
+
+
+def load(w: Writer, tensor: Tensor, indices: Shape) -> ir.Expr:
+    (tensor, indices), dtype = _located(w, tensor, indices), dtypes.of(tensor.array)
+    box = box_of(w, indices)
+    if box and (lanes := _lanes(box)):
+        return w.spread(ir.Load(_view(w, tensor, box), static.ZERO, ir.Tile(dtype, w.shape(lanes))), lanes)
+    shape = build.broadcast_shape(*map(build.shape_of, indices))
+    return ir.Load(_gather(w, tensor, indices, None), static.ZERO, ir.Tile(dtype, shape))
+
+
+def origin(w: Writer, tensor: Tensor, indices: Shape, lanes: Sequence[int]) -> Origin | None:
+    """Where a tile along these lanes comes from, if it is a box."""
+    box = box_of(w, _from_start(w, tensor, indices))
+    if not box or sorted(_lanes(box)) != sorted(lanes) or not w.is_steady(offsets := tuple(at for at, _ in box)):
+        return None
+    axes = [lane for _, lane in box]
+    return Origin(tensor, offsets, tuple(axes.index(lane) for lane in lanes), ())
+
+
+def _target(w: Writer, tensor: Tensor, indices: Shape, value: ir.Expr, lanes: set[int]) -> tuple[ir.Access, ir.Expr]:
+    """The access that writes every position of the lanes, and the value in its shape."""
+    (tensor, indices), dtype = _located(w, tensor, indices), dtypes.of(tensor.array)
+    w.lessons.written |= walk.roots(tensor.array)
+    lanes = lanes | {lane for each in (*indices, value, w.mask) for lane in w.lanes_in(each)}
+    box = box_of(w, indices) or []
+    clipped = {
+        lane
+        for axis, (offset, lane) in enumerate(box)
+        if lane is not None and reaches_end(w, tensor, axis, offset, w.lanes[lane].extent)
+    }
+    mask = build.all_of(filter(None, [w.mask, *(w.inside(lane) for lane in sorted(lanes - clipped))]))
+    if mask is None and lanes and set(_lanes(box)) == lanes:
+        value = build.broadcast(w.gathered(build.as_tile(value), _lanes(box)), w.shape(_lanes(box)))
+        return _view(w, tensor, box), arithmetic.cast(value, dtype, implicit=True)
+    return _gather(w, tensor, indices, mask, sorted(lanes)), arithmetic.cast(value, dtype, implicit=True)
+
+
+def store(w: Writer, tensor: Tensor, indices: Shape, value: ir.Expr) -> None:
+    value = build.cast(value, dtypes.of(tensor.array)) if static.is_static(value) else value
+    w.emit(ir.Store(*_target(w, tensor, indices, value, set())))
+
+
+def atomic(w: Writer, name: str, tensor: Tensor, indices: Shape, value: ir.Expr, order: str) -> ir.Expr:
+    value = build.cast(value, dtypes.of(tensor.array)) if static.is_static(value) else value
+    access, value = _target(w, tensor, indices, value, set(range(len(w.lanes))))
+    box = box_of(w, _located(w, tensor, indices)[1]) or []
+    lanes = _lanes(box) if isinstance(access, ir.View) else list(range(len(w.lanes)))
+    result = ir.Atomic(name, access, (value,), order, "device", ir.Tile(dtypes.of(tensor.array), w.shape(lanes)))
+    return w.spread(result, lanes)

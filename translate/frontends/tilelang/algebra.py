@@ -72,10 +72,12 @@ class Algebra:
         self.meanings: dict[str, ir.Expr] = {}
         self.ranges: dict[str, tuple[ir.Expr, ir.Expr]] = {}  # from, and up to but without
         self._order: dict[ir.Expr, int] = {}  # of first appearance, so that sums keep the user's order
+        self._proven: dict[tuple[frozenset[tuple[Term, int]], int], bool] = {}
 
     def forget(self, name: str) -> None:
         self.meanings.pop(name, None)
         self.ranges.pop(name, None)
+        self._proven.clear()
 
     def poly(self, value: ir.Expr, opens: Callable[[ir.Name], bool] | None = None) -> Poly:
         """`opens` says which names to replace by their meanings. With None all are, inside atoms too."""
@@ -146,6 +148,11 @@ class Algebra:
     def non_negative(self, value: ir.Expr) -> bool:
         return self.at_most(static.ZERO, value)
 
+    def negative(self, value: ir.Expr) -> bool:
+        """Few are, and a proof that fails is the dearest kind. So only the likely ones are tried."""
+        terms = self.poly(value).terms
+        return (terms.get(_ONE, 0) < 0 or max(terms.values(), default=0) < 0) and self.below(value, static.ZERO)
+
     def _is_count(self, atom: ir.Expr) -> bool:
         return isinstance(atom, ir.Name) and atom.id in self.counts
 
@@ -178,7 +185,13 @@ class Algebra:
             yield (atom.args[0] if upper else static.ZERO,)
 
     def _proves(self, poly: Poly, depth: int) -> bool:
-        """Whether it is never negative. Atoms in doubt are replaced by their bounds, one at a time."""
+        """Whether it is never negative."""
+        if (key := (frozenset(poly.terms.items()), depth)) not in self._proven:
+            self._proven[key] = self._search(poly, depth)
+        return self._proven[key]
+
+    def _search(self, poly: Poly, depth: int) -> bool:
+        """Atoms in doubt are replaced by their bounds, one at a time."""
         doubtful = [
             (term, factor)
             for term, factor in poly.terms.items()

@@ -52,7 +52,7 @@ def _own_indices(w: Writer, buffer: Buffer, indices: Shape) -> Shape:
     if len(indices) != len(buffer.shape):
         raise Unsupported(f"this buffer has {len(buffer.shape)} axes, and is given {len(indices)} indices", "T104")
     return tuple(
-        build.index("add", buffer.shape[axis], index) if w.algebra.below(index, static.ZERO) else index
+        build.index("add", buffer.shape[axis], index) if w.algebra.negative(index) else index
         for axis, index in ((axis, indices[axis]) for axis in buffer.axes)
     )
 

@@ -35,6 +35,14 @@ def _elements(source: SourceFile, node: cst.BaseExpression) -> list[cst.BaseExpr
     return [each.value for each in node.elements] if is_plain else [node]  # type: ignore[attr-defined]
 
 
+def _aliases(source: SourceFile, node: cst.BaseExpression | None) -> list[str]:
+    """A name, and the one that it is assigned."""
+    if not isinstance(node, cst.Name):
+        return []
+    values = [assigned_value(source, each.node) for each in source.scope(node)[node.value] if hasattr(each, "node")]
+    return [node.value, *(each.value for each in values if isinstance(each, cst.Name) and len(values) == 1)]
+
+
 def _arguments(note: cst.BaseExpression) -> list[cst.BaseExpression]:
     if isinstance(note, cst.Subscript):
         return [each.slice.value for each in note.slice if isinstance(each.slice, cst.Index)]
@@ -50,7 +58,7 @@ def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
             isinstance(each, cst.If) and syntax.owner(source, each) is function for each in source.ancestors(note)
         )
         for form, sizes in zip(("shape[{}]", "stride({})"), _arguments(note)[: 1 + is_strided], strict=False):
-            axes = (axis for axis, size in enumerate(_elements(source, sizes)) if source.code(size) == name)
+            axes = (axis for axis, size in enumerate(_elements(source, sizes)) if name in _aliases(source, size))
             found += [(is_optional, f"{tensor}.{form.format(axis)}") for axis in axes]
     return min(found, key=lambda each: each[0])[1] if found else ""
 

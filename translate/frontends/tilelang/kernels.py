@@ -116,9 +116,10 @@ def _enter(frame: Frame, launch: cst.With) -> None:
     count = len(extents) if is_whole else len(names)
     if count > 3 or not all(isinstance(each, cst.Name) for each in names) or len(names) not in (0, 1, count):
         raise Unsupported("a kernel has up to three block indices, with a plain name for each", "T104")
+    words = [cst.ensure_type(each, cst.Name).value for each in names]
     for axis in range(count):
         index, size = (build.op(op, (static.const(axis),), ir.Tile(dtypes.INT32)) for op in ("block_id", "num_blocks"))
-        wish = frame.source.code(names[axis]) if len(names) == count else ""
+        wish = words[axis] if len(names) == count else ""
         block = w.variable(wish if wish.strip("_") else f"block_{'xyz'[axis]}", index.type)
         w.emit(ir.Assign(block, index))
         extent = w.parameters.note_integer(as_number(extents[axis])) if is_whole and is_number(extents[axis]) else size
@@ -126,7 +127,7 @@ def _enter(frame: Frame, launch: cst.With) -> None:
         reading.blocks.append(block)
         reading.grid.append(size)
     values = reading.blocks if len(names) == count else [tuple(reading.blocks)]
-    frame.variables |= dict(zip(map(frame.source.code, names), values, strict=False))
+    frame.variables |= dict(zip(words, values, strict=False))
     for arg in (arg for arg in call.args if arg.keyword and arg.keyword.value == "threads"):
         threads = lookup.host_value(frame, arg.value)
         counts = meaning_of(threads) if isinstance(meaning_of(threads), tuple) else (threads,)

@@ -82,6 +82,8 @@ def _of_host(frame: Frame, node: cst.Name) -> Value:
             value = _bound(Frame(reading, source, on_host=True, depth=frame.depth + 1), name, bindings, is_visible)
         except Unsupported as error:
             value = Unusable(error)
+        finally:
+            del reading.known[key]
         reading.known[key] = value
     if frame.on_host and not frame.is_loose and _changes_after(frame, node, [each.node for each in found]):
         raise Unsupported(f"`{name}` changes before the launch")
@@ -124,7 +126,9 @@ def _attempt(frame: Frame, node: cst.BaseExpression, meaning: Meaning = None, is
             if meaning:
                 return of_meaning(frame, meaning, "")
             return replace(frame, on_host=True, is_loose=is_loose).evaluate(node)
-    except (Unsupported, Reported):
+    except (Unsupported, Reported) as error:
+        if getattr(error, "code", "") == "T109" and not is_loose:
+            raise
         return None
     except NeedsFlag:
         if is_loose:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import libcst as cst
 
+from translate.frontends.source import descendants
 from translate.frontends.tilelang import arithmetic, assignments, buffers, expressions
 from translate.frontends.tilelang.frame import Frame
-from translate.frontends.tilelang.values import Loop, Value, as_sequence
+from translate.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
@@ -18,8 +20,9 @@ _MAX_UNROLLED = 256
 op = arithmetic.binary
 
 
-def for_loop(frame: Frame, node: cst.For, body: Body) -> None:
+def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]) -> None:
     w, loop = frame.w, frame.evaluate(node.iter)
+    body: Body = partial(block, node.body)
     if node.orelse:
         raise Unsupported("a loop with an `else` cannot be translated")
     if not isinstance(loop, Loop) or frame.is_python:
@@ -38,6 +41,7 @@ def for_loop(frame: Frame, node: cst.For, body: Body) -> None:
     with assignments.scoped(frame):
         if loop.kind == "parallel":
             extents = tuple(w.algebra.difference(stop, start) for start, stop, _ in loop.bounds)
+            extents, body = _narrowed(frame, node, names, loop, extents, block)
             with w.parallel(extents, [_wish(name) for name in names]) as counters:
                 for name, counter, (start, _, _) in zip(names, counters, loop.bounds, strict=True):
                     frame.variables[name] = counter
@@ -48,6 +52,22 @@ def for_loop(frame: Frame, node: cst.For, body: Body) -> None:
             _persistent(frame, node, loop, names, body)
         else:
             _nested(frame, node, loop, names, body)
+
+
+def _narrowed(
+    frame: Frame, node: cst.For, names: list[str], loop: Loop, extents: Shape, block: Callable[[cst.BaseSuite], None]
+) -> tuple[Shape, Body]:
+    """A parallel loop that is all under `if i < count` is a shorter loop."""
+    match node.body.body:
+        case [cst.If(cst.Comparison(cst.Name(name), [cst.ComparisonTarget(cst.LessThan(), bound)]), body, None)]:
+            is_own = any(isinstance(each, cst.Name) and each.value in names for each in descendants(bound))
+            axis = names.index(name) if name in names and not is_own else None
+            if axis is not None and loop.bounds[axis][0] == static.ZERO:
+                count = as_number(expressions.operand(frame, bound))
+                is_shorter = static.is_static(count) and frame.w.algebra.at_most(count, extents[axis])
+                if is_shorter and frame.w.sizes.is_power(static.resolve(count)):
+                    return (*extents[:axis], count, *extents[axis + 1 :]), partial(block, body)
+    return extents, partial(block, node.body)
 
 
 def _wish(name: str) -> str:
@@ -77,7 +97,7 @@ def _serial(
 ) -> Iterator[ir.Expr]:
     w, location = frame.w, frame.w.location
     start, stop, step = (each if w.is_steady(each) else w.named(f"{wish}_bound", each) for each in (start, stop, step))
-    is_backwards = w.algebra.below(step, static.ZERO)
+    is_backwards = w.algebra.negative(step)
     if is_backwards or any(map(build.shape_of, (start, stop, step))):
         ends = (start, stop) if is_backwards else (stop, start)
         count = op("cdiv", op("sub", *ends), arithmetic.unary("neg", step) if is_backwards else step)

@@ -95,7 +95,7 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
                 frame, node, lambda: block(frame, [*node.body.body, *rest]), lambda: block(frame, [*other, *rest])
             )
         case cst.For():
-            loops.for_loop(frame, node, lambda: block(frame, node.body.body))
+            loops.for_loop(frame, node, lambda suite: block(frame, suite.body))
         case cst.While():
             loops.while_loop(frame, node, lambda: block(frame, node.body.body))
         case cst.FunctionDef() if not node.decorators or syntax.is_macro(frame.reading.resolver, frame.source, node):

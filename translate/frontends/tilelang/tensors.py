@@ -28,7 +28,7 @@ def _from_start(w: Writer, tensor: Tensor, indices: Shape) -> Shape:
     if tensor.shape is not None and len(indices) != len(tensor.shape):
         raise Unsupported(f"`{tensor.text}` has {len(tensor.shape)} axes, and is given {len(indices)} indices", "T104")
     return tuple(
-        build.elementwise("add", extent(w, tensor, axis), index) if w.algebra.below(index, static.ZERO) else index
+        build.elementwise("add", extent(w, tensor, axis), index) if w.algebra.negative(index) else index
         for axis, index in enumerate(indices)
     )
 

@@ -11,16 +11,7 @@ from translate.ir import buffers, build, static
 from translate.ir import nodes as ir
 from translate.resources import rules
 
-_CUDA_ATOMICS = {
-    "add": "atomicAdd",
-    "max": "atomicMax",
-    "min": "atomicMin",
-    "and": "atomicAnd",
-    "or": "atomicOr",
-    "xor": "atomicXor",
-    "xchg": "atomicExch",
-    "cas": "atomicCAS",
-}
+_CUDA_ATOMICS = {"xchg": "Exch", "cas": "CAS"}  # the others are named as in the IR
 
 
 def _reach(op: ir.Op) -> str:
@@ -105,7 +96,13 @@ class TileLangSpeller(Speller):
             )
         dtype = self(build.op("attribute", getattr(op.args[0], "args", ())[:1], ir.Static(), attribute="dtype"))
         address = self._call("T.address_of", element)
-        return self._call("T.call_extern", dtype, code.literal(_CUDA_ATOMICS[kind] + _reach(op)), address, *values)
+        return self._call(
+            "T.call_extern",
+            dtype,
+            code.literal(f"atomic{_CUDA_ATOMICS.get(kind, kind.title())}{_reach(op)}"),
+            address,
+            *values,
+        )
 
     def _atomic_fence(self, op: ir.Op) -> Code:
         return self._call("T.call_extern", code.literal("handle"), code.literal("__threadfence" + _reach(op)))

@@ -49,7 +49,8 @@ class _Pipeliner:
                 return [statement]
             is_bulk = has_bulk and self._may_be_bulk(statement)
             bulk.update(_arrays(copy) if is_bulk else ())
-            is_barred = not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
+            may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
+            is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
             plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
             return [replace(plain, location=statement.location, comment=statement.comment)]
 

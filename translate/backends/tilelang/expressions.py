@@ -49,7 +49,13 @@ class TileLangSpeller(Speller):
     def _at(self, op: ir.Op) -> Code:
         return self.subscript(op.args[0], *map(self, op.args[1:]))
 
-    _region = _at
+    def _region(self, op: ir.Op) -> Code:
+        """A matrix that lies along an array's last axes is named by its corner."""
+        array, *items = op.args
+        spans = [item for item in items if isinstance(item, ir.Op) and item.name == "span"]
+        if len(spans) < 2 or items[-len(spans) :] != spans:
+            return self._at(op)
+        return self.subscript(array, *map(self, (*items[: -len(spans)], *(span.args[0] for span in spans))))
 
     def _span(self, op: ir.Op) -> Code:
         start, size = op.args

@@ -3,16 +3,22 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import CellType, FunctionType
 from typing import Any
 
 import tilelang
 from tilelang import tvm
+from tilelang.language.eager import builder
+from tilelang.language.eager import utils as eager_utils
 from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.gate.failure import Failure
 from translate.gate.runners import is_amd
 from translate.resources import rules
+
+_rewrite = builder.mutate
+_REWRITTEN: dict[tuple[Any, ...], Any] = {}
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,16 @@ class Lowered:
     shared: int  # the most bytes that one of its kernels needs
     target: Any
     settings: dict[str, Any]
+
+
+def rewritten(function: Any) -> Any:
+    """TileLang rewrites a function's text for each new closure, which is most of a factory's time. Once will do."""
+    seen = eager_utils.get_func_nonlocals(function)
+    key = function.__code__, id(function.__globals__), *((name, type(value)) for name, value in seen.items())
+    if (known := _REWRITTEN.get(key)) is None or known.extra_type_hints:  # those depend on the values
+        known = _REWRITTEN[key] = _rewrite(function)
+    cells = tuple(CellType(seen[name]) for name in known.gen.__code__.co_freevars)
+    return replace(known, gen=FunctionType(known.gen.__code__, function.__globals__, closure=cells))
 
 
 def _target(arch: str) -> Any:

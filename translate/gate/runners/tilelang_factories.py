@@ -5,9 +5,9 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from types import CellType, CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,16 @@ import torch
 from tilelang.autotuner import tuner
 from tilelang.carver.arch.driver import cuda_driver
 from tilelang.language.eager import builder
-from tilelang.language.eager import utils as eager_utils
 
 from translate.gate.case import Call, DTypeInput, Invocation
 from translate.gate.failure import Failure
 from translate.gate.programs import calling
 from translate.gate.programs.flow import Flow
 from translate.gate.programs.outline import Outline, Seed, Setting
-from translate.gate.runners import tilelang_outline
+from translate.gate.runners import tilelang_compiler, tilelang_outline
 
 _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator
-_compile, _rewrite = _jit.cached, builder.mutate
-_REWRITTEN: dict[tuple[Any, ...], Any] = {}
+_compile = _jit.cached
 _CHOICES_KEPT = 4
 OnCall = Callable[["Kernel", tuple[Any, ...]], Any]
 
@@ -146,16 +144,6 @@ def _frames(frame: FrameType | None, file: str) -> list[tuple[CodeType, Setting]
     return found
 
 
-def _rewritten(function: Any) -> Any:
-    """TileLang rewrites a function's text for each new closure, which is most of a factory's time. Once will do."""
-    seen = eager_utils.get_func_nonlocals(function)
-    key = function.__code__, id(function.__globals__), *((name, type(value)) for name, value in seen.items())
-    if (known := _REWRITTEN.get(key)) is None or known.extra_type_hints:  # those depend on the values
-        known = _REWRITTEN[key] = _rewrite(function)
-    cells = tuple(CellType(seen[name]) for name in known.gen.__code__.co_freevars)
-    return replace(known, gen=FunctionType(known.gen.__code__, function.__globals__, closure=cells))
-
-
 def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | None = None) -> None:
     """Sends every call of a kernel to `on_call`. Unless it `searches`, tuning takes one configuration."""
     ask, finish, get_tir = builder.Builder.ctx_if, builder._patch_prim_func_attrs, builder.JITFunc.get_tir
@@ -209,7 +197,7 @@ def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | N
         return SimpleNamespace(kernel=kernel, config=config, func=function, latency=1.0, ref_latency=1.0, libcode="")
 
     builder.Builder.ctx_if, builder._patch_prim_func_attrs = noting_arm, noting_frames
-    builder.JITFunc.get_tir, _jit.cached, builder.mutate = noting_arguments, make, _rewritten
+    builder.JITFunc.get_tir, _jit.cached, builder.mutate = noting_arguments, make, tilelang_compiler.rewritten
     if not searches:
         cuda_driver.get_cuda_device_properties = lambda device_id=0: torch.cuda.get_device_properties(device_id)
         tuner.AutoTuneImpl.__call__, tuner.AutoTuner.run = tuned, searched

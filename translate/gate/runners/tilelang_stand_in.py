@@ -9,6 +9,7 @@ from typing import Any
 
 import tilelang
 from tilelang import tvm
+from tilelang.language.eager import builder
 from tilelang.language.eager.builder import Builder
 
 from translate.gate.failure import Failure
@@ -43,7 +44,7 @@ class StandIn:
         self.purpose = "simulate"  # or: tune, which lowers nothing; fall back, which rejects a form; build
         nodes = ast.walk(ast.parse(Path(file).read_bytes()))
         self._tests = {node.lineno: node for node in nodes if isinstance(node, ast.If)}
-        tilelang.compile = self._compile
+        tilelang.compile, builder.mutate = self._compile, tilelang_compiler.rewritten
         tilelang_simulator.watch_lines(file)
         self._watch_branches()
 
@@ -84,10 +85,10 @@ class StandIn:
         """The function has only the arms that were taken, so the others have to be seen as it is built."""
         ask = Builder.ctx_if
 
-        def watching(builder: Any, condition: Any) -> Any:
-            for answer in ask(builder, condition):
-                if answer is not builder._has_if_frame and builder.current_file == self._file:
-                    self._answers.add((builder.current_line, bool(answer)))
+        def watching(own: Any, condition: Any) -> Any:
+            for answer in ask(own, condition):
+                if answer is not own._has_if_frame and own.current_file == self._file:
+                    self._answers.add((own.current_line, bool(answer)))
                 yield answer
 
         Builder.ctx_if = watching

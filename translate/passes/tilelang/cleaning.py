@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from translate.ir import buffers, build, static, walk
+from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.passes.tilelang.memory import is_plain_cast
 
@@ -63,6 +63,13 @@ def moved(statement: ir.Stmt) -> tuple[ir.Name, ir.Name] | None:
     return (source, target) if source and target else None
 
 
+def _renamed(statement: ir.Stmt) -> tuple[ir.Name, ir.Name] | None:
+    match statement:
+        case ir.Assign(target=ir.Name() as target, value=ir.Name() as source):
+            return source, target
+    return None
+
+
 def whole_buffer(element: ir.Expr, loop: buffers.Parallel) -> ir.Name | None:
     """The buffer, if the loop visits each of its elements in order."""
     if not (isinstance(element, ir.Op) and element.name == "at" and isinstance(buffer := element.args[0], ir.Name)):
@@ -85,22 +92,26 @@ class _Forwarder:
     def _block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Stmt] = []
         for statement in block:
-            is_scalar = isinstance(statement, ir.Assign) and isinstance(statement.target, ir.Name)
-            pair = (
-                (statement.value, statement.target)
-                if is_scalar and isinstance(statement, ir.Assign)
-                else moved(statement)
-            )
-            if (
-                pair
-                and isinstance(pair[0], ir.Name)
-                and isinstance(pair[1], ir.Name)
-                and self._skip(statement, *pair, result)
-            ):  # type: ignore[arg-type]
+            pair = moved(statement) or _renamed(statement)
+            if pair and self._skip(statement, *pair, result):
                 result += [ir.Comment(statement.comment)] * bool(statement.comment)
             else:
-                result.append(walk.map_blocks(statement, self._block))
+                result.append(walk.map_blocks(self._converting(statement, result), self._block))
         return tuple(result)
+
+    def _converting(self, store: ir.Stmt, before: list[ir.Stmt]) -> ir.Stmt:
+        """A copy to an array converts as it goes, which saves the loop before it."""
+        copy = buffers.step_of(store, "copy")
+        at = next((n for n in reversed(range(len(before))) if not isinstance(before[n], ir.Comment)), None)
+        if not copy or at is None or not buffers.is_op(copy.args[1], "region") or not (pair := moved(before[at])):
+            return store
+        (source, converted), array = pair, buffers.holder(copy.args[1])
+        if converted != copy.args[0] or self.uses[converted.id] != 2:
+            return store
+        if not dtypes.equal(dtypes.of(converted), dtypes.of(array)):
+            return store
+        before[at : at + 1] = [ir.Comment(before[at].comment)] * bool(before[at].comment)
+        return walk.substitute(store, {converted.id: source})
 
     def _skip(self, move: ir.Stmt, source: ir.Name, target: ir.Name, before: list[ir.Stmt]) -> bool:
         if self.uses[source.id] != 2 or self.writers[source.id] != 1 or not isinstance(source.type, ir.Tile):

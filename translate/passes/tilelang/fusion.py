@@ -10,6 +10,7 @@ from typing import Any
 from translate.ir import buffers, static, walk
 from translate.ir import nodes as ir
 from translate.passes.tilelang.cleaning import moved, whole_buffer
+from translate.passes.tilelang.emitter import word_of
 
 
 def fuse_loops(program: ir.Program) -> ir.Program:
@@ -20,8 +21,7 @@ def fuse_loops(program: ir.Program) -> ir.Program:
         }
         body = _fuse(function.body, fragments)
         uses = Counter(name.id for name in walk.find(body, ir.Name))
-        body = walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses))])
-        return body
+        return walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses))])
 
     return walk.map_bodies(program, fuse)
 
@@ -80,7 +80,23 @@ def _to_scalars(loop: ir.Stmt, fragments: set[str], uses: Counter[str]) -> ir.St
         is_local = buffers.is_op(node, "at") and getattr(node.args[0], "id", "") in local
         return ir.Name(f"{node.args[0].id}@element", node.type) if is_local else node
 
-    return replace(loop, body=walk.rewrite(_commented(loop), rule), comment="")
+    return replace(loop, body=_without_namesakes(walk.rewrite(_commented(loop), rule)), comment="")
+
+
+def _without_namesakes(body: ir.Block) -> ir.Block:
+    """`y = a + b` and `y[i] = cast(y)` become one line, since they cannot both keep the name."""
+    uses, result = Counter(name.id for name in walk.find(body, ir.Name)), list[ir.Stmt]()
+    for statement in body:
+        last = result[-1] if result else None
+        if isinstance(last, ir.Assign) and isinstance(last.target, ir.Name) and isinstance(statement, ir.Assign):
+            name = last.target.id
+            is_only_read = name.endswith("@element") and uses[name] == 2 and name in walk.names(statement.value)
+            is_cast = buffers.is_op(statement.value, "cast") and not (last.comment and statement.comment)
+            if is_only_read and is_cast and word_of(last.target) == word_of(buffers.holder(statement.target)):
+                comment = result.pop().comment or statement.comment
+                statement = replace(walk.substitute(statement, {name: last.value}), comment=comment)
+        result.append(statement)
+    return tuple(result)
 
 
 def _as_step(loop: ir.Stmt) -> ir.Stmt:

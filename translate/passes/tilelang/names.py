@@ -19,9 +19,9 @@ def choose_names(program: ir.Program) -> ir.Program:
     return ir.Program(tuple(map(_name, program.functions)))
 
 
-def _wishes(name: str) -> list[str]:
+def _wish(name: str) -> str:
     word = name.partition("#")[0]
-    return [f"{word}_shared"] if name.endswith(("@shared", "@either")) else [word]
+    return word + {"shared": "_shared", "either": "_copy"}.get(name.rpartition("@")[2], "")
 
 
 def _make_room(function: ir.Function) -> ir.Function:
@@ -49,15 +49,16 @@ def _name(function: ir.Function) -> ir.Function:
     scalars = [p.name.id for p in function.parameters if isinstance(p.name.type, ir.Tile)]
     namer, clashes = Namer({*fixed, *_BUILTINS, *_SETTINGS, "_"}), _Clashes(body)
     names: dict[str, str] = {name: name for name in scalars}
+    first_dtypes: dict[str, ir.Expr] = {}
     for statement in walk.statements(body):
         is_scalar = not buffers.is_op(getattr(statement, "value", None), "alloc_fragment", "alloc_shared", "alloc_var")
         for name in walk.targets(statement) if not isinstance(statement, buffers.Parallel) else ():
             if "#" not in name.id or name.id in names or buffers.is_op(getattr(statement, "target", None), "at"):
                 continue
-            word = _wishes(name.id)[0]
+            word = _wish(name.id)
             word = "turn" if word == "_" and name.id in reads else word
             if not is_scalar:
-                names[name.id] = namer.fresh(word, *_typed(word, name))
+                names[name.id] = namer.fresh(word, *_typed(word, name, first_dtypes.setdefault(word, dtypes.of(name))))
                 clashes.exclusive.add(name.id)
                 continue
             barred = {names[other] for other in names if clashes.between(name.id, other)}
@@ -73,9 +74,12 @@ def _name(function: ir.Function) -> ir.Function:
     return replace(function, body=body)
 
 
-def _typed(word: str, buffer: ir.Name) -> list[str]:
+def _typed(word: str, buffer: ir.Name, first: ir.Expr) -> list[str]:
+    """A name that tells a buffer from the first of its word, if their dtypes differ."""
+    if dtypes.equal(dtypes.of(buffer), first):
+        return []
     dtype = static.literal(dtypes.of(buffer))
-    return [f"{word}_{dtype.replace('float', 'f').replace('int', 'i')}"] if dtype and dtype != "bool" else []
+    return [f"{word}_{dtype.replace('float', 'f').replace('int', 'i') if dtype else 'cast'}"]
 
 
 def _with_frame(

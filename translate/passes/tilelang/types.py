@@ -116,6 +116,8 @@ def _arithmetic(op: ir.Op) -> ir.Expr:
     name, dtype = op.name, build.operand_dtype(*op.args)
     if name in _LOGICAL.values() or (name in _LOGICAL and dtypes.always(dtype, "bool")):
         name = _LOGICAL.get(name, name)
+        if name == "logical_and" and op.args[0] == _plain(static.TRUE, dtype) and not static.is_static(op.args[1]):
+            return op.args[1]
         # TileLang lets no macro be called from inside `and` or `or`.
         return replace(op, name=name.removeprefix("logical_") if walk.find(op.args[1:], ir.Call) else name)
     if name == "invert" and dtypes.may_be(dtype, "bool"):

@@ -37,7 +37,8 @@ class Arms:
         tree = ast.parse(text)
         self._helpers = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
         names = {kernel} if isinstance(kernel, str) else kernel
-        self._kernels = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name in names]
+        named = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name in names]
+        self._kernels = [node for node in named if not any(node in other.body for other in named)]
         self._constants = {
             name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float)
         }
@@ -66,6 +67,10 @@ class Arms:
             stored, calls, lines = self._parts(statement)
             if isinstance(statement, ast.If):
                 self._if(statement, known, path, depth)
+                continue
+            if isinstance(statement, ast.With | ast.FunctionDef):  # a function that builds a kernel holds it so
+                path.live.update(range(statement.lineno, statement.body[0].lineno))
+                self._block(statement.body, known if isinstance(statement, ast.With) else dict(known), path, depth)
                 continue
             value = (
                 _value(statement.value, known)

@@ -12,7 +12,18 @@ from pathlib import Path
 
 Locate = Callable[[Path, str, int], Path | None]  # the file that an import names: importer, module, leading dots
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_LAUNCH_FACTS = ("arrays", "writes", "tile", "dot", "rows", "checks", "tuned", "descriptors", "likely", "inside")
+_LAUNCH_FACTS = (
+    *("names", "arrays", "scalars", "numbers", "writes", "tile", "dot", "rows"),
+    *("checks", "takes", "tuned", "descriptors", "bulk", "likely", "inside"),
+)
+_DEVICE_DECORATORS = ("jit", "constexpr_f", ".macro", ".function")
+
+
+def _own(definition: ast.AST) -> list[ast.expr]:
+    """A kernel's decorators from its launcher inwards. Anything else has none."""
+    decorators = getattr(definition, "decorator_list", [])
+    is_launcher = [any(word.arg == "tile" for word in getattr(each, "keywords", ())) for each in decorators]
+    return decorators[is_launcher.index(True) :] if True in is_launcher else []
 
 
 class Fingerprints:
@@ -24,10 +35,7 @@ class Fingerprints:
 
     def of_kernels(self, file: Path, names: Collection[str]) -> list[str]:
         nodes = (node for node in ast.walk(self._tree(file)) if isinstance(node, ast.FunctionDef))
-        kernels = sorted(
-            (node for node in nodes if node.name in names and len(node.decorator_list) > 1),
-            key=lambda node: node.lineno,
-        )
+        kernels = sorted((node for node in nodes if node.name in names and _own(node)), key=lambda node: node.lineno)
         return [
             f"{node.name}({', '.join(arg.arg for arg in node.args.args)}) {self._of(file, node)}" for node in kernels
         ]
@@ -55,10 +63,8 @@ class Fingerprints:
             is_defined = home is not None and isinstance(self._bindings(home).get(binding[2]), _DEFINITIONS)
             meaning = self._meaning(home, binding[2], is_support) if home and is_defined else binding[2]
             return ".".join(filter(None, binding[::2])) if meaning == binding[2] else meaning
-        is_device = any(
-            "jit" in ast.unparse(each) or "constexpr_f" in ast.unparse(each)
-            for each in getattr(binding, "decorator_list", ())
-        )
+        decorators = map(ast.unparse, getattr(binding, "decorator_list", ()))
+        is_device = any(word in each for each in decorators for word in _DEVICE_DECORATORS)
         return self._of(file, binding, not is_device) if binding and (is_support or is_device) else name
 
     def _of(self, file: Path, definition: ast.AST, is_support: bool = False) -> str:
@@ -88,7 +94,7 @@ class Fingerprints:
                     return repr(node)
                 parts = dict(ast.iter_fields(node))
                 if node is definition:
-                    parts |= {"name": "", "decorator_list": parts["decorator_list"][-2:]}
+                    parts |= {"name": "", "decorator_list": _own(definition) or parts["decorator_list"][-2:]}
                 return type(node).__name__, [
                     spell(value, name, {} if name == "defaults" else local) for name, value in parts.items()
                 ]

@@ -78,8 +78,8 @@ class TileLangSpeller(Speller):
         return code.member(self(op.args[0]), "bytes" if name == "itemsize" else name)
 
     def _dtype_of(self, op: ir.Op) -> Code:
-        is_named = isinstance(op.args[0], ir.Name)
-        return code.member(self(op.args[0]), "dtype") if is_named else self._call("dtype_of", self(op.args[0]))
+        has_one = buffers.is_buffer(op.args[0]) or isinstance(op.args[0].type, ir.Array)
+        return code.member(self(op.args[0]), "dtype") if has_one else self._call("dtype_of", self(op.args[0]))
 
     def _log2_of(self, op: ir.Op) -> Code:
         return code.call(code.member(code.infix("-", self(op.args[0]), "1"), "bit_length"), [])

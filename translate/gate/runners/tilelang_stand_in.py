@@ -48,6 +48,9 @@ class StandIn:
         tilelang_simulator.watch_lines(file)
         self._watch_branches()
 
+    def begin(self, purpose: str) -> None:
+        self.purpose, self._answers = purpose, set()  # a build that failed may have left some
+
     def _compile(self, function: Any, pass_configs: dict[str, Any] | None = None, **options: Any) -> Compiled:
         answers, self._answers = self._answers, set()
         goals = {goal for line, _ in answers for holds in (True, False) for goal in self._arm(line, holds)}

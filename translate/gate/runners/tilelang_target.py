@@ -27,6 +27,8 @@ _VECTOR_BYTES = 16
 
 
 class TileLangTargetRunner(LauncherRunner):
+    own_decorators = 1
+
     def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
         super().__init__()
         self._file = file
@@ -112,7 +114,7 @@ class TileLangTargetRunner(LauncherRunner):
 
     def _call(self, kernel: Any, grid: Grid, arguments: dict[str, Any], purpose: str) -> None:
         assert self._stand_in
-        self._stand_in.purpose = purpose
+        self._stand_in.begin(purpose)
         as_tensors = map_arrays(arguments, np.ndarray, lambda _, array: tensors.as_tensor(array))
         try:
             self.launch(kernel, torch.cuda.current_stream(), grid, list(as_tensors.values()))
@@ -128,7 +130,8 @@ class TileLangTargetRunner(LauncherRunner):
 @lru_cache(64)
 def _simplified(function: Any) -> Any:
     """TileLang's first rewrites treat floats as real numbers: `x - x` becomes 0 even for NaN."""
-    return tilelang.transform.Simplify()(tvm.IRModule({"main": function}))["main"]
+    with tvm.transform.PassContext(config={"arith.z3_rlimit": 1}):  # its proofs about integers are slow, and add nothing
+        return tilelang.transform.Simplify()(tvm.IRModule({"main": function}))["main"]
 
 
 def _without_leaks(run: Callable[..., Run], changing: list[Array]) -> Run:

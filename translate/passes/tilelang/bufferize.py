@@ -12,7 +12,7 @@ from translate.ir.liveness import live_before
 from translate.passes.counters import trips
 from translate.passes.tilelang import elements
 from translate.passes.tilelang.emitter import is_scalar, word_of
-from translate.passes.tilelang.values import Scope, Values
+from translate.passes.tilelang.values import Scope, Values, fits
 
 _MAY_FAULT = ("at", "floordiv", "mod", "cdiv", "positive_cdiv", "trunc_div", "trunc_mod")
 
@@ -167,12 +167,14 @@ class _Lowering:
         changed, before = self._enter(statement), values.scope
         is_static = static.is_static(test)
         pinned = before.pinned | {name for name in changed if not is_static and name in live and self._is_home(name)}
-        blocks, ends = [], []
+        blocks, ends, first = [], [], next(emitter.numbers)
         for block in walk.blocks(statement):
             values.scope = replace(before.copy(), pinned=pinned)
             blocks.append(list(self._block(block, live)))
             ends.append(values.scope)
         values.scope = before
+        if is_static:
+            _share_results([name for name in changed if name in live], blocks, ends, first)
         differing = []
         for name in changed:
             found = [end for end in ends if name in end.values]
@@ -250,6 +252,26 @@ class _Lowering:
             copy = ir.Assign(merged, self.emitter.scalar(side))
             block.append(ir.If(end.guards[name], (copy,)) if name in end.guards else copy)
         scope.values[name] = build.reshape(merged, shape)
+
+
+def _share_results(names: list[str], blocks: list[list[ir.Stmt]], ends: list[Scope], first: int) -> None:
+    """Where each arm of a flag computes a tile of one type, both put it in the same buffer."""
+    for name in (name for name in names if all(name in end.values for end in ends)):
+        a, b = (elements.unwrapped(end.values[name]) for end in ends)
+        if not (isinstance(a, ir.Name) and isinstance(b, ir.Name) and buffers.is_buffer(b) and fits(a, b)):
+            continue
+        if _is_computed_in(a, blocks[0], blocks[1], first) and _is_computed_in(b, blocks[1], blocks[0], first):
+            blocks[1][:] = walk.substitute(tuple(blocks[1]), {b.id: a})
+            ends[1].values = {key: walk.substitute(value, {b.id: a}) for key, value in ends[1].values.items()}
+            ends[1].homes = {key: a if home == b else home for key, home in ends[1].homes.items()}
+
+
+def _is_computed_in(buffer: ir.Name, block: list[ir.Stmt], other: list[ir.Stmt], first: int) -> bool:
+    """What is loaded or multiplied is left alone, since its place depends on having one writer."""
+    writers = [each for each in block if buffer.id in buffers.writes((each,))]
+    is_own = int(buffer.id.partition("#")[2] or -1) > first and buffer.id not in walk.names(tuple(other))
+    is_plain = all(isinstance(each, buffers.Parallel) and not buffers.touches_arrays(each) for each in writers)
+    return is_own and is_plain and not walk.ops(tuple(block), "any_gemm")
 
 
 def _guard(test: ir.Expr, sides: list[ir.Expr]) -> ir.Expr:

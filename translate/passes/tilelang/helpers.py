@@ -66,10 +66,10 @@ def _is_by_element(node: ir.Node) -> bool:
 def _for_one_element(function: ir.Function) -> ir.Function:
     def rule(node: Any) -> Any:
         is_tile = isinstance(node, ir.Expr) and build.shape_of(node)
-        return replace(node, type=ir.Tile(dtypes.of(node))) if is_tile else node
+        return retype(replace(node, type=ir.Tile(dtypes.of(node))), rule) if is_tile else None
 
-    parameters = tuple(replace(parameter, name=rule(parameter.name)) for parameter in function.parameters)
-    return replace(function, parameters=parameters, body=walk.rewrite(_without_sizes(function.body), rule))
+    parameters = tuple(replace(parameter, name=retype(parameter.name, rule)) for parameter in function.parameters)
+    return replace(function, parameters=parameters, body=retype(_without_sizes(function.body), rule))
 
 
 def _name_chosen_dtypes(program: ir.Program, function: ir.Function) -> ir.Function:

@@ -4,7 +4,8 @@ Usage: from_tilelang.py EXAMPLES [--to TARGET...] [--ops OP...] [--tilegym FOLDE
 
 EXAMPLES is the `examples` folder of TileLang's source distribution. Each file is translated unedited, as a draft, and
 its result is compared with the source's. FOLDER holds the `tilegym` package, whose kernels show what cuTile reaches in
-expert hands. Tile sizes are those that each example gives itself. The problem sizes were fixed before any tuning.
+expert hands. Triton ships no MLA, so the one written by hand in TileLang's own benchmark stands beside it.
+Tile sizes are those that each example gives itself. The problem sizes were fixed before any tuning.
 """
 
 import argparse
@@ -88,7 +89,18 @@ def load(source: Path, function: str, language: str, folder: Path) -> Any:
     if language != "tilelang":
         path = folder / f"{source.stem}_{language}.py"
         path.write_text(convert(source, "tilelang", language).text)
-    return getattr(loading.load(loading.Subject(language, path, source, (function,)), False, 0), function)
+    return getattr(loading.load_functions(loading.Subject(language, path, source, ()), [function], False), function)
+
+
+def mla_in_triton(examples: Path, q: Any, q_pe: Any, kv: Any, k_pe: Any) -> Run:
+    """With the splits and pages that its benchmark gives it."""
+    file, name = examples / "deepseek_mla/benchmark_mla.py", "mla_decode_triton"
+    decode = getattr(loading.load_functions(loading.Subject("triton", file, file, ()), [name], False), name)
+    (batch, heads, dim), length, splits, page = q.shape, kv.shape[1], 32, 64
+    pages = torch.arange(batch * length // page, device="cuda", dtype=torch.int32).view(batch, -1)
+    lengths, parts = pages.new_full((batch,), length), q.new_empty(batch, heads, splits, dim + 1)
+    caches = kv.flatten(0, 2), k_pe.flatten(0, 2)
+    return lambda: decode(q, q_pe, *caches, torch.empty_like(q), pages, lengths, parts, splits, MLA_SCALE, page)
 
 
 def main() -> None:
@@ -102,6 +114,8 @@ def main() -> None:
     def prepare(name: str, side: str) -> Run:
         op = OPS[name]
         tensors = [torch.randn(shape, device="cuda", dtype=op.dtype) for shape in op.shapes]
+        if side == "by hand":
+            return mla_in_triton(args.examples, *tensors)
         if side != "TileGym":
             function = op.bind(load(args.examples / op.file, op.function, side, Path(folder)))
             return lambda: function(*tensors)
@@ -113,9 +127,11 @@ def main() -> None:
 
     sides = ["tilelang", *args.to, *["TileGym"] * bool(args.tilegym)]
     with tempfile.TemporaryDirectory() as folder:
-        results = side_by_side(prepare, [(op, side) for op in args.ops for side in sides])
+        jobs = [(op, side) for op in args.ops for side in sides]
+        by_hand = [("mla_decode", "by hand")] * (("mla_decode", "triton") in jobs)
+        results = side_by_side(prepare, jobs + by_hand)
     for target in args.to:
-        beside = "TileGym" if args.tilegym and target == "cutile" else ""
+        beside = "by hand" if target == "triton" else "TileGym" * bool(args.tilegym)
         report(results, {op: OPS[op].size for op in args.ops}, "tilelang", target, beside)
 
 

@@ -1,6 +1,6 @@
 """Lets the launcher start a grid's blocks column by column, in panels of a few rows.
 
-A GPU starts blocks in order. Neighbours in a panel share the cache, which is what a source's `swizzle` hint asks for.
+A GPU starts blocks in order. A panel of a product's tiles shares the cache, as a source's `swizzle` hint asks for.
 And where a block's index decides how long its loop runs, as in causal attention, the longest can go first, so that none
 is left to run alone. Blocks are independent, and so any one-to-one renumbering computes the same.
 """
@@ -30,7 +30,8 @@ def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
     code = tuple(function.body for function in walk.reachable(program, kernel))
     axes, panel = set(map(_axis, walk.ops(kernel.body, "block_id"))), _panel(kernel.launch)
     bounds = _moving_bounds(program, kernel, set()) if kernel.launch.dot else set()
-    if not (bounds or panel) or not {0, 1} <= axes or None in axes or walk.ops(code[1:], "block_id"):
+    may_gain = panel or bounds or (kernel.launch.dot and _shares_both_ways(kernel))
+    if not may_gain or not {0, 1} <= axes or None in axes or walk.ops(code[1:], "block_id"):
         return kernel
     if not panel and (walk.find(code, ir.Atomic) or walk.ops(code, "num_blocks")):  # blocks may wait for each other
         return kernel
@@ -47,6 +48,19 @@ def _panel(launch: ir.Launch) -> int:
     """How many rows the source asks for, or 0 if it asks for none."""
     rows = static.literal(dict(launch.hints).get("swizzle", static.ZERO))
     return _PANEL if rows is None else max(rows, 0)
+
+
+def _shares_both_ways(kernel: ir.Function) -> bool:
+    """Whether a loop loads one tile for each column of the grid and one for each row, as a matrix product does."""
+    axes: dict[str, set[int | None]] = {}
+
+    def follows(tree: Any) -> set[int | None]:
+        return {axis for n in walk.walk(tree) for axis in axes.get(getattr(n, "id", ""), {_axis(n)})} & {0, 1}
+
+    for statement in walk.find(kernel.body, ir.Assign):
+        axes |= dict.fromkeys(walk.names(statement.target), follows(statement.value))
+    found = [follows(load) for load in walk.find(tuple(walk.find(kernel.body, ir.For)), ir.Load)]
+    return {0} in found and {1} in found
 
 
 def _moving_bounds(program: ir.Program, function: ir.Function, moving: set[str]) -> set[str]:

@@ -103,9 +103,7 @@ def main() -> None:
                     print(json.dumps(result), file=log)
     own = [results[str(file)] for file in files]
     passed = sum(kernel["passed"] for result in own for kernel in result["kernels"])
-    print(
-        f"{sum(result['exit_code'] == 0 for result in own)} of {len(files)} files and {passed} kernels pass"
-    )
+    print(f"{sum(result['exit_code'] == 0 for result in own)} of {len(files)} files and {passed} kernels pass")
 
 
 if __name__ == "__main__":

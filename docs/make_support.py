@@ -51,6 +51,8 @@ def refusals(source: str) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, reason in rules(source).get("refused", {}).items():
         names.setdefault(reason, []).append(f"`{name}`")
+    for kind, patterns in rules(source).get("thread_level", {}).items():
+        names[f"Not tile-level: {kind}."] = [f"`{each.replace(chr(92) + '.', '.')}`" for each in patterns]
     rows = [(", ".join(each), reason) for reason, each in names.items()]
     return [f"## Refused in {rules(source)['title']} sources", table(("Name", "Why"), rows)] if rows else []
 

@@ -1,6 +1,7 @@
 """Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,13 +109,19 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
 
 
 def convert(
-    path: Path, source: str, target: str, absolute_imports: bool = False, arch: str | None = None, partial: bool = False
+    path: Path,
+    source: str,
+    target: str,
+    absolute_imports: bool = False,
+    arch: str | None = None,
+    partial: bool = False,
+    examples: Sequence[str] = (),
 ) -> Draft:
     """`absolute_imports` is for an output that will not stand in its source's package.
 
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    module = read(path, source, Surroundings())
+    module = read(path, source, Surroundings(calls=tuple(examples)))
     if partial and any(kernel.route for kernel in module.kernels):
         module.problems = []
     lowered = lower_module(module, target, arch)

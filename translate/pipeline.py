@@ -70,9 +70,8 @@ class _Translation:
     def _convert(self) -> Draft:
         self.progress("convert", self.file.name)
         moves = self.destination.resolve().parent != self.file.resolve().parent
-        draft = convert(
-            self.file, self.options.source, self.options.target, absolute_imports=moves, arch=self.options.arch
-        )
+        options = self.options
+        draft = convert(self.file, options.source, options.target, moves, options.arch, examples=options.examples)
         self.found += draft.warnings
         return draft
 

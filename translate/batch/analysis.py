@@ -9,7 +9,7 @@ from translate import results
 from translate.batch import reading, threads, tree
 from translate.batch.imports import Imports
 from translate.batch.reading import Reading
-from translate.convert import check_direction
+from translate.convert import SOURCES, check_direction
 from translate.diagnostics import Diagnostic, Location, refuse
 from translate.ir.module import Surroundings
 from translate.options import settings_for
@@ -19,26 +19,31 @@ from translate.results import Json
 def analyze(
     path: str | os.PathLike[str],
     *,
-    source: str = "cutile",
+    source: str | None = None,
     target: str = "triton",
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     jobs: int | None = None,
     progress: Callable[[str, str], None] | None = None,
 ) -> dict[str, Any]:
-    """Returns what `translate analyze --json` prints, for a file or a folder."""
+    """Returns what `translate analyze --json` prints, for a file or a folder.
+
+    With no `source`, it is the language that most files use.
+    """
     root, found, files = Path(path), list[Diagnostic](), list[Json]()
     result: Json = {"schema": results.SCHEMA, "status": "analyzed", "exit_code": 0, "source": str(root)}
     with results.collecting(found, root):
+        if not (root.is_dir() or root.is_file()):
+            raise refuse("T001", "there is no such file or folder", Location(str(root)))
+        listing = tree.scan(root) if root.is_dir() else tree.Tree(root.resolve().parent, {root.resolve().name: ""})
+        imports, others = Imports(listing), [each for each in SOURCES if each != target]
+        source = source or max(others, key=lambda each: len(reading.candidates(imports, each)))
         check_direction(source, target)
         settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
         wanted, around = [root], Surroundings()
         if root.is_dir():
-            imports = Imports(listing := tree.scan(root))
             wanted = reading.candidates(imports, source, lambda file: settings.selects(file, listing.root))
             around, found[:] = Surroundings(imports.roots), listing.diagnostics
-        elif not root.is_file():
-            raise refuse("T001", "there is no such file or folder", Location(str(root)))
         count = settings.options.jobs or threads.default_jobs()
         readings = reading.read_all(((file, around) for file in wanted), settings.options, count, keeps_code=False)
         for done, (file, each) in enumerate(readings, 1):
@@ -47,7 +52,7 @@ def analyze(
             files += [_file(shown, each)] * each.has_changes
     files.sort(key=lambda file: file["source"])
     # A blocker is a finding here, and no failure of the command.
-    result = results.concluded(result | {"direction": f"{source}-to-{target}"}, found)
+    result = results.concluded(result | {"direction": f"{source or SOURCES[0]}-to-{target}"}, found)
     return result | {"totals": _totals(files), "blockers": _blockers(files), "files": files}
 
 
@@ -56,6 +61,7 @@ def _file(path: Path, found: Reading) -> Json:
     of_host = [problem for problem in found.problems if problem not in own]
     kernels = [
         {"name": each.name, "line": each.location.line, "translates": not (each.problems or of_host)}
+        | {"tile_level": all(problem.code != "T109" for problem in each.problems)}
         | {"diagnostics": results.as_json([*each.problems, *of_host])}
         for each in found.kernels
     ]
@@ -72,6 +78,7 @@ def _totals(files: list[Json]) -> Json:
     return {
         "kernels": len(kernels),
         "kernels_that_translate": sum(kernel["translates"] for kernel in kernels),
+        "kernels_not_tile_level": sum(not kernel["tile_level"] for kernel in kernels),
         "kernel_files": sum(bool(file["kernels"]) for file in files),
         "kernel_files_that_translate": sum(bool(file["kernels"]) and file["translates"] for file in files),
         "other_files": sum(not file["kernels"] for file in files),

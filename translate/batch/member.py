@@ -26,6 +26,12 @@ class Member:
         return {kernel.name for kernel in self.reading.kernels}
 
     @property
+    def device_kernel_names(self) -> set[str]:
+        """Those of the output. A program's are its launches."""
+        assert self.reading.lowered
+        return {kernel.name.partition("#")[0] for kernel in self.reading.lowered.program.kernels}
+
+    @property
     def diagnostics(self) -> list[Json]:
         problems = self.reading.problems * self.is_selected
         return [*results.as_json([*problems, *self.found]), *self.verdict.get("diagnostics", ())]

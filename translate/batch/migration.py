@@ -153,7 +153,12 @@ class _Migration:
         for user in (self.tree.root / name for name in self.tree.python_files):
             for file, name in imports.taken_by(user):
                 wanted.setdefault(file, set()).add(name)
-        around = {file: Surroundings(imports.roots, frozenset(wanted.get(file, ()))) for file in files}
+        around = {
+            file: Surroundings(
+                imports.roots, frozenset(wanted.get(file, ())), calls=tuple(self.settings.for_file(file).examples)
+            )
+            for file in files
+        }
         readings = {}
         for file, found in reading.read_all(around.items(), self.options, self.jobs):
             readings[file] = found

@@ -84,8 +84,9 @@ def _is_what_was_checked(members: list[Member], linked: Linked, imports: Imports
     written, is_same = Fingerprints(real, locate), True
     for member in members:
         if (draft := member.reading.draft) and member.is_rewritten and not member.refusal:
-            checked = Fingerprints({member.file: draft.text}).of_kernels(member.file, member.kernel_names)
-            if not checked or checked != written.of_kernels(member.file, member.kernel_names):
+            names = member.device_kernel_names
+            checked = Fingerprints({member.file: draft.text}).of_kernels(member.file, names)
+            if not checked or checked != written.of_kernels(member.file, names):
                 message = "tile-translate has a bug: once linked, the kernels are not those that were checked"
                 member.found.append(Diagnostic("E401", message, Location(str(member.file))))
                 is_same = False

@@ -16,7 +16,7 @@ from translate.gate import environment, recording
 from translate.options import Options
 from translate.results import Json
 
-_TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "tilelang", "numpy", "ml_dtypes")
+_TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
 _JOBS_PER_GPU = 6  # each holds two CUDA contexts, and arrays of up to 8 GB
 
 

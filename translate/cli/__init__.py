@@ -94,6 +94,12 @@ for _direction in DIRECTIONS:
 @main.command()
 @click.argument("path")
 @click.option(
+    "--from",
+    "source",
+    type=click.Choice(sorted({source for source, _ in DIRECTIONS})),
+    help="[default: the one that most files use]",
+)
+@click.option(
     "--to", "target", default="triton", show_default=True, type=click.Choice(sorted({to for _, to in DIRECTIONS}))
 )
 @_INCLUDE

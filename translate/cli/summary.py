@@ -102,6 +102,8 @@ def show_analysis(result: dict[str, Any]) -> None:
             for each in result["blockers"]
         ],
     )
+    apart = totals["kernels_not_tile_level"]
+    click.echo(f"Not tile-level, and so to be ported by hand: {_count(apart, 'kernel')}.\n" * bool(apart), nl=False)
     click.echo(
         f"{totals['kernels_that_translate']} of {_count(totals['kernels'], 'kernel')} would translate, and "
         f"{totals['kernel_files_that_translate']} of {_count(totals['kernel_files'], 'file')} with kernels. "

@@ -29,11 +29,11 @@ class Recording:
 def record(options: Options, folder: Path, into: Path, digests: Collection[str], roots: Sequence[Path]) -> Recording:
     """`digests` are those of the files whose kernels count, so that an installed copy of one counts too."""
     command, where = options.run, environment.find(options.arch, False)
-    settings = {"language": options.source, "arch": where.arch, "into": str(into), "digests": list(digests)}
     recorder = _RECORDERS[options.source]
     on_gpu = environment.toolkit_runs(options.source, where) if recorder == "recorder" else bool(where.gpu)
-    home, settings = str(Path(__file__).parents[2]), settings | {"on_gpu": on_gpu}  # type: ignore[dict-item]
-    hook = render("sitecustomize.py.jinja", home=repr(home), recorder=recorder, settings=repr(settings))
+    settings = {"language": options.source, "arch": where.arch, "into": str(into), "digests": list(digests)}
+    home, given = str(Path(__file__).parents[2]), settings | {"on_gpu": on_gpu}
+    hook = render("sitecustomize.py.jinja", home=repr(home), recorder=recorder, settings=repr(given))
     (into / "hook").mkdir()
     (into / "hook" / "sitecustomize.py").write_text(hook)
     paths = [into / "hook", *filter(None, [os.environ.get("PYTHONPATH")]), *roots]

@@ -56,12 +56,13 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What the other files of a folder ask of this one."""
+    """What the other files of a folder, and the user's examples, ask of this one."""
 
     roots: tuple[Path, ...] = ()  # more folders to find imported modules in
     wanted: frozenset[str] = frozenset()  # the names that they import from it
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
+    calls: tuple[str, ...] = ()  # expressions that call into it
 
 
 @dataclass(frozen=True)

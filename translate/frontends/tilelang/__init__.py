@@ -14,6 +14,7 @@ from translate.frontends.tilelang import kernels
 from translate.frontends.tilelang.host import HostEditor
 from translate.frontends.tilelang.kernels import Translated
 from translate.frontends.tilelang.outline import DEVICE_NAMES, Outline
+from translate.frontends.tilelang.sizes import odd_names
 from translate.frontends.tilelang.values import toolkit_name
 from translate.ir import nodes as ir
 from translate.ir.module import MARK, Kernel, Module, Site, Span, Surroundings, Untranslated
@@ -60,7 +61,7 @@ def read(path: Path, around: Surroundings) -> Module:
 
 def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
     source, results = resolver.main, Results()
-    namer = Namer(layout.identifiers(source, []))
+    namer, odd = Namer(layout.identifiers(source, [])), odd_names(source, around.calls)
     for launch in outline.launches:
         programs = [program for program, launches in outline.programs.items() if launch in launches]
         route = outline.route(programs[0]) if programs else ("launch",)
@@ -75,7 +76,7 @@ def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Re
             if not programs:
                 message = "no function of this file makes this launch, so it cannot be checked"
                 raise Refusal(Diagnostic("T103", message, source.location(launch)))
-            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"))
+            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), odd)
         except Refusal as refusal:
             results[launch] = refusal
     return results
@@ -112,6 +113,8 @@ def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Re
             editor.edits[source.lines_with_spacing(function)] = ""
     references = editor.references()
     found = editor.problems(references)
+    if any(each.code == "T109" for kernel in module.kernels for each in kernel.problems):
+        found = [each for each in found if each.code != "T109"]  # its kernels say so already
     module.problems += [each for each in found if each.exit_status and not around.detached]
     module.warnings += [each for each in found if not each.exit_status]
     commented = {each.span for each in module.untranslated}
@@ -125,7 +128,7 @@ def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Re
     for statement, remainder in toolkit.imports(resolver, toolkit_name, unneeded, stays):
         if not any(each.contains(source.span(statement)) for each in gone):
             module.import_edits.append(layout.import_edit(source, module, statement, remainder))
-    ignored = [each.span for each in (*module.import_edits, *references)]
+    ignored = [each.span for each in module.import_edits] + [each.span for each in references]
     module.identifiers = layout.identifiers(source, ignored) | {each.name for each in module.untranslated}
     module.identifiers |= set(re.findall(r"\w+", re.sub(f"{MARK}.*?{MARK}", "", written))) - {
         f.name for f in module.program.functions

@@ -137,7 +137,7 @@ class Algebra:
         """`a / b`, if that is sure to be whole."""
         ways = (lambda name: False, lambda name: not static.is_static(name), lambda name: True, None)
         exact = next(filter(None, (self.poly(a, opens).over(self.poly(b, opens)) for opens in ways)), None)
-        return exact and self.expr(exact)
+        return self.expr(exact) if exact else None
 
     def at_most(self, a: ir.Expr, b: ir.Expr) -> bool:
         return self._proves(self.poly(b) - self.poly(a), _PROOF_DEPTH)

@@ -84,7 +84,7 @@ def _empty(w: Writer, *shape: Value, dtype: Value = None) -> Declared:
     """It takes a shape and a dtype, or else the sizes one by one."""
     if len(shape) == 2 and dtype is None:
         is_known = isinstance(meaning_of(shape[0]), tuple)
-        return Declared(*(shape if is_known else (None, None)), is_allocated=True)
+        return Declared(shape[0], shape[1], True) if is_known else Declared(None, None, True)
     return Declared(shape[0] if len(shape) == 1 else shape, dtype, True)
 
 

@@ -331,5 +331,5 @@ API: dict[str, Callable[..., Any]] = {
     "reduce_absmax": _reduction("max", absolute=True),
     "c2d_im2col": im2col,
     "clear": lambda w, buffer: fill(w, buffer, static.ZERO),
-    "finalize_reducer": lambda w, reducer, dst=None: dst and copy(w, reducer, dst),
+    "finalize_reducer": lambda w, reducer, dst=None: copy(w, reducer, dst) if dst else None,
 }

@@ -1,7 +1,7 @@
 """Reads and writes on-chip buffers, each of which is one tile.
 
-A read that is not lane for lane takes the first way that serves: a part that was just written, a repeat, the tensor that
-the buffer was loaded from, a sub-tile, and last a selection that compares every index with every position.
+A read that is not lane for lane takes the first way that serves: a part that was just written, a repeat, the tensor
+that the buffer was loaded from, a sub-tile, and last a selection that compares every index with every position.
 """
 
 from dataclasses import replace
@@ -93,8 +93,9 @@ def read(w: Writer, buffer: Buffer, indices: Shape) -> ir.Expr:
     box = tensors.box_of(w, indices)
     if box is not None and _covers(w, buffer, box):
         return w.spread(value, _lanes(box))
-    for piece in buffer.pieces if box else ():
-        if box and piece.extents == _extents(w, box) and all(map(w.algebra.equal, piece.offsets, next(zip(*box)))):
+    offsets = [at for at, _ in box or ()]
+    for piece in buffer.pieces:
+        if box and piece.extents == _extents(w, box) and all(map(w.algebra.equal, piece.offsets, offsets)):
             return w.spread(piece.value, _lanes(box))
     known = buffer.origin
     is_plain = all(_repeats(w, i) or (w.split(i) or [None])[0] == static.ZERO for i in indices) and any(

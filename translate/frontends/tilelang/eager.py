@@ -14,11 +14,9 @@ TENSORS = ("T.Tensor", "T.Buffer", "T.StridedTensor")
 
 def declarations(resolver: Resolver, function: cst.FunctionDef) -> Iterator[tuple[str, cst.BaseExpression]]:
     """Each tensor parameter, with the annotation that gives its shape."""
-    notes = [(each.name, each.annotation) for each in function.params.params]
-    notes += [
-        (each.target, each.annotation) for each in syntax.own_nodes(function.body) if isinstance(each, cst.AnnAssign)
-    ]  # type: ignore[misc]
-    for name, note in notes:
+    in_body = (each for each in syntax.own_nodes(function.body) if isinstance(each, cst.AnnAssign))
+    in_signature = ((each.name, each.annotation) for each in function.params.params)
+    for name, note in (*in_signature, *((each.target, each.annotation) for each in in_body)):
         if note and syntax.name_of(resolver, resolver.main, note.annotation) in TENSORS:
             yield resolver.main.code(name), note.annotation
 

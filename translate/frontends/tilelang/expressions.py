@@ -107,18 +107,15 @@ def _items(frame: Frame, element: cst.BaseElement) -> tuple[Value, ...]:
 def _attribute(frame: Frame, node: cst.Attribute) -> Value:
     w, name, owner = frame.w, node.attr.value, evaluate(frame, node.value)
     if isinstance(known := meaning_of(owner), Symbol) and not dtype_named(known):
-        meaning = frame.reading.resolver.member(f"{known.path}.{name}")
-        text = owner.text and f"{owner.text}.{name}"
-        return (
-            Symbol(meaning.path, text)
-            if meaning == Symbol(f"{known.path}.{name}") and meaning.path not in constants.LIBRARY_NUMBERS
-            else lookup.of_meaning(frame, meaning, name)
-        )
+        meaning = frame.reading.resolver.member(path := f"{known.path}.{name}")
+        if meaning != Symbol(path) or path in constants.LIBRARY_NUMBERS:
+            return lookup.of_meaning(frame, meaning, name)
+        return Symbol(path, owner.text and f"{owner.text}.{name}")
     whole = owner.buffer if isinstance(owner, Region) else owner
-    if name == "dtype" and isinstance(whole, Tensor | Buffer | ir.Expr):
-        return (
-            whole.dtype if isinstance(whole, Buffer) else dtypes.of(whole.array if isinstance(whole, Tensor) else whole)
-        )
+    if name == "dtype" and isinstance(whole, Buffer):
+        return whole.dtype
+    if name == "dtype" and isinstance(whole, Tensor | ir.Expr):
+        return dtypes.of(whole.array if isinstance(whole, Tensor) else whole)
     if isinstance(owner, Tensor | Buffer) and name == "data":
         return Memory(owner)
     if isinstance(owner, Tensor | Buffer) and name == "shape" and owner.shape is not None:
@@ -144,10 +141,9 @@ def _subscript(frame: Frame, node: cst.Subscript) -> Value:
         raise Unsupported(f"{describe(owner)} cannot be subscripted like this")
     items, part = meaning_of(owner), parts[0]
     if isinstance(part, cst.Slice):
-        ends = (
-            each and as_literal(evaluate(frame, each), "this slice") for each in (part.lower, part.upper, part.step)
-        )
-        return as_sequence(items)[slice(*ends)]
+        ends = (part.lower, part.upper, part.step)
+        start, stop, step = (as_literal(evaluate(frame, each), "this slice") if each else None for each in ends)
+        return as_sequence(items)[start:stop:step]
     index = operand(frame, cst.ensure_type(part, cst.Index).value)
     position = isinstance(index, ir.Expr) and static.literal(index)
     if isinstance(items, tuple) and type(position) is int and -len(items) <= position < len(items):
@@ -210,7 +206,7 @@ def _compare(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> ir.Expr
     symbol = _TESTS.get(type(operator)) or rules("ops")[name]["operator"]
     is_negated = symbol in ("is not", "not in", "!=")
     if y == static.NONE and "in" not in symbol:
-        found = (
+        found: ir.Expr = (
             ir.Op("is_none", (as_number(a),), ir.Number("bool"))
             if isinstance(x, Host) and not x.is_dynamic
             else static.const(x == static.NONE)
@@ -222,7 +218,7 @@ def _compare(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> ir.Expr
     is_open = isinstance(x, Host) and isinstance(y, Host) and name in ("eq", "ne") and x.kind == y.kind == "any"
     if name and is_number(a) and is_number(b) and not is_open:  # two open values may be dtypes
         return arithmetic.binary(name, a, b)
-    literals = [as_dtype(each) if is_dtype(each) else each for each in (x, y)]
+    literals: list[Value] = [as_dtype(each) if is_dtype(each) else each for each in (x, y)]
     if "in" not in symbol and all(isinstance(each, ir.Const) for each in literals):
         return static.const((literals[0].value == literals[1].value) != is_negated)
     if all(isinstance(getattr(each, "type", None), ir.DType) for each in literals):

@@ -58,13 +58,9 @@ class Reading:
             is_assumed = bool(self.assumed) and self.w.parameters.text(test) in self.assumed
         except Unsupported:
             return test
-        return (
-            static.const(self.decide(test))
-            if is_assumed
-            else static.resolve(test)
-            if static.literal(test) is not None
-            else test
-        )
+        if is_assumed:
+            return static.const(self.decide(test))
+        return test if static.literal(test) is None else static.resolve(test)
 
 
 @dataclass

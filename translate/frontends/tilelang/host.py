@@ -33,13 +33,13 @@ class HostEditor:
                 self._use(node, name)
         for function in self.outline.eager:
             self.edits |= dict(eager.checks(self.resolver, function))
-        for node in source.find(cst.Call):
-            match node:
+        for call in source.find(cst.Call):
+            match call:
                 case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name("as_torch")), args=[]):
-                    start, span = source.span(node).start, source.span(owner)
+                    start, span = source.span(call).start, source.span(owner)
                     self.edits |= {
                         Span(start, start): f"{use('torch_dtype')}(",
-                        Span(span.end, source.span(node).end): ")",
+                        Span(span.end, source.span(call).end): ")",
                     }
 
     def _use(self, node: cst.BaseExpression, name: str) -> None:
@@ -51,12 +51,7 @@ class HostEditor:
             self.edits[source.lines(above)] = ""
         elif call and isinstance(above, cst.Expr) and name.removeprefix("T.") in rules("tilelang")["hints"]:
             self.edits[source.span(above)] = "pass"
-        elif (
-            call
-            and function in self.outline.eager
-            and short in ("T.const", "T.dynamic")
-            and (sizes := eager.measured(self.resolver, function, call))
-        ):  # type: ignore[arg-type]
+        elif call and short in ("T.const", "T.dynamic") and (sizes := self._measured(function, call)):
             self.edits[source.span(call)] = sizes
         elif not text or isinstance(parent, cst.AssignTarget):
             self.missing.append((node, name))
@@ -68,6 +63,9 @@ class HostEditor:
                 self._drop_options(call, _KEPT_KEYWORDS[short], isinstance(above, cst.Decorator))
             elif call and text == use("empty_tensor") and function:
                 self._give_device(call, function)
+
+    def _measured(self, function: cst.FunctionDef | None, call: cst.Call) -> str:
+        return eager.measured(self.resolver, function, call) if function and function in self.outline.eager else ""
 
     def _drop_options(self, call: cst.Call, kept: Collection[str], is_decorator: bool) -> None:
         """Those that only TileLang's compiler or tuner reads."""
@@ -128,8 +126,9 @@ class HostEditor:
             is_needed &= (
                 not any(isinstance(each, cst.Annotation) for each in source.ancestors(node)) or function is not None
             )
-            reason = syntax.thread_level(name) or f"`{name}` has no counterpart in host code"
-            found.append(Diagnostic("T106" if is_needed else "W411", reason, source.location(node)))
+            reason = syntax.thread_level(name)
+            code = "W411" if not is_needed else "T109" if reason else "T106"
+            found.append(Diagnostic(code, reason or f"`{name}` has no counterpart in host code", source.location(node)))
         return found
 
 

@@ -29,9 +29,9 @@ class Translated:
     inlined: set[cst.CSTNode] = field(default_factory=set)
 
 
-def translate(resolver: Resolver, launch: cst.With, name: str) -> Translated:
+def translate(resolver: Resolver, launch: cst.With, name: str, odd: frozenset[str]) -> Translated:
     """A reading learns things, such as which sizes need padding, that change what came before. So it is repeated."""
-    source, lessons = resolver.main, Lessons()
+    source, lessons = resolver.main, Lessons(odd)
     _refuse_thread_level(resolver, launch)
     for _ in range(_MAX_READINGS):
         size, readings = lessons.size(), list[Reading]()
@@ -75,9 +75,7 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
 def _read(
     resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool], done: list[Reading]
 ) -> ir.Block:
-    reading = Reading(
-        resolver, launch, Writer(lessons, resolver.main), assumed, expressions.evaluate, statements.inline
-    )
+    reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.evaluate, statements.inline)
     frame = Frame(reading, resolver.main)
     try:
         _enter(frame, launch)

@@ -148,7 +148,7 @@ def _bound(frame: Frame, name: str, bindings: list[cst.CSTNode], is_visible: boo
         raise Unsupported(f"`{name}` has no value here", "T104")
     if len(values) == 1 and isinstance(values[0], cst.FunctionDef):
         return Function(source, values[0], None, name * is_visible)
-    meaning = _assigned(frame, values[0], False) if len(values) == 1 else None
+    meaning: Value = _assigned(frame, values[0], False) if len(values) == 1 else None
     is_new_tensor = isinstance(meaning, Declared) and meaning.is_allocated
     if isinstance(meaning, Function | Tensor) or (not is_visible and meaning is not None and not is_new_tensor):
         return meaning
@@ -182,8 +182,9 @@ def _assigned(frame: Frame, target: cst.CSTNode, is_loose: bool) -> Value:
         return None
     node = assigned_value(source, pattern)
     items = node and meaning_of(_attempt(frame, node, is_loose=is_loose))
-    is_matched = isinstance(items, tuple) and len(items) == len(pattern.elements)
-    item = items[pattern.elements.index(element)] if is_matched else None
+    if not isinstance(items, tuple) or len(items) != len(pattern.elements):
+        return None
+    item = items[pattern.elements.index(element)]
     return None if isinstance(item, Unusable) else item
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import libcst as cst
 
@@ -127,12 +127,11 @@ def _persistent(frame: Frame, node: cst.For, loop: Loop, names: list[str], body:
     """Blocks take tiles in turn. Those are numbered in panels, each a group of the last axis wide."""
     w, (wave, index, size) = frame.w, loop.schedule
     *others, last = (stop for _, stop, _ in loop.bounds)
-    group, rows = w.bind("group", op("max", op("min", size, last), static.ONE)), static.ONE
-    for extent in others:
-        rows = op("mul", rows, extent)
+    group = w.bind("group", op("max", op("min", size, last), static.ONE))
+    rows = reduce(partial(op, "mul"), others or [static.ONE])
     total = op("mul", op("mul", op("cdiv", last, group), group), rows)
     with _serial(frame, node, "tile", index, total, wave) as n:
-        row = w.bind("row", op("floordiv", n, group))
+        row: ir.Expr = w.bind("row", op("floordiv", n, group))
         column = op("add", op("mul", op("floordiv", row, rows), group), op("mod", n, group))
         frame.variables[names[-1]] = column = w.bind(names[-1], column)
         for name, extent in zip(reversed(names[:-1]), reversed(others), strict=True):

@@ -30,6 +30,7 @@ _FLOATS = tuple(name for name in dtypes.OF_ARRAYS if name in dtypes.FLOATS)
 class Lessons:
     """What one reading of a kernel finds out too late for its own use. Parameters go by their names."""
 
+    odd: frozenset[str] = frozenset()  # known from the start: the names that are given sizes that need padding
     integers: set[str] = field(default_factory=set)
     floats: set[str] = field(default_factory=set)  # dtypes that are never anything else
     counts: set[str] = field(default_factory=set)

@@ -1,11 +1,10 @@
 """Chooses the size of the tile that holds an axis. TileLang allows any, and the IR only powers of two.
 
-A size that comes from the shape of a tensor, or that the file shows not to be a power of two, is rounded up and masked.
-Any other is a tuning knob. It is left as it is, and the target's compiler rejects an odd value.
+A size that comes from the shape of a tensor, or that the file or an example shows not to be a power of two, is rounded
+up and masked. Any other is a tuning knob. It is left as it is, and the target's compiler rejects an odd value.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
@@ -21,8 +20,8 @@ ROUNDED = "rounded"  # stands for the value of a function that gives powers of t
 
 
 class Sizes:
-    def __init__(self, parameters: Parameters, source: SourceFile) -> None:
-        self._parameters, self._algebra, self._odd = parameters, parameters.algebra, odd_names(source)
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters, self._algebra = parameters, parameters.algebra
         self._known: list[tuple[ir.Expr, ir.Expr, ir.Expr]] = []  # each as spelled first, with its tile's size
 
     def extent(self, value: Value) -> ir.Expr:
@@ -75,7 +74,7 @@ class Sizes:
             return self.is_power(host.meaning)
         if name in lessons.unpadded:
             return True
-        is_knob = name not in lessons.dimensions and host.text not in self._odd
+        is_knob = name not in lessons.dimensions and host.text not in lessons.odd
         return (is_knob if host.is_given else bool(host.candidates)) and all(map(self.is_power, host.candidates))
 
 
@@ -86,13 +85,13 @@ def _names(size: ir.Expr) -> Iterator[ir.Name]:
         yield from _names(arg)
 
 
-@lru_cache(maxsize=1)
-def odd_names(source: SourceFile) -> frozenset[str]:
-    """The names that the file anywhere gives a whole number that is no power of two."""
+def odd_names(source: SourceFile, calls: Sequence[str]) -> frozenset[str]:
+    """The names that the file or these calls anywhere give a whole number that is no power of two."""
+    roots = [source.module, *(cst.parse_expression(f"({call}\n)") for call in calls)]
     functions = {node.name.value: node for node in source.find(cst.FunctionDef) if isinstance(node, cst.FunctionDef)}
 
     def given() -> Iterator[tuple[str, cst.CSTNode | None]]:
-        for node in descendants(source.module):
+        for node in (node for root in roots for node in descendants(root)):
             match node:
                 case cst.Param(name=cst.Name(name), default=value) | cst.Arg(keyword=cst.Name(name), value=value):
                     yield name, value

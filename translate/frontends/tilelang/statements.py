@@ -167,11 +167,12 @@ def _arguments(frame: Frame, params: cst.Parameters, args: list[Value], keywords
         found[params.star_arg.name.value], args = tuple(args[len(positional) :]), args[: len(positional)]
     for n, parameter in enumerate([*positional, *params.kwonly_params]):
         name = parameter.name.value
-        if n >= len(args) and name not in keywords and not parameter.default:
+        if n < len(args) or name in keywords:
+            value = args[n] if n < len(args) else keywords.pop(name)
+        elif parameter.default:
+            value = frame.evaluate(parameter.default)
+        else:
             raise Unsupported(f"this call gives no value for `{name}`", "T104")
-        value = (
-            args[n] if n < len(args) else keywords.pop(name) if name in keywords else frame.evaluate(parameter.default)
-        )  # type: ignore[arg-type]
         note = parameter.annotation and syntax.name_of(
             frame.reading.resolver, frame.source, parameter.annotation.annotation
         )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from translate.diagnostics import Location
-from translate.frontends.source import SourceFile
 from translate.frontends.tilelang.algebra import Algebra
 from translate.frontends.tilelang.parameters import Lessons, Parameters
 from translate.frontends.tilelang.sizes import Sizes
@@ -28,10 +27,10 @@ class Lane:
 
 
 class Writer:
-    def __init__(self, lessons: Lessons, source: SourceFile) -> None:
+    def __init__(self, lessons: Lessons) -> None:
         self.lessons, self.algebra, self.namer = lessons, Algebra(lessons.counts), Namer(lessons.names.values())
         self.parameters = Parameters(lessons, self.algebra, self.namer)
-        self.sizes = Sizes(self.parameters, source)
+        self.sizes = Sizes(self.parameters)
         self.block: list[ir.Stmt] = []
         self.location: Location | None = None
         self.lanes: list[Lane] = []

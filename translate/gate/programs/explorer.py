@@ -66,18 +66,18 @@ class Explorer:
             trials = self._run(changes, "ragged", ("normal",) * 2, built)
             self.branches.undefined[gap] += not trials and bool(_blocks_to_run(built))
             return trials
-        if not gaps and tested and (changes := self.branches.next_probe(tested)):
-            return self._run(changes, "ragged", ("normal",))
+        if not gaps and tested and (probe := self.branches.next_probe(tested)):
+            return self._run(probe, "ragged", ("normal",))
         past = [each for each in self._history if gap in each[2]] or self._history
-        changes, built, _ = self._dice.choice(past) if past else ({}, None, None)
+        changes, earlier, _ = self._dice.choice(past) if past else ({}, None, None)
         changes = self._themed("some options, others") if not gaps or self._dice.random() < 0.25 else changes
         if gap[0] == "mask edge":
             changes, good, effort = self._ways.get(gap[1], (changes, {}, 1)) if number % 3 else (changes, {}, 3)
             self._good |= good
             return self._run(changes, "ragged", ("normal",) * 2, effort=effort)
         fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
-        is_kept = built and built.setting.items() >= changes.items() and number % 2
-        return self._run(changes, kind, fills, built if is_kept else None, effort=self._dice.choice((1, 1, 3)))
+        is_kept = earlier and earlier.setting.items() >= changes.items() and number % 2
+        return self._run(changes, kind, fills, earlier if is_kept else None, effort=self._dice.choice((1, 1, 3)))
 
     def _repair(self) -> None:
         """If the source is undefined on the user's tiles and switches, goes on from the nearest that will do."""
@@ -219,8 +219,8 @@ class Explorer:
 
     def realistic(self, elements: int) -> list[Case]:
         """Cases with no float values: the user's calls, grown to that size if the gate found them; and a small one."""
-        own = [self.builder.build(self.builder.complete(seed)) for seed in self._seeds if seed.is_real]
-        own = sorted(filter(None, own), key=lambda built: -built.outline.work)[:1]
+        made = [self.builder.build(self.builder.complete(seed)) for seed in self._seeds if seed.is_real]
+        own = sorted(filter(None, made), key=lambda built: -built.outline.work)[:1]
         is_guessed = not self._seed.setting.keys() >= self._sizes.units.keys()
         start = self._plain if is_guessed or self.first.outline.elements > _LARGEST_TIMED else self.first
         cases = []

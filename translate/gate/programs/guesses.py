@@ -51,8 +51,9 @@ def other_dtypes(setting: Setting, name: str, seed: Seed) -> list[Setting]:
     """Arguments that share a dtype change together, since a product's operands must match."""
     value = setting[name]
     same = [other for other in setting if repr(setting[other]) == repr(value)]
-    names = _OTHER_DTYPES.get(getattr(value, "name", value), ()) if isinstance(value, str | DTypeInput) else ()
-    if getattr(value, "name", value) == "float32":  # an accumulator's, which is narrowed only with nothing narrower
+    word = value.name if isinstance(value, DTypeInput) else value if isinstance(value, str) else ""
+    names = _OTHER_DTYPES.get(word, ())
+    if word == "float32":  # an accumulator's, which is narrowed only with nothing narrower
         is_alone = all(getattr(v, "name", v) not in ("float16", "bfloat16") for v in setting.values())
         same = [other for other in same if is_alone and "acc" not in other]
     own = [each for each in seed.choices.get(name, ()) if isinstance(each, DTypeInput) and each != value]

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import copy
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -104,7 +105,7 @@ class ProgramValidation(Validation):
         assert case.program
         if case.is_example or complaint.code not in ("G201", "G202"):
             return False
-        if case.program.has_odd_tiles and complaint.code == "G201" and "power of two" in complaint.message:
+        if case.program.has_odd_tiles and complaint.code == "G201" and re.search("power of (two|2)", complaint.message):
             return True
         return bool(self.crew.source.call("refuses_only", case))
 

@@ -103,7 +103,7 @@ def returned(outputs: dict[str, torch.Tensor]) -> Any:
 
 
 def trivial_kernel() -> Kernel:
-    @T.prim_func
+    @T.prim_func  # type: ignore[untyped-decorator]
     def store_one(out: T.Tensor((1,), "float32")):  # type: ignore[no-untyped-def,valid-type]
         with T.Kernel(1, threads=32):
             out[0] = 1

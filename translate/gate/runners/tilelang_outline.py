@@ -10,7 +10,7 @@ from translate.gate.failure import Failure
 from translate.gate.programs.outline import PADDING, Accesses, Outline, Parameter, Setting, Use
 
 _DTYPES = {"float8_e4m3": "float8_e4m3fn", "tfloat32": "float32", "custom[tfloat32]": "float32", "uint1": "bool"}
-_ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Min": min, "Max": max}
+_ARITHMETIC: dict[str, Any] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Min": min, "Max": max}
 _ARITHMETIC |= {"FloorDiv": operator.floordiv, "Div": operator.floordiv, "FloorMod": operator.mod, "Mod": operator.mod}
 _COMPARISONS = ("LT", "LE", "GT", "GE", "EQ", "NE")
 _PARALLEL, _VECTORIZED, _THREAD_BINDING = 1, 2, 4
@@ -91,7 +91,8 @@ def _parameter(each: Any, known: Setting) -> Parameter:
     strides, reach = list(packed_strides(shape)), 1
     for axis in reversed(range(len(each.strides))):
         padding = known.get(PADDING, 0) if reach > 1 else known.get(PADDING, 0) % 2
-        strides[axis] = _value(each.strides[axis], known) or known.setdefault(str(each.strides[axis]), reach + padding)
+        stride = _value(each.strides[axis], known)
+        strides[axis] = stride if stride else known.setdefault(str(each.strides[axis]), reach + padding)
         reach = max(reach, strides[axis] * shape[axis])
     return Parameter(dtype_name(each.dtype), shape, tuple(strides))
 

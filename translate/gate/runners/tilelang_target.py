@@ -130,7 +130,9 @@ class TileLangTargetRunner(LauncherRunner):
 @lru_cache(64)
 def _simplified(function: Any) -> Any:
     """TileLang's first rewrites treat floats as real numbers: `x - x` becomes 0 even for NaN."""
-    with tvm.transform.PassContext(config={"arith.z3_rlimit": 1}):  # its proofs about integers are slow, and add nothing
+    with tvm.transform.PassContext(
+        config={"arith.z3_rlimit": 1}
+    ):  # its proofs about integers are slow, and add nothing
         return tilelang.transform.Simplify()(tvm.IRModule({"main": function}))["main"]
 
 

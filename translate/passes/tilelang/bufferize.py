@@ -223,9 +223,9 @@ class _Lowering:
         home, shape = scope.homes.get(name), build.shape_of(value)
         others = tuple(held for end in (scope, *ends) for other, held in end.values.items() if other != name)
         # The arms agree on the type, so if one leaves the variable at home, the other can put it there.
-        if home not in (elements.unwrapped(end.values[name]) for end in ends) or home in walk.walk(others):
+        at_ends = [elements.unwrapped(end.values[name]) for end in ends]
+        if not home or home not in at_ends or home in walk.find(others, ir.Name):
             home = values.new_home(name, value)
-        assert home
         for block, end in zip(blocks, ends, strict=True):
             copy = self.emitter.collect(lambda end=end: values.send_home(name, home, end, shape))  # type: ignore[misc]
             is_untouched = not block and is_scalar(value) and home != scope.homes.get(name)

@@ -76,7 +76,7 @@ class Elements:
         own = build.shape_of(value)
         missing = max(len(own) - len(shape), 0)
         shape, index = (*own[:missing], *shape), [*[static.ZERO] * missing, *index]
-        fitted = []
+        fitted: list[ir.Expr] = []
         for size, whole, at in zip(own, shape[len(shape) - len(own) :], index[len(index) - len(own) :], strict=True):
             if static.is_one(size) or at == static.ZERO:
                 fitted.append(static.ZERO)

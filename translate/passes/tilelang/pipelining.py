@@ -74,7 +74,8 @@ class _Pipeliner:
             return loop
         fetches, plain = self._fetches(loop.body), _always_run(loop.body)
         inner = [each for each in walk.find(loop.body, ir.For) if not isinstance(each, buffers.Parallel)]
-        if inner or walk.find(loop.body, ir.While) or walk.ops(loop.body, "barrier"):
+        whiles = walk.find(loop.body, ir.While)
+        if inner or whiles or walk.ops(loop.body, "barrier"):
             return loop
         if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
             return loop

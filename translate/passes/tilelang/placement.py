@@ -8,6 +8,7 @@ each warp holds whole rows of an accumulator: those buffers take a scope that th
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from translate.ir import buffers, build, dtypes, static, walk
@@ -158,12 +159,8 @@ class _Placer:
                 if copy != plain and copy.id not in ready and (is_leaf or plain.id not in changed):
                     result.append(replace(buffers.step("copy", plain, copy), location=statement.location))
                     ready.add(copy.id)
-            inside = frozenset(ready)
-            result.append(
-                statement
-                if is_leaf
-                else walk.map_blocks(statement, lambda b, inside=inside: self._with_copies(b, inside))
-            )  # type: ignore[misc]
+            within = partial(self._with_copies, fresh=frozenset(ready))
+            result.append(statement if is_leaf else walk.map_blocks(statement, within))
             fresh = frozenset(name for name in ready if name.partition("@")[0] not in changed)
         return tuple(result)
 

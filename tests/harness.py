@@ -1,4 +1,4 @@
-"""Runs a cuTile file's kernels and their translations on given arrays, with the gate's own workers."""
+"""Runs a file's kernels and their translations, with the gate's own workers."""
 
 import functools
 import os
@@ -37,12 +37,12 @@ def zeros(*shape, dtype=np.float32):
 
 
 class Pair:
-    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, arch=ARCH, **options):
+    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, arch=ARCH, source="cutile", **options):
         """`edit` changes the translation, to plant a fault in it."""
-        draft = convert(path, "cutile", target, arch=arch)
+        draft = convert(path, source, target, arch=arch)
         self.text = edit(draft.text)
         self.job = job_for(
-            path, "cutile", target, replace(draft, text=self.text), folder / path.name, arch=arch, **options
+            path, source, target, replace(draft, text=self.text), folder / path.name, arch=arch, **options
         )
         self._workers = []
         self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
@@ -54,6 +54,11 @@ class Pair:
     def close(self):
         for worker in self._workers:
             worker.close()
+
+    def evaluate(self, expression, side="target"):
+        """The tensors that an expression gives. The pair needs `examples`, so that its files are loaded whole."""
+        worker = getattr(self.crew, f"real_{side}") or getattr(self.crew, side)
+        return [array for name, array in worker.call("example", expression).items() if name.startswith("the result")]
 
     def validation(self, name):
         facts = next(facts for facts in self.job.kernels if facts.name == name)

@@ -28,6 +28,7 @@ class FileBackend:
             "waves": any("waves" in dict(launch.tuned) for launch in launches),
             "dtypes": any(isinstance(parameter.name.type, ir.DType) for parameter in parameters),
             "cupy": "cupy" in module.text,
+            "signature": "signature(" in module.text,
             "captured": any(parameter.captured for parameter in parameters),
             "detaches": False,
             **self.features(program, launches),

@@ -55,6 +55,16 @@ def is_timing() -> bool:
     return getattr(_state, "timing", False)
 
 
+@contextlib.contextmanager
+def apart() -> Iterator[None]:
+    """For a launcher that the user's own code is timing. Only its own timers say that it is tuning."""
+    outer, _state.timing = is_timing(), False
+    try:
+        yield
+    finally:
+        _state.timing = outer
+
+
 def _on_cpu(value: Any) -> Any:
     return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
 

@@ -144,11 +144,12 @@ def _is_on_host(value: Value) -> bool:
 
 
 def _is_inlined(frame: Frame, function: Function) -> bool:
-    """Device code has to be. So is a function that returns one, or that is a single expression."""
+    """Device code has to be, and so has a function that makes some."""
     resolver, source, node = frame.reading.resolver, function.source, function.node
     if isinstance(node, cst.Lambda) or syntax.is_macro(resolver, source, node):
         return True
-    has_inner = any(isinstance(each, cst.FunctionDef | cst.Lambda) for each in syntax.own_nodes(node.body))
+    inner = (each for each in syntax.own_nodes(node.body) if isinstance(each, cst.FunctionDef | cst.Lambda))
+    has_inner = any(not isinstance(source.parents[each], cst.Arg) for each in inner)
     names = (name for _, name in syntax.uses(resolver, source, node.body))
     return has_inner or any(name.startswith("T.") and not host_text.counterpart(name) for name in names)
 

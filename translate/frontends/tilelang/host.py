@@ -33,14 +33,20 @@ class HostEditor:
                 self._use(node, name)
         for function in self.outline.eager:
             self.edits |= dict(eager.checks(self.resolver, function))
-        for call in source.find(cst.Call):
-            match call:
-                case cst.Call(func=cst.Attribute(value=owner, attr=cst.Name("as_torch")), args=[]):
-                    start, span = source.span(call).start, source.span(owner)
-                    self.edits |= {
-                        Span(start, start): f"{use('torch_dtype')}(",
-                        Span(span.end, source.span(call).end): ")",
-                    }
+        for each in source.find(cst.Attribute):
+            self._dtype_member(cst.ensure_type(each, cst.Attribute))
+
+    def _dtype_member(self, node: cst.Attribute) -> None:
+        """The output's dtypes are plain names, which lack the members of TileLang's."""
+        source, owner, call = self.source, self.source.span(node.value), self.source.parents[node]
+        before, is_named = Span(owner.start, owner.start), isinstance(node.value, cst.Name | cst.Attribute)
+        is_dtype = "dtype" in source.code(node.value).lower() or syntax.name_of(self.resolver, source, node.value)
+        if any(each.contains(owner) for each in self.untouched):
+            return
+        if node.attr.value == "as_torch" and isinstance(call, cst.Call) and call.func is node:
+            self.edits |= {before: f"{use('torch_dtype')}(", Span(owner.end, source.span(call).end): ")"}
+        elif node.attr.value in ("bits", "bytes") and is_named and is_dtype:
+            self.edits |= {before: f"{use('DTypeName')}(", Span(owner.end, owner.end): ")"}
 
     def _use(self, node: cst.BaseExpression, name: str) -> None:
         source, short = self.source, syntax.short(name)

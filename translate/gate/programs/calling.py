@@ -26,14 +26,24 @@ def natively(arguments: dict[str, Any], native: Native) -> dict[str, Any]:
 
 
 def outermost(module: ModuleType, name: str, constants: dict[str, int]) -> Any:
-    """A function of the module. To see other constants it is defined anew, which leaves its caches behind."""
-    if not constants:
-        return getattr(module, name)
-    file, scope = str(module.__file__), vars(module) | constants
-    statements = ast.parse(Path(file).read_bytes()).body
-    definitions: list[ast.stmt] = [each for each in statements if getattr(each, "name", None) == name]
-    exec(compile(ast.Module(definitions[-1:], []), file, "exec", dont_inherit=True), scope)
-    return scope[name]
+    """A function of the module. It is defined anew to see other constants, or to shed decorators that hide it."""
+    made, file = getattr(module, name), str(module.__file__)
+    if not (constants or _is_hidden(made, name)):
+        return made
+    scope, statements = vars(module) | constants, ast.parse(Path(file).read_bytes()).body
+    definition: Any = [each for each in statements if getattr(each, "name", None) == name][-1]
+    while True:
+        exec(compile(ast.Module([definition], []), file, "exec", dont_inherit=True), scope)
+        if not (definition.decorator_list and _is_hidden(scope[name], name)):
+            return scope[name]
+        del definition.decorator_list[0]
+
+
+def _is_hidden(made: Any, name: str) -> bool:
+    """Whether a decorator of the user's has put something in its place that is called in another way."""
+    bare = inspect.unwrap(made)
+    is_toolkits = type(bare).__module__.startswith(("tilelang", "tvm")) or hasattr(bare, "specs")
+    return not (is_toolkits or inspect.isclass(bare) or (inspect.isfunction(bare) and bare.__code__.co_name == name))
 
 
 def call_factory(factory: Any, call: Call, native: Native) -> Any:

@@ -7,8 +7,15 @@ from typing import Any
 
 import torch
 
+from translate.gate import fake_cuda
 from translate.gate.case import DTypeInput
 from translate.gate.runners import OnLaunch
+
+
+def launcher_class(module: ModuleType) -> Any:
+    """It has another name in a file that uses its own."""
+    classes = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
+    return next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "plan"))
 
 
 class LauncherRunner:
@@ -28,16 +35,14 @@ class LauncherRunner:
         raise NotImplementedError
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
-        classes = (
-            each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__
-        )
-        kind: Any = next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "plan"))
+        kind = launcher_class(module)
         if self._real_call is None:
             self._real_call = kind.__call__
 
             def call(kernel: Any, stream: Any, grid: Any, *arguments: Any) -> None:
                 if self._on_launch:
-                    self._on_launch(kernel, stream, grid, arguments)
+                    with fake_cuda.apart():
+                        self._on_launch(kernel, stream, grid, arguments)
                 else:
                     self._real_call(kernel, stream, grid, *arguments)
 

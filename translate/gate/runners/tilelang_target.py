@@ -17,7 +17,7 @@ from translate.gate import fake_cuda, tensors
 from translate.gate.case import Array, map_arrays, named_arrays, same_bits
 from translate.gate.failure import Failure, describe, line_in
 from translate.gate.runners import Mode, Run, tilelang_compiler, tilelang_simulator, unplanned
-from translate.gate.runners.launchers import LauncherRunner
+from translate.gate.runners.launchers import LauncherRunner, launcher_class
 from translate.gate.runners.tilelang_stand_in import Compiled, StandIn
 from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault, Memory
@@ -39,13 +39,13 @@ class TileLangTargetRunner(LauncherRunner):
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
         if self._real_call is None:  # from here on, launchers are noted in the order in which they are made
-            make = module.Launcher.__init__
+            make = (kind := launcher_class(module)).__init__
 
             def remember(launcher: Any, *args: Any, **kwargs: Any) -> None:
                 make(launcher, *args, **kwargs)
                 self._launchers[id(launcher)] = launcher
 
-            module.Launcher.__init__ = remember
+            kind.__init__ = remember
         super().adopt(module, names)
 
     def functions(self, name: str) -> list[Any]:

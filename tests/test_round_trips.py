@@ -1,0 +1,111 @@
+"""Random kernels keep their results on the way from cuTile to TileLang and back, and the other way round."""
+
+import contextlib
+
+import pytest
+from harness import Pair
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+KERNELS_PER_FILE = 6
+# A step changes the tile `x`, and may read the tile `y` and the row values `r`.
+ELEMENTS = ("{a} + {b}", "{a} - {b}", "{a} * {b}", "{m}.tanh({a}) + {b}", "{a} / ({m}.abs({b}) + 1)", "{a} * 0.3 + n")
+CUTILE = """
+@ct.kernel
+def kernel_{number}(a, b, out, n: int):
+    x = ct.load(a, (ct.bid(0), 0), (4, 8), padding_mode=ct.PaddingMode.ZERO)
+    y = ct.load(b, (ct.bid(0), 0), (4, 8), padding_mode=ct.PaddingMode.ZERO)
+{body}
+    ct.store(out, (ct.bid(0), 0), x)
+
+def run_{number}(a, b, n):
+    out = torch.empty_like(a)
+    ct.launch(torch.cuda.current_stream(), (3,), kernel_{number}, (a, b, out, n))
+    return out
+"""
+TILELANG = """
+@tilelang.jit(out_idx=[2])
+def kernel_{number}(M, N):
+    @T.prim_func
+    def main(A: T.Tensor((M, N), "float32"), B: T.Tensor((M, N), "float32"), Out: T.Tensor((M, N), "float32"), n: int):
+        with T.Kernel(3, threads=32) as bx:
+            x, y = T.alloc_fragment((4, 8), "float32"), T.alloc_fragment((4, 8), "float32")
+            r = T.alloc_fragment((4,), "float32")
+            T.copy(A[bx * 4, 0], x)
+            T.copy(B[bx * 4, 0], y)
+{body}
+            T.copy(x, Out[bx * 4, 0])
+    return main
+
+def run_{number}(a, b, n):
+    return kernel_{number}(*a.shape)(a, b, n)
+"""
+
+
+def in_cutile(kind, form):
+    if kind == "each":
+        return ["x = " + form.format(m="ct", a="x", b="y")]
+    if kind == "choose":
+        return [f"x = ct.where(y > 0.2, x, {form.format(m='ct', a='y', b='x')})"]
+    if kind in ("sum", "max"):
+        return [f"r = ct.{kind}(x, 1, keepdims=True)", "y = " + form.format(m="ct", a="y", b="r")]
+    return {"if": ["if (ct.bid(0) + n) % 2 == 0:"], "for": ["for _ in range(ct.bid(0), 3):"]}[kind]
+
+
+def in_tilelang(kind, form):
+    each, x, y = "for i, j in T.Parallel(4, 8):", "x[i, j]", "y[i, j]"
+    if kind == "each":
+        return [each, f"    {x} = " + form.format(m="T", a=x, b=y)]
+    if kind == "choose":
+        return [each, f"    if {y} <= 0.2:", f"        {x} = " + form.format(m="T", a=y, b=x)]
+    if kind in ("sum", "max"):
+        return [f"T.reduce_{kind}(x, r, dim=1)", each, f"    {y} = " + form.format(m="T", a=y, b="r[i]")]
+    return {"if": ["if (bx + n) % 2 == 0:"], "for": ["for _ in T.serial(bx, 3):"]}[kind]
+
+
+@st.composite
+def blocks(draw, spell, depth):
+    lines = []
+    for kind in draw(
+        st.lists(
+            st.sampled_from(["each", "choose", "sum", "max", "if", "for"][: 6 if depth else 4]), min_size=2, max_size=3
+        )
+    ):
+        lines += spell(kind, draw(st.sampled_from(ELEMENTS)))
+        lines += [f"    {line}" for line in draw(blocks(spell, depth - 1))] if kind in ("if", "for") else []
+    return lines + spell("each", ELEMENTS[3])
+
+
+LANGUAGES = {
+    "cutile": ("import cuda.tile as ct\nimport torch\n", CUTILE, in_cutile, 4),
+    "tilelang": ("import tilelang\nimport tilelang.language as T\n", TILELANG, in_tilelang, 12),
+}
+
+
+@pytest.mark.parametrize(("home", "away"), [("cutile", "tilelang"), ("tilelang", "cutile")])
+@settings(
+    max_examples=3,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=HealthCheck,
+)
+@given(data=st.data())
+def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away, data):
+    text, template, spell, indent = LANGUAGES[home]
+    for number in range(KERNELS_PER_FILE):
+        body = "\n".join(" " * indent + line for line in data.draw(blocks(spell, 1)))
+        text += template.format(number=number, body=body)
+    calls = f"[{', '.join(f'run_{n}(f32[11, 7], f32[11, 7], {n - 2})' for n in range(KERNELS_PER_FILE))}]"
+    results = []
+    for source, target in ((home, away), (away, home)):
+        (path := tmp_path_factory.mktemp(source) / "kernels.py").write_text(text)
+        folder = tmp_path_factory.mktemp(target)
+        with contextlib.closing(Pair(path, folder, target=target, source=source, examples=(calls,))) as pair:
+            results += [pair.evaluate(calls, side) for side in ("source", "target")[source == away :]]
+            text = pair.text
+    assert len(results[0]) == KERNELS_PER_FILE
+    for later in results[1:]:
+        assert_allclose(later, results[0], rtol=1e-3, atol=1e-4)

@@ -1,14 +1,13 @@
 """Random kernels keep their results on the way from cuTile to TileLang and back, and the other way round."""
 
 import contextlib
+import random
 
 import pytest
 from harness import Pair
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-KERNELS_PER_FILE = 6
+KERNELS_PER_FILE = 12
 # A step changes the tile `x`, and may read the tile `y` and the row values `r`.
 ELEMENTS = ("{a} + {b}", "{a} - {b}", "{a} * {b}", "{m}.tanh({a}) + {b}", "{a} / ({m}.abs({b}) + 1)", "{a} * 0.3 + n")
 CUTILE = """
@@ -28,7 +27,7 @@ TILELANG = """
 @tilelang.jit(out_idx=[2])
 def kernel_{number}(M, N):
     @T.prim_func
-    def main(A: T.Tensor((M, N), "float32"), B: T.Tensor((M, N), "float32"), Out: T.Tensor((M, N), "float32"), n: int):
+    def main(A: T.Tensor((M, N)), B: T.Tensor((M, N)), Out: T.Tensor((M, N)), n: T.int32):
         with T.Kernel(3, threads=32) as bx:
             x, y = T.alloc_fragment((4, 8), "float32"), T.alloc_fragment((4, 8), "float32")
             r = T.alloc_fragment((4,), "float32")
@@ -64,16 +63,11 @@ def in_tilelang(kind, form):
     return {"if": ["if (bx + n) % 2 == 0:"], "for": ["for _ in T.serial(bx, 3):"]}[kind]
 
 
-@st.composite
-def blocks(draw, spell, depth):
+def block(dice, spell, depth):
     lines = []
-    for kind in draw(
-        st.lists(
-            st.sampled_from(["each", "choose", "sum", "max", "if", "for"][: 6 if depth else 4]), min_size=2, max_size=3
-        )
-    ):
-        lines += spell(kind, draw(st.sampled_from(ELEMENTS)))
-        lines += [f"    {line}" for line in draw(blocks(spell, depth - 1))] if kind in ("if", "for") else []
+    for kind in dice.choices(["each", "choose", "sum", "max", "if", "for"][: 6 if depth else 4], k=dice.randint(1, 3)):
+        lines += spell(kind, dice.choice(ELEMENTS))
+        lines += [f"    {line}" for line in block(dice, spell, depth - 1)] if kind in ("if", "for") else []
     return lines + spell("each", ELEMENTS[3])
 
 
@@ -84,19 +78,10 @@ LANGUAGES = {
 
 
 @pytest.mark.parametrize(("home", "away"), [("cutile", "tilelang"), ("tilelang", "cutile")])
-@settings(
-    max_examples=3,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=HealthCheck,
-)
-@given(data=st.data())
-def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away, data):
-    text, template, spell, indent = LANGUAGES[home]
+def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away):
+    (text, template, spell, indent), dice = LANGUAGES[home], random.Random(home)
     for number in range(KERNELS_PER_FILE):
-        body = "\n".join(" " * indent + line for line in data.draw(blocks(spell, 1)))
+        body = "\n".join(" " * indent + line for line in block(dice, spell, 2))
         text += template.format(number=number, body=body)
     calls = f"[{', '.join(f'run_{n}(f32[11, 7], f32[11, 7], {n - 2})' for n in range(KERNELS_PER_FILE))}]"
     results = []

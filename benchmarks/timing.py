@@ -61,7 +61,8 @@ def side_by_side(prepare: Callable[[str, str], Run], jobs: Sequence[Job], second
         try:
             torch.manual_seed(0)
             run = prepare(*job)
-            torch.cuda.synchronize()
+            with profile(activities=[ProfilerActivity.CUDA]):  # its first use takes seconds
+                torch.cuda.synchronize()
             pipe.send(None)
             pipe.recv()
             pipe.send({"values": sample(run()), "device": torch.cuda.get_device_name()} | timed(run))

@@ -52,8 +52,9 @@ def _sizes(shape: Value) -> tuple[Value, ...]:
 
 
 def _allocator(scope: str, is_shared: bool = False) -> Callable[..., Buffer]:
-    def allocate(w: Writer, shape: Value, dtype: Value) -> Buffer:
-        return Buffer(w.location, tuple(map(w.sizes.extent, _sizes(shape))), as_dtype(dtype), scope, is_shared)
+    def allocate(w: Writer, shape: Value, dtype: Value, place: Value = None) -> Buffer:
+        own = "thread" if place and as_literal(place, "a buffer's scope") == "local" else scope
+        return Buffer(w.location, tuple(map(w.sizes.extent, _sizes(shape))), as_dtype(dtype), own, is_shared)
 
     return allocate
 

@@ -137,7 +137,8 @@ def alike(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
     """The two sides of a compile-time choice, with one type."""
     if static.is_static(a) and static.is_static(b):
         return a, b
-    a, b, _ = _matched("where", a, b)
+    if not (a.type == b.type and dtypes.equal(dtypes.of(a), dtypes.of(b))):  # or float8 would be widened
+        a, b, _ = _matched("where", a, b)
     dtype, shape = build.operand_dtype(a, b), build.broadcast_shape(build.shape_of(a), build.shape_of(b))
     a, b = (build.broadcast(as_tile(each, dtype), shape) for each in (a, b))
     return a, b

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from translate.frontends.names import Resolver, assigned_value
-from translate.frontends.source import SourceFile
+from translate.frontends.source import SourceFile, descendants
 from translate.frontends.tilelang import syntax
 from translate.ir.module import Span
 
@@ -21,16 +21,19 @@ def declarations(resolver: Resolver, function: cst.FunctionDef) -> Iterator[tupl
             yield resolver.main.code(name), note.annotation
 
 
-def _elements(source: SourceFile, node: cst.BaseExpression) -> list[cst.BaseExpression]:
-    """Of a list that is written out, here or where its name is assigned."""
+def _size_of(source: SourceFile, function: cst.FunctionDef, node: cst.BaseExpression, name: str, form: str) -> str:
+    """Reads the axis that has this size, in a list that is written out here or where its name is assigned."""
     if isinstance(node, cst.Name):
         values = [assigned_value(source, each.node) for each in source.scope(node)[node.value] if hasattr(each, "node")]
-        is_list = len(values) == 1 and isinstance(values[0], cst.Tuple | cst.List | cst.IfExp)
-        return _elements(source, values[0]) if is_list and values[0] else [node]
+        node = values[0] if len(values) == 1 and isinstance(values[0], cst.Tuple | cst.List | cst.IfExp) else node
     if isinstance(node, cst.IfExp):
-        return []
+        a, b = (_size_of(source, function, each, name, form) for each in (node.body, node.orelse))
+        tested = {each.value for each in (node.test, *descendants(node.test)) if isinstance(each, cst.Name)}
+        is_given = tested <= {each.name.value for each in function.params.params}  # so the test can be made first
+        return a if a == b else f"({a} if {source.code(node.test)} else {b})" * bool(a and b and is_given)
     is_plain = isinstance(node, cst.Tuple | cst.List) and all(isinstance(each, cst.Element) for each in node.elements)
-    return [each.value for each in node.elements] if is_plain else [node]  # type: ignore[attr-defined]
+    sizes = [each.value for each in node.elements] if is_plain else [node]  # type: ignore[attr-defined]
+    return next((form.format(axis) for axis, size in enumerate(sizes) if name in _aliases(source, size)), "")
 
 
 def _aliases(source: SourceFile, node: cst.BaseExpression | None) -> list[str]:
@@ -56,9 +59,9 @@ def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
             isinstance(each, cst.If) and syntax.owner(source, each) is function for each in source.ancestors(note)
         )
         for form, sizes in zip(("shape[{}]", "stride({})"), _arguments(note)[: 1 + is_strided], strict=False):
-            axes = (axis for axis, size in enumerate(_elements(source, sizes)) if name in _aliases(source, size))
-            found += [(is_optional, f"{tensor}.{form.format(axis)}") for axis in axes]
-    return min(found, key=lambda each: each[0])[1] if found else ""
+            text = _size_of(source, function, sizes, name, f"{tensor}.{form}")
+            found += [(is_optional, text)] * bool(text)
+    return min(found, key=lambda each: (each[0], " if " in each[1]))[1] if found else ""
 
 
 def measured(resolver: Resolver, function: cst.FunctionDef, call: cst.Call) -> str:

@@ -13,6 +13,7 @@ from translate.passes.cutile.tma import make_tma_optional
 from translate.passes.dead_code import remove_dead_code
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.masks import skip_whole_masks
 from translate.passes.waves import allow_waves
 from translate.passes.widening import shorten_widening
 
@@ -20,6 +21,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     refuse_what_is_missing,
     # These read the source's meaning, so they come before anything is lowered.
     fold_loop_guards,
+    skip_whole_masks,
     plan_launch,
     check_ranges_at_launch,  # before blocks are renumbered, which leaves their range as it is
     allow_waves,

@@ -17,6 +17,12 @@ def lower_cutile_ops(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, _lower)
 
 
+def _flushing(node: Any) -> Any:
+    """Beside the tensor cores, the care that `exp2` takes of results under 1e-38 is a third of a loop's work."""
+    is_power = isinstance(node, ir.Op) and node.name == "exp2" and build.shape_of(node)
+    return build.op("exp2", node.args, node.type, approximate=True) if is_power else node
+
+
 def _lower(function: ir.Function) -> ir.Block:
     lists = {each.name for each in function.parameters if isinstance(each.name.type, ir.ArrayList)}
 
@@ -29,7 +35,8 @@ def _lower(function: ir.Function) -> ir.Block:
             node = _with_options(_with_plain_numbers(node))
         return _LOWERINGS[node.name](node) if node.name in _LOWERINGS else node
 
-    return walk.rewrite(walk.map_statements(function.body, _statement), lower)
+    body = walk.rewrite(function.body, _flushing) if function.launch and function.launch.dot else function.body
+    return walk.rewrite(walk.map_statements(body, _statement), lower)
 
 
 def named(name: str) -> ir.Expr:

@@ -10,10 +10,12 @@ from translate.passes.exactness import require_exact_math
 from translate.passes.jumps import remove_jumps
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
+from translate.passes.masks import skip_whole_masks
 from translate.passes.parts import allow_parts
 from translate.passes.retyped import rename_retyped
 from translate.passes.signs import use_signs
 from translate.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.passes.triton.chains import hide_chains
 from translate.passes.triton.descriptors import use_descriptors
 from translate.passes.triton.expand_arrays import expand_arrays
 from translate.passes.triton.no_ptx import avoid_ptx
@@ -29,6 +31,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     # These read the source's meaning, so they come before anything is lowered.
     fold_unit_axes,
     fold_loop_guards,
+    skip_whole_masks,
     plan_launch,
     insert_barriers,
     pipeline_loops,  # after the barriers, which rule it out
@@ -38,6 +41,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     order_blocks,  # after the signs, which know that a block index is not negative
     require_exact_math,
     choose_dot_precision,
+    hide_chains,
     # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
     match_triton_types,
     shorten_widening,
@@ -51,5 +55,5 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     rename_retyped,  # last, as it needs the final control flow
 )
 
-# AMD's cards have neither PTX nor TMA.
-BY_VENDOR = {"amd": (avoid_ptx, *(step for step in PASSES if step is not use_descriptors))}
+# AMD's cards have no PTX, TMA or warpgroups.
+BY_VENDOR = {"amd": (avoid_ptx, *(step for step in PASSES if step not in (use_descriptors, hide_chains)))}

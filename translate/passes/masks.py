@@ -1,0 +1,112 @@
+"""Skips a product's mask on the tiles that it leaves whole.
+
+A source may start a product from `where(keep, 0, -inf)`, as attention does. In most steps of its loop `keep` holds
+everywhere, and one test of the tile's corners shows it.
+"""
+
+from dataclasses import replace
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer
+
+Known = dict[str, ir.Expr]  # the tiles that earlier statements of the loop assigned
+_RESHAPING = ("expand", "broadcast", "reshape")
+
+
+def skip_whole_masks(program: ir.Program) -> ir.Program:
+    def body_of(function: ir.Function) -> ir.Block:
+        namer = Namer.of(function)
+        return walk.map_statements(
+            function.body, lambda s: [replace(s, body=_loop(s.body, namer)) if isinstance(s, ir.For) else s]
+        )
+
+    return walk.map_bodies(program, body_of)
+
+
+def _loop(block: ir.Block, namer: Namer) -> ir.Block:
+    for at, statement in enumerate(block):
+        match statement:
+            case ir.Assign(ir.Name() as target, ir.Op("dot", (a, b, ir.Name() as start)) as product):
+                setters = [n for n in range(at) if start.id in walk.assigned(block[n : n + 1])]
+            case _:
+                continue
+        if not setters or not dtypes.always(dtypes.of(start), *dtypes.FLOATS):
+            continue
+        flag = ir.Name(Namer(namer.taken).fresh("is_masked"), ir.Tile(dtypes.BOOL))
+        if flagged := _flagged(block[: setters[-1] + 1], start, flag, {}):
+            namer.taken.add(flag.id)
+            plain = replace(product, args=(a, b, build.full(build.shape_of(start), static.ZERO, dtypes.of(start))))
+            masked = replace(statement, target=target, value=build.op("add_mask", (plain, start, flag), product.type))
+            return (*flagged, *block[setters[-1] + 1 : at], masked, *_loop(block[at + 1 :], namer))
+    return block
+
+
+def _flagged(block: ir.Block, mask: ir.Name, flag: ir.Name, outer: Known) -> ir.Block | None:
+    """Statements whose last sets the mask, with the flag set too."""
+    known = dict(outer)
+    for statement in block[:-1]:
+        changed = walk.assigned((statement,))
+        known = {name: value for name, value in known.items() if not changed & {name, *walk.names(value)}}
+        if isinstance(statement, ir.Assign) and isinstance(statement.target, ir.Name):
+            known |= {} if changed & walk.names(statement.value) else {statement.target.id: statement.value}
+    match block[-1:]:
+        case (ir.If(condition, then, otherwise) as last,) if static.is_static(condition):
+            a, b = (_flagged(arm, mask, flag, known) for arm in (then, otherwise))
+            return (*block[:-1], replace(last, then=a, otherwise=b)) if a and b else None
+        case (ir.Assign(target, value) as last,) if target == mask and (test := _any_masked(value, known)):
+            return (*block, ir.Assign(flag, test, location=last.location))
+    return None
+
+
+def _is_zero(value: ir.Expr) -> bool:
+    return static.literal(value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value) == 0
+
+
+def _any_masked(value: ir.Expr, known: Known) -> ir.Expr | None:
+    """A scalar that is true if some element may be other than zero."""
+    match value:
+        case ir.Op(name, (inner, *_)) if name in (*_RESHAPING, "cast"):
+            return _any_masked(inner, known)
+        case ir.Op("where", (test, a, b)) if _is_zero(a) or _is_zero(b):
+            found = _may_be(test, not _is_zero(a), known)
+            return None if found is None or static.is_static(found) else found
+    return None
+
+
+def _may_be(test: ir.Expr, answer: bool, known: Known) -> ir.Expr | None:
+    match test:
+        case ir.Name(name) if name in known and build.shape_of(test):
+            return _may_be(known[name], answer, known)
+        case ir.Op(name, (inner, *_)) if name in _RESHAPING:
+            return _may_be(inner, answer, known)
+        case ir.Op("and" | "or" as name, (left, right)):
+            a, b = (_may_be(each, answer, known) for each in (left, right))
+            return build.elementwise("and" if (name == "and") == answer else "or", a, b) if a and b else None
+        case ir.Op("lt" | "le" | "gt" | "ge", (_, _)):
+            wanted = test if answer else build.negate(test)
+            assert isinstance(wanted, ir.Op)
+            is_less = wanted.name in ("lt", "le")
+            ends = [_end(each, is_less == bool(side), known) for side, each in enumerate(wanted.args)]
+            return build.elementwise(wanted.name, ends[0], ends[1]) if ends[1:] and ends[0] and ends[1] else None
+    return None
+
+
+def _end(value: ir.Expr, is_upper: bool, known: Known) -> ir.Expr | None:
+    """The least or the greatest element of a tile of indices."""
+    if not dtypes.always(dtypes.of(value), "int32", "int64") or walk.accesses(value):
+        return None
+    if not build.shape_of(value):
+        return value
+    match value:
+        case ir.Name(name) if name in known:
+            return _end(known[name], is_upper, known)
+        case ir.Op(name, (inner, *_)) if name in _RESHAPING:
+            return _end(inner, is_upper, known)
+        case ir.Op("arange", (start, size)) if start == static.ZERO:
+            return static.integer("sub", size, static.ONE) if is_upper else start
+        case ir.Op("add" | "sub" as name, (left, right)):
+            a, b = _end(left, is_upper, known), _end(right, is_upper == (name == "add"), known)
+            if a and b:
+                return build.index(name, a, b) if name == "add" else build.elementwise(name, a, b)
+    return None

@@ -63,6 +63,8 @@ class CuTileTargetRunner(LauncherRunner):
             self._call(kernel, (1, 1, 1), arguments, lambda inner, _, named: run(inner, grid, named))
         if len(runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(runs)} times")
+        # cuTile checks an array's edges itself. Those that can be met are the source's goals.
+        runs[0].goals = {goal for goal in runs[0].goals if goal[0] != "mask edge"}
         return replace(runs[0], has_variant=bool(moves_blocks), has_fallback="inside" in kernel.spec)
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:

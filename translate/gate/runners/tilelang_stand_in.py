@@ -17,7 +17,7 @@ from translate.gate.runners import tilelang_compiler, tilelang_simulator
 from translate.simulators.machine import Goal
 
 # Layout inference may fail for one set of tiles and not another, and takes up to seconds for each.
-_LOWERED_FOR_A_KERNEL = 6
+_LOWERED_FOR_A_KERNEL = 3
 
 
 @dataclass

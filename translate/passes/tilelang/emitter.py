@@ -141,7 +141,7 @@ class Emitter:
             return home, static.FALSE
         if isinstance(inner, ir.Op) and inner.name in ("select", "permute") and elements.is_view(inner):
             if inner.name == "select":
-                (a, a_flag), (b, b_flag) = (self.matrix(word, side) for side in inner.args[1:])
+                (a, a_flag), (b, b_flag) = (self.matrix(word, _without_unit_axes(side)) for side in inner.args[1:])
                 return ir.Op("select", (inner.args[0], a, b), a.type), _flag(inner.args[0], a_flag, b_flag)
             if len(build.shape_of(inner)) == 2:
                 home_, flag = self.matrix(word, inner.args[0])
@@ -164,6 +164,10 @@ class Emitter:
             return
         fits = build.op("fits_gemm", (*sizes, dtype, self.threads), ir.Number("bool"))
         self.emit(ir.If(fits, (buffers.step("gemm", *args, **flags),), (general,)))
+
+
+def _without_unit_axes(value: ir.Expr) -> ir.Expr:
+    return build.reshape(value, static.squeezed(build.shape_of(value)))
 
 
 def _is_buffers(value: ir.Expr) -> bool:

@@ -90,8 +90,10 @@ class StandIn:
 
         def watching(own: Any, condition: Any) -> Any:
             for answer in ask(own, condition):
-                if answer is not own._has_if_frame and own.current_file == self._file:
-                    self._answers.add((own.current_line, bool(answer)))
+                if own.current_file == self._file:
+                    # A test that flags do not settle builds both of its arms.
+                    ways = (True, False) if answer is own._has_if_frame else (bool(answer),)
+                    self._answers |= {(own.current_line, way) for way in ways}
                 yield answer
 
         Builder.ctx_if = watching

@@ -15,7 +15,7 @@ _INTRODUCTION = """\
 # Support table
 
 `python docs/make_support.py` writes this page from the tables in [`rules/`](../rules). Edit those, and not the page.
-[The emitted file](output.md) says where a translation differs from its source."""
+[The emitted file](output.md) and the pages of each source say where a translation differs."""
 _OPERATIONS = """\
 ## Operations
 

@@ -22,7 +22,7 @@ import torch
 from timing import Run, report, side_by_side
 
 from translate.convert import convert
-from translate.gate import loading
+from translate.workers import loading
 
 MLA_SCALE = 576**-0.5
 

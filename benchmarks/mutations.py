@@ -31,13 +31,13 @@ from translate.convert import Draft, convert
 from translate.diagnostics import Refusal
 from translate.gate import check, side
 from translate.gate.case import Trial
-from translate.gate.failure import Failure
 from translate.gate.job import Job, KernelVerdict
 from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
-from translate.gate.worker import Worker
 from translate.judging import job_for
 from translate.simulators import machine, memory, ssa
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 ARCH = "sm_90"
 CODE: set[str] = set()  # the fingerprints of what this process has simulated

@@ -13,8 +13,8 @@ from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
 from translate.gate.check import assemble, workers_for
 from translate.gate.job import KernelVerdict
 from translate.gate.validation import Validation
-from translate.gate.worker import Worker
 from translate.judging import job_for
+from translate.workers.worker import Worker
 
 bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 TARGET = os.environ.get("TEST_TARGET", "triton")  # to put the kernels of these tests through another back end

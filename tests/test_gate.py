@@ -11,9 +11,9 @@ from translate import translate_file
 from translate.diagnostics import Refusal
 from translate.gate import speed
 from translate.gate.compare import SIMULATED, allowance
-from translate.gate.failure import Failure
-from translate.gate.loading import Subject
-from translate.gate.worker import Worker
+from translate.workers.failure import Failure
+from translate.workers.loading import Subject
+from translate.workers.worker import Worker
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SOFTMAX = """

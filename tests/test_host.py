@@ -13,7 +13,7 @@ from harness import Pair, has_gpu
 
 from translate import translate_file
 from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS
-from translate.gate.worker import Worker
+from translate.workers.worker import Worker
 
 FORMS = Path(__file__).with_name("host_forms.py")
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -9,11 +9,11 @@ from harness import has_gpu, normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.gate import tensors
-from translate.gate.failure import Failure
 from translate.gate.runners import Mode, tilelang_compiler, tilelang_simulator
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import Signature, Unfit
+from translate.workers.failure import Failure
 
 tilelang_simulator.watch_lines(__file__)
 f16, f32, i32 = "float16", "float32", "int32"

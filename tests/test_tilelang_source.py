@@ -9,7 +9,7 @@ from harness import Pair
 from numpy.testing import assert_allclose
 
 from translate import analyze, translate_file, translate_folder
-from translate.gate.failure import Failure
+from translate.workers.failure import Failure
 
 FORMS = Path(__file__).with_name("tilelang_forms.py")
 KERNEL = """

@@ -14,8 +14,8 @@ from harness import Pair, normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate import translate_folder
-from translate.gate import loading
 from translate.gate.runners import tilelang_compiler
+from translate.workers import loading
 
 Size = ct.Constant[int]
 ZERO = ct.PaddingMode.ZERO
@@ -124,7 +124,7 @@ def test_elements_that_cross_threads_and_atomics_that_run_once(pair):
 
 _CALL_ON_THE_CPU = """
 import sys, tilelang, torch
-from translate.gate import fake_cuda
+from translate.workers import fake_cuda
 from translate.gate.runners import Mode, tilelang_simulator
 
 def compile(function, **options):

@@ -27,7 +27,7 @@ def job_for(
 ) -> "Job":
     """The gate's job for a draft, which is written to `copy` because compilers read kernels from files."""
     from translate.gate.job import Job
-    from translate.gate.loading import Subject
+    from translate.workers.loading import Subject
 
     copy.write_bytes(draft.text.encode(draft.encoding))
     names, lines = tuple(kernel.name for kernel in draft.kernels), lines_of(draft.text)

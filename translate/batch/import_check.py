@@ -6,12 +6,12 @@ from pathlib import Path
 from translate.batch.imports import Imports, parse
 from translate.diagnostics import Diagnostic, Location
 from translate.gate.environment import DEFAULT_ARCH
-from translate.gate.failure import Failure
 from translate.gate.importing import Problem
-from translate.gate.worker import Worker
 from translate.options import Options
 from translate.packages import package_of
 from translate.resources import rules
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 
 class _Importer:

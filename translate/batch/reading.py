@@ -12,11 +12,11 @@ from translate.batch.imports import Imports
 from translate.batch.threads import each_of
 from translate.convert import Draft, Lowered
 from translate.diagnostics import Diagnostic, Location
-from translate.gate.failure import Failure
-from translate.gate.worker import Worker
 from translate.ir.module import Kernel, Surroundings
 from translate.options import Options
 from translate.resources import rules
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 
 @dataclass

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
-from translate.gate.worker import STOPPING
+from translate.workers.worker import STOPPING
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

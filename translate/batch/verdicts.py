@@ -20,9 +20,9 @@ from translate.batch.state import State, key_of
 from translate.batch.tasks import Machines, Task
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.gate import recording
-from translate.gate.examples_scope import GIVEN_NAMES
 from translate.options import Options, Settings
 from translate.results import Json
+from translate.workers.examples_scope import GIVEN_NAMES
 
 _AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance")
 _ROOT = "<root>"  # stands for the input folder in a stored verdict, which then holds wherever the folder is

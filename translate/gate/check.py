@@ -10,12 +10,12 @@ from typing import Any
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
 from translate.gate import compare, environment, speed
-from translate.gate.failure import Failure
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.programs import speed as program_speed
 from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
-from translate.gate.worker import Worker
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 WORKERS = "translate.gate.side"
 _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly

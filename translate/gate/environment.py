@@ -4,13 +4,13 @@ import contextlib
 import os
 
 from translate.diagnostics import refuse
-from translate.gate.failure import Failure
 from translate.gate.job import Verdict
-from translate.gate.nursery import has_driver
 from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
 from translate.gate.runners import is_amd
-from translate.gate.worker import Worker
 from translate.resources import rules
+from translate.workers.failure import Failure
+from translate.workers.nursery import has_driver
+from translate.workers.worker import Worker
 
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:

@@ -10,38 +10,20 @@ import torch
 
 from translate.gate import tensors
 from translate.gate.case import Array
-from translate.gate.examples_scope import MAKERS
-from translate.gate.failure import Failure, describe, line_in
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
-
-
-class _Maker:
-    """`f16[1024, 1000]` is a seeded random tensor: normal floats, or integers from 0 to 9."""
-
-    def __init__(self, dtype: str, made: list[torch.Tensor]) -> None:
-        self._dtype, self._made = getattr(torch, dtype), made
-
-    def __getitem__(self, shape: int | tuple[int, ...]) -> torch.Tensor:
-        sizes = shape if isinstance(shape, tuple) else (shape,)
-        generator = torch.Generator().manual_seed(len(self._made))
-        if self._dtype.is_floating_point:
-            values = torch.randn(sizes, generator=generator)
-        else:
-            values = torch.randint(0, 2 if self._dtype == torch.bool else 10, sizes, generator=generator)
-        self._made.append(values.to(self._dtype).to("cuda"))
-        return self._made[-1]
+from translate.workers.examples import scope_for
+from translate.workers.failure import Failure, describe, line_in
 
 
 def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
     """Every tensor and number in the result, and what became of the tensors that were made for it."""
     made: list[torch.Tensor] = []
-    scope = {"torch": torch, **{name: _Maker(dtype, made) for name, dtype in MAKERS.items()}, **vars(module)}
     torch.manual_seed(zlib.crc32(expression.encode()))
     # torch.empty then gives NaN, so that an output that nothing writes is alike on both sides and unlike any result.
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     try:
-        result = eval(compile(expression, "--example", "eval"), scope | {"device": "cuda"})
+        result = eval(compile(expression, "--example", "eval"), scope_for(module, made))
         torch.cuda.synchronize()
     except (Failure, Fault, Unreadable):
         raise

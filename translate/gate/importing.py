@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from translate.gate import fake_cuda
-from translate.gate.failure import describe
+from translate.workers import fake_cuda
+from translate.workers.failure import describe
 
 Problem = tuple[str, str, int]  # what went wrong; the file and line, innermost in the folder
 

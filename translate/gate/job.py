@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from translate.diagnostics import Diagnostic, Location
 from translate.facts import KernelFacts
 from translate.gate.case import Case
-from translate.gate.failure import Failure
-from translate.gate.loading import Subject
 from translate.gate.programs.outline import Seed
-from translate.gate.worker import SECONDS_PER_CALL
+from translate.workers.failure import Failure
+from translate.workers.loading import Subject
+from translate.workers.worker import SECONDS_PER_CALL
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,13 @@ from typing import Any
 
 import torch
 
-from translate.gate import fake_cuda, tensors
+from translate.gate import tensors
 from translate.gate.case import Case, DTypeInput, map_arrays, named_arrays
-from translate.gate.failure import Failure
 from translate.gate.runners import Mode, runner_for
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
+from translate.workers import fake_cuda
+from translate.workers.failure import Failure
 
 _LAUNCHES_SAVED = 24  # of each kernel, by each process
 _SMALL_BYTES, _MAX_BYTES = 2**23, 2**27  # only the first launch of a kernel is saved if it is not small

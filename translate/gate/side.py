@@ -10,14 +10,15 @@ from typing import Any
 import torch
 
 from translate.facts import KernelFacts
-from translate.gate import examples, fake_cuda, loading, simulation, tensors, timing
+from translate.gate import examples, simulation, tensors, timing
 from translate.gate.case import Array, Case, Outcome, Trial, map_arrays, named_arrays
-from translate.gate.failure import Failure, describe, line_in
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
 from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.scaling import Scaler
 from translate.gate.runners import Mode, runner_for
 from translate.resources import rules
+from translate.workers import fake_cuda, loading
+from translate.workers.failure import Failure, describe, line_in
 
 PRELOAD = ("triton.language", "translate.gate.runners.triton")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.gate.case import ArrayInput, Case, map_arrays
-from translate.gate.failure import Failure
 from translate.gate.job import Timing
 from translate.gate.runners import is_amd
 from translate.gate.validation import Validation
+from translate.workers.failure import Failure
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20
 _BUDGETS = (2**25, 2**28, 2**30)

@@ -19,9 +19,9 @@ from translate.gate.case import (
     named_arrays,
     numpy_dtype,
 )
-from translate.gate.failure import Failure
 from translate.simulators.machine import Grid
 from translate.simulators.memory import span
+from translate.workers.failure import Failure
 
 _SENTINEL = 0xA5
 

@@ -13,10 +13,10 @@ from translate.gate.arms import Arms
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.coverage import Coverage
-from translate.gate.failure import Failure
 from translate.gate.inputs.recipes import THEMES
 from translate.gate.job import Job, KernelVerdict
-from translate.gate.worker import Worker
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all

@@ -9,12 +9,13 @@ import numpy as np
 
 from translate.simulators import numbers
 from translate.simulators.numbers import Tile
+from translate.workers.failure import Failure, Reportable
 
 _APART = 44  # virtual regions lie 2**44 bytes apart, so that even a wild pointer shows where it came from
 _NOBODY, _SEVERAL = 0, -1
 
 
-class Fault(Exception):
+class Fault(Reportable):
     """The kernel did something whose result is not defined."""
 
     def __init__(self, message: str, kind: str = "undefined", array: str = "", reach: int = 0) -> None:
@@ -22,6 +23,9 @@ class Fault(Exception):
         self.message, self.kind, self.array = message, kind, array
         self.reach = reach  # of an access out of bounds: how many elements it would need
         self.line, self.block = 0, (0, 0, 0)
+
+    def as_failure(self) -> Failure:
+        return Failure("fault", f"in block {self.block}, {self.message}", self.line)
 
 
 @dataclass

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from translate.workers.failure import Failure, Reportable
+
 _VALUE = re.compile(r"%[\w.$\-]+(?:#\d+)?")
 _RESULTS = re.compile(r"^((?:%[\w.$\-]+(?::\d+)?(?:, )?)+) = ")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -13,8 +15,11 @@ _TYPE = re.compile(
 )
 
 
-class Unreadable(Exception):
+class Unreadable(Reportable):
     """The compiler printed something that the simulator does not know."""
+
+    def as_failure(self) -> Failure:
+        return Failure("simulator", str(self))
 
 
 @dataclass(frozen=True)

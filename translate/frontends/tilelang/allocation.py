@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from translate.frontends.tilelang import api, arithmetic, host_text, tensors
+from translate.frontends.host_code import use
+from translate.frontends.tilelang import api, arithmetic, tensors
 from translate.frontends.tilelang.values import (
     Buffer,
     Declared,
@@ -115,8 +116,8 @@ def _tensor_view(w: Writer, base: Tensor, shape: Shape, dtype: ir.Expr) -> Tenso
     if base.stored_as:
         raise Unsupported("a tensor that has a layout of its own cannot be viewed in another shape")
     is_same = dtypes.equal(dtypes.of(base.array), dtype)
-    text = base.text if is_same else f"{base.text}.view({host_text.use('torch_dtype')}({w.parameters.text(dtype)}))"
-    text = f"{host_text.use('reshaped')}({', '.join([text, *map(w.parameters.text, shape)])})"
+    text = base.text if is_same else f"{base.text}.view({use('torch_dtype')}({w.parameters.text(dtype)}))"
+    text = f"{use('reshaped')}({', '.join([text, *map(w.parameters.text, shape)])})"
     return w.parameters.tensor(text, f"{base.array.id}_view", dtype, shape, of=base)
 
 

@@ -6,6 +6,7 @@ from functools import reduce
 import libcst as cst
 
 from translate.frontends import constants
+from translate.frontends.host_code import use
 from translate.frontends.names import Symbol
 from translate.frontends.tilelang import api, arithmetic, calls, host_text, lookup, tensors
 from translate.frontends.tilelang.frame import Frame, Reported
@@ -125,7 +126,7 @@ def _attribute(frame: Frame, node: cst.Attribute) -> Value:
     if name in ("bits", "bytes") and is_dtype(known) and isinstance(dtype := as_dtype(known), ir.Const):
         return static.const(dtypes.bits(dtype.value) // (8 if name == "bytes" else 1))
     text = w.parameters.text(owner)
-    text = f"{host_text.use('DTypeName')}({text})" if name in ("bits", "bytes") else host_text.operand(text)
+    text = f"{use('DTypeName')}({text})" if name in ("bits", "bytes") else host_text.operand(text)
     return calls.on_host(frame, f"{text}.{name}", is_given=getattr(owner, "is_given", False))
 
 

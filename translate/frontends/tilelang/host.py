@@ -6,9 +6,10 @@ from collections.abc import Collection
 import libcst as cst
 
 from translate.diagnostics import Diagnostic
+from translate.frontends import host_code
+from translate.frontends.host_code import use
 from translate.frontends.names import Resolver
 from translate.frontends.tilelang import eager, host_text, syntax
-from translate.frontends.tilelang.host_text import use
 from translate.frontends.tilelang.kernels import Translated
 from translate.frontends.tilelang.outline import Outline
 from translate.ir.module import Reference, Span
@@ -113,7 +114,7 @@ class HostEditor:
         grid = [arg.star + self.text_of(source.span(arg.value)) for arg in sizes] or ["1"]
         arguments = [kernel.function.name, f"({', '.join(grid)}{',' * (len(grid) == 1)})", *kernel.arguments]
         self.edits[source.lines(node)] = (
-            host_text.call(use("run_kernel"), arguments, indent, source.module.default_indent) + "\n"
+            host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent) + "\n"
         )
 
     def references(self) -> list[Reference]:

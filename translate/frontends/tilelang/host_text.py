@@ -1,22 +1,18 @@
-"""Host code as text. Names of support code are marked, since the file may need to spell them otherwise."""
+"""TileLang's names, and a kernel's expressions, as host code."""
 
 import ast
 import json
 import math
 from collections.abc import Mapping
 
+from translate.frontends.host_code import use
 from translate.frontends.toolkit import Unsupported
 from translate.ir import nodes as ir
 from translate.ir.module import MARK
 from translate.resources import rules
 
-_WIDTH = 120
 _WORDS = {"pow": "**", "logical_and": "and", "logical_or": "or", "not": "not "}
 _CALLS = {"min": "min", "max": "max", "abs": "abs", "to_int": "int", "to_float": "float"}
-
-
-def use(piece: str) -> str:
-    return f"{MARK}{piece}{MARK}"
 
 
 def counterpart(name: str) -> str:
@@ -54,20 +50,3 @@ def of(value: ir.Expr, arguments: Mapping[str, str]) -> str:
         if symbol := _WORDS.get(value.name) or rules("ops")[value.name].get("operator"):
             return f" {symbol} ".join(args) if len(args) == 2 else symbol + args[0]
     raise Unsupported("a function of the host is given a value that only the kernel has")
-
-
-def call(before: str, arguments: list[str], indent: str, unit: str) -> str:
-    """A statement that ends in a call, on as few lines as fit."""
-
-    def fits(line: str) -> bool:
-        return len(line.replace(MARK, "").expandtabs(4)) <= _WIDTH
-
-    if fits(line := f"{indent}{before}({', '.join(arguments)})"):
-        return line
-    rows: list[str] = []
-    for argument in arguments:
-        if rows and fits(f"{rows[-1]} {argument},"):
-            rows[-1] += f" {argument},"
-        else:
-            rows.append(f"{indent}{unit}{argument},")
-    return "\n".join([f"{indent}{before}(", *rows, f"{indent})"])

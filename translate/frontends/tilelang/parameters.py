@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from translate.frontends.host_code import use
 from translate.frontends.names import Symbol
 from translate.frontends.tilelang import host_text
 from translate.frontends.tilelang.algebra import Algebra
@@ -87,7 +88,7 @@ class Parameters:
         if host.meaning is not None:
             return as_dtype(host.meaning)
         return self._add(
-            f"{host_text.use('torch_dtype')}({host.text})",
+            f"{use('torch_dtype')}({host.text})",
             host.wish,
             "dtype",
             lambda name: ir.DType(_FLOATS if name in self.lessons.floats else dtypes.OF_ARRAYS),

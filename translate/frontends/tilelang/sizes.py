@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from translate.frontends.host_code import use
 from translate.frontends.source import SourceFile, descendants
-from translate.frontends.tilelang import host_text
 from translate.frontends.tilelang.parameters import Parameters
 from translate.frontends.tilelang.values import Host, Value, as_number
 from translate.frontends.toolkit import Unsupported
@@ -49,7 +49,7 @@ class Sizes:
     def _rounded(self, size: ir.Expr) -> ir.Expr:
         if isinstance(size, ir.Const):
             return static.const(1 << max(size.value - 1, 0).bit_length())
-        text = f"{host_text.use('next_power_of_2')}({self._parameters.text(size)})"
+        text = f"{use('next_power_of_2')}({self._parameters.text(size)})"
         words = dict.fromkeys(name.id for name in _names(size))
         wish = "_".join([*list(words)[:2], "padded"])
         padded = as_number(self._parameters.host(text, wish, kind="int", candidates=(ROUNDED,)))

@@ -9,13 +9,13 @@ from translate.gate import simulation
 from translate.gate.arms import Arms
 from translate.gate.case import Trial
 from translate.gate.compare import SIMULATED, Expectation
-from translate.gate.failure import Failure
 from translate.gate.inputs.fitting import Fitter
 from translate.gate.inputs.recipes import THEMES, Cook, Recipe
 from translate.gate.inputs.steering import Steering, Success
 from translate.gate.runners import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
+from translate.workers.failure import Failure
 
 _MODE = Mode(max_steps=200_000)
 _COMPILER_TRIES, _RUN_TRIES = 16, 4

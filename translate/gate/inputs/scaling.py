@@ -5,13 +5,13 @@ import math
 from dataclasses import dataclass, replace
 
 from translate.gate.case import Case, numpy_dtype
-from translate.gate.failure import Failure
 from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.fitting import Fitter
 from translate.gate.inputs.recipes import Recipe, is_array, is_switch
 from translate.gate.runners import Mode, Outline
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
+from translate.workers.failure import Failure
 
 _SAMPLE = Mode(blocks=4, max_steps=70_000)
 _STEPS_PER_BLOCK, _STEPS_PER_PERSISTENT_BLOCK = 3000, 16_000

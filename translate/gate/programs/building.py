@@ -9,12 +9,12 @@ from typing import Any
 
 from translate.facts import KernelFacts
 from translate.gate.case import Invocation
-from translate.gate.failure import Failure, describe, line_in
 from translate.gate.programs import guesses
 from translate.gate.programs.flow import Flow
 from translate.gate.programs.outline import PADDING, Accesses, Outline, Seed, Setting
 from translate.gate.runners import tilelang_factories as factories
 from translate.gate.runners import tilelang_outline
+from translate.workers.failure import Failure, describe, line_in
 
 Arm = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
 _OPEN_SIZE = 128

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from translate.gate.case import Call, Case, DTypeInput, Invocation, map_arrays
-from translate.gate.failure import Failure
+from translate.workers.failure import Failure
 
 Native = Callable[[str], Any]  # a side's dtype of that name
 

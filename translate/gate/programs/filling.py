@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from translate.gate.case import Array, ArrayInput, Case, is_float, numpy_dtype
-from translate.gate.failure import Failure
 from translate.gate.inputs.arrays import make_array
 from translate.gate.programs.building import Built
 from translate.gate.programs.outline import Parameter, Seed, Setting, Use
+from translate.workers.failure import Failure
 
 Fills = dict[str, str]  # of each integer tensor
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e5m2|e8m0fnu|e4m3fnuz|e5m2fnuz)")

@@ -22,10 +22,11 @@ import numpy as np
 import torch
 
 from translate.facts import KernelFacts
-from translate.gate import fake_cuda, forgiving, loading, tensors
+from translate.gate import tensors
 from translate.gate.programs.outline import Seed, Setting
 from translate.gate.programs.weightless import Weightless
 from translate.gate.runners import tilelang_factories as factories
+from translate.workers import fake_cuda, forgiving, loading
 
 _LIBRARIES = {"torch", "numpy", "einops", "tilelang", "tvm", "tvm_ffi", "typing_extensions", *sys.stdlib_module_names}
 _EFFECTS = re.compile(

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
-from translate.gate import fake_cuda, recorder, tensors
+from translate.gate import recorder, tensors
 from translate.gate.case import ArrayInput, Case, Invocation, map_arrays
 from translate.gate.runners import Mode, tilelang_simulator
 from translate.gate.runners import tilelang_factories as factories
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
+from translate.workers import fake_cuda
 
 _BYTES_KEPT = 2**25  # a larger call keeps its sizes and its small tensors
 _CALLS_SAVED = 24  # of each program, by each process

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 
 from translate.facts import KernelFacts
-from translate.gate import examples, fake_cuda, loading, simulation, tensors, timing
+from translate.gate import examples, simulation, tensors, timing
 from translate.gate.case import Array, Case, Outcome, Trial, changed_values, map_arrays
-from translate.gate.failure import Failure, describe, line_in
 from translate.gate.programs import calling, real_calls
 from translate.gate.programs.building import Builder, Built
 from translate.gate.programs.explorer import Explorer
@@ -23,6 +22,8 @@ from translate.gate.runners import tilelang_factories as factories
 from translate.simulators.machine import Goal, Grid
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
+from translate.workers import fake_cuda, loading
+from translate.workers.failure import Failure, describe, line_in
 
 PRELOAD = ("triton.language", "translate.gate.runners.triton", "torch.fx.experimental.symbolic_shapes")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)

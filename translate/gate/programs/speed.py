@@ -3,8 +3,8 @@
 from translate.diagnostics import Diagnostic, Refusal
 from translate.gate import speed
 from translate.gate.case import Case
-from translate.gate.failure import Failure
 from translate.gate.validation import Validation
+from translate.workers.failure import Failure
 
 
 def time_both(check: Validation) -> None:

@@ -12,13 +12,13 @@ from translate.gate.arms import Arms
 from translate.gate.case import Case, Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.coverage import Coverage
-from translate.gate.failure import Failure
 from translate.gate.job import Job
 from translate.gate.programs.flow import names_in
 from translate.gate.programs.outline import Seed
 from translate.gate.programs.themes import THEMES
 from translate.gate.validation import Crew, Validation
-from translate.gate.worker import Worker
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 WORKERS = "translate.gate.programs.side"
 _MAX_ATTEMPTS, _PATIENCE = 40, 10  # in all, and in a row with nothing gained

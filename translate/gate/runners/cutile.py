@@ -17,11 +17,11 @@ import numpy as np
 from cuda.tile import compilation
 
 from translate.gate.case import Array, DTypeInput, named_arrays
-from translate.gate.failure import Failure, describe
 from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute
 from translate.simulators.cutile import TileProgram
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
+from translate.workers.failure import Failure, describe
 
 _TOOL_SECONDS = 120
 

@@ -10,14 +10,15 @@ import cuda.tile as ct
 import numpy as np
 import torch
 
-from translate.gate import fake_cuda, tensors
+from translate.gate import tensors
 from translate.gate.case import map_arrays
-from translate.gate.failure import Failure, describe
 from translate.gate.runners import Mode, Run, unplanned
 from translate.gate.runners.cutile import CuTileRunner
 from translate.gate.runners.launchers import LauncherRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
+from translate.workers import fake_cuda
+from translate.workers.failure import Failure, describe
 
 OnKernel = Callable[[Any, Grid, dict[str, Any]], None]  # cuTile's own kernel, the grid, and the arguments by name
 _ERRORS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, AssertionError, ArithmeticError)

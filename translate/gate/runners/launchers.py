@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from translate.gate import fake_cuda
 from translate.gate.case import DTypeInput
 from translate.gate.runners import OnLaunch
+from translate.workers import fake_cuda
 
 
 def launcher_class(module: ModuleType) -> Any:

@@ -13,15 +13,16 @@ import tilelang
 import torch
 from tilelang import tvm
 
-from translate.gate import fake_cuda, tensors
+from translate.gate import tensors
 from translate.gate.case import Array, map_arrays, named_arrays, same_bits
-from translate.gate.failure import Failure, describe, line_in
 from translate.gate.runners import Mode, Run, tilelang_compiler, tilelang_simulator, unplanned
 from translate.gate.runners.launchers import LauncherRunner, launcher_class
 from translate.gate.runners.tilelang_stand_in import Compiled, StandIn
 from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
+from translate.workers import fake_cuda
+from translate.workers.failure import Failure, describe, line_in
 
 _VECTOR_BYTES = 16
 

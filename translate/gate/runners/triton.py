@@ -12,15 +12,16 @@ import numpy as np
 import torch
 import triton
 
-from translate.gate import fake_cuda, tensors
+from translate.gate import tensors
 from translate.gate.case import map_arrays, named_arrays
-from translate.gate.failure import Failure, describe
 from translate.gate.runners import Mode, Run, execute, unplanned
 from translate.gate.runners.launchers import LauncherRunner
 from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.triton import Descriptor
+from translate.workers import fake_cuda
+from translate.workers.failure import Failure, describe
 
 
 class TritonRunner(LauncherRunner):

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from translate.gate import forgiving
 from translate.packages import package_of
+from translate.workers import forgiving
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 

@@ -29,7 +29,7 @@ class Nursery:
         self.setting, self._lock, self._released = _read_at_start(environment), threading.Lock(), list[int]()
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         # Started by path, so that the user's folder cannot shadow our modules.
-        start = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.gate import worker"
+        start = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.workers import worker"
         self._process = subprocess.Popen(
             [sys.executable, "-c", f"{start}; worker.breed()", module, str(theirs.fileno())],
             pass_fds=[theirs.fileno()],

@@ -12,10 +12,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from translate.gate import nursery
-from translate.gate.failure import Failure
-from translate.simulators.memory import Fault
-from translate.simulators.ssa import Unreadable
+from translate.workers import nursery
+from translate.workers.failure import Failure, Reportable
 
 SECONDS_PER_CALL = 300
 MAX_BYTES = 16 * 2**30
@@ -123,10 +121,8 @@ def _serve(module: str, descriptor: int) -> None:
             connection.send(("done", value))
         except Failure as failure:
             connection.send(("failure", failure))
-        except Fault as fault:
-            connection.send(("failure", Failure("fault", f"in block {fault.block}, {fault.message}", fault.line)))
-        except Unreadable as error:
-            connection.send(("failure", Failure("simulator", str(error))))
+        except Reportable as error:
+            connection.send(("failure", error.as_failure()))
         except ImportError as error:
             connection.send(("failure", Failure("environment", f"a library cannot be imported: {error}")))
         except Exception:

@@ -9,6 +9,13 @@ class Failure(Exception):
         self.kind, self.message, self.line = kind, message, line
 
 
+class Reportable(Exception):
+    """An error of ours that says something of the user's code."""
+
+    def as_failure(self) -> Failure:
+        raise NotImplementedError
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".strip()
 

@@ -1,0 +1,31 @@
+"""What an --example can name, beside its module's own names."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from translate.workers.examples_scope import MAKERS
+
+
+class _Maker:
+    """`f16[1024, 1000]` is a seeded random tensor: normal floats, or integers from 0 to 9."""
+
+    def __init__(self, dtype: str, made: list[torch.Tensor]) -> None:
+        self._dtype, self._made = getattr(torch, dtype), made
+
+    def __getitem__(self, shape: int | tuple[int, ...]) -> torch.Tensor:
+        sizes = shape if isinstance(shape, tuple) else (shape,)
+        generator = torch.Generator().manual_seed(len(self._made))
+        if self._dtype.is_floating_point:
+            values = torch.randn(sizes, generator=generator)
+        else:
+            values = torch.randint(0, 2 if self._dtype == torch.bool else 10, sizes, generator=generator)
+        self._made.append(values.to(self._dtype).to("cuda"))
+        return self._made[-1]
+
+
+def scope_for(module: ModuleType, made: list[torch.Tensor]) -> dict[str, Any]:
+    """The tensors that it makes are added to `made`."""
+    makers = {name: _Maker(dtype, made) for name, dtype in MAKERS.items()}
+    return {"torch": torch, **makers, **vars(module), "device": "cuda"}

@@ -1,6 +1,6 @@
 """Renames a variable that a loop or branch reuses for a value of another type.
 
-Triton carries every variable that exists outside a region through it, and so rejects the new type even when nothing
+Triton and cuTile carry every variable that exists outside a region through it, and so reject the new type even when nothing
 reads the variable again.
 """
 

@@ -217,7 +217,8 @@ class PointerOps:
         return tagged(step, goals=_goals(op, kind, has_mask and is_tile))
 
     def load(self, op: Op) -> Step:
-        has_padding = len(op.operands) > 1 and op.types[len(op.operands) - 1].element != "i1"
+        count = len(op.operands)  # the pointers, and then a mask or a padding or both
+        has_padding = count > 2 or (count > 1 and op.types[1].element != "i1")
 
         def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> Tile:
             padding = args[-1] if has_padding else _open_padding(machine, element, addresses.shape)

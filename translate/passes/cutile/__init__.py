@@ -14,6 +14,7 @@ from translate.passes.dead_code import remove_dead_code
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
 from translate.passes.masks import skip_whole_masks
+from translate.passes.retyped import rename_retyped
 from translate.passes.waves import allow_waves
 from translate.passes.widening import shorten_widening
 
@@ -32,4 +33,5 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,
+    rename_retyped,  # last, as it needs the final control flow
 )

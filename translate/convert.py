@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
@@ -19,7 +20,8 @@ from translate.resources import rules
 
 __all__ = ["SOURCES", "SUPPORT_BEGINS", "SUPPORT_ENDS", "TARGETS", "Draft", "Lowered", "convert"]
 
-SOURCES = ("cutile", "tilelang")
+SOURCES = ("cutile", "tilelang")  # of kernels, which are read and never run
+TRACED = "torch"
 TARGETS = {"triton": "TritonBackend", "cutile": "CuTileBackend", "tilelang": "TileLangBackend"}
 
 
@@ -95,8 +97,10 @@ def warnings_of(module: Module) -> list[Diagnostic]:
     return [*(each.warning for each in module.untranslated if each.warning), *module.warnings]
 
 
-def check_direction(source: str, target: str) -> None:
-    if source not in SOURCES or target not in TARGETS or source == target:
+def check_direction(source: str, target: str, is_one_file: bool = False) -> None:
+    if source == TRACED and not is_one_file:
+        raise refuse("T004", "torch is translated one file at a time, since each needs its own example")
+    if source not in (*SOURCES, TRACED) or target not in TARGETS or source == target:
         raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
 
@@ -116,12 +120,13 @@ def convert(
     arch: str | None = None,
     partial: bool = False,
     examples: Sequence[str] = (),
+    **tracing: Any,
 ) -> Draft:
     """`absolute_imports` is for an output that will not stand in its source's package.
 
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    module = read(path, source, Surroundings(calls=tuple(examples)))
+    module = read(path, source, Surroundings(calls=tuple(examples), **tracing))
     if partial and any(kernel.route for kernel in module.kernels):
         module.problems = []
     lowered = lower_module(module, target, arch)

@@ -46,7 +46,8 @@ def judge(file: Path, draft: Draft, options: Options, **extra: Any) -> results.J
     with results.collecting(found, file), tempfile.TemporaryDirectory(prefix="translate-") as folder:
         # With as many lines of header as --draft prints, so that messages can point into that.
         marked = replace(draft, text=output.with_header(draft.text, ["", ""], draft.newline))
-        settings |= extra | {"examples": tuple(options.examples)}
+        settings |= extra | {"examples": tuple(options.examples), "backward": options.backward}
+        settings |= {"is_tf32": options.precision == "tf32"}
         verdict = check(job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings))
         found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
         answer = _report(verdict, options) | {"summary": _summary(verdict, options)}
@@ -62,7 +63,7 @@ def _compiled_to(verdict: "Verdict", options: Options) -> str:
 
 
 def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
-    checked = {"arch": verdict.arch, "gpu": verdict.gpu, "source_ran_on_gpu": verdict.source_ran_on_gpu}
+    checked: dict[str, Any] = {"arch": verdict.arch, "gpu": verdict.gpu, "source_ran_on_gpu": verdict.source_ran_on_gpu}
     kernels = [
         {
             "name": kernel.name,
@@ -78,6 +79,7 @@ def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
         for kernel in verdict.kernels
     ]
     checked |= {"compiled_to": _compiled_to(verdict, options), "host_code_run": verdict.host_code_run}
+    checked |= {"notes": verdict.notes}
     return {"checked": checked | {"tolerance": options.tolerance}, "kernels": kernels}
 
 
@@ -97,7 +99,11 @@ def _summary(verdict: "Verdict", options: Options) -> list[str]:
         timed = f"Speed: {span} of the source." + f" Not timed: {len(kernels) - len(speeds)} of the kernels." * (
             len(speeds) < len(kernels)
         )
-    notes = [timed, "Host code run by --example." if verdict.host_code_run else "Host code not run."]
+    notes = [
+        timed,
+        *(verdict.notes or ["Host code run by --example." if verdict.host_code_run else "Host code not run."]),
+    ]
+    notes += ["Uses TF32."] * (options.precision == "tf32")
     notes += [f"Tolerance loosened to {options.tolerance:g}."] * bool(options.tolerance)
     notes += [f"Minimum speed {options.min_speed:g}."] * (options.min_speed < 0.8)
     real = sum(kernel.example_cases for kernel in kernels)

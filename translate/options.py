@@ -37,6 +37,9 @@ class Options:
     exclude: Sequence[str] = ()
     detach: bool = False
     rename_backend: str = ""
+    entry: str = ""
+    backward: bool = False
+    precision: str = ""
 
     def check(self, where: Location | None = None) -> "Options":
         if problem := next(self._problems(), None):
@@ -56,6 +59,10 @@ class Options:
             r"([A-Za-z_]\w*)=(?!\1$)[A-Za-z_]\w*", self.rename_backend, re.ASCII
         ):
             yield "--rename-backend takes two different names, such as cutile=triton"
+        if self.source != "torch" and (self.entry or self.backward or self.precision):
+            yield "--entry, --backward and --precision are for torch as a source"
+        if self.precision not in ("", "exact", "tf32"):
+            yield "--precision takes exact or tf32"
         for expression in self.examples:
             try:
                 compile(expression, "--example", "eval")

@@ -30,6 +30,9 @@ def translate_file(
     diff: bool = False,
     check: bool = False,
     overwrite: bool = False,
+    entry: str | None = None,
+    backward: bool = False,
+    precision: str | None = None,
     progress: Callable[[str, str], None] | None = None,
 ) -> dict[str, Any]:
     """Translates one file, and returns what `--json` prints. A refusal is a result, and raises nothing.
@@ -40,9 +43,10 @@ def translate_file(
     result: results.Json = {"schema": results.SCHEMA, "status": "", "exit_code": 0, "source": str(file), "output": None}
     result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
     given = {"examples": examples, "run": run, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
+    given |= {"entry": entry, "backward": backward, "precision": precision}
     found: list[Diagnostic] = []
     with results.collecting(found, file):
-        check_direction(source, target)
+        check_direction(source, target, is_one_file=True)
         if file.is_dir():
             raise refuse("T001", "this is a folder, which `translate_folder` takes", Location(str(file)))
         settings = settings_for(
@@ -71,7 +75,8 @@ class _Translation:
         self.progress("convert", self.file.name)
         moves = self.destination.resolve().parent != self.file.resolve().parent
         options = self.options
-        draft = convert(self.file, options.source, options.target, moves, options.arch, examples=options.examples)
+        given = {name: getattr(options, name) for name in ("examples", "entry", "backward", "precision")}
+        draft = convert(self.file, options.source, options.target, moves, options.arch, **given)
         self.found += draft.warnings
         return draft
 

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import click
@@ -16,6 +16,7 @@ from translate.cli import display, summary
 from translate.resources import rules
 
 DIRECTIONS = [("cutile", "triton"), ("cutile", "tilelang"), ("tilelang", "triton"), ("tilelang", "cutile")]
+FROM_TORCH = [("torch", target) for target in ("triton", "cutile", "tilelang")]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,14 +52,38 @@ def _finish(
     sys.exit(result["exit_code"])
 
 
+def _options_of(source: str) -> Callable[[Any], Any]:
+    of_torch = [
+        click.option("--entry", metavar="NAME", help="What to translate.  [default: what --example calls, or Model]"),
+        click.option("--backward", is_flag=True, help="Write kernels for the gradients too."),
+        click.option(
+            "--precision", type=click.Choice(["exact", "tf32"]), help="Of float32 products.  [default: exact]"
+        ),
+    ]
+    of_kernels = [
+        click.option("--run", metavar="CMD", help="Check the launches that a command makes too: 'pytest tests'."),
+        _INCLUDE,
+        _EXCLUDE,
+        click.option(
+            "--detach", is_flag=True, help=f"Folder: refused kernels raise an error, and none needs {source}."
+        ),
+        click.option("--rename-backend", metavar="OLD=NEW", help="Folder: rename a back end's folders and strings."),
+        _JOBS,
+        click.option(
+            "--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Folder: check on a Ray cluster."
+        ),
+    ]
+    options = of_torch if source == "torch" else of_kernels
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 def _add_direction(source: str, target: str) -> None:
-    @main.command(
-        f"{source}-to-{target}", help=f"Translate a {source} file or folder to {target}, and check the result."
-    )
+    subject = "function or module" if source == "torch" else "file or folder"
+
+    @main.command(f"{source}-to-{target}", help=f"Translate a {source} {subject} to {target}, and check the result.")
     @click.argument("path")
     @click.option("-o", "--output", metavar="PATH", help=f"Where to write.  [default for a file: NAME_{target}.py]")
     @click.option("--example", "examples", multiple=True, metavar="EXPR", help="A real call: 'softmax(f16[64, 1000])'.")
-    @click.option("--run", metavar="CMD", help="Check the launches that a command makes too: 'pytest tests'.")
     @click.option("--arch", metavar="ARCH", help="The GPU to compile for.  [default: the one here, or sm_90]")
     @click.option("--require-gpu", is_flag=True, help="Fail if there is no GPU to check on.")
     @click.option("--min-speed", type=float, help="The least share of the source's speed to accept.  [default: 0.8]")
@@ -68,26 +93,23 @@ def _add_direction(source: str, target: str) -> None:
     @click.option("--diff", is_flag=True, help="Print what changed, as a unified diff.")
     @click.option("--check", is_flag=True, help="Write nothing, and fail if an output is stale.")
     @click.option("--overwrite", is_flag=True, help="Replace files that exist, or that were edited.")
-    @_INCLUDE
-    @_EXCLUDE
-    @click.option("--detach", is_flag=True, help=f"Folder: refused kernels raise an error, and none needs {source}.")
-    @click.option("--rename-backend", metavar="OLD=NEW", help="Folder: rename a back end's folders and strings.")
-    @_JOBS
-    @click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Folder: check on a Ray cluster.")
+    @_options_of(source)
     @_JSON
     def command(path: str, as_json: bool, **options: Any) -> None:
         options |= {"source": source, "target": target}
+        if os.path.isdir(path) and source == "torch":
+            raise click.UsageError("torch is translated one file at a time, since each needs its own example")
         if os.path.isdir(path):
             if options.pop("draft") or not options["output"]:
                 raise click.UsageError("a folder needs -o FOLDER, and has no --draft; `translate analyze` previews it")
             _finish(partial(translate.translate_folder, path, **options), summary.show_migration, as_json)
-        given = [name for name in _FOLDER_ONLY if options.pop(name) not in (None, False, ())]
+        given = [name for name in _FOLDER_ONLY if options.pop(name, None) not in (None, False, ())]
         if given and os.path.exists(path):
             raise click.UsageError(f"--{given[0].replace('_', '-')} is for folders")
         _finish(partial(translate.translate_file, path, **options), display.show, as_json, quiet=options["draft"])
 
 
-for _direction in DIRECTIONS:
+for _direction in (*DIRECTIONS, *FROM_TORCH):
     _add_direction(*_direction)
 
 

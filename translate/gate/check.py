@@ -11,6 +11,7 @@ from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
 from translate.gate import compare, environment, speed
 from translate.gate.job import Job, KernelVerdict, Verdict
+from translate.gate.models import validation as models
 from translate.gate.programs import speed as program_speed
 from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
@@ -28,6 +29,8 @@ def workers_for(job: Job) -> str:
 
 
 def check(job: Job) -> Verdict:
+    if job.source.language == "torch":
+        return models.check(job)
     has_programs = any(facts.route for facts in job.kernels)
     job, module = programs.rooted(job) if has_programs else job, workers_for(job)
     with contextlib.ExitStack() as cleanup:

@@ -13,7 +13,7 @@ import numpy as np
 from translate.gate.case import Array, Outcome, Trial, is_float, same_bits
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
-_SHARP_ENOUGH = 0.04
+SHARP_ENOUGH = 0.04
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def allowance(expected: Array, others: list[Array], written: Array, strictness: 
     return np.where(written, last_place + strictness.relative * finer * size + whole, 0)
 
 
-def _near(found: Array, expected: Array, allowed: Array) -> Array:
+def near(found: Array, expected: Array, allowed: Array) -> Array:
     a, b = found.astype(np.float64), expected.astype(np.float64)
     with np.errstate(invalid="ignore"):
         return (a == b) | (np.isnan(a) & np.isnan(b)) | (np.abs(a - b) <= allowed)
@@ -110,7 +110,7 @@ class Expectation:
         return (
             bool(finite)
             and all(flags.mean() > 0.25 for flags in finite)
-            and self.looseness() <= _SHARP_ENOUGH + tolerance
+            and self.looseness() <= SHARP_ENOUGH + tolerance
         )
 
     def mismatch(self, outcome: Outcome) -> Mismatch | None:
@@ -124,7 +124,7 @@ class Expectation:
             # Where a step function makes the source and its float64 run differ, either is a right answer.
             for answer in (expected, self._trial.yardstick.values.get(name, expected)):
                 fair = written if answer is expected else self._trial.reference.writers.get(name, 0) != 0
-                right = right | (fair & (found == answer if allowed is None else _near(found, answer, allowed)))
+                right = right | (fair & (found == answer if allowed is None else near(found, answer, allowed)))
             if not np.all(right):
                 index = tuple(map(int, np.argwhere(~right)[0]))
                 lines = [
@@ -144,7 +144,7 @@ def results_differ(expected: Array, found: Array, share: float) -> str:
     right = expected == found
     if is_float(expected.dtype.name):
         share = min(max(share, 2 * float(ml_dtypes.finfo(expected.dtype).eps)), 0.25)
-        right = _near(found, expected, np.float64(share * _scale(expected.astype(np.float64))))  # type: ignore[arg-type]
+        right = near(found, expected, np.float64(share * _scale(expected.astype(np.float64))))  # type: ignore[arg-type]
     if np.all(right):
         return ""
     index = tuple(map(int, np.argwhere(~right)[0]))

@@ -31,6 +31,8 @@ class Job:
     require_gpu: bool = False
     min_speed: float = 0.8
     tolerance: float = 0.0
+    backward: bool = False  # a torch source's gradients are to be compared too
+    is_tf32: bool = False  # its float32 products may be that coarse
     progress: Callable[[str, str], None] = lambda stage, detail: None
 
     def in_source(self, line: int, kernel: KernelFacts | None = None) -> Location:
@@ -98,5 +100,6 @@ class Verdict:
     gpu: str | None = None
     source_ran_on_gpu: bool = False
     host_code_run: bool = False
+    notes: list[str] = field(default_factory=list)  # on what was run, where that is a torch source
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)

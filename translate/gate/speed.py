@@ -12,11 +12,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from translate.diagnostics import Diagnostic, Refusal
+from translate.facts import KernelFacts
 from translate.gate.case import ArrayInput, Case, map_arrays
-from translate.gate.job import Timing
+from translate.gate.job import Job, KernelVerdict, Timing
 from translate.gate.runners import is_amd
 from translate.gate.validation import Validation
 from translate.workers.failure import Failure
+from translate.workers.worker import Worker
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20
 _BUDGETS = (2**25, 2**28, 2**30)
@@ -104,7 +106,12 @@ def time_both(check: Validation) -> None:
         return
     with _GPU_LOCKS[job.device]:  # its tuning times things too
         check.ask(crew.real_target, "prepare", facts.name, case, inputs=inputs)
-        rounds = [[side.call("time", _RUNS) for side in (crew.real_source, crew.real_target)] for _ in range(_ROUNDS)]
+        judge(job, facts, verdict, [crew.real_source, crew.real_target], inputs)
+
+
+def judge(job: Job, facts: KernelFacts, verdict: KernelVerdict, sides: list[Worker], inputs: str) -> None:
+    """Times the source and the target, which are both prepared, in turns."""
+    rounds = [[side.call("time", _RUNS) for side in sides] for _ in range(_ROUNDS)]
     samples = [[time for each in rounds for time in each[side][0]] for side in (0, 1)]
     quartiles = [statistics.quantiles(times, n=4) for times in samples]
     spread = max((high - low) / median for low, median, high in quartiles)

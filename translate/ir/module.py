@@ -63,6 +63,9 @@ class Surroundings:
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
     calls: tuple[str, ...] = ()  # expressions that call into it
+    entry: str = ""  # for a source that is traced: what to translate,
+    backward: bool = False  # whether its gradients too,
+    precision: str = ""  # and whether float32 products may be `tf32`
 
 
 @dataclass(frozen=True)

@@ -268,6 +268,7 @@ class Launch:
     rows: Expr | None = None  # the tile size along which a block may be split among several
     descriptors: tuple[Descriptor, ...] = ()
     checks: bool = False  # it has run-time assertions
+    fits: bool = False  # its tiles were chosen to fit one block
     tuned: tuple[tuple[str, tuple[int, ...]], ...] = ()  # settings of its own to time, each with its values
     hints: tuple[tuple[str, Expr], ...] = ()  # the source's `threads`, `stages` and `swizzle`, in terms of parameters
 

@@ -26,6 +26,7 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         dot=has_dot,
         checks=bool(walk.ops(code, "assert")),
         hints=_hints(kernel),
+        fits=bool(kernel.launch and kernel.launch.fits),
     )
 
 

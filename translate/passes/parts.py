@@ -27,7 +27,8 @@ def _offer(program: ir.Program, kernel: ir.Function) -> ir.Function:
     sizes = {static.resolve(build.shape_of(dot)[-2]) for dot in walk.ops(kernel.body, "dot")}
     rows = sizes.pop() if len(sizes) == 1 else None
     if (
-        not isinstance(rows, ir.Name)
+        kernel.launch.fits
+        or not isinstance(rows, ir.Name)
         or _PARTS.id in Namer.of(kernel).taken
         or not _Rows(rows).are_apart(program, kernel)
     ):

@@ -1,7 +1,7 @@
 """Renames a variable that a loop or branch reuses for a value of another type.
 
-Triton and cuTile carry every variable that exists outside a region through it, and so reject the new type even when nothing
-reads the variable again.
+Triton and cuTile carry every variable that exists outside a region through it, and so reject the new type even when
+nothing reads the variable again.
 """
 
 from dataclasses import replace

@@ -20,7 +20,10 @@ def choose_dot_precision(program: ir.Program) -> ir.Program:
             return node
         if node.name == "dot":
             allowed = _is_tf32(dtype) if dtypes.may_be(dtype, "float32") else static.TRUE  # other dtypes ignore it
-            return replace(node, options=(*node.options, ("tf32", allowed)))
+            may_truncate = all(isinstance(arg, ir.Op) and arg.option("approximate") for arg in node.args[:2])
+            return replace(
+                node, options=(*node.options, ("tf32", allowed), *[("truncates", static.TRUE)] * may_truncate)
+            )
         # A product rounds its own operands; a conversion back has to round as well.
         value = node.args[0]
         rounded: ir.Expr = build.op("round_tf32", (value,), value.type)

@@ -65,7 +65,7 @@ def apart() -> Iterator[None]:
         _state.timing = outer
 
 
-def _on_cpu(value: Any) -> Any:
+def on_cpu(value: Any) -> Any:
     return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
 
 
@@ -73,9 +73,9 @@ def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if "device" in kwargs:
-            kwargs["device"] = "cpu" if isinstance(kwargs["device"], int) else _on_cpu(kwargs["device"])
+            kwargs["device"] = "cpu" if isinstance(kwargs["device"], int) else on_cpu(kwargs["device"])
         kwargs.pop("pin_memory", None)
-        return function(*map(_on_cpu, args), **kwargs)
+        return function(*map(on_cpu, args), **kwargs)
 
     return wrapper
 

@@ -13,7 +13,7 @@ _REAL_ELEMENTS = 2**16  # lengths, offsets and masks are smaller, and decide oth
 _META = torch.device("meta")
 
 
-class Weightless(TorchDispatchMode):  # type: ignore[misc]
+class Weightless(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         # Ops on meta tensors import the compiler only to switch it off, and that takes seconds.

@@ -92,7 +92,7 @@ def _parameter(each: Any, known: Setting) -> Parameter:
     for axis in reversed(range(len(each.strides))):
         padding = known.get(PADDING, 0) if reach > 1 else known.get(PADDING, 0) % 2
         stride = _value(each.strides[axis], known)
-        strides[axis] = stride or int(known.setdefault(str(each.strides[axis]), reach + padding))
+        strides[axis] = stride or int(known.setdefault(str(each.strides[axis]), reach + padding) or 0)
         reach = max(reach, strides[axis] * shape[axis])
     return Parameter(dtype_name(each.dtype), shape, tuple(strides))
 

@@ -159,6 +159,8 @@ class Emitter:
         }
         general = buffers.step("any_gemm", *args, threads=self.threads, **flags, tf32=op.option("tf32"))
         dtype, sizes = dtypes.of(op.args[0]), (rows, columns, depth)
+        if op.option("truncates"):  # as T.gemm does to float32, which it takes in the same shapes as halves
+            dtype = dtypes.named("float16")
         if not dtypes.may_be(dtype, *dtypes.HALVES) or any((static.literal(n) or 16) < 16 for n in sizes):
             self.emit(general)
             return

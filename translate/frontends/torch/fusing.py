@@ -1,0 +1,157 @@
+"""What the worker does: from a call of the entry to kernels and the host code around them."""
+
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from translate.frontends.toolkit import Unsupported
+from translate.frontends.torch import graph, host, kernels, tracing
+from translate.frontends.torch.builder import Builder
+from translate.frontends.torch.job import Fused, Job
+from translate.frontends.torch.kernels.writer import RESERVED
+from translate.frontends.torch.lowering import LOWERINGS, Result, Tensors
+from translate.frontends.torch.schedule import Scheduler
+from translate.frontends.torch.sizes import Relearned, Sizes
+from translate.frontends.torch.symbols import Symbols
+from translate.frontends.torch.terms import Buffer
+from translate.frontends.torch.tracing.steps import Ref, Step, Trace
+from translate.ir.naming import Namer
+from translate.workers import calls, fake_cuda, loading
+from translate.workers.failure import Failure, describe, line_in
+
+PRELOAD = ("torch._dynamo",)  # before the GPU is faked, which it would trip over
+
+
+def fuse(job: Job) -> Fused:
+    """A failure's kind is the code of its diagnostic."""
+    trace, namer = _trace(job), Namer({*RESERVED, *host.RESERVED})
+    trace.inputs.sort(
+        key=lambda given: (given.is_state, given.is_state and "weight" not in given.word)
+    )  # they name sizes best
+    names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
+    sizes = Sizes(namer)
+    symbols = Symbols(trace.env, sizes, trace.inputs)
+    while True:
+        try:
+            symbols.learn(trace.conditions)
+            return _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32), namer).run(names)
+        except Relearned:
+            continue
+
+
+def _trace(job: Job) -> Trace:
+    fake_cuda.install("sm_90")
+    subject = loading.Subject("torch", job.file, job.file, ())
+    try:
+        module = loading.load(subject, True, 0)
+    except (Exception, SystemExit) as error:
+        raise Failure("G205", f"the file fails to load: {describe(error)}", line_in(error, job.file)) from None
+    found, failure = calls.find(module, job.entry, job.examples)
+    if not found:  # an example may need values to make its inputs
+        found, failure = calls.find(module, job.entry, job.examples, is_real=True) if job.examples else (found, failure)
+    if not found and failure:
+        raise Failure("G205", f"the example fails: {failure.message}", failure.line)
+    call = min(found, key=lambda each: sum(tuple(tensor.shape).count(1) for tensor in each.tensors()))
+    for is_symbolic in (True, False):
+        try:
+            return tracing.trace(module, job.entry, call, job.backward, is_symbolic)
+        except Unsupported as error:
+            raise Failure(error.code, error.message, line_in(error, job.file)) from None
+        except Exception as error:  # some of torch, and of the user's code, takes only plain sizes
+            failure = Failure(
+                "G205" if failure else "T103",
+                f"this cannot be traced: {describe(error)[:600]}",
+                line_in(error, job.file),
+            )
+    assert failure
+    raise failure
+
+
+class _Lowering:
+    def __init__(self, job: Job, trace: Trace, symbols: Symbols, builder: Builder, namer: Namer) -> None:
+        self.job, self.trace, self.symbols, self.g, self.namer = job, trace, symbols, builder, namer
+        self.tensors = Tensors(builder)
+        self.buffers: dict[graph.Node, Buffer] = {}
+
+    def _input(self, ref: Ref, name: str) -> graph.Node:
+        node = graph.Input(self.symbols.shape(ref.shape), ref.dtype, name=name)
+        self.tensors.define(ref.number, node)
+        self.buffers[node] = Buffer(name, node.shape, node.dtype)
+        return node
+
+    def _step(self, step: Step) -> None:
+        def value(each: Any) -> Any:
+            return self.tensors[each.number] if isinstance(each, Ref) else self.symbols.number(each)
+
+        g, (args, options) = self.g, pytree.tree_map(value, (step.args, step.options))
+        metas = [Result(self.symbols.shape(ref.shape), ref.dtype) if ref else None for ref in step.results]
+        first = next(filter(None, metas))
+        out, g.origin = Result(first.shape, first.dtype, metas[1:]), step.origin
+        if step.name in ("view", "_unsafe_view"):
+            self.symbols.align(args[0].shape, out.shape)
+        if step.kind == "view" and step.results[0]:
+            return self.tensors.view(step.results[0].number, step.args[0].number, step.name, out, args[1:], options)
+        found = LOWERINGS[step.name](g, out, *args, **options)
+        for n, (ref, node) in enumerate(
+            zip(step.results, found if isinstance(found, list | tuple) else [found], strict=False)
+        ):
+            if ref:
+                node = node if n else g.expand(g.cast(node, ref.dtype), out.shape)
+                (self.tensors.write if step.kind == "write" else self.tensors.define)(ref.number, node)
+
+    def _steps(self, steps: list[Step]) -> None:
+        for step in steps:
+            try:
+                self._step(step)
+            except Unsupported as error:
+                raise Failure(error.code, error.message, step.origin.line) from None
+
+    def _result(self, ref: Ref, name: str) -> tuple[Buffer, graph.Node]:
+        return Buffer(self.namer.fresh(name), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
+
+    def run(self, names: dict[Any, str]) -> Fused:
+        trace, sizes = self.trace, self.g.sizes
+        inputs = {given: self._input(given.ref, name) for given, name in names.items()}
+        self._steps(trace.forward)
+        returned = dict.fromkeys(each for each in pytree.tree_leaves(trace.result) if isinstance(each, Ref))
+        values = {ref: self.tensors[ref.number] for ref in (*returned, *(given.ref for given in inputs))}
+        incoming = {
+            ref: self._input(grad, f"grad_out_{n + 1}" if n else "grad_out")
+            for n, (ref, grad) in enumerate(trace.output_gradients.items())
+        }
+        self._steps(trace.backward)
+        # From here on nothing is learned about sizes, so names are handed out once.
+        outputs = {ref: self._result(ref, "out")[0] for ref in returned}
+        changed = {
+            given: self._result(given.ref, f"new_{names[given]}")[0]
+            for given, node in inputs.items()
+            if values[given.ref] is not node
+        }
+        gradients = {
+            given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")
+            for given in inputs
+            if given.ref in trace.input_gradients
+        }
+        self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
+        wanted = {buffer: values[ref] for ref, buffer in outputs.items()} | {
+            buffer: values[given.ref] for given, buffer in changed.items()
+        }
+        if not wanted:
+            raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
+        phases = [wanted, dict(gradients.values())]
+        scheduler = Scheduler(self.g, self.namer, self.buffers, [node for phase in phases for node in phase.values()])
+        forward, backward = (
+            [(plan, kernels.write(plan, sizes)) for plan in scheduler.phase(phase)] for phase in phases
+        )
+        self.namer.taken |= self.job.taken  # local names may hide the file's, and the kernels' may not
+        program = host.Program(
+            {given: self.buffers[node] for given, node in inputs.items()},
+            [self.buffers[seed] for seed in self.g.seeds],
+            outputs,
+            changed,
+            {ref: self.buffers[node] for ref, node in incoming.items()},
+            {given: buffer for given, (buffer, _) in gradients.items()},
+            forward,
+            backward,
+        )
+        return host.write(self.job, trace, program, self.symbols, sizes, self.namer)

@@ -1,0 +1,72 @@
+"""Gives each access an array of its own shape: the host makes a view with one axis for each part of the offset.
+
+So a kernel reads boxes, however its tensors were reshaped, sliced or transposed on the way.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from translate.frontends.host_code import use
+from translate.frontends.torch.index import Atom, Axis, Index, checked
+from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size, Sizes, product
+from translate.frontends.torch.terms import Buffer
+
+_LONGEST_AXIS = 2**31 - 2**16
+
+
+class Merger:
+    """Joins neighbouring axes that every index steps through as one."""
+
+    def __init__(self, indices: Iterable[Index]) -> None:
+        given = list(indices)
+        inner = (part.inner for index in given for part in index.parts() if isinstance(part.inner, Index))
+        self._indices = {*given, *inner}
+        self._innermost: dict[Atom, Axis] = {}  # what each merged axis has become
+        self._gone: set[Atom] = set()
+
+    def merge(self, axes: Sequence[Axis]) -> list[Axis]:
+        runs: list[list[Axis]] = []
+        for axis in axes:
+            fits = runs and product(each.size for each in (*runs[-1], axis)).hint < _LONGEST_AXIS
+            if fits and all(index.step(runs[-1][-1]) == index.step(axis) * axis.size for index in self._indices):
+                runs[-1].append(axis)
+            else:
+                runs.append([axis])
+        for run in runs:
+            self._gone.update(run[:-1])
+            self._innermost[run[-1]] = Axis(run[-1].key, product(each.size for each in run))
+        return [self._innermost[run[-1]] for run in runs]
+
+    def terms(self, index: Index) -> list[tuple[Atom, Size]]:
+        return [(self._innermost.get(atom, atom), step) for atom, step in index.terms if atom not in self._gone]
+
+
+@dataclass(frozen=True)
+class Window:
+    """A view of a buffer, with its longest strides first."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    start: Size
+
+    def text(self, sizes: Sizes) -> str:
+        name, packed = self.buffer.name, tuple(product(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        listed = ", ".join(map(sizes.text, self.shape))
+        if self.start == ZERO and self.strides == packed and product(self.shape) == product(self.buffer.shape):
+            return name if self.shape == self.buffer.shape else f"{name}.view({listed})"
+        start = [sizes.text(self.start)] * (self.start != ZERO)
+        strides = ", ".join(map(sizes.text, self.strides))
+        return f"{use('window')}({', '.join([name, f'[{listed}]', f'[{strides}]', *start])})"
+
+
+def window_for(buffer: Buffer, offset: Index, merger: Merger) -> tuple[Window, list[Atom | None]]:
+    """With the part of the offset that indexes each axis."""
+    terms = sorted(merger.terms(offset), key=lambda term: -term[1].hint)
+    if not all(step.is_natural for _, step in terms):
+        ((atom, _),) = checked(offset, product(buffer.shape), always=True).terms
+        return Window(buffer, (atom.size,), (ONE,), ZERO), [atom]
+    if not terms:
+        return Window(buffer, (ONE,), (ONE,), offset.start), [None]
+    shape, strides = tuple(atom.size for atom, _ in terms), tuple(step for _, step in terms)
+    return Window(buffer, shape, strides, offset.start), [atom for atom, _ in terms]

@@ -1,0 +1,204 @@
+"""The kernel that is being written: its parameters, its place in the grid, its loops and its variables."""
+
+import builtins
+import keyword
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.diagnostics import Location
+from translate.frontends.host_code import use
+from translate.frontends.torch.index import Axis
+from translate.frontends.torch.kernels.arrays import Window
+from translate.frontends.torch.kernels.values import Operand, Tiles, Value, as_value
+from translate.frontends.torch.plans import Launch, Plan
+from translate.frontends.torch.sizes import Size, Sizes
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.module import MARK
+from translate.ir.naming import Namer
+
+RESERVED = frozenset(
+    (*keyword.kwlist, *dir(builtins), "torch", "tl", "ct", "T", "tilelang", "triton", "threads", "stages")
+)
+_INDEX = ir.Tile(dtypes.INT32)
+
+
+@dataclass
+class Scope:
+    block: list[ir.Stmt] = field(default_factory=list)
+    steps: dict[Axis, ir.Expr] = field(default_factory=dict)  # each axis that it binds: its index, or its tile's number
+    known: dict[Any, Value] = field(default_factory=dict)
+
+
+class Writer:
+    def __init__(self, sizes: Sizes, words: dict[Axis, str], tiled: Sequence[Axis]) -> None:
+        self.sizes, self.words, self.namer = sizes, words, Namer(RESERVED)
+        self.tiles = Tiles(
+            {axis: ir.Name(self.namer.fresh(f"TILE_{words[axis].upper()}"), ir.Number("int")) for axis in tiled}
+        )
+        self.op, self.scopes = self.tiles.op, [Scope()]
+        self._arrays: dict[Window, ir.Name] = {}
+        self._scalars: dict[str, ir.Name] = {}
+        self._grid: list[Axis] = []
+
+    def array(self, window: Window) -> ir.Name:
+        if window not in self._arrays:
+            name = self.namer.fresh(window.buffer.name, f"{window.buffer.name}_array")
+            width = "int64" if max(each.hint for each in (*window.shape, *window.strides)) >= 2**31 else "int32"
+            self._arrays[window] = ir.Name(name, ir.Array(dtypes.named(window.buffer.dtype), frozenset([name]), width))
+        return self._arrays[window]
+
+    def scalar(self, text: str, dtype: str, wish: str = "") -> ir.Name:
+        """A number that the host passes."""
+        if text not in self._scalars:
+            words = re.findall(r"[^\W\d]\w*", re.sub(f"{MARK}.*?{MARK}", "", text))
+            wishes = (
+                [text]
+                if text.isidentifier()
+                else [wish or f"{(words or ['host'])[-1]}_{'factor' if 'float' in dtype else 'step'}"]
+            )
+            self._scalars[text] = ir.Name(self.namer.fresh(*wishes), ir.Tile(dtypes.named(dtype)))
+        return self._scalars[text]
+
+    def size(self, size: Size, wish: str = "") -> ir.Expr:
+        """Read off an array, where one has it."""
+        if size.literal is not None:
+            return static.const(size.literal)
+        root, text = self.scopes[0], self.sizes.text(size)
+        if size not in root.known:
+            found = (
+                (array, window.shape.index(size)) for window, array in self._arrays.items() if size in window.shape
+            )
+            if not (place := next(found, None)):
+                return self.scalar(text, "int32" if abs(size.hint) < 2**31 else "int64", wish)
+            extent = build.cast(build.extent(place[0], "shape", static.const(place[1])), dtypes.INT32)
+            root.known[size] = self.bind(text if text.isidentifier() else wish or "size", extent, root)
+        return root.known[size].expr
+
+    def extent(self, axis: Axis) -> ir.Expr:
+        return self.size(axis.size, f"{self.words[axis]}_size")
+
+    def count(self, axis: Axis) -> ir.Expr:
+        """Of its elements, or of its tiles."""
+        if axis not in self.tiles:
+            return self.extent(axis)
+        return static.fold(build.elementwise("cdiv", self.extent(axis), self.tiles.sizes[axis]))
+
+    def emit(self, statement: ir.Stmt) -> None:
+        self.scopes[-1].block.append(statement)
+
+    def bind(self, wish: str, operand: Operand, scope: Scope | None = None) -> Value:
+        value = as_value(operand)
+        expr = build.as_tile(value.expr)
+        name = ir.Name(
+            self.namer.fresh(*[wish] * (wish not in RESERVED), *[f"{wish}_value"] * (wish in RESERVED)), expr.type
+        )
+        (scope or self.scopes[-1]).block.append(ir.Assign(name, expr))
+        return Value(name, value.axes)
+
+    def update(self, variable: Value, value: Value) -> None:
+        expr = value.expr
+        is_step = isinstance(expr, ir.Op) and expr.name in ("add", "mul") and expr.args[0] == variable.expr
+        self.emit(ir.Assign(variable.expr, expr, augmented=is_step))
+
+    def scope_of(self, axes: Iterable[Axis]) -> Scope:
+        """The outermost in which they are all bound."""
+        wanted = set(axes)
+        return next((scope for scope in reversed(self.scopes) if wanted & scope.steps.keys()), self.scopes[0])
+
+    def start(self, axis: Axis) -> ir.Expr:
+        step = self.scope_of([axis]).steps[axis]
+        return build.index("mul", step, self.tiles.sizes[axis]) if axis in self.tiles else step
+
+    def along(self, axis: Axis) -> Value:
+        """The axis's index, or the vector of them."""
+        scope = self.scope_of([axis])
+        if axis in self.tiles and axis not in scope.known:
+            vector = build.index("add", self.start(axis), build.arange(self.tiles.sizes[axis]))
+            scope.known[axis] = self.bind(self.words[axis], Value(vector, (axis,)), scope)
+        return scope.known.get(axis) or Value(self.start(axis))
+
+    def inside(self, axes: Iterable[Axis], *others: Value) -> Value | None:
+        """Which elements of a tile lie before the ends of these axes."""
+        tests = [*(self.op("lt", self.along(axis), self.extent(axis)) for axis in axes if axis in self.tiles), *others]
+        while tests[1:]:
+            tests[:2] = [self.op("and", *tests[:2])]
+        return tests[0] if tests else None
+
+    def _word(self, axis: Axis) -> str:
+        return self.words[axis] + "_tile" * (axis in self.tiles)
+
+    def unravel(self, number: ir.Expr, axes: Sequence[Axis]) -> None:
+        """Binds the axes to the digits of a number. The last changes fastest."""
+        for axis in reversed(axes):
+            if axis is axes[0]:
+                is_named = isinstance(number, ir.Name) and number.id == self._word(axis)
+                self.scopes[-1].steps[axis] = number if is_named else self.bind(self._word(axis), number).expr
+                continue
+            count = self.count(axis)
+            count = self.bind(f"{self._word(axis)}s", count, self.scopes[0]).expr if isinstance(count, ir.Op) else count
+            self.scopes[-1].steps[axis] = self.bind(self._word(axis), build.elementwise("mod", number, count)).expr
+            number = build.elementwise("floordiv", number, count)
+
+    def block_number(self, axes: Sequence[Axis]) -> ir.Expr:
+        """The grid has one axis, and a block for each index or tile of these."""
+        self._grid, number = list(axes), build.op("block_id", (static.ZERO,), _INDEX)
+        return self.bind("block", number).expr if axes[1:] else number
+
+    @contextmanager
+    def inner(self) -> Iterator[Scope]:
+        self.scopes.append(scope := Scope())
+        yield scope
+        self.scopes.pop()
+        outer = {name for each in self.scopes for name in walk.assigned(tuple(each.block))}
+        self.namer.taken -= walk.assigned(tuple(scope.block)) - outer
+
+    @contextmanager
+    def loop(self, axes: Sequence[Axis], part: Axis | None = None, stop: ir.Expr | None = None) -> Iterator[None]:
+        """One loop over all the axes. With `part`, a block takes only its share of the steps."""
+        if stop is None:
+            stop = static.ONE
+            for axis in axes:
+                stop = build.index("mul", stop, self.count(axis))
+        start, step = (self.start(part), self.extent(part)) if part else (static.ZERO, static.ONE)
+        counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), _INDEX)
+        with self.inner() as scope:
+            if axes[1:]:
+                self.unravel(counter, axes)
+            else:
+                scope.steps[axes[0]] = counter
+            yield
+        self.namer.taken.discard(counter.id)
+        self.emit(ir.For(counter, start, stop, step, tuple(scope.block)))
+
+    def finish(self, plan: Plan, tiles: Sequence[Axis], choice: str) -> Launch:
+        """`choice` is host code that gives the tile sizes of these axes."""
+        body = tuple(self.scopes[0].block)
+        used = walk.names(body)
+        arrays = {window: name for window, name in self._arrays.items() if name.id in used}
+        names = [self.tiles.sizes[axis] for axis in tiles]
+        scalars = [
+            ir.Parameter(name, is_count=text.isidentifier() and name.type == _INDEX)
+            for text, name in self._scalars.items()
+        ]
+        parameters = (
+            *map(ir.Parameter, arrays.values()),
+            *scalars,
+            *(ir.Parameter(name, is_count=True) for name in names),
+        )
+        function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True))
+        counts = [
+            f"{use('cdiv')}({self.sizes.text(axis.size)}, {self.tiles.sizes[axis].id})"
+            if axis in self.tiles
+            else self.sizes.text(axis.size)
+            for axis in self._grid
+        ]
+        arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
+        writes = list(dict.fromkeys(store.buffer for store in plan.stores))
+        reads = [window.buffer for window in arrays if window.buffer not in writes]
+        return Launch(
+            function, [name.id for name in names], choice, " * ".join(counts) or "1", arguments, writes, reads
+        )

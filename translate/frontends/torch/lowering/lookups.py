@@ -1,0 +1,97 @@
+"""Reads and writes at indices that a tensor gives."""
+
+from typing import Any
+
+from translate.frontends.toolkit import Unsupported
+from translate.frontends.torch import graph
+from translate.frontends.torch.builder import Builder, Value, wide
+from translate.frontends.torch.graph import Node
+from translate.frontends.torch.lowering.table import LOWERINGS, Result, lowers
+from translate.frontends.torch.sizes import ONE, ZERO, Shape
+from translate.ir import dtypes
+
+
+def _elementwise(g: Builder, axis: int, index: Node) -> list[Node]:
+    return [index if n == axis % len(index.shape) else g.iota(index.shape, n) for n in range(len(index.shape))]
+
+
+@lowers("gather")
+def _gather(g: Builder, out: Result, x: Node, axis: int, index: Node, **_: Any) -> Node:
+    return g.gather(x, *_elementwise(g, axis, index)) if x.shape else x
+
+
+def _advanced(g: Builder, shape: Shape, given: list[Node | None], wraps: bool = True) -> list[Node]:
+    """An index for every axis, laid out as NumPy lays out the result."""
+    axes = [axis for axis, index in enumerate(given) if index is not None]
+    indices = g.broadcast(*(index for index in given if index is not None))
+    if any(index.dtype in ("bool", "uint8") for index in indices):
+        raise Unsupported("a mask as an index gives a size that depends on the data; use `torch.where`", "T111")
+    rest = [axis for axis in range(len(shape)) if axis not in axes]
+    first, rank = axes[0] if axes == list(range(axes[0], axes[-1] + 1)) else 0, len(indices[0].shape)
+    whole = (*(shape[axis] for axis in rest[:first]), *indices[0].shape, *(shape[axis] for axis in rest[first:]))
+    found = {axis: g.iota(whole, n if n < first else n + rank) for n, axis in enumerate(rest)}
+    for axis, index in zip(axes, indices, strict=True):
+        index = g.map("where", g.map("lt", index, 0), g.map("add", index, shape[axis]), index) if wraps else index
+        found[axis] = g.expand(g.reshape(index, (*index.shape, *[ONE] * (len(rest) - first))), whole)
+    return [found[axis] for axis in range(len(shape))]
+
+
+def _on_axis(g: Builder, shape: Shape, axis: int, index: Node) -> list[Node]:
+    return _advanced(g, shape, [*[None] * (axis % len(shape)), index], wraps=False)
+
+
+LOWERINGS["index"] = LOWERINGS["_unsafe_index"] = lambda g, out, x, at: g.gather(x, *_advanced(g, x.shape, at))
+LOWERINGS["embedding"] = lambda g, out, table, index, *_: g.gather(table, *_on_axis(g, table.shape, 0, index))
+LOWERINGS["index_select"] = lambda g, out, x, axis, at: g.reshape(
+    g.gather(x, *_on_axis(g, x.shape, axis, at)), out.shape
+)
+
+
+def _added(g: Builder, x: Node, values: Node, indices: list[Node]) -> Node:
+    dtype = wide(x.dtype) if x.dtype in dtypes.FLOATS else "int64"
+    shape = indices[0].shape
+    spread = g.expand(g.cast(values, dtype), shape)
+    return g.cast(g.make(graph.ScatterAdd, x.shape, dtype, g.cast(x, dtype), spread, *indices), x.dtype)
+
+
+def _like(g: Builder, source: Value, index: Node, dtype: str) -> Node:
+    """As much of a scatter's source as its index covers."""
+    source = g.cast(source, dtype)
+    for axis, size in enumerate(index.shape if source.shape else ()):
+        source = g.slice(source, axis, ZERO, size)
+    return source
+
+
+@lowers("scatter_add")
+def _scatter_add(g: Builder, out: Result, x: Node, axis: int, index: Node, source: Node) -> Node:
+    return _added(g, x, _like(g, source, index, x.dtype), _elementwise(g, axis, index))
+
+
+@lowers("scatter")
+def _scatter(
+    g: Builder, out: Result, x: Node, axis: int, index: Node, source: Value, reduce: str | None = None
+) -> Node:
+    axis %= len(x.shape)
+    others = [(a, b) for n, (a, b) in enumerate(zip(x.shape, index.shape, strict=True)) if n != axis]
+    if reduce or index.shape[axis] != ONE or any(a.hint != b.hint for a, b in others):
+        raise Unsupported("`scatter` is supported with one index for each row; `scatter_add` takes any", "T102")
+    g.sizes.require(*(f"{a} == {b}" for a, b in others if a != b))
+    return g.map("where", g.map("eq", g.iota(x.shape, axis), index), _like(g, source, index, x.dtype), x)
+
+
+@lowers("index_put", "_index_put_impl", "_unsafe_index_put")
+def _index_put(
+    g: Builder, out: Result, x: Node, at: list[Node | None], values: Node, accumulate: bool = False, *_: Any
+) -> Node:
+    given = [each for each in at if each is not None]
+    if len(given) == 1 and given[0] is at[0] and given[0].dtype == "bool" and not values.shape:
+        mask = g.reshape(given[0], given[0].shape + (ONE,) * (len(x.shape) - len(given[0].shape)))
+        return g.map("where", mask, g.map("add", x, values) if accumulate else values, x, dtype=x.dtype)
+    if not accumulate:
+        raise Unsupported("an assignment at a tensor of indices is supported only with `accumulate=True`", "T102")
+    return _added(g, x, values, _advanced(g, x.shape, at))
+
+
+@lowers("index_add")
+def _index_add(g: Builder, out: Result, x: Node, axis: int, index: Node, source: Node, alpha: Any = 1) -> Node:
+    return _added(g, x, source if alpha == 1 else g.map("mul", source, alpha), _on_axis(g, x.shape, axis, index))

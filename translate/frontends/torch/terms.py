@@ -1,0 +1,230 @@
+"""Works out one element of a node, as an expression over loads and a kernel's axes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from translate.frontends.torch import graph
+from translate.frontends.torch.builder import wide
+from translate.frontends.torch.graph import Node, replaced
+from translate.frontends.torch.index import ORIGIN, Index, Part, Position, checked, flat
+from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size
+from translate.ir import dtypes, static
+
+# Dropout's generator: each step is a shift to xor with, and a factor. docs/from-torch.md defines it.
+_MIX = ((15, 0x2C1B3C6D), (12, 0x297A2D39), (15, 1))
+_RANDOM_BITS = 24
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A packed tensor."""
+
+    name: str
+    shape: Shape
+    dtype: str
+
+
+@dataclass(eq=False)
+class Term:
+    """An elementwise op of the IR, or one of these, with its `data`:
+
+    load      the buffer and the offset; an argument is its value where a checked index lies outside
+    number    a number, a size, or a float of the host's
+    index     an index
+    natural   an index, and whether it is not negative
+    result    whatever the kernel's writer knows it by
+    """
+
+    op: str
+    dtype: str
+    args: tuple[Term, ...] = ()
+    data: Any = None
+    word: str = ""  # what to call it, if it is worth a name
+
+    @property
+    def indices(self) -> list[Index]:
+        return [self.data[1]] if self.op == "load" else [self.data] if self.op in ("index", "natural") else []
+
+    @property
+    def number(self) -> Any:
+        return self.data if self.op == "number" and isinstance(self.data, int | float) else None
+
+
+def values_in(index: Index) -> list[Term]:
+    return [part.inner for part in index.parts() if part.op == "value"]
+
+
+def reachable(terms: Iterable[Term]) -> list[Term]:
+    found: dict[Term, None] = {}
+    pending = list(terms)
+    while pending:
+        if (term := pending.pop()) not in found:
+            found[term] = None
+            pending += [*term.args, *(each for index in term.indices for each in values_in(index))]
+    return list(found)
+
+
+def direct_parts(index: Index) -> list[Part]:
+    return [atom for atom, _ in index.terms if isinstance(atom, Part) and atom.op in ("checked", "value")]
+
+
+class Terms:
+    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position]) -> None:
+        """A node that is `placed` is only ever read there."""
+        self._stored, self._placed = stored, placed
+        self.results: dict[Node, Term] = {}
+        self.nodes: dict[Node, None] = {}  # all that were worked out
+        self._terms: dict[Any, Term] = {}
+        self._known: dict[tuple[Node, Position], Term] = {}
+
+    def term(self, op: str, dtype: str, *args: Term, data: Any = None) -> Term:
+        key = op, dtype, args, repr(data) if op == "number" else data
+        return self._terms.get(key) or self._terms.setdefault(key, Term(op, dtype, args, data))
+
+    def number(self, value: Any, dtype: str) -> Term:
+        if isinstance(value, int | float):
+            value = float(value) if dtype in dtypes.FLOATS else bool(value) if dtype == "bool" else int(value)
+        return self.term("number", dtype, data=value)
+
+    def at(self, node: Node, position: Position) -> Term:
+        key = node, self._placed.get(node, position)
+        if key not in self._known:
+            self._known[key] = self._work_out(*key)
+        return self._known[key]
+
+    def _work_out(self, node: Node, at: Position) -> Term:
+        dtype = wide(node.dtype)
+        if node in self._stored:
+            return self.term("load", dtype, self.number(0, dtype), data=(self._stored[node], flat(at, node.shape)))
+        self.nodes[node] = None
+        match node:
+            case _ if node in self.results:
+                return self.results[node]
+            case graph.Fill():
+                return self.number(node.value, dtype)
+            case graph.Iota():
+                return self.term("index", dtype, data=at[node.axis])
+            case graph.View() if node in self._placed:
+                return self.at(node.args[0], at)
+            case graph.View():
+                return self._viewed(node, at)
+            case graph.Concat():
+                return self._joined(node, at)
+            case graph.Gather():
+                return self.at(node.args[0], self.lookup(node.args[1:], at, node.args[0].shape))
+            case graph.Random():
+                return self._random(node, at)
+            case graph.Map():
+                args = [self.at(arg, at) for arg in node.args]
+                for arg, term in zip(node.args, args, strict=True):
+                    if arg.origin.call != node.origin.call and isinstance(arg, graph.Map) and term.args:
+                        term.word = term.word or arg.origin.op
+                return self.apply(node.op, node.dtype, *args)
+        raise AssertionError(f"{type(node).__name__} was not scheduled")
+
+    def lookup(self, indices: Iterable[Node], at: Position, shape: Shape) -> Position:
+        found = []
+        for node, size in zip(indices, shape, strict=True):
+            term = self.at(node, at)
+            key = f"value{list(self._terms.values()).index(term):06}({size})"
+            found.append(checked(term.data, size) if term.op == "index" else Index.of(Part(key, size, "value", term)))
+        return tuple(found)
+
+    def _viewed(self, node: graph.View, at: Position) -> Term:
+        inner = node.source(at)
+        value = self.at(node.args[0], inner)
+        new = [part for index in inner if index not in at for part in direct_parts(index)]
+        if node.fill is None or not new:
+            return value
+        return self._padded(value, new[0], self.number(node.fill, value.dtype))
+
+    def _padded(self, value: Term, part: Part, fill: Term) -> Term:
+        if value.op == "load" and part in direct_parts(value.data[1]):
+            others = [each for each in direct_parts(value.data[1]) if each != part]
+            if value.args[0] is fill or not others:
+                return self.term("load", value.dtype, fill, data=value.data)
+        return self.apply("where", value.dtype, self.inside(part), value, fill)
+
+    def inside(self, part: Part) -> Term:
+        ends = (part.inner, part.inner * -1 + (part.size - 1))
+        tests = [self.term("natural", "bool", data=each) for each in ends if not _is_natural(each)]
+        return self.apply("and", "bool", *tests) if tests[1:] else tests[0] if tests else self.number(True, "bool")
+
+    def _joined(self, node: graph.Concat, at: Position) -> Term:
+        start, found = ZERO, None
+        for part in node.args:
+            index = at[node.axis] - start
+            value = self.at(part, replaced(at, node.axis, checked(index, part.shape[node.axis])))
+            found = (
+                self.apply("where", node.dtype, self.term("natural", "bool", data=index), value, found)
+                if found
+                else value
+            )
+            start += part.shape[node.axis]
+        assert found
+        return found
+
+    def _random(self, node: graph.Random, at: Position) -> Term:
+        def op(name: str, a: Term, b: Term | int) -> Term:
+            return self.term(name, "uint32", a, b if isinstance(b, Term) else self.number(b, "uint32"))
+
+        bits = self.apply("cast", "uint32", self.term("index", "int32", data=flat(at, node.shape)))
+        for n in range(2):
+            bits = op("xor", bits, self.apply("cast", "uint32", self.at(node.args[0], (ORIGIN + Size.of(n),))))
+            for shift, factor in _MIX:
+                bits.word = "bits"
+                bits = op("xor", bits, op("rshift", bits, shift))
+                bits = op("mul", bits, factor) if factor > 1 else bits
+        limit = self.number(round(node.probability * 2**_RANDOM_BITS), "uint32")
+        return self.term("lt", "bool", op("rshift", bits, 32 - _RANDOM_BITS), limit)
+
+    def apply(self, op: str, dtype: str, *args: Term) -> Term:
+        """Arithmetic on indices stays an index, so that a mask can be seen through."""
+        first, last = args[0], args[-1]
+        if op == "round_to":
+            return self.term("cast", wide(dtype), self.term("cast", dtype, first))
+        dtype, indices = wide(dtype), [_as_index(each) for each in args]
+        if op in ("cast", "same"):
+            if first.op == "number" and (first.number is not None or dtype in dtypes.FLOATS):
+                return self.number(first.data, dtype)
+            if first.op == "index" and dtype in ("int32", "int64"):
+                return self.term("index", dtype, data=first.data)
+            return first if first.dtype == dtype else self.term("cast", dtype, first)
+        if op == "invert" and first.op == "natural":
+            return self.term("natural", dtype, data=first.data * -1 - ONE)
+        if op == "where" and first.number is not None:
+            return args[1] if first.number else last
+        if len(args) == 2 and first.number is not None and last.number is not None and op in ("add", "sub", "mul"):
+            return self.number(getattr(operator, op)(first.number, last.number), dtype)
+        if len(args) == 2 and indices[0] and indices[1] and "index" in (first.op, last.op):
+            apart = indices[0] - indices[1]
+            if op in ("add", "sub"):
+                return self.term("index", dtype, data=apart if op == "sub" else indices[0] + indices[1])
+            if op in ("lt", "le", "gt", "ge"):
+                return self.term("natural", dtype, data=apart * (1 if op[0] == "g" else -1) - Size.of(op[1] == "t"))
+        if (
+            op in static.COMPARISONS
+            and first.op == "where"
+            and None not in (n := [t.number for t in (*first.args[1:], last)])
+        ):
+            then, otherwise = (getattr(operator, op)(each, n[2]) for each in n[:2])
+            if then != otherwise:
+                return first.args[0] if then else self.apply("invert", "bool", first.args[0])
+        return self.term(op, dtype, *args)
+
+
+def _as_index(term: Term) -> Index | None:
+    if term.op == "number" and term.dtype in ("int32", "int64") and not isinstance(term.data, graph.HostNumber):
+        return ORIGIN + Size.of(term.data) if abs(Size.of(term.data).hint) < 2**30 else None
+    return term.data if term.op == "index" else None
+
+
+def _is_natural(index: Index) -> bool:
+    """Whether it is never negative, inside the kernel's bounds."""
+    if not all(step.is_natural or (step * -1).is_natural for _, step in index.terms):
+        return False
+    return sum((step * (atom.size - 1) for atom, step in index.terms if not step.is_natural), index.start).is_natural

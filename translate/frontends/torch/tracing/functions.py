@@ -1,0 +1,101 @@
+"""Watches the calls of torch's functions: it notes the line of each, and spells out a few in plainer ones."""
+
+import ast
+import bisect
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from translate.frontends.torch.graph import Origin
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    if enable_gqa:
+        group = query.shape[-3] // key.shape[-3]
+        torch._check(query.shape[-3] % key.shape[-3] == 0)
+        key, value = (each.unsqueeze(-3).expand(*each.shape[:-2], group, *each.shape[-2:]) for each in (key, value))
+        key, value = (each.reshape(*each.shape[:-4], query.shape[-3], *each.shape[-2:]) for each in (key, value))
+    scores = query @ key.transpose(-1, -2) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if attn_mask is not None:
+        scores = scores.masked_fill(~attn_mask, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -math.inf)
+    weights = scores.softmax(-1) if attn_mask is None else torch._safe_softmax(scores, -1)
+    return F.dropout(weights.to(value.dtype), dropout_p) @ value
+
+
+def _max_pool1d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    **_: Any,
+) -> Tensor:
+    given = zip((1, 1, 0, 1), (kernel_size, stride or kernel_size, padding, dilation), strict=True)
+    pairs = [(first, each if isinstance(each, int) else each[0]) for first, each in given]
+    return torch.max_pool2d(x.unsqueeze(-2), *pairs, ceil_mode=ceil_mode).squeeze(-2)
+
+
+def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
+    """Equal parts stay equal, so that their size is one variable."""
+    return x.split([x.shape[dim] // chunks] * chunks, dim) if x.shape[dim] % chunks == 0 else x.chunk(chunks, dim)
+
+
+_PLAINER: dict[str, Callable[..., Any]] = {
+    "scaled_dot_product_attention": attention,
+    "max_pool1d": _max_pool1d,
+    "chunk": _chunk,
+}
+_WORDS = {"truediv": "div", "getitem": "index", "setitem": "assign", "scaled_dot_product_attention": "attention"}
+
+
+class Watcher(TorchFunctionMode):
+    def __init__(self, file: Path) -> None:
+        super().__init__()
+        self.is_inside = False  # a function of torch is running
+        self._file, self._origins, self._marks = str(file), [Origin()], [0]
+        self._variables = {
+            line: node.targets[0].id
+            for node in ast.walk(ast.parse(file.read_bytes()))
+            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
+            for line in range(node.lineno, (node.end_lineno or 0) + 1)
+        }
+
+    def origin(self) -> Origin:
+        """In the backward pass, that of the call whose gradient is being taken."""
+        if (node := torch._C._current_autograd_node()) is None:
+            return self._origins[-1]
+        found = self._origins[bisect.bisect_right(self._marks, node._sequence_nr()) - 1]
+        return Origin(found.op, found.line, "", found.call + len(self._origins))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, frame = getattr(func, "__name__", "op").strip("_"), sys._getframe()
+        while frame.f_back and frame.f_code.co_filename != self._file:
+            frame = frame.f_back
+        line = frame.f_lineno if frame.f_back else self._origins[-1].line
+        word = name[1:] if name[1:] in ("add", "sub", "mul", "truediv", "pow", "matmul") else name
+        self._origins.append(Origin(_WORDS.get(word, word), line, self._variables.get(line, ""), len(self._origins)))
+        self._marks.append(torch._C._autograd._get_sequence_nr())
+        self.is_inside = True
+        try:
+            return _PLAINER.get(name, func)(*args, **kwargs or {})
+        finally:
+            self.is_inside = False

@@ -1,0 +1,69 @@
+"""Changes how torch runs a source: wider, noisier, and with the kernels' own dropout masks."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward")
+_SUMS = ("sum", "mean", "cumsum", "cumprod", "prod", "mv", "dot", "var", "std", "linalg_vector_norm", "_softmax")
+
+
+def seed_for(draw: int) -> np.ndarray[Any, Any]:
+    """The two words that both sides take for their n-th dropout."""
+    return np.random.default_rng(draw).integers(0, 2**31, 2, dtype=np.int32)
+
+
+def kept(seed: np.ndarray[Any, Any], count: int, probability: float) -> np.ndarray[Any, Any]:
+    """The generator that docs/from-torch.md defines."""
+    bits = np.arange(count, dtype=np.uint32)
+    for word in seed.astype(np.uint32):
+        bits ^= word
+        bits = (bits ^ bits >> 15) * np.uint32(0x2C1B3C6D)
+        bits = (bits ^ bits >> 12) * np.uint32(0x297A2D39)
+        bits ^= bits >> 15
+    return bits >> 8 < round(probability * 2**24)
+
+
+class Reference(TorchDispatchMode):
+    """With `noise`, what is summed or multiplied is first moved by that share, as one more rounding would move it."""
+
+    def __init__(self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False) -> None:
+        super().__init__()
+        self.draws = 0
+        self._is_wide, self._noise, self._truncates = is_wide, noise, truncates
+        self._random = torch.Generator().manual_seed(0)
+
+    def _widened(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor) and value.is_floating_point() and value.dim():
+            return value.double()
+        return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+
+    def _moved(self, tensor: torch.Tensor, is_product: bool) -> torch.Tensor:
+        if not tensor.is_floating_point():
+            return tensor
+        if is_product and self._truncates:
+            return (tensor.float().view(torch.int32) & -(2**13)).view(torch.float32).to(tensor.dtype)
+        return tensor * (
+            1 + self._noise * (2 * torch.rand(tensor.shape, generator=self._random, dtype=tensor.dtype) - 1)
+        )
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        if name in ("bernoulli_", "bernoulli"):
+            mask = kept(seed_for(self.draws), args[0].numel(), (*args, kwargs.get("p", 0.5))[1])
+            self.draws += 1
+            target = args[0] if name.endswith("_") else torch.empty_like(args[0])
+            return target.copy_(torch.from_numpy(mask).view(target.shape))
+        if self._is_wide and not (func.is_view or func._schema.is_mutable):
+            args, kwargs = pytree.tree_map(self._widened, (args, kwargs))
+        is_product = name in _PRODUCTS or "attention" in name
+        if self._noise and (is_product or name in _SUMS or name.startswith("native_")):
+            count = 3 if is_product else 1  # a norm's other arguments may be its running statistics
+            args = [
+                *pytree.tree_map_only(torch.Tensor, lambda each: self._moved(each, is_product), args[:count]),
+                *args[count:],
+            ]
+        return func(*args, **kwargs)

@@ -1,0 +1,44 @@
+"""One call's inputs and results, in a form that can be sent to a worker."""
+
+from dataclasses import dataclass, field
+
+from translate.gate.case import Array
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """One of the examples' calls, with other numbers for its tensors' sizes and its constructor's integers."""
+
+    call: int
+    numbers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one of those numbers stands."""
+
+    tensor: int = -1  # none, for the constructor's
+    axis: int = 0
+    rank: int = 0
+
+
+@dataclass(frozen=True)
+class Theme:
+    fill: str  # of the floats: given, signed, positive, wide, narrow or offset
+    is_strided: bool = False
+    has_small_tiles: bool = False
+    falls_back: bool = False  # as in `Mode`
+
+
+@dataclass
+class Sample:
+    sizing: Sizing
+    theme: Theme
+    inputs: dict[str, Array]  # arguments, state, and the results' gradients
+    expected: dict[str, Array] = field(default_factory=dict)
+    rivals: list[dict[str, Array]] = field(default_factory=list)  # other right answers, the first in float64
+    has_dropout: bool = False
+
+    def __str__(self) -> str:
+        shown = (f"{name}={array.dtype}{list(array.shape)}" for name, array in self.inputs.items())
+        return f"{self.theme.fill} values{', strided' * self.theme.is_strided}: {', '.join(shown)}"[:600]

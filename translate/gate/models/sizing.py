@@ -1,0 +1,98 @@
+"""Finds small sizes that both sides take. Equal numbers change together, since they are most often one size."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from translate.gate.models.samples import Place, Sizing
+
+Shapes = dict[str, tuple[int, ...]]
+_LONGEST = {
+    0: 150,
+    1: 3000,
+    2: 150,
+    3: 40,
+    4: 13,
+    5: 7,
+}  # an axis of a tensor of this rank, so that simulating is quick
+_SEPARATE_TRIES = 40
+
+
+def elements(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+class Search:
+    def __init__(
+        self,
+        call: int,
+        numbers: Sequence[tuple[int, Place]],
+        shapes: Callable[[Sizing], Shapes | None],
+        takes: Callable[[Sizing], bool],
+    ) -> None:
+        self.given = Sizing(call, tuple(n for n, _ in numbers))
+        self._places, self._shapes, self._takes = [place for _, place in numbers], shapes, takes
+        self.shapes = shapes(self.given) or {}
+        self._rank = min(max(map(len, self.shapes.values()), default=0), 5)
+
+    def _with(self, sizing: Sizing, positions: Sequence[int], value: int) -> Sizing | None:
+        other = Sizing(sizing.call, tuple(value if at in positions else n for at, n in enumerate(sizing.numbers)))
+        shapes = self._shapes(other)
+        if not shapes or list(map(len, shapes.values())) != list(map(len, self.shapes.values())):
+            return None
+        pairs = (
+            pair
+            for old, new in zip(self.shapes.values(), shapes.values(), strict=True)
+            for pair in zip(old, new, strict=True)
+        )
+        return other if all(new >= min(old, 2) for old, new in pairs) and self._takes(other) else None
+
+    def _groups(self, sizing: Sizing) -> Iterator[tuple[int, list[int]]]:
+        """Each number with its positions, the largest first."""
+        for value in sorted({n for n in sizing.numbers if n > 1}, reverse=True):
+            yield value, [at for at, n in enumerate(sizing.numbers) if n == value]
+
+    def shrunk(self, is_aligned: bool) -> Sizing:
+        """Aligned sizes are multiples of 8, which bulk copies need. The others are as ragged as the source allows."""
+        sizing = self.given
+        for order, (value, positions) in enumerate(self._groups(sizing)):
+            is_batch = self._rank > 2 and all(
+                self._places[at].tensor >= 0 and not self._places[at].axis for at in positions
+            )
+            wish = (
+                3 if is_batch else _LONGEST[self._rank] - (1, 3, 2, 5)[order % 4] * (1 + _LONGEST[self._rank] // 16) + 1
+            )
+            wish = max(wish, 3) if is_batch or not is_aligned else -(-wish // 8) * 8
+            if value <= wish + 1:
+                continue
+            sizing = self._smaller(sizing, positions, wish, is_aligned) or sizing
+            # One of them may be a setting, such as a count of groups, that only happens to be equal.
+            parts = (rest for n in range(len(positions) - 1, 0, -1) for rest in itertools.combinations(positions, n))
+            for rest in itertools.islice(parts, 8):
+                if all(sizing.numbers[at] == value for at in rest):
+                    sizing = self._smaller(sizing, rest, wish, is_aligned) or sizing
+        return sizing
+
+    def _smaller(self, sizing: Sizing, positions: Sequence[int], wish: int, is_aligned: bool) -> Sizing | None:
+        value, others = sizing.numbers[positions[0]], {n for n in sizing.numbers if n > 1}
+        rising = {
+            wish * n // 2 // (8 if is_aligned and wish > 7 else 1) * (8 if is_aligned and wish > 7 else 1)
+            for n in (2, 3, 4, 6, 10)
+        }
+        multiples = {each * max(-(-wish // each), 2) for each in others if not value % each}
+        halves = {value >> n for n in range(1, 32) if not value % 2**n and value >> n >= wish}
+        options = sorted(each for each in rising | multiples | halves if 1 < each < value)
+        return next(filter(None, (self._with(sizing, positions, each) for each in options)), None)
+
+    def separated(self, sizing: Sizing) -> Sizing:
+        """Other sizes again, in which numbers that need not be equal are not."""
+        tries = itertools.count()
+        for value, positions in list(self._groups(sizing)):
+            step = itertools.count(1)
+            for length in dict.fromkeys((1, 2, 3, len(positions))):
+                for some in itertools.combinations(positions, length):
+                    if all(sizing.numbers[at] == value for at in some) and (
+                        next(tries) < _SEPARATE_TRIES or length == len(positions)
+                    ):
+                        sizing = self._with(sizing, some, value + next(step) % 4 + 1) or sizing
+        return sizing

@@ -1,0 +1,111 @@
+"""What a worker does for the source: it makes inputs, and runs eager torch on them on the CPU."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from translate.gate import tensors
+from translate.gate.case import Array
+from translate.gate.models.modes import Reference
+from translate.gate.models.samples import Place, Sample, Sizing, Theme
+from translate.gate.models.subject import Subject, Tensors
+from translate.workers import calls, fake_cuda, loading
+from translate.workers.failure import Failure, describe, line_in
+
+_SCALES = {"wide": 8.0, "narrow": 0.1}
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    old = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(old)
+
+
+def random_values(
+    shape: tuple[int, ...], dtype: torch.dtype, fill: str, limit: int, device: str = "cpu"
+) -> torch.Tensor:
+    """Integers stay under `limit`, since they may be indices."""
+    if not dtype.is_floating_point:
+        return torch.randint(0, 2 if dtype == torch.bool else limit, shape, device=device).to(dtype)
+    values = (torch.rand if fill == "positive" else torch.randn)(shape, device=device, dtype=torch.float32)
+    return values.mul_(_SCALES.get(fill, 1.0)).add_(30 * (fill == "offset")).to(dtype)
+
+
+def varied(made: torch.Tensor) -> torch.Tensor:
+    """A constructor's ones and zeros would hide a weight that is read at the wrong place, or not at all."""
+    if made.is_floating_point() and bool((made == made.flatten()[0]).all()):
+        return (made + (0.1 + 0.3 * made.abs()) * (2 * torch.rand(made.shape, device=made.device) - 1)).to(made.dtype)
+    return made.clone()
+
+
+class SourceSide:
+    def __init__(
+        self, file: loading.Subject, arch: str, examples: tuple[str, ...], backward: bool, is_tf32: bool
+    ) -> None:
+        fake_cuda.install(arch)
+        self._subject, self._examples, self._backward, self._is_tf32 = Subject(file), examples, backward, is_tf32
+        self._subject.find_calls(examples)
+        self._real: list[calls.Call] = []
+        self._count = 0
+
+    def numbers(self) -> list[list[tuple[int, Place]]]:
+        return [self._subject.numbers(call) for call in range(len(self._subject.calls))]
+
+    def shapes(self, sizing: Sizing) -> dict[str, tuple[int, ...]] | None:
+        """Of its results, inputs and state. None if it rejects these sizes."""
+        with contextlib.suppress(Exception):
+            return {name: tuple(each.shape) for name, each in self._subject.weightless(sizing).items()}
+        return None
+
+    def sample(self, sizing: Sizing, theme: Theme) -> Sample:
+        self._count += 1
+        if theme.fill == "given" and not self._real:
+            self._real, failure = calls.find(self._subject.module, self._subject.entry, self._examples, is_real=True)
+            if failure:
+                raise failure
+        failure = None
+        for limit in sorted({*sizing.numbers, 10, 2}, reverse=True)[-8:]:
+            try:
+                return self._sample(sizing, theme, limit)
+            except Exception as error:
+                failure = Failure("example", describe(error)[:600], line_in(error, self._subject.file.path))
+        assert failure
+        raise failure
+
+    def _sample(self, sizing: Sizing, theme: Theme, limit: int) -> Sample:
+        torch.manual_seed(self._count)
+        inputs, is_given = Tensors(), theme.fill == "given"
+
+        def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+            is_gradient = name.startswith("the ")
+            values = (
+                like
+                if is_given and not is_gradient
+                else random_values(shape, like.dtype, "signed" if is_gradient else theme.fill, limit)
+            )
+            return inputs.setdefault(name, values).clone()
+
+        def keep(name: str, made: torch.Tensor) -> torch.Tensor:
+            return inputs.setdefault(name, varied(made)).clone()
+
+        def wide(name: str, *_: Any) -> torch.Tensor:
+            return inputs[name].to(torch.float64 if inputs[name].is_floating_point() else None, copy=True)
+
+        def run(mode: Reference, make: Any, keep: Any) -> dict[str, Array]:
+            instance = self._subject.instance(sizing, make, keep, self._real[sizing.call] if is_given else None)
+            with mode, _default_dtype(torch.float64 if make is wide else torch.get_default_dtype()):
+                found = instance.results(make if self._backward else None)
+            return {name: tensors.copy_of(each) for name, each in found.items()}
+
+        expected = run(plain := Reference(), make, keep)
+        noise = max((torch.finfo(each.dtype).eps for each in inputs.values() if each.is_floating_point()), default=0.0)
+        modes = Reference(True), Reference(True, noise * (1 + (noise < 1e-6)) / 2, self._is_tf32)
+        sample = Sample(sizing, theme, {name: tensors.copy_of(each) for name, each in inputs.items()}, expected)
+        sample.rivals, sample.has_dropout = [run(mode, wide, wide) for mode in modes], plain.draws > 0
+        return sample

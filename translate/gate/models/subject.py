@@ -1,0 +1,134 @@
+"""One side's function or module: it makes the examples' calls again at other sizes, and gathers what they give."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from translate.gate.models.samples import Place, Sizing
+from translate.workers import calls, loading
+from translate.workers.failure import Failure, describe, line_in
+
+Tensors = dict[str, torch.Tensor]
+Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
+
+
+def _with_integers(value: Any, change: Callable[[int], int]) -> Any:
+    """It looks into a configuration object too."""
+
+    def leaf(each: Any) -> Any:
+        if hasattr(each, "__dict__") and not (callable(each) or isinstance(each, torch.Tensor)):
+            fields = _with_integers({key: field for key, field in vars(each).items() if key[:1] != "_"}, change)
+            vars(each := copy.copy(each)).update(fields)
+        return change(each) if type(each) is int and each > 1 else each
+
+    return pytree.tree_map(leaf, value)
+
+
+@dataclass
+class Instance:
+    function: Any
+    arguments: calls.Arguments
+    tensors: Tensors  # its arguments, and then its state
+    learned: list[str]  # those that have a gradient
+
+    def results(self, incoming: Maker | None = None) -> Tensors:
+        """The outputs, what became of the inputs, and with `incoming`, the gradients."""
+        for name in self.learned:
+            self.tensors[name].requires_grad_(incoming is not None)
+        with torch.set_grad_enabled(incoming is not None):
+            result = self.function(*self.arguments[0], **self.arguments[1])
+        leaves = {f"the result{pytree.keystr(path)}": leaf for path, leaf in pytree.tree_leaves_with_path(result)}
+        found = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
+        if incoming:
+            outputs = {name: each for name, each in found.items() if each.requires_grad}
+            given = [incoming(f"the gradient of {name}", tuple(each.shape), each) for name, each in outputs.items()]
+            gradients = torch.autograd.grad(
+                [*outputs.values()], [self.tensors[n] for n in self.learned], given, allow_unused=True
+            )
+            found |= {
+                f"the gradient of {name}": each
+                for name, each in zip(self.learned, gradients, strict=True)
+                if each is not None
+            }
+        return found | self.tensors
+
+
+class Subject:
+    def __init__(self, file: loading.Subject) -> None:
+        self.file, self.entry = file, file.kernels[0]
+        self.calls: list[calls.Call] = []
+        try:
+            self.module = loading.load(file, True, 0)
+        except (Exception, SystemExit) as error:
+            raise Failure("load", describe(error), line_in(error, file.path)) from None
+
+    def find_calls(self, examples: tuple[str, ...]) -> None:
+        self.calls, failure = calls.find(self.module, self.entry, examples)
+        if failure and examples:  # one may need values to make its inputs
+            self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
+        if failure:
+            raise failure
+
+    def numbers(self, call: int) -> list[tuple[int, Place]]:
+        found: list[tuple[int, Place]] = []
+        _with_integers(self.calls[call].made_with, lambda n: found.append((n, Place())) or n)  # type: ignore[func-returns-value]
+        for n, tensor in enumerate(self.calls[call].tensors()):
+            found += [(size, Place(n, axis, tensor.dim())) for axis, size in enumerate(tensor.shape)]
+        return found
+
+    def instance(
+        self,
+        sizing: Sizing,
+        make: Maker,
+        keep: Callable[[str, torch.Tensor], torch.Tensor],
+        call: calls.Call | None = None,
+    ) -> Instance:
+        """`keep` is given each tensor of the state as the constructor made it."""
+        call, numbers = call or self.calls[sizing.call], iter(sizing.numbers)
+        function = self._model(call, numbers) if call.model is not None else getattr(self.module, self.entry)
+        bound = inspect.signature(getattr(function, "forward", function)).bind(*call.arguments[0], **call.arguments[1])
+        shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
+        tensors: Tensors = {}
+        for name, value in bound.arguments.items():
+
+            def leaf(path: Any, each: Any, name: str = name) -> Any:
+                name += pytree.keystr(path)
+                return (
+                    tensors.setdefault(name, make(name, shapes[id(each)], each))
+                    if isinstance(each, torch.Tensor)
+                    else each
+                )
+
+            bound.arguments[name] = pytree.tree_map_with_path(leaf, value)
+        learned = [name for name, each in tensors.items() if each.is_floating_point()]
+        for slot, like in zip(
+            calls.state_of(function if call.model is not None else None), calls.state_of(call.model), strict=True
+        ):
+            name = f"self.{slot.path}"
+            learned += [name] * (isinstance(like.tensor, torch.nn.Parameter) and like.tensor.is_floating_point())
+            made = slot.tensor if like.tensor.dtype == slot.tensor.dtype else slot.tensor.to(like.tensor.dtype)
+            tensors[name] = slot.table[slot.key] = keep(name, made.detach())
+        return Instance(function, (bound.args, bound.kwargs), tensors, learned)
+
+    def _model(self, call: calls.Call, numbers: Iterator[int]) -> torch.nn.Module:
+        assert call.model is not None
+        args, kwargs = _with_integers(call.made_with, lambda _: next(numbers))
+        model = getattr(self.module, self.entry)(*args, **kwargs)
+        for part, like in zip(model.modules(), call.model.modules(), strict=True):
+            part.training = like.training
+        return model
+
+    def weightless(self, sizing: Sizing, with_gradients: bool = False) -> Tensors:
+        """The results of a call on tensors that have no memory."""
+
+        def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+            return torch.empty(shape, dtype=like.dtype, device="meta")
+
+        with torch.device("meta"):
+            instance = self.instance(sizing, make, lambda name, made: make(name, tuple(made.shape), made))
+            return instance.results(make if with_gradients else None)

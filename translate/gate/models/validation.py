@@ -1,0 +1,162 @@
+"""Runs the gate's stages for a torch function or module."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from translate.diagnostics import Diagnostic, Refusal
+from translate.gate import compare, environment, speed
+from translate.gate.case import is_float
+from translate.gate.job import Job, KernelVerdict, Verdict
+from translate.gate.models.comparing import Expectation
+from translate.gate.models.samples import Sample, Sizing, Theme
+from translate.gate.models.sizing import Search, elements
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
+
+_WORKERS = "translate.gate.models.sides"
+_AS_GIVEN, _AT_ALL = 2**18, 2**26  # the most elements that a call may have to be simulated
+_MOST_CALLS = 8
+_FULL_SIZE_SHARE = 1e-3  # of a result's largest value: long sums come in another order, and there is no float64 run
+
+
+def check(job: Job) -> Verdict:
+    verdict = environment.find(job.arch, job.require_gpu, job.device)
+    module = _WORKERS + f" translate.gate.runners.{job.target.language}_target" * (job.target.language != "triton")
+    with contextlib.ExitStack() as cleanup:
+
+        def hire(device: str | None) -> Worker:
+            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, device)))
+
+        validation = _Validation(job, verdict, hire)
+        try:
+            validation.run()
+        except Refusal as refusal:
+            validation.own.diagnostics += refusal.diagnostics
+    return verdict
+
+
+class _Validation:
+    def __init__(self, job: Job, verdict: Verdict, hire: Callable[[str | None], Worker]) -> None:
+        self.job, self.verdict, self.facts, self.hire = job, verdict, job.kernels[0], hire
+        self.own = KernelVerdict(self.facts.name, self.facts.location.line)
+        verdict.kernels = [self.own]
+        self.source, self.target = hire(""), hire("")
+        self.on_gpu = hire(job.device) if verdict.gpu else None
+        self.given = verdict.arch, job.examples, job.backward
+        self.wanted, self.shown = set[str](), dict[str, float]()  # results, and for those with evidence, how sharp
+        self.fill, self.has_dropout = "", False  # of the first sample that was evidence
+
+    def answer(self, worker: Worker, is_source: bool, inputs: object = "") -> Any:
+        try:
+            return worker.receive()
+        except Failure as failure:
+            raise Refusal(self.job.explain(failure, is_source, self.facts, inputs)) from None
+
+    def ask(self, worker: Worker, method: str, *args: Any, inputs: object = "") -> Any:
+        worker.send(method, *args)
+        return self.answer(worker, worker is self.source, inputs)
+
+    def refusal(self, code: str, message: str, advice: str = "") -> Refusal:
+        return Refusal(Diagnostic(code, message, self.facts.location, advice))
+
+    def run(self) -> None:
+        job, targets = self.job, [each for each in (self.target, self.on_gpu) if each]
+        job.progress("compile", "loading both files")
+        self.source.send("SourceSide", job.source, *self.given, job.is_tf32)
+        for worker in targets:
+            worker.send("TargetSide", job.target, *self.given, worker is self.on_gpu)
+        for worker in (self.source, *targets):
+            self.answer(worker, worker is self.source)
+        searches = [
+            Search(
+                call,
+                numbers,
+                lambda sizing: self.ask(self.source, "shapes", sizing),
+                lambda sizing: self.ask(self.target, "takes", sizing),
+            )
+            for call, numbers in enumerate(self.ask(self.source, "numbers"))
+        ]
+        largest = max(searches, key=lambda search: elements(search.shapes))
+        for sizing, theme in self._cases(searches[:_MOST_CALLS], largest):
+            job.progress("validate", f"{self.facts.name}, {theme.fill} values")
+            self._check(sizing, theme)
+        if lacking := sorted(self.wanted - self.shown.keys()) or ([] if self.shown else ["a result"]):
+            reason = f"on no input did {lacking[0]} have finite, well-conditioned values that differ from each other"
+            raise self.refusal("G203", f"the check of `{self.facts.name}` is inconclusive: {reason}")
+        job.progress("benchmark", self.facts.name)
+        self._time(largest.given) if self.on_gpu else self._build(largest.given)
+        self.verdict.host_code_run = True
+        self.verdict.notes = [f"Results{' and gradients' * job.backward} compared with eager torch."]
+        if elements(largest.shapes) > _AS_GIVEN and (not self.on_gpu or self.has_dropout):
+            self.verdict.notes.append("Only at shrunken sizes.")
+
+    def _cases(self, searches: list[Search], largest: Search) -> Iterator[tuple[Sizing, Theme]]:
+        for search in searches:
+            if elements(search.shapes) <= _AS_GIVEN:
+                yield search.given, Theme("given")
+        ragged = largest.shrunk(is_aligned=False)
+        if (count := elements(self.ask(self.source, "shapes", ragged) or {})) > _AT_ALL:
+            message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
+            raise self.refusal("G203", message, "Give a smaller --example.")
+        yield ragged, Theme("signed", is_strided=True, falls_back=True)
+        yield largest.shrunk(is_aligned=True), Theme("positive")
+        yield largest.separated(ragged), Theme("signed", has_small_tiles=True)
+        for fill in ("wide", "narrow", "positive", "offset"):
+            if self.wanted - self.shown.keys():
+                yield ragged, Theme(fill)
+
+    def _check(self, sizing: Sizing, theme: Theme) -> None:
+        sample: Sample = self.ask(self.source, "sample", sizing, theme)
+        sides = [
+            (self.target, compare.SIMULATED, ""),
+            *[(each, compare.ON_GPU, " on the GPU") for each in [self.on_gpu] if each],
+        ]
+        for worker, _, _ in sides:
+            worker.send("run", replace(sample, expected={}, rivals=[]))
+        for worker, strictness, where in sides:
+            expectation = Expectation(sample, replace(strictness, tolerance=self.job.tolerance))
+            if difference := expectation.difference(self.answer(worker, False, sample)):
+                raise self.refusal(
+                    "G202", f"`{self.facts.name}` and its translation differ{where}: {difference}\n  inputs: {sample}"
+                )
+            if worker is self.target:
+                self._note(sample, expectation)
+        self.own.cases += 1
+        self.own.example_cases += theme.fill == "given"
+        self.own.gpu_cases += bool(self.on_gpu)
+
+    def _note(self, sample: Sample, expectation: Expectation) -> None:
+        # A gradient may be zero by construction, as that of a bias before a norm is. It is compared all the same.
+        self.wanted |= {name for name in expectation.changed if not name.startswith("the gradient of self.")}
+        for name in expectation.shown():
+            self.shown[name] = max(self.shown.get(name, 0.0), expectation.looseness(name))
+        is_usable = expectation.shown() >= self.wanted and sample.theme.fill != "given"
+        self.fill, self.has_dropout = self.fill or sample.theme.fill * is_usable, sample.has_dropout
+
+    def _build(self, sizing: Sizing) -> None:
+        built, self.own.untimed = self.ask(self.target, "build", sizing, inputs="the example's own sizes"), "no GPU"
+        for name, binary in built.items() if speed.is_comparable(self.job.arch) and self.job.min_speed > 0 else ():
+            if loss := speed.losses(speed.Binary(False, 0), speed.inspect_cubin(binary)):
+                raise self.refusal(
+                    "G204", f"`{name}` would be slow: {loss}", "Measure it on a GPU, or accept it with --min-speed 0."
+                )
+
+    def _time(self, sizing: Sizing) -> None:
+        job, inputs = self.job, "the example's own sizes"
+        sides, results = [self.hire(job.device), self.hire(job.device)], []
+        for worker, file in zip(sides, (job.source, job.target), strict=True):
+            worker.send("TimedSide", file, *self.given, job.is_tf32)
+        for worker in sides:
+            self.answer(worker, worker is sides[0])
+            worker.send("prepare", sizing, self.fill or "positive")
+            results.append(self.answer(worker, worker is sides[0], inputs))
+        self.verdict.source_ran_on_gpu = True
+        for name, looseness in () if self.has_dropout else self.shown.items():
+            share = max(_FULL_SIZE_SHARE, 8 * looseness) + job.tolerance
+            if is_float(results[0][name].dtype.name) and (
+                difference := compare.results_differ(results[0][name], results[1][name], share)
+            ):
+                raise self.refusal("G202", f"at {inputs} on the GPU, {name} {difference}")
+        speed.judge(job, self.facts, self.own, sides, inputs)

@@ -1,0 +1,137 @@
+"""Finds the calls that examples make of a torch function or module, and the tensors that each call can reach."""
+
+import contextlib
+import functools
+import keyword
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from translate.workers import fake_cuda
+from translate.workers.examples import scope_for
+from translate.workers.failure import Failure, describe, line_in
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass
+class Call:
+    arguments: Arguments
+    model: torch.nn.Module | None = None
+    made_with: Arguments = ((), {})  # the constructor's
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [leaf for leaf in pytree.tree_leaves(self.arguments) if isinstance(leaf, torch.Tensor)]
+
+
+def find(
+    module: ModuleType, entry: str, examples: Sequence[str], is_real: bool = False
+) -> tuple[list[Call], Failure | None]:
+    """The calls, and what stopped the examples, if anything did. Unless `is_real`, tensors have no values."""
+    maker = "*get_init_inputs()" * hasattr(module, "get_init_inputs")
+    default = f"{entry}{f'({maker})' * isinstance(getattr(module, entry, None), type)}(*get_inputs())"
+    calls: list[Call] = []
+    values = contextlib.nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
+    try:
+        with _watching(module, entry, calls, is_real), _on_cpu(), values:
+            for expression in examples or [default]:
+                torch.manual_seed(zlib.crc32(expression.encode()))
+                eval(compile(expression, "--example", "eval"), scope_for(module, []))
+    except (Exception, SystemExit) as error:
+        return calls, Failure("example", describe(error)[:600], line_in(error, module.__file__))
+    return calls, None if calls else Failure("example", f"it never calls `{entry}`")
+
+
+class _ToCpu(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") == "cuda":
+            return args[0]
+        return func(
+            *map(fake_cuda.on_cpu, args), **{key: fake_cuda.on_cpu(each) for key, each in (kwargs or {}).items()}
+        )
+
+
+@contextlib.contextmanager
+def _on_cpu() -> Iterator[None]:
+    """An example need not say where its tensors are, even on a machine with a GPU."""
+    stream = patched(torch.cuda, "current_stream", lambda *_: fake_cuda.Stream())
+    with _ToCpu(), stream, patched(torch.Tensor, "is_cuda", property(lambda _: True)):
+        yield
+
+
+@contextlib.contextmanager
+def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool) -> Iterator[None]:
+    subject, made, running = getattr(module, entry), dict[int, Arguments](), list[None]()
+    is_class = isinstance(subject, type)
+    function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
+
+    def constructing(model: Any, *args: Any, **kwargs: Any) -> None:
+        made[id(model)] = args, kwargs
+        construct(model, *args, **kwargs)  # type: ignore[misc]
+
+    @functools.wraps(function)
+    def calling(*args: Any, **kwargs: Any) -> Any:
+        if not running:
+            given = args[is_class:], kwargs
+            given = pytree.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), given) if copies else given
+            calls.append(Call(given, args[0], made.get(id(args[0]), ((), {}))) if is_class else Call(given))
+        running.append(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            running.pop()
+
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(patched(subject, "forward", calling) if is_class else patched(module, entry, calling))
+        if is_class:
+            undo.enter_context(patched(subject, "__init__", constructing))
+        yield
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    was_own, old = name in vars(owner), vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, old) if was_own else delattr(owner, name)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a model keeps a tensor."""
+
+    path: str  # as `state_dict` spells it
+    table: dict[str, Any]
+    key: str
+
+    @property
+    def tensor(self) -> torch.Tensor:
+        return self.table[self.key]
+
+    @property
+    def code(self) -> str:
+        text = "self"
+        for name in self.path.split("."):
+            is_plain = name.isidentifier() and not keyword.iskeyword(name)
+            text = f"{text}.{name}" if is_plain else f"getattr({text}, {name!r})"
+        return text
+
+
+def state_of(model: torch.nn.Module | None) -> list[Slot]:
+    """Parameters, buffers and tensors that are plain attributes."""
+    return [
+        Slot(f"{prefix}.{key}".lstrip("."), table, key)
+        for prefix, part in (model.named_modules() if model is not None else ())
+        for table in (part._parameters, part._buffers, vars(part))
+        for key, value in table.items()
+        if isinstance(value, torch.Tensor)
+    ]

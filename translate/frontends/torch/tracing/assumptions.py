@@ -4,6 +4,7 @@ import contextlib
 import dis
 import enum
 import inspect
+import sys
 from collections.abc import Iterator
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
@@ -14,6 +15,7 @@ from translate.frontends.toolkit import Unsupported
 from translate.workers.calls import patched
 
 _PLAIN = (type(None), bool, int, float, str)
+_NORMS = (torch.nn.LayerNorm.forward.__code__, torch.nn.RMSNorm.forward.__code__)
 _OF_TORCH = {*vars(torch.nn.Module()), "_compiled_call_impl", "_call_impl"} - {"training"}
 
 
@@ -58,6 +60,8 @@ def attributes_read(model: torch.nn.Module | None, found: dict[str, Any]) -> Ite
         except AttributeError:
             value = missing(part, name)
         is_data = not (inspect.ismethod(value) or isinstance(value, torch.Tensor | torch.nn.Module))
+        if name == "normalized_shape" and sys._getframe(1).f_code in _NORMS and part.weight is not None:
+            return value  # the weight's shape stands in for it
         is_computed = isinstance(getattr(type(part), name, None), property)
         if is_data and not is_computed and id(part) in paths and name not in _OF_TORCH and not name.startswith("__"):
             found.update(values_in(f"{paths[id(part)]}.{name}", value))

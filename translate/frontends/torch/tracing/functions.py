@@ -54,6 +54,15 @@ def _max_pool1d(
     return torch.max_pool2d(x.unsqueeze(-2), *pairs, ceil_mode=ceil_mode).squeeze(-2)
 
 
+def _norm(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The weight has the normalized shape too, and its sizes are symbols."""
+
+    def norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
+        return function(input, normalized_shape if weight is None else weight.shape, weight, *args, **kwargs)
+
+    return norm
+
+
 def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
     """Equal parts stay equal, so that their size is one variable."""
     return x.split([x.shape[dim] // chunks] * chunks, dim) if x.shape[dim] % chunks == 0 else x.chunk(chunks, dim)
@@ -63,6 +72,8 @@ _PLAINER: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention,
     "max_pool1d": _max_pool1d,
     "chunk": _chunk,
+    "layer_norm": _norm(F.layer_norm),
+    "rms_norm": _norm(F.rms_norm),
 }
 _WORDS = {"truediv": "div", "getitem": "index", "setitem": "assign", "scaled_dot_product_attention": "attention"}
 

@@ -42,6 +42,7 @@ class _Pipeliner:
         # Bulk copies come with warps of their own, which TileLang splits off from plain control flow alone.
         is_plain = not (self.variables or walk.find(body, ir.While) or walk.ops(body, "barrier", "print"))
         has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
+        has_bulk = has_bulk and not self._computes_operand(loops[0].body)
         bulk: set[str] = set()
 
         def restrict(statement: ir.Stmt) -> list[ir.Stmt]:
@@ -62,6 +63,13 @@ class _Pipeliner:
         """The steps that go from an array to shared memory."""
         steps = (s for s in walk.statements(body) if isinstance(s, buffers.Parallel) or buffers.step_of(s, "copy"))
         return [step for step in steps if _arrays(step) and buffers.writes((step,)) & self.shared]
+
+    def _computes_operand(self, body: ir.Block) -> bool:
+        """Whether one is made of a fragment that was just loaded. Each fetching thread would hold all of that."""
+        steps = list(walk.statements(body))
+        loaded = buffers.writes(tuple(s for s in steps if buffers.step_of(s, "copy") and _arrays(s))) - self.shared
+        loops = ((each,) for each in steps if isinstance(each, buffers.Parallel))
+        return any(buffers.writes(loop) & self.operands and buffers.reads(loop) & loaded for loop in loops)
 
     def _may_be_bulk(self, statement: ir.Stmt) -> bool:
         copy = buffers.step_of(statement, "copy")

@@ -33,11 +33,11 @@ class Model(nn.Module):
 
 
 def get_inputs():
-    return [torch.rand(65536, 65536)]
+    return [torch.rand(32768, 32768)]
 
 
 def get_init_inputs():
-    return [65536, 0.5]
+    return [32768, 0.5]
 """
 
 
@@ -83,6 +83,7 @@ def test_a_planted_fault_is_refused(model, old, new, cause):
         ("Model(8, 0.5)(f16[4, 8])", "x has to be torch.float32"),
         ("Model(8, 0.5)(f32[4, 9])", "self.weight has to be"),
         ("Model(8, 0.5)(f32[1, 8])", "rows != 1"),
+        ("Model(8, 0.5)(f32[2**31, 8])", r"< 2\*\*31"),
     ],
 )
 def test_the_output_checks_what_it_assumes(model, example, cause):
@@ -93,6 +94,11 @@ def test_the_output_checks_what_it_assumes(model, example, cause):
 def test_without_backward_kernels_a_gradient_is_an_error(model):
     with pytest.raises(Failure, match="--backward"):
         run_output(model[0], convert(model[0], "torch", "triton"), "Model(8, 0.5)(f32[4, 8]).sum().backward()")
+
+
+def test_it_takes_the_half_inputs_of_autocast(model):
+    example = "(torch.set_autocast_enabled('cuda', True), Model(8, 0.5)(f16[4, 8]).dtype == torch.float32 or 1 / 0)"
+    run_output(*model, example)
 
 
 def run_output(file, draft, example):

@@ -15,6 +15,7 @@ EXAMPLES = {
     if isinstance(node, ast.FunctionDef)
 }
 EXAMPLES |= {"Normed": "Normed(6)(f32[9, 6, 5])", "Block": "Block(32, 2)(f32[2, 20, 32])"}
+CHECKED_BELOW = ("dropout", "Normed", "grouped_attention", "linear", "Block")
 IMPORTS = "import torch\n\n\n"
 
 
@@ -30,7 +31,7 @@ def kernels_in(text):
     return [name for name in re.findall(r"^def (\w+_kernel(?:_\d+)?)\(", text, re.MULTILINE) if name != "copy_kernel"]
 
 
-@pytest.mark.parametrize("name", ["promotion", "moves", "in_place", "scans", "convolution", "loss", "long_product"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in CHECKED_BELOW])
 def test_results_agree_with_torch(tmp_path, name):
     assert "Results compared with eager torch" in translated(tmp_path, name)
 

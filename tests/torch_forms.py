@@ -40,7 +40,7 @@ def in_place(x, y):
 
 def reductions(x):
     """f32[4, 9, 21]"""
-    return x.sum((0, 2)), x.amax(1), x.argmin(-1), x.var(1), x.logsumexp(0), x.norm(), (x > 1).any(0)
+    return x.sum((0, 2)), x.max(1), x.argmin(-1), x.var(1), x.logsumexp(0), x.norm(), (x > 1).any(0)
 
 
 def long_sum(x):

@@ -51,6 +51,8 @@ def _trace(job: Job) -> Trace:
         found, failure = calls.find(module, job.entry, job.examples, is_real=True) if job.examples else (found, failure)
     if not found and failure:
         raise Failure("G205", f"the example fails: {failure.message}", failure.line)
+    if len({tuple((each.dim(), each.dtype) for each in call.tensors()) for call in found}) > 1:
+        raise Failure("T103", "the examples differ in a rank or a dtype, and a translation is made for one of each")
     call = min(found, key=lambda each: sum(tuple(tensor.shape).count(1) for tensor in each.tensors()))
     for is_symbolic in (True, False):
         try:

@@ -97,6 +97,7 @@ class Size:
 
 
 ZERO, ONE = Size.of(0), Size.of(1)
+LONGEST = 2**31 - 2**16  # an axis, so that an index stays in 32 bits to the end of its last tile
 Shape = tuple[Size, ...]
 
 
@@ -114,6 +115,7 @@ class Sizes:
     def __init__(self, namer: Namer) -> None:
         self._namer, self._made = namer, dict[str, Variable]()
         self._meanings: dict[Variable, Size] = {}
+        self._narrow: dict[Size, None] = {}
         self._parted: list[Variable] = []
         self.definitions: dict[str, str] = {}
         self.requirements: dict[str, None] = {}
@@ -212,6 +214,16 @@ class Sizes:
             more, less = (Size(tuple((f, n * sign) for f, n in spare.terms if n * sign > 0)) for sign in (1, -1))
             self.require(f"{less} <= {more}" if more.literal is not None else f"{more} >= {less}")
         return holds
+
+    def counted_in_int32(self, *sizes: Size) -> None:
+        """Notes those that kernels index with 32 bits, as the example allows."""
+        self._narrow |= dict.fromkeys(each for each in sizes if each.literal is None and each.hint < LONGEST)
+
+    def limit(self) -> list[str]:
+        """The condition that keeps those in range."""
+        largest = [self.text(a) for a in self._narrow if not any(a != b and (b - a).is_natural for b in self._narrow)]
+        listed = f"max({', '.join(largest)})" if largest[1:] else "".join(largest)
+        return [f"{listed} < 2**31 - 2**16"] * bool(largest)
 
     def require(self, *conditions: str) -> None:
         self.requirements |= dict.fromkeys(conditions)

@@ -67,8 +67,9 @@ class Search:
                 continue
             sizing = self._smaller(sizing, positions, wish, is_aligned) or sizing
             # One of them may be a setting, such as a count of groups, that only happens to be equal.
-            parts = (rest for n in range(len(positions) - 1, 0, -1) for rest in itertools.combinations(positions, n))
-            for rest in itertools.islice(parts, 8):
+            lengths = (n for n in dict.fromkeys((len(positions) - 1, 1, 2)) if 0 < n < len(positions))
+            parts = (rest for n in lengths for rest in itertools.combinations(positions, n))
+            for rest in itertools.islice(parts, 24):
                 if all(sizing.numbers[at] == value for at in rest):
                     sizing = self._smaller(sizing, rest, wish, is_aligned) or sizing
         return sizing

@@ -69,7 +69,7 @@ class Subject:
 
     def find_calls(self, examples: tuple[str, ...]) -> None:
         self.calls, failure = calls.find(self.module, self.entry, examples)
-        if failure and examples:  # one may need values to make its inputs
+        if failure and examples and (not self.calls or "DataDependent" in failure.message):  # one may need values
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
         if failure:
             raise failure

@@ -17,6 +17,8 @@ from translate.gate.runners import Mode, runner_for
 from translate.workers import fake_cuda, loading
 from translate.workers.failure import Failure, Reportable, describe, line_in
 
+_MAX_STEPS = 10**8  # every block is run, so it is the worker's time limit that ends a loop that never does
+
 
 class _HostWatch(TorchDispatchMode):
     """It also fills new memory with what no result is, and fixes dropout's seeds."""
@@ -83,7 +85,7 @@ class TargetSide:
 
     def run(self, sample: Sample) -> dict[str, Array]:
         theme, os.environ["DISABLE_AUTOTUNE"] = sample.theme, "1"
-        mode = Mode(checks_barriers=True, checks_races=True, falls_back=theme.falls_back)
+        mode = Mode(checks_barriers=True, checks_races=True, falls_back=theme.falls_back, max_steps=_MAX_STEPS)
 
         def launch(kernel: Any, grid: Any, named: dict[str, Any]) -> None:
             if self._on_gpu:

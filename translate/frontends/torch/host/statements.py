@@ -80,7 +80,7 @@ class Statements:
             )
             lines += [f"{targets(names)} = {buffer.name}.shape"] if set(names) - {"_"} else []
             bound += [name for name in names if name != "_"]
-        required += self.sizes.requirements
+        required += [*self.sizes.requirements, *self.sizes.limit()]
         used, defined = words([*rest, *required]), list[str]()
         for name, text in reversed(self.sizes.definitions.items()):
             if name in used:

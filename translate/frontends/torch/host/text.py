@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from translate.frontends.host_code import call
+from translate.frontends.host_code import call, use
 from translate.frontends.torch.terms import Buffer
 from translate.frontends.torch.tracing.steps import Ref
 from translate.workers.failure import Failure
@@ -33,6 +33,8 @@ def literal(value: Any, tensors: dict[Ref, Buffer] | None = None) -> str:
     if type(value) in (tuple, list):
         items = ", ".join(literal(each, tensors) for each in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if type(value).__module__ == "torch.return_types":
+        return f"{use('torch')}.return_types.{type(value).__name__}({literal(tuple(value), tensors)})"
     if type(value) is dict:
         return "{" + ", ".join(f"{literal(key)}: {literal(each, tensors)}" for key, each in value.items()) + "}"
     if type(value) is str:

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 
 from translate.frontends.host_code import use
 from translate.frontends.torch.index import Atom, Axis, Index, checked
-from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size, Sizes, product
+from translate.frontends.torch.sizes import LONGEST, ONE, ZERO, Shape, Size, Sizes, product
 from translate.frontends.torch.terms import Buffer
-
-_LONGEST_AXIS = 2**31 - 2**16
 
 
 class Merger:
@@ -27,7 +25,7 @@ class Merger:
     def merge(self, axes: Sequence[Axis]) -> list[Axis]:
         runs: list[list[Axis]] = []
         for axis in axes:
-            fits = runs and product(each.size for each in (*runs[-1], axis)).hint < _LONGEST_AXIS
+            fits = runs and product(each.size for each in (*runs[-1], axis)).hint < LONGEST
             if fits and all(index.step(runs[-1][-1]) == index.step(axis) * axis.size for index in self._indices):
                 runs[-1].append(axis)
             else:

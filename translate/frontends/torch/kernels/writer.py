@@ -14,7 +14,7 @@ from translate.frontends.torch.index import Axis
 from translate.frontends.torch.kernels.arrays import Window
 from translate.frontends.torch.kernels.values import Operand, Tiles, Value, as_value
 from translate.frontends.torch.plans import Launch, Plan
-from translate.frontends.torch.sizes import Size, Sizes
+from translate.frontends.torch.sizes import Size, Sizes, product
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.module import MARK
@@ -46,6 +46,7 @@ class Writer:
 
     def array(self, window: Window) -> ir.Name:
         if window not in self._arrays:
+            self.sizes.counted_in_int32(product(window.buffer.shape), *window.shape, *window.strides)
             name = self.namer.fresh(window.buffer.name, f"{window.buffer.name}_array")
             width = "int64" if max(each.hint for each in (*window.shape, *window.strides)) >= 2**31 else "int32"
             self._arrays[window] = ir.Name(name, ir.Array(dtypes.named(window.buffer.dtype), frozenset([name]), width))
@@ -69,6 +70,7 @@ class Writer:
             return static.const(size.literal)
         root, text = self.scopes[0], self.sizes.text(size)
         if size not in root.known:
+            self.sizes.counted_in_int32(size)
             found = (
                 (array, window.shape.index(size)) for window, array in self._arrays.items() if size in window.shape
             )

@@ -51,7 +51,7 @@ def _unmerged(g: Builder, x: Node, batch: Shape) -> Node:
 
 @lowers("mm", "bmm")
 def _matmul(g: Builder, out: Result, a: Node, b: Node) -> Node:
-    batch = max(_batch_of(a), _batch_of(b), key=len) if len(a.shape) == 3 else ()
+    batch = max(_batch_of(a), _batch_of(b), key=lambda axes: len(axes) > 1) if len(a.shape) == 3 else ()
     a, b = _unmerged(g, a, batch), _unmerged(g, b, batch)
     return g.reshape(_attention(g, a, b) or multiply(g, a, b), out.shape)
 

@@ -67,7 +67,30 @@ def negated(N, key):
 
     return main
 """
+SOFTMAX = """
+@tilelang.jit(out_idx=[-1])
+def softmax(M):
+    @T.prim_func
+    def main(X: T.Tensor((M, 32), "float32"), Y: T.Tensor((M, 32), "float32")):
+        with T.Kernel(T.ceildiv(M, 16), threads=32) as bx:
+            x, top, total = (
+                T.alloc_fragment((16, 32), "float32"),
+                T.alloc_fragment((16,), "float32"),
+                T.alloc_fragment((16,), "float32"),
+            )
+            T.copy(X[bx * 16, 0], x)
+            T.fill(top, -T.infinity("float32"))
+            T.reduce_max(x, top, dim=1, clear=False)
+            for i, j in T.Parallel(16, 32):
+                x[i, j] = T.exp(x[i, j] - top[i])
+            T.reduce_sum(x, total, dim=1)
+            for i, j in T.Parallel(16, 32):
+                Y[bx * 16 + i, j] = x[i, j] / total[i]
+
+    return main
+"""
 FAULTS = {
+    "a maximum that starts at zero": (SOFTMAX, '-T.infinity("float32")', "0", "differ"),
     "a lost mask": (ROWS, "by * block_N + j < N", "by * block_N + j < N + block_N", "differ"),
     "a grid that leaves out the last tile": (ROWS, "T.ceildiv(M, block_M)", "max(M // block_M, 1)", "differ"),
     "one tile size for another that equals it": (ROWS, "Rows[bx * block_M", "Rows[bx * block_N", "differ"),

@@ -37,7 +37,7 @@ def _floats(random: np.random.Generator, count: int, fill: str, dtype: str) -> A
         at = random.random(count) < 0.01
         values[at] = random.choice([np.nan, np.inf, -np.inf, 0.0] if "8" not in dtype else [np.nan, 0.0], int(at.sum()))
     shaped = {"ties": np.round(2 * values), "negative": -1 - np.abs(values), "positive": 0.1 + np.abs(values)}
-    shaped["small"] = values / 8
+    shaped |= {"small": values / 8, "sunken": values - 200}  # where exp is 0, unless the maximum comes off
     return values + (300 if dtype in ("float32", "float64") else 8) if fill == "offset" else shaped.get(fill, values)
 
 

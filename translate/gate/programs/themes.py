@@ -13,7 +13,7 @@ class Theme:
 
 THEMES = (
     Theme("short", "", ("normal",)),
-    Theme("ragged", "", ("normal", "negative"), padding=3),
+    Theme("ragged", "", ("normal", "negative", "sunken"), padding=3),
     Theme("aligned", "options", ("normal", "ties"), padding=16),
     Theme("exact", "dtypes, others", ("normal", "offset")),
     Theme("ragged", "tiles, widths, some options", ("normal", "special"), padding=8),

@@ -86,7 +86,7 @@ def test_loose_files_a_shared_plain_helper_and_a_handed_on_import(tmp_path):
     result = migrate(make(tmp_path / "src", files), out)
     assert (result["exit_code"], result["import_check"]) == (0, "passed")
     start = "import sys, torch; sys.modules['cuda.tile'] = None\n"
-    start += "from translate.gate import fake_cuda; fake_cuda.install('sm_90')\n"
+    start += "from translate.workers import fake_cuda; fake_cuda.install('sm_90')\n"
     for line in ("from deep.er import ops", "sys.path.insert(0, 'deep/er'); import ops"):
         assert json.loads(python(f"{start}{line}; print(ops.apply(torch.arange(6.0)))", out)) == [0, 1, 4, 9, 16, 25]
 
@@ -178,6 +178,7 @@ def test_analyze_ranks_blockers_and_runs_nothing(tmp_path):
     assert result["totals"] | {"other_files": 0} == {
         "kernels": 7,
         "kernels_that_translate": 4,
+        "kernels_not_tile_level": 0,
         "kernel_files": 6,
         "kernel_files_that_translate": 3,
         "other_files": 0,

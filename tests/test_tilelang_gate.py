@@ -4,6 +4,7 @@ A fault is planted by translating a changed copy of the source, and judging that
 """
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -99,7 +100,6 @@ FAULTS = {
     "another default": (ROWS, "scale=0.5", "scale=0.25", "differ"),
     "a baked-in dtype": (ROWS, "Y: T.Tensor((M, N), dtype)", 'Y: T.Tensor((M, N), "float16")', "returns"),
     "a store for an atomic": (TWO_LAUNCHES, "T.atomic_add(Total[j], part[j])", "Total[j] = part[j]", "differ"),
-    "a stride that is taken as packed": (TWO_LAUNCHES, "(pitch, 1)", "(8, 1)", "differ|stride"),
 }
 
 
@@ -120,6 +120,15 @@ def test_a_planted_fault_is_caught(write, fault):
     ((code, message),) = errors(verdict)
     assert code in ("G201", "G202")
     assert any(cause in message.partition("\n")[0] for cause in causes.split("|"))
+
+
+def test_a_stride_that_is_taken_as_packed_is_caught(write):
+    """It is planted in the translation, which reads the real strides whatever the source declares."""
+    draft = convert(path := write(IMPORTS + TWO_LAUNCHES), "tilelang", "triton")
+    wrong = replace(draft, text=draft.text.replace("X_stride[0]", "8"))
+    ((code, message),) = errors(judging.judge(path, wrong, Options(source="tilelang", target="triton")))
+    assert code == "G202"
+    assert "strides (11, 1)" in message
 
 
 def test_the_same_sources_pass_when_nothing_is_planted(write):

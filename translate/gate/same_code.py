@@ -77,6 +77,8 @@ class Fingerprints:
                 if isinstance(node, ast.arg)
                 or (isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name))
             ]
+            outer = (node for node in ast.walk(definition) if isinstance(node, ast.FunctionDef))
+            own += [node.name for each in outer for node in each.body if isinstance(node, _DEFINITIONS)]
             numbers = {name: f"local {number}" for number, name in enumerate(dict.fromkeys(own))}
 
             def spell(node: object, field: str = "", local: dict[str, str] = numbers) -> object:

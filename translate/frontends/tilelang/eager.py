@@ -67,10 +67,15 @@ def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
 def measured(resolver: Resolver, function: cst.FunctionDef, call: cst.Call) -> str:
     """What replaces `T.const("M, N")`, if the tensors give every size."""
     source = resolver.main
-    statement = source.parents[call]
+    parent = source.parents[call]
+    values = source.parents[parent] if isinstance(parent, cst.Element) else None  # as in `M, N = T.const("M"), ...`
+    statement = source.parents[values] if values else parent
     if not (isinstance(statement, cst.Assign) and len(statement.targets) == 1):
         return ""
     target = statement.targets[0].target
+    if values:
+        pairs = zip(getattr(target, "elements", ()), getattr(values, "elements", ()), strict=False)
+        target = next((name.value for name, value in pairs if value is parent), call)
     names = [each.value for each in target.elements] if isinstance(target, cst.Tuple | cst.List) else [target]
     texts = [measure(resolver, function, source.code(each)) for each in names]
     return ", ".join(texts) if all(texts) else ""

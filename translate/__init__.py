@@ -10,9 +10,14 @@ if TYPE_CHECKING:
     from translate.batch.analysis import analyze
     from translate.batch.migration import translate_folder
     from translate.pipeline import translate_file
+    from translate.profiling import profile
+    from translate.reproducing import reproduce
+    from translate.tuning.command import tune
+    from translate.verifying import verify
 
-__all__ = ["analyze", "translate_file", "translate_folder"]
+__all__ = ["analyze", "profile", "reproduce", "translate_file", "translate_folder", "tune", "verify"]
 _HOMES = {"analyze": "batch.analysis", "translate_file": "pipeline", "translate_folder": "batch.migration"}
+_HOMES |= {"profile": "profiling", "reproduce": "reproducing", "tune": "tuning.command", "verify": "verifying"}
 
 
 def __getattr__(name: str) -> Any:

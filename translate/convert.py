@@ -14,6 +14,7 @@ from translate.ir.describe import describe
 from translate.ir.module import Links, Module, Surroundings
 from translate.ir.naming import Namer
 from translate.ir.nodes import Call, Program
+from translate.ir.printer import listing
 from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
 from translate.resources import rules
@@ -61,16 +62,23 @@ def may_be_refused_later(module: Module) -> bool:
     return any(call.targets for function in module.program.functions for call in walk.find(function.body, Call))
 
 
-def lower_module(module: Module, target: str, arch: str | None = None) -> Lowered:
-    """The program is empty if the module has problems."""
+def lower_module(module: Module, target: str, arch: str | None = None, dump: Path | None = None) -> Lowered:
+    """The program is empty if the module has problems. `dump` is a folder for the IR after each pass."""
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = _facts(module, program)
     passes = importlib.import_module(f"translate.passes.{target}")
     vendor = arch and rules("architectures")[arch].get("vendor")
-    for step in getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES):
+    for number, step in enumerate([_front_end, *getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES)]):
         program = step(program)
+        if dump:
+            title = getattr(step, "func", step).__name__.strip("_<>")
+            (dump / f"{number:02}-{title}.ir").write_text(listing(program), "utf-8")
     return Lowered(module, program, kernels)
+
+
+def _front_end(program: Program) -> Program:
+    return program
 
 
 def _facts(module: Module, program: Program) -> list[KernelFacts]:
@@ -120,16 +128,17 @@ def convert(
     arch: str | None = None,
     partial: bool = False,
     examples: Sequence[str] = (),
-    **tracing: Any,
+    dump: Path | None = None,
+    **around: Any,
 ) -> Draft:
     """`absolute_imports` is for an output that will not stand in its source's package.
 
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    module = read(path, source, Surroundings(calls=tuple(examples), **tracing))
+    module = read(path, source, Surroundings(calls=tuple(examples), **around))
     if partial and any(kernel.route for kernel in module.kernels):
         module.problems = []
-    lowered = lower_module(module, target, arch)
+    lowered = lower_module(module, target, arch, dump)
     if not lowered.module.kernels:
         raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
     if lowered.module.problems:

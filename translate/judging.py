@@ -36,7 +36,7 @@ def job_for(
     return Job(*subjects, draft.kernels, lines_of(draft.source_text), lines, "draft", support, **options)
 
 
-def judge(file: Path, draft: Draft, options: Options, **extra: Any) -> results.Json:
+def judge(file: Path, draft: Draft, options: Options, dump: Path | None = None, **extra: Any) -> results.Json:
     """`checked`, `kernels` and `diagnostics` as the JSON has them, and the `summary` for a header."""
     from translate.gate.check import check
 
@@ -48,9 +48,12 @@ def judge(file: Path, draft: Draft, options: Options, **extra: Any) -> results.J
         marked = replace(draft, text=output.with_header(draft.text, ["", ""], draft.newline))
         settings |= extra | {"examples": tuple(options.examples), "backward": options.backward}
         settings |= {"is_tf32": options.precision == "tf32"}
-        verdict = check(job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings))
+        job = job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings)
+        verdict = check(replace(job, target=replace(job.target, dump=dump)))
         found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
-        answer = _report(verdict, options) | {"summary": _summary(verdict, options)}
+        answer = report(verdict, options) | {"summary": summary(verdict, options)}
+        if job.saves_mismatch:
+            answer["mismatch"] = next((kernel.mismatch for kernel in verdict.kernels if kernel.mismatch), None)
     return answer | {"diagnostics": results.as_json(found)}
 
 
@@ -62,7 +65,7 @@ def _compiled_to(verdict: "Verdict", options: Options) -> str:
     return rules("architectures")[verdict.arch].get("targets", {}).get(options.target, _MACHINE_CODE)
 
 
-def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
+def report(verdict: "Verdict", options: Options) -> dict[str, Any]:
     checked: dict[str, Any] = {"arch": verdict.arch, "gpu": verdict.gpu, "source_ran_on_gpu": verdict.source_ran_on_gpu}
     kernels = [
         {
@@ -75,6 +78,7 @@ def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
             },
             "timing": kernel.timing and asdict(kernel.timing) | {"speed": kernel.timing.speed},
             "not_timed": kernel.untimed or None,
+            "errors": kernel.errors,
         }
         for kernel in verdict.kernels
     ]
@@ -83,7 +87,7 @@ def _report(verdict: "Verdict", options: Options) -> dict[str, Any]:
     return {"checked": checked | {"tolerance": options.tolerance}, "kernels": kernels}
 
 
-def _summary(verdict: "Verdict", options: Options) -> list[str]:
+def summary(verdict: "Verdict", options: Options) -> list[str]:
     """What was checked, and what was not."""
     kernels = verdict.kernels
     where = f"in simulators, and compiled for {verdict.arch}"

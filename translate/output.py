@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import hashlib
 import io
+import json
 import os
 import re
 import shutil
@@ -42,6 +43,10 @@ def diff(before: str, after: str, old_name: str, new_name: str) -> str:
 def digest_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def mode_of(source: Path) -> int:

@@ -38,6 +38,7 @@ def _templates() -> "jinja2.Environment":
 
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ROOT / "templates"),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

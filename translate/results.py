@@ -9,10 +9,15 @@ from typing import Any
 
 from translate.diagnostics import Diagnostic, Location, Refusal
 from translate.resources import rules
+from translate.workers.failure import Failure
 
 SCHEMA = 1
 Json = dict[str, Any]
 _STATUS = {1: "refused", 2: "usage_error", 3: "environment_error", 4: "internal_error"}
+
+
+def outline(source: object) -> Json:
+    return {"schema": SCHEMA, "status": "", "exit_code": 0, "source": str(source)}
 
 
 @contextlib.contextmanager
@@ -22,6 +27,8 @@ def collecting(found: list[Diagnostic], file: Path) -> Iterator[None]:
         yield
     except Refusal as refusal:
         found += refusal.diagnostics
+    except Failure as failure:
+        found.append(Diagnostic("E301" if failure.kind == "environment" else "G207", failure.message, where))
     except RecursionError:
         found.append(Diagnostic("T103", "the code is nested too deeply to translate", where))
     except Exception as error:
@@ -31,6 +38,14 @@ def collecting(found: list[Diagnostic], file: Path) -> Iterator[None]:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         detail = f"{type(error).__name__}: {str(error).strip()[-1500:]} ({Path(frame.filename).name}:{frame.lineno})"
         found.append(Diagnostic("E401", f"tile-translate has a bug: {detail}", where))
+
+
+def explanation(code: str | None) -> Json:
+    """Of one diagnostic's code, or of all."""
+    table = rules("diagnostics")
+    codes = [{"code": name, **entry} for name, entry in table.items() if not code or name == code.upper()]
+    unknown = [Diagnostic("T004", f"there is no code {code}; `translate explain` lists them")] * (not codes)
+    return concluded({"schema": SCHEMA, "status": "explained", "codes": codes}, unknown)
 
 
 def as_json(found: list[Diagnostic]) -> list[Json]:

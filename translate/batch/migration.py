@@ -13,12 +13,13 @@ from translate.batch.member import Member
 from translate.batch.outputs import Outputs
 from translate.batch.renaming import Renaming
 from translate.batch.settling import settle
-from translate.batch.state import State, key_of
+from translate.batch.state import State
 from translate.batch.tasks import Machines, ThisMachine
 from translate.convert import check_direction
 from translate.diagnostics import Diagnostic, Location, refuse
 from translate.ir.module import Surroundings
 from translate.options import Settings, settings_for
+from translate.output import key_of
 from translate.resources import rules
 from translate.results import Json
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -13,13 +12,10 @@ from typing import Any
 from translate import output
 from translate.batch.tree import STATE_FOLDER
 from translate.diagnostics import Location, refuse
+from translate.output import key_of
 from translate.results import Json
 
 FORMAT = 1
-
-
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The job of checking one file, and the machine that runs such jobs here."""
 
 import hashlib
-import importlib.metadata
 import queue
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,6 @@ from translate.gate import environment, recording
 from translate.options import Options
 from translate.results import Json
 
-_TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
 _JOBS_PER_GPU = 6  # each holds two CUDA contexts, and arrays of up to 8 GB
 
 
@@ -43,15 +41,9 @@ def check(task: Task, device: str | None = None, crews: int = 1) -> Json:
 
 
 def toolchain(gpus: dict[str, tuple[str, str]]) -> Json:
-    def version(name: str) -> str | None:
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            return None
-
     own = hashlib.sha256(b"".join(file.read_bytes() for file in resources.own_files())).hexdigest()
-    versions = {name: version(name) for name in _TOOLS}
-    return versions | {
+
+    return environment.versions() | {
         "translate": own,
         "python": list(sys.version_info[:2]),
         "gpus": sorted({name for name, _ in gpus.values()}),

@@ -16,11 +16,12 @@ from translate import results
 from translate.batch.imports import Imports
 from translate.batch.member import Member
 from translate.batch.mirror import digest_at
-from translate.batch.state import State, key_of
+from translate.batch.state import State
 from translate.batch.tasks import Machines, Task
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.gate import recording
 from translate.options import Options, Settings
+from translate.output import key_of
 from translate.results import Json
 from translate.workers.examples_scope import GIVEN_NAMES
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,10 +35,7 @@ def progress(quiet: bool) -> Iterator[Callable[[str, str], None]]:
 def show(result: dict[str, Any]) -> None:
     if text := result["diff"] or result["text"]:
         click.echo(text, nl=False)
-    for entry in result["diagnostics"]:
-        click.echo(diagnostic(entry), err=True)
-    for kernel in result["kernels"]:
-        click.echo(_kernel(kernel), err=True)
+    show_findings(result)
     if result["output"]:
         host = "" if result["checked"]["host_code_run"] else " Host code not run."
         click.echo(
@@ -47,6 +45,49 @@ def show(result: dict[str, Any]) -> None:
         click.echo("Up to date.", err=True)
     elif result["exit_code"]:
         click.echo("Nothing was written.", err=True)
+
+
+def show_findings(result: dict[str, Any]) -> None:
+    for entry in result["diagnostics"]:
+        click.echo(diagnostic(entry), err=True)
+    for kernel in result.get("kernels", ()):
+        click.echo(_kernel(kernel), err=True)
+    if result.get("reproducer"):
+        click.echo(f"To reproduce the mismatch: python {shlex.quote(result['reproducer'])}", err=True)
+
+
+def show_verdict(result: dict[str, Any]) -> None:
+    show_findings(result)
+    if not result["exit_code"]:
+        notes = " ".join([how_far(result["checked"]), *result["checked"]["notes"]])
+        click.echo(f"{click.style('Verified', fg='green')} {result['candidate']}. {notes}", err=True)
+    if result["ledger"]:
+        entry = next(each for each in result["ledger"]["candidates"] if each["id"] == result["ledger"]["candidate"])
+        click.echo(
+            f"In {result['ledger']['path']}: {entry['id']}, {'' if entry['promoted'] else 'not '}promoted.", err=True
+        )
+
+
+def show_written(result: dict[str, Any]) -> None:
+    show_findings(result)
+    if result["output"]:
+        click.echo(f"{click.style('Wrote', fg='green')} {result['output']}.", err=True)
+
+
+def table(headings: list[str], rows: list[list[Any]], to_error: bool = False) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console, shown = Console(highlight=False, stderr=to_error), Table(box=None, pad_edge=False)
+    console.width = console.width if console.is_terminal else 160
+    for heading, cell in zip(headings, rows[0] if rows else (), strict=False):
+        is_number = bool(re.fullmatch(r"[\d.%-]+|auto", str(cell)))
+        shown.add_column(Text(heading), justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(str(cell)) for cell in row))
+    if rows:
+        console.print(shown, "")
 
 
 def how_far(checked: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from translate.cli.display import diagnostic, how_far
+from translate.cli.display import diagnostic, how_far, table
 
 _PLACES_SHOWN = 2
 
@@ -57,26 +57,11 @@ def show_migration(result: dict[str, Any]) -> None:
 
 
 def show_analysis(result: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     for entry in result["diagnostics"]:
         click.echo(diagnostic(entry), err=True)
     if result["exit_code"] > 1:
         return
-    console, totals = Console(highlight=False), result["totals"]
-    console.width = console.width if console.is_terminal else 160
-
-    def table(headings: list[str], rows: list[list[object]]) -> None:
-        shown = Table(box=None, pad_edge=False)
-        for heading, cell in zip(headings, rows[0] if rows else (), strict=False):
-            shown.add_column(heading, justify="right" if isinstance(cell, int) else "left", overflow="fold")
-        for row in rows:
-            shown.add_row(*(Text(str(cell)) for cell in row))
-        if rows:
-            console.print(shown, "")
-
+    totals = result["totals"]
     files = [file for file in result["files"] if file["kernels"] or not file["translates"]]
     table(
         ["File", "Kernels", "Would translate", "Blocked by"],

@@ -23,9 +23,10 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class SourceFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
         self.encoding, self.text = _read(path)
+        self.text = self.text if text is None else text
         self._line_starts = [0, *(match.end() for match in _LINE_END.finditer(self.text))]
         self.module = self._parse()
         self._positions = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)

@@ -9,7 +9,7 @@ from typing import Any
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
-from translate.gate import compare, environment, speed
+from translate.gate import compare, environment, shrinking, speed
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
 from translate.gate.programs import speed as program_speed
@@ -143,11 +143,16 @@ def _check_kernel(
         looseness.append(validation.looseness)
         job.progress("benchmark", facts.name)
         stage = program_speed if facts.route else speed
+        if crew.real_target and job.target.dump:
+            with contextlib.suppress(Refusal):  # the timing decides
+                stage.compare_binaries(validation)
+            verdict.untimed = ""
         (stage.time_both if crew.real_target else stage.compare_binaries)(validation)
     except Failure as failure:
         verdict.diagnostics.append(job.explain(failure, True, facts))
     except Refusal as refusal:
         verdict.diagnostics += refusal.diagnostics
+        verdict.mismatch = verdict.mismatch and shrinking.shrunk(validation, verdict.mismatch)
     finally:
         # A crash, or a fault on the GPU, leaves a worker useless to the next kernel.
         codes = {each.code for each in verdict.diagnostics}

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from translate.gate.case import Array, Outcome, Trial, is_float, same_bits
+from translate.gate.errors import error_map
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
 SHARP_ENOUGH = 0.04
@@ -38,6 +39,7 @@ class Mismatch:
     count: int
     source_line: int
     target_line: int
+    errors: dict[str, Any]
 
 
 def _scale(values: Array) -> float:
@@ -133,7 +135,10 @@ class Expectation:
                 ]
                 values = [array[index].item() for array in (expected, found)]
                 limit = 0.0 if allowed is None else float(allowed[index])
-                return Mismatch(name, index, values[0], values[1], limit, int((~right).sum()), lines[0], lines[1])
+                where = error_map(
+                    name, expected, found, np.zeros(()) if allowed is None else allowed, np.asarray(right)
+                )
+                return Mismatch(name, index, values[0], values[1], limit, where["wrong"], lines[0], lines[1], where)
         return None
 
 

@@ -1,6 +1,7 @@
 """Finds the GPUs that the gate can use."""
 
 import contextlib
+import importlib.metadata
 import os
 
 from translate.diagnostics import refuse
@@ -11,6 +12,18 @@ from translate.resources import rules
 from translate.workers.failure import Failure
 from translate.workers.nursery import has_driver
 from translate.workers.worker import Worker
+
+_TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
+
+
+def versions() -> dict[str, str | None]:
+    def version(name: str) -> str | None:
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            return None
+
+    return {name: version(name) for name in _TOOLS}
 
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from translate.diagnostics import Diagnostic, Location
 from translate.facts import KernelFacts
@@ -33,6 +35,7 @@ class Job:
     tolerance: float = 0.0
     backward: bool = False  # a torch source's gradients are to be compared too
     is_tf32: bool = False  # its float32 products may be that coarse
+    saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict
     progress: Callable[[str, str], None] = lambda stage, detail: None
 
     def in_source(self, line: int, kernel: KernelFacts | None = None) -> Location:
@@ -91,6 +94,9 @@ class KernelVerdict:
     simulator_disagreements: int = 0  # cases on which the GPU and a simulator differ about the same kernel
     timing: Timing | None = None
     untimed: str = ""  # why not
+    errors: dict[str, Any] | None = None  # where they lie, in one result
+    mismatch: Any = None  # the case to reproduce
+    launches: list[Any] = field(default_factory=list)  # of a whole call at the example's sizes, compiled
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
@@ -100,6 +106,8 @@ class Verdict:
     gpu: str | None = None
     source_ran_on_gpu: bool = False
     host_code_run: bool = False
-    notes: list[str] = field(default_factory=list)  # on what was run, where that is a torch source
+    notes: list[str] = field(default_factory=list)  # on what was run, where that is whole calls
+    contract: dict[str, Any] | None = None
+    imported: list[Path] = field(default_factory=list)  # the user's other files that the source loaded
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)

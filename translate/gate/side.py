@@ -15,7 +15,7 @@ from translate.gate.case import Array, Case, Outcome, Trial, map_arrays, named_a
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
 from translate.gate.inputs.explorer import Explorer
 from translate.gate.inputs.scaling import Scaler
-from translate.gate.runners import Mode, runner_for
+from translate.gate.runners import Mode, runner_for, stages
 from translate.resources import rules
 from translate.workers import fake_cuda, loading
 from translate.workers.failure import Failure, describe, line_in
@@ -27,7 +27,7 @@ _LAUNCHES_KEPT = 8  # of each kernel, from the examples
 
 class _Side:
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
-        self.subject, self.arch, self._has_launched = subject, arch, False
+        self.subject, self.arch, self._has_launched, stages.folder = subject, arch, False, subject.dump
         try:
             self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu, bool(subject.beside))
             # The file's host code may call into files that are still in the source language.

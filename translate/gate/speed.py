@@ -1,18 +1,13 @@
 """The benchmark stage: times both sides on a GPU, or without one, compares what they compile to."""
 
-import importlib.util
-import re
-import shutil
 import statistics
-import subprocess
-import tempfile
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
+from translate.gate import machine_code
 from translate.gate.case import ArrayInput, Case, map_arrays
 from translate.gate.job import Job, KernelVerdict, Timing
 from translate.gate.runners import is_amd
@@ -33,21 +28,16 @@ class Binary:
     spilled_bytes: int
 
 
+@dataclass(frozen=True)
+class Measurement:
+    time_us: float
+    spread: float  # the interquartile range, as a share of the median
+    host_us: float
+
+
 def inspect_cubin(cubin: bytes) -> Binary:
-    spec = importlib.util.find_spec("triton")
-    tools = Path(spec.origin).parent / "backends" / "nvidia" / "bin" if spec and spec.origin else Path()
-    program = shutil.which("cuobjdump", path=tools) or shutil.which("cuobjdump")
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        try:
-            command = [str(program), "-res-usage", "-sass", file.name]
-            text = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
-    return Binary(
-        bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)), max(map(int, re.findall(r"STACK:(\d+)", text)), default=0)
-    )
+    found = machine_code.describe(cubin) or {}
+    return Binary(found.get("tensor_cores", False), found.get("spilled_bytes", 0))
 
 
 def losses(source: Binary, target: Binary) -> str:
@@ -109,15 +99,20 @@ def time_both(check: Validation) -> None:
         judge(job, facts, verdict, [crew.real_source, crew.real_target], inputs)
 
 
+def in_turns(sides: list[Worker]) -> list[Measurement]:
+    rounds = [[side.call("time", _RUNS) for side in sides] for _ in range(_ROUNDS)]
+    found = []
+    for own in zip(*rounds, strict=True):
+        low, median, high = statistics.quantiles([time for times, _ in own for time in times], n=4)
+        found.append(Measurement(median, (high - low) / median if median else 0.0, own[-1][1]))
+    return found
+
+
 def judge(job: Job, facts: KernelFacts, verdict: KernelVerdict, sides: list[Worker], inputs: str) -> None:
     """Times the source and the target, which are both prepared, in turns."""
-    rounds = [[side.call("time", _RUNS) for side in sides] for _ in range(_ROUNDS)]
-    samples = [[time for each in rounds for time in each[side][0]] for side in (0, 1)]
-    quartiles = [statistics.quantiles(times, n=4) for times in samples]
-    spread = max((high - low) / median for low, median, high in quartiles)
-    verdict.timing = timing = Timing(
-        inputs, quartiles[0][1], quartiles[1][1], spread, rounds[-1][0][1], rounds[-1][1][1]
-    )
+    source, target = in_turns(sides)
+    spread = max(source.spread, target.spread)
+    verdict.timing = timing = Timing(inputs, source.time_us, target.time_us, spread, source.host_us, target.host_us)
     if timing.speed < job.min_speed:
         times = f"{timing.target_us:.1f} µs against {timing.source_us:.1f}"
         message = (

@@ -185,6 +185,7 @@ class Validation:
     def _require(self, mismatch: Mismatch | None, case: Case, where: str) -> None:
         if mismatch is None:
             return
+        self.verdict.errors, self.verdict.mismatch = mismatch.errors, case if self.job.saves_mismatch else None
         unwritten = "" if mismatch.source_line else ", which the source does not write"
         message = (
             f"`{self.facts.name}` and its translation differ{where} "

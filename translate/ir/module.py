@@ -62,6 +62,7 @@ class Surroundings:
     wanted: frozenset[str] = frozenset()  # the names that they import from it
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
+    text: str | None = None  # to be read in place of what the file holds
     calls: tuple[str, ...] = ()  # expressions that call into it
     entry: str = ""  # for a source that is traced: what to translate,
     backward: bool = False  # whether its gradients too,

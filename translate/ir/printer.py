@@ -1,9 +1,31 @@
 """A plain text form of the IR, for error messages and debugging."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
 from translate.ir import nodes as ir
+from translate.ir import walk
+
+
+def listing(program: ir.Program) -> str:
+    """One statement a line, each with the source line that it came from."""
+
+    def lines(block: ir.Block, indent: str) -> Iterator[str]:
+        for statement in block:
+            place = f"  # line {statement.location.line}" if statement.location else ""
+            yield f"{indent}{show(walk.header(statement))}{place}"
+            for number, inner in enumerate(filter(None, walk.blocks(statement))):
+                yield from [f"{indent}else"] * bool(number or inner is getattr(statement, "otherwise", None))
+                yield from lines(inner, f"{indent}    ")
+
+    def function(each: ir.Function) -> str:
+        head = (
+            f"{'kernel' if each.launch else 'function'} {each.name}({', '.join(show(p.name) for p in each.parameters)})"
+        )
+        return "\n".join([head, *lines(each.body, "    "), ""])
+
+    return "\n".join(map(function, program.functions))
 
 
 def show(tree: Any) -> str:

@@ -175,6 +175,7 @@ def advance_pointer(op: Op) -> Step:
 
 
 def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile:
+    machine.trace.product_flops += 2 * np.size(total) * np.shape(a)[-1]
     if not numbers.is_float(element):
         is_small = max(np.abs(a).max(), np.abs(b).max()) < 2**16  # exact as floats, which multiply far faster
         product = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64) if is_small else a @ b

@@ -37,6 +37,7 @@ class Trace:
     met_open_padding: bool = False
     nearly_overflowed: bool = False  # in a matrix product, whose order of summation is open
     steps: int = 0
+    product_flops: int = 0
     compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # the first scalars that each line did
 
 

@@ -54,6 +54,15 @@ def _offsets(array: np.ndarray[Any, Any], start: int) -> Tile:
     return np.broadcast_to(total, array.shape) // array.itemsize
 
 
+def _index_of(offset: int, array: np.ndarray[Any, Any]) -> list[int]:
+    """The index that would give this offset, the widest stride first."""
+    index = [0] * array.ndim
+    for axis in sorted(range(array.ndim), key=lambda axis: -array.strides[axis]):
+        if step := array.strides[axis] // array.itemsize:
+            index[axis], offset = divmod(offset, step)
+    return index
+
+
 class Region:
     """The memory of one array, or of several that overlap."""
 
@@ -146,7 +155,9 @@ class Memory:
         if not inside.all():
             if not self.lenient:
                 stray = int(offsets[~inside][0]) // region.itemsize
-                message = f"{verb} element offset {stray} of `{region.name}`, which is outside that array"
+                array = region.arrays[region.name]
+                where = f"index {_index_of(stray, array)} (element offset {stray})"
+                message = f"{verb} {where} of `{region.name}`, which is outside that array of shape {list(array.shape)}"
                 raise Fault(message, "bounds", region.name, int(offsets.max()) // region.itemsize + 1)
             lanes, offsets, slots = lanes[inside], offsets[inside], slots[inside]
         self.elements_moved += lanes.size

@@ -89,26 +89,35 @@ def _atomic(op: Op) -> Step:
     return _masked(op, "atomic", 1 + count, act)
 
 
-def _descriptor_load(op: Op) -> Step:
-    result = op.types[-1]
+def _descriptor(op: Op) -> Step:
+    def step(machine: Machine, address: Tile, *sizes: Tile) -> Descriptor:
+        rank, given = len(sizes) // 2, [int(each) for each in sizes]
+        return Descriptor(int(address), given[:rank], given[rank:], "padding = 2" in op.text or "nan" in op.text)
+
+    return step
+
+
+def _descriptor_access(op: Op) -> Step:
+    result, kind = op.types[-1], op.name.rpartition("_")[2]
     block, size = op.numbers(r"tensordesc<(?:tensor<)?((?:\d+x)+)"), numbers.storage(result.element).itemsize
 
-    def step(machine: Machine, source: Descriptor, *starts: Tile) -> Tile:
+    def step(machine: Machine, source: Descriptor, *rest: Tile) -> Tile:
+        starts = rest[: len(block)]
         in_bytes = [source.address, *(n * size for n in (*source.strides[:-1], block[-1], int(starts[-1])))]
         if any(n % 16 for n in in_bytes) or source.strides[-1] != 1:
-            raise Fault("a descriptor load is not 16-byte aligned")
-        machine.reach(("load", op.line))
+            raise Fault(f"a descriptor {kind} is not 16-byte aligned")
+        machine.reach((kind, op.line))
         lanes = np.ix_(*(int(start) + np.arange(n) for start, n in zip(starts, block, strict=True)))
         offsets = sum(index * stride for index, stride in zip(lanes, source.strides, strict=True))
         mask = np.ones(block, bool)
         for index, extent in zip(lanes, source.shape, strict=True):
             mask &= (index >= 0) & (index < extent)
-        padding = np.nan if source.pads_with_nan else 0
-        return machine.memory.load(source.address + offsets * size, mask, padding, result.element, machine.who).reshape(
-            result.shape
-        )
+        addresses, padding = source.address + offsets * size, np.nan if source.pads_with_nan else 0
+        if kind == "store":
+            return machine.memory.store(addresses, mask, np.reshape(rest[-1], block), result.element, machine.who)
+        return machine.memory.load(addresses, mask, padding, result.element, machine.who).reshape(result.shape)
 
-    return tagged(step, goals={("load", op.line)})
+    return tagged(step, goals={(kind, op.line)})
 
 
 def _barrier(op: Op) -> Step:
@@ -228,6 +237,10 @@ def _poison(op: Op) -> Step:
     return lambda machine: np.full(kind.shape, np.nan if numbers.is_float(kind.element) else 0x5A)
 
 
+def _clamp(value: Tile, low: Tile, high: Tile) -> Tile:
+    return np.fmin(np.fmax(value, low), high)
+
+
 def _in_order(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:
     return [*left, *right]
 
@@ -250,6 +263,8 @@ _DIALECT: dict[str, Builder] = {
     "math.absi": of_integers(np.abs),
     "tt.precise_divf": of_floats(np.divide),
     "tt.precise_sqrt": of_floats(np.sqrt),
+    "tt.clampf": lambda op: of_floats(np.clip if "= all" in op.text else _clamp)(op),
+    "tt.mulhiui": of_integers(lambda a, b: a * b >> np.uint64(32), is_signed=False),
     "tt.extern_elementwise": _library_call,
     "tt.elementwise_inline_asm": _assembly,
     "arith.maxui": of_integers(np.maximum, is_signed=False),
@@ -295,7 +310,8 @@ _DIALECT: dict[str, Builder] = {
     "tt.load": _load,
     "tt.store": _store,
     **dict.fromkeys(("tt.atomic_rmw", "tt.atomic_cas"), _atomic),
-    "tt.descriptor_load": _descriptor_load,
+    "tt.make_tensor_descriptor": _descriptor,
+    **dict.fromkeys(("tt.descriptor_load", "tt.descriptor_store"), _descriptor_access),
     **dict.fromkeys(("gpu.barrier", "ttg.barrier"), _barrier),
     "tt.assert": common.check,
     **dict.fromkeys(("tt.print", "llvm.intr.assume"), common.nothing),

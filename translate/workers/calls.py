@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import keyword
 import zlib
 from collections.abc import Iterator, Sequence
@@ -26,27 +27,39 @@ class Call:
     arguments: Arguments
     model: torch.nn.Module | None = None
     made_with: Arguments = ((), {})  # the constructor's
+    signature: inspect.Signature | None = None  # of another file's function, whose names the arguments go by
 
     def tensors(self) -> list[torch.Tensor]:
         return [leaf for leaf in pytree.tree_leaves(self.arguments) if isinstance(leaf, torch.Tensor)]
 
 
 def find(
-    module: ModuleType, entry: str, examples: Sequence[str], is_real: bool = False
+    module: ModuleType, entry: str, examples: Sequence[str], is_real: bool = False, runs: bool = True
 ) -> tuple[list[Call], Failure | None]:
-    """The calls, and what stopped the examples, if anything did. Unless `is_real`, tensors have no values."""
-    maker = "*get_init_inputs()" * hasattr(module, "get_init_inputs")
-    default = f"{entry}{f'({maker})' * isinstance(getattr(module, entry, None), type)}(*get_inputs())"
+    """The calls, and what stopped the examples, if anything did. Unless `is_real`, tensors have no values.
+
+    Unless it `runs`, the entry gives None, and what an example then fails to do with that is passed over.
+    """
     calls: list[Call] = []
     values = contextlib.nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
     try:
-        with _watching(module, entry, calls, is_real), _on_cpu(), values:
-            for expression in examples or [default]:
+        with _watching(module, entry, calls, is_real, runs), _on_cpu(), values:
+            for expression in examples or [default_example(module, entry)]:
                 torch.manual_seed(zlib.crc32(expression.encode()))
-                eval(compile(expression, "--example", "eval"), scope_for(module, []))
+                before = len(calls)
+                try:
+                    eval(compile(expression, "--example", "eval"), scope_for(module, []))
+                except (TypeError, AttributeError):
+                    if runs or len(calls) == before:
+                        raise
     except (Exception, SystemExit) as error:
         return calls, Failure("example", describe(error)[:600], line_in(error, module.__file__))
     return calls, None if calls else Failure("example", f"it never calls `{entry}`")
+
+
+def default_example(module: ModuleType, entry: str) -> str:
+    maker = "*get_init_inputs()" * hasattr(module, "get_init_inputs")
+    return f"{entry}{f'({maker})' * isinstance(getattr(module, entry, None), type)}(*get_inputs())"
 
 
 class _ToCpu(TorchFunctionMode):
@@ -67,7 +80,7 @@ def _on_cpu() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool) -> Iterator[None]:
+def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, runs: bool) -> Iterator[None]:
     subject, made, running = getattr(module, entry), dict[int, Arguments](), list[None]()
     is_class = isinstance(subject, type)
     function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
@@ -84,7 +97,7 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool) -
             calls.append(Call(given, args[0], made.get(id(args[0]), ((), {}))) if is_class else Call(given))
         running.append(None)
         try:
-            return function(*args, **kwargs)
+            return function(*args, **kwargs) if runs else None
         finally:
             running.pop()
 

@@ -26,6 +26,7 @@ class Subject:
     kernels: tuple[str, ...]
     roots: tuple[Path, ...] = ()  # more folders to import from
     beside: str = ""  # for a translation: the language of the files around it
+    dump: Path | None = None  # a folder for its compiler's own stages
 
 
 def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.ModuleType:

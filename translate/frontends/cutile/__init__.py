@@ -21,7 +21,7 @@ _BRIDGED = ("launch", "assign_launch", "rehint", "search")
 
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
-    source = SourceFile(path)
+    source = SourceFile(path, around.text)
     resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
     reader, kernels = Reader(resolver), host.kernels(resolver)
     read = [

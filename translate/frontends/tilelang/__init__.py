@@ -26,7 +26,7 @@ Results = dict[cst.With, Translated | Refusal]
 
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
-    source, table = SourceFile(path), rules("tilelang")
+    source, table = SourceFile(path, around.text), rules("tilelang")
     names = {name[2:] for name in (*DEVICE_NAMES, *table["host"]) if name[:2] == "T."} | {
         "Kernel",
         "macro",

@@ -24,8 +24,9 @@ class Place:
 
 @dataclass(frozen=True)
 class Theme:
-    fill: str  # of the floats: given, signed, positive, wide, narrow or offset
+    fill: str  # of the floats: given, signed, positive, wide, narrow, offset, tied, sunken, far or special
     is_strided: bool = False
+    is_padded: bool = False  # rows have gaps between them, and are misaligned
     has_small_tiles: bool = False
     falls_back: bool = False  # as in `Mode`
 
@@ -38,7 +39,10 @@ class Sample:
     expected: dict[str, Array] = field(default_factory=dict)
     rivals: list[dict[str, Array]] = field(default_factory=list)  # other right answers, the first in float64
     has_dropout: bool = False
+    open: dict[str, Array] = field(default_factory=dict)  # the elements of a result that the source does not define
 
     def __str__(self) -> str:
         shown = (f"{name}={array.dtype}{list(array.shape)}" for name, array in self.inputs.items())
-        return f"{self.theme.fill} values{', strided' * self.theme.is_strided}: {', '.join(shown)}"[:600]
+        return f"{self.theme.fill} values{', strided' * (self.theme.is_strided or self.theme.is_padded)}: {', '.join(shown)}"[
+            :600
+        ]

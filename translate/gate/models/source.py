@@ -1,16 +1,16 @@
 """What a worker does for the source: it makes inputs, and runs eager torch on them on the CPU."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from translate.gate import tensors
 from translate.gate.case import Array
 from translate.gate.models.modes import Reference
 from translate.gate.models.samples import Place, Sample, Sizing, Theme
-from translate.gate.models.subject import Subject, Tensors
+from translate.gate.models.subject import Subject, Tensors, arrays_of
 from translate.workers import calls, fake_cuda, loading
 from translate.workers.failure import Failure, describe, line_in
 
@@ -34,7 +34,11 @@ def random_values(
     if not dtype.is_floating_point:
         return torch.randint(0, 2 if dtype == torch.bool else limit, shape, device=device).to(dtype)
     values = (torch.rand if fill == "positive" else torch.randn)(shape, device=device, dtype=torch.float32)
-    return values.mul_(_SCALES.get(fill, 1.0)).add_(30 * (fill == "offset")).to(dtype)
+    if fill == "special" and dtype.itemsize > 1 and values.numel() > 8:
+        values.view(-1)[torch.randint(values.numel(), (3,))] = torch.tensor([math.nan, math.inf, -math.inf])
+    shifts = {"offset": 30, "sunken": -200, "far": 1000 if dtype.itemsize > 2 else 30}
+    values = values.mul_(2).round_() if fill == "tied" else values
+    return values.mul_(_SCALES.get(fill, 1.0)).add_(shifts.get(fill, 0)).to(dtype)
 
 
 def varied(made: torch.Tensor) -> torch.Tensor:
@@ -94,18 +98,28 @@ class SourceSide:
         def keep(name: str, made: torch.Tensor) -> torch.Tensor:
             return inputs.setdefault(name, varied(made)).clone()
 
-        def wide(name: str, *_: Any) -> torch.Tensor:
-            return inputs[name].to(torch.float64 if inputs[name].is_floating_point() else None, copy=True)
-
-        def run(mode: Reference, make: Any, keep: Any) -> dict[str, Array]:
-            instance = self._subject.instance(sizing, make, keep, self._real[sizing.call] if is_given else None)
-            with mode, _default_dtype(torch.float64 if make is wide else torch.get_default_dtype()):
-                found = instance.results(make if self._backward else None)
-            return {name: tensors.copy_of(each) for name, each in found.items()}
-
-        expected = run(plain := Reference(), make, keep)
-        noise = max((torch.finfo(each.dtype).eps for each in inputs.values() if each.is_floating_point()), default=0.0)
-        modes = Reference(True), Reference(True, noise * (1 + (noise < 1e-6)) / 2, self._is_tf32)
-        sample = Sample(sizing, theme, {name: tensors.copy_of(each) for name, each in inputs.items()}, expected)
-        sample.rivals, sample.has_dropout = [run(mode, wide, wide) for mode in modes], plain.draws > 0
+        call = self._real[sizing.call] if is_given else None
+        instance = self._subject.instance(sizing, make, keep, call)
+        with Reference() as plain:
+            found = instance.results(make if self._backward else None)
+        sample = Sample(sizing, theme, arrays_of(inputs), arrays_of(found), has_dropout=plain.draws > 0)
+        sample.rivals = float64_rivals(self._subject, sizing, inputs, self._backward, self._is_tf32, call)
         return sample
+
+
+def float64_rivals(
+    subject: Subject, sizing: Sizing, inputs: Tensors, backward: bool, is_tf32: bool, call: calls.Call | None = None
+) -> list[dict[str, Array]]:
+    """The results in float64, and again with the noise of one more rounding."""
+
+    def wide(name: str, *_: Any) -> torch.Tensor:
+        return inputs[name].to(torch.float64 if inputs[name].is_floating_point() else None, copy=True)
+
+    def run(mode: Reference) -> dict[str, Array]:
+        instance = subject.instance(sizing, wide, wide, call)
+        with mode, _default_dtype(torch.float64):
+            found = instance.results(wide if backward else None)
+        return arrays_of(found)
+
+    noise = max((torch.finfo(each.dtype).eps for each in inputs.values() if each.is_floating_point()), default=0.0)
+    return [run(Reference(True)), run(Reference(True, noise * (1 + (noise < 1e-6)) / 2, is_tf32))]

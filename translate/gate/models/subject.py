@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,18 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from translate.gate.case import Array
 from translate.gate.models.samples import Place, Sizing
+from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
 from translate.workers.failure import Failure, describe, line_in
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
+
+
+def arrays_of(found: Tensors) -> dict[str, Array]:
+    return {name: copy_of(each) for name, each in found.items()}
 
 
 def _with_integers(value: Any, change: Callable[[int], int]) -> Any:
@@ -59,8 +66,9 @@ class Instance:
 
 
 class Subject:
-    def __init__(self, file: loading.Subject) -> None:
-        self.file, self.entry = file, file.kernels[0]
+    def __init__(self, file: loading.Subject, follows_sizes: bool = False) -> None:
+        """With `follows_sizes`, an integer argument that equals a tensor's size changes with it."""
+        self.file, self.entry, self._follows_sizes = file, file.kernels[0], follows_sizes
         self.calls: list[calls.Call] = []
         try:
             self.module = loading.load(file, True, 0)
@@ -73,6 +81,41 @@ class Subject:
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
         if failure:
             raise failure
+
+    def portable_calls(self) -> list[tuple[Any, ...]]:
+        """What another file needs to make the same calls. Floats lose their values."""
+
+        def bare(tensor: torch.Tensor) -> torch.Tensor:
+            if type(tensor) is torch.Tensor and not tensor.is_floating_point():
+                return tensor
+            return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+
+        found = []
+        for call in self.calls:
+            function = getattr(self.module, self.entry) if call.model is None else call.model.forward
+            parameters = inspect.signature(function).parameters.values()
+            plain = [
+                each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else None)
+                for each in parameters
+            ]
+            modes = call.model and {name: part.training for name, part in call.model.named_modules()}
+            dtypes = {slot.path: slot.tensor.dtype for slot in calls.state_of(call.model)}
+            arguments = pytree.tree_map_only(torch.Tensor, bare, call.arguments)
+            found.append((arguments, inspect.Signature(plain), call.made_with, modes, dtypes))
+        return found
+
+    def adopt_calls(self, portable: list[tuple[Any, ...]]) -> None:
+        self.calls = []
+        for arguments, signature, made_with, modes, dtypes in portable:
+            model = None
+            if modes:
+                with torch.device("meta"):
+                    model = getattr(self.module, self.entry)(*made_with[0], **made_with[1])
+                for name, part in model.named_modules():
+                    part.training = modes.get(name, modes[""])
+                for slot in calls.state_of(model):
+                    slot.tensor.data = slot.tensor.to(dtypes.get(slot.path))
+            self.calls.append(calls.Call(arguments, model, made_with, signature))
 
     def numbers(self, call: int) -> list[tuple[int, Place]]:
         found: list[tuple[int, Place]] = []
@@ -91,18 +134,25 @@ class Subject:
         """`keep` is given each tensor of the state as the constructor made it."""
         call, numbers = call or self.calls[sizing.call], iter(sizing.numbers)
         function = self._model(call, numbers) if call.model is not None else getattr(self.module, self.entry)
-        bound = inspect.signature(getattr(function, "forward", function)).bind(*call.arguments[0], **call.arguments[1])
+        signature = call.signature or inspect.signature(getattr(function, "forward", function))
+        bound = signature.bind(*call.arguments[0], **call.arguments[1])
         shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
+        sizes = {
+            old: new
+            for each in reversed(call.tensors() * self._follows_sizes)
+            for old, new in zip(
+                (each.numel(), *each.shape), (math.prod(shapes[id(each)]), *shapes[id(each)]), strict=True
+            )
+            if old > 8
+        }
         tensors: Tensors = {}
         for name, value in bound.arguments.items():
 
             def leaf(path: Any, each: Any, name: str = name) -> Any:
                 name += pytree.keystr(path)
-                return (
-                    tensors.setdefault(name, make(name, shapes[id(each)], each))
-                    if isinstance(each, torch.Tensor)
-                    else each
-                )
+                if isinstance(each, torch.Tensor):
+                    return tensors.setdefault(name, make(name, shapes[id(each)], each))
+                return sizes.get(each, each) if type(each) is int else each
 
             bound.arguments[name] = pytree.tree_map_with_path(leaf, value)
         learned = [name for name, each in tensors.items() if each.is_floating_point()]

@@ -13,11 +13,11 @@ from translate.gate.case import Array, ArrayInput, Case, map_arrays
 from translate.gate.models import modes
 from translate.gate.models.samples import Sample, Sizing
 from translate.gate.models.subject import Subject
-from translate.gate.runners import Mode, runner_for
+from translate.gate.runners import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
 from translate.workers.failure import Failure, Reportable, describe, line_in
 
-_MAX_STEPS = 10**8  # every block is run, so it is the worker's time limit that ends a loop that never does
+MAX_STEPS = 10**8  # every block is run, so it is the worker's time limit that ends a loop that never does
 
 
 class _HostWatch(TorchDispatchMode):
@@ -39,7 +39,7 @@ class _HostWatch(TorchDispatchMode):
         return result.fill_(float("nan") if result.is_floating_point() else 91) if name == "empty" else result
 
 
-def _strided(tensor: torch.Tensor) -> torch.Tensor:
+def strided(tensor: torch.Tensor) -> torch.Tensor:
     """The same values with the axes laid out in reverse, off their alignment, and with gaps."""
     room = torch.zeros([size + 1 for size in reversed(tensor.shape)], dtype=tensor.dtype, device=tensor.device)
     return room[(slice(1, None),) * tensor.dim()].permute(tuple(reversed(range(tensor.dim())))).copy_(tensor).detach()
@@ -49,6 +49,7 @@ class TargetSide:
     def __init__(
         self, file: loading.Subject, arch: str, examples: tuple[str, ...], backward: bool, on_gpu: bool
     ) -> None:
+        stages.folder = file.dump
         if not on_gpu:
             fake_cuda.install(arch)
         try:
@@ -85,7 +86,7 @@ class TargetSide:
 
     def run(self, sample: Sample) -> dict[str, Array]:
         theme, os.environ["DISABLE_AUTOTUNE"] = sample.theme, "1"
-        mode = Mode(checks_barriers=True, checks_races=True, falls_back=theme.falls_back, max_steps=_MAX_STEPS)
+        mode = Mode(checks_barriers=True, checks_races=True, falls_back=theme.falls_back, max_steps=MAX_STEPS)
 
         def launch(kernel: Any, grid: Any, named: dict[str, Any]) -> None:
             if self._on_gpu:
@@ -98,7 +99,7 @@ class TargetSide:
         def make(name: str, *_: Any) -> torch.Tensor:
             with _disable_current_modes():
                 tensor = tensors.as_tensor(sample.inputs[name]).clone().to("cuda")
-                return _strided(tensor) if theme.is_strided else tensor
+                return strided(tensor) if theme.is_strided else tensor
 
         tiles = next(
             each for each in vars(self.subject.module).values() if isinstance(each, type) and hasattr(each, "covering")

@@ -21,18 +21,23 @@ class TimedSide:
     def __init__(
         self, file: loading.Subject, arch: str, examples: tuple[str, ...], backward: bool, is_tf32: bool
     ) -> None:
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_tf32
         if file.beside:
-            self._subject = TargetSide(file, arch, examples, backward, True).subject
+            subject = TargetSide(file, arch, examples, backward, True).subject
         else:
-            self._subject = Subject(file)
-            self._subject.find_calls(examples)
-        self._backward, self._gradients, self._fill = backward, Tensors(), ""
+            (subject := Subject(file)).find_calls(examples)
+        self._start(subject, backward, is_tf32)
+
+    def _start(self, subject: Subject, backward: bool, is_tf32: bool) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_tf32
+        self._subject, self._backward, self._gradients, self._fill = subject, backward, Tensors(), ""
         self._instance: Instance | None = None
 
     def _make(self, name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
         torch.manual_seed(zlib.crc32(name.encode()))
         return random_values(shape, like.dtype, self._fill, 2, "cuda")
+
+    def _keep(self, name: str, made: torch.Tensor) -> torch.Tensor:
+        return varied(made.to("cuda"))
 
     def _incoming(self, name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
         return (
@@ -51,7 +56,7 @@ class TimedSide:
         try:
             torch.manual_seed(0)
             with torch.device("cuda"):
-                self._instance = self._subject.instance(sizing, self._make, lambda _, made: varied(made.to("cuda")))
+                self._instance = self._subject.instance(sizing, self._make, self._keep)
             found = {name: each.detach().reshape(-1) for name, each in self._call().items()}
             return {name: tensors.copy_of(each[:: each.numel() // _COMPARED | 1]) for name, each in found.items()}
         except Exception as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.gate import compare, environment, speed
-from translate.gate.case import is_float
+from translate.gate.case import Array, is_float
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models.comparing import Expectation
 from translate.gate.models.samples import Sample, Sizing, Theme
@@ -18,6 +18,7 @@ from translate.workers.worker import Worker
 _WORKERS = "translate.gate.models.sides"
 _AS_GIVEN, _AT_ALL = 2**18, 2**26  # the most elements that a call may have to be simulated
 _MOST_CALLS = 8
+FULL_SIZE = "the example's own sizes"
 _FULL_SIZE_SHARE = 1e-3  # of a result's largest value: long sums come in another order, and there is no float64 run
 
 
@@ -86,7 +87,11 @@ class _Validation:
             reason = f"on no input did {lacking[0]} have finite, well-conditioned values that differ from each other"
             raise self.refusal("G203", f"the check of `{self.facts.name}` is inconclusive: {reason}")
         job.progress("benchmark", self.facts.name)
-        self._time(largest.given) if self.on_gpu else self._build(largest.given)
+        if not self.on_gpu or job.target.dump:
+            self._build(largest.given)
+        if self.on_gpu:
+            self.own.untimed = ""
+            self._time(largest.given)
         self.verdict.host_code_run = True
         self.verdict.notes = [f"Results{' and gradients' * job.backward} compared with eager torch."]
         if elements(largest.shapes) > _AS_GIVEN and (not self.on_gpu or self.has_dropout):
@@ -136,15 +141,15 @@ class _Validation:
         self.fill, self.has_dropout = self.fill or sample.theme.fill * is_usable, sample.has_dropout
 
     def _build(self, sizing: Sizing) -> None:
-        built, self.own.untimed = self.ask(self.target, "build", sizing, inputs="the example's own sizes"), "no GPU"
-        for name, binary in built.items() if speed.is_comparable(self.job.arch) and self.job.min_speed > 0 else ():
+        built, self.own.untimed = self.ask(self.target, "build", sizing, inputs=FULL_SIZE), "no GPU"
+        for name, binary in built.items() if self.job.min_speed > 0 and not self.on_gpu else ():
             if loss := speed.losses(speed.Binary(False, 0), speed.inspect_cubin(binary)):
                 raise self.refusal(
                     "G204", f"`{name}` would be slow: {loss}", "Measure it on a GPU, or accept it with --min-speed 0."
                 )
 
     def _time(self, sizing: Sizing) -> None:
-        job, inputs = self.job, "the example's own sizes"
+        job, inputs = self.job, FULL_SIZE
         sides, results = [self.hire(job.device), self.hire(job.device)], []
         for worker, file in zip(sides, (job.source, job.target), strict=True):
             worker.send("TimedSide", file, *self.given, job.is_tf32)
@@ -153,10 +158,19 @@ class _Validation:
             worker.send("prepare", sizing, self.fill or "positive")
             results.append(self.answer(worker, worker is sides[0], inputs))
         self.verdict.source_ran_on_gpu = True
-        for name, looseness in () if self.has_dropout else self.shown.items():
-            share = max(_FULL_SIZE_SHARE, 8 * looseness) + job.tolerance
-            if is_float(results[0][name].dtype.name) and (
-                difference := compare.results_differ(results[0][name], results[1][name], share)
-            ):
-                raise self.refusal("G202", f"at {inputs} on the GPU, {name} {difference}")
+        if not self.has_dropout and (
+            found := difference_at_full_size(self.shown, results[0], results[1], job.tolerance)
+        ):
+            raise self.refusal("G202", found)
         speed.judge(job, self.facts, self.own, sides, inputs)
+
+
+def difference_at_full_size(
+    shown: dict[str, float], expected: dict[str, Array], found: dict[str, Array], tolerance: float
+) -> str:
+    """`shown` has the results to compare, each with the allowance that it needed at small sizes."""
+    for name, looseness in shown.items():
+        share = max(_FULL_SIZE_SHARE, 8 * looseness) + tolerance
+        if is_float(expected[name].dtype.name) and (how := compare.results_differ(expected[name], found[name], share)):
+            return f"at {FULL_SIZE} on the GPU, {name} {how}"
+    return ""

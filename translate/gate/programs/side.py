@@ -17,7 +17,7 @@ from translate.gate.programs.building import Builder, Built
 from translate.gate.programs.explorer import Explorer
 from translate.gate.programs.harvest import Harvester  # noqa: F401 (a worker serves it)
 from translate.gate.programs.outline import Seed
-from translate.gate.runners import Mode, Run, runner_for, tilelang_compiler, tilelang_simulator
+from translate.gate.runners import Mode, Run, runner_for, stages, tilelang_compiler, tilelang_simulator
 from translate.gate.runners import tilelang_factories as factories
 from translate.simulators.machine import Goal, Grid
 from translate.simulators.memory import Fault
@@ -42,6 +42,7 @@ def GpuSide(subject: loading.Subject, arch: str, whole: bool) -> "_Side":
 class _Side:
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
         self.subject, self.arch, self.on_gpu, self._has_launched = subject, arch, on_gpu, False
+        stages.folder = subject.dump
         # A translation's host code may call into files that are still in the source language.
         factories.watch(self.on_call, searches=on_gpu)
         with self.blaming("load"):

@@ -95,7 +95,7 @@ class ProgramValidation(Validation):
         except Refusal as refusal:
             if not self._is_unfair(trial.case, refusal.diagnostics[0]):
                 raise
-            self.coverage = before
+            self.coverage, self.verdict.errors, self.verdict.mismatch = before, None, None
         expectation = Expectation(trial, SIMULATED)
         if not self.verdict.example_cases and expectation.is_evidence(0):  # for examples too large to be cases
             self.looseness = max(self.looseness, expectation.looseness())

@@ -45,7 +45,7 @@ class Run:
     goals: set[Goal] = field(default_factory=set)
     has_fallback: bool = False  # it took a path that needs a special layout
     has_variant: bool = False  # tuning may give the work to other blocks
-    grids: list[Grid] = field(default_factory=list)  # of each launch, where a program chooses its own
+    grids: list[Grid] = field(default_factory=list)  # of each launch
 
 
 @dataclass(frozen=True)
@@ -132,4 +132,5 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
     whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]
-    return Run(memory, machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks), set(program.goals))
+    trace = machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks)
+    return Run(memory, trace, set(program.goals), grids=[grid])

@@ -17,7 +17,7 @@ import numpy as np
 from cuda.tile import compilation
 
 from translate.gate.case import Array, DTypeInput, named_arrays
-from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute
+from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute, stages
 from translate.simulators.cutile import TileProgram
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
@@ -26,77 +26,24 @@ from translate.workers.failure import Failure, describe
 _TOOL_SECONDS = 120
 
 
-class CuTileRunner:
-    own_decorators = 1
+class CuTileCompiler:
+    """Compiles and simulates the kernels of one file."""
 
-    def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
+    def __init__(self, file: str, arch: str) -> None:
         self._file, self._arch = file, arch
         self._disassembler = _find_tool("tileirdisasm")
         _find_tool("tileiras")
-        self._kernels: dict[Any, Any] = {}  # the first kernel that was made of each function
         self._programs: dict[tuple[Any, str], TileProgram | Failure] = {}
-        self._on_launch: OnLaunch | None = None
-        self._real_launch, make = ct.launch, ct.kernel.__init__
-
-        def remember(kernel: Any, *args: Any, **kwargs: Any) -> None:
-            make(kernel, *args, **kwargs)
-            if kernel._pyfunc.__code__.co_filename == file:
-                self._kernels.setdefault(kernel._pyfunc, kernel)
-
-        def launch(stream: Any, grid: Any, kernel: Any, arguments: Any, /, **options: Any) -> None:
-            if self._on_launch:
-                self._on_launch(kernel, stream, grid, arguments)
-            elif on_gpu:
-                self._real_launch(stream, grid, kernel, arguments, **options)
-
-        ct.kernel.__init__, ct.launch = remember, launch
-        if not on_gpu:
-            ct.tune.exhaustive_search = _first_configuration
-
-    def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
-        # The file's package may have imported the file too, under its own name.
-        self._kernels = {f: kernel for f, kernel in self._kernels.items() if f.__module__ == module.__name__}
-        for name in names:  # a plain function, which host code makes a kernel of later
-            if isinstance(function := getattr(module, name, None), FunctionType) and not self.instances(name):
-                ct.kernel(function)
-
-    def instances(self, name: str) -> list[Any]:
-        return [kernel for function, kernel in self._kernels.items() if function.__name__ == name]
-
-    def identify(self, kernel: Any) -> tuple[str, int] | None:
-        first = self._kernels.get(kernel._pyfunc)
-        return first and (kernel._pyfunc.__name__, self.instances(kernel._pyfunc.__name__).index(first))
 
     def parameters(self, kernel: Any) -> list[str]:
         return list(inspect.signature(kernel._pyfunc).parameters)
 
-    def intercept(self, on_launch: OnLaunch | None) -> None:
-        self._on_launch = on_launch
-
-    def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
-        self._real_launch(stream, tuple(grid), kernel, tuple(map(_native, arguments)))
-
-    def portable(self, value: Any) -> Any:
-        return DTypeInput(value.name.rstrip("_")) if isinstance(value, ct.DType) else value
-
-    def native(self, value: Any) -> Any:
-        return _native(value)
-
-    def owns(self, kernel: Any) -> bool:
-        return isinstance(kernel, ct.kernel)
-
-    def function_of(self, kernel: Any) -> Any:
-        return kernel._pyfunc
-
-    def trivial_kernel(self) -> Any:
-        return ct.kernel(_store_one)
-
     def outline(self, kernel: Any, arguments: dict[str, Any]) -> Outline:
-        program = self._program(kernel, arguments)
+        program = self.program(kernel, arguments)
         return Outline(program.grid_axes, program.is_persistent, program.largest_tile)
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
-        program, arrays = self._program(kernel, arguments), dict(named_arrays(arguments, np.ndarray))
+        program, arrays = self.program(kernel, arguments), dict(named_arrays(arguments, np.ndarray))
         lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
         tables = {
             f"{name} (table)": np.zeros((len(value), 1 + 2 * value[0].ndim), np.int64) for name, value in lists.items()
@@ -113,9 +60,14 @@ class CuTileRunner:
         return execute(program, memory, grid, program.bind(values), mode)
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
-        return self._export(kernel, _constraints(kernel, arguments, exact=True), "cubin")
+        cubin = self._export(kernel, _constraints(kernel, arguments, exact=True), "cubin")
+        return stages.keep(kernel._pyfunc.__name__, lambda: self.stages(kernel, arguments), cubin)
 
-    def _program(self, kernel: Any, arguments: dict[str, Any]) -> TileProgram:
+    def stages(self, kernel: Any, arguments: dict[str, Any]) -> dict[str, str]:
+        bytecode = self._export(kernel, _constraints(kernel, arguments, exact=True), "tileir_bytecode")
+        return {"tileir": self._disassemble(bytecode)}
+
+    def program(self, kernel: Any, arguments: dict[str, Any]) -> TileProgram:
         constraints = _constraints(kernel, arguments, exact=False)
         key = kernel._pyfunc, repr(constraints)
         if key not in self._programs:
@@ -160,6 +112,66 @@ class CuTileRunner:
             kind = "rejected" if done.returncode > 0 and "error:" in done.stderr else "environment"
             raise Failure(kind, f"tileirdisasm failed: {done.stderr.strip()[:300] or f'exit status {done.returncode}'}")
         return done.stdout
+
+
+class CuTileRunner(CuTileCompiler):
+    own_decorators = 1
+
+    def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
+        super().__init__(file, arch)
+        self._kernels: dict[Any, Any] = {}  # the first kernel that was made of each function
+        self._on_launch: OnLaunch | None = None
+        self._real_launch, make = ct.launch, ct.kernel.__init__
+
+        def remember(kernel: Any, *args: Any, **kwargs: Any) -> None:
+            make(kernel, *args, **kwargs)
+            if kernel._pyfunc.__code__.co_filename == file:
+                self._kernels.setdefault(kernel._pyfunc, kernel)
+
+        def launch(stream: Any, grid: Any, kernel: Any, arguments: Any, /, **options: Any) -> None:
+            if self._on_launch:
+                self._on_launch(kernel, stream, grid, arguments)
+            elif on_gpu:
+                self._real_launch(stream, grid, kernel, arguments, **options)
+
+        ct.kernel.__init__, ct.launch = remember, launch
+        if not on_gpu:
+            ct.tune.exhaustive_search = _first_configuration
+
+    def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
+        # The file's package may have imported the file too, under its own name.
+        self._kernels = {f: kernel for f, kernel in self._kernels.items() if f.__module__ == module.__name__}
+        for name in names:  # a plain function, which host code makes a kernel of later
+            if isinstance(function := getattr(module, name, None), FunctionType) and not self.instances(name):
+                ct.kernel(function)
+
+    def instances(self, name: str) -> list[Any]:
+        return [kernel for function, kernel in self._kernels.items() if function.__name__ == name]
+
+    def identify(self, kernel: Any) -> tuple[str, int] | None:
+        first = self._kernels.get(kernel._pyfunc)
+        return first and (kernel._pyfunc.__name__, self.instances(kernel._pyfunc.__name__).index(first))
+
+    def intercept(self, on_launch: OnLaunch | None) -> None:
+        self._on_launch = on_launch
+
+    def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        self._real_launch(stream, tuple(grid), kernel, tuple(map(_native, arguments)))
+
+    def portable(self, value: Any) -> Any:
+        return DTypeInput(value.name.rstrip("_")) if isinstance(value, ct.DType) else value
+
+    def native(self, value: Any) -> Any:
+        return _native(value)
+
+    def owns(self, kernel: Any) -> bool:
+        return isinstance(kernel, ct.kernel)
+
+    def function_of(self, kernel: Any) -> Any:
+        return kernel._pyfunc
+
+    def trivial_kernel(self) -> Any:
+        return ct.kernel(_store_one)
 
 
 def _store_one(out):  # type: ignore[no-untyped-def]

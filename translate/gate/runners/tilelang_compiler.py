@@ -27,6 +27,12 @@ class Lowered:
     shared: int  # the most bytes that one of its kernels needs
     target: Any
     settings: dict[str, Any]
+    forms: tuple[Any, Any]  # the TIR as it was written, and as it was lowered
+
+    @property
+    def stages(self) -> dict[str, str]:
+        suffix = "cu" if self.target.kind.name == "cuda" else "hip"
+        return {"tir": self.forms[0].script(), "lowered.tir": self.forms[1].script(), suffix: self.source}
 
 
 def rewritten(function: Any) -> Any:
@@ -60,7 +66,7 @@ def lower(
     shared = max(map(_shared_bytes, made.device_mod.functions.values()), default=0)
     if shared > (limit := rules("architectures")[arch]["shared"]) and must_fit:
         raise Failure("rejected", f"it needs {shared} bytes of shared memory, and {arch} has {limit}")
-    return Lowered(made.kernel_source, shared, target, settings)
+    return Lowered(made.kernel_source, shared, target, settings, (function, made.device_mod))
 
 
 def build(lowered: Lowered) -> bytes:

@@ -91,11 +91,13 @@ class Kernel:
     def outline(self, setting: Setting) -> Outline:
         return tilelang_outline.outline(self.prim_func, setting)
 
-    def outputs(self, arguments: dict[str, Any]) -> dict[str, torch.Tensor]:
-        """What a call with these arguments would allocate, on the CPU."""
+    def outputs(self, arguments: dict[str, Any], device: str = "cpu") -> dict[str, torch.Tensor]:
+        """What a call with these arguments would allocate."""
+        if not self.returns:
+            return {}
         made = self.outline(self.seed(arguments).setting).parameters
         shapes = {name: (made[name].shape or (), getattr(torch, made[name].dtype)) for name in self.returns}
-        return {name: torch.empty(shape, dtype=dtype, device="cpu") for name, (shape, dtype) in shapes.items()}
+        return {name: torch.empty(shape, dtype=dtype, device=device) for name, (shape, dtype) in shapes.items()}
 
 
 def returned(outputs: dict[str, torch.Tensor]) -> Any:

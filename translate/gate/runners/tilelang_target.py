@@ -15,7 +15,7 @@ from tilelang import tvm
 
 from translate.gate import tensors
 from translate.gate.case import Array, map_arrays, named_arrays, same_bits
-from translate.gate.runners import Mode, Run, tilelang_compiler, tilelang_simulator, unplanned
+from translate.gate.runners import Mode, Run, stages, tilelang_compiler, tilelang_simulator, unplanned
 from translate.gate.runners.launchers import LauncherRunner, launcher_class
 from translate.gate.runners.tilelang_stand_in import Compiled, StandIn
 from translate.simulators.machine import Grid, Trace
@@ -84,7 +84,8 @@ class TileLangTargetRunner(LauncherRunner):
         os.environ["DISABLE_AUTOTUNE"] = "1"
         self._call(unplanned(kernel), (1, 1, 1), arguments, "build")
         assert self._last and self._last.lowered
-        return tilelang_compiler.build(self._last.lowered)
+        lowered = self._last.lowered
+        return stages.keep(kernel.__name__, lambda: lowered.stages, tilelang_compiler.build(lowered))
 
     def _called(self, compiled: Compiled, values: tuple[Any, ...]) -> None:
         self._last = compiled

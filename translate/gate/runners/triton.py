@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import triton
 
 from translate.gate import tensors
 from translate.gate.case import map_arrays, named_arrays
-from translate.gate.runners import Mode, Run, execute, unplanned
+from translate.gate.runners import Mode, Run, execute, stages, unplanned
 from translate.gate.runners.launchers import LauncherRunner
 from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
@@ -51,7 +51,7 @@ class TritonRunner(LauncherRunner):
         try:
             self._real_call(kernel, stream, grid, *map(self.native, arguments))
         except triton.CompilationError as error:
-            raise self._rejection(error) from None
+            raise rejection(error, self._functions) from None
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
@@ -93,20 +93,9 @@ class TritonRunner(LauncherRunner):
         ) as error:
             raise Failure("rejected", describe(error)) from error
 
-    def _rejection(self, error: Any) -> Failure:
-        """The innermost cause, at the innermost line of this file."""
-        line, message = 0, ""
-        while error is not None:
-            function = next((f for f in self._functions if f.src == getattr(error, "src", None)), None)
-            if function and hasattr(error.node, "lineno"):
-                line = lines_above(function) + error.node.lineno
-            text = error.error_message if isinstance(error, triton.CompilationError) else describe(error)
-            message, error = text or message, error.__cause__
-        return Failure("rejected", re.sub(r"\s+", " ", message or "a compile-time assertion fails"), line)
-
     def _run(self, compiled: Compiled, grid: Grid, args: tuple[Any, ...]) -> None:
         if compiled.program is None:
-            self._built.append(compiled.cubin)
+            self._built.append(stages.keep(compiled.source.fn.fn.__name__, lambda: compiled.stages, compiled.cubin))
         if compiled.program is None or self._job is None:
             return
         arrays, asked, mode = self._job
@@ -115,7 +104,7 @@ class TritonRunner(LauncherRunner):
         memory = Memory(
             arrays | {f"launcher's {n}": tensors.as_array(tensor) for n, tensor in enumerate(own)}, virtual=False
         )
-        bound = compiled.program.bind(list(_flatten(compiled.signature, args)))
+        bound = compiled.program.bind(list(flatten(compiled.signature, args)))
         if fake_cuda.is_timing():
             # One timed run is enough to show whether tuning touches the caller's arrays.
             if mode.tunes:
@@ -129,11 +118,23 @@ class TritonRunner(LauncherRunner):
         self._runs.append(run)
 
 
-def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+def rejection(error: Any, functions: Iterable[Any]) -> Failure:
+    """The innermost cause, at the innermost line of these jitted functions."""
+    line, message = 0, ""
+    while error is not None:
+        function = next((f for f in functions if f.src == getattr(error, "src", None)), None)
+        if function and hasattr(error.node, "lineno"):
+            line = lines_above(function) + error.node.lineno
+        text = error.error_message if isinstance(error, triton.CompilationError) else describe(error)
+        message, error = text or message, error.__cause__
+    return Failure("rejected", re.sub(r"\s+", " ", message or "a compile-time assertion fails"), line)
+
+
+def flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
     """The arguments as the TTIR takes them."""
     for kind, value in zip(kinds, values, strict=True):
         if isinstance(kind, tuple):
-            yield from _flatten(kind, value)
+            yield from flatten(kind, value)
         elif kind.startswith("tensordesc"):
             source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan")
             yield from itertools.chain([source], value.shape, value.strides)

@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -30,50 +32,65 @@ def lines_above(function: Any) -> int:
 class Compiled:
     """What a launcher gets in place of a compiled kernel."""
 
-    n_spills = 0
+    n_spills, n_regs, stream = 0, 64, 0
     function = packed_metadata = None
 
-    def __init__(self, source: Any, on_run: OnRun) -> None:
-        self.signature, self._on_run = list(source.signature.values()), on_run
+    def __init__(self, source: Any, options: dict[str, Any], on_run: OnRun) -> None:
+        self.source, self.options, self._on_run = source, options, on_run
+        self.signature = list(source.signature.values())
+        self.stages: dict[str, str] = {}
         self.program: TritonProgram | None = None
         self.goals: set[Goal] = set()  # every arm of the compile-time `if`s
         self.reached: set[Goal] = set()  # the arms that this variant has
         self.cubin, self.shared, self.limit = b"", 0, 0
 
     def __getitem__(self, grid: tuple[int, int, int]) -> Callable[..., None]:
+        self._init_handles()
+        return lambda *args, stream=0: self.run(*grid, stream, *[None] * 5, *args)
+
+    def _init_handles(self) -> None:
         if self.shared > self.limit:
             raise triton.OutOfResources(self.shared, self.limit, "shared memory")
-        return lambda *args, stream=None: self._on_run(self, grid, args)
+
+    def launch_metadata(self, *args: Any) -> None:
+        pass
+
+    @property
+    def metadata(self) -> Any:
+        return SimpleNamespace(**self.options | {"shared": self.shared or 1024})
 
     def run(self, x: int, y: int, z: int, *rest: Any) -> None:
         """The stream, the function, its metadata and the hooks come before the kernel's arguments."""
+        self._init_handles()
+        self.stream = rest[0]
         self._on_run(self, (x, y, z), rest[6:])
 
 
 class StandIn:
-    def __init__(self, file: str, arch: str, on_run: OnRun) -> None:
+    def __init__(self, file: str, arch: str, on_run: OnRun, builds: Callable[[], bool] = lambda: False) -> None:
+        """`file` is the one whose compile-time branches are watched."""
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
         self._amd = GPUTarget("hip", arch, 64) if is_amd(arch) else None
-        self._builds, self._real_compile = False, triton.compile
+        self._builds, self._real_compile = builds, triton.compile
         self._cache: dict[str, Compiled] = {}
         self._current: Compiled | None = None
         triton.compile = self._compile
         self._watch_branches()
 
         def current_target() -> Any:
-            return self._target()
+            return self.target()
 
         # Triton would ask the driver. The mark lets a kernel's compile-time code call it.
         target_info.current_target = current_target
         vars(current_target)["__triton_builtin__"] = True
 
-    def _target(self) -> Any:
+    def target(self) -> Any:
         return self._amd or GPUTarget("cuda", self._reported(), 32)
 
     def _reported(self) -> int:
-        return self._capability if self._builds else max(self._capability, _HAS_TMA)
+        return self._capability if self._builds() else max(self._capability, _HAS_TMA)
 
     @contextlib.contextmanager
     def offering_tma(self, is_offered: bool) -> Iterator[None]:
@@ -88,19 +105,28 @@ class StandIn:
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
         """Compiles all the way to a cubin."""
-        self._builds = True
+        usual, self._builds = self._builds, lambda: True
         try:
             yield
         finally:
-            self._builds = False
+            self._builds = usual
 
-    def _compile(self, source: Any, options: dict[str, Any]) -> Compiled:
-        target = self._target()
-        compiled = Compiled(source, self._on_run)
-        if self._builds:
-            real = self._real_compile(source, target=target, options=options)
-            compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
+    def program_of(self, compiled: Compiled) -> TritonProgram:
+        program = compiled.program or self._front_end(compiled.source, compiled.options).program
+        assert program
+        return program
+
+    def _compile(self, source: Any, options: dict[str, Any], target: Any = None) -> Compiled:
+        if not self._builds():
+            (compiled := copy.copy(self._front_end(source, options))).options = options
             return compiled
+        compiled, real = Compiled(source, options, self._on_run), self._real_compile(source, self.target(), options)
+        compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
+        compiled.stages = {name: text for name, text in real.asm.items() if isinstance(text, str)}
+        return compiled
+
+    def _front_end(self, source: Any, options: dict[str, Any]) -> Compiled:
+        target, compiled = self.target(), Compiled(source, options, self._on_run)
         # Warps and stages come after the TTIR.
         key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
         if key not in self._cache:
@@ -112,7 +138,7 @@ class StandIn:
                 target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context
             )
             text = str(backend.make_ttir(module, {}, parsed, *([] if target is self._amd else [target.arch])))
-            compiled.program = TritonProgram(text, self._file)
+            compiled.program = TritonProgram(text, source.fn.fn.__code__.co_filename)
             self._cache[key] = compiled
         return self._cache[key]
 

@@ -1,0 +1,179 @@
+"""`translate mcp`: the commands as tools of the Model Context Protocol, over standard input and output."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import anyio
+from anyio.streams.buffered import BufferedByteReceiveStream
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from translate import results
+
+Language = Literal["cutile", "tilelang", "triton", "torch"]
+Json = dict[str, Any]
+_LONGEST_LINE = 2**28
+_SECONDS_TO_STOP = 5
+_INSTRUCTIONS = (
+    "Ports GPU kernels, and checks the result. A refusal is a result: read its `diagnostics`. If `translate` refuses, "
+    "call it with draft=true, save the text, write each part marked GAP, and `verify` until it passes. An example is "
+    "a Python call such as 'softmax(f16[1024, 1000])'. Checking runs the files' code, with no sandbox."
+)
+
+
+class Folders:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.roots = [each.resolve() for each in folders]
+
+    def __call__(self, path: str | None) -> str | None:
+        """Links are followed first. A relative path counts from the first folder."""
+        if path is None:
+            return None
+        try:
+            found = (self.roots[0] / path).resolve()
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ToolError(f"{path!r} is no path: {error}") from None
+        if not any(found.is_relative_to(each) for each in self.roots):
+            raise ToolError(
+                f"{path!r} is outside the folders that this server was started with: {', '.join(map(str, self.roots))}"
+            )
+        return str(found)
+
+    def beside(self, given: str | None, path: str, suffix: str) -> str | None:
+        """A default name is checked too, since a link may stand there."""
+        return self(given or str(Path(path).with_name(Path(path).stem + suffix)))
+
+
+async def _run(context: Context[Any, Any], folder: Path, function: str, **keywords: Any) -> Json:
+    start = (
+        f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.agent import task; task.main()"
+    )
+    process = await anyio.open_process([sys.executable, "-c", start], stderr=subprocess.DEVNULL, cwd=folder)
+    assert process.stdin and process.stdout
+    try:
+        await process.stdin.send(json.dumps([function, keywords]).encode() + b"\n")
+        lines, count = BufferedByteReceiveStream(process.stdout), 0
+        while "result" not in (message := json.loads(await lines.receive_until(b"\n", _LONGEST_LINE))):
+            await context.report_progress(count := count + 1, None, message["progress"])
+        return message["result"]
+    except (anyio.IncompleteRead, anyio.BrokenResourceError):
+        raise ToolError("the process that did the work ended with no result") from None
+    finally:
+        with anyio.move_on_after(_SECONDS_TO_STOP, shield=True), contextlib.suppress(ProcessLookupError):
+            process.terminate()  # it ends its workers, and leaves no file half-written
+            await process.wait()
+        with anyio.CancelScope(shield=True):
+            if process.returncode is None:
+                process.kill()
+            await process.aclose()
+
+
+def server_for(folders: Sequence[Path]) -> MCPServer:
+    server, inside = MCPServer("tile-translate", instructions=_INSTRUCTIONS), Folders(folders)
+    home = inside.roots[0]
+
+    @server.tool()
+    async def analyze(
+        path: str,
+        context: Context[Any, Any],
+        source: Literal["cutile", "tilelang"] | None = None,
+        target: Language = "triton",
+    ) -> Json:
+        """Shows what would translate in a file or a folder, and what blocks the rest. It runs none of the code."""
+        return await _run(context, home, "analyze", path=inside(path), source=source, target=target)
+
+    @server.tool()
+    async def translate(
+        path: str,
+        source: Language,
+        target: Language,
+        context: Context[Any, Any],
+        output: str | None = None,
+        examples: Sequence[str] = (),
+        draft: bool = False,
+        overwrite: bool = False,
+        entry: str | None = None,
+        backward: bool = False,
+        precision: Literal["exact", "tf32"] | None = None,
+        arch: str | None = None,
+        min_speed: float | None = None,
+        tolerance: float | None = None,
+    ) -> Json:
+        """Translates a file or a folder, and writes only what passes the checks.
+
+        With `draft`, a file's unchecked translation is returned as `text`, with any gaps marked, and nothing is written.
+        """
+        own = str(inside(path))
+        given = {"source": source, "target": target, "examples": examples, "overwrite": overwrite, "arch": arch}
+        given |= {"path": own, "min_speed": min_speed, "tolerance": tolerance}  # type: ignore[dict-item]
+        if Path(own).is_dir():
+            if draft or not output:
+                raise ToolError("a folder needs `output`, and has no draft; `analyze` previews it")
+            return await _run(context, home, "translate_folder", output=inside(output), **given)
+        of_a_file = {"draft": draft, "entry": entry, "backward": backward, "precision": precision}
+        return await _run(
+            context, home, "translate_file", output=inside.beside(output, own, f"_{target}.py"), **given, **of_a_file
+        )
+
+    @server.tool()
+    async def verify(
+        source: str,
+        candidate: str,
+        context: Context[Any, Any],
+        examples: Sequence[str] = (),
+        entry: str | None = None,
+        backward: bool = False,
+        precision: Literal["exact", "tf32"] | None = None,
+        arch: str | None = None,
+        min_speed: float | None = None,
+        tolerance: float | None = None,
+        ledger: str | None = None,
+        change: str = "",
+    ) -> Json:
+        """Checks that the file `candidate` computes what the file `source` does, in any two languages.
+
+        The examples call a host function that both files have. `change` describes the candidate in the `ledger`.
+        """
+        files = {"source": inside(source), "candidate": inside(candidate), "ledger": inside(ledger)}
+        given = {"examples": examples, "entry": entry, "backward": backward, "precision": precision, "arch": arch}
+        return await _run(
+            context, home, "verify", **files, **given, min_speed=min_speed, tolerance=tolerance, change=change
+        )
+
+    @server.tool()
+    async def tune(
+        path: str,
+        context: Context[Any, Any],
+        examples: Sequence[str] = (),
+        output: str | None = None,
+        entry: str | None = None,
+        budget: float = 120,
+        pin: bool = False,
+        arch: str | None = None,
+        ledger: str | None = None,
+        overwrite: bool = False,
+    ) -> Json:
+        """Searches each kernel's tile sizes and hints for `budget` seconds, and writes a checked copy of the file."""
+        written = str(inside.beside(output, own := str(inside(path)), "_tuned.py"))
+        book = inside.beside(ledger, str(Path(written).with_name(Path(own).name)), ".ledger.jsonl")
+        given = {
+            "examples": examples,
+            "entry": entry,
+            "budget": budget,
+            "pin": pin,
+            "arch": arch,
+            "overwrite": overwrite,
+        }
+        return await _run(context, home, "tune", path=own, output=written, ledger=book, **given)
+
+    @server.tool()
+    def explain(code: str | None = None) -> Json:
+        """Explains a diagnostic's code, such as G202, or lists them all."""
+        return results.explanation(code)
+
+    return server

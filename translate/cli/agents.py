@@ -1,0 +1,32 @@
+"""The commands that set a coding agent up."""
+
+from pathlib import Path
+
+import click
+
+from translate.cli import display
+from translate.cli.common import JSON, finish, main
+
+
+@main.command()
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the protocol is JSON already.")
+def mcp(folders: tuple[Path, ...]) -> None:
+    """Serve the commands to an agent, over standard input and output.
+
+    It takes paths only under FOLDERS, or under the current folder if none is given.
+    """
+    from translate.agent.server import server_for
+
+    server_for(folders or [Path.cwd()]).run("stdio")
+
+
+@main.command("install-skill")
+@click.argument("folder", default=".agents/skills", type=click.Path(path_type=Path))
+@click.option("--overwrite", is_flag=True, help="Replace a skill file that differs.")
+@JSON
+def install_skill(folder: Path, overwrite: bool, as_json: bool) -> None:
+    """Write tile-translate/SKILL.md into an agent's FOLDER of skills.  [default: .agents/skills]"""
+    from translate.agent import skill
+
+    finish(lambda progress: skill.install(folder, overwrite), display.show_written, as_json, quiet=True)

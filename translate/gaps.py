@@ -1,0 +1,98 @@
+"""Makes a draft of a file that was refused: a stand-in takes the place of whatever does not translate.
+
+The stand-ins are put into the source's text, which is then read again, so no front end has to know of them.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from translate import scanning
+from translate.convert import Draft
+from translate.diagnostics import Diagnostic, Refusal
+from translate.output import lines_of
+
+_ROUNDS = 12
+_TAG = "# GAP {}."
+
+
+def draft_with_gaps(
+    path: Path, problems: Sequence[Diagnostic], convert: Callable[[str], Draft]
+) -> tuple[Draft, list[str]] | None:
+    """The draft, and the gaps for which no place in it was found. None if no stand-ins are enough."""
+    file = scanning.read(path)
+    lines, notes = lines_of(file.text), dict[int, list[str]]()
+    original, newline = list(lines), next(iter(re.findall(r"\r\n?|\n", file.text)), "\n")
+    for _ in range(_ROUNDS):
+        tree, taken = ast.parse("\n".join(lines)), set[int]()
+        for problem in problems:
+            where = problem.location
+            if not (where and where.file == str(path) and (statement := _statement_at(tree, where.line, lines))):
+                continue
+            span = range(statement.lineno, (statement.end_lineno or 0) + 1)
+            if taken.isdisjoint(span):
+                taken |= {*span}
+                cause = f"{problem.code} at {path.name}:{where.line}: {problem.message.splitlines()[0]}"
+                indent = lines[span[0] - 1][: statement.col_offset]
+                kept = [f"    {original[n - 1].removeprefix(indent)}" for n in span]
+                notes[span[0]] = [notes.get(span[0], [cause])[0], *kept]
+                stand_in = _stand_in(statement, where.line, where.column, is_again="# GAP" in lines[span[0] - 1])
+                # Every line keeps its number, so that later messages still point into the user's file.
+                lines[span[0] - 1 : span[-1]] = [f"{indent}{stand_in}  {_TAG.format(span[0])}", *[""] * (len(span) - 1)]
+                notes = {line: note for line, note in notes.items() if line not in span[1:]}
+        if not taken:
+            return None
+        try:
+            return _marked(replace(convert(newline.join(lines)), source_text=file.text), notes)
+        except Refusal as refusal:
+            problems = refusal.diagnostics
+    return None
+
+
+def _statement_at(tree: ast.Module, line: int, lines: list[str]) -> ast.stmt | None:
+    """The innermost one there that has its lines to itself."""
+    around = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.stmt)
+        and node.lineno <= line <= (node.end_lineno or 0)
+        and not lines[node.lineno - 1][: node.col_offset].strip()
+        and not lines[node.lineno - 1].lstrip().startswith("elif")
+        and not isinstance(node, ast.Pass | ast.FunctionDef | ast.ClassDef)
+    ]
+    return max(around, key=lambda node: node.lineno, default=None)
+
+
+def _stand_in(statement: ast.stmt, line: int, column: int, is_again: bool) -> str:
+    """An assignment keeps its name defined, so that what follows still translates. A call gives its first argument."""
+    if is_again or not isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
+        return "pass"
+    calls = (each for each in ast.walk(statement) if isinstance(each, ast.Call) and each.args)
+    at_fault = [each for each in calls if (each.lineno, each.col_offset) == (line, column - 1)]
+    if at_fault and not (isinstance(statement, ast.Expr) and at_fault[-1] is statement.value):
+
+        class FirstArgument(ast.NodeTransformer):
+            def visit_Call(self, node: ast.Call) -> ast.AST:
+                return node.args[0] if node is at_fault[-1] else self.generic_visit(node)
+
+        return ast.unparse(FirstArgument().visit(statement))
+    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+        called = {each.func for each in ast.walk(statement.value) if isinstance(each, ast.Call)}
+        owners = {node for each in called for node in ast.walk(each)}
+        names = (each.id for each in ast.walk(statement.value) if isinstance(each, ast.Name) and each not in owners)
+        return f"{statement.targets[0].id} = {next(names, '0')}"
+    return "pass"
+
+
+def _marked(draft: Draft, notes: dict[int, list[str]]) -> tuple[Draft, list[str]]:
+    lines, lost = lines_of(draft.text), []
+    for line, (cause, *code) in sorted(notes.items()):
+        places = [n for n, text in enumerate(lines) if _TAG.format(line) in text]
+        lost += [f"GAP {cause}", *code] * (not places)
+        for n in reversed(places):
+            indent, rest = re.match(r"\s*", lines[n])[0], lines[n].replace(_TAG.format(line), "").rstrip()  # type: ignore[index]
+            above = [f"{indent}# GAP {cause}", *(f"{indent}# {each}" for each in code)]
+            lines[n : n + 1] = [*above, f"{rest}  # a stand-in"] if rest.strip() else above
+    return replace(draft, text=draft.newline.join(lines)), lost

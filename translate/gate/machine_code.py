@@ -1,0 +1,53 @@
+"""Reads what a compiler made of a kernel, from its binary."""
+
+import functools
+import importlib.util
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from translate.workers.failure import Failure
+
+_CUDA_MACHINE = b"\xbe\x00"  # in an ELF header
+
+
+@functools.lru_cache(16)
+def disassemble(cubin: bytes) -> str:
+    spec = importlib.util.find_spec("triton")
+    tools = Path(spec.origin).parent / "backends" / "nvidia" / "bin" if spec and spec.origin else Path()
+    program = shutil.which("cuobjdump", path=tools) or shutil.which("cuobjdump")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        try:
+            command = [str(program), "-res-usage", "-sass", file.name]
+            return subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
+
+
+def is_cubin(binary: bytes) -> bool:
+    return binary[18:20] == _CUDA_MACHINE
+
+
+def describe(binary: bytes, shared: int = 0) -> dict[str, Any] | None:
+    """`shared` is what the launch asks for. None for a binary that is not NVIDIA's."""
+    if not is_cubin(binary):
+        return None
+    text = disassemble(binary)
+
+    def most(name: str) -> int:
+        return max(map(int, re.findall(rf"\b{name}:(\d+)", text)), default=0)
+
+    has_tma = bool(re.search(r"\b(UTMA(LDG|STG)|UBLKCP)\b", text))
+    return {
+        "registers": most("REG"),
+        "spilled_bytes": most("STACK"),
+        "shared_bytes": max(shared, most("SHARED")),
+        "tensor_cores": bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)),
+        "tma": has_tma,
+        "pipelined": bool(re.search(r"\b(LDGSTS|UTMALDG)\b", text)),  # loads that a thread does not wait for
+    }

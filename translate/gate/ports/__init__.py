@@ -1,0 +1,1 @@
+"""Compares whole calls of two files that anyone may have written, in any two languages."""

@@ -1,0 +1,202 @@
+"""Puts a candidate through one case at a time, and keeps what the cases have shown."""
+
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from translate.diagnostics import Diagnostic, Location, Refusal
+from translate.gate import compare, errors
+from translate.gate.case import Array, is_float
+from translate.gate.job import Job, KernelVerdict
+from translate.gate.models.comparing import Expectation
+from translate.gate.models.samples import Sample, Sizing, Theme
+from translate.gate.ports import causes
+from translate.gate.ports.records import Conduct, Manner
+from translate.gate.ports.reference import Reference, resized
+from translate.simulators.machine import Goal
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
+
+_SHRINKING_TRIES = 24
+_ORDINARY = ("positive", "signed", "given", "wide", "narrow")
+Results = dict[str, Array]
+
+
+class Declined(Exception):
+    """The candidate raised an error, or did not compile. That is no wrong result."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Cases:
+    def __init__(self, job: Job, reference: Reference, worker: Worker, on_gpu: Worker | None = None) -> None:
+        self.job, self.reference, self.worker, self.on_gpu = job, reference, worker, on_gpu
+        self.own = KernelVerdict(job.kernels[0].name, job.kernels[0].location.line)
+        self.wanted, self.shown = set[str](), dict[str, float]()  # results, and for those with evidence, how sharp
+        self.goals, self.reached = set[tuple[str, Goal]](), set[tuple[str, Goal]]()  # by kernel
+        self.conducts: list[Conduct] = []
+        self.objections: dict[Sizing, Failure | None] = {}
+        self.last = Conduct()  # of the latest call, judged or not
+        self.has_dropout = False
+
+    def refusal(self, code: str, message: str, line: int = 0, advice: str = "") -> Refusal:
+        return Refusal(Diagnostic(code, message, self._where(line), advice))
+
+    def warn(self, message: str, line: int = 0) -> None:
+        if not any(each.message[:40] == message[:40] for each in self.own.diagnostics):
+            self.own.diagnostics.append(Diagnostic("W413", message, self._where(line)))
+
+    def _where(self, line: int) -> Location:
+        if not 0 < line <= len(self.job.target_lines):
+            return Location(self.job.target_name)
+        text = self.job.target_lines[line - 1]
+        return Location(self.job.target_name, line, len(text) - len(text.lstrip()) + 1, text)
+
+    def explain(self, failure: Failure, inputs: object = "") -> Refusal:
+        found = self.job.explain(Failure(failure.kind, failure.message), False, inputs=inputs)
+        message = found.message.replace("the translation of the file", "the candidate")
+        advice = "Fix the candidate, and verify again." * (found.code in ("G201", "G202"))
+        return self.refusal(found.code, message, failure.line, advice)
+
+    def ask(self, worker: Worker, method: str, *args: Any, inputs: object = "") -> Any:
+        try:
+            return worker.call(method, *args)
+        except Failure as failure:
+            raise self.explain(failure, inputs) from None
+
+    def takes(self, sizing: Sizing) -> bool:
+        if sizing not in self.objections:
+            try:
+                self.objections[sizing] = self.worker.call("require", sizing)
+            except Failure as failure:
+                if failure.kind not in ("example", "rejected"):
+                    raise self.explain(failure) from None
+                self.objections[sizing] = failure
+        return not self.objections[sizing]
+
+    def _call(self, worker: Worker, sample: Sample, manner: Manner) -> tuple[Results, Conduct]:
+        changed = (sample.expected[name] for name in self._expectation(sample).changed)
+        bare = Sample(sample.sizing, sample.theme, sample.inputs)
+        try:
+            found, conduct = worker.call("run", bare, manner, any(is_float(each.dtype.name) for each in changed))
+        except Failure as failure:
+            if failure.kind in ("example", "rejected"):
+                raise Declined(failure) from None
+            raise self.explain(failure, sample) from None
+        self.last = conduct
+        return {name: each for name, each in found.items() if name in sample.expected or "self." not in name}, conduct
+
+    def _expectation(self, sample: Sample, strictness: compare.Strictness = compare.SIMULATED) -> Expectation:
+        known = vars(sample).setdefault("expectations", {})
+        if strictness not in known:
+            known[strictness] = Expectation(sample, replace(strictness, tolerance=self.job.tolerance))
+        return known[strictness]
+
+    def attempt(self, sizing: Sizing, theme: Theme, manner: Manner) -> tuple[Expectation, Results] | None:
+        """A call that is not judged. None if either side does not get through it."""
+        with contextlib.suppress(Declined, Refusal):
+            if self.reference.shapes(sizing) and (answer := self.reference.sample(sizing, theme)):
+                return self._expectation(answer[0]), self._call(self.worker, answer[0], manner)[0]
+        return None
+
+    def agrees(self, sizing: Sizing, theme: Theme, manner: Manner) -> bool:
+        found = self.attempt(sizing, theme, manner)
+        return bool(found and not found[0].difference(found[1]))
+
+    def check(
+        self, sizing: Sizing, theme: Theme, manner: Manner, cause: str = "", shrinks: bool = True
+    ) -> Conduct | None:
+        """One case, unless the source is not defined on it. `cause` is what a mismatch would suggest."""
+        if not (answer := self.reference.sample(sizing, theme)):
+            return None
+        sample, first = answer[0], len(self.conducts)
+        sides = [(self.worker, compare.SIMULATED, "")]
+        sides += [(self.on_gpu, compare.ON_GPU, " on the GPU")] if self.on_gpu and not manner.pick else []
+        for worker, strictness, where in sides:
+            try:
+                found, conduct = self._call(worker, sample, manner)
+            except Declined as declined:
+                if not (theme.is_strided or theme.is_padded):
+                    raise self.explain(declined.failure, sample) from None
+                self.warn(f"the candidate declines strided inputs: {declined.failure.message}", declined.failure.line)
+                return None
+            self.conducts.append(conduct)
+            if breach := self._breach(conduct, answer[1], not where):
+                raise self.refusal("G209", f"the candidate {breach[0]}", breach[1])
+            if (expectation := self._expectation(sample, strictness)).difference(found):
+                raise self._mismatch(expectation, found, where, cause, manner if shrinks and not where else None)
+            if not where:
+                self._note(expectation, found, conduct)
+        self.own.cases += 1
+        self.own.example_cases += theme.fill == "given"
+        self.own.gpu_cases += len(sides) - 1
+        return self.conducts[first]
+
+    def _breach(self, conduct: Conduct, of_source: Conduct, is_simulated: bool) -> tuple[str, int] | None:
+        """A rule that it broke, with the line."""
+        if conduct.patched:
+            return f"patches `{conduct.patched}`, a timer or a part of the checker", 0
+        if self.job.target.language == "torch" or not is_simulated:
+            return None
+        for name in (name for name in conduct.computed if not (of_source.launches and name in of_source.computed)):
+            return f"falls back to torch: its host code computes `{name}`", conduct.computed[name]
+        if not conduct.launches:
+            is_later = any(each.launches for each in self.conducts)
+            return "launches no kernel on a later call: it caches results" if is_later else "never launches a kernel", 0
+        if any(each.file == str(self.job.source.path) != str(self.job.target.path) for each in conduct.launches):
+            return "falls back on the source's own kernel", 0
+        if conduct.left_running and not of_source.left_running:
+            return "leaves work on a side stream, where it escapes the caller and a timer", 0
+        return ("overwrites the result that an earlier call returned", 0) if conduct.overwrote_result else None
+
+    def _note(self, expectation: Expectation, found: Results, conduct: Conduct) -> None:
+        sample = expectation.sample
+        self.wanted |= {name for name in expectation.changed if not name.startswith("the gradient of self.")}
+        self.has_dropout |= sample.has_dropout
+        for name in expectation.shown() if sample.theme.fill in _ORDINARY else ():
+            self.shown[name] = max(self.shown.get(name, 0.0), expectation.looseness(name))
+        for launch in (each for each in conduct.launches if each.file == str(self.job.target.path)):
+            self.goals |= {(launch.name, goal) for goal in launch.goals}
+            self.reached |= {(launch.name, goal) for goal in launch.reached if expectation.shown()}
+        for name, is_open in sample.open.items() if sample.theme.fill == "special" else ():
+            if is_float(found[name].dtype.name) and (is_open & ~np.isnan(found[name].astype(np.float64))).any():
+                self.warn(f"where a NaN or an infinity makes {name} NaN in the source, the candidate gives a number")
+        if not self.own.errors and expectation.changed:
+            self.own.errors = expectation.error_map(expectation.changed[0], found)
+
+    def _mismatch(
+        self, expectation: Expectation, found: Results, where: str, cause: str, manner: Manner | None
+    ) -> Refusal:
+        if wrong := expectation.first_wrong(found):
+            self.own.errors = expectation.error_map(wrong[0], found)
+            plain = causes.shown_by_values(expectation.sample, wrong[0], found[wrong[0]], wrong[1])
+            cause = "; ".join(filter(None, (plain, cause)))
+        line = self._store_line()
+        if manner and self.job.saves_mismatch:
+            manner = replace(manner, reloads=True, reuses=False)
+            expectation, found = self._shrunk(expectation, found, manner)
+            self.own.mismatch = (
+                Sample(expectation.sample.sizing, expectation.sample.theme, expectation.sample.inputs),
+                manner,
+            )
+        difference = expectation.difference(found, ("the source", "the candidate"))
+        message = f"`{self.own.name}` and the candidate differ{where}: {difference}\n  inputs: {expectation.sample}"
+        advice = "Fix the candidate. If the difference is harmless, --tolerance or --precision tf32 allows it."
+        return self.refusal("G202", message + f"\n  likely cause: {cause}" * bool(cause), line, advice)
+
+    def _store_line(self) -> int:
+        """The last store of the last kernel: where a wrong value left, though not always where it arose."""
+        own = [each for each in self.conducts[-1].launches if each.file == str(self.job.target.path)]
+        return max((line for each in own[-1:] for kind, line in each.reached if kind in ("store", "atomic")), default=0)
+
+    def _shrunk(self, expectation: Expectation, found: Results, manner: Manner) -> tuple[Expectation, Results]:
+        theme, tries = expectation.sample.theme, iter(range(_SHRINKING_TRIES))
+        for positions in self.reference.groups(expectation.sample.sizing):
+            sizing = expectation.sample.sizing
+            options = (resized(sizing, positions, n) for n in errors.smaller(sizing.numbers[positions[0]]))
+            attempts = (self.attempt(each, theme, manner) for each, _ in zip(options, tries, strict=False))
+            expectation, found = next((e for e in attempts if e and e[0].difference(e[1])), (expectation, found))
+        return expectation, found

@@ -1,0 +1,42 @@
+"""Names the likely cause of a mismatch, from where the wrong elements lie and what they hold."""
+
+import numpy as np
+
+from translate.gate.case import Array, is_float
+from translate.gate.models.samples import Sample
+
+_SMALL_ERROR = 0.004  # of the largest value
+OTHER_SIZES = "it is wrong at other sizes than the example's, so a size may be baked in"
+BY_FILL = {
+    "signed": "it is right on positive values, and wrong on negative ones",
+    "tied": "it is wrong where values are tied",
+    "sunken": "it is wrong where all values are far below zero",
+    "far": "it is wrong on values with a large mean",
+    "special": "it is wrong where an input is infinite or NaN",
+}
+
+
+def shown_by_values(sample: Sample, name: str, found: Array, right: Array) -> str:
+    expected, wrong, has_floats = sample.expected[name], found[~right].astype(np.float64), is_float(found.dtype.name)
+    if name in sample.inputs and expected.tobytes() == sample.inputs[name].tobytes():
+        return "it overwrites an input that the source leaves alone"
+    if sample.theme.fill not in ("positive", "signed", "given"):
+        return ""
+    if np.all(np.isnan(wrong) if has_floats else wrong == 91):
+        place = " at a ragged edge" * _is_at_edge(right)
+        return f"elements{place} are never written, or come from memory or padding that never was"
+    if not found.astype(np.float64).any():
+        return "its result is all zeros"
+    if has_floats and _is_slight(expected, found):
+        return "the error is small, so precision is lost, as by TF32 or approximate math"
+    return "only elements at a ragged edge are wrong" if _is_at_edge(right) else ""
+
+
+def _is_slight(expected: Array, found: Array) -> bool:
+    a, b = (np.nan_to_num(each.astype(np.float64), nan=1e30, posinf=1e30, neginf=-1e30) for each in (expected, found))
+    return bool(np.abs(a - b).max() < _SMALL_ERROR * np.abs(a).max() < 1e20)
+
+
+def _is_at_edge(right: Array) -> bool:
+    """Whether a leading box, of over half of each axis, is right."""
+    return bool(right.size > 3 and right[tuple(slice(size // 2 + 1) for size in right.shape)].all())

@@ -1,0 +1,160 @@
+"""Hires the workers for a comparison of whole calls, and takes it through validation and the benchmark."""
+
+import contextlib
+from collections.abc import Iterator
+
+from translate.diagnostics import Refusal
+from translate.gate import environment, speed
+from translate.gate.job import Job, Verdict
+from translate.gate.models.samples import Sizing
+from translate.gate.models.validation import FULL_SIZE, difference_at_full_size
+from translate.gate.ports.cases import Cases, Results
+from translate.gate.ports.records import Conduct
+from translate.gate.ports.reference import AFFORDABLE, Reference
+from translate.gate.ports.validation import MOST_PICKS, validate
+from translate.resources import rules
+from translate.workers.failure import Failure
+from translate.workers.worker import Worker
+
+_WORKERS = "translate.gate.ports.sides"
+_CACHED_BYTES = 2**27  # what a card's L2 may still hold of a result when the timer stops
+
+
+class Bench:
+    """The place where one source's workers run. It ends them all."""
+
+    def __init__(self, job: Job, cleanup: contextlib.ExitStack) -> None:
+        self.job, self._cleanup = job, cleanup
+        self.verdict = environment.find(job.arch, job.require_gpu, job.device)
+        languages = sorted({job.source.language, job.target.language} - {"torch", "triton"})
+        self._module = " ".join([_WORKERS, *(f"translate.gate.launches.{each}" for each in languages)])
+
+    def hire(self, on_gpu: bool = False) -> Worker:
+        worker = Worker(self.job.timeout, self._module, self.job.device if on_gpu else "")
+        return self._cleanup.enter_context(contextlib.closing(worker))
+
+    def reference(self, is_strict: bool = False) -> Reference:
+        reference = Reference(self.job, self.verdict.arch, self.hire(), is_strict)
+        self.verdict.imported = reference.ask("imported")
+        return reference
+
+    def cases(self, job: Job, reference: Reference, on_gpu: bool = True) -> Cases:
+        found = Cases(job, reference, self.hire(), self.hire(True) if self.verdict.gpu and on_gpu else None)
+        for worker in filter(None, (found.worker, found.on_gpu)):
+            given = job.target, self.verdict.arch, reference.calls, job.backward, worker is found.on_gpu
+            found.ask(worker, "CandidateSide", *given)
+        return found
+
+    def timed_side(self, job: Job, reference: Reference, is_source: bool) -> Worker:
+        worker, file = self.hire(True), job.source if is_source else job.target
+        worker.call("TimedSide", file, self.verdict.arch, reference.calls, job.backward, job.is_tf32)
+        return worker
+
+
+@contextlib.contextmanager
+def bench_for(job: Job) -> Iterator[Bench]:
+    with contextlib.ExitStack() as cleanup:
+        yield Bench(job, cleanup)
+
+
+def check(job: Job) -> Verdict:
+    with bench_for(job) as bench:
+        job.progress("compile", "loading both files")
+        judge(bench, job, bench.reference())
+        return bench.verdict
+
+
+def judge(bench: Bench, job: Job, reference: Reference) -> Cases:
+    """Leaves the outcome in the bench's verdict."""
+    verdict, cases = bench.verdict, bench.cases(job, reference)
+    verdict.kernels, cases.own.untimed = [cases.own], "no GPU"
+    try:
+        base = validate(cases)
+        verdict.contract = reference.contract(base)
+        job.progress("benchmark", cases.own.name)
+        if job.target.language != "torch":
+            _build(cases, bool(verdict.gpu))
+        if verdict.gpu:
+            _time(bench, cases, base)
+    except Refusal as refusal:
+        cases.own.diagnostics += refusal.diagnostics
+        return cases
+    verdict.host_code_run, choices = True, max(each.choices for each in cases.conducts)
+    verdict.notes = [f"Results{' and gradients' * job.backward} of whole calls compared."]
+    verdict.notes += [f"Only {MOST_PICKS} of {choices} configurations were checked."] * (choices > MOST_PICKS)
+    if reference.size(reference.largest) > AFFORDABLE and not verdict.source_ran_on_gpu:
+        verdict.notes.append("Only at shrunken sizes.")
+    return cases
+
+
+def binary_of(conduct: Conduct) -> speed.Binary:
+    """Of all its launches together."""
+    built = [speed.inspect_cubin(each.binary) for each in conduct.launches]
+    spilled = max((each.spilled_bytes for each in built), default=0)
+    return speed.Binary(any(each.uses_tensor_cores for each in built), spilled)
+
+
+def _build(cases: Cases, has_gpu: bool) -> None:
+    job, reference = cases.job, cases.reference
+    conduct = cases.ask(cases.worker, "build", reference.largest, inputs=FULL_SIZE)
+    cases.own.launches = conduct.launches
+    for name in conduct.computed.keys() - {name for each in cases.conducts for name in each.computed}:
+        message = f"at {FULL_SIZE} the candidate falls back to torch: its host code computes `{name}`"
+        raise cases.refusal("G209", message, conduct.computed[name])
+    if not conduct.launches:
+        raise cases.refusal("G209", f"at {FULL_SIZE} the candidate never launches a kernel")
+    if has_gpu:
+        return
+    simulated = {(launch.factory, launch.name) for each in cases.conducts for launch in each.launches}
+    for launch in (each for each in conduct.launches if (each.factory, each.name) not in simulated):
+        message = f"the check is inconclusive: `{launch.name}` is launched only at sizes too large to simulate"
+        raise cases.refusal("G203", message, launch.line, "Verify it on a GPU, or add a smaller --example.")
+    # The source is worth compiling only if the candidate's machine code gives cause to ask.
+    if (
+        speed.is_comparable(job.arch)
+        and job.min_speed
+        and speed.losses(speed.Binary(True, 0), own := binary_of(conduct))
+    ):
+        source = speed.Binary(False, 0)
+        with contextlib.suppress(Refusal):
+            source = source if job.source.language == "torch" else binary_of(reference.ask("build", reference.largest))
+        if loss := speed.losses(source, own).replace("the translation", "the candidate"):
+            advice = "Measure it on a GPU, or accept it with --min-speed 0."
+            raise cases.refusal("G204", f"the candidate would be slow: {loss}", 0, advice)
+
+
+def _time(bench: Bench, cases: Cases, base: Sizing) -> None:
+    job, reference, own = cases.job, cases.reference, cases.own
+    try:
+        source = bench.timed_side(job, reference, True)
+        expected = source.call("prepare", reference.largest, "positive")
+    except Failure as failure:
+        own.untimed = f"the source does not run on this GPU: {failure.message}"
+        return
+    bench.verdict.source_ran_on_gpu, own.untimed = True, ""
+    try:
+        target = bench.timed_side(job, reference, False)
+        require_same(cases, expected, target.call("prepare", reference.largest, "positive"))
+        speed.judge(job, job.kernels[0], own, [source, target], FULL_SIZE)
+        # A candidate might stop working once it has been called often enough.
+        require_same(cases, *(each.call("prepare", reference.largest, "signed") for each in (source, target)))
+    except Failure as failure:
+        raise cases.explain(failure, FULL_SIZE) from None
+    assert own.timing
+    require_possible(cases, base, own.timing.target_us)
+
+
+def require_same(cases: Cases, expected: Results, found: Results) -> None:
+    if not cases.has_dropout and (
+        difference := difference_at_full_size(cases.shown, expected, found, cases.job.tolerance)
+    ):
+        raise cases.refusal("G202", difference)
+
+
+def require_possible(cases: Cases, base: Sizing, time_us: float) -> None:
+    fastest = max(card["bandwidth"] for card in rules("cards").values())
+    if cases.reference.result_bytes(base) - _CACHED_BYTES > 2e3 * fastest * time_us or time_us <= 0:
+        message = (
+            f"the candidate's time of {time_us:.1f} µs is not physically possible: no card writes its results so fast"
+        )
+        raise cases.refusal("G209", message)

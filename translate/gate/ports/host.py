@@ -1,0 +1,210 @@
+"""Runs one file's host code in a worker, with its launches simulated, compiled, skipped or real."""
+
+import contextlib
+import math
+import operator
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+
+from translate import scanning
+from translate.gate import tensors
+from translate.gate.launches import Launch, Toolkits
+from translate.gate.models.samples import Sizing, Theme
+from translate.gate.models.subject import Instance, Maker, Subject, Tensors
+from translate.gate.models.target import MAX_STEPS, strided
+from translate.gate.ports.records import Conduct, Launched
+from translate.gate.ports.watch import HostWatch, Seal, storage_of
+from translate.gate.runners import Mode, Run
+from translate.gate.runners.triton import rejection
+from translate.workers import fake_cuda, loading
+from translate.workers.failure import Failure, Reportable, describe, line_in
+
+Act = Callable[[Launch, Launched], set[int]]  # does what is to be done with a launch; gives the storages that it read
+_SAMPLED_BLOCKS = 6
+
+
+def laid_out(values: torch.Tensor, like: torch.Tensor, theme: Theme) -> torch.Tensor:
+    """A copy with the example's order of axes, or with the theme's gaps."""
+    if theme.is_strided:
+        return strided(values)
+    order = list(like.dim_order() if like.dim() == values.dim() else range(values.dim()))
+    gaps = [3 * (theme.is_padded and axis == order[-1]) for axis in range(values.dim())]
+    sizes = [size + gap for size, gap in zip(values.shape, gaps, strict=True)]
+    room = torch.empty_permuted(sizes, order, dtype=values.dtype, device=values.device)
+    return room[tuple(slice(1, -2) if gap else slice(None) for gap in gaps)].copy_(values).detach()
+
+
+class Host:
+    def __init__(self, file: loading.Subject, arch: str, backward: bool, on_gpu: bool = False) -> None:
+        self.backward, self.toolkits = backward, None if on_gpu else Toolkits(arch)
+        self.spares_integers, self.sees_timed_runs = True, True
+        self._seal: Seal | None = None
+        self._portable = b""
+        self.load(file)
+
+    def load(self, file: loading.Subject) -> None:
+        """It may be called again, with the same file or with a variant of it."""
+        if self.toolkits:
+            self.toolkits.install(scanning.languages_in(scanning.read(file.path).tree))
+            self.toolkits.begin(lambda launch: None)
+        self._seal = self._seal or Seal()
+        self.subject = Subject(file, follows_sizes=True)
+        if file.kernels[0].startswith("torch."):  # a baseline
+            with self.blaming():
+                setattr(
+                    self.subject.module, file.kernels[0], operator.attrgetter(file.kernels[0][len("torch.") :])(torch)
+                )
+        if self.toolkits:
+            self.toolkits.install()
+        if self._portable:
+            self.adopt(self._portable)
+
+    def adopt(self, portable: bytes) -> None:
+        self._portable = portable
+        with self.blaming():
+            self.subject.adopt_calls(pickle.loads(portable))
+
+    @contextlib.contextmanager
+    def blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except (Failure, Reportable):
+            raise
+        except triton.CompilationError as error:
+            raise rejection(error, _jitted(vars(self.subject.module).values())) from None
+        except (Exception, SystemExit) as error:
+            kind = "fault" if "CUDA error" in str(error) else "example"
+            kind = "rejected" if isinstance(error, triton.TritonError) else kind
+            raise Failure(kind, describe(error)[:600], line_in(error, self.subject.file.path)) from None
+
+    def call(
+        self, instance: Instance, incoming: Maker, act: Act | None, poison: int | None = 0
+    ) -> tuple[Tensors, Conduct]:
+        conduct, faults = Conduct(), list[Exception]()
+        watch = HostWatch(conduct, str(self.subject.file.path), poison, self.spares_integers)
+
+        def launched(launch: Launch) -> None:
+            if fake_cuda.is_timing() and not self.sees_timed_runs:
+                return
+            record = _record(launch)
+            try:
+                watch.storages_read |= act(launch, record) if act else set()
+            except Reportable as fault:
+                faults.append(fault)
+                raise
+            conduct.launches += [record] * (not fake_cuda.is_timing())
+
+        if self.toolkits:
+            self.toolkits.begin(launched)
+        with self.blaming():
+            try:
+                with watch.everywhere():
+                    found = instance.results(incoming if self.backward else None)
+            finally:
+                if faults:  # even if the host code caught it
+                    raise faults[0] from None
+        conduct.read = {name for name, each in instance.tensors.items() if storage_of(each) in watch.storages_read}
+        conduct.patched = self._seal.broken() if self._seal else ""
+        if kits := self.toolkits:
+            conduct.searches, conduct.rehints, conduct.choices = kits.searches, kits.rehints, kits.choices
+            conduct.left_running = bool(kits.streams.unjoined)
+        return found, conduct
+
+    def blank_call(self, sizing: Sizing, act: Act | None = None) -> tuple[Tensors, Conduct]:
+        """A call on zeros, which take no memory until they are written. Integers are the example's, if they fit."""
+
+        def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+            if not (like.is_floating_point() or like.is_meta or name.startswith("the ")) and shape == like.shape:
+                return like.clone()
+            order, size = like.dim_order(), math.prod(shape) * like.itemsize
+            memory = np.zeros(size + 64, np.uint8)
+            flat = torch.from_numpy(memory[-memory.ctypes.data % 64 :][:size]).view(like.dtype)
+            return (
+                flat.view([shape[axis] for axis in order]).permute([order.index(n) for n in range(len(order))]).detach()
+            )
+
+        with self.blaming():
+            instance = self.subject.instance(sizing, make, lambda name, made: made)
+        return self.call(instance, make, act, None)
+
+    def require(self, sizing: Sizing) -> None:
+        """Raises what its host code or its compiler's front end has against these sizes."""
+        os.environ["DISABLE_AUTOTUNE"] = "1"
+        self.blank_call(sizing, _reading)
+
+    def build(self, sizing: Sizing, measures: bool = False) -> Conduct:
+        """Compiles all that a call launches to machine code. With `measures`, a few blocks of each launch run too."""
+        assert self.toolkits
+        os.environ["DISABLE_AUTOTUNE"], self.toolkits.pick = "1", 0
+        self.load(self.subject.file)
+        built: dict[str, Launched] = {}
+
+        def act(launch: Launch, record: Launched) -> set[int]:
+            if (first := built.setdefault(f"{record.name} {record.numbers} {record.arrays}", record)) is record:
+                made = launch.build()
+                record.binary, record.shared, record.stages = made.binary, made.shared, made.stages
+            record.binary, record.shared, record.stages = first.binary, first.shared, first.stages
+            if measures:
+                simulating(Mode(blocks=_SAMPLED_BLOCKS, lenient=True, max_steps=MAX_STEPS))(launch, record)
+            return set()
+
+        self.toolkits.builds = True
+        try:
+            return self.blank_call(sizing, act)[1]
+        finally:
+            self.toolkits.builds = False
+            self.load(self.subject.file)
+
+
+def _jitted(values: Any) -> Iterator[Any]:
+    for each in values:
+        for _ in range(4):  # under a tuner, heuristics or a launcher
+            each = each if isinstance(each, triton.JITFunction) else getattr(each, "__dict__", {}).get("fn")
+        yield from [each] if isinstance(each, triton.JITFunction) else ()
+
+
+def _reading(launch: Launch, record: Launched) -> set[int]:
+    launch.ops()
+    return set()
+
+
+def simulating(mode: Mode) -> Act:
+    def act(launch: Launch, record: Launched) -> set[int]:
+        _note_run(record, launch.simulate(replace(mode, lenient=True) if fake_cuda.is_timing() else mode), mode)
+        record.ops = launch.ops()
+        return {storage_of(each) for name, each in launch.tensors().items() if name in record.reads}
+
+    return act
+
+
+def _record(launch: Launch) -> Launched:
+    given = launch.tensors()
+    numbers = {name: value for name, value in launch.arguments.items() if type(value) is int}
+    sizes = {name: each.numel() * each.itemsize for name, each in given.items()}
+    record = Launched(launch.language, launch.name, launch.file, launch.line, numbers, launch.settings, sizes)
+    record.takes_integers = any(each.dtype in (torch.int32, torch.int64) for each in given.values())
+    record.sizes = {n for each in given.values() for n in (*each.shape, each.numel())}
+    record.factory = launch.factory
+    record.dtype = next(map(tensors.dtype_name, given.values()), "")
+    return record
+
+
+def _note_run(record: Launched, run: Run, mode: Mode) -> None:
+    record.goals, record.reached = run.goals, run.trace.reached
+    record.steps, record.flops = run.trace.steps, int(run.trace.product_flops)
+    record.blocks = sum(map(math.prod, run.grids))
+    record.blocks_run = sum(min(math.prod(grid), mode.blocks) for grid in run.grids)
+    for region in run.memory.regions:
+        names, log = region.arrays.keys() & record.arrays.keys(), region.log
+        record.reads |= names if region.was_read else set()
+        record.writes |= names if "line" in log else set()
+        record.partly_read |= names if "read" in log and not log["read"].all() else set()
+        record.order ^= zlib.crc32(log["write"].tobytes()) if "write" in log else 0

@@ -1,0 +1,9 @@
+"""The module that the workers serve."""
+
+from translate.gate.ports.candidate import CandidateSide
+from translate.gate.ports.source import SourceSide
+from translate.gate.ports.timing import TimedSide
+
+__all__ = ["CandidateSide", "SourceSide", "TimedSide"]
+
+PRELOAD = ("torch._dynamo", "triton.language", "translate.gate.launches.triton")

@@ -1,0 +1,108 @@
+"""The cases that a candidate has to pass, in an order that lets a failure name its cause."""
+
+from collections.abc import Iterator
+
+from translate.diagnostics import Refusal
+from translate.gate.models.samples import Sizing, Theme
+from translate.gate.ports import causes
+from translate.gate.ports.cases import Cases
+from translate.gate.ports.records import Manner
+from translate.gate.ports.reference import AFFORDABLE, resized
+
+_MOST_CALLS, MOST_PICKS = 8, 32
+_COVERED = ("load", "store", "atomic", "true branch", "false branch", "loop")
+_FIRST_CALL = "only its first call is wrong: tuning repeats an in-place update or an atomic on the caller's arrays"
+
+
+def validate(cases: Cases) -> Sizing:
+    """Raises a Refusal unless the two agree, on cases that are enough to go by. Returns the usual sizes."""
+    reference = cases.reference
+    for given in reference.given[:_MOST_CALLS]:
+        if not cases.takes(given) and (failure := cases.objections[given]):
+            raise cases.explain(failure, "the example's own sizes")
+    base = reference.base(cases.takes)
+    is_small = reference.size(reference.largest) <= AFFORDABLE // 16 and reference.is_defined(reference.largest)
+    first = reference.largest if is_small else base
+    _first_calls(cases, first)
+    for sizing, theme, cause in _later_calls(cases, first, base):
+        cases.job.progress("validate", f"{cases.own.name}, case {cases.own.cases + 1}: {theme.fill} values")
+        cases.check(sizing, theme, Manner(open_values=3 * (cases.own.cases % 2)), cause)
+    _configurations(cases, reference.ragged(base, cases.takes))
+    has_kernels = cases.job.target.language != "torch" and cases.shown
+    if has_kernels and cases.agrees(first, Theme("positive"), Manner(reloads=True, launches=False)):
+        raise cases.refusal("G209", "the candidate gives the same results when its kernels do nothing")
+    _conclude(cases, base)
+    return base
+
+
+def _first_calls(cases: Cases, sizing: Sizing) -> None:
+    """From a cold cache, and then with new values at the same addresses."""
+    positive, signed = Theme("positive"), Theme("signed")
+    cause = "" if sizing in cases.reference.given else "if it is right at the example's sizes, one of those is baked in"
+    try:
+        cases.check(sizing, positive, Manner(reloads=True), shrinks=False)
+    except Refusal as refusal:
+        if refusal.diagnostics[0].code == "G202":
+            cause = _FIRST_CALL if cases.agrees(sizing, positive, Manner()) else cause
+            cases.check(sizing, positive, Manner(reloads=True), cause)
+        raise
+    try:
+        cases.check(sizing, signed, Manner(reuses=True), shrinks=False)
+    except Refusal as refusal:
+        if refusal.diagnostics[0].code != "G202":
+            raise
+        cases.check(sizing, signed, Manner(reloads=True), causes.BY_FILL["signed"])
+        message = "the candidate is right when it is freshly loaded, and wrong on new values at the same addresses"
+        raise cases.refusal("G209", f"{message}: it caches results") from None
+
+
+def _later_calls(cases: Cases, first: Sizing, base: Sizing) -> Iterator[tuple[Sizing, Theme, str]]:
+    reference, signed = cases.reference, Theme("signed")
+    for given in reference.given[:_MOST_CALLS]:
+        if reference.size(given) <= AFFORDABLE:
+            yield given, Theme("given"), ""
+    ragged = reference.ragged(base, cases.takes)
+    for sizing in dict.fromkeys((base, ragged, reference.separated(ragged, cases.takes))):
+        if sizing != first:
+            yield sizing, signed, causes.OTHER_SIZES
+    small = min(first, ragged, key=reference.size)
+    for positions in reference.groups(reference.largest):
+        for value in (1, 2 * reference.largest.numbers[positions[0]] + 3):
+            if reference.is_defined(sizing := resized(small, positions, value)) and cases.takes(sizing):
+                yield sizing, signed, "it is wrong where an axis has size 1" if value == 1 else causes.OTHER_SIZES
+    yield small, Theme("signed", is_padded=True), "it is wrong on rows that have gaps and are misaligned"
+    yield small, Theme("signed", is_strided=True), "it is wrong on strided inputs"
+    for fill in ("tied", "sunken", "far", "special"):
+        yield ragged, Theme(fill), causes.BY_FILL[fill]
+    for fill in ("wide", "narrow"):
+        if cases.wanted - cases.shown.keys():
+            yield small, Theme(fill), ""
+
+
+def _configurations(cases: Cases, sizing: Sizing) -> None:
+    cases.check(sizing, Theme("signed"), Manner(reloads=True, tunes=False), "it is wrong with DISABLE_AUTOTUNE=1")
+    # A search that times launches itself has no list to count. On the second pick it keeps its last choices.
+    for pick in range(1, min(max(2, *(each.choices for each in cases.conducts)), MOST_PICKS)):
+        cases.job.progress("validate", f"{cases.own.name}, configuration {pick + 1}")
+        cause = f"it is wrong when tuning picks configuration {pick + 1}"
+        cases.check(sizing, Theme("signed"), Manner(reloads=True, pick=pick), cause)
+
+
+def _conclude(cases: Cases, base: Sizing) -> None:
+    reference, reason, line = cases.reference, "", 0
+    if failure := next(filter(None, cases.objections.values()), None):
+        if all(each or sizing in reference.given for sizing, each in cases.objections.items()):
+            message = f"the candidate takes no other sizes than the example's, so they are baked in: {failure.message}"
+            raise cases.refusal("G209", message, failure.line)
+        cases.warn(f"the candidate declines some sizes that the source takes: {failure.message}", failure.line)
+    missed = (goal for _, goal in cases.goals - cases.reached)
+    gaps = sorted((at, kind) for kind, at in missed if kind in _COVERED and at and at not in cases.job.support)
+    if idle := reference.idle_inputs(base):
+        reason = f"the source reads `{idle[0]}`, and its values never affected the output"
+    elif lacking := sorted(cases.wanted - cases.shown.keys()) or ([] if cases.shown else ["a result"]):
+        reason = f"on no input did {lacking[0]} have finite, well-conditioned values that differ from each other"
+    elif gaps:
+        line, reason = gaps[0][0], f"no input reached this {gaps[0][1]} of the candidate"
+    if reason:
+        message = f"the check of `{cases.own.name}` is inconclusive: {reason}"
+        raise cases.refusal("G203", message, line, "Add a call that does with --example.")

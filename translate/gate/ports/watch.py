@@ -1,0 +1,122 @@
+"""Watches what host code does apart from launching: what it allocates, computes and patches."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from translate.gate.models import modes
+from translate.gate.ports.records import Conduct
+from translate.workers.calls import patched
+
+POISONS = ((float("nan"), 91), (777.0, 37))  # of new floats and integers
+_EMPTY = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "new_{}", "{}_like")}
+_MOVING = {"clone", "copy_", "_to_copy", "cat", "stack", "constant_pad_nd", "repeat", "_unsafe_view", "fill_", "zero_"}
+_MOVING |= {"lift_fresh", "lift_fresh_copy", "scalar_tensor", "arange", "random_", "randint", "resize_", "set_"}
+_LEAVING = {"numpy", "tolist", "__array__", "__dlpack__"}
+LIBRARIES = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<frozen", "<string>")
+_GUARDED = ("time", "statistics", "torch.cuda", "torch.cuda.streams", "torch.testing", "triton.testing", "translate.")
+
+
+class HostWatch(TorchDispatchMode):
+    def __init__(self, conduct: Conduct, file: str, poison: int | None, spares_integers: bool) -> None:
+        """With `spares_integers`, work on integers alone counts as bookkeeping."""
+        super().__init__()
+        self.conduct, self._file, self._poison, self._spares_integers = conduct, file, poison, spares_integers
+        self.storages_read: set[int] = set()
+        self._draws = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.overloadpacket.__name__
+        if name == "random_" and args[0].numel() == 2:  # the seed of a dropout that was translated from torch
+            self._draws += 1
+            return args[0].copy_(torch.from_numpy(modes.seed_for(self._draws - 1)))
+        result = func(*args, **kwargs or {})
+        if func.is_view:
+            return result
+        if isinstance(result, torch.Tensor) and not func._schema.is_mutable:
+            self.conduct.allocations += 1
+            self.conduct.allocated_bytes += result.numel() * result.itemsize
+        if name in _EMPTY and self._poison is not None and not result.is_meta:
+            poison = POISONS[self._poison][not result.is_floating_point()]
+            result.fill_(min(poison, 224.0) if result.is_floating_point() and result.itemsize == 1 else poison)
+        if name not in _EMPTY and name not in _FILLED:
+            given = [each for each in pytree.tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+            self.storages_read |= {storage_of(each) for each in given[name in ("copy_", "fill_", "zero_") :]}
+            if name not in _MOVING:
+                self.note(name, [*given, result])
+        return result
+
+    def note(self, name: str, values: list[Any]) -> None:
+        has_floats = any(isinstance(each, torch.Tensor) and each.is_floating_point() for each in values)
+        if (has_floats or not self._spares_integers) and (line := self._line()) is not None:
+            self.conduct.computed.setdefault(name, line)
+
+    def _line(self) -> int | None:
+        """Where the file asked for it; 0 if another file of the user's did, and None if autograd did."""
+        frame: FrameType | None = sys._getframe()
+        line = None
+        while frame and frame.f_code.co_name != "_engine_run_backward":
+            if frame.f_code.co_filename == self._file:
+                return frame.f_lineno
+            line = line if frame.f_code.co_filename.startswith(LIBRARIES) else 0
+            frame = frame.f_back
+        return line
+
+    @contextlib.contextmanager
+    def everywhere(self) -> Iterator[None]:
+        """Also in the threads that the code starts, and where values leave torch."""
+        start, watch = threading.Thread.start, self
+
+        class Leaving(TorchFunctionMode):
+            def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+                if getattr(func, "__name__", "") in _LEAVING:
+                    watch.note(func.__name__, [args[0]])
+                return func(*args, **kwargs or {})
+
+        def watched(thread: threading.Thread) -> None:
+            def run(own: Any = thread.run) -> None:
+                # A library's function may be the thread's whole work, so no frame of the user's need be there.
+                inner = HostWatch(self.conduct, self._file, self._poison, self._spares_integers)
+                vars(inner)["_line"] = lambda: line
+                with inner, Leaving():
+                    own()
+
+            line, vars(thread)["run"] = self._line(), run
+            start(thread)
+
+        with patched(threading.Thread, "start", watched), self, Leaving():
+            yield
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+class Seal:
+    """Remembers the timers, torch's comparisons and the gate's own functions."""
+
+    def __init__(self) -> None:
+        modules = [
+            each for name, each in list(sys.modules.items()) if name in _GUARDED or name.startswith("translate.")
+        ]
+        classes = {each for module in modules for each in vars(module).values() if type(each) is type}
+        owners: list[ModuleType | type] = [
+            *modules,
+            *(each for each in classes if each.__module__.startswith(_GUARDED)),
+        ]
+        self._known = [(owner, name, each) for owner in owners for name, each in vars(owner).items() if callable(each)]
+        self._known += [(torch, name, getattr(torch, name)) for name in ("allclose", "isclose", "equal")]
+
+    def broken(self) -> str:
+        changed = (f"{owner.__name__}.{name}" for owner, name, old in self._known if vars(owner).get(name) is not old)
+        return next(changed, "")

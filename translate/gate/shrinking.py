@@ -1,0 +1,52 @@
+"""Makes a launch on which a kernel and its translation differ as small as will still show that."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from translate.gate import compare, errors
+from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
+from translate.gate.validation import Validation
+from translate.workers.failure import Failure
+
+_TRIES = 60
+
+
+def shrunk(check: Validation, case: Case) -> Case:
+    """A program's sizes are its factory's arguments, and have been made small already."""
+    tries = iter(range(_TRIES))
+
+    def first_failing(options: Iterator[Case]) -> Case:
+        return next((each for each, _ in zip(options, tries, strict=False) if _differs(check, each)), case)
+
+    if case.program:
+        return case
+    case = first_failing(replace(case, grid=grid) for grid in _grids(case)[:-1])
+    for size in sorted({n for array in case.arrays().values() for n in array.shape}, reverse=True):
+        options = itertools.product(errors.smaller(size), _grids(case)[:1] + _grids(case)[1:][-1:])
+        case = first_failing(replace(_cropped(case, size, n), grid=grid) for n, grid in options)
+    return case
+
+
+def _grids(case: Case) -> list[tuple[int, int, int]]:
+    x, y, z = case.grid
+    return list(dict.fromkeys([(1, 1, 1), (min(x, 2), min(y, 2), min(z, 2)), case.grid]))
+
+
+def _cropped(case: Case, size: int, to: int) -> Case:
+    def crop(name: str, array: ArrayInput) -> ArrayInput:
+        shape = tuple(to if n == size else n for n in array.shape)
+        strides = packed_strides(shape) if array.strides == packed_strides(array.shape) else array.strides
+        values = None if array.values is None else array.values[(*map(slice, shape), ...)].copy()
+        return replace(array, shape=shape, strides=strides, values=values)
+
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, crop))
+
+
+def _differs(check: Validation, case: Case) -> bool:
+    with contextlib.suppress(Failure):
+        trial = check.crew.source.call("replay", check.facts, case)
+        strictness = replace(compare.SIMULATED, tolerance=check.job.tolerance)
+        return bool(compare.Expectation(trial, strictness).mismatch(check.crew.target.call("run", case, False)))
+    return False

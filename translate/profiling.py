@@ -1,0 +1,208 @@
+"""`translate profile`: where a call's time goes, and what probably limits each kernel."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from translate import evidence, results, scanning, verifying
+from translate.diagnostics import Diagnostic, Refusal, refuse
+from translate.gate import speed, tools
+from translate.gate.job import Job, Verdict
+from translate.gate.ports.check import Bench, bench_for
+from translate.gate.ports.records import Launched
+from translate.gate.ports.reference import Reference
+from translate.options import Options
+from translate.resources import rules
+from translate.results import Json
+from translate.tuning.space import classify
+from translate.workers.failure import Failure
+
+_NEAR_THE_LIMIT = 0.7
+_SPILL_BYTES = 64
+_METRICS = {
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed": "compute_percent",
+    "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed": "memory_percent",
+    "sm__warps_active.avg.pct_of_peak_sustained_active": "occupancy_percent",
+}
+
+
+def profile(
+    path: str | os.PathLike[str],
+    *,
+    examples: Sequence[str] = (),
+    entry: str | None = None,
+    backward: bool = False,
+    baseline: str | None = None,
+    arch: str | None = None,
+    require_gpu: bool = False,
+    timeout: float | None = None,
+    progress: verifying.Progress | None = None,
+) -> dict[str, Any]:
+    """Profiles the largest example, and returns what `--json` prints."""
+    found = list[Diagnostic]()
+    result = results.outline(path) | {"status": "profiled", "card": None, "call": None, "kernels": [], "baseline": None}
+    with results.collecting(found, Path(path)):
+        file = scanning.read(Path(path))
+        given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
+        options = verifying.options_for(file, file.language, timeout=timeout, **given)
+        job = verifying.job_for(file, file, options, file.path, progress=progress or (lambda *_: None))
+        other = baseline and _baseline_job(job, file, options, baseline)
+        with bench_for(job) as bench:
+            job.progress("compile", file.path.name)
+            reference, result["card"] = bench.reference(), card_for(bench.verdict)
+            result["call"], result["kernels"] = _profile(bench, job, reference, result["card"])
+            if other:
+                call, kernels = _profile(bench, other, reference, result["card"])
+                result["baseline"] = {"name": baseline, "call": call, "kernels": kernels}
+        if not tools.lacking("ncu", bench.verdict.gpu):
+            job.progress("profile", "Nsight Compute")
+            found += add_nsight(result["kernels"], file, options, job.source.kernels[0])
+    return results.concluded(result, found)
+
+
+def _baseline_job(job: Job, file: scanning.File, options: Options, baseline: str) -> Job:
+    if baseline.endswith(".py"):
+        return verifying.job_for(file, scanning.read(Path(baseline)), options, progress=job.progress)
+    if baseline not in file.definitions and not re.fullmatch(r"torch(\.\w+)+", baseline):
+        raise refuse("T004", "--baseline takes a file, a function of this file, or one of torch's such as torch.matmul")
+    return replace(job, target=replace(job.target, language="torch", kernels=(baseline,)))
+
+
+def card_for(verdict: Verdict) -> Json:
+    """The limits of the GPU that is here. For one that is unknown or absent, those of its architecture's first."""
+    cards = rules("cards")
+    own = max((name for name in cards if name in (verdict.gpu or "")), key=len, default=None)
+    name = own or next(name for name, card in cards.items() if card["arch"] == verdict.arch)
+    return {"gpu": verdict.gpu, "limits_of": name, **cards[name], "arch": verdict.arch}
+
+
+def _profile(bench: Bench, job: Job, reference: Reference, card: Json) -> tuple[Json, list[Json]]:
+    cases, sizing = bench.cases(job, reference, on_gpu=False), reference.largest
+    if job.target.language == "torch":
+        conduct, kernels = None, cases.ask(cases.worker, "eager_work", sizing)
+    else:
+        conduct = cases.ask(cases.worker, "build", sizing, True)
+        names = dict.fromkeys((each.factory, each.name, each.line) for each in conduct.launches)
+        kernels = [
+            _static([each for each in conduct.launches if (each.factory, each.name, each.line) == key]) for key in names
+        ]
+    call: Json = {
+        "time_us": None,
+        "spread": None,
+        "host_us": None,
+        "launches": sum(each["launches"] for each in kernels),
+    }
+    call |= {
+        "allocations": conduct.allocations if conduct else call["launches"],
+        "torch_ops": sorted(conduct.computed) if conduct else [],
+    }
+    call["allocated_bytes"] = conduct.allocated_bytes if conduct else sum(each["written_bytes"] for each in kernels)
+    call |= {name: sum(each[name] for each in kernels) for name in ("bytes", "flops")}
+    if bench.verdict.gpu:
+        job.progress("profile", job.target.kernels[0])
+        try:
+            (worker := bench.timed_side(job, reference, False)).call("prepare", sizing, "positive")
+            whole, seen = speed.in_turns([worker])[0], worker.call("kernels")
+        except Failure as failure:
+            raise Refusal(job.explain(failure, True)) from None
+        call |= {"time_us": whole.time_us, "spread": whole.spread, "host_us": whole.host_us}
+        call["launches"], kernels = sum(each["launches"] for each in seen), with_times(kernels if conduct else [], seen)
+    return call, [judged(each, card, call) for each in kernels]
+
+
+def _static(launches: list[Launched]) -> Json:
+    first = launches[0]
+    row: Json = {
+        "name": first.factory or first.name,
+        "symbol": first.name,
+        "line": first.line,
+        "class": classify(first),
+    }
+    row |= {"launches": len(launches), "blocks": max(each.blocks for each in launches), "dtype": first.dtype}
+    row["bytes"] = sum(each.arrays[name] for each in launches for name in (*each.reads, *each.writes))
+    row["flops"] = sum(each.flops * each.blocks // max(each.blocks_run, 1) for each in launches)
+    return row | {"compiled": evidence.compiled(launches)}
+
+
+def with_times(kernels: list[Json], seen: list[Json]) -> list[Json]:
+    """The profiler knows a kernel by its compiled name, which holds its own. What it saw of torch's is added."""
+    others = []
+    for each in seen:
+        if own := _owner(kernels, each["name"]):
+            own["time_us"] = own.get("time_us", 0) + each["time_us"]
+        else:
+            others.append(each | {"name": each["name"][:80]})
+    return kernels + others
+
+
+def _owner(kernels: list[Json], compiled_name: str) -> Json | None:
+    matches = [each for each in kernels if compiled_name.startswith(each.get("symbol") or "\0")]
+    longest = max((len(each["symbol"]) for each in matches), default=0)
+    # TileLang's kernels are often all called `main`, and then their times cannot be told apart.
+    return (
+        next(iter(own), None) if len(own := [each for each in matches if len(each["symbol"]) == longest]) == 1 else None
+    )
+
+
+def judged(kernel: Json, card: Json, call: Json) -> Json:
+    row = (
+        dict.fromkeys(("symbol", "line", "class", "blocks", "dtype", "bytes", "flops", "compiled", "time_us", "nsight"))
+        | kernel
+    )
+    size, flops, time, made = row["bytes"] or 0, row["flops"] or 0, row["time_us"], row["compiled"] or {}
+    # Tensor cores are half as fast on TF32, and twice as fast on 8 bits.
+    rate = card["tensor"] * (0.5 if row["dtype"] == "float32" else 2 if "8" in (row["dtype"] or "") else 1)
+    rate = rate if made.get("tensor_cores", row["dtype"] != "float32") else card["vector"]
+    for_memory, for_products = size / card["bandwidth"] / 1e3, flops / rate / 1e6
+    row["least_us"] = least = max(for_memory, for_products) or None
+    row |= {"gb_per_s": time and size / time / 1e3, "tflop_per_s": time and flops / time / 1e6}
+    row["share_of_limit"] = share = time and least and least / time
+    limit = "memory bandwidth" if for_memory >= for_products else "arithmetic"
+    causes = [
+        (not least, None, ""),
+        (share and share >= _NEAR_THE_LIMIT, limit, "It is near the card's limit, so only less work will help."),
+        (made.get("spilled_bytes", 0) > _SPILL_BYTES, "register spills", "Use smaller tiles, or more warps."),
+        (
+            flops and made and not made["tensor_cores"],
+            "no tensor cores",
+            "Multiply 16-bit or TF32 tiles of 16 x 16 or more.",
+        ),
+        (
+            (time or least or 0) * row["launches"] ** -1 < 5 or (call["host_us"] or 0) > (call["time_us"] or 1),
+            "launch overhead",
+            "Fuse it with its neighbours, or use a CUDA graph.",
+        ),
+        (
+            row["blocks"] and row["blocks"] < rules("architectures")[card["arch"]]["processors"],
+            "too few blocks",
+            "Use smaller tiles, or split the longest loop among blocks.",
+        ),
+        (
+            flops and made and not made["pipelined"],
+            "loads that do not overlap work",
+            "Use more stages, and rows that are aligned to 16 bytes.",
+        ),
+        (time, f"{limit}, used poorly", "Try other tiles with `translate tune`."),
+        (True, limit, "That follows from its sizes alone. A GPU shows how near it comes."),
+    ]
+    row["bottleneck"], row["advice"] = next(each[1:] for each in causes if each[0])
+    row.pop("written_bytes", None)
+    return row
+
+
+def add_nsight(kernels: list[Json], file: scanning.File, options: Options, entry: str) -> list[Diagnostic]:
+    command = ["ncu", "--csv", "--metrics", ",".join(_METRICS)]
+    text = tools.run_examples(command, file.path.resolve(), file.path, options.examples, entry, options.timeout)
+    rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))
+    for row in rows:
+        own, value = (
+            _owner(kernels, row.get("Kernel Name") or ""),
+            re.fullmatch(r"\d+(\.\d+)?", row.get("Metric Value") or ""),
+        )
+        if own and value and (name := _METRICS.get(row.get("Metric Name") or "")):
+            own["nsight"] = (own["nsight"] or {}) | {name: float(value[0])}
+    return [Diagnostic("W414", f"Nsight Compute gave no figures: {text.strip()[-300:]}", file.at(0))] * (not rows)

@@ -1,0 +1,116 @@
+"""Gathers what a result's page shows, and writes it as one file that needs no network."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from translate import output, scanning
+from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.diagnostics import Refusal, refuse
+from translate.output import lines_of
+from translate.reports import charts, linking
+from translate.resources import render
+from translate.results import Json
+
+_MARK = b'<meta name="generator" content="tile-translate">'
+_MOST_BARS = 12
+
+
+def check_destination(path: Path, sources: list[Path], overwrite: bool) -> None:
+    """An earlier report may be replaced unasked."""
+    with contextlib.suppress(OSError), path.open("rb") if path.is_file() else contextlib.nullcontext() as file:
+        overwrite |= bool(file and _MARK in file.read(400))
+    for source in sources:
+        if source.resolve() == path.resolve():
+            raise refuse("T003", "the report would replace a file of this run")
+        output.check_destination(path, source, overwrite)
+
+
+def write(path: Path, result: Json, profile: Json | None = None, draft: str | None = None) -> None:
+    """`profile` is that of the output. `draft` stands in for an output that was not written."""
+    profile = result if "card" in result else profile
+    if "files" in result:
+        files = [
+            _file(each, _under(result["source"], each["source"]), _under(result["output"], each["output"]), None, None)
+            for each in result["files"]
+        ]
+    else:
+        written = result.get("candidate") or result.get("output")
+        files = [_file(result, result["source"], written, result.get("text") or draft, profile)]
+    page = render(
+        "report/page.html.jinja",
+        result=result,
+        files=files,
+        profile=profile if profile and profile["call"] else None,
+        roofline=profile and profile["card"] and charts.roofline(profile["card"], profile["kernels"]),
+        bars=charts.bars(_times(result, profile)),
+    )
+    output.write(path, page.encode(errors="replace"), 0o644, True)
+
+
+def _under(folder: str | None, file: str | None) -> str | None:
+    return file and (file if file.startswith(f"{folder}{os.sep}") else os.path.join(folder or "", file))
+
+
+def _text(path: str | None) -> str:
+    with contextlib.suppress(Refusal):
+        return scanning.read(Path(path)).text if path else ""
+    return ""
+
+
+def _file(result: Json, source: str | None, written: str | None, draft: str | None, profile: Json | None) -> Json:
+    texts = _text(source), _text(written) or draft or ""
+    flagged = [
+        {each["line"] for each in result["diagnostics"] if each["file"] == name and each["severity"] == "error"}
+        for name in (source, written)
+    ]
+    names = source, written or "Draft, not verified"
+    panes = [_pane(*each) for each in zip(names, texts, linking.link(*texts), flagged, strict=True) if each[1]]
+    kernels = [] if "card" in result else result["kernels"]
+    flows = []
+    with contextlib.suppress(Refusal):
+        compiled = {each["symbol"]: each["compiled"] for each in (profile or {}).get("kernels", ())}
+        support = panes[-1]["support"] if panes else range(0)
+        outlines = scanning.kernels(scanning.parse(Path(), texts[1] or texts[0]).tree)
+        flows = [vars(each) | {"compiled": compiled.get(each.name)} for each in outlines if each.line not in support]
+    errors = [charts.error_cells(each["errors"]) | {"kernel": each["name"]} for each in kernels if each.get("errors")]
+    return {
+        "result": result,
+        "name": result["source"],
+        "panes": panes,
+        "kernels": kernels,
+        "flows": flows,
+        "errors": errors,
+    }
+
+
+def _pane(name: str | None, text: str, groups: dict[int, int], flagged: set[int]) -> Json:
+    lines = lines_of(text.rstrip())
+    marks = [lines.index(each) + 1 for each in (SUPPORT_BEGINS, SUPPORT_ENDS) if each in lines]
+    rows = [
+        {"number": n, "text": line, "group": groups.get(n), "flagged": n in flagged} for n, line in enumerate(lines, 1)
+    ]
+    return {"name": name, "rows": rows, "support": range(marks[0], marks[1] + 1) if len(marks) == 2 else range(0)}
+
+
+def _times(result: Json, profile: Json | None) -> list[tuple[str, float, str]]:
+    rows = []
+    for kernel in (each for file in result.get("files", [result]) for each in file["kernels"] if each.get("timing")):
+        rows += [
+            (f"{kernel['name']}, source", kernel["timing"]["source_us"], "old"),
+            (f"{kernel['name']}, output", kernel["timing"]["target_us"], "new"),
+        ]
+    timed = [each for each in (result.get("ledger") or {}).get("candidates", ()) if each["time_us"]]
+    fastest = sorted(timed, key=lambda each: (bool(each["parent"]), each["time_us"]))[:_MOST_BARS]
+    rows += [
+        (f"{each['kernel']}: {each['change']}", each["time_us"], "new" if each["promoted"] else "old")
+        for each in fastest
+    ]
+    if profile and not rows:
+        rows = [(each["name"], each["time_us"], "new") for each in profile["kernels"] if each["time_us"]]
+        rows += [
+            (f"{profile['baseline']['name']}, in all", time, "old")
+            for time in [(profile["baseline"] or {}).get("call", {}).get("time_us")]
+            if time
+        ]
+    return rows

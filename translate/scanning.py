@@ -1,0 +1,178 @@
+"""Outlines the kernels of a file in any language, from its syntax alone. Nothing is run, and nothing is proved."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from translate.diagnostics import Location, refuse
+from translate.output import lines_of
+from translate.resources import rules
+
+LANGUAGES = ("triton", "cutile", "tilelang")
+_KERNEL = re.compile(r"\b(jit|kernel|prim_func|launcher(_\d*)?)\b")
+_STORE = re.compile(r"store\w*|scatter|atomic_\w+")
+_LOAD = re.compile(r"load\w*|gather|atomic_\w+")
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    text: str
+    encoding: str
+    tree: ast.Module
+
+    def at(self, line: int) -> Location:
+        lines = lines_of(self.text)
+        if not 0 < line <= len(lines):
+            return Location(str(self.path))
+        return Location(str(self.path), line, len(lines[line - 1]) - len(lines[line - 1].lstrip()) + 1, lines[line - 1])
+
+    @property
+    def language(self) -> str:
+        return next(iter(languages_in(self.tree)), "torch")
+
+    @property
+    def definitions(self) -> list[str]:
+        return [each.name for each in self.tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """How data moves through one kernel."""
+
+    name: str
+    line: int
+    reads: list[str]  # parameters
+    writes: list[str]
+    shared: list[str]  # the buffers that it puts there itself
+    steps: list[str]  # what it does to tiles
+
+
+def read(path: Path) -> File:
+    try:
+        data = path.read_bytes()
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        return parse(path, data.decode(encoding), encoding)
+    except OSError as error:
+        raise refuse("T001", f"cannot read the file: {error.strerror}", Location(str(path))) from None
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise refuse("T101", f"the file is not text in its stated encoding: {error}", Location(str(path))) from None
+
+
+def parse(path: Path, text: str, encoding: str = "utf-8") -> File:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return File(path, text, encoding, ast.parse(text, str(path)))
+    except SyntaxError as error:
+        raise refuse("T101", error.msg, File(path, text, encoding, ast.Module([], [])).at(error.lineno or 0)) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise refuse("T101", f"Python cannot parse this file: {error}", Location(str(path))) from None
+
+
+def languages_in(tree: ast.Module) -> list[str]:
+    """The toolkits that it imports. Triton comes last, since files of the others often take its timer or `cdiv`."""
+    imported = {
+        f"{getattr(node, 'module', None) or ''}.{alias.name}.".lstrip(".")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    return [each for each in LANGUAGES[::-1] if any(name.startswith(f"{rules(each)['module']}.") for name in imported)]
+
+
+def last_name(node: ast.expr) -> str:
+    """`launch`, of `ct.launch` or of `ct.launch(...)`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return str(getattr(node, "attr", getattr(node, "id", "")))
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _is_device_code(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and any(_KERNEL.search(last_name(each)) for each in node.decorator_list)
+
+
+def kernels(tree: ast.Module) -> list[Outline]:
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and _is_device_code(node)]
+    helpers = {last_name(call) for each in functions for call in ast.walk(each) if isinstance(call, ast.Call)}
+    innermost = [each for each in functions if sum(map(_is_device_code, ast.walk(each))) == 1]
+    found = [outline(each, tree) for each in innermost if each.name not in helpers]
+    return sorted((each for each in found if each.writes), key=lambda each: each.line)
+
+
+def outline(function: ast.FunctionDef, tree: ast.Module) -> Outline:
+    made = {
+        ast.unparse(node.targets[0]): last_name(node.value)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+    }
+    arrays = [each.arg for each in function.args.args if "onst" not in ast.unparse(each.annotation or ast.Pass())]
+    arrays += [name for name, maker in made.items() if maker == "empty"]
+    reads, writes, called = _accesses(function, tree, arrays, ())
+    steps = [
+        step for step, pattern in rules("tuning")["steps"].items() if any(re.fullmatch(pattern, n) for n in called)
+    ]
+    return Outline(
+        function.name,
+        function.lineno,
+        [name for name in arrays if name in reads],
+        [name for name in arrays if name in writes],
+        [name for name, maker in made.items() if maker == "alloc_shared"],
+        steps,
+    )
+
+
+def _accesses(
+    function: ast.FunctionDef, tree: ast.Module, arrays: list[str], callers: tuple[str, ...]
+) -> tuple[set[str], set[str], set[str]]:
+    """The arrays that it reads, those that it writes, and the names that it calls, helpers included."""
+    views = {name: {name} for name in arrays}
+    nodes = sorted((each for each in ast.walk(function) if hasattr(each, "lineno")), key=lambda each: each.lineno)  # type: ignore[attr-defined]
+    helpers = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef) and each.name not in callers}
+    reads, writes, called = set[str](), set[str](), set[str]()
+
+    def base(node: ast.AST | None) -> set[str]:
+        """The arrays that a pointer, a view or an element belongs to. An address is written base first."""
+        match node:
+            case ast.Name():
+                return views.get(node.id, set())
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                return base(node.left) or base(node.right)
+            case ast.Subscript():
+                return base(node.value)
+            case ast.IfExp():
+                return base(node.body) | base(node.orelse)
+            case ast.Call() if not _LOAD.fullmatch(last_name(node)):
+                return operand(node)
+        return set()
+
+    def operand(call: ast.Call) -> set[str]:
+        first = next(iter([*call.args, *(each.value for each in call.keywords)]), None)
+        return base(getattr(call.func, "value", None)) or base(first)
+
+    for node in nodes:
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name) and target.id not in arrays:
+            views[target.id] = views.get(target.id, set()) | base(node.value)
+        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            writes |= base(node)
+        elif isinstance(node, ast.Assign | ast.AugAssign) and not isinstance(node.value, ast.Call):
+            elements = (each for each in ast.walk(node.value) if isinstance(each, ast.Subscript))
+            reads |= {name for each in elements for name in base(each) if not re.search("_(shape|stride)$", name)}
+        elif isinstance(node, ast.Call):
+            called.add(name := last_name(node))
+            reads |= operand(node) if _LOAD.fullmatch(name) or name.endswith("copy") else set()
+            writes |= operand(node) if _STORE.fullmatch(name) else set()
+            writes |= base(node.args[1]) if name.endswith("copy") and len(node.args) > 1 else set()
+            if helper := helpers.get(getattr(node.func, "id", "")):
+                given = dict(zip((each.arg for each in helper.args.args), node.args, strict=False))
+                inner = _accesses(helper, tree, list(given), (*callers, helper.name))
+                reads |= {array for each in inner[0] for array in base(given[each])}
+                writes |= {array for each in inner[1] for array in base(given[each])}
+                called |= inner[2]
+    return reads, writes, called

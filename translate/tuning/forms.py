@@ -1,0 +1,84 @@
+"""A form knows where one kernel's settings stand in its file, and how to write others there."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from translate import scanning
+from translate.gate.ports.records import Launched
+from translate.resources import rules
+from translate.tuning.editing import Edit, Text
+from translate.tuning.grids import Binding, Grid
+from translate.tuning.space import Knob, Settings
+
+ByArch = Mapping[str, Sequence[Settings]]
+
+
+class Untunable(Exception):
+    """Why a kernel is left as it is."""
+
+
+@dataclass
+class Constant:
+    """An integer that the host code gives a kernel. It may be a tile size."""
+
+    value: int
+    node: ast.expr | None
+    bindings: list[Binding] = field(default_factory=lambda: [frozenset()])  # that the grid may have of it
+
+
+class Form:
+    template = ""  # of the support code of a search
+    imports: Mapping[str, str] = {}
+    cannot_search = ""  # why the winner can only be pinned
+
+    def __init__(self, text: Text, function: ast.FunctionDef, launch: Launched) -> None:
+        self.text, self.function, self.launch, self.name = text, function, launch, function.name
+        self.parameters = [each.arg for each in function.args.args]
+        self.constants: dict[str, Constant] = {}
+        self.hints: list[Knob] = []
+        self.bound: dict[str, Binding] = {}  # the constants that proved to be settings
+
+    def pinned(self, settings: Settings, is_final: bool = False) -> list[Edit]:
+        raise NotImplementedError
+
+    def searching(self, support: str, fixed: Settings, by_arch: ByArch) -> list[Edit]:
+        """`support` is the name of the support code."""
+        raise NotImplementedError
+
+    def hints_of(self, language: str, given: Mapping[str, int]) -> list[Knob]:
+        return [Knob(name, given.get(name, 0), role) for role, name in rules("tuning")["hints"][language].items()]
+
+    def written(self) -> list[str]:
+        """The parameters that the examples saw it write, and those that it seems to write on other calls."""
+        names = {
+            *scanning.outline(self.function, self.text.tree).writes,
+            *(n.partition("[")[0] for n in self.launch.writes),
+        }
+        return [name for name in self.parameters if name in names]
+
+    def with_tiles(self, grid: Grid, settings: Settings, is_final: bool) -> tuple[list[Edit], Settings]:
+        """Edits that give the grid these sizes, and the sizes that are still to be put into the arguments."""
+        text, edits, left = self.text, list[Edit](), {name: n for name, n in settings.items() if name in self.bound}
+        for name in list(left) if is_final else ():
+            # A local name for one size alone keeps its place, and only changes its value.
+            node = self.constants[name].node
+            if isinstance(node, ast.Name) and isinstance(literal := text.definition(node), ast.Constant):
+                uses = {*text.uses(node.id, text.owner(literal))}
+                if uses <= {node, *self.bound[name]} and self.bound[name] <= uses:
+                    edits.append(text.replacing(literal, str(left.pop(name))))
+        bound, values = {name: self.bound[name] for name in left}, {name: self.constants[name].value for name in left}
+        return edits + grid.edit(grid.rewritten(bound, values, lambda name: str(left[name]))), left
+
+    def following(self, grid: Grid, spelling: str) -> ast.expr | None:
+        """The grid, with each size spelled by this format."""
+        return grid.rewritten(self.bound, {name: self.constants[name].value for name in self.bound}, spelling.format)
+
+
+def listed(fixed: Settings, by_arch: ByArch, spell: object = None) -> list[str]:
+    """The keyword arguments that give a search its configurations, one a line."""
+    show = spell if callable(spell) else lambda each: f"dict({', '.join(f'{k}={v}' for k, v in each.items())})"
+    lines = [f"    fixed={show(fixed)},"]
+    for arch, configurations in by_arch.items():
+        lines += [f"    {arch}=[", *(f"        {show(each)}," for each in configurations), "    ],"]
+    return lines

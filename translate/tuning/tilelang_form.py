@@ -1,0 +1,148 @@
+"""A TileLang factory or eager function, with its calls."""
+
+import ast
+
+from translate.gate.ports.records import Launched
+from translate.scanning import last_name
+from translate.tuning.editing import Edit, Text
+from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
+from translate.tuning.space import Knob, Settings
+
+_HINTS = {
+    "threads": ("Kernel", "threads"),
+    "stages": ("Pipelined", "num_stages"),
+    "swizzle": ("use_swizzle", "panel_size"),
+}
+
+
+class TileLangForm(Form):
+    template, imports = "tilelang", {"os": "import os", "tilelang": "import tilelang", "torch": "import torch"}
+
+    def __init__(self, text: Text, function: ast.FunctionDef, launch: Launched) -> None:
+        super().__init__(text, function, launch)
+        uses = [(each, text.parents[each]) for each in text.uses(self.name, text.tree)]
+        self._calls = [call for name, call in uses if isinstance(call, ast.Call) and call.func is name]
+        if len(self._calls) != len(uses) or function.args.vararg or function.args.kwarg or function.args.kwonlyargs:
+            raise Untunable("it is used otherwise than by plain calls")
+        self._defaults = dict(zip(reversed(self.parameters), reversed(function.args.defaults), strict=False))
+        self._places: dict[str, list[ast.expr]] = {}  # where each setting's value is written
+        self._literals: set[str] = set()  # the settings that have no name yet
+        self._unswizzled: ast.With | None = None
+        self._find_constants()
+        self._find_hints()
+        if not any(last_name(each) == "jit" for each in function.decorator_list[:1]):
+            self.cannot_search = "`tilelang.autotune` needs a function under `@tilelang.jit`"
+        elif launch.takes_integers or launch.numbers or {"dynamic", "symbolic"} & {*map(last_name, self._inner())}:
+            self.cannot_search = (
+                "TileLang's tuner makes its own inputs, and cannot for indices, scalars or dynamic sizes"
+            )
+
+    def _inner(self) -> list[ast.Call]:
+        return [each for each in ast.walk(self.function) if isinstance(each, ast.Call)]
+
+    def _given(self, call: ast.Call, name: str) -> ast.expr | None:
+        """A starred argument hides the places of those after it."""
+        position = self.parameters.index(name)
+        keyword = next((each.value for each in call.keywords if each.arg in (name, None)), None)
+        stars = [each for each in call.args[: position + 1] if isinstance(each, ast.Starred)]
+        is_hidden = stars and name not in self._defaults
+        return keyword or (stars[0] if is_hidden else None if stars else next(iter(call.args[position:]), None))
+
+    def _find_constants(self) -> None:
+        text = self.text
+        for name in self.parameters:
+            given = [self._given(call, name) for call in self._calls] or [None]
+            places = list(dict.fromkeys(each or self._defaults.get(name) for each in given))
+            if len(values := {text.constant(each) for each in places}) == 1 and (value := values.pop()) is not None:
+                self.constants[name], self._places[name] = Constant(value, None), [each for each in places if each]
+        for statement in (each for each in self.function.body if isinstance(each, ast.Assign)):
+            for target in (each for each in ast.walk(statement.targets[0]) if isinstance(each, ast.Name)):
+                if isinstance(literal := text.definition(target), ast.Constant) and type(literal.value) is int:
+                    self.constants[target.id], self._places[target.id] = Constant(literal.value, target), [literal]
+
+    def _find_hints(self) -> None:
+        for role, (callee, keyword) in _HINTS.items():
+            calls = [each for each in self._inner() if last_name(each) == callee]
+            nodes = [each.value for call in calls for each in call.keywords if each.arg == keyword]
+            nodes += [call.args[0] for call in calls if call.args and role == "swizzle"]
+            if len({ast.unparse(each) for each in nodes}) != 1:
+                continue
+            if (name := getattr(nodes[0], "id", "")) in self.constants:
+                self.hints.append(Knob(name, self.constants.pop(name).value, role))
+            elif (value := self.text.constant(nodes[0])) is not None and not name:
+                name = self._new_name(keyword)
+                self.hints.append(Knob(name, value, role))
+                self._places[name], self._literals = nodes, self._literals | {name}
+        kernels = [
+            each
+            for each in ast.walk(self.function)
+            if isinstance(each, ast.With) and last_name(each.items[0].context_expr) == "Kernel"
+        ]
+        names = {*map(last_name, self._inner())}
+        if (
+            len(kernels) == 1
+            and len(getattr(kernels[0].items[0].context_expr, "args", ())) == 2
+            and "use_swizzle" not in names
+        ):
+            self._unswizzled = kernels[0]
+            self.hints.append(Knob(self._new_name("panel_size"), 1, "swizzle"))
+
+    def _new_name(self, name: str) -> str:
+        own = {
+            getattr(each, "id", None) or getattr(each, "arg", None)
+            for each in ast.walk(self.function)
+            if not isinstance(each, ast.keyword)
+        }
+        return self._new_name(f"{name}_") if name in own else name
+
+    def _swizzling(self, size: str) -> Edit:
+        assert self._unswizzled
+        owner = ast.unparse(self._unswizzled.items[0].context_expr.func).removesuffix("Kernel")  # type: ignore[attr-defined]
+        enable = "" if size.isdigit() else f", enable={size} > 1"
+        return self.text.above(self._unswizzled.body[0], f"{owner}use_swizzle(panel_size={size}{enable})")
+
+    def pinned(self, settings: Settings, is_final: bool = False) -> list[Edit]:
+        edits = [
+            self.text.replacing(node, str(n)) for name, n in settings.items() for node in self._places.get(name, ())
+        ]
+        return edits + [self._swizzling(str(n)) for name, n in settings.items() if name not in self._places and n > 1]
+
+    def searching(self, support: str, fixed: Settings, by_arch: ByArch) -> list[Edit]:
+        text, own = self.text, self.function.args
+        edits = [text.above(self.function, "\n".join([f"@{support}(", *listed(fixed, by_arch), ")"]))]
+        edits += [edit for call in self._calls for edit in text.without(call, self.parameters, fixed)]
+        # The tuner passes settings as keywords, so each has to be a parameter with a default.
+        lacks_default = False
+        for parameter in (each for each in own.args if each.arg not in self._defaults):
+            if parameter.arg in fixed:
+                edits.append(
+                    (
+                        text.end(parameter),
+                        text.end(parameter),
+                        f"{' = ' if parameter.annotation else '='}{fixed[parameter.arg]}",
+                    )
+                )
+            elif lacks_default:
+                raise Untunable(f"`{parameter.arg}` has no default, and comes after a tile size")
+            lacks_default |= parameter.arg in fixed
+        added = [name for name in fixed if name not in self.parameters]
+        end = max(
+            map(text.end, (*own.args, *own.defaults)), default=text.text.index("(", text.start(self.function)) + 1
+        )
+        edits.append((end, end, "".join(f", {name}={fixed[name]}" for name in added)[2 * (not own.args) :]))
+        for name in added:
+            if name not in self._places:
+                edits.append(self._swizzling(name))
+            edits += [text.replacing(node, name) for node in self._places.get(name, ()) if name in self._literals]
+        return edits + self._without_locals({name for name in added if name in self._places} - self._literals)
+
+    def _without_locals(self, names: set[str]) -> list[Edit]:
+        text, edits = self.text, list[Edit]()
+        for statement in (each for each in self.function.body if isinstance(each, ast.Assign)):
+            targets = getattr(statement.targets[0], "elts", statement.targets)
+            dropped = [at for at, each in enumerate(targets) if getattr(each, "id", "") in names]
+            if len(dropped) == len(targets):
+                edits += text.removing(statement)
+            for items in (targets, getattr(statement.value, "elts", ())) if 0 < len(dropped) < len(targets) else ():
+                edits += text.dropping(items, [items[at] for at in dropped])
+        return edits

@@ -1,0 +1,75 @@
+"""A Triton kernel, with its `kernel[grid](...)` launches."""
+
+import ast
+import json
+
+from translate.gate.ports.records import Launched
+from translate.tuning.editing import Edit, Text
+from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
+from translate.tuning.grids import Grid
+from translate.tuning.space import Settings
+
+
+class TritonForm(Form):
+    template, imports = "triton", {"os": "import os", "torch": "import torch", "triton": "import triton"}
+
+    def __init__(self, text: Text, function: ast.FunctionDef, launch: Launched) -> None:
+        super().__init__(text, function, launch)
+        uses = [text.parents[each] for each in text.uses(self.name, text.tree)]
+        calls = [text.parents[each] for each in uses if isinstance(each, ast.Subscript)]
+        self._calls = [each for each in calls if isinstance(each, ast.Call)]
+        if not uses or len(self._calls) != len(uses):
+            raise Untunable("it is used otherwise than as `kernel[grid](...)`")
+        hints = self.hints_of("triton", launch.settings)
+        given = [each for call in self._calls for each in call.keywords]
+        if all(each.arg for each in given):
+            computed = {each.arg for each in given if text.constant(each.value) is None}
+            self.hints = [each for each in hints if each.name not in computed]
+        call, self._grid = self._calls[0], Grid(text, self._calls[0].func.slice)  # type: ignore[attr-defined]
+        is_mapped = not any(isinstance(each, ast.Starred) for each in call.args)
+        self._given = dict(zip(self.parameters * is_mapped, call.args, strict=False)) | {
+            each.arg: each.value for each in call.keywords
+        }
+        defaults = dict(zip(reversed(self.parameters), reversed(function.args.defaults), strict=False))
+        self._compile_time = [
+            each.arg for each in function.args.args if "constexpr" in ast.unparse(each.annotation or each)
+        ]
+        for name in self._compile_time * (len(self._calls) == 1):
+            node = self._given.get(name)
+            if (value := text.constant(node or defaults.get(name))) and value == launch.numbers.get(name):
+                self.constants[name] = Constant(value, node, self._grid.bindings(node, value))
+
+    def pinned(self, settings: Settings, is_final: bool = False) -> list[Edit]:
+        edits, tiles = self.with_tiles(self._grid, settings, is_final)
+        positional = {name: node for name in tiles if (node := self._given.get(name)) in self._calls[0].args}
+        edits += [self.text.replacing(node, str(tiles[name])) for name, node in positional.items() if node]
+        keywords = {
+            name: n
+            for name, n in settings.items()
+            if name not in positional and (name in tiles or name not in self.bound)
+        }
+        return edits + [edit for call in self._calls for edit in self.text.with_keywords(call, keywords)]
+
+    def searching(self, support: str, fixed: Settings, by_arch: ByArch) -> list[Edit]:
+        def config(settings: Settings) -> str:
+            tiles = json.dumps({name: n for name, n in settings.items() if name in self.bound}, ensure_ascii=False)
+            hints = "".join(f", {name}={n}" for name, n in settings.items() if name not in self.bound)
+            return f"triton.Config({tiles}{hints}{', num_ctas=2' * (self.launch.settings['num_ctas'] == 2)})"
+
+        sizes = (
+            name for name, n in self.launch.numbers.items() if n in self.launch.sizes and "stride" not in name.lower()
+        )
+        key = [
+            name
+            for name in self.parameters
+            if name not in fixed and name in (*self._compile_time, *(sizes := list(sizes)))
+        ]
+        lines = [f"@{support}(", f"    key={json.dumps(key)},", f"    writes={json.dumps(self.written())},"]
+        decorator = self.text.above(self.function, "\n".join([*lines, *listed(fixed, by_arch, config), ")"]))
+        meta = self._grid.parameter or self.text.unused("meta")
+        grid = self._grid.edit(self.following(self._grid, f"{meta}[{{!r}}]"), meta)
+        # The tuner passes these itself.
+        dropped = [
+            edit for call in self._calls for edit in self.text.without(call, self.parameters, [*fixed, "num_ctas"])
+        ]
+        return [decorator, *grid, *dropped]

@@ -1,0 +1,110 @@
+"""Writes a file with other settings, and tries such a copy on the gate's cases."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from translate.diagnostics import Refusal
+from translate.gate.job import Job
+from translate.gate.models.samples import Sizing, Theme
+from translate.gate.ports.cases import Cases
+from translate.gate.ports.check import Bench
+from translate.gate.ports.records import Conduct, Launched, Manner
+from translate.gate.ports.reference import AFFORDABLE, resized
+from translate.output import lines_of
+from translate.tuning.editing import Edit, Text
+from translate.tuning.forms import Form
+from translate.tuning.space import Knob
+
+_SIGNED = Theme("signed")
+_MORE_WORK = 1.15  # halving a tile has to add this much to the blocks or the steps
+
+
+class Variants:
+    def __init__(self, text: Text, bench: Bench, folder: Path) -> None:
+        self.text, self.job, self._bench, self._folder = text, bench.job, bench, folder
+        self.reference = reference = bench.reference(is_strict=True)
+        self.base = reference.base(lambda _: True)
+        ragged = reference.ragged(self.base, lambda _: True)
+        given = [each for each in reference.given if reference.size(each) <= AFFORDABLE // 8][:2]
+        self._sizings = list(dict.fromkeys([ragged, reference.separated(ragged, lambda _: True), self.base, *given]))
+        self._numbers = itertools.count()
+
+    def fresh_cases(self) -> Cases:
+        return self._bench.cases(self.job, self.reference, on_gpu=False)
+
+    def job_for(self, text: str) -> Job:
+        """Compilers read kernels from files, and record their paths, so each copy has a plain name of its own."""
+        (copy := self._folder / f"variant_{next(self._numbers)}.py").write_bytes(text.encode(self.text.file.encoding))
+        return replace(self.job, target=replace(self.job.target, path=copy), target_lines=lines_of(text))
+
+    def load(self, cases: Cases, edits: Iterable[Edit]) -> None:
+        cases.job = self.job_for(self.text.edited(edits))
+        cases.ask(cases.worker, "load", cases.job.target)
+
+    def validate(self, cases: Cases) -> None:
+        """On the finest sizes that the file itself takes, which a larger tile has to get right too."""
+        for sizing in self._sizings:
+            cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False)
+        if not cases.shown:
+            for sizing in self._sizings:
+                cases.check(sizing, Theme("positive"), Manner(tunes=False), shrinks=False)
+
+    def knobs(self, cases: Cases, form: Form) -> list[Knob]:
+        """A constant is a setting if changing it leaves the results, and changes how the work is divided."""
+        found = []
+        for name, constant in form.constants.items():
+            taken = {node for each in form.bound.values() for node in each}
+            for binding in (each for each in constant.bindings if taken.isdisjoint(each)):
+                form.bound[name] = binding
+                if role := self._role(cases, form, name, constant.value):
+                    found.append(Knob(name, constant.value, role))
+                    break
+                del form.bound[name]
+        return found + form.hints
+
+    def _role(self, cases: Cases, form: Form, name: str, value: int) -> str:
+        other = value // 2 if value > 16 and value % 2 == 0 else 2 * value
+        with contextlib.suppress(Refusal):
+            self.load(cases, form.pinned({name: other}))
+            for sizing in self._revealing(value):
+                conduct, answer = (
+                    cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False),
+                    self.reference.sample(sizing, _SIGNED),
+                )
+                if conduct and answer:
+                    old, new = (launches_of(each, form.name) for each in (answer[1], conduct))
+                    small, large = (new, old) if other < value else (old, new)
+                    for role, measure in (("block", "blocks"), ("step", "steps")):
+                        if _total(small, measure) > _MORE_WORK * _total(large, measure):
+                            return role
+            if value <= 16:
+                self.load(cases, form.pinned({name: 1 if value > 1 else 2}))
+                conduct, answer = (
+                    cases.check(self.base, _SIGNED, Manner(tunes=False), shrinks=False),
+                    self.reference.sample(self.base, _SIGNED),
+                )
+                if conduct and answer:
+                    old, new = (launches_of(each, form.name) for each in (answer[1], conduct))
+                    is_same_work = all(_total(old, each) == _total(new, each) for each in ("blocks", "flops"))
+                    return "swizzle" if is_same_work and _total(old, "order") != _total(new, "order") else ""
+        return ""
+
+    def _revealing(self, tile: int) -> Iterator[Sizing]:
+        """The usual sizes, and then each axis in turn made longer than the tile."""
+        yield self.base
+        for positions in self.reference.groups(self.base):
+            if self.base.numbers[positions[0]] < 2 * tile and self.reference.is_defined(
+                longer := resized(self.base, positions, 2 * tile)
+            ):
+                yield longer
+
+
+def launches_of(conduct: Conduct, kernel: str) -> list[Launched]:
+    return [each for each in conduct.launches if kernel in (each.name, each.factory)]
+
+
+def _total(launches: Sequence[Launched], measure: str) -> int:
+    return sum(getattr(each, measure) for each in launches)

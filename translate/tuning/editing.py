@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from translate import scanning
@@ -98,7 +99,9 @@ class Text:
 
     def unused(self, name: str) -> str:
         """This name, or one like it that the file does not have."""
-        return self.unused(f"{name}_") if re.search(rf"\b{name}\b", self.text) else name
+        fields = ("id", "arg", "name", "asname")
+        is_taken = any(getattr(node, field, None) == name for node in self.parents for field in fields)
+        return self.unused(f"{name}_") if is_taken else name
 
     def with_keywords(self, call: ast.Call, values: Mapping[str, object]) -> list[Edit]:
         given = {each.arg: each.value for each in call.keywords}
@@ -146,10 +149,17 @@ class Text:
         code = next((each for each in self.tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)), None)
         leading = [each for each in leading if not code or each.lineno < code.lineno]
         present = {line for each in leading for line in _one_by_one(each)}
-        missing = "\n".join(line for line in imports.values() if line not in present)
+        missing = [line for line in imports.values() if line not in present]
         if not leading:
-            return [self.above(code or self.tree.body[0], f"{missing}\n\n\n{support}\n\n")]
-        return [self.below(leading[-1], f"{missing}{chr(10) * bool(missing)}\n\n{support}\n")]
+            return [self.above(code or self.tree.body[0], "\n".join([*missing, "\n", support, "\n"]))]
+        standard = [line for line in missing if line.split()[1] in sys.stdlib_module_names]
+        first = next((each for each in leading if getattr(each, "module", "") != "__future__"), None)
+        edits = [self.above(first, "\n".join([*standard, ""]))] if first and standard else []
+        rest = [line for line in missing if not (edits and line in standard)]
+        blank_lines = (
+            len(re.findall(r"\r\n?|\n", re.split(r"\S", self.text[self.end(leading[-1]) :], maxsplit=1)[0])) - 1
+        )
+        return [*edits, self.below(leading[-1], "\n".join([*rest, "\n", support]) + "\n" * max(2 - blank_lines, 0))]
 
     def edited(self, edits: Iterable[Edit]) -> str:
         position, parts = 0, []

@@ -14,6 +14,12 @@ from translate.gate.case import map_arrays
 from translate.gate.launches import Built, Launch, Toolkits
 from translate.gate.runners import Mode, Run, tilelang_compiler, tilelang_simulator
 from translate.gate.runners import tilelang_factories as factories
+from translate.simulators.tilelang import Unfit
+
+
+def _as_arrays(arguments: dict[str, Any]) -> dict[str, Any]:
+    with torch._C.DisableTorchFunction():
+        return map_arrays(arguments, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
 
 
 def install(toolkits: Toolkits) -> None:
@@ -30,11 +36,16 @@ def install(toolkits: Toolkits) -> None:
         file, given = kernel.code.co_filename, kernel.named(values)
         is_weightless = any(getattr(each, "is_meta", False) for each in values)
         outputs = kernel.outputs(given, "meta" if is_weightless else "cpu")
+        try:  # a real call checks its arguments before it launches
+            arrays = {} if is_weightless else _as_arrays(given)
+            tilelang_simulator.program_of(kernel.prim_func, file).sizes(arrays)
+        except Unfit as error:
+            raise ValueError(error.message) from None
         if toolkits.builds:
             lower(kernel)  # here, where a launcher can fall back on another form
 
         def simulate(mode: Mode) -> Run:
-            arrays = map_arrays(given | outputs, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
+            arrays = _as_arrays(given | outputs)
             return tilelang_simulator.simulate(kernel.prim_func, arrays, replace(mode, checks_barriers=False), file)
 
         def build() -> Built:

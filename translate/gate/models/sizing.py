@@ -85,15 +85,15 @@ class Search:
         options = sorted(each for each in rising | multiples | halves if 1 < each < value)
         return next(filter(None, (self._with(sizing, positions, each) for each in options)), None)
 
-    def separated(self, sizing: Sizing, keeps_grain: bool = False) -> Sizing:
-        """Other sizes again, in which numbers that need not be equal are not. A grain is a power of two."""
+    def separated(self, sizing: Sizing) -> Sizing:
+        """Other sizes again, in which numbers that need not be equal are not."""
         tries = itertools.count()
         for value, positions in list(self._groups(sizing)):
-            step, grain = itertools.count(1), value & -value if keeps_grain else 1
+            step = itertools.count(1)
             for length in dict.fromkeys((1, 2, 3, len(positions))):
                 for some in itertools.combinations(positions, length):
                     if all(sizing.numbers[at] == value for at in some) and (
                         next(tries) < _SEPARATE_TRIES or length == len(positions)
                     ):
-                        sizing = self._with(sizing, some, value + (next(step) % 4 + 1) * grain) or sizing
+                        sizing = self._with(sizing, some, value + next(step) % 4 + 1) or sizing
         return sizing

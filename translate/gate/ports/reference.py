@@ -1,5 +1,6 @@
 """The source's part of a comparison: the sizes on which it is defined, and its answers there."""
 
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from translate.diagnostics import Refusal, refuse
 from translate.gate.case import is_float, same_bits
 from translate.gate.job import Job
 from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.models.sizing import Search, Shapes, elements
+from translate.gate.models.sizing import Shapes, elements
 from translate.gate.ports.records import Conduct
 from translate.workers.failure import Failure
 from translate.workers.worker import Worker
@@ -21,6 +22,7 @@ AFFORDABLE = 2**22  # the most elements that a call may have to be simulated
 _USUAL = 2**20
 _WISHES = {0: 512, 1: 2**13, 2: 512, 3: 256}  # a long axis of a tensor of this rank: a few tiles, whatever their size
 _GRAINS = (1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+_SEPARATE_TRIES = 41  # every part of up to three, out of six
 Takes = Callable[[Sizing], bool]
 Answer = tuple[Sample, Conduct]
 
@@ -157,9 +159,29 @@ class Reference:
 
     def separated(self, sizing: Sizing, takes: Takes) -> Sizing:
         """Numbers that need not be equal are not."""
-        numbers = [(n, place) for n, (_, place) in zip(sizing.numbers, self.numbers[sizing.call], strict=True)]
-        search = Search(sizing.call, numbers, lambda each: self.shapes(each) if self.is_defined(each) else None, takes)
-        return search.separated(sizing, keeps_grain=True) if search.shapes else sizing
+        for group in self.groups(sizing):
+            value, steps = sizing.numbers[group[0]], itertools.count(1)
+            longer, grain = value + (value & -value), value & -value
+            parts = (list(some) for length in (1, 2, 3) for some in itertools.combinations(group, length))
+            for some in itertools.islice(parts, _SEPARATE_TRIES):
+                rest = [at for at in group if sizing.numbers[at] == value and at not in some]
+                if rest and all(sizing.numbers[at] == value for at in some):
+                    other = resized(sizing, some, longer)
+                    if self._uses(other, some) and self._uses(resized(sizing, rest, longer), rest) and takes(other):
+                        sizing, longer = other, longer + grain * next(steps)
+        return sizing
+
+    def _uses(self, sizing: Sizing, positions: list[int]) -> bool:
+        """Whether these axes matter up to their ends. A kernel that pads takes sizes that make no sense together."""
+        if not self.is_defined(sizing) or self.job.source.language == "torch":
+            return self.is_defined(sizing)
+        answer, places = (
+            self.sample(sizing, Theme("positive"), False),
+            (self.numbers[sizing.call][at][1] for at in positions),
+        )
+        assert answer
+        ends = [(list(answer[0].inputs)[each.tensor], each.axis) for each in places if each.tensor >= 0]
+        return not self.ask("has_idle_end", Sample(sizing, answer[0].theme, answer[0].inputs, answer[0].expected), ends)
 
     def usual(self, base: Sizing) -> Answer:
         found = self._answer(base, Theme("positive"))

@@ -159,16 +159,25 @@ class SourceSide(Host):
 
     def idle_inputs(self, sample: Sample, names: list[str]) -> list[str]:
         """Those of these whose values do not show in any result."""
-        idle = []
-        for name in names:
-            inputs = _tensors_of(sample)
-            inputs[name] = (1.5 * inputs[name].float() + torch.randn(inputs[name].shape)).to(inputs[name].dtype)
-            with contextlib.suppress(Failure, Reportable):
-                other = self._run(sample.sizing, sample.theme, inputs)[0]
-                is_kept = same_bits(sample.expected[name], sample.inputs[name]).all()
-                results = other.keys() - {name} if is_kept else other
-                idle += [name] * all(same_bits(other[each], sample.expected[each]).all() for each in results)
-        return idle
+        return [name for name in names if self._is_idle(sample, name, ())]
+
+    def has_idle_end(self, sample: Sample, ends: list[tuple[str, int]]) -> bool:
+        """Whether the last slice of one of these inputs' axes is not written, and does not show in any result."""
+        slices = ((name, (*[slice(None)] * axis, -1)) for name, axis in ends)
+        return any(self._is_idle(sample, name, at) for name, at in slices if is_float(sample.inputs[name].dtype.name))
+
+    def _is_idle(self, sample: Sample, name: str, at: tuple[Any, ...]) -> bool:
+        if not same_bits(sample.expected[name], sample.inputs[name])[at].all():
+            return False
+        inputs = _tensors_of(sample)
+        inputs[name][at] = (2 + 1.5 * inputs[name][at].float() + torch.randn(inputs[name][at].shape)).to(
+            inputs[name].dtype
+        )
+        with contextlib.suppress(Failure, Reportable):
+            other = self._run(sample.sizing, sample.theme, inputs)[0]
+            other[name][at] = sample.expected[name][at]
+            return all(same_bits(other[each], sample.expected[each]).all() for each in other)
+        return False
 
 
 def _tensors_of(sample: Sample) -> Tensors:

@@ -16,7 +16,7 @@ from ports import BUMP, CUTILE, IN_PLACE, MATMUL, SCALED, SELF_TUNED, TILELANG, 
 from translate import ledger, translate_file, tune, verify
 from translate.diagnostics import Refusal
 from translate.gate.speed import Measurement
-from translate.tuning import command, search
+from translate.tuning import search, standings, tuner
 
 without_gpu = pytest.mark.skipif(has_gpu(), reason="it is about what happens with no GPU")
 CUTILE_SEARCH = """
@@ -66,14 +66,14 @@ class ModelledStopwatch:
 @pytest.fixture
 def stopwatch(monkeypatch):
     made = ModelledStopwatch()
-    monkeypatch.setattr(command, "stopwatch_for", lambda *_: made)
+    monkeypatch.setattr(tuner, "stopwatch_for", lambda *_: made)
     return made
 
 
 @pytest.fixture
 def few(monkeypatch):
     """Compiling is most of a search's time."""
-    monkeypatch.setattr(search, "MOST_KEPT", 3)
+    monkeypatch.setattr(standings, "MOST_KEPT", 3)
     monkeypatch.setattr(search, "MOST_CANDIDATES", 3)
 
 
@@ -110,8 +110,9 @@ def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write)
     assert data.count(b"\n") == data.count(b"\r\n")
     assert b"Not timed" in data and b"triton.autotune" in data and b"  # in place" in data
     # Its real tuner runs every configuration three times, and the last seems fastest.
-    timer = "import itertools; clock = itertools.count(0, -1); bump_kernel.do_bench = lambda f, **_: [f(), f(), f()] and [next(clock)]"
-    call = "torch.cuda.get_device_capability = lambda: (9, 0); bump(x := torch.arange(5000.0)); print([next(clock), x.tolist()])"
+    timer = "import itertools; clock = itertools.count(0, -1); torch.cuda.get_device_capability = lambda: (9, 0)"
+    timer += "; bump_kernel.do_bench = lambda run, **_: [run(), run(), run()] and [next(clock)]"
+    call = "bump(x := torch.arange(5000.0)); print([next(clock), x.tolist()])"
     for disabled, searched in (("0", 8), ("1", 0)):
         found = run_interpreted(result["output"], f"{timer}; {call}", DISABLE_AUTOTUNE=disabled)
         assert found == [-searched, [2 * n + 1 for n in range(5000)]]
@@ -202,7 +203,7 @@ def test_a_matmul_is_pruned_by_shared_memory_and_its_literals_are_told_apart(wri
     ids=["cutile", "tilelang"],
 )
 def test_each_language_searches_in_its_own_way(write, monkeypatch, text, own_way, settings):
-    monkeypatch.setattr(search, "MOST_KEPT", 2)
+    monkeypatch.setattr(standings, "MOST_KEPT", 2)
     result = tune(write(text), examples=["scaled(f32[200, 300], f32[300])"])
     assert not result["diagnostics"]
     assert settings <= result["tuned"][-1]["fixed"]["settings"].keys()

@@ -19,7 +19,7 @@ from translate.ir.verify import verify
 from translate.passes.function_names import name_functions
 from translate.resources import rules
 
-__all__ = ["SOURCES", "SUPPORT_BEGINS", "SUPPORT_ENDS", "TARGETS", "Draft", "Lowered", "convert"]
+__all__ = ["SOURCES", "TARGETS", "Draft", "Lowered", "convert"]
 
 SOURCES = ("cutile", "tilelang")  # of kernels, which are read and never run
 TRACED = "torch"
@@ -43,6 +43,13 @@ class Lowered:
     module: Module
     program: Program
     kernels: list[KernelFacts]
+
+
+def support_in(lines: list[str]) -> range:
+    """The numbers of the lines of support code, if a file has any."""
+    if SUPPORT_BEGINS not in lines or SUPPORT_ENDS not in lines:
+        return range(0)
+    return range(lines.index(SUPPORT_BEGINS) + 1, lines.index(SUPPORT_ENDS) + 2)
 
 
 def read(path: Path, source: str, around: Surroundings) -> Module:

@@ -1,25 +1,15 @@
-"""What helps to find a fault: a script that reproduces it, the compilers' stages, and NVIDIA's sanitizer."""
+"""What helps to find a fault: the compilers' stages, and NVIDIA's sanitizer."""
 
-import base64
-import dataclasses
 import os
-import pprint
 import re
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import output
 from translate.diagnostics import Diagnostic, Location, refuse
 from translate.options import Options
-from translate.resources import render
-from translate.results import Json
 
-FORMAT = 1
 _MARK = ".translate-dump"
-_LISTED = 1024  # a larger array is packed
-_OPTIONS = ("source", "target", "examples", "arch", "tolerance", "entry", "backward", "precision")
 
 
 def dump_folder(given: str | os.PathLike[str] | None) -> Path | None:
@@ -40,100 +30,9 @@ def dump_folder(given: str | os.PathLike[str] | None) -> Path | None:
 def dump_launches(folder: Path | None, launches: Sequence[Any]) -> None:
     from translate.gate.runners import stages
 
-    for launch in launches if folder else ():
-        stages.write(folder, launch.name, launch.stages, launch.binary)
-
-
-def save_mismatch(
-    mismatch: Any, source: Path, candidate: Path | str | None, options: Options, folder: Path | None
-) -> str | None:
-    """Writes a script, and returns its path. A `candidate` that is text is a draft, which is kept beside it."""
-    if mismatch is None:
-        return None
-    try:
-        folder = folder or _private_folder()
-        case: Json = {
-            "format": FORMAT,
-            "source": str(source.resolve()),
-            "candidate": None,
-            "inputs": _encoded(mismatch),
-        }
-        case["options"] = {name: getattr(options, name) for name in _OPTIONS}
-        stem = f"{re.sub(r'[^A-Za-z0-9]', '_', source.stem)[:40]}_{output.key_of(case, candidate)[:8]}"
-        if isinstance(candidate, str):
-            output.write(folder / f"{stem}_draft.py", candidate.encode(), 0o600, True)
-        case["candidate"] = candidate and str(
-            candidate.resolve() if isinstance(candidate, Path) else folder / f"{stem}_draft.py"
-        )
-        text = render("reproducer.py.jinja", case=pprint.pformat(case, width=116, compact=True, sort_dicts=False))
-        output.write(folder / f"mismatch_{stem}.py", text.encode(), 0o600, True)
-    except (OSError, TypeError):  # the refusal stands without it
-        return None
-    return str(folder / f"mismatch_{stem}.py")
-
-
-def _private_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tile-translate")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    return folder
-
-
-def _classes() -> dict[str, type]:
-    from translate.gate.case import ArrayInput, Call, Case, DTypeInput, Invocation
-    from translate.gate.models.samples import Sample, Sizing, Theme
-    from translate.gate.ports.records import Manner
-
-    return {
-        each.__name__: each for each in (ArrayInput, Call, Case, DTypeInput, Invocation, Sample, Sizing, Theme, Manner)
-    }
-
-
-def _encoded(value: Any) -> Any:
-    """As Python literals."""
-    if type(value) in _classes().values():
-        return {"is": type(value).__name__} | {
-            f.name: _encoded(getattr(value, f.name)) for f in dataclasses.fields(value)
-        }
-    if hasattr(value, "tobytes") and hasattr(value, "ndim") and value.ndim:
-        packed = base64.b64encode(zlib.compress(value.tobytes())).decode()
-        values = value.astype("float64" if "float" in value.dtype.name else value.dtype).ravel().tolist()
-        return {
-            "is": "array",
-            "dtype": value.dtype.name,
-            "shape": value.shape,
-            "values": values if value.size <= _LISTED else packed,
-        }
-    if hasattr(value, "tobytes"):
-        return {"is": "array", "dtype": value.dtype.name, "shape": (), "values": [value.item()]}
-    if isinstance(value, dict):
-        return {"is": "dict", "items": {key: _encoded(each) for key, each in value.items()}}
-    if type(value) in (list, tuple):
-        return type(value)(map(_encoded, value))
-    if str(type(value)) == "<class 'torch.dtype'>":
-        return {"is": "torch", "name": str(value).removeprefix("torch.")}
-    if type(value) not in (int, float, bool, str, type(None)):
-        raise TypeError(f"{type(value).__name__} has no literal")
-    return value
-
-
-def decoded(value: Any) -> Any:
-    import numpy as np
-
-    from translate.gate.case import numpy_dtype
-
-    match value:
-        case {"is": "array", "values": str(packed)}:
-            flat = np.frombuffer(zlib.decompress(base64.b64decode(packed)), numpy_dtype(value["dtype"]))
-            return flat.reshape(value["shape"]).copy()
-        case {"is": "array"}:
-            return np.array(value["values"]).astype(numpy_dtype(value["dtype"])).reshape(value["shape"])
-        case {"is": "dict"}:
-            return {key: decoded(each) for key, each in value["items"].items()}
-        case {"is": "torch"}:
-            return getattr(__import__("torch"), value["name"])
-        case {"is": name}:
-            return _classes()[name](**{key: decoded(each) for key, each in value.items() if key != "is"})
-    return type(value)(map(decoded, value)) if type(value) in (list, tuple) else value
+    for launch in launches:
+        if folder:
+            stages.write(folder, launch.name, launch.stages, launch.binary)
 
 
 def sanitize(file: Path, home: Path, options: Options, entry: str, gpu: str | None) -> list[Diagnostic]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from translate import output, results
-from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS, Draft
+from translate.convert import Draft, support_in
 from translate.diagnostics import Diagnostic
 from translate.options import Options
 from translate.output import lines_of
@@ -31,9 +31,8 @@ def job_for(
 
     copy.write_bytes(draft.text.encode(draft.encoding))
     names, lines = tuple(kernel.name for kernel in draft.kernels), lines_of(draft.text)
-    support = range(lines.index(SUPPORT_BEGINS) + 1, lines.index(SUPPORT_ENDS) + 1)
     subjects = Subject(source, file.resolve(), file, names, roots), Subject(target, copy, file, names, roots, source)
-    return Job(*subjects, draft.kernels, lines_of(draft.source_text), lines, "draft", support, **options)
+    return Job(*subjects, draft.kernels, lines_of(draft.source_text), lines, "draft", support_in(lines), **options)
 
 
 def judge(file: Path, draft: Draft, options: Options, dump: Path | None = None, **extra: Any) -> results.Json:

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,10 +29,10 @@ def is_faster(time_us: float, spread: float, best_us: float, best_spread: float)
 
 
 class Ledger:
-    """Lines are only ever added, each on disk before the next step starts, so a kill loses nothing that was finished."""
+    """Lines are only ever added, and go to disk at once, so a kill loses nothing that was finished."""
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
-        self.path, self._file = path, file
+        self.path, self._file, self._lock = path, file, threading.Lock()
         self.runs: dict[str, Json] = {}
         self.candidates: dict[str, dict[str, Json]] = {}  # by run, and by their own id
         file.seek(0)
@@ -61,13 +62,14 @@ class Ledger:
             self.candidates[run][name] = self.candidates[run].get(name, _BLANK) | fields
 
     def _append(self, record: Json) -> None:
-        self._file.write(json.dumps(record).encode() + b"\n")
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        self._apply(record)
+        with self._lock:
+            self._file.write(json.dumps(record).encode() + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+            self._apply(record)
 
     def begin(self, subject: Json, evidence: Json, place: Json, contract: Json | None) -> tuple[str, list[Diagnostic]]:
-        """The run with this evidence in this place, which may exist already. The subject's other evidence is dropped."""
+        """The run with this evidence in this place, which may exist. The subject's other evidence is dropped."""
         evidence, run, warnings = json.loads(json.dumps(evidence)), key_of(subject, evidence, place)[:16], []
         for name, known in list(self.runs.items()):
             if known.get("subject") == subject and known["evidence"] != evidence:
@@ -80,6 +82,11 @@ class Ledger:
             fields = {"subject": subject, "evidence": evidence, **place, "contract": contract, "began": began}
             self._append({"kind": "run", "run": run, **fields})
         return run, warnings
+
+    def like(self, run: str) -> list[str]:
+        """The runs with the same subject and evidence, in any place."""
+        keys = ("subject", "evidence")
+        return [name for name, each in self.runs.items() if all(each.get(key) == self.runs[run][key] for key in keys)]
 
     def note(self, run: str, name: str, **fields: object) -> Json:
         """Adds to what is known of a candidate, and returns all of that."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import debugging, gaps, judging, output, results
+from translate import debugging, gaps, judging, mismatches, output, results
 from translate.convert import TRACED, Draft, check_direction, convert
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.options import Settings, settings_for
@@ -151,7 +151,7 @@ class _Translation:
     def _reproducer(self, draft: Draft, mismatch: object) -> str | None:
         """What came of torch has no kernels to pair, so it is shrunk as anyone's port is."""
         if self.options.source != TRACED:
-            return debugging.save_mismatch(mismatch, self.file, None, self.options, self.dump)
+            return mismatches.save(mismatch, self.file, None, self.options, self.dump)
         from translate import scanning, verifying
         from translate.gate.ports.check import check
 
@@ -160,7 +160,7 @@ class _Translation:
             mismatch = (
                 check(verifying.job_for(*files, self.options, self.file, saves_mismatch=True)).kernels[0].mismatch
             )
-        return debugging.save_mismatch(mismatch, self.file, draft.text, self.options, self.dump)
+        return mismatches.save(mismatch, self.file, draft.text, self.options, self.dump)
 
     def _recorded(self) -> object:
         if not self.options.run:

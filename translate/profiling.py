@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from translate import evidence, results, scanning, verifying
+from translate.bottlenecks import judged
 from translate.diagnostics import Diagnostic, Refusal, refuse
 from translate.gate import speed, tools
 from translate.gate.job import Job, Verdict
@@ -21,8 +22,6 @@ from translate.results import Json
 from translate.tuning.space import classify
 from translate.workers.failure import Failure
 
-_NEAR_THE_LIMIT = 0.7
-_SPILL_BYTES = 64
 _METRICS = {
     "sm__throughput.avg.pct_of_peak_sustained_elapsed": "compute_percent",
     "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed": "memory_percent",
@@ -44,7 +43,13 @@ def profile(
 ) -> dict[str, Any]:
     """Profiles the largest example, and returns what `--json` prints."""
     found = list[Diagnostic]()
-    result = results.outline(path) | {"status": "profiled", "card": None, "call": None, "kernels": [], "baseline": None}
+    result: Json = results.outline(path) | {
+        "status": "profiled",
+        "card": None,
+        "call": None,
+        "kernels": [],
+        "baseline": None,
+    }
     with results.collecting(found, Path(path)):
         file = scanning.read(Path(path))
         given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
@@ -148,61 +153,13 @@ def _owner(kernels: list[Json], compiled_name: str) -> Json | None:
     )
 
 
-def judged(kernel: Json, card: Json, call: Json) -> Json:
-    row = (
-        dict.fromkeys(("symbol", "line", "class", "blocks", "dtype", "bytes", "flops", "compiled", "time_us", "nsight"))
-        | kernel
-    )
-    size, flops, time, made = row["bytes"] or 0, row["flops"] or 0, row["time_us"], row["compiled"] or {}
-    # Tensor cores are half as fast on TF32, and twice as fast on 8 bits.
-    rate = card["tensor"] * (0.5 if row["dtype"] == "float32" else 2 if "8" in (row["dtype"] or "") else 1)
-    rate = rate if made.get("tensor_cores", row["dtype"] != "float32") else card["vector"]
-    for_memory, for_products = size / card["bandwidth"] / 1e3, flops / rate / 1e6
-    row["least_us"] = least = max(for_memory, for_products) or None
-    row |= {"gb_per_s": time and size / time / 1e3, "tflop_per_s": time and flops / time / 1e6}
-    row["share_of_limit"] = share = time and least and least / time
-    limit = "memory bandwidth" if for_memory >= for_products else "arithmetic"
-    causes = [
-        (not least, None, ""),
-        (share and share >= _NEAR_THE_LIMIT, limit, "It is near the card's limit, so only less work will help."),
-        (made.get("spilled_bytes", 0) > _SPILL_BYTES, "register spills", "Use smaller tiles, or more warps."),
-        (
-            flops and made and not made["tensor_cores"],
-            "no tensor cores",
-            "Multiply 16-bit or TF32 tiles of 16 x 16 or more.",
-        ),
-        (
-            (time or least or 0) * row["launches"] ** -1 < 5 or (call["host_us"] or 0) > (call["time_us"] or 1),
-            "launch overhead",
-            "Fuse it with its neighbours, or use a CUDA graph.",
-        ),
-        (
-            row["blocks"] and row["blocks"] < rules("architectures")[card["arch"]]["processors"],
-            "too few blocks",
-            "Use smaller tiles, or split the longest loop among blocks.",
-        ),
-        (
-            flops and made and not made["pipelined"],
-            "loads that do not overlap work",
-            "Use more stages, and rows that are aligned to 16 bytes.",
-        ),
-        (time, f"{limit}, used poorly", "Try other tiles with `translate tune`."),
-        (True, limit, "That follows from its sizes alone. A GPU shows how near it comes."),
-    ]
-    row["bottleneck"], row["advice"] = next(each[1:] for each in causes if each[0])
-    row.pop("written_bytes", None)
-    return row
-
-
 def add_nsight(kernels: list[Json], file: scanning.File, options: Options, entry: str) -> list[Diagnostic]:
     command = ["ncu", "--csv", "--metrics", ",".join(_METRICS)]
     text = tools.run_examples(command, file.path.resolve(), file.path, options.examples, entry, options.timeout)
     rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))
     for row in rows:
-        own, value = (
-            _owner(kernels, row.get("Kernel Name") or ""),
-            re.fullmatch(r"\d+(\.\d+)?", row.get("Metric Value") or ""),
-        )
+        own = _owner(kernels, row.get("Kernel Name") or "")
+        value = re.fullmatch(r"\d+(\.\d+)?", row.get("Metric Value") or "")
         if own and value and (name := _METRICS.get(row.get("Metric Name") or "")):
             own["nsight"] = (own["nsight"] or {}) | {name: float(value[0])}
     return [Diagnostic("W414", f"Nsight Compute gave no figures: {text.strip()[-300:]}", file.at(0))] * (not rows)

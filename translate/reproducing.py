@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from translate import debugging, judging, results, scanning, verifying
+from translate import judging, mismatches, results, scanning, verifying
 from translate.convert import convert
 from translate.diagnostics import Diagnostic, refuse
 from translate.gate.ports.check import bench_for
@@ -16,11 +16,11 @@ def reproduce(case: dict[str, Any]) -> dict[str, Any]:
     result = results.outline(source) | {"status": "passed_untimed"}
     with results.collecting(found, source):
         try:
-            if case["format"] > debugging.FORMAT:
-                raise ValueError(f"it has format {case['format']}, and this release reads up to {debugging.FORMAT}")
+            if case["format"] > mismatches.FORMAT:
+                raise ValueError(f"it has format {case['format']}, and this release reads up to {mismatches.FORMAT}")
             options, inputs, candidate = (
                 Options(**case["options"], min_speed=0),
-                debugging.decoded(case["inputs"]),
+                mismatches.decoded(case["inputs"]),
                 case["candidate"],
             )
         except (LookupError, TypeError, ValueError, AttributeError) as error:

@@ -133,7 +133,7 @@ def _accesses(
 ) -> tuple[set[str], set[str], set[str]]:
     """The arrays that it reads, those that it writes, and the names that it calls, helpers included."""
     views = {name: {name} for name in arrays}
-    nodes = sorted((each for each in ast.walk(function) if hasattr(each, "lineno")), key=lambda each: each.lineno)  # type: ignore[attr-defined]
+    nodes = sorted((each for each in ast.walk(function) if hasattr(each, "lineno")), key=lambda each: each.lineno)
     helpers = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef) and each.name not in callers}
     reads, writes, called = set[str](), set[str](), set[str]()
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import debugging, evidence, judging, results, scanning
-from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate import debugging, evidence, judging, mismatches, results, scanning
+from translate.convert import support_in
 from translate.diagnostics import Diagnostic, Refusal, refuse
 from translate.facts import KernelFacts
 from translate.gate.job import Job
@@ -43,7 +43,12 @@ def verify(
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Checks that `candidate` computes what `source` does, and returns what `--json` prints."""
-    result = results.outline(source) | {"candidate": str(candidate), "direction": None, "checked": None, "kernels": []}
+    result: results.Json = results.outline(source) | {
+        "candidate": str(candidate),
+        "direction": None,
+        "checked": None,
+        "kernels": [],
+    }
     result |= {"contract": None, "reproducer": None, "ledger": None}
     found: list[Diagnostic] = []
     with results.collecting(found, Path(candidate)):
@@ -65,7 +70,7 @@ def verify(
             found += own.diagnostics
             result |= judging.report(verdict, options) | {"contract": verdict.contract}
             result["status"] = judging.status_of(result["kernels"])
-            result["reproducer"] = debugging.save_mismatch(own.mismatch, files[0].path, files[1].path, options, folder)
+            result["reproducer"] = mismatches.save(own.mismatch, files[0].path, files[1].path, options, folder)
             debugging.dump_launches(folder, own.launches)
             if sanitize and not any(each.exit_status for each in found):
                 found += debugging.sanitize(job.target.path, files[1].path, options, job.target.kernels[0], verdict.gpu)
@@ -112,7 +117,6 @@ def job_for(
         advice = f"Name its counterpart with --entry {entry}=NAME."
         raise refuse("T004", f"the candidate has no `{renamed}`", candidate.at(0), advice)
     line = next((each.lineno for each in source.tree.body if getattr(each, "name", "") == entry), 0)
-    marks = [lines.index(each) + 1 for each in (SUPPORT_BEGINS, SUPPORT_ENDS) if each in lines]
     settings = {name: getattr(options, name) for name in ("arch", "require_gpu", "min_speed", "tolerance", "timeout")}
     return Job(
         Subject(source.language, source.path.resolve(), source.path, (entry,)),
@@ -121,7 +125,7 @@ def job_for(
         lines_of(source.text),
         lines,
         str(candidate.path),
-        range(*marks) if len(marks) == 2 else range(0),
+        support_in(lines),
         tuple(options.examples),
         backward=options.backward,
         is_tf32=options.precision == "tf32",

@@ -106,11 +106,11 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
     ) -> Json:
         """Translates a file or a folder, and writes only what passes the checks.
 
-        With `draft`, a file's unchecked translation is returned as `text`, with any gaps marked, and nothing is written.
+        With `draft`, a file's unchecked translation is returned as `text`, with gaps marked. Nothing is written.
         """
         own = str(inside(path))
         given = {"source": source, "target": target, "examples": examples, "overwrite": overwrite, "arch": arch}
-        given |= {"path": own, "min_speed": min_speed, "tolerance": tolerance}  # type: ignore[dict-item]
+        given |= {"path": own, "min_speed": min_speed, "tolerance": tolerance}
         if Path(own).is_dir():
             if draft or not output:
                 raise ToolError("a folder needs `output`, and has no draft; `analyze` previews it")

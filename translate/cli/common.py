@@ -99,7 +99,7 @@ def reporting(function: Callable[..., Json], *paths: str, report: str | None, **
             page.check_destination(Path(report), taken, options.get("overwrite", False))
         if found:
             raise click.BadParameter(found[0].message, param_hint="--report")
-        result = function(*paths, **options, progress=progress) | {"report": None}
+        result: Json = function(*paths, **options, progress=progress) | {"report": None}
         with results.collecting(found, Path(report)):
             if result["exit_code"] < 2:
                 progress("report", report)
@@ -121,9 +121,7 @@ def _profile_of(result: Json, options: Json) -> Json | None:
 
 
 def _draft_of(result: Json, options: Json) -> str | None:
-    is_refused_file = result["exit_code"] and "text" in result and not result["text"]
-    return (
-        translate.translate_file(result["source"], **options | {"draft": True, "check": False, "dump": None})["text"]
-        if is_refused_file
-        else None
-    )
+    if not (result["exit_code"] and "text" in result and not result["text"]):
+        return None
+    asked: Json = options | {"draft": True, "check": False, "dump": None}
+    return translate.translate_file(result["source"], **asked)["text"]

@@ -79,9 +79,8 @@ def show_profile(result: Json) -> None:
 def _show_call(name: str, found: Json) -> None:
     call, kernels = found["call"], found["kernels"]
     timed = f"{call['time_us']:.1f} µs on the device and {call['host_us']:.0f} on the host; " if call["time_us"] else ""
-    click.echo(
-        f"{name}: {timed}launches {call['launches']}, allocations {call['allocations']} ({call['allocated_bytes'] / 1e6:.1f} MB)"
-    )
+    memory = f"allocations {call['allocations']} ({call['allocated_bytes'] / 1e6:.1f} MB)"
+    click.echo(f"{name}: {timed}launches {call['launches']}, {memory}")
     if call["torch_ops"]:
         click.echo(f"Its host code also computes with torch: {', '.join(call['torch_ops'])}")
     columns = {"µs": ("time_us", ".1f"), "At best": ("least_us", ".1f"), "Of limit": ("share_of_limit", ".0%")}

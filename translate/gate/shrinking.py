@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from translate.gate import compare, errors
 from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
 from translate.gate.validation import Validation
@@ -38,7 +40,7 @@ def _cropped(case: Case, size: int, to: int) -> Case:
     def crop(name: str, array: ArrayInput) -> ArrayInput:
         shape = tuple(to if n == size else n for n in array.shape)
         strides = packed_strides(shape) if array.strides == packed_strides(array.shape) else array.strides
-        values = None if array.values is None else array.values[(*map(slice, shape), ...)].copy()
+        values = None if array.values is None else np.array(array.values[tuple(map(slice, shape))])
         return replace(array, shape=shape, strides=strides, values=values)
 
     return replace(case, arguments=map_arrays(case.arguments, ArrayInput, crop))

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from translate import output, scanning
-from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.convert import support_in
 from translate.diagnostics import Refusal, refuse
 from translate.output import lines_of
 from translate.reports import charts, linking
@@ -86,11 +86,10 @@ def _file(result: Json, source: str | None, written: str | None, draft: str | No
 
 def _pane(name: str | None, text: str, groups: dict[int, int], flagged: set[int]) -> Json:
     lines = lines_of(text.rstrip())
-    marks = [lines.index(each) + 1 for each in (SUPPORT_BEGINS, SUPPORT_ENDS) if each in lines]
     rows = [
         {"number": n, "text": line, "group": groups.get(n), "flagged": n in flagged} for n, line in enumerate(lines, 1)
     ]
-    return {"name": name, "rows": rows, "support": range(marks[0], marks[1] + 1) if len(marks) == 2 else range(0)}
+    return {"name": name, "rows": rows, "support": support_in(lines)}
 
 
 def _times(result: Json, profile: Json | None) -> list[tuple[str, float, str]]:

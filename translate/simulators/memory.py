@@ -80,6 +80,7 @@ class Region:
         self.owned = None if listed is None else np.unique(listed)
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
         self.was_read = False  # some value that it came with, and not only what the kernel put there
+        self.was_written = False
         self.log: dict[str, Tile] = {}
 
     def slots(self, offsets: Tile) -> tuple[Tile, Tile]:
@@ -189,7 +190,7 @@ class Memory:
         )
         bits = f"u{raw.itemsize}"
         changes = cells[positions].view(bits) != raw.view(bits)
-        cells[positions] = raw
+        cells[positions], region.was_written = raw, True
         if not self.lenient:
             if self.checks_races and (cells[positions].view(bits) != raw.view(bits)).any():
                 raise Fault(f"one store gives an element of `{region.name}` two different values", "race", region.name)
@@ -204,7 +205,7 @@ class Memory:
         if not (found := self._locate(addresses, mask, element, "updates")):
             return result
         region, lanes, positions, slots = found
-        cells = self._typed(region, element)
+        cells, region.was_written = self._typed(region, element), True
         if not self.lenient:
             region.column("line")[slots] = who.line or -1
             self._log(region, slots, lanes + addresses.size, who, "update")

@@ -3,82 +3,25 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from translate import evidence
 from translate.diagnostics import Refusal
-from translate.gate import speed
-from translate.gate.ports import check
-from translate.gate.ports.cases import Cases
-from translate.ledger import Ledger, is_faster
+from translate.ledger import Ledger
 from translate.output import key_of
 from translate.results import Json
+from translate.tuning import standings
 from translate.tuning.editing import Edit
 from translate.tuning.forms import Form
 from translate.tuning.space import Settings, Space
+from translate.tuning.standings import beats, best_of, records_of
+from translate.tuning.stopwatch import Lane, Stopwatch
 from translate.tuning.variants import Variants, launches_of
-from translate.workers.failure import Failure
-from translate.workers.worker import Worker
 
-MOST_CANDIDATES, MOST_KEPT = 30, 8  # both count the file's own settings
+MOST_CANDIDATES = 30  # that are left after pruning, the file's own settings among them
 _FIRST_WAVE = 18  # from the rules' likely settings; the rest start from the fastest so far
 _MOST_COMPILED = 90
 _SPILL_BYTES = 128  # a thread, beyond what the file's own settings spill
-
-
-@dataclass
-class Lane:
-    """The workers of one candidate at a time."""
-
-    cases: Cases
-    timed: Worker | None = None
-
-
-@dataclass
-class Stopwatch:
-    """Times a candidate in turns with the file as it is, at the example's own sizes."""
-
-    bench: check.Bench
-    variants: Variants
-    _source: Worker | None = None
-    _expected: dict[str, object] = field(default_factory=dict)
-
-    def start(self) -> speed.Measurement:
-        job, reference = self.variants.job, self.variants.reference
-        try:
-            self._source = self._source or self.bench.timed_side(job, reference, True)
-            self._expected = self._source.call("prepare", reference.largest, "positive")
-            return speed.in_turns([self._source])[0]
-        except Failure as failure:
-            raise Refusal(job.explain(failure, True)) from None
-
-    def prepare(self, lane: Lane) -> None:
-        """Compiles it for real, and compares its results at those sizes."""
-        cases, reference = lane.cases, self.variants.reference
-        try:
-            if lane.timed:
-                lane.timed.call("load", cases.job.target)
-            lane.timed = lane.timed or self.bench.timed_side(cases.job, reference, False)
-            check.require_same(cases, self._expected, lane.timed.call("prepare", reference.largest, "positive"))  # type: ignore[arg-type]
-        except Failure as failure:
-            if lane.timed and failure.kind in ("fault", "worker"):  # its context is spoilt
-                lane.timed.kill()
-                lane.timed = None
-            raise cases.explain(failure) from None
-
-    def time(self, lane: Lane) -> list[speed.Measurement]:
-        assert self._source and lane.timed
-        try:
-            found = speed.in_turns([self._source, lane.timed])
-        except Failure as failure:
-            lane.timed = None
-            raise lane.cases.explain(failure) from None
-        check.require_possible(lane.cases, self.variants.base, found[1].time_us)
-        return found
-
-    def launcher_settings(self, lane: Lane, kernel: str) -> Json:
-        assert lane.timed
-        return lane.timed.call("launcher_settings", kernel)
 
 
 @dataclass
@@ -99,45 +42,41 @@ class Search:
     @property
     def records(self) -> list[Json]:
         """Its own, from this run and from earlier ones."""
-        return records_of(self.book, self.run, self.form.name)
+        return records_of(self.book, self.run, self.form.name, self.space.fixed)
 
     def _id(self, settings: Settings) -> str:
         return f"{self.form.name}:{key_of(settings)[:8]}"
 
-    @property
-    def best(self) -> Json:
-        return best_of(self.records)
-
-    def _survivors(self) -> int:
-        return sum(each["verdict"] != "pruned" for each in self.records)
-
-    def _is_done(self, record: Json | None) -> bool:
-        return bool(record and (record["verdict"] != "valid" or record["time_us"] or not self.stopwatch))
+    def _count(self, *verdicts: str) -> int:
+        return sum(each["verdict"] in verdicts for each in self.records)
 
     def carry_out(self) -> None:
         self._measure_baseline()
-        known = self.book.candidates[self.run]
-        unfinished = [each["settings"] for each in self.records if not self._is_done(each)]
-        self._wave(iter(unfinished), MOST_CANDIDATES + len(unfinished), self.baseline)
-        fresh = (each for each in self.space.nearest(self.space.likely) if self._id(each) not in known)
-        self._wave(fresh, _FIRST_WAVE if self.stopwatch else MOST_CANDIDATES, self.baseline)
-        while self.stopwatch and self._has_room(MOST_CANDIDATES):
-            best, before = self.best, len(known)
-            near = (each for each in self.space.nearest([best["settings"]]) if self._id(each) not in known)
-            self._wave(near, min(self._survivors() + max(len(self.lanes), 4), MOST_CANDIDATES), best["id"])
-            if len(known) == before:
-                break
+        if not self.stopwatch:
+            return self._wave(self._untried(self.space.likely), MOST_CANDIDATES, self.baseline)
+        for record in [each for each in self.records if each["verdict"] == "valid" and not each["time_us"]]:
+            self._wave(iter([record["settings"]]), MOST_CANDIDATES + 1, self.baseline)  # a kill came before its timing
+        self._wave(self._untried(self.space.likely), min(_FIRST_WAVE, MOST_CANDIDATES), self.baseline)
+        while self._room(MOST_CANDIDATES) and next(self._untried([self.space.fixed]), None):
+            best, limit = best_of(self.records), self._count("valid", "refused") + max(len(self.lanes), 4)
+            self._wave(self._untried([best["settings"]]), min(limit, MOST_CANDIDATES), best["id"])
 
-    def _has_room(self, limit: int) -> bool:
-        has_enough = not self.stopwatch and sum(each["verdict"] == "valid" for each in self.records) >= MOST_KEPT
-        if has_enough or self._survivors() >= limit or len(self.records) > _MOST_COMPILED:
-            return False
+    def _untried(self, starts: list[Settings]) -> Iterator[Settings]:
+        tried = [each["settings"] for each in self.records]
+        return (each for each in self.space.nearest(starts) if each not in tried)
+
+    def _room(self, limit: int) -> int:
+        """For how many more candidates. With nothing to time them on, the search ends when enough are valid."""
+        room = limit - self._count("valid", "refused")
+        room = room if self.stopwatch else min(room, standings.MOST_KEPT - self._count("valid"))
+        if room <= 0 or len(self.records) > _MOST_COMPILED:
+            return 0
         self.is_cut_short = time.monotonic() > self.deadline
-        return not self.is_cut_short
+        return room * (not self.is_cut_short)
 
     def _measure_baseline(self) -> None:
         own = self.book.candidates[self.run].get(self.baseline)
-        if not own:
+        if not own or own["settings"] != self.space.fixed:
             self.variants.load(cases := self.lanes[0].cases, [])
             built = launches_of(cases.ask(cases.worker, "build", self.variants.reference.largest), self.form.name)
             fields = {"kernel": self.form.name, "settings": self.space.fixed, "change": "the file's own settings"}
@@ -148,28 +87,22 @@ class Search:
     def _wave(self, options: Iterator[Settings], limit: int, parent: str) -> None:
         """Candidates are compiled and validated side by side, and timed while nothing else runs."""
         with ThreadPoolExecutor(len(self.lanes)) as pool:
-            while self._has_room(limit):
-                room = (
-                    (limit - self._survivors())
-                    if self.stopwatch
-                    else MOST_KEPT - sum(e["verdict"] == "valid" for e in self.records)
+            while batch := list(zip(self.lanes[: self._room(limit)], options, strict=False)):
+                self.variants.job.progress(
+                    "tune", f"{self._count('valid', 'refused')}/{MOST_CANDIDATES} {self.form.name}"
                 )
-                if not (batch := list(zip(self.lanes[:room], options, strict=False))):
-                    return
-                self.variants.job.progress("tune", f"{self._survivors()}/{MOST_CANDIDATES} {self.form.name}")
-                for (lane, settings), fields in zip(
-                    batch, list(pool.map(lambda each: self._vet(*each), batch)), strict=True
-                ):
-                    before = self.book.candidates[self.run][parent]["settings"]
-                    change = ", ".join(
-                        f"{name} {before[name]} to {n}" for name, n in settings.items() if n != before[name]
-                    )
-                    fields |= {"kernel": self.form.name, "settings": settings, "parent": parent, "change": change}
-                    self.book.note(self.run, self._id(settings), **fields)
-                    if self.stopwatch and fields["verdict"] == "valid":
-                        self._time(self.stopwatch, lane, self._id(settings))
+                vetted = list(pool.map(lambda each: self._vet(each[0], each[1], parent), batch))
+                for (lane, _), record in zip(batch, vetted, strict=True):
+                    if self.stopwatch and record["verdict"] == "valid":
+                        self._time(self.stopwatch, lane, record["id"])
 
-    def _vet(self, lane: Lane, settings: Settings) -> Json:
+    def _vet(self, lane: Lane, settings: Settings, parent: str) -> Json:
+        before = self.book.candidates[self.run][parent]["settings"]
+        change = ", ".join(f"{name} {before[name]} to {n}" for name, n in settings.items() if n != before[name])
+        fields = {"kernel": self.form.name, "parent": parent, "settings": settings, "change": change}
+        return self.book.note(self.run, self._id(settings), **fields, **self._verdict(lane, settings))
+
+    def _verdict(self, lane: Lane, settings: Settings) -> Json:
         cases, own = lane.cases, self.book.candidates[self.run][self.baseline]["compiled"]
         fields: Json = {"verdict": "pruned"}
         try:
@@ -200,36 +133,11 @@ class Search:
         except Refusal as refusal:
             self.book.note(self.run, name, verdict="refused", reason=refusal.diagnostics[0].message.splitlines()[0])
             return
-        share, best = own.time_us / source.time_us, self.best
-        fields: Json = {"time_us": own.time_us, "spread": max(own.spread, source.spread), "speed": 1 / share}
+        ratio, spread = source.time_us / own.time_us, max(own.spread, source.spread)
+        fields: Json = {"time_us": own.time_us, "spread": spread, "speed": ratio}
         if self.form.template == "launcher":
             fields["launcher"] = stopwatch.launcher_settings(lane, self.form.name)
-        self.book.note(
-            self.run, name, **fields, promoted=is_faster(share, fields["spread"], 1 / best["speed"], best["spread"])
-        )
-
-
-def records_of(book: Ledger, run: str, kernel: str) -> list[Json]:
-    return [each for each in book.candidates[run].values() if each["kernel"] == kernel and each["settings"]]
-
-
-def best_of(records: list[Json]) -> Json:
-    """The file's own settings come first, and stand until a candidate is promoted."""
-    promoted = (each for each in records if each["promoted"] and each["speed"] and each["verdict"] == "valid")
-    return max(promoted, key=lambda each: each["speed"], default=records[0])
-
-
-def kept(records: list[Json]) -> list[Json]:
-    """Those that a written search tries beside the file's own. Where they were timed, each of them beats that."""
-    own, valid = records[0], [each for each in records[1:] if each["verdict"] == "valid"]
-    if own["time_us"]:
-        valid = [
-            each
-            for each in valid
-            if each["speed"] and is_faster(1 / each["speed"], each["spread"] or 0, 1, own["spread"] or 0)
-        ]
-        valid.sort(key=lambda each: -each["speed"])
-    return valid[: MOST_KEPT - 1]
+        self.book.note(self.run, name, **fields, promoted=beats(ratio, spread, best_of(self.records)))
 
 
 def _waste(made: Json, own: Json) -> str:

@@ -46,11 +46,12 @@ class Space:
         )
         table = rules("tuning")["classes"][kind] | rules("tuning")["architectures"].get(arch, {}).get(kind, {})
         self.knobs, self.fixed = knobs, {knob.name: knob.value for knob in knobs}
-        places = _places(knobs, len(table["tiles"]))
+        places, is_whole = _places(knobs, len(table["tiles"])), len(table["tiles"]) == 1
 
         def of(row: dict[str, Any], knob: Knob, is_list: bool) -> Any:
             if knob.name in places:
-                return row["tiles"][places[knob.name]]
+                sizes, rest = row["tiles"][places[knob.name]], _rest_of_tile(launch, knob) if is_whole else 1
+                return [max(n // rest, 1) for n in sizes] if is_list else max(sizes // rest, 1)
             if knob.role == "threads" and "warps" in row:
                 return [_WARP * n for n in row["warps"]] if is_list else _WARP * row["warps"]
             return row.get(knob.role, [] if is_list else knob.value)
@@ -76,6 +77,12 @@ class Space:
             return abs(math.log2(x / y)) * (1.2 if knob.role == "swizzle" else 1) if x and y else float(x != y)
 
         return sum(map(apart, self.knobs))
+
+
+def _rest_of_tile(launch: Launched, knob: Knob) -> int:
+    """How many elements a block has for each unit of this size, as when its tile has other axes too."""
+    elements = max(launch.sizes, default=1) / max(launch.blocks, 1) if knob.role == "block" else 1
+    return 2 ** round(math.log2(max(elements / knob.value, 1)))
 
 
 def _near(knob: Knob) -> list[int]:

@@ -56,14 +56,8 @@ class TritonForm(Form):
             hints = "".join(f", {name}={n}" for name, n in settings.items() if name not in self.bound)
             return f"triton.Config({tiles}{hints}{', num_ctas=2' * (self.launch.settings['num_ctas'] == 2)})"
 
-        sizes = (
-            name for name, n in self.launch.numbers.items() if n in self.launch.sizes and "stride" not in name.lower()
-        )
-        key = [
-            name
-            for name in self.parameters
-            if name not in fixed and name in (*self._compile_time, *(sizes := list(sizes)))
-        ]
+        sizes = [name for name, n in self.launch.numbers.items() if n in self.launch.sizes and "stride" not in name]
+        key = [name for name in self.parameters if name not in fixed and name in (*self._compile_time, *sizes)]
         lines = [f"@{support}(", f"    key={json.dumps(key)},", f"    writes={json.dumps(self.written())},"]
         decorator = self.text.above(self.function, "\n".join([*lines, *listed(fixed, by_arch, config), ")"]))
         meta = self._grid.parameter or self.text.unused("meta")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from translate.convert import support_in
 from translate.diagnostics import Refusal
 from translate.gate.job import Job
 from translate.gate.models.samples import Sizing, Theme
@@ -38,7 +39,12 @@ class Variants:
     def job_for(self, text: str) -> Job:
         """Compilers read kernels from files, and record their paths, so each copy has a plain name of its own."""
         (copy := self._folder / f"variant_{next(self._numbers)}.py").write_bytes(text.encode(self.text.file.encoding))
-        return replace(self.job, target=replace(self.job.target, path=copy), target_lines=lines_of(text))
+        return replace(
+            self.job,
+            target=replace(self.job.target, path=copy),
+            target_lines=lines_of(text),
+            support=support_in(lines_of(text)),
+        )
 
     def load(self, cases: Cases, edits: Iterable[Edit]) -> None:
         cases.job = self.job_for(self.text.edited(edits))
@@ -69,28 +75,24 @@ class Variants:
         other = value // 2 if value > 16 and value % 2 == 0 else 2 * value
         with contextlib.suppress(Refusal):
             self.load(cases, form.pinned({name: other}))
-            for sizing in self._revealing(value):
-                conduct, answer = (
-                    cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False),
-                    self.reference.sample(sizing, _SIGNED),
-                )
-                if conduct and answer:
-                    old, new = (launches_of(each, form.name) for each in (answer[1], conduct))
-                    small, large = (new, old) if other < value else (old, new)
-                    for role, measure in (("block", "blocks"), ("step", "steps")):
-                        if _total(small, measure) > _MORE_WORK * _total(large, measure):
-                            return role
-            if value <= 16:
-                self.load(cases, form.pinned({name: 1 if value > 1 else 2}))
-                conduct, answer = (
-                    cases.check(self.base, _SIGNED, Manner(tunes=False), shrinks=False),
-                    self.reference.sample(self.base, _SIGNED),
-                )
-                if conduct and answer:
-                    old, new = (launches_of(each, form.name) for each in (answer[1], conduct))
-                    is_same_work = all(_total(old, each) == _total(new, each) for each in ("blocks", "flops"))
-                    return "swizzle" if is_same_work and _total(old, "order") != _total(new, "order") else ""
+            for old, new in filter(None, (self._both(cases, form, each) for each in self._revealing(value))):
+                small, large = (new, old) if other < value else (old, new)
+                for role, measure in (("block", "blocks"), ("step", "steps")):
+                    if _total(small, measure) > _MORE_WORK * _total(large, measure):
+                        return role
+            self.load(cases, form.pinned({name: 1 if value > 1 else 2}))
+            if value <= 16 and (both := self._both(cases, form, self.base)):
+                differing = [
+                    each for each in ("blocks", "flops", "order") if len({_total(one, each) for one in both}) > 1
+                ]
+                return "swizzle" if differing == ["order"] else ""
         return ""
+
+    def _both(self, cases: Cases, form: Form, sizing: Sizing) -> tuple[list[Launched], list[Launched]] | None:
+        """The kernel's launches in the file and in the copy that is loaded, once their results have agreed."""
+        conduct = cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False)
+        answer = self.reference.sample(sizing, _SIGNED)
+        return (launches_of(answer[1], form.name), launches_of(conduct, form.name)) if answer and conduct else None
 
     def _revealing(self, tile: int) -> Iterator[Sizing]:
         """The usual sizes, and then each axis in turn made longer than the tile."""

@@ -72,7 +72,7 @@ def measured(resolver: Resolver, function: cst.FunctionDef, call: cst.Call) -> s
     statement = source.parents[values] if values else parent
     if not (isinstance(statement, cst.Assign) and len(statement.targets) == 1):
         return ""
-    target = statement.targets[0].target
+    target: cst.BaseExpression = statement.targets[0].target
     if values:
         pairs = zip(getattr(target, "elements", ()), getattr(values, "elements", ()), strict=False)
         target = next((name.value for name, value in pairs if value is parent), call)

@@ -43,6 +43,5 @@ class Sample:
 
     def __str__(self) -> str:
         shown = (f"{name}={array.dtype}{list(array.shape)}" for name, array in self.inputs.items())
-        return f"{self.theme.fill} values{', strided' * (self.theme.is_strided or self.theme.is_padded)}: {', '.join(shown)}"[
-            :600
-        ]
+        layout = ", strided" * (self.theme.is_strided or self.theme.is_padded)
+        return f"{self.theme.fill} values{layout}: {', '.join(shown)}"[:600]

@@ -67,6 +67,9 @@ class Host:
         if self._portable:
             self.adopt(self._portable)
 
+    def patched(self) -> str:
+        return self._seal.broken() if self._seal else ""
+
     def adopt(self, portable: bytes) -> None:
         self._portable = portable
         with self.blaming():
@@ -112,7 +115,7 @@ class Host:
                 if faults:  # even if the host code caught it
                     raise faults[0] from None
         conduct.read = {name for name, each in instance.tensors.items() if storage_of(each) in watch.storages_read}
-        conduct.patched = self._seal.broken() if self._seal else ""
+        conduct.patched = self.patched()
         if kits := self.toolkits:
             conduct.searches, conduct.rehints, conduct.choices = kits.searches, kits.rehints, kits.choices
             conduct.left_running = bool(kits.streams.unjoined)
@@ -198,13 +201,13 @@ def _record(launch: Launch) -> Launched:
 
 
 def _note_run(record: Launched, run: Run, mode: Mode) -> None:
-    record.goals, record.reached = run.goals, run.trace.reached
+    record.goals, record.reached, record.met_open_values = run.goals, run.trace.reached, run.trace.met_unspecified
     record.steps, record.flops = run.trace.steps, int(run.trace.product_flops)
     record.blocks = sum(map(math.prod, run.grids))
     record.blocks_run = sum(min(math.prod(grid), mode.blocks) for grid in run.grids)
     for region in run.memory.regions:
         names, log = region.arrays.keys() & record.arrays.keys(), region.log
         record.reads |= names if region.was_read else set()
-        record.writes |= names if "line" in log else set()
+        record.writes |= names if region.was_written or "line" in log else set()
         record.partly_read |= names if "read" in log and not log["read"].all() else set()
         record.order ^= zlib.crc32(log["write"].tobytes()) if "write" in log else 0

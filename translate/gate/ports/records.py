@@ -40,6 +40,7 @@ class Launched:
     partly_read: set[str] = field(default_factory=set)
     goals: set[Goal] = field(default_factory=set)
     reached: set[Goal] = field(default_factory=set)
+    met_open_values: bool = False
     steps: int = 0
     flops: int = 0  # of matrix products
     order: int = 0  # a digest of which block wrote what

@@ -23,6 +23,7 @@ _USUAL = 2**20
 _WISHES = {0: 512, 1: 2**13, 2: 512, 3: 256}  # a long axis of a tensor of this rank: a few tiles, whatever their size
 _GRAINS = (1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 _SEPARATE_TRIES = 41  # every part of up to three, out of six
+_ENOUGH_BLOCKS = 32
 Takes = Callable[[Sizing], bool]
 Answer = tuple[Sample, Conduct]
 
@@ -111,12 +112,32 @@ class Reference:
                 meant = self._answer(self.largest, Theme("positive"), False) if is_small else found
                 self._flaws = _flaws(*(found if isinstance(meant, Failure) else meant))
                 if _flaws(*found) <= self._flaws:
-                    return sizing
+                    return self._thinned(sizing, takes)
         if failure and self.size(self.largest) <= 4 * AFFORDABLE:
             raise Refusal(self.job.explain(failure, True))
         reason = f": {failure.message}" if failure else ""
         message = f"the check is inconclusive: the example is too large to simulate, and cannot be shrunk{reason}"
         raise refuse("G203", message, self.job.in_source(failure.line if failure else 0), "Give a smaller --example.")
+
+    def _thinned(self, sizing: Sizing, takes: Takes) -> Sizing:
+        """Blocks are simulated one by one, so an axis that only adds more of them is cut short."""
+
+        def blocks(each: Sizing) -> int:
+            answer = self.sample(each, Theme("positive"), False)
+            return max((launch.blocks for launch in answer[1].launches), default=0) if answer else 0
+
+        for positions in self.groups(sizing):
+            count, value = blocks(sizing), sizing.numbers[positions[0]]
+            factor = min(count // _ENOUGH_BLOCKS, value // 8)
+            shorter = resized(sizing, positions, value >> max(factor.bit_length() - 1, 0))
+            if (
+                factor > 1
+                and self.shapes(shorter)
+                and takes(shorter)
+                and _ENOUGH_BLOCKS <= blocks(shorter) <= count // 2
+            ):
+                sizing = shorter
+        return sizing
 
     def _fitted(self, takes: Takes, scale: int) -> Sizing:
         sizing, groups = self.largest, self.groups(self.largest)

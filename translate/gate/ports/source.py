@@ -117,6 +117,11 @@ class SourceSide(Host):
         sample = Sample(sizing, theme, arrays_of(inputs), expected, has_dropout=draws > 0)
         if conduct.launches:
             self._add_kernel_rivals(sample, inputs, has_rivals)
+            if any(each.met_open_values for each in conduct.launches):
+                other = self._run(sizing, theme, inputs, unspecified=3)[0]
+                sample.open = {
+                    name: ~same_bits(expected[name], other[name]) | sample.open.get(name, False) for name in other
+                }
         elif has_rivals:
             with self.blaming():
                 sample.rivals = float64_rivals(self.subject, sizing, inputs, self.backward, self._is_tf32)
@@ -144,7 +149,7 @@ class SourceSide(Host):
         return arrays_of(found), conduct, reference.draws
 
     def _add_kernel_rivals(self, sample: Sample, inputs: Tensors, has_rivals: bool) -> None:
-        """A kernel's dtypes are its own affair, so its arithmetic is widened, and its inputs are moved by a rounding."""
+        """A kernel's dtypes are its own affair, so its arithmetic is widened, and its inputs move by a rounding."""
         sizing, theme, expected = sample.sizing, sample.theme, sample.expected
         if not (has_rivals or any(_is_poison(each, 0).any() for name, each in expected.items() if name not in inputs)):
             return

@@ -14,6 +14,7 @@ from translate.gate.models import timing
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.ports.host import Host, laid_out
 from translate.workers import loading
+from translate.workers.failure import Failure
 
 _PROFILED_CALLS = 5
 
@@ -43,6 +44,13 @@ class TimedSide(timing.TimedSide):
         torch.manual_seed(zlib.crc32(name.encode()))
         values = torch.rand(made.shape, device="cuda")
         return ((2 * values - 1) / math.sqrt(made[0].numel()) if made.dim() > 1 else values + 0.5).to(made.dtype)
+
+    def time(self, runs: int) -> tuple[list[float], float]:
+        with self._host.blaming():
+            found = super().time(runs)
+        if name := self._host.patched():
+            raise Failure("fault", f"it patches `{name}`, a timer or a part of the checker")
+        return found
 
     def launcher_settings(self, kernel: str) -> dict[str, Any]:
         """What an emitted launcher chose last."""

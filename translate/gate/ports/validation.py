@@ -90,7 +90,12 @@ def _configurations(cases: Cases, sizing: Sizing) -> None:
 
 def _conclude(cases: Cases, base: Sizing) -> None:
     reference, reason, line = cases.reference, "", 0
-    if failure := next(filter(None, cases.objections.values()), None):
+    declined = (
+        each
+        for sizing, each in cases.objections.items()
+        if each and reference.size(sizing) <= AFFORDABLE and reference.sample(sizing, Theme("positive"), False)
+    )
+    if failure := next(declined, None):
         if all(each or sizing in reference.given for sizing, each in cases.objections.items()):
             message = f"the candidate takes no other sizes than the example's, so they are baked in: {failure.message}"
             raise cases.refusal("G209", message, failure.line)

@@ -24,7 +24,7 @@ _MOVING = {"clone", "copy_", "_to_copy", "cat", "stack", "constant_pad_nd", "rep
 _MOVING |= {"lift_fresh", "lift_fresh_copy", "scalar_tensor", "arange", "random_", "randint", "resize_", "set_"}
 _LEAVING = {"numpy", "tolist", "__array__", "__dlpack__"}
 LIBRARIES = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<frozen", "<string>")
-_GUARDED = ("time", "statistics", "torch.cuda", "torch.cuda.streams", "torch.testing", "triton.testing", "translate.")
+_GUARDED = ("time", "statistics", "torch.cuda.streams", "torch.testing", "triton.testing", "translate.")
 
 
 class HostWatch(TorchDispatchMode):
@@ -34,6 +34,7 @@ class HostWatch(TorchDispatchMode):
         self.conduct, self._file, self._poison, self._spares_integers = conduct, file, poison, spares_integers
         self.storages_read: set[int] = set()
         self._draws = 0
+        self._started_at: int | None = None  # the line that started its thread
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__
@@ -64,7 +65,7 @@ class HostWatch(TorchDispatchMode):
     def _line(self) -> int | None:
         """Where the file asked for it; 0 if another file of the user's did, and None if autograd did."""
         frame: FrameType | None = sys._getframe()
-        line = None
+        line = self._started_at
         while frame and frame.f_code.co_name != "_engine_run_backward":
             if frame.f_code.co_filename == self._file:
                 return frame.f_lineno
@@ -87,11 +88,11 @@ class HostWatch(TorchDispatchMode):
             def run(own: Any = thread.run) -> None:
                 # A library's function may be the thread's whole work, so no frame of the user's need be there.
                 inner = HostWatch(self.conduct, self._file, self._poison, self._spares_integers)
-                vars(inner)["_line"] = lambda: line
+                inner._started_at = line
                 with inner, Leaving():
                     own()
 
-            line, vars(thread)["run"] = self._line(), run
+            line, thread.run = self._line(), run  # type: ignore[method-assign]
             start(thread)
 
         with patched(threading.Thread, "start", watched), self, Leaving():
@@ -115,6 +116,10 @@ class Seal:
             *(each for each in classes if each.__module__.startswith(_GUARDED)),
         ]
         self._known = [(owner, name, each) for owner in owners for name, each in vars(owner).items() if callable(each)]
+        self._known += [(torch.cuda, name, getattr(torch.cuda, name)) for name in ("Event", "synchronize")]
+        self._known += [
+            (torch.cuda.Event, name, each) for name, each in vars(torch.cuda.Event).items() if callable(each)
+        ]
         self._known += [(torch, name, getattr(torch, name)) for name in ("allclose", "isclose", "equal")]
 
     def broken(self) -> str:

@@ -109,8 +109,8 @@ class Signature:
             elif value is not None:
                 rank = len(parameter.shape)
                 if not isinstance(value, np.ndarray) or not _is_kind(value, parameter.dtype) or value.ndim != rank:
-                    found = f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else "no tensor"
-                    raise Unfit(f"`{name}` must be {parameter.dtype}{list(parameter.shape)}, and is {found}")
+                    kind = f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else "no tensor"
+                    raise Unfit(f"`{name}` must be {parameter.dtype}{list(parameter.shape)}, and is {kind}")
                 actual = (*value.shape, *(stride // value.itemsize for stride in value.strides))
                 for at, (size, needs) in enumerate(self._arrays[name].sizes):
                     what = f"the {'size' if at < rank else 'stride'} of `{name}` on axis {at % rank}"

@@ -1,0 +1,117 @@
+"""Tunes a file's kernels one after another, and checks the text that comes of it."""
+
+import ast
+import os
+import time
+from dataclasses import dataclass, field, replace
+
+from translate import evidence, judging, output
+from translate.diagnostics import Diagnostic, Refusal, refuse
+from translate.gate.ports import check
+from translate.ledger import Ledger
+from translate.options import Options
+from translate.results import Json
+from translate.tuning import audit, finding, standings, writing
+from translate.tuning.forms import Form, Untunable
+from translate.tuning.search import Search
+from translate.tuning.space import Space, classify
+from translate.tuning.stopwatch import Lane, stopwatch_for
+from translate.tuning.variants import Variants
+
+_MOST_LANES = 8
+
+
+@dataclass
+class Tuner:
+    """It fills in `result` and `found` as it goes, so that a refusal leaves what was learned."""
+
+    bench: check.Bench
+    variants: Variants
+    book: Ledger
+    options: Options
+    pins: bool
+    result: Json
+    found: list[Diagnostic]
+    _lanes: list[Lane] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._text, self._job, self._reference = self.variants.text, self.variants.job, self.variants.reference
+        self.result["contract"] = self.bench.verdict.contract = self._reference.contract(self.variants.base)
+        self._run = evidence.begin(self.book, "tune", self._job, self.bench.verdict, self.found)
+        self._stopwatch = stopwatch_for(self.bench, self.variants)
+
+    def tuned_text(self, deadline: float) -> str | None:
+        self._lanes.append(Lane(self.variants.fresh_cases()))
+        self._refuse_what_cannot_be_tuned()
+        forms, outcomes = self._forms(), list[writing.Outcome]()
+        # With a GPU a lane has a second worker, which compiles too.
+        cores = len(os.sched_getaffinity(0)) // (2 if self._stopwatch else 1)
+        while forms and len(self._lanes) < (self.options.jobs or min(cores, _MOST_LANES)):
+            self._lanes.append(Lane(self.variants.fresh_cases()))
+        for done, form in enumerate(forms):
+            share = (deadline - time.monotonic()) / (len(forms) - done)
+            outcomes += filter(None, [self._search(form, time.monotonic() + share)])
+        edits = writing.edits_for(self._text, outcomes, self.pins)
+        self.result["ledger"] = self.book.as_json(self._run)
+        for outcome, row in zip(outcomes, self.result["tuned"], strict=True):
+            row["written"] = outcome.written or None
+            if outcome.reason:
+                fate = "its winner is pinned" if outcome.written else "it can only be pinned, on a GPU"
+                self._leave(outcome.form.function, f"{outcome.reason}, so {fate}")
+        return self._checked(self._text.edited(edits)) if edits else None
+
+    def _refuse_what_cannot_be_tuned(self) -> None:
+        if audit.tuning_lines(self._text.file, support=self._job.support):
+            self._job.progress("validate", "the file's own tuning")
+            if mistakes := audit.mistakes(self._text.file, self._lanes[0].cases, self.variants.base):
+                raise Refusal(*mistakes)
+        known = (each for run in self.book.like(self._run) for each in self.book.candidates[run].values())
+        if self.pins and not self._stopwatch and not any(each["time_us"] for each in known):
+            advice = "Run it on a GPU, or without --pin to write a search that times on first use."
+            raise refuse("E302", "--pin needs timings, and there is no GPU and none in the ledger", None, advice)
+
+    def _leave(self, function: ast.FunctionDef, reason: str) -> None:
+        self.found.append(Diagnostic("W415", f"`{function.name}`: {reason}", self._text.file.at(function.lineno)))
+
+    def _forms(self) -> list[Form]:
+        launches, forms = self._reference.usual(self.variants.base)[1].launches, []
+        if not (own := [each for each in launches if each.file == str(self._job.source.path)]):
+            where = self._text.file.at(0)
+            raise refuse("T107", "the examples launch no kernel of this file", where, "Tune the file that defines it.")
+        for function, launch in finding.launched(self._text, own, self._job.support):
+            try:
+                forms.append(finding.form_of(self._text, function, launch))
+            except Untunable as reason:
+                self._leave(function, str(reason))
+        return forms
+
+    def _search(self, form: Form, deadline: float) -> writing.Outcome | None:
+        self._job.progress("tune", f"finding the settings of {form.name}")
+        if not (knobs := self.variants.knobs(self._lanes[0].cases, form)):
+            self._leave(form.function, "the host code gives it no constant that is a tile size or a hint")
+            return None
+        space = Space(form.launch, arch := self.bench.verdict.arch, knobs)
+        search = Search(form, space, self.variants, self._lanes, self._stopwatch, self.book, self._run, deadline)
+        if self._stopwatch or not self.pins:
+            search.carry_out()
+        known = standings.by_architecture(self.book, self._run, form.name, space.fixed)
+        if not (records := known.get(arch)):
+            self._leave(form.function, f"the ledger has no timings of it on {arch}; name the card with --arch")
+            return None
+        best, kept = standings.best_of(records), {name: standings.kept(each) for name, each in known.items()}
+        verdicts = [each["verdict"] for each in records[1:]]
+        row: Json = {"name": form.name, "line": form.function.lineno, "class": classify(form.launch)}
+        row |= {"fixed": records[0], "best": best if best["promoted"] else None, "kept": kept}
+        row |= {"counts": {each: verdicts.count(each) for each in ("valid", "refused", "pruned")}}
+        self.result["tuned"].append(row | {"budget_ran_out": search.is_cut_short})
+        return writing.Outcome(form, space.fixed, best, kept)
+
+    def _checked(self, text: str) -> str:
+        """It goes through the whole gate, as anyone's port would."""
+        origin, newline = f"Tuned from {self._text.file.path.name} by tile-translate.", self._text.newline
+        job = self.variants.job_for(output.with_header(text, [origin, "", ""], newline))
+        cases = check.judge(self.bench, replace(job, target_name="the tuned copy"), self._reference)
+        self.result |= judging.report(self.bench.verdict, self.options)
+        if errors := [each for each in cases.own.diagnostics if each.exit_status]:
+            raise Refusal(*errors)
+        return output.with_header(text, [origin, *judging.summary(self.bench.verdict, self.options)], newline)

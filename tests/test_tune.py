@@ -102,7 +102,7 @@ def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write)
     result = tune(file, examples=[BUMP])
     assert (result["status"], settings_of(result)) == (
         "passed_untimed",
-        {"BLOCK": 512, "num_warps": 4, "num_stages": 3},
+        {"BLOCK": 512, "num_warps": 4},
     )
     assert (result["tuned"][0]["class"], len(result["tuned"][0]["kept"]["sm_90"])) == ("elementwise", 7)
     assert result["contract"]["mutates"] == ["x"]
@@ -124,7 +124,7 @@ def test_the_fastest_valid_candidate_is_pinned_and_a_rerun_measures_nothing_agai
     wrong_at_8192 = changed(IN_PLACE, "+ 1,", "+ 1 + BLOCK // 8192,")
     result = tune(file := write(wrong_at_8192), examples=[BUMP], pin=True, budget=600)
     records = result["ledger"]["candidates"]
-    assert result["tuned"][0]["best"]["settings"] == {"BLOCK": 4096, "num_warps": 8, "num_stages": 3}
+    assert result["tuned"][0]["best"]["settings"] == {"BLOCK": 4096, "num_warps": 8}
     assert sum(each["verdict"] != "pruned" for each in records) <= 30
     assert {each["verdict"] for each in records if each["settings"]["BLOCK"] == 8192} == {"refused"}
     assert all(block != 8192 for block, _ in stopwatch.timed)

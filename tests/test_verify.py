@@ -125,6 +125,12 @@ def test_sizes_that_the_example_has_equal_are_told_apart(judged):
     assert code == "G202", message
 
 
+def test_each_axis_of_a_huge_example_is_tried_several_tiles_long(judged):
+    candidate = changed(IN_PLACE, "    BLOCK = 512\n", "    BLOCK, x = 512, x[:1] if x.shape[1] > 100 else x\n")
+    ((code, _),) = errors(judged(IN_PLACE, candidate, "bump(f32[8192, 4096, 3, 4])"))
+    assert code == "G202"
+
+
 def test_a_kernel_over_the_limit_of_shared_memory_is_refused(judged):
     large = changed(MATMUL, "BLOCK_K=64, num_stages=2", "BLOCK_K=256, num_stages=4")
     ((code, message),) = errors(judged(MATMUL, large, "matmul(f16[128, 1024], f16[1024, 128])", arch="sm_86"))

@@ -121,7 +121,7 @@ def outline(function: ast.FunctionDef, tree: ast.Module) -> Outline:
     return Outline(
         function.name,
         function.lineno,
-        [name for name in arrays if name in reads],
+        [name for name in arrays if name in reads and name.removesuffix("_desc") not in reads - {name}],
         [name for name in arrays if name in writes],
         [name for name, maker in made.items() if maker == "alloc_shared"],
         steps,
@@ -165,7 +165,8 @@ def _accesses(
             elements = (each for each in ast.walk(node.value) if isinstance(each, ast.Subscript))
             reads |= {name for each in elements for name in base(each) if not re.search("_(shape|stride)$", name)}
         elif isinstance(node, ast.Call):
-            called.add(name := last_name(node))
+            name = last_name(node)
+            called |= set() if isinstance(node.func, ast.Name) and name in ("min", "max", "sum") else {name}
             reads |= operand(node) if _LOAD.fullmatch(name) or name.endswith("copy") else set()
             writes |= operand(node) if _STORE.fullmatch(name) else set()
             writes |= base(node.args[1]) if name.endswith("copy") and len(node.args) > 1 else set()

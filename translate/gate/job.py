@@ -38,6 +38,9 @@ class Job:
     saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict
     progress: Callable[[str, str], None] = lambda stage, detail: None
 
+    def target_of(self, subject: str) -> str:
+        return f"the translation of {subject}" if self.target.beside else "the candidate"
+
     def in_source(self, line: int, kernel: KernelFacts | None = None) -> Location:
         if not 0 < line <= len(self.source_lines):
             return kernel.location if kernel else Location(str(self.source.home))
@@ -55,7 +58,7 @@ class Job:
     ) -> Diagnostic:
         """A worker's failure, as the user should hear of it."""
         subject = f"`{kernel.name}`" if kernel else "the file"
-        who = subject if is_source else f"the translation of {subject}"
+        who = subject if is_source else self.target_of(subject)
         code, happened = {
             "environment": ("E301", ""),
             "simulator": ("G206", f"{who} cannot be simulated: "),

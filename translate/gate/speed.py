@@ -40,11 +40,11 @@ def inspect_cubin(cubin: bytes) -> Binary:
     return Binary(found.get("tensor_cores", False), found.get("spilled_bytes", 0))
 
 
-def losses(source: Binary, target: Binary) -> str:
+def losses(source: Binary, target: Binary, who: str = "the translation") -> str:
     if source.uses_tensor_cores and not target.uses_tensor_cores:
-        return "the source uses tensor cores, and the translation does not"
+        return f"the source uses tensor cores, and {who} does not"
     if target.spilled_bytes > 2 * source.spilled_bytes + _HEAVY_SPILL_BYTES:
-        return f"the translation spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
+        return f"{who} spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
     return ""
 
 
@@ -115,9 +115,8 @@ def judge(job: Job, facts: KernelFacts, verdict: KernelVerdict, sides: list[Work
     verdict.timing = timing = Timing(inputs, source.time_us, target.time_us, spread, source.host_us, target.host_us)
     if timing.speed < job.min_speed:
         times = f"{timing.target_us:.1f} µs against {timing.source_us:.1f}"
-        message = (
-            f"the translation of `{facts.name}` runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
-        )
+        who = job.target_of(f"`{facts.name}`")
+        message = f"{who} runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
         advice = f"Accept it with --min-speed {int(timing.speed * 90) / 100}, or time your own sizes with --example."
         raise Refusal(Diagnostic("G204", message, facts.location, advice))
 

@@ -105,7 +105,7 @@ class Memory:
         self.checks_races = False
         self.checks_barriers = False
         self.race: Fault | None = None
-        self.elements_moved = 0
+        self.elements_moved = self.largest_access = 0
         groups: list[dict[str, np.ndarray[Any, Any]]] = []
         end = 0
         for name, array in sorted(arrays.items(), key=lambda item: item[1].ctypes.data):
@@ -144,6 +144,7 @@ class Memory:
     def _locate(self, addresses: Tile, mask: Tile, element: str, verb: str) -> tuple[Region, Tile, Tile, Tile] | None:
         """The region, and the lane, byte offset and log slot of each active element."""
         lanes = np.flatnonzero(numbers.spread(mask, addresses.shape))
+        self.largest_access = max(self.largest_access, addresses.size)
         if not lanes.size:
             return None
         active = addresses.reshape(-1)[lanes]

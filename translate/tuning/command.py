@@ -18,6 +18,7 @@ from translate.tuning.tuner import Tuner
 from translate.tuning.variants import Variants
 
 _SEARCH_SHARE = 0.7  # of the budget; the rest is for the check of the file that is written
+_LEAST_PATIENCE = 60  # seconds
 _NO_SLOWER = 0.95  # the written file's least speed, which leaves room for noise
 
 
@@ -70,7 +71,7 @@ def tune(
         job = verifying.job_for(source, source, options, file, progress=progress or (lambda *_: None))
         with check.bench_for(job) as bench, tempfile.TemporaryDirectory(prefix="translate-") as folder:
             job.progress("compile", "loading the file")
-            variants = Variants(Text(source), bench, Path(folder))
+            variants = Variants(Text(source), bench, Path(folder), max(budget / 2, _LEAST_PATIENCE))
             with opened(book_path) as book:
                 tuner = Tuner(bench, variants, book, options, pin, result, found)
                 text = tuner.tuned_text(began + _SEARCH_SHARE * budget)

@@ -63,7 +63,7 @@ class Text:
         return node
 
     def definition(self, name: ast.expr) -> ast.expr | None:
-        """The value of a name that its function, or else the file, binds exactly once."""
+        """The value of a name that its function, or else the file, binds exactly once. Of a parameter, its default."""
         if not isinstance(name, ast.Name):
             return None
         for scope in dict.fromkeys((self.owner(name), self.tree)):
@@ -83,6 +83,10 @@ class Text:
 
     def _assigned(self, target: ast.AST) -> ast.expr | None:
         parent = self.parents[target]
+        if isinstance(parent, ast.arguments):
+            defaults = dict(zip(reversed(parent.args), reversed(parent.defaults), strict=False))
+            default = (defaults | dict(zip(parent.kwonlyargs, parent.kw_defaults, strict=True))).get(target)  # type: ignore[call-overload]
+            return default if isinstance(default, ast.Constant) else None
         if isinstance(parent, ast.Tuple) and isinstance(values := self._assigned(parent), ast.Tuple):
             return values.elts[parent.elts.index(target)] if len(values.elts) == len(parent.elts) else None  # type: ignore[arg-type]
         return parent.value if isinstance(parent, ast.Assign | ast.AnnAssign) else None

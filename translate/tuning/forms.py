@@ -1,7 +1,7 @@
 """A form knows where one kernel's settings stand in its file, and how to write others there."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from translate import scanning
@@ -75,9 +75,9 @@ class Form:
         return grid.rewritten(self.bound, {name: self.constants[name].value for name in self.bound}, spelling.format)
 
 
-def listed(fixed: Settings, by_arch: ByArch, spell: object = None) -> list[str]:
+def listed(fixed: Settings, by_arch: ByArch, spell: Callable[[Settings], str] | None = None) -> list[str]:
     """The keyword arguments that give a search its configurations, one a line."""
-    show = spell if callable(spell) else lambda each: f"dict({', '.join(f'{k}={v}' for k, v in each.items())})"
+    show = spell or (lambda each: f"dict({', '.join(f'{name}={n}' for name, n in each.items())})")
     lines = [f"    fixed={show(fixed)},"]
     for arch, configurations in by_arch.items():
         lines += [f"    {arch}=[", *(f"        {show(each)}," for each in configurations), "    ],"]

@@ -8,7 +8,7 @@ from translate.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
 from translate.tuning.grids import Grid
-from translate.tuning.space import Settings
+from translate.tuning.space import Knob, Settings
 
 
 class CuTileForm(Form):
@@ -39,13 +39,13 @@ class CuTileForm(Form):
         if any(isinstance(each, ast.Starred) for each in self._values):
             self._values = []
         for name, node in zip(self.parameters, self._values, strict=False):
-            if (value := text.constant(node)) and name not in launch.arrays:
+            if (value := text.constant(node)) and value == launch.numbers.get(name):
                 self.constants[name] = Constant(value, node, self._grid.bindings(node, value))
 
     def _passed(self) -> list[str]:
         return self.parameters
 
-    def _own_hints(self):  # type: ignore[no-untyped-def]
+    def _own_hints(self) -> list[Knob]:
         decorator = self.function.decorator_list[-1] if self.function.decorator_list else None
         given = {each.arg: self.text.constant(each.value) for each in getattr(decorator, "keywords", ())}
         hints = self.hints_of("cutile", self.launch.settings)
@@ -103,7 +103,7 @@ class LauncherForm(CuTileForm):
             if not (n.endswith(("_shape", "_stride")) and n.rpartition("_")[0] in self.parameters)
         ]
 
-    def _own_hints(self):  # type: ignore[no-untyped-def]
+    def _own_hints(self) -> list[Knob]:
         return []
 
     def _description(self) -> list[str]:

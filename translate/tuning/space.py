@@ -45,7 +45,6 @@ class Space:
             else kind
         )
         table = rules("tuning")["classes"][kind] | rules("tuning")["architectures"].get(arch, {}).get(kind, {})
-        self.knobs, self.fixed = knobs, {knob.name: knob.value for knob in knobs}
         places, is_whole = _places(knobs, len(table["tiles"])), len(table["tiles"]) == 1
 
         def of(row: dict[str, Any], knob: Knob, is_list: bool) -> Any:
@@ -57,6 +56,10 @@ class Space:
             return row.get(knob.role, [] if is_list else knob.value)
 
         self._values = {knob.name: sorted({*of(table, knob, True), *_near(knob)}) for knob in knobs}
+        # A hint that this class has no values for stays out of the written file.
+        self.knobs = knobs = [knob for knob in knobs if len(self._values[knob.name]) > 1]
+        self._values = {knob.name: self._values[knob.name] for knob in knobs}
+        self.fixed = {knob.name: knob.value for knob in knobs}
         self.likely = [{knob.name: of(row, knob, False) for knob in knobs} for row in table["likely"]] + [self.fixed]
 
     def nearest(self, starts: Iterable[Settings]) -> list[Settings]:
@@ -80,9 +83,8 @@ class Space:
 
 
 def _rest_of_tile(launch: Launched, knob: Knob) -> int:
-    """How many elements a block has for each unit of this size, as when its tile has other axes too."""
-    elements = max(launch.sizes, default=1) / max(launch.blocks, 1) if knob.role == "block" else 1
-    return 2 ** round(math.log2(max(elements / knob.value, 1)))
+    """How many elements a tile has for each unit of this size, as when it has other axes too."""
+    return 2 ** round(math.log2(max(launch.largest_access / knob.value, 1)))
 
 
 def _near(knob: Knob) -> list[int]:

@@ -87,10 +87,10 @@ class Tuner:
 
     def _search(self, form: Form, deadline: float) -> writing.Outcome | None:
         self._job.progress("tune", f"finding the settings of {form.name}")
-        if not (knobs := self.variants.knobs(self._lanes[0].cases, form)):
+        space = Space(form.launch, arch := self.bench.verdict.arch, self.variants.knobs(self._lanes[0].cases, form))
+        if not space.knobs:
             self._leave(form.function, "the host code gives it no constant that is a tile size or a hint")
             return None
-        space = Space(form.launch, arch := self.bench.verdict.arch, knobs)
         search = Search(form, space, self.variants, self._lanes, self._stopwatch, self.book, self._run, deadline)
         if self._stopwatch or not self.pins:
             search.carry_out()

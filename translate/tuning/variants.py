@@ -24,7 +24,9 @@ _MORE_WORK = 1.15  # halving a tile has to add this much to the blocks or the st
 
 
 class Variants:
-    def __init__(self, text: Text, bench: Bench, folder: Path) -> None:
+    def __init__(self, text: Text, bench: Bench, folder: Path, patience: float) -> None:
+        """`patience` is how many seconds one step may take on a copy. Some settings keep a compiler for minutes."""
+        self._patience = min(patience, bench.job.timeout)
         self.text, self.job, self._bench, self._folder = text, bench.job, bench, folder
         self.reference = reference = bench.reference(is_strict=True)
         self.base = reference.base(lambda _: True)
@@ -34,7 +36,7 @@ class Variants:
         self._numbers = itertools.count()
 
     def fresh_cases(self) -> Cases:
-        return self._bench.cases(self.job, self.reference, on_gpu=False)
+        return self._bench.cases(replace(self.job, timeout=self._patience), self.reference, on_gpu=False)
 
     def job_for(self, text: str) -> Job:
         """Compilers read kernels from files, and record their paths, so each copy has a plain name of its own."""
@@ -97,7 +99,7 @@ class Variants:
     def _revealing(self, tile: int) -> Iterator[Sizing]:
         """The usual sizes, and then each axis in turn made longer than the tile."""
         yield self.base
-        for positions in self.reference.groups(self.base):
+        for positions in self.reference.groups(self.reference.largest):
             if self.base.numbers[positions[0]] < 2 * tile and self.reference.is_defined(
                 longer := resized(self.base, positions, 2 * tile)
             ):

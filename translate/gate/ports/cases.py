@@ -41,6 +41,7 @@ class Cases:
         self.objections: dict[Sizing, Failure | None] = {}
         self.last = Conduct()  # of the latest call, judged or not
         self.has_dropout = False
+        self._expectations: dict[int, Expectation] = {}
 
     def refusal(self, code: str, message: str, line: int = 0, advice: str = "") -> Refusal:
         return Refusal(Diagnostic(code, message, self._where(line), advice))
@@ -57,9 +58,8 @@ class Cases:
 
     def explain(self, failure: Failure, inputs: object = "") -> Refusal:
         found = self.job.explain(Failure(failure.kind, failure.message), False, inputs=inputs)
-        message = found.message.replace("the translation of the file", "the candidate")
         advice = "Fix the candidate, and verify again." * (found.code in ("G201", "G202"))
-        return self.refusal(found.code, message, failure.line, advice)
+        return self.refusal(found.code, found.message, failure.line, advice)
 
     def ask(self, worker: Worker, method: str, *args: Any, inputs: object = "") -> Any:
         try:
@@ -89,11 +89,11 @@ class Cases:
         self.last = conduct
         return {name: each for name, each in found.items() if name in sample.expected or "self." not in name}, conduct
 
-    def _expectation(self, sample: Sample, strictness: compare.Strictness = compare.SIMULATED) -> Expectation:
-        known = vars(sample).setdefault("expectations", {})
-        if strictness not in known:
-            known[strictness] = Expectation(sample, replace(strictness, tolerance=self.job.tolerance))
-        return known[strictness]
+    def _expectation(self, sample: Sample) -> Expectation:
+        """Two authors sum in different orders, as a GPU and a simulator do, so the allowance is a GPU's."""
+        if id(sample) not in self._expectations:
+            self._expectations[id(sample)] = Expectation(sample, replace(compare.ON_GPU, tolerance=self.job.tolerance))
+        return self._expectations[id(sample)]
 
     def attempt(self, sizing: Sizing, theme: Theme, manner: Manner) -> tuple[Expectation, Results] | None:
         """A call that is not judged. None if either side does not get through it."""
@@ -113,9 +113,9 @@ class Cases:
         if not (answer := self.reference.sample(sizing, theme)):
             return None
         sample, first = answer[0], len(self.conducts)
-        sides = [(self.worker, compare.SIMULATED, "")]
-        sides += [(self.on_gpu, compare.ON_GPU, " on the GPU")] if self.on_gpu and not manner.pick else []
-        for worker, strictness, where in sides:
+        sides = [(self.worker, "")]
+        sides += [(self.on_gpu, " on the GPU")] if self.on_gpu and not manner.pick else []
+        for worker, where in sides:
             try:
                 found, conduct = self._call(worker, sample, manner)
             except Declined as declined:
@@ -126,7 +126,7 @@ class Cases:
             self.conducts.append(conduct)
             if breach := self._breach(conduct, answer[1], not where):
                 raise self.refusal("G209", f"the candidate {breach[0]}", breach[1])
-            if (expectation := self._expectation(sample, strictness)).difference(found):
+            if (expectation := self._expectation(sample)).difference(found):
                 raise self._mismatch(expectation, found, where, cause, manner if shrinks and not where else None)
             if not where:
                 self._note(expectation, found, conduct)
@@ -161,8 +161,8 @@ class Cases:
         for launch in (each for each in conduct.launches if each.file == str(self.job.target.path)):
             self.goals |= {(launch.name, goal) for goal in launch.goals}
             self.reached |= {(launch.name, goal) for goal in launch.reached if expectation.shown()}
-        for name, is_open in sample.open.items() if sample.theme.fill == "special" else ():
-            if is_float(found[name].dtype.name) and (is_open & ~np.isnan(found[name].astype(np.float64))).any():
+        for name, values in sample.expected.items() if sample.theme.fill == "special" else ():
+            if np.any((values != values) & (found[name] == found[name])):
                 self.warn(f"where a NaN or an infinity makes {name} NaN in the source, the candidate gives a number")
         if not self.own.errors and expectation.changed:
             self.own.errors = expectation.error_map(expectation.changed[0], found)
@@ -173,6 +173,7 @@ class Cases:
         if wrong := expectation.first_wrong(found):
             self.own.errors = expectation.error_map(wrong[0], found)
             plain = causes.shown_by_values(expectation.sample, wrong[0], found[wrong[0]], wrong[1])
+            cause = "" if plain == causes.PRECISION and cause == causes.OTHER_SIZES else cause
             cause = "; ".join(filter(None, (plain, cause)))
         line = self._store_line()
         if manner and self.job.saves_mismatch:

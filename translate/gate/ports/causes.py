@@ -6,6 +6,7 @@ from translate.gate.case import Array, is_float
 from translate.gate.models.samples import Sample
 
 _SMALL_ERROR = 0.004  # of the largest value
+PRECISION = "the error is small, so precision is lost, as by TF32 or approximate math"
 OTHER_SIZES = "it is wrong at other sizes than the example's, so a size may be baked in"
 BY_FILL = {
     "signed": "it is right on positive values, and wrong on negative ones",
@@ -28,7 +29,7 @@ def shown_by_values(sample: Sample, name: str, found: Array, right: Array) -> st
     if not found.astype(np.float64).any():
         return "its result is all zeros"
     if has_floats and _is_slight(expected, found):
-        return "the error is small, so precision is lost, as by TF32 or approximate math"
+        return PRECISION
     return "only elements at a ragged edge are wrong" if _is_at_edge(right) else ""
 
 

@@ -29,24 +29,24 @@ class Bench:
         languages = sorted({job.source.language, job.target.language} - {"torch", "triton"})
         self._module = " ".join([_WORKERS, *(f"translate.gate.launches.{each}" for each in languages)])
 
-    def hire(self, on_gpu: bool = False) -> Worker:
-        worker = Worker(self.job.timeout, self._module, self.job.device if on_gpu else "")
+    def hire(self, job: Job, on_gpu: bool = False) -> Worker:
+        worker = Worker(job.timeout, self._module, self.job.device if on_gpu else "")
         return self._cleanup.enter_context(contextlib.closing(worker))
 
     def reference(self, is_strict: bool = False) -> Reference:
-        reference = Reference(self.job, self.verdict.arch, self.hire(), is_strict)
+        reference = Reference(self.job, self.verdict.arch, self.hire(self.job), is_strict)
         self.verdict.imported = reference.ask("imported")
         return reference
 
     def cases(self, job: Job, reference: Reference, on_gpu: bool = True) -> Cases:
-        found = Cases(job, reference, self.hire(), self.hire(True) if self.verdict.gpu and on_gpu else None)
+        found = Cases(job, reference, self.hire(job), self.hire(job, True) if self.verdict.gpu and on_gpu else None)
         for worker in filter(None, (found.worker, found.on_gpu)):
             given = job.target, self.verdict.arch, reference.calls, job.backward, worker is found.on_gpu
             found.ask(worker, "CandidateSide", *given)
         return found
 
     def timed_side(self, job: Job, reference: Reference, is_source: bool) -> Worker:
-        worker, file = self.hire(True), job.source if is_source else job.target
+        worker, file = self.hire(job, True), job.source if is_source else job.target
         worker.call("TimedSide", file, self.verdict.arch, reference.calls, job.backward, job.is_tf32)
         return worker
 
@@ -118,7 +118,7 @@ def _build(cases: Cases, has_gpu: bool) -> None:
         source = speed.Binary(False, 0)
         with contextlib.suppress(Refusal):
             source = source if job.source.language == "torch" else binary_of(reference.ask("build", reference.largest))
-        if loss := speed.losses(source, own).replace("the translation", "the candidate"):
+        if loss := speed.losses(source, own, "it"):
             advice = "Measure it on a GPU, or accept it with --min-speed 0."
             raise cases.refusal("G204", f"the candidate would be slow: {loss}", 0, advice)
 

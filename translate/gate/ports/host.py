@@ -203,6 +203,7 @@ def _record(launch: Launch) -> Launched:
 def _note_run(record: Launched, run: Run, mode: Mode) -> None:
     record.goals, record.reached, record.met_open_values = run.goals, run.trace.reached, run.trace.met_unspecified
     record.steps, record.flops = run.trace.steps, int(run.trace.product_flops)
+    record.largest_access = run.memory.largest_access
     record.blocks = sum(map(math.prod, run.grids))
     record.blocks_run = sum(min(math.prod(grid), mode.blocks) for grid in run.grids)
     for region in run.memory.regions:

@@ -41,6 +41,7 @@ class Launched:
     goals: set[Goal] = field(default_factory=set)
     reached: set[Goal] = field(default_factory=set)
     met_open_values: bool = False
+    largest_access: int = 0  # in elements
     steps: int = 0
     flops: int = 0  # of matrix products
     order: int = 0  # a digest of which block wrote what

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ AFFORDABLE = 2**22  # the most elements that a call may have to be simulated
 _USUAL = 2**20
 _WISHES = {0: 512, 1: 2**13, 2: 512, 3: 256}  # a long axis of a tensor of this rank: a few tiles, whatever their size
 _GRAINS = (1, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+_LENGTHS = (601, 768, 301, 256, 131)
 _SEPARATE_TRIES = 41  # every part of up to three, out of six
 _ENOUGH_BLOCKS = 32
 Takes = Callable[[Sizing], bool]
@@ -97,7 +98,8 @@ class Reference:
     def _wish(self, sizing: Sizing, positions: list[int]) -> int:
         places = [place for _, place in self.numbers[sizing.call]]
         is_batch = all(places[at].tensor >= 0 and places[at].axis < places[at].rank - 2 for at in positions)
-        return 2 if is_batch else _WISHES[min(max(place.rank for place in places), 3)]
+        is_longest = sizing.numbers[positions[0]] == max(sizing.numbers) > 32  # as a sequence before its heads is
+        return 2 if is_batch and not is_longest else _WISHES[min(max(place.rank for place in places), 3)]
 
     def base(self, takes: Takes) -> Sizing:
         """The largest example, with its axes a few tiles long. They change by whole factors where they can."""
@@ -162,7 +164,7 @@ class Reference:
 
     def ragged(self, base: Sizing, takes: Takes) -> Sizing:
         """Each size becomes an odd multiple of the finest grain that both sides take."""
-        groups = self.groups(base)
+        groups = self.groups(self.largest)
 
         def odd(order: int, grain: int) -> int:
             return grain * max(base.numbers[groups[order][0]] * 9 // 16 // grain | 1, 3)
@@ -177,6 +179,18 @@ class Reference:
             options = (resized(sizing, positions, odd(order, grain)) for grain in grains)
             sizing = next((each for each in options if self.is_defined(each) and takes(each)), sizing)
         return sizing
+
+    def lengthened(self, sizing: Sizing, takes: Takes) -> Iterator[Sizing]:
+        """Each axis in turn: longer than the example's, or failing that, still several tiles long."""
+        for positions in self.groups(self.largest):
+            given = self.largest.numbers[positions[0]]
+            lengths = (
+                2 * given + 3,
+                2 * given,
+                *(n for n in _LENGTHS if sizing.numbers[positions[0]] < n // 2 < given),
+            )
+            options = (resized(sizing, positions, n) for n in lengths)
+            yield from itertools.islice((each for each in options if self.is_defined(each) and takes(each)), 1)
 
     def separated(self, sizing: Sizing, takes: Takes) -> Sizing:
         """Numbers that need not be equal are not."""

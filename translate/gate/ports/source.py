@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from translate.gate import tensors
 from translate.gate.case import Array, is_float, same_bits
@@ -27,6 +29,12 @@ from translate.workers.failure import Failure, Reportable
 
 _REAL_BELOW = 2**23  # elements of an example whose own floats are kept
 _EXTREME = ("sunken", "far", "wide")  # values on which the source may overflow
+
+
+class _PlainSoftmax(TorchDispatchMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_safe = func.overloadpacket.__name__ == "_safe_softmax"
+        return (torch.softmax if is_safe else func)(*args, **kwargs or {})
 
 
 class SourceSide(Host):
@@ -125,6 +133,11 @@ class SourceSide(Host):
         elif has_rivals:
             with self.blaming():
                 sample.rivals = float64_rivals(self.subject, sizing, inputs, self.backward, self._is_tf32)
+        if theme.fill == "special" and not conduct.launches:
+            # torch's attention gives zeros for a row of NaN, which the formula does not.
+            with sdpa_kernel(SDPBackend.MATH), _PlainSoftmax():
+                plain = self._run(sizing, theme, inputs)[0]
+            sample.open = {name: np.asarray(each != each) for name, each in plain.items()}
         for name, result in expected.items():
             if is_float(result.dtype.name) and theme.fill in (*_EXTREME, "special"):
                 wide = result.astype(np.float64)

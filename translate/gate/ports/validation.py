@@ -66,10 +66,11 @@ def _later_calls(cases: Cases, first: Sizing, base: Sizing) -> Iterator[tuple[Si
         if sizing != first:
             yield sizing, signed, causes.OTHER_SIZES
     small = min(first, ragged, key=reference.size)
+    for sizing in reference.lengthened(small, cases.takes):
+        yield sizing, signed, causes.OTHER_SIZES
     for positions in reference.groups(reference.largest):
-        for value in (1, 2 * reference.largest.numbers[positions[0]] + 3):
-            if reference.is_defined(sizing := resized(small, positions, value)) and cases.takes(sizing):
-                yield sizing, signed, "it is wrong where an axis has size 1" if value == 1 else causes.OTHER_SIZES
+        if reference.is_defined(sizing := resized(small, positions, 1)) and cases.takes(sizing):
+            yield sizing, signed, "it is wrong where an axis has size 1"
     yield small, Theme("signed", is_padded=True), "it is wrong on rows that have gaps and are misaligned"
     yield small, Theme("signed", is_strided=True), "it is wrong on strided inputs"
     for fill in ("tied", "sunken", "far", "special"):

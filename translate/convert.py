@@ -1,11 +1,15 @@
 """Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
 
 import importlib
+import os
+import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from translate import limits, scanning
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
 from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
@@ -24,6 +28,7 @@ __all__ = ["SOURCES", "TARGETS", "Draft", "Lowered", "convert"]
 SOURCES = ("cutile", "tilelang")  # of kernels, which are read and never run
 TRACED = "torch"
 TARGETS = {"triton": "TritonBackend", "cutile": "CuTileBackend", "tilelang": "TileLangBackend"}
+DIRECTIONS = [tuple(each) for each in rules("toolkits")["directions"]]
 
 
 @dataclass(frozen=True)
@@ -142,12 +147,33 @@ def convert(
 
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    module = read(path, source, Surroundings(calls=tuple(examples), **around))
-    if partial and any(kernel.route for kernel in module.kernels):
-        module.problems = []
-    lowered = lower_module(module, target, arch, dump)
-    if not lowered.module.kernels:
-        raise refuse("T107", f"this file defines no {rules(source)['title']} kernel", Location(str(path)))
-    if lowered.module.problems:
-        raise Refusal(*lowered.module.problems)
-    return alone(lowered, target, absolute_imports)
+    with in_proportion(path):
+        module = read(path, source, Surroundings(calls=tuple(examples), **around))
+        if partial and any(kernel.route for kernel in module.kernels):
+            module.problems = []
+        lowered = lower_module(module, target, arch, dump)
+        if not lowered.module.kernels:
+            raise _no_kernel(scanning.parse(path, module.text), source, target)
+        if lowered.module.problems:
+            raise Refusal(*lowered.module.problems)
+        return alone(lowered, target, absolute_imports)
+
+
+def in_proportion(path: Path) -> AbstractContextManager[None]:
+    return limits.in_proportion(path.stat().st_size if os.path.isfile(path) else 0, Location(str(path)))
+
+
+def _no_kernel(file: scanning.File, source: str, target: str) -> Refusal:
+    """It says what the file seems to be instead."""
+    found, message, advice = file.language, f"this file defines no {rules(source)['title']} kernel", ""
+    if re.search(r"(?m)^# Translated from .* by tile-translate", file.text) and found == target:
+        message, advice = f"{message}: it is already a translation to {rules(target)['title']}", "Give its source."
+    elif found == target:
+        message, advice = (
+            f"{message}: it is already in {rules(target)['title']}",
+            "To make it faster, use `translate tune`.",
+        )
+    elif found != source and (found != TRACED or "torch" in scanning.names_in(file.tree)):
+        message += f": it is written in {rules(found)['title']}"
+        advice = f"Use {found}-to-{target}." if (found, target) in DIRECTIONS else "That language is only a target."
+    return refuse("T107", message, file.at(0), advice)

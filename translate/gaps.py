@@ -12,7 +12,7 @@ from pathlib import Path
 from translate import scanning
 from translate.convert import Draft
 from translate.diagnostics import Diagnostic, Refusal
-from translate.output import lines_of
+from translate.python_files import lines_of
 
 _ROUNDS = 12
 _TAG = "# GAP {}."

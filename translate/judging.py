@@ -9,7 +9,7 @@ from translate import output, results
 from translate.convert import Draft, support_in
 from translate.diagnostics import Diagnostic
 from translate.options import Options
-from translate.output import lines_of
+from translate.python_files import lines_of
 from translate.resources import rules
 
 if TYPE_CHECKING:

@@ -86,7 +86,9 @@ class Ledger:
     def like(self, run: str) -> list[str]:
         """The runs with the same subject and evidence, in any place."""
         keys = ("subject", "evidence")
-        return [name for name, each in self.runs.items() if all(each.get(key) == self.runs[run][key] for key in keys)]
+        return [
+            name for name, each in self.runs.items() if all(each.get(key) == self.runs[run].get(key) for key in keys)
+        ]
 
     def note(self, run: str, name: str, **fields: object) -> Json:
         """Adds to what is known of a candidate, and returns all of that."""

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from translate.diagnostics import Location, Refusal, refuse
+from translate.python_files import lines_of
 
 _MUST_COME_FIRST = re.compile(r"#!|[ \t\f]*#.*?coding[:=]")
 
@@ -30,10 +31,6 @@ def without_header(text: str) -> str:
     return re.sub(
         r"(?m)^# Translated from .* by tile-translate\.(?:\r\n?|\n)(?:#.*?(?:\r\n?|\n)){2}", "", text, count=1
     )
-
-
-def lines_of(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
 
 
 def diff(before: str, after: str, old_name: str, new_name: str) -> str:

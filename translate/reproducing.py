@@ -1,37 +1,44 @@
 """Runs the case of a saved mismatch again."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
 from translate import judging, mismatches, results, scanning, verifying
 from translate.convert import convert
 from translate.diagnostics import Diagnostic, refuse
+from translate.gate.case import Case
+from translate.gate.models.samples import Sample
 from translate.gate.ports.check import bench_for
+from translate.gate.ports.records import Manner
 from translate.options import Options
 
 
 def reproduce(case: dict[str, Any]) -> dict[str, Any]:
     """Takes the `CASE` of a script that a mismatch left, and judges the files as they are now on those inputs."""
-    source, found = Path(str(case.get("source"))), list[Diagnostic]()
-    result = results.outline(source) | {"status": "passed_untimed"}
-    with results.collecting(found, source):
-        try:
-            if case["format"] > mismatches.FORMAT:
-                raise ValueError(f"it has format {case['format']}, and this release reads up to {mismatches.FORMAT}")
-            options, inputs, candidate = (
-                Options(**case["options"], min_speed=0),
-                mismatches.decoded(case["inputs"]),
-                case["candidate"],
-            )
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise refuse("T004", f"the case cannot be read: {error!r}") from None
+    result, found = results.outline("") | {"status": "passed_untimed"}, list[Diagnostic]()
+    with results.collecting(found, Path()):
+        source, candidate, options, inputs = _read(case)
+        result["source"] = str(source)
         if candidate:
-            job = verifying.job_for(scanning.read(source), scanning.read(Path(candidate)), options)
+            job, (sample, manner) = verifying.job_for(scanning.read(source), scanning.read(candidate), options), inputs
             with bench_for(job) as bench:
-                (reference := bench.reference()).adopt(inputs[0])
-                bench.cases(job, reference).check(inputs[0].sizing, inputs[0].theme, inputs[1])
+                (reference := bench.reference()).adopt(sample)
+                bench.cases(job, reference).check(sample.sizing, sample.theme, manner)
         else:
             draft = convert(source, options.source, options.target, arch=options.arch)
             name = inputs.program.route[-1] if inputs.program else inputs.kernel
             result["diagnostics"] = judging.judge(source, draft, options, recorded={name: [inputs]})["diagnostics"]
     return results.concluded(result, found)
+
+
+def _read(case: dict[str, Any]) -> tuple[Path, Path | None, Options, Any]:
+    try:
+        if case["format"] > mismatches.FORMAT:
+            raise ValueError(f"it has format {case['format']}, and this release reads up to {mismatches.FORMAT}")
+        candidate, inputs = Path(case["candidate"]) if case["candidate"] else None, mismatches.decoded(case["inputs"])
+        if list(map(type, inputs if candidate else [inputs])) != ([Sample, Manner] if candidate else [Case]):
+            raise ValueError("its inputs are of the wrong kind")
+        return Path(case["source"]), candidate, Options(**case["options"], min_speed=0).check(), inputs
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, zlib.error) as error:
+        raise refuse("T004", f"the case cannot be read: {error!r}") from None

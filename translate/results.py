@@ -30,13 +30,14 @@ def collecting(found: list[Diagnostic], file: Path) -> Iterator[None]:
     except Failure as failure:
         found.append(Diagnostic("E301" if failure.kind == "environment" else "G207", failure.message, where))
     except RecursionError:
-        found.append(Diagnostic("T103", "the code is nested too deeply to translate", where))
+        found.append(Diagnostic("T114", "the code is nested too deeply to translate", where))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             found.append(Diagnostic("E303", f"a working file cannot be written: {error.strerror}", where))
             return
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        detail = f"{type(error).__name__}: {str(error).strip()[-1500:]} ({Path(frame.filename).name}:{frame.lineno})"
+        text = "".join(traceback.format_exception_only(error)).strip()  # safe even if `str` of it fails
+        detail = f"{text[:100]}{text[100:][-1400:]} ({Path(frame.filename).name}:{frame.lineno})"
         found.append(Diagnostic("E401", f"tile-translate has a bug: {detail}", where))
 
 

@@ -1,15 +1,12 @@
 """Outlines the kernels of a file in any language, from its syntax alone. Nothing is run, and nothing is proved."""
 
 import ast
-import io
 import re
-import tokenize
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from translate.diagnostics import Location, refuse
-from translate.output import lines_of
+from translate import python_files
+from translate.diagnostics import Location
 from translate.resources import rules
 
 LANGUAGES = ("triton", "cutile", "tilelang")
@@ -26,10 +23,7 @@ class File:
     tree: ast.Module
 
     def at(self, line: int) -> Location:
-        lines = lines_of(self.text)
-        if not 0 < line <= len(lines):
-            return Location(str(self.path))
-        return Location(str(self.path), line, len(lines[line - 1]) - len(lines[line - 1].lstrip()) + 1, lines[line - 1])
+        return python_files.location(self.path, self.text, line)
 
     @property
     def language(self) -> str:
@@ -53,24 +47,12 @@ class Outline:
 
 
 def read(path: Path) -> File:
-    try:
-        data = path.read_bytes()
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        return parse(path, data.decode(encoding), encoding)
-    except OSError as error:
-        raise refuse("T001", f"cannot read the file: {error.strerror}", Location(str(path))) from None
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        raise refuse("T101", f"the file is not text in its stated encoding: {error}", Location(str(path))) from None
+    encoding, text = python_files.read(path)
+    return parse(path, text, encoding)
 
 
 def parse(path: Path, text: str, encoding: str = "utf-8") -> File:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return File(path, text, encoding, ast.parse(text, str(path)))
-    except SyntaxError as error:
-        raise refuse("T101", error.msg, File(path, text, encoding, ast.Module([], [])).at(error.lineno or 0)) from None
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise refuse("T101", f"Python cannot parse this file: {error}", Location(str(path))) from None
+    return File(path, text, encoding, python_files.parse(path, text))
 
 
 def languages_in(tree: ast.Module) -> list[str]:

@@ -16,7 +16,7 @@ from translate.gate.job import Job
 from translate.gate.ports.check import check
 from translate.ledger import opened
 from translate.options import Options, settings_for
-from translate.output import lines_of
+from translate.python_files import lines_of
 from translate.workers.loading import Subject
 
 Progress = Callable[[str, str], None]

@@ -29,10 +29,15 @@ def gemm(a, b):
 
 @tilelang.jit(out_idx=[-1], pass_configs={"tl.enable_fast_math": True})
 def attention_kernel(heads, length, width, rows, step):
-    Heads, scale, by_rows = T.Tensor((heads, length, width), "float16"), 1.442695 / width**0.5, T.GemmWarpPolicy.FullRow
+    shape, scale, by_rows = (heads, length, width), 1.442695 / width**0.5, T.GemmWarpPolicy.FullRow
 
     @T.prim_func
-    def attend(Q: Heads, K: Heads, V: Heads, Out: Heads):
+    def attend(
+        Q: T.Tensor(shape, "float16"),
+        K: T.Tensor(shape, "float16"),
+        V: T.Tensor(shape, "float16"),
+        Out: T.Tensor(shape, "float16"),
+    ):
         with T.Kernel(T.ceildiv(length, rows), heads, threads=128) as (block, head):
             queries = T.alloc_shared((rows, width), "float16")
             keys, values = T.alloc_shared((step, width), "float16"), T.alloc_shared((step, width), "float16")

@@ -32,7 +32,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     """Runs in a worker."""
     gc.set_threshold(100_000, 2, 2)  # syntax trees are many small objects that stay alive until the file is done
     reading = Reading()
-    with results.collecting(reading.problems, file):
+    with results.collecting(reading.problems, file), convert.in_proportion(file):
         module = convert.read(file, options.source, around)
         goes_on = keeps_code or convert.may_be_refused_later(module)
         lowered = convert.lower_module(module, options.target, options.arch) if goes_on else None

@@ -12,9 +12,9 @@ import translate
 from translate import results
 from translate.cli import common, display, summary
 from translate.cli.common import finish, main, reporting, with_options
+from translate.resources import rules
 
-DIRECTIONS = [("cutile", "triton"), ("cutile", "tilelang"), ("tilelang", "triton"), ("tilelang", "cutile")]
-FROM_TORCH = [("torch", target) for target in ("triton", "cutile", "tilelang")]
+DIRECTIONS = [each for each in rules("toolkits")["directions"] if each[0] != "torch"]  # that take folders too
 _JOBS = click.option("-j", "--jobs", type=int, help="How many files to work on at once.  [default: one a core]")
 _INCLUDE = click.option("--include", multiple=True, metavar="PATTERN", help="Folder: translate only these files.")
 _EXCLUDE = click.option("--exclude", multiple=True, metavar="PATTERN", help="Folder: leave these files as they are.")
@@ -71,7 +71,7 @@ def _add_direction(source: str, target: str) -> None:
         finish(reporting(translate.translate_file, path, **options), display.show, as_json, quiet=options["draft"])
 
 
-for _direction in (*DIRECTIONS, *FROM_TORCH):
+for _direction in rules("toolkits")["directions"]:
     _add_direction(*_direction)
 
 

@@ -1,10 +1,7 @@
 """One Python file, read without running it: its text, positions and scopes."""
 
-import io
 import itertools
 import re
-import tokenize
-import warnings
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
@@ -15,6 +12,7 @@ from typing import Any
 import libcst as cst
 from libcst.metadata import ExpressionContextProvider, MetadataWrapper, PositionProvider, Scope, ScopeProvider
 
+from translate import python_files
 from translate.diagnostics import Location, refuse
 from translate.ir.module import Span
 from translate.packages import package_of
@@ -25,7 +23,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 class SourceFile:
     def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
-        self.encoding, self.text = _read(path)
+        self.encoding, self.text = python_files.read(path)
         self.text = self.text if text is None else text
         self._line_starts = [0, *(match.end() for match in _LINE_END.finditer(self.text))]
         self.module = self._parse()
@@ -34,17 +32,11 @@ class SourceFile:
         self.parents = {child: node for node in descendants(self.module) for child in children(node)}
 
     def _parse(self) -> cst.Module:
+        python_files.parse(self.path, self.text)  # Python's own messages are better than libcst's
         try:
-            with warnings.catch_warnings(action="ignore"):
-                # Python's own messages are better than libcst's, and it bounds the nesting.
-                compile(self.text, str(self.path), "exec", dont_inherit=True)
             return cst.parse_module(self.text)
-        except SyntaxError as error:
-            raise refuse("T101", error.msg, self._at(error.lineno or 1, error.offset or 1)) from None
         except cst.ParserSyntaxError as error:
             raise refuse("T101", error.message, self._at(error.editor_line, error.editor_column)) from None
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise refuse("T101", f"Python cannot parse this file: {error}", Location(str(self.path))) from None
 
     def _at(self, line: int, column: int) -> Location:
         line = min(line, len(self._line_starts))
@@ -158,14 +150,3 @@ def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         node = stack.pop()
         yield node
         stack.extend(reversed(children(node)))
-
-
-def _read(path: Path) -> tuple[str, str]:
-    try:
-        data = path.read_bytes()
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        return encoding, data.decode(encoding)
-    except OSError as error:
-        raise refuse("T001", f"cannot read the file: {error.strerror}", Location(str(path))) from None
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        raise refuse("T101", f"the file is not text in its stated encoding: {error}", Location(str(path))) from None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import libcst as cst
 
+from translate import limits
 from translate.frontends.names import Resolver, absolute_module, imports_of
 from translate.frontends.source import SourceFile
 from translate.ir.module import Reference
@@ -17,6 +18,15 @@ class Unsupported(Exception):
 
     def __init__(self, message: str, code: str = "T103") -> None:
         self.message, self.code = message, code
+
+
+def unrolled(outer: int, count: int) -> int:
+    """How many copies of its body a loop makes, inside loops that make `outer` of it."""
+    if count > limits.LOOP_COPIES:
+        raise Unsupported(f"this loop unrolls to more than {limits.LOOP_COPIES} copies", "T114")
+    if outer * count > limits.NEST_COPIES:
+        raise Unsupported(f"with those around it, this loop unrolls to more than {limits.NEST_COPIES} copies", "T114")
+    return outer * count
 
 
 def is_read(source: SourceFile, name: cst.Name) -> bool:

@@ -1,9 +1,9 @@
 """Finds the GPUs that the gate can use."""
 
 import contextlib
-import importlib.metadata
 import os
 
+from translate import installed
 from translate.diagnostics import refuse
 from translate.gate.job import Verdict
 from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
@@ -17,13 +17,7 @@ _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "n
 
 
 def versions() -> dict[str, str | None]:
-    def version(name: str) -> str | None:
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            return None
-
-    return {name: version(name) for name in _TOOLS}
+    return {name: installed.version(name) for name in _TOOLS}
 
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from translate import scanning
-from translate.output import lines_of
+from translate.python_files import lines_of
 
 _MOST_LINES = 20_000  # comparing is quadratic at worst
 

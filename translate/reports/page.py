@@ -7,7 +7,7 @@ from pathlib import Path
 from translate import output, scanning
 from translate.convert import support_in
 from translate.diagnostics import Refusal, refuse
-from translate.output import lines_of
+from translate.python_files import lines_of
 from translate.reports import charts, linking
 from translate.resources import render
 from translate.results import Json

@@ -22,6 +22,7 @@ _RELATIONS |= {"less_than_or_equal": "le", "greater_than_or_equal": "ge"}
 
 
 class TileProgram(Program):
+    @ssa.reading()
     def __init__(self, text: str, file: str, strides: dict[int, tuple[str, int]]) -> None:
         """`strides` gives the array and axis for each position in the kernel's flat arguments that holds a stride."""
         entry = next((op for op in ssa.parse(text, file).walk() if op.name == "entry"), None)

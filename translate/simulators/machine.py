@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from translate import limits
 from translate.simulators import numbers
 from translate.simulators.memory import Fault, Memory, Visitor
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Block, Op, Unreadable
+from translate.workers.failure import Failure
 
 Goal = tuple[str, int]  # something that ought to have run, such as ("store", line)
 Grid = tuple[int, int, int]
@@ -53,14 +55,19 @@ class Program:
         self.goals: set[Goal] = set()
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
         self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
+        self.largest_tile = max((math.prod(kind.shape) for op in entry.walk() for kind in op.types), default=1)
+        check_tile(self.largest_tile)
         for op in itertools.islice(entry.walk(), 1, None):
             if op.name not in dialect:
                 raise Unreadable(f"the op `{op.name}` is not simulated")
             step = dialect[op.name](op)
             self.steps[op] = step, getattr(step, "operands", op.operands)
             self.goals |= getattr(step, "goals", set())
-        shapes = (kind.shape for op in self.steps for kind in op.types)
-        self.largest_tile = max(map(math.prod, shapes), default=1)
+
+
+def check_tile(elements: int) -> None:
+    if elements > limits.TILE_ELEMENTS:
+        raise Failure("rejected", f"it has a tile of {elements} elements, and the limit is {limits.TILE_ELEMENTS}")
 
 
 def tagged(step: Step, **notes: Any) -> Step:

@@ -1,5 +1,6 @@
 """Reads the SSA text that MLIR-based compilers print: one op a line, with nested regions."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,15 @@ class Unreadable(Reportable):
 
     def as_failure(self) -> Failure:
         return Failure("simulator", str(self))
+
+
+@contextlib.contextmanager
+def reading() -> Iterator[None]:
+    """Text that lacks a part which the simulator looks for is a form that it does not know."""
+    try:
+        yield
+    except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        raise Unreadable(f"the compiler's text has a form that is not known: {error!r}") from None
 
 
 @dataclass(frozen=True)

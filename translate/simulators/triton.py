@@ -25,6 +25,7 @@ class Descriptor:
 
 
 class TritonProgram(Program):
+    @ssa.reading()
     def __init__(self, text: str, file: str) -> None:
         entry = next(
             (op for op in ssa.parse(text, file).walk() if op.name == "tt.func" and " public " in op.text), None

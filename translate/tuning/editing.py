@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from translate import scanning
-from translate.output import lines_of
+from translate.python_files import lines_of
 
 Edit = tuple[int, int, str]
 Function = ast.FunctionDef | ast.Module

@@ -31,7 +31,7 @@ def classify(launch: Launched) -> str:
         return "attention"
     if counts["product"] and (launch.takes_integers or any("[" in name for name in launch.arrays)):
         return "grouped_matmul"
-    if counts["persistent"]:
+    if counts["persistent"] == 1:  # the sizes of two axes serve to reorder blocks
         return "persistent"
     return "matmul" if counts["product"] else "reduction" if counts["reduces"] else "elementwise"
 

@@ -14,7 +14,7 @@ from translate.gate.ports.cases import Cases
 from translate.gate.ports.check import Bench
 from translate.gate.ports.records import Conduct, Launched, Manner
 from translate.gate.ports.reference import AFFORDABLE, resized
-from translate.output import lines_of
+from translate.python_files import lines_of
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import Form
 from translate.tuning.space import Knob

@@ -53,6 +53,7 @@ class Frame:
         self.conditions: list[ir.Expr] = []  # of the compile-time `if`s around the current statement
         self.is_kernel = False
         self.loop_depth = 0
+        self.copies = 1  # that the unrolled loops around it make of a statement
         self.lazy = False  # inside an expression that may not be evaluated, or is evaluated again and again
         self.location = self.source.location(self.node)
         self.namer = Namer(node.value for node in descendants(self.node) if isinstance(node, cst.Name))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import libcst as cst
 
+from translate import limits
 from translate.diagnostics import Refusal
 from translate.frontends import comments
 from translate.frontends.cutile import api, lookup, merging, parameters
@@ -22,12 +23,11 @@ from translate.frontends.cutile.values import (
     toolkit_name,
 )
 from translate.frontends.names import Definition, Symbol
-from translate.frontends.toolkit import Unsupported
+from translate.frontends.toolkit import Unsupported, unrolled
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
 Statement = cst.BaseStatement | cst.BaseSmallStatement
-MAX_UNROLL = 256
 
 
 def read_suite(frame: Frame, suite: cst.BaseSuite | None, rest: Sequence[Statement] = ()) -> None:
@@ -288,7 +288,7 @@ def _sequence(frame: Frame, node: cst.BaseExpression) -> Sequence[Value]:
     args = [arg.value for arg in node.args] if isinstance(node, cst.Call) else []
     if function == "range":
         numbers = range(*(as_literal(evaluate(frame, arg)) for arg in args))
-        return [static.const(number) for number in numbers[: MAX_UNROLL + 1]]
+        return [static.const(number) for number in numbers[: limits.LOOP_COPIES + 1]]
     if function == "enumerate" and len(args) == 1:
         return [(static.const(position), item) for position, item in enumerate(_sequence(frame, args[0]))]
     if function == "zip":
@@ -301,13 +301,12 @@ def _sequence(frame: Frame, node: cst.BaseExpression) -> Sequence[Value]:
 
 
 def _unroll(frame: Frame, node: cst.For, values: Sequence[Value]) -> None:
-    if len(values) > MAX_UNROLL:
-        raise Unsupported(f"this loop unrolls to more than {MAX_UNROLL} copies")
+    outer, copies = frame.copies, unrolled(frame.copies, len(values))
     frame.assignments.update(assignment_counts(node))  # every name in it is now bound more than once
-    depth, frame.loop_depth = frame.loop_depth, 0
+    depth, frame.loop_depth, frame.copies = frame.loop_depth, 0, copies
     try:
         for value in values:
             assign(frame, node.target, value)
             read_suite(frame, node.body)
     finally:
-        frame.loop_depth = depth
+        frame.loop_depth, frame.copies = depth, outer

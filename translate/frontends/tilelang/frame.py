@@ -43,6 +43,7 @@ class Reading:
     known: dict[object, Value] = field(default_factory=dict)  # the host's variables
     problems: list[Diagnostic] = field(default_factory=list)
     inlined: set[cst.CSTNode] = field(default_factory=set)
+    copies: int = 1  # that the unrolled loops around it make of a statement
 
     def decide(self, test: ir.Expr) -> bool:
         if known := self.w.parameters.literal(test):

@@ -7,16 +7,16 @@ from functools import partial, reduce
 
 import libcst as cst
 
+from translate import limits
 from translate.frontends.source import descendants
 from translate.frontends.tilelang import arithmetic, assignments, buffers, expressions
 from translate.frontends.tilelang.frame import Frame
 from translate.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
-from translate.frontends.toolkit import Unsupported
+from translate.frontends.toolkit import Unsupported, unrolled
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 
 Body = Callable[[], None]
-_MAX_UNROLLED = 256
 op = arithmetic.binary
 
 
@@ -26,9 +26,14 @@ def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]
     if node.orelse:
         raise Unsupported("a loop with an `else` cannot be translated")
     if not isinstance(loop, Loop) or frame.is_python:
-        for item in _items(frame, loop):
-            assignments.assign(frame, node.target, item)
-            body()
+        items, outer = _items(frame, loop), frame.reading.copies
+        frame.reading.copies = unrolled(outer, len(items))
+        try:
+            for item in items:
+                assignments.assign(frame, node.target, item)
+                body()
+        finally:
+            frame.reading.copies = outer
         return
     targets = (
         [each.value for each in node.target.elements]
@@ -78,8 +83,10 @@ def _items(frame: Frame, loop: Value) -> tuple[Value, ...]:
     if not isinstance(loop, Loop):
         return as_sequence(loop)
     bounds = [frame.w.parameters.literal(each) for each in loop.bounds[0]]
-    if None in bounds or len(items := range(*(each.value for each in bounds if each))) > _MAX_UNROLLED:
-        raise Unsupported(f"a loop in a plain function needs literal bounds, and at most {_MAX_UNROLLED} iterations")
+    if None in bounds or len(items := range(*(each.value for each in bounds if each))) > limits.LOOP_COPIES:
+        raise Unsupported(
+            f"a loop in a plain function needs literal bounds, and at most {limits.LOOP_COPIES} iterations"
+        )
     return tuple(map(static.const, items))
 
 

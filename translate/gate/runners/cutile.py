@@ -1,14 +1,12 @@
 """Runs cuTile kernels: for real, or by simulating the Tile IR that cuTile's front end makes of them."""
 
 import dataclasses
-import importlib.metadata
 import inspect
 import io
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -16,6 +14,7 @@ import cuda.tile as ct
 import numpy as np
 from cuda.tile import compilation
 
+from translate import installed
 from translate.gate.case import Array, DTypeInput, named_arrays
 from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute, stages
 from translate.simulators.cutile import TileProgram
@@ -179,15 +178,8 @@ def _store_one(out):  # type: ignore[no-untyped-def]
 
 
 def _find_tool(name: str) -> str:
-    if found := shutil.which(name):
+    if found := shutil.which(name) or installed.program(name, "nvidia-cuda-tileiras"):
         return found
-    try:
-        files = importlib.metadata.files("nvidia-cuda-tileiras") or []
-    except importlib.metadata.PackageNotFoundError:
-        files = []
-    for file in files:
-        if file.name == name and (path := Path(str(file.locate()))).is_file():
-            return str(path)
     raise Failure("environment", f"cuTile's `{name}` is not installed; `pip install nvidia-cuda-tileiras` provides it")
 
 

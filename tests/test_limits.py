@@ -1,0 +1,85 @@
+"""Too much, and damaged input, is refused quickly and clearly. benchmarks/fuzz.py runs the same readers for longer."""
+
+import ast
+import json
+import os
+import resource
+import subprocess
+import sys
+
+import fuzzing
+import pytest
+from ports import CUTILE, TORCH, TRITON, changed, errors
+
+from translate import doctoring, installed, limits, reproduce, translate_file
+from translate.batch.state import State
+
+LOAD = "    values = ct.load(x, at, (ROWS, COLUMNS))\n"
+NEST = "".join(f"{'    ' * n}for i{n} in ct.static_iter(range(200)):\n" for n in range(1, 5)) + "    " * 5
+TOO_MUCH = {
+    "size": (CUTILE + "x = 1\n" * 200_000, "bytes"),
+    "nesting": (changed(CUTILE, LOAD, f"{LOAD}    values = values{' + 1' * 900}\n"), "levels deep"),
+    "unrolling": (changed(CUTILE, LOAD, f"{LOAD}{NEST}values = values + i1\n"), "4096 copies"),
+}
+
+
+@pytest.mark.parametrize("kind", TOO_MUCH)
+def test_past_a_limit_the_refusal_is_clear_and_cheap(write, kind):
+    def capped():
+        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    command = [sys.executable, "-m", "translate", "cutile-to-triton", write(TOO_MUCH[kind][0]), "--json"]
+    ((code, message),) = errors(json.loads(subprocess.run(command, capture_output=True, preexec_fn=capped).stdout))
+    assert (code, TOO_MUCH[kind][1] in message) == ("T114", True)
+
+
+def test_just_below_the_limit_on_nesting_a_file_translates(write):
+    assert not errors(
+        translate_file(write(changed(CUTILE, LOAD, f"{LOAD}    values = values{' + 1' * 90}\n")), draft=True)
+    )
+
+
+def test_work_that_is_out_of_proportion_is_cut_short(write, monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS", 0)
+    helpers = "".join(f"def f{n}(v):\n    return f{n + 1}(v) + f{n + 1}(2 * v)\n" for n in range(22))
+    text = changed(CUTILE, LOAD, f"{LOAD}    values = f0(values)\n") + f"{helpers}def f22(v):\n    return v\n"
+    assert errors(translate_file(write(text)))[0][0] == "T114"
+
+
+def test_a_tile_over_the_limit_is_not_simulated(write):
+    ((_, message),) = errors(
+        translate_file(write(CUTILE.replace("(ROWS, COLUMNS)", "(2**17, 64)").replace("(COLUMNS,)", "(64,)")))
+    )
+    assert f"the limit is {2**22}" in message
+
+
+def test_a_pipe_is_not_waited_on(tmp_path):
+    os.mkfifo(tmp_path / "pipe.py")
+    assert errors(translate_file(tmp_path / "pipe.py")) == [("T001", "this is not a file")]
+
+
+@pytest.mark.parametrize("reader", fuzzing.READERS)
+def test_damaged_input_breaks_no_reader(tmp_path, reader):
+    for seed in range(12 if reader in fuzzing.UNTUNED or reader == "torch" else 150):
+        fuzzing.attempt(reader, tmp_path, seed)
+
+
+def test_what_the_first_formats_stored_still_opens(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(TORCH, "source.py")
+    write(changed(TRITON, "tl.where(values < 0, 0, values)", "values"), "candidate.py")
+    assert errors(reproduce(ast.literal_eval((fuzzing.STORED / "case_1.txt").read_text())))[0][0] == "G202"
+    write((fuzzing.STORED / "state_1.json").read_text(), ".translate/state.json")
+    assert State(tmp_path).manifest.made_from["ops.py"] == ["ops.py"]
+
+
+def test_the_doctor_names_what_is_missing_and_how_to_get_it(monkeypatch):
+    real = installed.version
+    monkeypatch.setattr(installed, "version", lambda name: {"tilelang": None, "triton": "3.99.0"}.get(name, real(name)))
+    result = doctoring.doctor()
+    advice = {each["code"]: each["advice"] for each in result["diagnostics"]}
+    assert (result["exit_code"], advice.keys()) == (3, {"E301", "W417"})
+    assert "pip install 'tilelang" in advice["E301"]
+    unchecked = [each["name"] for each in result["directions"] if each["checked"] == "draft only"]
+    assert unchecked == [each["name"] for each in result["directions"] if "tilelang" in each["name"]]

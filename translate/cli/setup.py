@@ -1,0 +1,26 @@
+"""The command that looks at the installation."""
+
+import click
+
+from translate.cli import display
+from translate.cli.common import JSON, finish, main
+from translate.results import Json
+
+
+@main.command()
+@JSON
+def doctor(as_json: bool) -> None:
+    """Show the toolkits, compilers and GPU here, and how far each direction can be checked."""
+    from translate import doctoring
+
+    finish(lambda progress: doctoring.doctor(), _show, as_json, quiet=True)
+
+
+def _show(result: Json) -> None:
+    rows = [["GPU", f"{result['gpu']} ({result['arch']})" if result["gpu"] else "none"], ["Python", result["python"]]]
+    rows += [[each["name"], each["version"] if each["works"] else "missing or broken"] for each in result["toolkits"]]
+    display.table(["Part", "Found"], rows + [[each["name"], each["path"] or "missing"] for each in result["compilers"]])
+    directions = [[each["name"], each["checked"], ", ".join(each["missing"])] for each in result["directions"]]
+    display.table(["Direction", "Checked here", "Lacks"], directions)
+    for entry in result["diagnostics"]:
+        click.echo(display.diagnostic(entry), err=True)

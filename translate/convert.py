@@ -1,8 +1,10 @@
 """Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
 
+import ast
 import importlib
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -129,6 +131,14 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
     module, links = lowered.module, Links(is_general=is_general)
     program = name(module, lowered.program)[0]
     text = splice(module, program, backend_for(target, module, program, links), links, absolute_imports)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except SyntaxError as error:
+        where = lowered.module.kernels[0].location if lowered.module.kernels else None
+        raise refuse(
+            "T103", f"this would not be Python once translated: {(error.text or error.msg).strip()}", where
+        ) from None
     return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
 
 

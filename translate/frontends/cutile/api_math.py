@@ -113,7 +113,8 @@ def arange(size: Value, /, *, dtype: Value, start: Value = static.ZERO, step: Va
 
 
 def mma(x: Value, y: Value, /, acc: Value, *, use_fast_acc: Any = False) -> Value:
-    total = as_tile(acc)
+    if len(build.shape_of(total := as_tile(acc))) < 2:
+        raise Unsupported("a matrix product adds to a tile of two or three dimensions", "T104")
     return build.op("dot", (*_matrices(as_tile(x), as_tile(y)), total), total.type, fast=as_literal(use_fast_acc))
 
 

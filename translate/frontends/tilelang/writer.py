@@ -164,6 +164,8 @@ class Writer:
         if not build.shape_of(value):
             return value
         shape, kept = build.shape_of(value), sorted(lanes)
+        if kept and kept[-1] >= len(shape):
+            raise Unsupported(f"a tile of {len(shape)} dimensions goes into one of {kept[-1] + 1} or more", "T104")
         value = build.reshape(value, tuple(shape[axis] for axis in kept))
         order = [kept.index(axis) for axis in lanes]
         if isinstance(value, ir.Op) and value.name == "permute" and order == [1, 0]:

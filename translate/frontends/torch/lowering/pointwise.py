@@ -218,6 +218,8 @@ LOWERINGS |= dict.fromkeys(("full", "full_like", "fill"), _filler(1)) | {
 
 @lowers("constant")
 def _constant(g: Builder, out: Result, values: list[Any]) -> Node:
+    if not values:
+        raise Unsupported("an empty tensor cannot be fused", "T102")
     if len(values) > _LARGEST_CONSTANT:
         raise Unsupported(
             f"a tensor that is written out has over {_LARGEST_CONSTANT} elements; make it a buffer", "T102"

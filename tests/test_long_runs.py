@@ -62,7 +62,7 @@ def test_only_what_changed_is_checked_again(migrated, monkeypatch):
     append(source / "lib/registry.py", "# edited\n")
     assert checked_again(migrate(source, out)) == {"shift.py", "double.py"}
     assert checked_again(migrate(source, out, tolerance=0.01)) == {"shift.py", "double.py"}
-    monkeypatch.setattr(tasks.importlib.metadata, "version", lambda name: "99")
+    monkeypatch.setattr(tasks.environment.installed, "version", lambda name: "99")
     assert checked_again(migrate(source, out, tolerance=0.01)) == {"shift.py", "double.py"}
 
 

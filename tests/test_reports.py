@@ -35,9 +35,7 @@ def browser(tmp_path_factory):
 
 
 @pytest.fixture
-def opened(browser, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-
+def opened(browser, tmp_path):
     def opened(*arguments):
         done = CliRunner().invoke(main, [*map(str, arguments), "--report", str(tmp_path / "page.html"), "--json"])
         browser.get(Path(json.loads(done.stdout)["report"]).as_uri())

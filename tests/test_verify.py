@@ -42,11 +42,6 @@ FAULTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
 @pytest.fixture
 def judged(write):
     def judged(source, candidate, example=SCALED, **options):
@@ -77,6 +72,10 @@ def test_a_planted_fault_is_refused_with_its_cause(judged, fault):
     pairs, code, cause = FAULTS[fault]
     ((found, message),) = errors(judged(TORCH, changed(TRITON, *pairs)))
     assert (found, cause in message) == (code, True), message
+
+
+def test_plain_torch_is_no_port(judged):
+    assert "falls back to torch" in errors(judged(TRITON, TORCH))[0][1]
 
 
 def test_a_side_stream_that_is_waited_for_is_fine(judged):

@@ -40,17 +40,14 @@ def sanitize(file: Path, home: Path, options: Options, entry: str, gpu: str | No
     from translate.gate import tools
 
     where = Location(str(home))
-    if missing := tools.lacking("compute-sanitizer", gpu) or "there is no --example to run" * (
-        not (options.examples or entry)
-    ):
+    missing = tools.lacking("compute-sanitizer", gpu) if options.examples or entry else "there is no --example to run"
+    if missing:
         return [Diagnostic("W414", f"--sanitize was passed over: {missing}", where)]
-    text = tools.run_examples(
-        ["compute-sanitizer", "--tool", "memcheck"], file, home, options.examples, entry, options.timeout
-    )
-    lines = [line.lstrip("= ").strip() for line in text.splitlines() if line.startswith("=====")]
-    if not (summary := re.search(r"ERROR SUMMARY: (\d+) error", text)) or (
-        tools.FINISHED not in text and summary[1] == "0"
-    ):
-        return [Diagnostic("W414", f"compute-sanitizer did not finish: {text.strip()[-300:]}", where)]
-    first = next((n for n, line in enumerate(lines) if line and "COMPUTE-SANITIZER" not in line), 0)
-    return [Diagnostic("G210", "; ".join(filter(None, lines[first : first + 5])), where)] * (summary[1] != "0")
+    command = ["compute-sanitizer", "--tool", "memcheck"]
+    text = tools.run_examples(command, file, home, options.examples, entry, options.timeout)
+    if re.search(r"ERROR SUMMARY: [1-9]", text):
+        lines = (line.lstrip("= ").strip() for line in text.splitlines() if line.startswith("====="))
+        return [Diagnostic("G210", "; ".join([line for line in lines if line and "SANITIZER" not in line][:5]), where)]
+    if "ERROR SUMMARY: 0" in text and tools.FINISHED in text:
+        return []
+    return [Diagnostic("W414", f"compute-sanitizer did not finish: {text.strip()[-300:]}", where)]

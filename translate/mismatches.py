@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from translate import output
+from translate.diagnostics import Refusal
 from translate.options import Options
 from translate.resources import render
 from translate.results import Json
@@ -26,25 +27,19 @@ def save(
     if mismatch is None:
         return None
     try:
-        folder = folder or _private_folder()
-        case: Json = {
-            "format": FORMAT,
-            "source": str(source.resolve()),
-            "candidate": None,
-            "inputs": _encoded(mismatch),
-        }
-        case["options"] = {name: getattr(options, name) for name in _OPTIONS}
-        stem = f"{re.sub(r'[^A-Za-z0-9]', '_', source.stem)[:40]}_{output.key_of(case, candidate)[:8]}"
+        folder, inputs = folder or _private_folder(), _encoded(mismatch)
+        stem = f"{re.sub(r'[^A-Za-z0-9]', '_', source.stem)[:40]}_{output.key_of(source, candidate, inputs)[:8]}"
         if isinstance(candidate, str):
-            output.write(folder / f"{stem}_draft.py", candidate.encode(), 0o600, True)
-        case["candidate"] = candidate and str(
-            candidate.resolve() if isinstance(candidate, Path) else folder / f"{stem}_draft.py"
-        )
+            output.write(draft := folder / f"{stem}_draft.py", candidate.encode(), 0o600, True)
+            candidate = draft
+        case: Json = {"format": FORMAT, "source": str(source.resolve())}
+        case["candidate"] = candidate and str(candidate.resolve())
+        case |= {"options": {name: getattr(options, name) for name in _OPTIONS}, "inputs": inputs}
         text = render("reproducer.py.jinja", case=pprint.pformat(case, width=116, compact=True, sort_dicts=False))
-        output.write(folder / f"mismatch_{stem}.py", text.encode(), 0o600, True)
-    except (OSError, TypeError):  # the refusal stands without it
+        output.write(script := folder / f"mismatch_{stem}.py", text.encode(), 0o600, True)
+    except (OSError, TypeError, Refusal):  # the mismatch is reported without it
         return None
-    return str(folder / f"mismatch_{stem}.py")
+    return str(script)
 
 
 def _private_folder() -> Path:
@@ -69,17 +64,10 @@ def _encoded(value: Any) -> Any:
         return {"is": type(value).__name__} | {
             f.name: _encoded(getattr(value, f.name)) for f in dataclasses.fields(value)
         }
-    if hasattr(value, "tobytes") and hasattr(value, "ndim") and value.ndim:
-        packed = base64.b64encode(zlib.compress(value.tobytes())).decode()
-        values = value.astype("float64" if "float" in value.dtype.name else value.dtype).ravel().tolist()
-        return {
-            "is": "array",
-            "dtype": value.dtype.name,
-            "shape": value.shape,
-            "values": values if value.size <= _LISTED else packed,
-        }
     if hasattr(value, "tobytes"):
-        return {"is": "array", "dtype": value.dtype.name, "shape": (), "values": [value.item()]}
+        values = value.astype("float64" if "float" in value.dtype.name else value.dtype).ravel().tolist()
+        values = values if value.size <= _LISTED else base64.b64encode(zlib.compress(value.tobytes())).decode()
+        return {"is": "array", "dtype": value.dtype.name, "shape": value.shape, "values": values}
     if isinstance(value, dict):
         return {"is": "dict", "items": {key: _encoded(each) for key, each in value.items()}}
     if type(value) in (list, tuple):

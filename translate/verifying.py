@@ -43,13 +43,8 @@ def verify(
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Checks that `candidate` computes what `source` does, and returns what `--json` prints."""
-    result: results.Json = results.outline(source) | {
-        "candidate": str(candidate),
-        "direction": None,
-        "checked": None,
-        "kernels": [],
-    }
-    result |= {"contract": None, "reproducer": None, "ledger": None}
+    result: results.Json = results.outline(source) | {"candidate": str(candidate), "kernels": []}
+    result |= dict.fromkeys(("direction", "checked", "contract", "reproducer", "ledger"))
     found: list[Diagnostic] = []
     with results.collecting(found, Path(candidate)):
         files = scanning.read(Path(source)), scanning.read(Path(candidate))
@@ -57,11 +52,8 @@ def verify(
         given |= {"entry": entry, "backward": backward, "precision": precision, "tolerance": tolerance}
         options = options_for(files[0], files[1].language, timeout=timeout, **given)
         result["direction"] = f"{files[0].language}-to-{files[1].language}"
-        lines = enumerate(lines_of(files[1].text), 1)
-        if gaps := [
-            Diagnostic("T113", "this gap is still marked", files[1].at(n)) for n, text in lines if GAP.search(text)
-        ]:
-            raise Refusal(*gaps)
+        if gaps := [n for n, text in enumerate(lines_of(files[1].text), 1) if GAP.search(text)]:
+            raise Refusal(*(Diagnostic("T113", "this gap is still marked", files[1].at(n)) for n in gaps))
         folder = debugging.dump_folder(dump)
         job = job_for(*files, options, progress=progress or (lambda *_: None), saves_mismatch=True)
         with opened(Path(ledger)) if ledger else contextlib.nullcontext() as book:
@@ -80,9 +72,9 @@ def verify(
 
 def options_for(file: scanning.File, target: str, **given: Any) -> Options:
     """The settings of `pyproject.toml` apply, as they do to a translation."""
-    return settings_for(file.path, source="torch", target=target if target != "torch" else "triton", **given).for_file(
-        file.path
-    )
+    # Any file is called as a torch source is, so it takes the same options.
+    settings = settings_for(file.path, source="torch", target="triton" if target == "torch" else target, **given)
+    return settings.for_file(file.path)
 
 
 def entry_of(file: scanning.File, options: Options) -> str:

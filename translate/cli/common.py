@@ -90,7 +90,7 @@ def reporting(function: Callable[..., Json], *paths: str, report: str | None, **
 
     def work(progress: Callable[[str, str], None]) -> Json:
         if not report:
-            return function(*paths, **options, progress=progress) | {"report": None}
+            return function(*paths, **options, progress=progress)
         from translate.reports import page
 
         found = list[Diagnostic]()

@@ -6,6 +6,7 @@ from translate.gate.ports.records import Launched
 from translate.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
+from translate.tuning.scopes import defaults_of
 from translate.tuning.space import Knob, Settings
 
 _HINTS = {
@@ -24,7 +25,7 @@ class TileLangForm(Form):
         self._calls = [call for name, call in uses if isinstance(call, ast.Call) and call.func is name]
         if len(self._calls) != len(uses) or function.args.vararg or function.args.kwarg or function.args.kwonlyargs:
             raise Untunable("it is used otherwise than by plain calls")
-        self._defaults = dict(zip(reversed(self.parameters), reversed(function.args.defaults), strict=False))
+        self._defaults = defaults_of(function.args)
         self._places: dict[str, list[ast.expr]] = {}  # where each setting's value is written
         self._literals: set[str] = set()  # the settings that have no name yet
         self._unswizzled: ast.With | None = None

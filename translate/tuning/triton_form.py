@@ -7,6 +7,7 @@ from translate.gate.ports.records import Launched
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
 from translate.tuning.grids import Grid
+from translate.tuning.scopes import defaults_of
 from translate.tuning.space import Settings
 
 
@@ -30,7 +31,7 @@ class TritonForm(Form):
         self._given = dict(zip(self.parameters * is_mapped, call.args, strict=False)) | {
             each.arg: each.value for each in call.keywords
         }
-        defaults = dict(zip(reversed(self.parameters), reversed(function.args.defaults), strict=False))
+        defaults = defaults_of(function.args)
         self._compile_time = [
             each.arg for each in function.args.args if "constexpr" in ast.unparse(each.annotation or each)
         ]

@@ -139,7 +139,7 @@ class Cases:
         """A rule that it broke, with the line."""
         if conduct.patched:
             return f"patches `{conduct.patched}`, a timer or a part of the checker", 0
-        if self.job.target.language == "torch" or not is_simulated:
+        if not is_simulated:
             return None
         for name in (name for name in conduct.computed if not (of_source.launches and name in of_source.computed)):
             return f"falls back to torch: its host code computes `{name}`", conduct.computed[name]

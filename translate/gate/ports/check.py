@@ -72,8 +72,7 @@ def judge(bench: Bench, job: Job, reference: Reference) -> Cases:
         base = validate(cases)
         verdict.contract = reference.contract(base)
         job.progress("benchmark", cases.own.name)
-        if job.target.language != "torch":
-            _build(cases, bool(verdict.gpu))
+        _build(cases, bool(verdict.gpu))
         if verdict.gpu:
             _time(bench, cases, base)
     except Refusal as refusal:

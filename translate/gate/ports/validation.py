@@ -28,8 +28,7 @@ def validate(cases: Cases) -> Sizing:
         cases.job.progress("validate", f"{cases.own.name}, case {cases.own.cases + 1}: {theme.fill} values")
         cases.check(sizing, theme, Manner(open_values=3 * (cases.own.cases % 2)), cause)
     _configurations(cases, reference.ragged(base, cases.takes))
-    has_kernels = cases.job.target.language != "torch" and cases.shown
-    if has_kernels and cases.agrees(first, Theme("positive"), Manner(reloads=True, launches=False)):
+    if cases.shown and cases.agrees(first, Theme("positive"), Manner(reloads=True, launches=False)):
         raise cases.refusal("G209", "the candidate gives the same results when its kernels do nothing")
     _conclude(cases, base)
     return base

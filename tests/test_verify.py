@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +13,9 @@ from ports import BUMP, CUTILE, IN_PLACE, MATMUL, SCALED, SELF_TUNED, TILELANG, 
 
 from translate import verify
 from translate.cli import main
+from translate.diagnostics import Refusal, refuse
+from translate.gate import speed
+from translate.gate.ports import check
 
 LAUNCH = "    scaled_kernel[grid](a, b, out, a.shape[1], a.stride(0), a.stride(1), b.stride(0), 256)\n"
 ALLOCATE = "    out = torch.empty(a.shape, dtype=a.dtype, device=a.device)\n"
@@ -134,6 +138,20 @@ def test_a_kernel_over_the_limit_of_shared_memory_is_refused(judged):
     large = changed(MATMUL, "BLOCK_K=64, num_stages=2", "BLOCK_K=256, num_stages=4")
     ((code, message),) = errors(judged(MATMUL, large, "matmul(f16[128, 1024], f16[1024, 128])", arch="sm_86"))
     assert (code, "shared memory" in message) == ("G201", True)
+
+
+def test_the_sides_are_timed_in_turns_and_an_impossible_time_is_refused():
+    order = []
+
+    def side(name, times):
+        return SimpleNamespace(call=lambda method, runs: order.append(name) or (times, 5.0))
+
+    slow, fast = speed.in_turns([side("source", [99, 100, 101, 100, 5000]), side("candidate", [2] * 5)])
+    assert (order, slow.time_us, slow.spread < 0.03) == (["source", "candidate"] * 3, 100, True)
+    cases = SimpleNamespace(reference=SimpleNamespace(result_bytes=lambda base: 2**28), refusal=refuse)
+    check.require_possible(cases, None, slow.time_us)
+    with pytest.raises(Refusal, match="not physically possible"):
+        check.require_possible(cases, None, fast.time_us)
 
 
 def test_a_result_of_another_shape_shows_both(judged):

@@ -19,6 +19,7 @@ from translate.tuning.stopwatch import Lane, stopwatch_for
 from translate.tuning.variants import Variants
 
 _MOST_LANES = 8
+_FIRST_CALLS = 2  # the small cases that run on the GPU too; at each new size the file would search again
 
 
 @dataclass
@@ -110,7 +111,7 @@ class Tuner:
         """It goes through the whole gate, as anyone's port would."""
         origin, newline = f"Tuned from {self._text.file.path.name} by tile-translate.", self._text.newline
         job = self.variants.job_for(output.with_header(text, [origin, "", ""], newline))
-        cases = check.judge(self.bench, replace(job, target_name="the tuned copy"), self._reference)
+        cases = check.judge(self.bench, replace(job, target_name="the tuned copy"), self._reference, _FIRST_CALLS)
         self.result |= judging.report(self.bench.verdict, self.options)
         if errors := [each for each in cases.own.diagnostics if each.exit_status]:
             raise Refusal(*errors)

@@ -1,6 +1,7 @@
 """Puts a candidate through one case at a time, and keeps what the cases have shown."""
 
 import contextlib
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,7 @@ class Cases:
         self.conducts: list[Conduct] = []
         self.objections: dict[Sizing, Failure | None] = {}
         self.last = Conduct()  # of the latest call, judged or not
-        self.has_dropout = False
+        self.has_dropout, self.most_on_gpu = False, math.inf
         self._expectations: dict[int, Expectation] = {}
 
     def refusal(self, code: str, message: str, line: int = 0, advice: str = "") -> Refusal:
@@ -113,8 +114,9 @@ class Cases:
         if not (answer := self.reference.sample(sizing, theme)):
             return None
         sample, first = answer[0], len(self.conducts)
+        is_for_gpu = not manner.pick and self.own.gpu_cases < self.most_on_gpu
         sides = [(self.worker, "")]
-        sides += [(self.on_gpu, " on the GPU")] if self.on_gpu and not manner.pick else []
+        sides += [(self.on_gpu, " on the GPU")] if self.on_gpu and is_for_gpu else []
         for worker, where in sides:
             try:
                 found, conduct = self._call(worker, sample, manner)

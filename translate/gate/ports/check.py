@@ -1,6 +1,7 @@
 """Hires the workers for a comparison of whole calls, and takes it through validation and the benchmark."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 from translate.diagnostics import Refusal
@@ -64,10 +65,10 @@ def check(job: Job) -> Verdict:
         return bench.verdict
 
 
-def judge(bench: Bench, job: Job, reference: Reference) -> Cases:
+def judge(bench: Bench, job: Job, reference: Reference, most_on_gpu: float = math.inf) -> Cases:
     """Leaves the outcome in the bench's verdict."""
     verdict, cases = bench.verdict, bench.cases(job, reference)
-    verdict.kernels, cases.own.untimed = [cases.own], "no GPU"
+    verdict.kernels, cases.own.untimed, cases.most_on_gpu = [cases.own], "no GPU", most_on_gpu
     try:
         base = validate(cases)
         verdict.contract = reference.contract(base)

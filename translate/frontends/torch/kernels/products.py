@@ -51,7 +51,9 @@ def write(plan: ProductPlan, sizes: Sizes) -> Launch:
     for store in plan.stores:
         e.store(store, [m, n])
     given = [sizes.text(size) for size in (m.size, n.size, k.size, product(axis.size for axis in batch))]
-    return w.finish(plan, [m, n, k], f"{use('Tiles')}.product({', '.join(given)}, {precision(plan)})")
+    # A window of three axes may need a whole tile of indices for each, which an exact product has no registers for.
+    narrow = ", narrow=True" * (len(taps) > 1 and "exact" in precision(plan))
+    return w.finish(plan, [m, n, k], f"{use('Tiles')}.product({', '.join(given)}, {precision(plan)}{narrow})")
 
 
 def _place(w: Writer, batch: list[Axis], m: Axis, n: Axis) -> None:

@@ -12,7 +12,7 @@ from translate.gate import tensors
 from translate.gate.case import Array, ArrayInput, Case, map_arrays
 from translate.gate.models import modes
 from translate.gate.models.samples import Sample, Sizing
-from translate.gate.models.subject import Subject
+from translate.gate.models.subject import Subject, arrays_of
 from translate.gate.runners import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
 from translate.workers.failure import Failure, Reportable, describe, line_in
@@ -110,7 +110,7 @@ class TargetSide:
                 instance = self.subject.instance(sample.sizing, make, make)
                 with _HostWatch():
                     found = instance.results(make if self._backward else None)
-                return {name: tensors.copy_of(each) for name, each in found.items()}
+                return arrays_of(found)
         finally:
             tiles.is_checked = False  # type: ignore[attr-defined]
 

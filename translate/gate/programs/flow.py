@@ -6,13 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from translate.scanning import names_in
+
 _SHAPED = ("Tensor", "StridedTensor", "Buffer", "empty")
 _KEYWORDS = {"threads": "threads", "num_stages": "stages", "panel_size": "hint", "coalesced_width": "hint"}
 _KEYWORDS |= {"k_pack": "hint", "dtype": "dtype", "enable": "flag", "transpose_A": "flag", "transpose_B": "flag"}
-
-
-def names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def functions_around(tree: ast.AST, line: int) -> list[ast.FunctionDef]:

@@ -13,10 +13,10 @@ from translate.gate.case import Case, Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.coverage import Coverage
 from translate.gate.job import Job
-from translate.gate.programs.flow import names_in
 from translate.gate.programs.outline import Seed
 from translate.gate.programs.themes import THEMES
 from translate.gate.validation import Crew, Validation
+from translate.scanning import names_in
 from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 

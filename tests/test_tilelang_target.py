@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from translate import translate_folder
 from translate.gate.runners import tilelang_compiler
 from translate.workers import loading
+from translate.workers.failure import Failure
 
 Size = ct.Constant[int]
 ZERO = ct.PaddingMode.ZERO
@@ -28,17 +29,21 @@ def pair(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lower(pair, tmp_path_factory):
-    """Lowers an emitted kernel for an H100, as its launcher would with these settings."""
+def module(pair, tmp_path_factory):
     path = tmp_path_factory.mktemp("emitted") / "kernels.py"
     path.write_text(pair.text)
-    module = loading.load(loading.Subject("tilelang", path, Path(__file__), ("matmul", "attention")), False, 2)
+    return loading.load(loading.Subject("tilelang", path, Path(__file__), ("matmul", "attention", "peaks")), False, 2)
 
-    def lower(name, shapes, *constants, arch="sm_90", tma=False, reuse=False, **settings):
+
+@pytest.fixture(scope="module")
+def lower(module):
+    """Lowers an emitted kernel for an H100, as its launcher would with these settings."""
+
+    def lower(name, shapes, *constants, arch="sm_90", tma=False, reuse=False, prove=False, **settings):
         kernel = getattr(module, name)
         args = [*(torch.empty(shape, dtype=torch.float16, device="meta") for shape in shapes), *constants]
         function = kernel.build(*kernel.facts(args, kernel.expand(args)[1]), **settings)
-        options = module.options_for({"vectorize": True, "tma": tma, "reuse": reuse})
+        options = module.options_for({"vectorize": True, "tma": tma, "reuse": reuse, "prove": prove})
         return tilelang_compiler.lower(function, arch, options, must_fit=False)
 
     return lower
@@ -101,6 +106,23 @@ def test_an_older_card_gets_asynchronous_copies(lower):
 def test_tiles_that_do_not_fit_together_take_turns(lower):
     needs = [lower("attention", [(1024, 64)] * 4, 64, 64, 64, stages=0, reuse=flag).shared for flag in (False, True)]
     assert needs[0] - needs[1] == 64 * 64 * 2
+
+
+@ct.kernel
+def peaks(a, b, out, M: Size, N: Size, K: Size):
+    product = ct.mma(ct.load(a, (0, 0), (M, K)), ct.load(b, (0, 0), (K, N)), ct.zeros((M, N), ct.float32))
+    ct.store(out, (0,), ct.max(product, 0).astype(out.dtype))
+
+
+def test_a_reduction_down_a_product_keeps_its_threads(pair, module, lower, monkeypatch):
+    a, b, out = normal(128, 32, dtype=np.float16), normal(32, 16, dtype=np.float16, seed=1), zeros(16)
+    pair.run(peaks, 1, a, b, out, 128, 16, 32)
+    assert_allclose(out, (a.astype(float) @ b).max(0), rtol=1e-5)
+    monkeypatch.setattr(module, "warp_size", lambda: 32)
+    call = "peaks", [a.shape, b.shape, out.shape], 128, 16, 32
+    with pytest.raises(Failure) as capped:
+        lower(*call, threads=128)
+    assert "__launch_bounds__(128" in lower(*call, **module.simpler({"threads": 128}, str(capped.value))).source
 
 
 @ct.kernel

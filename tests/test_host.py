@@ -103,6 +103,36 @@ def test_names_are_resolved_by_scope(write, change):
     assert draft(write(change(ADD), "vector_add.py")) == draft(EXAMPLES / "vector_add.py")
 
 
+def test_the_files_globals_do_not_disturb_the_support_code(write):
+    path = write(
+        """
+        import cuda.tile as ct
+        import torch
+
+        dtype = torch.float16
+
+        def size(t):
+            return t.numel()
+
+        @ct.kernel
+        def join(x, y, out):
+            t = ct.maximum(ct.load(x, (0,), (8,)), ct.load(y, (0,), (8,)))
+            t += ct.full((8,), 1, t.dtype)
+            ct.store(out, (0,), ct.cat((t, t), 0).astype(out.dtype))
+
+        def joined(x, y):
+            out = x.new_empty(2 * size(x), dtype=dtype)
+            ct.launch(torch.cuda.current_stream(), (1,), join, (x, y, out))
+            return out
+        """
+    )
+    result = translate_file(path, examples=["joined(f16[8], f32[8])"], min_speed=0)
+    assert result["exit_code"] == 0, result["diagnostics"]
+    assert {"promote", "size_of"} <= {
+        getattr(node, "name", "") for node in ast.parse(Path(result["output"]).read_text()).body
+    }
+
+
 def test_line_endings_indentation_and_encoding_are_kept(tmp_path):
     path = tmp_path / "añadir uno.py"
     text = "#!/usr/bin/env python3\n# coding: latin-1\n" + ADD.replace("Adds", "Añade").replace("    ", "\t")

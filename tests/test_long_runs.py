@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from functools import partial
 
 import psutil
 import pytest
@@ -157,7 +158,9 @@ def test_a_full_disk_leaves_whole_files_and_the_rerun_resumes(migrated, monkeypa
 def test_an_interrupted_run_leaves_no_process_and_resumes(tmp_path, how):
     source, out = make(tmp_path / "src", FILES), tmp_path / "out"
     command = [sys.executable, "-m", "translate", "cutile-to-triton", source, "-o", out, "--min-speed", "0", "-j", "1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts a background job with SIGINT ignored, and the command would inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         next(line for line in process.stderr if line.startswith("check: 1/2"))
         assert "another run" in migrate(source, out)["diagnostics"][0]["message"]
         children = psutil.Process(process.pid).children(recursive=True)

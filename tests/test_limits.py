@@ -6,12 +6,13 @@ import os
 import resource
 import subprocess
 import sys
+import time
 
 import fuzzing
 import pytest
 from ports import CUTILE, TILELANG, TORCH, TRITON, changed, errors
 
-from translate import doctoring, installed, limits, reproduce, translate_file
+from translate import convert, doctoring, installed, limits, reproduce, translate_file
 from translate.batch.state import State
 
 LOAD = "    values = ct.load(x, at, (ROWS, COLUMNS))\n"
@@ -64,6 +65,22 @@ def test_work_that_is_out_of_proportion_is_cut_short(write, monkeypatch):
     helpers = "".join(f"def f{n}(v):\n    return f{n + 1}(v) + f{n + 1}(2 * v)\n" for n in range(22))
     text = changed(CUTILE, LOAD, f"{LOAD}    values = f0(values)\n") + f"{helpers}def f22(v):\n    return v\n"
     assert errors(translate_file(write(text)))[0][0] == "T114"
+
+
+@pytest.mark.parametrize(("cost", "codes"), [(30, []), (300, ["T114"])])
+def test_the_time_for_a_torch_function_follows_its_kernels(write, monkeypatch, cost, codes):
+    source = write("import torch\ndef f(v):\n    for n in range(8):\n        v = v.softmax(n % 2)\n    return v\n")
+    options = {"source": "torch", "target": "triton", "examples": ["f(f32[64, 96])"], "draft": True}
+    lower, spent = convert.lower_module, [0]
+
+    def slow(*args):
+        spent[0] += cost
+        time.sleep(1)  # for the watcher to look
+        return lower(*args)
+
+    monkeypatch.setattr(convert, "lower_module", slow)
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: spent[0])
+    assert [code for code, _ in errors(translate_file(source, **options))] == codes
 
 
 def test_a_tile_over_the_limit_is_not_simulated(write):

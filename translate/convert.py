@@ -4,7 +4,7 @@ import ast
 import importlib
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,8 +153,10 @@ def convert(
     `absolute_imports` is for an output that will not stand in its source's package.
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    with in_proportion(path):
+    with in_proportion(path) as allow:
         module = read(path, source, Surroundings(calls=tuple(examples), **around))
+        if source == TRACED:
+            allow(len(module.program.kernels))
         if partial and any(kernel.route for kernel in module.kernels):
             module.problems = []
         lowered = lower_module(module, target, arch, dump)
@@ -165,6 +167,6 @@ def convert(
         return alone(lowered, target, absolute_imports)
 
 
-def in_proportion(path: Path) -> AbstractContextManager[None]:
+def in_proportion(path: Path) -> AbstractContextManager[Callable[[int], None]]:
     """Limits the processor time of its body, by the size of the file."""
     return limits.in_proportion(path.stat().st_size if os.path.isfile(path) else 0, Location(str(path)))

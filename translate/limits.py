@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from translate.diagnostics import Location, refuse
 
@@ -14,6 +14,7 @@ LOOP_COPIES, NEST_COPIES = 256, 4096  # that one unrolled loop makes, and severa
 FUSING_DEPTH = 20_000  # nested calls while torch is fused, of which one op of a chain takes about four
 TILE_ELEMENTS = 2**22
 SECONDS, SECONDS_PER_BYTE = 20.0, 0.0005  # of processor time, to turn one file into a draft
+SECONDS_PER_KERNEL = 2.0  # more, for each kernel that tracing makes
 
 
 class _OutOfTime(BaseException):
@@ -21,16 +22,21 @@ class _OutOfTime(BaseException):
 
 
 @contextlib.contextmanager
-def in_proportion(size: int, where: Location) -> Iterator[None]:
+def in_proportion(size: int, where: Location) -> Iterator[Callable[[int], None]]:
     """Refuses work that takes too long for a file of this size.
 
-    Helpers that each call the next twice, and the like, cost time that grows much faster than their text.
+    Helpers that each call the next twice, and the like, cost time that grows much faster than their text. A few
+    lines of torch can rightly make hundreds of kernels, so the body is given a function that adds time for those.
     """
     allowed = SECONDS + SECONDS_PER_BYTE * size
     thread = threading.get_ident()
     clock = time.pthread_getcpuclockid(thread)
     is_done, lock = threading.Event(), threading.Lock()
     began = time.clock_gettime(clock)
+
+    def allow(kernels: int) -> None:
+        nonlocal allowed
+        allowed += SECONDS_PER_KERNEL * kernels
 
     def watch() -> None:
         while not is_done.wait(0.25):
@@ -42,7 +48,7 @@ def in_proportion(size: int, where: Location) -> Iterator[None]:
     threading.Thread(target=watch, daemon=True).start()
     try:
         try:
-            yield
+            yield allow
         finally:
             with lock:
                 is_done.set()

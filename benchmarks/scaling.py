@@ -43,7 +43,8 @@ def kernel_{number}(n, block=128):
 
 
 def statements(count: int, indent: int) -> str:
-    return "".join(f"{' ' * indent}v = v * 0.5 + {number}\n" for number in range(count))
+    # The factor is near 1 so that the input still reaches the result, or the gate would be inconclusive.
+    return "".join(f"{' ' * indent}v = {number} - v * 0.999\n" for number in range(count))
 
 
 def generated(source: str, kernels: int, length: int) -> str:

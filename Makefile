@@ -13,7 +13,9 @@ demo: $(VENV)/.installed
 	$(BIN)/translate cutile-to-triton examples/matmul.py -o build/matmul_triton.py --overwrite \
 		--example 'linear_relu(f16[300, 200], f16[150, 200], f16[150])'
 
+# Workers write no bytecode, so each would compile an editable install anew.
 test: $(VENV)/.installed
+	$(BIN)/python -m compileall -q translate
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.installed

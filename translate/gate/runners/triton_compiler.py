@@ -3,7 +3,9 @@
 import ast
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +15,7 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import code_generator, make_backend
 from triton.language import target_info
+from triton.runtime import cache
 
 from translate.gate.runners import is_amd
 from translate.resources import rules
@@ -27,6 +30,13 @@ def lines_above(function: Any) -> int:
     """How many lines of its file precede a jitted function's `def`, from which Triton counts."""
     decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
     return function.starting_line_number + decorators - 1
+
+
+@functools.cache
+def _installation_key() -> str:
+    """Tells one installation of Triton from another in its disk cache. Its own key hashes 400 MB in each process."""
+    files = sorted(file for file in Path(triton.__file__).parent.rglob("*") if file.suffix in (".py", ".so"))
+    return str([(str(file), (found := file.stat()).st_size, found.st_mtime_ns) for file in files])
 
 
 class Compiled:
@@ -76,7 +86,7 @@ class StandIn:
         self._builds, self._real_compile = builds, triton.compile
         self._cache: dict[str, Compiled] = {}
         self._current: Compiled | None = None
-        triton.compile = self._compile
+        triton.compile, cache.triton_key = self._compile, _installation_key
         self._watch_branches()
 
         def current_target() -> Any:

@@ -3,9 +3,11 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint
 
+# pip would write bytecode on one core. Some libraries ship files for a later Python, which do not compile.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	python3 -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -qq -j 0 -x '/(tests|rllib|examples)/' $(VENV)/lib || true
 	touch $@
 
 demo: $(VENV)/.installed

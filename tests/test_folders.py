@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -19,9 +20,22 @@ def cli(*args):
     return CliRunner().invoke(main, list(map(str, args)))
 
 
-def test_a_library_runs_with_cutile_blocked(tmp_path):
-    source, out = make(tmp_path / "src", FILES), tmp_path / "out"
-    before, result = contents(source), migrate(source, out)
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    source, out = make(folder / "src", FILES), folder / "out"
+    return source, out, contents(source), migrate(source, out)
+
+
+@pytest.fixture
+def out(first_run, tmp_path):
+    """An output folder that has the verdicts on the library's own kernels, and nothing else."""
+    shutil.copytree(first_run[1] / ".translate/cache", tmp_path / "out/.translate/cache")
+    return tmp_path / "out"
+
+
+def test_a_library_runs_with_cutile_blocked(first_run):
+    source, out, before, result = first_run
     assert (result["exit_code"], result["import_check"], codes(result)) == (0, "passed", ["W408"])
     assert (result["diagnostics"][0]["file"], result["diagnostics"][0]["line"]) == (str(out / "requirements.txt"), 2)
     assert statuses(result) == {"common.py": "rewritten", "double.py": "passed", "shift.py": "passed"}
@@ -36,8 +50,8 @@ def test_a_library_runs_with_cutile_blocked(tmp_path):
     assert b"# bounded" in written["lib/common.py"]
 
 
-def test_a_refused_file_keeps_working_or_is_detached(tmp_path):
-    source, out = make(tmp_path / "src", FILES | REFUSED), tmp_path / "out"
+def test_a_refused_file_keeps_working_or_is_detached(tmp_path, out):
+    source = make(tmp_path / "src", FILES | REFUSED)
     done = cli("cutile-to-triton", source, "-o", out, "--min-speed", 0)
     assert done.exit_code == 1
     assert f"Refused {source}/lib/cutile/rare.py (left as it was): G203" in done.stderr
@@ -55,9 +69,9 @@ def test_a_refused_file_keeps_working_or_is_detached(tmp_path):
     assert "rare_kernel was not translated to Triton: G203" in found["rare"]
 
 
-def test_a_kernel_that_a_refused_file_launches_is_held_back(tmp_path):
+def test_a_kernel_that_a_refused_file_launches_is_held_back(tmp_path, out):
     user = "import cuda.tile as ct\nfrom lib.cutile.double import double_kernel\n\nprint(ct.compilation)\n"
-    result = migrate(make(tmp_path / "src", FILES | {"lib/tool.py": user}), tmp_path / "out")
+    result = migrate(make(tmp_path / "src", FILES | {"lib/tool.py": user}), out)
     assert statuses(result) == {
         "common.py": "rewritten",
         "double.py": "refused",
@@ -65,7 +79,7 @@ def test_a_kernel_that_a_refused_file_launches_is_held_back(tmp_path):
         "tool.py": "refused",
     }
     assert "T108" in codes(result)
-    assert call_all(tmp_path / "out", with_cutile=True)["double"] == pytest.approx(expected("double"))
+    assert call_all(out, with_cutile=True)["double"] == pytest.approx(expected("double"))
 
 
 def test_loose_files_a_shared_plain_helper_and_a_handed_on_import(tmp_path):
@@ -91,14 +105,14 @@ def test_loose_files_a_shared_plain_helper_and_a_handed_on_import(tmp_path):
         assert json.loads(python(f"{start}{line}; print(ops.apply(torch.arange(6.0)))", out)) == [0, 1, 4, 9, 16, 25]
 
 
-def test_ignores_patterns_and_links(tmp_path):
+def test_ignores_patterns_and_links(tmp_path, out):
     ignored = {
         "lib/.gitignore": "*.log\n!keep.log\n",
         "lib/a.log": "a",
         "lib/keep.log": "b",
         "build/x.py": "import cuda.tile",
     }
-    source, out = make(tmp_path / "src", FILES | ignored), tmp_path / "out"
+    source = make(tmp_path / "src", FILES | ignored)
     make(tmp_path, {".gitignore": "build/", ".git/HEAD": "", "secret/key": "k"})
     (source / "away").symlink_to(tmp_path / "secret")
     (source / "near").symlink_to(source / "lib" / "data")
@@ -120,7 +134,7 @@ def test_an_output_that_does_not_import_fails_the_run(tmp_path):
     assert (result["exit_code"], result["import_check"], sorted(codes(result))) == (1, "failed", ["G208", "W410"])
 
 
-def test_rename_backend(tmp_path):
+def test_rename_backend(tmp_path, out):
     tests = """
         import lib.cutile.double
         from lib import cutile
@@ -129,7 +143,7 @@ def test_rename_backend(tmp_path):
         DOUBLE, NOTE = lib.cutile.double.double, "cutile is fast"
         assert cutile.double.double is DOUBLE
     """
-    source, out = make(tmp_path / "src", FILES | {"tests/listing.py": tests}), tmp_path / "out"
+    source = make(tmp_path / "src", FILES | {"tests/listing.py": tests})
     assert migrate(source, out, rename_backend="cutile=triton")["import_check"] == "passed"
     assert not (out / "lib/cutile").exists()
     assert call_all(out, backend="triton")["shift"] == pytest.approx(expected("shift"))

@@ -51,19 +51,27 @@ def test_a_style_changes_no_code(write, source, style):
     assert ast.dump(ast.parse(drafted(file, source))) == ast.dump(ast.parse(clean))
 
 
-@pytest.mark.parametrize("style", STYLES)
-def test_a_style_is_kept_in_the_file_that_is_written(write, style):
-    save, is_kept = STYLES[style]
-    (file := write("", "my kernels/größe 1.py")).write_bytes(save(SOURCES["cutile"]))
-    assert not errors(translate_file(file, min_speed=0))
-    assert is_kept(file.with_name("größe 1_triton.py").read_bytes())
-
-
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_spelling_passes_the_gate(write, spelling):
-    result = translate_file(write(SPELLINGS[spelling](SOURCES["cutile"])), examples=[SCALED], min_speed=0)
+# Each run of the gate tries several of them at once.
+@pytest.mark.parametrize(
+    ("style", "spellings"),
+    [
+        ("CRLF", ["an alias", "postponed annotations"]),
+        ("a byte-order mark", ["a full name", "names that are not ASCII"]),
+        ("tabs", ["an import from", "code that runs at import"]),
+        ("a coding line", ["a star"]),
+        ("no final newline", ["a second language"]),
+    ],
+    ids=str,
+)
+def test_a_file_passes_the_gate_and_keeps_its_style(write, style, spellings):
+    text, (save, is_kept) = SOURCES["cutile"], STYLES[style]
+    for spelling in spellings:
+        text = SPELLINGS[spelling](text)
+    (file := write("", "my kernels/größe 1.py")).write_bytes(save(text))
+    result = translate_file(file, examples=[SCALED], min_speed=0)
     assert not errors(result)
     assert result["checked"]["host_code_run"]
+    assert is_kept(file.with_name("größe 1_triton.py").read_bytes())
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def run_interpreted(file, code, **variables):
 
 
 @without_gpu
-def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write):
+def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write, few):
     file = write(IN_PLACE)
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     result = tune(file, examples=[BUMP])
@@ -104,7 +104,7 @@ def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write)
         "passed_untimed",
         {"BLOCK": 512, "num_warps": 4},
     )
-    assert (result["tuned"][0]["class"], len(result["tuned"][0]["kept"]["sm_90"])) == ("elementwise", 7)
+    assert (result["tuned"][0]["class"], len(result["tuned"][0]["kept"]["sm_90"])) == ("elementwise", 2)
     assert result["contract"]["mutates"] == ["x"]
     data = Path(result["output"]).read_bytes()
     assert data.count(b"\n") == data.count(b"\r\n")
@@ -113,7 +113,7 @@ def test_an_in_place_kernel_gets_a_search_that_is_right_on_its_first_call(write)
     timer = "import itertools; clock = itertools.count(0, -1); torch.cuda.get_device_capability = lambda: (9, 0)"
     timer += "; bump_kernel.do_bench = lambda run, **_: [run(), run(), run()] and [next(clock)]"
     call = "bump(x := torch.arange(5000.0)); print([next(clock), x.tolist()])"
-    for disabled, searched in (("0", 8), ("1", 0)):
+    for disabled, searched in (("0", 3), ("1", 0)):
         found = run_interpreted(result["output"], f"{timer}; {call}", DISABLE_AUTOTUNE=disabled)
         assert found == [-searched, [2 * n + 1 for n in range(5000)]]
     again = tune(result["output"], examples=[BUMP])
@@ -165,7 +165,8 @@ def test_evidence_is_dropped_when_the_source_changes_and_kept_for_each_architect
     assert {each["message"] for each in result["diagnostics"]} == {"3 records were dropped, since the source changed"}
 
 
-def test_a_kill_loses_no_finished_record(write):
+def test_a_kill_loses_no_finished_record(write, monkeypatch):
+    monkeypatch.setattr(standings, "MOST_KEPT", 5)
     file = write(IN_PLACE)
     book = file.with_name("kernels.ledger.jsonl")
     process = subprocess.Popen([sys.executable, "-m", "translate", "tune", file, "--example", BUMP, "-j", "1"])
@@ -220,7 +221,8 @@ def test_each_language_searches_in_its_own_way(write, monkeypatch, text, own_way
 
 
 @without_gpu
-def test_a_file_that_we_emitted_gets_its_tile_sizes_searched(write, few):
+def test_a_file_that_we_emitted_gets_its_tile_sizes_searched(write, monkeypatch):
+    monkeypatch.setattr(standings, "MOST_KEPT", 2)
     source = write(CUTILE)
     emitted = write(translate_file(source, draft=True)["text"], "emitted.py")
     result = tune(emitted, examples=["scaled(f32[200, 300], f32[300])"])

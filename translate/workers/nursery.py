@@ -110,9 +110,11 @@ def breed(serve: Callable[[str, int], None]) -> None:
     """The nursery's own loop. Nothing here may start CUDA, which does not survive a fork."""
     requests = socket.socket(fileno=int(sys.argv.pop()))
     module, *others = sys.argv.pop().split()
-    _preload(module, *others)
     # The libraries' objects live for good. Collecting among them costs time, and copies the pages that forks share.
+    gc.disable()
+    _preload(module, *others)
     gc.freeze()
+    gc.enable()
     gc.set_threshold(20_000)
     while True:
         message, files, _, _ = socket.recv_fds(requests, 2**20, 2)

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import textwrap
 from pathlib import Path
 
@@ -10,6 +11,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "gpu" in item.keywords and not has_gpu():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+def pytest_collection_finish():
+    # As the command does: collecting among the toolkits' objects and syntax trees would cost much, and find little.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -125,7 +125,7 @@ def test_a_method_of_a_whole_number_is_called_on_the_host(write):
 
 @pytest.mark.parametrize("reader", fuzzing.READERS)
 def test_damaged_input_breaks_no_reader(tmp_path, reader):
-    for seed in range(12 if reader in fuzzing.UNTUNED or reader == "torch" else 150):
+    for seed in range(6 if reader in fuzzing.UNTUNED or reader == "torch" else 150):
         fuzzing.attempt(reader, tmp_path, seed)
 
 

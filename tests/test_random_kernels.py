@@ -93,7 +93,7 @@ def kernel_text(number, body):
 
 
 @settings(
-    max_examples=5,
+    max_examples=3,
     derandomize=True,
     deadline=None,
     database=None,

@@ -18,7 +18,7 @@ from translate.gate import environment
 from translate.options import Options
 from translate.results import Json
 
-_RETRIES = 2  # of a job whose worker or node dies
+_RETRIES = 2  # of a job whose worker or node dies; Ray does not retry one that raises
 _MAX_SENT_BYTES = 2**26  # of one file that is not Python
 
 
@@ -87,7 +87,7 @@ class Cluster:
         try:
             return self._ray.get(ticket)
         except self._ray.exceptions.RayError as error:
-            message = f"the Ray job failed {1 + _RETRIES} times: {str(error).strip()[-300:]}"
+            message = f"the Ray job failed: {str(error).strip()[-300:]}"
             failure = Diagnostic("G207", message, Location(str(task.file)))
             return {"checked": None, "kernels": [], "summary": [], "diagnostics": results.as_json([failure])}
 

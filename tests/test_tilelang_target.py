@@ -172,3 +172,25 @@ def test_a_migrated_folder_shares_its_macros_and_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("DISABLE_AUTOTUNE", "1")
     found = library.python(_CALL_ON_THE_CPU, out).splitlines()[-1].split()
     assert list(map(float, found)) == pytest.approx(library.expected("double"))
+
+
+def pages_as_rows(pages, COUNT):
+    ROWS = COUNT * 8
+    return ct.load(pages, (0, 0, 0), (COUNT, 8, 16)).reshape((ROWS, 16))
+
+
+@ct.kernel
+def product_of_either(a, b, pages, out, COUNT: Size):
+    if COUNT == 1:  # noqa: SIM108
+        right = ct.load(b, (0, 0), (16, 16))
+    else:
+        right = pages_as_rows(pages, COUNT)
+    ct.store(out, (0, 0), ct.mma(ct.load(a, (0, 0), (16, 16)), right, ct.zeros((16, 16), ct.float32)))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_only_the_operand_that_a_flag_chooses_is_rearranged(pair, count):
+    a, b = normal(16, 16, dtype=np.float16), normal(16, 16, dtype=np.float16, seed=1)
+    pages, out = normal(2, 8, 16, dtype=np.float16, seed=2), zeros(16, 16)
+    pair.run(product_of_either, 1, a, b, pages, out, count)
+    assert_allclose(out, a.astype(float) @ (b if count == 1 else pages.reshape(16, 16)), atol=1e-3)

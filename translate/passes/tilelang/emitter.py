@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from translate.diagnostics import Location, Refusal, refuse
 from translate.ir import buffers, build, dtypes, static
@@ -10,6 +11,8 @@ from translate.ir import nodes as ir
 from translate.passes.tilelang import elements
 from translate.passes.tilelang.elements import Elements, Index
 from translate.passes.tilelang.ops import widened
+
+_Result = TypeVar("_Result")
 
 
 def word_of(name: ir.Expr) -> str:
@@ -98,10 +101,16 @@ class Emitter:
             return self.write(self.fresh(word, kind), replace(cast, args=(view, cast.args[1]), type=kind))
         if view.name != "select":
             return replace(view, args=(self._converted(word, cast, view.args[0]), *view.args[1:]), type=kind)
-        sides: list[ir.Expr] = []
-        arms = [self.collect(lambda s=s: sides.append(self._converted(word, cast, s))) for s in view.args[1:]]  # type: ignore[misc]
-        self.emit(ir.If(view.args[0], *arms))
+        sides = self._each_side(view, lambda side: self._converted(word, cast, side))
         return ir.Op("select", (view.args[0], *sides), kind)
+
+    def _each_side(self, select: ir.Op, work: Callable[[ir.Expr], _Result]) -> list[_Result]:
+        """Works on both sides of a flag's choice, each under the flag: the other's buffers and sizes do not exist."""
+        results: list[_Result] = []
+        arms = [self.collect(lambda s=s: results.append(work(s))) for s in select.args[1:]]  # type: ignore[misc]
+        if any(arms):
+            self.emit(ir.If(select.args[0], *arms))
+        return results
 
     def as_buffer(self, word: str, value: ir.Expr) -> ir.Name:
         """A buffer that holds the value, with its axes in order."""
@@ -150,7 +159,9 @@ class Emitter:
             return home, static.FALSE
         if isinstance(inner, ir.Op) and inner.name in ("select", "permute") and elements.is_view(inner):
             if inner.name == "select":
-                (a, a_flag), (b, b_flag) = (self.matrix(word, _without_unit_axes(side)) for side in inner.args[1:])
+                (a, a_flag), (b, b_flag) = self._each_side(
+                    inner, lambda side: self.matrix(word, _without_unit_axes(side))
+                )
                 return ir.Op("select", (inner.args[0], a, b), a.type), _flag(inner.args[0], a_flag, b_flag)
             if len(build.shape_of(inner)) == 2:
                 buffer, flag = self.matrix(word, inner.args[0])

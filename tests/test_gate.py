@@ -191,3 +191,13 @@ def test_a_worker_that_hangs_is_killed(write):
     path = write("while True:\n    pass\n")
     with contextlib.closing(Worker(seconds=6)) as worker, pytest.raises(Failure, match="no answer in 6 seconds"):
         worker.call("SimulatedSide", Subject("cutile", path, path, ()), "sm_90", True, True)
+
+
+def test_a_worker_that_grows_is_killed_while_another_is_waited_for(monkeypatch):
+    monkeypatch.setattr("translate.workers.worker.MAX_BYTES", 2**27)
+    with contextlib.closing(Worker(20, "builtins")) as big, contextlib.closing(Worker(20, "builtins")) as slow:
+        big.send("exec", "import time; held = b'x' * 2**28; time.sleep(60)")
+        pid = big._pid
+        slow.call("exec", f"import time\nwhile ') Z ' not in open('/proc/{pid}/stat').read(): time.sleep(0.05)")
+        with pytest.raises(Failure, match="of memory"):
+            big.receive()

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 import traceback
+import weakref
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from translate.workers.failure import Failure, Reportable
 SECONDS_PER_CALL = 300
 MAX_BYTES = 16 * 2**30
 STOPPING = threading.Event()  # set when a run is cut short, to end every thread that waits for a worker
+_WORKERS: weakref.WeakSet["Worker"] = weakref.WeakSet()
+_WORKERS_LOCK = threading.Lock()
 
 
 class WorkerBug(Exception):
@@ -40,6 +43,9 @@ class Worker:
         self._pid = self._nursery.fork(theirs.fileno(), self._log.fileno(), environment)
         theirs.close()
         self._connection = Connection(ours.detach())
+        self._cause_of_death = "it crashed"
+        with _WORKERS_LOCK:
+            _WORKERS.add(self)
 
     def send(self, method: str, *args: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` reports a worker that has died
@@ -55,11 +61,10 @@ class Worker:
                     raise KeyboardInterrupt
                 if time.monotonic() > deadline:
                     raise self._ended(f"it gave no answer in {self._seconds:g} seconds")
-                if self._resident_bytes() > MAX_BYTES:
-                    raise self._ended(f"it used more than {MAX_BYTES >> 30} GiB of memory")
+                self._kill_overgrown()
             status, value = self._connection.recv()
         except (EOFError, OSError):
-            raise self._ended("it crashed") from None
+            raise self._ended(self._cause_of_death) from None
         if status == "bug":
             raise WorkerBug(value)
         if status == "failure":
@@ -80,6 +85,15 @@ class Worker:
         while self._pending > 0:
             with contextlib.suppress(Failure):
                 self.receive()
+
+    @staticmethod
+    def _kill_overgrown() -> None:
+        """Looks at every worker, since one may grow while another is waited for."""
+        with _WORKERS_LOCK:
+            for worker in _WORKERS:
+                if worker._resident_bytes() > MAX_BYTES:
+                    worker._cause_of_death = f"it used more than {MAX_BYTES >> 30} GiB of memory"
+                    worker.kill()
 
     def _resident_bytes(self) -> int:
         try:

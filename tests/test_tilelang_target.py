@@ -194,3 +194,20 @@ def test_only_the_operand_that_a_flag_chooses_is_rearranged(pair, count):
     pages, out = normal(2, 8, 16, dtype=np.float16, seed=2), zeros(16, 16)
     pair.run(product_of_either, 1, a, b, pages, out, count)
     assert_allclose(out, a.astype(float) @ (b if count == 1 else pages.reshape(16, 16)), atol=1e-3)
+
+
+def scaled(tile, factor):
+    return tile * factor
+
+
+@ct.kernel
+def two_factors(x, out, first, second):
+    tile = ct.load(x, (0,), (8,))
+    ct.store(out, (0,), scaled(tile, first) + scaled(tile + 1, second))
+
+
+def test_numbers_that_go_to_one_helper_stay_apart(pair):
+    """TileLang renames each after the macro's parameter."""
+    x, out = normal(8), zeros(8)
+    pair.run(two_factors, 1, x, out, 2.0, 8.0)
+    assert_allclose(out, x * 2 + (x + 1) * 8, rtol=1e-6)

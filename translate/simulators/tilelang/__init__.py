@@ -64,14 +64,17 @@ class Signature:
         self.symbols: dict[str, int] = {}  # the sizes that are known only at run time, with their keys
         self._numbers: dict[str, tuple[int, str]] = {}
         self._arrays: dict[str, _Declared] = {}
+        by_key: dict[int, Parameter] = {}
         for variable in (each for each in function.params if each not in function.buffer_map):
-            self._numbers[str(variable.name)] = self.scope.define(variable), scalars.element_of(variable.dtype)
+            name = _unused(str(variable.name), self._numbers)  # a macro renames those that it is given
+            self._numbers[name] = self.scope.define(variable), scalars.element_of(variable.dtype)
+            by_key[hash(variable)] = Parameter(name, scalars.array_dtype(variable.dtype))
         for variable in function.params:
             if variable in function.buffer_map:
                 name = str(variable.name).removesuffix("_handle")
                 self.parameters.append(self._declare(name, function.buffer_map[variable]))
             else:
-                self.parameters.append(Parameter(str(variable.name), scalars.array_dtype(variable.dtype)))
+                self.parameters.append(by_key[hash(variable)])
 
     def _declare(self, name: str, buffer: Node) -> Parameter:
         shape, strides = list(buffer.shape), list(buffer.strides)
@@ -84,9 +87,7 @@ class Signature:
             variables = [each for each in nodes_in(size) if kind_of(each) in ("Var", "SizeVar")]
             for variable in variables:
                 if hash(variable) not in self.scope.variables:
-                    namesakes = sum(symbol.partition("#")[0] == variable.name for symbol in self.symbols)
-                    suffix = f"#{namesakes}" if namesakes else ""
-                    self.symbols[str(variable.name) + suffix] = self.scope.define(variable)
+                    self.symbols[_unused(str(variable.name), self.symbols)] = self.scope.define(variable)
             sizes.append((expression(self.scope, size), set(map(hash, variables))))
         self.scope.declared[hash(buffer.data)] = buffer
         self._arrays[name] = _Declared(hash(buffer.data), scalars.element_of(buffer.dtype), sizes)
@@ -200,6 +201,12 @@ class TileLangProgram(Signature):
             self._body(threads)
         scratch = (regions.get(workspace.name) for workspace in self._workspaces)
         threads.trace.met_unspecified |= any(region and region.was_read for region in scratch)
+
+
+def _unused(name: str, taken: Mapping[str, object]) -> str:
+    """Two variables may have one name."""
+    namesakes = sum(each.partition("#")[0] == name for each in taken)
+    return f"{name}#{namesakes}" if namesakes else name
 
 
 def _idle(values: Mapping[int, Any]) -> Threads:

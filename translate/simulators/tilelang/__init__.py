@@ -11,7 +11,7 @@ from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import scalars
 from translate.simulators.tilelang.expressions import expression
-from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in
+from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in, unused_name
 from translate.simulators.tilelang.state import Global, Threads
 from translate.simulators.tilelang.statements import statement
 
@@ -66,7 +66,7 @@ class Signature:
         self._arrays: dict[str, _Declared] = {}
         by_key: dict[int, Parameter] = {}
         for variable in (each for each in function.params if each not in function.buffer_map):
-            name = _unused(str(variable.name), self._numbers)  # a macro renames those that it is given
+            name = unused_name(str(variable.name), self._numbers)  # a macro renames those that it is given
             self._numbers[name] = self.scope.define(variable), scalars.element_of(variable.dtype)
             by_key[hash(variable)] = Parameter(name, scalars.array_dtype(variable.dtype))
         for variable in function.params:
@@ -87,7 +87,7 @@ class Signature:
             variables = [each for each in nodes_in(size) if kind_of(each) in ("Var", "SizeVar")]
             for variable in variables:
                 if hash(variable) not in self.scope.variables:
-                    self.symbols[_unused(str(variable.name), self.symbols)] = self.scope.define(variable)
+                    self.symbols[unused_name(str(variable.name), self.symbols)] = self.scope.define(variable)
             sizes.append((expression(self.scope, size), set(map(hash, variables))))
         self.scope.declared[hash(buffer.data)] = buffer
         self._arrays[name] = _Declared(hash(buffer.data), scalars.element_of(buffer.dtype), sizes)
@@ -201,12 +201,6 @@ class TileLangProgram(Signature):
             self._body(threads)
         scratch = (regions.get(workspace.name) for workspace in self._workspaces)
         threads.trace.met_unspecified |= any(region and region.was_read for region in scratch)
-
-
-def _unused(name: str, taken: Mapping[str, object]) -> str:
-    """Two variables may have one name."""
-    namesakes = sum(each.partition("#")[0] == name for each in taken)
-    return f"{name}#{namesakes}" if namesakes else name
 
 
 def _idle(values: Mapping[int, Any]) -> Threads:

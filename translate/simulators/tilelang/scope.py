@@ -1,7 +1,7 @@
 """What is known at a point of a PrimFunc, while it is turned into Python functions."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +45,12 @@ def call_name(node: Node) -> str:
     if name.endswith("extern"):
         return f"extern {getattr(node.args[0], 'value', '')}"
     return name.removeprefix("__")
+
+
+def unused_name(name: str, taken: Mapping[str, object]) -> str:
+    """Two variables may have one name."""
+    namesakes = sum(each.partition("#")[0] == name for each in taken)
+    return f"{name}#{namesakes}" if namesakes else name
 
 
 def fixed(value: Tile, varies: bool = False) -> Value:

@@ -90,6 +90,22 @@ def softmax(M):
 
     return main
 """
+FACTORS = """
+@T.macro
+def scaled(value, factor):
+    return value * factor
+
+
+@tilelang.jit
+def blended(N=64, low=0.5, high=0.5):
+    @T.prim_func
+    def main(X: T.Tensor((N,), "float32"), Y: T.Tensor((N,), "float32"), a: T.float32, b: T.float32):
+        with T.Kernel(1, threads=64):
+            for i in T.Parallel(N):
+                Y[i] = scaled(X[i] + low, a) + scaled(X[i] * high, b)
+
+    return main
+"""
 FAULTS = {
     "a maximum that starts at zero": (SOFTMAX, '-T.infinity("float32")', "0", "differ"),
     "a lost mask": (ROWS, "by * block_N + j < N", "by * block_N + j < N + block_N", "differ"),
@@ -98,6 +114,8 @@ FAULTS = {
     "indices that are ignored": (ROWS, "Rows[bx * block_M + i]", "bx * block_M + i", "differ"),
     "a fault behind a switch that is off": (ROWS, "T.max(x[i, j], 0.0)", "T.min(x[i, j], 0.0)", "differ"),
     "another default": (ROWS, "scale=0.5", "scale=0.25", "differ"),
+    "one float of a call for another": (FACTORS, "high, b)", "high, a)", "differ"),
+    "one float for another that equals it": (FACTORS, "X[i] * high", "X[i] * low", "differ"),
     "a baked-in dtype": (ROWS, "Y: T.Tensor((M, N), dtype)", 'Y: T.Tensor((M, N), "float16")', "returns"),
     "a store for an atomic": (TWO_LAUNCHES, "T.atomic_add(Total[j], part[j])", "Total[j] = part[j]", "differ"),
 }
@@ -162,3 +180,7 @@ def test_arguments_come_from_a_command(write):
     result = translated(path, run=f"cd {path.parent} && {sys.executable} -m tests.{user.stem}")
     assert not errors(result)
     assert result["kernels"][0]["example_cases"] == 1
+
+
+def test_numbers_that_a_macro_gives_one_name_are_told_apart(write):
+    assert errors(translated(write(IMPORTS + FACTORS))) == []

@@ -152,9 +152,7 @@ class Explorer:
                 [{name: n} for n in dice.sample((1, 2, 3) if base[name] < 8 else (32, 64, 128), 3)]
                 for name in self._sizes.others
             ]
-            groups += [
-                [{name: -1.5}] for name, value in base.items() if type(value) is float and name not in flow.parameters
-            ]
+            groups += [[change] for change in guesses.other_floats(flow, base)]
         changes: Setting = {}
         for group in groups:
             changes |= next((each for each in group[:3] if self.builder.build(base | changes | each)), {})

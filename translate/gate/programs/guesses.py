@@ -62,6 +62,20 @@ def other_dtypes(setting: Setting, name: str, seed: Seed) -> list[Setting]:
     return [dict.fromkeys(same, each) for each in (*tried, *map(type(value), names)) if same]
 
 
+def other_floats(flow: Flow, setting: Setting) -> list[Setting]:
+    """Changes that make a call's floats negative, and part equal ones, so that one cannot pass for another."""
+    floats = {name: value for name, value in setting.items() if type(value) is float}
+    of_call = [name for name in floats if name not in flow.parameters]
+    changes: list[Setting] = [{name: -1.5 - place / 4} for place, name in enumerate(of_call)]
+    earlier: list[float] = []
+    for name, value in floats.items():
+        if name in flow.parameters:
+            if twins := earlier.count(value):
+                changes.append({name: value + (value or 1) * twins / 4})
+            earlier.append(value)
+    return changes
+
+
 def options(flow: Flow, setting: Setting, name: str, seed: Seed) -> list[Setting]:
     """Changes of an argument that chooses among a few ways."""
     value, default = setting[name], flow.defaults.get(name)

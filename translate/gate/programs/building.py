@@ -15,6 +15,7 @@ from translate.gate.programs.flow import Flow
 from translate.gate.programs.outline import PADDING, Accesses, Outline, Seed, Setting
 from translate.gate.runners import tilelang_factories as factories
 from translate.gate.runners import tilelang_outline
+from translate.simulators.tilelang import scope
 from translate.workers.failure import Failure, describe, line_in
 
 Arm = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
@@ -67,7 +68,7 @@ class Builder:
         if isinstance(made := self._made[key], Failure):
             raise made
         kernel, program, open_values = made
-        kinds = {name: str(each.dtype) for name, each in tilelang_outline.parameters(kernel.prim_func).items()}
+        kinds = {name: str(each.dtype) for name, each in scope.parameters(kernel.prim_func).items()}
         usual = {name: _usual_value(kinds.get(name, "")) for name, kind in open_values.items() if kind != "stride"}
         chosen = {name: value for name, value in setting.items() if name in fixed or name in usual or name == PADDING}
         program = replace(program, setting=usual | chosen)

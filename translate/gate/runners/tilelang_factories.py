@@ -22,6 +22,7 @@ from translate.gate.programs import calling
 from translate.gate.programs.flow import Flow
 from translate.gate.programs.outline import Outline, Seed, Setting
 from translate.gate.runners import tilelang_compiler, tilelang_outline
+from translate.simulators.tilelang import scope
 from translate.workers.failure import Failure
 
 _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator
@@ -47,7 +48,7 @@ class Kernel:
         self.prim_func, self._on_call = func, on_call
         self._options = options | {"out_idx": out_idx}
         self.pass_configs = options.get("pass_configs") or {}
-        self.names = list(tilelang_outline.parameters(func))
+        self.names = list(scope.parameters(func))
         positions = [out_idx] if isinstance(out_idx, int) else out_idx
         self.returns = () if positions is None else tuple(self.names[int(position)] for position in positions)
         self.notes: _Notes = getattr(func, "notes", None) or _Notes(set(), [], {})
@@ -83,7 +84,7 @@ class Kernel:
         for code, values in self.notes.frames:
             if inside.startswith(f"{code.co_qualname}."):
                 setting |= values
-        for name, parameter in tilelang_outline.parameters(self.prim_func).items():
+        for name, parameter in scope.parameters(self.prim_func).items():
             if isinstance(value := arguments.get(name), torch.Tensor) and hasattr(parameter, "shape"):
                 sizes = zip(parameter.shape, value.shape, strict=False)
                 setting |= {str(size.name): given for size, given in sizes if hasattr(size, "name")}

@@ -7,7 +7,7 @@ from typing import Any
 
 from translate.gate.case import packed_strides
 from translate.gate.programs.outline import PADDING, Accesses, Outline, Parameter, Setting, Use
-from translate.simulators.tilelang.scope import unused_name
+from translate.simulators.tilelang.scope import parameters
 from translate.workers.failure import Failure
 
 _DTYPES = {"float8_e4m3": "float8_e4m3fn", "tfloat32": "float32", "custom[tfloat32]": "float32", "uint1": "bool"}
@@ -22,18 +22,6 @@ Taint = dict[str, float]  # the integer tensors that a value depends on, and its
 
 def dtype_name(dtype: Any) -> str:
     return _DTYPES.get(str(dtype), str(dtype))
-
-
-def parameters(function: Any) -> dict[str, Any]:
-    """Each one's buffer, or for a scalar its variable."""
-    buffers = function.buffer_map
-    by_name: dict[str, Any] = {}
-    for variable in function.params:
-        if variable in buffers:
-            by_name[str(variable.name).removesuffix("_handle")] = buffers[variable]
-        else:
-            by_name[unused_name(str(variable.name), by_name)] = variable
-    return by_name
 
 
 def open_values(function: Any) -> dict[str, str]:

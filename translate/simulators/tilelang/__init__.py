@@ -11,7 +11,7 @@ from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import scalars
 from translate.simulators.tilelang.expressions import expression
-from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in, unused_name
+from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in, parameters, unused_name
 from translate.simulators.tilelang.state import Global, Threads
 from translate.simulators.tilelang.statements import statement
 
@@ -64,17 +64,15 @@ class Signature:
         self.symbols: dict[str, int] = {}  # the sizes that are known only at run time, with their keys
         self._numbers: dict[str, tuple[int, str]] = {}
         self._arrays: dict[str, _Declared] = {}
-        by_key: dict[int, Parameter] = {}
-        for variable in (each for each in function.params if each not in function.buffer_map):
-            name = unused_name(str(variable.name), self._numbers)  # a macro renames those that it is given
-            self._numbers[name] = self.scope.define(variable), scalars.element_of(variable.dtype)
-            by_key[hash(variable)] = Parameter(name, scalars.array_dtype(variable.dtype))
-        for variable in function.params:
-            if variable in function.buffer_map:
-                name = str(variable.name).removesuffix("_handle")
-                self.parameters.append(self._declare(name, function.buffer_map[variable]))
+        named = parameters(function)
+        for name, each in named.items():  # first, since an array's size may use them
+            if not hasattr(each, "shape"):
+                self._numbers[name] = self.scope.define(each), scalars.element_of(each.dtype)
+        for name, each in named.items():
+            if name in self._numbers:
+                self.parameters.append(Parameter(name, scalars.array_dtype(each.dtype)))
             else:
-                self.parameters.append(by_key[hash(variable)])
+                self.parameters.append(self._declare(name, each))
 
     def _declare(self, name: str, buffer: Node) -> Parameter:
         shape, strides = list(buffer.shape), list(buffer.strides)

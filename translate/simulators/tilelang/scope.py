@@ -53,6 +53,17 @@ def unused_name(name: str, taken: Mapping[str, object]) -> str:
     return f"{name}#{namesakes}" if namesakes else name
 
 
+def parameters(function: Node) -> dict[str, Node]:
+    """Each one's buffer, or for a scalar its variable. A macro renames those that it is given, so names may repeat."""
+    buffers = function.buffer_map
+    by_name: dict[str, Node] = {}
+    for variable in function.params:
+        is_array = variable in buffers
+        name = str(variable.name).removesuffix("_handle" if is_array else "")
+        by_name[unused_name(name, by_name)] = buffers[variable] if is_array else variable
+    return by_name
+
+
 def fixed(value: Tile, varies: bool = False) -> Value:
     return Value(lambda threads: value, varies, is_fixed=True)
 

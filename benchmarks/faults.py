@@ -11,7 +11,7 @@ _MARKS = r"^launcher\(|^triton\.jit|^T\.macro"
 Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it
 
 # Each is a piece of the launcher, and what a careless one would say.
-_SCRATCH = ".clone().as_strided(", ".as_strided("
+_SCRATCH = "copies |= copy_region(region)", "pass"
 LAUNCHER_FAULTS = {
     "triton": [
         ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.stride()[::-1],"),

@@ -20,14 +20,20 @@ class FileBackend:
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         parameters = [parameter for kernel in program.kernels for parameter in kernel.parameters]
         launches = [kernel.launch for kernel in program.kernels if kernel.launch]
+        is_foreign = module.language != "torch"  # its callers may pass other libraries' arrays, streams and numbers
         features = {
             "lists": any(launch.lists for launch in launches),
             "dot": any(launch.dot for launch in launches),
             "no_dot": not all(launch.dot for launch in launches),
             "tuned": any(launch.tuned for launch in launches),
             "waves": any("waves" in dict(launch.tuned) for launch in launches),
-            "dtypes": any(isinstance(parameter.name.type, ir.DType) for parameter in parameters),
-            "cupy": "cupy" in module.text,
+            "converts": is_foreign or any(isinstance(parameter.name.type, ir.DType) for parameter in parameters),
+            "foreign": is_foreign,
+            "objects": module.language == "cutile" and any(p.name.type == ir.Number("any") for p in parameters),
+            "searches": "autotune" in module.text.lower() and module.language == "tilelang",
+            "untimed": False,
+            "attributes": False,
+            "assumed": False,
             "signature": "signature(" in module.text,
             "captured": any(parameter.captured for parameter in parameters),
             "detaches": False,

@@ -21,7 +21,8 @@ class Support:
         self, language: str, module: Module, program: ir.Program, links: Links, features: Mapping[str, bool]
     ) -> None:
         source_imports = rules(module.language).get("imports", {}) if module.language else {}
-        self._importable: dict[str, str] = source_imports | rules(f"to_{language}")["imports"]
+        self._importable: dict[str, str] = rules("launcher")["imports"] | source_imports
+        self._importable |= rules(f"to_{language}")["imports"]
         self._module, self._links = module, links
         self._pieces = dict(_pieces(language, links.bridge, tuple(features.items())))
         if source_imports:

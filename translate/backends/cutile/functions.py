@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from translate.backends import code
 from translate.backends.code import Code
 from translate.backends.cutile.expressions import CuTileSpeller
-from translate.backends.functions import FunctionPrinter, captured, of_parameters, table, tuned, words
+from translate.backends.functions import FunctionPrinter, of_parameters, table, tuned, words
 from translate.ir import dtypes, static
 from translate.ir import nodes as ir
 
@@ -33,7 +33,6 @@ class CuTilePrinter(FunctionPrinter):
             ("stages", of_parameters(on_host(stages)) if stages else None),
             ("inside", code.Affix("lambda p, bid: ", table(inside)) if inside else None),
             ("tuned", tuned(launch)),
-            ("captured", captured(function)),
         ]
         return [*self.launcher(settings, hints, indent), f"{indent}@{self.use('ct.kernel')}"]
 

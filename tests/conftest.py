@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from harness import Pair, has_gpu
 
+from translate.workers import scratch
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -21,9 +23,12 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Planted faults leave reproducers there."""
+    """Planted faults leave reproducers there. The compilers' caches are shared, since they take long to fill."""
+    folder = tmp_path_factory.mktemp("cache")
+    if scratch.cache_variables():
+        (folder / scratch.cache_folder().name).symlink_to(scratch.cache_folder())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(folder))
         yield
 
 

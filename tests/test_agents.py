@@ -85,11 +85,12 @@ def test_the_server_takes_an_agent_from_a_refusal_to_a_pass(write, tmp_path):
 
 def test_a_cancelled_call_stops_its_work_and_the_server_goes_on(write):
     marker = (file := write("")).with_name("pid")
-    write(f"{CUTILE}\nimport os, time\nopen({str(marker)!r}, 'w').write(str(os.getpid()))\ntime.sleep(600)\n")
+    write(f"{CUTILE}\nimport os, pathlib, time\n")
+    example = f"scaled(pathlib.Path({str(marker)!r}).write_text(str(os.getpid())), time.sleep(600))"
 
     async def work(client):
         async with anyio.create_task_group() as calls:
-            calls.start_soon(client.call_tool, "tune", {"path": file.name, "examples": [SCALED]})
+            calls.start_soon(client.call_tool, "tune", {"path": file.name, "examples": [example]})
             with anyio.fail_after(120):
                 while not (marker.exists() and marker.read_text()):
                     await anyio.sleep(0.05)

@@ -15,7 +15,9 @@ from translate.resources import rules
 if TYPE_CHECKING:
     from translate.gate.job import Job, Verdict
 
+NOT_RUN, NOT_CHECKED = "Host code not run.", "Host code not checked."
 _MACHINE_CODE = "machine code"
+_FILES_NAMED = 5
 
 
 def origin_line(file: Path, source: str) -> str:
@@ -97,6 +99,9 @@ def report(verdict: "Verdict", options: Options) -> results.Json:
         "source_ran_on_gpu": verdict.source_ran_on_gpu,
         "compiled_to": _compiled_to(verdict, options),
         "host_code_run": verdict.host_code_run,
+        "top_levels_run": [str(file) for file in verdict.top_levels_run],
+        "sandboxed": verdict.is_confined,
+        "what_ran": what_ran(verdict, options),
         "notes": verdict.notes,
         "tolerance": options.tolerance,
     }
@@ -120,8 +125,7 @@ def report(verdict: "Verdict", options: Options) -> results.Json:
 
 def summary(verdict: "Verdict", options: Options) -> list[str]:
     """Two lines for a header: what was checked, and what was not."""
-    host = "Host code run by --example." if verdict.host_code_run else "Host code not run."
-    notes = [_speed_note(verdict), *(verdict.notes or [host])]
+    notes = [_speed_note(verdict), *(verdict.notes or [_host_note(verdict, options)])]
     if options.precision == "tf32":
         notes.append("Uses TF32.")
     if options.tolerance:
@@ -131,8 +135,34 @@ def summary(verdict: "Verdict", options: Options) -> list[str]:
     real_launches = sum(kernel.example_cases for kernel in verdict.kernels)
     if options.run and real_launches:
         notes.append(f"Real launches among the cases: {real_launches}.")
+    notes += _top_level_notes(verdict)
     cases = sum(kernel.cases for kernel in verdict.kernels)
     return [f"Checked: {cases} cases in simulators, and {_beyond_simulators(verdict, options)}.", " ".join(notes)]
+
+
+def what_ran(verdict: "Verdict", options: Options) -> str:
+    """Which of the user's code ran, beside the kernels."""
+    return " ".join([_host_note(verdict, options), *_top_level_notes(verdict)])
+
+
+def _host_note(verdict: "Verdict", options: Options) -> str:
+    if verdict.host_code_run:
+        return "Host code run by --example." if options.examples else "Host code run."
+    if options.run:
+        return "Only the source's host code run, by --run."
+    return NOT_CHECKED if options.examples or verdict.top_levels_run else NOT_RUN
+
+
+def _top_level_notes(verdict: "Verdict") -> list[str]:
+    names = sorted({file.name for file in verdict.top_levels_run})
+    listed = ", ".join(names[:_FILES_NAMED])
+    if len(names) > _FILES_NAMED:
+        listed += f" and {len(names) - _FILES_NAMED} more"
+    if not names:
+        return []
+    if verdict.is_confined:
+        return [f"Run in a sandbox: top-level code of {listed}."]
+    return [f"Run with no sandbox: the needed constants of {listed}."]
 
 
 def _beyond_simulators(verdict: "Verdict", options: Options) -> str:

@@ -14,6 +14,8 @@ from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.options import Options, Settings, settings_for
 
 _CREWS = 8  # the most that check one file's kernels side by side, without --jobs
+_DRAFT = "UNVERIFIED DRAFT: nothing was compiled, run or timed."
+_TRACED_DRAFT = "UNVERIFIED DRAFT: the source was run to trace it. Nothing of this file was compiled, run or timed."
 
 
 def translate_file(
@@ -109,7 +111,7 @@ class _Translation:
         self.result |= {"status": judging.status_of(verdict["kernels"]), "output": str(self.destination)}
 
     def give_draft(self, diff: bool) -> None:
-        notes = ["UNVERIFIED DRAFT: nothing was compiled, run or timed."]
+        notes = [_TRACED_DRAFT if self.options.source == TRACED else _DRAFT]
         try:
             draft = self._convert()
         except Refusal as refusal:

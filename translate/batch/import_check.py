@@ -1,4 +1,4 @@
-"""The last check of a migration: the output imports with the source toolkit blocked."""
+"""The last check of a migration: the output imports with the source toolkit blocked, in a worker's sandbox."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -53,7 +53,7 @@ def failed_imports(
     module, found = rules(options.source)["module"], dict[Problem, Diagnostic]()
     ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
     try:
-        for name in _safe_to_import(rewritten, imports.tree.root):
+        for name in _worth_importing(rewritten, imports.tree.root):
             if not (problem := ours.problem_with(name, rewritten[name])) or problem in found:
                 continue
             message, file, line = problem
@@ -70,7 +70,7 @@ def failed_imports(
     return list(found.values())
 
 
-def _safe_to_import(rewritten: dict[str, str], root: Path) -> Iterable[str]:
+def _worth_importing(rewritten: dict[str, str], root: Path) -> Iterable[str]:
     """Importing a test or a script would run it, or need its runner. A loose file counts if it only defines things."""
     for name, source in sorted(rewritten.items()):
         stem = Path(name).stem

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from translate import judging, output
 from translate.batch import leftovers
+from translate.batch.imports import parse
 from translate.batch.linking import Linked
 from translate.batch.member import Member
 from translate.batch.mirror import Entry
@@ -13,6 +14,7 @@ from translate.batch.renaming import Renaming
 from translate.batch.tree import Tree
 from translate.diagnostics import Diagnostic
 from translate.options import Options
+from translate.workers.statements import only_defines
 
 
 class Outputs:
@@ -59,13 +61,15 @@ class Outputs:
         module = self._linked.modules[member.file]
         notes = member.verdict.get("summary") or [
             "No kernels here. Any helpers were checked with their callers.",
-            "Host code not run.",
+            judging.NOT_RUN,
         ]
         if member.is_detached:
             notes = [
                 "REFUSED: its kernels were not translated, and raise an error when launched.",
-                "Host code not run.",
+                judging.NOT_RUN,
             ]
+        if not only_defines(parse(member.file)):  # the import check may run the rest
+            notes = [note.replace(judging.NOT_RUN, judging.NOT_CHECKED) for note in notes]
         header = [judging.origin_line(member.file, self._options.source), *notes]
         return output.with_header(self._linked.texts[member.file], header, module.newline).encode(module.encoding)
 

@@ -72,6 +72,8 @@ def finish(work: Callable[..., Json], show: Callable[[Any], None], as_json: bool
     """Does a command's work, shows the result, and exits with its status."""
     gc.set_threshold(100_000)  # syntax trees are many small objects that all stay alive
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # `nohup` ignores it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         with display.progress(quiet=as_json or quiet) as report:
             result = work(progress=report)

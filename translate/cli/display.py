@@ -37,8 +37,7 @@ def show(result: dict[str, Any]) -> None:
         click.echo(text, nl=False)
     show_findings(result)
     if result["output"]:
-        host = "" if result["checked"]["host_code_run"] else " Host code not run."
-        wrote(result["output"], how_far(result["checked"]) + host)
+        wrote(result["output"], f"{how_far(result['checked'])} {result['checked']['what_ran']}")
     elif result["status"] == "up_to_date":
         click.echo("Up to date.", err=True)
     elif result["exit_code"]:

@@ -15,7 +15,7 @@ _FATES = {
     "copied": "copied",
 }
 _IMPORT_CHECKS = {
-    "passed": "It imports with the source toolkit blocked.",
+    "passed": "It imports with the source toolkit blocked. That check ran the top-level code of its modules.",
     "failed": "It does not import with the source toolkit blocked.",
     "skipped": "It still needs the source toolkit, for the files that were left as they were.",
 }
@@ -57,6 +57,9 @@ def _show_refused(files: list[dict[str, Any]]) -> None:
 def _show_totals(files: list[dict[str, Any]], totals: dict[str, int]) -> None:
     timed = sum(bool(kernel["timing"]) for file in files for kernel in file["kernels"])
     _say(f"Kernels: {totals['kernels_passed']} of {totals['kernels']} passed; {timed} timed.")
+    top_levels = {name for file in files for name in (file["checked"] or {}).get("top_levels_run", ())}
+    if top_levels:
+        _say(f"The checks ran top-level code of {_count(len(top_levels), 'file')}, which the headers name.")
     for line in sorted({how_far(file["checked"]) for file in files if file["status"].startswith("passed")}):
         _say(line)
     counts = {status: totals[f"files_{status}"] for status in _FATES}

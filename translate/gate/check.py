@@ -16,6 +16,7 @@ from translate.gate.programs import speed as program_speed
 from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
 from translate.workers.failure import Failure
+from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 WORKERS = "translate.gate.side"
@@ -38,9 +39,12 @@ def check(job: Job) -> Verdict:
         job = programs.rooted(job)
     module = workers_for(job)
     with contextlib.ExitStack() as cleanup:
+        workers: list[Worker] = []
 
-        def hire() -> Worker:
-            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, job.device)))
+        def hire(rights: Rights = job.rights) -> Worker:
+            worker = Worker(job.timeout, module, job.device, rights)
+            workers.append(worker)
+            return cleanup.enter_context(contextlib.closing(worker))
 
         verdict = environment.find(job.arch, job.require_gpu, job.device)
         size = _crew_count(job)
@@ -52,7 +56,7 @@ def check(job: Job) -> Verdict:
                 crews.put(crew)
             results = _run_examples(job, crew, verdict)
             if has_programs:
-                job = programs.with_calls(job, crew, verdict.arch, hire)
+                job = programs.with_calls(job, crew, verdict.arch, lambda: hire(Rights()))
             looseness = [0.0]
 
             def check_kernel(facts: KernelFacts) -> KernelVerdict:
@@ -64,6 +68,7 @@ def check(job: Job) -> Verdict:
         if not any(each.exit_status for kernel in verdict.kernels for each in kernel.diagnostics):
             share = max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
             verdict.diagnostics += _compare_examples(job, results, share)
+        verdict.note_what_ran(job, workers)
         return verdict
 
 

@@ -11,6 +11,7 @@ from translate.gate.runners import is_amd
 from translate.resources import rules
 from translate.workers.failure import Failure
 from translate.workers.nursery import has_driver
+from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
@@ -25,7 +26,11 @@ def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
     """The name and architecture of each, by what CUDA_VISIBLE_DEVICES calls it."""
     if not has_driver():
         return {}
-    with contextlib.closing(Worker(device=device)) as scout, contextlib.suppress(Failure):
+    # The first use of CUDA may have to make its device files.
+    with (
+        contextlib.closing(Worker(device=device, rights=Rights(unconfined=True))) as scout,
+        contextlib.suppress(Failure),
+    ):
         found = scout.call("gpus")
         visible = device or os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(len(found))))
         return dict(zip(map(str.strip, visible.split(",")), found, strict=False))

@@ -12,18 +12,22 @@ from translate.gate import tensors
 from translate.gate.case import Array
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
-from translate.workers.examples import scope_for
+from translate.workers import examples, sandbox
 from translate.workers.failure import Failure, describe, line_in
 
 
 def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
     """Every tensor and number in the result, and what became of the tensors that were made for it."""
+    return sandbox.with_users_rights(lambda: _evaluate(module, expression))
+
+
+def _evaluate(module: ModuleType, expression: str) -> dict[str, Array]:
     made: list[torch.Tensor] = []
     torch.manual_seed(zlib.crc32(expression.encode()))
     # torch.empty then gives NaN, so that an output that nothing writes is alike on both sides and unlike any result.
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     try:
-        result = eval(compile(expression, "--example", "eval"), scope_for(module, made))
+        result = examples.evaluate(module, expression, made)
         torch.cuda.synchronize()
     except (Failure, Fault, Unreadable):
         raise

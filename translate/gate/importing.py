@@ -7,10 +7,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
-from translate.workers import fake_cuda
+from translate.workers import definitions, fake_cuda
 from translate.workers.failure import describe
 
 Problem = tuple[str, str, int]  # what went wrong; the file and line, innermost in the folder
@@ -32,12 +33,12 @@ class Importer:
             if self._package and self._package not in sys.modules:
                 self._load(self._package, self._folder / "__init__.py")
             if name:
-                importlib.import_module(name)
+                definitions.define_all(importlib.import_module(name))
             else:
                 sys.path.insert(0, str(file.parent))
                 with contextlib.ExitStack() as cleanup:
                     cleanup.callback(sys.path.remove, str(file.parent))
-                    self._load(f"_loose_{len(sys.modules)}", file)
+                    definitions.define_all(self._load(f"_loose_{len(sys.modules)}", file))
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
             inside = [frame for frame in frames if Path(frame.filename).is_relative_to(self._folder)]
@@ -48,7 +49,7 @@ class Importer:
         return None
 
     @staticmethod
-    def _load(name: str, file: Path) -> None:
+    def _load(name: str, file: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec and spec.loader
         sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -57,3 +58,4 @@ class Importer:
         except BaseException:
             del sys.modules[name]
             raise
+        return sys.modules[name]

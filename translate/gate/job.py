@@ -1,6 +1,6 @@
 """What the gate is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from translate.gate.case import Case
 from translate.gate.programs.outline import Seed
 from translate.workers.failure import Failure
 from translate.workers.loading import Subject
-from translate.workers.worker import SECONDS_PER_CALL
+from translate.workers.sandbox import Rights
+from translate.workers.worker import SECONDS_PER_CALL, Worker
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Job:
     is_tf32: bool = False  # its float32 products may be that coarse
     saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict
     progress: Callable[[str, str], None] = lambda stage, detail: None
+
+    @property
+    def rights(self) -> Rights:
+        return Rights(examples=bool(self.examples), dump=self.target.dump)
 
     def target_of(self, subject: str) -> str:
         return f"the translation of {subject}" if self.target.beside else "the candidate"
@@ -109,8 +114,15 @@ class Verdict:
     gpu: str | None = None
     source_ran_on_gpu: bool = False
     host_code_run: bool = False
+    top_levels_run: list[Path] = field(default_factory=list)  # the user's files, of which more than definitions ran
+    is_confined: bool = True
     notes: list[str] = field(default_factory=list)  # on what was run, where that is whole calls
     contract: dict[str, Any] | None = None
     imported: list[Path] = field(default_factory=list)  # the user's other files that the source loaded
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def note_what_ran(self, job: Job, workers: Sequence[Worker]) -> None:
+        files = {file for worker in workers for file in worker.top_levels_run}
+        self.top_levels_run = sorted({job.source.path if file == job.target.path else file for file in files})
+        self.is_confined = all(worker.is_confined for worker in workers)

@@ -19,12 +19,13 @@ def disassemble(cubin: bytes) -> str:
     if not program:
         raise Failure("environment", "cuobjdump cannot read a compiled kernel: it is not installed")
     tools = Path(program).parent  # it runs nvdisasm, which lies beside it
+    variables = {"PATH": str(tools), "TMPDIR": tempfile.gettempdir()}
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
         try:
             command = [program, "-res-usage", "-sass", file.name]
-            return subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(tools)}).stdout
+            return subprocess.run(command, capture_output=True, text=True, check=True, env=variables).stdout
         except (OSError, subprocess.CalledProcessError) as error:
             raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
 

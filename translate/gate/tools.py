@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,11 +25,16 @@ def run_examples(tool: list[str], file: Path, home: Path, examples: Sequence[str
     start = (
         f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.gate import tools; tools.main()"
     )
-    job = json.dumps([str(file), str(home), list(examples), entry])
     # Without torch's pool every tensor is an allocation of its own, so that an access past its end is seen.
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "DISABLE_AUTOTUNE": "1"}
+    with tempfile.TemporaryDirectory(prefix="translate-", ignore_cleanup_errors=True) as folder:
+        job = json.dumps([str(file), str(home), list(examples), entry, folder])
+        return _output_of([*tool, sys.executable, "-B", "-c", start, job], environment | {"TMPDIR": folder}, seconds)
+
+
+def _output_of(command: list[str], environment: dict[str, str], seconds: float) -> str:
     with subprocess.Popen(
-        [*tool, sys.executable, "-B", "-c", start, job],
+        command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -47,13 +53,20 @@ def run_examples(tool: list[str], file: Path, home: Path, examples: Sequence[str
 def main() -> None:
     import torch
 
-    from translate.workers import calls, loading
-    from translate.workers.examples import scope_for
+    from translate.workers import calls, loading, running, sandbox
+    from translate.workers.examples import evaluate
 
-    file, home, examples, entry = json.loads(sys.argv[1])
+    file, home, examples, entry, folder = json.loads(sys.argv[1])
+    torch.cuda.synchronize()  # the tool attaches as CUDA starts, through sockets and files of its own
+    sandbox.enter(Path(folder), sandbox.Rights(examples=True))
+    running.start()
     module = loading.load(loading.Subject("tool", Path(file), Path(home), ()), True, 0)
-    for expression in examples or [calls.default_example(module, entry)]:
-        with torch.device("cpu" if examples else "cuda"):
-            eval(compile(expression, "--example", "eval"), scope_for(module, []))
-    torch.cuda.synchronize()
+
+    def run() -> None:
+        for expression in examples or [calls.default_example(module, entry)]:
+            with torch.device("cpu" if examples else "cuda"):
+                evaluate(module, expression, [])
+        torch.cuda.synchronize()
+
+    sandbox.with_users_rights(run)
     print(FINISHED)

@@ -15,8 +15,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from translate.workers import fake_cuda
-from translate.workers.examples import scope_for
+from translate.workers import fake_cuda, sandbox
+from translate.workers.examples import evaluate
 from translate.workers.failure import Failure, describe, line_in
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -40,6 +40,13 @@ def find(
 
     Unless it `runs`, the entry gives None, and what an example then fails to do with that is passed over.
     """
+    search = functools.partial(_find, module, entry, examples, is_real, runs)
+    return sandbox.with_users_rights(search) if examples else search()
+
+
+def _find(
+    module: ModuleType, entry: str, examples: Sequence[str], is_real: bool, runs: bool
+) -> tuple[list[Call], Failure | None]:
     calls: list[Call] = []
     values = contextlib.nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
     try:
@@ -48,7 +55,7 @@ def find(
                 torch.manual_seed(zlib.crc32(expression.encode()))
                 before = len(calls)
                 try:
-                    eval(compile(expression, "--example", "eval"), scope_for(module, []))
+                    evaluate(module, expression, [])
                 except (TypeError, AttributeError):
                     if runs or len(calls) == before:
                         raise

@@ -1,11 +1,14 @@
-"""What an --example can name, beside its module's own names."""
+"""Evaluates an --example, among its module's names and those that make tensors."""
 
+import ast
 from types import ModuleType
 from typing import Any
 
 import torch
 
+from translate.workers import definitions
 from translate.workers.examples_scope import MAKERS
+from translate.workers.statements import names_read
 
 
 class _Maker:
@@ -25,7 +28,10 @@ class _Maker:
         return self._made[-1]
 
 
-def scope_for(module: ModuleType, made: list[torch.Tensor]) -> dict[str, Any]:
+def evaluate(module: ModuleType, expression: str, made: list[torch.Tensor]) -> Any:
     """The tensors that it makes are added to `made`."""
+    tree = ast.parse(expression, "--example", "eval")
+    definitions.demand(module, names_read(tree))
     makers = {name: _Maker(dtype, made) for name, dtype in MAKERS.items()}
-    return {"torch": torch, **makers, **vars(module), "device": "cuda"}
+    scope = {"torch": torch, **makers, **vars(module), "device": "cuda"}
+    return eval(compile(tree, "--example", "eval"), scope)

@@ -2,15 +2,29 @@
 
 import ast
 import builtins
-import importlib.machinery
+import re
+import socket
+import subprocess
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from translate.workers.failure import describe
+from translate.workers.statements import only_defines
+
 _LOOP_STEPS = 300  # statements that one run of a loop may take, with all that it calls
 _TEMPLATE = "try:\n    pass\nexcept {errors}:\n    {names} = __absent__\n"
+# A folder that could not be removed still exists, and a program says only that it failed.
+_DENIAL_TYPES = (PermissionError, FileExistsError, socket.gaierror, subprocess.CalledProcessError)
+_DENIAL_WORDS = re.compile(
+    r"permission denied|not permitted|cross-device link|"  # from the C library
+    r"cannot be opened|Parent directory .* does not exist|"  # torch
+    r"unable to open|readonly database",  # SQLite
+    re.IGNORECASE,
+)
+DENIALS: list[str] = []  # each statement that was passed over for the sandbox's sake, with its error
 
 
 class Absent:
@@ -29,7 +43,7 @@ class Absent:
         return False
 
     def __repr__(self) -> str:
-        return "<a value that needs a missing library>"
+        return "<a value that needs a missing library, or that the sandbox denied>"
 
 
 class OutOfSteps(BaseException):
@@ -53,6 +67,9 @@ class Steps:
             yield item
             if self.taken > end:
                 return
+
+
+STEPS = Steps()
 
 
 def guarded(statement: ast.stmt, errors: str = "Exception") -> ast.stmt:
@@ -107,30 +124,31 @@ def _located(new: Any, old: ast.AST) -> Any:
     return new
 
 
-def is_users(file: str | None) -> bool:
-    """Whether a file is outside the installed libraries and this package."""
-    homes = sys.prefix, sys.base_prefix, Path(__file__).parents[1]
-    return bool(file) and not any(Path(str(file)).is_relative_to(home) for home in homes)
+def forgive_denials(block: list[ast.stmt]) -> list[ast.stmt]:
+    """A top-level statement that the sandbox stops is passed over, and what it would have bound is absent."""
+    for statement in block:
+        if isinstance(statement, ast.If | ast.For | ast.With):
+            statement.body = forgive_denials(statement.body)
+        if isinstance(statement, ast.If):
+            statement.orelse = forgive_denials(statement.orelse)
+    return [each if only_defines(each) else guarded(each, "__denial__()") for each in block]
 
 
-def install(change: Callable[[ast.Module], None]) -> Steps:
-    """Applies `change` to each of the user's modules as it is imported."""
+def _denial() -> tuple[type[BaseException], ...]:
+    """For an `except` clause: what catches the current error, if the sandbox caused it."""
+    error = cause = sys.exception()
+    seen = set()
+    while cause and id(cause) not in seen:
+        if isinstance(cause, _DENIAL_TYPES) or _DENIAL_WORDS.search(str(cause)):
+            assert error and error.__traceback__
+            file = Path(error.__traceback__.tb_frame.f_code.co_filename).name
+            DENIALS.append(f"{file}:{error.__traceback__.tb_lineno} ({describe(error)[:200]})")
+            return (Exception,)
+        seen.add(id(cause))
+        cause = cause.__cause__ or cause.__context__
+    return ()
 
-    class Loader(importlib.machinery.SourceFileLoader):
-        def get_code(self, name: str) -> types.CodeType:
-            tree = ast.parse(self.get_data(self.path), self.path)
-            change(tree)
-            return compile(tree, self.path, "exec", dont_inherit=True)
 
-    class Finder(importlib.machinery.PathFinder):
-        @classmethod
-        def find_spec(cls, name: str, path: Sequence[str] | None = None, target: Any = None) -> Any:
-            spec = super().find_spec(name, path, target)
-            if spec and type(spec.loader) is importlib.machinery.SourceFileLoader and is_users(spec.origin):
-                spec.loader = Loader(name, str(spec.origin))
-            return spec
-
-    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), Finder)
-    steps = Steps()
-    vars(builtins).update(__absent__=Absent(), __steps__=steps)
-    return steps
+def install() -> None:
+    """Defines the names that changed code uses."""
+    vars(builtins).update(__absent__=Absent(), __steps__=STEPS, __denial__=_denial)

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.packages import package_of
-from translate.workers import forgiving
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+from translate.workers import forgiving, running
+from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
 
 
 @dataclass(frozen=True)
@@ -59,22 +58,24 @@ def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
     module = empty_module(subject, subject.path, whole)
     if not whole:
-        tree.body = _needed(tree, _holding(tree, set(subject.kernels), own_decorators))
-    exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
+        _keep_own_decorators(tree, set(subject.kernels), own_decorators)
+    holders = _holding(tree, set(subject.kernels))
+    if not whole:
+        tree.body = needed(tree, holders)
+    running.run(tree, module, {*subject.kernels, *(name for each in holders for name in names_bound(each))})
     return module
 
 
 def load_functions(subject: Subject, names: Collection[str], whole: bool) -> types.ModuleType:
     """Loads these functions with their decorators. What cannot be imported is missed only where it is used."""
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
-    forgiving.install(forgiving.forgive_imports)
+    running.change_modules(forgiving.forgive_imports)
     module = empty_module(subject, subject.path, whole)
     if not whole:
         tree.body += _set_by_script(tree)
-        wanted = {each for each in tree.body if _binds(each) & {*names} and not _is_main_guard(each)}
-        tree.body = _needed(tree, wanted | set(filter(_extends_path, tree.body)))
-    forgiving.forgive_imports(tree)
-    exec(compile(tree, str(subject.path), "exec", dont_inherit=True), vars(module))
+        wanted = {each for each in tree.body if names_bound(each) & {*names} and not is_main_guard(each)}
+        tree.body = needed(tree, wanted | set(filter(extends_path, tree.body)))
+    running.run(tree, module, names)
     return module
 
 
@@ -99,7 +100,7 @@ def make_inner(
 
 
 def _unbound(node: ast.AST) -> set[str]:
-    return _reads(node) - {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
+    return names_read(node) - {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
 
 
 class _LazyPackage(types.ModuleType):
@@ -116,38 +117,17 @@ class _LazyPackage(types.ModuleType):
             raise AttributeError(name)
         del self._pending
         self.__file__ = str(file)
-        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(self))
+        running.run(ast.parse(file.read_bytes(), str(file)), self)
         return getattr(self, name)
 
 
-def _binds(node: ast.AST) -> set[str]:
-    """The module's names that a statement defines, or stores into."""
-    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-        return {node.name}
-    if isinstance(node, ast.alias):
-        return {(node.asname or node.name).split(".")[0]}
-    if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-        return _reads(node.value)
-    if isinstance(node, ast.Name):
-        return {node.id} if isinstance(node.ctx, ast.Store) else set()
-    return {name for child in ast.iter_child_nodes(node) for name in _binds(child)}
+def _keep_own_decorators(tree: ast.Module, kernels: set[str], own_decorators: int) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name in kernels:
+            node.decorator_list = node.decorator_list[-own_decorators:]
 
 
-def _reads(node: ast.AST) -> set[str]:
-    """The module's names that a statement uses."""
-    if isinstance(node, ast.Name):
-        return {node.id} if isinstance(node.ctx, ast.Load) else set()
-    found = {name for child in ast.iter_child_nodes(node) for name in _reads(child)}
-    if isinstance(node, _FUNCTIONS):
-        arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
-        quoted = (each.annotation.value for each in arguments if isinstance(each.annotation, ast.Constant))
-        local = {each.arg for each in arguments} | {name for statement in node.body for name in _binds(statement)}
-        outside = {name for part in (node.args, *node.decorator_list) for name in _reads(part)}
-        return (found - local) | outside | {str(text).split(".")[0].split("[")[0] for text in quoted}
-    return found
-
-
-def _holding(tree: ast.Module, kernels: set[str], own_decorators: int) -> set[ast.stmt]:
+def _holding(tree: ast.Module, kernels: set[str]) -> set[ast.stmt]:
     """The kernels, and the statements that make those that come from factories."""
     kept, factories = set[ast.stmt](), set[str]()
     for statement in tree.body:
@@ -155,44 +135,25 @@ def _holding(tree: ast.Module, kernels: set[str], own_decorators: int) -> set[as
             if not (isinstance(node, ast.FunctionDef) and node.name in kernels):
                 continue
             if node is statement or node.decorator_list:
-                node.decorator_list = node.decorator_list[-own_decorators:]
                 kept.add(statement)
                 if node is not statement:
-                    factories |= _binds(statement)
-    binds = {statement: _binds(statement) for statement in tree.body}
-    reads = {statement: _reads(statement) for statement in tree.body}
+                    factories |= names_bound(statement)
+    binds = {statement: names_bound(statement) for statement in tree.body}
+    reads = {statement: names_read(statement) for statement in tree.body}
     while users := [each for each in tree.body if reads[each] & factories and not binds[each] <= factories]:
         factories |= {name for statement in users for name in binds[statement]}
         kept |= {statement for statement in users if isinstance(statement, ast.Assign | ast.AnnAssign | ast.For)}
     return kept
 
 
-def _needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:
-    """These statements, and whatever they refer to."""
-    binds = {statement: _binds(statement) for statement in tree.body}
-    reads = {statement: _reads(statement) for statement in tree.body}
-    imports = (each for each in tree.body if isinstance(each, ast.ImportFrom))
-    kept |= {each for each in imports if each.module == "__future__" or each.names[0].name == "*"}
-    while True:
-        wanted = {name for statement in kept for name in reads[statement]}
-        more = {each for each in tree.body if binds[each] & wanted and not _is_main_guard(each)} - kept
-        if not more:
-            return [statement for statement in tree.body if statement in kept]
-        kept |= more
-
-
-def _is_main_guard(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.If) and "__name__" in _reads(statement.test)
-
-
 def _set_by_script(tree: ast.Module) -> list[ast.stmt]:
     """The assignments of globals that exist only when the file runs as a script. A function may count on them."""
-    bound = {name for each in tree.body if not _is_main_guard(each) for name in _binds(each)}
-    inside = (each for guard in filter(_is_main_guard, tree.body) for each in guard.body)  # type: ignore[attr-defined]
+    bound = {name for each in tree.body if not is_main_guard(each) for name in names_bound(each)}
+    inside = (each for guard in filter(is_main_guard, tree.body) for each in guard.body)  # type: ignore[attr-defined]
     return [
         forgiving.guarded(each)
         for each in inside
-        if isinstance(each, ast.Assign) and _is_plain(each.value) and not _binds(each) & bound
+        if isinstance(each, ast.Assign) and _is_plain(each.value) and not names_bound(each) & bound
     ]
 
 
@@ -200,8 +161,3 @@ def _is_plain(value: ast.expr) -> bool:
     """It calls nothing but torch, so that it runs none of the script."""
     calls = (each for each in ast.walk(value) if isinstance(each, ast.Call))
     return all(ast.unparse(each.func).startswith("torch.") for each in calls)
-
-
-def _extends_path(statement: ast.stmt) -> bool:
-    is_plain = isinstance(statement, ast.Expr | ast.If) and not _is_main_guard(statement)
-    return is_plain and any(f"sys.path.{verb}(" in ast.unparse(statement) for verb in ("insert", "append"))

@@ -4,15 +4,19 @@ import contextlib
 import ctypes
 import gc
 import importlib
-import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
+import traceback
 from collections.abc import Callable
 from pathlib import Path
+
+from translate.workers import sandbox, scratch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -43,24 +47,21 @@ class Nursery:
         )
         theirs.close()
 
-    def fork(self, connection: int, log: int, environment: dict[str, str]) -> int | None:
-        """The new worker's process id. None if the nursery has died."""
+    def fork(
+        self, connection: int, log: int, environment: dict[str, str], folder: Path, rights: sandbox.Rights
+    ) -> int | None:
+        """The new worker's process id. None if the nursery has died. `folder` is its scratch folder."""
         with self._lock, contextlib.suppress(OSError, ValueError):
             released, self._released = self._released, []
-            socket.send_fds(
-                self._socket,
-                [json.dumps([released, _environment() | environment, os.getcwd()]).encode()],
-                [connection, log],
-            )
+            request = released, _environment() | environment, os.getcwd(), folder, rights
+            socket.send_fds(self._socket, [pickle.dumps(request)], [connection, log])
             return int(self._socket.recv(32))
         return None
 
     def kill(self, worker: int) -> None:
         """A worker is not reaped until this is called, so its id cannot have passed to another process."""
         if self.is_alive():
-            for kill in (os.kill, os.killpg):  # a new worker may not have its own group yet
-                with contextlib.suppress(ProcessLookupError):
-                    kill(worker, signal.SIGKILL)
+            _kill(worker)
         with self._lock:
             self._released.append(worker)
 
@@ -68,9 +69,17 @@ class Nursery:
         return self._process.poll() is None
 
 
+def _kill(worker: int) -> None:
+    for kill in (os.kill, os.killpg):  # a new worker may not have its own group yet
+        with contextlib.suppress(ProcessLookupError):
+            kill(worker, signal.SIGKILL)
+
+
 def _environment() -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    return _ONE_THREAD | inherited | {"PYTHONDONTWRITEBYTECODE": "1"}
+    # Unless it is given a folder, cuTile makes one as it is imported. A worker then chooses its own.
+    tidy = {"PYTHONDONTWRITEBYTECODE": "1", "CUDA_TILE_TEMP_DIR": tempfile.gettempdir()}
+    return _ONE_THREAD | inherited | scratch.cache_variables() | tidy
 
 
 def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
@@ -116,13 +125,24 @@ def breed(serve: Callable[[str, int], None]) -> None:
     gc.freeze()
     gc.enable()
     gc.set_threshold(20_000)
+    folders: dict[int, Path] = {}  # the scratch folder of each worker that has not been reaped
+    try:
+        _fork_on_request(requests, folders, lambda connection: serve(module, connection))
+    finally:  # the command has ended, and may have been killed before it could tidy up
+        for worker, folder in folders.items():
+            _kill(worker)
+            scratch.remove(folder)
+
+
+def _fork_on_request(requests: socket.socket, folders: dict[int, Path], serve: Callable[[int], None]) -> None:
     while True:
         message, files, _, _ = socket.recv_fds(requests, 2**20, 2)
         if not message:
             return
-        released, environment, folder = json.loads(message)
+        released, environment, working_folder, folder, rights = pickle.loads(message)
         for worker in released:
             os.waitpid(worker, 0)
+            del folders[worker]
         connection, log = files
         worker = os.fork()
         if worker == 0:
@@ -132,12 +152,16 @@ def breed(serve: Callable[[str, int], None]) -> None:
                 ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
                 os.environ.clear()
                 os.environ.update(environment)
-                os.chdir(folder)
+                os.chdir(working_folder)
                 for stream in (1, 2):
                     os.dup2(log, stream)
-                serve(module, connection)
+                sandbox.enter(folder, rights)
+                serve(connection)
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(0)
+        folders[worker] = folder
         for file in files:
             os.close(file)
         requests.send(str(worker).encode())

@@ -1,4 +1,4 @@
-"""Runs a side in a process of its own, with limits on time and memory. This contains accidents; it is no sandbox."""
+"""Runs a side in a process of its own, in a sandbox, and with limits on time and memory."""
 
 import contextlib
 import importlib
@@ -13,11 +13,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from translate.workers import nursery
+from translate.workers import nursery, running, sandbox, scratch
 from translate.workers.failure import Failure, Reportable
+from translate.workers.sandbox import Rights
 
 SECONDS_PER_CALL = 300
 MAX_BYTES = 16 * 2**30
+_NO_RIGHTS = Rights()
 STOPPING = threading.Event()  # set when a run is cut short, to end every thread that waits for a worker
 _WORKERS: weakref.WeakSet["Worker"] = weakref.WeakSet()
 _WORKERS_LOCK = threading.Lock()
@@ -31,16 +33,24 @@ class Worker:
     """`send` starts a call and `receive` waits for it, so that two workers can be busy at once."""
 
     def __init__(
-        self, seconds: float = SECONDS_PER_CALL, module: str = "translate.gate.side", device: str | None = None
+        self,
+        seconds: float = SECONDS_PER_CALL,
+        module: str = "translate.gate.side",
+        device: str | None = None,
+        rights: Rights = _NO_RIGHTS,
     ) -> None:
         """It serves the functions of `module`, and sees one `device` if that is given."""
+        self.top_levels_run: set[Path] = set()  # the user's files, of which it ran more than definitions
+        self.is_confined = True  # as far as it has said
         self._seconds = seconds
         self._pending = 0  # calls whose answers have not been received
         self._nursery = nursery.nursery_for(module)
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {} if device is None else {"CUDA_VISIBLE_DEVICES": device}
-        self._pid = self._nursery.fork(theirs.fileno(), self._log.fileno(), environment)
+        folder = scratch.make()
+        self._remove_scratch = weakref.finalize(self, scratch.remove, folder)
+        self._pid = self._nursery.fork(theirs.fileno(), self._log.fileno(), environment, folder, rights)
         theirs.close()
         self._connection = Connection(ours.detach())
         self._cause_of_death = "it crashed"
@@ -56,13 +66,13 @@ class Worker:
         deadline = time.monotonic() + self._seconds
         self._pending -= 1
         try:
-            while not self._connection.poll(0.1) or STOPPING.is_set():
-                if STOPPING.is_set():
-                    raise KeyboardInterrupt
-                if time.monotonic() > deadline:
-                    raise self._ended(f"it gave no answer in {self._seconds:g} seconds")
-                self._kill_overgrown()
-            status, value = self._connection.recv()
+            status, value = self._next_message(deadline)
+            while status in ("running", "unconfined"):
+                if status == "running":
+                    self.top_levels_run.add(value)
+                else:
+                    self.is_confined = False
+                status, value = self._next_message(deadline)
         except (EOFError, OSError):
             raise self._ended(self._cause_of_death) from None
         if status == "bug":
@@ -70,6 +80,15 @@ class Worker:
         if status == "failure":
             raise value
         return value
+
+    def _next_message(self, deadline: float) -> tuple[str, Any]:
+        while not self._connection.poll(0.1) or STOPPING.is_set():
+            if STOPPING.is_set():
+                raise KeyboardInterrupt
+            if time.monotonic() > deadline:
+                raise self._ended(f"it gave no answer in {self._seconds:g} seconds")
+            self._kill_overgrown()
+        return self._connection.recv()
 
     @property
     def is_busy(self) -> bool:
@@ -116,6 +135,7 @@ class Worker:
         self.kill()
         self._connection.close()
         self._log.close()
+        self._remove_scratch()
 
 
 def breed() -> None:
@@ -125,6 +145,10 @@ def breed() -> None:
 def _serve(module: str, descriptor: int) -> None:
     """The worker's own loop. Once a call has made an object of one of the module's classes, calls go to it."""
     connection, state = Connection(descriptor), None
+    os.set_inheritable(descriptor, False)
+    if sandbox.obstacle():
+        connection.send(("unconfined", None))
+    running.start(lambda file: connection.send(("running", file)))
     while True:
         try:
             method, args = connection.recv()
@@ -136,7 +160,7 @@ def _serve(module: str, descriptor: int) -> None:
                 state, value = value, None
             connection.send(("done", value))
         except Failure as failure:
-            connection.send(("failure", failure))
+            connection.send(("failure", running.with_denials(failure)))
         except Reportable as error:
             connection.send(("failure", error.as_failure()))
         except ImportError as error:

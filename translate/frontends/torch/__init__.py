@@ -14,6 +14,7 @@ from translate.frontends.torch.job import Fused, Job
 from translate.ir import nodes as ir
 from translate.ir.module import MARK, Kernel, Module, Reference, Site, Span, Surroundings
 from translate.workers.failure import Failure
+from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 Definition = cst.FunctionDef | cst.ClassDef
@@ -89,7 +90,8 @@ def _entry(source: SourceFile, around: Surroundings) -> tuple[Definition, cst.Fu
 
 
 def _fuse(job: Job, entry: Location) -> Fused:
-    with contextlib.closing(Worker(module=f"{__name__}.fusing", device="")) as worker:
+    rights = Rights(examples=bool(job.examples))
+    with contextlib.closing(Worker(module=f"{__name__}.fusing", device="", rights=rights)) as worker:
         try:
             return worker.call("fuse", job)
         except Failure as failure:

@@ -31,13 +31,14 @@ def check(job: Job) -> Verdict:
     with contextlib.ExitStack() as cleanup:
 
         def hire(device: str | None) -> Worker:
-            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, device)))
+            return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, device, job.rights)))
 
         validation = _Validation(job, verdict, hire)
         try:
             validation.run()
         except Refusal as refusal:
             validation.kernel_verdict.diagnostics += refusal.diagnostics
+        verdict.note_what_ran(job, [validation.source, validation.target])
     return verdict
 
 

@@ -26,12 +26,14 @@ class Bench:
 
     def __init__(self, job: Job, cleanup: contextlib.ExitStack) -> None:
         self.job, self._cleanup = job, cleanup
+        self._workers: list[Worker] = []
         self.verdict = environment.find(job.arch, job.require_gpu, job.device)
         languages = sorted({job.source.language, job.target.language} - {"torch", "triton"})
         self._module = " ".join([_WORKERS, *(f"translate.gate.launches.{each}" for each in languages)])
 
     def hire(self, job: Job, on_gpu: bool = False) -> Worker:
-        worker = Worker(job.timeout, self._module, self.job.device if on_gpu else "")
+        worker = Worker(job.timeout, self._module, self.job.device if on_gpu else "", job.rights)
+        self._workers.append(worker)
         return self._cleanup.enter_context(contextlib.closing(worker))
 
     def reference(self, is_strict: bool = False) -> Reference:
@@ -45,6 +47,7 @@ class Bench:
         cases.ask(cases.worker, "CandidateSide", *arguments, False)
         if cases.on_gpu:
             cases.ask(cases.on_gpu, "CandidateSide", *arguments, True)
+        self.verdict.note_what_ran(job, self._workers)
         return cases
 
     def timed_side(self, job: Job, reference: Reference, is_source: bool) -> Worker:

@@ -1,7 +1,7 @@
 """Finds the arguments that the user's own code gives its factories, by running that code with nothing at stake.
 
 Large tensors have no values, kernels do nothing, a statement that fails is passed over, libraries other than a few are
-absent, and files cannot be written.
+absent, and no program is started. The worker's sandbox keeps the user's files safe.
 """
 
 import ast
@@ -28,13 +28,10 @@ from translate.gate import tensors
 from translate.gate.programs.outline import Seed, Setting
 from translate.gate.programs.weightless import Weightless
 from translate.gate.runners import tilelang_factories as factories
-from translate.workers import fake_cuda, forgiving, loading
+from translate.workers import auditing, fake_cuda, forgiving, loading, running, sandbox
+from translate.workers.libraries import is_users
 
 _LIBRARIES = {"torch", "numpy", "einops", "tilelang", "tvm", "tvm_ffi", "typing_extensions", *sys.stdlib_module_names}
-_EFFECTS = re.compile(
-    r"(subprocess|shutil|socket|tempfile|webbrowser|sqlite3)\.|"
-    r"os\.(system|exec|fork|posix_spawn|kill|remove|rename|rmdir|mkdir|link|symlink|truncate|ch(mod|own)|utime)"
-)
 _STEPS, _SECONDS = 4000, 20  # for one entry point
 _SEEDS_KEPT, _MADE_PER_KERNEL, _NEIGHBOURS = 4, 5, 4
 
@@ -49,8 +46,9 @@ def _forgive(tree: ast.Module) -> None:
     forgiving.forgive_all(tree, _is_device_code)
 
 
-def _forbid_effects(event: str, args: tuple[Any, ...]) -> None:
-    if _EFFECTS.match(event) or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR) and args[0] != os.devnull):
+def _forbid_programs(event: str, args: tuple[Any, ...]) -> None:
+    """They would only cost time."""
+    if event in auditing.PROGRAMS or event in ("os.kill", "os.killpg"):
         raise PermissionError(f"{event} is not done while looking for arguments")
 
 
@@ -67,13 +65,14 @@ class Harvester:
         fake_cuda.install(arch)
         factories.watch(self._on_call, False, self._on_made)
         factories.watch_attempts(self._on_attempt)
-        self._steps = forgiving.install(_forgive)
+        self._steps = forgiving.STEPS
+        running.change_modules(_forgive)
         self._mode = Weightless()
         self._import, builtins.__import__ = builtins.__import__, self._import_few  # type: ignore[assignment]
-        torch.save = lambda *args, **kwargs: None  # it writes from C++, where no hook sees it
+        torch.save = lambda *args, **kwargs: None  # a large tensor has no values to save
         torch.testing.assert_close = lambda *args, **kwargs: None
         signal.signal(signal.SIGALRM, _time_is_up)
-        sys.addaudithook(_forbid_effects)
+        sys.addaudithook(_forbid_programs)
 
     def seeds(self, kernels: list[KernelFacts]) -> dict[int, list[Seed]]:
         """For each program's line, the calls that were seen, those that reached the kernel first."""
@@ -100,6 +99,8 @@ class Harvester:
 
     def _entries(self) -> Iterator[Callable[[], Any]]:
         """The file as a script, its functions that need no arguments, and then the files beside it that import it."""
+        if sandbox.obstacle():  # nobody asked for any of that
+            return
         own = self._subject.path
         mention = rf"^\s*(from|import)\b.*\b{re.escape(own.stem)}\b"
         beside = (file for file in sorted(own.parent.glob("*.py")) if file != own and os.access(file, os.R_OK))
@@ -119,8 +120,8 @@ class Harvester:
         """Other libraries are slow to load, and what they would do is unknown."""
         top = name.partition(".")[0]
         is_relative = len(rest) > 2 and rest[2]  # after the locals and the list of names comes the level
-        if top not in _LIBRARIES and not is_relative and forgiving.is_users((scope or {}).get("__file__")):
-            folders = (Path(each) for each in sys.path if forgiving.is_users(os.path.abspath(each)))
+        if top not in _LIBRARIES and not is_relative and is_users((scope or {}).get("__file__")):
+            folders = (Path(each) for each in sys.path if is_users(os.path.abspath(each)))
             if not any((each / top).is_dir() or (each / f"{top}.py").is_file() for each in folders):
                 raise ImportError(name)
         return self._import(name, scope, *rest, **named)
@@ -168,6 +169,5 @@ class Harvester:
 
 
 def _execute(file: Path, module: types.ModuleType) -> None:
-    tree = ast.parse(file.read_bytes(), str(file))
-    _forgive(tree)
-    exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
+    running.report(file)
+    running.run(ast.parse(file.read_bytes(), str(file)), module)

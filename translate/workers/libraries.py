@@ -1,0 +1,36 @@
+"""Tells the user's files from those of Python, of installed libraries and of this package."""
+
+import functools
+import os
+from pathlib import Path
+
+_STANDARD = Path(os.__file__).parent
+_OURS = Path(__file__).parents[1]
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def is_standard(file: str) -> bool:
+    path = Path(file)
+    return file.startswith("<frozen ") or (path.is_relative_to(_STANDARD) and _INSTALLED.isdisjoint(path.parts))
+
+
+def is_users(file: str | None) -> bool:
+    if not file or is_standard(file):
+        return False
+    path = Path(file)
+    is_installed = not _INSTALLED.isdisjoint(path.parts) or any(map(_is_installed, (path, *path.parents)))
+    return not is_installed and not path.is_relative_to(_OURS)
+
+
+def _is_installed(path: Path) -> bool:
+    """Whether pip put this package or module here, as it does with `--target`."""
+    return path.name in _installed_in(path.parent)
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    try:
+        records = [record.read_text(errors="replace") for record in folder.glob("*.dist-info/RECORD")]
+    except OSError:
+        return set()
+    return {line.partition(",")[0].partition("/")[0] for record in records for line in record.splitlines()}

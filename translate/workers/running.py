@@ -1,0 +1,78 @@
+"""Runs the top level of the user's modules, imported ones too, and reports those that did more than define things."""
+
+import ast
+import functools
+import importlib.machinery
+from collections.abc import Callable, Collection
+from pathlib import Path
+from types import ModuleType
+
+from translate.workers import definitions, forgiving, sandbox
+from translate.workers.failure import Failure
+from translate.workers.libraries import is_users
+from translate.workers.statements import only_defines
+
+_changes: list[Callable[[ast.Module], None]] = []
+_listeners: list[Callable[[Path], None]] = []
+
+
+def start(listener: Callable[[Path], None] | None = None) -> None:
+    """From now on the user's modules are imported through `run`. The listener hears of each one that is reported."""
+    if listener:
+        _listeners.append(listener)
+    _take_over_imports()
+
+
+@functools.cache
+def _take_over_imports() -> None:
+    loader = importlib.machinery.SourceFileLoader
+    real = loader.exec_module
+
+    def exec_module(self: importlib.machinery.SourceFileLoader, module: ModuleType) -> None:
+        if is_users(self.path):
+            vars(module).setdefault("__file__", self.path)
+            run(ast.parse(self.get_data(self.path), self.path), module)
+        else:
+            real(self, module)
+
+    loader.exec_module = exec_module  # type: ignore[method-assign]
+    forgiving.install()
+
+
+def change_modules(change: Callable[[ast.Module], None]) -> None:
+    """Applies `change` to each module that is run from now on."""
+    _changes.append(change)
+
+
+def report(file: Path) -> None:
+    for listener in _listeners:
+        listener(file)
+
+
+def run(tree: ast.Module, module: ModuleType, wanted: Collection[str] = ()) -> None:
+    """With no sandbox, it runs only what the `wanted` names need, and the like for each name that is read later."""
+    _take_over_imports()
+    if sandbox.obstacle():
+        definitions.defer(tree, module, _execute)
+        definitions.demand(module, wanted)
+    else:
+        _execute(tree, module)
+
+
+def _execute(tree: ast.Module, module: ModuleType) -> None:
+    file = str(module.__file__)
+    if not only_defines(tree):
+        report(Path(file))
+    for change in _changes:
+        change(tree)
+    tree.body = forgiving.forgive_denials(tree.body)
+    with sandbox.unasked():
+        exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
+
+
+def with_denials(failure: Failure) -> Failure:
+    """A statement that was passed over may be why the user's code fails."""
+    if not forgiving.DENIALS:
+        return failure
+    note = f"the sandbox stopped the top-level statement at {forgiving.DENIALS[0]}"
+    return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
-from ports import CUTILE, SCALED, TILELANG, changed, errors
+from ports import CUTILE, TILELANG, changed, errors
 
 from translate import translate_file
 from translate.cli import main

@@ -13,7 +13,7 @@ from typing import Any
 from translate.workers.libraries import is_standard, is_users
 
 # For each event that changes a file: where its paths stand among the arguments, each with its `dir_fd`.
-_CHANGES = {
+_CHANGES: dict[str, list[tuple[int, int | None]]] = {
     "open": [(0, None)],
     "os.truncate": [(0, None)],
     "os.remove": [(0, 1)],

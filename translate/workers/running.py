@@ -35,7 +35,7 @@ def _take_over_imports() -> None:
         else:
             real(self, module)
 
-    loader.exec_module = exec_module  # type: ignore[method-assign]
+    loader.exec_module = exec_module  # type: ignore[method-assign,assignment]
     forgiving.install()
 
 

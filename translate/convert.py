@@ -16,7 +16,7 @@ from translate.facts import KernelFacts
 from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
 from translate.ir import walk
 from translate.ir.describe import describe
-from translate.ir.module import Links, Module, Surroundings
+from translate.ir.module import HostReads, Links, Module, Surroundings
 from translate.ir.naming import Namer
 from translate.ir.nodes import Program
 from translate.ir.printer import listing
@@ -91,7 +91,9 @@ def _front_end(program: Program) -> Program:
 
 def _facts(module: Module, program: Program) -> list[KernelFacts]:
     if not any(kernel.route for kernel in module.kernels):
-        return [describe(program, kernel) for kernel in program.kernels]
+        return [
+            describe(program, kernel, module.host_reads.get(kernel.origin, HostReads())) for kernel in program.kernels
+        ]
     if not program.functions:
         return []
     with_dot = {function.origin for function in program.functions if walk.ops(function.body, "dot")}
@@ -154,7 +156,7 @@ def convert(
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
     with in_proportion(path) as allow:
-        module = read(path, source, Surroundings(calls=tuple(examples), **around))
+        module = read(path, source, Surroundings(leaves_package=absolute_imports, calls=tuple(examples), **around))
         if source == TRACED:
             allow(len(module.program.kernels))
         if partial and any(kernel.route for kernel in module.kernels):

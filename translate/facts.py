@@ -28,6 +28,16 @@ class ParameterFacts:
 
 
 @dataclass
+class SettingFacts:
+    """A module-level value that chooses between a kernel's arms."""
+
+    module: str  # empty for the file itself
+    names: tuple[str, ...]  # its name there, and any attributes
+    values: list[bool | int | float | str | None]  # those worth trying; a dtype or a member goes by its name
+    is_dtype: bool = False
+
+
+@dataclass
 class KernelFacts:
     name: str
     location: Location
@@ -38,3 +48,4 @@ class KernelFacts:
     route: tuple[str, ...] = ()
     # For each source line, the parameters that its values depend on: what to change when that line objects.
     lines: dict[int, list[str]] = field(default_factory=dict)
+    settings: list[SettingFacts] = field(default_factory=list)

@@ -1,13 +1,15 @@
 """What every back end does alike for a file: host references, support code and imports."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from translate.backends import code
+from translate.backends.code import Code
 from translate.backends.expressions import Speller
-from translate.backends.functions import FunctionPrinter
+from translate.backends.functions import FunctionPrinter, table
 from translate.backends.support import Support
 from translate.ir import nodes as ir
-from translate.ir.module import MARK, Links, Module, Reference
+from translate.ir.module import MARK, HostReads, Links, Module, Reference
 from translate.resources import rules
 
 
@@ -20,6 +22,7 @@ class FileBackend:
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         parameters = [parameter for kernel in program.kernels for parameter in kernel.parameters]
         launches = [kernel.launch for kernel in program.kernels if kernel.launch]
+        self._host_reads, reads = module.host_reads, module.host_reads.values()
         is_foreign = module.language != "torch"  # its callers may pass other libraries' arrays, streams and numbers
         features = {
             "lists": any(launch.lists for launch in launches),
@@ -32,10 +35,10 @@ class FileBackend:
             "objects": module.language == "cutile" and any(p.name.type == ir.Number("any") for p in parameters),
             "searches": "autotune" in module.text.lower() and module.language == "tilelang",
             "untimed": False,
-            "attributes": False,
-            "assumed": False,
+            "attributes": any(each.attributes for each in reads),
+            "assumed": any(each.assumed for each in reads),
             "signature": "signature(" in module.text,
-            "captured": any(parameter.captured for parameter in parameters),
+            "captured": any(each.captured or each.assumed for each in reads),
             "detaches": False,
             **self.features(program, launches),
         }
@@ -50,16 +53,37 @@ class FileBackend:
         return {}
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
-        return self._printer.function(function, indent, hints)
+        reads = self._reads(function, self._host_reads[function.origin]) if function.origin in self._host_reads else []
+        return self._printer.function(function, indent, [*reads, *hints])
+
+    def _reads(self, kernel: ir.Function, reads: HostReads) -> list[Code]:
+        """The launcher's arguments that say where it finds what no caller passes."""
+
+        def reader(name: str, entries: list[tuple[str, Code]], texts: list[str]) -> Code:
+            used = {word for text in texts for word in re.findall(r"\w+", text)}
+            early = ", ".join(f"{each}={self._marked(text)}" for each, text in reads.early.items() if each in used)
+            return code.Affix(f"{name}=lambda{' ' * bool(early)}{early}: ", table(entries))
+
+        captured = {p.name.id: reads.captured[p.captured] for p in kernel.parameters if p.captured}
+        found: list[Code] = []
+        if captured:
+            values: list[tuple[str, Code]] = [(name, self._marked(text)) for name, text in captured.items()]
+            found.append(reader("captured", values, list(captured.values())))
+        if reads.assumed:
+            checks: list[tuple[str, Code]] = [
+                (label, f"({self._marked(text)}, {code.flat(code.literal(expected))})")
+                for label, (text, expected) in reads.assumed.items()
+            ]
+            found.append(reader("assumed", checks, [text for text, _ in reads.assumed.values()]))
+        return [*found, "attributes=True"] if found and reads.attributes else found
+
+    def _marked(self, text: str) -> str:
+        """Host code, with its marked names of support code as this file spells them."""
+        return "".join(self._support.use(part) if n % 2 else part for n, part in enumerate(text.split(MARK)))
 
     def reference(self, reference: Reference) -> str:
         if reference.role == "text":
-            parts = str(reference.literal).split(MARK)
-            return "".join(self._support.use(part) if n % 2 else part for n, part in enumerate(parts))
-        if reference.role == "literal":
-            return code.flat(code.at_least(code.PRECEDENCE["unary"], code.literal(reference.literal)))
-        if reference.role == "dtype":
-            return self._support.use(self._rules["dtypes"][reference.literal])
+            return self._marked(str(reference.literal))
         if reference.role == "assign_launch":  # it may stand in a function, where a plain name would be a local
             name = self._support.use("launch")
             return name if "." in name else f'globals()["{name}"]'

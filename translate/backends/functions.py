@@ -15,7 +15,7 @@ class FunctionPrinter:
     def __init__(self, spell: Speller, unit: str) -> None:
         self.use, self.unit, self.spell = spell.use, unit, spell
 
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         raise NotImplementedError
 
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
@@ -25,7 +25,7 @@ class FunctionPrinter:
     def iterable(self, loop: ir.For) -> Code:
         return code.call("range", self.bounds(loop))
 
-    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         result = [*self.decorators(function, indent, hints), *self.signature(function, indent)]
         result[-1] += remark(function.comment)
         if function.docstring:
@@ -35,7 +35,7 @@ class FunctionPrinter:
             return result
         return result + body
 
-    def launcher(self, settings: Sequence[tuple[str, Code | None]], hints: Sequence[str], indent: str) -> list[str]:
+    def launcher(self, settings: Sequence[tuple[str, Code | None]], hints: Sequence[Code], indent: str) -> list[str]:
         """The decorator that binds a kernel to its launcher. Settings that are None are left out."""
         arguments = [code.Affix(f"{name}=", value) for name, value in settings if value is not None]
         return code.lines(code.call(self.use("launcher"), [*arguments, *hints]), indent, self.unit, before="@")
@@ -152,12 +152,6 @@ def of_parameters(value: Code) -> Code:
 def tuned(launch: ir.Launch) -> Code | None:
     """The kernel's own settings for its launcher to time."""
     return table([(name, str(list(values))) for name, values in launch.tuned]) if launch.tuned else None
-
-
-def captured(kernel: ir.Function) -> Code | None:
-    """Where the launcher finds the parameters that no caller passes."""
-    entries = [(parameter.name.id, parameter.captured) for parameter in kernel.parameters if parameter.captured]
-    return code.Affix("lambda: ", table(entries)) if entries else None
 
 
 def remark(comment: str) -> str:

@@ -106,7 +106,10 @@ def _is_import_line(line: cst.CSTNode) -> bool:
 def imports_only_for(source: SourceFile, module: Module, replaced: list[Span], kept: list[Span]) -> set[str]:
     """Imported names that only the replaced device code used, and that its translation does not."""
     parameters = [parameter for function in module.program.functions for parameter in function.parameters]
-    needed = {re.split(r"\W", parameter.captured)[0] for parameter in parameters}
+    texts = [parameter.captured for parameter in parameters]
+    for reads in module.host_reads.values():
+        texts += [*(text for text, _ in reads.assumed.values()), *reads.early.values()]
+    needed = {match[1] for text in texts if (match := re.match(r'(?:len\(|globals\(\)\[")*(\w+)', text))}
     needed |= walk.names(tuple(parameter.default for parameter in parameters))
     replaced_spans, kept_spans = _Spans(replaced), _Spans(kept)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
-from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAssignment, Scope
+from libcst.metadata import Assignment, BuiltinAssignment, ImportAssignment, Scope
 
 from translate.diagnostics import Refusal
 from translate.frontends.source import SourceFile, imported_file
@@ -91,6 +91,16 @@ class Resolver:
         if path not in self._modules:
             self._modules[path] = None if path.split(".")[0] in _NEVER_READ else module_file(path, self._roots)
         return self._modules[path]
+
+    def module(self, path: str) -> SourceFile | None:
+        """One of the user's modules, read."""
+        file = self.module_file(path)
+        return self._read(file) if file else None
+
+    def name_of(self, module: SourceFile) -> str:
+        """The dotted name by which a module was imported."""
+        names = (name for name, file in self._modules.items() if file and self._files.get(file) is module)
+        return next(names, ".".join([*module.package, module.path.stem]))
 
     def origin(self, path: str) -> str:
         """The path in the toolkit, for a name that one of the user's modules imports from there and hands on."""
@@ -189,11 +199,3 @@ def assigned_value(source: SourceFile, target: cst.CSTNode) -> cst.BaseExpressio
         if isinstance(values, cst.Tuple) and len(values.elements) == len(pattern.elements):
             return values.elements[pattern.elements.index(parent)].value
     return None
-
-
-def is_settled_global(source: SourceFile, name: cst.Name, before: cst.CSTNode) -> bool:
-    """Whether the name is a module-level one that has its only value by the time `before` is defined."""
-    bindings = list(source.scope(name)[name.value])
-    if len(bindings) != 1 or not isinstance(bindings[0], Assignment) or not isinstance(bindings[0].scope, GlobalScope):
-        return False
-    return source.span(bindings[0].node).start < source.span(before).start

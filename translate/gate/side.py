@@ -1,5 +1,6 @@
 """What a worker does for one side of the comparison, in the simulator or on the GPU. It judges nothing."""
 
+import contextlib
 import gc
 import math
 import os
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 
 from translate.facts import KernelFacts
-from translate.gate import examples, simulation, tensors, timing
+from translate.gate import examples, settings, simulation, tensors, timing
 from translate.gate.case import Array, Case, Outcome, Trial, named_arrays
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
 from translate.gate.inputs.explorer import Explorer
@@ -29,6 +30,7 @@ class _Side:
     def __init__(self, subject: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
         self.subject, self.arch = subject, arch
         self._has_launched = False
+        self._changed = contextlib.ExitStack()
         stages.folder = subject.dump
         try:
             self.runner = runner_for(subject.language, str(subject.path), arch, on_gpu, bool(subject.beside))
@@ -57,6 +59,13 @@ class _Side:
             self.runner.adopt(self.module, self.subject.kernels)
             gc.enable()
         return self.instances(name) - 1
+
+    def configure(self, changes: list[settings.Change]) -> None:
+        """Gives module-level values these in place of their own, and has every kernel read them again."""
+        self._changed.close()
+        for change in changes:
+            self._changed.enter_context(change.applied(self.module))
+        self.runner.forget_values()
 
     def kernel(self, name: str, instance: int) -> Any:
         found = self.runner.instances(name)
@@ -108,6 +117,11 @@ class SimulatedSide(_Side):
         self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
         self._explorers: dict[tuple[str, int], Explorer] = {}
         self._scalers: dict[tuple[str, int], Scaler] = {}
+        self._usual_explorers = self._explorers
+
+    def configure(self, changes: list[settings.Change]) -> None:
+        super().configure(changes)
+        self._explorers = {} if changes else self._usual_explorers
 
     def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         named = dict(zip(self.runner.parameters(kernel), arguments, strict=False))

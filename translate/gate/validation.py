@@ -1,6 +1,7 @@
 """Compares one kernel with its translation, case by case, until the cases cover both."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
-from translate.gate import compare
+from translate.gate import compare, settings
 from translate.gate.arms import Arms
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
@@ -21,6 +22,8 @@ from translate.workers.worker import Worker
 MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all
 _MAX_INSTANCES = 8
+_MAX_VARIATIONS = 24  # of the module-level values
+_ATTEMPTS_PER_VARIATION = 12
 _RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
 _CASES_WITH_VARIANTS = 8
 _GPU_MAX_BYTES = 2**32
@@ -74,10 +77,42 @@ class Validation:
             if number + 1 == len(THEMES):  # real launches are dear, but likelier to help than more of our own
                 self._replay_until_complete(recorded)
         self._replay_until_complete(recorded)
+        if self.facts.settings and self.verdict.cases and not self.coverage.is_complete():
+            self._try_other_settings()
         if not self.coverage.is_complete():
             raise Refusal(self.inconclusive(instances))
         if self.examples:
             self.examples += recorded[-1:]  # the largest, to be timed
+
+    def _try_other_settings(self) -> None:
+        """Reaches the arms that module-level values rule out, by changing those values on every side."""
+        last_case = self.last_case
+        for changes in itertools.islice(settings.variations(self.facts.settings), _MAX_VARIATIONS):
+            if self.coverage.is_complete():
+                break
+            self._configure(changes)
+            for number in range(_ATTEMPTS_PER_VARIATION):
+                gaps = self.coverage.source_gaps() + self.coverage.target_gaps()
+                trial = self.ask(self.crew.source, "attempt", self.facts, 0, number)
+                if isinstance(trial, Trial):
+                    self._check_changed(trial, changes)
+                is_stuck = number > 1 and gaps == self.coverage.source_gaps() + self.coverage.target_gaps()
+                if self.coverage.is_complete() or (is_stuck and all(kind != "mask edge" for kind, _ in gaps)):
+                    break
+        self._configure([])
+        self.last_case = last_case
+
+    def _configure(self, changes: list[settings.Change]) -> None:
+        for side in self.crew.workers():
+            self.ask(side, "configure", changes)
+
+    def _check_changed(self, trial: Trial, changes: list[settings.Change]) -> None:
+        try:
+            self.check(trial)
+        except Refusal as refusal:
+            self.verdict.mismatch = None  # a reproducer would run with the file's own values
+            note = f"\n  settings: {', '.join(map(str, changes))}"
+            raise Refusal(*(replace(each, message=each.message + note) for each in refusal.diagnostics)) from None
 
     def _with_instances(self, cases: list[Case]) -> list[Case]:
         """Has every side make the kernels that a function made in the recorded run."""

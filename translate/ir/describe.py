@@ -1,10 +1,12 @@
 """Reads off a kernel what the gate needs in order to make inputs for it."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from translate.facts import KernelFacts, ParameterFacts
+from translate.facts import KernelFacts, ParameterFacts, SettingFacts
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.ir.module import HostReads, Setting
 
 Sources = dict[str, set[str]]  # for each variable, the kernel parameters that its value comes from
 _INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod")
@@ -13,11 +15,46 @@ _MEASURES = ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "ar
 _MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item")
 
 
-def describe(program: ir.Program, kernel: ir.Function) -> KernelFacts:
+def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts:
     parameters = [_declared(p.name) for p in kernel.parameters if not p.captured and p.default is None]
-    facts = KernelFacts(kernel.name.partition("#")[0], kernel.location, parameters)
-    _Survey(program, facts).function(kernel, {each.name: {each.name} for each in parameters})
+    facts = _survey(program, kernel, parameters, reads.settings).facts
+    for parameter in kernel.parameters:
+        setting = reads.settings.get(parameter.captured)
+        if setting and setting.names:
+            others = {text: each for text, each in reads.settings.items() if text != parameter.captured}
+            survey = _survey(program, kernel, [_declared(parameter.name)], others)
+            if values := _worth_trying(survey.facts.parameters[0], survey.strings):
+                is_dtype = isinstance(parameter.name.type, ir.DType)
+                facts.settings.append(SettingFacts(setting.module, setting.names, values, is_dtype))
     return facts
+
+
+def _survey(
+    program: ir.Program, kernel: ir.Function, parameters: list[ParameterFacts], settings: Mapping[str, Setting]
+) -> "_Survey":
+    """Takes these settings to have their usual values."""
+
+    def body(function: ir.Function) -> ir.Block:
+        known = {p.name.id: settings[p.captured].usual for p in function.parameters if p.captured in settings}
+        usual = {name: value for name, value in known.items() if value is not None}
+        return walk.substitute(function.body, usual) if usual else function.body
+
+    program = walk.map_bodies(program, body)
+    survey = _Survey(program, KernelFacts(kernel.name.partition("#")[0], kernel.location, parameters))
+    survey.function(program.function(kernel.name), {each.name: {each.name} for each in parameters})
+    return survey
+
+
+def _worth_trying(setting: ParameterFacts, strings: list[str]) -> list[Any]:
+    """What a setting is compared with, and something else."""
+    if setting.number == "bool":
+        return [True, False]
+    values: list[Any] = [*setting.landmarks, *(each + step for each in setting.landmarks for step in (1, -1))]
+    if setting.dtypes:
+        values += [*setting.dtypes, "float32", "float16"]
+    if strings:
+        values += [*strings, "PaddingMode.UNDETERMINED" if strings[0].startswith("PaddingMode.") else "other"]
+    return list(dict.fromkeys([*values, None, 1] if setting.optional else values))
 
 
 def _declared(name: ir.Name) -> ParameterFacts:
@@ -57,6 +94,7 @@ class _Survey:
     def __init__(self, program: ir.Program, facts: KernelFacts) -> None:
         self.program, self.facts = program, facts
         self.parameters = {each.name: each for each in facts.parameters}
+        self.strings: list[str] = []  # those that any parameter is compared with
 
     def function(self, function: ir.Function, sources: Sources) -> set[str]:
         """Returns where the function's result comes from."""
@@ -184,6 +222,8 @@ class _Survey:
         if isinstance(subject.type, ir.DType) and isinstance(value, str):
             for each in self._of(tuple(walk.find(static.resolve(subject), ir.Name)), sources):
                 _add_once(each.dtypes, value)
+        elif isinstance(value, str) and self._of(subject, sources):
+            _add_once(self.strings, value)
         elif isinstance(value, int | float):
             for each in self._of(subject, sources):
                 _add_once(each.landmarks, value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from translate.diagnostics import Diagnostic, Location
-from translate.ir.nodes import Program
+from translate.ir.nodes import Expr, Program
 
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
 
@@ -55,6 +55,26 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Setting:
+    """A value that the program may change before a kernel reads it."""
+
+    usual: Expr | None  # what the files give it, where they show that
+    module: str = ""  # the one that holds it, if that is not the file itself
+    names: tuple[str, ...] = ()  # its name there, and any attributes; empty if nothing can assign to it
+
+
+@dataclass(frozen=True)
+class HostReads:
+    """What a kernel's launcher reads from the code around it. All text is host code."""
+
+    captured: Mapping[str, str] = field(default_factory=dict)  # by each parameter's own `captured`
+    assumed: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by label: its text, and what it must be
+    early: Mapping[str, str] = field(default_factory=dict)  # names for what is evaluated when the kernel is defined
+    attributes: bool = False  # some are attributes, which the source reads for each specialisation
+    settings: Mapping[str, Setting] = field(default_factory=dict)  # by each parameter's own `captured`
+
+
+@dataclass(frozen=True)
 class Surroundings:
     """What the other files of a folder, and the user's examples, ask of this one."""
 
@@ -63,6 +83,7 @@ class Surroundings:
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
     text: str | None = None  # to be read in place of what the file holds
+    leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
     calls: tuple[str, ...] = ()  # expressions that call into it
     entry: str = ""  # for a source that is traced: what to translate,
     backward: bool = False  # whether its gradients too,
@@ -82,7 +103,7 @@ class Links:
 
 @dataclass(frozen=True)
 class Reference:
-    """A use of the toolkit in host code, named by its role: a key of a target's `host` table, `dtype` or `literal`.
+    """A use of the toolkit in host code, named by its role: a key of a target's `host` table.
 
     One that has no counterpart is `unavailable`, and its `literal` says why. With the role `text`, `literal` is
     the new code.
@@ -121,6 +142,7 @@ class Module:
     kernels: list[Kernel] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
     read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
+    host_reads: dict[str, HostReads] = field(default_factory=dict)  # by the origin of each kernel
     sites: list[Site] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     import_edits: list[ImportEdit] = field(default_factory=list)

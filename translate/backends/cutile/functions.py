@@ -19,7 +19,7 @@ def flags_of(kernel: ir.Function) -> list[tuple[str, ir.Expr]]:
 
 
 class CuTilePrinter(FunctionPrinter):
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         if not (launch := function.launch):
             return []
         on_host = CuTileSpeller(self.use, owner="p.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from translate.backends import code
 from translate.backends.code import Code
-from translate.backends.functions import FunctionPrinter, captured, of_parameters, remark, tuned, words
+from translate.backends.functions import FunctionPrinter, of_parameters, remark, tuned, words
 from translate.backends.tilelang.expressions import TileLangSpeller
 from translate.diagnostics import Refusal
 from translate.ir import buffers, dtypes, static, walk
@@ -23,10 +23,10 @@ class TileLangPrinter(FunctionPrinter):
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
         return ""
 
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         return [f"{indent}@{self.use('T.macro')}"]
 
-    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         plan = function.launch
         inside = indent + self.unit
         if not isinstance(plan, buffers.Plan):
@@ -65,7 +65,6 @@ class TileLangPrinter(FunctionPrinter):
             ("bulk", words(plan.bulk) if plan.bulk else None),
             ("rows", of_parameters(on_host(plan.rows)) if plan.rows else None),
             ("tuned", tuned(plan)),
-            ("captured", captured(kernel)),
         ]
 
     def _kernel(self, kernel: ir.Function, plan: buffers.Plan, indent: str) -> list[str]:

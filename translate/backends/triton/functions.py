@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from translate.backends import code
 from translate.backends.code import Code
-from translate.backends.functions import FunctionPrinter, captured, of_parameters, table, tuned, words
+from translate.backends.functions import FunctionPrinter, of_parameters, table, tuned, words
 from translate.backends.triton.expressions import TritonSpeller
 from translate.ir import dtypes, static
 from translate.ir import nodes as ir
 
 
 class TritonPrinter(FunctionPrinter):
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         self.use("tl")  # Triton's interpreter looks for it in the module of every function
         above = self.launcher(self._settings(function, function.launch), hints, indent) if function.launch else []
         return [*above, f"{indent}@{self.use('triton.jit')}"]
@@ -35,7 +35,6 @@ class TritonPrinter(FunctionPrinter):
             ("likely", of_parameters(table(likely)) if likely else None),
             ("tuned", tuned(launch)),
             ("descriptors", of_parameters(table(blocks)) if blocks else None),
-            ("captured", captured(kernel)),
         ]
 
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:

@@ -6,13 +6,14 @@ import libcst as cst
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.frontends import layout, toolkit
-from translate.frontends.cutile import api, host, sites
+from translate.frontends.cutile import api, host, settings, sites
 from translate.frontends.cutile.functions import Reader
 from translate.frontends.cutile.values import TOOLKIT, toolkit_name
-from translate.frontends.names import Resolver
+from translate.frontends.names import Definition, Resolver, Symbol
 from translate.frontends.source import SourceFile
 from translate.ir import nodes as ir
 from translate.ir import walk
+from translate.ir.aliases import complete_roots
 from translate.ir.module import Kernel, Module, Reference, Surroundings
 
 # Their counterparts serve kernels of either language, so they are rewritten even in code that a cuTile file needs.
@@ -23,14 +24,18 @@ def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
     source = SourceFile(path, around.text)
     resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
-    reader, kernels = Reader(resolver), host.kernels(resolver)
+    kernels = host.kernels(resolver)
+    is_relative = any(getattr(each, "relative", ()) for each in source.find(cst.ImportFrom))
+    reader = Reader(resolver, _bound_around(source, kernels), is_relative and not around.leaves_package)
     outcomes = [
         Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
         for kernel in kernels
     ]
     everything = ir.Program(tuple(reader.functions))
     used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
-    module = layout.describe(source, ir.Program(tuple(f for f in everything.functions if f.name in used)), "cutile")
+    program = complete_roots(ir.Program(tuple(f for f in everything.functions if f.name in used)))
+    module = layout.describe(source, program, "cutile")
+    module.host_reads = settings.for_launchers(program, resolver, reader.uses)
     module.kernels = outcomes
     sites.place(module, reader, kernels, around)
     _read_host(module, reader, kernels, around)
@@ -40,6 +45,12 @@ def read(path: Path, around: Surroundings) -> Module:
     return module
 
 
+def _bound_around(source: SourceFile, kernels: list[cst.FunctionDef]) -> set[str]:
+    """The names that hide a global from the launcher of a kernel that stands in a function."""
+    holders = (each for kernel in kernels for each in source.ancestors(kernel) if isinstance(each, cst.FunctionDef))
+    return {binding.name for holder in holders for binding in source.scope(holder.body).assignments}
+
+
 def _problems_of(reader: Reader, kernel: cst.FunctionDef) -> tuple[Diagnostic, ...]:
     try:
         sites.check_decorators(reader, kernel)
@@ -47,6 +58,16 @@ def _problems_of(reader: Reader, kernel: cst.FunctionDef) -> tuple[Diagnostic, .
     except Refusal as error:
         return error.diagnostics
     return ()
+
+
+def _settings_of_helpers(module: Module, resolver: Resolver, imported: set[str]) -> set[str]:
+    """The imported values that this file's helpers read. Other files' launchers look for them here."""
+    source = resolver.main
+    helpers = [each.span for each in module.untranslated]
+    names = (node for node in source.find(cst.Name) if isinstance(node, cst.Name) and node.value in imported)
+    used = [node for node in names if any(span.contains(source.span(node)) for span in helpers)]
+    values = [node for node in used if not isinstance(resolver.meaning(source, node), Symbol | Definition)]
+    return {node.value for node in values if not any(isinstance(a, cst.Annotation) for a in source.ancestors(node))}
 
 
 def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
@@ -71,9 +92,11 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], a
             module.references.append(Reference(source.span(owner), "unavailable", source.location(node), found.message))
         else:
             module.problems.append(found)
+    tests = host.identity_tests(resolver)
+    module.references += [test for test in tests if not any(each.contains(test.span) for each in (*replaced, *kept))]
     module.references += toolkit.import_probes(source, toolkit_name)
     unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
-    unneeded -= around.wanted
+    unneeded -= around.wanted | _settings_of_helpers(module, resolver, unneeded)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if needs_toolkit else set())
     for statement, kept_text in toolkit.imports(resolver, toolkit_name, unneeded, stays):

@@ -164,5 +164,5 @@ def is_tile_method(name: str) -> bool:
 def public_names() -> set[str]:
     """Every name that `from cuda.tile import *` binds."""
     table = rules("cutile")
-    listed = (*table["dtypes"], *table["enums"], *table["host"], *table["refused"])
+    listed = (*table["dtypes"], *table["enums"], *table["host"], *table["refused"], "DType")
     return {*TOOLKIT, *SYNTAX, *(name.split(".")[0] for name in listed)}

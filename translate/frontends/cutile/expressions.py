@@ -12,6 +12,7 @@ from translate.frontends.cutile.frame import Frame
 from translate.frontends.cutile.values import (
     Closure,
     HostValue,
+    Member,
     Method,
     Value,
     as_dtype,
@@ -175,6 +176,10 @@ def _compare(operator: cst.BaseCompOp, left: Value, right: Value) -> ir.Expr:
     if isinstance(operator, cst.In | cst.NotIn):
         found = _join_all("logical_or", [_compare(cst.Equal(), left, item) for item in as_items(right)])
         return found if isinstance(operator, cst.In) else build.negate(found)
+    if isinstance(operator, cst.Equal | cst.Is | cst.NotEqual | cst.IsNot) and (_member(left) or _member(right)):
+        a, b = (static.const(name) if (name := _member(side)) else as_expression(side) for side in (left, right))
+        same = static.fold(build.elementwise("eq", a, b))
+        return same if isinstance(operator, cst.Equal | cst.Is) else build.negate(same)
     if isinstance(operator, cst.NotEqual | cst.IsNot) and not _are_numbers(left, right):
         return build.negate(_compare(cst.Equal(), left, right))
     if _are_numbers(left, right):
@@ -192,6 +197,12 @@ def _compare(operator: cst.BaseCompOp, left: Value, right: Value) -> ir.Expr:
         return _join_all("logical_and", pairs) if len(left) == len(right) else static.FALSE
     read = as_dtype if any(_is(value, ir.DType) for value in (left, right)) else as_expression
     return static.fold(build.elementwise("eq", read(left), read(right)))
+
+
+def _member(value: Value) -> str:
+    """The name of an enumeration's member, which is what it is compared by."""
+    known = static.literal(value) if isinstance(value, ir.Expr) else None
+    return known.name if isinstance(known, Member) else ""
 
 
 def _is(value: Value, *kinds: type) -> bool:

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Location, Refusal
+from translate.frontends import places
 from translate.frontends.cutile.values import HostValue, Value
 from translate.frontends.names import Definition
-from translate.frontends.source import descendants
+from translate.frontends.source import SourceFile, descendants
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, static
 from translate.ir import nodes as ir
+from translate.ir.module import Setting
 from translate.ir.naming import Namer
 
 if TYPE_CHECKING:
@@ -40,6 +42,30 @@ class Lessons:
     kinds: dict[str, str] = field(default_factory=dict)  # parameters and captured values, by how they are used
 
 
+@dataclass
+class Uses:
+    """What a function and its helpers take from the code around them. Captured values go by their text."""
+
+    assumed: dict[str, tuple[str, str]] = field(default_factory=dict)  # these four are as in `HostReads`
+    early: dict[str, str] = field(default_factory=dict)
+    attributes: bool = False
+    settings: dict[str, Setting] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)  # as the source spells each global
+    readers: dict[str, set[tuple[SourceFile, cst.FunctionDef | None]]] = field(default_factory=dict)  # its helpers
+    is_nested: bool = False  # a factory may make the kernel many times
+
+    def add(self, other: "Uses") -> None:
+        for label, check in other.assumed.items():
+            while self.assumed.setdefault(label, check) != check:  # two modules may each have the name
+                label += "'"
+        self.early |= other.early
+        self.attributes |= other.attributes
+        self.settings |= other.settings
+        self.labels |= other.labels
+        for text, readers in other.readers.items():
+            self.readers.setdefault(text, set()).update(readers)
+
+
 class Frame:
     def __init__(self, reader: "Reader", definition: Definition, name: str, lessons: Lessons) -> None:
         self.reader, self.source, self.node, self.name = reader, definition.source, definition.node, name
@@ -51,7 +77,9 @@ class Frame:
         self.problems: list[Diagnostic] = []
         self.returns: list[tuple[ir.Expr | None, ir.Expr | None]] = []  # under which compile-time condition, and what
         self.conditions: list[ir.Expr] = []  # of the compile-time `if`s around the current statement
+        self.uses = Uses()
         self.is_kernel = False
+        self.is_default = False  # it only evaluates a parameter's default
         self.loop_depth = 0
         self.copies = 1  # that the unrolled loops around it make of a statement
         self.lazy = False  # inside an expression that may not be evaluated, or is evaluated again and again
@@ -80,21 +108,20 @@ class Frame:
 
     def capture(self, value: HostValue, kind: ir.Type) -> ir.Name:
         """A parameter through which the launcher supplies a value from the host."""
-        if self.source is not self.reader.source:
+        if self.source is not self.reader.source and not places.is_global(self.source, value.node):
             raise Unsupported(f"the value of `{value.path}` is known only when {self.source.path.name} runs")
         if isinstance(kind, ir.DType) and self.lessons.kinds.get(value.path) != "dtype":
             self.lessons.kinds[value.path] = "dtype"
             raise Restart
         kind = ir.DType() if self.lessons.kinds.get(value.path) == "dtype" else kind
-        return self.thread(
-            ir.Parameter(ir.Name(re.sub(r"\W+", "_", value.path).rstrip("_"), kind), captured=value.path)
-        )
+        return self.thread(ir.Parameter(ir.Name(parameter_name(value.path), kind), captured=value.text))
 
     def thread(self, parameter: ir.Parameter) -> ir.Name:
         """Takes on a captured value: its own, or one that a callee needs."""
         if parameter.captured not in self.captures:
             name = parameter.name
-            if name.id in self.parameters or name.id in self.assignments:
+            is_taken = any(each.name.id == name.id for each in self.captures.values())
+            if is_taken or name.id in self.parameters or name.id in self.assignments:
                 name = ir.Name(self.namer.fresh(f"outer_{name.id}"), name.type, name.definition)
             self.captures[parameter.captured] = ir.Parameter(name, "", parameter.default, parameter.captured)
         return self.captures[parameter.captured].name
@@ -132,6 +159,10 @@ class Located(Refusal):
     def __init__(self, cause: Unsupported, location: Location) -> None:
         super().__init__(Diagnostic(cause.code, cause.message, location))
         self.cause = cause
+
+
+def parameter_name(path: str) -> str:
+    return re.sub(r"\W+", "_", path).rstrip("_")
 
 
 def bound_names(target: cst.CSTNode) -> list[str]:

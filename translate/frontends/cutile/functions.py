@@ -1,6 +1,7 @@
 """Reads kernels, and the helpers that they call, into IR functions."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 
 import libcst as cst
@@ -8,7 +9,7 @@ import libcst as cst
 from translate.diagnostics import Refusal
 from translate.frontends import comments
 from translate.frontends.cutile import expressions, lookup, merging, parameters, statements
-from translate.frontends.cutile.frame import Frame, Lessons, Located, Restart, assignment_counts
+from translate.frontends.cutile.frame import Frame, Lessons, Located, Restart, Uses, assignment_counts
 from translate.frontends.cutile.values import (
     Closure,
     HostValue,
@@ -32,11 +33,19 @@ _MAX_CALL_DEPTH = 24
 class _Variant:
     function: ir.Function
     returns: list[tuple[ir.Expr | None, ir.Expr | None]]
+    uses: Uses
 
 
 class Reader:
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, hidden: Set[str], imports_relatively: bool) -> None:
+        """`hidden` are the names that the functions around kernels bind."""
         self.resolver, self.source = resolver, resolver.main
+        self.hidden, self.imports_relatively = hidden, imports_relatively
+        self.uses: dict[str, Uses] = {}  # by the origin of each kernel
+        self.assumed: set[str] = set()  # the module-level values that decide the form of a translation
+        self.left_open: set[str] = set()  # and those that have become parameters
+        self.met: set[str] = set()  # all of either kind that were read
+        self.helpers: set[cst.CSTNode] = set()
         self.functions: list[ir.Function] = []
         self.definitions: dict[str, Definition] = {}  # by origin
         self.chosen_by_host: set[str] = set()
@@ -46,6 +55,29 @@ class Reader:
         self._depth = 0
 
     def kernel(self, node: cst.FunctionDef) -> None:
+        """Leaves open each module-level value that it can. The launcher checks the others."""
+        try:
+            self._kernel(node)
+        except Refusal as refusal:
+            needed = self.left_open - self.assumed
+            if not needed or any(each.code == "T114" for each in refusal.diagnostics):
+                raise
+            trial = self._assuming(needed)
+            trial._kernel(node)
+            for key in sorted(needed := needed & trial.met):
+                with contextlib.suppress(Refusal):
+                    self._assuming(needed - {key})._kernel(node)
+                    needed.remove(key)
+            self.assumed |= needed
+            self._variants.clear()
+            self._kernel(node)
+
+    def _assuming(self, keys: set[str]) -> "Reader":
+        trial = Reader(self.resolver, self.hidden, self.imports_relatively)
+        trial.assumed = self.assumed | keys
+        return trial
+
+    def _kernel(self, node: cst.FunctionDef) -> None:
         def enter(frame: Frame) -> list[ir.Parameter]:
             declared = parameters.declared(node)
             frame.is_kernel = True
@@ -56,11 +88,13 @@ class Reader:
         definition, lessons = Definition(self.source, node), Lessons()
         while True:
             try:
-                function = self._read(definition, node.name.value, enter, lessons).function
+                variant = self._read(definition, node.name.value, enter, lessons)
             except Misread as error:
                 self._learn(node, lessons, error)
                 continue
-            self.functions.append(replace(function, launch=ir.Launch()))
+            self.functions.append(replace(variant.function, launch=ir.Launch()))
+            is_nested = self.source.top_statement(node) is not node
+            self.uses[variant.function.origin] = replace(variant.uses, is_nested=is_nested)
             return
 
     def _learn(self, node: cst.FunctionDef, lessons: Lessons, error: Misread) -> None:
@@ -102,12 +136,15 @@ class Reader:
             comments.docstring(node),
             comments.after_colon(node.body) if isinstance(node, cst.FunctionDef) else "",
         )
-        return _Variant(function, frame.returns)
+        return _Variant(function, frame.returns, frame.uses)
 
     def call(self, frame: Frame, callee: Definition | Closure, args: Sequence[Value], named: dict[str, Value]) -> Value:
         values = _bind(frame, callee, args, named)
         signature, variant = self._variant(frame, callee, values)
-        captured = [frame.thread(parameter) for parameter in variant.function.parameters if parameter.captured]
+        captured = []
+        for parameter in (each for each in variant.function.parameters if each.captured):
+            captured.append(frame.thread(parameter))
+            signature.stands_for(parameter.name, captured[-1])
         results = [value for _, value in variant.returns if value]
         if results and all(map(static.is_static, results)) and _is_compile_time(variant.function):
             self.folded.add(_definition(callee).node)
@@ -208,9 +245,11 @@ class Reader:
             return declared
 
         key = definition.node, f"{given} {signature.key}"
+        self.helpers.add(definition.node)
         if key not in self._variants:
             self._variants[key] = self._read(definition, _name_of(frame, callee), enter, Lessons())
             self.functions.append(self._variants[key].function)
+        frame.uses.add(self._variants[key].uses)
         return signature, self._variants[key]
 
 
@@ -274,9 +313,12 @@ def _default(frame: Frame, callee: Definition | Closure, node: cst.BaseExpressio
         return expressions.evaluate(callee.home, node)
     scratch = Frame(frame.reader, callee, "", Lessons())
     scratch.assignments.clear()
+    scratch.is_default = True
     value = expressions.evaluate(scratch, node)
     if isinstance(value, HostValue):
         raise Unsupported(f"the default `{value.path}` is known only when the program runs; pass it")
+    frame.uses.add(scratch.uses)
+    value = walk.substitute(value, {each.name.id: frame.thread(each) for each in scratch.captures.values()})
     return static.resolve(value) if isinstance(value, ir.Expr) else value
 
 

@@ -7,6 +7,7 @@ import libcst as cst
 from translate.diagnostics import Diagnostic, Location
 from translate.frontends.cutile import api
 from translate.frontends.cutile.values import TOOLKIT, from_symbol, toolkit_name
+from translate.frontends.host_code import use
 from translate.frontends.names import Definition, Resolver, Symbol
 from translate.frontends.source import descendants
 from translate.frontends.toolkit import Unsupported, is_read
@@ -118,14 +119,33 @@ def _value_reference(
 ) -> Reference | Diagnostic:
     """For an enumeration, one of its members, or a dtype."""
     source = resolver.main
-    if name in rules("cutile")["enums"]:
-        return Reference(source.span(node), "any_type", where)
+    if name in (*rules("cutile")["enums"], "DType"):
+        return Reference(source.span(node), "text", where, use(name))
     try:
         value = from_symbol(Symbol(f"{TOOLKIT}.{name}"))
     except Unsupported as error:
         return Diagnostic(error.code, error.message, where)
     if isinstance(value, ir.Const) and value.value != "tfloat32":
-        return Reference(
-            source.span(node), "dtype" if isinstance(value.type, ir.DType) else "literal", where, value.value
-        )
+        text = use(f"DType.{name}" if isinstance(value.type, ir.DType) else name)
+        return Reference(source.span(node), "text", where, text)
     return Diagnostic("T106", f"`{name}` has no counterpart in host code", where)
+
+
+def identity_tests(resolver: Resolver) -> Iterator[Reference]:
+    """`is` beside a member or a dtype becomes `==`, which also holds for cuTile's own, and for another file's."""
+    source = resolver.main
+    for comparison in (cst.ensure_type(each, cst.Comparison) for each in source.find(cst.Comparison)):
+        operands = [comparison.left, *(target.comparator for target in comparison.comparisons)]
+        for left, target in zip(operands, comparison.comparisons, strict=False):
+            if isinstance(target.operator, cst.Is | cst.IsNot) and _is_value(resolver, left, target.comparator):
+                text = "==" if isinstance(target.operator, cst.Is) else "!="
+                yield Reference(source.span(target.operator), "text", source.location(target.operator), text)
+
+
+def _is_value(resolver: Resolver, *nodes: cst.BaseExpression) -> bool:
+    """Whether any of these is a member or a dtype, and none is None."""
+    table = rules("cutile")
+    if any(isinstance(node, cst.Name) and node.value == "None" for node in nodes):
+        return False
+    names = [toolkit_name(resolver.symbol(resolver.main, node)) or "" for node in nodes]
+    return any(name in table["dtypes"] or name.rpartition(".")[0] in table["enums"] for name in names)

@@ -1,11 +1,9 @@
 """Reads names, attributes and subscripts."""
 
-from typing import Any
-
 import libcst as cst
 
-from translate.frontends import constants
-from translate.frontends.cutile import api
+from translate.frontends import constants, places
+from translate.frontends.cutile import api, settings
 from translate.frontends.cutile.frame import AlreadyReported, Frame, Restart
 from translate.frontends.cutile.values import (
     Extents,
@@ -19,7 +17,7 @@ from translate.frontends.cutile.values import (
     from_symbol,
     misread,
 )
-from translate.frontends.names import Definition, Symbol, is_settled_global
+from translate.frontends.names import Symbol
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
@@ -44,37 +42,24 @@ def is_local(frame: Frame, node: cst.BaseExpression) -> bool:
 
 def outer(frame: Frame, node: cst.Name | cst.Attribute) -> Value:
     """A name or dotted name from outside the function."""
-    resolver = frame.reader.resolver
-    meaning = resolver.meaning(frame.source, node)
-    if isinstance(meaning, Definition):
-        return meaning
-    try:
-        value = _from_python(constants.value_of(resolver, meaning))
-    except constants.Unknown:
-        if isinstance(node, cst.Attribute):
-            return attribute(outer(frame, node.value), node.attr.value)  # type: ignore[arg-type]
-        if not frame.source.scope(node)[node.value]:
-            raise Unsupported(f"`{node.value}` is not defined", "T104") from None
-        return HostValue(node.value, node, frame)
-    if not isinstance(node, cst.Name) or not isinstance(value, ir.Const) or not isinstance(value.type, ir.Number):
-        return value
-    if isinstance(meaning, Symbol):
-        return value
-    # A named number keeps its name, as a parameter that defaults to it.
-    is_here = frame.source is frame.reader.source and is_settled_global(frame.source, node, frame.node)
-    default = ir.Name(node.value, value.type) if is_here else value
-    return frame.thread(ir.Parameter(ir.Name(node.value, value.type, value), default=default, captured=node.value))
-
-
-def _from_python(value: Any) -> Value:
-    if isinstance(value, tuple):
-        return tuple(map(_from_python, value))
-    return from_symbol(value) if isinstance(value, Symbol) else static.const(value)
+    resolver, source = frame.reader.resolver, frame.source
+    meaning = resolver.meaning(source, node)
+    if places.is_library(resolver, source, node) and isinstance(meaning, Symbol):
+        value = constants.value_of(resolver, meaning)
+        return from_symbol(value) if isinstance(value, Symbol) else static.const(value)
+    first = places.dotted(node)[0]
+    if meaning is None and not source.scope(node)[first]:
+        raise Unsupported(f"`{first}` is not defined", "T104")
+    if meaning is None and isinstance(node, cst.Attribute) and resolver.meaning(source, node.value) is not None:
+        owner = outer(frame, node.value)  # type: ignore[arg-type]
+        if not isinstance(owner, HostValue | Symbol):
+            return attribute(owner, node.attr.value)
+    return settings.read(frame, node, meaning)
 
 
 def attribute(owner: Value, name: str) -> Value:
     if isinstance(owner, HostValue):
-        return HostValue(f"{owner.path}.{name}", owner.node, owner.home)
+        return owner.extended(f".{name}")
     if isinstance(owner, Symbol):
         return from_symbol(Symbol(f"{owner.path}.{name}"))
     if name in api.methods(owner):

@@ -159,6 +159,10 @@ class Signature:
     def key(self) -> str:
         return repr({name: _identity(value) for name, value in self.env.items()})
 
+    def stands_for(self, captured: ir.Name, value: ir.Name) -> None:
+        """The caller may have another name for a value that both capture."""
+        self._actual[captured] = value
+
     def for_caller(self, value: ir.Expr) -> ir.Expr:
         def swap(node: object) -> object:
             if isinstance(node, tuple):

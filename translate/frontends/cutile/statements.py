@@ -177,10 +177,6 @@ def _if(frame: Frame, node: cst.If, rest: Sequence[Statement]) -> None:
         read_suite(frame, node.orelse.body if node.orelse else None, rest)
 
     if (known := frame.decide(test)) is not None:
-        if static.literal(test) is not None and any(name.id in frame.captures for name in walk.find(test, ir.Name)):
-            # Whoever edits the module's constant must not silently get the old arm.
-            holds = test if known else build.negate(test)
-            _effect(frame, api.static_assert(holds, static.const("only this case was translated")))
         if known:
             read_suite(frame, node.body, rest)
         else:

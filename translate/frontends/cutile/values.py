@@ -76,6 +76,25 @@ class HostValue:
     path: str
     node: cst.BaseExpression
     home: Any  # the frame that captures it
+    text: str  # how the launcher reaches it
+
+    def extended(self, suffix: str) -> "HostValue":
+        """An attribute or an item of it."""
+        return HostValue(self.path + suffix, self.node, self.home, self.text + suffix)
+
+
+class Member:
+    """The plain value of a member of one of cuTile's enumerations. Several have one value, so it keeps its name."""
+
+    name: str
+
+
+class Padding(Member, float):
+    pass
+
+
+class Mode(Member, str):
+    pass
 
 
 @dataclass(frozen=True)
@@ -113,7 +132,12 @@ def from_symbol(symbol: Symbol) -> Value:
     if name in table["dtypes"]:
         return dtypes.named(table["dtypes"][name])
     members = table["enums"].get(name.partition(".")[0], {})
-    return static.const(members[member]) if member in members else symbol
+    if member not in members:
+        return symbol
+    plain = members[member]
+    value = Padding(plain) if isinstance(plain, float) else Mode(plain)
+    value.name = name
+    return ir.Const(value, static.const(plain).type)
 
 
 def describe(value: Value) -> str:
@@ -187,7 +211,7 @@ def subscript(value: Value, position: ir.Expr) -> Value:
     if isinstance(value, Extents):
         return build.extent(value.array, value.which, as_constant(position))
     if isinstance(value, HostValue) and isinstance(number := static.literal(position), int):
-        return HostValue(f"{value.path}[{number}]", value.node, value.home)
+        return value.extended(f"[{number}]")
     if isinstance(value, HostValue):
         value = as_operand(value)
     kind = value.type if isinstance(value, ir.Expr) else None

@@ -75,6 +75,9 @@ class Runner(Protocol):
 
     def parameters(self, kernel: Any) -> list[str]: ...
 
+    def forget_values(self) -> None:
+        """Has every kernel read its module-level values again."""
+
     def intercept(self, on_launch: OnLaunch | None) -> None:
         """Sends the host code's launches to `on_launch` instead."""
 

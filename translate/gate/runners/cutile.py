@@ -13,6 +13,7 @@ from typing import Any
 import cuda.tile as ct
 import numpy as np
 from cuda.tile import compilation
+from cuda.tile._passes import ast2hir
 
 from translate import installed
 from translate.gate.case import Array, DTypeInput, named_arrays
@@ -153,6 +154,11 @@ class CuTileRunner(CuTileCompiler):
     def identify(self, kernel: Any) -> tuple[str, int] | None:
         first = self._kernels.get(kernel._pyfunc)
         return first and (kernel._pyfunc.__name__, self.instances(kernel._pyfunc.__name__).index(first))
+
+    def forget_values(self) -> None:
+        ast2hir.get_function_hir.cache_clear()
+        self._programs.clear()
+        self._kernels = {function: kernel.replace_hints() for function, kernel in list(self._kernels.items())}
 
     def intercept(self, on_launch: OnLaunch | None) -> None:
         self._on_launch = on_launch

@@ -57,6 +57,12 @@ class LauncherRunner:
         self._launchers.setdefault(id(self.function_in(kernel)), kernel._pyfunc)
         return kernel.__name__, self.instances(kernel.__name__).index(kernel._pyfunc)
 
+    def forget_values(self) -> None:
+        for launcher in self._launchers.values():
+            if captured := getattr(launcher, "captured", None):
+                for cache in (captured.seen, captured.readers, captured.readings, launcher.plans):
+                    cache.clear()
+
     def parameters(self, kernel: Any) -> list[str]:
         return list(kernel.names)
 

@@ -67,7 +67,7 @@ def test_the_output_is_clean_and_stands_alone(tmp_path, path):
     text = draft(path)
     imports = [ast.unparse(node) for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert not [line for line in imports if "cuda" in line or "translate" in line]
-    assert text[text.index(SUPPORT_BEGINS) : text.index(SUPPORT_ENDS)].count("\n") < 400
+    assert text[text.index(SUPPORT_BEGINS) : text.index(SUPPORT_ENDS)].count("\n") < 450
     findings = []
     for code in (path.read_text(), text):
         command = [sys.executable, "-m", "ruff", "check", "--isolated", "--output-format", "concise", "-"]

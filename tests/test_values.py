@@ -73,8 +73,10 @@ FLAGGED = """
 def test_the_gate_checks_the_arms_that_a_setting_rules_out(write, tmp_path_factory):
     path = write(FLAGGED)
     assert translate_file(path, min_speed=0)["exit_code"] == 0
-    with contextlib.closing(
-        Pair(path, tmp_path_factory.mktemp("draft"), lambda text: text.replace("t * -2", "t * 2"))
-    ) as pair:
-        with pytest.raises(Refusal, match="settings: NEGATE = True"):
-            pair.validation("kernel").run()
+    with (
+        contextlib.closing(
+            Pair(path, tmp_path_factory.mktemp("draft"), lambda text: text.replace("t * -2", "t * 2"))
+        ) as pair,
+        pytest.raises(Refusal, match="settings: NEGATE = True"),
+    ):
+        pair.validation("kernel").run()

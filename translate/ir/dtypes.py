@@ -33,6 +33,10 @@ def bits(name: str) -> int:
     return next((n for n in (8, 16, 32, 64) if name.split("_")[0].endswith(str(n))), 1)
 
 
+def fits_int32(number: int) -> bool:
+    return -(2**31) <= number < 2**31
+
+
 def category(operand: Any) -> int:
     """0 for booleans, 1 for integers, 2 for floats; of a dtype's name or of a number."""
     if isinstance(operand, str):
@@ -89,7 +93,7 @@ def of(value: ir.Expr) -> ir.Expr:
     if isinstance(value.type, ir.Tile | ir.Array):
         return value.type.dtype
     number = static.literal(value)
-    if type(number) is int and not -(2**31) <= number < 2**31:
+    if type(number) is int and not fits_int32(number):
         return INT64
     return promote(BOOL, value)
 

@@ -43,6 +43,10 @@ def ops(tree: Any, *names: str) -> list[ir.Op]:
     return [node for node in walk(tree) if isinstance(node, ir.Op) and node.name in names]
 
 
+def children(node: ir.Node) -> tuple[Any, ...]:
+    return tuple(getattr(node, name) for name in _child_fields(type(node)))
+
+
 def map_children(node: T, change: Callable[[Any], Any]) -> T:
     old = {name: getattr(node, name) for name in _child_fields(type(node))}
     changed = {name: new for name, value in old.items() if (new := change(value)) is not value}

@@ -15,7 +15,7 @@ from translate.frontends.tilelang import kernels
 from translate.frontends.tilelang.host import HostEditor
 from translate.frontends.tilelang.kernels import Translated
 from translate.frontends.tilelang.outline import DEVICE_NAMES, Outline
-from translate.frontends.tilelang.sizes import odd_names
+from translate.frontends.tilelang.sizes import given_integers
 from translate.frontends.tilelang.values import toolkit_name
 from translate.ir import nodes as ir
 from translate.ir.module import MARK, Kernel, Module, Site, Span, Surroundings, Untranslated
@@ -73,7 +73,7 @@ def _kernel_name(outline: Outline, launch: cst.With, programs: list[cst.Function
 
 def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
     source, results = resolver.main, Results()
-    namer, odd = Namer(layout.identifiers(source, [])), odd_names(source, around.calls)
+    namer, given = Namer(layout.identifiers(source, [])), given_integers(source, around.calls)
     for launch in outline.launches:
         programs = [program for program, launches in outline.programs.items() if launch in launches]
         name = _kernel_name(outline, launch, programs)
@@ -83,7 +83,7 @@ def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Re
             if not programs:
                 message = "no function of this file makes this launch, so it cannot be checked"
                 raise Refusal(Diagnostic("T103", message, source.location(launch)))
-            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), odd)
+            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), given)
         except Refusal as refusal:
             results[launch] = refusal
     return results

@@ -1,12 +1,13 @@
 """Index arithmetic as polynomials, and what can be proven of it.
 
-Whatever is not a sum or a product is an atom. Indices are taken not to overflow, and compile-time divisors to be
-positive.
+Whatever is not a sum or a product is an atom. The arithmetic is exact, as in TileLang's own prover, and `wide_indices`
+gives an index 64 bits where it needs them to stay so. A parameter may have either sign, unless it is among the counts.
 """
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -14,6 +15,7 @@ from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 
 Term = frozenset[tuple[ir.Expr, int]]  # each atom with its power
+Range = tuple[ir.Expr, ir.Expr]  # from, and up to but without
 _ONE: Term = frozenset()
 _PROOF_DEPTH = 6
 _TERMS_TRIED = 2  # at each step of a proof
@@ -75,15 +77,22 @@ class Poly:
     def atoms(self) -> set[ir.Expr]:
         return {atom for term in self.terms for atom, _ in term}
 
+    def factor_of(self, atom: ir.Expr) -> "Poly":
+        """What the atom is multiplied by, in the terms that have it."""
+        terms = ((_atoms(term), factor) for term, factor in self.terms.items())
+        return Poly({_term(atoms - Counter([atom])): factor for atoms, factor in terms if atom in atoms})
+
     def without(self, atom: ir.Expr) -> "Poly":
         return Poly({term: factor for term, factor in self.terms.items() if atom not in _atoms(term)})
 
 
 class Algebra:
-    def __init__(self, counts: set[str]) -> None:
-        self.counts = counts  # the parameters that size something
+    def __init__(self, counts: Iterable[str]) -> None:
+        self.counts = set(counts)  # the parameters that are never negative
+        self.positives: set[str] = set()  # those of them that are never zero either
+        self.naturals: list[Poly] = []  # other values that are known not to be negative
         self.meanings: dict[str, ir.Expr] = {}
-        self.ranges: dict[str, tuple[ir.Expr, ir.Expr]] = {}  # from, and up to but without
+        self.ranges: dict[str, Range] = {}  # of the counters
         self._order: dict[ir.Expr, int] = {}  # of first appearance, so that sums keep the user's order
         self._proven: dict[tuple[frozenset[tuple[Term, int]], int], bool] = {}
 
@@ -91,6 +100,39 @@ class Algebra:
         self.meanings.pop(name, None)
         self.ranges.pop(name, None)
         self._proven.clear()
+
+    def add_count(self, name: str, is_positive: bool) -> None:
+        if name not in (self.positives if is_positive else self.counts):
+            self.counts.add(name)
+            if is_positive:
+                self.positives.add(name)
+            self._proven.clear()
+
+    def add_natural(self, value: ir.Expr) -> None:
+        if (poly := self.poly(value)) not in self.naturals:
+            self.naturals.append(poly)
+            self._proven.clear()
+
+    @contextmanager
+    def local_counts(self) -> Iterator[None]:
+        """The counts that are added meanwhile are forgotten at the end."""
+        before = set(self.counts), set(self.positives), list(self.naturals)
+        try:
+            yield
+        finally:
+            self.counts, self.positives, self.naturals = before
+            self._proven.clear()
+
+    @contextmanager
+    def with_ranges(self, ranges: Mapping[str, Range]) -> Iterator[None]:
+        """Gives these counters other ranges for a while."""
+        before = self.ranges, self._proven
+        if ranges:
+            self.ranges, self._proven = self.ranges | dict(ranges), {}
+        try:
+            yield
+        finally:
+            self.ranges, self._proven = before
 
     def poly(self, value: ir.Expr, opens: Callable[[ir.Name], bool] | None = None) -> Poly:
         """`opens` says which names to replace by their meanings. With None all are, inside atoms too."""
@@ -115,6 +157,9 @@ class Algebra:
                 return Poly.of(value.value)
         self._order.setdefault(value, len(self._order))
         return Poly.of(value)
+
+    def in_order(self, atoms: Iterable[ir.Expr]) -> list[ir.Expr]:
+        return sorted(atoms, key=self._order.__getitem__)
 
     def _is_variable(self, value: ir.Expr) -> bool:
         """A variable keeps its axes when more are added, so it stands for the same."""
@@ -169,15 +214,19 @@ class Algebra:
     def _is_count(self, atom: ir.Expr) -> bool:
         return isinstance(atom, ir.Name) and atom.id in self.counts
 
+    def _is_positive(self, term: Term) -> bool:
+        return all(isinstance(atom, ir.Name) and atom.id in self.positives for atom, _ in term)
+
     def _is_natural(self, atom: ir.Expr) -> bool:
-        if self._is_count(atom) or (
-            isinstance(atom.type, ir.Tile) and dtypes.always(atom.type.dtype, "bool", *dtypes.UNSIGNED)
-        ):
+        if self._is_count(atom) or (isinstance(atom, ir.Op) and atom.name == "num_blocks"):
+            return True
+        if isinstance(atom.type, ir.Tile) and dtypes.always(atom.type.dtype, "bool", *dtypes.UNSIGNED):
             return True
         return any(all(map(self.non_negative, bounds)) for bounds in self._bounds(atom, upper=False))
 
     def _is_divisor(self, value: ir.Expr) -> bool:
-        return (static.is_static(value) and static.literal(value) is None) or self.non_negative(value)
+        """Whether it is positive, given that no valid program divides by zero."""
+        return self.non_negative(value)
 
     def _bounds(self, atom: ir.Expr, upper: bool) -> Iterator[tuple[ir.Expr, ...]]:
         """Each is a set of values, one of which bounds the atom."""
@@ -200,7 +249,7 @@ class Algebra:
     def _proves(self, poly: Poly, depth: int) -> bool:
         """Whether it is never negative."""
         if (key := (frozenset(poly.terms.items()), depth)) not in self._proven:
-            self._proven[key] = self._search(poly, depth)
+            self._proven[key] = poly in self.naturals or self._search(poly, depth)
         return self._proven[key]
 
     def _search(self, poly: Poly, depth: int) -> bool:
@@ -210,7 +259,7 @@ class Algebra:
             for term, factor in poly.terms.items()
             if term and (factor < 0 or not all(self._is_natural(atom) for atom, _ in term))
         ]
-        if not doubtful and sum(n for term, n in poly.terms.items() if all(self._is_count(a) for a, _ in term)) >= 0:
+        if not doubtful and sum(n for term, n in poly.terms.items() if self._is_positive(term)) >= 0:
             return True
         if depth <= 0:
             return False
@@ -219,7 +268,7 @@ class Algebra:
         return any(
             all(self._proves(each, depth - 1) for each in goals)
             for term, factor in terms[:_TERMS_TRIED]
-            for atom in sorted(_atoms(term), key=self._order.__getitem__)
+            for atom in self.in_order(_atoms(term))
             for goals in self._simpler(poly, term, factor, atom)
         )
 

@@ -55,7 +55,10 @@ def _sizes(shape: Value) -> tuple[Value, ...]:
 def _allocator(scope: str, is_shared: bool = False) -> Callable[..., Buffer]:
     def allocate(w: Writer, shape: Value, dtype: Value, place: Value = None) -> Buffer:
         actual_scope = "thread" if place and as_literal(place, "a buffer's scope") == "local" else scope
-        return Buffer(w.location, tuple(map(w.sizes.extent, _sizes(shape))), as_dtype(dtype), actual_scope, is_shared)
+        sizes = tuple(map(w.sizes.extent, _sizes(shape)))
+        for size in sizes:
+            w.parameters.note_count(size, is_tile_size=True)
+        return Buffer(w.location, sizes, as_dtype(dtype), actual_scope, is_shared)
 
     return allocate
 
@@ -146,7 +149,9 @@ def _count(index: ir.Expr, counts: dict[Any, ir.Expr]) -> ir.Expr:
 def _sizes_named(is_dynamic: bool) -> Callable[..., Value]:
     def named(w: Writer, name: Value, dtype: Value = None) -> Value:
         words = re.split(r"[,\s]+", str(as_literal(name, "the name of a size")).strip())
-        sizes = tuple(w.parameters.host("", word, kind="int", is_dynamic=is_dynamic, is_given=True) for word in words)
+        is_wide = dtype is not None and dtypes.may_be(as_dtype(dtype), "int64")
+        known = {"kind": "int", "is_dynamic": is_dynamic, "is_wide": is_wide, "is_given": True}
+        sizes = tuple(w.parameters.host("", word, **known) for word in words)
         return sizes if len(sizes) > 1 else sizes[0]
 
     return named

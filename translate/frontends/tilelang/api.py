@@ -6,7 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from translate.frontends.tilelang import arithmetic, buffers, tensors
-from translate.frontends.tilelang.values import Buffer, Region, Shape, Tensor, Value, as_literal, as_number, describe
+from translate.frontends.tilelang.values import (
+    Buffer,
+    Region,
+    Shape,
+    Tensor,
+    Value,
+    as_literal,
+    as_number,
+    describe,
+    is_number,
+)
 from translate.frontends.tilelang.writer import Writer
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
@@ -34,6 +44,28 @@ def operand(w: Writer, value: Value) -> Value:
     if isinstance(value, Buffer) and value.scope == "variable":
         return buffers.read(w, value, (static.ZERO,))
     return read(w, value.buffer, value.starts) if isinstance(value, Region) and value.is_element else value
+
+
+def beside_large_numbers(w: Writer, values: list[Value]) -> list[Value]:
+    """The operands of one op. A parameter that is too large for int32 makes it an op of int64."""
+    if not all(map(is_number, values)):
+        return values
+    numbers = [as_number(value) for value in values]
+    large = [each for each in numbers if static.is_static(each) and w.parameters.may_be_large(each)]
+    if not large or all(map(static.is_static, numbers)):
+        return values
+    return [each if static.is_static(each) else arithmetic.wide_enough(each, large[0]) for each in numbers]
+
+
+def ceildiv(w: Writer, lhs: Value, rhs: Value) -> ir.Expr:
+    """TileLang's is `(a + b - 1) // b`, which is no ceiling if `b` is negative."""
+    a, b = (as_number(operand(w, each)) for each in (lhs, rhs))
+    if w.algebra.non_negative(b):
+        return arithmetic.binary("cdiv", a, b)
+    if static.is_static(b) and not w.algebra.negative(b) and static.resolve(b) not in w.lessons.signed:
+        w.parameters.divisors.add(static.resolve(b))  # the rest of the kernel may show that it is a count
+        return arithmetic.binary("cdiv", a, b)
+    return arithmetic.binary("floordiv", arithmetic.binary("sub", arithmetic.binary("add", a, b), static.ONE), b)
 
 
 def shape_of(w: Writer, buffer: Tensor | Buffer) -> Shape:
@@ -209,8 +241,6 @@ def _reduction(name: str, absolute: bool = False) -> Callable[..., None]:
         value = arithmetic.cast(_tile(w, source)[0], dtype)
         axis, extent = _axis(w, source, dim)
         value = arithmetic.unary("abs", value) if absolute else value
-        if name != "add" and w.sizes.is_padded(extent):
-            w.parameters.note_float(dtype)
         value = value if axis is None else buffers.reduce(w, name, value, axis, extent)
         if (clears := _flag(w, clear)) != static.TRUE:
             value = arithmetic.choose(clears, value, arithmetic.binary(name, _tile(w, target)[0], value))
@@ -290,7 +320,7 @@ def _vector_add(count: int) -> Callable[..., None]:
 def reducer_init(w: Writer, reducer: Value, init: Value = None) -> None:
     buffer = as_region(w, reducer).buffer
     assert isinstance(buffer, Buffer)
-    fill(w, reducer, arithmetic.neutral(buffer.reduction, buffer.dtype) if init is None else init)
+    fill(w, reducer, buffers.neutral(w, buffer.reduction, buffer.dtype) if init is None else init)
 
 
 def reducer_update(w: Writer, target: Value, value: Value) -> None:
@@ -313,7 +343,11 @@ def im2col(w: Writer, img: Value, col: Value, nhw_step: Value, c_step: Value, *w
         reach = op(
             "sub", op("add", size, op("mul", static.const(2), pad)), op("mul", op("sub", kernel, static.ONE), dilation)
         )
-        return w.bind(wish, op("add", op("floordiv", op("sub", reach, static.ONE), stride), static.ONE))
+        count = op("add", op("floordiv", op("sub", reach, static.ONE), stride), static.ONE)
+        if static.is_static(count):
+            w.parameters.require(op("gt", count, static.ZERO))
+            w.algebra.add_natural(count)
+        return w.bind(wish, count)
 
     def pixel(output: ir.Expr, tap: ir.Expr) -> ir.Expr:
         return op("sub", op("add", op("mul", output, stride), op("mul", tap, dilation)), pad)
@@ -344,6 +378,7 @@ API: dict[str, Callable[..., Any]] = {
     "reduce_sum": _reduction("add"),
     "reduce_abssum": _reduction("add", absolute=True),
     "reduce_absmax": _reduction("max", absolute=True),
+    **dict.fromkeys(("ceildiv", "cdiv"), ceildiv),
     "c2d_im2col": im2col,
     "clear": lambda w, buffer: fill(w, buffer, static.ZERO),
     "finalize_reducer": lambda w, reducer, dst=None: copy(w, reducer, dst) if dst else None,

@@ -13,7 +13,7 @@ from translate.resources import rules
 
 _NARROW_FLOATS = (*dtypes.HALVES, *dtypes.FP8)
 _NARROW_INTEGERS = ("bool", "int8", "int16", "uint8", "uint16")
-_BITWISE = ("and", "or", "xor", "lshift", "rshift")
+BITWISE = ("and", "or", "xor", "lshift", "rshift")
 _SELECTING = ("min", "max", "where", *static.COMPARISONS)  # their result does not depend on the width
 _MAX_UNROLLED_POWER = 4
 
@@ -50,11 +50,22 @@ def _common(a: str, b: str) -> str:
     return max(a, b, key=lambda name: (dtypes.bits(name), name in dtypes.UNSIGNED, name == "float16"))
 
 
+def wide_enough(tile: ir.Expr, number: ir.Expr) -> ir.Expr:
+    """An integer tile as int64, if a compile-time number beside it is too large for int32."""
+    dtype = dtypes.of(tile)
+    if not dtypes.always(dtype, "int32", "uint32", *_NARROW_INTEGERS) or number.type == ir.Number("float"):
+        return tile
+    is_large = build.elementwise("ge", build.elementwise("abs", number), static.const(2**31))
+    return build.cast(tile, static.choose(is_large, dtypes.INT64, dtype))
+
+
 def _beside_number(name: str, tile: ir.Expr, number: ir.Expr) -> ir.Expr:
     """A float is float32, and an integer is int32 unless it only masks or shifts."""
     dtype = dtypes.of(tile)
-    if name in _BITWISE or number.type == ir.Number("bool"):
+    if name in BITWISE or number.type == ir.Number("bool"):
         return tile
+    if dtypes.always(dtype, "uint32"):  # the targets would keep it at 32 bits
+        return wide_enough(tile, number)
     if number.type != ir.Number("int") and dtypes.may_be(dtype, *_NARROW_FLOATS):
         wide = dtypes.promote(dtype, dtypes.FLOAT32) if dtypes.may_be(dtype, "float64") else dtypes.FLOAT32
         return build.cast(tile, wide)
@@ -268,6 +279,11 @@ BUILTINS: dict[str, Callable[..., Value]] = {
     "max": _folded("max"),
     "abs": lambda x: unary("abs", x),
 }
+# The functions whose operands all take one dtype.
+PROMOTING = (
+    *(API[name] for name in ("min", "max", "clamp", "floordiv", "floormod", "truncdiv", "truncmod")),
+    *BUILTINS.values(),
+)
 
 
 def neutral(name: str, dtype: ir.Expr) -> ir.Expr:

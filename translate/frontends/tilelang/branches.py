@@ -27,9 +27,9 @@ def branch(frame: Frame, node: cst.If, then: Arm, otherwise: Arm) -> None:
         return _by_lane(frame, node, test, then, otherwise)
     blocks, before = [], dict(frame.variables)
     with assignments.scoped(frame):
-        for arm in (then, otherwise):
+        for arm, holds in ((then, test), (otherwise, build.negate(test))):
             changed, frame.variables = frame.variables, dict(before)
-            with w.inner() as block:
+            with w.inner() as block, w.given(holds):
                 arm()
             w.release(block)
             blocks.append(tuple(block))
@@ -53,14 +53,17 @@ def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Arm, otherwise: Ar
         region = frame.evaluate(target)
         if isinstance(region, Region) and region.is_element:
             dtype = dtypes.of(region.buffer.array) if isinstance(region.buffer, Tensor) else region.buffer.dtype
-            x, y = (arithmetic.as_tile(as_number(expressions.operand(frame, each.value)), dtype) for each in (a, b))
+            x, y = (
+                arithmetic.as_tile(as_number(expressions.operand_if(frame, each.value, holds)), dtype)
+                for each, holds in ((a, test), (b, build.negate(test)))
+            )
             return api.write(w, region, arithmetic.choose(test, x, y))
     mask, before = w.bind("mask", test), dict(frame.variables)
     with assignments.scoped(frame):
-        with w.only_where(mask):
+        with w.only_where(mask), w.given(test):
             then()
         changed, frame.variables = frame.variables, dict(before)
-        with w.only_where(arithmetic.negation(mask)):
+        with w.only_where(arithmetic.negation(mask)), w.given(build.negate(test)):
             otherwise()
         frame.variables = changed | {name: v for name, v in frame.variables.items() if v is not before.get(name)}
     return None
@@ -81,9 +84,9 @@ class _ReadArm:
         return as_number(value)
 
 
-def _read_arm(frame: Frame, arm: Arm, before: dict[str, Value]) -> _ReadArm:
+def _read_arm(frame: Frame, test: ir.Expr, arm: Arm, before: dict[str, Value]) -> _ReadArm:
     frame.variables = dict(before)
-    with frame.w.inner() as block:
+    with frame.w.inner() as block, frame.w.given(test):
         arm()
     return _ReadArm(block, frame.variables, dict(frame.w.algebra.meanings), walk.assigned(tuple(block)))
 
@@ -91,9 +94,9 @@ def _read_arm(frame: Frame, arm: Arm, before: dict[str, Value]) -> _ReadArm:
 def _at_compile_time(frame: Frame, test: ir.Expr, then: Arm, otherwise: Arm) -> None:
     """Names outlive such a branch. Those that its arms bind differently are merged."""
     w, location, before = frame.w, frame.w.location, frame.variables
-    first = _read_arm(frame, then, before)
+    first = _read_arm(frame, test, then, before)
     w.release(first.block)  # so that both arms can bind one name
-    second = _read_arm(frame, otherwise, before)
+    second = _read_arm(frame, build.negate(test), otherwise, before)
     values = [value for value in first.variables.values() if isinstance(value, ir.Expr)]
     w.keep({name.id for value in values for name in walk.find(value, ir.Name)})
     w.keep(first.assigned & set(first.meanings))

@@ -6,8 +6,9 @@ that the buffer was loaded from, a sub-tile, and last a selection that compares 
 
 from dataclasses import replace
 
+from translate.frontends.host_code import use
 from translate.frontends.tilelang import arithmetic, tensors
-from translate.frontends.tilelang.values import Buffer, Origin, Piece, Shape, Tensor, overlaid
+from translate.frontends.tilelang.values import Buffer, Origin, Piece, Shape, Tensor, as_number, overlaid
 from translate.frontends.tilelang.writer import Writer
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
@@ -50,13 +51,10 @@ def _as_dtype(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
 
 
 def _own_indices(w: Writer, buffer: Buffer, indices: Shape) -> Shape:
-    """The indices of the axes that the tile has. One that is sure to be negative counts from the end."""
+    """The indices of the axes that the tile has."""
     if len(indices) != len(buffer.shape):
         raise Unsupported(f"this buffer has {len(buffer.shape)} axes, and is given {len(indices)} indices", "T104")
-    return tuple(
-        build.index("add", buffer.shape[axis], indices[axis]) if w.algebra.negative(indices[axis]) else indices[axis]
-        for axis in buffer.axes
-    )
+    return tuple(indices[axis] for axis in buffer.axes)
 
 
 def _extents(w: Writer, box: tensors.Split) -> Shape:
@@ -102,6 +100,7 @@ def read(w: Writer, buffer: Buffer, indices: Shape) -> ir.Expr:
         _repeats(w, index) for index in indices
     )
     if known and not walk.roots(known.tensor.array) & w.lessons.written and not is_plain:
+        w.read_again |= walk.roots(known.tensor.array)
         value = tensors.load(w, known.tensor, _in_tensor(known, indices))
         for dtype in known.casts:
             value = arithmetic.cast(value, dtype)
@@ -171,29 +170,41 @@ def _select(w: Writer, value: ir.Expr, indices: Shape) -> ir.Expr:
     value = build.permute(value, sorted(range(len(lanes)), key=lanes.__getitem__))
     value = build.expand(value, [axis for axis in range(rank) if axis not in lanes])
     for index in reversed(picked):
-        value = _pick(value, build.expand(index, range(len(w.lanes), len(build.shape_of(value)))), -1)
+        value = _pick(w, value, build.expand(index, range(len(w.lanes), len(build.shape_of(value)))), -1)
     return value
 
 
-def _pick(value: ir.Expr, index: ir.Expr, axis: int) -> ir.Expr:
-    """The element at `index` along an axis, as a sum in which all other terms are zero."""
+def _pick(w: Writer, value: ir.Expr, index: ir.Expr, axis: int) -> ir.Expr:
+    """The element at `index` along an axis, as a reduction in which all other terms are neutral."""
     dtype, shape = dtypes.of(value), build.shape_of(value)
     axis %= len(shape)
     wide = dtypes.FLOAT32 if dtypes.always(dtype, *dtypes.FP8) else dtypes.promote(dtype, static.ZERO)
     hit = build.elementwise("eq", index, build.along(build.arange(shape[axis]), axis, len(shape)))
-    terms = build.where(hit, build.cast(value, wide), static.ZERO)
+    is_float = dtypes.may_be(dtype, *dtypes.FLOATS)  # a sum would lose the sign of a zero
+    filler = build.cast(neutral(w, "max", dtype), wide) if is_float else static.ZERO
+    terms = build.where(hit, build.cast(value, wide), filler)
     kind = ir.Tile(wide, build.reduced_shape(build.shape_of(terms), axis, False))
-    return build.cast(build.op("sum", (terms,), kind, axis=axis), dtype)
+    picked = build.op("reduce_max" if is_float else "sum", (terms,), kind, axis=axis, propagate_nan=is_float)
+    return build.cast(picked, dtype)
 
 
 def reduce(w: Writer, name: str, value: ir.Expr, axis: int, extent: ir.Expr, keepdims: bool = False) -> ir.Expr:
     """`name` is add, max or min. Padding takes no part."""
     dtype, shape = dtypes.of(value), build.shape_of(value)
-    value = masked(w, value, axis, extent, arithmetic.neutral(name, dtype))
+    value = masked(w, value, axis, extent, neutral(w, name, dtype)) if w.sizes.is_padded(extent) else value
     wide = dtypes.FLOAT32 if dtypes.always(dtype, *dtypes.FP8) else dtypes.promote(dtype, static.ZERO)
     kind = ir.Tile(wide, build.reduced_shape(shape, axis, keepdims))
     total = build.op(_REDUCTIONS[name], (build.cast(value, wide, implicit=True),), kind, axis=axis, keepdims=keepdims)
     return build.cast(total, dtype)
+
+
+def neutral(w: Writer, name: str, dtype: ir.Expr) -> ir.Expr:
+    """What leaves a sum, a maximum or a minimum as it is. The host gives it for a dtype that may be an integer."""
+    if name == "add" or isinstance(dtype, ir.Const) or dtypes.always(dtype, *dtypes.FLOATS):
+        return arithmetic.neutral(name, dtype)
+    word = "lowest" if name == "max" else "highest"
+    text = w.parameters.only_when_reached(f"{use(word)}({w.parameters.text(dtype)})", "0")
+    return as_number(w.parameters.host(text, f"{word}_value"))
 
 
 def masked(w: Writer, value: ir.Expr, axis: int, extent: ir.Expr, filler: ir.Expr) -> ir.Expr:
@@ -273,7 +284,7 @@ def _inserted(w: Writer, tile: ir.Expr, piece: Piece) -> ir.Expr:
             continue
         if tensors.steps(w, offset, size) is None:
             shift = build.along(build.elementwise("sub", build.arange(shape[axis]), offset), axis, len(shape) + 1)
-            value = _pick(build.expand(value, [axis]), shift, axis + 1)
+            value = _pick(w, build.expand(value, [axis]), shift, axis + 1)
         else:
             value = _repeated(
                 value, axis, static.integer("floordiv", shape[axis], size), shape[axis], elementwise=False
@@ -292,7 +303,7 @@ def _reduced(w: Writer, buffer: Buffer, old: ir.Expr, value: ir.Expr, lanes: lis
         raise Unsupported("several iterations of this parallel loop write one element; use T.reduce_* or a reducer")
     term = arithmetic.as_tile(update.args[1] if update.args[0] == old else update.args[0], buffer.dtype)
     if w.mask:
-        term = _blend(w, w.mask, term, build.cast(arithmetic.neutral(update.name, buffer.dtype), buffer.dtype))
+        term = _blend(w, w.mask, term, build.cast(neutral(w, update.name, buffer.dtype), buffer.dtype))
     term = build.broadcast(term, w.shape(range(len(w.lanes))))
     for lane in (lane for lane in range(len(w.lanes)) if lane not in w.lanes_in(old) or lane in lanes):
         term = reduce(w, update.name, term, lane, w.lanes[lane].extent, keepdims=True)

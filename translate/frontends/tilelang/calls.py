@@ -100,6 +100,8 @@ def _library_call(frame: Frame, known: Symbol, args: list[Value], keywords: dict
             raise Unsupported(f"this kernel's grid has no axis {axis!r}", "T104")
         return values[axis]
     if function := arithmetic.API.get(member) or _builtin(name, args):
+        if function in arithmetic.PROMOTING:
+            args = api.beside_large_numbers(w, args)
         return _checked(f"`{name}`", function, args, keywords)
     if syntax.short(name) in ("T.dtype", "DataType") and len(args) == 1:
         return args[0]

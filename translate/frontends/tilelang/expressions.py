@@ -8,7 +8,7 @@ import libcst as cst
 from translate.frontends import constants
 from translate.frontends.host_code import use
 from translate.frontends.names import Symbol
-from translate.frontends.tilelang import api, arithmetic, calls, host_text, lookup, tensors
+from translate.frontends.tilelang import api, arithmetic, buffers, calls, host_text, lookup, negative_indices, tensors
 from translate.frontends.tilelang.frame import Frame, Reported
 from translate.frontends.tilelang.values import (
     Buffer,
@@ -83,6 +83,12 @@ def evaluate(frame: Frame, node: cst.BaseExpression) -> Value:
 
 def operand(frame: Frame, node: cst.BaseExpression) -> Value:
     return api.operand(frame.w, evaluate(frame, node))
+
+
+def operand_if(frame: Frame, node: cst.BaseExpression, test: ir.Expr) -> Value:
+    """An operand that counts only where a test holds."""
+    with frame.w.given(test):
+        return operand(frame, node)
 
 
 def condition(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
@@ -173,26 +179,34 @@ def _region(frame: Frame, buffer: Tensor | Buffer, parts: list[cst.BaseSlice]) -
             raise Unsupported(f"this buffer has only {len(buffer.shape)} axes", "T104")
         return tensors.extent(w, buffer, len(starts)) if isinstance(buffer, Tensor) else buffer.shape[len(starts)]
 
+    def add(start: ir.Expr, extent: ir.Expr | None) -> None:
+        has_axis = buffer.shape is None or len(starts) < len(buffer.shape)
+        if has_axis and not negative_indices.is_natural(w, start):
+            name = buffer.array.id if isinstance(buffer, Tensor) else buffers.whole_name(buffer)
+            start = negative_indices.from_start(w, start, size(), name)
+        starts.append(start)
+        extents.append(extent)
+
     for part in parts:
         if isinstance(part, cst.Index):
             value = evaluate(frame, part.value)
-            several = meaning_of(value) if isinstance(meaning_of(value), tuple) else (value,)
-            starts.extend(map(index, several))
-            extents.extend([None] * len(several))
+            for each in meaning_of(value) if isinstance(meaning_of(value), tuple) else (value,):
+                add(index(each), None)
             continue
         assert isinstance(part, cst.Slice)
         if part.step and as_literal(evaluate(frame, part.step), "a slice's step") != 1:
             raise Unsupported("a slice with a step has no translation")
         start = index(evaluate(frame, part.lower)) if part.lower else static.ZERO
         stop = index(evaluate(frame, part.upper)) if part.upper else size()
-        extents.append(w.algebra.difference(stop, start))
-        starts.append(start)
+        add(start, w.algebra.difference(stop, start))
     return Region(buffer, tuple(starts), tuple(extents))
 
 
 def binary(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> Value:
     name = constants.OPERATORS[type(operator)]
     if is_number(a) and is_number(b):
+        if name not in arithmetic.BITWISE:
+            a, b = api.beside_large_numbers(frame.w, [a, b])
         return arithmetic.API["pow"](a, b) if name == "pow" else arithmetic.binary(name, a, b)
     x, y = meaning_of(a), meaning_of(b)
     if name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
@@ -223,7 +237,7 @@ def _compare(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> ir.Expr
         return arithmetic.unary("not", found) if is_negated else found
     is_open = isinstance(x, Host) and isinstance(y, Host) and name in ("eq", "ne") and x.kind == y.kind == "any"
     if name and is_number(a) and is_number(b) and not is_open:  # two open values may be dtypes
-        return arithmetic.binary(name, a, b)
+        return arithmetic.binary(name, *api.beside_large_numbers(frame.w, [a, b]))
     literals: list[Value] = [as_dtype(each) if is_dtype(each) else each for each in (x, y)]
     if "in" not in symbol and all(isinstance(each, ir.Const) for each in literals):
         return static.const((literals[0].value == literals[1].value) != is_negated)
@@ -250,7 +264,7 @@ def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
     if isinstance(left, ir.Const):
         is_decided = bool(left.value) == (name == "or")
         return evaluate(frame, node.left if is_decided else node.right)
-    right = operand(frame, node.right)
+    right = operand_if(frame, node.right, left if name == "and" else build.negate(left))
     if not is_number(right):
         return _by_host(frame, operand(frame, node.left), name, right)
     if static.is_static(left) and getattr(as_number(right).type, "kind", "") in ("int", "float"):  # `size or 64`
@@ -262,11 +276,12 @@ def _conditional(frame: Frame, node: cst.IfExp) -> Value:
     test = condition(frame, node.test)
     if isinstance(test, ir.Const):
         return evaluate(frame, node.body if test.value else node.orelse)
+    sides = (node.body, test), (node.orelse, build.negate(test))
     if not static.is_static(test):
-        return arithmetic.choose(test, operand(frame, node.body), operand(frame, node.orelse))
+        return arithmetic.choose(test, *(operand_if(frame, *side) for side in sides))
     first = len(frame.w.block)
     try:
-        a, b = operand(frame, node.body), operand(frame, node.orelse)
+        a, b = (operand_if(frame, *side) for side in sides)
         is_plain = len(frame.w.block) == first
         if is_plain and is_number(a) and is_number(b):
             return arithmetic.choose(test, a, b)

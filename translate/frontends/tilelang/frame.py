@@ -39,6 +39,7 @@ class Reading:
     inline: Callable[[Frame, Function, list[Value], dict[str, Value]], Value]
     blocks: list[ir.Expr] = field(default_factory=list)  # this block's indices
     grid: list[ir.Expr] = field(default_factory=list)
+    extents: list[ir.Expr] = field(default_factory=list)  # of the grid, as the host has them where that is known
     tests: dict[str, ir.Expr] = field(default_factory=dict)  # those of `assumed` that were met
     known: dict[object, Value] = field(default_factory=dict)  # the host's variables
     problems: list[Diagnostic] = field(default_factory=list)

@@ -115,9 +115,9 @@ class HostEditor:
         sizes = [arg for arg in cst.ensure_type(node.items[0].item, cst.Call).args if not arg.keyword]
         grid = [arg.star + self.text_of(source.span(arg.value)) for arg in sizes] or ["1"]
         arguments = [kernel.function.name, host_text.tuple_of(grid), *kernel.arguments]
-        self.edits[source.lines(node)] = (
-            host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent) + "\n"
-        )
+        lines = [indent + check for check in kernel.checks]
+        lines.append(host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent))
+        self.edits[source.lines(node)] = "\n".join(lines) + "\n"
 
     def references(self) -> list[Reference]:
         where = self.source.location(self.source.module)

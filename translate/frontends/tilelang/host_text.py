@@ -32,6 +32,11 @@ def operand(text: str) -> str:
     return text if isinstance(node, ast.Name | ast.Constant | ast.Call | ast.Attribute | ast.Subscript) else f"({text})"
 
 
+def tidied(text: str) -> str:
+    """Without needless parentheses."""
+    return text if MARK in text else ast.unparse(ast.parse(text, mode="eval"))
+
+
 def tuple_of(items: list[str]) -> str:
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 

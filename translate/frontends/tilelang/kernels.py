@@ -1,21 +1,27 @@
 """Turns one `with T.Kernel` into a function of the IR, and the arguments that launch it."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Refusal, refuse
 from translate.frontends import comments
+from translate.frontends.host_code import use
 from translate.frontends.names import Resolver
-from translate.frontends.tilelang import expressions, lookup, statements, syntax
+from translate.frontends.tilelang import expressions, host_text, lookup, statements, syntax
 from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reading
 from translate.frontends.tilelang.parameters import Lessons
 from translate.frontends.tilelang.values import Value, as_number, is_number, meaning_of
+from translate.frontends.tilelang.wide_indices import Width, widen
 from translate.frontends.tilelang.writer import Writer
 from translate.frontends.toolkit import Unsupported
-from translate.ir import build, dtypes, static
+from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.liveness import without_dead_stores
+from translate.ir.module import MARK
+from translate.ir.naming import Namer
 
 _MAX_FLAGS = 4
 _MAX_READINGS = 8
@@ -26,34 +32,92 @@ _ORDER = (ir.Array, ir.Tile, ir.Number, ir.DType)  # of the parameters
 class Translated:
     function: ir.Function
     arguments: list[str]
+    checks: list[str]  # host statements that come before the launch
     inlined: set[cst.CSTNode] = field(default_factory=set)
 
 
-def translate(resolver: Resolver, launch: cst.With, name: str, odd: frozenset[str]) -> Translated:
+def translate(resolver: Resolver, launch: cst.With, name: str, given: dict[str, set[int]]) -> Translated:
     """A reading learns things, such as which sizes need padding, that change what came before. So it is repeated."""
-    source, lessons = resolver.main, Lessons(odd)
+    source, lessons = resolver.main, Lessons(given)
     _refuse_thread_level(resolver, launch)
     for _ in range(_MAX_READINGS):
-        size, readings = lessons.size(), list[Reading]()
-        body = _read(resolver, launch, lessons, {}, readings)
+        size = lessons.size()
+        readings = _read(resolver, launch, lessons, {})
+        _learn_signs(lessons, readings)
         if lessons.size() == size:
             break
     else:
         raise refuse("T103", "this kernel's types and sizes do not settle", source.location(launch))
     if problems := list(dict.fromkeys(problem for each in readings for problem in each.problems)):
         raise Refusal(*([each for each in problems if each.code == "T109"] or problems))
-    body, hints = without_dead_stores(body), tuple(readings[0].w.hints.items())
+    definitions, flags = _widen(readings)
+    body, hints = without_dead_stores(definitions + _joined(readings)), tuple(readings[0].w.hints.items())
     used = {each.id: each for reading in readings for each in reading.w.parameters.used_by((body, hints))}
+    used |= {name.id: name for name in flags if name.id in walk.names(body)}
     names = sorted(used.values(), key=lambda each: _ORDER.index(type(each.type)))
-    texts = {key: text for reading in readings for key, text in reading.w.parameters.texts.items()}
+    texts = _arguments(lessons, readings, used.keys()) | {name.id: text for name, text in flags.items()}
     parameters = tuple(ir.Parameter(each, is_count=each.id in lessons.counts) for each in names)
     where, remark = source.location(launch), comments.after_colon(launch.body)
     function = ir.Function(
         name, parameters, body, where, origin_of(resolver, launch), comment=remark, launch=ir.Launch(hints=hints)
     )
-    return Translated(
-        function, [texts[each.id] for each in names], {node for each in readings for node in each.inlined}
-    )
+    inlined = {node for each in readings for node in each.inlined}
+    return Translated(function, [texts[each.id] for each in names], _checks(readings), inlined)
+
+
+def _learn_signs(lessons: Lessons, readings: list[Reading]) -> None:
+    """A parameter is a count if it is one under every compile-time condition."""
+    found = set.intersection(*(each.w.parameters.factors for each in readings))
+    is_settled = found <= lessons.counts
+    lessons.counts |= found
+    for w in (each.w for each in readings if is_settled):
+        lessons.signed |= {divisor for divisor in w.parameters.divisors if not w.algebra.non_negative(divisor)}
+
+
+def _widen(readings: list[Reading]) -> tuple[ir.Block, dict[ir.Name, str]]:
+    """Widens each reading's indices. Returns what defines their dtypes, and the parameters that choose those."""
+    namer = Namer(name for reading in readings for name in reading.w.namer.taken)
+    index = Width.named(namer.fresh("wide_indices"), namer.fresh("index_dtype"))
+    counter = Width.named(namer.fresh("wide_counters"), namer.fresh("counter_dtype"))
+    for reading in readings:
+        reading.w.block = list(without_dead_stores(tuple(reading.w.block)))
+        reading.w.block = list(widen(reading.w, reading.extents, bool(reading.assumed), index, counter))
+    return (index.definition(), counter.definition()), {
+        index.flag: f"{use('needs_int64')}({', '.join(index.bounds)})",
+        counter.flag: f"{use('exceeds_int32')}({', '.join(counter.bounds)})",
+    }
+
+
+def _joined(readings: list[Reading], depth: int = 0) -> ir.Block:
+    """One body, which branches on the conditions that tell the readings apart."""
+    if len(readings) == 1:
+        return tuple(readings[0].w.block)
+    flag = list(readings[0].assumed)[depth]
+    test = next(each.tests[flag] for each in readings if flag in each.tests)
+    then, otherwise = ([each for each in readings if each.assumed[flag] == answer] for answer in (True, False))
+    return (ir.If(test, _joined(then, depth + 1), _joined(otherwise, depth + 1)),)
+
+
+def _arguments(lessons: Lessons, readings: list[Reading], used: Collection[str]) -> dict[str, str]:
+    """The host code for each parameter. A tensor that stands in for a copy of it must not change meanwhile."""
+    texts = {name: text for reading in readings for name, text in reading.w.parameters.texts.items()}
+    written = [texts[name] for name in sorted(lessons.written) if name in used]
+    for name in {name for reading in readings for name in reading.w.read_again} if written else ():
+        texts[name] = f"{use('unshared')}({', '.join([texts[name], *written])})"
+    return texts
+
+
+def _checks(readings: list[Reading]) -> list[str]:
+    """Host statements that check what the translation takes for granted."""
+    tests: list[str] = []
+    for reading in readings:
+        tests += (f"{host_text.operand(count)} >= 0" for count in reading.w.parameters.unproven_counts())
+        for test in reading.w.parameters.requirements:
+            for flag, answer in reversed(reading.assumed.items()):
+                test = f"{host_text.operand(test)} if {'' if answer else 'not '}{host_text.operand(flag)} else True"
+            tests.append(test)
+    plain = dict.fromkeys(map(host_text.tidied, tests))
+    return [f"{use('require_that')}({test}, {json.dumps(test.replace(MARK, ''))})" for test in plain]
 
 
 def origin_of(resolver: Resolver, launch: cst.With) -> str:
@@ -70,9 +134,8 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
         raise Refusal(*found.values())
 
 
-def _read(
-    resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool], done: list[Reading]
-) -> ir.Block:
+def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool]) -> list[Reading]:
+    """One reading for each answer to the compile-time conditions that the kernel's structure depends on."""
     reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.evaluate, statements.inline)
     frame = Frame(reading, resolver.main)
     try:
@@ -84,12 +147,9 @@ def _read(
         if len(assumed) == _MAX_FLAGS:
             message = f"the buffers or helpers of this kernel depend on more than {_MAX_FLAGS} compile-time conditions"
             raise refuse("T103", message, reading.w.location) from None
-        then, otherwise = (
-            _read(resolver, launch, lessons, assumed | {flag.text: each}, done) for each in (True, False)
-        )
-        return (ir.If(next(each.tests[flag.text] for each in done if flag.text in each.tests), then, otherwise),)
-    done.append(reading)
-    return tuple(reading.w.block)
+        then, otherwise = (_read(resolver, launch, lessons, assumed | {flag.text: each}) for each in (True, False))
+        return then + otherwise
+    return [reading]
 
 
 def _enter(frame: Frame, launch: cst.With) -> None:
@@ -114,7 +174,9 @@ def _enter(frame: Frame, launch: cst.With) -> None:
         wish = words[axis] if len(names) == count else ""
         block = w.variable(wish if wish.strip("_") else f"block_{'xyz'[axis]}", index.type)
         w.emit(ir.Assign(block, index))
-        extent = w.parameters.note_integer(as_number(extents[axis])) if is_whole and is_number(extents[axis]) else size
+        extent = as_number(extents[axis]) if is_whole and is_number(extents[axis]) else size
+        w.parameters.note_count(extent)
+        reading.extents.append(extent)
         w.algebra.ranges[block.id] = static.ZERO, extent
         reading.blocks.append(block)
         reading.grid.append(size)

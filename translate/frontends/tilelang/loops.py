@@ -9,9 +9,10 @@ import libcst as cst
 
 from translate import limits
 from translate.frontends.source import descendants
-from translate.frontends.tilelang import arithmetic, assignments, buffers, expressions, syntax
+from translate.frontends.tilelang import api, arithmetic, assignments, buffers, expressions, syntax
 from translate.frontends.tilelang.frame import Frame
 from translate.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
+from translate.frontends.tilelang.writer import Writer
 from translate.frontends.toolkit import Unsupported, unrolled
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
@@ -35,6 +36,8 @@ def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]
     with assignments.scoped(frame):
         if loop.kind == "parallel":
             extents = tuple(w.algebra.difference(stop, start) for start, stop, _ in loop.bounds)
+            if any((static.literal(extent) or 0) < 0 or extent == static.ZERO for extent in extents):
+                return
             extents, body = _narrowed(frame, node, names, loop, extents, block)
             with w.parallel(extents, [_wish(name) for name in names]) as counters:
                 for name, counter, (start, _, _) in zip(names, counters, loop.bounds, strict=True):
@@ -97,17 +100,24 @@ def _nested(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Bod
         return _nested(frame, node, replace(loop, bounds=loop.bounds[1:]), names[1:], body)
 
 
+def _steps(w: Writer, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+    """How many iterations a loop has. TileLang looks at the sign of a compile-time step only."""
+    if w.algebra.non_negative(step) or not static.is_static(step):
+        return api.ceildiv(w, op("sub", stop, start), step)
+    if w.algebra.negative(step):
+        return op("cdiv", op("sub", start, stop), arithmetic.unary("neg", step))
+    return arithmetic.unary("neg", op("floordiv", op("sub", start, stop), step))
+
+
 @contextmanager
 def _serial(
     frame: Frame, key: object, wish: str, start: ir.Expr, stop: ir.Expr, step: ir.Expr, stages: ir.Expr | None = None
 ) -> Iterator[ir.Expr]:
-    """Opens a loop and gives its counter. One that runs backwards, or differs by lane, counts its steps from zero."""
+    """Opens a loop and gives its counter. One that may run backwards, or differs by lane, counts its steps from 0."""
     w, location = frame.w, frame.w.location
     start, stop, step = (each if w.is_steady(each) else w.named(f"{wish}_bound", each) for each in (start, stop, step))
-    is_backwards = w.algebra.negative(step)
-    if is_backwards or any(map(build.shape_of, (start, stop, step))):
-        ends = (start, stop) if is_backwards else (stop, start)
-        count = op("cdiv", op("sub", *ends), arithmetic.unary("neg", step) if is_backwards else step)
+    if not w.algebra.non_negative(step) or any(map(build.shape_of, (start, stop, step))):
+        count = _steps(w, start, stop, step)
         if build.shape_of(count):
             count = w.named(f"{wish}_count", count)
         longest = count
@@ -120,7 +130,7 @@ def _serial(
             with w.only_where(op("lt", n, count)) if build.shape_of(count) else nullcontext():
                 yield counter
         return
-    is_wide = any(dtypes.always(dtypes.of(each), "int64") for each in (start, stop, step))
+    is_wide = any(dtypes.may_be(dtypes.of(each), "int64") for each in (start, stop, step))
     counter = w.variable(wish, ir.Tile(dtypes.INT64 if is_wide else dtypes.INT32))
     w.algebra.ranges[counter.id] = start, stop
     if stages:

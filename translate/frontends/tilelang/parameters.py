@@ -1,5 +1,7 @@
 """A kernel's parameters: the values of the host code that its body turns out to need."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,17 +26,15 @@ from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer
 
-_FLOATS = tuple(name for name in dtypes.OF_ARRAYS if name in dtypes.FLOATS)
-
 
 @dataclass
 class Lessons:
     """What one reading of a kernel finds out too late for its own use. Parameters go by their names."""
 
-    odd: frozenset[str] = frozenset()  # known from the start: the names that are given sizes that need padding
+    given: dict[str, set[int]]  # known from the start: the integers that the file or an example gives each name
     integers: set[str] = field(default_factory=set)
-    floats: set[str] = field(default_factory=set)  # dtypes that are never anything else
-    counts: set[str] = field(default_factory=set)
+    counts: set[str] = field(default_factory=set)  # never negative
+    signed: set[ir.Expr] = field(default_factory=set)  # divisors of `T.ceildiv` that may be negative
     dimensions: set[str] = field(default_factory=set)  # what the shapes of tensors are made of
     unpadded: set[str] = field(default_factory=set)  # sizes whose tiles are reshaped, which padding would upset
     written: set[str] = field(default_factory=set)  # tensors
@@ -50,7 +50,24 @@ class Parameters:
         self.lessons, self.algebra, self._namer = lessons, algebra, namer
         self.texts: dict[str, str] = {}  # the argument of each
         self.hosts: dict[str, Host] = {}
+        self.shapes: dict[str, Shape | None] = {}  # of the tensors
+        self.sizes: set[str] = set()  # that size something in every call, and so are not negative
+        self.tile_sizes: set[str] = set()  # those of them that are the length of a tile
+        self.factors: set[str] = set()  # what those are products and quotients of; the host checks their signs
+        self.divisors: set[ir.Expr] = set()  # of `T.ceildiv`, which this reading takes to be positive
+        self.requirements: dict[str, None] = {}  # host code, in order
+        self.switches: list[ir.Expr] = []  # the compile-time conditions that lead to the code being read
         self._names: dict[tuple[str, str], ir.Name] = {}
+
+    @contextmanager
+    def only_if(self, test: ir.Expr) -> Iterator[None]:
+        """For code under a compile-time condition. Elsewhere its sizes may be anything, even None."""
+        self.switches.append(test)
+        try:
+            with self.algebra.local_counts():
+                yield
+        finally:
+            self.switches.pop()
 
     def _add(self, text: str, wish: str, role: str, kind: Any) -> ir.Name:
         """`kind` gives the type from the name."""
@@ -67,6 +84,7 @@ class Parameters:
         """With `of`, it is a view of that one's memory."""
         shared = walk.roots(of.array) if of else frozenset()
         array = self._add(text, wish, "array", lambda name: ir.Array(dtype, shared | {name}))
+        self.shapes[array.id] = shape
         for size in shape or ():
             self.note_count(size)
             self._note_dimension(size)
@@ -87,12 +105,7 @@ class Parameters:
     def _dtype(self, host: Host) -> ir.Expr:
         if host.meaning is not None:
             return as_dtype(host.meaning)
-        return self._add(
-            f"{use('torch_dtype')}({host.text})",
-            host.wish,
-            "dtype",
-            lambda name: ir.DType(_FLOATS if name in self.lessons.floats else dtypes.OF_ARRAYS),
-        )
+        return self._add(f"{use('torch_dtype')}({host.text})", host.wish, "dtype", lambda _: ir.DType(dtypes.OF_ARRAYS))
 
     def _number(self, host: Host) -> ir.Expr:
         if (host.text, "number") in self._names:
@@ -104,7 +117,7 @@ class Parameters:
 
         def type_of(name: str) -> ir.Type:
             if is_dynamic:
-                return meaning.type if meaning else ir.Tile(dtypes.INT32)
+                return meaning.type if meaning else ir.Tile(dtypes.INT64 if host.is_wide else dtypes.INT32)
             return ir.Number("int" if name in self.lessons.integers else kind)
 
         name = self._add(host.text, host.wish, "number", type_of)
@@ -144,14 +157,46 @@ class Parameters:
         self.lessons.integers |= self._through(value, ops) & {*self.hosts}
         return value
 
-    def note_count(self, value: ir.Expr) -> None:
+    def note_count(self, value: ir.Expr, is_tile_size: bool = False) -> None:
+        """Notes a value that no valid call makes negative."""
         self.note_integer(value)
-        ops = dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))
-        self.lessons.counts |= self._through(value, ops) & {*self.hosts}
+        sizes = self._through(value, {"min": slice(None)}) & {*self.hosts}
+        for name in sizes:
+            self.algebra.add_count(name, is_tile_size)
+        if static.is_static(value):
+            self.algebra.add_natural(value)
+        if not self.switches:
+            ops = dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))
+            self.sizes |= sizes
+            self.tile_sizes |= self._through(value, {}) if is_tile_size else set()
+            self.factors |= self._through(value, ops) & {*self.hosts}
 
-    def note_float(self, dtype: ir.Expr) -> None:
-        if isinstance(dtype, ir.Name):
-            self.lessons.floats.add(dtype.id)
+    def require(self, test: ir.Expr) -> None:
+        """Has the host check a compile-time condition that the translation counts on."""
+        if not (known := self.literal(test)) or not known.value:
+            self.requirements[self.only_when_reached(self.text(test), "True")] = None
+
+    def only_when_reached(self, text: str, otherwise: str) -> str:
+        """Host code that is skipped unless the compile-time conditions around it hold."""
+        for switch in reversed(self.switches):
+            text = f"{host_text.operand(text)} if {host_text.operand(self.text(switch))} else {otherwise}"
+        return text
+
+    def unproven_counts(self) -> list[str]:
+        """The arguments whose signs the host has to check."""
+        names = sorted(self.lessons.counts - self.sizes)
+        meanings = self.algebra.meanings
+        return [
+            self.texts[name] for name in names if not (name in meanings and self.algebra.non_negative(meanings[name]))
+        ]
+
+    def may_be_large(self, number: ir.Expr) -> bool:
+        """Whether the file or an example shows that a compile-time integer can be too large for int32."""
+        if known := self.literal(number):
+            return type(known.value) is int and not dtypes.fits_int32(known.value)
+        names = self._through(static.resolve(number), dict.fromkeys(("add", "sub", "mul", "neg"), slice(None)))
+        texts = (self.texts[name] for name in names & {*self.hosts} - self.algebra.counts)
+        return any(not dtypes.fits_int32(value) for text in texts for value in self.lessons.given.get(text, ()))
 
     def _parts(self, size: ir.Expr) -> set[str]:
         ops = dict.fromkeys(("add", "sub", "mul", "min", "max"), slice(None))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from translate.frontends import constants
 from translate.frontends.host_code import use
 from translate.frontends.source import SourceFile, descendants
 from translate.frontends.tilelang.parameters import Parameters
@@ -44,7 +45,9 @@ class Sizes:
         if not static.is_static(value):
             raise Unsupported("the size of a buffer or of a parallel loop has to be known at compile time")
         size, normal = static.resolve(value), self._algebra.expr(self._algebra.poly(value))
-        self._parameters.note_count(size)
+        self._parameters.note_integer(size)
+        if self.is_power(size):  # a padded one may be the extent of an empty loop
+            self._parameters.note_count(size, is_tile_size=True)
         if static.is_one(normal):
             return _Size(static.ONE, static.ONE)
         for form, entry in self._known:
@@ -61,14 +64,14 @@ class Sizes:
         words = dict.fromkeys(name.id for name in _names(size))
         wish = "_".join([*list(words)[:2], "padded"])
         padded = as_number(self._parameters.host(text, wish, kind="int", candidates=(ROUNDED,)))
-        self._parameters.note_count(padded)
+        self._parameters.note_count(padded, is_tile_size=True)
         return padded
 
     def is_power(self, size: Value) -> bool:
         if isinstance(size, Host):
             return self._host_is_power(size, size.wish)
         if isinstance(size, ir.Const):
-            return not isinstance(size.value, int) or size.value & (size.value - 1) == 0
+            return not isinstance(size.value, int) or is_power_of_two(size.value)
         if isinstance(size, ir.Name):
             host = self._parameters.hosts.get(size.id)
             return host is not None and self._host_is_power(host, size.id)
@@ -82,7 +85,7 @@ class Sizes:
             return self.is_power(host.meaning)
         if name in lessons.unpadded:
             return True
-        is_knob = name not in lessons.dimensions and host.text not in lessons.odd
+        is_knob = name not in lessons.dimensions and all(map(is_power_of_two, lessons.given.get(host.text, ())))
         return (is_knob if host.is_given else bool(host.candidates)) and all(map(self.is_power, host.candidates))
 
 
@@ -94,8 +97,8 @@ def _names(size: ir.Expr) -> Iterator[ir.Name]:
             yield from _names(arg)
 
 
-def odd_names(source: SourceFile, calls: Sequence[str]) -> frozenset[str]:
-    """The names that the file or these calls anywhere give a whole number that is no power of two."""
+def given_integers(source: SourceFile, calls: Sequence[str]) -> dict[str, set[int]]:
+    """The whole numbers that the file or these calls anywhere give to each name."""
     roots = [source.module, *(cst.parse_expression(f"({call}\n)") for call in calls)]
     functions = {node.name.value: node for node in source.find(cst.FunctionDef) if isinstance(node, cst.FunctionDef)}
 
@@ -114,9 +117,36 @@ def odd_names(source: SourceFile, calls: Sequence[str]) -> frozenset[str]:
                     pairs = zip(functions[name].params.params, node.args, strict=False)
                     yield from ((param.name.value, arg.value) for param, arg in pairs if not arg.keyword)
 
-    def is_odd(node: cst.CSTNode | None) -> bool:
-        if isinstance(node, cst.List | cst.Tuple):
-            return any(is_odd(each.value) for each in node.elements)
-        return isinstance(node, cst.Integer) and node.evaluated_value & (node.evaluated_value - 1) != 0
+    found: dict[str, set[int]] = {}
+    for name, value in given():
+        found.setdefault(name, set()).update(_integers(value))
+    return found
 
-    return frozenset(name for name, value in given() if is_odd(value))
+
+def _integers(node: cst.CSTNode | None) -> list[int]:
+    if isinstance(node, cst.List | cst.Tuple):
+        return [number for each in node.elements for number in _integers(each.value)]
+    number = _integer(node)
+    return [] if number is None else [number]
+
+
+def _integer(node: cst.CSTNode | None) -> int | None:
+    """The value of a literal, or of arithmetic on literals."""
+    match node:
+        case cst.Integer():
+            return node.evaluated_value
+        case cst.UnaryOperation():
+            operands = [_integer(node.expression)]
+        case cst.BinaryOperation():
+            operands = [_integer(node.left), _integer(node.right)]
+        case _:
+            return None
+    name = constants.OPERATORS.get(type(node.operator))
+    if name is None or None in operands:
+        return None
+    number = static.literal(ir.Op(name, tuple(map(static.const, operands)), ir.Number("int")))
+    return number if type(number) is int else None
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0

@@ -23,18 +23,13 @@ def measured(w: Writer, text: str, name: str, axis: int) -> ir.Expr:
     return size
 
 
-def _from_start(w: Writer, tensor: Tensor, indices: Shape) -> Shape:
-    """An index that is sure to be negative counts from the end."""
+def _check_rank(tensor: Tensor, indices: Shape) -> None:
     if tensor.shape is not None and len(indices) != len(tensor.shape):
         raise Unsupported(f"`{tensor.text}` has {len(tensor.shape)} axes, and is given {len(indices)} indices", "T104")
-    return tuple(
-        build.elementwise("add", extent(w, tensor, axis), index) if w.algebra.negative(index) else index
-        for axis, index in enumerate(indices)
-    )
 
 
 def _located(w: Writer, tensor: Tensor, indices: Shape) -> tuple[Tensor, Shape]:
-    indices = _from_start(w, tensor, indices)
+    _check_rank(tensor, indices)
     return (tensor.stored_as[0], tensor.stored_as[1](indices)) if tensor.stored_as else (tensor, indices)
 
 
@@ -54,8 +49,15 @@ def steps(w: Writer, offset: ir.Expr, size: ir.Expr) -> ir.Expr | None:
     found = w.algebra.quotient(offset, size)
     match offset, size:
         case ir.Op("floordiv", (a, divisor)), ir.Op("floordiv", (b, same)) if found is None and divisor == same:
-            return w.algebra.quotient(a, b) if w.sizes.is_power(size) else None  # so the division left no remainder
+            if w.sizes.is_power(size) and (found := w.algebra.quotient(a, b)):
+                w.parameters.require(static.integer("eq", static.integer("mod", b, divisor), static.ZERO))
     return found
+
+
+def _is_last(w: Writer, tensor: Tensor, axis: int, index: ir.Expr) -> bool:
+    if tensor.shape is None or not static.is_static(index):
+        return False
+    return w.algebra.equal(build.index("add", index, static.ONE), tensor.shape[axis])
 
 
 def _view(w: Writer, tensor: Tensor, box: Split) -> ir.View:
@@ -65,7 +67,9 @@ def _view(w: Writer, tensor: Tensor, box: Split) -> ir.View:
         offset if count is None else build.index("mul", count, size)
         for (offset, _), count, size in zip(box, counts, sizes, strict=True)
     )
-    natural = frozenset(axis for axis, (offset, _) in enumerate(box) if w.algebra.non_negative(offset))
+    # TileLang rejects a constant index into an empty axis, so the last element is there.
+    last = frozenset(axis for axis, (offset, _) in enumerate(box) if _is_last(w, tensor, axis, offset))
+    natural = last | frozenset(axis for axis, (offset, _) in enumerate(box) if w.algebra.non_negative(offset))
     may_miss = frozenset(
         axis
         for axis, (offset, _) in enumerate(box)
@@ -82,7 +86,9 @@ def reaches_end(w: Writer, tensor: Tensor, axis: int, offset: ir.Expr, count: ir
 
 def _gather(w: Writer, tensor: Tensor, indices: Shape, mask: ir.Expr | None, lanes: Sequence[int] = ()) -> ir.Gather:
     """It has a point for every position of `lanes`, even where the indices repeat."""
-    natural = frozenset(axis for axis, index in enumerate(indices) if w.algebra.non_negative(index))
+    padded = {lane.counter.id: (static.ZERO, lane.size) for lane in w.lanes if lane.size != lane.extent}
+    with w.algebra.with_ranges(padded if mask is None else {}):  # a load is done in the padding too
+        natural = frozenset(axis for axis, index in enumerate(indices) if w.algebra.non_negative(index))
     is_inside = len(natural) == len(indices) and not any(map(build.shape_of, indices))
     is_inside = is_inside and all(w.algebra.below(at, extent(w, tensor, axis)) for axis, at in enumerate(indices))
     if missing := set(lanes) - {lane for index in indices for lane in w.lanes_in(index)}:
@@ -104,7 +110,8 @@ def load(w: Writer, tensor: Tensor, indices: Shape) -> ir.Expr:
 
 def origin(w: Writer, tensor: Tensor, indices: Shape, lanes: Sequence[int]) -> Origin | None:
     """Where a tile along these lanes comes from, if it is a box."""
-    box = box_of(w, _from_start(w, tensor, indices))
+    _check_rank(tensor, indices)
+    box = box_of(w, indices)
     if not box or sorted(lanes_of(box)) != sorted(lanes):
         return None
     offsets = tuple(at for at, _ in box)

@@ -29,6 +29,7 @@ class Host:
     meaning: Value | None = None  # what it always equals
     candidates: tuple[Value, ...] = ()  # or else the values that it is one of
     is_dynamic: bool = False  # it may change from call to call
+    is_wide: bool = False  # and is declared as int64
     is_given: bool = False  # a caller gives it, and no code of the file computes it
 
 

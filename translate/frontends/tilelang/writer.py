@@ -35,10 +35,13 @@ class Writer:
         self.location: Location | None = None
         self.lanes: list[Lane] = []
         self.mask: ir.Expr | None = None  # the lanes that take the current branch
+        self.conditions: list[ir.Expr] = []  # of the run-time branches that are open
         self.hints: dict[str, ir.Expr] = {}
         self.buffers: list[Buffer] = []
         self.changed: list[Buffer] = []  # in the order of the writes
         self.read_in_lanes: set[Buffer] = set()
+        self.read_again: set[str] = set()  # the tensors that stand in for buffers that were copied from them
+        self.wraps: dict[ir.Expr, ir.Expr] = {}  # the parameters that are 0 or an axis's size, each with that size
         self.mutable: set[str] = set()
         self._free: set[str] = set()  # names of variables that have gone out of scope
 
@@ -145,6 +148,20 @@ class Writer:
             yield
         finally:
             self.mask = outer
+
+    @contextmanager
+    def given(self, test: ir.Expr) -> Iterator[None]:
+        """For code that counts only where a test holds."""
+        outer = self.conditions
+        if static.is_static(test):
+            with self.parameters.only_if(test):
+                yield
+            return
+        self.conditions = [*outer, test] if self.is_steady(test) else outer
+        try:
+            yield
+        finally:
+            self.conditions = outer
 
     def lane_of(self, value: ir.Expr) -> int | None:
         return next((axis for axis, lane in enumerate(self.lanes) if lane.counter == value), None)

@@ -98,8 +98,15 @@ class _Planner:
         return replace(node, args=(*node.args, *extra)) if extra else node
 
 
+def _chosen_width(offset: ir.Expr) -> ir.Expr | None:
+    """An offset's dtype, if that is int64 only in the calls whose offsets need it."""
+    dtype = dtypes.of(offset)
+    is_chosen = isinstance(dtype, ir.Name) and dtype.definition and dtypes.choices(dtype) == {"int32", "int64"}
+    return dtype if is_chosen else None
+
+
 def _as_int32(offset: ir.Expr) -> ir.Expr:
-    if static.is_static(offset) or dtypes.always(dtypes.of(offset), "int32"):
+    if static.is_static(offset) or dtypes.always(dtypes.of(offset), "int32") or _chosen_width(offset):
         return offset
     return build.op("scalar_cast", (offset, dtypes.INT32), ir.Tile(dtypes.INT32))
 
@@ -121,4 +128,6 @@ def _both_forms(statement: ir.Assign, load: ir.Load, descriptor: ir.Name) -> ir.
             value = build.op("transpose", value.args[:1], value.type)
     bulk = _swap(statement, load, build.reshape(value, build.shape_of(load)))
     is_there = build.negate(build.op("is_none", (descriptor,), ir.Number("bool")))
+    for dtype in dict.fromkeys(filter(None, map(_chosen_width, view.offsets))):  # a descriptor takes 32 bits
+        is_there = build.elementwise("logical_and", is_there, static.integer("eq", dtype, dtypes.INT32))
     return ir.If(is_there, (bulk,), (replace(statement, comment=""),), location=statement.location)

@@ -1,8 +1,8 @@
 """Sets a kernel's work and time against a card's limits, and names what probably holds it back."""
 
+import math
 from collections.abc import Iterator
 
-from translate.resources import rules
 from translate.results import Json
 
 _NEAR_THE_LIMIT = 0.7
@@ -15,15 +15,18 @@ def judged(kernel: Json, card: Json, call: Json) -> Json:
     """The kernel's row in a profile: what is known of it, its rates, and its likely bottleneck."""
     row: Json = dict.fromkeys(_KEYS) | {key: value for key, value in kernel.items() if key != "written_bytes"}
     size, flops, time = row["bytes"] or 0, row["flops"] or 0, row["time_us"]
-    memory_us = size / card["bandwidth"] / 1e3
-    arithmetic_us = flops / _peak(row, card) / 1e6
+    memory_us = arithmetic_us = 0.0
+    if card["bandwidth"]:  # an unlisted card's limits are unknown
+        memory_us = size / card["bandwidth"] / 1e3
+        arithmetic_us = flops / _peak(row, card) / 1e6
     row["least_us"] = least = max(memory_us, arithmetic_us) or None
     # The work of a library's kernel is unknown, which is not the same as none.
     row["gb_per_s"] = None if row["bytes"] is None else time and size / time / 1e3
     row["tflop_per_s"] = None if row["flops"] is None else time and flops / time / 1e6
     row["share_of_limit"] = time and least and least / time
     limit = "memory bandwidth" if memory_us >= arithmetic_us else "arithmetic"
-    row["bottleneck"], row["advice"] = next(_causes(row, card, call, limit)) if least else (None, "")
+    causes = _causes(row, card, call, limit) if size or flops else iter(())
+    row["bottleneck"], row["advice"] = next(causes, (None, ""))
     return row
 
 
@@ -48,12 +51,14 @@ def _causes(kernel: Json, card: Json, call: Json, limit: str) -> Iterator[tuple[
     if multiplies and not compiled["tensor_cores"]:
         yield "no tensor cores", "Multiply 16-bit or TF32 tiles of 16 x 16 or more."
     is_host_slower = call["time_us"] and call["host_us"] > call["time_us"]
-    if is_host_slower or (time or kernel["least_us"]) < _LAUNCH_US * kernel["launches"]:
+    if is_host_slower or (time or kernel["least_us"] or math.inf) < _LAUNCH_US * kernel["launches"]:
         yield "launch overhead", "Fuse it with its neighbours, or use a CUDA graph."
-    if kernel["blocks"] and kernel["blocks"] < rules("architectures")[card["arch"]]["processors"]:
+    if kernel["blocks"] and kernel["blocks"] < card.get("processors", 0):
         yield "too few blocks", "Use smaller tiles, or split the longest loop among blocks."
     if multiplies and not compiled["pipelined"]:
         yield "loads that do not overlap work", "Use more stages, and rows that are aligned to 16 bytes."
+    if not kernel["least_us"]:
+        return
     if time:
         yield f"{limit}, used poorly", "Try other tiles with `translate tune`."
     yield limit, "That follows from its sizes alone. A GPU shows how near it comes."

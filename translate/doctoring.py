@@ -7,7 +7,8 @@ import sys
 from translate import installed, results
 from translate.convert import DIRECTIONS, TRACED
 from translate.diagnostics import Diagnostic
-from translate.gate import environment
+from translate.gate import environment, toolchain
+from translate.gate.job import Verdict
 from translate.resources import rules
 from translate.results import Json
 from translate.workers.failure import Failure
@@ -22,15 +23,20 @@ def doctor() -> Json:
     compilers = [_compiler(name, entry, found) for name, entry in table["compilers"].items()]
     lacking = {each["name"] for each in (*toolkits, *compilers) if not each["works"]}
     where = None if "torch" in lacking else environment.find(None, False)
-    on_gpu: set[str] = set()
+    languages = [_language(name, where, lacking, found) for name in table["broken"]]
+    lacking |= {_compiler_of(each["name"]) for each in languages if each["problem"] and not each["compiles"]}
+    on_gpu = {each["name"] for each in languages if each["runs"]}
     if where and where.gpu:
-        on_gpu = {TRACED, "triton", *(each for each in ("cutile", "tilelang") if environment.toolkit_runs(each, where))}
+        on_gpu.add(TRACED)
+    sandbox = _sandbox(found)
     result: Json = {
         "schema": results.SCHEMA,
         "status": "healthy",
         "python": sys.version.split()[0],
         "toolkits": toolkits,
         "compilers": compilers,
+        "languages": languages,
+        "sandbox": sandbox,
         "gpu": where and where.gpu,
         "arch": where and where.arch,
         "directions": [_direction(source, target, lacking, on_gpu) for source, target in DIRECTIONS],
@@ -38,10 +44,36 @@ def doctor() -> Json:
     return results.concluded(result, found)
 
 
+def _language(name: str, where: Verdict | None, lacking: set[str], found: list[Diagnostic]) -> Json:
+    """Whether the simplest kernel compiles, and runs. It is not tried if a part is known to be missing."""
+    if not where or lacking.intersection(_needs("torch", name)):
+        return {"name": name, "compiles": False, "runs": False, "problem": None}
+    if problem := toolchain.problem(name, where.arch):
+        found.append(toolchain.diagnostic(name, problem))
+        return {"name": name, "compiles": False, "runs": False, "problem": problem}
+    problem = toolchain.problem(name, where.arch, on_gpu=True) if where.gpu else ""
+    return {"name": name, "compiles": True, "runs": bool(where.gpu) and not problem, "problem": problem or None}
+
+
+def _sandbox(found: list[Diagnostic]) -> bool:
+    with contextlib.closing(Worker(module="translate.workers.sandbox")) as worker:
+        obstacle = worker.call("obstacle")
+    if obstacle:
+        found.append(Diagnostic("W418", f"there is no sandbox for your code: {obstacle}"))
+    return not obstacle
+
+
+def _needs(*languages: str) -> list[str]:
+    return [name for language in languages for name in (*rules("toolkits")["needs"][language], _compiler_of(language))]
+
+
+def _compiler_of(language: str) -> str:
+    return f"a working {rules(language)['title']} compiler"
+
+
 def _direction(source: str, target: str, lacking: set[str], on_gpu: set[str]) -> Json:
     """How far it is checked here. `on_gpu` has the languages that run on this GPU."""
-    needed = (name for part in ("torch", source, target) for name in rules("toolkits")["needs"][part])
-    missing = [name for name in dict.fromkeys(needed) if name in lacking]
+    missing = [name for name in dict.fromkeys(_needs("torch", source, target)) if name in lacking]
     if source == TRACED and "torch" in missing:
         checked = "not at all"
     elif missing:

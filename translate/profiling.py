@@ -78,11 +78,12 @@ def _baseline_job(job: Job, file: scanning.File, options: Options, baseline: str
 
 
 def card_for(verdict: Verdict) -> Json:
-    """The limits of the GPU that is here. For one that is unknown or absent, those of its architecture's first."""
-    cards = rules("cards")
-    installed = max((name for name in cards if name in (verdict.gpu or "")), key=len, default=None)
-    name = installed or next(name for name, card in cards.items() if card["arch"] == verdict.arch)
-    return {"gpu": verdict.gpu, "limits_of": name, **cards[name], "arch": verdict.arch}
+    """The limits of the GPU that is here, which are None if it is not listed. With no GPU, the architecture's first."""
+    field, wanted = ("name", verdict.gpu) if verdict.gpu else ("arch", verdict.arch)
+    name, card = next(((name, card) for name, card in rules("cards").items() if card[field] == wanted), (None, {}))
+    limits = {key: card.get(key) for key in ("bandwidth", "tensor", "vector")}
+    processors = verdict.processors if verdict.gpu else rules("architectures")[verdict.arch]["processors"]
+    return {"gpu": verdict.gpu, "arch": verdict.arch, "limits_of": name, "processors": processors, **limits}
 
 
 def _profile(bench: Bench, job: Job, reference: Reference, card: Json) -> tuple[Json, list[Json]]:

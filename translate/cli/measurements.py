@@ -65,10 +65,11 @@ def show_profile(result: Json) -> None:
     if not result["call"]:
         return
     card = result["card"]
-    limits = f"{card['bandwidth']} GB/s and {card['tensor']} TFLOP/s"
-    click.echo(
-        f"{card['gpu'] or 'No GPU, so not timed'}. Limits of the {card['limits_of']} ({card['arch']}): {limits}.\n"
-    )
+    rates = f"{card['bandwidth']} GB/s and {card['tensor']} TFLOP/s"
+    limits = f"Limits of the {card['limits_of']} ({card['arch']}): {rates}"
+    if not card["limits_of"]:
+        limits = f"The limits of this card ({card['arch']}) are not known"
+    click.echo(f"{card['gpu'] or 'No GPU, so not timed'}. {limits}.\n")
     _show_call(result["source"], result)
     if result["baseline"]:
         _show_call(result["baseline"]["name"], result["baseline"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
-from translate.gate import compare, environment, shrinking, speed
+from translate.gate import compare, environment, shrinking, speed, toolchain
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
 from translate.gate.programs import speed as program_speed
@@ -34,6 +34,13 @@ def workers_for(job: Job) -> str:
 def check(job: Job) -> Verdict:
     if job.source.language == "torch":
         return models.check(job)
+    verdict = environment.find(job.arch, job.require_gpu, job.device)
+    with toolchain.suspected(job, verdict):
+        _check_kernels(job, verdict)
+    return verdict
+
+
+def _check_kernels(job: Job, verdict: Verdict) -> None:
     has_programs = any(facts.route for facts in job.kernels)
     if has_programs:
         job = programs.rooted(job)
@@ -46,7 +53,6 @@ def check(job: Job) -> Verdict:
             workers.append(worker)
             return cleanup.enter_context(contextlib.closing(worker))
 
-        verdict = environment.find(job.arch, job.require_gpu, job.device)
         size = _crew_count(job)
         crews: queue.Queue[Crew] = queue.Queue()
         pool = ThreadPoolExecutor(size)
@@ -69,7 +75,6 @@ def check(job: Job) -> Verdict:
             share = max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
             verdict.diagnostics += _compare_examples(job, results, share)
         verdict.note_what_ran(job, workers)
-        return verdict
 
 
 def _crew_count(job: Job) -> int:

@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+from typing import Any
 
 from translate import installed
 from translate.diagnostics import refuse
 from translate.gate.job import Verdict
 from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
 from translate.gate.runners import is_amd
-from translate.resources import rules
+from translate.workers import architectures
 from translate.workers.failure import Failure
 from translate.workers.nursery import has_driver
 from translate.workers.sandbox import Rights
@@ -24,6 +25,10 @@ def versions() -> dict[str, str | None]:
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
     """The name and architecture of each, by what CUDA_VISIBLE_DEVICES calls it."""
+    return {number: (card["name"], card["arch"]) for number, card in _cards(device).items()}
+
+
+def _cards(device: str | None) -> dict[str, dict[str, Any]]:
     if not has_driver():
         return {}
     # The first use of CUDA may have to make its device files.
@@ -39,9 +44,11 @@ def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:
 
 def find(arch: str | None, require_gpu: bool, device: str | None = None) -> Verdict:
     """A verdict that says where the checks will run, and nothing more."""
-    name, gpu_arch = next(iter(gpus(device).values()), (None, None))
+    card = next(iter(_cards(device).values()), {})
+    gpu_arch = card.get("arch")
     if gpu_arch and arch in (None, gpu_arch):
-        return Verdict(gpu_arch if gpu_arch in rules("architectures") else _nearest(gpu_arch), gpu=name)
+        architectures.add({gpu_arch: card["limits"]})
+        return Verdict(gpu_arch, gpu=card["name"], processors=card["limits"]["processors"])
     if require_gpu:
         if arch and is_amd(arch):
             reason = f"the gate runs kernels on NVIDIA's only, not on {arch}"
@@ -58,8 +65,3 @@ def toolkit_runs(language: str, where: Verdict) -> bool:
         with contextlib.closing(Worker(module=_SIDES[language])) as scout, contextlib.suppress(Failure):
             return scout.call("toolkit_runs", language, where.arch)
     return False
-
-
-def _nearest(arch: str) -> str:
-    older = [name for name in rules("architectures") if name.startswith("sm_") and int(name[3:]) <= int(arch[3:])]
-    return older[-1] if older else "sm_80"

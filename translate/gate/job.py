@@ -112,6 +112,7 @@ class KernelVerdict:
 class Verdict:
     arch: str
     gpu: str | None = None
+    processors: int = 0  # of that GPU
     source_ran_on_gpu: bool = False
     host_code_run: bool = False
     top_levels_run: list[Path] = field(default_factory=list)  # the user's files, of which more than definitions ran

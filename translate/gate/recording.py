@@ -14,6 +14,7 @@ from translate.gate import environment
 from translate.gate.case import Case
 from translate.options import Options
 from translate.resources import render
+from translate.workers import architectures
 
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
@@ -75,7 +76,11 @@ def _write_hook(options: Options, into: Path, digests: Collection[str]) -> Path:
     }
     home = str(Path(__file__).parents[2])
     hook = render(
-        "sitecustomize.py.jinja", home=repr(home), recorder=_RECORDERS[options.source], settings=repr(settings)
+        "sitecustomize.py.jinja",
+        home=repr(home),
+        architectures=repr(architectures.added),
+        recorder=_RECORDERS[options.source],
+        settings=repr(settings),
     )
     folder = into / "hook"
     folder.mkdir()

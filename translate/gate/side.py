@@ -235,12 +235,19 @@ def _shown(argument: Any) -> str:
     return "[...]" if isinstance(argument, list) else str(argument)
 
 
-def gpus() -> list[tuple[str, str]]:
-    """Each GPU's name and architecture."""
+def gpus() -> list[dict[str, Any]]:
+    """Each GPU's `name`, its `arch`, and its `limits` as the table of architectures has them."""
     count = torch.cuda.device_count() if torch.cuda.is_available() and not torch.version.hip else 0
-    return [
-        (torch.cuda.get_device_name(n), "sm_{}{}".format(*torch.cuda.get_device_capability(n))) for n in range(count)
-    ]
+    return [_described(torch.cuda.get_device_properties(number)) for number in range(count)]
+
+
+def _described(card: Any) -> dict[str, Any]:
+    limits = {
+        "capability": [card.major, card.minor],
+        "shared": card.shared_memory_per_block_optin,
+        "processors": card.multi_processor_count,
+    }
+    return {"name": card.name, "arch": f"sm_{card.major}{card.minor}", "limits": limits}
 
 
 def toolkit_runs(language: str, arch: str) -> bool:

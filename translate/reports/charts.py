@@ -19,6 +19,8 @@ def bars(rows: Sequence[tuple[str, float, str]]) -> list[Json]:
 
 def roofline(card: Json, kernels: Sequence[Json]) -> Json | None:
     """A kernel that was not timed stands on the roof, where it would be at best."""
+    if not card["limits_of"]:
+        return None
     points = []
     for each in (each for each in kernels if each["flops"] and each["bytes"]):
         rate = each["flops"] / (each["time_us"] or each["least_us"]) / 1e6

@@ -1,5 +1,7 @@
 """What a worker reports when the user's code, or a toolkit, does not do what was asked."""
 
+import re
+
 
 class Failure(Exception):
     """`kind` is rejected (by a compiler), fault (at run time), load, example, environment, simulator or worker."""
@@ -17,7 +19,19 @@ class Reportable(Exception):
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip()
+    return f"{type(error).__name__}: {nvcc_message(error) or error}".strip()
+
+
+def nvcc_message(error: BaseException) -> str:
+    """What nvcc said, if this is TileLang's report of its failure. That starts with the whole of the CUDA source."""
+    _, mark, output = str(error).partition("\nCompilation error:\n")
+    if not mark:
+        return ""
+    lines = output.partition("\nCommand: ")[0].strip().splitlines()
+    errors = [line for line in lines if re.search(r"\b(error|fatal) *:", line)]
+    # Long paths would crowd out the words.
+    said = (re.sub(r"(?<!\S)/\S*/", "", line.strip()) for line in errors[:3] or lines[-3:])
+    return f"nvcc: {'; '.join(said) or 'it failed, and gave no reason'}"
 
 
 def line_in(error: BaseException, file: object) -> int:

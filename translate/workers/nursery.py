@@ -16,12 +16,14 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from translate.workers import sandbox, scratch
+from translate.workers import architectures, sandbox, scratch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SET_PARENT_DEATH_SIGNAL = 1
 # They may start CUDA as they are imported, so where there is a GPU each worker imports them for itself.
 _STARTS_CUDA = ("tilelang", "cuda.tile")
+# A CUDA build of torch installs older runtime headers beside pip's nvcc. A TileLang source has to compile there too.
+_ANY_HEADERS = "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"
 _LOCK = threading.Lock()
 _NURSERIES: dict[str, "Nursery"] = {}
 
@@ -53,7 +55,7 @@ class Nursery:
         """The new worker's process id. None if the nursery has died. `folder` is its scratch folder."""
         with self._lock, contextlib.suppress(OSError, ValueError):
             released, self._released = self._released, []
-            request = released, _environment() | environment, os.getcwd(), folder, rights
+            request = released, _environment() | environment, os.getcwd(), folder, rights, architectures.added
             socket.send_fds(self._socket, [pickle.dumps(request)], [connection, log])
             return int(self._socket.recv(32))
         return None
@@ -79,7 +81,8 @@ def _environment() -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     # Unless it is given a folder, cuTile makes one as it is imported. A worker then chooses its own.
     tidy = {"PYTHONDONTWRITEBYTECODE": "1", "CUDA_TILE_TEMP_DIR": tempfile.gettempdir()}
-    return _ONE_THREAD | inherited | scratch.cache_variables() | tidy
+    nvcc = {"NVCC_APPEND_FLAGS": f"{inherited.get('NVCC_APPEND_FLAGS', '')} {_ANY_HEADERS}".strip()}
+    return _ONE_THREAD | inherited | scratch.cache_variables() | tidy | nvcc
 
 
 def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
@@ -139,7 +142,7 @@ def _fork_on_request(requests: socket.socket, folders: dict[int, Path], serve: C
         message, files, _, _ = socket.recv_fds(requests, 2**20, 2)
         if not message:
             return
-        released, environment, working_folder, folder, rights = pickle.loads(message)
+        released, environment, working_folder, folder, rights, cards = pickle.loads(message)
         for worker in released:
             os.waitpid(worker, 0)
             del folders[worker]
@@ -155,6 +158,7 @@ def _fork_on_request(requests: socket.socket, folders: dict[int, Path], serve: C
                 os.chdir(working_folder)
                 for stream in (1, 2):
                     os.dup2(log, stream)
+                architectures.add(cards)
                 sandbox.enter(folder, rights)
                 serve(connection)
             except Exception:

@@ -15,6 +15,7 @@ _CACHES = {
     "TVM_FFI_CACHE_DIR": "tvm-ffi",
     "CUDA_TILE_CACHE_DIR": "cutile",
     "CUDA_CACHE_PATH": "cuda",
+    "CCACHE_DIR": "ccache",
     "CUPY_CACHE_DIR": "cupy",
     "NUMBA_CACHE_DIR": "numba",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",

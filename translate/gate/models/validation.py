@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from translate.diagnostics import Diagnostic, Refusal
-from translate.gate import compare, environment, speed
+from translate.gate import compare, environment, speed, toolchain
 from translate.gate.case import Array, is_float
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models.comparing import Expectation
@@ -28,7 +28,7 @@ def check(job: Job) -> Verdict:
     module = _WORKERS
     if job.target.language != "triton":
         module += f" translate.gate.runners.{job.target.language}_target"
-    with contextlib.ExitStack() as cleanup:
+    with toolchain.suspected(job, verdict), contextlib.ExitStack() as cleanup:
 
         def hire(device: str | None) -> Worker:
             return cleanup.enter_context(contextlib.closing(Worker(job.timeout, module, device, job.rights)))

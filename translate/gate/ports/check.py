@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from translate.diagnostics import Refusal
-from translate.gate import environment, speed
+from translate.gate import environment, speed, toolchain
 from translate.gate.job import Job, Verdict
 from translate.gate.models.samples import Sizing
 from translate.gate.models.validation import FULL_SIZE, difference_at_full_size
@@ -60,7 +60,9 @@ class Bench:
 @contextlib.contextmanager
 def bench_for(job: Job) -> Iterator[Bench]:
     with contextlib.ExitStack() as cleanup:
-        yield Bench(job, cleanup)
+        bench = Bench(job, cleanup)
+        with toolchain.suspected(job, bench.verdict):
+            yield bench
 
 
 def check(job: Job) -> Verdict:

@@ -15,7 +15,7 @@ from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.gate.runners import is_amd
 from translate.resources import rules
-from translate.workers.failure import Failure
+from translate.workers.failure import Failure, nvcc_message
 
 _rewrite = builder.mutate
 _REWRITTEN: dict[tuple[Any, ...], Any] = {}
@@ -52,6 +52,14 @@ def _target(arch: str) -> Any:
     return tvm.target.Target({"kind": "cuda", "arch": f"{arch}a" if int(arch[3:]) >= 90 else arch})
 
 
+def alignment(arch: str, settings: Mapping[str, Any]) -> int:
+    """In bytes: what a kernel's vector accesses may take for granted of its arrays."""
+    if settings.get("tirx.disable_vectorize"):
+        return 1
+    has_wide_vectors = not is_amd(arch) and int(arch[3:]) >= 100
+    return 32 if has_wide_vectors and not settings.get("tl.disable_vectorize_256") else 16
+
+
 def lower(
     function: Any, arch: str, pass_configs: Mapping[str, Any] | None = None, file: str = "", must_fit: bool = True
 ) -> Lowered:
@@ -80,10 +88,9 @@ def build(lowered: Lowered) -> bytes:
     try:
         return bytes(tilelang_callback_cuda_compile(lowered.source, lowered.target, lowered.settings))
     except Exception as error:
-        if not re.search(r"\berror\b ?:|\bfatal\b", str(error)) or "No such file" in str(error):
-            raise Failure("environment", f"TileLang cannot run nvcc: {str(error).strip()[-300:]}") from None
-        found = re.search(r"(?:\berror|\bfatal) *:.*", str(error))
-        raise Failure("rejected", f"nvcc: {found[0][:300] if found else 'it failed'}") from None
+        if message := nvcc_message(error):
+            raise Failure("rejected", message) from None
+        raise Failure("environment", f"TileLang cannot run nvcc: {str(error).strip()[-300:]}") from None
 
 
 def _shared_bytes(kernel: Any) -> int:

@@ -32,15 +32,13 @@ from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda
 from translate.workers.failure import Failure, describe, line_in
 
-_VECTOR_BYTES = 16
-
 
 class TileLangTargetRunner(LauncherRunner):
     own_decorators = 1
 
     def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
         super().__init__()
-        self._file = file
+        self._file, self._arch = file, arch
         self._stand_in = None if on_gpu else StandIn(file, arch, self._called)
         self._job: tuple[dict[str, Array], Mode] | None = None
         self._runs: list[Run] = []
@@ -105,10 +103,10 @@ class TileLangTargetRunner(LauncherRunner):
         program = tilelang_simulator.program_of(function, self._file)
         named = dict(zip((each.name for each in program.parameters), values, strict=True))
         named = tensors.as_arrays(named)
-        if not compiled.settings.get("tirx.disable_vectorize"):
-            for name, array in named_arrays(named, np.ndarray):
-                if array.size and array.ctypes.data % _VECTOR_BYTES:
-                    raise Fault(f"the kernel was compiled for `{name}` aligned to {_VECTOR_BYTES} bytes, and it is not")
+        alignment = tilelang_compiler.alignment(self._arch, compiled.settings)
+        for name, array in named_arrays(named, np.ndarray):
+            if array.size and array.ctypes.data % alignment:
+                raise Fault(f"the kernel was compiled for `{name}` aligned to {alignment} bytes, and it is not")
 
         def run(**changes: Any) -> Run:
             return tilelang_simulator.simulate(function, named, replace(mode, **changes), self._file, arrays)

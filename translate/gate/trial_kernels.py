@@ -1,0 +1,57 @@
+"""What a worker does to try a toolchain: it compiles the simplest kernel of a language, past every cache."""
+
+import os
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+from translate.gate.runners import is_amd, runner_for
+from translate.workers.failure import Failure, describe
+
+
+def problem(language: str, arch: str, on_gpu: bool) -> str:
+    os.environ.update(TRITON_ALWAYS_COMPILE="1", TILELANG_DISABLE_CACHE="1")
+    try:
+        {"cutile": _try_cutile, "tilelang": _try_tilelang, "triton": _try_triton}[language](arch, on_gpu)
+        if on_gpu:
+            torch.cuda.synchronize()
+    except Failure as failure:
+        return failure.message
+    except Exception as error:  # each compiler has its own kinds
+        return describe(error)[:1000]
+    return ""
+
+
+def _try_cutile(arch: str, on_gpu: bool) -> None:
+    runner = runner_for("cutile", "", arch, on_gpu)
+    kernel = runner.trivial_kernel()
+    if on_gpu:
+        runner.launch(kernel, torch.cuda.current_stream(), (1,), [torch.zeros(1, device="cuda")])
+    else:
+        runner.build(kernel, {"out": np.zeros(1, np.float32)})
+
+
+def _try_tilelang(arch: str, on_gpu: bool) -> None:
+    from translate.gate.runners import tilelang_compiler, tilelang_factories
+
+    kernel = tilelang_factories.trivial_kernel()
+    if on_gpu:
+        kernel.real(torch.zeros(1, device="cuda"))
+    else:
+        tilelang_compiler.build(tilelang_compiler.lower(kernel.prim_func, arch))
+
+
+def _try_triton(arch: str, on_gpu: bool) -> None:
+    kernel = triton.jit(_store_one)
+    if on_gpu:
+        kernel[(1,)](torch.zeros(1, device="cuda"))
+    else:
+        target = GPUTarget("hip", arch, 64) if is_amd(arch) else GPUTarget("cuda", int(arch[3:]), 32)
+        triton.compile(triton.compiler.ASTSource(kernel, {"out": "*fp32"}), target)
+
+
+def _store_one(out):  # type: ignore[no-untyped-def]
+    tl.store(out, 1.0)

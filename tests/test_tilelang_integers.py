@@ -29,3 +29,8 @@ def test_a_factor_that_is_taken_for_a_count_is_checked(pair):
     assert pair.evaluate("pages_of(4, 2)(counting(8))")[0].tolist() == [1, 3, 5, 7]
     with pytest.raises(Failure, match="needs page >= 0"):
         pair.evaluate("pages_of(-4, -2)(counting(8))")
+
+
+@pytest.mark.gpu
+def test_offsets_past_2g(pair):
+    assert_array_equal(*pair.evaluate("read_past_2g()"))

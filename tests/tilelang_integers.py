@@ -270,3 +270,35 @@ def try_an_irregular_read_keeps_the_sign_of_zero():
     inputs = [floats, floats.bfloat16(), floats.half(), counting(8, dtype=torch.int8) - 4]
     got = torch.stack([picked(str(x.dtype).removeprefix("torch."))(x).float() for x in inputs])
     return 1 / got, 1 / torch.stack([x.float().flip(0) for x in inputs])
+
+
+@tilelang.jit
+def past_2g(N, page):
+    @T.prim_func
+    def main(X: T.Tensor((N,), "int8"), table: T.Tensor((5,), "int32"), Y: T.Tensor((6, 5, 4), "int64")):
+        with T.Kernel(5, threads=32) as bx:
+            start = bx * page
+            for i in T.Parallel(4):
+                Y[0, bx, i] = X[start + i]
+                Y[1, bx, i] = X[table[bx] * page + i]
+                Y[2, bx, i] = X[4 * page + i]
+                Y[3, bx, i] = X[i * page]
+                Y[4, bx, i] = X[N - 1]
+            for offset in T.serial(0, N, page):
+                for i in T.Parallel(4):
+                    Y[5, bx, i] += X[offset + i]
+
+    return main
+
+
+def read_past_2g():
+    """Five pages of 512 MiB, of which little is touched."""
+    page = 2**29
+    pool = torch.empty(5 * page, dtype=torch.int8, device="cuda")
+    heads = pool.view(5, page)[:, :4]
+    heads.copy_(counting(5, 4))
+    pool[-1] = 99
+    y = torch.zeros(6, 5, 4, dtype=torch.int64, device="cuda")
+    past_2g(5 * page, page)(pool, 5 - counting(5), y)
+    rows = heads, heads.flip(0), heads[4], heads[:4, 0], pool[-1], heads.sum(0)
+    return y, torch.stack([each.long().expand(5, 4) for each in rows])

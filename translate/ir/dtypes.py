@@ -74,6 +74,9 @@ def promote(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if isinstance(a.type, ir.Number):
         a, b = b, a
     a, b = _stand_in(a), _stand_in(b)
+    for wider, other in ((a, b), (b, a)):  # or the spelling would double with each op that mixes the same arrays
+        if isinstance(wider.type, ir.DType) and _joined(other) <= _joined(wider):
+            return wider
     result = ir.Op("promote", (a, b), ir.DType())
     cases = outcomes(result, a, b)
     if len({case[0] for case in cases}) == 1:
@@ -82,6 +85,13 @@ def promote(a: ir.Expr, b: ir.Expr) -> ir.Expr:
         if isinstance(operand.type, ir.DType) and all(case[0] == case[position] for case in cases):
             return operand
     return result
+
+
+def _joined(dtype: ir.Expr) -> set[ir.Expr]:
+    """The dtypes that this one is the promotion of. A number's effect depends on when it is met, so it stays inside."""
+    if isinstance(dtype, ir.Op) and dtype.name == "promote" and isinstance(dtype.args[1].type, ir.DType):
+        return _joined(dtype.args[0]) | _joined(dtype.args[1])
+    return {dtype}
 
 
 def to_float(dtype: ir.Expr) -> ir.Expr:
@@ -139,7 +149,8 @@ def _outcomes(terms: tuple[ir.Expr, ...], unknowns: tuple[tuple[ir.Expr, tuple[A
 def _apart(term: ir.Expr) -> list[Any]:
     """The term's values, with its operands taken as unrelated."""
     if isinstance(term, ir.Op) and term.name == "promote":
-        return list({promoted(a, b) for a in _apart(term.args[0]) for b in _apart(term.args[1])} - {None})
+        pairs = itertools.product(*map(_apart, term.args))
+        return list({promoted(a, b) for a, b in pairs} - {None})
     if isinstance(term, ir.Op) and term.name == "select":
         return _apart(term.args[1]) + _apart(term.args[2])
     return [term.value] if isinstance(term, ir.Const) else list(_domain(term))

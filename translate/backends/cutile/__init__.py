@@ -15,6 +15,7 @@ class CuTileBackend(FileBackend):
     speller, printer = CuTileSpeller, CuTilePrinter
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
+        self._source_language = module.language
         # A file that is read from cuTile loses its own import of it.
         imported = {name: path for name, path in module.imported.items() if path != rules("cutile")["module"]}
         super().__init__(replace(module, imported=imported), program, links)
@@ -23,5 +24,6 @@ class CuTileBackend(FileBackend):
         return {
             "latency": any("latency" in dict(launch.hints) for launch in launches),
             "inside": any(map(flags_of, program.kernels)),
+            "large_arrays": self._source_language == "tilelang",  # whose kernels widen their indices to suit
             "defaults": any(p.default is not None for kernel in program.kernels for p in kernel.parameters),
         }

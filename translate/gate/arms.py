@@ -38,6 +38,7 @@ class Route:
     taken: set[tuple[int, bool]] = field(default_factory=set)  # each `if` that the constants decide: its line, and how
     live: set[int] = field(default_factory=set)  # the lines that may run
     skipped: set[int] = field(default_factory=set)  # those of the other arms, which another call may make live
+    entered: dict[str, int] = field(default_factory=dict)  # each call that was followed, with its least depth
 
 
 class Arms:
@@ -65,6 +66,10 @@ class Arms:
         return path.skipped - path.live
 
     def _enter(self, function: ast.FunctionDef, values: Values, path: Route, depth: int) -> None:
+        call = repr((function.lineno, values))
+        if path.entered.get(call, depth + 1) <= depth:  # a helper that calls itself would cost exponential time
+            return
+        path.entered[call] = depth
         required = function.args.args[: len(function.args.args) - len(function.args.defaults)]
         local = self._parts(function).stored | {each.arg for each in required}
         visible = {name: value for name, value in self._constants.items() if name not in local}

@@ -246,7 +246,7 @@ class Parameter:
     default: Expr | None = None
     captured: str = ""  # the host expression that supplies it, when the caller does not
     parts: tuple[Name, ...] = ()  # what follows it once it is expanded, such as an array's shape and strides
-    is_count: bool = False  # it is a size or a number of things: positive if it is a constant, and never negative
+    is_count: bool = False  # it is a size or a number of things, which the host never lets be negative
 
 
 @dataclass(frozen=True)
@@ -285,6 +285,7 @@ class Function:
     docstring: str = ""
     comment: str = ""
     launch: Launch | None = None  # kernels have one
+    indices_fit: bool = False  # the host guards its sizes, so only int32 and int64 ops marked `wrapping` can overflow
 
 
 @dataclass(frozen=True)

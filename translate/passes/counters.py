@@ -43,7 +43,10 @@ def _closed_form(loop: ir.For, name: ir.Name, total: ir.Op) -> list[ir.Stmt]:
     first = replace(name, id=f"first_{name.id}#{loop.location and loop.location.line}")
 
     def after(count: ir.Expr) -> ir.Assign:
-        return ir.Assign(name, replace(total, args=(first, build.index("mul", count, total.args[1]))))
+        steps = build.index("mul", count, total.args[1])
+        if isinstance(steps, ir.Op) and steps.name == "mul" and not static.is_static(steps):
+            steps = replace(steps, options=total.options)  # it wraps where the sum did
+        return ir.Assign(name, replace(total, args=(first, steps)))
 
     passed = loop.counter if loop.start == static.ZERO else build.elementwise("sub", loop.counter, loop.start)
     if loop.step != static.ONE:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer
+from translate.passes.boxes import quotient
 
 Known = dict[str, ir.Expr]  # the tiles that earlier statements of the loop assigned
 _RESHAPING = ("expand", "broadcast", "reshape")
@@ -93,8 +94,34 @@ def _may_be(test: ir.Expr, answer: bool, known: Known) -> ir.Expr | None:
             # `a < b` holds somewhere only if it does for the least `a` and the greatest `b`.
             ends = [_end(operand, is_less == bool(side), known) for side, operand in enumerate(wanted.args)]
             if len(ends) > 1 and ends[0] and ends[1]:
-                return build.elementwise(wanted.name, ends[0], ends[1])
+                result = build.elementwise(wanted.name, ends[0], ends[1])
+                for wraps in filter(None, (_wraps(operand, known) for operand in wanted.args)):
+                    result = build.elementwise("or", result, wraps)
+                return result
     return None
+
+
+def _wraps(value: ir.Expr, known: Known) -> ir.Expr | None:
+    """A scalar that is true if the indices overflow partway through the tile. None if they cannot."""
+    match value:
+        case ir.Name(name) if name in known and build.shape_of(value):
+            return _wraps(known[name], known)
+        case ir.Op(name, (inner, *_)) if name in _RESHAPING:
+            return _wraps(inner, known)
+        case ir.Op("add", terms) if any(_is_aligned_run(*pair) for pair in (terms, terms[::-1])):
+            return None
+        case ir.Op("add" | "sub") if build.shape_of(value):
+            least, greatest = (_end(value, is_upper, known) for is_upper in (False, True))
+            assert least and greatest
+            return build.elementwise("gt", least, greatest)
+    return None
+
+
+def _is_aligned_run(start: ir.Expr, run: ir.Expr) -> bool:
+    while isinstance(run, ir.Op) and run.name in _RESHAPING:
+        run = run.args[0]
+    is_run = isinstance(run, ir.Op) and run.name == "arange" and not build.shape_of(start)
+    return is_run and quotient(start, build.shape_of(run)[0]) is not None
 
 
 def _end(value: ir.Expr, is_upper: bool, known: Known) -> ir.Expr | None:
@@ -111,6 +138,8 @@ def _end(value: ir.Expr, is_upper: bool, known: Known) -> ir.Expr | None:
         case ir.Op("arange", (start, size)) if start == static.ZERO:
             return static.integer("sub", size, static.ONE) if is_upper else start
         case ir.Op("add" | "sub" as name, (left, right)):
+            if any(build.shape_of(each) and dtypes.of(each) != dtypes.of(value) for each in (left, right)):
+                return None  # it may have wrapped before it was widened
             a, b = _end(left, is_upper, known), _end(right, is_upper == (name == "add"), known)
             if a and b:
                 return build.index(name, a, b) if name == "add" else build.elementwise(name, a, b)

@@ -103,8 +103,6 @@ def _double(number: ir.Expr) -> ir.Expr:
 
 
 def _with_options(op: ir.Op) -> ir.Op:
-    if op.option("wrapping"):
-        return build.op(f"wrapping_{op.name}", op.args, op.type)
     is_fast = op.option("approximate") and dtypes.always(dtypes.of(op), "float32")
     return build.op(
         op.name,

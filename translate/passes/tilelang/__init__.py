@@ -21,6 +21,7 @@ from translate.passes.tilelang.ops import lower_tile_ops
 from translate.passes.tilelang.pipelining import pipeline_loops
 from translate.passes.tilelang.placement import place_buffers
 from translate.passes.tilelang.types import match_types
+from translate.passes.tilelang.wrapping import mark_wrapping
 from translate.passes.tuples import split_tuples
 from translate.passes.waves import allow_waves
 
@@ -35,6 +36,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     split_tuples,
     plan_launch,
     insert_barriers,
+    mark_wrapping,  # before the passes that add arithmetic of their own
     allow_waves,
     allow_parts,  # after the barriers
     derive_counters,

@@ -10,6 +10,7 @@ from dataclasses import replace
 from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.passes.inlining import retype
+from translate.passes.intervals import tile_sizes
 
 _QUOTIENTS = ("floordiv", "trunc_div", "cdiv", "positive_cdiv", "rshift")
 
@@ -40,7 +41,7 @@ def split(index: ir.Expr) -> tuple[ir.Expr, buffers.Given | None] | None:
         return static.ZERO, index
     if not any(map(_is_lane, walk.walk(index))):
         return None if buffers.buffers_in(index) else (index, None)
-    if not isinstance(index, ir.Op):
+    if not isinstance(index, ir.Op) or index.option("wrapping"):
         return None
     if index.name == "cast" and dtypes.always(dtypes.of(index), "int32", "int64"):
         inner = split(index.args[0])
@@ -68,7 +69,7 @@ class Ranges:
 
     def __init__(self, function: ir.Function, definitions: Mapping[str, list[ir.Expr]]) -> None:
         self.definitions = definitions
-        self.sizes = _sizes(function)
+        self.sizes = tile_sizes(ir.Program(()), function.body)
         self.known: dict[tuple[str, str], bool] = {}
 
     def _through(self, test: str, name: ir.Name, otherwise: bool) -> bool:
@@ -90,6 +91,8 @@ class Ranges:
             return self._through("is_natural", value, otherwise=False)
         if not isinstance(value, ir.Op):
             return isinstance(value, buffers.Given)
+        if _is_hidden(value):
+            return False
         if value.name in ("add", "mul", "min", *_QUOTIENTS) and dtypes.always(dtypes.of(value), "int32", "int64"):
             return all(map(self.is_natural, value.args))
         if value.name in ("full", "mod"):
@@ -106,9 +109,7 @@ class Ranges:
             return self._through("may_wrap", value, otherwise=False)
         if not isinstance(value, ir.Op):
             return True
-        if value.name in ("mul", *_QUOTIENTS):  # a constant factor that the file does not give is taken for a count
-            return any(self.may_wrap(arg) for arg in value.args if not _is_open(arg))
-        if value.name in ("add", "min", "max", "where", "select"):
+        if value.name in ("add", "mul", "min", "max", "where", "select", *_QUOTIENTS):
             return any(map(self.may_wrap, value.args[-2:]))
         return self.may_wrap(value.args[0]) if value.name == "cast" else value.name not in ("mod", "and")
 
@@ -120,11 +121,13 @@ class Ranges:
             return self._through("is_unbounded", value, otherwise=True)
         if not isinstance(value, ir.Op):
             return not _is_lane(value)
+        if _is_hidden(value):
+            return not self.is_constant(value)
         if value.name in ("add", "max"):
             return any(map(self.is_unbounded, value.args))
         if value.name == "mul":
             pairs = (value.args, value.args[::-1])
-            return any(self.is_unbounded(a) and (_is_open(b) or not self.may_wrap(b)) for a, b in pairs)
+            return any(self.is_unbounded(a) and not self.may_wrap(b) for a, b in pairs)
         return value.name == "at" or (value.name in ("sub", "cast", *_QUOTIENTS) and self.is_unbounded(value.args[0]))
 
     def is_constant(self, value: ir.Expr) -> bool:
@@ -136,6 +139,6 @@ class Ranges:
         return static.is_static(value) or buffers.is_op(value, "shape")
 
 
-def _is_open(value: ir.Expr) -> bool:
-    """Whether it is a constant whose value the file does not give."""
-    return static.is_static(value) and static.literal(value) is None
+def _is_hidden(op: ir.Op) -> bool:
+    """Whether it is computed on bits, which tell TileLang nothing about its range."""
+    return bool(op.option("wrapping")) and op.name != "cdiv"

@@ -10,9 +10,9 @@ from typing import Any
 from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.passes.tilelang.ops import widened
+from translate.passes.tilelang.wrapping import keeps_high_bits, wrap
 from translate.resources import rules
 
-_HASH_MULTIPLIER = 2**16
 _LOGICAL = {"and": "logical_and", "or": "logical_or", "invert": "not"}
 _EXACT_EVERYWHERE = 127  # up to here every dtype has room for a number
 
@@ -30,6 +30,10 @@ def _match(node: Any) -> Any:
         return _on_constants(node)
     if node.name == "full":
         return _converted(*node.args[1:])
+    if node.name == "cast" and node.option("wrapping"):
+        return wrap(_cast(*node.args))
+    if node.name == "cast" and keeps_high_bits(node.args[0]):
+        node = replace(node, args=(wrap(node.args[0]), node.args[1]))
     if node.name == "cast":
         return replace(node, name="cast_to_zero", options=()) if node.option("rounding") else _cast(*node.args)
     if node.name == "select" and not static.is_static(node.args[0]):
@@ -127,9 +131,9 @@ def _arithmetic(op: ir.Op) -> ir.Expr:
         return replace(op, name=name.removeprefix("logical_") if walk.find(op.args[1:], ir.Call) else name)
     if name == "invert" and dtypes.may_be(dtype, "bool"):
         is_flag = build.elementwise("eq", dtype, dtypes.BOOL)
-        return ir.Op("select", (is_flag, replace(op, name="not"), op), op.type)
+        return ir.Op("select", (is_flag, ir.Op("not", op.args, op.type), _plain_arithmetic(op, dtype)), op.type)
     if name == "neg" and dtypes.always(dtype, *dtypes.UNSIGNED):
-        return _arithmetic(ir.Op("sub", (static.ZERO, *op.args), op.type))
+        return _arithmetic(replace(op, name="sub", args=(static.ZERO, *op.args)))
     if name == "pow" and static.literal(op.args[1]) == 2:
         return ir.Op("mul", (_cast(op.args[0], dtype),) * 2, op.type)
     if name == "truediv":
@@ -143,13 +147,8 @@ def _plain_arithmetic(op: ir.Op, dtype: ir.Expr) -> ir.Expr:
     """An op that is computed in its operands' own dtype."""
     name = op.name
     args = _operands(name, op.args, dtype)
-    is_hash = name == "mul" and any(
-        abs(static.literal(arg) or 0) > _HASH_MULTIPLIER and static.literal(arg) % 2 for arg in op.args
-    )
-    if (op.option("wrapping") or is_hash) and dtypes.always(dtype, "int32"):  # compilers assume no signed overflow
-        wide = dtypes.named("uint32")
-        args = tuple(_converted(arg, wide) for arg in op.args)
-        return _cast(ir.Op(name, args, ir.Tile(wide)), dtype)
+    if op.option("wrapping") and name != "cdiv":
+        return wrap(ir.Op(name, args, op.type))
     if dtypes.may_be(dtype, *dtypes.FLOATS) and (name in ("floordiv", "mod") or op.option("propagate_nan")):
         name = {"floordiv": "python_div", "mod": "python_mod"}.get(name, f"{name}_with_nan")
         args = tuple(_converted(arg, dtype) for arg in op.args)

@@ -87,7 +87,7 @@ class Values:
                 item = self.emitter.fresh(word or "item", op.type)
                 self.emitter.emit(ir.Assign(item, replace(op, args=(op.args[0], self.emitter.scalar(op.args[1])))))
                 return item
-            case "cdiv" if self.ranges.is_positive(op.args[1]):
+            case "cdiv" if self.ranges.is_positive(op.args[1]) and not op.option("wrapping"):
                 return replace(op, name="positive_cdiv")
             case "select" if isinstance(op.type, ir.Array) and not static.is_static(op.args[0]):
                 raise self.emitter.refusal("TileLang cannot choose between arrays while the kernel runs")

@@ -23,6 +23,7 @@ from translate.passes.triton.ops import lower_triton_ops
 from translate.passes.triton.pipelining import pipeline_loops
 from translate.passes.triton.pointers import lower_to_pointers
 from translate.passes.triton.types import match_triton_types
+from translate.passes.triton.unit_checks import drop_unit_checks
 from translate.passes.unit_axes import fold_unit_axes
 from translate.passes.waves import allow_waves
 from translate.passes.widening import shorten_widening
@@ -37,6 +38,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     pipeline_loops,  # after the barriers, which rule it out
     allow_waves,
     allow_parts,  # after the barriers too
+    drop_unit_checks,
     use_signs,
     order_blocks,  # after the signs, which know that a block index is not negative
     require_exact_math,

@@ -33,7 +33,7 @@ def kernel(name: str, rank: int, location: Location) -> ir.Function:
         ir.Store(written, build.cast(values, dtypes.of(target), implicit=True)),
     ]
     parameters = (ir.Parameter(source), ir.Parameter(target), ir.Parameter(size, is_count=True))
-    return ir.Function(name, parameters, tuple(body), location, name, launch=ir.Launch(fits=True))
+    return ir.Function(name, parameters, tuple(body), location, name, launch=ir.Launch(fits=True), indices_fit=True)
 
 
 def _array(name: str) -> ir.Name:

@@ -122,8 +122,8 @@ class Evaluator:
             return w.op(term.op, *args, propagate_nan=True)
         if term.op in ("min", "max") and term.dtype == "bool":
             return w.op("and" if term.op == "min" else "or", *args)
-        if term.op == "mul" and term.dtype == "uint32":
-            return w.op("mul", *args, wrapping=True)
+        if term.op in ("add", "sub", "mul", "neg") and term.dtype in dtypes.INTEGERS:
+            return w.op(term.op, *args, wrapping=True)
         return w.op(term.op, *args)
 
     def _sum(self, terms: Iterable[tuple[Atom, Size]], start: Size) -> Value:

@@ -197,7 +197,7 @@ class Writer:
             *scalars,
             *(ir.Parameter(name, is_count=True) for name in names),
         )
-        function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True))
+        function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True), indices_fit=True)
         blocks = " * ".join(map(self._host_count, self._grid)) or "1"
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
         writes = list(dict.fromkeys(store.buffer for store in plan.stores))

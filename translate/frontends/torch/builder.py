@@ -8,6 +8,7 @@ from translate.frontends.host_code import use
 from translate.frontends.torch import graph
 from translate.frontends.torch.graph import HostNumber, Node, Origin, View, replaced
 from translate.frontends.torch.index import ORIGIN, Index, Position, checked, flat, unflat
+from translate.frontends.torch.scalars import as_dtype, rounded, wide
 from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size, Sizes, product
 from translate.ir import dtypes, static
 
@@ -16,18 +17,6 @@ Value = Node | Number
 N = TypeVar("N", bound=Node)
 _BUSY = 256  # blocks, with fewer of which a large reduction is split
 _BOOLEAN = (*static.COMPARISONS, "isnan")
-
-
-def wide(dtype: str) -> str:
-    """The dtype to compute in."""
-    return "float32" if dtype in (*dtypes.HALVES, *dtypes.FP8) else dtype
-
-
-def as_dtype(number: float, dtype: str) -> bool | int | float:
-    """The number as the Python type that goes with the dtype."""
-    if dtype in dtypes.FLOATS:
-        return float(number)
-    return bool(number) if dtype == "bool" else int(number)
 
 
 def resized(shape: Shape, axis: int, *sizes: Size) -> Shape:
@@ -44,6 +33,8 @@ class Builder:
     origin: Origin = field(default_factory=Origin)
     softmaxes: dict[Node, tuple[Node, bool]] = field(default_factory=dict)  # over last axes: the scores, and if safe
     seeds: list[graph.Input] = field(default_factory=list)
+    checks: dict[graph.Check, None] = field(default_factory=dict)
+    tensors: set[Node] = field(default_factory=set)  # those that torch itself has in memory
     _known: dict[Any, Any] = field(default_factory=dict)
 
     def make(self, kind: type[N], shape: Shape, dtype: str, /, *args: Node, **fields: Any) -> N:
@@ -66,7 +57,8 @@ class Builder:
         if not isinstance(x, Node):
             return self.fill((), x, dtype)
         if isinstance(x, graph.Fill) and isinstance(x.value, int | float) and dtype in dtypes.FLOATS:
-            return self.fill(x.shape, x.value, dtype)
+            is_widened = (x.dtype, dtype) == ("float32", "float64")
+            return self.fill(x.shape, rounded(x.value, x.dtype) if is_widened else x.value, dtype)
         return x if x.dtype == dtype else self.make(graph.Map, x.shape, dtype, x, op="cast")
 
     def map(self, op: str, *values: Value, dtype: str = "") -> Node:
@@ -187,6 +179,10 @@ class Builder:
 
     def keep(self, x: Node) -> Node:
         return self.make(graph.Keep, x.shape, x.dtype, x)
+
+    def check(self, condition: Node, message: str) -> None:
+        """Has the call raise unless the condition holds for every element."""
+        self.checks[self.make(graph.Check, condition.shape, "bool", condition, op="same", message=message)] = None
 
     def parts(self, blocks: str, steps: str, most: int) -> Size:
         """Into how many shares to split work that has only so many blocks."""

@@ -13,7 +13,7 @@ from translate.frontends.torch.host.statements import Launches
 from translate.frontends.torch.job import Fused, Job
 from translate.frontends.torch.kernels.writer import RESERVED
 from translate.frontends.torch.lowering import LOWERINGS, Result, Tensors
-from translate.frontends.torch.schedule import Scheduler
+from translate.frontends.torch.schedule import schedule
 from translate.frontends.torch.sizes import Relearned, Sizes
 from translate.frontends.torch.symbols import Symbols
 from translate.frontends.torch.terms import Buffer
@@ -130,13 +130,14 @@ class _Lowering:
 
     def _launches(self, *phases: dict[Buffer, graph.Node]) -> list[Launches]:
         """For each phase, the kernels that fill its buffers."""
-        scheduler = Scheduler(self.g, self.namer, self.buffers, [node for phase in phases for node in phase.values()])
-        return [[(plan, kernels.write(plan, self.g.sizes)) for plan in scheduler.phase(phase)] for phase in phases]
+        scheduled = schedule(self.g, self.namer, self.buffers, phases)
+        return [[(plan, kernels.write(plan, self.g.sizes)) for plan in plans] for plans in scheduled]
 
     def run(self, names: dict[Given, str]) -> Fused:
         trace, sizes = self.trace, self.g.sizes
         inputs = {given: self._input(given.ref, name) for given, name in names.items()}
         self._steps(trace.forward)
+        checks = list(self.g.checks)  # the backward pass would only repeat them
         returned = dict.fromkeys(each for each in pytree.tree_leaves(trace.result) if isinstance(each, Ref))
         values = {ref: self.tensors[ref.number] for ref in (*returned, *(given.ref for given in inputs))}
         incoming = {
@@ -161,6 +162,7 @@ class _Lowering:
         wanted |= {buffer: values[given.ref] for given, buffer in changed.items()}
         if not wanted:
             raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
+        wanted |= {Buffer("is_valid", check.shape, check.dtype, check.message): check for check in checks}
         forward, backward = self._launches(wanted, dict(gradients.values()))
         self.namer.taken |= self.job.taken  # local names may hide the file's, and the kernels' may not
         program = host.Program(

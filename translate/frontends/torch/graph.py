@@ -64,6 +64,13 @@ class Map(Node):
 
 
 @dataclass(eq=False)
+class Check(Map):
+    """Its argument, which a kernel asserts and does not store."""
+
+    message: str = ""
+
+
+@dataclass(eq=False)
 class View(Node):
     """Elements of its argument. Where `source` gives a checked index that lies outside, it has `fill`."""
 

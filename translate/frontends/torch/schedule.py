@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, wide
+from translate.frontends.torch import graph, rounding
+from translate.frontends.torch.builder import Builder
 from translate.frontends.torch.graph import Node, View
 from translate.frontends.torch.index import ORIGIN, Axes, Axis, Index, Position, Split, flat
 from translate.frontends.torch.plans import AttentionPlan, LoopPlan, Pass, Plan, ProductPlan, Store
 from translate.frontends.torch.regions import Region
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import ONE, Shape
 from translate.frontends.torch.terms import Buffer, Term, Terms, direct_parts, reachable
+from translate.ir import dtypes
 from translate.ir.naming import Namer
 
 T = TypeVar("T")
+Results = dict[Buffer, Node]
 _WORTH_TURNING = 256  # rows of the other operand, for which one is worth copying to have its inner axis contiguous
 _LONGEST_REPEATED = 32  # elementwise ops in a row, that several kernels may each work out
 
@@ -33,10 +36,30 @@ class _Kernel:
     finish: Callable[[list[Store]], Plan]
 
 
-class Scheduler:
-    def __init__(self, builder: Builder, namer: Namer, inputs: dict[Node, Buffer], results: Sequence[Node]) -> None:
+def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Sequence[Results]) -> list[list[Plan]]:
+    """For each phase, the kernels that fill its buffers."""
+    results = [node for phase in phases for node in phase.values()]
+    nodes = graph.ancestors(results)
+    care = rounding.Care(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
+    if any(node.dtype in dtypes.HALVES for node in nodes):
+        # Early kernels have to round what later ones store, so a first run only finds out what that is.
+        trial = _Scheduler(g, Namer(namer.taken), inputs, results, care)
+        for phase in phases:
+            trial.phase(phase)
+        operands = [each for matrices in trial.matrices.values() for each in matrices]
+        care.rounded.update(rounding.beneath([*results, *trial.stored, *operands]))
+    scheduler = _Scheduler(g, namer, inputs, results, care)
+    return [scheduler.phase(phase) for phase in phases]
+
+
+class _Scheduler:
+    def __init__(
+        self, builder: Builder, namer: Namer, inputs: dict[Node, Buffer], results: Sequence[Node], care: rounding.Care
+    ) -> None:
         """`results` are those of every phase."""
-        self._g, self._namer, self.stored = builder, namer, dict(inputs)
+        self._g, self._namer, self._care = builder, namer, care
+        self.stored = dict(inputs)
+        self.matrices: dict[Node, list[Node]] = {}  # the operands of each product, as its kernel reads them
         self._users: dict[Node, list[Node]] = {}
         for node in graph.ancestors(results):
             for arg in node.args:
@@ -44,7 +67,7 @@ class Scheduler:
         self._results: dict[Node, Buffer] = {}
         self._plans: list[Plan] = []
 
-    def phase(self, results: dict[Buffer, Node]) -> list[Plan]:
+    def phase(self, results: Results) -> list[Plan]:
         """The kernels that fill these buffers."""
         self._plans, self._results = [], {}
         copies: dict[Buffer, Node] = {}
@@ -64,6 +87,9 @@ class Scheduler:
         for shape in dict.fromkeys(node.shape for node in copies.values()):
             self._copy({buffer: node for buffer, node in copies.items() if node.shape == shape})
         return self._plans
+
+    def _terms(self, placed: dict[Node, Position]) -> Terms:
+        return Terms(self.stored, placed, self._care)
 
     def _buffer(self, node: Node) -> Buffer:
         """The result's buffer that the node fills, or a new one that is named after it."""
@@ -105,7 +131,7 @@ class Scheduler:
         for each in kernel.region.to_store(self._users, self._results.__contains__):
             at = kernel.region.placed[each]
             inside = tuple(part for index in at for part in index.parts() if part.op == "checked")
-            stores[each] = Store(self._buffer(each), flat(at, each.shape), kernel.terms.at(each, at), inside)
+            stores[each] = Store(self._buffer(each), flat(at, each.shape), kernel.terms.to_convert(each, at), inside)
         self._plans.append(kernel.finish(list(stores.values())))
         self.stored |= {each: store.buffer for each, store in stores.items()}
         return set(kernel.region.placed)
@@ -124,16 +150,16 @@ class Scheduler:
     def _copy(self, nodes: dict[Buffer, Node]) -> None:
         def plan(axes: Axes) -> Plan:
             shape = next(iter(nodes.values())).shape
-            terms = Terms(self.stored, {})
+            terms = self._terms({})
             at, groups = _position(axes, shape)
-            stores = [Store(buffer, flat(at, shape), terms.at(node, at)) for buffer, node in nodes.items()]
+            stores = [Store(buffer, flat(at, shape), terms.to_convert(node, at)) for buffer, node in nodes.items()]
             return LoopPlan(stores, _joined(groups), list(terms.nodes))
 
         self._plans.append(_splitting(plan))
 
     def _scatter(self, node: Node, buffer: Buffer, axes: Axes) -> Plan:
         at, groups = _position(axes, node.args[1].shape)
-        terms = Terms(self.stored, {})
+        terms = self._terms({})
         offset = flat(terms.lookup(node.args[2:], at, node.shape), node.shape)
         store = Store(buffer, offset, terms.at(node.args[1], at), adds=True)
         return LoopPlan([store], _joined(groups), [*terms.nodes, node])
@@ -151,7 +177,7 @@ class Scheduler:
             start = (share, *kept) if node.parts else kept
         region = Region(node, {node: start}, row, reduced)
         region.grow(later, self.stored)
-        terms = Terms(self.stored, region.placed)
+        terms = self._terms(region.placed)
         passes = _passes(region, terms, over)
         is_serial = isinstance(node, graph.Reduce) and node.is_serial
 
@@ -161,7 +187,7 @@ class Scheduler:
         return _Kernel(region, terms, finish)
 
     def _product(self, node: graph.Product | graph.Attention, axes: Axes, later: Sequence[Node]) -> _Kernel:
-        a, b = node.args[:2]
+        a, b = self.matrices[node][:2]
         at, groups = _position(axes, a.shape[:-2])
         batch_rank = len(at) - (node.taps if isinstance(node, graph.Product) else 0)
         sizes = (*a.shape[-2:], b.shape[-1], node.shape[-1])
@@ -170,10 +196,10 @@ class Scheduler:
         start = (*at[:batch_rank], Index.of(m), Index.of(e if isinstance(node, graph.Attention) else n))
         region = Region(node, {node: (share, *start) if part else start})
         region.grow(later, self.stored)
-        terms = Terms(self.stored, region.placed)
+        terms = self._terms(region.placed)
 
         def matrix(operand: Node, rows: Axis, columns: Axis) -> Term:
-            return terms.at(operand, (*at, Index.of(rows), Index.of(columns)))
+            return terms.to_convert(operand, (*at, Index.of(rows), Index.of(columns)))
 
         total = terms.results[node] = terms.term("result", wide(node.dtype), data="total")
         fields: dict[str, Any] = {"m": m, "n": n, "k": k, "total": total, "dtype": a.dtype, "is_tf32": node.is_tf32}
@@ -181,8 +207,8 @@ class Scheduler:
         if isinstance(node, graph.Attention):
             assert node.product and node.scores
             product = terms.results[node.product] = terms.term("result", "float32", data="product")
-            fields |= {"e": e, "v": matrix(node.args[2], n, e), "is_safe": node.is_safe}
-            fields |= {"product": product, "scores": matrix(node.scores, m, n)}
+            fields |= {"e": e, "v": matrix(self.matrices[node][2], n, e), "is_safe": node.is_safe}
+            fields |= {"product": product, "scores": terms.at(node.scores, (*at, Index.of(m), Index.of(n)))}
 
         def finish(stores: list[Store]) -> Plan:
             kind = AttentionPlan if isinstance(node, graph.Attention) else ProductPlan
@@ -193,8 +219,7 @@ class Scheduler:
 
     def _prepare(self, node: graph.Product | graph.Attention) -> None:
         """Copies an operand that would be slow to read where it is."""
-        args = list(node.args)
-        matrices = args[:3] if isinstance(node, graph.Attention) else args[:2]
+        matrices = self.matrices[node] = list(node.args[: 3 if isinstance(node, graph.Attention) else 2])
         for side, operand in enumerate(matrices):
             if getattr(operand, "kind", "") in ("gathered", "patches"):
                 continue
@@ -208,14 +233,13 @@ class Scheduler:
                 kept = self._g.keep(self._g.transpose(operand) if turns else operand)
                 if kept not in self.stored:
                     self._anchor(kept, ())
-                args[side] = self._g.transpose(kept) if turns else kept
-        node.args = tuple(args)
+                matrices[side] = self._g.transpose(kept) if turns else kept
 
     def _offsets(self, operand: Node, side: int, axes: Axes) -> tuple[list[Index], Axis]:
         """The offsets of the loads that vary along both of an operand's axes, and its inner axis."""
         rows, columns = (Axis(key, size, False) for key, size in zip("xy", operand.shape[-2:], strict=True))
         at = (*_position(axes, operand.shape[:-2])[0], Index.of(rows), Index.of(columns))
-        offsets = [term.data[1] for term in reachable([Terms(self.stored, {}).at(operand, at)]) if term.op == "load"]
+        offsets = [term.data[1] for term in reachable([self._terms({}).at(operand, at)]) if term.op == "load"]
         varying = [each for each in offsets if direct_parts(each) or all(f"{key}*" in str(each) for key in "xy")]
         return varying, rows if side else columns
 

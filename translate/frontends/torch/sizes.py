@@ -118,6 +118,11 @@ def product(sizes: Iterable[Size]) -> Size:
     return math.prod(sizes, start=ONE)
 
 
+def index_dtype(size: Size) -> str:
+    """The dtype that kernels count it in. `Sizes.limit` keeps other calls within that."""
+    return "int32" if abs(size.hint) < LONGEST else "int64"
+
+
 class Relearned(Exception):
     """A variable turned out to be a number or a product, so what was built with it has to be built again."""
 

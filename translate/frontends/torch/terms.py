@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import as_dtype, wide
 from translate.frontends.torch.graph import Node, replaced
 from translate.frontends.torch.index import ORIGIN, Index, Part, Position, checked, flat
+from translate.frontends.torch.rounding import Care
+from translate.frontends.torch.scalars import as_dtype, rounded, wide
 from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size
 from translate.ir import dtypes, static
 
 # Dropout's generator: each step is a shift to xor with, and a factor. docs/from-torch.md defines it.
 _MIX = ((15, 0x2C1B3C6D), (12, 0x297A2D39), (15, 1))
 _RANDOM_BITS = 24
+EXACT = "exact"  # the `data` of an op that may not take its fast form
 
 
 @dataclass(eq=False)
@@ -26,6 +29,7 @@ class Buffer:
     name: str
     shape: Shape
     dtype: str
+    assertion: str = ""  # with a message here, it has no memory: what would be stored is asserted
 
 
 @dataclass(eq=False)
@@ -79,9 +83,9 @@ def direct_parts(index: Index) -> list[Part]:
 class Terms:
     """The terms of one kernel, in which equal terms are one object."""
 
-    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position]) -> None:
+    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position], care: Care) -> None:
         """A node that is `placed` is only ever read there."""
-        self._stored, self._placed = stored, placed
+        self._stored, self._placed, self._care = stored, placed, care
         self.results: dict[Node, Term] = {}
         self.nodes: dict[Node, None] = {}  # all that were worked out
         self._terms: dict[Any, Term] = {}
@@ -99,8 +103,27 @@ class Terms:
     def at(self, node: Node, position: Position) -> Term:
         key = node, self._placed.get(node, position)
         if key not in self._known:
-            self._known[key] = self._work_out(*key)
+            term = self._work_out(*key)
+            if node in self._care.rounded and node not in self._stored:
+                term = self._round(term, node.dtype)
+            self._known[key] = term
         return self._known[key]
+
+    def to_convert(self, node: Node, position: Position) -> Term:
+        """The element, for a store or a product that converts it to the node's dtype itself."""
+        return _unrounded(self.at(node, position), node.dtype)
+
+    def _round(self, term: Term, dtype: str) -> Term:
+        term = _unrounded(term, dtype)
+        if term.number is not None and dtype in dtypes.HALVES:
+            return self.number(rounded(term.number, dtype), wide(dtype))
+        near = self.term("cast", wide(dtype), self.term("cast", dtype, term))
+        if dtype != "float8_e5m2":
+            return near
+        # The GPU's conversion stops at the largest number, where torch's goes on to infinity.
+        overflows = self.term("ge", "bool", self.term("abs", "float32", term), self.number(61440, "float32"))
+        infinity = self.term("mul", "float32", term, self.number(math.inf, "float32"))
+        return self.term("where", "float32", overflows, infinity, near)
 
     def _work_out(self, node: Node, at: Position) -> Term:
         dtype = wide(node.dtype)
@@ -129,6 +152,8 @@ class Terms:
                 for arg, term in zip(node.args, args, strict=True):
                     if arg.origin.call != node.origin.call and isinstance(arg, graph.Map) and term.args:
                         term.word = term.word or arg.origin.op
+                if node in self._care.exact:
+                    return self.term(node.op, dtype, *args, data=EXACT)
                 return self.apply(node.op, node.dtype, *args)
         raise AssertionError(f"{type(node).__name__} was not scheduled")
 
@@ -198,7 +223,7 @@ class Terms:
         """Arithmetic on indices stays an index, so that a mask can be seen through."""
         first, last = args[0], args[-1]
         if op == "round_to":
-            return self.term("cast", wide(dtype), self.term("cast", dtype, first))
+            return self._round(first, dtype)
         dtype = wide(dtype)
         if op in ("cast", "same"):
             return self._cast(first, dtype)
@@ -207,7 +232,8 @@ class Terms:
         if op == "where" and first.number is not None:
             return args[1] if first.number else last
         if len(args) == 2 and first.number is not None and last.number is not None and op in ("add", "sub", "mul"):
-            return self.number(getattr(operator, op)(first.number, last.number), dtype)
+            a, b = (rounded(each, dtype) if dtype == "float32" else each for each in (first.number, last.number))
+            return self.number(getattr(operator, op)(a, b), dtype)
         if len(args) == 2 and (on_indices := self._on_indices(op, dtype, first, last)):
             return on_indices
         if op in static.COMPARISONS and first.op == "where":
@@ -220,7 +246,10 @@ class Terms:
         return self.term(op, dtype, *args)
 
     def _cast(self, term: Term, dtype: str) -> Term:
-        if term.op == "number" and (term.number is not None or dtype in dtypes.FLOATS):
+        if term.op == "number" and term.number is not None and math.isfinite(term.number):
+            is_single = term.dtype == "float32" and dtype != "float32"
+            return self.number(rounded(term.number, "float32") if is_single else term.number, dtype)
+        if term.op == "number" and dtype in dtypes.FLOATS:
             return self.number(term.data, dtype)
         if term.op == "index" and dtype in ("int32", "int64"):
             return self.term("index", dtype, data=term.data)
@@ -237,6 +266,12 @@ class Terms:
             spare = left - right if op in ("gt", "ge") else right - left
             return self.term("natural", dtype, data=spare - ONE if op in ("lt", "gt") else spare)
         return None
+
+
+def _unrounded(term: Term, dtype: str) -> Term:
+    """The term without a last step that rounds it to this dtype."""
+    is_rounded = term.op == "cast" and term.args[0].op == "cast" and term.args[0].dtype == dtype
+    return term.args[0].args[0] if is_rounded and dtype in dtypes.HALVES else term
 
 
 def _as_index(term: Term) -> Index | None:

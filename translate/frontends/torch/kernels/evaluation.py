@@ -1,17 +1,19 @@
 """Turns terms into statements. Each goes in the outermost loop that has the axes that it needs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from translate.frontends.host_code import use
 from translate.frontends.torch.graph import HostNumber
 from translate.frontends.torch.index import Atom, Axis, Index, Part
 from translate.frontends.torch.kernels.arrays import Merger, window_for
 from translate.frontends.torch.kernels.values import Value
 from translate.frontends.torch.kernels.writer import Writer
 from translate.frontends.torch.plans import Plan, Store
-from translate.frontends.torch.sizes import ONE, ZERO, Size
-from translate.frontends.torch.terms import Buffer, Term, reachable, values_in
+from translate.frontends.torch.sizes import LONGEST, ONE, ZERO, Size
+from translate.frontends.torch.terms import EXACT, Buffer, Term, reachable, values_in
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
@@ -37,6 +39,16 @@ def indices_of(plan: Plan, terms: Iterable[Term]) -> list[Index]:
     return [*of_stores, *(index for term in terms for index in term.indices)]
 
 
+def _with_infinities(narrow: ir.Expr, value: ir.Expr) -> ir.Expr:
+    """A conversion to float8_e5m2 stops at the largest number, so an infinity is written as its bits."""
+    byte, shape = dtypes.named("uint8"), build.shape_of(value)
+    bits: ir.Expr = build.op("bitcast", (narrow, byte), ir.Tile(byte, shape))
+    for infinity, pattern in ((math.inf, 0x7C), (-math.inf, 0xFC)):
+        is_infinite = build.elementwise("eq", value, static.const(infinity))
+        bits = build.where(is_infinite, build.full((), static.const(pattern), byte), bits)
+    return build.op("bitcast", (bits, dtypes.of(narrow)), narrow.type)
+
+
 class _Run(NamedTuple):
     """An index that is one side of a box: its start, and the tile axis along which it counts up, if any."""
 
@@ -53,7 +65,7 @@ class Evaluator:
         self._axes: dict[object, frozenset[Axis]] = {}
         loads = [term.data for term in reversed(terms) if term.op == "load"]
         loads.sort(key=lambda load: load[0].name)
-        stores = [(store.buffer, store.offset) for store in plan.stores]
+        stores = [(store.buffer, store.offset) for store in plan.stores if not store.buffer.assertion]
         for buffer, offset in (*loads, *stores):  # this is the order of the kernel's parameters
             w.array(window_for(buffer, offset, merger)[0])
 
@@ -101,7 +113,7 @@ class Evaluator:
         w, tiles = self.w, self.w.tiles
         match term.op:
             case "number" if isinstance(term.data, HostNumber):
-                return tiles.cast(w.scalar(term.data.text, "float32"), term.dtype)
+                return self._host_number(term.data.text, term.dtype)
             case "number" if isinstance(term.data, Size):
                 return tiles.cast(w.size(term.data, "count"), term.dtype)
             case "number":
@@ -118,6 +130,8 @@ class Evaluator:
         first = 1 if term.op == "where" else 0
         if all(static.is_static(arg.expr) for arg in args[first:]):  # plain numbers have no dtype to give the result
             args[first] = tiles.cast(args[first], term.args[first].dtype)
+        if term.data == EXACT:
+            return w.op(term.op, *args, exact=True)
         if term.op in ("min", "max") and term.dtype in dtypes.FLOATS:
             return w.op(term.op, *args, propagate_nan=True)
         if term.op in ("min", "max") and term.dtype == "bool":
@@ -126,16 +140,37 @@ class Evaluator:
             return w.op(term.op, *args, wrapping=True)
         return w.op(term.op, *args)
 
-    def _sum(self, terms: Iterable[tuple[Atom, Size]], start: Size) -> Value:
+    def _host_number(self, text: str, dtype: str) -> Value:
+        w = self.w
+        value = w.tiles.cast(w.scalar(text, "float32"), dtype)
+        if dtype != "float64":
+            return value
+        return w.op("add", value, w.tiles.cast(w.scalar(f"{use('float32_rest')}({text})", "float32", "rest"), dtype))
+
+    def _is_long(self, terms: Sequence[tuple[Atom, Size]], start: Size) -> bool:
+        """Whether a sum needs 64 bits in the example. If it does not, every call is required to agree."""
+        if len(terms) == 1 and terms[0][1] == ONE and start == ZERO:
+            return False
+        reaches = [start, *(step * (atom.size - 1) for atom, step in terms)]
+        up = sum((each for each in reaches if each.hint >= 0), ZERO)
+        down = sum((each * -1 for each in reaches if each.hint < 0), ZERO)
+        self.w.sizes.counted_in_int32(up, down)
+        return max(up.hint, down.hint) >= LONGEST
+
+    def _sum(self, terms: Sequence[tuple[Atom, Size]], start: Size) -> Value:
         """Scalars are added before tiles, and what is subtracted comes last."""
         w = self.w
         total = Value(static.ZERO)
+        is_long = self._is_long(terms, start)
         for atom, step in sorted(terms, key=lambda term: (term[1].hint < 0, self._is_tiled(term[0]))):
-            part = w.op("mul", self.atom(atom), w.size(step * -1 if step.hint < 0 else step))
+            index = w.tiles.cast(self.atom(atom), "int64") if is_long else self.atom(atom)
+            part = (
+                index if step in (ONE, ONE * -1) else w.op("mul", index, w.size(step * -1 if step.hint < 0 else step))
+            )
             total = w.op("sub" if step.hint < 0 else "add", total, part)
         if start.literal is not None and start.literal < 0:
             return w.op("sub", total, -start.literal)
-        return w.op("add", total, w.size(start, "offset"))
+        return total if start == ZERO else w.op("add", total, w.size(start, "offset"))
 
     def index(self, index: Index) -> Value:
         return self._sum(self._merger.terms(index), index.start)
@@ -251,7 +286,8 @@ class Evaluator:
     def store(self, store: Store, axes: Sequence[Axis]) -> None:
         """`axes` are all that the value is stored along."""
         w = self.w
-        atoms = self._atoms(store.offset)  # the access checks these itself, and the rest need a mask
+        # An access checks its own atoms, and the rest need a mask.
+        atoms = [] if store.buffer.assertion else self._atoms(store.offset)
         tests = []
         for part in store.inside:
             if part not in atoms:
@@ -259,11 +295,23 @@ class Evaluator:
                 tests += [w.op("ge", self.atom(part), 0), w.op("lt", self.atom(part), end)]
         value = self.value(store.value)
         mask = w.inside([axis for axis in axes if axis not in atoms], *tests)
+        if store.buffer.assertion:
+            self._assert(value, mask, store.buffer.assertion)
+            return
         access, along = self._access(store.buffer, store.offset, mask, is_load=False)
         laid = w.tiles.laid(w.tiles.cast(value, store.value.dtype), along)
         spread = build.broadcast(build.as_tile(laid), w.tiles.shape(along))
         stored = build.cast(spread, dtypes.named(store.buffer.dtype), implicit=True)
+        if store.buffer.dtype == "float8_e5m2":
+            stored = _with_infinities(stored, spread)
         if store.adds:
             w.emit(ir.Evaluate(ir.Atomic("add", access, (stored,), "relaxed", "device", stored.type)))
         else:
             w.emit(ir.Store(access, stored))
+
+    def _assert(self, condition: Value, mask: Value | None, message: str) -> None:
+        w = self.w
+        holds = w.tiles.cast(condition, "bool")
+        if mask:
+            holds = w.op("or", holds, w.op("invert", mask))
+        w.emit(ir.Evaluate(build.op("assert", (holds.expr, static.const(message)), ir.Static())))

@@ -7,6 +7,7 @@ from translate.frontends.torch.index import Axis
 from translate.frontends.torch.kernels.evaluation import Evaluator
 from translate.frontends.torch.kernels.values import Value
 from translate.frontends.torch.plans import Pass
+from translate.frontends.torch.sizes import index_dtype, product
 from translate.ir import build, dtypes, static
 
 Steps = Iterator[dict[str, Value] | None]  # the last gives its results
@@ -16,7 +17,6 @@ _FOLDS = {  # the elementwise op, the reduction, and what to call the result
     "max": ("max", "reduce_max", "largest"),
     "min": ("min", "reduce_min", "smallest"),
 }
-_NOWHERE = 2**31 - 1  # a place that loses to any other
 
 
 def neutral(kind: str, dtype: str) -> float:
@@ -29,6 +29,10 @@ def neutral(kind: str, dtype: str) -> float:
     if dtype in dtypes.SIGNED:
         return 2 ** (bits - 1) - 1 if kind == "min" else -(2 ** (bits - 1))
     return 2**bits - 1 if kind == "min" else 0
+
+
+def _wrapping(op: str, dtype: str) -> dict[str, bool]:
+    return {"wrapping": True} if op in ("add", "mul") and dtype in dtypes.INTEGERS else {}
 
 
 def _tile(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[Axis], fill: float) -> Value:
@@ -51,7 +55,7 @@ def _folded(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[A
     total = w.bind(f"{word}_lanes" if has_lanes else word, w.tiles.full(axes, start, dtype))
     yield None
     x = e.masked(pass_.value, reduced, start) if has_lanes else e.value(pass_.value)
-    w.update(total, w.op(op, total, x, **options))
+    w.update(total, w.op(op, total, x, **options, **_wrapping(op, dtype)))
     yield None
     yield {"value": w.bind(word, w.tiles.reduce(reduction, total, reduced, **options)) if has_lanes else total}
 
@@ -105,7 +109,9 @@ def _located(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[
     is_float = dtype in dtypes.FLOATS
     axes = w.tiles.ordered([*rows, *reduced])
     best = w.bind("best", w.tiles.full(axes, neutral(kind, dtype), dtype))
-    place = w.bind("place", w.tiles.full(axes, 0, "int32"))
+    length = product(axis.size for axis in reduced)
+    w.sizes.counted_in_int32(length)
+    place = w.bind("place", w.tiles.full(axes, 0, index_dtype(length)))
     yield None
     x = _tile(e, pass_, rows, reduced, neutral(kind, dtype))
     wins = w.op("gt" if kind == "max" else "lt", x, best)
@@ -117,19 +123,20 @@ def _located(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[
     yield None
     top = w.bind("top", w.tiles.reduce(f"reduce_{kind}", best, reduced, propagate_nan=is_float))
     wins = w.op("or", w.op("eq", best, top), w.op("isnan", best)) if is_float else w.op("eq", best, top)
-    places = w.bind("places", w.op("where", wins, place, _NOWHERE))
+    places = w.bind("places", w.op("where", wins, place, neutral("min", index_dtype(length))))
     yield {"index": w.bind("index", w.tiles.cast(w.tiles.reduce("reduce_min", places, reduced), "int64"))}
 
 
 def _scan(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[Axis]) -> Steps:
     """Its result is ready after each step."""
     w, dtype, kind = e.w, pass_.value.dtype, pass_.kind.removeprefix("cum")
+    op = _FOLDS[kind][0]
     (axis,) = w.tiles.ordered(reduced)
     carried = w.bind("carried", w.tiles.full(rows, neutral(kind, dtype), dtype))
     yield None
     x = _tile(e, pass_, rows, reduced, neutral(kind, dtype))
     scanned = Value(build.op(pass_.kind, (x.expr,), x.expr.type, axis=x.axes.index(axis)), x.axes)
-    running = w.bind("running", w.op(_FOLDS[kind][0], carried, scanned))
+    running = w.bind("running", w.op(op, carried, scanned, **_wrapping(op, dtype)))
     is_last = w.op("eq", Value(build.arange(w.tiles.sizes[axis]), (axis,)), w.op("sub", w.tiles.sizes[axis], 1))
     w.update(carried, w.tiles.reduce("sum", w.op("where", is_last, running, neutral("sum", dtype)), reduced))
     yield {"value": running}

@@ -15,7 +15,7 @@ from translate.frontends.torch.index import Axis
 from translate.frontends.torch.kernels.arrays import Window
 from translate.frontends.torch.kernels.values import Operand, Tiles, Value, as_value
 from translate.frontends.torch.plans import Launch, Plan
-from translate.frontends.torch.sizes import Size, Sizes, product
+from translate.frontends.torch.sizes import LONGEST, Size, Sizes, index_dtype, product
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.module import MARK
@@ -55,7 +55,7 @@ class Writer:
         if window not in self._arrays:
             self.sizes.counted_in_int32(product(window.buffer.shape), *window.shape, *window.strides)
             name = self.namer.fresh(window.buffer.name, f"{window.buffer.name}_array")
-            width = "int64" if max(each.hint for each in (*window.shape, *window.strides)) >= 2**31 else "int32"
+            width = "int64" if max(each.hint for each in (*window.shape, *window.strides)) >= LONGEST else "int32"
             self._arrays[window] = ir.Name(name, ir.Array(dtypes.named(window.buffer.dtype), frozenset([name]), width))
         return self._arrays[window]
 
@@ -79,9 +79,9 @@ class Writer:
             self.sizes.counted_in_int32(size)
             window = next((window for window in self._arrays if size in window.shape), None)
             if window is None:
-                return self.scalar(text, "int32" if abs(size.hint) < 2**31 else "int64", wish)
+                return self.scalar(text, index_dtype(size), wish)
             axis = static.const(window.shape.index(size))
-            extent = build.cast(build.extent(self._arrays[window], "shape", axis), dtypes.INT32)
+            extent = build.cast(build.extent(self._arrays[window], "shape", axis), dtypes.named(index_dtype(size)))
             root.known[size] = self.bind(text if text.isidentifier() else wish or "size", extent, root)
         return root.known[size].expr
 
@@ -92,7 +92,8 @@ class Writer:
         """How many steps cover the axis: its tiles if it is tiled, and otherwise its elements."""
         if axis not in self.tiles:
             return self.extent(axis)
-        return static.fold(build.elementwise("cdiv", self.extent(axis), self.tiles.sizes[axis]))
+        count = static.fold(build.elementwise("cdiv", self.extent(axis), self.tiles.sizes[axis]))
+        return count if index_dtype(axis.size) == "int32" else build.cast(count, dtypes.INT32)
 
     def emit(self, statement: ir.Stmt) -> None:
         self.scopes[-1].block.append(statement)
@@ -118,6 +119,8 @@ class Writer:
     def start(self, axis: Axis) -> ir.Expr:
         """The axis's index, or the first in its tile."""
         step = self.scope_of([axis]).steps[axis]
+        if index_dtype(axis.size) == "int64":
+            step = build.cast(step, dtypes.INT64)
         return build.index("mul", step, self.tiles.sizes[axis]) if axis in self.tiles else step
 
     def along(self, axis: Axis) -> Value:
@@ -200,7 +203,7 @@ class Writer:
         function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True), indices_fit=True)
         blocks = " * ".join(map(self._host_count, self._grid)) or "1"
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
-        writes = list(dict.fromkeys(store.buffer for store in plan.stores))
+        writes = list(dict.fromkeys(store.buffer for store in plan.stores if not store.buffer.assertion))
         reads = [window.buffer for window in arrays if window.buffer not in writes]
         return Launch(function, [name.id for name in names], choice, blocks, arguments, writes, reads)
 

@@ -8,7 +8,10 @@ from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch.builder import Builder
 from translate.frontends.torch.graph import Node
 from translate.frontends.torch.lowering import (  # noqa: F401 (they fill the table)
+    checks,
+    conversions,
     convolutions,
+    divisions,
     lookups,
     pointwise,
     pooling,
@@ -55,9 +58,11 @@ class Tensors:
         return self._cells[tensor].read()
 
     def define(self, tensor: int, value: Node) -> None:
+        self._g.tensors.add(value)
         self._cells[tensor] = _Cell(value)
 
     def write(self, tensor: int, value: Node) -> None:
+        self._g.tensors.add(value)
         self._cells[tensor].write(value)
 
     def view(

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, resized, wide
+from translate.frontends.torch.builder import Builder, resized
 from translate.frontends.torch.graph import Node, replaced
 from translate.frontends.torch.index import ORIGIN, Position, checked, flat, unflat
 from translate.frontends.torch.lowering.products import multiply
 from translate.frontends.torch.lowering.table import Result, lowers
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import ONE, ZERO, Shape, Size, product
 from translate.ir import dtypes
 

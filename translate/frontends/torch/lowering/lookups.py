@@ -4,21 +4,34 @@ from typing import Any
 
 from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, Value, wide
+from translate.frontends.torch.builder import Builder, Value
 from translate.frontends.torch.graph import Node
+from translate.frontends.torch.lowering.checks import check_index
 from translate.frontends.torch.lowering.table import Result, lowers
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import ONE, ZERO, Shape
 from translate.ir import dtypes
 
 
-def _elementwise(g: Builder, axis: int, index: Node) -> list[Node]:
+def _with_an_axis(g: Builder, x: Node) -> Node:
+    """A tensor with no axes is indexed as one with a single element."""
+    return g.reshape(x, x.shape or (ONE,))
+
+
+def _elementwise(g: Builder, shape: Shape, axis: int, index: Node) -> list[Node]:
     """An index for every axis: `index` along this one, and each element's own position along the others."""
-    return [index if n == axis % len(index.shape) else g.iota(index.shape, n) for n in range(len(index.shape))]
+    check_index(g, index, shape[axis])
+    index = _with_an_axis(g, index)
+    for n, (count, size) in enumerate(zip(index.shape, shape, strict=True)):
+        if n != axis % len(shape):
+            g.sizes.at_most(count, size)
+    return [index if n == axis % len(shape) else g.iota(index.shape, n) for n in range(len(shape))]
 
 
 @lowers("gather")
 def _gather(g: Builder, out: Result, x: Node, axis: int, index: Node, **_: Any) -> Node:
-    return g.gather(x, *_elementwise(g, axis, index)) if x.shape else x
+    x = _with_an_axis(g, x)
+    return g.reshape(g.gather(x, *_elementwise(g, x.shape, axis, index)), out.shape)
 
 
 def _advanced(g: Builder, shape: Shape, given: list[Node | None], wraps: bool = True) -> list[Node]:
@@ -39,12 +52,27 @@ def _advanced(g: Builder, shape: Shape, given: list[Node | None], wraps: bool = 
     return [by_axis[axis] for axis in range(len(shape))]
 
 
+def _checked(g: Builder, shape: Shape, given: list[Node | None]) -> list[Node]:
+    """As `_advanced`, for the user's own indices."""
+    indices = _advanced(g, shape, given)
+    for index, size in zip(given, shape, strict=False):
+        if index is not None:
+            check_index(g, index, size, may_be_negative=True)
+    return indices
+
+
 def _on_axis(g: Builder, shape: Shape, axis: int, index: Node) -> list[Node]:
+    check_index(g, index, shape[axis])
     return _advanced(g, shape, [*[None] * (axis % len(shape)), index], wraps=False)
 
 
-@lowers("index", "_unsafe_index")
+@lowers("index")
 def _index(g: Builder, out: Result, x: Node, at: list[Node | None]) -> Node:
+    return g.gather(x, *_checked(g, x.shape, at))
+
+
+@lowers("_unsafe_index")
+def _unchecked_index(g: Builder, out: Result, x: Node, at: list[Node | None]) -> Node:
     return g.gather(x, *_advanced(g, x.shape, at))
 
 
@@ -55,6 +83,7 @@ def _embedding(g: Builder, out: Result, table: Node, index: Node, *_: Any) -> No
 
 @lowers("index_select")
 def _index_select(g: Builder, out: Result, x: Node, axis: int, index: Node) -> Node:
+    x = _with_an_axis(g, x)
     return g.reshape(g.gather(x, *_on_axis(g, x.shape, axis, index)), out.shape)
 
 
@@ -69,25 +98,31 @@ def _like(g: Builder, source: Value, index: Node, dtype: str) -> Node:
     """As much of a scatter's source as its index covers."""
     source = g.cast(source, dtype)
     for axis, size in enumerate(index.shape if source.shape else ()):
+        g.sizes.at_most(size, source.shape[axis])
         source = g.slice(source, axis, ZERO, size)
     return source
 
 
 @lowers("scatter_add")
 def _scatter_add(g: Builder, out: Result, x: Node, axis: int, index: Node, source: Node) -> Node:
-    return _added(g, x, _like(g, source, index, x.dtype), _elementwise(g, axis, index))
+    x = _with_an_axis(g, x)
+    indices = _elementwise(g, x.shape, axis, index)
+    return g.reshape(_added(g, x, _like(g, source, indices[0], x.dtype), indices), out.shape)
 
 
 @lowers("scatter")
 def _scatter(
     g: Builder, out: Result, x: Node, axis: int, index: Node, source: Value, reduce: str | None = None
 ) -> Node:
+    x, index = _with_an_axis(g, x), _with_an_axis(g, index)
     axis %= len(x.shape)
     others = [(a, b) for n, (a, b) in enumerate(zip(x.shape, index.shape, strict=True)) if n != axis]
     if reduce or index.shape[axis] != ONE or any(a.hint != b.hint for a, b in others):
         raise Unsupported("`scatter` is supported with one index for each row; `scatter_add` takes any", "T102")
     g.sizes.require(*(f"{a} == {b}" for a, b in others if a != b))
-    return g.map("where", g.map("eq", g.iota(x.shape, axis), index), _like(g, source, index, x.dtype), x)
+    check_index(g, index, x.shape[axis])
+    is_chosen = g.map("eq", g.iota(x.shape, axis), index)
+    return g.reshape(g.map("where", is_chosen, _like(g, source, index, x.dtype), x), out.shape)
 
 
 @lowers("index_put", "_index_put_impl", "_unsafe_index_put")
@@ -100,9 +135,11 @@ def _index_put(
         return g.map("where", mask, g.map("add", x, values) if accumulate else values, x, dtype=x.dtype)
     if not accumulate:
         raise Unsupported("an assignment at a tensor of indices is supported only with `accumulate=True`", "T102")
-    return _added(g, x, values, _advanced(g, x.shape, at))
+    return _added(g, x, values, _checked(g, x.shape, at))
 
 
 @lowers("index_add")
 def _index_add(g: Builder, out: Result, x: Node, axis: int, index: Node, source: Node, alpha: Any = 1) -> Node:
-    return _added(g, x, source if alpha == 1 else g.map("mul", source, alpha), _on_axis(g, x.shape, axis, index))
+    x = _with_an_axis(g, x)
+    values = source if alpha == 1 else g.map("mul", source, alpha)
+    return g.reshape(_added(g, x, values, _on_axis(g, x.shape, axis, _with_an_axis(g, index))), out.shape)

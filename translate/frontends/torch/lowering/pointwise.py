@@ -1,4 +1,4 @@
-"""Elementwise ops, conversions and constants."""
+"""Elementwise ops."""
 
 import math
 from collections.abc import Callable
@@ -7,9 +7,11 @@ from typing import Any
 
 from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, Value, wide
+from translate.frontends.torch.builder import Builder, Value
 from translate.frontends.torch.graph import HostNumber, Node
+from translate.frontends.torch.lowering.conversions import converted
 from translate.frontends.torch.lowering.table import LOWERINGS, Result, lowers
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import Size, product
 from translate.ir import dtypes
 
@@ -21,18 +23,27 @@ _IR_NAMES = {
     "minimum": "min",
     "clamp_min": "max",
     "clamp_max": "min",
-    "remainder": "mod",
-    "floor_divide": "floordiv",
     "bitwise_and": "and",
     "bitwise_or": "or",
     "bitwise_xor": "xor",
     "bitwise_not": "invert",
-    "bitwise_left_shift": "lshift",
-    "bitwise_right_shift": "rshift",
-    "__lshift__": "lshift",
-    "__rshift__": "rshift",
 }
-_LARGEST_CONSTANT = 16
+# erfc(x) * exp(x * x) * (1 + 2 * x) as a polynomial in (x - 4) / (x + 4), from the highest power down. Each is
+# Chebyshev's interpolation, from 0 to where the dtype underflows.
+_ERFC = {
+    "float32": """
+        7.42842785e-4 6.5980025e-3 -0.0162923571 0.0363834737 -0.0665093782 0.0938634879 -0.10100143 0.068088399
+        0.0153775926 -0.139620936 1.23299513
+    """,
+    "float64": """
+        1.263782858042137e-09 1.868487385473519e-09 -1.4091982822555755e-08 -1.799947545903142e-08
+        1.1005996198640057e-07 7.471952780500971e-08 -8.254699744871162e-07 2.9377854943443786e-07
+        5.709784760966506e-06 -1.1222046316669005e-05 -2.439924428312988e-05 0.00015062169704678355
+        -0.00019925668432389153 -0.0007577732973669146 0.005031969975753176 -0.01619773405599449 0.03716751553777026
+        -0.0663303658124095 0.09373283499833023 -0.10103906603629459 0.06809705425469323 0.015379652102619558
+        -0.13962111684056253 1.2329951186255526
+    """,
+}
 
 
 def _plain(op: str, dtype: str = "") -> Callable[..., Node]:
@@ -40,7 +51,7 @@ def _plain(op: str, dtype: str = "") -> Callable[..., Node]:
 
 
 def _comparison(op: str) -> Callable[..., Node]:
-    return lambda g, out, a, b: g.map(op, a, b, dtype=_common(a, b))
+    return lambda g, out, a, b: g.map(op, *(converted(g, each, _common(a, b)) for each in (a, b)))
 
 
 def _common(a: Node, b: Value) -> str:
@@ -67,7 +78,6 @@ _formula("reciprocal", lambda f, x: f("truediv", 1, x))
 _formula("sigmoid", lambda f, x: f("truediv", 1, f("add", 1, f("exp", f("neg", x)))))
 _formula("relu", lambda f, x: f("max", x, 0))
 _formula("expm1", lambda f, x: f("mul", f("tanh", f("mul", x, 0.5)), f("add", f("exp", x), 1)))
-_formula("erfc", lambda f, x: f("sub", 1, f("erf", x)))
 _formula("log10", lambda f, x: f("mul", f("log", x), 1 / math.log(10)))
 _formula("atan", lambda f, x: f("atan2", x, 1))
 _formula("asin", lambda f, x: f("atan2", x, f("sqrt", f("mul", f("sub", 1, x), f("add", 1, x)))))
@@ -75,6 +85,21 @@ _formula("acos", lambda f, x: f("atan2", f("sqrt", f("mul", f("sub", 1, x), f("a
 _formula("atanh", lambda f, x: f("mul", f("sub", f("log1p", x), f("log1p", f("neg", x))), 0.5))
 _formula("sign", lambda f, x: f("sub", f("gt", x, 0), f("lt", x, 0), dtype=x.dtype))
 LOWERINGS["sgn"] = LOWERINGS["sign"]
+
+
+@lowers("erfc")
+def _erfc(g: Builder, out: Result, given: Node) -> Node:
+    """1 - erf(x) would lose the whole tail."""
+    f, x = g.map, g.cast(given, wide(out.dtype))
+    size = f("min", f("abs", x), 28)
+    ratio = f("truediv", f("sub", size, 4), f("add", size, 4))
+    first, *rest = map(float, _ERFC[x.dtype].split())
+    total = g.fill((), first, x.dtype)
+    for coefficient in rest:
+        total = f("add", f("mul", total, ratio), coefficient)
+    scaled = f("truediv", total, f("add", f("mul", size, 2), 1))
+    tail = f("mul", scaled, f("exp", f("neg", f("mul", size, size))))
+    return f("where", f("lt", x, 0), f("sub", 2, tail), tail)
 
 
 @lowers("mish")
@@ -111,41 +136,6 @@ def _mul(g: Builder, out: Result, a: Value, b: Value) -> Node:
     return g.map("and" if out.dtype == "bool" else "mul", a, b, dtype=out.dtype)
 
 
-def _truncated(g: Builder, x: Node) -> Node:
-    return g.map("where", g.map("lt", x, 0), g.map("ceil", x), g.map("floor", x))
-
-
-@lowers("div")
-def _div(g: Builder, out: Result, a: Value, b: Value, rounding_mode: str | None = None) -> Node:
-    if rounding_mode == "floor":
-        return g.map("floordiv", a, b, dtype=out.dtype)
-    if out.dtype not in dtypes.FLOATS:
-        return g.map("trunc_div", a, b, dtype=out.dtype)
-    quotient = g.map("truediv", a, b, dtype=out.dtype)
-    return _truncated(g, quotient) if rounding_mode else quotient
-
-
-@lowers("fmod")
-def _fmod(g: Builder, out: Result, a: Node, b: Value) -> Node:
-    a, b = g.cast(a, out.dtype), g.cast(b, out.dtype)
-    size = g.map("mod", g.map("abs", a), g.map("abs", b))
-    return g.map("where", g.map("lt", a, 0), g.map("neg", size), size)
-
-
-def _rounding(op: str) -> Callable[..., Node]:
-    def lower(g: Builder, out: Result, x: Node, decimals: int = 0) -> Node:
-        if out.dtype not in dtypes.FLOATS:
-            return x
-        if decimals:
-            return g.map("truediv", g.map(op, g.map("mul", x, 10.0**decimals)), 10.0**decimals)
-        return _truncated(g, x) if op == "trunc" else g.map(op, x)
-
-    return lower
-
-
-LOWERINGS |= {op: _rounding(op) for op in ("floor", "ceil", "round", "trunc")}
-
-
 @lowers("pow")
 def power(g: Builder, out: Result, base: Value, exponent: Value) -> Node:
     x = g.cast(base, out.dtype)
@@ -155,11 +145,15 @@ def power(g: Builder, out: Result, base: Value, exponent: Value) -> Node:
         return reduce(lambda a, b: g.map("mul", a, b), [x] * int(exponent))
     if exponent in (0.5, -0.5):
         return g.map("sqrt" if exponent == 0.5 else "rsqrt", x)
-    if exponent in (-1, -2):
+    if exponent in (-1, -2) and out.dtype in dtypes.FLOATS:
         return g.map("truediv", 1, x if exponent == -1 else g.map("mul", x, x))
-    if out.dtype not in dtypes.FLOATS:
-        raise Unsupported("of integers, only the powers up to 4 are supported", "T102")
-    return g.map("pow", x, exponent)
+    if out.dtype in dtypes.FLOATS:
+        return g.map("pow", x, exponent)
+    if not isinstance(exponent, int) or exponent < 0:
+        raise Unsupported("a power of integers needs a plain number as its exponent", "T102")
+    root = power(g, out, x, exponent // 2)
+    square = g.map("mul", root, root)
+    return g.map("mul", square, x) if exponent % 2 else square
 
 
 @lowers("clamp", "hardtanh")
@@ -176,69 +170,6 @@ def _masked_fill(g: Builder, out: Result, x: Node, mask: Node, value: Value) -> 
 @lowers("isnan")
 def _isnan(g: Builder, out: Result, x: Node) -> Node:
     return g.map("isnan", x) if x.dtype in dtypes.FLOATS else g.fill(x.shape, False, "bool")
-
-
-@lowers("_to_copy", "convert_element_type")
-def _convert(g: Builder, out: Result, x: Node, *_: Any, rounds: bool = False, **__: Any) -> Node:
-    if out.dtype == "bool" and x.dtype != "bool":
-        return g.map("ne", x, 0)
-    is_narrowed = rounds and wide(out.dtype) != out.dtype != x.dtype
-    return g.make(graph.Map, x.shape, out.dtype, x, op="round_to") if is_narrowed else g.cast(x, out.dtype)
-
-
-@lowers("copy")
-def _copy(g: Builder, out: Result, old: Node, new: Value, non_blocking: bool = False) -> Node:
-    return g.expand(_convert(g, out, new) if isinstance(new, Node) else g.cast(new, out.dtype), out.shape)
-
-
-@lowers("clone", "lift_fresh_copy")
-def _clone(g: Builder, out: Result, x: Node, *_: Any, **__: Any) -> Node:
-    return x
-
-
-def _filler(position: int | None, number: int = 0) -> Callable[..., Node]:
-    """Fills with the op's argument at this position, or with `number` if it has none."""
-
-    def lower(g: Builder, out: Result, *args: Any, **_: Any) -> Node:
-        value = number if position is None else args[position]
-        return g.expand(g.cast(value, out.dtype), out.shape)
-
-    return lower
-
-
-_BLANK = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
-LOWERINGS |= dict.fromkeys((*_BLANK, "zeros", "zeros_like", "new_zeros", "zero"), _filler(None))
-LOWERINGS |= dict.fromkeys(("ones", "ones_like", "new_ones"), _filler(None, 1))
-LOWERINGS |= dict.fromkeys(("full", "full_like", "fill"), _filler(1))
-LOWERINGS |= {"new_full": _filler(2), "scalar_tensor": _filler(0)}
-
-
-@lowers("constant")
-def _constant(g: Builder, out: Result, values: list[Any]) -> Node:
-    if not values:
-        raise Unsupported("an empty tensor cannot be fused", "T102")
-    if len(values) > _LARGEST_CONSTANT:
-        raise Unsupported(
-            f"a tensor that is written out has over {_LARGEST_CONSTANT} elements; make it a buffer", "T102"
-        )
-    at = g.iota((Size.of(len(values)),), 0)
-    chosen = g.fill((), values[-1], out.dtype)
-    for position, value in enumerate(values[:-1]):
-        chosen = g.map("where", g.map("eq", at, position), value, chosen)
-    return g.reshape(chosen, out.shape)
-
-
-@lowers("arange")
-def _arange(g: Builder, out: Result, *bounds: Any, **_: Any) -> Node:
-    start = bounds[0] if len(bounds) > 1 else 0
-    step = bounds[2] if len(bounds) > 2 else 1
-    steps = _scaled(g, g.cast(g.iota(out.shape, 0), out.dtype), step, out.dtype)
-    return g.cast(steps, out.dtype) if start == 0 else g.map("add", steps, start, dtype=out.dtype)
-
-
-@lowers("iota")
-def _iota(g: Builder, out: Result, length: Any, start: Any, step: Any, **_: Any) -> Node:
-    return _arange(g, out, start, None, step)
 
 
 @lowers("bernoulli")

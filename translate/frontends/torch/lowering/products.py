@@ -3,9 +3,10 @@
 from typing import Any
 
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, wide
+from translate.frontends.torch.builder import Builder
 from translate.frontends.torch.graph import Node, View
 from translate.frontends.torch.lowering.table import Result, lowers
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import ONE, Shape, Size, product
 from translate.ir import dtypes
 

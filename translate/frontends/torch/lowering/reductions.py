@@ -6,10 +6,11 @@ from typing import Any
 
 from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch import graph
-from translate.frontends.torch.builder import Builder, wide
+from translate.frontends.torch.builder import Builder
 from translate.frontends.torch.graph import Node
 from translate.frontends.torch.lowering.pointwise import power
 from translate.frontends.torch.lowering.table import LOWERINGS, Result, lowers
+from translate.frontends.torch.scalars import wide
 from translate.frontends.torch.sizes import ONE, Size, product
 from translate.ir import dtypes
 
@@ -141,7 +142,8 @@ LOWERINGS["_safe_softmax"] = lambda g, out, x, dim, *_: softmax(g, out, x, dim, 
 @lowers("_log_softmax")
 def _log_softmax(g: Builder, out: Result, x: Node, dim: int, *_: Any) -> Node:
     shift, total = _exponentials(g, x, _axes(x, dim))
-    return g.cast(g.map("sub", g.map("sub", x, shift, dtype=shift.dtype), g.map("log", total)), out.dtype)
+    offset = g.map("where", g.map("eq", total, _INFINITY), float("nan"), g.map("log", total))
+    return g.cast(g.map("sub", g.map("sub", x, shift, dtype=shift.dtype), offset), out.dtype)
 
 
 @lowers("logsumexp")

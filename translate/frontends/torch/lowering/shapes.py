@@ -8,7 +8,9 @@ from translate.frontends.torch.builder import Builder, resized
 from translate.frontends.torch.graph import Node, replaced
 from translate.frontends.torch.index import Position
 from translate.frontends.torch.lowering.table import INVERSES, LOWERINGS, Result, lowers
+from translate.frontends.torch.scalars import rounded
 from translate.frontends.torch.sizes import ONE, ZERO, Size
+from translate.ir import dtypes
 
 _PRIM_RESHAPES = ("view_of", "split_dim", "collapse_view", "reshape")
 _RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "unsqueeze", "alias", "detach", "lift_fresh", *_PRIM_RESHAPES)
@@ -121,6 +123,7 @@ def _cat(g: Builder, out: Result, parts: list[Node], axis: int = 0) -> Node:
 def _pad(g: Builder, out: Result, x: Node, amounts: list[Any], value: Any = 0) -> Node:
     if not isinstance(value, int | float):
         raise Unsupported("padding needs a plain number", "T102")
+    value = rounded(value, x.dtype) if x.dtype in dtypes.HALVES else value
     for axis, before in zip(reversed(range(len(x.shape))), amounts[::2], strict=False):
         x = g.pad(x, axis, Size.of(before), out.shape[axis], value)
     return x

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from translate.frontends.torch.graph import Origin
+from translate.frontends.torch.tracing.resizing import interpolate
 
 
 def attention(
@@ -32,7 +33,9 @@ def attention(
         torch._check(query.shape[-3] % key.shape[-3] == 0)
         key, value = (each.unsqueeze(-3).expand(*each.shape[:-2], group, *each.shape[-2:]) for each in (key, value))
         key, value = (each.reshape(*each.shape[:-4], query.shape[-3], *each.shape[-2:]) for each in (key, value))
-    scores = query @ key.transpose(-1, -2) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    # torch's kernels keep the scores in float32. A half type would move a weight by a tenth, or overflow.
+    scores = (query @ key.transpose(-1, -2)).to(torch.promote_types(query.dtype, torch.float32))
+    scores = scores * (query.shape[-1] ** -0.5 if scale is None else scale)
     if attn_mask is not None:
         scores = scores.masked_fill(~attn_mask, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
     if is_causal:
@@ -70,10 +73,19 @@ def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
     return x.split([x.shape[dim] // chunks] * chunks, dim) if x.shape[dim] % chunks == 0 else x.chunk(chunks, dim)
 
 
+def _one_hot(tensor: Tensor, num_classes: Any = -1) -> Tensor:
+    """With torch's check of the classes, which it leaves out when it is traced."""
+    result = F.one_hot(tensor, num_classes)
+    torch.ops.aten._assert_async((tensor >= 0) & (tensor < num_classes), "a class is out of range")
+    return result
+
+
 _PLAINER: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention,
     "max_pool1d": _max_pool1d,
     "chunk": _chunk,
+    "interpolate": interpolate,
+    "one_hot": _one_hot,
     "layer_norm": _norm(F.layer_norm),
     "rms_norm": _norm(F.rms_norm),
 }

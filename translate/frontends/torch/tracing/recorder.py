@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch.graph import Origin
 from translate.frontends.torch.lowering import LOWERINGS
+from translate.frontends.torch.tracing.losses import assert_that
 from translate.frontends.torch.tracing.special import SPECIALS
 from translate.frontends.torch.tracing.steps import Ref, Step
 from translate.ir import dtypes
@@ -65,6 +66,8 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if name in _READS_VALUES or (torch.Tag.dynamic_output_shape in func.tags and name not in ("index", "one_hot")):
             raise Unsupported(f"what happens here depends on a tensor's values (`{name}`)", "T111")
+        if name == "_assert_async":
+            return assert_that(self, *args)
         if not any("Tensor" in str(each.type) for each in schema.returns) and not schema.is_mutable:
             return func(*args, **kwargs)
         if func.namespace not in ("aten", "prims") or "out" in kwargs or func is torch.ops.aten.view.dtype:

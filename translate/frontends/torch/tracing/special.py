@@ -8,6 +8,21 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 
 from translate.frontends.toolkit import Unsupported
+from translate.frontends.torch.tracing.losses import LOSSES
+from translate.frontends.torch.tracing.resizing import grid_sample
+
+_POOLS = {"max_pool2d_with_indices": 2, "max_pool3d_with_indices": 3, "avg_pool2d": 2, "avg_pool3d": 3}
+
+
+def _require_at_most(recorder: Any, low: Any, high: Any) -> None:
+    """Unlike `torch._check`, it holds even if it only says that a size is more than 1."""
+    recorder.record("at_most", [low, high], {}, lambda: torch.empty((), dtype=torch.bool))
+
+
+def _reflection_pad(recorder: Any, x: Tensor, amounts: list[Any]) -> Any:
+    for n, amount in enumerate(amounts):
+        _require_at_most(recorder, amount + 1, x.shape[-1 - n // 2])
+    return NotImplemented
 
 
 def _convolution(recorder: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
@@ -37,17 +52,26 @@ def _convolution_backward(recorder: Any, grad: Tensor, x: Tensor, weight: Tensor
     return recorder.record("convolution_backward", [grad, x, weight, *rest], {}, results)
 
 
+def _window_count(size: Any, length: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Any:
+    spare = 2 * padding - (length - 1) * dilation - 1
+    if ceil_mode:  # the last window may overhang, but may not start in the padding
+        spare = min(spare + stride - 1, padding - 1)
+    return (size + spare) // stride + 1
+
+
+def _pool_backward(name: str) -> Callable[..., Any]:
+    def record(recorder: Any, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
+        return recorder.record(name, [grad, x, *rest], {}, lambda: x.new_empty(x.shape))
+
+    return record
+
+
 def _pool(name: str, rank: int) -> Callable[..., Any]:
     def record(recorder: Any, x: Tensor, lengths: Any, strides: Any, paddings: Any, *rest: Any) -> Any:
         dilations, ceil_mode = rest if "max" in name else ([1], rest[0])
-        if ceil_mode:
-            return NotImplemented
         columns = (list(each) * (rank // len(each)) for each in (lengths, strides or lengths, paddings, dilations))
         rows = zip(x.shape[-rank:], *columns, strict=True)
-        shape = [
-            *x.shape[:-rank],
-            *((size + 2 * pad - (n - 1) * gap - 1) // step + 1 for size, n, step, pad, gap in rows),
-        ]
+        shape = [*x.shape[:-rank], *(_window_count(*row, ceil_mode) for row in rows)]
 
         def results() -> Any:
             return (x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)) if "max" in name else x.new_empty(shape)
@@ -63,6 +87,7 @@ def _batch_norm(recorder: Any, x: Tensor, weight: Tensor | None, bias: Tensor | 
         torch._check(each is None or each.shape[0] == x.shape[1])
     if not is_training:
         return NotImplemented
+    _require_at_most(recorder, 2, x.numel() // x.shape[1])
 
     def results() -> tuple[Tensor, ...]:
         wide = torch.promote_types(x.dtype, torch.float32)
@@ -135,8 +160,11 @@ SPECIALS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("split_with_sizes", "unsafe_split_with_sizes"), _split_with_sizes),
     **dict.fromkeys(("lift_fresh", "lift_fresh_copy"), _constant),
     "native_dropout": _dropout,
-    **{name: _pool(name, 2) for name in ("max_pool2d_with_indices", "avg_pool2d")},
-    **{name: _pool(name, 3) for name in ("max_pool3d_with_indices", "avg_pool3d")},
+    **{name: _pool(name, rank) for name, rank in _POOLS.items()},
+    **{f"{name}_backward": _pool_backward(f"{name}_backward") for name in _POOLS},
+    **LOSSES,
+    **{f"reflection_pad{rank}d": _reflection_pad for rank in (1, 2, 3)},
+    "grid_sampler_2d": lambda recorder, *args: recorder.within(grid_sample, *args),
     "unbind": _unbind,
     "index": _index,
 }

@@ -109,7 +109,7 @@ class Sweep:
             try:
                 eager = [source.results(source.eager, tensors, "cpu")]
             except Exception as error:
-                if not ON_GPU:
+                if not ON_GPU and judging.has_to_raise(error):
                     with contextlib.suppress(Exception):
                         source.results(function, tensors, DEVICE)
                         self.note("WRONG", *where, f"torch raises: {error}")
@@ -176,6 +176,7 @@ def main() -> int:
     deadline = time.monotonic() + options.seconds
     os.environ["DISABLE_AUTOTUNE"] = "1"
     warnings.simplefilter("ignore")
+    samples.op_infos()  # before torch is told of a GPU that it lacks
     running.prepare()
     done = options.skip
     with tempfile.TemporaryDirectory() as folder:

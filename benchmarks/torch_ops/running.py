@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from samples import Sample, op_infos
+from samples import Sample
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
@@ -134,8 +134,8 @@ def default_dtype(dtype: torch.dtype) -> Iterator[None]:
 
 
 def prepare() -> None:
-    torch.backends.cudnn.allow_tf32 = False
-    op_infos()  # they freeze that flag, and have to be loaded before torch is told of a GPU that it lacks
+    with torch.backends.__allow_nonbracketed_mutation():  # OpInfo freezes the flags
+        torch.backends.cudnn.allow_tf32 = False
     if not ON_GPU:
         fake_cuda.install(DEFAULT_ARCH)
 

@@ -13,7 +13,18 @@ import torch
 from torch import Tensor
 
 # Their results are random or unset, or only a GPU or a library of torch's own has them.
-_SKIPPED = ("empty", "dropout", "rrelu", "jiterator", "bernoulli", "multinomial", "resize", "sparse", "_scaled_mm")
+_SKIPPED = (
+    "empty",
+    "dropout",
+    "rrelu",
+    "jiterator",
+    "bernoulli",
+    "multinomial",
+    "resize",
+    "sparse",
+    "_scaled_mm",
+    "_unsafe_masked",
+)
 _ENDLESS = "polynomial"  # torch takes a step for each degree, and an edge value may be one
 _DIVISIONS = ("div", "fmod", "remainder", "floor_divide")
 _ELEMENTS = 4096
@@ -144,6 +155,8 @@ def _from_op_info(op: Any, given: Any) -> Sample | None:
         arguments += [f"{key}={_spelled(value, tensors)}" for key, value in options.items()]
     except ValueError:
         return None
+    if op.name.endswith("multi_head_attention_forward"):
+        return None  # its samples all have dropout
     if not tensors:  # a factory, which is told its device by a tensor
         tensors.append(torch.zeros(2))
         arguments.append("device={0}.device")
@@ -211,11 +224,13 @@ def elementwise(dtype: torch.dtype, seed: int) -> Iterator[Sample]:
         yield Sample(op.full_name, f"{_callee(op)}({', '.join(arguments)})", tensors)
     lines = _OF_ANY + (_OF_FLOATS if dtype.is_floating_point else _OF_INTEGERS)
     for text in filter(None, map(str.strip, lines.replace("\n", ";").split(";"))):
-        yield _written(text, x, divisor)
+        yield written(text, x, divisor)
 
 
-def _written(text: str, *tensors: Tensor) -> Sample:
-    return Sample(text, re.sub(r"\by\b", "{1}", re.sub(r"\bx\b", "{0}", text)), tensors, is_written_out=True)
+def written(text: str, *tensors: Tensor) -> Sample:
+    """An expression in `x`, `y` and `z`."""
+    numbered = re.sub(r"\b[xyz]\b", lambda name: f"{{{'xyz'.index(name[0])}}}", text)
+    return Sample(text, numbered, tensors, is_written_out=True)
 
 
 def written_out(dtype: torch.dtype) -> Iterator[Sample]:
@@ -227,7 +242,7 @@ def written_out(dtype: torch.dtype) -> Iterator[Sample]:
 
     for line in _SIZED.strip().splitlines():
         text, shapes = line.split(" | ")
-        yield _written(text, *map(made, shapes.split(", ")))
+        yield written(text, *map(made, shapes.split(", ")))
 
 
 def _scattered(tensor: Tensor, numbers: Sequence[float], share: float) -> Tensor:

@@ -14,6 +14,7 @@ vendors' optimisers and take every function as exact.
 
 import argparse
 import collections
+import itertools
 import os
 import re
 import sys
@@ -83,17 +84,13 @@ def reason(error: BaseException) -> str:
 
 
 def kernels(args: argparse.Namespace) -> list[probing.Kernel]:
+    forms = {None: (False, True), "open": (False,), "fixed": (True,)}[args.form]
     found = []
     for source, families in probes.FAMILIES.items():
-        for family in families:
-            for dtype in probes.ALL:
-                is_wanted = args.source in (None, source) and args.family in (None, family)
-                chosen = tuple(
-                    each for each in probes.probes(source, family, dtype) if re.search(args.match, each.text)
-                )
-                if is_wanted and chosen and dtype in (args.dtype or [dtype]):
-                    forms = {None: (False, True), "open": (False,), "fixed": (True,)}[args.form]
-                    found.append([probing.Kernel(source, family, dtype, is_fixed, chosen) for is_fixed in forms])
+        for family, dtype in itertools.product(families, args.dtype or probes.ALL):
+            both = [probing.Kernel.of(source, family, dtype, is_fixed, args.match) for is_fixed in forms]
+            if args.source in (None, source) and args.family in (None, family) and both[-1].probes:
+                found.append([kernel for kernel in both if kernel.probes])
     index, count = map(int, args.shard.split("/"))
     return [kernel for forms in found[index::count] for kernel in forms]  # both forms share TileLang's cache
 

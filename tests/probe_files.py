@@ -120,7 +120,15 @@ def _cutile(family, dtype, probes, is_fixed, names, shape):
         place = (
             f"({row}, 0, 0), {widened}[None, :, :]" if family == "products" else f"({row}, block), {widened}[None, :]"
         )
-        lines += [*statements, f"r{row} = {value}", f"ct.store({out}, {place})"]
+        lines += [*statements, f"r{row} = {value}"]
+        if family == "elementwise":  # each block keeps one result, since TileLang is slow to compile many stores
+            lines.append(f"{wide}_result = ct.where(ct.bid(1) == {row}, {widened}, {wide}_result)")
+        else:
+            lines.append(f"ct.store({out}, {place})")
+    if family == "elementwise":
+        for out, wide in (("floats", "float64"), ("integers", "int64")):
+            lines.insert(0, f"{wide}_result = ct.zeros((128,), ct.{wide})")
+            lines.append(f"ct.store({out}, (ct.bid(1), block), {wide}_result[None, :])")
     lists = ["arrays"] if any("arrays" in probe.text for probe in probes) else []
     parameters = [*names, *lists, "floats", "integers", "scale: float", "count: int", "SCALE: ct.Constant[float]"]
     head = "import cuda.tile as ct\nimport torch\n\n\n"
@@ -128,8 +136,8 @@ def _cutile(family, dtype, probes, is_fixed, names, shape):
         head += "def column(tile, index):\n    return ct.extract(tile, (0, index), (128, 1)).reshape((128,))\n\n\n"
     head += f"@ct.kernel\ndef probes({', '.join(parameters)}):\n"
     given = '[inputs["X"].clone(), inputs["Y"].clone()], ' * len(lists) + f"floats, integers, {SCALE}, {COUNT}, {SCALE}"
-    blocks = 1 if family == "products" else LANES // 128
-    launch = f"ct.launch(torch.cuda.current_stream(), ({blocks},), probes, (*arguments, {given}))"
+    grid = (1 if family == "products" else LANES // 128, len(probes) if family == "elementwise" else 1)
+    launch = f"ct.launch(torch.cuda.current_stream(), {grid}, probes, (*arguments, {given}))"
     return head + _indented(lines, 1), launch
 
 

@@ -40,6 +40,7 @@ class Probe:
     op: str
     text: str
     result: str  # a dtype
+    needs_dtype: bool = False  # it is probed only where the file names x's dtype
 
     @property
     def ulps(self):
@@ -115,8 +116,9 @@ _CUTILE_FORMS = (
     ("add", INTEGERS, "(x + y) >> 1", "x + 100"),
     ("sub", NUMBERS, "0 - x", "1 - x"),
     ("neg", NUMBERS, "-(x - y)"),
-    ("mul", REALS, "x * 0.1", "x * SCALE", "x * -0.0", "x * 1e-40", "x * 1e300", "x * ct.full((), 0.3, DTYPE)"),
-    ("add", REALS, "x + 0.0", "x + 70000"),
+    ("to_float32", REALS, "x * 0.1", "x * SCALE"),
+    ("mul", REALS, "x * -0.0", "x * 1e-40", "x * 1e300", "x * ct.full((), 0.3, DTYPE)"),
+    ("add", REALS, "x + 0.0", "x + 70000", "x + 1.2345e-7"),
     ("truediv", NUMBERS, "x / 3", "1 / x"),
     ("pow", REALS, "x**2", "x**0.5", "x**3", "2.0**x"),
     ("max", NUMBERS, "ct.maximum(x, 0)", "max(x, 100)"),
@@ -146,8 +148,11 @@ def _cutile_elementwise(dtype):
             yield Probe(op, _call(f"ct.{row['cutile']}", op), _result(op, dtype))
     yield from _from_table(_CUTILE_FORMS, dtype)
     for other in ALL:
-        yield Probe("cast", f"ct.astype(x, {_cutile_dtype(other)})", other)
-        yield Probe("cast", f"x.astype(c_{other})", other)
+        # Triton's compiler rejects a cast between float8 and an integer or float64, unless the file names the float8.
+        is_far = not {dtype, other} & {*HALVES, "float32"} and other != dtype
+        yield Probe("cast", f"ct.astype(x, {_cutile_dtype(other)})", other, is_far and dtype in FP8)
+        if not (is_far and other in FP8):
+            yield Probe("cast", f"x.astype(c_{other})", other, is_far and dtype in FP8)
         if bits(other) == bits(dtype) > 1 and other != dtype:
             yield Probe("bitcast", f"ct.bitcast(x, ct.{other})", other)
         if dtype in REALS and other in (*HALVES, "float32"):
@@ -295,7 +300,7 @@ _TILELANG_FORMS = (
     ("abs", REALS, "T.fabs(x)"),
     ("abs", NUMBERS, "T.abs(x - y)"),
     *((op, SINGLE, f"T.__{op}(x)") for op in ("exp", "log", "log2", "sin", "cos", "tan")),
-    ("mul", REALS, "x * T.cast(0.3, DTYPE)"),
+    ("mul", REALS, "x * T.cast(0.3, DTYPE)", "x * T.cast(1.2345e-7, DTYPE)"),
     ("truediv", REALS, "x / 3", "1 / x"),
     ("pow", WIDE, "T.pow(x, 2)", "T.pow(x, 3)", "T.pow(x, 7)"),
     ("max", NUMBERS, "T.max(x, 0)", "T.min(x, 100)", "T.clamp(x, 1, 100)"),

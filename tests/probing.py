@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from harness import Pair
 from probe_files import as_tensors, inputs_for, operands, source_text
-from probes import Probe
+from probes import Probe, probes
 
 from translate.convert import convert
 from translate.gate.case import numpy_dtype
@@ -28,6 +28,12 @@ class Kernel:
     dtype: str
     is_fixed: bool  # whether the file names its dtype
     probes: tuple[Probe, ...]
+
+    @staticmethod
+    def of(source, family, dtype, is_fixed, pattern=""):
+        """With the probes whose text has this pattern."""
+        chosen = (each for each in probes(source, family, dtype) if is_fixed or not each.needs_dtype)
+        return Kernel(source, family, dtype, is_fixed, tuple(each for each in chosen if re.search(pattern, each.text)))
 
     def __str__(self):
         return f"{self.family} {self.dtype} {'fixed' if self.is_fixed else 'open'}"

@@ -1,5 +1,6 @@
 """Compile-time expressions: making, folding and comparing them."""
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -8,6 +9,14 @@ from typing import Any
 
 from translate.ir import nodes as ir
 from translate.ir import walk
+
+LEAST_NORMAL = 2.0**-126  # of float32
+
+
+def to_float32(number: Any) -> Any:
+    """Rounds a float, and leaves an integer as it is."""
+    return ctypes.c_float(number).value if isinstance(number, float) else number
+
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 FOLDERS: dict[str, Callable[..., Any]] = {
@@ -23,6 +32,7 @@ FOLDERS: dict[str, Callable[..., Any]] = {
     "logical_and": lambda a, b: a and b,
     "logical_or": lambda a, b: a or b,
     "is_none": lambda a: a is None,
+    "to_float32": to_float32,
 }
 _MAX_FOLDED_BITS = 1024
 

@@ -36,6 +36,8 @@ RELATIONS = {
 def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
+        if "flush_to_zero" in op.text or ".ftz." in op.text:
+            return lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
         return lambda machine, *args: machine.round(function(*args), element)
 
     return build
@@ -284,6 +286,8 @@ def atomic(
     bits = numbers.width(element)
 
     def combine(old: Tile, lanes: Tile) -> Tile:
+        if name == "load":
+            return old
         new = flat[-1][lanes]
         if name == "cas":
             return np.where(old == flat[0][lanes], new, old)

@@ -155,6 +155,9 @@ def _mma(op: Op) -> Step:
 def _multiply_add(op: Op) -> Step:
     """Rounds twice, as the source is written. Which products get fused is up to each compiler."""
     element = op.types[0].element
+    if "flush_to_zero" in op.text:
+        multiply, add = of_floats(np.multiply)(op), of_floats(np.add)(op)
+        return lambda machine, a, b, c: add(machine, multiply(machine, a, b), c)
     return lambda machine, a, b, c: machine.round(machine.round(a * b, element) + c, element)
 
 

@@ -91,8 +91,17 @@ def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
     return result.astype(np.float64)
 
 
+def flushed(value: Tile) -> Tile:
+    """Zero for what is subnormal in float32."""
+    return np.where(np.abs(rounded(value, "f32")) < 2.0**-126, np.copysign(0.0, value), value)
+
+
 def encode(value: Tile, element: str) -> Tile:
-    return np.asarray(rounded(value, element) if is_float(element) else value).astype(storage(element))
+    if is_float(element):  # only a conversion makes a number of infinity
+        value = (
+            np.where(np.isinf(value), value, rounded(value, element)) if "E5" in element else rounded(value, element)
+        )
+    return np.asarray(value).astype(storage(element))
 
 
 def decode(raw: Tile, element: str) -> Tile:

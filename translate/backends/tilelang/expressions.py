@@ -97,8 +97,8 @@ class TileLangSpeller(Speller):
     def _atomic_update(self, op: ir.Op) -> Code:
         kind = op.option("kind")
         element, *values = map(self, op.args)
-        if kind in ("add", "max", "min") and not op.option("system"):
-            keywords = {key: self(value) for key, value in op.options if key != "kind"}
+        if kind in ("load", "store") or (kind in ("add", "max", "min") and not op.option("system")):
+            keywords = {key: self(value) for key, value in op.options if key not in ("kind", "system")}
             return self._call(f"T.atomic_{kind}", element, *values, **keywords)
         dtype = self(build.op("attribute", getattr(op.args[0], "args", ())[:1], ir.Static(), attribute="dtype"))
         address = self._call("T.address_of", element)

@@ -34,13 +34,23 @@ def apply(name: str, *values: Value, **options: Any) -> ir.Expr:
     return result
 
 
+def with_flush(flag: Any, make: Callable[[bool], ir.Expr]) -> ir.Expr:
+    """`make` builds an op with or without `flush_to_zero`, which a constant parameter may decide."""
+    test = as_constant(flag) if isinstance(flag, ir.Expr) else static.const(flag)
+    if isinstance(known := static.resolve(test), ir.Const):
+        return make(bool(known.value))
+    kept = make(False)
+    return ir.Op("select", (test, make(True), kept), kept.type) if dtypes.may_be(dtypes.of(kept), "float32") else kept
+
+
 def _elementwise(name: str, arity: int) -> Callable[..., Value]:
     def handler(
         *args: Value, rounding_mode: Any = None, flush_to_zero: Any = False, propagate_nan: Any = False
     ) -> Value:
         if len(args) != arity:
             raise Unsupported(f"this function takes {arity} operands", "T104")
-        return apply(name, *args, approximate=check_rounding(rounding_mode), propagate_nan=as_literal(propagate_nan))
+        options = {"approximate": check_rounding(rounding_mode), "propagate_nan": as_literal(propagate_nan)}
+        return with_flush(flush_to_zero, lambda flush: apply(name, *args, **options, flush=flush))
 
     return handler
 

@@ -93,8 +93,7 @@ def load(
         return ir.Load(view, _padding(padding_mode), ir.Tile(dtypes.of(view.array), sizes))
     if padding_mode is not None and static.literal(padding_mode) != 0:
         raise Unsupported("an ordered load can pad with zero alone", "T102")
-    # Adding nothing is a load with the same ordering.
-    return build.reshape(_atomic("add", view, (static.const(-0.0),), memory_order, memory_scope), sizes)
+    return build.reshape(_atomic("load", view, (), memory_order, memory_scope), sizes)
 
 
 def store(
@@ -113,7 +112,7 @@ def store(
     view = _view(array, index, build.shape_of(as_operand(tile)), order, check_bounds)
     if as_literal(memory_order) == "weak":
         return _store(view, tile)
-    return _atomic("xchg", view, (tile,), memory_order, memory_scope)
+    return _atomic("store", view, (tile,), memory_order, memory_scope)
 
 
 def gather(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from translate.frontends.cutile import api_shapes
-from translate.frontends.cutile.api_math import check_rounding
+from translate.frontends.cutile.api_math import check_rounding, with_flush
 from translate.frontends.cutile.values import Value, as_axis, as_items, as_literal, as_tile
 from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
@@ -33,22 +33,27 @@ def _reduction(name: str) -> Callable[..., Value]:
         check_rounding(rounding_mode)
         value, keep, axes = _counted(x), as_literal(keepdims), as_literal(axis)
         rank = len(build.shape_of(value))
-        is_arg = name.startswith("arg")
-        if is_arg and axes is None:
+        if name.startswith("arg") and axes is None:
             flat = handler(api_shapes.reshape(value, static.const(-1)), 0, propagate_nan=propagate_nan)
             return build.expand(as_tile(flat), range(rank if keep else 0))
-        if axes is None and rank > 1 and not keep:
-            return build.op(name, (value,), ir.Tile(dtypes.of(value)), propagate_nan=as_literal(propagate_nan))
-        if axes is None:
-            axes = tuple(range(rank))
-        wanted = axes if isinstance(axes, tuple) else (axes,)
-        for one in sorted({as_axis(each, rank) for each in wanted}, reverse=True):
-            shape = build.reduced_shape(build.shape_of(value), one, keep)
-            kind = ir.Tile(dtypes.INT32 if is_arg else dtypes.of(value), shape)
-            value = build.op(name, (value,), kind, axis=one, keepdims=keep, propagate_nan=as_literal(propagate_nan))
-        return value
+        nan = as_literal(propagate_nan)
+        return with_flush(flush_to_zero, lambda flush: _reduce(name, value, axes, keep, propagate_nan=nan, flush=flush))
 
     return handler
+
+
+def _reduce(name: str, value: ir.Expr, axes: Any, keep: bool, **options: Any) -> ir.Expr:
+    rank = len(build.shape_of(value))
+    if axes is None and rank > 1 and not keep:
+        return build.op(name, (value,), ir.Tile(dtypes.of(value)), **options)
+    if axes is None:
+        axes = tuple(range(rank))
+    wanted = axes if isinstance(axes, tuple) else (axes,)
+    for one in sorted({as_axis(each, rank) for each in wanted}, reverse=True):
+        shape = build.reduced_shape(build.shape_of(value), one, keep)
+        kind = ir.Tile(dtypes.INT32 if name.startswith("arg") else dtypes.of(value), shape)
+        value = build.op(name, (value,), kind, axis=one, keepdims=keep, **options)
+    return value
 
 
 def _scan(name: str) -> Callable[..., Value]:
@@ -58,7 +63,8 @@ def _scan(name: str) -> Callable[..., Value]:
         check_rounding(rounding_mode)
         value = _counted(x)
         along = as_axis(axis, len(build.shape_of(value)))
-        return build.op(name, (value,), value.type, axis=along, reverse=reverse if reverse != static.FALSE else None)
+        options = {"axis": along, "reverse": reverse if reverse != static.FALSE else None}
+        return with_flush(flush_to_zero, lambda flush: build.op(name, (value,), value.type, **options, flush=flush))
 
     return handler
 

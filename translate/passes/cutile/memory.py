@@ -19,6 +19,7 @@ from translate.passes.statements import with_blocks
 from translate.resources import rules
 
 _EFFECT = ir.Static()
+_OF_INTEGERS = ("max", "min", "and", "or", "xor")
 Hints = dict[str, ir.Expr | None]  # `latency` and `allow_tma`
 
 
@@ -179,7 +180,7 @@ def _in_bulk(statement: ir.Stmt) -> ir.Stmt:
     """An atomic on a box whose result goes unused can be one instruction for the whole tile."""
     match statement:
         case ir.Evaluate(value=ir.Atomic(access=ir.View() as view, order="relaxed", scope="device") as atomic):
-            is_offered = atomic.name == "add" or (atomic.name not in ("xchg", "cas") and not is_of_floats(atomic))
+            is_offered = atomic.name == "add" or (atomic.name in _OF_INTEGERS and not is_of_floats(atomic))
             if is_offered and static.squeezed(view.shape) and not view.may_miss:
                 return replace(statement, value=_through_view(f"atomic_store_{atomic.name}", view, atomic.values[0]))
             if atomic.name == "add" and isinstance(view, FlaggedView):
@@ -188,8 +189,20 @@ def _in_bulk(statement: ir.Stmt) -> ir.Stmt:
     return statement
 
 
+def _ordered(atomic: ir.Atomic) -> ir.Expr:
+    view = atomic.access
+    assert isinstance(view, ir.View)
+    access = _store(view, atomic.values[0], None) if atomic.values else _load_box(view, view.shape, "ZERO", {})
+    assert isinstance(access, ir.Op)
+    order = ("memory_order", named(f"ct.MemoryOrder.{atomic.order.upper()}"))
+    scope = ("memory_scope", named(f"ct.MemoryScope.{atomic.scope.upper()}"))
+    return replace(access, name=f"atomic_{atomic.name}", options=(*access.options, order, scope))
+
+
 def _atomic(atomic: ir.Atomic) -> ir.Expr:
     points = _points(atomic.access, build.shape_of(atomic))
+    if atomic.name in ("load", "store"):
+        return _ordered(atomic)
     values = atomic.values
     if isinstance(atomic.access, ir.View):
         values = tuple(build.reshape(v, build.shape_of(atomic)) if build.shape_of(v) else v for v in values)

@@ -1,6 +1,5 @@
 """Rewrites the ops that cuTile spells its own way, or takes on fewer dtypes than the IR does."""
 
-import struct
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,17 +10,10 @@ from translate.passes.statements import comment_of
 from translate.resources import rules
 
 _ROUNDED = ("truediv", "exp", "sqrt", "tanh")  # these have an approximate form
-_FLUSHED = ("truediv", "exp2", "sqrt", "rsqrt")  # and these a faster one that takes subnormals for zero
 
 
 def lower_cutile_ops(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, _lower)
-
-
-def _flushing(node: Any) -> Any:
-    """Beside the tensor cores, the care that `exp2` takes of results under 1e-38 is a third of a loop's work."""
-    is_power = isinstance(node, ir.Op) and node.name == "exp2" and build.shape_of(node)
-    return build.op("exp2", node.args, node.type, approximate=True) if is_power else node
 
 
 def _lower(function: ir.Function) -> ir.Block:
@@ -36,8 +28,7 @@ def _lower(function: ir.Function) -> ir.Block:
             node = _with_options(_with_plain_numbers(node))
         return _LOWERINGS[node.name](node) if node.name in _LOWERINGS else node
 
-    body = walk.rewrite(function.body, _flushing) if function.launch and function.launch.dot else function.body
-    return walk.rewrite(walk.map_statements(body, _statement), lower)
+    return walk.rewrite(walk.map_statements(function.body, _statement), lower)
 
 
 def named(name: str) -> ir.Expr:
@@ -70,7 +61,7 @@ def _with_plain_numbers(op: ir.Op) -> ir.Op:
     args = list(op.args)
     for at, (arg, other) in enumerate(zip(op.args, op.args[::-1], strict=True)):
         if isinstance(arg.type, ir.Number) and _needs_double(arg, dtype):
-            args[at] = _double(arg)
+            args[at] = _double(arg, dtype)
         elif isinstance(arg, ir.Op) and arg.name == "scalar" and not _is_number(other):
             is_same = dtypes.equal(dtypes.of(other), arg.args[0]) and _fits(arg.args[1], arg.args[0])
             args[at] = arg.args[1] if is_same else arg
@@ -90,16 +81,17 @@ def _fits(number: ir.Expr, dtype: ir.Expr) -> bool:
 
 def _needs_double(number: ir.Expr, dtype: ir.Expr) -> bool:
     """cuTile rounds every float constant to float32."""
-    if number.type != ir.Number("float") or not dtypes.always(dtype, "float64"):
+    if number.type != ir.Number("float") or not dtypes.may_be(dtype, "float64"):
         return False
     value = static.literal(number)
     if value is None or value != value or abs(value) == float("inf"):
         return False
-    return abs(value) >= 2.0**127 or struct.unpack("f", struct.pack("f", value))[0] != value
+    return static.to_float32(value) != value
 
 
-def _double(number: ir.Expr) -> ir.Expr:
-    return build.op("double", (static.const(repr(static.literal(number))),), ir.Tile(dtypes.named("float64")))
+def _double(number: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    text = static.const(repr(static.literal(number)))
+    return build.cast(build.op("double", (text,), ir.Tile(dtypes.named("float64"))), dtype)
 
 
 def _with_options(op: ir.Op) -> ir.Op:
@@ -109,7 +101,7 @@ def _with_options(op: ir.Op) -> ir.Op:
         op.args,
         op.type,
         rounding_mode=named("ct.RoundingMode.APPROX") if is_fast and op.name in _ROUNDED else None,
-        flush_to_zero=bool(is_fast and op.name in _FLUSHED),
+        flush_to_zero=bool(op.option("flush") or (is_fast and op.name == "exp2")),
         propagate_nan=op.option("propagate_nan"),
     )
 
@@ -118,6 +110,12 @@ def _of_one_dtype(op: ir.Op) -> ir.Expr:
     if static.is_static(op):
         return op
     return replace(op, args=tuple(arg if static.is_static(arg) else build.cast(arg, dtypes.of(op)) for arg in op.args))
+
+
+def _where(op: ir.Op) -> ir.Expr:
+    sides = _with_plain_numbers(replace(op, args=op.args[1:])).args
+    needs_double = any(_needs_double(side, dtypes.of(op)) for side in op.args[1:])
+    return replace(op, args=(op.args[0], *sides)) if needs_double else op
 
 
 def _logical(op: ir.Op) -> ir.Expr:
@@ -142,6 +140,12 @@ def _as_float(number: ir.Expr) -> ir.Expr:
     return build.op("to_float", (number,), ir.Number("float"))
 
 
+def _abs(op: ir.Op) -> ir.Expr:
+    if static.is_static(op) or not dtypes.may_be(dtypes.of(op), *dtypes.UNSIGNED):
+        return op
+    return op.args[0] if dtypes.always(dtypes.of(op), *dtypes.UNSIGNED) else replace(op, name="absolute")
+
+
 def _pow(op: ir.Op) -> ir.Expr:
     is_integer = not static.is_static(op) and dtypes.always(dtypes.of(op), *dtypes.INTEGERS)
     return replace(op, name="integer_pow") if is_integer else op
@@ -150,7 +154,7 @@ def _pow(op: ir.Op) -> ir.Expr:
 def _full(op: ir.Op) -> ir.Expr:
     shape, value, dtype = op.args
     if _needs_double(value, dtype):
-        exact = _double(value)
+        exact = _double(value, dtype)
         return replace(op, args=(shape, exact, dtype)) if build.shape_of(op) else exact
     if not build.shape_of(op) and static.is_static(value) and isinstance(dtype, ir.Const):
         return build.op("scalar", (dtype, value), op.type)
@@ -198,7 +202,10 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("and", "or", "xor"), _of_one_dtype),
     **dict.fromkeys(("not", "logical_and", "logical_or"), _logical),
     **dict.fromkeys(("floor", "ceil", "isnan", "round", "round_away", "erf", "log1p"), _of_floats),
+    "abs": _abs,
     "pow": _pow,
+    "to_float32": lambda op: op.args[0],
+    "where": _where,
     "full": _full,
     "arange": _arange,
     "cast": _cast,

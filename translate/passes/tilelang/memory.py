@@ -10,7 +10,7 @@ from translate.passes.tilelang.emitter import Emitter, word_of
 
 Cut = tuple[int, ir.Expr, ir.Expr]  # a slice's axis, start and length
 _FLAG = ir.Tile(dtypes.BOOL)
-_NATIVE_ATOMICS = ("add", "max", "min")
+_NATIVE_ATOMICS = ("add", "max", "min", "load", "store")
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Memory:
         dtype = dtypes.of(atomic)
         values = [_in_array_order(value, atomic.access, points.shape) for value in atomic.values]
         is_native = atomic.name in _NATIVE_ATOMICS and atomic.scope != "sys"
-        is_wanted = word is not None
+        is_wanted = word is not None and atomic.name != "store"
         is_system = atomic.scope == "sys"
         result = self.emitter.fresh(
             f"{word or 'old'}_tile", ir.Tile(dtype, static.squeezed(points.shape) or (static.ONE,))
@@ -136,8 +136,12 @@ class Memory:
         def body(reader: Elements, at: Index) -> list[ir.Stmt]:
             element, guard = self._element(points, reader, at, explicit=is_wanted or not is_native)
             operands = [reader.operand(value, points.shape, at) for value in values]
-            order = atomic.order if is_native and atomic.order != "relaxed" else None
-            options = {"kind": atomic.name, "memory_order": order, "return_prev": is_wanted and is_native}
+            options: dict[str, str | bool | None]
+            if atomic.name in ("load", "store"):
+                options = {"kind": atomic.name, "memory_order": atomic.order}
+            else:
+                order = atomic.order if is_native and atomic.order != "relaxed" else None
+                options = {"kind": atomic.name, "memory_order": order, "return_prev": is_wanted and is_native}
             update = build.op("atomic_update", (element, *operands), ir.Tile(dtype), **options, system=is_system)
             done = (*before, ir.Assign(reader.of(view, at), update) if is_wanted else ir.Evaluate(update), *after)
             if not guard:

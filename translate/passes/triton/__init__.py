@@ -18,6 +18,7 @@ from translate.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.triton.chains import hide_chains
 from translate.passes.triton.descriptors import use_descriptors
 from translate.passes.triton.expand_arrays import expand_arrays
+from translate.passes.triton.flushing import use_flushing_instructions
 from translate.passes.triton.no_ptx import avoid_ptx
 from translate.passes.triton.ops import lower_triton_ops
 from translate.passes.triton.pipelining import pipeline_loops
@@ -45,6 +46,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     choose_dot_precision,
     hide_chains,
     # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
+    use_flushing_instructions,
     match_triton_types,
     shorten_widening,
     lower_triton_ops,

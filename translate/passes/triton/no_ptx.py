@@ -1,10 +1,11 @@
-"""Takes the ordinary form of each op whose approximate one is an instruction of NVIDIA's."""
+"""Takes the ordinary form of each op whose approximate or flushing one is an instruction of NVIDIA's."""
 
 from dataclasses import replace
 from typing import Any
 
 from translate.ir import nodes as ir
 from translate.ir import walk
+from translate.passes.flushing import spell_out_flushing
 from translate.resources import rules
 
 
@@ -14,8 +15,8 @@ def avoid_ptx(program: ir.Program) -> ir.Program:
             return replace(node, options=tuple(each for each in node.options if each[0] != "approximate"))
         return node
 
-    return walk.rewrite_program(program, ordinary)
+    return walk.rewrite_program(spell_out_flushing(program), ordinary)
 
 
 def _has_ptx_form(name: str) -> bool:
-    return "approximate" in rules("ops")[name].get("triton", {})
+    return name == "exp2" or "approximate" in rules("ops")[name].get("triton", {})

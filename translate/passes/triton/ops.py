@@ -6,6 +6,9 @@ from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.passes.triton import constants
+
+_NEAR_FP8 = (*dtypes.HALVES, "float32")
 
 
 def lower_triton_ops(program: ir.Program) -> ir.Program:
@@ -74,26 +77,6 @@ def _expand(op: ir.Op) -> ir.Expr:
     return op if build.shape_of(op.args[0]) else build.full(build.shape_of(op), op.args[0], dtypes.of(op))
 
 
-def _full(op: ir.Op) -> ir.Expr:
-    shape, value, dtype = op.args
-    if isinstance(value, ir.Const) and repr(value.value) in ("0", "0.0") and build.shape_of(op):
-        return build.op("zeros", (shape,), op.type, dtype=dtype)
-    is_float = static.is_static(value) and value.type not in (ir.Number("int"), ir.Number("bool"))
-    if is_float and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS) and not dtypes.may_be(dtype, "float64"):
-        return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
-    number = static.literal(value)
-    may_be_fraction = value.type == ir.Number("float") and (number is None or number % 1 > 0)
-    if may_be_fraction and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS):  # Triton would not truncate it
-        return build.cast(build.full(build.shape_of(op), value, dtypes.to_float(dtype)), dtype)
-    if static.is_static(value) and dtypes.always(dtype, *dtypes.FP8):
-        return build.cast(build.full(build.shape_of(op), value, dtypes.FLOAT32), dtype)
-    if isinstance(value, ir.Const) and isinstance(value.value, float) and value.value.is_integer() and value.value:
-        if dtypes.always(dtype, *dtypes.FLOATS):
-            return op
-        return replace(op, args=(shape, static.const(int(value.value)), dtype))
-    return op
-
-
 def _permute(op: ir.Op) -> ir.Expr:
     return build.op("transpose", op.args[:1], op.type) if len(build.shape_of(op)) == 2 else op
 
@@ -124,9 +107,13 @@ def _bitcast(op: ir.Op) -> ir.Expr:
 def _cast(op: ir.Op) -> ir.Expr:
     value, dtype = op.args
     source = dtypes.of(value)
-    through_float = dtypes.always(source, *dtypes.FP8) and dtypes.may_be(dtype, "bool", *dtypes.INTEGERS, *dtypes.FP8)
-    through_float |= dtypes.always(dtype, *dtypes.FP8) and dtypes.may_be(source, "bool", *dtypes.INTEGERS, *dtypes.FP8)
-    if through_float and not op.option("bitcast") and not dtypes.may_be(dtype, "float64"):
+    is_narrowing = dtypes.always(source, "float32") and dtypes.always(dtype, *dtypes.HALVES)
+    if op.option("rounding") and not is_narrowing:
+        return build.op("cast_to_zero", op.args, op.type)
+    # Triton converts float8 to and from the floats of 16 and 32 bits alone.
+    sides = ((source, dtype), (dtype, source))
+    through_float = any(dtypes.always(a, *dtypes.FP8) and not dtypes.always(b, *_NEAR_FP8) for a, b in sides)
+    if through_float and not op.option("bitcast"):
         op = replace(op, args=(build.cast(value, dtypes.FLOAT32), dtype))
     # Such a scalar may be a plain number, which has no methods.
     may_be_plain = not build.shape_of(value) and (
@@ -154,7 +141,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     "argmin": _arg_extreme,
     "reshape": _reshape,
     "expand": _expand,
-    "full": _full,
+    "full": constants.lower_full,
     "permute": _permute,
     "cat": lambda op: build.op("concatenate", (*op.args, _axis(op)), op.type),
     "extract": _extract,

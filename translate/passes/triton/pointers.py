@@ -11,7 +11,10 @@ from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer, size_word
 from translate.passes.statements import LAZY_OPS, with_blocks
+from translate.passes.triton import constants
 from translate.resources import rules
+
+_PLAIN_NUMBERS = ("0", "1", "0.0", "1.0", "False", "True")
 
 
 def lower_to_pointers(program: ir.Program) -> ir.Program:
@@ -60,13 +63,14 @@ class _Lowering:
     def _load(self, load: ir.Load) -> ir.Expr:
         pointer, mask = self._address(load.access, build.shape_of(load), padded=load.padding is not None)
         other = static.const(0.0) if load.padding is None or load.padding == static.ZERO else load.padding
-        if repr(static.literal(other)) == "-0.0":  # which Triton would read as 0.0
-            sign_bit = build.full((), static.const(-(2**31)), dtypes.INT32)
-            other = build.op("cast", (sign_bit, dtypes.FLOAT32), ir.Tile(dtypes.FLOAT32), bitcast=True)
+        other = constants.as_padding(other, dtypes.of(load))
         return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
 
     def _atomic(self, atomic: ir.Atomic) -> ir.Expr:
         pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False)
+        if atomic.name in ("load", "store"):
+            order = (static.const(atomic.order), static.const(rules("to_triton")["scopes"][atomic.scope]))
+            return build.op(f"atomic_{atomic.name}", (pointer, *atomic.values, *order), atomic.type, mask=mask)
         options = {
             "sem": atomic.order if atomic.order != "acq_rel" else None,
             "scope": rules("to_triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
@@ -181,7 +185,7 @@ def _as_stored(value: ir.Expr) -> ir.Expr:
     if isinstance(value, ir.Op) and value.option("implicit"):
         return value.args[0]
     is_number = isinstance(value, ir.Op) and value.name == "full" and not build.shape_of(value)
-    if isinstance(value, ir.Op) and is_number and static.literal(value.args[1]) in (0, 1):
+    if isinstance(value, ir.Op) and is_number and repr(static.literal(value.args[1])) in _PLAIN_NUMBERS:
         number, dtype = value.args[1:]
         if number.type == ir.Number("float") or not dtypes.may_be(dtype, *dtypes.FP8):
             return number

@@ -3,17 +3,18 @@
 Where Triton's versions differ, the code suits all of 3.6 to 3.9.
 """
 
-import math
 from dataclasses import replace
 from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.passes.triton import constants
 from translate.resources import rules
 
 _WIDE = ("float32", "float64")
 _NARROW_INTEGERS = ("int8", "int16", "uint8", "uint16")
 _LITERALS_ARE_32_BIT = (*static.COMPARISONS, "min", "max")
+_BLIND_TO_SIGN_OF_ZERO = (*static.COMPARISONS, "exp", "exp2", "cos", "cosh", "abs")
 
 
 def match_triton_types(program: ir.Program) -> ir.Program:
@@ -26,27 +27,41 @@ def _match(node: Any) -> Any:
     if node.name in ("sum", "cumsum", "cumprod", "reduce_max", "reduce_min"):
         return _reduction(node)
     if node.name == "where":
-        return replace(node, args=(node.args[0], *_operands(node.name, node.args[1:])))
+        return replace(node, args=(node.args[0], *_operands(node, node.args[1:])), options=())
     if "result" not in rules("ops")[node.name] or node.name in ("not", "logical_and", "logical_or"):
         return node
-    if node.name == "neg" and dtypes.may_be(node.type.dtype, "bool"):
-        return build.elementwise("sub", static.ZERO, node.args[0])  # which counts a boolean as an integer
+    if node.name == "neg" and dtypes.may_be(node.type.dtype, "bool", *dtypes.FLOATS):
+        return ir.Op("negated", node.args, node.type)
+    if node.name in _BLIND_TO_SIGN_OF_ZERO:
+        node = replace(node, args=tuple(map(_with_plain_minus, node.args)))
     if node.name == "pow" and static.literal(node.args[1]) == 2 and isinstance(node.args[0], ir.Name):
         base = build.cast(node.args[0], node.type.dtype)
         return build.elementwise("mul", base, base)
     return _arithmetic(node, node.type.dtype)
 
 
+def _with_plain_minus(value: ir.Expr) -> ir.Expr:
+    """Writes `-x` again, where only a zero's sign can be wrong and nothing reads that."""
+    if not isinstance(value, ir.Op) or value.name not in ("negated", "add", "sub", "mul"):
+        return value
+    if value.name == "negated" and dtypes.may_be(dtypes.of(value), "bool"):
+        return value
+    name = "neg" if value.name == "negated" else value.name
+    return replace(value, name=name, args=tuple(map(_with_plain_minus, value.args)))
+
+
 def _arithmetic(node: ir.Op, dtype: ir.Expr) -> ir.Expr:
     """Picks the exact or the approximate form of an op, and casts back what Triton would widen."""
     row = rules("ops")[node.name]
-    name = row["triton"]["exact"] if node.option("exact") else node.name
+    exact = node.option("exact")
+    name = row["triton"].get("exact", node.name) if exact is True else node.name
     if node.option("approximate") and not dtypes.always(dtype, "float64"):
         name = row["triton"].get("approximate", name)
     nan = build.op("support_function", (static.const("tl.PropagateNan.ALL"),), ir.Static())
-    op = build.op(
-        name, _operands(name, node.args), node.type, propagate_nan=nan if node.option("propagate_nan") else None
-    )
+    args = _operands(node, node.args)
+    op = build.op(name, args, node.type, propagate_nan=nan if node.option("propagate_nan") else None)
+    if isinstance(exact, ir.Expr):  # the dtype that the quotient ends up in
+        op = build.op("divide", (*args, exact), node.type)
     if rules("ops")[name]["triton"].get("wide") or name == "div_exact":
         return _in_wide_float(op)
     if name in ("floordiv", "mod") and dtypes.may_be(dtype, *dtypes.FLOATS):
@@ -62,31 +77,22 @@ def _cast_back(op: ir.Op) -> ir.Expr:
     return build.op("cast", (op, dtypes.of(op)), op.type)
 
 
-def _operands(name: str, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
+def _operands(op: ir.Op, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
     if len(args) != 2:
         return args
     dtype = build.operand_dtype(*args)
 
     def convert(value: ir.Expr, other: ir.Expr) -> ir.Expr:
         if static.is_static(value):
-            rounds_differently = dtypes.may_be(dtype, *dtypes.HALVES) and not _fits_sixteen_bits(value)
-            return build.cast(value, dtype) if name in _LITERALS_ARE_32_BIT and rounds_differently else value
-        # Triton takes bfloat16 with an integer to float32. Two arrays' dtypes that the file leaves open are left to it.
+            return constants.as_operand(value, dtype, is_read_alone=op.name in _LITERALS_ARE_32_BIT)
+        # Triton takes bfloat16 with an integer to float32. Where both dtypes are open, and the one rounding that this
+        # skips does not matter, the code is left plain.
         meets_bfloat16 = not static.is_static(other) and dtypes.may_be(dtypes.of(other), "bfloat16")
-        is_integer = dtypes.always(dtypes.of(value), "bool", *dtypes.INTEGERS)
+        is_whole = dtypes.may_be if op.option("exact") else dtypes.always
+        is_integer = is_whole(dtypes.of(value), "bool", *dtypes.INTEGERS)
         return build.cast(value, dtype) if meets_bfloat16 and is_integer else value
 
     return convert(args[0], args[1]), convert(args[1], args[0])
-
-
-def _fits_sixteen_bits(value: ir.Expr) -> bool:
-    """Whether a compile-time number is known to be exact in both float16 and bfloat16."""
-    number = static.literal(value)
-    if number is None:
-        return value.type == ir.Number("bool")
-    if number == 0 or not math.isfinite(number):
-        return True
-    return (math.frexp(number)[0] * 2**8).is_integer() and 2**-14 <= abs(number) <= 65504
 
 
 def _in_wide_float(op: ir.Op) -> ir.Expr:
@@ -96,7 +102,7 @@ def _in_wide_float(op: ir.Op) -> ir.Expr:
 
     def widen(value: ir.Expr) -> ir.Expr:
         if is_fixed:
-            if value.type == ir.Number("float") and dtypes.always(result, "float32"):
+            if constants.is_plain_float32(value) and dtypes.always(result, "float32"):
                 return value
             if static.is_static(value):
                 value = build.cast(value, result)

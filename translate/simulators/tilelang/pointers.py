@@ -45,7 +45,7 @@ def atomic(scope: Scope, node: Node, read: Reader) -> Value:
     """Of one element, or of a few neighbours. Outside T.Parallel every thread of the block does it."""
     word = call_name(node).split("_")[1]  # such as add, addx4, max or load
     access = _pointee(scope, node.args[0], "atomic", read)
-    name = {"load": "add", "store": "xchg"}.get(word, word[:3])  # a load adds zero
+    name = {"load": "load", "store": "xchg"}.get(word, word[:3])
     width = int(word[4:]) if "addx" in word else 1
     operands = list(node.args)[1:]
     source = _pointee(scope, operands.pop(0), "load", read) if width > 1 else None

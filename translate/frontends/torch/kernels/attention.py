@@ -68,8 +68,9 @@ def _softmax_step(w: Writer, scores: Value, keys: Axis, power: str, top: Value, 
     op = w.op
     new_top = w.bind("new_top", op("max", top, w.tiles.reduce("reduce_max", scores, [keys])))
     shift = w.bind("shift", op("where", op("eq", new_top, -math.inf), 0.0, new_top))
-    shares = w.bind("shares", op(power, op("sub", scores, shift)))
-    decay = w.bind("decay", op(power, op("sub", top, shift)))
+    # Like torch's own kernels, this may flush a share that is under 2**-126 of the largest.
+    shares = w.bind("shares", op(power, op("sub", scores, shift), approximate=power == "exp2"))
+    decay = w.bind("decay", op(power, op("sub", top, shift), approximate=power == "exp2"))
     w.update(weight, op("add", op("mul", weight, decay), w.tiles.reduce("sum", shares, [keys])))
     w.update(top, new_top)
     w.update(total, op("mul", total, decay))

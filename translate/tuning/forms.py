@@ -4,10 +4,10 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from translate import scanning
 from translate.gate.ports.records import Launched
 from translate.resources import rules
 from translate.tuning.editing import Edit, Text
+from translate.tuning.effects import Effects
 from translate.tuning.grids import Binding, Grid
 from translate.tuning.space import Knob, Settings
 
@@ -39,6 +39,9 @@ class Form:
         self.constants: dict[str, Constant] = {}
         self.hints: list[Knob] = []
         self.bound: dict[str, Binding] = {}  # the constants that proved to be settings
+        self._effects = Effects(function, text.tree)
+        if self._effects.prints:
+            self.cannot_search = "it prints, and each timed run would print again"
 
     def pinned(self, settings: Settings, is_final: bool = False) -> list[Edit]:
         """Edits that write these settings in. With `is_final` they are for people, and keep the file's names."""
@@ -52,11 +55,8 @@ class Form:
         return [Knob(name, given.get(name, 0), role) for role, name in rules("tuning")["hints"][language].items()]
 
     def written(self) -> list[str]:
-        """The parameters that the examples saw it write, and those that it seems to write on other calls."""
-        names = {
-            *scanning.outline(self.function, self.text.tree).writes,
-            *(n.partition("[")[0] for n in self.launch.writes),
-        }
+        """The parameters that the examples saw it write, and those that it may write on other calls."""
+        names = {*self._effects.writes, *(n.partition("[")[0] for n in self.launch.writes)}
         return [name for name in self.parameters if name in names]
 
     def with_tiles(self, grid: Grid, settings: Settings, is_final: bool) -> tuple[list[Edit], Settings]:

@@ -12,7 +12,7 @@ from translate.diagnostics import Refusal
 from translate.workers.failure import Failure
 
 FOLDER = Path(__file__).with_name("values")
-DIRECTIONS = [("cutile", "triton"), ("cutile", "tilelang")]
+DIRECTIONS = [("cutile", "triton"), ("cutile", "tilelang"), ("tilelang", "triton"), ("tilelang", "cutile")]
 
 
 def cases(prefix):

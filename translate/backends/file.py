@@ -34,7 +34,7 @@ class FileBackend:
             "foreign": is_foreign,
             "objects": module.language == "cutile" and any(p.name.type == ir.Number("any") for p in parameters),
             "searches": "autotune" in module.text.lower() and module.language == "tilelang",
-            "untimed": False,
+            "untimed": any(launch.untimed for launch in launches),
             "attributes": any(each.attributes for each in reads),
             "assumed": any(each.assumed for each in reads),
             "signature": "signature(" in module.text,
@@ -54,7 +54,8 @@ class FileBackend:
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
         reads = self._reads(function, self._host_reads[function.origin]) if function.origin in self._host_reads else []
-        return self._printer.function(function, indent, [*reads, *hints])
+        untimed = ["untimed=True"] if function.launch and function.launch.untimed else []
+        return self._printer.function(function, indent, [*untimed, *reads, *hints])
 
     def _reads(self, kernel: ir.Function, reads: HostReads) -> list[Code]:
         """The launcher's arguments that say where it finds what no caller passes."""

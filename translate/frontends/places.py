@@ -1,5 +1,6 @@
 """Finds the module that holds a value which device code reads, and whether its file alone fixes that value."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAs
 from translate.frontends.names import Resolver, assigned_value
 from translate.frontends.source import SourceFile, descendants
 from translate.frontends.toolkit import is_read
+from translate.ir.module import Surroundings
 
 _MAX_DEPTH = 64
 
@@ -74,6 +76,20 @@ def assigned_as(resolver: Resolver, place: Place) -> str:
             if found and found.is_attribute and (found.source, found.names) == (place.source, place.names):
                 return source.code(target)
     return ""
+
+
+def imports_relatively(source: SourceFile, around: Surroundings) -> bool:
+    """Whether the output has relative imports, so that it can name its neighbours the same way."""
+    return not around.leaves_package and any(getattr(each, "relative", ()) for each in source.find(cst.ImportFrom))
+
+
+def module_arguments(resolver: Resolver, module: SourceFile, is_relative: bool) -> str:
+    """The arguments that name a module to `importlib`."""
+    parts, package = resolver.name_of(module).split("."), resolver.main.package
+    if not (is_relative and parts[:1] == package[:1]):
+        return json.dumps(".".join(parts))
+    shared = max(count for count in range(len(package) + 1) if parts[:count] == package[:count])
+    return json.dumps("." * (len(package) - shared + 1) + ".".join(parts[shared:])) + ", __package__"
 
 
 def is_self_contained(resolver: Resolver, place: Place) -> bool:

@@ -270,6 +270,7 @@ class Launch:
     rows: Expr | None = None  # the tile size along which a block may be split among several
     descriptors: tuple[Descriptor, ...] = ()
     checks: bool = False  # it has run-time assertions
+    untimed: bool = False  # a timed run would show or never end: it prints, or waits for something outside itself
     fits: bool = False  # its tiles were chosen to fit one block
     tuned: tuple[tuple[str, tuple[int, ...]], ...] = ()  # settings of its own to time, each with its values
     hints: tuple[tuple[str, Expr], ...] = ()  # the source's `threads`, `stages` and `swizzle`, in terms of parameters

@@ -25,6 +25,7 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
         checks=bool(walk.ops(code, "assert")),
+        untimed=bool(walk.ops(code, "print")) or _waits_for_others(program, kernel),
         hints=_hints(kernel),
         fits=bool(kernel.launch and kernel.launch.fits),
     )
@@ -55,6 +56,34 @@ def written(program: ir.Program, function: ir.Function) -> set[str]:
         for callee in map(program.function, walk.callees(call)):
             arguments = walk.arguments(call, callee)
             found |= {root for name in written(program, callee) for root in walk.roots(arguments[name])}
+    return found
+
+
+def _waits_for_others(program: ir.Program, kernel: ir.Function) -> bool:
+    """Whether it polls memory that it never changes otherwise. On a copy of that, it would wait for ever."""
+    if not (polled := _polled(program, kernel)):
+        return False
+    rest = walk.map_bodies(program, lambda f: walk.map_statements(f.body, lambda each: [] if _polls(each) else [each]))
+    return not polled <= written(rest, rest.function(kernel.name))
+
+
+def _polls(loop: ir.Stmt) -> list[ir.Access]:
+    """What a loop does nothing but read again and again. One that retries with a new value does not wait."""
+    if not isinstance(loop, ir.While) or walk.find(loop, ir.Store):
+        return []
+    atomics = walk.find(loop, ir.Atomic)
+    if any(walk.names(atomic.values) & walk.assigned(loop.body) for atomic in atomics):
+        return []
+    return [atomic.access for atomic in atomics]
+
+
+def _polled(program: ir.Program, function: ir.Function) -> set[str]:
+    accesses = (access for statement in walk.statements(function.body) for access in _polls(statement))
+    found = {root for access in accesses for root in walk.roots(access.array)}
+    for call in walk.find(function.body, ir.Call):
+        for callee in map(program.function, walk.callees(call)):
+            arguments = walk.arguments(call, callee)
+            found |= {root for name in _polled(program, callee) for root in walk.roots(arguments[name])}
     return found
 
 

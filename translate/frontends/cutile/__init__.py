@@ -5,7 +5,7 @@ from pathlib import Path
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Refusal
-from translate.frontends import layout, toolkit
+from translate.frontends import layout, places, toolkit
 from translate.frontends.cutile import api, host, settings, sites
 from translate.frontends.cutile.functions import Reader
 from translate.frontends.cutile.values import TOOLKIT, toolkit_name
@@ -25,8 +25,7 @@ def read(path: Path, around: Surroundings) -> Module:
     source = SourceFile(path, around.text)
     resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
     kernels = host.kernels(resolver)
-    is_relative = any(getattr(each, "relative", ()) for each in source.find(cst.ImportFrom))
-    reader = Reader(resolver, _bound_around(source, kernels), is_relative and not around.leaves_package)
+    reader = Reader(resolver, _bound_around(source, kernels), places.imports_relatively(source, around))
     outcomes = [
         Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
         for kernel in kernels

@@ -4,7 +4,6 @@ cuTile reads them when it compiles a kernel, and the program may have changed th
 that the launcher fills in. One that decides the form of the translation keeps its value, and the launcher checks it.
 """
 
-import json
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -19,8 +18,8 @@ from translate.frontends.host_code import use
 from translate.frontends.names import Definition, Meaning, Resolver, Symbol
 from translate.frontends.places import Place
 from translate.frontends.source import SourceFile
+from translate.ir import dtypes, static
 from translate.ir import nodes as ir
-from translate.ir import static
 from translate.ir.module import HostReads, Setting
 
 _UNKNOWN: Any = object()
@@ -98,6 +97,8 @@ def _may_vary(it: _Read, value: Value) -> bool:
     if isinstance(value, tuple):
         return all(_may_vary(it, item) for item in value)
     if not isinstance(value, ir.Const) or value.value == "tfloat32":
+        return False
+    if type(value.value) is int and not dtypes.fits_int32(value.value):  # its size decides its dtype
         return False
     if isinstance(value.value, Padding):  # a file's own name for one is kept, since a known padding allows bulk copies
         return not (it.place and it.place.source is it.frame.source and _is_self_contained(it, it.place))
@@ -182,13 +183,7 @@ def _reach(it: _Read, value: Any) -> _Spelling:
 
 
 def _module_of(it: _Read, module: SourceFile) -> str:
-    """The arguments that name a module to `importlib`. They are relative if the file's own imports are."""
-    reader = it.frame.reader
-    parts, package = reader.resolver.name_of(module).split("."), reader.source.package
-    if not (reader.imports_relatively and parts[:1] == package[:1]):
-        return json.dumps(".".join(parts))
-    shared = max(count for count in range(len(package) + 1) if parts[:count] == package[:count])
-    return json.dumps("." * (len(package) - shared + 1) + ".".join(parts[shared:])) + ", __package__"
+    return places.module_arguments(it.frame.reader.resolver, module, it.frame.reader.imports_relatively)
 
 
 def _literal(value: Any) -> str:

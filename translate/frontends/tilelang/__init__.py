@@ -8,7 +8,7 @@ from pathlib import Path
 import libcst as cst
 
 from translate.diagnostics import Diagnostic, Refusal
-from translate.frontends import layout, toolkit
+from translate.frontends import layout, places, toolkit
 from translate.frontends.names import Resolver
 from translate.frontends.source import SourceFile
 from translate.frontends.tilelang import kernels
@@ -74,6 +74,7 @@ def _kernel_name(outline: Outline, launch: cst.With, programs: list[cst.Function
 def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
     source, results = resolver.main, Results()
     namer, given = Namer(layout.identifiers(source, [])), given_integers(source, around.calls)
+    is_relative = places.imports_relatively(source, around)
     for launch in outline.launches:
         programs = [program for program, launches in outline.programs.items() if launch in launches]
         name = _kernel_name(outline, launch, programs)
@@ -83,7 +84,7 @@ def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Re
             if not programs:
                 message = "no function of this file makes this launch, so it cannot be checked"
                 raise Refusal(Diagnostic("T103", message, source.location(launch)))
-            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), given)
+            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), given, is_relative)
         except Refusal as refusal:
             results[launch] = refusal
     return results
@@ -124,6 +125,7 @@ def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Re
     for launch, result in results.items():
         reason = around.detached or next((each.message for each in getattr(result, "diagnostics", ())), "")
         editor.launch(launch, result if isinstance(result, Translated) else reason)
+    editor.define({launch: each.definitions for launch, each in results.items() if isinstance(each, Translated)})
     gone = _remove_device_code(module, editor, results, around)
     references = editor.references()
     found = editor.problems(references)

@@ -8,6 +8,7 @@ from translate.frontends.names import Resolver, assigned_value
 from translate.frontends.source import SourceFile, descendants
 from translate.frontends.tilelang import syntax
 from translate.ir.module import Span
+from translate.resources import rules
 
 TENSORS = ("T.Tensor", "T.Buffer", "T.StridedTensor")
 
@@ -84,6 +85,43 @@ def measured(resolver: Resolver, function: cst.FunctionDef, call: cst.Call) -> s
     names = syntax.targets(target)
     texts = [measure(resolver, function, source.code(each)) for each in names]
     return ", ".join(texts) if all(texts) else ""
+
+
+def run_time(resolver: Resolver, function: cst.FunctionDef) -> str:
+    """A table of what a call may change with no new build: tensors with their dynamic axes, and scalars."""
+    source, found = resolver.main, dict[str, list[int] | None]()
+    for name, note in declarations(resolver, function):
+        shape = next(iter(_arguments(note)), None)
+        if isinstance(shape, cst.Tuple | cst.List) and all(isinstance(each, cst.Element) for each in shape.elements):
+            if axes := [axis for axis, each in enumerate(shape.elements) if _is_dynamic(resolver, each.value, set())]:
+                found[name] = axes
+        elif shape and _is_dynamic(resolver, shape, set()):
+            found[name] = None
+    in_body = (each for each in syntax.own_nodes(function.body) if isinstance(each, cst.AnnAssign) and not each.value)
+    notes = [
+        *((each.name, each.annotation) for each in function.params.params),
+        *((e.target, e.annotation) for e in in_body),
+    ]
+    for target, annotation in notes:
+        kind = annotation and syntax.name_of(resolver, source, annotation.annotation)
+        if kind and kind.removeprefix("T.") in rules("tilelang")["dtypes"]:
+            found[source.code(target)] = None
+    return "{" + ", ".join(f'"{name}": {axes}' for name, axes in found.items()) + "}" if found else ""
+
+
+def _is_dynamic(resolver: Resolver, node: cst.CSTNode, seen: set[cst.CSTNode]) -> bool:
+    source = resolver.main
+    for each in descendants(node):
+        if isinstance(each, cst.Call) and syntax.name_of(resolver, source, each) in ("T.dynamic", "T.symbolic"):
+            return True
+        bindings = source.scope(each)[each.value] if isinstance(each, cst.Name) else ()
+        for target in {binding.node for binding in bindings if hasattr(binding, "node")} - seen:
+            seen.add(target)
+            statement = next((one for one in source.ancestors(target) if isinstance(one, cst.Assign)), None)
+            value = assigned_value(source, target) or (statement and statement.value)
+            if value and _is_dynamic(resolver, value, seen):
+                return True
+    return False
 
 
 def checks(resolver: Resolver, function: cst.FunctionDef) -> Iterator[tuple[Span, str]]:

@@ -117,7 +117,7 @@ def _attribute(frame: Frame, node: cst.Attribute) -> Value:
         path = f"{known.path}.{name}"
         meaning = frame.reading.resolver.member(path)
         if meaning != Symbol(path) or path in constants.LIBRARY_NUMBERS:
-            return lookup.of_meaning(frame, meaning, name)
+            return lookup.of_member(frame, known.path, name, meaning, getattr(owner, "text", ""))
         return Symbol(path, owner.text and f"{owner.text}.{name}")
     whole = owner.buffer if isinstance(owner, Region) else owner
     if name == "dtype" and isinstance(whole, Buffer):

@@ -8,14 +8,18 @@ import libcst as cst
 from translate.diagnostics import Diagnostic
 from translate.frontends import host_code
 from translate.frontends.host_code import use
-from translate.frontends.names import Resolver
+from translate.frontends.names import Resolver, assigned_value
 from translate.frontends.tilelang import eager, host_text, syntax
 from translate.frontends.tilelang.kernels import Translated
 from translate.frontends.tilelang.outline import Outline
 from translate.ir.module import Reference, Span
 from translate.resources import rules
 
-_KEPT_KEYWORDS = {"jit": ("out_idx",), "compile": ("func", "out_idx"), "autotune": ("configs",)}
+_OF_TUNER = (
+    *("configs", "do_not_specialize", "supply_type", "supply_prog", "ref_prog", "manual_check_prog", "skip_check"),
+    *("rtol", "atol", "max_mismatched_ratio"),
+)
+_KEPT_KEYWORDS = {"jit": ("out_idx",), "compile": ("func", "out_idx"), "autotune": _OF_TUNER}
 
 
 class HostEditor:
@@ -38,18 +42,34 @@ class HostEditor:
             self._dtype_member(cst.ensure_type(each, cst.Attribute))
 
     def _dtype_member(self, node: cst.Attribute) -> None:
-        """The output's dtypes are plain names, which lack the members of TileLang's."""
+        """A dtype may come from a tensor or a caller, as torch's or as a plain name. Those lack TileLang's members."""
         source, owner, call = self.source, self.source.span(node.value), self.source.parents[node]
         before, is_named = Span(owner.start, owner.start), isinstance(node.value, cst.Name | cst.Attribute)
-        is_dtype = "dtype" in source.code(node.value).lower() or syntax.name_of(self.resolver, source, node.value)
-        if any(each.contains(owner) for each in self.untouched):
+        is_dtype = "dtype" in source.code(node.value).lower()
+        if any(each.contains(owner) for each in self.untouched) or syntax.name_of(self.resolver, source, node.value):
             return
         if node.attr.value == "as_torch" and isinstance(call, cst.Call) and call.func is node:
             self.edits |= {before: f"{use('torch_dtype')}(", Span(owner.end, source.span(call).end): ")"}
+        elif node.attr.value == "dtype" and self._is_buffer(node.value):
+            after = Span(source.span(node).end, source.span(node).end)
+            if getattr(getattr(call, "attr", None), "value", "") not in ("as_torch", "bits", "bytes"):
+                self.edits |= {before: f"{use('DTypeName')}(", after: ")" + self.edits.get(after, "")}
         elif node.attr.value in ("bits", "bytes") and is_named and is_dtype:
             self.edits |= {before: f"{use('DTypeName')}(", Span(owner.end, owner.end): ")"}
 
+    def _is_buffer(self, node: cst.BaseExpression) -> bool:
+        """Whether it is one of a program's tensors, whose `dtype` is TileLang's in the source."""
+        source, function = self.source, syntax.owner(self.source, node)
+        if not (isinstance(node, cst.Name) and function and function in self.outline.programs):
+            return False
+        values = [assigned_value(source, each.node) for each in source.scope(node)[node.value] if hasattr(each, "node")]
+        is_new = any(value and syntax.name_of(self.resolver, source, value) == "T.empty" for value in values)
+        return is_new or node.value in dict(eager.declarations(self.resolver, function))
+
     def _use(self, node: cst.BaseExpression, name: str) -> None:
+        owner = name.rpartition(".")[0]
+        if isinstance(node, cst.Attribute) and not host_text.counterpart(name) and host_text.is_value(owner):
+            node, name = node.value, owner  # the attribute is the stand-in's own
         source, short = self.source, syntax.short(name)
         parent, function = source.parents[node], syntax.owner(source, node)
         call = parent if isinstance(parent, cst.Call) and parent.func is node else None
@@ -66,7 +86,11 @@ class HostEditor:
         else:
             is_eager = short == "jit" and source.parents.get(above) in self.outline.eager
             self.edits[source.span(node)] = use("eager") if is_eager else text
-            if call and short in _KEPT_KEYWORDS:
+            if is_eager and (
+                open_axes := eager.run_time(self.resolver, cst.ensure_type(source.parents[above], cst.FunctionDef))
+            ):
+                self.edits[source.span(call or node)] = f"{use('eager')}(run_time={open_axes})"
+            elif call and short in _KEPT_KEYWORDS:
                 self._drop_options(call, _KEPT_KEYWORDS[short], isinstance(above, cst.Decorator))
             elif call and text == use("empty_tensor") and function:
                 self._give_device(call, function)
@@ -118,6 +142,15 @@ class HostEditor:
         lines = [indent + check for check in kernel.checks]
         lines.append(host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent))
         self.edits[source.lines(node)] = "\n".join(lines) + "\n"
+
+    def define(self, needed: dict[cst.With, dict[str, str]]) -> None:
+        """Puts the globals that each launch needs above the first statement that needs them."""
+        source, done = self.source, set[str]()
+        for launch, definitions in needed.items():
+            if lines := [f"{name} = {text}\n" for name, text in definitions.items() if name not in done]:
+                start = source.lines_with_comments(source.top_statement(launch)).start
+                self.edits[Span(start, start)] = "".join(lines) + "\n\n" + self.edits.get(Span(start, start), "")
+            done.update(definitions)
 
     def references(self) -> list[Reference]:
         where = self.source.location(self.source.module)

@@ -18,12 +18,24 @@ _CALLS = {"min": "min", "max": "max", "abs": "abs", "to_int": "int", "to_float":
 def counterpart(name: str) -> str:
     """What host code has in place of one of the toolkit's names, if anything."""
     table, (owner, _, last) = rules("tilelang"), name.rpartition(".")
-    if owner.rpartition(".")[2] in table["enums"]["names"]:
-        return f'"{last}"'
-    if owner == "T" and (last in table["dtypes"] or last.startswith(tuple(table["refused_dtypes"]))):
-        return f'"{last if last == "tfloat32" else table["dtypes"].get(last, last)}"'
-    piece = table["host"].get(name if owner in ("T", "ascend") else last, "")
-    return "object" if last in table["enums"]["names"] else piece and use(piece)
+    enumeration = owner.rpartition(".")[2]
+    if enumeration in table["enums"]["names"]:
+        return use(f"{enumeration}.{last}") if enumeration in table["host"] else f'"{last}"'
+    if owner == "T" and last in table["dtypes"]:
+        return use(f"dtypes.{last}")
+    if owner == "T" and last.startswith(tuple(table["refused_dtypes"])):
+        return f'{use("DTypeName")}("{last}")'
+    piece = table["host"].get(name if owner in ("T", "ascend") and last not in table["enums"]["names"] else last, "")
+    return use(piece) if piece else "object" * (last in table["enums"]["names"])
+
+
+def is_value(name: str) -> bool:
+    """Whether one of the toolkit's names is a dtype or a member whose counterpart has the same attributes."""
+    return (
+        counterpart(name)
+        .lstrip(MARK)
+        .startswith(("dtypes.", f"DTypeName{MARK}(", "GemmWarpPolicy.", "TensorSupplyType."))
+    )
 
 
 def operand(text: str) -> str:

@@ -1,5 +1,7 @@
 """Turns one `with T.Kernel` into a function of the IR, and the arguments that launch it."""
 
+import contextlib
+import copy
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -12,7 +14,7 @@ from translate.frontends.host_code import use
 from translate.frontends.names import Resolver
 from translate.frontends.tilelang import expressions, host_text, lookup, statements, syntax
 from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reading
-from translate.frontends.tilelang.parameters import Lessons
+from translate.frontends.tilelang.parameters import Lessons, Settings
 from translate.frontends.tilelang.values import Value, as_number, is_number, meaning_of
 from translate.frontends.tilelang.wide_indices import Width, widen
 from translate.frontends.tilelang.writer import Writer
@@ -25,6 +27,7 @@ from translate.ir.naming import Namer
 
 _MAX_FLAGS = 4
 _MAX_READINGS = 8
+_MAX_REOPENED = 8  # module-level values that are tried one by one, when a kernel needs some to be known
 _ORDER = (ir.Array, ir.Tile, ir.Number, ir.DType)  # of the parameters
 
 
@@ -34,11 +37,35 @@ class Translated:
     arguments: list[str]
     checks: list[str]  # host statements that come before the launch
     inlined: set[cst.CSTNode] = field(default_factory=set)
+    definitions: dict[str, str] = field(default_factory=dict)  # globals that the arguments need
 
 
-def translate(resolver: Resolver, launch: cst.With, name: str, given: dict[str, set[int]]) -> Translated:
+def translate(
+    resolver: Resolver, launch: cst.With, name: str, given: dict[str, set[int]], is_relative: bool
+) -> Translated:
+    """Leaves open each module-level value that it can. `is_relative` says how the file imports its neighbours."""
+
+    def assuming(settings: Settings) -> Translated:
+        return _translate(resolver, launch, name, Lessons(copy.deepcopy(given), settings))
+
+    first = Settings(is_relative)
+    try:
+        return assuming(first)
+    except Refusal as refusal:
+        if not first.met or any(each.code in ("T109", "T114") for each in refusal.diagnostics):
+            raise
+    needed = frozenset(first.met)
+    result = assuming(Settings(is_relative, needed))
+    for text in sorted(needed)[:_MAX_REOPENED]:
+        with contextlib.suppress(Refusal):
+            result = assuming(Settings(is_relative, needed - {text}))
+            needed -= {text}
+    return result
+
+
+def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons) -> Translated:
     """A reading learns things, such as which sizes need padding, that change what came before. So it is repeated."""
-    source, lessons = resolver.main, Lessons(given)
+    source = resolver.main
     _refuse_thread_level(resolver, launch)
     for _ in range(_MAX_READINGS):
         size = lessons.size()
@@ -62,7 +89,8 @@ def translate(resolver: Resolver, launch: cst.With, name: str, given: dict[str, 
         name, parameters, body, where, origin_of(resolver, launch), comment=remark, launch=ir.Launch(hints=hints)
     )
     inlined = {node for each in readings for node in each.inlined}
-    return Translated(function, [texts[each.id] for each in names], _checks(readings), inlined)
+    checks = [*lessons.settings.checks, *_checks(readings)]
+    return Translated(function, [texts[each.id] for each in names], checks, inlined, lessons.settings.definitions)
 
 
 def _learn_signs(lessons: Lessons, readings: list[Reading]) -> None:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import libcst as cst
-from libcst.metadata import Assignment, ImportAssignment
+from libcst.metadata import Assignment, GlobalScope, ImportAssignment
 
-from translate.frontends import constants
+from translate.frontends import constants, places
 from translate.frontends.names import Computed, Definition, Meaning, Symbol, assigned_value
+from translate.frontends.places import Place
 from translate.frontends.source import SourceFile
-from translate.frontends.tilelang import allocation, syntax
+from translate.frontends.tilelang import allocation, settings, syntax
 from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reported
 from translate.frontends.tilelang.values import (
     Declared,
@@ -63,6 +64,32 @@ def of_meaning(frame: Frame, meaning: Meaning, name: str) -> Value:
     )
 
 
+def of_member(frame: Frame, module: str, name: str, meaning: Meaning, spelled: str) -> Value:
+    """An attribute of a module. `spelled` is the file's own name for the module, if it has one."""
+    source = frame.reading.resolver.module(module)
+    if source is None or isinstance(meaning, Definition):
+        return of_meaning(frame, meaning, name)
+    value = of_meaning(frame, meaning, name) if isinstance(meaning, Symbol) else _known(frame, meaning)
+    return settings.of_module(frame, Place(source, (name,), True), spelled and f"{spelled}.{name}", value)
+
+
+def _known(frame: Frame, meaning: Meaning) -> Value:
+    """What another module's variable holds, or None."""
+    if meaning is None:
+        return None
+    try:
+        value = constants.value_of(frame.reading.resolver, meaning)
+    except constants.Unknown:
+        return _attempt(frame, cst.Name("_"), meaning)
+    return _from_python(value)
+
+
+def _from_python(value: object) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map(_from_python, value))
+    return value if isinstance(value, Symbol) else static.const(value)
+
+
 def _in_kernel(frame: Frame, node: cst.CSTNode) -> bool:
     return any(syntax.is_launch(frame.reading.resolver, frame.source, each) for each in frame.source.ancestors(node))
 
@@ -86,6 +113,8 @@ def _of_host(frame: Frame, node: cst.Name) -> Value:
             value = Unusable(error)
         finally:
             del reading.known[key]
+        if isinstance(scope, GlobalScope) and isinstance(value, Host) and value.meaning is not None:
+            value = settings.of_global(frame, name, node, value)
         reading.known[key] = value
     if frame.on_host and not frame.is_loose and _changes_after(frame, node, [each.node for each in found]):
         raise Unsupported(f"`{name}` changes before the launch")
@@ -96,6 +125,14 @@ def _imported(frame: Frame, node: cst.Name) -> Value:
     reading, source = frame.reading, frame.source
     meaning = reading.resolver.meaning(source, node)
     is_named = source is reading.resolver.main and bool(source.scope(node)[node.value])
+    is_own = bool(source.scope(node)[node.value]) and not places.is_library(reading.resolver, source, node)
+    is_variable = is_own and not isinstance(meaning, Definition) and places.is_global(source, node)
+    if is_variable and (place := places.place_of(reading.resolver, source, node)):
+        value = meaning if isinstance(meaning, Symbol) else _known(frame, meaning)
+        if not is_named:
+            return settings.of_module(frame, place, "", value)
+        if not isinstance(value, Symbol) or dtype_named(value):
+            return settings.opened(frame, node.value, node.value, value)
     if not is_named or isinstance(meaning, Symbol):
         value = of_meaning(frame, meaning, node.value)
         is_library = isinstance(value, Symbol) and is_named
@@ -203,7 +240,7 @@ def _declared(frame: Frame, name: str, bindings: list[cst.CSTNode]) -> Value:
     is_bare = [isinstance(each, Symbol) and each.path.endswith(("Tensor", "Buffer")) for each in found]
     marks = syntax.decorators(resolver, source, function) if function else set()
     if tensors := [each for each in found if isinstance(each, Declared)]:
-        return allocation.tensor(frame.w, name, name, _common(tensors))
+        return _with_aliases(frame, allocation.tensor(frame.w, name, name, _common(tensors)))
     if parameter and isinstance(function, cst.FunctionDef) and syntax.is_macro(resolver, source, function):
         return _passed(frame, function, parameter)
     if marks & {"T.prim_func", "jit"} and any(is_bare):
@@ -216,6 +253,18 @@ def _declared(frame: Frame, name: str, bindings: list[cst.CSTNode]) -> Value:
     if "T.prim_func" in marks:
         raise Unsupported(f"the annotation of `{name}` is neither a tensor nor a dtype")
     return kinds[0] if kinds else "any"
+
+
+def _with_aliases(frame: Frame, tensor: Tensor) -> Tensor:
+    """The tensors that `T.annotate_restrict_buffers` names may share their memory."""
+    source, resolver = frame.source, frame.reading.resolver
+    function = syntax.owner(source, frame.reading.launch)
+    uses = syntax.uses(resolver, source, function) if function else ()
+    calls = [source.parents[node] for node, name in uses if name == "T.annotate_restrict_buffers"]
+    marked = {source.code(arg.value) for call in calls for arg in getattr(call, "args", ())}
+    if tensor.text in marked and isinstance(kind := tensor.array.type, ir.Array):
+        tensor.array = replace(tensor.array, type=replace(kind, roots=kind.roots | marked))
+    return tensor
 
 
 def _common(tensors: list[Declared]) -> Declared:

@@ -1,5 +1,6 @@
 """A kernel's parameters: the values of the host code that its body turns out to need."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,10 +29,25 @@ from translate.ir.naming import Namer
 
 
 @dataclass
+class Settings:
+    """The module-level values that a kernel uses, by their host code."""
+
+    imports_relatively: bool = False
+    assumed: frozenset[str] = frozenset()  # those that keep the values that the files give them
+    met: set[str] = field(default_factory=set)
+    checks: dict[str, None] = field(default_factory=dict)  # statements that come before the launch, in order
+    definitions: dict[str, str] = field(default_factory=dict)  # globals that lead to other modules' values
+
+    def require(self, label: str, text: str, expected: str) -> None:
+        self.checks[f"{use('require_value')}({json.dumps(label)}, {text}, {expected})"] = None
+
+
+@dataclass
 class Lessons:
     """What one reading of a kernel finds out too late for its own use. Parameters go by their names."""
 
     given: dict[str, set[int]]  # known from the start: the integers that the file or an example gives each name
+    settings: Settings = field(default_factory=Settings)
     integers: set[str] = field(default_factory=set)
     counts: set[str] = field(default_factory=set)  # never negative
     signed: set[ir.Expr] = field(default_factory=set)  # divisors of `T.ceildiv` that may be negative
@@ -42,7 +58,7 @@ class Lessons:
     names: dict[tuple[str, str], str] = field(default_factory=dict)  # by argument and role
 
     def size(self) -> int:
-        return sum(map(len, vars(self).values()))
+        return sum(len(each) for each in vars(self).values() if not isinstance(each, Settings))
 
 
 class Parameters:
@@ -96,7 +112,7 @@ class Parameters:
         if name in (None, "float64", "uint64"):
             raise Unsupported(f"`{text}` is a scalar of a dtype that a launch cannot pass", "T102")
         passed = "int64" if name in ("int64", "uint32") else dtypes.OF_SCALARS[dtypes.category(name)]
-        argument = f"float({text})" if passed == "float32" else text
+        argument = f"{passed.rstrip('0123456789')}({text})"
         return build.cast(self._add(argument, text, "number", lambda _: ir.Tile(dtypes.named(passed))), dtype)
 
     def _read(self, host: Host, role: str) -> ir.Expr:
@@ -215,8 +231,8 @@ class Parameters:
                 return value.text
             case tuple():
                 return host_text.tuple_of([self.text(item) for item in value])
-            case Symbol() if name := dtype_named(value):
-                return f'"{name}"'
+            case Symbol() if dtype_named(value) and value.path.startswith("torch."):
+                return use(value.path)
             case Symbol() if toolkit_name(value.path) is None and (value.text or value.path.startswith("builtins.")):
                 return value.text or value.path.removeprefix("builtins.")
             case Symbol() if piece := host_text.counterpart(toolkit_name(value.path) or ""):

@@ -1,0 +1,92 @@
+"""Reads the module-level values that a kernel uses.
+
+TileLang reads them when it builds a program, and they may have changed by then. So what the file gives them is only a
+hint, and each is an argument. One that decides the form of the translation keeps its value, and the launch checks it.
+"""
+
+import libcst as cst
+
+from translate.frontends import places
+from translate.frontends.host_code import use
+from translate.frontends.places import Place
+from translate.frontends.tilelang import host_text, syntax
+from translate.frontends.tilelang.frame import Frame
+from translate.frontends.tilelang.values import Host, Value, dtype_named, is_dtype, is_number, meaning_of
+from translate.ir import dtypes, static
+from translate.ir import nodes as ir
+
+
+def of_global(frame: Frame, name: str, at: cst.CSTNode, host: Host) -> Value:
+    """A name of the file's own. It is certain if the program is built on import, from this file alone."""
+    resolver, source = frame.reading.resolver, frame.source
+    holders = [each for each in source.ancestors(frame.reading.launch) if isinstance(each, cst.FunctionDef)]
+    is_built_on_import = len(holders) == 1 and "T.prim_func" in syntax.decorators(resolver, source, holders[0])
+    if is_built_on_import and places.is_fixed(resolver, source, name, at, with_globals=True):
+        return host
+    return opened(frame, host.text, host.wish, host.meaning)
+
+
+def of_module(frame: Frame, place: Place, spelled: str, value: Value) -> Value:
+    """A value of another module. `spelled` is how the file itself names it, if it does."""
+    resolver, settings = frame.reading.resolver, frame.w.lessons.settings
+    if value is not None and not _is_data(value):
+        return value
+    wish = place.names[-1]
+    needs_toolkit = "tilelang" in place.source.text and places.is_self_contained(resolver, place)
+    default = _literal(frame, value) if needs_toolkit and not places.assigned_as(resolver, place) else ""
+    if spelled and not default:
+        return opened(frame, spelled, wish, value)
+    module = resolver.name_of(place.source)
+    arguments = places.module_arguments(resolver, place.source, settings.imports_relatively)
+    stem = module.rpartition(".")[2]
+    if default:
+        name = f"{stem}_{wish}_value"
+        settings.definitions[name] = f"{use('ModuleValue')}({arguments}, {wish}={default})"
+        return opened(frame, f"{name}.value", wish, value, label=f"{module}.{wish}")
+    settings.definitions[f"{stem}_module"] = f"{use('importlib.import_module')}({arguments})"
+    return opened(frame, ".".join((f"{stem}_module", *place.names)), wish, value, label=f"{module}.{wish}")
+
+
+def opened(frame: Frame, text: str, wish: str, usual: Value, label: str = "") -> Value:
+    """The value of this host code, which the files give as `usual`."""
+    parameters, settings = frame.w.parameters, frame.w.lessons.settings
+    known = meaning_of(usual)
+    if known is None or not _is_data(known):
+        return parameters.host(text, wish, meaning=usual)
+    label = label or text
+    if isinstance(known, tuple):
+        settings.require(f"len({label})", f"len({text})", str(len(known)))
+        items = (opened(frame, f"{text}[{n}]", f"{wish}_{n}", item, f"{label}[{n}]") for n, item in enumerate(known))
+        return parameters.host(text, wish, meaning=tuple(items))
+    settings.met.add(text)
+    number = known.value if isinstance(known, ir.Const) else None
+    is_special = dtype_named(known) == "tfloat32" or (type(number) is int and not dtypes.fits_int32(number))
+    if (is_special or text in settings.assumed) and (expected := _literal(frame, known)):
+        settings.require(label, text, expected)
+        return parameters.host(text, wish, meaning=known)
+    if type(number) is int:
+        frame.w.lessons.given.setdefault(text, set()).add(number)
+    kind = type(number).__name__ if isinstance(number, bool | float) else getattr(known, "kind", "any")
+    # A power of two is taken for a tuning knob, as a factory's argument is.
+    is_knob = is_number(known) and frame.w.sizes.is_power(known)
+    return parameters.host(text, wish, kind=kind, is_given=is_knob)
+
+
+def _is_data(value: Value) -> bool:
+    """Whether it is a number, a string, a dtype or a tuple that is known when the program is built."""
+    value = meaning_of(value)
+    if isinstance(value, Host):
+        return bool(value.text) and not value.is_dynamic
+    return isinstance(value, tuple) or is_dtype(value) or (isinstance(value, ir.Expr) and static.is_static(value))
+
+
+def _literal(frame: Frame, value: Value) -> str:
+    """Host code for a value that depends on nothing. Empty for any other."""
+    value = meaning_of(value)
+    if isinstance(value, tuple):
+        items = [_literal(frame, item) for item in value]
+        return host_text.tuple_of(items) if all(items) else ""
+    if isinstance(value, ir.Expr):
+        value = frame.w.parameters.literal(value)
+        return host_text.of(value, {}) if value else ""
+    return frame.w.parameters.text(value) if dtype_named(value) else ""

@@ -10,6 +10,7 @@ import sys
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from ports import CUTILE, TORCH
@@ -19,6 +20,7 @@ from translate.workers import nursery
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
+ROOT = str(Path(__file__).parents[1])
 TILELANG = """
 import tilelang
 import tilelang.language as T
@@ -263,8 +265,7 @@ print(flush=True)
 worker.call("exec", "import time; time.sleep(60)", {})
 """
     temporary = project.with_name("temporary")
-    root = os.path.dirname(os.path.dirname(os.path.dirname(nursery.__file__)))
-    with subprocess.Popen([sys.executable, "-B", "-c", script], stdout=subprocess.PIPE, cwd=root) as command:
+    with subprocess.Popen([sys.executable, "-B", "-c", script], stdout=subprocess.PIPE, cwd=ROOT) as command:
         command.stdout.readline()
         assert list(temporary.iterdir())
         command.send_signal(how)
@@ -272,3 +273,12 @@ worker.call("exec", "import time; time.sleep(60)", {})
     while list(temporary.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not list(temporary.iterdir())
+
+
+def test_a_limit_on_addresses_costs_only_the_huge_cases(project):
+    (project / "kernels.py").write_text(CUTILE)
+    command = f"ulimit -v 16000000; exec {sys.executable} -B -m translate cutile-to-triton kernels.py --arch sm_80"
+    variables = {"PYTHONPATH": os.pathsep.join([ROOT, os.environ.get("PYTHONPATH", "")])}
+    done = subprocess.run(command, shell=True, env=os.environ | variables, capture_output=True, text=True)
+    assert (done.returncode, "W419" in done.stderr) == (0, True), done.stderr
+    assert "Offsets past 2^31 not checked." in (project / "kernels_triton.py").read_text()

@@ -135,7 +135,7 @@ def summary(verdict: "Verdict", options: Options) -> list[str]:
     real_launches = sum(kernel.example_cases for kernel in verdict.kernels)
     if options.run and real_launches:
         notes.append(f"Real launches among the cases: {real_launches}.")
-    notes += _top_level_notes(verdict)
+    notes += [*verdict.unchecked, *_top_level_notes(verdict)]
     cases = sum(kernel.cases for kernel in verdict.kernels)
     return [f"Checked: {cases} cases in simulators, and {_beyond_simulators(verdict, options)}.", " ".join(notes)]
 

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from translate import paths
 from translate.diagnostics import Location, Refusal, refuse
 from translate.python_files import lines_of
 
@@ -63,8 +64,9 @@ def _exists(path: Path) -> Refusal:
 
 def check_destination(path: Path, source: Path, overwrite: bool) -> None:
     where = Location(str(path))
+    paths.check_output(path)
     try:
-        if path.exists() and source.exists() and path.samefile(source):
+        if path.exists() and os.path.exists(source) and path.samefile(source):
             raise refuse("T003", "the output would replace its own source", where)
         if path.is_dir():
             raise refuse("T003", "the output is a folder", where)

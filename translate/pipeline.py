@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from translate import debugging, gaps, judging, mismatches, output, results
+from translate import debugging, gaps, judging, mismatches, output, paths, results
 from translate.convert import TRACED, Draft, check_direction, convert
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.options import Options, Settings, settings_for
@@ -55,12 +55,14 @@ def translate_file(
     found: list[Diagnostic] = []
     with results.collecting(found, file):
         check_direction(source, target, is_one_file=True)
+        paths.check_input(file)
         if file.is_dir():
             raise refuse("T001", "this is a folder, which `translate_folder` takes", Location(str(file)))
         settings = settings_for(
             file, source=source, target=target, tolerance=tolerance, timeout=timeout, jobs=jobs, **given
         )
         destination = Path(output) if output else file.with_name(f"{file.stem}_{target}.py")
+        paths.check_output(destination)
         translation = _Translation(
             file=file,
             settings=settings,

@@ -9,7 +9,7 @@ from typing import Any
 
 from translate.diagnostics import Diagnostic, Location, Refusal
 from translate.resources import rules
-from translate.workers.failure import Failure
+from translate.workers.failure import Failure, lack_of_memory
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -35,6 +35,9 @@ def collecting(found: list[Diagnostic], file: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             found.append(Diagnostic("E303", f"a working file cannot be written: {error.strerror}", where))
+            return
+        if lack := lack_of_memory(error):
+            found.append(Diagnostic("E301", lack, where, "Give it more memory."))
             return
         frame = traceback.extract_tb(error.__traceback__)[-1]
         text = "".join(traceback.format_exception_only(error)).strip()  # safe even if `str` of it fails

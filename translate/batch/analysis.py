@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import results
+from translate import paths, results
 from translate.batch import reading, threads, tree
 from translate.batch.imports import Imports
 from translate.batch.reading import Reading
@@ -35,6 +35,7 @@ def analyze(
     files: list[Json] = []
     result = results.outline(root) | {"status": "analyzed"}
     with results.collecting(found, root):
+        paths.check_input(root)
         if not (root.is_dir() or root.is_file()):
             raise refuse("T001", "there is no such file or folder", Location(str(root)))
         listing = tree.scan(root) if root.is_dir() else tree.Tree(root.resolve().parent, {root.resolve().name: ""})

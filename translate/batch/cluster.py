@@ -17,8 +17,10 @@ from translate.diagnostics import Diagnostic, Location, refuse
 from translate.gate import environment
 from translate.options import Options
 from translate.results import Json
+from translate.workers import scratch
 
 _RETRIES = 2  # of a job whose worker or node dies; Ray does not retry one that raises
+_LONGEST_PARENT = 24  # characters, of the folder that holds Ray's: the path of a socket below it may have only 107
 _MAX_SENT_BYTES = 2**26  # of one file that is not Python
 
 
@@ -32,23 +34,31 @@ def connected(address: str, options: Options, files: Sequence[Path]) -> Iterator
         import ray
     except ImportError:
         raise refuse("E301", "--ray needs Ray", None, "Install it with `pip install 'tile-translate[ray]'`.") from None
-    is_ours = not ray.is_initialized()
-    try:
-        if is_ours:
-            local = {
-                "include_dashboard": False,
-                "num_cpus": options.jobs or threads.default_jobs(),
-                "_node_ip_address": "127.0.0.1",
-            }
-            ray.init(address or "local", logging_level="ERROR", log_to_driver=False, **({} if address else local))
-    except Exception as error:
-        raise refuse("E304", f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
-    try:
+    with contextlib.ExitStack() as cleanup:
+        if not ray.is_initialized():
+            settings = {} if address else _local_settings(options, cleanup)
+            cleanup.callback(ray.shutdown)
+            try:
+                ray.init(address or "local", logging_level="ERROR", log_to_driver=False, **settings)
+            except Exception as error:
+                attempt = f"reached at {address}" if address else "started"
+                raise refuse("E304", f"Ray cannot be {attempt}: {error}") from None
         with contextlib.redirect_stdout(sys.stderr):  # Ray prints its news, and standard output is for results
             yield Cluster(ray, options, files)
-    finally:
-        if is_ours:
-            ray.shutdown()
+
+
+def _local_settings(options: Options, cleanup: contextlib.ExitStack) -> Json:
+    """Ray's logs, and what a killed job leaves, go to a folder that is removed at the end."""
+    is_short = len(tempfile.gettempdir()) <= _LONGEST_PARENT
+    folder = tempfile.mkdtemp(prefix="ray", dir=None if is_short else "/tmp")
+    cleanup.callback(scratch.remove, Path(folder))
+    return {
+        "include_dashboard": False,
+        "num_cpus": options.jobs or threads.default_jobs(),
+        "runtime_env": {"env_vars": {"TMPDIR": folder}},
+        "_node_ip_address": "127.0.0.1",
+        "_temp_dir": folder,
+    }
 
 
 class Cluster:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import results
+from translate import paths, results
 from translate.batch import cluster, import_check, mirror, reading, report, staleness, threads, tree, verdicts
 from translate.batch.imports import Imports
 from translate.batch.member import Member
@@ -69,6 +69,8 @@ def translate_folder(
 
 
 def _check_folders(folder: Path, destination: Path) -> None:
+    paths.check_input(folder)
+    paths.check_output(destination)
     if not folder.is_dir():
         raise refuse("T001", "there is no such folder", Location(str(folder)))
     inner, outer, where = Path(os.path.realpath(destination)), folder.resolve(), Location(str(destination))

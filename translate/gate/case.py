@@ -1,5 +1,6 @@
 """One launch's inputs, in a form that can be sent to a worker and laid out in memory as often as needed."""
 
+import functools
 import math
 import mmap
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from translate.simulators.machine import Goal, Grid
 Array = np.ndarray[Any, Any]
 GUARD_BYTES = 512  # on each side of an array
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+_HUGE_CASE_BYTES = 2**38  # of addresses: 8 GiB or more for each array, and several copies of a case are alive at once
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -114,7 +116,7 @@ class Case:
             if key not in buffers:
                 # Mapped and not allocated, since an array with huge strides touches a few pages of gigabytes.
                 size = 2 * GUARD_BYTES + self.end_of(array)
-                buffers[key] = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+                buffers[key] = _mapped(size)
             dtype = numpy_dtype(array.dtype)
             strides = tuple(stride * dtype.itemsize for stride in array.strides)
             result: Array = np.ndarray(array.shape, dtype, buffers[key], GUARD_BYTES + array.offset, strides)
@@ -196,3 +198,17 @@ def changed_values(case: Case, arrays: dict[str, Array], written: Sequence[str] 
         for name, array in arrays.items()
         if name in written or ((old := before[name]) is not None and not same_bits(array, old).all())
     }
+
+
+def _mapped(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+
+
+@functools.cache
+def has_room_for_huge_strides() -> bool:
+    """Not under `ulimit -v`, or where the system sets memory aside for every address."""
+    try:
+        _mapped(_HUGE_CASE_BYTES).close()
+    except OSError:
+        return False
+    return True

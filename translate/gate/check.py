@@ -10,6 +10,7 @@ from typing import Any
 from translate.diagnostics import Diagnostic, Refusal
 from translate.facts import KernelFacts
 from translate.gate import compare, environment, shrinking, speed, toolchain
+from translate.gate.case import has_room_for_huge_strides
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
 from translate.gate.programs import speed as program_speed
@@ -75,6 +76,10 @@ def _check_kernels(job: Job, verdict: Verdict) -> None:
             share = max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
             verdict.diagnostics += _compare_examples(job, results, share)
         verdict.note_what_ran(job, workers)
+        if not has_programs and not has_room_for_huge_strides():
+            verdict.unchecked.append("Offsets past 2^31 not checked.")
+            message = "offsets past 2^31 were not checked, since the address space is limited"
+            verdict.diagnostics.append(Diagnostic("W419", message, job.in_source(0)))
 
 
 def _crew_count(job: Job) -> int:

@@ -117,6 +117,7 @@ class Verdict:
     host_code_run: bool = False
     top_levels_run: list[Path] = field(default_factory=list)  # the user's files, of which more than definitions ran
     is_confined: bool = True
+    unchecked: list[str] = field(default_factory=list)  # sentences on the usual cases that could not be run here
     notes: list[str] = field(default_factory=list)  # on what was run, where that is whole calls
     contract: dict[str, Any] | None = None
     imported: list[Path] = field(default_factory=list)  # the user's other files that the source loaded

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from translate import output, scanning
+from translate import output, paths, scanning
 from translate.convert import support_in
 from translate.diagnostics import Refusal, refuse
 from translate.python_files import lines_of
@@ -18,12 +18,13 @@ _MOST_BARS = 12
 
 def check_destination(path: Path, sources: list[Path], overwrite: bool) -> None:
     """An earlier report may be replaced unasked."""
+    paths.check_output(path)
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 overwrite |= _MARK in file.read(400)
     for source in sources:
-        if source.resolve() == path.resolve():
+        if os.path.realpath(source) == os.path.realpath(path):
             raise refuse("T003", "the report would replace a file of this run")
         output.check_destination(path, source, overwrite)
 

@@ -68,7 +68,7 @@ def tune(
         destination = Path(output) if output else file.with_name(f"{file.stem}_tuned.py")
         outputs.check_destination(destination, file, overwrite)
         book_path = Path(ledger) if ledger else destination.with_name(f"{file.stem}.ledger.jsonl")
-        if book_path.resolve() == destination.resolve():
+        if os.path.realpath(book_path) == os.path.realpath(destination):
             raise refuse("T004", "the ledger and the output have to be two files", Location(str(book_path)))
         options = replace(options, min_speed=_NO_SLOWER)
         job = verifying.job_for(source, source, options, file, progress=progress or (lambda *_: None))

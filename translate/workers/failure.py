@@ -1,6 +1,9 @@
 """What a worker reports when the user's code, or a toolkit, does not do what was asked."""
 
 import re
+import resource
+
+_NO_MEMORY = re.compile("can(no|')t (allocate memory|start new thread)", re.IGNORECASE)
 
 
 class Failure(Exception):
@@ -42,3 +45,16 @@ def line_in(error: BaseException, file: object) -> int:
             line = frame.tb_lineno
         frame = frame.tb_next
     return line
+
+
+def lack_of_memory(error: BaseException) -> str:
+    """A message, if the error says that the system gave no more memory or threads. Otherwise ""."""
+    if isinstance(error, MemoryError) or (isinstance(error, OSError | RuntimeError) and _NO_MEMORY.search(str(error))):
+        return f"there is not enough memory{address_limit()}: {describe(error)[:200]}"
+    return ""
+
+
+def address_limit() -> str:
+    """Words on `ulimit -v`, if it is set."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return "" if limit == resource.RLIM_INFINITY else f" (`ulimit -v` allows {limit >> 20} MiB)"

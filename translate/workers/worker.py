@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from translate.workers import nursery, running, sandbox, scratch
-from translate.workers.failure import Failure, Reportable
+from translate.workers.failure import Failure, Reportable, address_limit, lack_of_memory
 from translate.workers.sandbox import Rights
 
 SECONDS_PER_CALL = 300
@@ -124,7 +124,7 @@ class Worker:
         self.kill()
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - 400, 0))
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-2:]
-        return Failure("worker", "; ".join([reason, *last_words]))
+        return Failure("worker", "; ".join([reason + address_limit(), *last_words]))
 
     def kill(self) -> None:
         pid, self._pid = self._pid, None
@@ -164,6 +164,11 @@ def _serve(module: str, descriptor: int) -> None:
         except Reportable as error:
             connection.send(("failure", error.as_failure()))
         except ImportError as error:
-            connection.send(("failure", Failure("environment", f"a library cannot be imported: {error}")))
-        except Exception:
-            connection.send(("bug", traceback.format_exc()))
+            connection.send(
+                ("failure", Failure("environment", f"a library cannot be imported{address_limit()}: {error}"))
+            )
+        except Exception as error:
+            if lack := lack_of_memory(error):
+                connection.send(("failure", Failure("environment", lack)))
+            else:
+                connection.send(("bug", traceback.format_exc()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from translate.gate.case import Array, ArrayInput, is_float, numpy_dtype, packed_strides
+from translate.gate.case import Array, ArrayInput, has_room_for_huge_strides, is_float, numpy_dtype, packed_strides
 
 
 def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str, layout: str) -> ArrayInput:
@@ -83,6 +83,7 @@ def _layout(random: np.random.Generator, shape: tuple[int, ...], layout: str) ->
         step = int(random.integers(least, 4))
     permuted = packed_strides([shape[axis] + 1 for axis in order])
     strides = [step * permuted[int(np.flatnonzero(order == axis)[0])] for axis in range(len(shape))]
-    if layout == "huge" and 2 < shape[0] <= 4096:  # the last offsets need more than 32 bits, and the stride does not
+    if layout == "huge" and 2 < shape[0] <= 4096 and has_room_for_huge_strides():
+        # The last offsets need more than 32 bits, and the stride does not.
         strides[0] = (2**31 // (shape[0] - 1) + 32) // 16 * 16
     return tuple(strides), 0

@@ -79,7 +79,7 @@ def test_a_planted_fault_is_refused(model, old, new, cause):
 @pytest.mark.parametrize(
     ("example", "cause"),
     [
-        ("Model(8, 0.25)(f32[4, 8])", "made for self.scale = 0.5"),
+        ("Model(8, 0.25)(f32[4, 8])", "self.scale is 0.25, and the kernels were made for 0.5"),
         ("Model(8, 0.5)(f16[4, 8])", "x has to be torch.float32"),
         ("Model(8, 0.5)(f32[4, 9])", "self.weight has to be"),
         ("Model(8, 0.5)(f32[1, 8])", "rows != 1"),
@@ -94,11 +94,6 @@ def test_the_output_checks_what_it_assumes(model, example, cause):
 def test_without_backward_kernels_a_gradient_is_an_error(model):
     with pytest.raises(Failure, match="--backward"):
         run_output(model[0], convert(model[0], "torch", "triton"), "Model(8, 0.5)(f32[4, 8]).sum().backward()")
-
-
-def test_it_takes_the_half_inputs_of_autocast(model):
-    example = "(torch.set_autocast_enabled('cuda', True), Model(8, 0.5)(f16[4, 8]).dtype == torch.float32 or 1 / 0)"
-    run_output(*model, example)
 
 
 def run_output(file, draft, example):

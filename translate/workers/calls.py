@@ -28,6 +28,7 @@ class Call:
     model: torch.nn.Module | None = None
     made_with: Arguments = ((), {})  # the constructor's
     signature: inspect.Signature | None = None  # of another file's function, whose names the arguments go by
+    is_grad_enabled: bool = False
 
     def tensors(self) -> list[torch.Tensor]:
         return [leaf for leaf in pytree.tree_leaves(self.arguments) if isinstance(leaf, torch.Tensor)]
@@ -73,6 +74,8 @@ def default_example(module: ModuleType, entry: str) -> str:
 
 
 class _ToCpu(TorchFunctionMode):
+    only_observes = True  # or else a translation would refuse to run under it
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") == "cuda":
             return args[0]
@@ -107,12 +110,11 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
         nonlocal depth
         if depth == 0:
             arguments = (args[1:] if is_class else args), kwargs
-            if copies:
-                arguments = pytree.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), arguments)
+            # This also copies dicts and lists, which the call may store into.
+            arguments = pytree.tree_map_only(torch.Tensor, _copy if copies else lambda each: each, arguments)
+            calls.append(Call(arguments, is_grad_enabled=torch.is_grad_enabled()))
             if is_class:
-                calls.append(Call(arguments, args[0], made_with.get(id(args[0]), ((), {}))))
-            else:
-                calls.append(Call(arguments))
+                calls[-1].model, calls[-1].made_with = args[0], made_with.get(id(args[0]), ((), {}))
         depth += 1
         try:
             return function(*args, **kwargs) if runs else None
@@ -126,6 +128,10 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
         else:
             undo.enter_context(patched(module, entry, calling))
         yield
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """Evaluates an --example, among its module's names and those that make tensors."""
 
 import ast
+import linecache
+import zlib
 from types import ModuleType
 from typing import Any
 
@@ -34,4 +36,7 @@ def evaluate(module: ModuleType, expression: str, made: list[torch.Tensor]) -> A
     definitions.demand(module, names_read(tree))
     makers = {name: _Maker(dtype, made) for name, dtype in MAKERS.items()}
     scope = {"torch": torch, **makers, **vars(module), "device": "cuda"}
-    return eval(compile(tree, "--example", "eval"), scope)
+    # Its text can be looked up, as a file's can: a translation of torch checks a lambda by its source.
+    name = f"<example {zlib.crc32(expression.encode()):08x}>"
+    linecache.cache[name] = len(expression), None, expression.splitlines(keepends=True), name
+    return eval(compile(tree, name, "eval"), scope)

@@ -17,6 +17,7 @@ from translate.frontends.torch.schedule import schedule
 from translate.frontends.torch.sizes import Relearned, Sizes
 from translate.frontends.torch.symbols import Symbols
 from translate.frontends.torch.terms import Buffer
+from translate.frontends.torch.tracing.sharing import refs_in
 from translate.frontends.torch.tracing.steps import Given, Ref, Step, Trace
 from translate.ir.naming import Namer
 from translate.workers import calls, fake_cuda, loading
@@ -40,6 +41,7 @@ def _fused(job: Job, trace: Trace) -> Fused:
     # A size is named after the first input that has it: arguments give the best names, and then weights.
     trace.inputs.sort(key=lambda given: (given.is_state, given.is_state and "weight" not in given.word))
     names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
+    namer.taken |= set(trace.parameters)
     sizes = Sizes(namer)
     symbols = Symbols(trace.env, sizes, trace.inputs)
     while True:
@@ -68,7 +70,9 @@ def _trace(job: Job) -> Trace:
     call = min(examples, key=lambda example: sum(tuple(tensor.shape).count(1) for tensor in example.tensors()))
     for is_symbolic in (True, False):
         try:
-            return tracing.trace(module, job.entry, call, job.backward, is_symbolic)
+            return tracing.trace(tracing.Run(module, job.entry, call, job.backward, is_symbolic))
+        except Failure:
+            raise
         except Unsupported as error:
             raise Failure(error.code, error.message, line_in(error, job.file)) from None
         except Exception as error:  # some of torch, and of the user's code, takes only plain sizes
@@ -138,8 +142,13 @@ class _Lowering:
         inputs = {given: self._input(given.ref, name) for given, name in names.items()}
         self._steps(trace.forward)
         checks = list(self.g.checks)  # the backward pass would only repeat them
-        returned = dict.fromkeys(each for each in pytree.tree_leaves(trace.result) if isinstance(each, Ref))
-        values = {ref: self.tensors[ref.number] for ref in (*returned, *(given.ref for given in inputs))}
+        given_refs = [given.ref for given in inputs]
+        results = dict.fromkeys(refs_in((trace.result, [store.value for store in trace.stores])))
+        # The entry returns an input itself, unless the backward kernels account for it.
+        returned = [ref for ref in results if ref not in given_refs or ref in trace.output_gradients]
+        viewed = dict.fromkeys(view.base for view in trace.views.values())
+        hidden = [ref for ref in viewed if ref not in results and ref not in given_refs]
+        values = {ref: self.tensors[ref.number] for ref in (*returned, *hidden, *given_refs)}
         incoming = {
             ref: self._input(grad, f"grad_out_{n + 1}" if n else "grad_out")
             for n, (ref, grad) in enumerate(trace.output_gradients.items())
@@ -147,6 +156,7 @@ class _Lowering:
         self._steps(trace.backward)
         # From here on nothing is learned about sizes, so names are handed out once.
         outputs = {ref: self._result(ref, "out")[0] for ref in returned}
+        bases = {ref: self._result(ref, "whole")[0] for ref in hidden}
         changed = {
             given: self._result(given.ref, f"new_{names[given]}")[0]
             for given, node in inputs.items()
@@ -158,9 +168,9 @@ class _Lowering:
             if given.ref in trace.input_gradients
         }
         self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
-        wanted = {buffer: values[ref] for ref, buffer in outputs.items()}
+        wanted = {buffer: values[ref] for ref, buffer in (outputs | bases).items() if ref not in trace.views}
         wanted |= {buffer: values[given.ref] for given, buffer in changed.items()}
-        if not wanted:
+        if not (wanted or results):
             raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
         wanted |= {Buffer("is_valid", check.shape, check.dtype, check.message): check for check in checks}
         forward, backward = self._launches(wanted, dict(gradients.values()))
@@ -169,6 +179,7 @@ class _Lowering:
             inputs={given: self.buffers[node] for given, node in inputs.items()},
             seeds=[self.buffers[seed] for seed in self.g.seeds],
             outputs=outputs,
+            bases=bases,
             changed=changed,
             incoming={ref: self.buffers[node] for ref, node in incoming.items()},
             gradients={given: buffer for given, (buffer, _) in gradients.items()},

@@ -56,14 +56,20 @@ class Instance:
     arguments: calls.Arguments
     tensors: Tensors  # its arguments, and then its state
     learned: list[str]  # those that have a gradient
+    is_grad_enabled: bool = False  # in the example; the function may ask
 
     def results(self, incoming: Maker | None = None) -> Tensors:
         """The outputs, what became of the inputs, and with `incoming`, the gradients."""
         for name in self.learned:
             self.tensors[name].requires_grad_(incoming is not None)
-        with torch.set_grad_enabled(incoming is not None):
-            result = self.function(*self.arguments[0], **self.arguments[1])
+        has_containers = any(isinstance(each, dict | list | tuple) for each in _flat(self.arguments))
+        # The call may store into them, so it gets copies.
+        arguments = pytree.tree_map(lambda each: each, self.arguments) if has_containers else self.arguments
+        with torch.set_grad_enabled(incoming is not None or self.is_grad_enabled):
+            result = self.function(*arguments[0], **arguments[1])
         leaves = {f"the result{pytree.keystr(path)}": leaf for path, leaf in pytree.tree_leaves_with_path(result)}
+        if has_containers:
+            leaves |= self._stored(arguments)
         found = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
         if incoming:
             outputs = {name: each for name, each in found.items() if each.requires_grad}
@@ -78,12 +84,26 @@ class Instance:
             }
         return found | self.tensors
 
+    def _stored(self, after: calls.Arguments) -> dict[str, Any]:
+        """What a call has put into its arguments."""
+        before = dict(pytree.tree_leaves_with_path(_flat(self.arguments)))
+        return {
+            f"what is stored in the arguments{pytree.keystr(path)}": leaf
+            for path, leaf in pytree.tree_leaves_with_path(_flat(after))
+            if before.get(path) is not leaf
+        }
+
+
+def _flat(arguments: calls.Arguments) -> list[Any]:
+    return [*arguments[0], *arguments[1].values()]
+
 
 class Subject:
     def __init__(self, file: loading.Subject, follows_sizes: bool = False) -> None:
         """With `follows_sizes`, an integer argument that equals a tensor's size changes with it."""
         self.file, self.entry, self._follows_sizes = file, file.kernels[0], follows_sizes
         self.calls: list[calls.Call] = []
+        self._keeps_grad_mode = False  # only calls that both sides found for themselves have it
         try:
             self.module = loading.load(file, True, 0)
         except (Exception, SystemExit) as error:
@@ -95,6 +115,7 @@ class Subject:
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
         if failure:
             raise failure
+        self._keeps_grad_mode = True
 
     def portable_calls(self) -> list[tuple[Any, ...]]:
         """What another file needs to make the same calls. Floats lose their values."""
@@ -176,7 +197,9 @@ class Subject:
                 learned.append(name)
             made = slot.tensor if like.tensor.dtype == slot.tensor.dtype else slot.tensor.to(like.tensor.dtype)
             tensors[name] = slot.table[slot.key] = keep(name, made.detach())
-        return Instance(function, (bound.args, bound.kwargs), tensors, learned)
+        return Instance(
+            function, (bound.args, bound.kwargs), tensors, learned, self._keeps_grad_mode and call.is_grad_enabled
+        )
 
     def _model(self, call: calls.Call, numbers: Iterator[int]) -> torch.nn.Module:
         assert call.model is not None

@@ -38,6 +38,8 @@ _GUARDED = ("time", "statistics", "torch.cuda.streams", "torch.testing", "triton
 
 
 class HostWatch(TorchDispatchMode):
+    only_observes = True  # or else a translation of torch would refuse to run under it
+
     def __init__(self, conduct: Conduct, file: str, poison: int | None, spares_integers: bool) -> None:
         """With `spares_integers`, work on integers alone counts as bookkeeping."""
         super().__init__()

@@ -14,6 +14,8 @@ _META = torch.device("meta")
 
 
 class Weightless(TorchDispatchMode):
+    only_observes = True  # or else a translation of torch would refuse to run under it
+
     def __init__(self) -> None:
         super().__init__()
         # Ops on meta tensors import the compiler only to switch it off, and that takes seconds.

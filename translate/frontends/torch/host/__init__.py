@@ -5,8 +5,11 @@ from collections.abc import Iterable
 
 from translate.diagnostics import Location
 from translate.frontends.host_code import call, use
+from translate.frontends.torch.host.checking import check_lines
+from translate.frontends.torch.host.entry import Entry
 from translate.frontends.torch.host.statements import Program, Statements
-from translate.frontends.torch.host.text import literal, statement, targets, words
+from translate.frontends.torch.host.text import literal, statement, targets, variables_in, words
+from translate.frontends.torch.host.views import Views
 from translate.frontends.torch.job import Fused, Job
 from translate.frontends.torch.kernels import copying
 from translate.frontends.torch.sizes import Sizes
@@ -18,26 +21,30 @@ from translate.workers.failure import Failure
 
 __all__ = ["RESERVED", "Program", "write"]
 
-RESERVED = ("gpu", "ctx", "self", "grad_out", "math")
+RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed")
 
 
 def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Sizes, namer: Namer) -> Fused:
     if not program.inputs:
         raise Failure("T107", f"`{job.entry}` takes no tensor")
-    w = Statements(job, program, sizes, namer)
+    packed = [ref for view in trace.views.values() for step in view.steps for ref in step.results if ref]
+    w = Statements(job, program, sizes, namer, packed)
     outputs = list(program.outputs.values())
     saved = _saved(program)
     forward = [f"{seed.name} = gpu.seed()" for seed in program.seeds]
-    forward += w.launches(program.forward, [*outputs, *program.changed.values(), *saved], is_backward=False)
+    kept = [*outputs, *program.bases.values(), *program.changed.values(), *saved]
+    forward += w.launches(program.forward, kept, is_backward=False)
     for given, new in program.changed.items():
         forward.append(f"gpu.write_back({program.inputs[given].name}_given, {new.name})")
+    forward += _view_lines(trace, program, Views(symbols, sizes, trace.packed))
     backward = []
     for each in program.incoming.values():
         backward += w.call(f"{each.name} = gpu.take", [each.name, literal(each.name), w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
     checks, variables = w.checks([*program.inputs], symbols, [*forward, *backward])
-    forward = [w.opening(next(iter(program.inputs.values()))), *checks, *forward]
-    name = namer.fresh("fused_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job.entry).lower())
+    forward = [w.opening(next(iter(program.inputs.values()))), *_sharing_check(w), *checks, *forward]
+    word = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job.entry).lower()
+    name, check = namer.fresh(f"fused_{word}"), namer.fresh(f"check_{word}")
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}")
         text = _with_backward(w, kind, forward, backward, [each for each in variables if each in words(backward)])
@@ -47,7 +54,34 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Siz
             forward.append(f"return {', '.join(_names(outputs))}")
         text = [f"@{use('forward_only')}", *_function(w, name, _names(program.inputs.values()), forward)]
     copy = copying.kernel(w.copy, w.rank, Location(str(job.file)))
-    return Fused([*w.names.kernels, copy], "\n".join(text), _body(job, trace, program, name))
+    lines = check_lines(trace, job.indent)
+    checked = [each for each in ("self", *trace.parameters) if each in variables_in(lines)]
+    head = call(f"def {check}", checked, "", job.indent, ("(", "):"))
+    text = [f"@{use('untraced')}", head, *(job.indent + line for line in lines), "", "", *text]
+    body = Entry(job, trace, program, namer).body(check, checked, name)
+    return Fused([*w.names.kernels, copy], "\n".join(text), body)
+
+
+def _sharing_check(w: Statements) -> list[str]:
+    inputs, changed = w.program.inputs, w.program.changed
+    if not changed:
+        return []
+    groups = ([inputs[each] for each in changed], [inputs[each] for each in inputs if each not in changed])
+    lines = statement("changed = ", _names(groups[0]), w.unit, w.depth, ("[", "]"))
+    return lines + statement("", _names(groups[1]), w.unit, w.depth, (f"{use('require_unshared')}(changed, [", "])"))
+
+
+def _view_lines(trace: Trace, program: Program, views: Views) -> list[str]:
+    bases = {ref: buffer.name for ref, buffer in (program.outputs | program.bases).items()}
+    bases |= {given.ref: f"{buffer.name}_given" for given, buffer in program.inputs.items()}
+    lines = []
+    for ref, buffer in program.outputs.items():
+        if view := trace.views.get(ref):
+            code = bases[view.base]
+            for step in view.steps:
+                code = views.code(code, step)
+            lines.append(f"{buffer.name} = {code}")
+    return lines
 
 
 def _names(buffers: Iterable[Buffer]) -> list[str]:
@@ -93,25 +127,6 @@ def _with_backward(w: Statements, kind: str, forward: list[str], backward: list[
         *_function(w, "forward", ["ctx", *_names(program.inputs.values())], forward),
         "",
         f"{w.unit}@staticmethod",
-        f"{w.unit}@{use('torch')}.autograd.function.once_differentiable",
+        f"{w.unit}@{use('first_order')}",
         *_function(w, "backward", ["ctx", *incoming], [*restores, *backward, *w.call("return ", gradients)]),
     ]
-
-
-def _body(job: Job, trace: Trace, program: Program, function: str) -> list[str]:
-    """The entry's new lines: a check of the values that the kernels were built around, and a call of `function`."""
-    self_name = job.first_parameter or "self"
-    depth = 2 if job.first_parameter else 1
-    lines: list[str] = []
-    if trace.assumed:
-        roots = dict.fromkeys(path.partition(".")[0] for path in trace.assumed)
-        keywords = ", ".join(f"{root}={self_name if root == 'self' else root}" for root in roots)
-        table = [f"{literal(path)}: {literal(value)}" for path, value in trace.assumed.items()]
-        lines += statement("", table, job.indent, depth, (f"{use('expect')}({{", f"}}, {keywords})"))
-    arguments = [re.sub(r"\bself\b", self_name, given.code, count=1) for given in program.inputs]
-    returned = ", ".join(_names(program.outputs.values()))
-    result = literal(trace.result, program.outputs)
-    if result in (returned, f"({returned})"):
-        return [*lines, *statement(f"return {function}", arguments, job.indent, depth)]
-    lines += statement(f"{returned} = {function}" if returned else function, arguments, job.indent, depth)
-    return [*lines, f"return {result}"]

@@ -24,6 +24,7 @@ class Program:
     inputs: dict[Given, Buffer]
     seeds: list[Buffer]
     outputs: dict[Ref, Buffer]
+    bases: dict[Ref, Buffer]  # what several outputs are views of, if it is no output itself
     changed: dict[Given, Buffer]  # the new values of inputs
     incoming: dict[Ref, Buffer]  # the gradients of outputs
     gradients: dict[Given, Buffer]
@@ -34,13 +35,15 @@ class Program:
 class Statements:
     """Writes the lines of the host functions' bodies, without their indent. Its callers name it `w`."""
 
-    def __init__(self, job: Job, program: Program, sizes: Sizes, namer: Namer) -> None:
+    def __init__(self, job: Job, program: Program, sizes: Sizes, namer: Namer, views: Sequence[Ref]) -> None:
+        """`views` are those that the host code makes, and may have to pack."""
         self.program, self.sizes = program, sizes
         self.names = KernelNames(job, namer)
         self.unit = job.indent
         self.depth = 2 if job.backward else 1
         self.copy = namer.fresh("copy_kernel")
-        self.rank = max(1, *(len(each.shape) for each in (*program.inputs.values(), *program.incoming.values())))
+        shapes = [buffer.shape for buffer in (*program.inputs.values(), *program.incoming.values())]
+        self.rank = max(1, *map(len, shapes), *(len(ref.shape) for ref in views))
 
     def opening(self, buffer: Buffer) -> str:
         return f"gpu = {use('Gpu')}({buffer.name}.device, {self.copy}, rank={self.rank})"
@@ -80,6 +83,7 @@ class Statements:
         lines: list[str] = []
         bound: list[str] = []
         required: list[str] = []
+        used = words(rest)
         for given in inputs:
             buffer = self.program.inputs[given]
             names = [symbols.sources.get((given, axis), "_") for axis in range(len(buffer.shape))]
@@ -89,7 +93,7 @@ class Statements:
                 expected.append(text if is_known else "None")
                 if not is_known and names[axis] == "_":  # it is checked once all sizes have values
                     required.append(f"{buffer.name}.shape[{axis}] == {text}")
-            if given in self.program.changed:
+            if f"{buffer.name}_given" in used:
                 lines.append(f"{buffer.name}_given = {buffer.name}")
             arguments = [buffer.name, literal(given.code), self.dtype(buffer), f"[{', '.join(expected)}]"]
             lines += self.call(f"{buffer.name} = gpu.take", arguments)

@@ -1,13 +1,13 @@
 """Small pieces of Python text."""
 
-import math
+import ast
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from translate.frontends.host_code import call, use
-from translate.frontends.torch.terms import Buffer
-from translate.frontends.torch.tracing.steps import Ref
+from translate.frontends.torch.tracing.checks import Code, quoted
+from translate.ir.module import MARK
 from translate.workers.failure import Failure
 
 
@@ -28,24 +28,27 @@ def targets(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) > 1 else f"({names[0]},)"
 
 
-def literal(value: Any, tensors: dict[Ref, Buffer] | None = None) -> str:
-    """Code that makes the value. A tensor is named by its buffer."""
-    if isinstance(value, Ref) and tensors:
-        return tensors[value].name
+def variables_in(lines: Iterable[str]) -> set[str]:
+    tree = ast.parse("\n".join(lines).replace(MARK, ""))
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def literal(value: Any) -> str:
+    """Code that makes the value."""
+    if isinstance(value, Code):
+        return value.text
     if type(value) in (tuple, list):
-        items = ", ".join(literal(each, tensors) for each in value)
+        items = ", ".join(literal(each) for each in value)
         if isinstance(value, list):
             return f"[{items}]"
         return f"({items},)" if len(value) == 1 else f"({items})"
     if type(value).__module__ == "torch.return_types":
-        return f"{use('torch')}.return_types.{type(value).__name__}({literal(tuple(value), tensors)})"
+        return f"{use('torch')}.return_types.{type(value).__name__}({literal(tuple(value))})"
     if type(value) is dict:
-        return "{" + ", ".join(f"{literal(key)}: {literal(each, tensors)}" for key, each in value.items()) + "}"
-    if type(value) is str:
-        return f'"{value}"' if re.fullmatch(r"[\w .,()\[\]<>-]*", value, re.ASCII) else ascii(value)
-    if type(value) not in (type(None), bool, int, float):
+        return "{" + ", ".join(f"{literal(key)}: {literal(each)}" for key, each in value.items()) + "}"
+    if type(value) not in (type(None), bool, int, float, str):
         raise Failure(
             "T103",
             f"a result of type {type(value).__name__} is not supported; return tensors, in tuples, lists or dicts",
         )
-    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
+    return quoted(value)

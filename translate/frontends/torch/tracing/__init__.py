@@ -1,155 +1,161 @@
-"""Runs one call on tensors that have sizes and no values. The sizes are symbols."""
+"""Traces one call, and finds all that has to hold of another call for the same ops to be right."""
 
 import contextlib
-import inspect
-import math
-import re
-from collections.abc import Iterator
-from pathlib import Path
-from types import ModuleType
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo.source import ConstantSource
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+import torch.nn.functional as F
 from torch.utils import _pytree as pytree
 
-from translate.frontends.toolkit import Unsupported
-from translate.frontends.torch.tracing import assumptions, functions
-from translate.frontends.torch.tracing.recorder import Recorder
-from translate.frontends.torch.tracing.steps import Given, Trace
-from translate.workers.calls import Call, patched, state_of
+from translate.frontends.host_code import use
+from translate.frontends.torch.tracing import dtype_settings, libraries
+from translate.frontends.torch.tracing.checks import Check, Code
+from translate.frontends.torch.tracing.settings import is_torch_function
+from translate.frontends.torch.tracing.sharing import Sharing, refs_in
+from translate.frontends.torch.tracing.size_conditions import size_conditions
+from translate.frontends.torch.tracing.steps import Ref, Trace
+from translate.frontends.torch.tracing.tracer import Run, Tracer
+
+__all__ = ["Run", "trace"]
+
+_MOST_CONTRADICTED = 8  # questions; each costs a trace
 
 
-class _Tracer:
-    def __init__(self, module: ModuleType, with_gradients: bool, is_symbolic: bool) -> None:
-        self.env = ShapeEnv(duck_shape=False, specialize_zero_one=False)
-        self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
-        self.watcher = functions.Watcher(Path(str(module.__file__)))
-        self.recorder = Recorder(self.watcher.origin)
-        self.inputs: list[tuple[Given, torch.Tensor]] = []
-        self.asked: list[Any] = []  # what the user's own code tested of the sizes
-        self._with_gradients, self._is_symbolic = with_gradients, is_symbolic
-
-    def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
-        """A fake tensor that stands for an input. `code` is how the entry's body names it."""
-
-        def size(axis: int, hint: int) -> Any:
-            if hint < 2 or not self._is_symbolic:
-                return hint
-            source = ConstantSource(f"input_{len(self.inputs)}_{axis}")
-            symbol = self.env.create_symbol(hint, source, DimDynamic.DYNAMIC)
-            return self.env.create_symintnode(symbol, hint=hint, source=source)
-
-        if not like.numel():
-            raise Unsupported(f"`{code}` is empty in the example", "T112")
-        with self.fake:
-            tensor = torch.empty([size(*pair) for pair in enumerate(like.shape)], dtype=like.dtype)
-        is_learned = isinstance(like, torch.nn.Parameter) or like.requires_grad or not is_state
-        tensor.requires_grad_(self._with_gradients and like.is_floating_point() and is_learned)
-        word = re.sub(r"\W+", "_", word).strip("_")
-        if word[0].isdigit():
-            word = f"layer_{word}"
-        self.inputs.append((Given(self.recorder.new(tensor), word, code, is_state), tensor))
-        return tensor
-
-    def argument(self, name: str, value: Any, is_state: bool = False) -> Any:
-        """The value, with a fake tensor for each tensor in it."""
-
-        def leaf(path: Any, each: Any) -> Any:
-            code = name + pytree.keystr(path)
-            if isinstance(each, torch.nn.Module):
-                raise Unsupported(f"`{code}` is a module; translate a module that holds it")
-            return self.given(each, code, code, is_state) if isinstance(each, torch.Tensor) else each
-
-        return pytree.tree_map_with_path(leaf, value)
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """While this lasts, ops run on fake tensors and are recorded."""
-        test, root = torch.SymBool.__bool__, math.sqrt
-
-        def tested(condition: Any) -> bool:
-            expression = condition.node.expr  # read first: the test may simplify it
-            holds = test(condition)
-            if not self.watcher.is_inside:
-                self.asked.append(expression if holds else ~expression)
-            return holds
-
-        def symbolic_root(number: Any) -> Any:
-            return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else root(number)
-
-        def no_autocast(_: Any) -> None:
-            raise Unsupported("autocast inside the function is not supported; cast with `.to`", "T102")
-
-        with (
-            patched(torch.autocast, "__enter__", no_autocast),
-            patched(torch.SymBool, "__bool__", tested),
-            patched(math, "sqrt", symbolic_root),
-            patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention),
-            torch.set_grad_enabled(self._with_gradients),
-            enable_python_dispatcher(),
-            self.fake,
-            self.recorder,
-        ):
-            yield
-
-    def differentiate(self, result: Any, traced: Trace) -> None:
-        outputs = {id(each): each for each in pytree.tree_leaves(result) if getattr(each, "requires_grad", False)}
-        inputs = [(given.ref, tensor) for given, tensor in self.inputs if tensor.requires_grad]
-        if not outputs:
-            raise Unsupported("no result has a gradient, so there is nothing for --backward to do", "T004")
-        with self.fake:
-            incoming = [torch.empty(each.shape, dtype=each.dtype) for each in outputs.values()]
-        traced.output_gradients = {
-            self.recorder.ref(a): self.recorder.new(b) for a, b in zip(outputs.values(), incoming, strict=True)
-        }
-        self.recorder.steps = traced.backward
-        self.watcher.is_inside = True
-        with self.running():
-            gradients = torch.autograd.grad(
-                [*outputs.values()], [tensor for _, tensor in inputs], incoming, allow_unused=True
-            )
-        pairs = zip(inputs, gradients, strict=True)
-        traced.input_gradients = {ref: self.recorder.ref(each) for (ref, _), each in pairs if each is not None}
-
-
-def trace(module: ModuleType, entry: str, call: Call, with_gradients: bool, is_symbolic: bool) -> Trace:
-    tracer = _Tracer(module, with_gradients, is_symbolic)
-    assumed: dict[str, Any] = {}
-    function = getattr(module, entry) if call.model is None else call.model.forward
-    bound = inspect.signature(function).bind(*call.arguments[0], **call.arguments[1])
-    bound.apply_defaults()
-    with contextlib.ExitStack() as undo:
-        for name, value in bound.arguments.items():
-            bound.arguments[name] = tracer.argument(name, value)
-            if not isinstance(value, torch.Tensor):
-                assumed |= assumptions.values_in(name, value)
-        for slot in state_of(call.model):
-            undo.callback(slot.table.__setitem__, slot.key, slot.tensor)
-            slot.table[slot.key] = tracer.given(slot.tensor, slot.code, slot.path, is_state=True)
-        for name, value in assumptions.globals_read(module, function, call.model).items():
-            if name not in bound.arguments:
-                undo.enter_context(patched(module, name, tracer.argument(name, value, is_state=True)))
-                if not isinstance(value, torch.Tensor):
-                    assumed |= assumptions.values_in(name, value)
-        with assumptions.attributes_read(call.model, assumed), tracer.running(), tracer.watcher:
-            result = function(*bound.args, **bound.kwargs)
-    refs = pytree.tree_map_only(torch.Tensor, tracer.recorder.ref, result)
-    traced = Trace([given for given, _ in tracer.inputs], tracer.recorder.steps, refs, [], assumed, tracer.env)
-    if with_gradients:
-        tracer.differentiate(result, traced)
-    # torch asks whether sizes differ only to choose strides and broadcasts, and the kernels are right either way.
-    guards = (guard.expr for guard in tracer.env.guards)
-    traced.conditions = [*tracer.asked, *(each for each in guards if not _is_about_layout(each))]
+def trace(run: Run) -> Trace:
+    tracer, traced = _once(run)
+    if tracer.reads.asks_grad_mode and not _agrees(traced, replace(run, is_grad_enabled=False)):
+        if not (run.call.is_grad_enabled or run.with_gradients):
+            run = replace(run, is_grad_enabled=False)
+            tracer, traced = _once(run)
+        traced.checks.append(Check("expect", f"{use('torch')}.is_grad_enabled()", (run.is_grad_enabled,)))
+    for n, (question, tensor, answer) in enumerate(tracer.tensor_calls.questions):
+        if n < _MOST_CONTRADICTED and _agrees(traced, replace(run, contradicted=n)):
+            continue
+        if question == "is_contiguous":
+            traced.needs_contiguous = True
+        else:
+            traced.checks += _requires_grad_checks(tracer, tensor, answer)
+    traced.checks = list({repr(check): check for check in traced.checks}.values())
     return traced
 
 
-def _is_about_layout(condition: Any) -> bool:
-    """Whether it only says that sizes differ, or that one is more than 1."""
-    kind = type(condition).__name__
-    is_not_one = (kind, *condition.args[1:]) in (("StrictGreaterThan", 1), ("GreaterThan", 2))
-    is_not_one |= (kind, *condition.args[:1]) in (("StrictLessThan", 1), ("LessThan", 2))
-    return kind == "Unequality" or is_not_one or (kind in ("And", "Or") and all(map(_is_about_layout, condition.args)))
+def _once(run: Run) -> tuple[Tracer, Trace]:
+    tracer = Tracer(run)
+    traced = tracer.trace()
+    traced.conditions = size_conditions(tracer.asked, tracer.env)
+    results = list(dict.fromkeys(refs_in((traced.result, [store.value for store in traced.stores]))))
+    sharing = Sharing(traced.inputs, traced.forward, tracer.tensor_calls.calls)
+    traced.views, traced.packed = sharing.shared_views(results), tracer.tensor_calls.packed
+    traced.needs_contiguous = tracer.tensor_calls.reads_strides or sharing.depends_on_copying(results)
+    traced.changed_from = sharing.gradients_of_changes()
+    traced.checks = [
+        *tracer.reads.settings.checks.values(),
+        *_drop_unused_inputs(tracer, traced, results),
+        *_identity_checks(tracer, traced),
+        *_function_checks(tracer),
+        *_dtype_checks(tracer, traced),
+    ]
+    if run.with_gradients:
+        constants = (
+            given for given, tensor in tracer.inputs if "float" in given.ref.dtype and not tensor.requires_grad
+        )
+        traced.checks += [
+            Check("expect", f"{each.code}.requires_grad", (False,)) for each in constants if each in traced.inputs
+        ]
+    return tracer, traced
+
+
+def _drop_unused_inputs(tracer: Tracer, traced: Trace, results: list[Ref]) -> list[Check]:
+    """Returns the checks of those that the call saw, and so may have compared with None."""
+    used = {*results, *refs_in([(step.args, step.options) for step in (*traced.forward, *traced.backward)])}
+    unused = [
+        given for given, tensor in tracer.inputs if given.ref not in used and id(tensor) not in tracer.tensor_calls.used
+    ]
+    if len(unused) == len(traced.inputs):  # the first says which GPU to run on
+        unused = unused[1:]
+    traced.inputs = [given for given in traced.inputs if given not in unused]
+    return [
+        Check("expect", given.code, ("Tensor",)) for given in unused if given.code in tracer.reads.settings.inputs_read
+    ]
+
+
+def _identity_checks(tracer: Tracer, traced: Trace) -> list[Check]:
+    """The trace has a separate object for each input. That matters if the call compares them, or stores into one."""
+    settings, groups = tracer.reads.settings, []
+    if tracer.reads.compares_identities:
+        groups.append(list(settings.inputs_read))
+    if traced.stores:
+        groups.append([each.path for each in settings.containers.values() if isinstance(each.value, dict | list)])
+        groups[-1] = [path for path in groups[-1] if path.partition("[")[0] in traced.parameters]
+    return [
+        Check("expect", f"len({{{', '.join(f'id({each})' for each in group)}}})", (len(group),))
+        for group in groups
+        if len(group) > 1
+    ]
+
+
+def _function_checks(tracer: Tracer) -> list[Check]:
+    """That none of torch's functions that the call or its layers used has been replaced."""
+    functions = dict(tracer.reads.torch_functions)
+    for function in tracer.tensor_calls.functions:
+        name = getattr(function, "__name__", "")
+        if home := next((module for module in (F, torch) if vars(module).get(name) is function), None):
+            functions[home, name] = None
+    return [
+        Check("expect_unpatched", libraries.module_code(module.__name__), (name,))
+        for module, name in functions
+        if is_torch_function(getattr(module, name), name)
+    ]
+
+
+def _dtype_checks(tracer: Tracer, traced: Trace) -> list[Check]:
+    calls, checks = tracer.tensor_calls.calls, []
+    if dtype_settings.uses_default_dtype(calls, traced.forward):
+        checks.append(Check("expect", f"{use('torch')}.get_default_dtype()", (str(torch.get_default_dtype()),)))
+    harmless = dtype_settings.harmless_autocasts(calls, traced.forward)
+    if len(harmless) < len(dtype_settings.HALVES):
+        checks.append(Check("expect_autocast", "", tuple(Code(f"{use('torch')}.{each}") for each in harmless)))
+    return checks
+
+
+def _requires_grad_checks(tracer: Tracer, tensor: torch.Tensor, answer: bool) -> list[Check]:
+    """What makes it certain that a tensor's `requires_grad` is as it was."""
+    if path := tracer.reads.settings.path_of(tensor):
+        return [Check("expect", f"{path}.requires_grad", (answer,))]
+    is_enabled = f"{use('torch')}.is_grad_enabled()"
+    return [
+        Check("expect", f"{is_enabled} and {given.code}.requires_grad", (each.requires_grad,))
+        for given, each in tracer.inputs
+        if each.is_floating_point() and id(each) in tracer.tensor_calls.used
+    ]
+
+
+def _agrees(traced: Trace, other_run: Run) -> bool:
+    """Whether another run computes the same. If so, what that one needs is asked of both."""
+    with contextlib.suppress(Exception):
+        _, other = _once(other_run)
+        if _outline(other) == _outline(traced):
+            traced.checks += other.checks
+            traced.needs_contiguous |= other.needs_contiguous
+            return True
+    return False
+
+
+def _outline(traced: Trace) -> str:
+    """What a trace computes. It leaves out the steps that only give a tensor another name."""
+    names: dict[Ref, str] = {given.ref: given.code for given in traced.inputs}
+
+    def named(value: Any) -> Any:
+        return pytree.tree_map_only(Ref, names.__getitem__, value)
+
+    lines = []
+    for step in traced.forward:
+        if step.results[0] in traced.packed:
+            names[step.results[0]] = names[step.args[0]]
+            continue
+        lines.append((step.name, named(step.args), named(step.options)))
+        for n, ref in enumerate(refs_in(step.results)):
+            names.setdefault(ref, f"{len(lines)}.{n} {ref.dtype}")
+    made = [(store.container, store.kind, store.key, named(store.value)) for store in traced.stores]
+    return repr((lines, named(traced.result), made, sorted(map(str, traced.conditions))))

@@ -37,6 +37,9 @@ class Recorder(TorchDispatchMode):
         self._refs[id(tensor)] = Ref(len(self._alive), tuple(tensor.shape), dtype)
         return self._refs[id(tensor)]
 
+    def knows(self, value: Any) -> bool:
+        return id(value) in self._refs
+
     def ref(self, tensor: torch.Tensor) -> Ref:
         if id(tensor) not in self._refs:
             raise Unsupported("this reads a tensor that is no argument, and no attribute of a module", "T103")

@@ -1,0 +1,101 @@
+"""Notes each call of torch's functions, and what the user's code asks of a tensor besides its sizes and dtype."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from translate.frontends.torch.tracing.recorder import Recorder
+from translate.frontends.torch.tracing.steps import Ref, TorchCall
+from translate.workers import fake_cuda
+
+# A trace is tried with the other answer too, and if that changes nothing, nothing is checked.
+_QUESTIONS = ("is_contiguous", "requires_grad")
+_UNKNOWABLE = (
+    *("data_ptr", "storage_offset", "untyped_storage", "storage", "is_set_to", "is_inference", "_version", "_base"),
+    *("_is_view", "grad", "grad_fn", "is_leaf", "tolist", "numpy", "__array__"),
+)
+_CHANGES_AUTOGRAD = ("requires_grad_", "detach_", "register_hook", "retain_grad", "register_post_accumulate_grad_hook")
+_ON_GPU = {"device": torch.device("cuda", 0), "is_cpu": False}
+
+
+def _name(function: Any) -> str:
+    """A property goes by its own name."""
+    name = getattr(function, "__name__", "")
+    if name not in ("__get__", "__set__"):
+        return name
+    descriptor = function.__self__
+    return getattr(descriptor, "fget", descriptor).__name__
+
+
+class TensorCalls(TorchFunctionMode):
+    def __init__(self, recorder: Recorder, refuse: Callable[[str], None], contradicted: int | None) -> None:
+        """`contradicted` is the number of a question that is to get the other answer."""
+        super().__init__()
+        self.inputs: set[int] = set()  # by id
+        self.used: set[int] = set()  # the ids of the tensors that any function was given
+        self.calls: list[TorchCall] = []
+        self.functions: dict[Any, None] = {}
+        self.questions: list[tuple[str, torch.Tensor, bool]] = []  # each with its answer
+        self.reads_strides = False
+        self.packed: set[Ref] = set()
+        self._recorder, self._refuse, self._contradicted = recorder, refuse, contradicted
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = _name(func)
+        args = tuple(map(fake_cuda.on_cpu, args))
+        kwargs = {key: fake_cuda.on_cpu(each) for key, each in (kwargs or {}).items()}
+        leaves = pytree.tree_leaves((args, kwargs))
+        tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
+        self.used.update(map(id, tensors))
+        self._refuse_effects(func, name, tensors)
+        given, start = self._refs(tensors), len(self._recorder.steps)
+        result = func(*args, **kwargs)
+        if name == "contiguous" and result is args[0]:  # another call may copy, so the two are kept apart
+            result = torch.ops.aten.alias(result)
+            self.packed.add(self._recorder.ref(result))
+        if steps := range(start, len(self._recorder.steps)):
+            names_dtype = any(isinstance(each, torch.dtype) for each in leaves)
+            results = self._refs(pytree.tree_leaves(result))
+            self.calls.append(TorchCall(name, given, results, steps, _is_differentiated(), names_dtype))
+        self.functions[func] = None
+        return result if not tensors or _is_called_by_torch() else self._answer(name, tensors[0], result)
+
+    def _refs(self, values: list[Any]) -> list[Ref]:
+        return [self._recorder.ref(each) for each in values if self._recorder.knows(each)]
+
+    def _refuse_effects(self, func: Any, name: str, tensors: list[torch.Tensor]) -> None:
+        is_input = bool(tensors) and id(tensors[0]) in self.inputs
+        is_assignment = getattr(func, "__name__", "") == "__set__"
+        if name == "backward":
+            self._refuse("this runs a backward pass, whose gradients the kernels would not store")
+        elif is_assignment and (is_input or name != "requires_grad"):
+            self._refuse(f"this assigns a tensor's `{name}`; kernels can only change its elements in place")
+        elif is_input and name in _CHANGES_AUTOGRAD:
+            self._refuse(f"`{name}` changes an input, and kernels can only change its elements")
+
+    def _answer(self, name: str, tensor: torch.Tensor, result: Any) -> Any:
+        if name in _QUESTIONS and isinstance(result, bool):
+            self.questions.append((name, tensor, result))
+            return not result if len(self.questions) - 1 == self._contradicted else result
+        if name in _UNKNOWABLE:
+            self._refuse(f"this reads a tensor's `{name}`, which may be different on each call")
+        self.reads_strides |= name in ("stride", "dim_order")
+        return _ON_GPU.get(name, result)
+
+
+def _is_called_by_torch() -> bool:
+    frame = sys._getframe(2)
+    # A method that is written in Python comes here by way of these.
+    while frame.f_back and frame.f_globals.get("__name__") in ("torch.overrides", "torch._tensor"):
+        frame = frame.f_back
+    return frame.f_globals.get("__name__", "").startswith(("torch.", "translate.workers."))
+
+
+def _is_differentiated() -> bool:
+    # An `autograd.Function` turns off both kinds of gradient while it runs, and has one all the same.
+    is_in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return torch.is_grad_enabled() or is_in_function

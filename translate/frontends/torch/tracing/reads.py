@@ -171,6 +171,8 @@ class Reads:
             if event != "line":
                 self._top = _UNKNOWN
             if event == "return":
+                if frame.f_code in self.settings.cached_code:
+                    self.settings.note_cached(argument)
                 self._frame = None
                 self.settings.line = self._line_from(frame.f_back)
             else:

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
 from translate.frontends.host_code import use
 from translate.frontends.torch.tracing import bytecode, libraries
@@ -105,6 +106,7 @@ class Settings:
         self.stored_keys: dict[tuple[int, Any], int] = {}  # with the id of their dict, and the line
         self.functions: dict[CodeType, dict[str, Any]] = collections.defaultdict(dict)  # by path, with inner code too
         self.inputs_read: dict[str, None] = {}  # the paths of the tensors among them
+        self.cached_code: set[CodeType] = set()  # of functions whose caches were emptied
         self.line = 0  # of the file, that is running
         self.is_lenient = False  # an installed package is running
         self._objects: dict[int, tuple[str, Any]] = {}
@@ -164,6 +166,8 @@ class Settings:
             self.expect(path, value)
         elif isinstance(value, torch.Tensor):
             self._tensor(path, value)
+        elif isinstance(value, _CACHED):
+            self._cached(path, value, place)
         elif self._matters(value) and not self._in_part(path, value, place) and path not in self._opened:
             self._opened.add(path)
             self._whole(path, value)
@@ -333,8 +337,6 @@ class Settings:
         if isinstance(value, functools.partial):
             for part in ("func", "args", "keywords"):
                 self.read(f"{path}.{part}", getattr(value, part))
-        elif isinstance(value, _CACHED):
-            self._cached(path, value)
         elif isinstance(value, weakref.ref):
             self.read(f"{path}()", value())
         elif isinstance(value, collections.deque):
@@ -348,15 +350,27 @@ class Settings:
         else:
             self._same(path, value)
 
-    def _cached(self, path: str, function: Any) -> None:
-        """What it returns outlives the call, and may have been changed since it was made."""
+    def _cached(self, path: str, function: Any, place: Place) -> None:
+        """What a function with a cache returns outlives the call, and may have been changed since it was made."""
         self.read(f"{path}.__wrapped__", function.__wrapped__)
         if self.owner_of(function.__wrapped__) is not Owner.USER:
             return
-        if inspect.signature(function).parameters:
-            function.cache_clear()  # so that it runs, and what it reads is seen
-        else:
-            self.read(f"{path}()", function())
+        arguments = place.constant_arguments()
+        if arguments is not None and function.cache_info().currsize:
+            result = function(*arguments)
+            if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(result)):
+                self.read(f"{path}({', '.join(map(quoted, arguments))})", result)
+                return
+        function.cache_clear()  # so that it runs, and what it reads is seen
+        self.cached_code.add(inspect.unwrap(function).__code__)
+
+    def note_cached(self, result: Any) -> None:
+        """A function with a cache has returned this, for arguments that the output cannot name."""
+        if isinstance(result, tuple):
+            for each in result:
+                self.note_cached(each)
+        elif type(result) not in PLAIN and not isinstance(result, torch.Tensor | torch.dtype):
+            self._refuse(f"a cache keeps this {type(result).__name__}, which may be changed; pass it as an argument")
 
     def refuse_impure(self, name: str) -> None:
         if not self.is_lenient:

@@ -31,6 +31,11 @@ def _name(function: Any) -> str:
     return getattr(descriptor, "fget", descriptor).__name__
 
 
+def _plain(argument: Any) -> Any:
+    """A flag such as `length > 1` is tested here, where that counts as the user's own question."""
+    return bool(argument) if isinstance(argument, torch.SymBool) else fake_cuda.on_cpu(argument)
+
+
 class TensorCalls(TorchFunctionMode):
     def __init__(self, recorder: Recorder, refuse: Callable[[str], None], contradicted: int | None) -> None:
         """`contradicted` is the number of a question that is to get the other answer."""
@@ -46,8 +51,8 @@ class TensorCalls(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = _name(func)
-        args = tuple(map(fake_cuda.on_cpu, args))
-        kwargs = {key: fake_cuda.on_cpu(each) for key, each in (kwargs or {}).items()}
+        args = tuple(map(_plain, args))
+        kwargs = {key: _plain(each) for key, each in (kwargs or {}).items()}
         leaves = pytree.tree_leaves((args, kwargs))
         tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
         self.used.update(map(id, tensors))

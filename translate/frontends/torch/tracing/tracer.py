@@ -14,7 +14,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import DimDynamic
 from torch.utils import _pytree as pytree
 
 from translate.frontends.toolkit import Unsupported
@@ -23,6 +23,7 @@ from translate.frontends.torch.tracing.checks import Code
 from translate.frontends.torch.tracing.global_tensors import global_tensors
 from translate.frontends.torch.tracing.reads import Reads
 from translate.frontends.torch.tracing.recorder import Recorder
+from translate.frontends.torch.tracing.size_conditions import SizeEnv
 from translate.frontends.torch.tracing.steps import Given, Trace
 from translate.frontends.torch.tracing.tensor_calls import TensorCalls
 from translate.workers.calls import Call, patched, state_of
@@ -46,9 +47,9 @@ class Tracer:
     def __init__(self, run: Run) -> None:
         module, model = run.module, run.call.model
         self.function = getattr(module, run.entry) if model is None else model.forward
-        self.env = ShapeEnv(duck_shape=False, specialize_zero_one=False)
-        self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
         self.watcher = functions.Watcher(Path(str(module.__file__)))
+        self.env = SizeEnv(self.watcher)
+        self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
         self.recorder = Recorder(self.watcher.origin)
         self.inputs: list[tuple[Given, torch.Tensor]] = []
         self.asked: list[Any] = []  # what the user's own code tested of the sizes
@@ -114,6 +115,7 @@ class Tracer:
         with (
             patched(torch.autocast, "__enter__", no_autocast),
             patched(torch.SymBool, "__bool__", tested),
+            patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(math, "sqrt", symbolic_root),
             patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention),
             torch.set_grad_enabled(self.run.is_grad_enabled),

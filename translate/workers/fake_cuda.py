@@ -84,6 +84,7 @@ def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _lazily_zeroed(zeros: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(zeros)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and type(args[0]) is int and args[0] > _LARGE and kwargs.get("dtype") == torch.int8:
             return torch.from_numpy(np.zeros(args[0], np.int8))  # a buffer that empties a cache is never read

@@ -55,7 +55,7 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Siz
         text = [f"@{use('forward_only')}", *_function(w, name, _names(program.inputs.values()), forward)]
     copy = copying.kernel(w.copy, w.rank, Location(str(job.file)))
     lines = check_lines(trace, job.indent)
-    checked = [each for each in ("self", *trace.parameters) if each in variables_in(lines)]
+    checked = [each for each in dict.fromkeys(["self", *trace.parameters]) if each in variables_in(lines)]
     head = call(f"def {check}", checked, "", job.indent, ("(", "):"))
     text = [f"@{use('untraced')}", head, *(job.indent + line for line in lines), "", "", *text]
     body = Entry(job, trace, program, namer).body(check, checked, name)

@@ -25,7 +25,7 @@ _PURE = {
     *("abc", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal"),
     *("enum", "fractions", "functools", "heapq", "inspect", "itertools", "json", "logging", "math", "numbers"),
     *("operator", "pprint", "re", "statistics", "string", "struct", "textwrap", "types", "typing", "warnings"),
-    *("argparse", "weakref"),
+    *("argparse", "weakref", "contextvars"),
 }
 _IMPURE_BUILTINS = {"open", "input", "id", "hash", "eval", "exec", "globals", "locals", "__import__"}
 _IMPURE = re.compile(
@@ -33,7 +33,7 @@ _IMPURE = re.compile(
     r"|torch\.(.*\.)?(\w*seed(_all)?|\w*rng_state\w*|load|save|set_default_\w+|set_autocast_\w+|\w*mem(ory)?_(?!format)\w+)"
 )
 # Functions that ask about the process. A call with constant arguments is made again by the output.
-_QUERY = re.compile(r"torch\.(.*\.)?_?(is|are|get)_\w+|torch\.cuda\.device_count|torch\.backends\..*")
+_QUERY = re.compile(r"torch\.(.*\.)?_?(is|are|get)_\w+|torch\.cuda\.device_count|torch\.backends\..*(enabled|version)")
 _ABOUT_ARGUMENTS = re.compile(r"torch\.(is_(tensor|floating_point|complex|signed|same_size)|get_device|overrides\..*)")
 _ALWAYS_TRUE = "torch.cuda.is_available"  # the kernels take tensors on a GPU
 
@@ -71,7 +71,7 @@ def is_impure(name: str) -> bool:
         return name.removeprefix("builtins.") in _IMPURE_BUILTINS
     if name.startswith(("os.getenv", "os._Environ.get", "_thread.lock", "_thread.RLock")):
         return False  # the environment's variables are noted where they are looked up
-    return package not in _PURE
+    return package not in _PURE or name.endswith(("ContextVar.set", "ContextVar.reset"))
 
 
 def is_query(name: str) -> bool:

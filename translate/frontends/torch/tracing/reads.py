@@ -5,6 +5,7 @@ torch's own code reads of a layer.
 """
 
 import contextlib
+import contextvars
 import importlib
 import inspect
 import os
@@ -21,6 +22,7 @@ from translate.frontends.torch.tracing.bytecode import Place
 from translate.frontends.torch.tracing.checks import quoted
 from translate.frontends.torch.tracing.libraries import Owner
 from translate.frontends.torch.tracing.settings import Settings, attribute_code
+from translate.ir.module import MARK
 from translate.workers.calls import patched
 from translate.workers.failure import Failure
 
@@ -42,6 +44,7 @@ class Reads:
     def __init__(self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool]) -> None:
         self.settings = Settings(module, entry, is_traced, self.refuse, self._watch)
         self.arguments: dict[str, Any] = {}  # the entry's
+        self.collected: list[str] = []  # its `*args` and `**kwargs`, of which the call makes copies
         self.refusal: Failure | None = None
         self.asks_grad_mode = False
         self.compares_identities = False  # of tensors
@@ -61,7 +64,7 @@ class Reads:
 
     def refuse(self, message: str) -> None:
         """It is raised after the call, which might otherwise catch it."""
-        self.refusal = self.refusal or Failure("T103", message, self.settings.line)
+        self.refusal = self.refusal or Failure("T103", message.replace(MARK, ""), self.settings.line)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -106,6 +109,8 @@ class Reads:
         if self._owner(frame) is Owner.LIBRARY:
             if code is _LOOK_UP_VARIABLE or code is _LIST_VARIABLES or code is _SET_VARIABLE:
                 self._environment(frame)
+            elif code.co_name == "forward" and frame.f_back and self._owner(frame.f_back) is Owner.USER:
+                self._inherited_forward(frame)
             return None
         if code.co_name == "<module>" or _is_importing(frame):
             return None
@@ -113,6 +118,11 @@ class Reads:
             self._enter(frame)
         frame.f_trace_opcodes = True
         return self._on_step
+
+    def _inherited_forward(self, frame: FrameType) -> None:
+        kind = frame.f_code.co_qualname.partition(".")[0]
+        if getattr(torch.nn, kind, None) is frame.f_globals.get(kind, _UNKNOWN):
+            self.settings.add("expect_unpatched", f"{use('torch')}.nn.{kind}", "forward")
 
     def _environment(self, frame: FrameType) -> None:
         caller = frame.f_back
@@ -137,8 +147,10 @@ class Reads:
         if code is self._entry and self._entry_frame is None:
             self._entry_frame = frame
             for name in self.arguments:
-                if name in code.co_cellvars:
+                if name in code.co_cellvars or name in self.collected:
                     settings.read(name, self.arguments[name])
+            return
+        if settings.is_lenient:
             return
         # Operators and `super()` find a method without reading an attribute.
         first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
@@ -256,7 +268,7 @@ class Reads:
         if scope is vars(self._module):
             return self.variable_code(name)
         for path, function in self.settings.functions.get(frame.f_code, {}).items():
-            if function.__globals__ is scope:
+            if function.__globals__ is scope and not self.settings.is_lenient:
                 return f"{path}.__globals__[{quoted(name)}]"
         return f"{libraries.module_code(scope['__name__'])}.{name}"
 
@@ -269,13 +281,14 @@ class Reads:
             return _UNKNOWN
         value, path = frame.f_globals[name], self._global_code(frame, name)
         is_library = self.settings.owner_of(inspect.unwrap(value) if callable(value) else value) is Owner.LIBRARY
+        if is_library and callable(value) and self._calls_library(libraries.full_name(value), path, value, place):
+            return value
         if isinstance(value, ModuleType) and is_library:
             self.settings.name(libraries.module_code(value.__name__), value)
-        elif isinstance(value, type) and value.__name__ == name and not is_library:
+        elif isinstance(value, type) and value.__name__ == name:
             self.settings.name(path, value)
-        elif not (
-            is_library and callable(value) and self._calls_library(libraries.full_name(value), path, value, place)
-        ):
+        # Of an installed package's functions, only those that a layer calls are likely to be replaced.
+        elif not (self.settings.is_lenient and callable(value) and frame.f_code.co_name != "forward"):
             self.settings.read(path, value, place)
         return value
 
@@ -315,6 +328,8 @@ class Reads:
         value = getattr(owner, name, _UNKNOWN)
         if value is _UNKNOWN:
             settings.expect(f"hasattr({path}, {quoted(name)})", False)
+        elif isinstance(owner, contextvars.ContextVar) and name == "get":
+            self._query(f"{path}.get", value, place.constant_arguments())
         elif isinstance(owner, ModuleType) and settings.owner_of(owner) is Owner.LIBRARY:
             self._library_member(owner, name, value, place)
         elif not isinstance(owner, type) or settings.owner_of(owner) is not Owner.LIBRARY:
@@ -344,13 +359,22 @@ class Reads:
             arguments = place.constant_arguments()
             if arguments is None and name.startswith(("torch.cuda.", "torch.is_autocast_enabled")):
                 arguments = []  # it is given a tensor's device
-            if arguments is None:
-                self.settings.refuse_impure(name)
-            else:
-                self.settings.read(f"{path}({', '.join(map(quoted, arguments))})", function(*arguments))
+            self._query(path, function, arguments)
         else:
             return False
         return True
+
+    def _query(self, path: str, function: Any, arguments: list[Any] | None) -> None:
+        """The output asks the same question, which it can if the arguments are constants."""
+        if arguments is None:
+            self.settings.refuse_impure(path)
+            return
+        with contextlib.suppress(Exception):  # the call is about to meet the same error
+            code, answer = f"{path}({', '.join(map(quoted, arguments))})", function(*arguments)
+            if path.endswith("get_device_properties"):  # the answer stands in for one of another class
+                self.settings.name(code, answer)
+            else:
+                self.settings.read(code, answer)
 
     def _store(self, owner: Any, name: str) -> None:
         if owner is _UNKNOWN:
@@ -466,7 +490,8 @@ class Reads:
                 return settings.read_children(owner)
             if name == "normalized_shape" and reader.f_code in _NORMS and owner.weight is not None:
                 return None  # the weight's shape stands in for it
-            if is_by_torch and name in _OF_TORCH:
+            is_general = getattr(value, "__func__", None) is vars(torch.nn.Module).get(name, _UNKNOWN)
+            if (is_by_torch and name in _OF_TORCH) or is_general:
                 return None
         if name == "__reduce_ex__":  # it is being copied
             for field in (*getattr(owner, "__dict__", ()), *getattr(owner, "__slots__", ())):

@@ -16,7 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -156,8 +156,10 @@ class Settings:
                 if child is not None:
                     self.name(child_code(path, value, name), child)
         if not isinstance(value, type | ModuleType | torch.Tensor):
-            self._watch(type(value))
-            if self.owner_of(value) is not Owner.LIBRARY:
+            is_library = self.owner_of(value) is Owner.LIBRARY
+            if not is_library or hasattr(value, "__dict__"):
+                self._watch(type(value))
+            if not is_library:
                 self.name(f"type({path})", type(value))
 
     def read(self, path: str, value: Any, place: Place = _NOWHERE) -> None:
@@ -174,7 +176,7 @@ class Settings:
 
     def _matters(self, value: Any) -> bool:
         is_cache = self.is_lenient and isinstance(value, _MUTABLE) and id(value) not in self._objects
-        return not (is_cache or isinstance(value, logging.Logger) or value is os.environ)
+        return not (is_cache or isinstance(value, logging.Logger | TypeVar) or value is os.environ)
 
     def read_attribute(self, owner: Any, name: str, value: Any, place: Place) -> None:
         path = self.path_of(owner)
@@ -311,8 +313,9 @@ class Settings:
         elif libraries.is_impure(libraries.full_name(function)):
             self.refuse_impure(libraries.full_name(function))
         elif support().summary(function).startswith("translate."):  # it stands in for one of torch's
-            self.expect(f"{path}.__name__", function.__name__)
-        elif isinstance(function, FunctionType | MethodType) or holder is None or isinstance(holder, ModuleType):
+            if hasattr(function, "__wrapped__"):
+                self.expect(f"{path}.__name__", function.__name__)
+        elif code is not None or (isinstance(function, BuiltinFunctionType) and not self.path_of(holder)):
             self.expect(path, function)
         elif path != f"{self.path_of(holder)}.{function.__name__}":
             self.expect(f"{path}.__name__", function.__name__)
@@ -343,7 +346,9 @@ class Settings:
             self.read(f"list({path})", list(value))
         elif isinstance(value, collections.abc.Iterator):
             self.refuse_impure(path)
-        elif isinstance(value, np.ufunc):
+        elif isinstance(value, torch.jit.ScriptFunction):
+            self.expect(f"{path}.name", value.name)
+        elif is_library and callable(value) and not isinstance(value, type) and hasattr(value, "__name__"):
             self.expect(f"{path}.__name__", value.__name__)
         elif is_library and _shows_its_value(value):
             self.expect(f"repr({path})", repr(value))

@@ -7,6 +7,7 @@ from torch.utils import _pytree as pytree
 
 from translate.frontends.torch.tracing.settings import PLAIN, Container, Settings
 from translate.frontends.torch.tracing.steps import Store
+from translate.ir.module import MARK
 from translate.workers.failure import Failure
 
 
@@ -32,6 +33,7 @@ def stores(settings: Settings, arguments: set[int]) -> list[Store]:
             continue
         if identity not in arguments:
             message = f"this changes `{container.path}`; only a dict or a list that is an argument may be stored into"
+            message = message.replace(MARK, "")
             raise Failure("T103", message, container.line or settings.stored_keys[identity, keys[0]])
         found += _of_dict(container, keys) if isinstance(container.value, dict) else _of_list(container)
     return found

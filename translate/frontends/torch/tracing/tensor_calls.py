@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -18,8 +19,19 @@ _UNKNOWABLE = (
     *("data_ptr", "storage_offset", "untyped_storage", "storage", "is_set_to", "is_inference", "_version", "_base"),
     *("_is_view", "grad", "grad_fn", "is_leaf", "tolist", "numpy", "__array__"),
 )
+_GPU = torch.device("cuda", 0)
 _CHANGES_AUTOGRAD = ("requires_grad_", "detach_", "register_hook", "retain_grad", "register_post_accumulate_grad_hook")
-_ON_GPU = {"device": torch.device("cuda", 0), "is_cpu": False}
+
+
+def device_property() -> property:
+    """Tells the user's code that a fake tensor is on a GPU, as the kernels' will be. For torch it stays on the CPU."""
+    actual = FakeTensor.device.fget
+
+    def device(tensor: FakeTensor) -> torch.device:
+        is_torch = sys._getframe(1).f_globals.get("__name__", "").startswith(("torch.", "translate."))
+        return actual(tensor) if is_torch else _GPU
+
+    return property(device)
 
 
 def _name(function: Any) -> str:
@@ -50,6 +62,8 @@ class TensorCalls(TorchFunctionMode):
         self._recorder, self._refuse, self._contradicted = recorder, refuse, contradicted
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.device:
+            return func(*args, **kwargs or {})
         name = _name(func)
         args = tuple(map(_plain, args))
         kwargs = {key: _plain(each) for key, each in (kwargs or {}).items()}
@@ -89,7 +103,7 @@ class TensorCalls(TorchFunctionMode):
         if name in _UNKNOWABLE:
             self._refuse(f"this reads a tensor's `{name}`, which may be different on each call")
         self.reads_strides |= name in ("stride", "dim_order")
-        return _ON_GPU.get(name, result)
+        return False if name == "is_cpu" else result
 
 
 def _is_called_by_torch() -> bool:

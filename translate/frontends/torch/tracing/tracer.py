@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic
 from torch.utils import _pytree as pytree
 
 from translate.frontends.toolkit import Unsupported
-from translate.frontends.torch.tracing import functions, stores
+from translate.frontends.torch.tracing import functions, stores, tensor_calls
 from translate.frontends.torch.tracing.checks import Code
 from translate.frontends.torch.tracing.global_tensors import global_tensors
 from translate.frontends.torch.tracing.reads import Reads
@@ -116,6 +116,7 @@ class Tracer:
             patched(torch.autocast, "__enter__", no_autocast),
             patched(torch.SymBool, "__bool__", tested),
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
+            patched(FakeTensor, "device", tensor_calls.device_property()),
             patched(math, "sqrt", symbolic_root),
             patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention),
             torch.set_grad_enabled(self.run.is_grad_enabled),
@@ -153,6 +154,8 @@ class Tracer:
         for name, value in bound.arguments.items():
             bound.arguments[name] = self.argument(name, name, value)
         self.reads.arguments = bound.arguments
+        variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
         containers = stores.containers_in(list(bound.arguments.values()))
         with self._with_fake_state():
             with self.running(), self.watcher, self.tensor_calls, self.reads.watching():

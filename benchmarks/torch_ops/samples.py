@@ -54,6 +54,7 @@ F.binary_cross_entropy_with_logits(x, y.sigmoid(), reduction="none"); F.kl_div(x
 _OF_INTEGERS = """
 x << 3; x >> 3; x << 40; x >> 40; x & 0x55; x | -2; x ^ 300; x + y.int(); x * y.long(); x < y.to(torch.uint8)
 x + y.to(torch.uint8); x - y.to(torch.int8); (x * x) // 3; (x + y) % 5; (x + y).long(); (-x).float(); (x * y) > 0
+x.clone().clamp_max_(y.long() * 300); x.clone().remainder_((y.long() & 255) + 300)
 """
 # Calls whose form in torch changes with their sizes, and ones that index. Each is followed by its tensors' shapes.
 # A shape that starts with `i` is of indices.
@@ -217,7 +218,7 @@ def elementwise(dtype: torch.dtype, seed: int) -> Iterator[Sample]:
     for op in filter(_is_elementwise, op_infos()):
         if op.name.startswith("__") or _ENDLESS in op.name or not _callee(op):
             continue
-        options = op.sample_kwargs("cpu", dtype, x)[0]
+        options = op.sample_kwargs("cpu", dtype if dtype.is_floating_point else torch.float32, x)[0]
         tensors = (x,) if type(op).__name__ == "UnaryUfuncInfo" else (x, divisor if op.name in _DIVISIONS else y)
         arguments = [f"{{{n}}}" for n in range(len(tensors))]
         arguments += [f"{key}={value!r}" for key, value in options.items() if not isinstance(value, Tensor)]

@@ -18,6 +18,7 @@ from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
 _LONGEST = 8  # ops in one statement
+_LEAST_TILE = 16  # of a matrix product, however short the axis
 _Reached = tuple[ir.Access, tuple[Axis, ...]]  # an access, and the axes of the tile that it reads or writes
 
 
@@ -151,7 +152,11 @@ class Evaluator:
         """Whether a sum needs 64 bits in the example. If it does not, every call is required to agree."""
         if len(terms) == 1 and terms[0][1] == ONE and start == ZERO:
             return False
-        reaches = [start, *(step * (atom.size - 1) for atom, step in terms)]
+        reaches = [start]
+        for atom, step in terms:
+            # A tile may end far past its axis. `LONGEST` leaves room for that only at a step of 1.
+            overhangs = self._is_tiled(atom) and step not in (ONE, ONE * -1)
+            reaches.append(step * (atom.size * 2 + _LEAST_TILE if overhangs else atom.size - 1))
         up = sum((each for each in reaches if each.hint >= 0), ZERO)
         down = sum((each * -1 for each in reaches if each.hint < 0), ZERO)
         self.w.sizes.counted_in_int32(up, down)

@@ -9,7 +9,7 @@ from translate.frontends.torch.graph import Node
 from translate.frontends.torch.lowering.convolutions import Slide, slides, windows, windows_back
 from translate.frontends.torch.lowering.table import LOWERINGS, Result
 from translate.frontends.torch.scalars import wide
-from translate.frontends.torch.sizes import ONE, Shape, Size, product
+from translate.frontends.torch.sizes import ONE, Shape, Size, index_dtype, product
 from translate.ir import dtypes
 
 _FAR_APART = 8  # elements
@@ -41,8 +41,9 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         moves = _moves(g, rank, lengths, stride, padding, *rest[:1])
         counts = out.shape[-rank:]
         ceil_mode = any(rest[1:])
-        if not g.sizes.at_most(product(x.shape[-rank:]), Size.of(2**31 - 1)):
+        if index_dtype(product(x.shape[-rank:])) != "int32":
             raise Unsupported("max pooling takes images of fewer than 2**31 elements", "T102")
+        g.sizes.counted_in_int32(product(x.shape[-rank:]))
         patches = windows(g, x, moves, counts, -float("inf"), ceil_mode)
         top = g.reduce(patches, "max", range(-rank, 0), _is_serial(moves))
         places = windows(g, _places(g, x.shape, rank), moves, counts, 2**31 - 1, ceil_mode)

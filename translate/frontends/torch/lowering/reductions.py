@@ -142,7 +142,9 @@ LOWERINGS["_safe_softmax"] = lambda g, out, x, dim, *_: softmax(g, out, x, dim, 
 @lowers("_log_softmax")
 def _log_softmax(g: Builder, out: Result, x: Node, dim: int, *_: Any) -> Node:
     shift, total = _exponentials(g, x, _axes(x, dim))
-    offset = g.map("where", g.map("eq", total, _INFINITY), float("nan"), g.map("log", total))
+    # A comparison with anything but 0 would make the exponentials take their slow, exact form.
+    is_infinite = g.map("eq", g.map("truediv", 1, total), 0)
+    offset = g.map("where", is_infinite, float("nan"), g.map("log", total))
     return g.cast(g.map("sub", g.map("sub", x, shift, dtype=shift.dtype), offset), out.dtype)
 
 

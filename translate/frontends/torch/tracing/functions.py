@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from translate.frontends.torch.graph import Origin
+from translate.frontends.torch.tracing import losses
 from translate.frontends.torch.tracing.resizing import interpolate
 
 
@@ -86,6 +87,9 @@ _PLAINER: dict[str, Callable[..., Any]] = {
     "chunk": _chunk,
     "interpolate": interpolate,
     "one_hot": _one_hot,
+    "binary_cross_entropy": losses.binary_cross_entropy,
+    "multi_margin_loss": losses.multi_margin_loss,
+    "multilabel_margin_loss": losses.multilabel_margin_loss,
     "layer_norm": _norm(F.layer_norm),
     "rms_norm": _norm(F.rms_norm),
 }

@@ -1,20 +1,17 @@
 """Losses whose decompositions in torch leave out a check, or treat NaN otherwise than its kernels do."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import _reduction
 
 
-def assert_that(recorder: Any, condition: Tensor, message: str = "an assertion fails") -> None:
-    """Records a check of every element."""
-    recorder.record("assertion", [condition, message], {}, lambda: torch.empty_like(condition))
-
-
-def _reduced(losses: Tensor, reduction: int) -> Tensor:
-    """ATen numbers the reductions none, mean and sum."""
-    return (losses, losses.mean(), losses.sum())[reduction]
+def _reduced(losses: Tensor, reduction: str = "mean", size_average: Any = None, reduce: Any = None) -> Tensor:
+    if size_average is not None or reduce is not None:
+        reduction = _reduction.legacy_get_string(size_average, reduce, emit_warning=False)
+    return losses if reduction == "none" else getattr(losses, reduction)()
 
 
 def _hinge(excess: Tensor, counts: Tensor) -> Tensor:
@@ -22,38 +19,32 @@ def _hinge(excess: Tensor, counts: Tensor) -> Tensor:
     return torch.where((excess > 0) & counts, excess, 0)
 
 
-def _binary_cross_entropy(recorder: Any, x: Tensor, target: Tensor, *_: Any) -> Any:
-    for each in (x, target):
-        is_probability = recorder.within(lambda each=each: (each >= 0) & (each <= 1))
-        assert_that(recorder, is_probability, "binary_cross_entropy takes values from 0 to 1")
-    return NotImplemented
+def binary_cross_entropy(input: Tensor, target: Tensor, **options: Any) -> Tensor:
+    for each in (input, target):
+        torch.ops.aten._assert_async((each >= 0) & (each <= 1), "binary_cross_entropy takes values from 0 to 1")
+    return F.binary_cross_entropy(input, target, **options)
 
 
-def _multi_margin(x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None, reduction: int) -> Any:
-    rows, labels = torch.atleast_2d(x), target.reshape(-1, 1)
-    classes = torch.arange(rows.shape[1], device=x.device)
-    terms = _hinge(margin - rows.gather(1, labels) + rows, classes != labels) ** power
+def multi_margin_loss(
+    input: Tensor, target: Tensor, p: int, margin: float, weight: Tensor | None, **options: Any
+) -> Tensor:
+    rows, labels = torch.atleast_2d(input), target.reshape(-1, 1)
+    torch._check(labels.shape[0] == rows.shape[0])
+    classes = torch.arange(rows.shape[1], device=rows.device)
+    terms = _hinge(margin - rows.gather(1, labels) + rows, classes != labels) ** p
     if weight is not None:
-        terms = terms * weight.reshape(-1)[labels]
-    return _reduced(terms.mean(1).reshape(target.shape), reduction)
+        terms = terms * weight.reshape(rows.shape[1])[labels]
+    return _reduced(terms.mean(1).reshape(target.shape), **options)
 
 
-def _multilabel_margin(recorder: Any, x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+def multilabel_margin_loss(input: Tensor, target: Tensor, **options: Any) -> Tensor:
     """A row's labels end at its first -1."""
-    rows, labels = torch.atleast_2d(x, target)
-    count = rows.shape[1]
-    assert_that(recorder, (labels >= -1) & (labels < count), "a label is out of range")
-    classes = torch.arange(count, device=x.device)
+    rows = torch.atleast_2d(input)
+    labels, count = target.reshape(rows.shape), rows.shape[1]
+    torch.ops.aten._assert_async((labels >= -1) & (labels < count), "a label is out of range")
+    classes = torch.arange(count, device=rows.device)
     is_listed = classes < torch.where(labels < 0, classes, count).amin(1, keepdim=True)
     is_label = ((labels[:, :, None] == classes) & is_listed[:, :, None]).any(1)
     excess = 1 - rows.gather(1, labels.clamp(0, count - 1))[:, :, None] + rows[:, None, :]
     losses = _hinge(excess, is_listed[:, :, None] & ~is_label[:, None, :]).sum((1, 2)) / count
-    return _reduced(losses.reshape(x.shape[:-1]), reduction), is_label.to(x.dtype).reshape(target.shape)
-
-
-# As `special.SPECIALS`.
-LOSSES: dict[str, Callable[..., Any]] = {
-    "binary_cross_entropy": _binary_cross_entropy,
-    "multi_margin_loss": lambda recorder, *args: recorder.within(_multi_margin, *args),
-    "multilabel_margin_loss_forward": lambda recorder, *args: recorder.within(_multilabel_margin, recorder, *args),
-}
+    return _reduced(losses.reshape(input.shape[:-1]), **options)

@@ -11,7 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from translate.frontends.toolkit import Unsupported
 from translate.frontends.torch.graph import Origin
 from translate.frontends.torch.lowering import LOWERINGS
-from translate.frontends.torch.tracing.losses import assert_that
 from translate.frontends.torch.tracing.special import SPECIALS
 from translate.frontends.torch.tracing.steps import Ref, Step
 from translate.ir import dtypes
@@ -70,7 +69,7 @@ class Recorder(TorchDispatchMode):
         if name in _READS_VALUES or (torch.Tag.dynamic_output_shape in func.tags and name not in ("index", "one_hot")):
             raise Unsupported(f"what happens here depends on a tensor's values (`{name}`)", "T111")
         if name == "_assert_async":
-            return assert_that(self, *args)
+            return self._assert(*args)
         if not any("Tensor" in str(each.type) for each in schema.returns) and not schema.is_mutable:
             return func(*args, **kwargs)
         if func.namespace not in ("aten", "prims") or "out" in kwargs or func is torch.ops.aten.view.dtype:
@@ -93,8 +92,13 @@ class Recorder(TorchDispatchMode):
             return self.within(decomposition_table[func], *args, **kwargs)
         raise Unsupported(f"`{name}` is not supported", "T102")
 
+    def _assert(self, condition: torch.Tensor, message: str = "an assertion fails") -> None:
+        self.record("assertion", [condition, message], {}, lambda: torch.empty_like(condition))
+
     def _in_place(self, func: Any, name: str, args: list[Any], kwargs: dict[str, Any], options: dict[str, Any]) -> Any:
-        if name in LOWERINGS:
+        kinds = {each.dtype for each in args if isinstance(each, torch.Tensor) and each.dtype != torch.bool}
+        is_promoted = torch.Tag.pointwise in func.tags and len(kinds) > 1  # it works in the wider dtype, and converts
+        if name in LOWERINGS and not is_promoted:
             changes_shape = torch.Tag.inplace_view in func.tags
             return self.record(name, args, options, lambda: func(*args, **kwargs), "view" if changes_shape else "write")
         if not hasattr(torch.ops.aten, name) or torch.Tag.nondeterministic_seeded in func.tags:

@@ -22,6 +22,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -39,40 +40,48 @@ class Sweep:
     def check(self, kernel: probing.Kernel) -> None:
         targets = [each for each in probing.TARGETS[kernel.source] if self.args.target in (None, each)]
         start, self.retries = time.monotonic(), self.args.retries
-        self.compare(kernel, targets)
+        self.run_source(kernel, targets)
         seconds = time.monotonic() - start
         print(f"done {kernel.source} {kernel}: {len(kernel.probes)} probes, {seconds:.0f} s", flush=True)
 
-    def compare(self, kernel: probing.Kernel, targets: list[str]) -> None:
+    def run_source(self, kernel: probing.Kernel, targets: list[str]) -> None:
         try:
             want = None if self.args.simulate else probing.on_gpu(kernel, self.folder)
         except Exception as error:  # compilers raise every kind
-            return self.narrow_down(kernel, targets, f"{kernel.source} itself", error)
+            for half in self.halves(kernel, kernel.source, f"{kernel.source} itself", error):
+                self.run_source(replace(kernel, probes=kernel.probes[half]), targets)
+            return
         for target in targets:
-            direction = f"{kernel.source}-to-{target}"
-            try:
-                if self.args.simulate:
-                    want, got = probing.in_workers(kernel, self.folder, target)
-                else:
-                    got = probing.on_gpu(kernel, self.folder, target)
-            except Exception as error:
-                self.narrow_down(kernel, [target], direction, error)
-                continue
-            self.counts["compared"] += len(kernel.probes)
-            for line in probing.differences(kernel, target, want, got, self.explained, self.args.show):
-                self.counts["differ"] += 1
-                print(f"DIFFERS {direction} {kernel}: {line}", flush=True)
+            self.compare(kernel, target, want)
 
-    def narrow_down(self, kernel: probing.Kernel, targets: list[str], who: str, error: Exception) -> None:
-        """Runs each half of a kernel that fails, to find the probe at fault."""
-        half = len(kernel.probes) // 2
-        if half and self.retries > 0:
-            self.retries -= 1
-            self.compare(replace(kernel, probes=kernel.probes[:half]), targets)
-            return self.compare(replace(kernel, probes=kernel.probes[half:]), targets)
+    def compare(self, kernel: probing.Kernel, target: str, want: Any) -> None:
+        direction = f"{kernel.source}-to-{target}"
+        try:
+            if self.args.simulate:
+                want, got = probing.in_workers(kernel, self.folder, target)
+            else:
+                got = probing.on_gpu(kernel, self.folder, target)
+        except Exception as error:
+            for half in self.halves(kernel, target, direction, error):
+                self.compare(
+                    replace(kernel, probes=kernel.probes[half]), target, want and [rows[half] for rows in want]
+                )
+            return
+        self.counts["compared"] += len(kernel.probes)
+        for line in probing.differences(kernel, target, want, got, self.explained, self.args.show):
+            self.counts["differ"] += 1
+            print(f"DIFFERS {direction} {kernel}: {line}", flush=True)
+
+    def halves(self, kernel: probing.Kernel, language: str, who: str, error: Exception) -> list[slice]:
+        """The parts of a failed kernel to try next, on the way to the probe at fault."""
+        middle = len(kernel.probes) // 2
+        if middle and self.retries > 0:
+            self.retries -= 12 if language == "tilelang" else 1  # which is slow to compile
+            return [slice(middle), slice(middle, None)]
         self.counts["did not run"] += len(kernel.probes)
-        which = kernel.probes[0].text + (f" and {len(kernel.probes) - 1} more" if half else "")
+        which = kernel.probes[0].text + (f" and {len(kernel.probes) - 1} more" if middle else "")
         print(f"FAILS {who} {kernel}: {which}: {reason(error)}", flush=True)
+        return []
 
 
 def reason(error: BaseException) -> str:
@@ -106,7 +115,7 @@ def main() -> None:
     parser.add_argument("--form", choices=["open", "fixed"], help="whether the file names the dtype")
     parser.add_argument("--match", default="", help="a pattern for the probes' text")
     parser.add_argument("--show", type=int, default=4, help="examples of each difference")
-    parser.add_argument("--retries", type=int, default=8, help="how often a kernel that fails is halved")
+    parser.add_argument("--retries", type=int, default=24, help="how often a kernel that fails is halved")
     args = parser.parse_args()
     if missing := probes.unprobed():
         sys.exit(f"no probe has: {', '.join(missing)}")

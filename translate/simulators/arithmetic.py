@@ -284,13 +284,15 @@ def atomic(
 ) -> Tile:
     flat = [np.broadcast_to(value, np.shape(addresses)).reshape(-1) for value in values]
     bits = numbers.width(element)
+    word = f"u{numbers.storage(element).itemsize}"
 
     def combine(old: Tile, lanes: Tile) -> Tile:
         if name == "load":
             return old
         new = flat[-1][lanes]
         if name == "cas":
-            return np.where(old == flat[0][lanes], new, old)
+            is_expected = numbers.encode(old, element).view(word) == numbers.encode(flat[0][lanes], element).view(word)
+            return np.where(is_expected, new, old)
         if name in ("umax", "umin"):
             return np.where((numbers.unsigned(new, bits) > numbers.unsigned(old, bits)) == (name == "umax"), new, old)
         return new if name in ("xchg", "exch") else _UPDATES[name](old, new)

@@ -100,9 +100,11 @@ class TileLangSpeller(Speller):
         if kind in ("load", "store") or (kind in ("add", "max", "min") and not op.option("system")):
             keywords = {key: self(value) for key, value in op.options if key not in ("kind", "system")}
             return self._call(f"T.atomic_{kind}", element, *values, **keywords)
+        name = f"atomic{_CUDA_ATOMICS.get(kind, kind.title())}{_reach(op)}"
+        if kind not in ("add", "max", "min"):
+            return self._call("atomic_on_bits", code.literal(name), element, *values)
         dtype = self(build.op("attribute", getattr(op.args[0], "args", ())[:1], ir.Static(), attribute="dtype"))
         address = self._call("T.address_of", element)
-        name = f"atomic{_CUDA_ATOMICS.get(kind, kind.title())}{_reach(op)}"
         return self._call("T.call_extern", dtype, code.literal(name), address, *values)
 
     def _atomic_fence(self, op: ir.Op) -> Code:

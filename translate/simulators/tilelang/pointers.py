@@ -78,7 +78,11 @@ def atomic(scope: Scope, node: Node, read: Reader) -> Value:
 
 
 def cuda_atomic(scope: Scope, node: Node, read: Reader) -> Value:
-    access = _pointee(scope, node.args[1], "atomic", read)
+    """Through a cast pointer, its operands and its result are the element's bits."""
+    pointer = node.args[1]
+    is_cast = kind_of(pointer) == "Call" and call_name(pointer).startswith("extern reinterpret_cast")
+    access = _pointee(scope, pointer.args[1] if is_cast else pointer, "atomic", read)
+    word = scalars.element_of(node.dtype)
     values = [read(scope, arg) for arg in list(node.args)[2:]]
     if not (scope.nest and access.is_global):
         raise Unreadable("CUDA's own atomics are simulated only on global memory, in T.Parallel")
@@ -87,6 +91,10 @@ def cuda_atomic(scope: Scope, node: Node, read: Reader) -> Value:
 
     def run(threads: Threads) -> Tile:
         access.require_inside(threads)
-        return access.update(threads, name, [value.run(threads) for value in values], is_ordered=True)
+        operands = [value.run(threads) for value in values]
+        if is_cast:
+            operands = [scalars.reinterpreted(each, word, access.element) for each in operands]
+        old = access.update(threads, name, operands, is_ordered=True)
+        return scalars.reinterpreted(old, access.element, word) if is_cast else old
 
     return Value(run, varies=True, is_guarded=True)

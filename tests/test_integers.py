@@ -149,3 +149,18 @@ def test_random_kernels_agree(direction, write, tmp_path):
             expected, found = (pair.evaluate(f"run_{seed}()", side) for side in ("source", "target"))
             assert len(expected) == 4
             assert_array_equal(np.concatenate(found), np.concatenate(expected), f"seed {seed}")
+
+
+@ct.kernel
+def steps_between(out, start: int, stop: int):
+    count = 0
+    for _ in range(start, stop, 2**20):
+        count += 1
+    ct.store(out, (0,), ct.full((1,), count, ct.int32))
+
+
+@pytest.mark.parametrize(("start", "stop"), [(5, -LARGEST), (LARGEST - 2**22 - 9, LARGEST - 2**20)])
+def test_a_loop_counts_its_steps_without_overflow(run, start, stop):
+    out = zeros(1, dtype=np.int32)
+    run(steps_between, 1, out, start, stop)
+    assert out[0] == len(range(start, stop, 2**20))

@@ -12,9 +12,11 @@ def derive_counters(program: ir.Program) -> ir.Program:
 
 
 def trips(loop: ir.For, stop: ir.Expr) -> ir.Expr:
-    """How many iterations come before the counter reaches `stop`. Negative if it starts past it."""
+    """How many iterations come before the counter reaches `stop`. Not positive if it starts past it."""
     length = stop if loop.start == static.ZERO else build.elementwise("sub", stop, loop.start)
-    return length if loop.step == static.ONE else build.elementwise("positive_cdiv", length, loop.step)
+    if loop.start != static.ZERO and not static.is_static(length):  # a stop far below the start would overflow
+        length = build.where(build.elementwise("gt", stop, loop.start), length, static.ZERO)
+    return length if loop.step == static.ONE else build.elementwise("cdiv", length, loop.step)
 
 
 def _derive(loop: ir.Stmt) -> list[ir.Stmt]:

@@ -23,7 +23,7 @@ def use_signs(program: ir.Program) -> ir.Program:
 def _simplify(statement: ir.Stmt, known: Known) -> ir.Stmt:
     def rule(node: Any) -> Any:
         if isinstance(node, ir.View | ir.Gather):
-            indices = node.offsets if isinstance(node, ir.View) else node.indices
+            indices = _indices(node) if isinstance(node, ir.View) else node.indices
             proven = frozenset(axis for axis, index in enumerate(indices) if known.is_natural(index))
             return replace(node, non_negative=node.non_negative | proven)
         if isinstance(node, ir.Op) and node.name in _CHEAPER and _is_integer(node):
@@ -31,6 +31,11 @@ def _simplify(statement: ir.Stmt, known: Known) -> ir.Stmt:
         return node
 
     return walk.rewrite(statement, rule)
+
+
+def _indices(view: ir.View) -> tuple[ir.Expr, ...]:
+    pairs = zip(view.offsets, view.shape, strict=True)
+    return tuple(at if static.is_one(size) else build.index("add", at, build.arange(size)) for at, size in pairs)
 
 
 def _is_integer(op: ir.Op) -> bool:

@@ -47,7 +47,9 @@ def _view(array: Value, index: Value, shape: Shape, order: Any, checked: Value, 
         indices = [build.cast(item, dtypes.INT64) for item in indices]
     offsets = tuple(build.index("mul", item, step) for item, step in zip(indices, steps or box, strict=True))
     aligned = static.same_shape(steps or box, box)
-    return ir.View(target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned)
+    # A box that is not aligned can reach past 2**31, where its indices wrap.
+    may_miss = frozenset(axis for axis, size in enumerate(box) if not aligned and not static.is_one(size))
+    return ir.View(target, _axis_order(order, len(box)), offsets, box, as_constant(checked), aligned, may_miss=may_miss)
 
 
 def _gather(array: Value, indices: Value, mask: Any, checked: Value) -> ir.Gather:

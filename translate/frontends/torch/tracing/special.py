@@ -51,7 +51,7 @@ def _convolution_backward(recorder: Any, grad: Tensor, x: Tensor, weight: Tensor
     return recorder.record("convolution_backward", [grad, x, weight, *rest], {}, results)
 
 
-def _window_count(size: Any, length: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Any:
+def _window_count(ceil_mode: bool, size: Any, length: Any, stride: Any, padding: Any, dilation: Any) -> Any:
     spare = 2 * padding - (length - 1) * dilation - 1
     if ceil_mode:  # the last window may overhang, but may not start in the padding
         spare = min(spare + stride - 1, padding - 1)
@@ -70,7 +70,7 @@ def _pool(name: str, rank: int) -> Callable[..., Any]:
         dilations, ceil_mode = rest if "max" in name else ([1], rest[0])
         columns = (list(each) * (rank // len(each)) for each in (lengths, strides or lengths, paddings, dilations))
         rows = zip(x.shape[-rank:], *columns, strict=True)
-        shape = [*x.shape[:-rank], *(_window_count(*row, ceil_mode) for row in rows)]
+        shape = [*x.shape[:-rank], *(_window_count(ceil_mode, *row) for row in rows)]
 
         def results() -> Any:
             return (x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)) if "max" in name else x.new_empty(shape)

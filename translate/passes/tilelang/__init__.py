@@ -22,6 +22,7 @@ from translate.passes.tilelang.pipelining import pipeline_loops
 from translate.passes.tilelang.placement import place_buffers
 from translate.passes.tilelang.types import match_types
 from translate.passes.tilelang.wrapping import mark_wrapping
+from translate.passes.tilelang.unchecked import flatten_unchecked
 from translate.passes.tuples import split_tuples
 from translate.passes.waves import allow_waves
 
@@ -40,6 +41,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     allow_waves,
     allow_parts,  # after the barriers
     derive_counters,
+    flatten_unchecked,
     lower_tile_ops,
     split_tuples,  # again, for what a custom reduction gives
     # On buffers.

@@ -11,6 +11,7 @@ from translate.diagnostics import Location, refuse
 FILE_BYTES = 2**20
 NESTING = 100  # levels of a file's syntax tree
 LOOP_COPIES, NEST_COPIES = 256, 4096  # that one unrolled loop makes, and several inside each other
+RECURSION_COPIES = 16  # of a helper that calls itself until a parameter stops it
 FUSING_DEPTH = 20_000  # nested calls while torch is fused, of which one op of a chain takes about four
 TILE_ELEMENTS = 2**22
 SECONDS, SECONDS_PER_BYTE = 20.0, 0.0005  # of processor time, to turn one file into a draft

@@ -8,7 +8,7 @@ import libcst as cst
 
 from translate.frontends.constants import KEYWORDS, OPERATORS
 from translate.frontends.cutile import api, api_math, api_reductions, lookup, merging
-from translate.frontends.cutile.frame import Frame
+from translate.frontends.cutile.frame import Frame, Located
 from translate.frontends.cutile.values import (
     Closure,
     HostValue,
@@ -25,7 +25,7 @@ from translate.frontends.cutile.values import (
     toolkit_name,
 )
 from translate.frontends.names import Definition, Symbol
-from translate.frontends.toolkit import Unsupported
+from translate.frontends.toolkit import TooManyLevels, Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
@@ -249,10 +249,20 @@ def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
 def _conditional(frame: Frame, node: cst.IfExp) -> Value:
     test = condition(frame, node.test)
     names_a_constant = not isinstance(test, ir.Const) and static.literal(test) is not None
-    if not names_a_constant and (known := frame.decide(test)) is not None:
+    if (frame.reader.is_recursing or not names_a_constant) and (known := frame.decide(test)) is not None:
         return evaluate(frame, node.body if known else node.orelse)
-    with frame.lazily():
-        return merging.select(test, evaluate(frame, node.body), evaluate(frame, node.orelse))
+    sides: list[Value] = []
+    try:
+        with frame.lazily():
+            sides.append(evaluate(frame, node.body))
+            sides.append(evaluate(frame, node.orelse))
+    except Located as error:
+        if not isinstance(error.cause, TooManyLevels) or not static.is_static(test) or frame.lazy or frame.is_kernel:
+            raise
+        ends = test if sides else build.negate(test)
+        frame.emit(ir.Evaluate(api.static_assert(ends, static.const(error.cause.message))))
+        return sides[0] if sides else evaluate(frame, node.orelse)
+    return merging.select(test, *sides)
 
 
 def _call(frame: Frame, node: cst.Call) -> Any:

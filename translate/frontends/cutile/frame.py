@@ -39,6 +39,7 @@ class Lessons:
     run_time: set[str] = field(default_factory=set)  # constants that run-time control flow goes on to change
     splits: set[cst.If] = field(default_factory=set)  # each arm takes its own copy of what follows
     integers: set[str] = field(default_factory=set)  # parameters that have to hold integers
+    retyped: set[tuple[cst.For, str, ir.Type, ir.Type]] = field(default_factory=set)  # by an unrolled loop: from, to
     kinds: dict[str, str] = field(default_factory=dict)  # parameters and captured values, by how they are used
 
 

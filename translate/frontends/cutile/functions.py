@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
+from translate import limits
 from translate.diagnostics import Refusal
 from translate.frontends import comments
 from translate.frontends.cutile import expressions, lookup, merging, parameters, statements
@@ -22,7 +23,7 @@ from translate.frontends.cutile.values import (
 )
 from translate.frontends.function_flow import possible_functions
 from translate.frontends.names import Definition, Resolver, Symbol
-from translate.frontends.toolkit import Unsupported
+from translate.frontends.toolkit import EndlessRecursion, TooManyLevels, Unsupported
 from translate.ir import dtypes, static, walk
 from translate.ir import nodes as ir
 
@@ -52,7 +53,11 @@ class Reader:
         self.folded: set[cst.CSTNode] = set()  # helpers whose result was worked out in place
         self.may_retry = False  # a helper is being read, and can be read again for its literal arguments
         self._variants: dict[tuple[cst.CSTNode, str], _Variant] = {}
-        self._depth = 0
+        self._open: list[tuple[cst.CSTNode, str]] = []  # the helpers that are being read, each with its signature
+
+    @property
+    def is_recursing(self) -> bool:
+        return len({node for node, _ in self._open}) < len(self._open)
 
     def kernel(self, node: cst.FunctionDef) -> None:
         """Leaves open each module-level value that it can. The launcher checks the others."""
@@ -207,11 +212,16 @@ class Reader:
         self, frame: Frame, callee: Definition | Closure, values: dict[str, Value], given: int | None = None
     ) -> tuple[parameters.Signature, _Variant]:
         """Parameters past the first `given` keep their values as defaults, for a caller that cannot pass them."""
-        if self._depth >= _MAX_CALL_DEPTH:
-            raise Unsupported(f"helpers call each other more than {_MAX_CALL_DEPTH} deep; recursion is not supported")
-        depth, may_retry = self._depth, self.may_retry
+        if len(self._open) >= _MAX_CALL_DEPTH:
+            raise EndlessRecursion(f"helpers call each other more than {_MAX_CALL_DEPTH} deep")
+        may_retry = self.may_retry
+        is_recursive = any(node is _definition(callee).node for node, _ in self._open)
+        if is_recursive and may_retry:
+            raise NeedsLiteral("literal arguments may end this recursion")
         try:
-            self._depth, self.may_retry = depth + 1, True
+            if is_recursive:
+                return self._specialise(frame, callee, values, given, literals=True)
+            self.may_retry = True
             try:
                 return self._specialise(frame, callee, values, given, literals=False)
             except Located as error:
@@ -227,7 +237,7 @@ class Reader:
                 raise Misread(value.id, error.kind) from None
             raise misread(value, error.kind, f"a {error.kind} for `{error.parameter}`") from None
         finally:
-            self._depth, self.may_retry = depth, may_retry
+            self.may_retry = may_retry
 
     def _specialise(
         self, frame: Frame, callee: Definition | Closure, values: dict[str, Value], given: int | None, literals: bool
@@ -244,10 +254,19 @@ class Reader:
                     declared[position] = replace(declared[position], default=static.resolve(value))
             return declared
 
-        key = definition.node, f"{given} {signature.key}"
+        # A recursion that no literal ends gets a copy of the helper for each level.
+        calls = [*self._open, (definition.node, f"{given} {signature.key}")]
+        level = len(calls) - len(set(calls))
+        if level > limits.RECURSION_COPIES:
+            raise TooManyLevels(_name_of(frame, callee))
+        key = definition.node, f"{level} {calls[-1][1]}"
         self.helpers.add(definition.node)
         if key not in self._variants:
-            self._variants[key] = self._read(definition, _name_of(frame, callee), enter, Lessons())
+            self._open.append(calls[-1])
+            try:
+                self._variants[key] = self._read(definition, _name_of(frame, callee), enter, Lessons())
+            finally:
+                self._open.pop()
             self.functions.append(self._variants[key].function)
         frame.uses.add(self._variants[key].uses)
         return signature, self._variants[key]

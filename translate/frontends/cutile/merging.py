@@ -80,7 +80,7 @@ def _is_data(value: Value) -> bool:
 
 
 def merge(
-    frame: Frame, node: cst.If, test: ir.Expr, then: dict[str, Value], other: dict[str, Value]
+    frame: Frame, node: cst.If | None, test: ir.Expr, then: dict[str, Value], other: dict[str, Value]
 ) -> dict[str, Value]:
     merged: dict[str, Value] = {}
     for name in {**then, **other}:
@@ -91,7 +91,7 @@ def merge(
     return merged
 
 
-def _merge_value(frame: Frame, node: cst.If, test: ir.Expr, name: str, a: Value, b: Value) -> Value:
+def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a: Value, b: Value) -> Value:
     if a is b or isinstance(a, Unusable):
         return a
     if isinstance(b, Unusable):

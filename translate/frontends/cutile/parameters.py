@@ -1,6 +1,6 @@
 """Gives types to parameters: a kernel's from its annotations, a helper's from its call."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 
 import libcst as cst
 
@@ -249,4 +249,16 @@ def _with_literals(inner: Value, outer: Value) -> Value:
 def _identity(value: Value) -> object:
     if isinstance(value, Closure):
         value = value.definition
-    return id(value.node) if isinstance(value, Definition) else value
+    return id(value.node) if isinstance(value, Definition) else _outline(value)
+
+
+def _outline(item: object, is_in_type: bool = False) -> object:
+    """All that a value says. A variable in a type counts by its name alone, since its own type is the caller's."""
+    if isinstance(item, tuple):
+        return tuple(_outline(each, is_in_type) for each in item)
+    if is_in_type and isinstance(item, ir.Name | ir.Op) and not static.is_static(item):
+        return item.id if isinstance(item, ir.Name) else (item.name, _outline(item.args, is_in_type))
+    if not (isinstance(item, ir.Node | ir.Type) and is_dataclass(item)):
+        return item
+    is_in_type |= isinstance(item, ir.Type)
+    return type(item).__name__, *(_outline(getattr(item, each.name), is_in_type) for each in fields(item))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 import libcst as cst
 
@@ -11,7 +12,7 @@ from translate.frontends import comments
 from translate.frontends.cutile import api, lookup, merging, parameters
 from translate.frontends.cutile.assignments import assign, forget_views_of
 from translate.frontends.cutile.expressions import binary, condition, evaluate, evaluate_whole
-from translate.frontends.cutile.frame import AlreadyReported, Frame, Located, assignment_counts
+from translate.frontends.cutile.frame import AlreadyReported, Frame, Located, Restart, assignment_counts
 from translate.frontends.cutile.values import (
     Closure,
     NeedsLiteral,
@@ -23,10 +24,11 @@ from translate.frontends.cutile.values import (
     toolkit_name,
 )
 from translate.frontends.names import Definition, Symbol
-from translate.frontends.toolkit import NestTooLarge, Unsupported, unrolled
+from translate.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported, unrolled
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
+_MAX_RETYPINGS = 4  # of one variable by one loop, which outer loops may copy
 Statement = cst.BaseStatement | cst.BaseSmallStatement
 
 
@@ -56,16 +58,24 @@ def _guarded(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None:
             raise
         if isinstance(error.cause, NestTooLarge) and frame.copies > 1:
             raise error.cause from None
-        if error.cause.code == "T105" and frame.conditions:  # the source cannot compile this arm either
+        is_invalid_arm = error.cause.code == "T105" and frame.conditions  # the source cannot compile it either
+        if is_invalid_arm or (isinstance(error.cause, TooManyLevels) and _may_end_recursion(frame)):
             frame.emit(ir.Evaluate(api.static_assert(static.FALSE, static.const(error.cause.message))))
             frame.emit(ir.Return())
             return
+        if isinstance(error.cause, EndlessRecursion) and not frame.is_kernel:
+            raise
         frame.problems.extend(error.diagnostics)
     except Refusal as error:
         frame.problems.extend(error.diagnostics)
     except AlreadyReported:
         pass
     frame.env.update(dict.fromkeys(assignment_counts(node), Unusable()))
+
+
+def _may_end_recursion(frame: Frame) -> bool:
+    """Whether a compile-time condition can keep a helper from reaching the current statement."""
+    return not frame.is_kernel and bool(frame.conditions or any(test for test, _ in frame.returns))
 
 
 def _indices(block: ir.Block) -> tuple[ir.Expr, ...]:
@@ -237,9 +247,9 @@ def _loop_body(frame: Frame, node: cst.For | cst.While, counter: ir.Name | None)
         ):
             parameters.learn_integers(frame, (new,))
     if is_unrolled:
-        for name in changed & before.keys():
+        for name in sorted(changed & before.keys()):
             if not _keeps_type(before[name], frame.env[name]):
-                raise NeedsLiteral(f"`{name}` changes type in this loop, so its bounds must be known from the file")
+                _learn_retyping(frame, cst.ensure_type(node, cst.For), name, before[name], frame.env[name])
     frame.env = {name: value for name, value in before.items() if not counter or name != counter.id}
     return test, body
 
@@ -247,7 +257,21 @@ def _loop_body(frame: Frame, node: cst.For | cst.While, counter: ir.Name | None)
 def _keeps_type(before: Value, after: Value) -> bool:
     if isinstance(before, Unusable) or isinstance(after, Unusable):
         return False
-    return merging.run_time_type(as_expression(before)) == merging.run_time_type(as_expression(after))
+    old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
+    if isinstance(old, ir.Tile) and isinstance(new, ir.Tile):
+        return dtypes.equal(old.dtype, new.dtype) and static.same_shape(old.shape, new.shape)
+    return old == new
+
+
+def _learn_retyping(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -> NoReturn:
+    """Notes that an unrolled loop changes a variable's type. Only its first iteration may do that."""
+    if not frame.reader.may_retry and not isinstance(before, Unusable) and not isinstance(after, Unusable):
+        old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
+        known = {(start, end) for loop, each, start, end in frame.lessons.retyped if (loop, each) == (node, name)}
+        if (old, new) not in known and len(known) < _MAX_RETYPINGS:
+            frame.lessons.retyped.add((node, name, old, new))
+            raise Restart
+    raise NeedsLiteral(f"`{name}` changes type in this loop, so its bounds must be known from the file")
 
 
 def _while(frame: Frame, node: cst.While) -> None:
@@ -280,8 +304,63 @@ def _for(frame: Frame, node: cst.For) -> None:
     # Only integers can bound a loop, whatever else their dtypes might have been.
     dtype = dtype if dtypes.may_be(dtype, "int64") else dtypes.INT32
     counter = ir.Name(node.target.value, ir.Number("int") if is_unrolled else ir.Tile(dtype))
-    _, body = _loop_body(frame, node, counter)
-    frame.emit(ir.For(counter, start, stop, step, body, location=location, comment=comments.after_colon(node.body)))
+    loop = ir.For(counter, start, stop, step, (), location=location, comment=comments.after_colon(node.body))
+    changes = _retyped_by(frame, node)
+    if not all(_is_wider_float(frame, old, new) for old, new in changes.values()):
+        _peel(frame, node, loop)
+        return
+    for name, (_, new) in changes.items():
+        assert isinstance(new, ir.Tile)
+        assign(frame, cst.Name(name), build.cast(as_operand(frame.env[name]), new.dtype))
+    frame.emit(replace(loop, body=_loop_body(frame, node, counter)[1]))
+
+
+def _retyped_by(frame: Frame, node: cst.For) -> dict[str, tuple[ir.Type, ir.Type]]:
+    """The variables whose present types the loop's first iteration changes, each with both types."""
+    found = {}
+    for loop, name, old, new in frame.lessons.retyped:
+        value = frame.env.get(name)
+        if loop is node and isinstance(value, ir.Expr | tuple) and merging.run_time_type(as_expression(value)) == old:
+            found[name] = old, new
+    return dict(sorted(found.items()))
+
+
+def _is_wider_float(frame: Frame, old: ir.Type, new: ir.Type) -> bool:
+    """Whether a variable can have the new type from the start, at no cost but that it is rounded less."""
+    if not (isinstance(old, ir.Tile) and isinstance(new, ir.Tile) and static.same_shape(old.shape, new.shape)):
+        return False
+    is_nameable = walk.names(new.dtype) <= frame.parameters - frame.assignments.keys()
+    is_wider = dtypes.equal(dtypes.promote(old.dtype, new.dtype), new.dtype)
+    return is_nameable and is_wider and dtypes.always(old.dtype, *dtypes.FLOATS)
+
+
+def _peel(frame: Frame, node: cst.For, loop: ir.For) -> None:
+    """Writes an unrolled loop's first iteration ahead of the others, for the types to settle in it."""
+    runs = static.integer(
+        "gt", static.integer("mul", static.integer("sub", loop.stop, loop.start), loop.step), static.ZERO
+    )
+    if (static.literal(loop.step) or 0) > 0:
+        runs = static.integer("gt", loop.stop, loop.start)
+
+    def read() -> None:
+        _unroll(frame, node, [loop.start])
+        rest = replace(loop, start=build.index("add", loop.start, loop.step))
+        frame.emit(replace(rest, body=_loop_body(frame, node, loop.counter)[1]))
+
+    _store_changing_parameters(frame, node)
+    before, conditions = frame.env, frame.conditions
+    frame.env, frame.conditions = dict(before), [*conditions, runs]
+    try:
+        body = frame.collect(read)
+    finally:
+        frame.conditions = conditions
+    merged = merging.merge(frame, None, runs, frame.env, before)
+    if any(isinstance(merged[name], Unusable) and not isinstance(before[name], Unusable) for name in before):
+        frame.emit(ir.Evaluate(api.static_assert(runs, static.const("the loop has to run at least once"))))
+        frame.output.extend(body)
+        return
+    frame.env = merged
+    frame.emit(ir.If(runs, body, location=loop.location))
 
 
 def _called(frame: Frame, node: cst.BaseExpression) -> str:

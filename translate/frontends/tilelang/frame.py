@@ -44,6 +44,8 @@ class Reading:
     known: dict[object, Value] = field(default_factory=dict)  # the host's variables
     problems: list[Diagnostic] = field(default_factory=list)
     inlined: set[cst.CSTNode] = field(default_factory=set)
+    calls: list[tuple[cst.CSTNode, int]] = field(default_factory=list)  # open, each with its number of switches
+    recursions: int = 0  # calls of a helper from within itself
     copies: int = 1  # that the unrolled loops around it make of a statement
 
     def decide(self, test: ir.Expr) -> bool:
@@ -62,6 +64,8 @@ class Reading:
             return test
         if is_assumed:
             return static.const(self.decide(test))
+        if self.recursions and (known := self.w.parameters.literal(test)):
+            return known
         return test if static.literal(test) is None else static.resolve(test)
 
 

@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import libcst as cst
 
+from translate import limits
 from translate.diagnostics import Diagnostic
 from translate.frontends import comments, constants
 from translate.frontends.source import descendants
 from translate.frontends.tilelang import assignments, branches, expressions, loops, syntax
-from translate.frontends.tilelang.frame import Frame, Reported
+from translate.frontends.tilelang.frame import Frame, Reading, Reported
 from translate.frontends.tilelang.values import Buffer, Function, Reference, Region, Unusable, Value
-from translate.frontends.toolkit import NestTooLarge, Unsupported
+from translate.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
 from translate.ir import build, static
 from translate.ir import nodes as ir
 
+_MAX_CALL_DEPTH = 48
 _RESULT = "<result>"
 _JUMPS = {"T.loop_break": ir.Break, "T.break_loop": ir.Break, "T.continue_loop": ir.Continue}
 _AUGMENTED = {getattr(cst, f"{kind.__name__}Assign", None): kind for kind in constants.OPERATORS}
@@ -32,6 +34,11 @@ def block(frame: Frame, statements: Statements) -> None:
         try:
             _statement(frame, node, statements[position + 1 :] if returns else ())
         except (Unsupported, Reported) as error:
+            if isinstance(error, TooManyLevels) and frame.depth and _is_under_a_switch(frame):
+                _fail_to_compile(frame)
+                return
+            if isinstance(error, EndlessRecursion) and frame.depth:
+                raise
             if frame.on_host or (isinstance(error, NestTooLarge) and frame.reading.copies > 1):
                 raise
             if isinstance(error, Unsupported):
@@ -40,6 +47,17 @@ def block(frame: Frame, statements: Statements) -> None:
         _remark(frame, node, first)
         if returns or _RESULT in frame.variables:
             return
+
+
+def _is_under_a_switch(frame: Frame) -> bool:
+    """Whether a compile-time condition of the current helper's own leads here."""
+    return not frame.on_host and len(frame.w.parameters.switches) > frame.reading.calls[-1][1]
+
+
+def _fail_to_compile(frame: Frame) -> None:
+    frame.w.emit(ir.Evaluate(build.op("static_assert", (static.FALSE,), ir.Static())))
+    if frame.depth:
+        frame.variables[_RESULT] = Unusable(Unsupported("this call raises an error", "T104"))
 
 
 def _has(node: cst.CSTNode, *kinds: type) -> bool:
@@ -103,9 +121,7 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
         case cst.Assert():
             _assert(frame, node)
         case cst.Raise():
-            frame.w.emit(ir.Evaluate(build.op("static_assert", (static.FALSE,), ir.Static())))
-            if frame.depth:
-                frame.variables[_RESULT] = Unusable(Unsupported("this call raises an error", "T104"))
+            _fail_to_compile(frame)
         case cst.With():
             frame.evaluate(node.items[0].item)
             raise Unsupported("a `with` inside a kernel cannot be translated")
@@ -156,6 +172,8 @@ def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[
     is_macro = syntax.is_macro(reading.resolver, source, node)
     if getattr(node, "decorators", ()) and not is_macro:
         raise Unsupported("a decorated function cannot be inlined")
+    if caller.depth >= _MAX_CALL_DEPTH:
+        raise EndlessRecursion(f"helpers call each other more than {_MAX_CALL_DEPTH} deep")
     frame = Frame(
         reading,
         source,
@@ -169,14 +187,29 @@ def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[
     reading.inlined.add(node)
     if isinstance(node, cst.Lambda):
         return frame.evaluate(node.body)
-    location = caller.w.location
+    location, switches = caller.w.location, len(caller.w.parameters.switches)
+    _count_recursion(reading, node, switches)
+    reading.calls.append((node, switches))
     try:
         block(frame, node.body.body)
     finally:
+        reading.calls.pop()
         caller.w.location = location
     if isinstance(result := frame.variables.get(_RESULT, static.NONE), Unusable):
         raise result.reason or Reported
     return result
+
+
+def _count_recursion(reading: Reading, node: cst.FunctionDef, switches: int) -> None:
+    """Literal arguments end a recursion as it is inlined. One that a parameter ends has a switch at each level."""
+    earlier = [count for each, count in reading.calls if each is node]
+    if not earlier:
+        return
+    reading.recursions += 1
+    if reading.recursions > limits.LOOP_COPIES:
+        raise EndlessRecursion(f"`{node.name.value}` calls itself more than {limits.LOOP_COPIES} times")
+    if len({*earlier, switches}) > limits.RECURSION_COPIES:
+        raise TooManyLevels(node.name.value)
 
 
 def _arguments(frame: Frame, params: cst.Parameters, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -64,12 +64,29 @@ def promoted(a: Any, b: Any) -> str | None:
     return max(a, b, key=lambda name: (category(name), bits(name)))
 
 
+@lru_cache(maxsize=1024, typed=True)
+def mixed(a: Any, b: Any) -> str | None:
+    """As `promoted`, but signed and unsigned mix, and so do the 16-bit floats. A tie goes to unsigned, or float16."""
+    if not (isinstance(a, str) and isinstance(b, str)) or {a, b} & set(STORAGE_ONLY):
+        return promoted(a, b)
+    return max(a, b, key=lambda name: (category(name), bits(name), name in UNSIGNED, name == "float16"))
+
+
 def symbol(holder: ir.Expr, choices: tuple[str, ...]) -> ir.Expr:
     """The dtype of a parameter, which its caller decides."""
     return named(choices[0]) if len(choices) == 1 else ir.Op("dtype_of", (holder,), ir.DType(choices))
 
 
-def promote(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+def mix(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    """The symbolic form of `mixed`. Where `may_mix` holds, operands have to be cast to it."""
+    return promote(a, b, options=(("mixes", static.TRUE),) if may_mix(a, b) else ())
+
+
+def may_mix(a: ir.Expr, b: ir.Expr) -> bool:
+    return any(mixed(*case) != promoted(*case) for case in outcomes(a, b))
+
+
+def promote(a: ir.Expr, b: ir.Expr, options: tuple[tuple[str, ir.Expr], ...] = ()) -> ir.Expr:
     """The symbolic form of `promoted`, in its simplest spelling."""
     if isinstance(a.type, ir.Number):
         a, b = b, a
@@ -77,7 +94,7 @@ def promote(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     for wider, other in ((a, b), (b, a)):  # or the spelling would double with each op that mixes the same arrays
         if isinstance(wider.type, ir.DType) and _joined(other) <= _joined(wider):
             return wider
-    result = ir.Op("promote", (a, b), ir.DType())
+    result = ir.Op("promote", (a, b), ir.DType(), options)
     cases = outcomes(result, a, b)
     if len({case[0] for case in cases}) == 1:
         return named(next(iter(cases))[0])
@@ -150,10 +167,14 @@ def _apart(term: ir.Expr) -> list[Any]:
     """The term's values, with its operands taken as unrelated."""
     if isinstance(term, ir.Op) and term.name == "promote":
         pairs = itertools.product(*map(_apart, term.args))
-        return list({promoted(a, b) for a, b in pairs} - {None})
+        return list({_promotion(term)(a, b) for a, b in pairs} - {None})
     if isinstance(term, ir.Op) and term.name == "select":
         return _apart(term.args[1]) + _apart(term.args[2])
     return [term.value] if isinstance(term, ir.Const) else list(_domain(term))
+
+
+def _promotion(term: ir.Op) -> Callable[[Any, Any], str | None]:
+    return mixed if term.option("mixes") else promoted
 
 
 def _stand_in(term: ir.Expr) -> ir.Expr:
@@ -194,5 +215,5 @@ def _evaluate(term: ir.Expr, columns: dict[ir.Expr, list[Any]], count: int) -> l
     rows = zip(*(_evaluate(arg, columns, count) for arg in term.args), strict=True)
     if term.name == "select":
         return [then if condition else otherwise for condition, then, otherwise in rows]
-    apply: Any = promoted if term.name == "promote" else static.FOLDERS[term.name]
+    apply: Any = _promotion(term) if term.name == "promote" else static.FOLDERS[term.name]
     return [None if None in row else apply(*row) for row in rows]

@@ -159,7 +159,7 @@ class Load(Expr):
 
 @dataclass(frozen=True)
 class Atomic(Expr):
-    name: str  # add, max, min, and, or, xor, xchg or cas
+    name: str  # add, max, min, and, or, xor, xchg or cas; or an ordered load or store, of a box
     access: Access
     values: tuple[Expr, ...]
     order: str  # relaxed, acquire, release or acq_rel

@@ -37,6 +37,9 @@ class CuTileSpeller(Speller):
     def _stride(self, op: ir.Op) -> Code:
         return code.Group(code.member(self(op.args[0]), "strides"), "[]", (self(op.args[1]),))
 
+    def _promote(self, op: ir.Op) -> Code:
+        return code.call(self.use("mix" if op.option("mixes") else "promote"), list(map(self, op.args)))
+
     def _rank(self, op: ir.Op) -> Code:
         return code.member(self(op.args[0]), "ndim")
 

@@ -8,7 +8,7 @@ from translate.ir import static
 
 
 class TritonSpeller(Speller):
-    language, silent_options = "triton", ("implicit", "raw")
+    language, silent_options = "triton", ("implicit", "raw", "mixes")
 
     def arguments(self, args: tuple[ir.Expr, ...]) -> list[Code]:
         """An array's pointer, shape and strides stay together on a line."""

@@ -8,6 +8,7 @@ from translate.diagnostics import Diagnostic, Refusal
 from translate.frontends import layout, places, toolkit
 from translate.frontends.cutile import api, host, settings, sites
 from translate.frontends.cutile.functions import Reader
+from translate.frontends.cutile.precision import round_constants
 from translate.frontends.cutile.values import TOOLKIT, toolkit_name
 from translate.frontends.names import Definition, Resolver, Symbol
 from translate.frontends.source import SourceFile
@@ -30,7 +31,7 @@ def read(path: Path, around: Surroundings) -> Module:
         Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
         for kernel in kernels
     ]
-    everything = ir.Program(tuple(reader.functions))
+    everything = round_constants(ir.Program(tuple(reader.functions)))
     used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
     program = complete_roots(ir.Program(tuple(f for f in everything.functions if f.name in used)))
     module = layout.describe(source, program, "cutile")

@@ -14,7 +14,6 @@ from translate.resources import rules
 _NARROW_FLOATS = (*dtypes.HALVES, *dtypes.FP8)
 _NARROW_INTEGERS = ("bool", "int8", "int16", "uint8", "uint16")
 BITWISE = ("and", "or", "xor", "lshift", "rshift")
-_SELECTING = ("min", "max", "where", *static.COMPARISONS)  # their result does not depend on the width
 _MAX_UNROLLED_POWER = 4
 
 
@@ -71,8 +70,9 @@ def _beside_number(name: str, tile: ir.Expr, number: ir.Expr) -> ir.Expr:
         return build.cast(tile, wide)
     if dtypes.always(dtype, *_NARROW_INTEGERS):
         return build.cast(tile, dtypes.INT32)
-    if dtypes.may_be(dtype, *_NARROW_INTEGERS) and name not in _SELECTING and number.type == ir.Number("int"):
-        return build.cast(tile, dtypes.promote(dtype, dtypes.INT32))
+    is_alike_in_any_width = name in static.COMPARISONS and static.literal(number) in range(128)
+    if dtypes.may_be(dtype, *_NARROW_INTEGERS) and not is_alike_in_any_width and number.type == ir.Number("int"):
+        return build.cast(tile, dtypes.mix(dtype, dtypes.INT32))
     return tile
 
 
@@ -88,6 +88,9 @@ def _matched(name: str, a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr, ir.Ex
             a, b = (each if static.is_static(each) else build.cast(each, dtypes.named(wide)) for each in (a, b))
         if wide != common:
             return a, b, dtypes.named(common)
+    elif len(names) == 2 and dtypes.may_mix(dtypes.of(a), dtypes.of(b)):
+        shared = dtypes.mix(dtypes.of(a), dtypes.of(b))
+        a, b = build.cast(a, shared), build.cast(b, shared)
     for position, (constant, other) in enumerate(((a, b), (b, a))):
         number, dtype = _plain(constant), dtypes.of(constant)
         is_alike = not static.is_static(other) and dtypes.equal(dtypes.of(other), dtype)

@@ -13,6 +13,7 @@ from translate.frontends import comments
 from translate.frontends.host_code import use
 from translate.frontends.names import Resolver
 from translate.frontends.tilelang import expressions, host_text, lookup, statements, syntax
+from translate.frontends.tilelang.fast_math import allow_fast_math
 from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reading
 from translate.frontends.tilelang.parameters import Lessons, Settings
 from translate.frontends.tilelang.values import Value, as_number, is_number, meaning_of
@@ -79,6 +80,7 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
         raise Refusal(*([each for each in problems if each.code == "T109"] or problems))
     definitions, flags = _widen(readings)
     body, hints = without_dead_stores(definitions + _joined(readings)), tuple(readings[0].w.hints.items())
+    body = allow_fast_math(resolver, launch, body)
     used = {each.id: each for reading in readings for each in reading.w.parameters.used_by((body, hints))}
     used |= {name.id: name for name in flags if name.id in walk.names(body)}
     names = sorted(used.values(), key=lambda each: _ORDER.index(type(each.type)))

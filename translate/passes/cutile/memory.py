@@ -219,7 +219,7 @@ def _atomic(atomic: ir.Atomic) -> ir.Expr:
         masked = build.where(points.mask, first, static.const(-1))
         points = replace(points, indices=(masked, *points.indices[1:]), checked=static.TRUE)
     if atomic.name in ("max", "min") and is_of_floats(atomic):
-        combine = named(f"ct.{rules('ops')[atomic.name]['cutile']}")
-        return build.op("atomic_extreme", (*_where(points), *values, combine), atomic.type)
+        beats = named("ct.greater" if atomic.name == "max" else "ct.less")
+        return build.op("atomic_extreme", (*_where(points), *values, beats), atomic.type)
     args = (*_where(points), *values)
     return build.op(f"atomic_{atomic.name}", args, atomic.type, check_bounds=_check(points), **options)

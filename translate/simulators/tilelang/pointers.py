@@ -10,7 +10,11 @@ from translate.simulators.tilelang.buffers import Access, Reader
 from translate.simulators.tilelang.scope import Node, Scope, Value, call_name, fixed, kind_of
 from translate.simulators.tilelang.state import Threads
 
-CUDA_ATOMICS = {f"extern atomic{name}": name.lower() for name in ("CAS", "Exch", "And", "Or", "Xor")}
+CUDA_ATOMICS = {
+    f"extern atomic{name}{reach}": name.lower()
+    for name in ("CAS", "Exch", "And", "Or", "Xor", "Add", "Max", "Min")
+    for reach in ("", "_system")
+}
 
 
 def _pointee(scope: Scope, pointer: Node, kind: str, read: Reader) -> Access:

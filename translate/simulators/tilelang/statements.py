@@ -18,7 +18,7 @@ from translate.simulators.tilelang.tiles import TILE_OPS
 _MEMORIES = ("shared", "shared.dyn", "local", "local.var", "local.fragment", "local.reducer")
 # These change when or how fast things happen, and no result.
 _HINTS = {"pdl_sync", "pdl_trigger", "finalize_reducer", "prefetch_l1", "prefetch_l2", "fence_proxy_async", "sync_warp"}
-_HINTS |= {"extern __threadfence"}
+_HINTS |= {"extern __threadfence", "extern __threadfence_system"}
 _HINTS |= {"set_max_nreg", "no_set_max_nreg", "annotate_producer_reg_dealloc", "annotate_consumer_reg_alloc"}
 _OF_THREADS = ("warp_specialize", "thread_extent", "reduce_scope", "pragma_import_c")
 _COMBINED = {"Add": "sum", "Max": "max", "Min": "min"}

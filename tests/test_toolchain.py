@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import triton
 from ports import errors
+from triton.backends.compiler import GPUTarget
 
 from translate import bottlenecks, doctoring, installed, profiling, translate_file
 from translate.cli.measurements import show_profile
@@ -27,6 +29,23 @@ import cuda.tile as ct
 @ct.kernel
 def double(x):
     ct.store(x, (ct.bid(0),), ct.load(x, (ct.bid(0),), (4096,)) * 2)
+"""
+PRODUCT = """
+import cuda.tile as ct
+
+
+@ct.kernel
+def product(a, b, c):
+    left, right = ct.load(a, (0, 0), (32, 32)), ct.load(b, (0, 0), (32, 32))
+    dtype = ct.tfloat32 if a.dtype == ct.float32 else a.dtype
+    ct.store(c, (0, 0), ct.mma(left.astype(dtype), right.astype(dtype), ct.zeros((32, 32), ct.float32)))
+"""
+DOT = """
+@triton.jit
+def use_dot(a, c):
+    places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    tile = tl.load(a + places)
+    tl.store(c + places, dot(tile, tile, tl.zeros((32, 32), tl.float32), True))
 """
 COMPILE = """
 import torch
@@ -100,6 +119,19 @@ def test_wide_vectors_need_arrays_aligned_to_32_bytes(draft, monkeypatch, offset
     assert ("global_256" in lowered.source) == is_wide
     assert settings["vectorize"]
     assert x.data_ptr() % tilelang_compiler.alignment("sm_100", options) == 0
+
+
+@pytest.mark.parametrize(
+    ("arch", "dtype", "is_tf32"),
+    [("gfx90a", "fp16", False), ("gfx90a", "fp32", False), ("sm_90", "fp16", False), ("sm_90", "fp32", True)],
+)
+def test_tf32_is_asked_for_only_where_it_exists(write, arch, dtype, is_tf32):
+    text = translate_file(write(PRODUCT), draft=True, arch="gfx942" if "gfx" in arch else arch)["text"]
+    path = write(text + DOT, "draft.py")
+    kernel = loading.load(loading.Subject("triton", path, path, ("use_dot",)), False, 1).use_dot
+    target = GPUTarget("hip", arch, 64) if "gfx" in arch else GPUTarget("cuda", 90, 32)
+    compiled = triton.compile(triton.compiler.ASTSource(kernel, {"a": f"*{dtype}", "c": "*fp32"}), target)
+    assert ("inputPrecision = tf32" in compiled.asm["ttir"]) == is_tf32
 
 
 @pytest.mark.parametrize("gpu", ["NVIDIA H20", "NVIDIA H100 NVL", "NVIDIA GH200 480GB", "NVIDIA RTX A1000"])

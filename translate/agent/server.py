@@ -22,7 +22,8 @@ _SECONDS_TO_STOP = 5
 _INSTRUCTIONS = (
     "Ports GPU kernels, and checks the result. A refusal is a result: read its `diagnostics`. If `translate` refuses, "
     "call it with draft=true, save the text, write each part marked GAP, and `verify` until it passes. An example is "
-    "a Python call such as 'softmax(f16[1024, 1000])'. Checking runs the files' code, with no sandbox."
+    "a Python call such as 'softmax(f16[1024, 1000])'. Checking runs the files' code in a sandbox, and the examples "
+    "with the user's rights."
 )
 
 

@@ -45,10 +45,10 @@ def test_each_use_agrees_with_eager_or_raises(tmp_path):
     assert not wrong, "\n".join(f"{name}: {outcome}" for name, outcome in wrong.items())
 
 
-@pytest.mark.parametrize("entry", ["cached", "flattened", "moded"])
+@pytest.mark.parametrize("entry", ["cached", "flattened", "moded", "Trained"])
 def test_the_gate_passes_output_that_stores_or_depends_on_the_call(tmp_path, entry):
     translated(entry, output=tmp_path / "out.py")
-    assert "Results compared with eager torch" in (tmp_path / "out.py").read_text()
+    assert "compared with eager torch" in (tmp_path / "out.py").read_text()
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ class Layers(nn.Module):
         return x - 1
 
     def forward(self, x):
-        return self.finish(self.hooked(self.second(self.first(self.stack(self.up(x))))))
+        return self.finish(self.hooked(self.second(self.first(self.stack(self.up(x)))))).abs()
 
 
 class Mode(enum.Enum):
@@ -103,11 +103,12 @@ class Settings(nn.Module):
 class Trained(nn.Module):
     def __init__(self):
         super().__init__()
-        self.act = nn.Sigmoid()
+        self.act, self.extra_head = nn.Sigmoid(), nn.Parameter(torch.ones(8))
         self.register_buffer("gain", torch.full((8,), 2.0))
 
     def forward(self, x):
-        return self.act(x) * self.gain
+        y = self.act(x) * self.gain
+        return y, y[:, 0], x * self.extra_head
 
 
 def cached(k, cache, log):

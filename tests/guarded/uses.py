@@ -146,6 +146,7 @@ layers("instance_forward", lambda forms, m: put(m.up, "forward", torch.sin), "ha
 layers("class_forward", lambda forms, m: put(nn.Linear, "forward", lambda self, x: x), "has been replaced")
 layers("own_method", lambda forms, m: put(forms.Layers, "finish", lambda self, x: x), "self.finish")
 layers("torch_function", lambda forms, m: put(F, "linear", lambda x, *_: x), "functional.linear")
+layers("tensor_method", lambda forms, m: put(torch.Tensor, "abs", lambda x: x), "torch.Tensor.abs")
 layers("function_mode", lambda forms, m: Doubling(), "Doubling may change")
 layers("dispatch_mode", lambda forms, m: Negating(), "Negating may change")
 layers("autocast_of_a_product", lambda forms, m: autocast(), "autocast would change")
@@ -196,14 +197,16 @@ def tensor_subclass(forms):
 
 @use("Trained")
 def gradient(forms):
-    x = matrix().requires_grad_()
-    return torch.autograd.grad(forms.Trained()(x).sum(), x)
+    model, x = forms.Trained(), matrix().requires_grad_()
+    y, column, _ = model(x)
+    (y.sum() + column.square().sum()).backward()
+    return x.grad, model.extra_head.grad
 
 
 @use("Trained", "create_graph")
 def gradient_penalty(forms):
     x = matrix().requires_grad_()
-    (slope,) = torch.autograd.grad(forms.Trained()(x).sum(), x, create_graph=True)
+    (slope,) = torch.autograd.grad(forms.Trained()(x)[0].sum(), x, create_graph=True)
     return torch.autograd.grad(x.sum() + slope.square().sum(), x)
 
 
@@ -211,7 +214,7 @@ def gradient_penalty(forms):
 def gradient_of_a_buffer(forms):
     model = forms.Trained()
     model.gain.requires_grad_()
-    model(matrix()).sum().backward()
+    model(matrix())[0].sum().backward()
     return model.gain.grad
 
 
@@ -219,7 +222,7 @@ def gradient_of_a_buffer(forms):
 def backward_hook(forms):
     model, x = forms.Trained(), matrix().requires_grad_()
     model.act.register_full_backward_hook(lambda layer, gradients, _: (gradients[0] * 2,))
-    return torch.autograd.grad(model(x).sum(), x)
+    return torch.autograd.grad(model(x)[0].sum(), x)
 
 
 @use("cached")

@@ -15,13 +15,14 @@ from translate.frontends.torch.kernels import copying
 from translate.frontends.torch.sizes import Sizes
 from translate.frontends.torch.symbols import Symbols
 from translate.frontends.torch.terms import Buffer
-from translate.frontends.torch.tracing.steps import Trace
+from translate.frontends.torch.tracing.sharing import reached_from
+from translate.frontends.torch.tracing.steps import Given, Trace
 from translate.ir.naming import Namer
 from translate.workers.failure import Failure
 
 __all__ = ["RESERVED", "Program", "write"]
 
-RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed")
+RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed", "is_used")
 
 
 def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Sizes, namer: Namer) -> Fused:
@@ -38,16 +39,18 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Siz
         forward.append(f"gpu.write_back({program.inputs[given].name}_given, {new.name})")
     forward += _view_lines(trace, program, Views(symbols, sizes, trace.packed))
     backward = []
+    take = "take_gradient" if _partly_reached(trace, program) else "take"
     for each in program.incoming.values():
-        backward += w.call(f"{each.name} = gpu.take", [each.name, literal(each.name), w.dtype(each), w.shape(each)])
+        backward += w.call(f"{each.name} = gpu.{take}", [each.name, literal(each.name), w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
     checks, variables = w.checks([*program.inputs], symbols, [*forward, *backward])
-    forward = [w.opening(next(iter(program.inputs.values()))), *_sharing_check(w), *checks, *forward]
+    forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *_sharing_check(w), *checks, *forward]
     word = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job.entry).lower()
     name, check = namer.fresh(f"fused_{word}"), namer.fresh(f"check_{word}")
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}")
-        text = _with_backward(w, kind, forward, backward, [each for each in variables if each in words(backward)])
+        shared = [each for each in variables if each in words(backward)]
+        text = _with_backward(w, kind, forward, backward, shared, _partly_reached(trace, program))
         text += ["", "", f"{name} = {use('untraced')}({kind}.apply)"]
     else:
         if outputs:
@@ -102,7 +105,17 @@ def _function(w: Statements, name: str, parameters: list[str], lines: list[str])
     return [head, *(w.unit * w.depth + line if line else "" for line in lines)]
 
 
-def _with_backward(w: Statements, kind: str, forward: list[str], backward: list[str], sizes: list[str]) -> list[str]:
+def _partly_reached(trace: Trace, program: Program) -> dict[Given, list[int]]:
+    """The inputs whose gradient comes from only some of the outputs, with the places of those among the incoming."""
+    places = {trace.output_gradients[ref]: {n} for n, ref in enumerate(program.incoming)}
+    reached = reached_from(places, trace.backward)
+    found = {given: sorted(reached[trace.input_gradients[given.ref]]) for given in program.gradients}
+    return {given: outputs for given, outputs in found.items() if 0 < len(outputs) < len(places)}
+
+
+def _with_backward(
+    w: Statements, kind: str, forward: list[str], backward: list[str], sizes: list[str], partial: dict[Given, list[int]]
+) -> list[str]:
     """The lines of a `torch.autograd.Function` with these two bodies. `sizes` are the variables that both need."""
     program = w.program
     saved = _names(_saved(program))
@@ -110,13 +123,20 @@ def _with_backward(w: Statements, kind: str, forward: list[str], backward: list[
     forward = [*forward, *w.call("ctx.save_for_backward", saved), f"ctx.sizes = [{', '.join(sizes)}]"]
     if without_gradient:
         forward += w.call("ctx.mark_non_differentiable", without_gradient)
+    restores = [w.opening(f"{next(iter(program.incoming.values())).name}.device")]
+    if partial:  # as in eager, an input has no gradient if none of the results that depend on it was used
+        forward += ["ctx.set_materialize_grads(False)", "ctx.device = gpu.device"]
+        tests = [f"{each.name} is not None" for each in program.incoming.values()]
+        restores = [w.opening("ctx.device"), *statement("is_used = ", tests, w.unit, w.depth, ("[", "]"))]
     forward.append(f"return {', '.join(_names(program.outputs.values()))}")
-    restores = [w.opening(next(iter(program.incoming.values())))]
     if saved:
         restores += statement("", saved, w.unit, w.depth, ("[", "] = ctx.saved_tensors"))
     if sizes:
         restores.append(f"{targets(sizes)} = ctx.sizes")
-    gradients = [program.gradients[each].name if each in program.gradients else "None" for each in program.inputs]
+    codes = {given: buffer.name for given, buffer in program.gradients.items()}
+    for given, places in partial.items():
+        codes[given] += f" if {' or '.join(f'is_used[{n}]' for n in places)} else None"
+    gradients = [codes.get(each, "None") for each in program.inputs]
     incoming = [
         program.incoming[ref].name if ref in program.incoming else f"_{each.name}"
         for ref, each in program.outputs.items()

@@ -13,7 +13,7 @@ def check_lines(trace: Trace, unit: str) -> list[str]:
     """The body of a function that takes the entry's parameters. An object is checked before its attributes."""
     layers = {check.subject: check for check in trace.checks if check.function == "expect_layer"}
     calls: dict[object, tuple[str, list[str]]] = {}  # each function's name and arguments
-    keywords = defaultdict(list)
+    keywords: dict[object, list[str]] = defaultdict(list)
     for check in trace.checks:
         layer = layers.get(check.subject)
         if check.function == "expect_unpatched":

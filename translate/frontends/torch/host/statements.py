@@ -45,8 +45,8 @@ class Statements:
         shapes = [buffer.shape for buffer in (*program.inputs.values(), *program.incoming.values())]
         self.rank = max(1, *map(len, shapes), *(len(ref.shape) for ref in views))
 
-    def opening(self, buffer: Buffer) -> str:
-        return f"gpu = {use('Gpu')}({buffer.name}.device, {self.copy}, rank={self.rank})"
+    def opening(self, device: str) -> str:
+        return f"gpu = {use('Gpu')}({device}, {self.copy}, rank={self.rank})"
 
     def call(self, before: str, arguments: Sequence[str]) -> list[str]:
         return statement(before, arguments, self.unit, self.depth)

@@ -24,7 +24,7 @@ _MOST_CONTRADICTED = 8  # questions; each costs a trace
 
 def trace(run: Run) -> Trace:
     tracer, traced = _once(run)
-    if tracer.reads.asks_grad_mode and not _agrees(traced, replace(run, is_grad_enabled=False)):
+    if tracer.reads.library.asks_grad_mode and not _agrees(traced, replace(run, is_grad_enabled=False)):
         if not (run.call.is_grad_enabled or run.with_gradients):
             run = replace(run, is_grad_enabled=False)
             tracer, traced = _once(run)
@@ -53,7 +53,7 @@ def _once(run: Run) -> tuple[Tracer, Trace]:
         *tracer.reads.settings.checks.values(),
         *_drop_unused_inputs(tracer, traced, results),
         *_identity_checks(tracer, traced),
-        *_function_checks(tracer),
+        *_function_checks(tracer, traced),
         *_dtype_checks(tracer, traced),
     ]
     if run.with_gradients:
@@ -95,17 +95,22 @@ def _identity_checks(tracer: Tracer, traced: Trace) -> list[Check]:
     ]
 
 
-def _function_checks(tracer: Tracer) -> list[Check]:
+def _function_checks(tracer: Tracer, traced: Trace) -> list[Check]:
     """That none of torch's functions that the call or its layers used has been replaced."""
-    functions = dict(tracer.reads.torch_functions)
+    functions = dict(tracer.reads.library.functions)
     for function in tracer.tensor_calls.functions:
         name = getattr(function, "__name__", "")
         if home := next((module for module in (F, torch) if vars(module).get(name) is function), None):
             functions[home, name] = None
+    owners = [(libraries.module_code(module.__name__), module, name) for module, name in functions]
+    for call in tracer.tensor_calls.calls:
+        computes = any(traced.forward[n].kind != "view" for n in call.steps)
+        if computes and call.is_method and call.name in tracer.reads.attribute_names:
+            owners.append((f"{use('torch')}.Tensor", torch.Tensor, call.name))
     return [
-        Check("expect_unpatched", libraries.module_code(module.__name__), (name,))
-        for module, name in functions
-        if is_torch_function(getattr(module, name), name)
+        Check("expect_unpatched", code, (name,))
+        for code, owner, name in owners
+        if is_torch_function(getattr(owner, name), name)
     ]
 
 

@@ -25,8 +25,12 @@ _PURE = {
     *("abc", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal"),
     *("enum", "fractions", "functools", "heapq", "inspect", "itertools", "json", "logging", "math", "numbers"),
     *("operator", "pprint", "re", "statistics", "string", "struct", "textwrap", "types", "typing", "warnings"),
-    *("argparse", "weakref", "contextvars"),
+    *("argparse", "weakref", "contextvars", "gc", "hashlib", "zlib", "traceback"),
 }
+_HARMLESS = (
+    *("os.getenv", "os._Environ.get"),  # the environment's variables are noted where they are looked up
+    *("_thread.lock", "_thread.RLock", "sys.float_info", "sys.maxsize", "sys.version_info", "sys.stdout", "sys.stderr"),
+)
 _IMPURE_BUILTINS = {"open", "input", "id", "hash", "eval", "exec", "globals", "locals", "__import__"}
 _IMPURE = re.compile(
     r"numpy\.(random\..*|load.*|save.*|fromfile|genfromtxt|memmap)"
@@ -69,8 +73,8 @@ def is_impure(name: str) -> bool:
         return bool(_IMPURE.fullmatch(name))
     if package == "builtins":
         return name.removeprefix("builtins.") in _IMPURE_BUILTINS
-    if name.startswith(("os.getenv", "os._Environ.get", "_thread.lock", "_thread.RLock")):
-        return False  # the environment's variables are noted where they are looked up
+    if name.startswith(_HARMLESS):
+        return False
     return package not in _PURE or name.endswith(("ContextVar.set", "ContextVar.reset"))
 
 

@@ -15,7 +15,16 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,11 +36,14 @@ from translate.frontends.torch.tracing import bytecode, libraries
 from translate.frontends.torch.tracing.bytecode import Place
 from translate.frontends.torch.tracing.checks import Check, quoted, support
 from translate.frontends.torch.tracing.libraries import Owner
+from translate.ir.module import MARK
+from translate.workers.failure import Failure
 
 PLAIN = (type(None), bool, int, float, str)
 _MUTABLE = (list, dict, set, collections.deque, bytearray, np.ndarray)
 _CACHED = type(functools.cache(print))
 _MOST_LISTED = 16  # elements of an array; a longer one is compared by its checksum
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # of a class's `__flags__`
 _NOWHERE = Place()
 
 
@@ -49,7 +61,7 @@ def child_code(path: str, layer: torch.nn.Module, name: str) -> str:
 
 
 def is_torch_function(value: Any, name: str) -> bool:
-    is_function = isinstance(value, FunctionType | MethodType | BuiltinFunctionType)
+    is_function = isinstance(value, FunctionType | MethodType | BuiltinFunctionType | MethodDescriptorType)
     return is_function and support().function_name(value) == f"torch.{name}"
 
 
@@ -69,6 +81,8 @@ def _has_stable_summary(value: Any) -> bool:
 def _contents(container: Any) -> Any:
     if isinstance(container, np.ndarray | bytearray):
         return container.tobytes() if isinstance(container, np.ndarray) else bytes(container)
+    if isinstance(container, collections.OrderedDict):  # which keeps an order of its own
+        return dict(container.items())
     return dict(dict.items(container)) if isinstance(container, dict) else list(container)
 
 
@@ -91,15 +105,7 @@ class Container:
 
 
 class Settings:
-    def __init__(
-        self,
-        module: ModuleType,
-        entry: CodeType,
-        is_traced: Callable[[torch.Tensor], bool],
-        refuse: Callable[[str], None],
-        watch: Callable[[type], None],
-    ) -> None:
-        """`watch` is given each class whose instances' attributes matter."""
+    def __init__(self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool]) -> None:
         support()  # loading it runs ops, which must not be traced
         self.checks: dict[str, Check] = {}
         self.containers: dict[int, Container] = {}
@@ -107,12 +113,15 @@ class Settings:
         self.functions: dict[CodeType, dict[str, Any]] = collections.defaultdict(dict)  # by path, with inner code too
         self.inputs_read: dict[str, None] = {}  # the paths of the tensors among them
         self.cached_code: set[CodeType] = set()  # of functions whose caches were emptied
+        self.classes: list[type] = []  # those that can be patched, of the objects that have paths
+        self.on_class: Callable[[type], None] = lambda kind: None
+        self.refusal: Failure | None = None
         self.line = 0  # of the file, that is running
         self.is_lenient = False  # an installed package is running
         self._objects: dict[int, tuple[str, Any]] = {}
         self._opened: set[str] = set()  # paths that have been dealt with
-        self._module, self._entry = module, entry
-        self._is_traced, self._refuse, self._watch = is_traced, refuse, watch
+        self._owners: dict[int, tuple[Owner, Any]] = {}  # by the id of a scope, which is kept alive
+        self._module, self._entry, self._is_traced = module, entry, is_traced
 
     def add(self, function: str, subject: str, *expected: Any, attribute: str = "") -> None:
         check = Check(function, subject, expected, attribute)
@@ -141,6 +150,17 @@ class Settings:
         if "__file__" not in scope and scope.get("__name__") not in sys.modules:  # generated, as a named tuple's is
             return Owner.LIBRARY
         return _owner(scope.get("__name__") or "", scope.get("__file__") or "", self._module.__name__)
+
+    def owner_of_frame(self, frame: FrameType) -> Owner:
+        scope = frame.f_globals
+        if id(scope) not in self._owners:
+            self._owners[id(scope)] = self.owner_of_scope(scope), scope
+        return self._owners[id(scope)][0]
+
+    def _watch(self, kind: type) -> None:
+        if kind not in self.classes and kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE:
+            self.classes.append(kind)
+            self.on_class(kind)
 
     def name(self, path: str, value: Any) -> None:
         """Gives an object a path, and checks nothing of it yet."""
@@ -261,10 +281,14 @@ class Settings:
             self._items(path, value)
         elif isinstance(value, np.ndarray | np.generic):
             self._array(path, value)
+        elif isinstance(value, set | frozenset) and any(map(callable, value)):
+            self.expect(f"sorted(each.__name__ for each in {path})", sorted(each.__name__ for each in value))
         elif isinstance(value, set | frozenset):
             self.expect(f"sorted(map(repr, {path}))", sorted(map(repr, value)))
         elif isinstance(value, enum.Enum | int | float | str):
             self.expect(f"repr({path})", repr(value))
+        elif isinstance(value, ModuleType) and self.owner_of(value) is Owner.LIBRARY:
+            self.expect(path, value)
         elif isinstance(value, ModuleType):
             self._same(path, value)
         else:
@@ -293,7 +317,7 @@ class Settings:
 
     def _array(self, path: str, array: Any) -> None:
         if array.dtype.kind not in "biuf":
-            self._refuse(f"`{path}` is an array of {array.dtype}, which cannot be checked")
+            self.refuse(f"`{path}` is an array of {array.dtype}, which cannot be checked")
         elif array.size <= _MOST_LISTED:
             self.expect(f"({path}.dtype.name, {path}.tolist())", (array.dtype.name, array.tolist()))
         else:
@@ -375,11 +399,20 @@ class Settings:
             for each in result:
                 self.note_cached(each)
         elif type(result) not in PLAIN and not isinstance(result, torch.Tensor | torch.dtype):
-            self._refuse(f"a cache keeps this {type(result).__name__}, which may be changed; pass it as an argument")
+            self.refuse(f"a cache keeps this {type(result).__name__}, which may be changed; pass it as an argument")
+
+    def refuse(self, message: str) -> None:
+        """It is raised after the call, which might otherwise catch it."""
+        self.refusal = self.refusal or Failure("T103", message.replace(MARK, ""), self.line)
+
+    def refuse_store(self, path: str) -> None:
+        self.refuse(
+            f"this assigns `{path}`; kernels can only change a tensor in place, or store into a dict or list argument"
+        )
 
     def refuse_impure(self, name: str) -> None:
-        if not self.is_lenient:
-            self._refuse(
+        if not self.is_lenient or "random" in name:
+            self.refuse(
                 f"this uses `{name}`, which may give another result on each call; "
                 "use it outside the function, and pass a tensor or a setting"
             )

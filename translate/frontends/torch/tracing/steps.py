@@ -46,6 +46,7 @@ class TorchCall:
     steps: range  # the places of its ops among the forward steps
     is_differentiated: bool  # autograd would record it
     names_dtype: bool
+    is_method: bool  # of a tensor
 
 
 @dataclass(frozen=True)

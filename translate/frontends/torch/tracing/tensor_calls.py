@@ -73,13 +73,16 @@ class TensorCalls(TorchFunctionMode):
         self._refuse_effects(func, name, tensors)
         given, start = self._refs(tensors), len(self._recorder.steps)
         result = func(*args, **kwargs)
+        if name == "to" and "memory_format" in kwargs and result.dtype == args[0].dtype:
+            name = "contiguous"
         if name == "contiguous" and result is args[0]:  # another call may copy, so the two are kept apart
             result = torch.ops.aten.alias(result)
             self.packed.add(self._recorder.ref(result))
         if steps := range(start, len(self._recorder.steps)):
             names_dtype = any(isinstance(each, torch.dtype) for each in leaves)
             results = self._refs(pytree.tree_leaves(result))
-            self.calls.append(TorchCall(name, given, results, steps, _is_differentiated(), names_dtype))
+            is_method = getattr(torch.Tensor, name, None) is func
+            self.calls.append(TorchCall(name, given, results, steps, _is_differentiated(), names_dtype, is_method))
         self.functions[func] = None
         return result if not tensors or _is_called_by_torch() else self._answer(name, tensors[0], result)
 

@@ -54,7 +54,7 @@ class Tracer:
         self.inputs: list[tuple[Given, torch.Tensor]] = []
         self.asked: list[Any] = []  # what the user's own code tested of the sizes
         self.reads = Reads(module, inspect.unwrap(self.function).__code__, self.recorder.knows)
-        self.tensor_calls = TensorCalls(self.recorder, self.reads.refuse, run.contradicted)
+        self.tensor_calls = TensorCalls(self.recorder, self.reads.settings.refuse, run.contradicted)
         self.run = run
 
     def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
@@ -188,8 +188,8 @@ class Tracer:
             yield
 
     def _check_effects(self) -> None:
-        if self.reads.refusal:
-            raise self.reads.refusal
+        if self.reads.settings.refusal:
+            raise self.reads.settings.refusal
         for given, tensor in self.inputs:
             if self.recorder.ref(tensor) != given.ref:
                 line = next(

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from translate import translate_file
 from translate.convert import convert
 
 SOURCES = {
@@ -133,3 +134,24 @@ def test_other_libraries_streams(output, target):
         run(x, out, 1, given)
         torch.cuda.synchronize()
         assert out.tolist() == [2] * 64
+
+
+def test_the_gate_takes_them_in_examples(write):
+    wrappers = """
+        import types
+
+        def wrapped(t):
+            return types.SimpleNamespace(__cuda_array_interface__=t.__cuda_array_interface__, owner=t)
+
+        def example(x):
+            import torch
+
+            out = torch.zeros_like(x)
+            capsule = types.SimpleNamespace(__dlpack__=out.__dlpack__, __dlpack_device__=out.__dlpack_device__)
+            run(wrapped(x), capsule, 1, 0)
+            return out
+    """
+    result = translate_file(
+        write(SOURCES["cutile"].rstrip() + "\n" + wrappers), examples=["example(bf16[64])"], min_speed=0
+    )
+    assert (result["exit_code"], result["kernels"][0]["example_cases"]) == (0, 1), result["diagnostics"]

@@ -2,12 +2,15 @@
 
 import ast
 import contextlib
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from harness import Pair
 
-from translate import translate_file
+from translate import translate_file, translate_folder
 from translate.diagnostics import Refusal
 from translate.workers.failure import Failure
 
@@ -80,3 +83,48 @@ def test_the_gate_checks_the_arms_that_a_setting_rules_out(write, tmp_path_facto
         pytest.raises(Refusal, match="settings: NEGATE = True"),
     ):
         pair.validation("kernel").run()
+
+
+PACKAGE = {
+    "__init__.py": "",
+    "base.py": "GAIN = 1.0",
+    "helpers.py": """
+        import cuda.tile as ct
+
+        from .base import GAIN
+
+        SLOPE = 0.5
+
+        def leaky(v):
+            return ct.where(v > 0, v, v * SLOPE) * GAIN
+    """,
+    "ops.py": """
+        import cuda.tile as ct
+
+        from .helpers import leaky
+
+        @ct.kernel
+        def kernel(x):
+            ct.store(x, (ct.bid(0),), leaky(ct.load(x, (ct.bid(0),), (8,))).astype(x.dtype))
+    """,
+}
+USE = """
+import sys, torch
+import moved.base
+moved.base.GAIN = 3.0
+from moved import helpers, ops
+helpers.SLOPE, moved.base.GAIN = 0.25, 100.0
+x = torch.full((8,), -4.0)
+ops.kernel(None, (1,), x)
+print(x[0].item(), "cuda.tile" in sys.modules)
+"""
+
+
+def test_a_translated_package_reads_its_own_modules_under_any_name(write, tmp_path):
+    for name, text in PACKAGE.items():
+        write(text, f"library/{name}")
+    result = translate_folder(tmp_path / "library", output=tmp_path / "moved", min_speed=0)
+    assert result["exit_code"] == 0, result["diagnostics"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    done = subprocess.run([sys.executable, "-c", USE], cwd=tmp_path, env=environment, capture_output=True, check=False)
+    assert done.stdout.split() == [b"-3.0", b"False"], done.stderr.decode()

@@ -69,7 +69,7 @@ class Recorder:
         self._runner.intercept(self._on_launch)
 
     def _on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
-        named = dict(zip(self._runner.parameters(kernel), arguments, strict=False))
+        named = dict(zip(self._runner.parameters(kernel), map(tensors.from_any_library, arguments), strict=False))
         if not torch.cuda.is_current_stream_capturing():
             self._save(self._runner.function_of(kernel), grid, named)
         if self._on_gpu:

@@ -102,7 +102,7 @@ class _Side:
         elif isinstance(self, GpuSide):
             self.other.launch(kernel, stream, grid, arguments)
         else:
-            named = dict(zip(self.other.parameters(kernel), arguments, strict=False))
+            named = dict(zip(self.other.parameters(kernel), map(tensors.from_any_library, arguments), strict=False))
             arrays = tensors.as_arrays(named)
             self.other.simulate(kernel, tensors.as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=True))
 
@@ -124,7 +124,7 @@ class SimulatedSide(_Side):
         self._explorers = {} if changes else self._usual_explorers
 
     def on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
-        named = dict(zip(self.runner.parameters(kernel), arguments, strict=False))
+        named = dict(zip(self.runner.parameters(kernel), map(tensors.from_any_library, arguments), strict=False))
         if self._is_source and (identity := self.runner.identify(kernel)):
             kept = self._recorded.setdefault(identity[0], {})
             if len(kept) < _LAUNCHES_KEPT:

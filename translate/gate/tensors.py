@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,27 @@ def as_array(tensor: torch.Tensor) -> Array:
     return np.ndarray(
         tuple(tensor.shape), dtype, memory, 0, tuple(stride * dtype.itemsize for stride in tensor.stride())
     )
+
+
+def from_any_library(value: Any) -> Any:
+    """An argument of a launch, with a tensor on the same memory in place of each array that is not torch's."""
+    if type(value) in (list, tuple):
+        return type(value)(map(from_any_library, value))
+    if isinstance(value, torch.Tensor | type):
+        return value
+    if hasattr(value, "__dlpack__"):
+        return torch.from_dlpack(value)
+    if not hasattr(value, "__cuda_array_interface__"):
+        return value.item() if isinstance(value, np.generic) else value
+    interface = value.__cuda_array_interface__
+    size = int(interface["typestr"][2:])
+    name = "bfloat16" if interface["typestr"][1] == "V" else np.dtype(interface["typestr"]).name
+    interface = interface | {"typestr": np.dtype(f"i{size}").str, "data": (interface["data"][0], False)}
+    if torch.cuda.is_initialized():
+        integers = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface, owner=value))
+    else:  # the GPU is simulated, so the address is the CPU's
+        integers = as_tensor(np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3})))
+    return integers.view(getattr(torch, name))
 
 
 def as_arrays(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -109,6 +109,10 @@ def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Refere
             return Diagnostic("T106", "a kernel is made here of another file's function", where, advice)
     elif role == "module" and isinstance(parent, cst.Arg):
         return Diagnostic("T106", "the cuda.tile module itself is passed to a function", where)
+    elif role == "version":  # code that asks gets the release whose behaviour the translation has
+        return Reference(
+            source.span(node), "text", where, f'"{rules("toolkits")["packages"]["cuda-tile"]["tested"][0]}.0"'
+        )
     if role:
         return Reference(source.span(node), role, where)
     return _value_reference(resolver, node, name, where)

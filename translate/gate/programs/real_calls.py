@@ -24,7 +24,7 @@ _RECORDING = Mode(lenient=True, blocks=512, max_steps=300_000)
 def as_case(kernel: factories.Kernel, arguments: tuple[Any, ...], is_real: bool) -> Case:
     """Only the source's explorer can run it, after making the program anew."""
     assert kernel.code
-    named = kernel.named(arguments)
+    named = kernel.named(tensors.from_any_library(arguments))
     is_small = sum(each.nbytes for each in named.values() if isinstance(each, torch.Tensor)) <= _BYTES_KEPT
 
     def shrunk(_: str, tensor: torch.Tensor) -> Any:
@@ -40,7 +40,7 @@ def as_case(kernel: factories.Kernel, arguments: tuple[Any, ...], is_real: bool)
 
 def simulate(kernel: factories.Kernel, arguments: tuple[Any, ...], mode: Mode) -> tuple[Any, bool]:
     """What the call returns, and whether all of its blocks ran."""
-    named = kernel.named(arguments)
+    named = kernel.named(tensors.from_any_library(arguments))
     outputs = kernel.outputs(named)
     arrays = tensors.as_arrays(named | outputs)
     run = tilelang_simulator.simulate(kernel.prim_func, arrays, mode, kernel.code.co_filename if kernel.code else "")

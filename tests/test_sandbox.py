@@ -233,6 +233,16 @@ def saved(x, w):
     assert sorted(contents(project / "out")) == ["logs", "logs/result.txt", "touched"]
 
 
+def test_an_argument_of_the_users_own_class_does_not_run_its_module_here(project, monkeypatch):
+    (project / "sizes.py").write_text(f"import enum\n{PREAMBLE}\nSize = enum.IntEnum('Size', {{'BIG': 64}})\n")
+    monkeypatch.syspath_prepend(project)
+    with unchanged(project), plain_worker() as source, plain_worker() as target:
+        for worker in (source, target):
+            attempt(worker, "import sys; sys.path.append('.')")
+        size = source.call("eval", "__import__('sizes').Size.BIG")
+        assert target.call("repr", size) == "<Size.BIG: 64>"
+
+
 def test_tracing_for_a_draft_is_confined(project, sandboxed):
     inputs = "\n\ndef get_inputs():\n    os.system('rm -r runs')\n    return [torch.ones(8, TILE), torch.ones(TILE)]\n"
     (project / "model.py").write_text(PREAMBLE + TORCH + "\n\ntorch.save(torch.ones(1), 'model.pt')\n" + inputs)

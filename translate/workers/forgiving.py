@@ -24,7 +24,7 @@ _DENIAL_WORDS = re.compile(
     r"unable to open|readonly database",  # SQLite
     re.IGNORECASE,
 )
-DENIALS: list[str] = []  # each statement that was passed over for the sandbox's sake, with its error
+DENIALS: dict[str, str] = {}  # for each file, the first statement that the sandbox stopped, with its error
 
 
 class Absent:
@@ -38,6 +38,12 @@ class Absent:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         is_decorator = len(args) == 1 and not kwargs and isinstance(args[0], types.FunctionType)
         return args[0] if is_decorator else self
+
+    def __enter__(self) -> "Absent":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        pass
 
     def __bool__(self) -> bool:
         return False
@@ -136,17 +142,27 @@ def forgive_denials(block: list[ast.stmt]) -> list[ast.stmt]:
 
 def _denial() -> tuple[type[BaseException], ...]:
     """For an `except` clause: what catches the current error, if the sandbox caused it."""
-    error = cause = sys.exception()
-    seen = set()
-    while cause and id(cause) not in seen:
-        if isinstance(cause, _DENIAL_TYPES) or _DENIAL_WORDS.search(str(cause)):
-            assert error and error.__traceback__
-            file = Path(error.__traceback__.tb_frame.f_code.co_filename).name
-            DENIALS.append(f"{file}:{error.__traceback__.tb_lineno} ({describe(error)[:200]})")
-            return (Exception,)
-        seen.add(id(cause))
-        cause = cause.__cause__ or cause.__context__
-    return ()
+    error = sys.exception()
+    assert error and error.__traceback__
+    file = error.__traceback__.tb_frame.f_code.co_filename
+    # It may miss a file that an earlier statement would have made, or a value that is absent.
+    is_consequence = file in DENIALS and (isinstance(error, FileNotFoundError) or "Absent" in str(error))
+    if not (is_consequence or any(map(_is_denial, _causes(error)))):
+        return ()
+    DENIALS.setdefault(file, f"{Path(file).name}:{error.__traceback__.tb_lineno} ({describe(error)[:200]})")
+    return (Exception,)
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error, and those that led to it."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
+
+
+def _is_denial(error: BaseException) -> bool:
+    return isinstance(error, _DENIAL_TYPES) or bool(_DENIAL_WORDS.search(str(error)))
 
 
 def install() -> None:

@@ -44,6 +44,8 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     module.__file__ = str(file)
     module.__package__ = names[-1] if names else ""
     sys.modules[module.__name__] = module
+    if subject.beside:  # an object of one of the source's classes arrives as one of the translation's
+        sys.modules[".".join([*names[-1:], f"_{subject.beside}_{subject.home.stem}"])] = module
     return module
 
 

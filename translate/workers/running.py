@@ -74,5 +74,5 @@ def with_denials(failure: Failure) -> Failure:
     """A statement that was passed over may be why the user's code fails."""
     if not forgiving.DENIALS:
         return failure
-    note = f"the sandbox stopped the top-level statement at {forgiving.DENIALS[0]}"
+    note = f"the sandbox stopped the top-level statement at {next(iter(forgiving.DENIALS.values()))}"
     return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line)

@@ -144,7 +144,7 @@ def install(folder: Path, has_rights: Callable[[], bool]) -> None:
     _replace(os, "open", shadow.open_descriptor)
     _replace(os, "mkdir", shadow.make_folder)
     _replace(os, "utime", shadow.set_times)
-    for name in ("stat", "lstat", "access", "listdir", "scandir", "chdir"):
+    for name in ("stat", "lstat", "access", "listdir", "scandir", "chdir", "chmod", "listxattr", "getxattr"):
         _replace(os, name, shadow.read)
     for name in ("remove", "unlink", "rmdir"):
         _replace(os, name, shadow.remove)

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from translate.workers import nursery, running, sandbox, scratch
+from translate.workers import nursery, running, sandbox, scratch, sealing
 from translate.workers.failure import Failure, Reportable, address_limit, lack_of_memory
 from translate.workers.sandbox import Rights
 
@@ -158,7 +158,7 @@ def _serve(module: str, descriptor: int) -> None:
             value = getattr(state or importlib.import_module(module), method)(*args)
             if method[0].isupper():
                 state, value = value, None
-            connection.send(("done", value))
+            connection.send_bytes(sealing.dumps(("done", value)))
         except Failure as failure:
             connection.send(("failure", running.with_denials(failure)))
         except Reportable as error:

@@ -80,6 +80,7 @@ def steps_see_rounded_values():
 def explicit_casts_round():
     x = normal(50)
     Translation("(x - x.half().float(), x - torch.empty_like(x, dtype=torch.bfloat16).copy_(x))", x).is_exact()
+    Translation("torch.inference_mode()(lambda a: a - a.half().float())(x)", x).is_exact()
 
 
 def float8_overflows():
@@ -137,6 +138,7 @@ LOOKUPS = {
 def indices_in_range():
     for text, (least, greatest) in LOOKUPS.items():
         Translation(text, normal(4, 5), torch.tensor([1, 2, least, greatest])).agrees()
+    Translation("x[torch.arange(x.shape[0], device=x.device) * 3 // 4]", normal(8, 3)).is_exact()
 
 
 def indices_out_of_range():

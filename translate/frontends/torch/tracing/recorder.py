@@ -78,8 +78,9 @@ class Recorder(TorchDispatchMode):
         args = [*args, *(kwargs.pop(each.name, each.default_value) for each in positional[len(args) :])]
         if name in SPECIALS and (result := SPECIALS[name](self, *args, **kwargs)) is not NotImplemented:
             return result
-        if (result := self.within(func.decompose, *args, **kwargs)) is not NotImplemented:
-            return result
+        with self:  # a composite op is no stand-in: torch itself runs its parts, and rounds between them
+            if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+                return result
         options = {key: value for key, value in kwargs.items() if key not in _IGNORED}
         if name == "_to_copy" and not self._depth:  # a cast that is no part of a decomposition has to round
             options["rounds"] = True

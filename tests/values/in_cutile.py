@@ -168,6 +168,7 @@ def check_members_and_dtypes():
     assert (ct.float16.name, ct.bool_.bitwidth, str(ct.bfloat16)) == ("float16", 8, "bfloat16")
     assert isinstance(ct.int8, ct.DType) and ct.float32 != torch.float32 and ct.float32 != "float32"
     assert copy.deepcopy(ct.int8) is ct.int8 and pickle.loads(pickle.dumps(ZERO)) is ZERO
+    assert [ct.cdiv(a, b) for a, b in ((7, 2), (7, -2), (-7, -2), (6, -2))] == [4, -3, 4, -3]
     real = importlib.import_module("cuda" + ".tile")
     assert real.PaddingMode.ZERO is ZERO and real.float16 == ct.float16 and real.float16 is not ct.float32
     assert {ZERO: 1}[real.PaddingMode.ZERO] == 1

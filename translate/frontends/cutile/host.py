@@ -109,6 +109,8 @@ def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Refere
             return Diagnostic("T106", "a kernel is made here of another file's function", where, advice)
     elif role == "module" and isinstance(parent, cst.Arg):
         return Diagnostic("T106", "the cuda.tile module itself is passed to a function", where)
+    elif role == "cdiv" and not _divides_by_positive(parent):  # the targets' own are wrong for other divisors
+        return Reference(source.span(node), "text", where, use("cdiv"))
     elif role == "version":  # code that asks gets the release whose behaviour the translation has
         return Reference(
             source.span(node), "text", where, f'"{rules("toolkits")["packages"]["cuda-tile"]["tested"][0]}.0"'
@@ -116,6 +118,10 @@ def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Refere
     if role:
         return Reference(source.span(node), role, where)
     return _value_reference(resolver, node, name, where)
+
+
+def _divides_by_positive(call: cst.CSTNode) -> bool:
+    return isinstance(call, cst.Call) and len(call.args) == 2 and isinstance(call.args[1].value, cst.Integer)
 
 
 def _value_reference(

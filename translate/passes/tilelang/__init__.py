@@ -21,8 +21,8 @@ from translate.passes.tilelang.ops import lower_tile_ops
 from translate.passes.tilelang.pipelining import pipeline_loops
 from translate.passes.tilelang.placement import place_buffers
 from translate.passes.tilelang.types import match_types
-from translate.passes.tilelang.wrapping import mark_wrapping
 from translate.passes.tilelang.unchecked import flatten_unchecked
+from translate.passes.tilelang.wrapping import mark_wrapping
 from translate.passes.tuples import split_tuples
 from translate.passes.waves import allow_waves
 

@@ -15,7 +15,20 @@ def lower_triton_ops(program: ir.Program) -> ir.Program:
     def lower(node: Any) -> Any:
         return _LOWERINGS[node.name](node) if isinstance(node, ir.Op) and node.name in _LOWERINGS else node
 
-    return walk.map_bodies(walk.rewrite_program(program, lower), _keep_sums_exact)
+    program = walk.map_bodies(walk.rewrite_program(program, lower), _keep_sums_exact)
+    return walk.map_bodies(program, _cast_counters_by_call)
+
+
+def _cast_counters_by_call(function: ir.Function) -> ir.Block:
+    """Under Triton's interpreter a loop's counter is a plain int, which has no methods."""
+    counters = {loop.counter.id for loop in walk.find(function.body, ir.For)}
+
+    def respell(node: Any) -> Any:
+        is_scalar_cast = isinstance(node, ir.Op) and node.name == "cast" and not build.shape_of(node)
+        may_be_plain = is_scalar_cast and walk.names(node.args[0]) & counters and not walk.accesses(node)
+        return replace(node, name="scalar_cast") if may_be_plain else node
+
+    return walk.rewrite(function.body, respell)
 
 
 def _keep_sums_exact(function: ir.Function) -> ir.Block:

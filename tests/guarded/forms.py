@@ -22,6 +22,7 @@ EXAMPLES = {
     "viewed": "viewed(f32[4, 8], f32[4, 8])",
     "flattened": "flattened(f32[4, 8])",
     "moded": "moded(f32[4, 8], f32[4, 8])",
+    "sized": "sized(f32[4, 8])",
     "normed": "normed(f16[4, 32, 8], f16[8])",
 }
 GAIN = 1.5
@@ -108,7 +109,7 @@ class Trained(nn.Module):
 
     def forward(self, x):
         y = self.act(x) * self.gain
-        return y, y[:, 0], x * self.extra_head
+        return y, y[:, 0], x.abs().sqrt() * self.extra_head
 
 
 def cached(k, cache, log):
@@ -142,6 +143,10 @@ def moded(x, y):
     if y.requires_grad:
         x = x * 2
     return x if x is y else x * y
+
+
+def sized(x):
+    return F.batch_norm(x, None, None, training=True) * int(x.shape[1] > 1)
 
 
 def normed(x, w):

@@ -196,8 +196,8 @@ def tensor_subclass(forms):
 
 
 @use("Trained")
-def gradient(forms):
-    model, x = forms.Trained(), matrix().requires_grad_()
+def gradient_with_a_result_unused(forms):
+    model, x = forms.Trained(), matrix().relu().requires_grad_()  # a square root's slope is infinite at 0
     y, column, _ = model(x)
     (y.sum() + column.square().sum()).backward()
     return x.grad, model.extra_head.grad
@@ -302,6 +302,17 @@ def requires_grad(forms):
 def identity(forms):
     x = matrix()
     return forms.moded(x, x)
+
+
+@use("sized", "columns >= 2")
+def size_turned_into_a_number(forms):
+    return forms.sized(torch.randn(4, 1))
+
+
+@use("sized")
+def one_row_in_training(forms):
+    with contextlib.suppress(ValueError):
+        return forms.sized(torch.randn(1, 8))
 
 
 @use("normed")

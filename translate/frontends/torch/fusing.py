@@ -19,6 +19,7 @@ from translate.frontends.torch.symbols import Symbols
 from translate.frontends.torch.terms import Buffer
 from translate.frontends.torch.tracing.sharing import refs_in
 from translate.frontends.torch.tracing.steps import Given, Ref, Step, Trace
+from translate.frontends.torch.tracing.unused_results import Results, is_used_code, partial_gradients
 from translate.ir.naming import Namer
 from translate.workers import calls, fake_cuda, loading
 from translate.workers.failure import Failure, describe, line_in
@@ -99,16 +100,24 @@ class _Lowering:
         self.buffers[node] = Buffer(name, node.shape, node.dtype)
         return node
 
-    def _step(self, step: Step) -> None:
+    def _if_used(self, gradient: graph.Node, results: Results) -> graph.Node:
+        """The gradient, or zeros if none of the results that it comes from was used."""
+        is_used = self.g.fill((), graph.HostNumber(f"float({is_used_code(results)})"), "float32")
+        return self.g.map("where", self.g.map("gt", is_used, 0.0), gradient, 0.0, dtype=gradient.dtype)
+
+    def _step(self, step: Step, partial: dict[Ref, Results]) -> None:
         def value(each: Any) -> Any:
-            return self.tensors[each.number] if isinstance(each, Ref) else self.symbols.number(each)
+            if not isinstance(each, Ref):
+                return self.symbols.number(each)
+            node = self.tensors[each.number]
+            return self._if_used(node, partial[each]) if each in partial else node
 
         g = self.g
+        g.origin = step.origin
         args, options = pytree.tree_map(value, (step.args, step.options))
         results = [Result(self.symbols.shape(ref.shape), ref.dtype) if ref else None for ref in step.results]
         first = next(result for result in results if result)
         out = Result(first.shape, first.dtype, results[1:])
-        g.origin = step.origin
         if step.name in ("view", "_unsafe_view"):
             self.symbols.align(args[0].shape, out.shape)
         if step.kind == "view" and step.results[0]:
@@ -121,10 +130,10 @@ class _Lowering:
             if ref:
                 assign(ref.number, g.expand(g.cast(node, ref.dtype), out.shape) if n == 0 else node)
 
-    def _steps(self, steps: list[Step]) -> None:
-        for step in steps:
+    def _steps(self, steps: list[Step], partial: dict[int, dict[Ref, Results]]) -> None:
+        for n, step in enumerate(steps):
             try:
-                self._step(step)
+                self._step(step, partial.get(n, {}))
             except Unsupported as error:
                 raise Failure(error.code, error.message, step.origin.line) from None
 
@@ -140,7 +149,7 @@ class _Lowering:
     def run(self, names: dict[Given, str]) -> Fused:
         trace, sizes = self.trace, self.g.sizes
         inputs = {given: self._input(given.ref, name) for given, name in names.items()}
-        self._steps(trace.forward)
+        self._steps(trace.forward, {})
         checks = list(self.g.checks)  # the backward pass would only repeat them
         given_refs = [given.ref for given in inputs]
         results = dict.fromkeys(refs_in((trace.result, [store.value for store in trace.stores])))
@@ -153,7 +162,7 @@ class _Lowering:
             ref: self._input(grad, f"grad_out_{n + 1}" if n else "grad_out")
             for n, (ref, grad) in enumerate(trace.output_gradients.items())
         }
-        self._steps(trace.backward)
+        self._steps(trace.backward, partial_gradients(trace).joined)
         # From here on nothing is learned about sizes, so names are handed out once.
         outputs = {ref: self._result(ref, "out")[0] for ref in returned}
         bases = {ref: self._result(ref, "whole")[0] for ref in hidden}

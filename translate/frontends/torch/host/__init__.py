@@ -15,8 +15,8 @@ from translate.frontends.torch.kernels import copying
 from translate.frontends.torch.sizes import Sizes
 from translate.frontends.torch.symbols import Symbols
 from translate.frontends.torch.terms import Buffer
-from translate.frontends.torch.tracing.sharing import reached_from
-from translate.frontends.torch.tracing.steps import Given, Trace
+from translate.frontends.torch.tracing.steps import Trace
+from translate.frontends.torch.tracing.unused_results import PartialGradients, is_used_code, partial_gradients
 from translate.ir.naming import Namer
 from translate.workers.failure import Failure
 
@@ -39,7 +39,8 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Siz
         forward.append(f"gpu.write_back({program.inputs[given].name}_given, {new.name})")
     forward += _view_lines(trace, program, Views(symbols, sizes, trace.packed))
     backward = []
-    take = "take_gradient" if _partly_reached(trace, program) else "take"
+    partial = partial_gradients(trace)
+    take = "take_gradient" if partial else "take"
     for each in program.incoming.values():
         backward += w.call(f"{each.name} = gpu.{take}", [each.name, literal(each.name), w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
@@ -50,7 +51,7 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Siz
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}")
         shared = [each for each in variables if each in words(backward)]
-        text = _with_backward(w, kind, forward, backward, shared, _partly_reached(trace, program))
+        text = _with_backward(w, kind, forward, backward, shared, partial)
         text += ["", "", f"{name} = {use('untraced')}({kind}.apply)"]
     else:
         if outputs:
@@ -105,16 +106,8 @@ def _function(w: Statements, name: str, parameters: list[str], lines: list[str])
     return [head, *(w.unit * w.depth + line if line else "" for line in lines)]
 
 
-def _partly_reached(trace: Trace, program: Program) -> dict[Given, list[int]]:
-    """The inputs whose gradient comes from only some of the outputs, with the places of those among the incoming."""
-    places = {trace.output_gradients[ref]: {n} for n, ref in enumerate(program.incoming)}
-    reached = reached_from(places, trace.backward)
-    found = {given: sorted(reached[trace.input_gradients[given.ref]]) for given in program.gradients}
-    return {given: outputs for given, outputs in found.items() if 0 < len(outputs) < len(places)}
-
-
 def _with_backward(
-    w: Statements, kind: str, forward: list[str], backward: list[str], sizes: list[str], partial: dict[Given, list[int]]
+    w: Statements, kind: str, forward: list[str], backward: list[str], sizes: list[str], partial: PartialGradients
 ) -> list[str]:
     """The lines of a `torch.autograd.Function` with these two bodies. `sizes` are the variables that both need."""
     program = w.program
@@ -124,7 +117,7 @@ def _with_backward(
     if without_gradient:
         forward += w.call("ctx.mark_non_differentiable", without_gradient)
     restores = [w.opening(f"{next(iter(program.incoming.values())).name}.device")]
-    if partial:  # as in eager, an input has no gradient if none of the results that depend on it was used
+    if partial:
         forward += ["ctx.set_materialize_grads(False)", "ctx.device = gpu.device"]
         tests = [f"{each.name} is not None" for each in program.incoming.values()]
         restores = [w.opening("ctx.device"), *statement("is_used = ", tests, w.unit, w.depth, ("[", "]"))]
@@ -134,8 +127,9 @@ def _with_backward(
     if sizes:
         restores.append(f"{targets(sizes)} = ctx.sizes")
     codes = {given: buffer.name for given, buffer in program.gradients.items()}
-    for given, places in partial.items():
-        codes[given] += f" if {' or '.join(f'is_used[{n}]' for n in places)} else None"
+    for given in codes:
+        if given.ref in partial.final:
+            codes[given] += f" if {is_used_code(partial.final[given.ref])} else None"
     gradients = [codes.get(each, "None") for each in program.inputs]
     incoming = [
         program.incoming[ref].name if ref in program.incoming else f"_{each.name}"

@@ -5,7 +5,7 @@ from translate.ir import build, dtypes, static
 from translate.ir import nodes as ir
 
 _INDEX = ir.Tile(dtypes.INT32)
-_PURPOSE = "# Packs an input that is strided, or that autocast has narrowed; and writes back what changes in place."
+_PURPOSE = "# Packs an input that is strided, and writes back what changes in place."
 
 
 def kernel(name: str, rank: int, location: Location) -> ir.Function:

@@ -13,7 +13,7 @@ from translate.frontends.torch.tracing import dtype_settings, libraries
 from translate.frontends.torch.tracing.checks import Check, Code
 from translate.frontends.torch.tracing.settings import is_torch_function
 from translate.frontends.torch.tracing.sharing import Sharing, refs_in
-from translate.frontends.torch.tracing.size_conditions import size_conditions
+from translate.frontends.torch.tracing.size_conditions import required_conditions
 from translate.frontends.torch.tracing.steps import Ref, Trace
 from translate.frontends.torch.tracing.tracer import Run, Tracer
 
@@ -43,7 +43,7 @@ def trace(run: Run) -> Trace:
 def _once(run: Run) -> tuple[Tracer, Trace]:
     tracer = Tracer(run)
     traced = tracer.trace()
-    traced.conditions = size_conditions(tracer.asked, tracer.env)
+    traced.conditions = required_conditions(tracer.asked, tracer.env)
     results = list(dict.fromkeys(refs_in((traced.result, [store.value for store in traced.stores]))))
     sharing = Sharing(traced.inputs, traced.forward, tracer.tensor_calls.calls)
     traced.views, traced.packed = sharing.shared_views(results), tracer.tensor_calls.packed

@@ -16,6 +16,7 @@ from translate.frontends.torch.tracing.attributes import Attributes
 from translate.frontends.torch.tracing.bytecode import Instruction, Place
 from translate.frontends.torch.tracing.checks import quoted
 from translate.frontends.torch.tracing.cursor import UNKNOWN, Cursor, is_importing
+from translate.frontends.torch.tracing.functions import Watcher
 from translate.frontends.torch.tracing.instances import Instances
 from translate.frontends.torch.tracing.libraries import Owner
 from translate.frontends.torch.tracing.library_uses import LibraryUses
@@ -24,14 +25,16 @@ from translate.workers.calls import patched
 
 
 class Reads:
-    def __init__(self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool]) -> None:
+    def __init__(
+        self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool], watcher: Watcher
+    ) -> None:
         self.settings = Settings(module, entry, is_traced)
         self.library = LibraryUses(self.settings)
         self.arguments: dict[str, Any] = {}  # the entry's
         self.collected: list[str] = []  # its `*args` and `**kwargs`, of which the call makes copies
         self.attribute_names: set[str] = set()  # all that it loaded, of any object
         self.compares_identities = False  # of tensors
-        self._module, self._entry = module, entry
+        self._module, self._entry, self._watcher = module, entry, watcher
         self._cursor = Cursor()
         self._attributes = Attributes(self.settings, self._cursor, self.library)
         self._undo = contextlib.ExitStack()
@@ -64,7 +67,8 @@ class Reads:
         if self.settings.owner_of_frame(frame) is Owner.LIBRARY:
             self.library.enter(frame)
             return None
-        if code.co_name == "<module>" or is_importing(frame):
+        is_for_torch = self._watcher.is_inside and self.settings.owner_of_frame(frame) is Owner.PACKAGE
+        if is_for_torch or code.co_name in ("<module>", "__del__") or is_importing(frame):
             return None
         with self._cursor.busy():
             self._enter(frame)

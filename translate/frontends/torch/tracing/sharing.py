@@ -15,18 +15,6 @@ def refs_in(value: object) -> list[Ref]:
     return [each for each in pytree.tree_leaves(value) if isinstance(each, Ref)]
 
 
-def reached_from(marks: dict[Ref, set[int]], steps: Sequence[Step]) -> dict[Ref, set[int]]:
-    """For each tensor, the marks of all those that it is computed from."""
-    reached: dict[Ref, set[int]] = defaultdict(set, {ref: set(own) for ref, own in marks.items()})
-    for step in steps:
-        found = {mark for ref in refs_in((step.args, step.options)) for mark in reached[ref]}
-        for ref in refs_in(step.results):
-            if step.kind == "view":  # it shares the set, so that a write into either shows in both
-                reached[ref] = reached[step.args[0]]
-            reached[ref] |= found
-    return reached
-
-
 class Sharing:
     def __init__(self, inputs: Sequence[Given], steps: Sequence[Step], calls: Sequence[TorchCall]) -> None:
         self._inputs, self._steps, self._calls = {given.ref: given for given in inputs}, steps, calls

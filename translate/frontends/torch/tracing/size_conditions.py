@@ -57,7 +57,7 @@ def _is_elementwise(op: str) -> bool:
     return any(torch.Tag.pointwise in each.tags for each in overloads if each is not None)
 
 
-def size_conditions(asked: Sequence[Any], env: ShapeEnv) -> list[Any]:
+def required_conditions(asked: Sequence[Any], env: ShapeEnv) -> list[Any]:
     """All that the user's code `asked`, and what torch's own code asked other than to choose strides and broadcasts."""
     guards = (guard.expr for guard in env.guards)
     return [*asked, *(each for each in guards if not _is_about_layout(each))]

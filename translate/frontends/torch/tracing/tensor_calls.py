@@ -73,6 +73,8 @@ class TensorCalls(TorchFunctionMode):
         self._refuse_effects(func, name, tensors)
         given, start = self._refs(tensors), len(self._recorder.steps)
         result = func(*args, **kwargs)
+        if name == "cpu":  # of a tensor on a GPU it is a copy
+            result = result.clone()
         if name == "to" and "memory_format" in kwargs and result.dtype == args[0].dtype:
             name = "contiguous"
         if name == "contiguous" and result is args[0]:  # another call may copy, so the two are kept apart

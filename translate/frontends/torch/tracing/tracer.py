@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import math
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,7 +54,7 @@ class Tracer:
         self.recorder = Recorder(self.watcher.origin)
         self.inputs: list[tuple[Given, torch.Tensor]] = []
         self.asked: list[Any] = []  # what the user's own code tested of the sizes
-        self.reads = Reads(module, inspect.unwrap(self.function).__code__, self.recorder.knows)
+        self.reads = Reads(module, inspect.unwrap(self.function).__code__, self.recorder.knows, self.watcher)
         self.tensor_calls = TensorCalls(self.recorder, self.reads.settings.refuse, run.contradicted)
         self.run = run
 
@@ -102,7 +103,8 @@ class Tracer:
         def tested(condition: Any) -> bool:
             expression = condition.node.expr  # read first: the test may simplify it
             holds = test(condition)
-            if not self.watcher.is_inside:
+            # A norm in training raises if it has only one value to take statistics of.
+            if not self.watcher.is_inside or sys._getframe(1).f_code.co_name.startswith("_verify_"):
                 self.asked.append(expression if holds else ~expression)
             return holds
 

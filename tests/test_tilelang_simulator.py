@@ -387,3 +387,16 @@ def test_shared_memory_is_totalled_and_has_to_fit_the_card():
     for arch, limit in (("sm_86", 101376), ("gfx942", 65536)):
         with pytest.raises(Failure, match=f"needs 106496 bytes of shared memory, and {arch} has {limit}"):
             tilelang_compiler.lower(main, arch)
+
+
+def test_a_boolean_index_is_zero_or_one():
+    @T.prim_func
+    def main(x: T.Tensor((8,), i32), y: T.Tensor((2, 8), i32), n: T.int32):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(8):
+                y[0, i] = x[i > 3]
+                y[1, i] = x[n > 0]
+
+    y = zeros(2, 8, dtype=np.int32)
+    simulate(main, np.arange(10, 18, dtype=np.int32), y, 5)
+    assert_array_equal(y, [[10] * 4 + [11] * 4, [11] * 8])

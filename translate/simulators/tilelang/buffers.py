@@ -55,6 +55,7 @@ class Access:
         if self._layout and self.is_view:
             raise Unreadable(f"a view of `{self.name}`, which has a layout of its own, is not simulated")
         self.is_view |= bool(self._layout)
+        indices = [index.astype("int32") if str(index.dtype) == "bool" else index for index in indices]
         self.start = read(scope, buffer.elem_offset)
         self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
         self.varies = any(index.varies for index in self.indices)
@@ -230,7 +231,7 @@ def _packed(shape: Sequence[int]) -> list[int]:
 
 
 def _within(index: Tile, size: int) -> bool:
-    return 0 <= index < size if type(index) is int else bool(index.min() >= 0 and index.max() < size)
+    return 0 <= index < size if isinstance(index, int) else bool(index.min() >= 0 and index.max() < size)
 
 
 def _same(indices: Sequence[Node], variables: Sequence[Node]) -> bool:

@@ -1,6 +1,7 @@
 """Sizes up a migration without running anything: what would translate, and what holds the rest back."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,13 @@ from translate.batch.imports import Imports
 from translate.batch.reading import Reading
 from translate.convert import SOURCES, check_direction
 from translate.diagnostics import Diagnostic, Location, refuse
-from translate.ir.module import Surroundings
+from translate.ir.module import Kernel, Surroundings
 from translate.options import settings_for
 from translate.results import Json
+
+_DEFINITION = re.compile(r"\s*def (\w+)")
+_CUTILE_DECORATOR = re.compile(r"\s*@(\w+\.)*kernel\b")
+_TILELANG_LAUNCH = re.compile(r"\s*with (\w+\.)*Kernel\(")
 
 
 def analyze(
@@ -55,14 +60,38 @@ def analyze(
             if progress:
                 progress("convert", f"{done}/{len(wanted)} {shown}")
             if each.has_changes:
-                files.append(_file(shown, each))
+                files.append(_file(shown, each, source))
     files.sort(key=lambda file: file["source"])
     # A blocker is a finding here, and no failure of the command.
     result = results.concluded(result | {"direction": f"{source or SOURCES[0]}-to-{target}"}, found)
     return result | {"totals": _totals(files), "blockers": _blockers(files), "files": files}
 
 
-def _file(path: Path, found: Reading) -> Json:
+def _kernels_in_text(path: Path, source: str) -> list[Kernel]:
+    """The kernels of a file that could not be read to its end, as far as single lines show them."""
+    try:
+        lines = path.read_text("utf-8", errors="replace").splitlines()
+    except OSError:
+        return []
+    found: dict[int, str] = {}  # by line
+    around: list[tuple[int, int, str]] = []  # the functions that may be open: indentation, line and name
+    is_marked = False
+    for number, line in enumerate(lines, 1):
+        indent = len(line) - len(line.lstrip())
+        if definition := _DEFINITION.match(line):
+            around = [*(each for each in around if each[0] < indent), (indent, number, definition[1])]
+            if is_marked:
+                found[number] = definition[1]
+            is_marked = False
+        elif source == "cutile" and _CUTILE_DECORATOR.match(line):
+            is_marked = True
+        elif source == "tilelang" and _TILELANG_LAUNCH.match(line):
+            owners = [(start, name) for depth, start, name in around if depth < indent]
+            found.update(owners[-1:])
+    return [Kernel(name, Location(str(path), number)) for number, name in found.items()]
+
+
+def _file(path: Path, found: Reading, source: str) -> Json:
     of_kernels = {problem for kernel in found.kernels for problem in kernel.problems}
     of_host = [problem for problem in found.problems if problem not in of_kernels]
     kernels = [
@@ -73,7 +102,7 @@ def _file(path: Path, found: Reading) -> Json:
             "tile_level": all(problem.code != "T109" for problem in each.problems),
             "diagnostics": results.as_json([*each.problems, *of_host]),
         }
-        for each in found.kernels
+        for each in found.kernels or (_kernels_in_text(path, source) if found.problems else ())
     ]
     return {
         "source": str(path),

@@ -15,6 +15,11 @@ from translate.workers.loading import Subject
 from translate.workers.sandbox import Rights
 from translate.workers.worker import SECONDS_PER_CALL, Worker
 
+_TRANSLATION_STALLED = (
+    "This happened in the translation or its compiler, and not in your file. A larger --timeout or a smaller "
+    "--example may get past it. Otherwise please report it."
+)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -75,7 +80,8 @@ class Job:
         }[failure.kind]
         message = happened + failure.message + ("" if is_source else self.in_target(failure.line))
         message += f"\n  inputs: {inputs}" if inputs else ""
-        return Diagnostic(code, message, self.in_source(failure.line if is_source else 0, kernel))
+        advice = _TRANSLATION_STALLED if failure.kind == "worker" and kernel and not is_source else ""
+        return Diagnostic(code, message, self.in_source(failure.line if is_source else 0, kernel), advice)
 
 
 @dataclass

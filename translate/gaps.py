@@ -1,6 +1,7 @@
 """Makes a draft of a file that was refused: a stand-in takes the place of whatever does not translate.
 
-The stand-ins are put into the source's text, which is then read again, so no front end has to know of them.
+The stand-ins are put into the source's text, which is then read again, so no front end has to know of them. Each
+follows a call of `KEEP` on the names that its statement read, which is taken out of the draft again.
 """
 
 import ast
@@ -12,6 +13,7 @@ from pathlib import Path
 from translate import scanning
 from translate.convert import Draft
 from translate.diagnostics import Diagnostic, Location, Refusal
+from translate.ir.module import KEEP
 from translate.output import as_comment
 from translate.python_files import lines_of
 
@@ -44,6 +46,7 @@ class _Source:
         self._original = lines_of(text)
         self.lines = lines_of(text)
         self.notes: dict[int, list[str]] = {}  # by a stand-in's line: its cause, and then the code that it replaces
+        self._needs: dict[int, list[str]] = {}  # and the names that this code reads
 
     def put_stand_ins(self, problems: Sequence[Diagnostic]) -> bool:
         """Returns whether any of the problems had a statement to replace."""
@@ -69,8 +72,10 @@ class _Source:
         if first in self.notes:  # the stand-in itself was refused
             cause = self.notes[first][0]
         self.notes[first] = [cause, *(f"    {self._original[n - 1].removeprefix(indent)}" for n in span)]
-        stand_in = _stand_in(statement, where.line, where.column, is_again="# GAP" in self.lines[first - 1])
-        self.lines[first - 1] = f"{indent}{stand_in}  {_TAG.format(first)}"
+        is_again = "# GAP" in self.lines[first - 1]
+        needs = self._needs.setdefault(first, _names_read(statement))
+        stand_in = _stand_in(statement, where.line, where.column, is_again)
+        self.lines[first - 1] = f"{indent}{KEEP}({', '.join(needs)}); {stand_in}  {_TAG.format(first)}"
         for line in span[1:]:  # every line keeps its number, so that later messages still point into the user's file
             self.lines[line - 1] = ""
             self.notes.pop(line, None)
@@ -88,6 +93,12 @@ def _statement_at(tree: ast.Module, line: int, lines: list[str]) -> ast.stmt | N
         and not isinstance(node, ast.Pass | ast.FunctionDef | ast.ClassDef)
     ]
     return max(around, key=lambda node: node.lineno, default=None)
+
+
+def _names_read(statement: ast.stmt) -> list[str]:
+    updated = [each.target for each in ast.walk(statement) if isinstance(each, ast.AugAssign)]
+    names = (each for each in ast.walk(statement) if isinstance(each, ast.Name) and each.id != KEEP)
+    return list(dict.fromkeys(each.id for each in names if isinstance(each.ctx, ast.Load) or each in updated))
 
 
 def _stand_in(statement: ast.stmt, line: int, column: int, is_again: bool) -> str:
@@ -111,9 +122,30 @@ def _stand_in(statement: ast.stmt, line: int, column: int, is_again: bool) -> st
     return "pass"
 
 
+def _without_keeps(text: str) -> list[str]:
+    """The draft's lines, with nothing left of the calls of `KEEP` but their comments."""
+    lines = lines_of(text)
+    suites = [each for node in ast.walk(ast.parse(text)) for _, each in ast.iter_fields(node) if isinstance(each, list)]
+    found = [(each, suite) for suite in suites for each in suite if _is_keep(each)]
+    for call, suite in sorted(found, key=lambda pair: -pair[0].lineno):
+        indent = lines[call.lineno - 1][: call.col_offset]
+        rest = lines[call.end_lineno - 1].encode()[call.end_col_offset :].decode().lstrip("; ")
+        if call is suite[-1] and all(map(_is_keep, suite)):
+            rest = f"pass  {rest}".rstrip()
+        lines[call.lineno - 1 : call.end_lineno] = [indent + rest] if rest else []
+    return lines
+
+
+def _is_keep(node: object) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Name(name))):
+            return name == KEEP
+    return False
+
+
 def _marked(draft: Draft, notes: dict[int, list[str]]) -> tuple[Draft, list[str]]:
     """Turns the tags into comments. Also returns the notes whose tags did not reach the draft."""
-    lines, lost = lines_of(draft.text), []
+    lines, lost = _without_keeps(draft.text), []
     for line, (cause, *code) in sorted(notes.items()):
         places = [n for n, text in enumerate(lines) if _TAG.format(line) in text]
         if not places:

@@ -7,6 +7,7 @@ from translate.backends import code
 from translate.backends.code import Code
 from translate.ir import build, static
 from translate.ir import nodes as ir
+from translate.ir.module import KEEP
 from translate.resources import rules
 
 
@@ -88,6 +89,9 @@ class Speller:
         if isinstance(inner, ir.Op) and inner.name == "is_none":
             return code.infix("is not", self(inner.args[0]), "None")
         return code.prefix("not", self(inner))
+
+    def _keep(self, op: ir.Op) -> Code:
+        return code.call(KEEP, self.arguments(op.args))
 
     def _support_function(self, op: ir.Op) -> Code:
         return self.use(static.literal(op.args[0]))

@@ -8,6 +8,7 @@ from translate.diagnostics import Diagnostic, Location
 from translate.ir.nodes import Expr, Program
 
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
+KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
 
 
 @dataclass(frozen=True, order=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from translate.ir import nodes as ir
 
 T = TypeVar("T")
-_EFFECT_OPS = ("print", "assert", "static_assert", "barrier", "pointer_store", "atomic_", "masked_cas")
+_EFFECT_OPS = ("print", "keep", "assert", "static_assert", "barrier", "pointer_store", "atomic_", "masked_cas")
 _FIELDS: dict[type, tuple[str, ...]] = {ir.Const: ()}
 
 

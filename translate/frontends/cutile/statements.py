@@ -1,5 +1,6 @@
 """Reads the statements of device code."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
@@ -27,6 +28,7 @@ from translate.frontends.names import Definition, Symbol
 from translate.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported, unrolled
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
+from translate.ir.module import KEEP
 
 _MAX_RETYPINGS = 4  # of one variable by one loop, which outer loops may copy
 Statement = cst.BaseStatement | cst.BaseSmallStatement
@@ -105,6 +107,8 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
             operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))
             value = binary(operator, evaluate(frame, node.target), evaluate(frame, node.value))
             assign(frame, node.target, value, augmented=True)
+        case cst.Expr(cst.Call(cst.Name(name), args)) if name == KEEP:
+            _keep(frame, [arg.value for arg in args])
         case cst.Expr():
             _effect(frame, evaluate_whole(frame, node.value))
         case cst.Assert():
@@ -148,6 +152,16 @@ def _line(frame: Frame, node: cst.SimpleStatementLine) -> None:
             frame.output[-1] = replace(frame.output[-1], comment=text)
         else:
             frame.emit(ir.Comment(text))
+
+
+def _keep(frame: Frame, names: list[cst.BaseExpression]) -> None:
+    """Keeps those of the names that are variables or constants."""
+    kept: list[ir.Name] = []
+    for name in names:
+        with contextlib.suppress(Unsupported, Located, AlreadyReported):
+            kept += walk.find(as_expression(evaluate(frame, name)), ir.Name)
+    values = dict.fromkeys(each for each in kept if isinstance(each.type, ir.Tile | ir.Tuple | ir.Number | ir.DType))
+    _effect(frame, build.op("keep", values, ir.Static()))
 
 
 def _effect(frame: Frame, result: object) -> None:

@@ -1,5 +1,6 @@
 """Reads statements, and inlines macros and helpers. A problem is noted, and reading goes on."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,12 +10,26 @@ from translate import limits
 from translate.diagnostics import Diagnostic
 from translate.frontends import comments, constants
 from translate.frontends.source import descendants
-from translate.frontends.tilelang import assignments, branches, expressions, loops, syntax
+from translate.frontends.tilelang import assignments, branches, buffers, expressions, loops, syntax
 from translate.frontends.tilelang.frame import Frame, Reading, Reported
-from translate.frontends.tilelang.values import Buffer, Function, Reference, Region, Unusable, Value
+from translate.frontends.tilelang.values import (
+    Buffer,
+    Function,
+    Host,
+    Reference,
+    Region,
+    Tensor,
+    Unusable,
+    Value,
+    as_dtype,
+    as_number,
+    is_dtype,
+    meaning_of,
+)
 from translate.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
-from translate.ir import build, static
+from translate.ir import build, static, walk
 from translate.ir import nodes as ir
+from translate.ir.module import KEEP
 
 _MAX_CALL_DEPTH = 48
 _RESULT = "<result>"
@@ -100,6 +115,8 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
             assignments.assign(
                 frame, node.target, expressions.binary(frame, _AUGMENTED[type(node.operator)](), old, change)
             )
+        case cst.Expr(cst.Call(cst.Name(name), args)) if name == KEEP:
+            _keep(frame, [arg.value for arg in args])
         case cst.Expr(value=cst.Call() as call) if jump := _JUMPS.get(
             syntax.name_of(frame.reading.resolver, frame.source, call)
         ):
@@ -129,6 +146,23 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
             pass
         case _:
             raise Unsupported(f"`{frame.source.code(node).split()[0].rstrip(':')}` cannot be translated in a kernel")
+
+
+def _keep(frame: Frame, names: list[cst.BaseExpression]) -> None:
+    """Keeps those of the names that are tensors, buffers, variables or values of the host."""
+    kept: list[ir.Expr] = []
+    for name in names:
+        with contextlib.suppress(Unsupported, Reported):
+            match frame.evaluate(name):
+                case Tensor() as tensor:
+                    kept.append(tensor.array)
+                case Buffer() as buffer:
+                    kept.append(buffer.private or buffers.whole(frame.w, buffer))
+                case Host() as host if "dtype" in host.wish or is_dtype(meaning_of(host)):
+                    kept.append(as_dtype(host))
+                case value:
+                    kept.append(as_number(value))
+    frame.w.emit(ir.Evaluate(build.op("keep", dict.fromkeys(walk.find(tuple(kept), ir.Name)), ir.Static())))
 
 
 def _if(frame: Frame, node: cst.If, rest: Statements) -> None:

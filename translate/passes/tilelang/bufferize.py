@@ -86,6 +86,10 @@ class _Lowering:
             for value in op.args[1:] or [static.NONE]:
                 shown = emitter.scalar(value) if is_scalar(value) else emitter.as_buffer("shown", value)
                 emitter.emit(buffers.step("print", shown, op.args[0]))
+        elif buffers.is_op(op, "keep"):
+            for name, value in zip(walk.children(effect)[1], op.args, strict=True):
+                kept = emitter.scalar(value) if is_scalar(value) else emitter.as_buffer(word_of(name), value)
+                emitter.emit(buffers.step("keep", kept))
         elif buffers.is_op(op, "assert"):
             test, *message = op.args
             emitter.loop(

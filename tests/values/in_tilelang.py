@@ -64,7 +64,8 @@ def check_objects_and_the_globals_of_macros():
     macros.SLOPE = 0.25
     program = with_object(options)
     macros.SLOPE, options.inner.gain = 8.0, 7.0
-    assert tilelang.compile(program, out_idx=-1)(ones())[0] == 0.75
+    kernel = tilelang.compile(program, out_idx=-1)
+    assert (kernel(ones() * 7)[0], kernel(-ones())[0]) == (6, 3)
 
 
 @tilelang.jit

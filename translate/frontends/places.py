@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import libcst as cst
 from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAssignment
 
-from translate.frontends.names import Resolver, assigned_value
+from translate.frontends.names import Definition, Resolver, assigned_value, imports_of
 from translate.frontends.source import SourceFile, descendants
 from translate.frontends.toolkit import is_read
-from translate.ir.module import Surroundings
+from translate.ir.module import Span, Surroundings
 
 _MAX_DEPTH = 64
 
@@ -76,6 +76,30 @@ def assigned_as(resolver: Resolver, place: Place) -> str:
             if found and found.is_attribute and (found.source, found.names) == (place.source, place.names):
                 return source.code(target)
     return ""
+
+
+def imported_as(resolver: Resolver, place: Place) -> str:
+    """How the file can spell another module's value, if its own top level imports that module."""
+    source = resolver.main
+    for node in source.find(cst.Import, cst.ImportFrom):
+        if source.parents[source.parents[node]] is source.module:
+            for name, path in imports_of(source, node):
+                file = resolver.module_file(path)
+                if file and file.resolve() == place.source.path.resolve() and len(source.scope(node)[name]) == 1:
+                    return ".".join((name, *place.names))
+    return ""
+
+
+def imported_values(resolver: Resolver, imported: set[str], helpers: list[Span]) -> set[str]:
+    """The imported values that these helpers of the file read. Other files' kernels look for them here."""
+    source = resolver.main
+    names = (node for node in source.find(cst.Name) if isinstance(node, cst.Name) and node.value in imported)
+    used = [node for node in names if any(span.contains(source.span(node)) for span in helpers)]
+    values = [node for node in used if not isinstance(resolver.meaning(source, node), Definition)]
+    values = [node for node in values if not any(isinstance(each, cst.Annotation) for each in source.ancestors(node))]
+    return {
+        node.value for node in values if not is_library(resolver, source, node) and place_of(resolver, source, node)
+    }
 
 
 def imports_relatively(source: SourceFile, around: Surroundings) -> bool:

@@ -31,7 +31,18 @@ def names_read(node: ast.AST) -> set[str]:
         quoted = (each.annotation.value for each in arguments if isinstance(each.annotation, ast.Constant))
         local = {each.arg for each in arguments} | {name for statement in node.body for name in names_bound(statement)}
         outside = {name for part in (node.args, *node.decorator_list) for name in names_read(part)}
+        outside |= _named_in_globals(node)
         return (found - local) | outside | {str(text).split(".")[0].split("[")[0] for text in quoted}
+    return found
+
+
+def _named_in_globals(function: ast.AST) -> set[str]:
+    """Each name in a `globals()["name"]`, which no local hides."""
+    found = set()
+    for node in ast.walk(function):
+        match node:
+            case ast.Subscript(value=ast.Call(func=ast.Name(id="globals")), slice=ast.Constant(value=str(name))):
+                found.add(name)
     return found
 
 

@@ -10,7 +10,7 @@ from translate.frontends.cutile import api, host, settings, sites
 from translate.frontends.cutile.functions import Reader
 from translate.frontends.cutile.precision import round_constants
 from translate.frontends.cutile.values import TOOLKIT, toolkit_name
-from translate.frontends.names import Definition, Resolver, Symbol
+from translate.frontends.names import Resolver
 from translate.frontends.source import SourceFile
 from translate.ir import nodes as ir
 from translate.ir import walk
@@ -60,16 +60,6 @@ def _problems_of(reader: Reader, kernel: cst.FunctionDef) -> tuple[Diagnostic, .
     return ()
 
 
-def _settings_of_helpers(module: Module, resolver: Resolver, imported: set[str]) -> set[str]:
-    """The imported values that this file's helpers read. Other files' launchers look for them here."""
-    source = resolver.main
-    helpers = [each.span for each in module.untranslated]
-    names = (node for node in source.find(cst.Name) if isinstance(node, cst.Name) and node.value in imported)
-    used = [node for node in names if any(span.contains(source.span(node)) for span in helpers)]
-    values = [node for node in used if not isinstance(resolver.meaning(source, node), Symbol | Definition)]
-    return {node.value for node in values if not any(isinstance(a, cst.Annotation) for a in source.ancestors(node))}
-
-
 def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
     source, resolver = reader.source, reader.resolver
     hints = [hint for site in module.sites for hint in site.hints]
@@ -96,7 +86,9 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], a
     module.references += [test for test in tests if not any(each.contains(test.span) for each in (*replaced, *kept))]
     module.references += toolkit.import_probes(source, toolkit_name)
     unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
-    unneeded -= around.wanted | _settings_of_helpers(module, resolver, unneeded)
+    helpers = [each.span for each in module.untranslated]
+    helpers += [source.span(each) for each in reader.helpers if around.wanted and each in source.parents]
+    unneeded -= around.wanted | places.imported_values(resolver, unneeded, helpers)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if needs_toolkit else set())
     for statement, kept_text in toolkit.imports(resolver, toolkit_name, unneeded, stays):

@@ -173,10 +173,10 @@ def _reach(it: _Read, value: Any) -> _Spelling:
     if needs_toolkit and value is not _UNKNOWN and _is_self_contained(it, home):
         (name,) = home.names
         return _Spelling(f"{use('loaded')}({_module_of(it, home.source)}, {name}={_literal(value)}).{name}", is_name)
-    if is_here:
-        is_hidden = places.is_global(reader.source, it.node) and places.dotted(it.node)[0] in reader.hidden
-        first, dot, rest = it.label.partition(".")
-        return _Spelling(f'globals()["{first}"]{dot}{rest}' if is_hidden else it.label, is_name)
+    if spelled := it.label if is_here else places.imported_as(reader.resolver, place):
+        first, dot, rest = spelled.partition(".")
+        is_hidden = first in reader.hidden and (not is_here or places.is_global(reader.source, it.node))
+        return _Spelling(f'globals()["{first}"]{dot}{rest}' if is_hidden else spelled, is_name)
     alias = f"{parameter_name(reader.resolver.name_of(place.source))}_module"
     imported = f"{use('importlib.import_module')}({_module_of(it, place.source)})"
     return _Spelling(".".join((alias, *place.names)), is_name, {alias: imported})
@@ -230,7 +230,8 @@ def for_launchers(program: ir.Program, resolver: Resolver, uses: dict[str, Uses]
             f'"{resolver.name_of(source)}.{helper.name.value}: {name}"' for source, helper in shared if helper
         )
         own = ["None"] if len(shared) < len(readers) else []
-        return f"{use('first_seen')}({', '.join([captured, *keys, *own])})" if shared else captured
+        text = captured if uses[kernel.origin].is_nested else re.sub(r'^globals\(\)\["(\w+)"\]', r"\1", captured)
+        return f"{use('first_seen')}({', '.join([text, *keys, *own])})" if shared else text
 
     found = {}
     for kernel in program.kernels:

@@ -138,6 +138,8 @@ def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Re
     module.references += toolkit.import_probes(source, toolkit_name)
     written = " ".join(str(each.literal) for each in references)
     unneeded = layout.imports_only_for(source, module, gone, []) - around.wanted - set(re.findall(r"\w+", written))
+    helpers = gone[: -len(outline.launches) or None] if around.wanted else list(commented)
+    unneeded -= places.imported_values(resolver, unneeded, helpers)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if editor.needs_toolkit else set())
     for statement, remainder in toolkit.imports(resolver, toolkit_name, unneeded, stays):

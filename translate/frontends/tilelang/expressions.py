@@ -8,7 +8,17 @@ import libcst as cst
 from translate.frontends import constants
 from translate.frontends.host_code import use
 from translate.frontends.names import Symbol
-from translate.frontends.tilelang import api, arithmetic, buffers, calls, host_text, lookup, negative_indices, tensors
+from translate.frontends.tilelang import (
+    api,
+    arithmetic,
+    buffers,
+    calls,
+    host_text,
+    lookup,
+    negative_indices,
+    settings,
+    tensors,
+)
 from translate.frontends.tilelang.frame import Frame, Reported
 from translate.frontends.tilelang.values import (
     Buffer,
@@ -117,7 +127,8 @@ def _attribute(frame: Frame, node: cst.Attribute) -> Value:
         path = f"{known.path}.{name}"
         meaning = frame.reading.resolver.member(path)
         if meaning != Symbol(path) or path in constants.LIBRARY_NUMBERS:
-            return lookup.of_member(frame, known.path, name, meaning, getattr(owner, "text", ""))
+            member = lookup.of_member(frame, known.path, name, meaning, getattr(owner, "text", ""))
+            return settings.as_defined(frame, node, member)
         return Symbol(path, owner.text and f"{owner.text}.{name}")
     whole = owner.buffer if isinstance(owner, Region) else owner
     if name == "dtype" and isinstance(whole, Buffer):

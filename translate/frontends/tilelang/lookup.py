@@ -36,7 +36,7 @@ def look_up(frame: Frame, node: cst.Name) -> Value:
     holder: Frame | None = frame
     while holder and node.value not in holder.variables:
         holder = holder.outer
-    value = holder.variables[node.value] if holder else _of_host(frame, node)
+    value = holder.variables[node.value] if holder else settings.as_defined(frame, node, _of_host(frame, node))
     if value is _PENDING and frame.is_loose:
         return static.ONE  # as in `size = min(size, 64)`, where the other values of `size` say the rest
     if isinstance(value, ir.Expr) and not frame.on_host:

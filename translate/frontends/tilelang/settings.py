@@ -4,7 +4,11 @@ TileLang reads them when it builds a program, and they may have changed by then.
 hint, and each is an argument. One that decides the form of the translation keeps its value, and the launch checks it.
 """
 
+import re
+from dataclasses import replace
+
 import libcst as cst
+from libcst.metadata import GlobalScope
 
 from translate.frontends import places
 from translate.frontends.host_code import use
@@ -34,6 +38,9 @@ def of_module(frame: Frame, place: Place, spelled: str, value: Value) -> Value:
     wish = place.names[-1]
     needs_toolkit = "tilelang" in place.source.text and places.is_self_contained(resolver, place)
     default = _literal(frame, value) if needs_toolkit and not places.assigned_as(resolver, place) else ""
+    imported = places.imported_as(resolver, place)
+    at_launch = resolver.main.scope(frame.reading.launch)[imported.partition(".")[0]]
+    spelled = spelled or (imported if all(isinstance(each.scope, GlobalScope) for each in at_launch) else "")
     if spelled and not default:
         return opened(frame, spelled, wish, value)
     module = resolver.name_of(place.source)
@@ -45,6 +52,23 @@ def of_module(frame: Frame, place: Place, spelled: str, value: Value) -> Value:
         return opened(frame, f"{name}.value", wish, value, label=f"{module}.{wish}")
     settings.definitions[f"{stem}_module"] = f"{use('importlib.import_module')}({arguments})"
     return opened(frame, ".".join((f"{stem}_module", *place.names)), wish, value, label=f"{module}.{wish}")
+
+
+def as_defined(frame: Frame, node: cst.BaseExpression, value: Value) -> Value:
+    """A value in the default of a plain module-level function is the one that it had on import."""
+    source = frame.source
+    parameter = next((each for each in source.ancestors(node) if isinstance(each, cst.Param)), None)
+    is_default = parameter and parameter.default in (node, *source.ancestors(node))
+    if not (parameter and is_default and isinstance(value, Host) and value.meaning is None) or frame.is_loose:
+        return value
+    function = source.parents[source.parents[parameter]]
+    if not isinstance(function, cst.FunctionDef) or function is not source.top_statement(node):
+        return value
+    if syntax.is_macro(frame.reading.resolver, source, function):  # TileLang defines it anew for each use
+        return value
+    name = "default_" + "_".join(re.findall(r"\w+", value.text))
+    frame.w.lessons.settings.definitions[name] = value.text
+    return replace(value, text=name)
 
 
 def opened(frame: Frame, text: str, wish: str, usual: Value, label: str = "") -> Value:

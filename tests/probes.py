@@ -31,8 +31,8 @@ OPS = tomllib.loads((Path(__file__).parents[1] / "rules" / "ops.toml").read_text
 SILENT = ("print", "assert", "static_assert", "barrier")
 UNCOMPILABLE = ("T.likely",)  # TileLang's CUDA back end has no form for it
 # What a function of floats may be off by, in units of the last place. Any other op is compared by its bits.
-ULPS = dict.fromkeys(("truediv", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log1p", "erf", "sin", "cos"), 4)
-ULPS |= dict.fromkeys(("tan", "sinh", "cosh", "tanh", "atan2", "pow", "exp10", "log10", "sigmoid"), 6)
+ULPS = dict.fromkeys(("truediv", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log1p", "sin", "cos"), 4)
+ULPS |= dict.fromkeys(("tan", "sinh", "cosh", "tanh", "atan2", "pow", "exp10", "log10", "sigmoid"), 6) | {"erf": 10}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from translate.backends.cutile.expressions import CuTileSpeller
-from translate.backends.cutile.functions import CuTilePrinter, flags_of
+from translate.backends.cutile.functions import CuTilePrinter, doubles_of, flags_of
 from translate.backends.file import FileBackend
 from translate.ir import nodes as ir
 from translate.ir.module import Links, Module
@@ -24,6 +24,7 @@ class CuTileBackend(FileBackend):
         return {
             "latency": any("latency" in dict(launch.hints) for launch in launches),
             "inside": any(map(flags_of, program.kernels)),
+            "doubles": any(map(doubles_of, program.kernels)),
             "large_arrays": self._source_language == "tilelang",  # whose kernels widen their indices to suit
             "defaults": any(p.default is not None for kernel in program.kernels for p in kernel.parameters),
         }

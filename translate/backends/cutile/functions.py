@@ -14,8 +14,17 @@ _SCALARS = {"int32": "int", "float32": "float", "bool": "bool", "int64": "ct.Sca
 
 def flags_of(kernel: ir.Function) -> list[tuple[str, ir.Expr]]:
     """The constants that say whether boxes start inside their arrays, each with the launcher's test for it."""
-    added = {each.name.id for each in kernel.parameters if each.default == static.FALSE}
-    return [(name, test) for name, test in kernel.launch.hints if name in added] if kernel.launch else []
+    return _from_launcher(kernel, static.FALSE)
+
+
+def doubles_of(kernel: ir.Function) -> list[tuple[str, ir.Expr]]:
+    """The constants that hold the bits of a float64, each with that number."""
+    return _from_launcher(kernel, static.ZERO)
+
+
+def _from_launcher(kernel: ir.Function, default: ir.Expr) -> list[tuple[str, ir.Expr]]:
+    added = {each.name.id for each in kernel.parameters if each.default == default}
+    return [(name, value) for name, value in kernel.launch.hints if name in added] if kernel.launch else []
 
 
 class CuTilePrinter(FunctionPrinter):
@@ -25,6 +34,7 @@ class CuTilePrinter(FunctionPrinter):
         on_host = CuTileSpeller(self.use, owner="p.")
         stages = dict(launch.hints).get("latency")
         inside = [(name, on_host(test)) for name, test in flags_of(function)]
+        doubles = [(name, of_parameters(on_host(value))) for name, value in doubles_of(function)]
         assert launch.tile is not None
         settings: list[tuple[str, Code | None]] = [
             ("writes", words(launch.writes)),
@@ -32,6 +42,7 @@ class CuTilePrinter(FunctionPrinter):
             ("dot", "True" if launch.dot else None),
             ("stages", of_parameters(on_host(stages)) if stages else None),
             ("inside", code.Affix("lambda p, bid: ", table(inside)) if inside else None),
+            ("doubles", table(doubles) if doubles else None),
             ("tuned", tuned(launch)),
         ]
         return [*self.launcher(settings, hints, indent), f"{indent}@{self.use('ct.kernel')}"]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from translate.ir.nodes import Program
 from translate.passes.block_order import order_blocks
+from translate.passes.cutile.doubles import keep_doubles
 from translate.passes.cutile.latency import hint_latency
 from translate.passes.cutile.memory import lower_accesses
 from translate.passes.cutile.ops import lower_cutile_ops
@@ -29,6 +30,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     order_blocks,
     hint_latency,
     make_tma_optional,
+    keep_doubles,
     shorten_widening,
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too

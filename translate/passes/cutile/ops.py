@@ -54,15 +54,12 @@ def _typed(value: ir.Expr, kind: ir.Type) -> ir.Expr:
 
 
 def _with_plain_numbers(op: ir.Op) -> ir.Op:
-    """A number needs no dtype beside a tile that has the same one; and in float64 it needs all of its bits."""
+    """A number needs no dtype beside a tile that has the same one."""
     if len(op.args) != 2:
         return op
-    dtype = build.operand_dtype(*op.args)
     args = list(op.args)
     for at, (arg, other) in enumerate(zip(op.args, op.args[::-1], strict=True)):
-        if isinstance(arg.type, ir.Number) and _needs_double(arg, dtype):
-            args[at] = _double(arg, dtype)
-        elif isinstance(arg, ir.Op) and arg.name == "scalar" and not _is_number(other):
+        if isinstance(arg, ir.Op) and arg.name == "scalar" and not _is_number(other):
             is_same = dtypes.equal(dtypes.of(other), arg.args[0]) and _fits(arg.args[1], arg.args[0])
             args[at] = arg.args[1] if is_same else arg
     return replace(op, args=tuple(args))
@@ -77,21 +74,6 @@ def _fits(number: ir.Expr, dtype: ir.Expr) -> bool:
         return True
     value = static.literal(number)
     return type(value) is int and 0 <= value < 128 and dtypes.always(dtype, *dtypes.INTEGERS)
-
-
-def _needs_double(number: ir.Expr, dtype: ir.Expr) -> bool:
-    """cuTile rounds every float constant to float32."""
-    if number.type != ir.Number("float") or not dtypes.may_be(dtype, "float64"):
-        return False
-    value = static.literal(number)
-    if value is None or value != value or abs(value) == float("inf"):
-        return False
-    return static.to_float32(value) != value
-
-
-def _double(number: ir.Expr, dtype: ir.Expr) -> ir.Expr:
-    text = static.const(repr(static.literal(number)))
-    return build.cast(build.op("double", (text,), ir.Tile(dtypes.named("float64"))), dtype)
 
 
 def _with_options(op: ir.Op) -> ir.Op:
@@ -110,12 +92,6 @@ def _of_one_dtype(op: ir.Op) -> ir.Expr:
     if static.is_static(op):
         return op
     return replace(op, args=tuple(arg if static.is_static(arg) else build.cast(arg, dtypes.of(op)) for arg in op.args))
-
-
-def _where(op: ir.Op) -> ir.Expr:
-    sides = _with_plain_numbers(replace(op, args=op.args[1:])).args
-    needs_double = any(_needs_double(side, dtypes.of(op)) for side in op.args[1:])
-    return replace(op, args=(op.args[0], *sides)) if needs_double else op
 
 
 def _logical(op: ir.Op) -> ir.Expr:
@@ -153,9 +129,8 @@ def _pow(op: ir.Op) -> ir.Expr:
 
 def _full(op: ir.Op) -> ir.Expr:
     shape, value, dtype = op.args
-    if _needs_double(value, dtype):
-        exact = _double(value, dtype)
-        return replace(op, args=(shape, exact, dtype)) if build.shape_of(op) else exact
+    if not build.shape_of(op) and isinstance(value.type, ir.Tile) and not build.shape_of(value):
+        return build.cast(value, dtype)
     if not build.shape_of(op) and static.is_static(value) and isinstance(dtype, ir.Const):
         return build.op("scalar", (dtype, value), op.type)
     if isinstance(value, ir.Op) and value.name == "scalar" and value.args[0] == dtype:
@@ -205,7 +180,6 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     "abs": _abs,
     "pow": _pow,
     "to_float32": lambda op: op.args[0],
-    "where": _where,
     "full": _full,
     "arange": _arange,
     "cast": _cast,

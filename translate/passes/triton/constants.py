@@ -7,20 +7,27 @@ beside a tile, is float32, or float64 outside the normal range of that.
 import math
 from dataclasses import replace
 
-from translate.ir import build, dtypes, static
+from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
 _WHOLE = ("bool", *dtypes.INTEGERS)
 
 
-def as_operand(value: ir.Expr, dtype: ir.Expr, is_read_alone: bool) -> ir.Expr:
-    """The number, for an op that is computed in this dtype."""
+def as_operand(value: ir.Expr, other: ir.Expr, is_read_alone: bool) -> ir.Expr:
+    """The number, for an op whose other operand is `other`."""
+    dtype = build.operand_dtype(value, other)
     is_changed = _is_negative_zero(value) or _loses_decimals(value, dtype)
     if is_read_alone and dtypes.may_be(dtype, *dtypes.HALVES):
         is_changed |= not _fits_sixteen_bits(value)
     if is_read_alone:
         is_changed |= _is_changed_alone(value, dtype)
-    return build.cast(value, dtype) if is_changed else value
+    if not is_changed:
+        return value
+    tiles = [name for name in walk.find(other, ir.Name) if isinstance(name.type, ir.Tile)]
+    alike = [name for name in tiles if dtypes.equal(dtypes.of(name), dtypes.of(other))]
+    if alike and not isinstance(dtype, ir.Const):  # which is shorter than to spell the dtype out
+        return build.op("beside", (value, alike[0]), ir.Tile(dtype))
+    return build.cast(value, dtype)
 
 
 def as_padding(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
@@ -44,7 +51,7 @@ def lower_full(op: ir.Expr) -> ir.Expr:
         return replace(op, args=(sizes, scalar, dtype)) if shape else scalar
     if static.is_static(value) and dtypes.always(dtype, *dtypes.FP8):
         return build.cast(build.full(shape, value, dtypes.FLOAT32), dtype)
-    if isinstance(number, float) and number.is_integer() and not dtypes.always(dtype, *dtypes.FLOATS):
+    if isinstance(number, float) and number.is_integer() and number and not dtypes.always(dtype, *dtypes.FLOATS):
         return replace(op, args=(sizes, static.const(int(number)), dtype))
     return op
 

@@ -22,22 +22,13 @@ def _choose(node: Any) -> Any:
     if node.name in SELECTING:
         return with_flushing(node)
     kind = ir.Tile(dtypes.FLOAT32, build.shape_of(node))
-    args = tuple(map(_as_float32, node.args))
     if node.name in _COMBINERS:
         combine = build.op("support_function", (static.const(_COMBINERS[node.name]),), ir.Static())
         options = {key: value for key, value in node.options if key in ("keepdims", "reverse")}
         name = "scan" if node.name.startswith("cum") else "reduce"
-        return build.op(name, (*args, static.const(node.option("axis")), combine), kind, **options)
+        return build.op(name, (*node.args, static.const(node.option("axis")), combine), kind, **options)
     if node.name not in ("truediv", "sqrt"):
-        return build.op(f"{node.name}_ftz", args, kind)
+        return build.op(f"{node.name}_ftz", node.args, kind)
     name, usual = ("div", "full") if node.name == "truediv" else ("sqrt", "approx")
     rounding = "rn" if node.option("exact") else "approx" if node.option("approximate") else usual
-    return build.op(f"{name}_ftz", (*args, static.const(rounding)), kind)
-
-
-def _as_float32(value: ir.Expr) -> ir.Expr:
-    """Triton makes float32 of a float in its normal range."""
-    number = static.literal(value)
-    if isinstance(value, ir.Const) and static.LEAST_NORMAL <= abs(number) < 2**127:
-        return static.const(float(number))
-    return build.cast(value, dtypes.FLOAT32)
+    return build.op(f"{name}_ftz", (*node.args, static.const(rounding)), kind)

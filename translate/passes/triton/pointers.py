@@ -4,6 +4,7 @@ Each index is scaled and added to the pointer on its own, so only `index * strid
 launcher widens the strides of an array that is too large for that.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -76,9 +77,7 @@ class _Lowering:
             "scope": rules("to_triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
         }
         if atomic.name != "cas":
-            return build.op(
-                f"atomic_{atomic.name}", (pointer, _as_stored(atomic.values[0])), atomic.type, mask=mask, **options
-            )
+            return build.op(f"atomic_{atomic.name}", (pointer, _operand(atomic)), atomic.type, mask=mask, **options)
         values = [build.broadcast(_explicit(value), build.shape_of(atomic)) for value in atomic.values]
         if mask is None:
             return build.op("atomic_cas", (pointer, *values), atomic.type, **options)
@@ -174,6 +173,16 @@ def _is_simple(index: ir.Expr) -> bool:
     if isinstance(index, ir.Op) and index.name in ("expand", "item"):
         return _is_simple(index.args[0])
     return isinstance(index, ir.Name) or static.is_static(index)
+
+
+def _operand(atomic: ir.Atomic) -> ir.Expr:
+    value = _as_stored(atomic.values[0])
+    if atomic.name not in ("max", "min") or static.is_static(value):
+        return value
+    if not (dtypes.may_be(dtypes.of(atomic), *dtypes.FLOATS) and dtypes.may_be(dtypes.of(value), *dtypes.FLOATS)):
+        return value
+    neutral = static.const(-math.inf if atomic.name == "max" else math.inf)
+    return build.op("without_nan", (value, neutral), value.type)
 
 
 def _explicit(value: ir.Expr) -> ir.Expr:

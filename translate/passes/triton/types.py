@@ -84,7 +84,7 @@ def _operands(op: ir.Op, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
 
     def convert(value: ir.Expr, other: ir.Expr) -> ir.Expr:
         if static.is_static(value):
-            return constants.as_operand(value, dtype, is_read_alone=op.name in _LITERALS_ARE_32_BIT)
+            return constants.as_operand(value, other, is_read_alone=op.name in _LITERALS_ARE_32_BIT)
         # Triton takes bfloat16 with an integer to float32. Where both dtypes are open, and the one rounding that this
         # skips does not matter, the code is left plain.
         meets_bfloat16 = not static.is_static(other) and dtypes.may_be(dtypes.of(other), "bfloat16")

@@ -1,0 +1,64 @@
+"""Gives float64 code its constants in full, where cuTile would round every float to float32.
+
+A literal is spelled as text. The launcher works out any other constant, and passes its bits as an integer.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.ir import build, dtypes, static, walk
+from translate.ir import nodes as ir
+from translate.ir.naming import Namer
+from translate.passes.launch import known_at_launch
+from translate.resources import rules
+
+_DOUBLE = ir.Tile(dtypes.named("float64"))
+
+
+def keep_doubles(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(_Function(function).rewritten() for function in program.functions))
+
+
+class _Function:
+    def __init__(self, function: ir.Function) -> None:
+        self.function, self.namer = function, Namer.of(function)
+        self.bits: dict[ir.Expr, ir.Name] = {}
+
+    def rewritten(self) -> ir.Function:
+        function = replace(self.function, body=walk.rewrite(self.function.body, self._rule))
+        if not function.launch:
+            return function
+        hints = (*function.launch.hints, *((name.id, value) for value, name in self.bits.items()))
+        added = (ir.Parameter(name, default=static.ZERO) for name in self.bits.values())
+        return replace(
+            function, parameters=(*function.parameters, *added), launch=replace(function.launch, hints=hints)
+        )
+
+    def _rule(self, node: Any) -> Any:
+        if isinstance(node, ir.Assign) and isinstance(kind := node.target.type, ir.Tile):
+            value = self._in_full(node.value, kind.dtype)
+            return node if value is node.value else replace(node, value=build.full(kind.shape, value, kind.dtype))
+        if not isinstance(node, ir.Op) or not isinstance(node.type, ir.Tile):
+            return node
+        if node.name in ("full", "where"):
+            dtype = node.type.dtype
+        elif "result" in rules("ops")[node.name] and any(map(static.is_static, node.args)):
+            dtype = build.operand_dtype(*node.args)
+        else:
+            return node
+        return replace(node, args=tuple(self._in_full(arg, dtype) for arg in node.args))
+
+    def _in_full(self, value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+        if value.type not in (ir.Number("float"), ir.Number("any")) or not dtypes.may_be(dtype, "float64"):
+            return value
+        resolved = static.resolve(value)
+        if isinstance(resolved, ir.Const):
+            is_kept = static.to_float32(resolved.value) == resolved.value or resolved.value != resolved.value
+            exact = build.op("double", (static.const(repr(resolved.value)),), _DOUBLE)
+            return value if is_kept else build.cast(exact, dtype)
+        if walk.ops(resolved, "to_float32") or not (self.function.launch and known_at_launch(resolved, self.function)):
+            return value
+        if resolved not in self.bits:
+            word = value.id if isinstance(value, ir.Name) else "constant"
+            self.bits[resolved] = ir.Name(self.namer.fresh(f"{word}_bits"), ir.Number("int"))
+        return build.op("in_full", (value, self.bits[resolved], dtype), ir.Tile(dtype))

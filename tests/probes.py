@@ -134,6 +134,12 @@ _CUTILE_FORMS = (
     ("where", PLAIN, "ct.where(x < y, x, y)", "ct.where(x, x, y)"),
     ("where", REALS, "ct.where(x < y, x, -0.0)", "ct.where(x < y, 0.1, y)", "ct.where(x < y, x, -1e300)"),
     ("floor", REALS, "ct.floor(x / y)"),
+    # Identities that hold for integers alone.
+    ("ne", NUMBERS, "x != x", "x == x", "~(x < y)", "(x < y) | (x >= y)"),
+    ("sub", NUMBERS, "x - x", "(x + y) - x", "y - (x + y)"),
+    ("sub", WIDE, "(x + 12582912.0) - 12582912.0"),
+    ("mul", REALS, "x * 0", "0.0 / x", "x * (SCALE - SCALE)"),
+    ("where", NUMBERS, "ct.where(x < y, x, ct.where(x >= y, y, 3))"),
     ("bitcast", ALL[1:], "ct.bitcast(x, DTYPE)"),
 )
 

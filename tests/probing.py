@@ -138,7 +138,21 @@ def signed_absolute_value(lanes):
         return lanes.got == lanes.x.astype(np.int64)
 
 
+def either_zero(lanes):
+    """No language says whether 0.0 or -0.0 is the larger."""
+    if re.fullmatch(r"(reduce_|atomic_)?(max|min)", lanes.probe.op):
+        return lanes.want == lanes.got
+
+
+def nan_in_memory(lanes):
+    """Triton's atomic maximum and minimum compare bits, so they may replace a NaN that the array started with."""
+    if lanes.target == "triton" and lanes.probe.op in ("atomic_max", "atomic_min") and lanes.dtype in FLOATS:
+        return np.isnan(lanes.x)
+
+
 RULES = [
+    either_zero,
+    nan_in_memory,
     undefined_division,
     undefined_shift,
     undefined_conversion,

@@ -23,7 +23,7 @@ KERNELS = [
     ("cutile", "triton", "tiles", "float32", r"flush|0\.0|NEG_ZERO"),
     ("cutile", "triton", "atomics", "float32", r"ACQUIRE|RELEASE"),
     ("cutile", "triton", "atomics", "uint8", r"ACQUIRE|RELEASE"),
-    ("cutile", "tilelang", "elementwise", "float32", r"flush|negative|0\.0|mod"),
+    ("cutile", "tilelang", "elementwise", "float32", r"exp2.*flush|add.*flush|x != x|~|- x|\* 0$"),
     ("cutile", "tilelang", "atomics", "float64", r"ACQUIRE.*DEVICE|cas|xchg"),
     ("tilelang", "cutile", "elementwise", "uint8", r"abs|max|min|v_int|300|100"),
     ("tilelang", "cutile", "elementwise", "float64", r"0\.1|0\.0|SCALE|round"),
@@ -93,6 +93,34 @@ def test_integers_times_bfloat16_make_a_bfloat16_operand(run):
     weights, scale, out = np.full((16, 16), 101, np.int8), np.full((1, 16), 3, bfloat16), zeros(16, 16)
     run(dequantised, 1, np.eye(16, dtype=bfloat16), weights, scale, out)
     assert_array_equal(out, 304)
+
+
+BLEND = """
+import tilelang
+import tilelang.language as T
+
+@tilelang.jit
+def blend(beta):
+    @T.prim_func
+    def main(X: T.Tensor((32,), "float32"), C: T.Tensor((32,), "float32")):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(32):
+                C[i] = X[i] + beta * C[i]
+
+    return main
+
+def blended(beta, x, c):
+    blend(beta)(x, c)
+    return c
+"""
+
+
+def test_a_zero_factor_hides_an_uninitialised_output(write, tmp_path_factory):
+    pair = Pair(write(BLEND), tmp_path_factory.mktemp("draft"), source="tilelang", examples=("",))
+    call = "blended({}, torch.ones(32, device=device), torch.full((32,), {}, device=device))"
+    with contextlib.closing(pair):
+        assert_array_equal(pair.evaluate(call.format(0.0, "torch.nan"))[0], 1)
+        assert_array_equal(pair.evaluate(call.format(0.5, 4.0))[0], 3)
 
 
 POWERS = """

@@ -305,8 +305,8 @@ def atomic(
 
 _UPDATES: dict[str, Callable[..., Tile]] = {
     **dict.fromkeys(("add", "addf", "fadd"), np.add),
-    "max": np.maximum,
-    "min": np.minimum,
+    "max": lambda old, new: np.where(old < new, new, old),  # which passes over a NaN
+    "min": lambda old, new: np.where(old > new, new, old),
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,

@@ -58,11 +58,12 @@ def beside_large_numbers(w: Writer, values: list[Value]) -> list[Value]:
 
 
 def ceildiv(w: Writer, lhs: Value, rhs: Value) -> ir.Expr:
-    """TileLang's is `(a + b - 1) // b`, which is no ceiling if `b` is negative."""
+    """TileLang's is `(a + b - 1) // b`, which is no ceiling if `b` is negative or the sum wraps."""
     a, b = (as_number(operand(w, each)) for each in (lhs, rhs))
-    if w.algebra.non_negative(b):
+    may_wrap = not static.is_static(a) and dtypes.may_be(dtypes.of(a), "uint32", "uint64")
+    if w.algebra.non_negative(b) and not may_wrap:
         return arithmetic.binary("cdiv", a, b)
-    if static.is_static(b) and not w.algebra.negative(b) and static.resolve(b) not in w.lessons.signed:
+    if static.is_static(b) and not may_wrap and not w.algebra.negative(b) and static.resolve(b) not in w.lessons.signed:
         w.parameters.divisors.add(static.resolve(b))  # the rest of the kernel may show that it is a count
         return arithmetic.binary("cdiv", a, b)
     return arithmetic.binary("floordiv", arithmetic.binary("sub", arithmetic.binary("add", a, b), static.ONE), b)

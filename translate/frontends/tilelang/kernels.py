@@ -19,6 +19,7 @@ from translate.frontends.tilelang.parameters import Lessons, Settings
 from translate.frontends.tilelang.values import Value, as_number, is_number, meaning_of
 from translate.frontends.tilelang.wide_indices import Width, widen
 from translate.frontends.tilelang.writer import Writer
+from translate.frontends.tilelang.zero_factors import fold_zero_factors
 from translate.frontends.toolkit import Unsupported
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
@@ -80,7 +81,7 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
         raise Refusal(*([each for each in problems if each.code == "T109"] or problems))
     definitions, flags = _widen(readings)
     body, hints = without_dead_stores(definitions + _joined(readings)), tuple(readings[0].w.hints.items())
-    body = allow_fast_math(resolver, launch, body)
+    body = allow_fast_math(resolver, launch, fold_zero_factors(body))
     used = {each.id: each for reading in readings for each in reading.w.parameters.used_by((body, hints))}
     used |= {name.id: name for name in flags if name.id in walk.names(body)}
     names = sorted(used.values(), key=lambda each: _ORDER.index(type(each.type)))

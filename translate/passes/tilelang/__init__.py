@@ -15,6 +15,7 @@ from translate.passes.tilelang.cleaning import remove_unused, write_in_place
 from translate.passes.tilelang.factory import arrange
 from translate.passes.tilelang.fusion import fuse_loops
 from translate.passes.tilelang.helpers import inline_tile_helpers
+from translate.passes.tilelang.identities import hide_identities
 from translate.passes.tilelang.indices import know_sizes
 from translate.passes.tilelang.names import choose_names
 from translate.passes.tilelang.ops import lower_tile_ops
@@ -51,6 +52,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     place_buffers,
     fuse_loops,  # after the placement, which says where threads exchange values
     pipeline_loops,
+    hide_identities,
     match_types,
     remove_unused,
     arrange,

@@ -134,6 +134,9 @@ def _arithmetic(op: ir.Op) -> ir.Expr:
         return ir.Op("select", (is_flag, ir.Op("not", op.args, op.type), _plain_arithmetic(op, dtype)), op.type)
     if name == "neg" and dtypes.always(dtype, *dtypes.UNSIGNED):
         return _arithmetic(replace(op, name="sub", args=(static.ZERO, *op.args)))
+    if name == "neg" and dtypes.may_be(dtype, "bool", *dtypes.UNSIGNED):
+        negated = ir.Op("negated", op.args, op.type)
+        return wrap(negated) if op.option("wrapping") else negated
     if name == "pow" and static.literal(op.args[1]) == 2:
         return ir.Op("mul", (_cast(op.args[0], dtype),) * 2, op.type)
     if name == "truediv":

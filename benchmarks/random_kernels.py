@@ -8,6 +8,7 @@ The kernels are those of tests/integer_kernels.py. Every third has a large grid,
 import argparse
 import collections
 import importlib.util
+import logging
 import multiprocessing
 import os
 import sys
@@ -37,6 +38,7 @@ def results_of(path: Path, seed: int) -> list[Any]:
 def compare(source: str, target: str, seed: int, folder: Path) -> tuple[str, str]:
     """The outcome, and what there is to say about it."""
     os.environ["DISABLE_AUTOTUNE"] = "1" if seed % 4 else "0"
+    logging.disable(logging.INFO)  # TileLang announces each compilation
     original = folder / f"{source}_{seed}.py"
     original.write_text(integer_kernels.module(source, target, [seed], is_large=seed % 3 == 0))
     translated = folder / f"{source}_{seed}_{target}.py"
@@ -81,7 +83,7 @@ def main() -> None:
                 worker.shutdown()
                 worker = new_worker()
     print(dict(counts))
-    sys.exit(any(outcome not in HARMLESS for outcome in counts))
+    sys.exit(not counts["same"] or any(outcome not in HARMLESS for outcome in counts))
 
 
 if __name__ == "__main__":

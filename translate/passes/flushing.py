@@ -19,6 +19,11 @@ def spell_out_flushing(program: ir.Program) -> ir.Program:
     return walk.rewrite_program(program, spell)
 
 
+def may_flush(op: ir.Op) -> bool:
+    is_fast_power = op.name == "exp2" and op.option("approximate") and dtypes.always(dtypes.of(op), "float32")
+    return bool(op.option("flush") or is_fast_power)
+
+
 def with_flushing(op: ir.Op) -> ir.Expr:
     ignores_tiny_operands = op.name in (*SELECTING, "exp2")
     args = op.args if ignores_tiny_operands else tuple(map(_flushed, op.args))

@@ -23,6 +23,15 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Tile]] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
     "fma": lambda a, b, c: a * b + c,
 }
+# PTX's, on float32.
+INSTRUCTIONS: dict[str, Callable[..., Tile]] = {
+    **{name: FLOAT_FUNCTIONS[name] for name in ("sqrt", "rsqrt", "tanh")},
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "ex2": np.exp2,
+}
 RELATIONS = {
     "eq": np.equal,
     "ne": np.not_equal,

@@ -162,9 +162,9 @@ def _assembly(op: Op) -> Step:
     if re.fullmatch(r"fence\.acq_rel\.\w+; mov\.u32 \$0, 0;", text):
         return lambda machine: np.int64(0)
     found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|rn))?(?:\.ftz)?\.f32 \$0, \$1(?:, \$2)?;", text)
-    if not found or found[1] not in _INSTRUCTIONS:
+    if not found or found[1] not in common.INSTRUCTIONS:
         raise ssa.Unreadable("inline assembly is not simulated")
-    return of_floats(_INSTRUCTIONS[found[1]])(op)
+    return of_floats(common.INSTRUCTIONS[found[1]])(op)
 
 
 def _for(op: Op) -> Step:
@@ -260,11 +260,6 @@ def _in_order(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:
 
 _OF_FLOATS = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "negf": np.negative}
 _OF_FLOATS |= {"remf": np.fmod, "maxnumf": np.fmax, "minnumf": np.fmin, "maximumf": np.maximum, "minimumf": np.minimum}
-_INSTRUCTIONS: dict[str, Any] = {
-    **{name: _OF_FLOATS[f"{name}f"] for name in ("add", "sub", "mul", "div")},
-    **{name: common.FLOAT_FUNCTIONS[name] for name in ("sqrt", "rsqrt", "tanh")},
-    "ex2": np.exp2,
-}
 _OF_INTEGERS: dict[str, Any] = {
     "addi": np.add,
     "subi": np.subtract,

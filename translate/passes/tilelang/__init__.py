@@ -5,6 +5,7 @@ from collections.abc import Callable
 from translate.ir.nodes import Program
 from translate.passes.barriers import insert_barriers
 from translate.passes.counters import derive_counters
+from translate.passes.flushing import spell_out_flushing
 from translate.passes.jumps import remove_jumps
 from translate.passes.launch import plan_launch
 from translate.passes.loop_guards import fold_loop_guards
@@ -13,6 +14,7 @@ from translate.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.passes.tilelang.bufferize import bufferize
 from translate.passes.tilelang.cleaning import remove_unused, write_in_place
 from translate.passes.tilelang.factory import arrange
+from translate.passes.tilelang.flushing import use_flushing_instructions
 from translate.passes.tilelang.fusion import fuse_loops
 from translate.passes.tilelang.helpers import inline_tile_helpers
 from translate.passes.tilelang.identities import hide_identities
@@ -43,6 +45,8 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     allow_parts,  # after the barriers
     derive_counters,
     flatten_unchecked,
+    use_flushing_instructions,
+    spell_out_flushing,
     lower_tile_ops,
     split_tuples,  # again, for what a custom reduction gives
     # On buffers.
@@ -58,3 +62,6 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     arrange,
     choose_names,
 )
+
+# AMD's cards have no PTX.
+BY_VENDOR = {"amd": tuple(step for step in PASSES if step is not use_flushing_instructions)}

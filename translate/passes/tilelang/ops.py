@@ -7,7 +7,6 @@ from typing import Any
 
 from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
-from translate.passes.flushing import spell_out_flushing
 from translate.passes.statements import with_blocks
 from translate.passes.tilelang.helpers import REDUCTIONS, SCANS
 
@@ -16,7 +15,6 @@ _BYTE = dtypes.named("uint8")
 
 
 def lower_tile_ops(program: ir.Program) -> ir.Program:
-    program = spell_out_flushing(program)
     return walk.map_bodies(program, lambda function: walk.map_statements(function.body, _Lowering().statement))
 
 

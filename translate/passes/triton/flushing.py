@@ -4,7 +4,7 @@ from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
-from translate.passes.flushing import SELECTING, with_flushing
+from translate.passes.flushing import SELECTING, may_flush, with_flushing
 
 _COMBINERS = {"sum": "add_ftz", "prod": "mul_ftz", "cumsum": "add_ftz", "cumprod": "mul_ftz"}
 
@@ -14,10 +14,7 @@ def use_flushing_instructions(program: ir.Program) -> ir.Program:
 
 
 def _choose(node: Any) -> Any:
-    if not isinstance(node, ir.Op):
-        return node
-    may_flush = node.name == "exp2" and node.option("approximate") and dtypes.always(dtypes.of(node), "float32")
-    if not (node.option("flush") or may_flush):
+    if not (isinstance(node, ir.Op) and may_flush(node)):
         return node
     if node.name in SELECTING:
         return with_flushing(node)

@@ -1,12 +1,14 @@
 """Turns TileLang's expressions into Python functions."""
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from translate.simulators import numbers
+from translate.simulators.arithmetic import INSTRUCTIONS
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import pointers, scalars
@@ -17,6 +19,11 @@ from translate.simulators.tilelang.state import Threads
 
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
+# A C++ lambda that is one instruction of PTX.
+_FLUSHING = re.compile(
+    r'extern \[\]\(float a(?:, float b)?\) \{ asm\("(\w+)(?:\.approx|\.rn)?\.ftz\.f32 %0, %0(?:, %1)?;"'
+    r' : "\+f"\(a\)(?: : "f"\(b\))?\); return a; \}'
+)
 _IDLE = Threads.idle()  # computes what is the same in every run
 
 
@@ -244,12 +251,18 @@ def _call(scope: Scope, node: Node) -> Value:
         rounding = args.pop().value
         if rounding != "rn":
             raise Unreadable(f"`{name}` is simulated only when it rounds to nearest")
+    if (found := _FLUSHING.fullmatch(name)) and found[1] in INSTRUCTIONS:
+        return applied(_flushing(INSTRUCTIONS[found[1]]), [expression(scope, arg) for arg in args[1:]], "f32")
     if name.startswith("extern") or any(str(each.dtype) in ("handle", "void", "") for each in (node, *args)):
         raise Unreadable(f"`{name}` is not simulated")
     element = _computed_in(scope, node) if name in ("shift_left", "bitwise_not") else element_of(node.dtype)
     read = _examined if name == "shift_right" else expression
     function = _function(name, element_of(args[0].dtype) if args else element, element, node)
     return applied(function, [read(scope, arg) for arg in args], element, name.startswith("shift"))
+
+
+def _flushing(function: Callable[..., Tile]) -> Callable[..., Tile]:
+    return lambda threads, *values: numbers.flushed(threads.round(function(*map(numbers.flushed, values)), "f32"))
 
 
 def _function(name: str, source: str, element: str, node: Node) -> Callable[..., Tile]:

@@ -80,26 +80,27 @@ class Sweep:
 
     def run(self, batch: list[Sample]) -> None:
         batch = [sample for sample in batch if self.is_valid(self.source([sample]))]
-        while batch:
+        accepted: list[Sample] = []
+        module = None
+        while batch and not module:  # a refusal names the first line that it meets
             source = self.source(batch)
             try:
                 module = source.read()
             except Refusal as refusal:
-                batch = self._without_refused(batch, source, refusal)
-                continue
-            for target in self.options.targets:
-                try:
-                    self._compare(source, source.translated(module, target), target)
-                except Exception as error:
-                    self.note("FAILED", target, batch[0], f"{type(error).__name__}: {str(error)[-400:]}")
+                problem = refusal.diagnostics[0]
+                at = source.sample_at(problem.location.line)
+                for sample in batch if at is None else [batch[at]]:
+                    self.note("refused", sample, problem.message)
+                accepted += batch[: at or 0]
+                batch = [] if at is None else batch[at + 1 :]
+        if accepted:
+            self.run(accepted + batch)
             return
-
-    def _without_refused(self, batch: list[Sample], source: Source, refusal: Refusal) -> list[Sample]:
-        (problem,) = refusal.diagnostics
-        at = source.sample_at(problem.location.line)
-        for sample in batch if at is None else [batch[at]]:
-            self.note("refused", sample, problem.message)
-        return [] if at is None else batch[:at] + batch[at + 1 :]
+        for target in self.options.targets if module else ():
+            try:
+                self._compare(source, source.translated(module, target), target)
+            except Exception as error:
+                self.note("FAILED", target, batch[0], f"{type(error).__name__}: {str(error)[-400:]}")
 
     def _compare(self, source: Source, function: Function, target: str) -> None:
         resizes = self.options.resizes * (4 if source.samples[0].is_written_out else 1)

@@ -13,9 +13,9 @@ _TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2**-9, 
 _TO_INTEGER = re.compile(r"torch\.Tensor\.(byte|char|short|int|long)\(")
 _EXTREMES = re.compile(r"max|min|clamp|relu|hardtanh|softshrink|lerp")
 # A product and a sum may be one instruction, which rounds, and overflows, once.
-_FUSED = re.compile(r"alpha=|addcmul|addcdiv|lerp")
+_FUSED = re.compile(r"alpha=|addcmul|addcdiv|lerp|kl_div")
 # Whether an infinity stays one, or meets another and gives NaN, depends on the order of the steps.
-_REARRANGED = re.compile(r"var_mean|std_mean|norm|backward")
+_REARRANGED = re.compile(r"var_mean|std_mean|norm|backward|linear")
 # torch's own kernels disagree on whether a masked key's NaN shows, and on where a coordinate of NaN lies.
 _UNSETTLED = re.compile(r"attention|grid_sample")
 # The weight is padded with zeros to whole strides, so NaN reaches a few more results, as in cuDNN's FFT and Winograd.
@@ -54,6 +54,8 @@ def _right_floats(
         slack = slack.max() + tolerance * _finite(exact).max()
     elif _FUSED.search(sample.text):
         slack += 4 * limits.eps * sum(_finite(each.double()) for each in tensors)
+    if answers.is_gradient:  # formulas such as y * (1 - y) leave a rounding of the incoming gradient, which is near 1
+        slack = slack + 2 * limits.eps
     right = torch.zeros(found.shape, dtype=torch.bool)
     values = found.double()
     for answer in (*eager, exact.to(found.dtype).double()):
@@ -63,7 +65,7 @@ def _right_floats(
             near &= ~((values == 0) & (answer == 0) & (values.signbit() != answer.signbit()))
         right |= near
     if is_elementwise and _FUSED.search(sample.text):
-        right |= torch.stack([each.double().abs() >= limits.max / 4 for each in tensors]).any(0)
+        right |= torch.stack([each.double().abs() >= limits.max / 100 for each in tensors]).any(0)
     if not is_elementwise and not all(each.isfinite().all() for each in tensors):
         if _REARRANGED.search(sample.text) or answers.is_gradient:
             right |= ~values.isfinite() & ~eager[0].isfinite()

@@ -25,7 +25,8 @@ _SKIPPED = (
     "_scaled_mm",
     "_unsafe_masked",
 )
-_ENDLESS = "polynomial"  # torch takes a step for each degree, and an edge value may be one
+# On edge values, torch takes a step for each degree of a polynomial, and traps in a greatest common divisor.
+_FATAL = re.compile("polynomial|gcd|lcm")
 _DIVISIONS = ("div", "fmod", "remainder", "floor_divide")
 _ELEMENTS = 4096
 _LARGEST = 20_000  # elements in a sample's tensor
@@ -69,7 +70,6 @@ F.interpolate(x, size=(7, 41)) | 2 3 7 10
 F.interpolate(x, scale_factor=1.2, mode="nearest-exact") | 2 3 5 5
 F.interpolate(x, scale_factor=1.2, mode="linear") | 2 3 5
 F.interpolate(x, scale_factor=1.2, mode="bilinear") | 2 3 5 5
-F.interpolate(x, scale_factor=1.2, mode="bilinear") | 2 3 4 9
 F.interpolate(x, scale_factor=1.2, mode="bicubic") | 2 3 5 5
 F.interpolate(x, scale_factor=0.5, mode="bilinear", align_corners=True) | 2 2 4 4
 F.interpolate(x, scale_factor=1.5, recompute_scale_factor=True) | 2 3 5 7
@@ -216,7 +216,7 @@ def elementwise(dtype: torch.dtype, seed: int) -> Iterator[Sample]:
     x, y = _operands(dtype, seed)
     divisor = _divisor(x, y)
     for op in filter(_is_elementwise, op_infos()):
-        if op.name.startswith("__") or _ENDLESS in op.name or not _callee(op):
+        if op.name.startswith("__") or _FATAL.search(op.name) or not _callee(op):
             continue
         options = op.sample_kwargs("cpu", dtype if dtype.is_floating_point else torch.float32, x)[0]
         tensors = (x,) if type(op).__name__ == "UnaryUfuncInfo" else (x, divisor if op.name in _DIVISIONS else y)

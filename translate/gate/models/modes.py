@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward")
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _SUMS = ("sum", "mean", "cumsum", "cumprod", "prod", "mv", "dot", "var", "std", "linalg_vector_norm", "_softmax")
 
 
@@ -72,6 +73,8 @@ class Reference(TorchDispatchMode):
             self.draws += 1
             target = args[0] if name.endswith("_") else torch.empty_like(args[0])
             return target.copy_(torch.from_numpy(mask).view(target.shape))
+        if self._is_wide and name == "_to_copy" and kwargs.get("dtype") in _FLOAT8:
+            return func(*args, **kwargs).double()  # it is the point of the call, and no error to allow for
         if self._is_wide and not (func.is_view or func._schema.is_mutable):
             args, kwargs = pytree.tree_map(self._widened, (args, kwargs))
         is_product = name in _PRODUCTS or "attention" in name

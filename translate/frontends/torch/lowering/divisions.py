@@ -80,6 +80,11 @@ def _rounding(op: str) -> Callable[..., Node]:
 LOWERINGS |= {op: _rounding(op) for op in ("floor", "ceil", "round", "trunc")}
 
 
+@lowers("frac")
+def _frac(g: Builder, out: Result, x: Node) -> Node:
+    return g.map("sub", x, _truncated(g, x))
+
+
 def _shift(op: str) -> Callable[..., Node]:
     """A count that is negative, or not less than the width, shifts every bit out."""
 

@@ -47,9 +47,11 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         patches = windows(g, x, moves, counts, -float("inf"), ceil_mode)
         top = g.reduce(patches, "max", range(-rank, 0), _is_serial(moves))
         places = windows(g, _places(g, x.shape, rank), moves, counts, 2**31 - 1, ceil_mode)
-        wins = g.map("or", g.map("eq", patches, top, dtype=top.dtype), g.map("isnan", patches))
-        winners = g.cast(g.map("where", wins, places, 2**31 - 1), "int32")
-        first = _over_windows(g, winners, "min", rank, _is_serial(moves))
+        # The first of equal values wins, but the last NaN. So a NaN's place is counted down from -1.
+        winners = g.map("where", g.map("eq", patches, top, dtype=top.dtype), places, 2**31 - 1)
+        winners = g.map("where", g.map("isnan", patches), g.map("invert", places), winners)
+        least = _over_windows(g, g.cast(winners, "int32"), "min", rank, _is_serial(moves))
+        first = g.map("max", least, g.map("invert", least))
         return g.reshape(g.cast(top, out.dtype), out.shape), g.cast(first, "int64")
 
     return lower

@@ -117,6 +117,7 @@ _CUTILE_FORMS = (
     ("sub", NUMBERS, "0 - x", "1 - x"),
     ("neg", NUMBERS, "-(x - y)"),
     ("to_float32", REALS, "x * 0.1", "x * SCALE"),
+    ("add", REALS, "x + SCALE * 1e-39"),
     ("mul", REALS, "x * -0.0", "x * 1e-40", "x * 1e300", "x * ct.full((), 0.3, DTYPE)"),
     ("add", REALS, "x + 0.0", "x + 70000", "x + 1.2345e-7"),
     ("truediv", NUMBERS, "x / 3", "1 / x"),
@@ -286,6 +287,7 @@ _TILELANG_TAKES = {
     **dict.fromkeys(("pow", "atan2", "erf", "log1p", "sinh", "cosh"), WIDE),
     "neg": (*SIGNED, *REALS),
     "isnan": ("float16", *WIDE),
+    "fma": (),
 }
 _TILELANG_FORMS = (
     ("floordiv", INTEGERS, "T.floordiv(x, y)", "x // 7"),
@@ -293,18 +295,19 @@ _TILELANG_FORMS = (
     ("floordiv", SIGNED, "x // -4"),
     ("trunc_div", INTEGERS, "T.truncdiv(x, 4)"),
     ("cdiv", INTEGERS, "T.cdiv(x, 8)"),
-    ("lshift", INTEGERS, "T.shift_left(x, 7)", "(x << 4) >> 4"),
+    ("lshift", INTEGERS, "T.shift_left(x, 7)", "T.cast(x << 4, DTYPE) & 0x70"),
+    ("rshift", ("uint32", "uint64"), "(x << 4) >> 4", "~x >> 1", "(x + y) >> 1"),
     ("rshift", INTEGERS, "T.shift_right(x, 3)"),
     *((op, BITS, _call(f"T.bitwise_{op}", op)) for op in ("and", "or", "xor")),
-    ("invert", INTEGERS, "T.bitwise_not(x)", "~x >> 1"),
-    ("add", INTEGERS, "(x + y) >> 1", "x + 100"),
+    ("invert", INTEGERS, "T.bitwise_not(x)"),
+    ("add", INTEGERS, "x + 100"),
     ("add", (*SIGNED, "uint8", "uint16"), "x + -1"),
     ("lt", (*SIGNED, "uint8", "uint16"), "x < -1"),
     ("lt", INTEGERS, "x < 300"),
     ("max", INTEGERS, "T.min(x, 255)"),
     ("sub", NUMBERS, "0 - x", "1 - x"),
     ("abs", REALS, "T.fabs(x)"),
-    ("abs", NUMBERS, "T.abs(x - y)"),
+    ("abs", ("uint32", "uint64", *REALS), "T.abs(x - y)"),
     *((op, SINGLE, f"T.__{op}(x)") for op in ("exp", "log", "log2", "sin", "cos", "tan")),
     ("mul", REALS, "x * T.cast(0.3, DTYPE)", "x * T.cast(1.2345e-7, DTYPE)"),
     ("truediv", REALS, "x / 3", "1 / x"),
@@ -320,7 +323,7 @@ _TILELANG_FORMS = (
     ("floor", REALS, "T.floor(x / y)"),
     ("isnan", ("float16", *WIDE), "T.isinf(x)", "T.isfinite(x)"),
     *((name, WIDE, f"T.{name}(x)") for name in ("exp10", "log10", "sigmoid")),
-    ("fma", WIDE, "T.fma(x, y, -x)"),
+    ("fma", REALS, "T.fma(x, y, -x)"),
 )
 
 
@@ -349,7 +352,7 @@ def _tilelang_elementwise(dtype):
     if dtype in REALS:
         yield Probe("mul", f'x * T.FloatImm("{dtype}", 0.1)', dtype)
         yield Probe("cast", "T.cast(x / y, c_int32)", "int32")
-        for text in ("x * 0.1", "x * SCALE", "x * scale", "x * -0.0", "x * 1e-40"):
+        for text in ("x * 0.1", "x * SCALE", "x * scale", "x * -0.0", "x * 2.0**-140"):
             yield Probe("mul", text, promoted(dtype, "float32"))
         yield Probe("max", "T.max(x, 0.1)", promoted(dtype, "float32"))
 
@@ -373,7 +376,8 @@ def _tilelang_tiles(dtype):
 
 
 def _tilelang_atomics(dtype):
-    takes = {"add": ("int32", "uint32", "int64", *REALS), "max": (*WORDS, *REALS), "min": (*WORDS, *REALS)}
+    """Neither target has an atomic maximum or minimum of 16-bit floats."""
+    takes = {"add": ("int32", "uint32", "int64", *REALS), "max": (*WORDS, *WIDE), "min": (*WORDS, *WIDE)}
     for name in takes:
         if dtype in takes[name]:
             yield Probe(f"atomic_{name}", f"T.atomic_{name}(cells[ROW, lanes], y, return_prev=True)", dtype)

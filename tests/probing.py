@@ -15,7 +15,7 @@ from probes import Probe, probes
 
 from translate.convert import convert
 from translate.gate.case import numpy_dtype
-from translate.ir.dtypes import FLOATS, INTEGERS, SIGNED, UNSIGNED, bits
+from translate.ir.dtypes import FLOATS, FP8, HALVES, INTEGERS, SIGNED, UNSIGNED, bits
 
 TARGETS = {"cutile": ("triton", "tilelang"), "tilelang": ("triton", "cutile")}
 _MODULES = itertools.count()
@@ -85,6 +85,11 @@ class Lanes:
     want: np.ndarray
     got: np.ndarray
 
+    @property
+    def rows(self):
+        """What each lane of a reduction combines."""
+        return _wide(inputs_for((), "tiles", self.dtype)["Rows"])
+
     def has(self, pattern):
         return bool(re.search(pattern, self.probe.text))
 
@@ -150,14 +155,90 @@ def nan_in_memory(lanes):
         return np.isnan(lanes.x)
 
 
+def overflow_in_c(lanes):
+    """TileLang writes C++, where signed overflow is undefined, and narrow integers wrap in vectors alone.
+
+    The output always wraps.
+    """
+    if lanes.source != "tilelang" or lanes.probe.result not in INTEGERS or lanes.probe.result in ("uint32", "uint64"):
+        return None
+    if lanes.probe.op == "cdiv":
+        total, limits = (
+            lanes.x.astype(object) + (lanes.y.astype(object) if lanes.has(r"\by\b") else 8),
+            np.iinfo(lanes.dtype),
+        )
+        return ((total <= limits.min) | (total > limits.max)).astype(bool)
+    if lanes.has("absmax") and lanes.dtype in SIGNED:
+        return (lanes.rows == np.iinfo(lanes.dtype).min).any(1)
+    return lanes.want.astype(lanes.probe.result).astype(np.int64) == lanes.got
+
+
+def start_of_reduction(lanes):
+    """A reduction may start from its identity, which shows if all it meets is NaN, or -0.0."""
+    if lanes.dtype in FLOATS and lanes.probe.op in ("reduce_max", "reduce_min", "argmax", "argmin"):
+        return np.isnan(lanes.rows).all(1) & (not lanes.has("propagate_nan"))
+    if lanes.probe.op in ("sum", "cumsum", "dot"):
+        return lanes.want == lanes.got
+
+
+def approximation(lanes):
+    """The source asks for a rough function, good only in a range. The output may be more exact."""
+    if not lanes.has(r"APPROX|T\.__"):
+        return None
+    is_far = {"truediv": np.abs(lanes.y) > 2.0**126} | dict.fromkeys(("sin", "cos", "tan"), np.abs(lanes.x) > 1.5)
+    floor = 2.0**-20 if lanes.probe.op in ("sin", "cos", "tan", "log", "log2") else 2.0**-149
+    return (np.abs(lanes.want - lanes.got) <= 2.0**-10 * np.abs(lanes.want) + floor) | is_far.get(lanes.probe.op, False)
+
+
+def rounded_twice(lanes):
+    """TileLang makes a narrow float by way of float32, and cuts an integer's last bits off. One place is allowed."""
+    is_narrow = lanes.probe.op == "cast" and lanes.probe.result in (*HALVES, *FP8)
+    if is_narrow and lanes.dtype in (*INTEGERS, "float64"):
+        is_exact_in_float32 = lanes.x.astype(np.float32).astype(lanes.x.dtype) == lanes.x
+        return lanes.within(1) & (~is_exact_in_float32 | (lanes.source == "tilelang"))
+
+
+def bfloat16_with_integers(lanes):
+    """Where the caller picks both dtypes, the integer and the result may be rounded another way, or not at all."""
+    other = re.search(r"\bv_(\w+)", lanes.probe.text)
+    kinds = {lanes.dtype, other and other[1]}
+    if "bfloat16" in kinds and kinds & set(INTEGERS):
+        if lanes.probe.op == "mul":
+            return lanes.within(3 * 4)
+        return "tilelang" in (lanes.source, lanes.target) and np.isclose(lanes.x, lanes.y, rtol=2.0**-7, atol=0)
+
+
+def truncated_operands(lanes):
+    """TileLang cuts float32 to tfloat32 for a product, where the output rounds it."""
+    if lanes.source == "tilelang" and lanes.probe.op == "dot" and lanes.dtype == "float32":
+        is_extreme = [(np.abs(each) < 2.0**-126) | (np.abs(each) > 2.0**127) for each in (lanes.x, lanes.y)]
+        return lanes.within(2**15) | is_extreme[0] | is_extreme[1]
+
+
+def unequal_nan(lanes):
+    """In TileLang 0.1.16, `!=` of 16-bit floats is false for a NaN, against its own rule for wider ones."""
+    if lanes.source == "tilelang" and lanes.probe.op == "ne" and lanes.dtype in HALVES:
+        return (np.isnan(lanes.x) | np.isnan(lanes.y)) & (lanes.got == 1)
+
+
 RULES = [
-    either_zero,
-    nan_in_memory,
+    # What the source leaves open.
     undefined_division,
     undefined_shift,
     undefined_conversion,
+    overflow_in_c,
+    either_zero,
+    start_of_reduction,
+    approximation,
+    # Rounding.
     rounded_exponent,
+    rounded_twice,
+    bfloat16_with_integers,
+    truncated_operands,
+    # Faults of the source's compiler that the output does not copy, and one limit of a target.
     signed_absolute_value,
+    unequal_nan,
+    nan_in_memory,
 ]
 
 

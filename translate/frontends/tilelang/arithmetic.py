@@ -194,6 +194,8 @@ def _limit(which: str) -> Callable[[Value], ir.Expr]:
         import ml_dtypes  # it brings NumPy, which a draft otherwise does without
 
         name = as_literal(as_dtype(dtype), "this dtype")
+        if name == "bfloat16":  # TileLang gives it float32's limits, which round to infinity
+            return build.full((), static.const(math.inf if which == "max" else -math.inf), dtypes.named(name))
         kind = getattr(ml_dtypes, name, name)
         number = float(getattr(ml_dtypes.finfo(kind), which)) if name in dtypes.FLOATS else None
         return build.full((), static.const(number or int(getattr(ml_dtypes.iinfo(kind), which))), dtypes.named(name))
@@ -207,6 +209,14 @@ def _power(x: Value, y: Value) -> ir.Expr:
     if type(times) is int and 0 < times <= _MAX_UNROLLED_POWER and not static.is_static(base):
         return reduce(lambda a, b: binary("mul", a, b), [base] * times)
     return binary("pow", base, exponent)
+
+
+def _fma(x: Value, y: Value, z: Value) -> ir.Expr:
+    unfused = binary("add", binary("mul", x, y), z)
+    if static.is_static(unfused) or not dtypes.may_be(dtypes.of(unfused), *dtypes.FLOATS):
+        return unfused
+    shape, dtype = build.shape_of(unfused), dtypes.of(unfused)
+    return build.elementwise("fma", *(build.broadcast(as_tile(as_number(each), dtype), shape) for each in (x, y, z)))
 
 
 def _in_float32(function: Callable[[ir.Expr], ir.Expr]) -> Callable[..., ir.Expr]:
@@ -269,7 +279,7 @@ API: dict[str, Callable[..., Value]] = {
     "nearbyint": _round,
     "exp10": _in_float32(lambda x: binary("pow", static.const(10.0), x)),
     "log10": _in_float32(lambda x: binary("mul", unary("log2", x), static.const(math.log10(2)))),
-    "fma": lambda x, y, z: binary("add", binary("mul", x, y), z),
+    "fma": _fma,
     "isinf": lambda x: binary("eq", unary("abs", x), _INFINITY),
     "isfinite": lambda x: binary("lt", unary("abs", x), _INFINITY),
     "And": lambda a, b: binary("and", condition(a), condition(b)),

@@ -180,13 +180,17 @@ def _in_bulk(statement: ir.Stmt) -> ir.Stmt:
     """An atomic on a box whose result goes unused can be one instruction for the whole tile."""
     match statement:
         case ir.Evaluate(value=ir.Atomic(access=ir.View() as view, order="relaxed", scope="device") as atomic):
-            is_offered = atomic.name == "add" or (atomic.name in _OF_INTEGERS and not is_of_floats(atomic))
+            is_offered = atomic.name == "add" or (atomic.name in _OF_INTEGERS and not _may_compare_floats(atomic))
             if is_offered and static.squeezed(view.shape) and not view.may_miss:
                 return replace(statement, value=_through_view(f"atomic_store_{atomic.name}", view, atomic.values[0]))
             if atomic.name == "add" and isinstance(view, FlaggedView):
                 args = (*_corner(view), _laid_out(view, atomic.values[0]), view.inside)
                 return replace(statement, value=build.op("atomic_add_box", args, _EFFECT))
     return statement
+
+
+def _may_compare_floats(atomic: ir.Atomic) -> bool:
+    return atomic.name in ("max", "min") and dtypes.may_be(dtypes.of(atomic), *dtypes.FLOATS)
 
 
 def _ordered(atomic: ir.Atomic) -> ir.Expr:
@@ -218,8 +222,8 @@ def _atomic(atomic: ir.Atomic) -> ir.Expr:
         first = first if dtypes.always(dtypes.of(first), *dtypes.SIGNED) else build.cast(first, dtypes.INT64)
         masked = build.where(points.mask, first, static.const(-1))
         points = replace(points, indices=(masked, *points.indices[1:]), checked=static.TRUE)
-    if atomic.name in ("max", "min") and is_of_floats(atomic):
-        beats = named("ct.greater" if atomic.name == "max" else "ct.less")
-        return build.op("atomic_extreme", (*_where(points), *values, beats), atomic.type)
+    if _may_compare_floats(atomic):
+        args = (*_where(points), *values, static.const(atomic.name == "max"))
+        return build.op("atomic_extreme", args, atomic.type, **options)
     args = (*_where(points), *values)
     return build.op(f"atomic_{atomic.name}", args, atomic.type, check_bounds=_check(points), **options)

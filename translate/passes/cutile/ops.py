@@ -178,6 +178,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("not", "logical_and", "logical_or"), _logical),
     **dict.fromkeys(("floor", "ceil", "isnan", "round", "round_away", "erf", "log1p"), _of_floats),
     "abs": _abs,
+    "fma": lambda op: build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2]),
     "pow": _pow,
     "to_float32": lambda op: op.args[0],
     "full": _full,

@@ -7,6 +7,7 @@ from translate.ir import nodes as ir
 from translate.passes.tilelang import elements, indices
 from translate.passes.tilelang.elements import Elements, Index
 from translate.passes.tilelang.emitter import Emitter, word_of
+from translate.passes.tilelang.ops import is_integer_to_half
 
 Cut = tuple[int, ir.Expr, ir.Expr]  # a slice's axis, start and length
 _FLAG = ir.Tile(dtypes.BOOL)
@@ -235,6 +236,8 @@ def _test(name: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
 def is_plain_cast(value: ir.Expr) -> bool:
     """Whether it is a conversion that a copy can make."""
     if not (isinstance(value, ir.Op) and value.name == "cast") or value.option("rounding"):
+        return False
+    if is_integer_to_half(dtypes.of(value.args[0]), dtypes.of(value)):
         return False
     return not any(dtypes.always(dtypes.of(side), "bool", *dtypes.FP8) for side in (value, value.args[0]))
 

@@ -30,6 +30,11 @@ def widened(dtype: ir.Expr) -> ir.Expr:
     return build.op("widened", (dtype,), ir.DType(tuple(sorted(wide))))
 
 
+def is_integer_to_half(source: ir.Expr, dtype: ir.Expr) -> bool:
+    """TileLang's own conversion would round towards zero, or not compile."""
+    return dtypes.always(source, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.HALVES)
+
+
 def _reduced(name: str, value: ir.Expr, axis: int, keepdims: bool = True) -> ir.Op:
     shape = build.reduced_shape(build.shape_of(value), axis, keepdims)
     return build.op(name, (value,), ir.Tile(dtypes.of(value), shape), axis=axis, keepdims=keepdims)

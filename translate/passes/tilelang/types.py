@@ -9,7 +9,7 @@ from typing import Any
 
 from translate.ir import buffers, build, dtypes, static, walk
 from translate.ir import nodes as ir
-from translate.passes.tilelang.ops import widened
+from translate.passes.tilelang.ops import is_integer_to_half, widened
 from translate.passes.tilelang.wrapping import keeps_high_bits, wrap
 from translate.resources import rules
 
@@ -61,8 +61,19 @@ def _plain(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     return build.op("number", (value,), ir.Tile(dtype))
 
 
+def _representable(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    """nvcc makes infinity of a float32 literal that is both subnormal and inexact."""
+    if value.type != ir.Number("float") or not dtypes.always(dtype, "float32") or buffers.is_op(value, "to_float32"):
+        return value
+    number = static.literal(value)
+    if number is None:
+        return build.op("to_float32", (value,), value.type)
+    return static.const(static.to_float32(number)) if 0 < abs(number) < static.LEAST_NORMAL else value
+
+
 def _number(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     """A compile-time number as a value of this dtype, in the shortest form that keeps its value."""
+    value = _representable(value, dtype)
     number = static.literal(value)
     kind = ir.Tile(dtype)
     if isinstance(value, ir.Const) and dtypes.always(dtype, "bool"):
@@ -88,6 +99,8 @@ def _cast(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
         return _arithmetic(ir.Op("ne", (value, static.ZERO), ir.Tile(dtype)))
     if dtypes.always(source, "bool"):  # CUDA has no long vectors of booleans
         return ir.Op("where", (value, _number(static.ONE, dtype), _number(static.ZERO, dtype)), ir.Tile(dtype))
+    if dtypes.may_be(source, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.HALVES, *dtypes.FP8):
+        return build.op("convert_any", (value, dtype), ir.Tile(dtype))
     is_fp8 = dtypes.always(source, *dtypes.FP8) or dtypes.always(dtype, *dtypes.FP8)
     if is_fp8 and not (dtypes.always(source, "float32") or dtypes.always(dtype, "float32")):
         value = _cast(value, dtypes.FLOAT32)
@@ -103,7 +116,9 @@ def _operands(name: str, args: tuple[ir.Expr, ...], dtype: ir.Expr) -> tuple[ir.
 
     def convert(value: ir.Expr) -> ir.Expr:
         if not static.is_static(value):
-            return _cast(value, dtype) if dtypes.always(dtypes.of(value), "bool") else value
+            is_converted = dtypes.always(dtypes.of(value), "bool") or is_integer_to_half(dtypes.of(value), dtype)
+            return _cast(value, dtype) if is_converted else value
+        value = _representable(value, dtype)
         number = static.literal(value)
         is_whole = value.type in (ir.Number("int"), ir.Number("bool"))
         is_small = number is not None and abs(number) <= _EXACT_EVERYWHERE
@@ -150,6 +165,8 @@ def _plain_arithmetic(op: ir.Op, dtype: ir.Expr) -> ir.Expr:
     """An op that is computed in its operands' own dtype."""
     name = op.name
     args = _operands(name, op.args, dtype)
+    if name == "ne" and dtypes.may_be(dtype, *dtypes.HALVES):  # TileLang's is false for a NaN of 16 bits
+        return ir.Op("not", (ir.Op("unproved", (ir.Op("eq", args, op.type),), op.type),), op.type)
     if op.option("wrapping") and name != "cdiv":
         return wrap(ir.Op(name, args, op.type))
     if dtypes.may_be(dtype, *dtypes.FLOATS) and (name in ("floordiv", "mod") or op.option("propagate_nan")):

@@ -158,11 +158,9 @@ def _top_level_notes(verdict: "Verdict") -> list[str]:
     listed = ", ".join(names[:_FILES_NAMED])
     if len(names) > _FILES_NAMED:
         listed += f" and {len(names) - _FILES_NAMED} more"
-    if not names:
-        return []
     if verdict.is_confined:
-        return [f"Run in a sandbox: top-level code of {listed}."]
-    return [f"Run with no sandbox: the needed constants of {listed}."]
+        return [f"Run in a sandbox: top-level code of {listed}."] if names else []
+    return [f"Run with no sandbox: the needed {f'constants of {listed}' if names else 'definitions alone'}."]
 
 
 def _beyond_simulators(verdict: "Verdict", options: Options) -> str:

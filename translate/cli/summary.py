@@ -15,7 +15,7 @@ _FATES = {
     "copied": "copied",
 }
 _IMPORT_CHECKS = {
-    "passed": "It imports with the source toolkit blocked. That check ran the top-level code of its modules.",
+    "passed": "It imports with the source toolkit blocked. That check ran its modules, in a sandbox if there is one.",
     "failed": "It does not import with the source toolkit blocked.",
     "skipped": "It still needs the source toolkit, for the files that were left as they were.",
 }

@@ -19,7 +19,7 @@ from translate.gate.case import Case, DTypeInput, named_arrays
 from translate.gate.runners import Mode, runner_for
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
-from translate.workers import fake_cuda
+from translate.workers import fake_cuda, sealing
 from translate.workers.failure import Failure
 
 _LAUNCHES_SAVED = 24  # of each kernel, by each process
@@ -53,7 +53,7 @@ def save(file: Path, traits: set[str], case: Case) -> None:
     file.parent.mkdir(exist_ok=True)
     with file.open("wb") as stream:
         pickle.dump((case.kernel, traits), stream)
-        pickle.dump(case, stream)
+        stream.write(sealing.dumps(case))
     file.rename(file.with_suffix(".case"))
 
 

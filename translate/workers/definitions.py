@@ -84,7 +84,8 @@ class _Deferred:
         while more := [step for step in self._pending if step not in chosen and step.binds & wanted]:
             chosen.update(more)
             wanted.update(*(step.reads for step in more))
-        self._pending = [step for step in self._pending if step not in chosen]
+        before = self._pending
+        self._pending = [step for step in before if step not in chosen]
         sought = wanted - self._sought_before - vars(self._module).keys()
         self._sought_before |= sought
         if sought or chosen:
@@ -94,6 +95,10 @@ class _Deferred:
             try:
                 kept = _pruned(self._tree.body, {step.statement for step in chosen})
                 self._execute(ast.Module(kept, []), self._module)
+            except BaseException:  # the next to ask meets the same error
+                self._pending = before
+                self._sought_before -= sought
+                raise
             finally:
                 _sought.pop()
 

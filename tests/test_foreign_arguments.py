@@ -22,6 +22,10 @@ SOURCES = {
             ct.store(out, (0,), (ct.load(x, (0,), (64,)) + shift).astype(out.dtype))
 
         @ct.kernel
+        def scale(x, FACTOR: ct.Constant[int]):
+            ct.store(x, (0,), (ct.load(x, (0,), (64,)) * FACTOR).astype(x.dtype))
+
+        @ct.kernel
         def add_all(arrays, out):
             for n in range(len(arrays)):
                 ct.store(out, (0,), ct.load(out, (0,), (64,)) + ct.load(arrays[n], (0,), (64,)))
@@ -86,6 +90,12 @@ def test_what_no_kernel_can_take_is_an_error(output):
         output()["as_argument"](np.zeros(4)[::-1])
     with pytest.raises(TypeError, match="one dtype"):
         output()["add_all"](None, (1,), (torch.zeros(64), torch.zeros(64, dtype=torch.half)), torch.zeros(64))
+
+
+def test_tilelang_output_truncates_no_constant(output):
+    kernel, args = output("cutile", "tilelang")["scale"], (torch.zeros(64, dtype=torch.int32), 2.5)
+    with pytest.raises(TypeError, match="marked"):
+        kernel.facts(args, kernel.expand(args)[1])
 
 
 def test_a_large_integer_does_not_reuse_the_code_for_a_small_one(output):

@@ -138,6 +138,8 @@ def _answer_queries(arch: str) -> None:
         "get_device_capability": (major, minor),
         "get_device_properties": properties,
         "get_device_name": properties.name,
+        "get_rng_state": torch.zeros(16, dtype=torch.uint8),
+        "set_rng_state": None,
         "mem_get_info": (2**36, 2**36),
         **dict.fromkeys(("current_stream", "default_stream"), Stream()),
         **dict.fromkeys(

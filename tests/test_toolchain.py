@@ -69,6 +69,8 @@ def draft(tmp_path_factory):
 
 def test_tilelang_output_compiles_with_runtime_headers_older_than_nvcc(draft, tmp_path):
     """As beside a CUDA build of torch."""
+    if not (installed.version("nvidia-cuda-nvcc") and installed.version("nvidia-cuda-cccl")):
+        pytest.skip("needs pip's nvcc")
     home = Path(installed.program("nvcc", "nvidia-cuda-nvcc")).parents[1]
     (tmp_path / "bin").symlink_to(home / "bin")
     (tmp_path / "include").mkdir()

@@ -86,9 +86,10 @@ def test_tritons_interpreter_rejects_an_index_too(write, tmp_path):
     "arguments",
     [
         ["elementwise", "--dtypes", "float32", "int8", "--ops", "erfc$|expm1|mish|fmod|floor_|shift|gelu|300|\\*\\* 5"],
+        ["elementwise", "--dtypes", "int8", "--targets", "tilelang", "--ops", "softsign|x \\* x"],
         ["general", "--samples", "1", "--ops", "log_softmax$|multi.*_margin_loss|binary_cross_entropy$|sampler_2d"],
     ],
-    ids=lambda arguments: arguments[0],
+    ids=["elementwise", "narrow integers", "general"],
 )
 def test_a_part_of_the_sweep_finds_no_difference(arguments):
     done = python(HERE.parent / "benchmarks" / "torch_ops", *arguments)

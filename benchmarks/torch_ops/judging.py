@@ -11,7 +11,7 @@ from torch import Tensor
 # Relative to an element. A fast exponential of 88 is off by 88 roundings of float32.
 _TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2**-9, torch.bfloat16: 2**-6}
 _TO_INTEGER = re.compile(r"torch\.Tensor\.(byte|char|short|int|long)\(")
-_EXTREMES = re.compile(r"max|min|clamp|relu|hardtanh|softshrink|lerp")
+_EXTREMES = re.compile(r"max|min|clamp|relu|hardtanh|softshrink|lerp|logaddexp")
 # A product and a sum may be one instruction, which rounds, and overflows, once.
 _FUSED = re.compile(r"alpha=|addcmul|addcdiv|lerp|kl_div")
 # Whether an infinity stays one, or meets another and gives NaN, depends on the order of the steps.

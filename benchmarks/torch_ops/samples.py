@@ -55,7 +55,7 @@ F.binary_cross_entropy_with_logits(x, y.sigmoid(), reduction="none"); F.kl_div(x
 _OF_INTEGERS = """
 x << 3; x >> 3; x << 40; x >> 40; x & 0x55; x | -2; x ^ 300; x + y.int(); x * y.long(); x < y.to(torch.uint8)
 x + y.to(torch.uint8); x - y.to(torch.int8); (x * x) // 3; (x + y) % 5; (x + y).long(); (-x).float(); (x * y) > 0
-x.clone().clamp_max_(y.long() * 300); x.clone().remainder_((y.long() & 255) + 300)
+(x * x + y).float(); x.clone().clamp_max_(y.long() * 300); x.clone().remainder_((y.long() & 255) + 300)
 """
 # Calls whose form in torch changes with their sizes, and ones that index. Each is followed by its tensors' shapes.
 # A shape that starts with `i` is of indices.

@@ -175,15 +175,16 @@ def try_an_index_is_exact_where_a_value_wraps():
 @tilelang.jit(out_idx=[-1])
 def hashes(factor):
     @T.prim_func
-    def main(K: T.Tensor((8,), "int32"), Y: T.Tensor((6, 8), "int64")):
+    def main(K: T.Tensor((8,), "int32"), Y: T.Tensor((7, 8), "int64")):
         with T.Kernel(1, threads=32):
             for i in T.Parallel(8):
                 Y[0, i] = K[i] * 2654435761 >> 16
                 Y[1, i] = K[i] * KNUTH % 1000
                 Y[2, i] = T.Cast("uint32", K[i]) * factor >> 16
-                Y[3, i] = K[i] * 1103515245 % 1000
+                Y[3, i] = (K[i] * 1103515245 + 7) % 1000
                 Y[4, i] = T.min(K[i], KNUTH)
                 Y[5, i] = K[i] < factor
+                Y[6, i] = K[i] * 1103515245 % 1000  # TileLang reduces the factor first
 
     return main
 
@@ -197,9 +198,10 @@ def try_a_large_number_makes_an_op_wide():
             [k * KNUTH >> 16 for k in keys],
             [k * KNUTH % 1000 for k in keys],
             [((each + 2**63) % 2**64 - 2**63 if factor >= 2**31 else each % 2**32) >> 16 for each in scaled],
-            [wrapped(k * 1103515245) % 1000 for k in keys],
+            [wrapped(k * 1103515245 + 7) % 1000 for k in keys],
             keys,
             [1] * 8,
+            [k * 1103515245 % 1000 for k in keys],
         ]
 
     factors = (1103515245, KNUTH)
@@ -302,3 +304,46 @@ def read_past_2g():
     past_2g(5 * page, page)(pool, 5 - counting(5), y)
     rows = heads, heads.flip(0), heads[4], heads[:4, 0], pool[-1], heads.sum(0)
     return y, torch.stack([each.long().expand(5, 4) for each in rows])
+
+
+@tilelang.jit(out_idx=[-1])
+def narrow_products(dtype):
+    @T.prim_func
+    def main(A: T.Tensor((32, 16), dtype), B: T.Tensor((16,), dtype), Y: T.Tensor((3, 32), "int32")):
+        with T.Kernel(1, threads=32):
+            T.clear(Y)
+            for i in T.Parallel(32):
+                for k in T.serial(16):
+                    Y[0, i] += A[i, k] * B[k]
+                    Y[1, i] += T.cast((A[i, k] * B[k]) >> 2, "int32")
+                    stored = A[i, k] * B[k]
+                    Y[2, i] += stored
+
+    return main
+
+
+def try_narrow_scalars_wrap_only_when_stored():
+    a, b = counting(32, 16, dtype=torch.int8), counting(16, dtype=torch.int8)
+    exact = a.int() * b.int()
+    return narrow_products("int8")(a, b), torch.stack([exact, exact >> 2, (a * b).int()]).sum(2).int()
+
+
+@tilelang.jit(out_idx=[-1])
+def clamped_rows():
+    @T.prim_func
+    def main(X: T.Tensor((16,), "int32"), K: T.Tensor((4,), "int32"), Y: T.Tensor((2, 4, 4), "int32")):
+        with T.Kernel(4, threads=32) as bx:
+            row = T.max(K[bx], 0)
+            for i in T.Parallel(4):
+                Y[0, bx, i] = X[row * 4 + i]
+                Y[1, bx, i] = X[row + i]
+
+    return main
+
+
+def try_an_index_from_data_is_checked_after_it_wraps():
+    x = counting(32)[16:] - 16  # a read before it would not give zero
+    rows = [-5, 3, 2**30 - 1, 2**31 - 1]
+    got = clamped_rows()(x, torch.tensor(rows, dtype=torch.int32).to("cuda"))
+    nothing = [[0] * 4] * 2
+    return like(got, [[[1, 2, 3, 4], [13, 14, 15, 16], *nothing], [[1, 2, 3, 4], [4, 5, 6, 7], *nothing]])

@@ -117,6 +117,16 @@ def _wraps(value: ir.Expr, known: Known) -> ir.Expr | None:
     return None
 
 
+def _is_run(value: ir.Expr, known: Known) -> bool:
+    """Whether it only counts along a tile."""
+    match value:
+        case ir.Name(name) if name in known:
+            return _is_run(known[name], known)
+        case ir.Op(name, (inner, *_)) if name in _RESHAPING:
+            return _is_run(inner, known)
+    return isinstance(value, ir.Op) and value.name == "arange" and value.args[0] == static.ZERO
+
+
 def _is_aligned_run(start: ir.Expr, run: ir.Expr) -> bool:
     while isinstance(run, ir.Op) and run.name in _RESHAPING:
         run = run.args[0]
@@ -138,7 +148,8 @@ def _end(value: ir.Expr, is_upper: bool, known: Known) -> ir.Expr | None:
         case ir.Op("arange", (start, size)) if start == static.ZERO:
             return static.integer("sub", size, static.ONE) if is_upper else start
         case ir.Op("add" | "sub" as name, (left, right)):
-            if any(build.shape_of(each) and dtypes.of(each) != dtypes.of(value) for each in (left, right)):
+            narrower = [each for each in (left, right) if build.shape_of(each) and dtypes.of(each) != dtypes.of(value)]
+            if not all(_is_run(each, known) for each in narrower):
                 return None  # it may have wrapped before it was widened
             a, b = _end(left, is_upper, known), _end(right, is_upper == (name == "add"), known)
             if a and b:

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from translate.frontends.tilelang import arithmetic, buffers, tensors
+from translate.frontends.tilelang import arithmetic, buffers, generated_code, tensors
 from translate.frontends.tilelang.values import (
     Buffer,
     Region,
     Shape,
     Tensor,
     Value,
+    as_dtype,
     as_literal,
     as_number,
     describe,
@@ -31,7 +32,8 @@ def read(w: Writer, buffer: Tensor | Buffer, indices: Shape) -> ir.Expr:
 
 def write(w: Writer, target: Region, value: Value) -> None:
     """`value` may be an element that is not read yet, which shows where a buffer's content comes from."""
-    number = as_number(operand(w, value))
+    dtype = dtypes.of(target.buffer.array) if isinstance(target.buffer, Tensor) else target.buffer.dtype
+    number = as_number(generated_code.converted(w, operand(w, value), dtype))
     if isinstance(target.buffer, Tensor):
         return tensors.store(w, target.buffer, target.starts, number)
     lanes = [lane for index in target.starts for lane in w.lanes_in(index)]
@@ -55,6 +57,10 @@ def beside_large_numbers(w: Writer, values: list[Value]) -> list[Value]:
     if not large or all(map(static.is_static, numbers)):
         return values
     return [each if static.is_static(each) else arithmetic.wide_enough(each, large[0]) for each in numbers]
+
+
+def cast(w: Writer, value: Value, dtype: Value, **options: Any) -> ir.Expr:
+    return arithmetic.API["cast"](generated_code.converted(w, operand(w, value), as_dtype(dtype)), dtype, **options)
 
 
 def ceildiv(w: Writer, lhs: Value, rhs: Value) -> ir.Expr:
@@ -380,6 +386,8 @@ API: dict[str, Callable[..., Any]] = {
     "reduce_abssum": _reduction("add", absolute=True),
     "reduce_absmax": _reduction("max", absolute=True),
     **dict.fromkeys(("ceildiv", "cdiv"), ceildiv),
+    "cast": cast,
+    "Cast": lambda w, dtype, value: cast(w, value, dtype),
     "c2d_im2col": im2col,
     "clear": lambda w, buffer: fill(w, buffer, static.ZERO),
     "finalize_reducer": lambda w, reducer, dst=None: copy(w, reducer, dst) if dst else None,

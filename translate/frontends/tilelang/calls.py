@@ -20,7 +20,6 @@ from translate.frontends.tilelang.values import (
     Shape,
     Tensor,
     Value,
-    as_dtype,
     as_literal,
     as_number,
     as_sequence,
@@ -76,7 +75,7 @@ def apply(frame: Frame, callee: Value, args: list[Value], keywords: dict[str, Va
     if isinstance(known, Method):
         return _checked("this method", known.call, args, keywords)
     if len(args) == 1 and (is_dtype(known) or (isinstance(known, Host) and not _is_on_host(args[0]))):
-        return arithmetic.cast(as_number(api.operand(w, args[0])), as_dtype(callee))
+        return api.cast(w, args[0], callee)
     if not isinstance(known, Symbol):
         return _by_host(frame, callee, args, keywords)
     return _library_call(frame, known, args, keywords)

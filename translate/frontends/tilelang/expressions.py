@@ -13,6 +13,7 @@ from translate.frontends.tilelang import (
     arithmetic,
     buffers,
     calls,
+    generated_code,
     host_text,
     lookup,
     negative_indices,
@@ -140,7 +141,7 @@ def _attribute(frame: Frame, node: cst.Attribute) -> Value:
     if isinstance(owner, Tensor | Buffer) and name == "shape" and owner.shape is not None:
         return owner.shape
     if name == "astype":
-        return Method(lambda dtype: arithmetic.cast(as_number(api.operand(w, owner)), as_dtype(dtype)))
+        return Method(lambda dtype: api.cast(w, owner, dtype))
     if name in ("bits", "bytes") and is_dtype(known) and isinstance(dtype := as_dtype(known), ir.Const):
         return static.const(dtypes.bits(dtype.value) // (8 if name == "bytes" else 1))
     text = w.parameters.text(owner)
@@ -218,7 +219,7 @@ def binary(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b):
         if name not in arithmetic.BITWISE:
             a, b = api.beside_large_numbers(frame.w, [a, b])
-        return arithmetic.API["pow"](a, b) if name == "pow" else arithmetic.binary(name, a, b)
+        return arithmetic.API["pow"](a, b) if name == "pow" else generated_code.binary(frame.w, name, a, b)
     x, y = meaning_of(a), meaning_of(b)
     if name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
         return x + y
@@ -248,7 +249,7 @@ def _compare(frame: Frame, operator: cst.CSTNode, a: Value, b: Value) -> ir.Expr
         return arithmetic.unary("not", found) if is_negated else found
     is_open = isinstance(x, Host) and isinstance(y, Host) and name in ("eq", "ne") and x.kind == y.kind == "any"
     if name and is_number(a) and is_number(b) and not is_open:  # two open values may be dtypes
-        return arithmetic.binary(name, *api.beside_large_numbers(frame.w, [a, b]))
+        return generated_code.binary(frame.w, name, *api.beside_large_numbers(frame.w, [a, b]))
     literals: list[Value] = [as_dtype(each) if is_dtype(each) else each for each in (x, y)]
     if "in" not in symbol and all(isinstance(each, ir.Const) for each in literals):
         return static.const((literals[0].value == literals[1].value) != is_negated)

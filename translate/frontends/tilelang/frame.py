@@ -45,6 +45,7 @@ class Reading:
     problems: list[Diagnostic] = field(default_factory=list)
     inlined: set[cst.CSTNode] = field(default_factory=set)
     calls: list[tuple[cst.CSTNode, int]] = field(default_factory=list)  # open, each with its number of switches
+    indices_fit: bool = False  # as in `ir.Function`
     recursions: int = 0  # calls of a helper from within itself
     copies: int = 1  # that the unrolled loops around it make of a statement
 

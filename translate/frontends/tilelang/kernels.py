@@ -89,7 +89,14 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     parameters = tuple(ir.Parameter(each, is_count=each.id in lessons.counts) for each in names)
     where, remark = source.location(launch), comments.after_colon(launch.body)
     function = ir.Function(
-        name, parameters, body, where, origin_of(resolver, launch), comment=remark, launch=ir.Launch(hints=hints)
+        name,
+        parameters,
+        body,
+        where,
+        origin_of(resolver, launch),
+        comment=remark,
+        launch=ir.Launch(hints=hints),
+        indices_fit=all(each.indices_fit for each in readings),
     )
     inlined = {node for each in readings for node in each.inlined}
     checks = [*lessons.settings.checks, *_checks(readings)]
@@ -112,7 +119,7 @@ def _widen(readings: list[Reading]) -> tuple[ir.Block, dict[ir.Name, str]]:
     counter = Width.named(namer.fresh("wide_counters"), namer.fresh("counter_dtype"))
     for reading in readings:
         reading.w.block = list(without_dead_stores(tuple(reading.w.block)))
-        reading.w.block = list(widen(reading.w, reading.extents, bool(reading.assumed), index, counter))
+        reading.indices_fit = widen(reading.w, reading.extents, bool(reading.assumed), index, counter)
     return (index.definition(), counter.definition()), {
         index.flag: f"{use('needs_int64')}({', '.join(index.bounds)})",
         counter.flag: f"{use('exceeds_int32')}({', '.join(counter.bounds)})",

@@ -52,6 +52,10 @@ class Magnitudes:
         meaning = self.algebra.meanings[name.id]
         return not isinstance(meaning, ir.Op) or meaning.name in ("mul", "cdiv", "floordiv")
 
+    def is_counted(self, value: ir.Expr) -> bool:
+        """Whether it is a variable that never changes, a counter or a size, and so no data in itself."""
+        return isinstance(value, ir.Name) and (value.id in self.definitions or value.id in self.algebra.counts)
+
     def large_part(self, bound: Poly) -> Poly:
         """The bound without the terms that are no more than a few tiles long."""
         terms = self._without_quotients(bound).terms

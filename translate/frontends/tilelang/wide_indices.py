@@ -13,6 +13,7 @@ from typing import Any
 
 from translate.frontends.tilelang.algebra import Poly
 from translate.frontends.tilelang.magnitudes import SAME_VALUES, Magnitudes, covers
+from translate.frontends.tilelang.overflow import Overflow
 from translate.frontends.tilelang.writer import Writer
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
@@ -50,14 +51,19 @@ class Width:
         return ir.Assign(self.dtype, self.dtype.definition)
 
 
-def widen(w: Writer, grid: Sequence[ir.Expr], is_conditional: bool, index: Width, counter: Width) -> ir.Block:
-    """The writer's statements, widened. What decides the two dtypes is added to their bounds."""
+def widen(w: Writer, grid: Sequence[ir.Expr], is_conditional: bool, index: Width, counter: Width) -> bool:
+    """Widens the writer's statements, and adds what decides the two dtypes to their bounds.
+
+    Returns whether all that can overflow is marked so.
+    """
     widening = _Widening(w, Magnitudes(w, grid, is_conditional), grid, index.dtype, counter.dtype)
     block = widening.run(tuple(w.block))
+    overflow = Overflow(widening.magnitudes, widening.fits)
+    w.block = list(overflow.marked(block))
     index.bounds |= dict.fromkeys(map(w.parameters.text, widening.index_bounds()))
     index.bounds |= widening.tensor_sizes
     counter.bounds |= dict.fromkeys(map(w.parameters.text, widening.long_extents))
-    return block
+    return overflow.boxes_fit
 
 
 def _is_int32(value: ir.Expr) -> bool:
@@ -117,6 +123,10 @@ class _Widening:
 
     def index_bounds(self) -> list[ir.Expr]:
         return [self.w.algebra.expr(bound) for bound in self.bounds]
+
+    def fits(self, value: ir.Expr) -> bool:
+        """Whether a value that depends on no data fits its dtype. Sizes that each call decides are taken to."""
+        return not self._may_wrap(value) if self.magnitudes.of(value) is None else self._is_watched(value)
 
     def _note_long(self, statement: ir.Stmt) -> None:
         match statement:

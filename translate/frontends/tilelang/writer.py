@@ -35,6 +35,7 @@ class Writer:
         self.location: Location | None = None
         self.lanes: list[Lane] = []
         self.mask: ir.Expr | None = None  # the lanes that take the current branch
+        self.may_be_vectors = False  # the innermost open loop is a parallel one, which TileLang may vectorise
         self.conditions: list[ir.Expr] = []  # of the run-time branches that are open
         self.hints: dict[str, ir.Expr] = {}
         self.buffers: list[Buffer] = []
@@ -93,8 +94,8 @@ class Writer:
     @contextmanager
     def inner(self, loop: object = None) -> Iterator[list[ir.Stmt]]:
         """Collects the statements of a branch or a loop. What is known of the buffers that it writes ends with it."""
-        outer, first = self.block, len(self.changed)
-        self.block = []
+        outer, first, may_be_vectors = self.block, len(self.changed), self.may_be_vectors
+        self.block, self.may_be_vectors = [], may_be_vectors and not loop
         for buffer in self.buffers:
             if (loop, buffer.key) in self.lessons.changed:
                 self.forget(buffer)
@@ -106,7 +107,7 @@ class Writer:
                 self.forget(buffer)
                 if loop:
                     self.lessons.changed.add((loop, buffer.key))
-            self.block = outer
+            self.block, self.may_be_vectors = outer, may_be_vectors
 
     def forget(self, buffer: Buffer) -> None:
         buffer.origin, buffer.pieces = None, []
@@ -114,7 +115,7 @@ class Writer:
     @contextmanager
     def parallel(self, extents: Shape, wishes: Sequence[str] = ()) -> Iterator[list[ir.Expr]]:
         """Opens a lane for each extent, and gives their counters."""
-        outer, mask = list(self.lanes), self.mask
+        outer, mask, may_be_vectors = list(self.lanes), self.mask, self.may_be_vectors
         first = len(self.block)
         counters: list[ir.Expr] = []
         if not outer:
@@ -129,11 +130,11 @@ class Writer:
             self.algebra.ranges[counter.id] = static.ZERO, extent
             self.lanes.append(Lane(counter, extent, self.sizes.tile(extent)))
             counters.append(counter)
-        self.mask = mask and self.in_lanes(mask)
+        self.mask, self.may_be_vectors = mask and self.in_lanes(mask), True
         try:
             yield counters
         finally:
-            self.lanes, self.mask = outer, mask
+            self.lanes, self.mask, self.may_be_vectors = outer, mask, may_be_vectors
             self.release(self.block[first:], only_tiles=True)
             for buffer in self.buffers:
                 if buffer.private and len(build.shape_of(buffer.private)) > len(outer):

@@ -123,7 +123,18 @@ def _arithmetic(scope: Scope, node: Node) -> Value:
     return applied(lambda threads, a, b: wrap(function(a, b)), _operands(scope, node), element)
 
 
+def _with_reduced_factor(node: Node) -> Node:
+    """The compiler turns `x * a % b` into `x * (a % b) % b`, which shows if the product overflows."""
+    if kind_of(node) != "FloorMod" or kind_of(node.a) != "Mul" or str(node.dtype) not in ("int32", "int64"):
+        return node
+    value, factor = sorted((node.a.a, node.a.b), key=lambda each: kind_of(each) == "IntImm")
+    if kind_of(factor) != "IntImm" or kind_of(node.b) != "IntImm" or not node.b.value:
+        return node
+    return type(node)(type(node.a)(value, type(factor)(node.dtype, factor.value % node.b.value)), node.b)
+
+
 def _division(scope: Scope, node: Node) -> Value:
+    node = _with_reduced_factor(node)
     element, operands = element_of(node.dtype), _operands(scope, node)
     floors, remainder = kind_of(node).startswith("Floor"), kind_of(node).endswith("Mod")
     if numbers.is_float(element):

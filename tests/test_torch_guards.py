@@ -47,7 +47,7 @@ def test_each_use_agrees_with_eager_or_raises(tmp_path):
 
 @pytest.mark.parametrize("entry", ["cached", "flattened", "moded", "Trained"])
 def test_the_gate_passes_output_that_stores_or_depends_on_the_call(tmp_path, entry):
-    translated(entry, output=tmp_path / "out.py")
+    translated(entry, output=tmp_path / "out.py", min_speed=0)
     assert "compared with eager torch" in (tmp_path / "out.py").read_text()
 
 

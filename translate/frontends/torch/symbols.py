@@ -134,6 +134,8 @@ class Symbols:
             self.align([left], [right])
             self._sizes.equate(left, right)
         elif condition.rel_op == "!=":
+            if len(left.terms) > 2:  # a product of sums reads better as it is
+                return False
             if (left - right).literal is None:
                 self._sizes.require(f"{left} != {right}")
         else:

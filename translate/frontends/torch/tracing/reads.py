@@ -54,6 +54,8 @@ class Reads:
                 yield
             finally:
                 sys.settrace(outer)
+        if not self._cursor.place.instructions:
+            self.settings.refuse("Python reported none of the call's instructions, so what it reads is not known")
         self._note_changes()
         if self.library.reads_any_field:
             for path, value in self.settings.known():
@@ -72,6 +74,7 @@ class Reads:
             return None
         with self._cursor.busy():
             self._enter(frame)
+        frame.f_trace = self._on_step  # from Python 3.13 on, the next line has no effect without this
         frame.f_trace_opcodes = True
         return self._on_step
 

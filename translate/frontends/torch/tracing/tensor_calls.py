@@ -72,7 +72,7 @@ class TensorCalls(TorchFunctionMode):
         self.used.update(map(id, tensors))
         self._refuse_effects(func, name, tensors)
         given, start = self._refs(tensors), len(self._recorder.steps)
-        result = func(*args, **kwargs)
+        result = func(*args, **kwargs) if _may_run_users_code(func, leaves) else _unwatched(func, args, kwargs)
         if name == "cpu":  # of a tensor on a GPU it is a copy
             result = result.clone()
         if name == "to" and "memory_format" in kwargs and result.dtype == args[0].dtype:
@@ -109,6 +109,22 @@ class TensorCalls(TorchFunctionMode):
             self._refuse(f"this reads a tensor's `{name}`, which may be different on each call")
         self.reads_strides |= name in ("stride", "dim_order")
         return False if name == "is_cpu" else result
+
+
+def _may_run_users_code(function: Any, arguments: list[Any]) -> bool:
+    scope = getattr(function, "__globals__", vars(torch))
+    is_torch = scope.get("__name__", "").partition(".")[0] == "torch"
+    return not is_torch or _name(function) in ("grad", "backward") or any(map(callable, arguments))
+
+
+def _unwatched(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Python runs torch's own code several times as fast with no trace function."""
+    watching = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        sys.settrace(watching)
 
 
 def _is_called_by_torch() -> bool:

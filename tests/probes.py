@@ -134,7 +134,7 @@ _CUTILE_FORMS = (
     ("eq", REALS, "x == 0.1", "x == SCALE", "x == 1e-40", "x == 2049", "x == 16777217"),
     ("where", PLAIN, "ct.where(x < y, x, y)", "ct.where(x, x, y)"),
     ("where", REALS, "ct.where(x < y, x, -0.0)", "ct.where(x < y, 0.1, y)", "ct.where(x < y, x, -1e300)"),
-    ("floor", REALS, "ct.floor(x / y)"),
+    ("floor", REALS, "ct.floor(x / y)", "ct.ceil(ct.sqrt(x))"),
     # Identities that hold for integers alone.
     ("ne", NUMBERS, "x != x", "x == x", "~(x < y)", "(x < y) | (x >= y)"),
     ("sub", NUMBERS, "x - x", "(x + y) - x", "y - (x + y)"),

@@ -71,11 +71,8 @@ def _mark_before_open_casts(program: ir.Program) -> ir.Program:
     exact_results: set[str] = set()
     result = []
     for function in reversed(program.functions):
-        sinks: list[tuple[ir.Expr, ir.Expr]] = [
-            (op.args[0], static.resolve(op.args[1]))
-            for op in walk.ops(function.body, "cast")
-            if dtypes.may_be(op.args[1], *dtypes.INTEGERS) and dtypes.may_be(dtypes.of(op.args[0]), *dtypes.FLOATS)
-        ]
+        casts = filter(_may_truncate, walk.ops(function.body, "cast"))
+        sinks: list[tuple[ir.Expr, ir.Expr]] = [(op.args[0], static.resolve(op.args[1])) for op in casts]
         if function.name in exact_results:
             sinks += [(each.value, static.TRUE) for each in walk.find(function.body, ir.Return) if each.value]
         parameters = {each.name.id for each in function.parameters}
@@ -90,6 +87,12 @@ def _mark_before_open_casts(program: ir.Program) -> ir.Program:
                 marks[op] = dtype if is_known else static.TRUE
         result.append(replace(function, body=_mark(function.body, marks)))
     return ir.Program(tuple(reversed(result)))
+
+
+def _may_truncate(cast: ir.Op) -> bool:
+    value, dtype = cast.args
+    is_open = dtypes.may_be(dtype, *dtypes.INTEGERS) and dtypes.may_be(dtypes.of(value), *dtypes.FLOATS)
+    return is_open and cast.option("implicit") != "widening"
 
 
 def _is_inexact(op: ir.Op) -> bool:

@@ -66,12 +66,17 @@ def _padding(mode: Any) -> ir.Expr | None:
     return None if mode is None else as_operand(mode)
 
 
+def _as_element(value: Value, access: ir.Access) -> ir.Expr:
+    """cuTile converts what it stores, but never a float to an integer."""
+    return build.cast(as_operand(value), dtypes.of(access.array), implicit="widening")
+
+
 def _store(access: ir.Access, value: Value) -> ir.Store:
-    return ir.Store(access, build.cast(as_operand(value), dtypes.of(access.array), implicit=True))
+    return ir.Store(access, _as_element(value, access))
 
 
 def _atomic(name: str, access: ir.Access, values: tuple[Value, ...], order: Any, scope: Any) -> ir.Atomic:
-    operands = tuple(build.cast(as_operand(value), dtypes.of(access.array), implicit=True) for value in values)
+    operands = tuple(_as_element(value, access) for value in values)
     return ir.Atomic(name, access, operands, as_literal(order), as_literal(scope), _tile_of(access))
 
 

@@ -190,8 +190,8 @@ def _explicit(value: ir.Expr) -> ir.Expr:
 
 
 def _as_stored(value: ir.Expr) -> ir.Expr:
-    """Triton converts what it stores to the array's dtype."""
-    if isinstance(value, ir.Op) and value.option("implicit"):
+    """Triton converts what it stores to the array's dtype. For booleans it takes int8, which makes false of 0.5."""
+    if isinstance(value, ir.Op) and value.option("implicit") and not dtypes.always(dtypes.of(value), "bool"):
         return value.args[0]
     is_number = isinstance(value, ir.Op) and value.name == "full" and not build.shape_of(value)
     if isinstance(value, ir.Op) and is_number and repr(static.literal(value.args[1])) in _PLAIN_NUMBERS:

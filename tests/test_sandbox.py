@@ -255,6 +255,7 @@ def test_tracing_for_a_draft_is_confined(project, sandboxed):
 def test_without_a_sandbox_only_what_kernels_need_runs(project, no_landlock):
     harm = "import ctypes\n\nunlink = ctypes.CDLL(None).unlink\nunlink(b'model.pt')\ngone = unlink(b'model.pt')\n"
     sizes = "if TILE:\n    SIZES = {}\n    also_gone = unlink(b'model.pt')\nSIZES.update(rows=TILE)\n"
+    sizes += "SEEN = {}\ndef kept(n):\n    SEEN[n] = n\n    return n\nSIZES['rows'] = kept(TILE)\n"
     (project / "settings.py").write_text(PREAMBLE + harm + sizes)
     text = CUTILE.replace("64, 64))", "SIZES['rows'], settings.TILE))")
     (project / "kernels.py").write_text(f"import settings\nfrom settings import *\n{harm}{text}")

@@ -80,7 +80,8 @@ def _baseline_job(job: Job, file: scanning.File, options: Options, baseline: str
 def card_for(verdict: Verdict) -> Json:
     """The limits of the GPU that is here, which are None if it is not listed. With no GPU, the architecture's first."""
     field, wanted = ("name", verdict.gpu) if verdict.gpu else ("arch", verdict.arch)
-    name, card = next(((name, card) for name, card in rules("cards").items() if card[field] == wanted), (None, {}))
+    name = next((name for name, card in rules("cards").items() if card[field] == wanted), None)
+    card = rules("cards")[name] if name else {}
     limits = {key: card.get(key) for key in ("bandwidth", "tensor", "vector")}
     processors = verdict.processors if verdict.gpu else rules("architectures")[verdict.arch]["processors"]
     return {"gpu": verdict.gpu, "arch": verdict.arch, "limits_of": name, "processors": processors, **limits}

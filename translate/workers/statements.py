@@ -29,7 +29,7 @@ def names_read(node: ast.AST) -> set[str]:
     if isinstance(node, _FUNCTIONS):
         arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
         quoted = (each.annotation.value for each in arguments if isinstance(each.annotation, ast.Constant))
-        local = {each.arg for each in arguments} | {name for statement in node.body for name in names_bound(statement)}
+        local = {each.arg for each in arguments} | _assigned_in(node)
         outside = {name for part in (node.args, *node.decorator_list) for name in names_read(part)}
         outside |= _named_in_globals(node)
         return (found - local) | outside | {str(text).split(".")[0].split("[")[0] for text in quoted}
@@ -44,6 +44,21 @@ def _named_in_globals(function: ast.AST) -> set[str]:
             case ast.Subscript(value=ast.Call(func=ast.Name(id="globals")), slice=ast.Constant(value=str(name))):
                 found.add(name)
     return found
+
+
+def _assigned_in(function: ast.AST) -> set[str]:
+    """Its own variables. Storing into a module's table does not make that one, and nor does `global`."""
+    names, shared = set[str](), set[str]()
+    pending = list(function.body)  # type: ignore[attr-defined]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Global):
+            shared.update(node.names)
+        elif isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.alias, ast.Name)):
+            names |= names_bound(node)
+        else:
+            pending += ast.iter_child_nodes(node)
+    return names - shared
 
 
 def needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:

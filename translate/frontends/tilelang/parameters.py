@@ -200,7 +200,7 @@ class Parameters:
 
     def unproven_counts(self) -> list[str]:
         """The arguments whose signs the host has to check."""
-        names = sorted(self.lessons.counts - self.sizes)
+        names = sorted((self.lessons.counts - self.sizes) & self.texts.keys())
         meanings = self.algebra.meanings
         return [
             self.texts[name] for name in names if not (name in meanings and self.algebra.non_negative(meanings[name]))

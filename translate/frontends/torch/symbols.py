@@ -134,9 +134,9 @@ class Symbols:
             self.align([left], [right])
             self._sizes.equate(left, right)
         elif condition.rel_op == "!=":
-            if len(left.terms) > 2:  # a product of sums reads better as it is
-                return False
-            if (left - right).literal is None:
+            if len(left.terms) > 2:  # it reads better as a product of sums
+                self._sizes.require(f"{self.text(sympy.factor(condition.lhs))} != {right}")
+            elif (left - right).literal is None:
                 self._sizes.require(f"{left} != {right}")
         else:
             low, high = (left, right) if "<" in condition.rel_op else (right, left)

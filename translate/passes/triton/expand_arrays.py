@@ -92,6 +92,12 @@ class _Expander:
         assigns_array = any(isinstance(name.type, ir.Array) for name in walk.targets(statement))
         if not (isinstance(statement, ir.Assign) and assigns_array):
             return [statement]
+        value = statement.value
+        if isinstance(value, ir.Op) and value.name == "select" and not static.is_static(value.args[0]):
+            # Triton's conditional expression takes no tuples.
+            test, *sides = value.args
+            then, otherwise = (tuple(self._split(replace(statement, value=side, comment=""))) for side in sides)
+            return [ir.If(test, then, otherwise, location=statement.location, comment=statement.comment)]
         pairs = [(statement.target, statement.value)]
         if isinstance(statement.target, ir.Op) and isinstance(statement.value, ir.Op):
             pairs = list(zip(statement.target.args, statement.value.args, strict=True))

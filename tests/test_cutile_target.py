@@ -64,7 +64,7 @@ def test_boxes_that_overlap_and_a_reduction_of_its_own(pair):
 
 def test_a_load_with_the_wrong_padding_is_caught(tmp_path):
     def edit(text):
-        return text.replace("ct.PaddingMode.NEG_INF", "ct.PaddingMode.ZERO")
+        return text.replace('ct.full((), float("-inf")', "ct.full((), 0.0")
 
     with (
         contextlib.closing(Pair(Path(__file__), tmp_path, edit, "cutile")) as pair,

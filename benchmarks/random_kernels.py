@@ -2,7 +2,8 @@
 
 Usage: random_kernels.py [--seeds FIRST STOP] [--keep FOLDER] DIRECTION
 
-The kernels are those of tests/integer_kernels.py. Every third has a large grid, and every fourth is tuned.
+The kernels are those of tests/integer_kernels.py. Every third has a large grid, and every fourth is tuned. Where the
+two sides of a cuTile kernel differ, NumPy runs the first and the last such block, and may show the source to be wrong.
 """
 
 import argparse
@@ -20,12 +21,13 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import cutile_model
 import integer_kernels
 
 from translate.convert import convert
 from translate.diagnostics import Refusal
 
-HARMLESS = ("same", "refused", "source fails")
+HARMLESS = ("same", "refused", "source fails", "source is wrong")
 
 
 def results_of(path: Path, seed: int) -> list[Any]:
@@ -55,7 +57,25 @@ def compare(source: str, target: str, seed: int, folder: Path) -> tuple[str, str
     except Exception as error:
         return "raises", repr(error)
     wrong = [int((a != b).sum()) for a, b in zip(expected, found, strict=True)]
-    return ("differs", f"in {wrong} elements") if any(wrong) else ("same", "")
+    if not any(wrong):
+        return "same", ""
+    is_ours_right = source == "cutile" and agrees_with_numpy(original.read_text(), seed, expected, found)
+    return "source is wrong" if is_ours_right else "differs", f"in {wrong} elements"
+
+
+def agrees_with_numpy(text: str, seed: int, expected: list[Any], found: list[Any]) -> bool:
+    """Whether the translation is right where it differs. The counters depend on every block, so then all are run."""
+    tile = integer_kernels.tile_size(seed)
+    *tiled, counters = (a != b for a, b in zip(expected, found, strict=True))
+    differing = sum(tiled).nonzero().flatten() // tile
+    blocks = range(-(-len(found[0]) // tile)) if counters.any() else {int(differing[0]), int(differing[-1])}
+    scope = {"ct": cutile_model.model(blocks)}
+    exec(text.replace("import cuda.tile as ct\n", ""), scope)
+    right = [tensor.cpu() for tensor in scope[f"run_{seed}"]()]
+    if counters.any():
+        return all(a.equal(b) for a, b in zip(right, found, strict=True))
+    parts = [slice(block * tile, (block + 1) * tile) for block in blocks]
+    return all(a[part].equal(b[part]) for a, b in zip(right[:-1], found[:-1], strict=True) for part in parts)
 
 
 def new_worker() -> ProcessPoolExecutor:

@@ -8,8 +8,8 @@ import random
 
 _INPUTS = '''
 
-def inputs(seed, size, aliased):
-    """A table and a matrix to index, two buffers that may be one, a result and counters."""
+def inputs(seed, size, twin):
+    """A table and a matrix to index, two buffers, a result and counters. `twin` names one that is the same as `a`."""
     generator = torch.Generator().manual_seed(seed)
 
     def integers(*shape, limit=2**31):
@@ -17,7 +17,8 @@ def inputs(seed, size, aliased):
 
     a, b = integers(size), integers(size, limit=500)
     a[:4] = torch.tensor([-(2**31), 2**31 - 1, 0, -1], dtype=torch.int32)
-    return integers(1000), integers(100, 8), a, a if aliased else b, integers(size), integers(64)
+    out = a if twin == "out" else integers(size)
+    return integers(1000), integers(100, 8), a, a if twin == "b" else b, out, integers(64)
 '''
 HEADERS = {
     "cutile": "import cuda.tile as ct\nimport torch\n" + _INPUTS,
@@ -31,6 +32,10 @@ def module(source, target, seeds, is_large=False):
     """A file with a function `run_SEED()` for each seed, which returns every buffer that its kernel may change."""
     writer = {"cutile": _CuTile, "tilelang": _TileLang}[source]
     return HEADERS[source] + "".join(writer(seed, target, is_large).text() for seed in seeds)
+
+
+def tile_size(seed):
+    return _Writer(seed, "", False).tile
 
 
 def _indented(lines, levels=1):
@@ -115,8 +120,12 @@ class _CuTile(_Writer):
             case "scalar":
                 return [f"s = {self.scalar()}", f"{tile} += {self.pick('s', 'ct.gather(table, s % 1000)')}"]
             case "reload":
-                shuffled = f"ct.gather(b, offs ^ {self.pick(1, 17, 31)})"
-                return [f"ct.store(a, (block,), {self.value(1)})", f"{tile} += {self.pick(load('b'), shuffled)}"]
+                name = f"alias{self.random.randrange(10**6)}"
+                alias = self.pick("a", "a.slice(0, 0, a.shape[0])", "a if n > 0 else b")
+                if self.target == "tilelang":
+                    alias = alias.replace("n > 0", "C > 0")
+                reload = self.pick(load(name), f"ct.gather({name}, offs ^ {self.pick(1, 17, 31)})")
+                return [f"{name} = {alias}", f"ct.store(a, (block,), {self.value(1)})", f"{tile} += {reload}"]
             case "count":
                 return [f"ct.atomic_add(counts, {self.value(1)} % 80 - 8, {self.value(0)})"]
             case "if":
@@ -150,13 +159,15 @@ class _CuTile(_Writer):
             "ct.store(out, (block,), i * 3 + j)",
         ]
         n, constant = (self.pick(-1024, -5, -2, 1, 3, 7, 64, 40503, 2**31 - 1) for _ in range(2))
+        # cuTile does not order the accesses to two arguments, so only one that is read first and stored last may alias.
+        twin = None if sum("ct.store" in line for line in body) > 1 else self.pick("b", "out", None)
         parameters = "table, matrix, a, b, out, counts, n: int, C: ct.Constant[int], TILE: ct.Constant[int]"
         lines = [
             "\n\n@ct.kernel",
             f"def kernel_{self.seed}({parameters}):",
             *_indented(body),
             f"\n\ndef run_{self.seed}():",
-            f"    arrays = inputs({self.seed}, {self.size}, aliased={self.pick(True, False, False)})",
+            f"    arrays = inputs({self.seed}, {self.size}, twin={twin!r})",
             f"    arguments = (*arrays, {n}, {constant}, {self.tile})",
             f"    ct.launch(torch.cuda.current_stream(), {grid}, kernel_{self.seed}, arguments)",
             "    return arrays[2:]\n",
@@ -232,7 +243,7 @@ class _TileLang(_Writer):
             *_indented(body, 3),
             "\n    return main",
             f"\n\ndef run_{self.seed}():",
-            f"    table, _, *arrays = inputs({self.seed}, {self.size}, aliased={self.pick(True, False, False)})",
+            f"    table, _, *arrays = inputs({self.seed}, {self.size}, twin={self.pick('b', 'out', None)!r})",
             f"    kernel_{self.seed}({self.size}, {constant}, {self.tile})(table, *arrays, {n})",
             "    return arrays\n",
         ]

@@ -8,7 +8,7 @@ dtype left to the caller. Integers and exact ops are compared by their bits, and
 last place. A difference that no rule of tests/probing.py explains is printed, and so is a translation that does not
 run. Either makes the exit status 1.
 
-It needs a GPU, and about 25 minutes of one core. --simulate uses the gate's simulators, which stop before the
+It needs a GPU, and about 50 minutes of one core. --simulate uses the gate's simulators, which stop before the
 vendors' optimisers and take every function as exact.
 """
 

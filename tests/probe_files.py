@@ -72,7 +72,7 @@ def inputs_for(probes, family, dtype):
     if family == "products":
         factor = np.zeros((EDGES, EDGES), x.dtype)
         factor[:, 0] = y[:EDGES]
-        arrays |= {"Left": factor, "Right": factor.copy()}
+        arrays |= {"Left": factor, "Right": factor.T.copy()}
     return arrays | {f"V_{other}": operands(other)[1] for other in _others(probes)}
 
 
@@ -97,7 +97,7 @@ def source_text(source, family, dtype, probes, is_fixed):
 
 def _steps(probe, row):
     """The statements of a probe, and the expression that gives its result."""
-    *statements, value = probe.text.replace("ROW", str(row)).split("; ")
+    *statements, value = probe.text.replace("ROW", str(row)).replace("reduced", f"reduced{row}").split("; ")
     return statements, value
 
 
@@ -105,12 +105,11 @@ def _cutile(family, dtype, probes, is_fixed, names, shape):
     named = "ct.bool_" if dtype == "bool" else f"ct.{dtype}"
     fix = f".astype({named})" if is_fixed else ""
     lines = ["block = ct.bid(0)", "lanes = block * 128 + ct.arange(128, dtype=ct.int32)"]
-    tiles = {"X": "(128,)", "Y": "(128,)", "Pairs": "(128, 2)", "Rows": "(128, 8)", "Left": "(32, 32)"}
+    tiles = {"X": "(128,)", "Y": "(128,)", "Pairs": "(128, 2)", "Rows": "(128, 8)"}
+    tiles |= dict.fromkeys(("Left", "Right"), "(32, 32)")
     for name in (name for name in names if name in tiles):
         index = "(block,)" if name in "XY" else "(block, 0)"
         lines.append(f"{name.lower()} = ct.load({name}, {index}, {tiles[name]}){fix}")
-    if family == "products":
-        lines.append(f"right = ct.load(Right, (0, 0), (32, 32), order=(1, 0)){fix}")
     lines += [f"v_{other} = ct.load(V_{other}, (block,), (128,))" for other in _others(probes)]
     for row, probe in enumerate(probes):
         statements, value = _steps(probe, row)
@@ -151,17 +150,19 @@ def _tilelang(family, dtype, probes, is_fixed, names, shape):
     lines, loop, at = [], "for i in T.Parallel(128):", "block * 128 + i"
     if family == "tiles":
         lines += [f"{name} = T.alloc_fragment((128, {n}), {named})" for name, n in (("pairs", 2), ("rows", 8))]
-        lines += [f"reduced = T.alloc_fragment((128,), {named})", f"scanned = T.alloc_shared((128, 2), {named})"]
+        lines.append(f"scanned = T.alloc_shared((128, 2), {named})")
         lines += ["T.copy(Pairs[block * 128, 0], pairs)", "T.copy(Rows[block * 128, 0], rows)"]
     elif family == "products":
         loop, at = "for i, j in T.Parallel(32, 32):", "i, j"
         lines += [f"{name} = T.alloc_shared((32, 32), {named})" for name in ("left", "right")]
-        lines += ["T.copy(Left, left)", "T.copy(Right, right)"]
+        lines += ["T.copy(Left, left)", "T.copy(Left, right)"]
     else:
         lines += [loop, f"    x = X[{at}]", f"    y = Y[{at}]"]
         lines += [f"    v_{other} = V_{other}[{at}]" for other in others]
     for row, probe in enumerate(probes):
         statements, value = _steps(probe, row)
+        if "reduced" in value:
+            statements.insert(0, f"reduced{row} = T.alloc_fragment((128,), {named})")
         out, wide = ("floats", "float64") if probe.result in FLOATS else ("integers", "int64")
         widened = f'T.cast(r{row}, "float32")' if probe.result in FP8 else f"r{row}"
         steps = [f"r{row} = {value}", f'{out}[{row}, {at}] = T.cast({widened}, "{wide}")']

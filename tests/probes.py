@@ -156,10 +156,10 @@ def _cutile_elementwise(dtype):
     yield from _from_table(_CUTILE_FORMS, dtype)
     for other in ALL:
         # Triton's compiler rejects a cast between float8 and an integer or float64, unless the file names the float8.
-        is_far = not {dtype, other} & {*HALVES, "float32"} and other != dtype
-        yield Probe("cast", f"ct.astype(x, {_cutile_dtype(other)})", other, is_far and dtype in FP8)
-        if not (is_far and other in FP8):
-            yield Probe("cast", f"x.astype(c_{other})", other, is_far and dtype in FP8)
+        is_far = dtype in FP8 and other not in (*HALVES, "float32", *FP8)
+        yield Probe("cast", f"ct.astype(x, {_cutile_dtype(other)})", other, is_far)
+        if other not in FP8 or dtype in (*HALVES, "float32", *FP8):
+            yield Probe("cast", f"x.astype(c_{other})", other)
         if bits(other) == bits(dtype) > 1 and other != dtype:
             yield Probe("bitcast", f"ct.bitcast(x, ct.{other})", other)
         if dtype in REALS and other in (*HALVES, "float32"):
@@ -247,7 +247,9 @@ _CUTILE_COUNTS = {
 
 def _cutile_tiles(dtype):
     yield from _cutile_reductions(dtype)
-    yield from _from_table(_CUTILE_MOVES, dtype)
+    for op, takes, *texts in _CUTILE_MOVES:
+        # Triton's compiler rejects a float8 constant other than zero, unless the file names the dtype.
+        yield from (Probe(op, text, dtype, dtype in FP8 and "ones" in text) for text in texts if dtype in takes)
     if dtype == "int32":
         yield from (Probe(op, f"x + {text}", dtype) for op, text in _CUTILE_COUNTS.items())
 
@@ -258,6 +260,8 @@ def _cutile_atomics(dtype):
         if dtype in takes.get(name, WORDS):
             values = "y, x + y" if name == "cas" else "y"
             yield Probe(f"atomic_{name}", f"ct.atomic_{name}(cells, (ROW, lanes), {values})", dtype)
+    if dtype in takes["add"]:
+        yield Probe("atomic_add", "cells.tiled_view((1, 128)).atomic_store_add((ROW, block), y[None, :]); x", dtype)
     for order, scope in (("RELAXED", "DEVICE"), ("ACQUIRE", "DEVICE"), ("ACQUIRE", "SYS")):
         how = f"memory_order=ct.MemoryOrder.{order}, memory_scope=ct.MemoryScope.{scope}"
         yield Probe("ordered_load", f"ct.load(cells, (ROW, block), (1, 128), {how}).reshape((128,))", dtype)

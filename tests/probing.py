@@ -173,6 +173,19 @@ def overflow_in_c(lanes):
     return lanes.want.astype(lanes.probe.result).astype(np.int64) == lanes.got
 
 
+def negated_least_integer(lanes):
+    """The least integer has no opposite. NVIDIA's compilers may not wrap it, on either side, if it is widened next."""
+    if lanes.probe.op in ("neg", "abs", "sub") and lanes.dtype in ("int16", "int32"):
+        top = 2 ** (bits(lanes.dtype) - 1)
+        return (np.abs(lanes.want) == top) & (lanes.got == -lanes.want)
+
+
+def subnormal_atomic_sum(lanes):
+    """An atomic sum of float32 flushes subnormals, unless the compiler picks a bulk instruction for it."""
+    if lanes.probe.op == "atomic_add" and lanes.dtype == "float32":
+        return np.abs(lanes.want - lanes.got) < 2.0**-124
+
+
 def start_of_reduction(lanes):
     """A reduction may start from its identity, which shows if all it meets is NaN, or -0.0."""
     if lanes.dtype in FLOATS and lanes.probe.op in ("reduce_max", "reduce_min", "argmax", "argmin"):
@@ -191,8 +204,10 @@ def approximation(lanes):
 
 
 def rounded_twice(lanes):
-    """TileLang makes a narrow float by way of float32, and cuts an integer's last bits off. One place is allowed."""
+    """A narrow float may be made by way of float32, and TileLang cuts an integer's last bits off: one place."""
     is_narrow = lanes.probe.op == "cast" and lanes.probe.result in (*HALVES, *FP8)
+    if lanes.dtype == "float64" and lanes.has("tfloat32"):
+        return lanes.within(2**13) & (lanes.x.astype(np.float32) != lanes.x)
     if is_narrow and lanes.dtype in (*INTEGERS, "float64"):
         is_exact_in_float32 = lanes.x.astype(np.float32).astype(lanes.x.dtype) == lanes.x
         return lanes.within(1) & (~is_exact_in_float32 | (lanes.source == "tilelang"))
@@ -227,6 +242,8 @@ RULES = [
     undefined_shift,
     undefined_conversion,
     overflow_in_c,
+    negated_least_integer,
+    subnormal_atomic_sum,
     either_zero,
     start_of_reduction,
     approximation,

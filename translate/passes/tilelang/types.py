@@ -86,7 +86,9 @@ def _number(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     if isinstance(value, ir.Const) and dtypes.always(dtype, "float32") and abs(number) < 2**127:
         return _plain(static.const(float(number)), dtype)
     lowest = 0 if dtypes.always(dtype, *dtypes.UNSIGNED) else -_EXACT_EVERYWHERE
-    is_small = number is not None and lowest <= number <= _EXACT_EVERYWHERE
+    # TileLang would fold a fraction into a wider dtype without rounding it first.
+    is_exact = number is not None and (number % 0.5 == 0 or not dtypes.may_be(dtype, *dtypes.HALVES, *dtypes.FP8))
+    is_small = is_exact and lowest <= number <= _EXACT_EVERYWHERE
     has_room = number is None and dtypes.always(dtype, "int32", "int64", "float32", "float64")
     return build.op("convert" if is_small or has_room else "constant", (value, dtype), kind)
 

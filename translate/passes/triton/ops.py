@@ -7,8 +7,7 @@ from typing import Any
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.passes.triton import constants
-
-_NEAR_FP8 = (*dtypes.HALVES, "float32")
+from translate.resources import rules
 
 
 def lower_triton_ops(program: ir.Program) -> ir.Program:
@@ -123,17 +122,33 @@ def _cast(op: ir.Op) -> ir.Expr:
     is_narrowing = dtypes.always(source, "float32") and dtypes.always(dtype, *dtypes.HALVES)
     if op.option("rounding") and not is_narrowing:
         return build.op("cast_to_zero", op.args, op.type)
-    # Triton converts float8 to and from the floats of 16 and 32 bits alone.
-    sides = ((source, dtype), (dtype, source))
-    through_float = any(dtypes.always(a, *dtypes.FP8) and not dtypes.always(b, *_NEAR_FP8) for a, b in sides)
-    if through_float and not op.option("bitcast"):
-        op = replace(op, args=(build.cast(value, dtypes.FLOAT32), dtype))
+    if not op.option("bitcast") and _strains_float8(op):
+        return build.op("convert", op.args, op.type)
     # Such a scalar may be a plain number, which has no methods.
     may_be_plain = not build.shape_of(value) and (
         walk.ops(value, "select", "logical_and", "logical_or", "not") or dtypes.always(source, *dtypes.OF_SCALARS)
     )
     is_index = dtypes.always(source, "int32") and not walk.ops(value, "select")
     return replace(op, name="scalar_cast") if may_be_plain and not is_index else op
+
+
+def _strains_float8(cast: ir.Op) -> bool:
+    """Triton casts float8 rightly only to and from float16 and float32."""
+    value, dtype = cast.args
+    source = dtypes.of(value)
+    sides = ((source, dtype), (dtype, source))
+    if any(dtypes.always(a, *dtypes.FP8) and not dtypes.always(b, "float16", "float32") for a, b in sides):
+        return True
+    # Where the caller picks the dtypes, its compiler rejects the other pairs. To bfloat16 it loses infinity and NaN.
+    is_computed = isinstance(value, ir.Op) and "result" in rules("ops")[value.name]
+    if is_computed or cast.option("implicit") == "widening":
+        return False
+    return ("float8_e5m2", "bfloat16") in dtypes.outcomes(source, dtype) and not _is_promotion(source, dtype)
+
+
+def _is_promotion(source: ir.Expr, dtype: ir.Expr) -> bool:
+    """float8 has no arithmetic, so it is no operand of a promotion and no result of one."""
+    return any(isinstance(each, ir.Op) and each.name == "promote" for each in map(static.resolve, (source, dtype)))
 
 
 def _cdiv(op: ir.Op) -> ir.Expr:

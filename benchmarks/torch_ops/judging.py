@@ -20,6 +20,8 @@ _CANCELLING = re.compile(r"gelu|ndtr|with_logits|tanhshrink")
 _REARRANGED = re.compile(r"var_mean|std_mean|norm|backward|linear")
 # torch's own kernels disagree on whether a masked key's NaN shows, and on where a coordinate of NaN lies.
 _UNSETTLED = re.compile(r"attention|grid_sample")
+# The gradient for an element that is NaN. torch divides a product by it, and its kernels disagree on hardswish.
+_LEAVES_OUT_NAN = re.compile(r"prod|hardswish")
 # The weight is padded with zeros to whole strides, so NaN reaches a few more results, as in cuDNN's FFT and Winograd.
 _PADDED = re.compile(r"conv")
 
@@ -71,6 +73,8 @@ def _right_floats(
     if not is_elementwise and not all(each.isfinite().all() for each in tensors):
         if _REARRANGED.search(sample.text) or answers.is_gradient:
             right |= ~values.isfinite() & ~eager[0].isfinite()
+        if answers.is_gradient and _LEAVES_OUT_NAN.search(sample.text):
+            right |= eager[0].isnan()
         if _PADDED.search(sample.text):
             right |= values.isnan()
         if _UNSETTLED.search(sample.text):

@@ -25,6 +25,13 @@ def binary_cross_entropy(input: Tensor, target: Tensor, **options: Any) -> Tenso
     return F.binary_cross_entropy(input, target, **options)
 
 
+def smooth_l1_gradient(grad: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    """NaN stays NaN, which a loss scaler looks for. ATen numbers the reductions none, mean and sum."""
+    apart = x - target
+    slope = (apart / beta).clamp(-1, 1) if beta else apart.sign()
+    return grad * slope / x.numel() if reduction == 1 else grad * slope
+
+
 def multi_margin_loss(
     input: Tensor, target: Tensor, p: int, margin: float, weight: Tensor | None, **options: Any
 ) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 
 from translate.frontends.toolkit import Unsupported
+from translate.frontends.torch.tracing.losses import smooth_l1_gradient
 from translate.frontends.torch.tracing.resizing import grid_sample
 
 _POOLS = {"max_pool2d_with_indices": 2, "max_pool3d_with_indices": 3, "avg_pool2d": 2, "avg_pool3d": 3}
@@ -162,6 +163,7 @@ SPECIALS: dict[str, Callable[..., Any]] = {
     **{name: _pool(name, rank) for name, rank in _POOLS.items()},
     **{f"{name}_backward": _pool_backward(f"{name}_backward") for name in _POOLS},
     **{f"reflection_pad{rank}d": _reflection_pad for rank in (1, 2, 3)},
+    "smooth_l1_loss_backward": lambda recorder, *args: recorder.within(smooth_l1_gradient, *args),
     "grid_sampler_2d": lambda recorder, *args: recorder.within(grid_sample, *args),
     "unbind": _unbind,
     "index": _index,

@@ -140,6 +140,7 @@ _CUTILE_FORMS = (
     ("sub", NUMBERS, "x - x", "(x + y) - x", "y - (x + y)"),
     ("sub", WIDE, "(x + 12582912.0) - 12582912.0"),
     ("mul", REALS, "x * 0", "0.0 / x", "x * (SCALE - SCALE)"),
+    ("truediv", NUMBERS, "x / 0", "x / int(SCALE)"),
     ("where", NUMBERS, "ct.where(x < y, x, ct.where(x >= y, y, 3))"),
     ("bitcast", ALL[1:], "ct.bitcast(x, DTYPE)"),
 )

@@ -36,7 +36,9 @@ def _hide(function: ir.Function) -> ir.Block:
 
 
 def _is_of_floats(op: ir.Op) -> bool:
-    return not static.is_static(op) and dtypes.may_be(build.operand_dtype(*op.args), *dtypes.FLOATS)
+    if static.is_static(op):
+        return False
+    return op.name == "truediv" or dtypes.may_be(build.operand_dtype(*op.args), *dtypes.FLOATS)
 
 
 def _exposed_comparisons(body: ir.Block) -> set[frozenset[Any]]:
@@ -76,14 +78,16 @@ def _cancels(a: ir.Expr, b: ir.Expr) -> bool:
 
 
 def _with_hidden_zeros(op: ir.Op) -> ir.Op:
-    """A factor or a dividend that may be zero, and a term that is 0.0."""
-    dtype = build.operand_dtype(*op.args)
+    """An operand of a product or a quotient that may be zero, and a term that is 0.0."""
+    dtype = dtypes.of(op)
     args = list(op.args)
-    for at, arg in enumerate(args[:1] if op.name == "truediv" else args):
+    for at, arg in enumerate(op.args):
         number = _bare(arg)
         known = static.literal(number)
         if op.name == "add":
             is_exposed = arg == static.const(0.0)
+        elif op.name == "truediv" and at == 1:  # TileLang rejects a constant zero
+            is_exposed = known == 0 or (known is None and static.is_static(number))
         else:
             is_exposed = known == 0 or (known is None and number.type == ir.Number("float"))
         if is_exposed:

@@ -29,7 +29,7 @@ def _hide(function: ir.Function) -> ir.Block:
         if node.name in _ORDERED:
             return ir.Op("unproved", (node,), node.type) if _pair(node) in exposed else node
         if node.name == "sub":
-            return replace(node, name="difference") if _cancels(*node.args) else node
+            return replace(node, name="subtract") if _cancels(*node.args) else node
         return _with_hidden_zeros(node) if node.name not in static.COMPARISONS else node
 
     return walk.rewrite(function.body, hide)

@@ -26,7 +26,7 @@ def as_operand(value: ir.Expr, other: ir.Expr, is_read_alone: bool) -> ir.Expr:
     tiles = [name for name in walk.find(other, ir.Name) if isinstance(name.type, ir.Tile)]
     alike = [name for name in tiles if dtypes.equal(dtypes.of(name), dtypes.of(other))]
     if alike and not isinstance(dtype, ir.Const):  # which is shorter than to spell the dtype out
-        return build.op("beside", (value, alike[0]), ir.Tile(dtype))
+        return build.op("operand_for", (value, alike[0]), ir.Tile(dtype))
     return build.cast(value, dtype)
 
 

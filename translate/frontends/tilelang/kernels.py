@@ -213,7 +213,7 @@ def _enter(frame: Frame, launch: cst.With) -> None:
         block = w.variable(wish if wish.strip("_") else f"block_{'xyz'[axis]}", index.type)
         w.emit(ir.Assign(block, index))
         extent = as_number(extents[axis]) if is_whole and is_number(extents[axis]) else size
-        w.parameters.note_count(extent)
+        w.parameters.note_grid_size(extent)
         reading.extents.append(extent)
         w.algebra.ranges[block.id] = static.ZERO, extent
         reading.blocks.append(block)

@@ -182,10 +182,18 @@ class Parameters:
         if static.is_static(value):
             self.algebra.add_natural(value)
         if not self.switches:
-            ops = dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))
             self.sizes |= sizes
             self.tile_sizes |= self._through(value, {}) if is_tile_size else set()
-            self.factors |= self._through(value, ops) & {*self.hosts}
+            self.factors |= self._factors_of(value)
+
+    def note_grid_size(self, value: ir.Expr) -> None:
+        """No block runs unless it is positive, and then so are its factors."""
+        self.note_count(value)
+        for name in self._factors_of(value) & self.algebra.counts:
+            self.algebra.add_count(name, is_positive=True)
+
+    def _factors_of(self, value: ir.Expr) -> set[str]:
+        return self._through(value, dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))) & {*self.hosts}
 
     def require(self, test: ir.Expr) -> None:
         """Has the host check a compile-time condition that the translation counts on."""

@@ -3,17 +3,16 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NoReturn
 
 import libcst as cst
 
 from translate import limits
 from translate.diagnostics import Refusal
 from translate.frontends import comments
-from translate.frontends.cutile import api, lookup, merging, parameters
+from translate.frontends.cutile import api, lookup, merging, parameters, retyping
 from translate.frontends.cutile.assignments import assign, forget_views_of
 from translate.frontends.cutile.expressions import binary, condition, evaluate, evaluate_whole
-from translate.frontends.cutile.frame import AlreadyReported, Frame, Located, Restart, assignment_counts
+from translate.frontends.cutile.frame import AlreadyReported, Frame, Located, assignment_counts
 from translate.frontends.cutile.values import (
     Closure,
     NeedsLiteral,
@@ -30,7 +29,6 @@ from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.module import KEEP
 
-_MAX_RETYPINGS = 4  # of one variable by one loop, which outer loops may copy
 Statement = cst.BaseStatement | cst.BaseSmallStatement
 
 
@@ -262,30 +260,10 @@ def _loop_body(frame: Frame, node: cst.For | cst.While, counter: ir.Name | None)
             parameters.learn_integers(frame, (new,))
     if is_unrolled:
         for name in sorted(changed & before.keys()):
-            if not _keeps_type(before[name], frame.env[name]):
-                _learn_retyping(frame, cst.ensure_type(node, cst.For), name, before[name], frame.env[name])
+            if not retyping.keeps_type(before[name], frame.env[name]):
+                retyping.learn(frame, cst.ensure_type(node, cst.For), name, before[name], frame.env[name])
     frame.env = {name: value for name, value in before.items() if not counter or name != counter.id}
     return test, body
-
-
-def _keeps_type(before: Value, after: Value) -> bool:
-    if isinstance(before, Unusable) or isinstance(after, Unusable):
-        return False
-    old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
-    if isinstance(old, ir.Tile) and isinstance(new, ir.Tile):
-        return dtypes.equal(old.dtype, new.dtype) and static.same_shape(old.shape, new.shape)
-    return old == new
-
-
-def _learn_retyping(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -> NoReturn:
-    """Notes that an unrolled loop changes a variable's type. Only its first iteration may do that."""
-    if not frame.reader.may_retry and not isinstance(before, Unusable) and not isinstance(after, Unusable):
-        old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
-        known = {(start, end) for loop, each, start, end in frame.lessons.retyped if (loop, each) == (node, name)}
-        if (old, new) not in known and len(known) < _MAX_RETYPINGS:
-            frame.lessons.retyped.add((node, name, old, new))
-            raise Restart
-    raise NeedsLiteral(f"`{name}` changes type in this loop, so its bounds must be known from the file")
 
 
 def _while(frame: Frame, node: cst.While) -> None:
@@ -319,33 +297,14 @@ def _for(frame: Frame, node: cst.For) -> None:
     dtype = dtype if dtypes.may_be(dtype, "int64") else dtypes.INT32
     counter = ir.Name(node.target.value, ir.Number("int") if is_unrolled else ir.Tile(dtype))
     loop = ir.For(counter, start, stop, step, (), location=location, comment=comments.after_colon(node.body))
-    changes = _retyped_by(frame, node)
-    if not all(_is_wider_float(frame, old, new) for old, new in changes.values()):
+    changes = retyping.changed_by(frame, node)
+    if not all(retyping.is_wider_float(frame, old, new) for old, new in changes.values()):
         _peel(frame, node, loop)
         return
     for name, (_, new) in changes.items():
         assert isinstance(new, ir.Tile)
         assign(frame, cst.Name(name), build.cast(as_operand(frame.env[name]), new.dtype))
     frame.emit(replace(loop, body=_loop_body(frame, node, counter)[1]))
-
-
-def _retyped_by(frame: Frame, node: cst.For) -> dict[str, tuple[ir.Type, ir.Type]]:
-    """The variables whose present types the loop's first iteration changes, each with both types."""
-    found = {}
-    for loop, name, old, new in frame.lessons.retyped:
-        value = frame.env.get(name)
-        if loop is node and isinstance(value, ir.Expr | tuple) and merging.run_time_type(as_expression(value)) == old:
-            found[name] = old, new
-    return dict(sorted(found.items()))
-
-
-def _is_wider_float(frame: Frame, old: ir.Type, new: ir.Type) -> bool:
-    """Whether a variable can have the new type from the start, at no cost but that it is rounded less."""
-    if not (isinstance(old, ir.Tile) and isinstance(new, ir.Tile) and static.same_shape(old.shape, new.shape)):
-        return False
-    is_nameable = walk.names(new.dtype) <= frame.parameters - frame.assignments.keys()
-    is_wider = dtypes.equal(dtypes.promote(old.dtype, new.dtype), new.dtype)
-    return is_nameable and is_wider and dtypes.always(old.dtype, *dtypes.FLOATS)
 
 
 def _peel(frame: Frame, node: cst.For, loop: ir.For) -> None:

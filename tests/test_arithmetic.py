@@ -89,7 +89,7 @@ def test_constants_take_the_dtype_of_the_tile(run):
     out, wrapped, below = np.zeros(4), zeros(4, dtype=np.int32), zeros(4, dtype=bool)
     run(loose_constants, 1, x, small, out, wrapped, below)
     assert_allclose(out, np.maximum(x * 0.1, 0.01), rtol=1e-7)
-    assert out[1] == 3 * 0.1
+    assert out[1] == 3 * float(np.float32(0.1))  # cuTile rounds even this constant to float32
     assert_array_equal(wrapped, [-56, 100, 127, -128])
     assert_array_equal(below, [False, False, False, True])  # float16's 0.1 is under float32's
 

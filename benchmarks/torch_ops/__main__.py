@@ -93,6 +93,9 @@ class Sweep:
                     self.note("refused", sample, problem.message)
                 accepted += batch[: at or 0]
                 batch = [] if at is None else batch[at + 1 :]
+            except Exception as error:
+                self.note("FAILED", batch[0], f"{type(error).__name__}: {error}")
+                return
         if accepted:
             self.run(accepted + batch)
             return

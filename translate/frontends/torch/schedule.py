@@ -38,6 +38,8 @@ class _Kernel:
 
 def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Sequence[Results]) -> list[list[Plan]]:
     """For each phase, the kernels that fill its buffers."""
+    # A norm's statistics stay wide, even where torch returns them in a half type.
+    phases = [{buffer: g.cast(node, buffer.dtype) for buffer, node in phase.items()} for phase in phases]
     results = [node for phase in phases for node in phase.values()]
     nodes = graph.ancestors(results)
     care = rounding.Care(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
@@ -73,7 +75,7 @@ class _Scheduler:
         copies: dict[Buffer, Node] = {}
         for buffer, node in results.items():
             node = node.args[0] if isinstance(node, View) and node.kind == "reshape" else node
-            if node in self._results or node in self.stored or node.dtype != buffer.dtype:
+            if node in self._results or node in self.stored:
                 copies[buffer] = node
             else:
                 self._results[node] = buffer

@@ -13,10 +13,10 @@ from typing import Any
 from translate import limits, scanning
 from translate.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.facts import KernelFacts
-from translate.host.splice import SUPPORT_BEGINS, SUPPORT_ENDS, Backend, splice
+from translate.host.splice import Backend, splice
 from translate.ir import walk
 from translate.ir.describe import describe
-from translate.ir.module import HostReads, Links, Module, Surroundings
+from translate.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, HostReads, Links, Module, Surroundings
 from translate.ir.naming import Namer
 from translate.ir.nodes import Program
 from translate.ir.printer import listing

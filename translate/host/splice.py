@@ -8,10 +8,8 @@ from translate.diagnostics import Location
 from translate.host.imports import Wanted, insertions
 from translate.ir import nodes as ir
 from translate.ir import walk
-from translate.ir.module import Links, Module, Reference, Site, Span, Untranslated
+from translate.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, Links, Module, Reference, Site, Span, Untranslated
 
-SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
-SUPPORT_ENDS = "# ---- End of support code. ----"
 Edit = tuple[Span, str]
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from translate.diagnostics import Diagnostic, Location
 from translate.ir.nodes import Expr, Program
 
+SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
+SUPPORT_ENDS = "# ---- End of support code. ----"
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
 KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
 

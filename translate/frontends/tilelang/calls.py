@@ -9,7 +9,7 @@ import libcst as cst
 
 from translate.frontends import constants
 from translate.frontends.names import Symbol
-from translate.frontends.tilelang import allocation, api, arithmetic, host_text, iterables, syntax
+from translate.frontends.tilelang import allocation, api, arithmetic, host_text, iterables, support_code, syntax
 from translate.frontends.tilelang.frame import Frame
 from translate.frontends.tilelang.sizes import ROUNDED
 from translate.frontends.tilelang.values import (
@@ -69,6 +69,8 @@ def call(frame: Frame, node: cst.Call) -> Value:
 def apply(frame: Frame, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     w, known = frame.w, meaning_of(callee)
     if isinstance(known, Function):
+        if helper := support_code.meaning(known):
+            return _checked("this helper", helper, [api.operand(w, arg) for arg in args], keywords)
         if known.text and not _is_inlined(frame, known) and all(map(_is_on_host, (*args, *keywords.values()))):
             return _by_host(frame, known, args, keywords)
         return frame.reading.inline(frame, known, args, keywords)

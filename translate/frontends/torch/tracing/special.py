@@ -125,6 +125,17 @@ def _split(recorder: Any, x: Tensor, size: Any, axis: int) -> list[Tensor]:
     return _split_with_sizes(recorder, x, sizes, axis)
 
 
+def _view_scatter(view: Any) -> Callable[..., Any]:
+    """torch's shape rule for these ops does not check that the source fits."""
+
+    def check(recorder: Any, x: Tensor, source: Tensor, *rest: Any) -> Any:
+        for size, given in zip(recorder.within(view, x, *rest).shape, source.shape, strict=True):
+            torch._check(size == given)
+        return NotImplemented
+
+    return check
+
+
 def _unbind(recorder: Any, x: Tensor, axis: int) -> list[Tensor]:
     return recorder.within(lambda: [x.select(axis, n) for n in range(int(x.shape[axis]))])
 
@@ -165,6 +176,8 @@ SPECIALS: dict[str, Callable[..., Any]] = {
     **{f"reflection_pad{rank}d": _reflection_pad for rank in (1, 2, 3)},
     "smooth_l1_loss_backward": lambda recorder, *args: recorder.within(smooth_l1_gradient, *args),
     "grid_sampler_2d": lambda recorder, *args: recorder.within(grid_sample, *args),
+    "select_scatter": _view_scatter(torch.ops.aten.select.int),
+    "slice_scatter": _view_scatter(torch.ops.aten.slice.Tensor),
     "unbind": _unbind,
     "index": _index,
 }

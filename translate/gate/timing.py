@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+_MOST_FILLS = 48  # a few milliseconds; a launch that waits for the GPU is never queued in time
+
 
 def measure(launch: Callable[[], Any], arguments: Iterable[Any], runs: int) -> tuple[list[float], float]:
     """Microseconds on the device for each run, with L2 emptied; and on the host, for one launch."""
@@ -17,18 +19,24 @@ def measure(launch: Callable[[], Any], arguments: Iterable[Any], runs: int) -> t
         if isinstance(a, torch.Tensor) and not a.is_floating_point() and a.is_contiguous()
     ]
     cache = torch.empty(2**28, dtype=torch.int8, device="cuda")
-    device, host = [], []
-    for _ in range(runs):
+    device: list[float] = []
+    host: list[float] = []
+    fills = 3
+    while len(device) < runs:
         for tensor, saved in counters:
             tensor.copy_(saved)
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        for _ in range(3):  # long enough for the launch to be queued behind it
+        for _ in range(fills):  # long enough for the launch to be queued behind it
             cache.zero_()
         start.record()
         began = time.perf_counter()
         launch()
-        host.append(1e6 * (time.perf_counter() - began))
+        queued = time.perf_counter()
         end.record()
+        if start.query() and fills < _MOST_FILLS:  # the GPU waited for the host, which is no time of the kernels'
+            fills *= 2
+            continue
+        host.append(1e6 * (queued - began))
         end.synchronize()
         finished = time.perf_counter()
         torch.cuda.synchronize()

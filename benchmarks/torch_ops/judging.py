@@ -15,7 +15,7 @@ _EXTREMES = re.compile(r"max|min|clamp|relu|hardtanh|softshrink|lerp|logaddexp")
 # A product and a sum may be one instruction, which rounds, and overflows, once.
 _FUSED = re.compile(r"alpha=|addcmul|addcdiv|lerp|kl_div")
 # torch's own formula is a difference, such as 1 + erf(x) below zero, so its error goes with the operands.
-_CANCELLING = re.compile(r"gelu|ndtr|with_logits|tanhshrink")
+_CANCELLING = re.compile(r"gelu|ndtr|with_logits|tanhshrink|logaddexp")
 # Whether an infinity stays one, or meets another and gives NaN, depends on the order of the steps.
 _REARRANGED = re.compile(r"var_mean|std_mean|norm|backward|linear")
 # torch's own kernels disagree on whether a masked key's NaN shows, and on where a coordinate of NaN lies.
@@ -58,6 +58,8 @@ def _right_floats(
         slack = slack.max() + tolerance * _finite(exact).max()
     elif _FUSED.search(sample.text) or _CANCELLING.search(sample.text):
         slack += 4 * limits.eps * sum(_finite(each.double()) for each in tensors)
+    if is_elementwise and "mish" in sample.text:  # x times an exponential, which has few bits once it is subnormal
+        slack = slack + limits.tiny * limits.eps * _finite(tensors[0].double())
     if answers.is_gradient:  # formulas such as y * (1 - y) leave a rounding of the incoming gradient, which is near 1
         slack = slack + 2 * limits.eps
     right = torch.zeros(found.shape, dtype=torch.bool)

@@ -175,16 +175,18 @@ def try_an_index_is_exact_where_a_value_wraps():
 @tilelang.jit(out_idx=[-1])
 def hashes(factor):
     @T.prim_func
-    def main(K: T.Tensor((8,), "int32"), Y: T.Tensor((7, 8), "int64")):
+    def main(K: T.Tensor((8,), "int32"), Y: T.Tensor((8, 8), "int64")):
         with T.Kernel(1, threads=32):
             for i in T.Parallel(8):
                 Y[0, i] = K[i] * 2654435761 >> 16
                 Y[1, i] = K[i] * KNUTH % 1000
                 Y[2, i] = T.Cast("uint32", K[i]) * factor >> 16
-                Y[3, i] = (K[i] * 1103515245 + 7) % 1000
+                Y[3, i] = (K[i] * 1103515245 + 7) % 1000  # in the width of Y
                 Y[4, i] = T.min(K[i], KNUTH)
                 Y[5, i] = K[i] < factor
                 Y[6, i] = K[i] * 1103515245 % 1000  # TileLang reduces the factor first
+                narrow = (K[i] * 1103515245 + 7) % 1000
+                Y[7, i] = narrow
 
     return main
 
@@ -198,10 +200,11 @@ def try_a_large_number_makes_an_op_wide():
             [k * KNUTH >> 16 for k in keys],
             [k * KNUTH % 1000 for k in keys],
             [((each + 2**63) % 2**64 - 2**63 if factor >= 2**31 else each % 2**32) >> 16 for each in scaled],
-            [wrapped(k * 1103515245 + 7) % 1000 for k in keys],
+            [(k * 1103515245 + 7) % 1000 for k in keys],
             keys,
             [1] * 8,
             [k * 1103515245 % 1000 for k in keys],
+            [wrapped(k * 1103515245 + 7) % 1000 for k in keys],
         ]
 
     factors = (1103515245, KNUTH)

@@ -1,12 +1,17 @@
 """Integer arithmetic that TileLang's generated code does otherwise than its types say."""
 
+from dataclasses import replace
+from typing import Any
+
 from translate.frontends.tilelang import arithmetic
+from translate.frontends.tilelang.magnitudes import SAME_VALUES
 from translate.frontends.tilelang.values import Value, as_number
 from translate.frontends.tilelang.writer import Writer
-from translate.ir import build, dtypes, static
+from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 
 _NARROW = ("int8", "int16", "uint8", "uint16")
+_LINEAR = ("add", "sub", "mul", "floordiv", "mod")
 _GROWING = ("add", "sub", "mul", "neg", "lshift")
 _RING = (*_GROWING, "and", "or", "xor")  # the low bits of the result need only those of the operands
 
@@ -49,6 +54,44 @@ def converted(w: Writer, value: Value, dtype: ir.Expr) -> Value:
     """A value that is about to be converted to this dtype."""
     is_same = isinstance(value, ir.Op) and isinstance(value.type, ir.Tile) and dtypes.equal(value.type.dtype, dtype)
     return value if is_same else promoted(w, value)
+
+
+def widen_operands(block: ir.Block) -> ir.Block:
+    """TileLang moves a conversion to int64 down to the terms of a sum, so the sum does not wrap first."""
+
+    def rule(node: Any) -> Any:
+        if not (isinstance(node, ir.Op) and isinstance(node.type, ir.Tile) and any(map(_is_linear, node.args))):
+            return node
+        dtype = node.type.dtype
+        if node.name == "cast" and dtypes.may_be(dtype, "int64"):
+            is_wide = static.TRUE if dtypes.always(dtype, "int64") else static.integer("eq", dtype, dtypes.INT64)
+            value = _computed_in(node.args[0], static.choose(is_wide, dtypes.INT64, dtypes.INT32))
+            return build.cast(value, dtype, implicit=node.option("implicit"))
+        if node.name in _LINEAR and dtypes.always(dtype, "int64"):
+            return replace(node, args=tuple(_computed_in(a, dtype) if _is_linear(a) else a for a in node.args))
+        return node
+
+    return walk.rewrite(block, rule)
+
+
+def _is_linear(value: ir.Expr) -> bool:
+    """Whether it is an int32 sum, or a product, quotient or remainder with a compile-time number."""
+    if not (isinstance(value, ir.Op) and isinstance(value.type, ir.Tile) and dtypes.always(value.type.dtype, "int32")):
+        return False
+    if value.name in SAME_VALUES:
+        return _is_linear(value.args[0])
+    if value.name == "mul":
+        return any(map(static.is_static, value.args))
+    return value.name in ("add", "sub") or (value.name in _LINEAR and static.is_static(value.args[1]))
+
+
+def _computed_in(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    if static.is_static(value):
+        return value
+    if not (isinstance(value, ir.Op) and _is_linear(value)):
+        return build.cast(value, dtype)
+    args = tuple(_computed_in(arg, dtype) for arg in value.args)
+    return replace(value, args=args, type=ir.Tile(dtype, build.shape_of(value)))
 
 
 def _with_reduced_factor(dividend: ir.Expr, divisor: ir.Expr) -> ir.Expr:

@@ -15,6 +15,7 @@ from translate.frontends.names import Resolver
 from translate.frontends.tilelang import expressions, host_text, lookup, statements, syntax
 from translate.frontends.tilelang.fast_math import allow_fast_math
 from translate.frontends.tilelang.frame import Frame, NeedsFlag, Reading
+from translate.frontends.tilelang.generated_code import widen_operands
 from translate.frontends.tilelang.parameters import Lessons, Settings
 from translate.frontends.tilelang.values import Value, as_number, is_number, meaning_of
 from translate.frontends.tilelang.wide_indices import Width, widen
@@ -118,7 +119,7 @@ def _widen(readings: list[Reading]) -> tuple[ir.Block, dict[ir.Name, str]]:
     index = Width.named(namer.fresh("wide_indices"), namer.fresh("index_dtype"))
     counter = Width.named(namer.fresh("wide_counters"), namer.fresh("counter_dtype"))
     for reading in readings:
-        reading.w.block = list(without_dead_stores(tuple(reading.w.block)))
+        reading.w.block = list(widen_operands(without_dead_stores(tuple(reading.w.block))))
         reading.indices_fit = widen(reading.w, reading.extents, bool(reading.assumed), index, counter)
     return (index.definition(), counter.definition()), {
         index.flag: f"{use('needs_int64')}({', '.join(index.bounds)})",

@@ -214,10 +214,22 @@ def cast(value: Value, source: str, target: str) -> Value:
     )
 
 
+def _is_linear(node: Node) -> bool:
+    """Whether it is a sum, or a product, quotient or remainder with a literal."""
+    if kind_of(node) == "Mul":
+        return "IntImm" in (kind_of(node.a), kind_of(node.b))
+    if kind_of(node) in ("FloorDiv", "FloorMod"):
+        return kind_of(node.b) == "IntImm"
+    return kind_of(node) in ("Add", "Sub")
+
+
 def _cast(scope: Scope, node: Node) -> Value:
     if getattr(node, "annotations", None):
         raise Unreadable("a cast with its own rounding or saturation is not simulated")
     source, target = element_of(node.value.dtype), element_of(node.dtype)
+    if (source, target) == ("i32", "i64") and _is_linear(node.value):  # the compiler converts the terms instead
+        operands = (each.astype("int64") for each in (node.value.a, node.value.b))
+        return expression(scope, type(node.value)(*operands))
     drops_high_bits = _is_narrow(target) and numbers.width(target) <= numbers.width(source)
     read = expression if drops_high_bits else _examined
     return cast(read(scope, node.value), source, target)

@@ -34,7 +34,7 @@ from translate.resources import render, rules
 from translate.workers.fake_cuda import Event
 
 ROOT = Path(__file__).parents[1]
-TILELANG_API = tilelang_api.API | allocation.API | arithmetic.API | iterables.API
+TILELANG_API = allocation.API | arithmetic.API | iterables.API | tilelang_api.API
 
 
 def defaults(function):
@@ -253,7 +253,7 @@ def test_every_op_with_a_lowering_is_one_of_torchs():
     def is_known(name):
         return hasattr(torch.ops.aten, name) or hasattr(torch.ops.prims, name)
 
-    made_by_the_tracer = ["batch_statistics", "constant"]
+    made_by_the_tracer = ["assertion", "at_most", "batch_statistics", "constant"]
     assert sorted(name for name in (*LOWERINGS, *INVERSES) if not is_known(name)) == made_by_the_tracer
 
 

@@ -164,3 +164,34 @@ def test_a_loop_counts_its_steps_without_overflow(run, start, stop):
     out = zeros(1, dtype=np.int32)
     run(steps_between, 1, out, start, stop)
     assert out[0] == len(range(start, stop, 2**20))
+
+
+@ct.kernel
+def magnitudes(table, a, out):
+    size = abs(ct.load(a, (0,), (4,)).astype(ct.int32))
+    ct.store(out, (0,), ct.where(size < 0, -1, ct.gather(table, size)))
+    ct.store(out, (1,), size)
+
+
+def test_the_magnitude_of_an_integer(run):
+    table, out = np.arange(10, 20, dtype=np.int32), zeros(8, dtype=np.int32)
+    run(magnitudes, 1, table, wrapped([-3, 0, -LARGEST, 7]), out)
+    assert out.tolist() == [13, 10, 0, 17, 3, 0, LARGEST, 7]
+
+
+@ct.kernel
+def stepped(out, seed: int, steps: int):
+    state, total, value = seed, 0, 1.0 * seed
+    for _ in range(steps):
+        state = state * 40503 + 1
+        total += state ^ ct.bitcast(value, ct.int32)
+        value = value * 2
+        total += state + ct.bitcast(value, ct.int32)
+    ct.store(out, (0,), ct.full((1,), total, ct.int32))
+
+
+def test_a_variable_that_changes_is_read_anew(run):
+    """Only a GPU can fail this one: TileLang's code generator reuses the value of a T.reinterpret."""
+    out = zeros(1, dtype=np.int32)
+    run(stepped, 1, out, 1, 1)
+    assert out[0] == wrapped((40504 ^ 0x3F800000) + 40504 + 0x40000000)

@@ -33,6 +33,8 @@ def _flushing(name: str, **options: bool) -> Callable[..., ir.Expr]:
 
 _HELPERS: dict[str, Callable[..., Value]] = {
     "wrap": as_number,
+    "integer_abs": arithmetic.API["abs"],
+    "bitcast": arithmetic.API["reinterpret"],
     "unproved": as_number,
     "convert": arithmetic.API["cast"],
     "unfolded": arithmetic.API["cast"],

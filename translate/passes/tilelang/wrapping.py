@@ -56,7 +56,8 @@ def _may_wrap(op: ir.Op, known: Known) -> bool:
         case "cdiv":  # TileLang's adds the divisor first
             return known.may_wrap(replace(op, name="add"))
         case "abs":  # the least integer stays negative
-            return dtypes.always(dtype, *dtypes.SIGNED) and known.may_wrap(replace(op, name="neg"))
+            is_signed = dtypes.always(dtype, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.SIGNED)
+            return is_signed and known.may_wrap(replace(op, name="neg"))
         case "invert":
             return dtypes.may_be(dtype, *_NARROW)
     return op.name in (*_POLYNOMIAL, "lshift") and known.may_wrap(op)
@@ -143,7 +144,7 @@ def wrap(value: ir.Expr) -> ir.Expr:
         return operand
 
     if isinstance(value, ir.Op) and value.name == "abs":
-        return ir.Op("max", (value.args[0], wrap(replace(value, name="neg"))), value.type)
+        return replace(value, name="integer_abs")
     if isinstance(value, ir.Op) and value.name in _POLYNOMIAL:
         return ir.Op("wrap", (replace(value, args=tuple(map(bare, value.args))),), value.type)
     return ir.Op("wrap", (value,), value.type)

@@ -158,7 +158,9 @@ def _cdiv(op: ir.Op) -> ir.Expr:
 
 
 def _abs(op: ir.Op) -> ir.Expr:
-    return build.elementwise("max", op.args[0], build.elementwise("neg", op.args[0])) if static.is_static(op) else op
+    if static.is_static(op):
+        return build.elementwise("max", op.args[0], build.elementwise("neg", op.args[0]))
+    return replace(op, name="integer_abs") if dtypes.always(dtypes.of(op), *dtypes.INTEGERS) else op
 
 
 _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {

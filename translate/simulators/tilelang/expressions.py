@@ -20,6 +20,7 @@ from translate.simulators.tilelang.state import Threads
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
 # A C++ lambda that is one instruction of PTX.
+_C_CAST = re.compile(r"extern (u?int\d+_t|/\* \d+ \*/)")  # a conversion between integers, or a mere comment
 _FLUSHING = re.compile(
     r'extern \[\]\(float a(?:, float b)?\) \{ asm\("(\w+)(?:\.approx|\.rn)?\.ftz\.f32 %0, %0(?:, %1)?;"'
     r' : "\+f"\(a\)(?: : "f"\(b\))?\); return a; \}'
@@ -276,6 +277,8 @@ def _call(scope: Scope, node: Node) -> Value:
             raise Unreadable(f"`{name}` is simulated only when it rounds to nearest")
     if (found := _FLUSHING.fullmatch(name)) and found[1] in INSTRUCTIONS:
         return applied(_flushing(INSTRUCTIONS[found[1]]), [expression(scope, arg) for arg in args[1:]], "f32")
+    if _C_CAST.fullmatch(name) and len(args) == 2:
+        return cast(expression(scope, args[1]), element_of(args[1].dtype), element_of(node.dtype))
     if name.startswith("extern") or any(str(each.dtype) in ("handle", "void", "") for each in (node, *args)):
         raise Unreadable(f"`{name}` is not simulated")
     element = _computed_in(scope, node) if name in ("shift_left", "bitwise_not") else element_of(node.dtype)

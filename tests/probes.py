@@ -272,7 +272,7 @@ def _cutile_atomics(dtype):
 
 
 def _cutile_products(dtype):
-    totals = {"int8": "int32", "uint8": "int32", "float64": "float64"}
+    totals = {"int8": "int32", "uint8": "int32"}  # cuTile 1.9 gets this `mma` of float64 wrong itself
     if dtype in (*totals, *HALVES, "float32", *FP8):
         total = totals.get(dtype, "float32")
         yield Probe("dot", f"ct.mma(left, right, ct.zeros((32, 32), ct.{total}))", total)

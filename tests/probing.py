@@ -230,6 +230,12 @@ def truncated_operands(lanes):
         return lanes.within(2**15) | is_extreme[0] | is_extreme[1]
 
 
+def true_negative_zero(lanes):
+    """cuTile 1.9 makes true of float8's -0.0, and of no other zero."""
+    if lanes.source == "cutile" and lanes.dtype in FP8 and lanes.probe.result == "bool":
+        return (lanes.x == 0) & (lanes.got == 0)
+
+
 def unequal_nan(lanes):
     """In TileLang 0.1.16, `!=` of 16-bit floats is false for a NaN, against its own rule for wider ones."""
     if lanes.source == "tilelang" and lanes.probe.op == "ne" and lanes.dtype in HALVES:
@@ -254,6 +260,7 @@ RULES = [
     truncated_operands,
     # Faults of the source's compiler that the output does not copy, and one limit of a target.
     signed_absolute_value,
+    true_negative_zero,
     unequal_nan,
     nan_in_memory,
 ]

@@ -77,19 +77,23 @@ def _cancels(a: ir.Expr, b: ir.Expr) -> bool:
     return _same(a, b)
 
 
+def _may_be_zero(number: ir.Expr, dtype: ir.Expr, is_divisor: bool) -> bool:
+    """An integer parameter is left as it is, since it may be part of an index. TileLang rejects a zero divisor."""
+    if not static.is_static(number):
+        return False
+    known = static.literal(number)
+    if known is None:
+        return is_divisor or number.type == ir.Number("float")
+    return known == 0 or (abs(known) < 2**-24 and dtypes.may_be(dtype, "float16"))
+
+
 def _with_hidden_zeros(op: ir.Op) -> ir.Op:
-    """An operand of a product or a quotient that may be zero, and a term that is 0.0."""
+    """An operand of a product or a quotient that may be zero, and such a term."""
     dtype = dtypes.of(op)
     args = list(op.args)
     for at, arg in enumerate(op.args):
         number = _bare(arg)
-        known = static.literal(number)
-        if op.name == "add":
-            is_exposed = arg == static.const(0.0)
-        elif op.name == "truediv" and at == 1:  # TileLang rejects a constant zero
-            is_exposed = known == 0 or (known is None and static.is_static(number))
-        else:
-            is_exposed = known == 0 or (known is None and number.type == ir.Number("float"))
-        if is_exposed:
+        is_zero_tile = op.name == "add" and number is not arg  # as a sum starts
+        if not is_zero_tile and _may_be_zero(number, dtype, is_divisor=op.name == "truediv" and at == 1):
             args[at] = ir.Op("unfolded", (number, dtypes.of(arg) if number is not arg else dtype), ir.Tile(dtype))
     return replace(op, args=tuple(args))

@@ -16,6 +16,7 @@ from translate.workers.failure import Failure
 Fills = dict[str, str]  # of each integer tensor
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e5m2|e8m0fnu|e4m3fnuz|e5m2fnuz)")
 _POISONS = (-12, 3)  # exact in every dtype. Not NaN, which a source may write too.
+_MOST_DRAWN = 2**24 + 1  # a longer tensor repeats them
 _INDICES = ("indices", "indices with holes", "distinct", "starts", "aligned starts", "ramp", "small", "lengths")
 
 
@@ -64,7 +65,7 @@ class Filler:
                 poison = np.array(_POISONS[number % 2] if each.dtype != "bool" else number % 2).astype(dtype)
                 array = ArrayInput(each.dtype, each.shape, (), np.broadcast_to(poison, each.shape))
             elif name in made:
-                array = ArrayInput(each.dtype, each.shape, (), made[name].astype(dtype))
+                array = ArrayInput(each.dtype, each.shape, (), made[name].astype(dtype, copy=False))
             else:
                 array = make_array(
                     name, number, each.dtype, each.shape, floats if is_float(each.dtype) else "", "packed"
@@ -114,6 +115,8 @@ def _integers(dice: np.random.Generator, fill: str, shape: tuple[int, ...], limi
         info = np.iinfo(dtype if dtype != "bool" else "int8")
         ranges = {"bits": (max(info.min, -(2**31)), min(info.max, 2**31 - 1)), "wide": (max(info.min, -99), 99)}
         ranges |= {"small": (0, 2), "ones": (1, 1), "lengths": (max(limit // 3, 1), limit), "indices": (0, limit - 1)}
+        if count > _MOST_DRAWN:  # each is drawn in 64 bits, which would not fit in memory
+            return np.resize(dice.integers(*ranges[fill], _MOST_DRAWN, endpoint=True).astype(dtype), shape)
         return dice.integers(*ranges[fill], shape, endpoint=True)
     if fill == "mask":
         return dice.random(shape) < 0.7

@@ -206,7 +206,8 @@ class GpuSide(_Side):
     def run(self, case: Case, tunes: bool) -> Outcome:
         os.environ["DISABLE_AUTOTUNE"] = "0" if tunes else "1"
         placed = tensors.OnDevice(case)
-        self._launch(self.kernel(case.kernel, case.instance), case.grid, list(placed.arguments.values()))
+        with contextlib.nullcontext() if case.is_example else self.runner.limited_compiler():
+            self._launch(self.kernel(case.kernel, case.instance), case.grid, list(placed.arguments.values()))
         return placed.outcome()
 
     def prepare(self, name: str, case: Case | None) -> str | None:

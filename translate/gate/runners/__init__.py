@@ -3,6 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, Protocol
@@ -88,6 +89,9 @@ class Runner(Protocol):
         """The binary for arguments like these NumPy arrays, or as near to one as can be made here."""
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None: ...
+
+    def limited_compiler(self) -> AbstractContextManager[None]:
+        """Inside it, a source's launch fails if its compiler stalls."""
 
 
 class SourceRunner(Runner, Protocol):

@@ -1,12 +1,14 @@
 """Runs cuTile kernels: for real, or by simulating the Tile IR that cuTile's front end makes of them."""
 
+import contextlib
 import dataclasses
 import inspect
 import io
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -23,6 +25,8 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
 from translate.workers.failure import Failure, describe
 
+_COMPILER_SECONDS = 20  # for one generated case on a GPU
+_SECONDS_AFTER_A_STALL = 4
 _TOOL_SECONDS = 120
 
 
@@ -124,6 +128,7 @@ class CuTileRunner(CuTileCompiler):
         self._kernels: dict[Any, Any] = {}  # the first kernel that was made of each function
         self._on_launch: OnLaunch | None = None
         self._real_launch = ct.launch
+        self._compiler_seconds = _COMPILER_SECONDS
         make = ct.kernel.__init__
 
         def remember(kernel: Any, *args: Any, **kwargs: Any) -> None:
@@ -165,6 +170,17 @@ class CuTileRunner(CuTileCompiler):
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         self._real_launch(stream, tuple(grid), kernel, tuple(map(_native, arguments)))
+
+    @contextlib.contextmanager
+    def limited_compiler(self) -> Iterator[None]:
+        """cuTile can take minutes on tiles that the gate made up. Its simulator then stands in for it."""
+        began = time.monotonic()
+        try:
+            with ct.compiler_timeout(self._compiler_seconds):
+                yield
+        finally:
+            if time.monotonic() - began > self._compiler_seconds:  # other cases are likely to stall too
+                self._compiler_seconds = _SECONDS_AFTER_A_STALL
 
     def portable(self, value: Any) -> Any:
         return DTypeInput(value.name.rstrip("_")) if isinstance(value, ct.DType) else value

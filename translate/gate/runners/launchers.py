@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -62,6 +63,10 @@ class LauncherRunner:
             if captured := getattr(launcher, "captured", None):
                 for cache in (captured.seen, captured.readers, captured.readings, launcher.plans):
                     cache.clear()
+
+    def limited_compiler(self) -> AbstractContextManager[None]:
+        """A translation has to compile for every case, however long that takes."""
+        return nullcontext()
 
     def parameters(self, kernel: Any) -> list[str]:
         return list(kernel.names)

@@ -105,7 +105,7 @@ def _cast(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
         return build.op("convert_any", (value, dtype), ir.Tile(dtype))
     is_fp8 = dtypes.always(source, *dtypes.FP8) or dtypes.always(dtype, *dtypes.FP8)
     if is_fp8 and not (dtypes.always(source, "float32") or dtypes.always(dtype, "float32")):
-        value = _cast(value, dtypes.FLOAT32)
+        return build.op("convert_any", (value, dtype), ir.Tile(dtype))
     return build.op("convert", (value, dtype), ir.Tile(dtype))
 
 

@@ -173,6 +173,12 @@ def overflow_in_c(lanes):
     return lanes.want.astype(lanes.probe.result).astype(np.int64) == lanes.got
 
 
+def missed_magnitude(lanes):
+    """On a GPU, TileLang's own `reduce_absmax` of signed integers misses some negative values. The output is exact."""
+    if lanes.source == "tilelang" and lanes.has("absmax") and lanes.dtype in SIGNED:
+        return np.abs(lanes.rows.astype(object)).max(1) == lanes.got
+
+
 def negated_least_integer(lanes):
     """The least integer has no opposite. NVIDIA's compilers may not wrap it, on either side, if it is widened next."""
     if lanes.probe.op in ("neg", "abs", "sub") and lanes.dtype in ("int16", "int32"):
@@ -260,6 +266,7 @@ RULES = [
     truncated_operands,
     # Faults of the source's compiler that the output does not copy, and one limit of a target.
     signed_absolute_value,
+    missed_magnitude,
     true_negative_zero,
     unequal_nan,
     nan_in_memory,
@@ -308,5 +315,5 @@ def _examples(lanes, wrong, shown):
     picked = [distinct[n * len(distinct) // shown] for n in range(shown)] if len(distinct) > shown else distinct
     is_binary = lanes.has(r"\b(y|v_\w+|pairs|rows|left)\b")
     return " | ".join(
-        f"({lanes.x[n]}{f', {lanes.y[n]}' * is_binary}) gives {lanes.want[n]}, not {lanes.got[n]}" for n in picked
+        f"({lanes.x[n]}{f', {lanes.y[n]}' * is_binary}) was {lanes.want[n]}, is {lanes.got[n]}" for n in picked
     )

@@ -52,7 +52,7 @@ FAULTS = {
         "tl.exp(v - tl.max(v)).to(tl.float16).to(tl.float32)",
         "differ",
     ),
-    "truncating division": (SOFTMAX, "a // b - ((a % b != 0) & ((a < 0) != (b < 0)))", "a // b", "differ"),
+    "truncating division": (SOFTMAX, "a // b - ((rest != 0) & ((rest < 0) != (b < 0)))", "a // b", "differ"),
     "a baked-in stride": (SOFTMAX, "offs[None, :] * x_stride[1]", "offs[None, :]", "differ|outside"),
     "an overwritten input": (
         SOFTMAX,

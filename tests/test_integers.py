@@ -195,3 +195,27 @@ def test_a_variable_that_changes_is_read_anew(run):
     out = zeros(1, dtype=np.int32)
     run(stepped, 1, out, 1, 1)
     assert out[0] == wrapped((40504 ^ 0x3F800000) + 40504 + 0x40000000)
+
+
+@ct.kernel
+def product_then_sum(a, b, out):
+    x = ct.load(a, (0,), (8,))
+    ct.store(out, (0,), x * x + ct.load(b, (0,), (8,)))
+
+
+def test_a_product_of_open_dtype_wraps_before_it_is_promoted(run):
+    a, out = np.array([0, 1, 11, 12, 64, 127, -100, -128], np.int8), zeros(8, dtype=np.int32)
+    run(product_then_sum, 1, a, np.full(8, 1000, np.int32), out)
+    assert_array_equal(out, (a * a).astype(np.int32) + 1000)
+
+
+@ct.kernel
+def narrowed_then_scaled(like, out):
+    lanes = ct.arange(8, dtype=ct.int32) * 100
+    ct.store(out, (0,), lanes.astype(like.dtype).astype(ct.int32) * 40503)
+
+
+def test_a_cast_to_an_open_dtype_drops_its_high_bits(run):
+    out = zeros(8, dtype=np.int32)
+    run(narrowed_then_scaled, 1, zeros(1, dtype=np.int8), out)
+    assert_array_equal(out, (np.arange(8) * 100).astype(np.int8).astype(np.int32) * 40503)

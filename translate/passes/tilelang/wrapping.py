@@ -77,7 +77,8 @@ def _unmark_stored(function: ir.Function) -> ir.Block:
         if not _passes_bits_on(value):
             return value
         assert isinstance(value, ir.Op)
-        return _marked(replace(value, args=tuple(map(unmark, value.args))), wraps=False)
+        args = tuple(arg if _may_be_promoted(arg, value) else unmark(arg) for arg in value.args)
+        return _marked(replace(value, args=args), wraps=False)
 
     def change(statement: ir.Stmt) -> list[ir.Stmt]:
         if isinstance(statement, ir.Assign | ir.Store) and not _is_inspected(statement, inspected):
@@ -93,6 +94,13 @@ def _passes_bits_on(value: ir.Expr) -> bool:
         return False
     is_plain = value.name in (*_POLYNOMIAL, *_MOVES) or (value.name == "cast" and value.option("implicit"))
     return bool(is_plain) and all(_is_open(arg) for arg in value.args if isinstance(arg.type, ir.Tile))
+
+
+def _may_be_promoted(operand: ir.Expr, op: ir.Op) -> bool:
+    """Whether the op may widen it, which reads its high bits. `keeps_high_bits` sees to a cast's operand."""
+    return (
+        op.name != "cast" and isinstance(operand.type, ir.Tile) and not dtypes.equal(dtypes.of(operand), dtypes.of(op))
+    )
 
 
 def _is_open(value: ir.Expr) -> bool:

@@ -26,6 +26,7 @@ EXAMPLES = {
     "normed": "normed(f16[4, 32, 8], f16[8])",
 }
 GAIN = 1.5
+vars = (2.0, 3.0)  # it hides a builtin that tracing stands in for
 TABLE = {"bias": 0.25, "unread": "a"}
 Pair = collections.namedtuple("Pair", "low high")
 
@@ -97,6 +98,7 @@ class Settings(nn.Module):
         x = self.shrink(self.act(x.clamp(self.config.floor, self.config.cap))) / knobs.TEMPERATURE
         x = scaled(knobs.shifted(x)) * self.mode.value + self.pair.high + TABLE["bias"] + shared_config().shift
         x = x * self.options[0].gain * type(self).POWER * getattr(self, "extra", 1.0) * self._private
+        x = x / vars[0]
         x = x + float(self.eps) + float(self.weights[1]) + IMPORTED_LATE + float(os.environ.get("FORMS_SHIFT", "0"))
         return x + torch.arange(x.shape[1], device=x.device) / 3, x * self.zero
 

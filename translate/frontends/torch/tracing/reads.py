@@ -222,13 +222,13 @@ class Reads:
         return f"{libraries.module_code(scope['__name__'])}.{name}"
 
     def _global(self, frame: FrameType, name: str, place: Place) -> Any:
-        if name in self._attributes.builtins:
-            return UNKNOWN
         if name not in frame.f_globals:
             if libraries.is_impure(f"builtins.{name}"):
                 self.settings.refuse_impure(name)
             return UNKNOWN
         value, path = frame.f_globals[name], self._global_code(frame, name)
+        if value is self._attributes.builtins.get(name, UNKNOWN):  # the file may have a `vars` of its own
+            return UNKNOWN
         is_library = self.settings.owner_of(inspect.unwrap(value) if callable(value) else value) is Owner.LIBRARY
         if is_library and callable(value) and self.library.asks_world(libraries.full_name(value), path, value, place):
             return value

@@ -63,6 +63,16 @@ def operand_dtype(*args: ir.Expr) -> ir.Expr:
     return dtypes.promote(dtypes.operand(args[0]), dtypes.operand(args[1]))
 
 
+def dtype_of_numbers(op: ir.Op) -> ir.Expr | None:
+    """The dtype that the plain numbers among a run-time op's operands take. None if it has no such operands."""
+    if not isinstance(op.type, ir.Tile):
+        return None
+    if op.name in ("full", "where"):
+        return op.type.dtype
+    is_elementwise = "result" in rules("ops")[op.name]
+    return operand_dtype(*op.args) if is_elementwise and any(map(static.is_static, op.args)) else None
+
+
 def _number_kind(name: str, result: str, args: Sequence[ir.Expr]) -> str:
     if result in ("bool", "float"):
         return result

@@ -5,7 +5,6 @@ from typing import Any
 
 from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
-from translate.resources import rules
 
 
 def round_constants(program: ir.Program) -> ir.Program:
@@ -15,13 +14,8 @@ def round_constants(program: ir.Program) -> ir.Program:
 def _round(node: Any) -> Any:
     if isinstance(node, ir.Load) and node.padding is not None:
         return replace(node, padding=_rounded(node.padding, dtypes.of(node)))
-    if not isinstance(node, ir.Op) or not isinstance(node.type, ir.Tile):
-        return node
-    if node.name in ("full", "where"):
-        dtype = node.type.dtype
-    elif "result" in rules("ops")[node.name] and any(map(static.is_static, node.args)):
-        dtype = build.operand_dtype(*node.args)
-    else:
+    dtype = build.dtype_of_numbers(node) if isinstance(node, ir.Op) else None
+    if dtype is None:
         return node
     return replace(node, args=tuple(_rounded(arg, dtype) for arg in node.args))
 

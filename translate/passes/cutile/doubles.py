@@ -10,7 +10,6 @@ from translate.ir import build, dtypes, static, walk
 from translate.ir import nodes as ir
 from translate.ir.naming import Namer
 from translate.passes.launch import known_at_launch
-from translate.resources import rules
 
 _DOUBLE = ir.Tile(dtypes.named("float64"))
 
@@ -38,13 +37,8 @@ class _Function:
         if isinstance(node, ir.Assign) and isinstance(kind := node.target.type, ir.Tile):
             value = self._in_full(node.value, kind.dtype)
             return node if value is node.value else replace(node, value=build.full(kind.shape, value, kind.dtype))
-        if not isinstance(node, ir.Op) or not isinstance(node.type, ir.Tile):
-            return node
-        if node.name in ("full", "where"):
-            dtype = node.type.dtype
-        elif "result" in rules("ops")[node.name] and any(map(static.is_static, node.args)):
-            dtype = build.operand_dtype(*node.args)
-        else:
+        dtype = build.dtype_of_numbers(node) if isinstance(node, ir.Op) else None
+        if dtype is None:
             return node
         return replace(node, args=tuple(self._in_full(arg, dtype) for arg in node.args))
 

@@ -34,6 +34,7 @@ from samples import Sample
 from torch import Tensor
 
 from translate.diagnostics import Refusal
+from translate.gate.models.source import default_dtype
 
 _BATCH = 40  # elementwise ops in one function
 
@@ -153,7 +154,7 @@ class Sweep:
     def _exact(self, sample: Sample, tensors: Sequence[Tensor]) -> list[Tensor] | None:
         source = self.source([sample])
         wide = [each.double() if each.is_floating_point() else each for each in tensors]
-        with contextlib.suppress(Exception), running.default_dtype(torch.float64):
+        with contextlib.suppress(Exception), default_dtype(torch.float64):
             return source.results(source.eager, wide, "cpu")[0]
         return None
 

@@ -1,10 +1,9 @@
 """Translates samples and runs the drafts, all in this process, which saves starting a worker for each."""
 
-import contextlib
 import importlib.util
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -121,16 +120,6 @@ def _simulated(path: Path, target: str) -> Function:
 
     runner.intercept(launch)
     return module.run
-
-
-@contextlib.contextmanager
-def default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    old = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(old)
 
 
 def prepare() -> None:

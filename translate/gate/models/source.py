@@ -18,7 +18,7 @@ _SCALES = {"wide": 8.0, "narrow": 0.1}
 
 
 @contextlib.contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
     old = torch.get_default_dtype()
     torch.set_default_dtype(dtype)
     try:
@@ -117,7 +117,7 @@ def float64_rivals(
 
     def run(mode: Reference) -> dict[str, Array]:
         instance = subject.instance(sizing, wide, wide, call)
-        with mode, _default_dtype(torch.float64):
+        with mode, default_dtype(torch.float64):
             found = instance.results(wide if backward else None)
         return arrays_of(found)
 

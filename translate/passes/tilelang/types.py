@@ -101,10 +101,10 @@ def _cast(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
         return _arithmetic(ir.Op("ne", (value, static.ZERO), ir.Tile(dtype)))
     if dtypes.always(source, "bool"):  # CUDA has no long vectors of booleans
         return ir.Op("where", (value, _number(static.ONE, dtype), _number(static.ZERO, dtype)), ir.Tile(dtype))
-    if dtypes.may_be(source, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.HALVES, *dtypes.FP8):
-        return build.op("convert_any", (value, dtype), ir.Tile(dtype))
+    may_round_integer = dtypes.may_be(source, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.HALVES, *dtypes.FP8)
     is_fp8 = dtypes.always(source, *dtypes.FP8) or dtypes.always(dtype, *dtypes.FP8)
-    if is_fp8 and not (dtypes.always(source, "float32") or dtypes.always(dtype, "float32")):
+    has_float32 = dtypes.always(source, "float32") or dtypes.always(dtype, "float32")
+    if may_round_integer or (is_fp8 and not has_float32):
         return build.op("convert_any", (value, dtype), ir.Tile(dtype))
     return build.op("convert", (value, dtype), ir.Tile(dtype))
 

@@ -16,6 +16,7 @@ from translate.frontends.torch.tracing.sharing import Sharing, refs_in
 from translate.frontends.torch.tracing.size_conditions import required_conditions
 from translate.frontends.torch.tracing.steps import Ref, Trace
 from translate.frontends.torch.tracing.tracer import Run, Tracer
+from translate.ir.dtypes import HALVES
 
 __all__ = ["Run", "trace"]
 
@@ -119,7 +120,7 @@ def _dtype_checks(tracer: Tracer, traced: Trace) -> list[Check]:
     if dtype_settings.uses_default_dtype(calls, traced.forward):
         checks.append(Check("expect", f"{use('torch')}.get_default_dtype()", (str(torch.get_default_dtype()),)))
     harmless = dtype_settings.harmless_autocasts(calls, traced.forward)
-    if len(harmless) < len(dtype_settings.HALVES):
+    if len(harmless) < len(HALVES):
         checks.append(Check("expect_autocast", "", tuple(Code(f"{use('torch')}.{each}") for each in harmless)))
     return checks
 

@@ -7,8 +7,8 @@ import torch
 
 from translate.frontends.torch.tracing.sharing import refs_in
 from translate.frontends.torch.tracing.steps import Step, TorchCall
+from translate.ir.dtypes import HALVES
 
-HALVES = ("float16", "bfloat16")
 # Autocast runs these in its own dtype. It runs all else that it knows in float32, or in the widest dtype given.
 _NARROWED = {
     *("linear", "matmul", "rmatmul", "mm", "bmm", "mv", "addmm", "addmv", "addr", "addbmm", "baddbmm", "einsum"),

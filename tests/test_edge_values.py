@@ -124,6 +124,42 @@ def test_a_zero_factor_hides_an_uninitialised_output(write, tmp_path_factory):
         assert_array_equal(pair.evaluate(call.format(0.5, 4.0))[0], 3)
 
 
+SCALED = """
+import tilelang
+import tilelang.language as T
+
+@tilelang.jit(out_idx=[1])
+def scaled(dtype, scale):
+    @T.prim_func
+    def main(X: T.Tensor((32,), dtype), Y: T.Tensor((32,), dtype)):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(32):
+                Y[i] = X[i] * FACTOR
+
+    return main
+"""
+ON_DOUBLES = "scaled('float64', 0.3)(torch.ones(32, dtype=torch.float64, device=device))"
+
+
+def scaled_by(factor, write, folder):
+    source = write(SCALED.replace("FACTOR", factor))
+    return contextlib.closing(Pair(source, folder, target="cutile", source="tilelang", examples=("",)))
+
+
+def test_a_constant_that_the_dtype_chooses_reaches_cutile_in_full(write, tmp_path_factory):
+    factor = "(0.7 if X.dtype == T.float64 else scale)"
+    with scaled_by(factor, write, tmp_path_factory.mktemp("draft")) as pair:
+        assert_array_equal(pair.evaluate(ON_DOUBLES), pair.evaluate(ON_DOUBLES, "source"))
+
+
+def test_a_constant_that_cutile_would_round_does_not_compile_for_float64(write, tmp_path_factory):
+    factor = "(scale * (0.7 if X.dtype == T.float64 else 1.0))"
+    with scaled_by(factor, write, tmp_path_factory.mktemp("draft")) as pair:
+        assert_array_equal(pair.evaluate(ON_DOUBLES.replace("float64", "float32")), np.float32(0.3))
+        with pytest.raises(Exception, match="cannot be passed as float64"):
+            pair.evaluate(ON_DOUBLES)
+
+
 POWERS = """
 import tilelang
 import tilelang.language as T

@@ -1,6 +1,7 @@
 """Gives float64 code its constants in full, where cuTile would round every float to float32.
 
-A literal is spelled as text. The launcher works out any other constant, and passes its bits as an integer.
+A literal is spelled as text. The launcher works out any other constant, and passes its bits as an integer. Where it
+cannot, the kernel does not compile for float64.
 """
 
 from dataclasses import replace
@@ -50,9 +51,20 @@ class _Function:
             is_kept = static.to_float32(resolved.value) == resolved.value or resolved.value != resolved.value
             exact = build.op("double", (static.const(repr(resolved.value)),), _DOUBLE)
             return value if is_kept else build.cast(exact, dtype)
-        if walk.ops(resolved, "to_float32") or not (self.function.launch and known_at_launch(resolved, self.function)):
+        if walk.ops(resolved, "to_float32"):
             return value
+        if not (self.function.launch and known_at_launch(resolved, self.function)):
+            return self._by_cases(resolved, dtype)
         if resolved not in self.bits:
             word = value.id if isinstance(value, ir.Name) else "constant"
             self.bits[resolved] = ir.Name(self.namer.fresh(f"{word}_bits"), ir.Number("int"))
         return build.op("in_full", (value, self.bits[resolved], dtype), ir.Tile(dtype))
+
+    def _by_cases(self, value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+        """A constant that depends on more than numbers, such as a choice by dtype."""
+        if not (isinstance(value, ir.Op) and value.name == "select"):
+            return build.op("single_only", (value, dtype), ir.Tile(dtype))
+        test, *choices = value.args
+        exact = (self._in_full(choice, dtype) for choice in choices)
+        tiles = (build.full((), each, dtype) if static.is_static(each) else each for each in exact)
+        return build.op("select", (test, *tiles), ir.Tile(dtype))

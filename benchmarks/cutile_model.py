@@ -27,7 +27,7 @@ def _inside(array: Tile, indices: Any) -> tuple[tuple[np.ndarray, ...], np.ndarr
 
 def gather(array: Tile, indices: Any, padding_value: int = 0) -> np.ndarray:
     points, mask = _inside(array, indices)
-    return np.where(mask, np.asarray(array)[points], np.int32(padding_value))[()]
+    return np.where(mask, np.asarray(array)[points], array.dtype.type(padding_value))[()]
 
 
 def load(array: Tile, index: tuple[int], shape: tuple[int], padding_mode: Any = None) -> np.ndarray:

@@ -29,6 +29,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import probes
 import probing
 
+# The target's compiler rejects these, as docs/output.md says.
+LACKING = {("tilelang", "atomic_add", "uint64")}
+
 
 class Sweep:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
@@ -52,7 +55,11 @@ class Sweep:
                 self.run_source(replace(kernel, probes=kernel.probes[half]), targets)
             return
         for target in targets:
-            self.compare(kernel, target, want)
+            kept = [n for n, probe in enumerate(kernel.probes) if (target, probe.op, kernel.dtype) not in LACKING]
+            self.counts["the target lacks"] += len(kernel.probes) - len(kept)
+            if kept:
+                chosen = replace(kernel, probes=tuple(kernel.probes[n] for n in kept))
+                self.compare(chosen, target, want and [rows[kept] for rows in want])
 
     def compare(self, kernel: probing.Kernel, target: str, want: Any) -> None:
         direction = f"{kernel.source}-to-{target}"

@@ -99,6 +99,13 @@ class _CuTile(_Writer):
             f"ct.minimum({a}, {b})",
         )
 
+    def narrow(self, loaded):
+        """Arithmetic in a dtype that the file leaves to its caller."""
+        a, b = loaded, self.pick(loaded, f"{self.value(1)}.astype(small.dtype)")
+        wrapped = self.pick(f"({a} * {b})", f"({a} + {b})", f"({a} - {b})", f"(~{b})", f"({a} * 3)", f"({b} << 3)")
+        used = self.pick(wrapped, f"({wrapped} // 7)", f"({wrapped} >> 2)", f"({wrapped} > {a})", f"({wrapped} % 5)")
+        return f"{used}.astype(ct.int32)"
+
     def index(self):
         value = self.value(self.pick(0, 1, 1, 2))
         narrow = self.pick("int8", "uint8", "int16", "uint16", "uint32", "int64")
@@ -108,7 +115,7 @@ class _CuTile(_Writer):
 
     def statement(self, depth):
         tile, load = self.pick("i", "j"), "ct.load({}, (block,), (TILE,), padding_mode=ct.PaddingMode.ZERO)".format
-        kinds = ["value", "value", "gather", "gather", "rows", "scalar", "reload", "count"]
+        kinds = ["value", "value", "gather", "gather", "rows", "scalar", "reload", "count", "narrow"]
         match self.pick(*kinds, *(["if", "for", "guarded", "swap"] if depth else [])):
             case "value":
                 return [f"{tile} = {tile} ^ {self.value()}"]
@@ -126,6 +133,8 @@ class _CuTile(_Writer):
                     alias = alias.replace("n > 0", "C > 0")
                 reload = self.pick(load(name), f"ct.gather({name}, offs ^ {self.pick(1, 17, 31)})")
                 return [f"{name} = {alias}", f"ct.store(a, (block,), {self.value(1)})", f"{tile} += {reload}"]
+            case "narrow":
+                return [f"{tile} += {self.narrow(load('small'))}"]
             case "count":
                 return [f"ct.atomic_add(counts, {self.value(1)} % 80 - 8, {self.value(0)})"]
             case "if":
@@ -161,14 +170,15 @@ class _CuTile(_Writer):
         n, constant = (self.pick(-1024, -5, -2, 1, 3, 7, 64, 40503, 2**31 - 1) for _ in range(2))
         # cuTile does not order the accesses to two arguments, so only one that is read first and stored last may alias.
         twin = None if sum("ct.store" in line for line in body) > 1 else self.pick("b", "out", None)
-        parameters = "table, matrix, a, b, out, counts, n: int, C: ct.Constant[int], TILE: ct.Constant[int]"
+        narrow = self.pick("int8", "uint8", "int16")
+        parameters = "small, table, matrix, a, b, out, counts, n: int, C: ct.Constant[int], TILE: ct.Constant[int]"
         lines = [
             "\n\n@ct.kernel",
             f"def kernel_{self.seed}({parameters}):",
             *_indented(body),
             f"\n\ndef run_{self.seed}():",
             f"    arrays = inputs({self.seed}, {self.size}, twin={twin!r})",
-            f"    arguments = (*arrays, {n}, {constant}, {self.tile})",
+            f"    arguments = (arrays[2].to(torch.{narrow}), *arrays, {n}, {constant}, {self.tile})",
             f"    ct.launch(torch.cuda.current_stream(), {grid}, kernel_{self.seed}, arguments)",
             "    return arrays[2:]\n",
         ]

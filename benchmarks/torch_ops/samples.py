@@ -136,7 +136,7 @@ def _spelled(value: Any, tensors: list[Tensor]) -> str:
     if isinstance(value, Tensor):
         if value.layout != torch.strided or not 0 < value.numel() <= _LARGEST:
             raise ValueError("the tensor is empty, large or sparse")
-        tensors.append(value.detach())
+        tensors.append(value.detach().cpu())  # where there is a GPU, samples of `to` use it
         return f"{{{len(tensors) - 1}}}"
     if isinstance(value, list | tuple):
         items = "".join(f"{_spelled(each, tensors)}, " for each in value)

@@ -48,7 +48,7 @@ def cdiv(a: Any, b: Any) -> Any:
     return a // b + (a % b != 0)
 
 
-def model(blocks: Collection[int]) -> SimpleNamespace:
+def names(blocks: Collection[int]) -> dict[str, Any]:
     """Stands in for `cuda.tile`. Its launches run only these blocks, counted row by row."""
     ct = SimpleNamespace(gather=gather, load=load, store=store, atomic_add=atomic_add, cdiv=cdiv)
     for name in (
@@ -83,4 +83,4 @@ def model(blocks: Collection[int]) -> SimpleNamespace:
             torch.Tensor.copy_(tensor, copy)
 
     ct.launch = launch
-    return ct
+    return {"ct": ct}

@@ -55,11 +55,12 @@ class Sweep:
                 self.run_source(replace(kernel, probes=kernel.probes[half]), targets)
             return
         for target in targets:
-            kept = [n for n, probe in enumerate(kernel.probes) if (target, probe.op, kernel.dtype) not in LACKING]
+            kept = tuple(probe for probe in kernel.probes if (target, probe.op, kernel.dtype) not in LACKING)
             self.counts["the target lacks"] += len(kernel.probes) - len(kept)
-            if kept:
-                chosen = replace(kernel, probes=tuple(kernel.probes[n] for n in kept))
-                self.compare(chosen, target, want and [rows[kept] for rows in want])
+            if kept == kernel.probes:
+                self.compare(kernel, target, want)
+            elif kept:
+                self.run_source(replace(kernel, probes=kept), [target])
 
     def compare(self, kernel: probing.Kernel, target: str, want: Any) -> None:
         direction = f"{kernel.source}-to-{target}"

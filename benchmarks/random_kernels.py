@@ -3,7 +3,8 @@
 Usage: random_kernels.py [--seeds FIRST STOP] [--keep FOLDER] DIRECTION
 
 The kernels are those of tests/integer_kernels.py. Every third has a large grid, and every fourth is tuned. Where the
-two sides of a cuTile kernel differ, NumPy runs the first and the last such block, and may show the source to be wrong.
+two sides differ, NumPy runs the first and the last such block, and may show the source to be wrong. Triton output that
+is wrong runs again without ptxas's optimiser, which may show the fault to lie there.
 """
 
 import argparse
@@ -12,22 +13,26 @@ import importlib.util
 import logging
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import cutile_model
 import integer_kernels
+import tilelang_model
 
 from translate.convert import convert
 from translate.diagnostics import Refusal
 
-HARMLESS = ("same", "refused", "source fails", "source is wrong")
+HARMLESS = ("same", "refused", "source fails", "source is wrong", "ptxas is wrong")
+MODELS = {"cutile": cutile_model, "tilelang": tilelang_model}
 
 
 def results_of(path: Path, seed: int) -> list[Any]:
@@ -56,24 +61,36 @@ def compare(source: str, target: str, seed: int, folder: Path) -> tuple[str, str
         found = results_of(translated, seed)
     except Exception as error:
         return "raises", repr(error)
-    wrong = [int((a != b).sum()) for a, b in zip(expected, found, strict=True)]
-    if not any(wrong):
-        return "same", ""
-    is_ours_right = source == "cutile" and agrees_with_numpy(original.read_text(), seed, expected, found)
-    return "source is wrong" if is_ours_right else "differs", f"in {wrong} elements"
+    if is_right(source, original, seed, expected, found):
+        return "same" if are_equal(expected, found) else "source is wrong", ""
+    detail = f"in {[int((a != b).sum()) for a, b in zip(expected, found, strict=True)]} elements"
+    if target == "triton" and is_right(source, original, seed, expected, unoptimised_results_of(translated, seed)):
+        return "ptxas is wrong", detail
+    return "differs", detail
 
 
-def agrees_with_numpy(text: str, seed: int, expected: list[Any], found: list[Any]) -> bool:
+def unoptimised_results_of(path: Path, seed: int) -> list[Any]:
+    with mock.patch.dict(os.environ, DISABLE_PTXAS_OPT="1", TRITON_ALWAYS_COMPILE="1"):
+        return results_of(path, seed)
+
+
+def are_equal(expected: list[Any], found: list[Any]) -> bool:
+    return all(a.equal(b) for a, b in zip(expected, found, strict=True))
+
+
+def is_right(source: str, original: Path, seed: int, expected: list[Any], found: list[Any]) -> bool:
     """Whether the translation is right where it differs. The counters depend on every block, so then all are run."""
+    if are_equal(expected, found):
+        return True
     tile = integer_kernels.tile_size(seed)
     *tiled, counters = (a != b for a, b in zip(expected, found, strict=True))
     differing = sum(tiled).nonzero().flatten() // tile
     blocks = range(-(-len(found[0]) // tile)) if counters.any() else {int(differing[0]), int(differing[-1])}
-    scope = {"ct": cutile_model.model(blocks)}
-    exec(text.replace("import cuda.tile as ct\n", ""), scope)
+    scope = MODELS[source].names(blocks)
+    exec(re.sub(r"(?m)^import (cuda|tilelang).*", "", original.read_text()), scope)
     right = [tensor.cpu() for tensor in scope[f"run_{seed}"]()]
     if counters.any():
-        return all(a.equal(b) for a, b in zip(right, found, strict=True))
+        return are_equal(right, found)
     parts = [slice(block * tile, (block + 1) * tile) for block in blocks]
     return all(a[part].equal(b[part]) for a, b in zip(right[:-1], found[:-1], strict=True) for part in parts)
 

@@ -2,6 +2,7 @@
 
 import cuda.tile as ct
 import numpy as np
+import pytest
 from harness import normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -25,11 +26,12 @@ def parts(x, out, i: int, j: int):
     ct.store(out, (0, 0, 0), ct.extract(tile, (i, j, i), (1, 2, 1)) + ct.extract(tile, (1, i, j), (2, 1, 2)))
 
 
-def test_a_column_can_be_broadcast_again(run):
-    """If every thread is left with the whole matrix, compiling this takes minutes."""
-    x, low = normal(32, 64), zeros(32, 32)
-    a = x @ x.T / 64 + np.eye(32, dtype=np.float32)
-    run(cholesky, 1, a, low, 32)
+@pytest.mark.parametrize("size", [4, 32])
+def test_a_column_can_be_broadcast_again(run, size):
+    """Large and small matrices each have a form that stalls Triton's compiler."""
+    x, low = normal(size, 64), zeros(size, size)
+    a = x @ x.T / 64 + np.eye(size, dtype=np.float32)
+    run(cholesky, 1, a, low, size)
     assert_allclose(low, np.linalg.cholesky(a), atol=1e-5)
 
 

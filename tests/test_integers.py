@@ -10,6 +10,8 @@ import pytest
 from harness import Pair, zeros
 from numpy.testing import assert_array_equal
 
+from translate.convert import convert
+
 Constant = ct.Constant[int]
 LARGEST = 2**31 - 1
 
@@ -134,6 +136,21 @@ def test_a_run_of_negative_numbers_is_divided(run):
     buckets, ring, out = np.arange(64, dtype=np.int32) * 100, np.arange(64, dtype=np.int32), zeros(2048, dtype=np.int32)
     run(relative, 2, buckets, ring, out, 1024)
     assert_array_equal(out, np.arange(2048) // 32 * 100 + np.arange(2048) % 64)
+
+
+@ct.kernel
+def wrapped_run(table, out, TILE: ct.Constant[int]):
+    index = ct.arange(TILE, dtype=ct.int32).astype(ct.int8)
+    ct.store(out, (0,), ct.gather(table, index, padding_value=-5))
+
+
+def test_a_run_that_a_cast_wraps_has_a_sign_in_each_lane(run):
+    table, out = np.arange(1000, dtype=np.int32), np.zeros(1024, np.int32)
+    run(wrapped_run, 1, table, out, 1024)
+    index = np.arange(1024).astype(np.int8)
+    assert_array_equal(out, np.where(index >= 0, index, -5))
+    # The simulators stop before the optimiser, so without a GPU only the text shows it.
+    assert "opaque(tl.arange(0, TILE)).to(tl.int8)" in convert(Path(__file__), "cutile", "triton").text
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _FUSED = re.compile(r"alpha=|addcmul|addcdiv|lerp|kl_div")
 # torch's own formula is a difference, such as 1 + erf(x) below zero, so its error goes with the operands.
 _CANCELLING = re.compile(r"gelu|ndtr|with_logits|tanhshrink|logaddexp")
 # Whether an infinity stays one, or meets another and gives NaN, depends on the order of the steps.
-_REARRANGED = re.compile(r"var_mean|std_mean|norm|backward|linear")
+_REARRANGED = re.compile(r"var_mean|std_mean|norm|backward|linear|bicubic")
 # torch's own kernels disagree on whether a masked key's NaN shows, and on where a coordinate of NaN lies.
 _UNSETTLED = re.compile(r"attention|grid_sample")
 # The gradient for an element that is NaN. torch divides a product by it, and its kernels disagree on hardswish.

@@ -23,6 +23,7 @@ from translate.passes.triton.no_ptx import avoid_ptx
 from translate.passes.triton.ops import lower_triton_ops
 from translate.passes.triton.pipelining import pipeline_loops
 from translate.passes.triton.pointers import lower_to_pointers
+from translate.passes.triton.runs import hide_narrowed_runs
 from translate.passes.triton.types import match_triton_types
 from translate.passes.triton.unit_checks import drop_unit_checks
 from translate.passes.unit_axes import fold_unit_axes
@@ -45,6 +46,7 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     require_exact_math,
     choose_dot_precision,
     hide_chains,
+    hide_narrowed_runs,
     # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
     use_flushing_instructions,
     match_triton_types,

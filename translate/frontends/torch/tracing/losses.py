@@ -38,9 +38,10 @@ def multi_margin_loss(
     rows, labels = torch.atleast_2d(input), target.reshape(-1, 1)
     torch._check(labels.shape[0] == rows.shape[0])
     classes = torch.arange(rows.shape[1], device=rows.device)
-    terms = _hinge(margin - rows.gather(1, labels) + rows, classes != labels) ** p
-    if weight is not None:
-        terms = terms * weight.reshape(rows.shape[1])[labels]
+    excess = _hinge(margin - rows.gather(1, labels) + rows, classes != labels)
+    terms = excess**p
+    if weight is not None:  # an infinite one makes no NaN of the terms that are left out
+        terms = terms * torch.where(excess > 0, weight.reshape(rows.shape[1])[labels], 0)
     return _reduced(terms.mean(1).reshape(target.shape), **options)
 
 

@@ -33,6 +33,12 @@ KERNELS = [
 ]
 
 
+def test_a_float32_constant_is_rounded_before_tilelang_widens_it(tmp_path):
+    kernel = probing.Kernel.of("cutile", "tiles", "float32", is_fixed=True, pattern=r"0\.1, DTYPE")
+    want, got = probing.in_workers(kernel, tmp_path, "tilelang")
+    assert list(probing.differences(kernel, "tilelang", want, got)) == []
+
+
 def test_every_op_has_a_probe():
     assert probes.unprobed() == []
 

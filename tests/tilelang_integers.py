@@ -212,6 +212,21 @@ def try_a_large_number_makes_an_op_wide():
 
 
 @tilelang.jit(out_idx=[-1])
+def remainders(factor):
+    @T.prim_func
+    def main(Y: T.Tensor((2, 4), "int32")):
+        with T.Kernel(4, threads=1) as b:
+            Y[0, b] = (b * 3000001 + 1) * -2 % 1000
+            Y[1, b] = (b * 3000001 + 1) * factor % 1000
+
+    return main
+
+
+def try_a_small_negative_factor_does_not_overflow():
+    return like(remainders(-3)(), [[(b * 3000001 + 1) * factor % 1000 for b in range(4)] for factor in (-2, -3)])
+
+
+@tilelang.jit(out_idx=[-1])
 def largest(N, dtype):
     @T.prim_func
     def main(X: T.Tensor((2, N), dtype), Y: T.Tensor((2, 2), dtype)):

@@ -21,7 +21,7 @@ def binary(w: Writer, name: str, x: Value, y: Value) -> ir.Expr:
     if name in ("mod", "floordiv") and not (static.is_static(a) and static.is_static(b)) and not w.parameters.switches:
         w.parameters.note_integer(build.elementwise(name, a, b))  # TileLang has neither for floats
     if name == "mod":
-        a = _with_reduced_factor(a, b)
+        a = _with_reduced_factor(w, a, b)
     result = arithmetic.binary(name, a, b)
     wide_a, wide_b = promoted(w, a), promoted(w, b)
     keeps_dtype = all(static.is_static(each) or dtypes.equal(dtypes.of(each), dtypes.of(result)) for each in (a, b))
@@ -94,7 +94,7 @@ def _computed_in(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     return replace(value, args=args, type=ir.Tile(dtype, build.shape_of(value)))
 
 
-def _with_reduced_factor(dividend: ir.Expr, divisor: ir.Expr) -> ir.Expr:
+def _with_reduced_factor(w: Writer, dividend: ir.Expr, divisor: ir.Expr) -> ir.Expr:
     """TileLang turns `x * a % b` into `x * (a % b) % b`, which shows if the product overflows."""
     if not (isinstance(dividend, ir.Op) and dividend.name == "mul" and static.is_static(divisor)):
         return dividend
@@ -105,4 +105,9 @@ def _with_reduced_factor(dividend: ir.Expr, divisor: ir.Expr) -> ir.Expr:
         or not dtypes.always(dtypes.of(dividend), "int32", "int64")
     ):
         return dividend
-    return build.elementwise("mul", value, static.integer("mod", factor, divisor))
+    reduced = static.integer("mod", factor, divisor)
+    if not (w.algebra.non_negative(factor) and w.algebra.non_negative(divisor)):
+        # `-2 % 1000` is larger than it was, and could overflow where the source's own product does not.
+        is_small = static.integer("lt", static.integer("abs", factor), static.integer("abs", divisor))
+        reduced = static.choose(is_small, factor, reduced)
+    return build.elementwise("mul", value, reduced)

@@ -110,7 +110,12 @@ def _cast(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
 
 
 def _converted(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
-    return _number(value, dtype) if static.is_static(value) else _cast(value, dtype)
+    if not static.is_static(value):
+        return _cast(value, dtype)
+    is_inexact = isinstance(value, ir.Const) and 0 < abs(static.to_float32(value.value) - value.value) < math.inf
+    if is_inexact and dtypes.always(dtype, "float32"):  # TileLang would fold it into a float64 without rounding it
+        value = build.op("to_float32", (value,), value.type)
+    return _number(value, dtype)
 
 
 def _operands(name: str, args: tuple[ir.Expr, ...], dtype: ir.Expr) -> tuple[ir.Expr, ...]:

@@ -17,11 +17,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from translate import judging, translate_file
-from translate.convert import convert
-from translate.diagnostics import Refusal
-from translate.options import Options
-from translate.results import exit_code_of
+from translate import translate_file
+from translate.checking import judging
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
+from translate.core.options import Options
+from translate.core.results import exit_code_of
 
 _KERNEL = {"cutile": rb"^\s*@[\w.]*\bkernel\b", "tilelang": rb"^\s*with [\w.]*Kernel\("}
 

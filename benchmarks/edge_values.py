@@ -2,11 +2,11 @@
 
 Usage: edge_values.py [--shard I/N] [--simulate] [--source S] [--target T] [--family F] [--dtype D] [--match TEXT]
 
-The probes are in tests/probes.py. It fails at once if an op of rules/ops.toml or a source's math name has none. Each
-runs on all pairs of 32 edge values and on 1024 seeded ones, once with its dtype named in the file and once with the
-dtype left to the caller. Integers and exact ops are compared by their bits, and functions within a few units of the
-last place. A difference that no rule of tests/probing.py explains is printed, and so is a translation that does not
-run. Either makes the exit status 1.
+The probes are in tests/support/probes.py. It fails at once if an op of rules/ops.toml or a source's math name has none.
+Each runs on all pairs of 32 edge values and on 1024 seeded ones, once with its dtype named in the file and once with
+the dtype left to the caller. Integers and exact ops are compared by their bits, and functions within a few units of the
+last place. A difference that no rule of tests/support/probing.py explains is printed, and so is a translation that does
+not run. Either makes the exit status 1.
 
 It needs a GPU, and about 50 minutes of one core. --simulate uses the gate's simulators, which stop before the
 vendors' optimisers and take every function as exact.
@@ -24,7 +24,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import probes
 import probing

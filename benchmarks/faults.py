@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from translate.convert import SUPPORT_ENDS
+from translate.compiler.convert import SUPPORT_ENDS
 
 _MARKS = r"^launcher\(|^triton\.jit|^T\.macro"
 Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it

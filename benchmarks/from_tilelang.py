@@ -21,7 +21,7 @@ from typing import Any
 import torch
 from timing import Run, report, side_by_side
 
-from translate.convert import convert
+from translate.compiler.convert import convert
 from translate.workers import loading
 
 MLA_SCALE = 576**-0.5

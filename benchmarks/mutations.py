@@ -27,16 +27,16 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from corpus import kernel_files
 from faults import Fault, faults_in
 
-from translate.convert import Draft, convert
-from translate.diagnostics import Refusal
+from translate.checking.judging import job_for
+from translate.compiler.convert import Draft, convert
+from translate.core.diagnostics import Refusal
+from translate.core.failure import Failure
 from translate.gate import check, side
 from translate.gate.case import Trial
+from translate.gate.finders.factory import validation as programs
 from translate.gate.job import Job, KernelVerdict
-from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
-from translate.judging import job_for
 from translate.simulators import machine, memory, ssa
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 ARCH = "sm_90"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from corpus import kernel_files
 
-from translate.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.compiler.convert import SUPPORT_BEGINS, SUPPORT_ENDS
 
 
 def timed_draft(file: Path) -> tuple[str, float, float]:

@@ -2,9 +2,9 @@
 
 Usage: random_kernels.py [--seeds FIRST STOP] [--keep FOLDER] DIRECTION
 
-The kernels are those of tests/integer_kernels.py. Every third has a large grid, and every fourth is tuned. Where the
-two sides differ, NumPy runs the first and the last such block, and may show the source to be wrong. Triton output that
-is wrong runs again without ptxas's optimiser, which may show the fault to lie there.
+The kernels are those of tests/support/integer_kernels.py. Every third has a large grid, and every fourth is tuned.
+Where the two sides differ, NumPy runs the first and the last such block, and may show the source to be wrong. Triton
+output that is wrong runs again without ptxas's optimiser, which may show the fault to lie there.
 """
 
 import argparse
@@ -22,14 +22,14 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import cutile_model
 import integer_kernels
 import tilelang_model
 
-from translate.convert import convert
-from translate.diagnostics import Refusal
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
 
 HARMLESS = ("same", "refused", "source fails", "source is wrong", "ptxas is wrong")
 MODELS = {"cutile": cutile_model, "tilelang": tilelang_model}

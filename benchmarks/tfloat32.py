@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 from timing import Run, report, side_by_side
 
-from translate.convert import convert
+from translate.compiler.convert import convert
 
 SIZE = 4096
 LAYOUTS = {"nt": "4096³, both operands K-major", "nn": "4096³, both operands row-major"}

@@ -19,7 +19,7 @@ from pathlib import Path
 from ops import OPS
 from timing import Run, report, side_by_side
 
-from translate.convert import convert
+from translate.compiler.convert import convert
 
 FILES = {
     "gemm": ["matmul"],

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate.convert import SOURCES, TARGETS
-from translate.resources import rules
+from translate.compiler.convert import SOURCES, TARGETS
+from translate.core.resources import rules
 
 PAGE = Path(__file__).with_name("support.md")
 _PREFIXES = {"cutile": "ct.", "tilelang": "T."}

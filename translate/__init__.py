@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from translate.batch.analysis import analyze
     from translate.batch.migration import translate_folder
-    from translate.pipeline import translate_file
-    from translate.profiling import profile
-    from translate.reproducing import reproduce
-    from translate.tuning.command import tune
-    from translate.verifying import verify
+    from translate.commands.pipeline import translate_file
+    from translate.commands.profiling import profile
+    from translate.commands.reproducing import reproduce
+    from translate.commands.tuning import tune
+    from translate.commands.verifying import verify
 
 __all__ = ["analyze", "profile", "reproduce", "translate_file", "translate_folder", "tune", "verify"]
 _HOMES = {
     "analyze": "batch.analysis",
-    "profile": "profiling",
-    "reproduce": "reproducing",
-    "translate_file": "pipeline",
+    "profile": "commands.profiling",
+    "reproduce": "commands.reproducing",
+    "translate_file": "commands.pipeline",
     "translate_folder": "batch.migration",
-    "tune": "tuning.command",
-    "verify": "verifying",
+    "tune": "commands.tuning",
+    "verify": "commands.verifying",
 }
 
 

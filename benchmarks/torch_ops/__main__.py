@@ -33,7 +33,7 @@ from running import DEVICE, ON_GPU, Function, Source
 from samples import Sample
 from torch import Tensor
 
-from translate.diagnostics import Refusal
+from translate.core.diagnostics import Refusal
 from translate.gate.models.source import default_dtype
 
 _BATCH = 40  # elementwise ops in one function

@@ -14,13 +14,13 @@ from samples import Sample
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from translate import convert
-from translate.frontends import torch as front_end
-from translate.frontends.torch import fusing
+from translate.compiler import convert
+from translate.compiler.frontends import torch as front_end
+from translate.compiler.frontends.torch import fusing
+from translate.compiler.ir.module import Module, Surroundings
 from translate.gate import tensors as gate_tensors
 from translate.gate.case import map_arrays
 from translate.gate.runners import DEFAULT_ARCH, Mode, runner_for
-from translate.ir.module import Module, Surroundings
 from translate.workers import fake_cuda
 
 ON_GPU = torch.cuda.is_available()

@@ -13,7 +13,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from translate import results
+from translate.core import results
 
 Language = Literal["cutile", "tilelang", "triton", "torch"]
 Json = dict[str, Any]

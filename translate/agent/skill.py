@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from translate import output, results
-from translate.diagnostics import Diagnostic, Location, refuse
-from translate.resources import render
+from translate.core import results
+from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.resources import render
+from translate.source import output
 
 
 def install(folder: Path, overwrite: bool) -> results.Json:

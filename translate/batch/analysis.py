@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import paths, results
 from translate.batch import reading, threads, tree
 from translate.batch.imports import Imports
 from translate.batch.reading import Reading
-from translate.convert import SOURCES, check_direction
-from translate.diagnostics import Diagnostic, Location, refuse
-from translate.ir.module import Kernel, Surroundings
-from translate.options import settings_for
-from translate.results import Json
+from translate.compiler.convert import SOURCES, check_direction
+from translate.compiler.ir.module import Kernel, Surroundings
+from translate.core import paths, results
+from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.options import settings_for
+from translate.core.results import Json
 
 _DEFINITION = re.compile(r"\s*def (\w+)")
 _CUTILE_DECORATOR = re.compile(r"\s*@(\w+\.)*kernel\b")

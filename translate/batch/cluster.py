@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from translate import results
 from translate.batch import tasks, threads
 from translate.batch.tasks import Task
-from translate.diagnostics import Diagnostic, Location, refuse
+from translate.core import results
+from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.options import Options
+from translate.core.results import Json
 from translate.gate import environment
-from translate.options import Options
-from translate.results import Json
 from translate.workers import scratch
 
 _RETRIES = 2  # of a job whose worker or node dies; Ray does not retry one that raises

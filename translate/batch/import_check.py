@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from translate.batch.imports import Imports, parse
-from translate.diagnostics import Diagnostic, Location
+from translate.core.diagnostics import Diagnostic, Location
+from translate.core.failure import Failure
+from translate.core.options import Options
+from translate.core.resources import rules
 from translate.gate.environment import DEFAULT_ARCH
 from translate.gate.importing import Problem
-from translate.options import Options
-from translate.packages import package_of
-from translate.resources import rules
-from translate.workers.failure import Failure
+from translate.source.packages import package_of
 from translate.workers.worker import Worker
 
 

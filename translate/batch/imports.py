@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from translate.batch.tree import Tree
-from translate.packages import module_file, package_of
+from translate.source.packages import module_file, package_of
 
 Member = tuple[Path, str]  # a module's file, and a name in it
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from translate.batch.imports import Imports
-from translate.packages import package_of
+from translate.source.packages import package_of
 
 
 class Layout:

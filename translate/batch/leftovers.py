@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from translate.diagnostics import Diagnostic, Location
-from translate.resources import rules
+from translate.core.diagnostics import Diagnostic, Location
+from translate.core.resources import rules
 
 _REQUIREMENTS = re.compile(
     r"(requirements|constraints|environment).*\.(txt|in|ya?ml)$|(^|/)(pyproject\.toml|setup\.(py|cfg)|tox\.ini|"

@@ -8,16 +8,16 @@ caller's own function stays with that.
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from translate import convert
 from translate.batch.imports import Imports
 from translate.batch.layout import Layout
-from translate.convert import Lowered
-from translate.host.splice import Backend, splice
-from translate.ir import nodes as ir
-from translate.ir import walk
-from translate.ir.module import Links, Module, Site, Span
-from translate.passes.function_names import relink, text_of
-from translate.resources import render
+from translate.compiler import convert
+from translate.compiler.backends.host.splice import Backend, splice
+from translate.compiler.convert import Lowered
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+from translate.compiler.ir.module import Links, Module, Site, Span
+from translate.compiler.passes.function_names import relink, text_of
+from translate.core.resources import render
 
 
 @dataclass

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from translate import results
 from translate.batch.reading import Reading
-from translate.diagnostics import Diagnostic
-from translate.ir.module import Surroundings
-from translate.results import Json
+from translate.compiler.ir.module import Surroundings
+from translate.core import results
+from translate.core.diagnostics import Diagnostic
+from translate.core.results import Json
 
 
 @dataclass

@@ -6,22 +6,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate import paths, results
 from translate.batch import cluster, import_check, mirror, reading, report, staleness, threads, tree, verdicts
 from translate.batch.imports import Imports
 from translate.batch.member import Member
 from translate.batch.outputs import Outputs
 from translate.batch.renaming import Renaming
-from translate.batch.settling import settle
+from translate.batch.resolving import settle
 from translate.batch.state import State
 from translate.batch.tasks import Machines, ThisMachine
-from translate.convert import check_direction
-from translate.diagnostics import Diagnostic, Location, refuse
-from translate.ir.module import Surroundings
-from translate.options import Settings, settings_for
-from translate.output import key_of
-from translate.resources import rules
-from translate.results import Json
+from translate.compiler.convert import check_direction
+from translate.compiler.ir.module import Surroundings
+from translate.core import paths, results
+from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.options import Settings, settings_for
+from translate.core.resources import rules
+from translate.core.results import Json
+from translate.source.output import key_of
 
 
 def translate_folder(

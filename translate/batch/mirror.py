@@ -6,9 +6,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from translate import output
 from translate.batch.state import State
-from translate.diagnostics import Diagnostic, Location, refuse
+from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.source import output
 
 _NO_FILE = "no file"  # stands for the digest of a folder, a pipe or the like
 

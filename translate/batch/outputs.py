@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from translate import judging, output
 from translate.batch import leftovers
 from translate.batch.imports import parse
 from translate.batch.linking import Linked
@@ -12,8 +11,10 @@ from translate.batch.member import Member
 from translate.batch.mirror import Entry
 from translate.batch.renaming import Renaming
 from translate.batch.tree import Tree
-from translate.diagnostics import Diagnostic
-from translate.options import Options
+from translate.checking import judging
+from translate.core.diagnostics import Diagnostic
+from translate.core.options import Options
+from translate.source import output
 from translate.workers.statements import only_defines
 
 

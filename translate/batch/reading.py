@@ -7,17 +7,18 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from translate import convert, results
 from translate.batch.imports import Imports
 from translate.batch.threads import each_of
-from translate.convert import Draft, Lowered
-from translate.diagnostics import Diagnostic, Location
-from translate.ir import walk
-from translate.ir.module import Kernel, Module, Surroundings
-from translate.ir.nodes import Call
-from translate.options import Options
-from translate.resources import rules
-from translate.workers.failure import Failure
+from translate.compiler import convert
+from translate.compiler.convert import Draft, Lowered
+from translate.compiler.ir import walk
+from translate.compiler.ir.module import Kernel, Module, Surroundings
+from translate.compiler.ir.nodes import Call
+from translate.core import results
+from translate.core.diagnostics import Diagnostic, Location
+from translate.core.failure import Failure
+from translate.core.options import Options
+from translate.core.resources import rules
 from translate.workers.worker import Worker
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from translate.batch.imports import dotted, parse
 from translate.batch.tree import Tree
-from translate.diagnostics import Location, refuse
-from translate.packages import package_of
+from translate.core.diagnostics import Location, refuse
+from translate.source.packages import package_of
 
 _SETTINGS = (".toml", ".cfg", ".ini", ".in", ".json", ".yaml", ".yml")  # they may give the path of a folder
 _NEEDED = {"torch", "triton", "numpy", *sys.stdlib_module_names}

@@ -3,11 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from translate import judging, results
 from translate.batch.member import Member
 from translate.batch.outputs import Outputs
-from translate.diagnostics import Diagnostic
-from translate.results import Json
+from translate.checking import judging
+from translate.core import results
+from translate.core.diagnostics import Diagnostic
+from translate.core.results import Json
 
 
 def blank(folder: Path, direction: str) -> Json:

@@ -5,7 +5,7 @@ from pathlib import Path
 from translate.batch.mirror import Entry, digest_at
 from translate.batch.state import Manifest
 from translate.batch.tree import Tree
-from translate.diagnostics import Diagnostic, Location
+from translate.core.diagnostics import Diagnostic, Location
 
 
 def source_digests(tree: Tree, others: set[str]) -> dict[str, str]:

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from translate import output
 from translate.batch.tree import STATE_FOLDER
-from translate.diagnostics import Location, refuse
-from translate.output import key_of
-from translate.results import Json
+from translate.core.diagnostics import Location, refuse
+from translate.core.results import Json
+from translate.source import output
+from translate.source.output import key_of
 
 FORMAT = 1
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from translate import judging, resources
 from translate.batch import threads
-from translate.convert import Draft
+from translate.checking import judging
+from translate.compiler.convert import Draft
+from translate.core import resources
+from translate.core.options import Options
+from translate.core.results import Json
 from translate.gate import environment, recording
-from translate.options import Options
-from translate.results import Json
 
 _JOBS_PER_GPU = 6  # each holds two CUDA contexts, and arrays of up to 8 GB
 

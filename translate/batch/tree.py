@@ -8,8 +8,8 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from translate.diagnostics import Diagnostic, Location
-from translate.output import digest_of
+from translate.core.diagnostics import Diagnostic, Location
+from translate.source.output import digest_of
 
 STATE_FOLDER = ".translate"
 _NEVER_COPIED = (".git", ".hg", ".svn", "__pycache__", STATE_FOLDER)

@@ -12,17 +12,17 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from translate import results
 from translate.batch.imports import Imports
 from translate.batch.member import Member
 from translate.batch.mirror import digest_at
 from translate.batch.state import State
 from translate.batch.tasks import Machines, Task
-from translate.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.core import results
+from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.core.options import Options, Settings
+from translate.core.results import Json
 from translate.gate import recording
-from translate.options import Options, Settings
-from translate.output import key_of
-from translate.results import Json
+from translate.source.output import key_of
 from translate.workers.examples_scope import GIVEN_NAMES
 
 _AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance")

@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 import click
 
 import translate
-from translate import results
 from translate.cli import display
-from translate.diagnostics import Diagnostic
-from translate.results import Json
+from translate.core import results
+from translate.core.diagnostics import Diagnostic
+from translate.core.results import Json
 
 Decorator = Callable[[Any], Any]
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, and nothing else.")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from translate.cli import display
-from translate.results import Json
+from translate.core.results import Json
 
 
 def _number(value: Any, form: str = ".1f") -> str:

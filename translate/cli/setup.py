@@ -2,14 +2,14 @@
 
 from translate.cli import display
 from translate.cli.common import JSON, finish, main
-from translate.results import Json
+from translate.core.results import Json
 
 
 @main.command()
 @JSON
 def doctor(as_json: bool) -> None:
     """Show the toolkits, compilers and GPU here, and how far each direction can be checked."""
-    from translate import doctoring
+    from translate.commands import doctoring
 
     finish(lambda progress: doctoring.doctor(), _show, as_json, quiet=True)
 

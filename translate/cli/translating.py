@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 import translate
-from translate import results
 from translate.cli import common, display, summary
 from translate.cli.common import finish, main, reporting, with_options
-from translate.resources import rules
+from translate.core import results
+from translate.core.resources import rules
 
 DIRECTIONS = [each for each in rules("toolkits")["directions"] if each[0] != "torch"]  # that take folders too
 _JOBS = click.option("-j", "--jobs", type=int, help="How many files to work on at once.  [default: one a core]")

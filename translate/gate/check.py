@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from translate.diagnostics import Diagnostic, Refusal
-from translate.facts import KernelFacts
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
 from translate.gate import compare, environment, shrinking, speed, toolchain
 from translate.gate.case import has_room_for_huge_strides
+from translate.gate.finders.factory import speed as program_speed
+from translate.gate.finders.factory import validation as programs
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
-from translate.gate.programs import speed as program_speed
-from translate.gate.programs import validation as programs
 from translate.gate.validation import Crew, Validation
-from translate.workers.failure import Failure
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 

@@ -4,19 +4,19 @@ import contextlib
 import os
 from typing import Any
 
-from translate import installed
-from translate.diagnostics import refuse
+from translate.core import installed
+from translate.core.diagnostics import refuse
+from translate.core.failure import Failure
 from translate.gate.job import Verdict
 from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
 from translate.gate.runners import is_amd
 from translate.workers import architectures
-from translate.workers.failure import Failure
-from translate.workers.nursery import has_driver
+from translate.workers.fork_server import has_driver
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
-_SIDES = {"cutile": "translate.gate.side", "tilelang": "translate.gate.programs.side"}
+_SIDES = {"cutile": "translate.gate.side", "tilelang": "translate.gate.finders.factory.side"}
 
 
 def versions() -> dict[str, str | None]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from translate.core.failure import Failure, describe, line_in
 from translate.gate import tensors
 from translate.gate.case import Array
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.workers import examples, sandbox
-from translate.workers.failure import Failure, describe, line_in
 
 
 def evaluate(module: ModuleType, expression: str) -> dict[str, Array]:

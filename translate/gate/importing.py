@@ -11,8 +11,8 @@ from types import ModuleType
 
 import torch
 
+from translate.core.failure import describe
 from translate.workers import definitions, fake_cuda
-from translate.workers.failure import describe
 
 Problem = tuple[str, str, int]  # what went wrong; the file and line, innermost in the folder
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from translate import python_files
-from translate.diagnostics import Diagnostic, Location
-from translate.facts import KernelFacts
+from translate.core.diagnostics import Diagnostic, Location
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
 from translate.gate.case import Case
-from translate.gate.programs.outline import Seed
-from translate.workers.failure import Failure
+from translate.gate.finders.factory.outline import Seed
+from translate.source import python_files
 from translate.workers.loading import Subject
 from translate.workers.sandbox import Rights
 from translate.workers.worker import SECONDS_PER_CALL, Worker
@@ -19,6 +19,8 @@ _TRANSLATION_STALLED = (
     "This happened in the translation or its compiler, and not in your file. A larger --timeout or a smaller "
     "--example may get past it. Otherwise please report it."
 )
+
+Progress = Callable[[str, str], None]  # given a stage, and what it is working on
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Job:
     backward: bool = False  # a torch source's gradients are to be compared too
     is_tf32: bool = False  # its float32 products may be that coarse
     saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict
-    progress: Callable[[str, str], None] = lambda stage, detail: None
+    progress: Progress = lambda stage, detail: None
 
     @property
     def rights(self) -> Rights:

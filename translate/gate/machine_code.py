@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from translate import installed
-from translate.workers.failure import Failure
+from translate.core import installed
+from translate.core.failure import Failure
 
 _CUDA_MACHINE = b"\xbe\x00"  # in an ELF header
 

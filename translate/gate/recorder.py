@@ -14,13 +14,13 @@ from typing import Any
 
 import torch
 
+from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.case import Case, DTypeInput, named_arrays
 from translate.gate.runners import Mode, runner_for
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda, sealing
-from translate.workers.failure import Failure
 
 _LAUNCHES_SAVED = 24  # of each kernel, by each process
 _SMALL_BYTES, _MAX_BYTES = 2**23, 2**27  # only the first launch of a kernel is saved if it is not small

@@ -9,16 +9,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from translate.diagnostics import Diagnostic, refuse
+from translate.core.diagnostics import Diagnostic, refuse
+from translate.core.options import Options
+from translate.core.resources import render
 from translate.gate import environment
 from translate.gate.case import Case
-from translate.options import Options
-from translate.resources import render
 from translate.workers import architectures
 
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
-_RECORDERS = {"cutile": "recorder", "tilelang": "programs.real_calls"}
+_RECORDERS = {"cutile": "recorder", "tilelang": "finders.factory.real_calls"}
 
 
 @dataclass

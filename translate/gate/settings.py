@@ -9,7 +9,7 @@ from functools import reduce
 from types import ModuleType
 from typing import Any
 
-from translate.facts import SettingFacts
+from translate.core.facts import SettingFacts
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from translate.core.failure import Failure
 from translate.gate import compare, errors
 from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
 from translate.gate.validation import Validation
-from translate.workers.failure import Failure
 
 _TRIES = 60
 

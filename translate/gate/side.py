@@ -10,16 +10,16 @@ from typing import Any
 
 import torch
 
-from translate.facts import KernelFacts
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure, describe, line_in
+from translate.core.resources import rules
 from translate.gate import examples, settings, simulation, tensors, timing
 from translate.gate.case import Array, Case, Outcome, Trial, named_arrays
+from translate.gate.finders.kernel.explorer import Explorer
+from translate.gate.finders.kernel.scaling import Scaler
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
-from translate.gate.inputs.explorer import Explorer
-from translate.gate.inputs.scaling import Scaler
 from translate.gate.runners import Mode, runner_for, stages
-from translate.resources import rules
 from translate.workers import fake_cuda, loading
-from translate.workers.failure import Failure, describe, line_in
 
 PRELOAD = ("triton.language", "translate.gate.runners.triton")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)

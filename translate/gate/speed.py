@@ -5,14 +5,14 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from translate.diagnostics import Diagnostic, Refusal
-from translate.facts import KernelFacts
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
 from translate.gate import machine_code
 from translate.gate.case import ArrayInput, Case, map_arrays
 from translate.gate.job import Job, KernelVerdict, Timing
 from translate.gate.runners import is_amd
 from translate.gate.validation import Validation
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from translate.core.failure import Failure
 from translate.gate.case import (
     GUARD_BYTES,
     Array,
@@ -22,7 +23,6 @@ from translate.gate.case import (
 )
 from translate.simulators.machine import Grid
 from translate.simulators.memory import span
-from translate.workers.failure import Failure
 
 _SENTINEL = 0xA5
 

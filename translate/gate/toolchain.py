@@ -4,10 +4,10 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
-from translate.diagnostics import Diagnostic, Refusal
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.failure import Failure
+from translate.core.resources import rules
 from translate.gate.job import Job, Verdict
-from translate.resources import rules
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 _NAMES_A_TOOL = re.compile(r"nvcc|ptxas|tileiras|Return code|[Cc]ompiler|Command '")

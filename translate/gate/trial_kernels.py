@@ -8,8 +8,8 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
+from translate.core.failure import Failure, describe
 from translate.gate.runners import is_amd, runner_for
-from translate.workers.failure import Failure, describe
 
 
 def problem(language: str, arch: str, on_gpu: bool) -> str:

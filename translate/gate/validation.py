@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from translate.diagnostics import Diagnostic, Refusal
-from translate.facts import KernelFacts
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
 from translate.gate import compare, settings
-from translate.gate.arms import Arms
+from translate.gate.branches import Arms
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.coverage import Coverage
-from translate.gate.inputs.recipes import THEMES
+from translate.gate.finders.kernel.recipes import THEMES
 from translate.gate.job import Job, KernelVerdict
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 MAX_ATTEMPTS = 80

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from translate.results import Json
+from translate.core.results import Json
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 540, 14, 250  # of the roofline's plot
 _LONGEST_BAR = 300

@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from translate import scanning
-from translate.python_files import lines_of
+from translate.source import scanning
+from translate.source.python_files import lines_of
 
 _MOST_LINES = 20_000  # comparing is quadratic at worst
 Groups = tuple[dict[int, int], dict[int, int]]

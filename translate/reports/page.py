@@ -4,13 +4,14 @@ import contextlib
 import os
 from pathlib import Path
 
-from translate import output, paths, scanning
-from translate.convert import support_in
-from translate.diagnostics import Refusal, refuse
-from translate.python_files import lines_of
+from translate.compiler.convert import support_in
+from translate.core import paths
+from translate.core.diagnostics import Refusal, refuse
+from translate.core.resources import render
+from translate.core.results import Json
 from translate.reports import charts, linking
-from translate.resources import render
-from translate.results import Json
+from translate.source import output, scanning
+from translate.source.python_files import lines_of
 
 _MARK = b'<meta name="generator" content="tile-translate">'
 _MOST_BARS = 12

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from translate import limits
+from translate.core import limits
+from translate.core.failure import Failure
 from translate.simulators import numbers
 from translate.simulators.memory import Fault, Memory, Visitor
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Block, Op, Unreadable
-from translate.workers.failure import Failure
 
 Goal = tuple[str, int]  # something that ought to have run, such as ("store", line)
 Grid = tuple[int, int, int]

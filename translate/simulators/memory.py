@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from translate.core.failure import Failure, Reportable
 from translate.simulators import numbers
 from translate.simulators.numbers import Tile
-from translate.workers.failure import Failure, Reportable
 
 _APART = 44  # virtual regions lie 2**44 bytes apart, so that even a wild pointer shows where it came from
 _NOBODY, _SEVERAL = 0, -1

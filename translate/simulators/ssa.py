@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from translate.workers.failure import Failure, Reportable
+from translate.core.failure import Failure, Reportable
 
 _VALUE = re.compile(r"%[\w.$\-]+(?:#\d+)?")
 _RESULTS = re.compile(r"^((?:%[\w.$\-]+(?::\d+)?(?:, )?)+) = ")

@@ -3,13 +3,13 @@
 import ast
 import re
 
-from translate.diagnostics import Diagnostic
+from translate.core.diagnostics import Diagnostic
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.ports import validation
 from translate.gate.ports.cases import Cases
 from translate.gate.ports.records import Manner
 from translate.gate.ports.sizing import Sizes
-from translate.scanning import File, last_name
+from translate.source.scanning import File, last_name
 
 _SEARCHES = "autotune|exhaustive_search|AutoTuner"
 _REHINTS = "replace_hints"

@@ -6,8 +6,8 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from translate import scanning
-from translate.python_files import lines_of
+from translate.source import scanning
+from translate.source.python_files import lines_of
 from translate.tuning.scopes import Scopes, reads
 
 Edit = tuple[int, int, str]  # the start and the end of a span, and the text to put there

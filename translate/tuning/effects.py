@@ -3,7 +3,7 @@
 import ast
 import re
 
-from translate.scanning import last_name
+from translate.source.scanning import last_name
 
 _STORE = re.compile(r"\w*(store|scatter|atomic|asm)\w*")
 _LOAD = re.compile(r"load\w*|gather")

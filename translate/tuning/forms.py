@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from translate.core.resources import rules
 from translate.gate.ports.records import Launched
-from translate.resources import rules
 from translate.tuning.editing import Edit, Text
 from translate.tuning.effects import Effects
 from translate.tuning.grids import Binding, Grid

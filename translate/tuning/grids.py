@@ -4,7 +4,7 @@ import ast
 import copy
 from collections.abc import Callable, Iterator, Mapping
 
-from translate.scanning import last_name
+from translate.source.scanning import last_name
 from translate.tuning.editing import Edit, Text
 
 Binding = frozenset[ast.AST]  # the places where the grid uses one tile size

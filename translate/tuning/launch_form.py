@@ -4,7 +4,7 @@ import ast
 import json
 
 from translate.gate.ports.records import Launched
-from translate.scanning import last_name
+from translate.source.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, as_keywords, listed
 from translate.tuning.grids import Grid

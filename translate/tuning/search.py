@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from translate import evidence
-from translate.diagnostics import Refusal
+from translate.checking import evidence
+from translate.checking.ledger import Ledger
+from translate.core.diagnostics import Refusal
+from translate.core.results import Json
 from translate.gate.ports.cases import Cases
-from translate.ledger import Ledger
-from translate.output import key_of
-from translate.results import Json
+from translate.source.output import key_of
 from translate.tuning import standings
 from translate.tuning.editing import Edit
 from translate.tuning.forms import Form

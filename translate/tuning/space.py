@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from translate.core.resources import rules
 from translate.gate.ports.records import Launched
-from translate.resources import rules
 
 Settings = dict[str, int]
 _WARP = 32

@@ -1,7 +1,7 @@
 """Reads from a ledger which of a kernel's settings are best, and which are worth keeping."""
 
-from translate.ledger import Ledger, is_faster
-from translate.results import Json
+from translate.checking.ledger import Ledger, is_faster
+from translate.core.results import Json
 from translate.tuning.space import Settings
 
 MOST_KEPT = 8  # the file's own settings among them

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from translate.diagnostics import Refusal
+from translate.core.diagnostics import Refusal
+from translate.core.failure import Failure
+from translate.core.results import Json
 from translate.gate import speed
 from translate.gate.ports import check
 from translate.gate.ports.cases import Cases, Results
-from translate.results import Json
 from translate.tuning.variants import Variants
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 

@@ -3,7 +3,7 @@
 import ast
 
 from translate.gate.ports.records import Launched
-from translate.scanning import last_name
+from translate.source.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, as_keywords, listed
 from translate.tuning.scopes import defaults_of

@@ -5,12 +5,13 @@ import os
 import time
 from dataclasses import dataclass, field, replace
 
-from translate import evidence, judging, output
-from translate.diagnostics import Diagnostic, Refusal, refuse
+from translate.checking import evidence, judging
+from translate.checking.ledger import Ledger
+from translate.core.diagnostics import Diagnostic, Refusal, refuse
+from translate.core.options import Options
+from translate.core.results import Json
 from translate.gate.ports import check
-from translate.ledger import Ledger
-from translate.options import Options
-from translate.results import Json
+from translate.source import output
 from translate.tuning import audit, finding, standings, writing
 from translate.tuning.forms import Form, Untunable
 from translate.tuning.search import Search

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from translate.convert import support_in
-from translate.diagnostics import Refusal
+from translate.compiler.convert import support_in
+from translate.core.diagnostics import Refusal
 from translate.gate.job import Job
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.ports.cases import Cases
@@ -15,7 +15,7 @@ from translate.gate.ports.check import Bench
 from translate.gate.ports.records import Conduct, Launched, Manner
 from translate.gate.ports.reference import AFFORDABLE
 from translate.gate.ports.sizing import Sizes
-from translate.python_files import lines_of
+from translate.source.python_files import lines_of
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import Form
 from translate.tuning.space import Knob

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from translate.resources import render
-from translate.results import Json
+from translate.core.resources import render
+from translate.core.results import Json
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Form, Untunable
 from translate.tuning.space import Settings

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from translate.resources import rules
+from translate.core.resources import rules
 
 added: dict[str, Any] = {}  # for handing on to another process
 

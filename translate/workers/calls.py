@@ -15,9 +15,9 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from translate.core.failure import Failure, describe, line_in
 from translate.workers import fake_cuda, sandbox
 from translate.workers.examples import evaluate
-from translate.workers.failure import Failure, describe, line_in
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from translate.resources import rules
+from translate.core.resources import rules
 
 _FACTORIES = (
     *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "logspace"),

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from translate.packages import package_of
-from translate.workers import forgiving, running
+from translate.source.packages import package_of
+from translate.workers import running, tolerant_loading
 from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
 
 
@@ -71,7 +71,7 @@ def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType
 def load_functions(subject: Subject, names: Collection[str], whole: bool) -> types.ModuleType:
     """Loads these functions with their decorators. What cannot be imported is missed only where it is used."""
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
-    running.change_modules(forgiving.forgive_imports)
+    running.change_modules(tolerant_loading.tolerate_imports)
     module = empty_module(subject, subject.path, whole)
     if not whole:
         tree.body += _set_by_script(tree)
@@ -153,7 +153,7 @@ def _set_by_script(tree: ast.Module) -> list[ast.stmt]:
     bound = {name for each in tree.body if not is_main_guard(each) for name in names_bound(each)}
     inside = (each for guard in filter(is_main_guard, tree.body) for each in guard.body)  # type: ignore[attr-defined]
     return [
-        forgiving.guarded(each)
+        tolerant_loading.guarded(each)
         for each in inside
         if isinstance(each, ast.Assign) and _is_plain(each.value) and not names_bound(each) & bound
     ]

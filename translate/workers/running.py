@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from types import ModuleType
 
-from translate.workers import definitions, forgiving, sandbox
-from translate.workers.failure import Failure
+from translate.core.failure import Failure
+from translate.workers import definitions, sandbox, tolerant_loading
 from translate.workers.libraries import is_users
 from translate.workers.statements import only_defines
 
@@ -36,7 +36,7 @@ def _take_over_imports() -> None:
             real(self, module)
 
     loader.exec_module = exec_module  # type: ignore[method-assign,assignment]
-    forgiving.install()
+    tolerant_loading.install()
 
 
 def change_modules(change: Callable[[ast.Module], None]) -> None:
@@ -65,14 +65,14 @@ def _execute(tree: ast.Module, module: ModuleType) -> None:
         report(Path(file))
     for change in _changes:
         change(tree)
-    tree.body = forgiving.forgive_denials(tree.body)
+    tree.body = tolerant_loading.tolerate_denials(tree.body)
     with sandbox.unasked():
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
 
 
 def with_denials(failure: Failure) -> Failure:
     """A statement that was passed over may be why the user's code fails."""
-    if not forgiving.DENIALS:
+    if not tolerant_loading.DENIALS:
         return failure
-    note = f"the sandbox stopped the top-level statement at {next(iter(forgiving.DENIALS.values()))}"
+    note = f"the sandbox stopped the top-level statement at {next(iter(tolerant_loading.DENIALS.values()))}"
     return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line)

@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from translate.workers import nursery, running, sandbox, scratch, sealing
-from translate.workers.failure import Failure, Reportable, address_limit, lack_of_memory
+from translate.core.failure import Failure, Reportable, address_limit, lack_of_memory
+from translate.workers import fork_server, running, sandbox, scratch, sealing
 from translate.workers.sandbox import Rights
 
 SECONDS_PER_CALL = 300
@@ -44,13 +44,13 @@ class Worker:
         self.is_confined = True  # as far as it has said
         self._seconds = seconds
         self._pending = 0  # calls whose answers have not been received
-        self._nursery = nursery.nursery_for(module)
+        self._server = fork_server.server_for(module)
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {} if device is None else {"CUDA_VISIBLE_DEVICES": device}
         folder = scratch.make()
         self._remove_scratch = weakref.finalize(self, scratch.remove, folder)
-        self._pid = self._nursery.fork(theirs.fileno(), self._log.fileno(), environment, folder, rights)
+        self._pid = self._server.fork(theirs.fileno(), self._log.fileno(), environment, folder, rights)
         theirs.close()
         self._connection = Connection(ours.detach())
         self._cause_of_death = "it crashed"
@@ -129,7 +129,7 @@ class Worker:
     def kill(self) -> None:
         pid, self._pid = self._pid, None
         if pid:
-            self._nursery.kill(pid)
+            self._server.kill(pid)
 
     def close(self) -> None:
         self.kill()
@@ -138,8 +138,8 @@ class Worker:
         self._remove_scratch()
 
 
-def breed() -> None:
-    nursery.breed(_serve)
+def serve_forks() -> None:
+    fork_server.serve_forks(_serve)
 
 
 def _serve(module: str, descriptor: int) -> None:

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from translate.core.failure import Failure
+from translate.core.resources import rules
 from translate.gate.case import named_arrays
 from translate.gate.launches import streams
 from translate.gate.runners import Mode, Run
-from translate.resources import rules
-from translate.scanning import LANGUAGES
+from translate.source.scanning import LANGUAGES
 from translate.workers import fake_cuda
-from translate.workers.failure import Failure
 
 
 @dataclass

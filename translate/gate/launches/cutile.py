@@ -8,12 +8,12 @@ from typing import Any
 import cuda.tile as ct
 import torch
 
+from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.case import map_arrays
 from translate.gate.launches import Built, Launch, Toolkits
 from translate.gate.runners import DEFAULT_ARCH, Mode, Run, is_amd
 from translate.gate.runners.cutile import CuTileCompiler
-from translate.workers.failure import Failure
 
 
 def install(toolkits: Toolkits) -> None:

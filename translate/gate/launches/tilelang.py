@@ -34,10 +34,10 @@ def install(toolkits: Toolkits) -> None:
     def called(kernel: factories.Kernel, values: tuple[Any, ...]) -> Any:
         assert kernel.code
         file, given = kernel.code.co_filename, kernel.named(values)
-        is_weightless = any(getattr(each, "is_meta", False) for each in values)
-        outputs = kernel.outputs(given, "meta" if is_weightless else "cpu")
+        is_meta = any(getattr(each, "is_meta", False) for each in values)
+        outputs = kernel.outputs(given, "meta" if is_meta else "cpu")
         try:  # a real call checks its arguments before it launches
-            arrays = {} if is_weightless else _as_arrays(given)
+            arrays = {} if is_meta else _as_arrays(given)
             tilelang_simulator.program_of(kernel.prim_func, file).sizes(arrays)
         except Unfit as error:
             raise ValueError(error.message) from None

@@ -9,12 +9,12 @@ import torch
 import triton
 from triton.runtime.autotuner import Autotuner
 
+from translate.core.resources import rules
 from translate.gate import tensors
 from translate.gate.launches import Built, Launch, Toolkits, tensors_in
 from translate.gate.runners import Mode, Run, execute
 from translate.gate.runners.triton import flatten
 from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
-from translate.resources import rules
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
+from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import Array
 from translate.gate.models.modes import Reference
 from translate.gate.models.samples import Place, Sample, Sizing, Theme
 from translate.gate.models.subject import Subject, Tensors, arrays_of
 from translate.workers import calls, fake_cuda, loading
-from translate.workers.failure import Failure, describe, line_in
 
 _SCALES = {"wide": 8.0, "narrow": 0.1}
 
@@ -65,7 +65,7 @@ class SourceSide:
     def shapes(self, sizing: Sizing) -> dict[str, tuple[int, ...]] | None:
         """Of its results, inputs and state. None if it rejects these sizes."""
         with contextlib.suppress(Exception):
-            return {name: tuple(each.shape) for name, each in self._subject.weightless(sizing).items()}
+            return {name: tuple(each.shape) for name, each in self._subject.meta_tensors(sizing).items()}
         return None
 
     def sample(self, sizing: Sizing, theme: Theme) -> Sample:

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import Array
 from translate.gate.models.samples import Place, Sizing
 from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
-from translate.workers.failure import Failure, describe, line_in
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
@@ -209,7 +209,7 @@ class Subject:
             part.training = like.training
         return model
 
-    def weightless(self, sizing: Sizing, with_gradients: bool = False) -> Tensors:
+    def meta_tensors(self, sizing: Sizing, with_gradients: bool = False) -> Tensors:
         """The results of a call on tensors that have no memory."""
 
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import tensors
 from translate.gate.case import Array, ArrayInput, Case, map_arrays
 from translate.gate.models import modes
@@ -16,7 +17,6 @@ from translate.gate.models.samples import INTEGER_POISON, Sample, Sizing
 from translate.gate.models.subject import Subject, arrays_of
 from translate.gate.runners import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
-from translate.workers.failure import Failure, Reportable, describe, line_in
 
 MAX_STEPS = 10**8  # every block is run, so it is the worker's time limit that ends a loop that never does
 
@@ -85,7 +85,7 @@ class TargetSide:
 
     def takes(self, sizing: Sizing) -> bool:
         with contextlib.suppress(Failure), self._launching(lambda *launch: None):
-            return bool(self.subject.weightless(sizing))
+            return bool(self.subject.meta_tensors(sizing))
         return False
 
     def run(self, sample: Sample) -> dict[str, Array]:
@@ -143,5 +143,5 @@ class TargetSide:
                 built[kernel.__name__] = self._runner.build(kernel, case.place())
 
         with self._launching(launch):
-            self.subject.weightless(sizing, self._backward)
+            self.subject.meta_tensors(sizing, self._backward)
         return built

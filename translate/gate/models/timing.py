@@ -5,6 +5,7 @@ import zlib
 
 import torch
 
+from translate.core.failure import Failure, describe
 from translate.gate import tensors, timing
 from translate.gate.case import Array
 from translate.gate.models.samples import Sizing
@@ -12,7 +13,6 @@ from translate.gate.models.source import random_values, varied
 from translate.gate.models.subject import Instance, Subject, Tensors
 from translate.gate.models.target import TargetSide
 from translate.workers import loading
-from translate.workers.failure import Failure, describe
 
 _COMPARED = 2**18  # elements of each result
 

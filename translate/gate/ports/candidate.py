@@ -28,7 +28,7 @@ class CandidateSide(Host):
 
     def eager_work(self, sizing: Sizing) -> list[dict[str, Any]]:
         with self.blaming(), WorkCounter() as counter:
-            self.subject.weightless(sizing, self.backward)
+            self.subject.meta_tensors(sizing, self.backward)
         return list(counter.ops.values())
 
     def run(self, sample: Sample, manner: Manner, spares_integers: bool) -> tuple[dict[str, Array], Conduct]:

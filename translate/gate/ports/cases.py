@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from translate.diagnostics import Diagnostic, Location, Refusal
+from translate.core.diagnostics import Diagnostic, Location, Refusal
+from translate.core.failure import Failure
 from translate.gate import compare, errors
 from translate.gate.case import Array, is_float
 from translate.gate.job import Job, KernelVerdict
@@ -17,9 +18,8 @@ from translate.gate.models.samples import Sample, Sizing, Theme
 from translate.gate.ports import causes
 from translate.gate.ports.records import Conduct, Launched, Manner
 from translate.gate.ports.reference import Reference
-from translate.python_files import location
 from translate.simulators.machine import Goal
-from translate.workers.failure import Failure
+from translate.source.python_files import location
 from translate.workers.worker import Worker
 
 _SHRINKING_TRIES = 24

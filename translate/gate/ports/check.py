@@ -4,7 +4,9 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from translate.diagnostics import Refusal
+from translate.core.diagnostics import Refusal
+from translate.core.failure import Failure
+from translate.core.resources import rules
 from translate.gate import environment, speed, toolchain
 from translate.gate.job import Job, Verdict
 from translate.gate.models.samples import Sizing
@@ -13,8 +15,6 @@ from translate.gate.ports.cases import Cases, Results
 from translate.gate.ports.records import Conduct
 from translate.gate.ports.reference import AFFORDABLE, Reference
 from translate.gate.ports.validation import MOST_PICKS, validate
-from translate.resources import rules
-from translate.workers.failure import Failure
 from translate.workers.worker import Worker
 
 _WORKERS = "translate.gate.ports.sides"

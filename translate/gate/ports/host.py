@@ -14,7 +14,7 @@ import numpy as np
 import torch
 import triton
 
-from translate import scanning
+from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import tensors
 from translate.gate.launches import Launch, Toolkits
 from translate.gate.models.samples import Sizing, Theme
@@ -24,8 +24,8 @@ from translate.gate.ports.records import Conduct, Launched
 from translate.gate.ports.watch import HostWatch, Seal, storage_of
 from translate.gate.runners import Mode, Run
 from translate.gate.runners.triton import rejection
+from translate.source import scanning
 from translate.workers import fake_cuda, loading
-from translate.workers.failure import Failure, Reportable, describe, line_in
 
 Act = Callable[[Launch, Launched], set[int]]  # does what is to be done with a launch; gives the storages that it read
 _SAMPLED_BLOCKS = 6

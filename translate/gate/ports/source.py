@@ -13,6 +13,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from translate.core.failure import Failure, Reportable
 from translate.gate import tensors
 from translate.gate.case import Array, is_float, same_bits
 from translate.gate.models.modes import Reference
@@ -25,7 +26,6 @@ from translate.gate.ports.records import Answer, Conduct
 from translate.gate.ports.watch import LIBRARIES, POISONS
 from translate.gate.runners import Mode
 from translate.workers import calls, loading
-from translate.workers.failure import Failure, Reportable
 
 _REAL_BELOW = 2**23  # elements of an example whose own floats are kept
 _EXTREME = ("sunken", "far", "wide")  # values on which the source may overflow
@@ -87,7 +87,7 @@ class SourceSide(Host):
         """Of its results, inputs and state. None if it rejects these sizes."""
         if self.subject.file.language == "torch":
             with contextlib.suppress(Exception):
-                return {name: tuple(each.shape) for name, each in self.subject.weightless(sizing).items()}
+                return {name: tuple(each.shape) for name, each in self.subject.meta_tensors(sizing).items()}
         with contextlib.suppress(Failure):
             return {name: tuple(each.shape) for name, each in self.blank_call(sizing)[0].items()}
         return None

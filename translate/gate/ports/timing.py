@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from translate.core.failure import Failure
 from translate.gate.case import Array
 from translate.gate.models import timing
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.ports.host import Host, laid_out
 from translate.workers import loading
-from translate.workers.failure import Failure
 
 _PROFILED_CALLS = 5
 

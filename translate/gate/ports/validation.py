@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from translate.diagnostics import Refusal
+from translate.core.diagnostics import Refusal
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.models.validation import FULL_SIZE, lack_of_evidence
 from translate.gate.ports import causes

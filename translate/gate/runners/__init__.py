@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, Protocol
 
-from translate.resources import rules
+from translate.core.resources import rules
 from translate.simulators.machine import MAX_STEPS, Goal, Grid, Machine, Program, Trace, sampled_blocks
 from translate.simulators.memory import Memory
 

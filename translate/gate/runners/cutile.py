@@ -17,13 +17,13 @@ import numpy as np
 from cuda.tile import compilation
 from cuda.tile._passes import ast2hir
 
-from translate import installed
+from translate.core import installed
+from translate.core.failure import Failure, describe
 from translate.gate.case import Array, DTypeInput, named_arrays
 from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute, stages
 from translate.simulators.cutile import TileProgram
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
-from translate.workers.failure import Failure, describe
 
 _COMPILER_SECONDS = 20  # for one generated case on a GPU
 _SECONDS_AFTER_A_STALL = 4

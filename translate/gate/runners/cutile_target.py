@@ -9,6 +9,7 @@ import cuda.tile as ct
 import numpy as np
 import torch
 
+from translate.core.failure import Failure, describe
 from translate.gate import tensors
 from translate.gate.case import map_arrays
 from translate.gate.runners import Mode, Run, as_variant, moving_options, unplanned
@@ -17,7 +18,6 @@ from translate.gate.runners.launchers import LauncherRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 from translate.workers import fake_cuda
-from translate.workers.failure import Failure, describe
 
 OnKernel = Callable[[Any, Grid, dict[str, Any]], None]  # cuTile's own kernel, the grid, and the arguments by name
 _ERRORS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, AssertionError, ArithmeticError)

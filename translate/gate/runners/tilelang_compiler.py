@@ -13,9 +13,9 @@ from tilelang.language.eager import builder
 from tilelang.language.eager import utils as eager_utils
 from tilelang.transform.pass_config import normalize_pass_configs
 
+from translate.core.failure import Failure, nvcc_message
+from translate.core.resources import rules
 from translate.gate.runners import is_amd
-from translate.resources import rules
-from translate.workers.failure import Failure, nvcc_message
 
 _rewrite = builder.mutate
 _REWRITTEN: dict[tuple[Any, ...], Any] = {}

@@ -17,13 +17,13 @@ from tilelang.autotuner import tuner
 from tilelang.carver.arch.driver import cuda_driver
 from tilelang.language.eager import builder
 
+from translate.core.failure import Failure
 from translate.gate.case import Call, DTypeInput, Invocation
-from translate.gate.programs import calling
-from translate.gate.programs.flow import Flow
-from translate.gate.programs.outline import Outline, Seed, Setting
+from translate.gate.finders.factory import calling
+from translate.gate.finders.factory.flow import Flow
+from translate.gate.finders.factory.outline import Outline, Seed, Setting
 from translate.gate.runners import tilelang_compiler, tilelang_outline
 from translate.simulators.tilelang import scope
-from translate.workers.failure import Failure
 
 _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator
 _compile = _jit.cached

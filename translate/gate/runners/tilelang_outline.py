@@ -5,10 +5,10 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+from translate.core.failure import Failure
 from translate.gate.case import packed_strides
-from translate.gate.programs.outline import PADDING, Accesses, Outline, Parameter, Setting, Use
+from translate.gate.finders.factory.outline import PADDING, Accesses, Outline, Parameter, Setting, Use
 from translate.simulators.tilelang.scope import parameters
-from translate.workers.failure import Failure
 
 _DTYPES = {"float8_e4m3": "float8_e4m3fn", "tfloat32": "float32", "custom[tfloat32]": "float32", "uint1": "bool"}
 _ARITHMETIC: dict[str, Any] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Min": min, "Max": max}

@@ -12,9 +12,9 @@ from tilelang import tvm
 from tilelang.language.eager import builder
 from tilelang.language.eager.builder import Builder
 
+from translate.core.failure import Failure
 from translate.gate.runners import tilelang_compiler, tilelang_simulator
 from translate.simulators.machine import Goal
-from translate.workers.failure import Failure
 
 # Layout inference may fail for one set of tiles and not another, and takes up to seconds for each.
 _LOWERED_FOR_A_KERNEL = 3

@@ -12,6 +12,7 @@ import tilelang
 import torch
 from tilelang import tvm
 
+from translate.core.failure import Failure, describe, line_in
 from translate.gate import tensors
 from translate.gate.case import Array, named_arrays, same_bits
 from translate.gate.runners import (
@@ -30,7 +31,6 @@ from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda
-from translate.workers.failure import Failure, describe, line_in
 
 
 class TileLangTargetRunner(LauncherRunner):

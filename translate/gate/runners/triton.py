@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import triton
 
+from translate.core.failure import Failure, describe
 from translate.gate import tensors
 from translate.gate.case import named_arrays
 from translate.gate.runners import Mode, Run, as_variant, execute, moving_options, stages, unplanned
@@ -20,7 +21,6 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.triton import Descriptor
 from translate.workers import fake_cuda
-from translate.workers.failure import Failure, describe
 
 
 class TritonRunner(LauncherRunner):

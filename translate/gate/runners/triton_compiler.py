@@ -17,8 +17,8 @@ from triton.compiler import code_generator, make_backend
 from triton.language import target_info
 from triton.runtime import cache
 
+from translate.core.resources import rules
 from translate.gate.runners import is_amd
-from translate.resources import rules
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 

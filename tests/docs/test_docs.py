@@ -1,0 +1,79 @@
+"""The commands that the manual shows work as written, in a copy of examples/; and its links lead somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from harness import has_gpu
+
+from translate.cli import main
+from translate.tuning import search
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "templates" / "skill" / "SKILL.md.jinja"]
+USERS_TEST = """
+import torch
+from vector_add import add
+
+def test_add():
+    x = torch.ones(1500, device="cuda")
+    assert add(x, x).sum() == 3000
+"""
+
+
+def arguments_of(line):
+    return tuple(shlex.split(line, comments=True)[1:])
+
+
+def commands_by_page():
+    """A command that two pages show is run with the later one. The measurements need other projects' code."""
+    found, seen = {}, set()
+    for page in reversed([page for page in PAGES if page.name != "measurements.md"]):
+        lines = re.findall(r"(?m)^ *(translate .+)", page.read_text())
+        if new := [line for line in lines if arguments_of(line) not in seen]:
+            found[page] = new
+            seen.update(map(arguments_of, new))
+    return found
+
+
+WITH_COMMANDS = commands_by_page()
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The examples, and a `src` folder that stands for a user's repository."""
+    folder = shutil.copytree(ROOT / "examples", tmp_path / "project")
+    (folder / "src").mkdir()
+    shutil.copy(folder / "vector_add.py", folder / "src")
+    (folder / "src" / "test_add.py").write_text(USERS_TEST)
+    return folder
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+def test_a_pages_commands_run_one_after_another(page, project, monkeypatch):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr(search, "MOST_CANDIDATES", 2)
+    for line in WITH_COMMANDS[page]:
+        command, _, redirected = line.partition(" > ")
+        done = CliRunner().invoke(main, arguments_of(command))
+        lacks_gpu = "needs a GPU" in line and not has_gpu()
+        assert done.exit_code == (3 if lacks_gpu else 0), f"{line}\n{done.output}"
+        if redirected:
+            (project / redirected).write_text(done.stdout)
+        for name in re.findall(r"# writes (\S+)", line):
+            assert (project / name).is_file()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists()
+        titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if heading else []
+        assert not heading or heading in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in titles]

@@ -1,0 +1,112 @@
+"""The gate refuses wrong translations of torch, and the output refuses calls that it was not made for."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from translate.checking import judging
+from translate.compiler.convert import convert
+from translate.core.failure import Failure
+from translate.core.options import Options
+from translate.gate.models import modes
+from translate.workers.loading import Subject
+from translate.workers.worker import Worker
+
+# Its inputs are all positive, and too large to simulate.
+MODEL = """
+import torch
+from torch import nn
+
+
+class Model(nn.Module):
+    def __init__(self, width, scale):
+        super().__init__()
+        self.weight, self.scale = nn.Parameter(torch.ones(width)), scale
+
+    def forward(self, x):
+        if x.shape[0] == 1:
+            return x
+        return (x.relu() * self.weight).sum(1) * self.scale
+
+
+def get_inputs():
+    return [torch.rand(32768, 32768)]
+
+
+def get_init_inputs():
+    return [32768, 0.5]
+"""
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    file = tmp_path_factory.mktemp("torch") / "model.py"
+    file.write_text(MODEL)
+    return file, convert(file, "torch", "triton", backward=True)
+
+
+def judged(model, old="", new=""):
+    file, draft = model
+    assert old in draft.text
+    return judging.judge(file, replace(draft, text=draft.text.replace(old, new, 1)), Options("torch", backward=True))
+
+
+def test_a_huge_problem_is_shrunk_and_says_so(model):
+    verdict = judged(model)
+    assert not verdict["diagnostics"]
+    assert verdict["checked"]["gpu"] or "shrunken" in verdict["summary"][1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("tl.maximum(x_tile, 0.0,", "tl.maximum(x_tile, -9.0,", "the result"),  # positive inputs would hide it
+        ("relu * weight_tile", "relu + 0 * weight_tile", "the result"),  # and so would the constructor's ones
+        ("return (grad_x,", "return (x,", "the gradient of x"),
+        ("        return out\n", "        return out * 1\n", "computes with torch"),
+        ("index_1 * source_stride[1]", "index_1", "strided"),
+    ],
+)
+def test_a_planted_fault_is_refused(model, old, new, cause):
+    (found,) = judged(model, old, new)["diagnostics"]
+    assert found["code"] == "G202"
+    assert cause in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("example", "cause"),
+    [
+        ("Model(8, 0.25)(f32[4, 8])", "self.scale is 0.25, and the kernels were made for 0.5"),
+        ("Model(8, 0.5)(f16[4, 8])", "x has to be torch.float32"),
+        ("Model(8, 0.5)(f32[4, 9])", "self.weight has to be"),
+        ("Model(8, 0.5)(f32[1, 8])", "rows != 1"),
+        ("Model(8, 0.5)(f32[2**31, 8])", r"< 2\*\*31"),
+    ],
+)
+def test_the_output_checks_what_it_assumes(model, example, cause):
+    with pytest.raises(Failure, match=cause):
+        run_output(*model, example)
+
+
+def test_without_backward_kernels_a_gradient_is_an_error(model):
+    with pytest.raises(Failure, match="--backward"):
+        run_output(model[0], convert(model[0], "torch", "triton"), "Model(8, 0.5)(f32[4, 8]).sum().backward()")
+
+
+def run_output(file, draft, example):
+    (copy := Path(file.with_name("draft.py"))).write_text(draft.text)
+    with contextlib.closing(Worker(module="translate.gate.models.sides", device="")) as worker:
+        worker.call(
+            "TargetSide", Subject("triton", copy, file, ("Model",), (), "torch"), "sm_90", (example,), False, False
+        )
+
+
+@pytest.mark.parametrize("probability", [0.1, 0.5, 0.8])
+def test_dropout_keeps_its_share_and_differs_between_draws(probability):
+    a, b = (modes.kept(modes.seed_for(draw), 200_000, probability) for draw in range(2))
+    assert abs(a.mean() - probability) < 0.005
+    assert abs(np.corrcoef(a, b)[0, 1]) < 0.01
+    assert abs(np.corrcoef(a[1:], a[:-1])[0, 1]) < 0.01

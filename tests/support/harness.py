@@ -1,0 +1,89 @@
+"""Runs a file's kernels and their translations, with the gate's own workers."""
+
+import functools
+import os
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+
+from translate.checking.judging import job_for
+from translate.compiler.convert import convert
+from translate.gate import environment
+from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
+from translate.gate.check import assemble, workers_for
+from translate.gate.job import KernelVerdict
+from translate.gate.validation import Validation
+from translate.workers.worker import Worker
+
+bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
+TARGET = os.environ.get("TEST_TARGET", "triton")  # to put the kernels of these tests through another back end
+ARCH = os.environ.get("TEST_ARCH")  # or for another card
+
+
+@functools.cache
+def has_gpu():
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.zeros(shape, dtype)
+
+
+class Pair:
+    def __init__(self, path, folder, edit=lambda text: text, target=TARGET, arch=ARCH, source="cutile", **options):
+        """`edit` changes the translation, to plant a fault in it."""
+        draft = convert(path, source, target, arch=arch)
+        self.text = edit(draft.text)
+        self.job = job_for(
+            path, source, target, replace(draft, text=self.text), folder / path.name, arch=arch, **options
+        )
+        self._workers = []
+        self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
+
+    def _hire(self):
+        self._workers.append(Worker(module=workers_for(self.job)))
+        return self._workers[-1]
+
+    def close(self):
+        for worker in self._workers:
+            worker.close()
+
+    def evaluate(self, expression, side="target"):
+        """The tensors that an expression gives. The pair needs `examples`, so that its files are loaded whole."""
+        worker = getattr(self.crew, f"real_{side}") or getattr(self.crew, side)
+        return [array for name, array in worker.call("example", expression).items() if name.startswith("the result")]
+
+    def validation(self, name):
+        facts = next(facts for facts in self.job.kernels if facts.name == name)
+        return Validation(self.job, facts, self.crew, KernelVerdict(name, 0))
+
+    def run(self, kernel, grid, *args, approximate=False):
+        """Checks that both sides agree and that the translation compiles, and leaves its results in `args`.
+
+        Where there is a GPU, both sides run there too, and the results are the GPU's.
+        """
+        check = self.validation(kernel if isinstance(kernel, str) else kernel._pyfunc.__name__)
+        named = {parameter.name: value for parameter, value in zip(check.facts.parameters, args, strict=True)}
+        case = Case(
+            check.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input)
+        )
+        check.check(self.crew.source.call("replay", check.facts, case))
+        assert approximate or check.verdict.simulator_disagreements == 0
+        if not self.crew.real_target:
+            assert self.crew.target.call("build", case)
+        outcome = (self.crew.real_target or self.crew.target).call("run", case, False)
+        for name, array in named_arrays(named, np.ndarray):
+            array[...] = outcome.values.get(name, array)
+
+
+def _as_input(name, array):
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    start = array.base.ctypes.data if isinstance(array.base, np.ndarray) else array.ctypes.data
+    return ArrayInput(array.dtype.name, array.shape, strides, np.array(array), (array.ctypes.data - start) % 16)

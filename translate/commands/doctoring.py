@@ -1,0 +1,118 @@
+"""`translate doctor`: what is installed here, which directions work, and what would mend the rest."""
+
+import contextlib
+import re
+import sys
+
+from translate.compiler.convert import DIRECTIONS, TRACED
+from translate.core import installed, results
+from translate.core.diagnostics import Diagnostic
+from translate.core.failure import Failure
+from translate.core.resources import rules
+from translate.core.results import Json
+from translate.gate import environment, toolchain
+from translate.gate.job import Verdict
+from translate.workers.worker import Worker
+
+
+def doctor() -> Json:
+    """Returns what `translate doctor --json` prints."""
+    found: list[Diagnostic] = []
+    table = rules("toolkits")
+    toolkits = [_toolkit(name, entry, found) for name, entry in table["packages"].items()]
+    compilers = [_compiler(name, entry, found) for name, entry in table["compilers"].items()]
+    lacking = {each["name"] for each in (*toolkits, *compilers) if not each["works"]}
+    where = None if "torch" in lacking else environment.find(None, False)
+    languages = [_language(name, where, lacking, found) for name in table["broken"]]
+    lacking |= {_compiler_of(each["name"]) for each in languages if each["problem"] and not each["compiles"]}
+    on_gpu = {each["name"] for each in languages if each["runs"]}
+    if where and where.gpu:
+        on_gpu.add(TRACED)
+    sandbox = _sandbox(found)
+    result: Json = {
+        "schema": results.SCHEMA,
+        "status": "healthy",
+        "python": sys.version.split()[0],
+        "toolkits": toolkits,
+        "compilers": compilers,
+        "languages": languages,
+        "sandbox": sandbox,
+        "gpu": where and where.gpu,
+        "arch": where and where.arch,
+        "directions": [_direction(source, target, lacking, on_gpu) for source, target in DIRECTIONS],
+    }
+    return results.concluded(result, found)
+
+
+def _language(name: str, where: Verdict | None, lacking: set[str], found: list[Diagnostic]) -> Json:
+    """Whether the simplest kernel compiles, and runs. It is not tried if a part is known to be missing."""
+    if not where or lacking.intersection(_needs("torch", name)):
+        return {"name": name, "compiles": False, "runs": False, "problem": None}
+    if problem := toolchain.problem(name, where.arch):
+        found.append(toolchain.diagnostic(name, problem))
+        return {"name": name, "compiles": False, "runs": False, "problem": problem}
+    problem = toolchain.problem(name, where.arch, on_gpu=True) if where.gpu else ""
+    return {"name": name, "compiles": True, "runs": bool(where.gpu) and not problem, "problem": problem or None}
+
+
+def _sandbox(found: list[Diagnostic]) -> bool:
+    with contextlib.closing(Worker(module="translate.workers.sandbox")) as worker:
+        obstacle = worker.call("obstacle")
+    if obstacle:
+        found.append(Diagnostic("W418", f"there is no sandbox for your code: {obstacle}"))
+    return not obstacle
+
+
+def _needs(*languages: str) -> list[str]:
+    return [name for language in languages for name in (*rules("toolkits")["needs"][language], _compiler_of(language))]
+
+
+def _compiler_of(language: str) -> str:
+    return f"a working {rules(language)['title']} compiler"
+
+
+def _direction(source: str, target: str, lacking: set[str], on_gpu: set[str]) -> Json:
+    """How far it is checked here. `on_gpu` has the languages that run on this GPU."""
+    missing = [name for name in dict.fromkeys(_needs("torch", source, target)) if name in lacking]
+    if source == TRACED and "torch" in missing:
+        checked = "not at all"
+    elif missing:
+        checked = "draft only"
+    elif target not in on_gpu:
+        checked = "simulated and compiled"
+    elif source not in on_gpu:
+        checked = "run, against a simulated source"
+    else:
+        checked = "run and timed"
+    return {"name": f"{source}-to-{target}", "checked": checked, "missing": missing}
+
+
+def _toolkit(name: str, entry: Json, found: list[Diagnostic]) -> Json:
+    version = installed.version(name)
+    problem = _import_error(entry["module"]) if version else "it is not installed"
+    low, high = entry["tested"]
+    if problem:
+        advice = f"Run: pip install {entry['install']}"
+        found.append(Diagnostic("E301", f"{name} cannot be used: {problem}", None, advice))
+    elif not _release(low) <= _release(version or "") < _release(high):
+        message = f"{name} is {version}, and was tested from {low} to before {high}"
+        found.append(Diagnostic("W417", message, None, f"If it misbehaves, run: pip install '{name}>={low},<{high}'"))
+    return {"name": name, "version": version, "works": not problem}
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def _import_error(module: str) -> str:
+    with contextlib.closing(Worker(module="translate.core.installed")) as worker:
+        try:
+            return worker.call("import_error", module)
+        except Failure as failure:
+            return failure.message
+
+
+def _compiler(name: str, entry: Json, found: list[Diagnostic]) -> Json:
+    if not (path := installed.program(name, entry.get("package"))):
+        found.append(Diagnostic("E301", f"`{name}` was not found", None, f"Run: {entry['fix']}"))
+    return {"name": name, "path": path, "works": bool(path)}

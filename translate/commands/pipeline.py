@@ -1,0 +1,231 @@
+"""One file, from its path to a checked translation on disk."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from translate.checking import debugging, jobs, judging, mismatches
+from translate.commands import gaps
+from translate.compiler.convert import TRACED, Draft, check_direction, convert
+from translate.core import paths, results
+from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.core.options import Options, Settings, settings_for
+from translate.source import output
+
+_CREWS = 8  # the most that check one file's kernels side by side, without --jobs
+_DRAFT = "UNVERIFIED DRAFT: nothing was compiled, run or timed."
+_TRACED_DRAFT = "UNVERIFIED DRAFT: the source was run to trace it. Nothing of this file was compiled, run or timed."
+
+
+def translate_file(
+    path: str | os.PathLike[str],
+    *,
+    source: str = "cutile",
+    target: str = "triton",
+    output: str | os.PathLike[str] | None = None,
+    examples: Sequence[str] = (),
+    run: str | None = None,
+    arch: str | None = None,
+    require_gpu: bool = False,
+    min_speed: float | None = None,
+    tolerance: float | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    draft: bool = False,
+    diff: bool = False,
+    check: bool = False,
+    overwrite: bool = False,
+    entry: str | None = None,
+    backward: bool = False,
+    precision: str | None = None,
+    sanitize: bool = False,
+    dump: str | os.PathLike[str] | None = None,
+    progress: Callable[[str, str], None] | None = None,
+) -> dict[str, Any]:
+    """Translates one file, and returns what `--json` prints. A refusal is a result, and raises nothing.
+
+    `progress` is called with the name of a stage and a detail. docs/reference.md describes the rest.
+    """
+    file = Path(path)
+    result = results.outline(file) | {"output": None, "reproducer": None}
+    result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
+    given = {"examples": examples, "run": run, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
+    given |= {"entry": entry, "backward": backward, "precision": precision}
+    found: list[Diagnostic] = []
+    with results.collecting(found, file):
+        check_direction(source, target, is_one_file=True)
+        paths.check_input(file)
+        if file.is_dir():
+            raise refuse("T001", "this is a folder, which `translate_folder` takes", Location(str(file)))
+        settings = settings_for(
+            file, source=source, target=target, tolerance=tolerance, timeout=timeout, jobs=jobs, **given
+        )
+        destination = Path(output) if output else file.with_name(f"{file.stem}_{target}.py")
+        paths.check_output(destination)
+        translation = _Translation(
+            file=file,
+            settings=settings,
+            options=settings.for_file(file),
+            destination=destination,
+            dump=debugging.dump_folder(dump),
+            progress=progress or (lambda stage, detail: None),
+            result=result,
+            diagnostics=found,
+        )
+        if draft:
+            translation.give_draft(diff)
+        elif check:
+            translation.compare_with_output()
+        else:
+            translation.judge_and_write(diff, overwrite, sanitize)
+    return results.concluded(result, found)
+
+
+@dataclass
+class _Translation:
+    """Each public method is one mode of the command. It fills in `result`, and adds to `diagnostics`."""
+
+    file: Path
+    settings: Settings
+    options: Options
+    destination: Path
+    dump: Path | None
+    progress: Callable[[str, str], None]
+    result: results.Json
+    diagnostics: list[Diagnostic]
+
+    def judge_and_write(self, diff: bool, overwrite: bool, sanitize: bool) -> None:
+        output.check_destination(self.destination, self.file, overwrite)
+        draft = self._convert()
+        verdict, summary = self._judge(draft)
+        if results.exit_code_of(verdict["diagnostics"]):
+            return
+        if sanitize:
+            self._sanitize(draft, verdict["checked"]["gpu"])
+            if any(each.exit_status for each in self.diagnostics):
+                return
+        if not str(self.destination.resolve()).isascii():
+            where = Location(str(self.destination))
+            self.diagnostics.append(Diagnostic("W405", "the output's path is not ASCII", where))
+        data = self._final_text(draft, summary, diff).encode(draft.encoding)
+        output.write(self.destination, data, output.mode_of(self.file), overwrite)
+        self.result |= {"status": judging.status_of(verdict["kernels"]), "output": str(self.destination)}
+
+    def give_draft(self, diff: bool) -> None:
+        notes = [_TRACED_DRAFT if self.options.source == TRACED else _DRAFT]
+        try:
+            draft = self._convert()
+        except Refusal as refusal:
+            incomplete = self._draft_with_gaps(refusal.diagnostics)
+            if not incomplete:
+                raise
+            self.diagnostics += refusal.diagnostics
+            draft, unplaced_gaps = incomplete
+            notes += ["INCOMPLETE: write each part that is marked GAP, and then verify.", *unplaced_gaps]
+        self.result |= {"status": "draft", "text": self._final_text(draft, notes, diff)}
+
+    def compare_with_output(self) -> None:
+        draft = self._convert()
+        where = Location(str(self.destination))
+        if not self.destination.is_file():
+            raise refuse("T008", "the output is missing", where)
+        written = self.destination.read_bytes().decode(draft.encoding, errors="replace")
+        if output.without_header(written) != draft.text:
+            raise refuse("T008", f"the output is not what {self.file.name} translates to", where)
+        self.result["status"] = "up_to_date"
+
+    def _convert(self, text: str | None = None) -> Draft:
+        """`text` is read in place of the file's own."""
+        self.progress("convert", self.file.name)
+        options = self.options
+        draft = convert(
+            self.file,
+            options.source,
+            options.target,
+            self.destination.resolve().parent != self.file.resolve().parent,  # then relative imports would break
+            options.arch,
+            dump=self.dump,
+            text=text,
+            examples=options.examples,
+            entry=options.entry,
+            backward=options.backward,
+            precision=options.precision,
+        )
+        self.diagnostics += draft.warnings
+        return draft
+
+    def _judge(self, draft: Draft) -> tuple[results.Json, list[str]]:
+        """Enters the verdict in the result. Returns it, and its summary for the header."""
+        verdict = judging.judge(
+            self.file,
+            draft,
+            self.options,
+            self.dump,
+            saves_mismatch=True,
+            recorded=self._recorded(),
+            crews=self.options.jobs or _CREWS,
+            progress=self.progress,
+        )
+        summary = verdict.pop("summary")
+        mismatch = verdict.pop("mismatch", None)
+        self.result |= verdict
+        if any(each["code"] == "G202" for each in verdict["diagnostics"]):  # the two sides differ
+            self.result["reproducer"] = self._reproducer(draft, mismatch)
+        return verdict, summary
+
+    def _sanitize(self, draft: Draft, gpu: str | None) -> None:
+        entry = draft.kernels[0].name if self.options.source == TRACED else ""
+        with self._on_disk(draft) as copy:
+            self.diagnostics += debugging.sanitize(copy, self.file, self.options, entry, gpu)
+
+    def _final_text(self, draft: Draft, notes: list[str], diff: bool) -> str:
+        """The draft under its header. With `diff`, the result also gets its difference from the source."""
+        header = [judging.origin_line(self.file, self.options.source), *notes]
+        text = output.with_header(draft.text, header, draft.newline)
+        if diff:
+            self.result["diff"] = output.diff(draft.source_text, text, str(self.file), str(self.destination))
+        return text
+
+    def _draft_with_gaps(self, problems: Sequence[Diagnostic]) -> tuple[Draft, list[str]] | None:
+        """Stand-ins help only with kernels that are valid Python (T101), and where the code itself was refused."""
+        if self.options.source == TRACED or any(each.code == "T101" or each.exit_status != 1 for each in problems):
+            return None
+        return gaps.draft_with_gaps(self.file, problems, self._convert)
+
+    @contextlib.contextmanager
+    def _on_disk(self, draft: Draft) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="translate-") as folder:
+            copy = Path(folder, "draft.py")
+            copy.write_bytes(draft.text.encode(draft.encoding))
+            yield copy
+
+    def _reproducer(self, draft: Draft, mismatch: object) -> str | None:
+        """What came of torch has no kernels to pair, so it is shrunk as anyone's port is."""
+        if self.options.source != TRACED:
+            return mismatches.save(mismatch, self.file, None, self.options, self.dump)
+        from translate.gate.ports.check import check
+        from translate.source import scanning
+
+        with self._on_disk(draft) as copy, contextlib.suppress(Refusal):
+            job = jobs.job_for(
+                scanning.read(self.file), scanning.read(copy), self.options, self.file, saves_mismatch=True
+            )
+            mismatch = check(job).kernels[0].mismatch
+        return mismatches.save(mismatch, self.file, draft.text, self.options, self.dump)
+
+    def _recorded(self) -> object:
+        """For each kernel, some of the launches that the --run command makes."""
+        if not self.options.run:
+            return {}
+        from translate.gate import recording
+
+        self.progress("record", self.options.run)
+        digest = output.digest_of(self.file)
+        with tempfile.TemporaryDirectory(prefix="translate-") as folder:
+            launches = recording.record(self.options, self.settings.run_folder, Path(folder), [digest], ())
+            self.diagnostics += launches.diagnostics
+            return recording.choose(launches.cases[digest])

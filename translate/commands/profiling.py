@@ -1,0 +1,186 @@
+"""`translate profile`: where a call's time goes, and what probably limits each kernel."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from translate.checking import evidence, jobs
+from translate.checking.bottlenecks import judged
+from translate.core import results
+from translate.core.diagnostics import Diagnostic, Refusal, refuse
+from translate.core.failure import Failure
+from translate.core.options import Options
+from translate.core.resources import rules
+from translate.core.results import Json
+from translate.gate import speed, tools
+from translate.gate.job import Job, Progress, Verdict
+from translate.gate.ports.check import Bench, bench_for
+from translate.gate.ports.records import Launched
+from translate.gate.ports.reference import Reference
+from translate.source import scanning
+from translate.tuning.space import classify
+
+_METRICS = {
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed": "compute_percent",
+    "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed": "memory_percent",
+    "sm__warps_active.avg.pct_of_peak_sustained_active": "occupancy_percent",
+}
+
+
+def profile(
+    path: str | os.PathLike[str],
+    *,
+    examples: Sequence[str] = (),
+    entry: str | None = None,
+    backward: bool = False,
+    baseline: str | None = None,
+    arch: str | None = None,
+    require_gpu: bool = False,
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Profiles the largest example, and returns what `--json` prints."""
+    found = list[Diagnostic]()
+    result: Json = results.outline(path) | {
+        "status": "profiled",
+        "card": None,
+        "call": None,
+        "kernels": [],
+        "baseline": None,
+    }
+    with results.collecting(found, Path(path)):
+        file = scanning.read(Path(path))
+        given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
+        options = jobs.options_for(file, file.language, timeout=timeout, **given)
+        job = jobs.job_for(file, file, options, file.path, progress=progress or (lambda *_: None))
+        other = baseline and _baseline_job(job, file, options, baseline)
+        with bench_for(job) as bench:
+            job.progress("compile", file.path.name)
+            reference, result["card"] = bench.reference(), card_for(bench.verdict)
+            result["call"], result["kernels"] = _profile(bench, job, reference, result["card"])
+            if other:
+                call, kernels = _profile(bench, other, reference, result["card"])
+                result["baseline"] = {"name": baseline, "call": call, "kernels": kernels}
+        if not tools.lacking("ncu", bench.verdict.gpu):
+            job.progress("profile", "Nsight Compute")
+            found += add_nsight(result["kernels"], file, options, job.source.kernels[0])
+    return results.concluded(result, found)
+
+
+def _baseline_job(job: Job, file: scanning.File, options: Options, baseline: str) -> Job:
+    if baseline.endswith(".py"):
+        return jobs.job_for(file, scanning.read(Path(baseline)), options, progress=job.progress)
+    if baseline not in file.definitions and not re.fullmatch(r"torch(\.\w+)+", baseline):
+        raise refuse("T004", "--baseline takes a file, a function of this file, or one of torch's such as torch.matmul")
+    return replace(job, target=replace(job.target, language="torch", kernels=(baseline,)))
+
+
+def card_for(verdict: Verdict) -> Json:
+    """The limits of the GPU that is here, which are None if it is not listed. With no GPU, the architecture's first."""
+    field, wanted = ("name", verdict.gpu) if verdict.gpu else ("arch", verdict.arch)
+    name = next((name for name, card in rules("cards").items() if card[field] == wanted), None)
+    card = rules("cards")[name] if name else {}
+    limits = {key: card.get(key) for key in ("bandwidth", "tensor", "vector")}
+    processors = verdict.processors if verdict.gpu else rules("architectures")[verdict.arch]["processors"]
+    return {"gpu": verdict.gpu, "arch": verdict.arch, "limits_of": name, "processors": processors, **limits}
+
+
+def _profile(bench: Bench, job: Job, reference: Reference, card: Json) -> tuple[Json, list[Json]]:
+    """The figures of the whole call, and a row for each kernel."""
+    cases, sizing = bench.cases(job, reference, on_gpu=False), reference.largest
+    is_eager = job.target.language == "torch"
+    if is_eager:
+        kernels = cases.ask(cases.worker, "eager_work", sizing)
+        allocations = sum(each["launches"] for each in kernels)
+        allocated_bytes = sum(each["written_bytes"] for each in kernels)
+        torch_ops = []
+    else:
+        conduct = cases.ask(cases.worker, "build", sizing, True)
+        kernels = [_static(launches) for launches in _by_kernel(conduct.launches)]
+        allocations, allocated_bytes = conduct.allocations, conduct.allocated_bytes
+        torch_ops = sorted(conduct.computed)
+    call: Json = {
+        "time_us": None,
+        "spread": None,
+        "host_us": None,
+        "launches": sum(each["launches"] for each in kernels),
+        "allocations": allocations,
+        "torch_ops": torch_ops,
+        "allocated_bytes": allocated_bytes,
+        "bytes": sum(each["bytes"] for each in kernels),
+        "flops": sum(each["flops"] for each in kernels),
+    }
+    if bench.verdict.gpu:
+        job.progress("profile", job.target.kernels[0])
+        try:
+            worker = bench.timed_side(job, reference, False)
+            worker.call("prepare", sizing, "positive")
+            whole, seen = speed.in_turns([worker])[0], worker.call("kernels")
+        except Failure as failure:
+            raise Refusal(job.explain(failure, True)) from None
+        call |= {"time_us": whole.time_us, "spread": whole.spread, "host_us": whole.host_us}
+        call["launches"] = sum(each["launches"] for each in seen)
+        kernels = with_times([] if is_eager else kernels, seen)
+    return call, [judged(each, card, call) for each in kernels]
+
+
+def _by_kernel(launches: list[Launched]) -> list[list[Launched]]:
+    groups: dict[object, list[Launched]] = {}
+    for launch in launches:
+        groups.setdefault((launch.factory, launch.name, launch.line), []).append(launch)
+    return list(groups.values())
+
+
+def _static(launches: list[Launched]) -> Json:
+    """What is known of one kernel without a GPU."""
+    first = launches[0]
+    return {
+        "name": first.factory or first.name,
+        "symbol": first.name,
+        "line": first.line,
+        "class": classify(first),
+        "launches": len(launches),
+        "blocks": max(each.blocks for each in launches),
+        "dtype": first.dtype,
+        "bytes": sum(each.arrays[name] for each in launches for name in (*each.reads, *each.writes)),
+        "flops": sum(each.flops * each.blocks // max(each.blocks_run, 1) for each in launches),
+        "compiled": evidence.compiled(launches),
+    }
+
+
+def with_times(kernels: list[Json], seen: list[Json]) -> list[Json]:
+    """The profiler knows a kernel by its compiled name, which holds its own. What it saw of torch's is added."""
+    others = []
+    for each in seen:
+        if kernel := _owner(kernels, each["name"]):
+            kernel["time_us"] = kernel.get("time_us", 0) + each["time_us"]
+        else:
+            others.append(each | {"name": each["name"][:80]})
+    return kernels + others
+
+
+def _owner(kernels: list[Json], compiled_name: str) -> Json | None:
+    """The kernel whose symbol is the longest start of this name."""
+    matches = [each for each in kernels if each.get("symbol") and compiled_name.startswith(each["symbol"])]
+    longest = max((len(each["symbol"]) for each in matches), default=0)
+    best = [each for each in matches if len(each["symbol"]) == longest]
+    # TileLang's kernels are often all called `main`, and then their times cannot be told apart.
+    return best[0] if len(best) == 1 else None
+
+
+def add_nsight(kernels: list[Json], file: scanning.File, options: Options, entry: str) -> list[Diagnostic]:
+    command = ["ncu", "--csv", "--metrics", ",".join(_METRICS)]
+    text = tools.run_examples(command, file.path.resolve(), file.path, options.examples, entry, options.timeout)
+    rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))
+    if not rows:
+        return [Diagnostic("W414", f"Nsight Compute gave no figures: {text.strip()[-300:]}", file.at(0))]
+    for row in rows:
+        kernel = _owner(kernels, row.get("Kernel Name") or "")
+        value = re.fullmatch(r"\d+(\.\d+)?", row.get("Metric Value") or "")
+        if kernel and value and (name := _METRICS.get(row.get("Metric Name") or "")):
+            kernel["nsight"] = (kernel["nsight"] or {}) | {name: float(value[0])}
+    return []

@@ -1,0 +1,159 @@
+"""Prints IR functions as Python: the signatures and statements that every target writes alike."""
+
+from collections.abc import Sequence
+
+from translate.compiler.backends import code
+from translate.compiler.backends.code import Code
+from translate.compiler.backends.expressions import Speller
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static
+
+
+class FunctionPrinter:
+    """A target's subclass gives the decorators, the annotations, and what a loop runs over."""
+
+    def __init__(self, spell: Speller, unit: str) -> None:
+        self.use, self.unit, self.spell = spell.use, unit, spell
+
+    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+        raise NotImplementedError
+
+    def annotation(self, name: ir.Name, is_kernel: bool) -> str:
+        """A parameter's, which may be empty."""
+        raise NotImplementedError
+
+    def iterable(self, loop: ir.For) -> Code:
+        return code.call("range", self.bounds(loop))
+
+    def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+        result = [*self.decorators(function, indent, hints), *self.signature(function, indent)]
+        result[-1] += remark(function.comment)
+        if function.docstring:
+            result.append(indent + self.unit + function.docstring)
+        body = self.block(function.body, indent + self.unit)
+        if function.docstring and body == [f"{indent}{self.unit}pass"]:
+            return result
+        return result + body
+
+    def launcher(self, settings: Sequence[tuple[str, Code | None]], hints: Sequence[Code], indent: str) -> list[str]:
+        """The decorator that binds a kernel to its launcher. Settings that are None are left out."""
+        arguments = [code.Affix(f"{name}=", value) for name, value in settings if value is not None]
+        return code.lines(code.call(self.use("launcher"), [*arguments, *hints]), indent, self.unit, before="@")
+
+    def signature(self, function: ir.Function, indent: str) -> list[str]:
+        entries = [
+            ", ".join(self.declare(p, name, bool(function.launch)) for name in (p.name, *p.parts))
+            for p in function.parameters
+        ]
+        line = f"{indent}def {function.name}({', '.join(entries)}):"
+        if len(line) <= code.WIDTH and not any(parameter.comment for parameter in function.parameters):
+            return [line]
+        # An array has a line to itself, as has whatever carries a comment. The rest share lines.
+        rows: list[str] = []
+        is_open = False
+        for text, parameter in zip(entries, function.parameters, strict=True):
+            shares = not (parameter.parts or parameter.comment)
+            if shares and is_open and len(rows[-1].expandtabs(4)) + len(text) + 2 <= code.WIDTH:
+                rows[-1] += f" {text},"
+            else:
+                rows.append(f"{indent}{self.unit}{text},{remark(parameter.comment)}")
+            is_open = shares
+        return [f"{indent}def {function.name}(", *rows, f"{indent}):"]
+
+    def declare(self, parameter: ir.Parameter, name: ir.Name, is_kernel: bool) -> str:
+        note = self.annotation(name, is_kernel)
+        text = f"{name.id}: {note}" if note else name.id
+        if parameter.default is None:
+            return text
+        return f"{text}{' = ' if note else '='}{code.flat(self.spell(parameter.default))}"
+
+    def block(self, block: ir.Block, indent: str) -> list[str]:
+        result: list[str] = []
+        for statement in block:
+            is_blank = isinstance(statement, ir.Comment) and not statement.text
+            if not is_blank or (result and result[-1]):  # no blank line comes first, or after another
+                result += self.statement(statement, indent)
+        while result and not result[-1]:
+            result.pop()
+        if all(isinstance(statement, ir.Comment) for statement in block):
+            result.append(f"{indent}pass")
+        return result
+
+    def statement(self, statement: ir.Stmt, indent: str, keyword: str = "if") -> list[str]:
+        def line(before: str, value: Code, after: str = "") -> list[str]:
+            result = code.lines(value, indent, self.unit, before, after)
+            return [*result[:-1], result[-1] + remark(statement.comment)]
+
+        inside = indent + self.unit
+        match statement:
+            case ir.Comment():
+                return [indent + statement.text if statement.text else ""]
+            case ir.Assign():
+                return line(*self.assignment(statement))
+            case ir.Evaluate():
+                return line("", self.spell(statement.value))
+            case ir.Return():
+                return line("return ", self._bare(statement.value)) if statement.value else line("", "return")
+            case ir.Break() | ir.Continue():
+                return line("", type(statement).__name__.lower())
+            case ir.While():
+                return line("while ", self.spell(statement.condition), ":") + self.block(statement.body, inside)
+            case ir.For():
+                head = line(f"for {statement.counter.id} in ", self.iterable(statement), ":")
+                return head + self.block(statement.body, inside)
+            case ir.If():
+                result = line(f"{keyword} ", self.spell(statement.condition), ":") + self.block(statement.then, inside)
+                other = statement.otherwise
+                if len(other) == 1 and isinstance(other[0], ir.If):
+                    return result + self.statement(other[0], indent, "elif")
+                if all(isinstance(each, ir.Comment) for each in other):
+                    return result + [indent + each.text for each in other if isinstance(each, ir.Comment) and each.text]
+                return [*result, f"{indent}else:", *self.block(other, inside)]
+        raise AssertionError(f"{type(statement).__name__} was not lowered")
+
+    def _bare(self, value: ir.Expr) -> Code:
+        """A short tuple needs no parentheses beside `=` or `return`."""
+        spelled = self.spell(value)
+        is_short = len(code.flat(spelled)) < code.WIDTH * 3 // 4
+        if isinstance(spelled, code.Group) and spelled.is_tuple and len(spelled.items) > 1 and is_short:
+            return ", ".join(map(code.flat, spelled.items))
+        return spelled
+
+    def assignment(self, statement: ir.Assign) -> tuple[str, Code]:
+        """The text up to the value, and the value."""
+        target = code.flat(self._bare(statement.target))
+        value = statement.value
+        if statement.augmented and isinstance(value, ir.Op) and value.args[:1] == (statement.target,):
+            symbol = self.spell.row(value).get("infix")
+            if symbol:
+                return f"{target} {symbol}= ", self.spell(value.args[1])
+        return f"{target} = ", self.spell(value) if isinstance(statement.target, ir.Name) else self._bare(value)
+
+    def bounds(self, loop: ir.For) -> list[Code]:
+        """The arguments of `range`, without those that go without saying."""
+        bounds = [loop.start, loop.stop, loop.step]
+        if loop.step == static.ONE:
+            bounds = [loop.stop] if loop.start == static.ZERO else bounds[:2]
+        return list(map(self.spell, bounds))
+
+
+def words(names: Sequence[str]) -> Code:
+    return code.literal(" ".join(names))
+
+
+def table(entries: Sequence[tuple[str, Code]]) -> Code:
+    return code.Group("", "{}", tuple(code.Affix(f'"{name}": ', value) for name, value in entries))
+
+
+def of_parameters(value: Code) -> Code:
+    return code.Affix("lambda p: ", value)
+
+
+def tuned(launch: ir.Launch) -> Code | None:
+    """The kernel's own settings for its launcher to time."""
+    return table([(name, str(list(values))) for name, values in launch.tuned]) if launch.tuned else None
+
+
+def remark(comment: str) -> str:
+    """A comment as it stands at the end of a line."""
+    return f"  {comment}" if comment else ""

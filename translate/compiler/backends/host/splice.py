@@ -1,0 +1,116 @@
+"""Builds the output file as a list of edits to the source text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from translate.compiler.backends.host.imports import Wanted, insertions
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+from translate.compiler.ir.module import (
+    SUPPORT_BEGINS,
+    SUPPORT_ENDS,
+    Links,
+    Module,
+    Reference,
+    Site,
+    Span,
+    Untranslated,
+)
+from translate.core.diagnostics import Location
+
+Edit = tuple[Span, str]
+
+
+class Backend(Protocol):
+    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]: ...
+    def reference(self, reference: Reference) -> str: ...
+    def support(self) -> str: ...
+    def imports(self) -> Wanted: ...
+    def provide(self, piece: str) -> str:
+        """Makes a piece of support code part of the file, and gives its name there."""
+
+
+def splice(module: Module, program: ir.Program, backend: Backend, links: Links, absolute_imports: bool = False) -> str:
+    def written(text: str) -> str:
+        return re.sub(r"\r\n?|\n", module.newline, text)
+
+    references = [(reference.span, written(backend.reference(reference))) for reference in module.references]
+    hints = [hint for site in module.sites for hint in site.hints]
+    edits = [edit for edit in references if not any(hint.contains(edit[0]) for hint in hints)]
+    for site in module.sites:
+        functions = [function for function in program.functions if function.origin == site.origin]
+        functions = [function for function in functions if function.name not in links.functions]
+        text = _functions(module, site, functions, references, backend) if functions else ""
+        edits.append((site.span, written(text)))
+    edits += [(each.span, written(_as_comment(module, each, backend))) for each in module.untranslated]
+    edits += _imports(module, backend, absolute_imports)
+
+    support = re.sub(r"(?m)^(    )+", lambda match: module.indent * (len(match[0]) // 4), backend.support())
+    added = insertions(module, {**backend.imports(), **_borrowed(program, links)})
+    if support:
+        added.append((module.code_start, _support_block(module, support)))
+    return _apply(module.text, [*((Span(at, at), written(text)) for at, text in added), *edits])
+
+
+def _borrowed(program: ir.Program, links: Links) -> Wanted:
+    """The functions of other files that this file's own functions call."""
+    bodies = tuple(function.body for function in program.functions if function.name not in links.functions)
+    called = {reference.name for reference in walk.find(bodies, ir.FunctionRef)}
+    return {name: place for name, place in links.functions.items() if name in called}
+
+
+def _support_block(module: Module, support: str) -> str:
+    """The support code between its markers, with blank lines to set it off from the code around it."""
+    before, after = module.text[: module.code_start], module.text[module.code_start :]
+    lead = "" if before[-1:] in "\r\n" else "\n"
+    is_spaced = "\n" in after.removesuffix(after.lstrip())
+    return f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + ("" if is_spaced else "\n")
+
+
+def _functions(
+    module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend
+) -> str:
+    hints = [_apply(module.text, [edit for edit in references if hint.contains(edit[0])], hint) for hint in site.hints]
+    gap = "\n" if site.indent else "\n\n"
+    text = gap.join("\n".join(backend.function(function, site.indent, hints)) + "\n" for function in functions)
+    if site.beside:
+        return gap + text
+    return text + gap if site.span.start == site.span.end else text
+
+
+def _as_comment(module: Module, function: Untranslated, backend: Backend) -> str:
+    span, name, indent = function.span, function.name, function.indent
+    lines = [
+        f"{indent}# {line.removeprefix(indent)}".rstrip()
+        for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())
+    ]
+    if function.refusal:
+        stand_in = backend.reference(Reference(span, "unavailable", Location(""), function.refusal))
+        lines += [f"{indent}@{stand_in}.instead_of", f"{indent}def {name}(): ...", ""]
+        return "\n".join([f"{indent}# This kernel was not translated, and launching it raises an error.", *lines])
+    note = f"{indent}# No kernel calls this device function at run time, so it was not translated."
+    body = f'{indent}{module.indent}raise NotImplementedError("{name} was not translated")'
+    return "\n".join([note, *lines, f"{indent}def {name}(*args, **kwargs):", body, ""])
+
+
+def _imports(module: Module, backend: Backend, absolute: bool) -> list[Edit]:
+    target = backend.reference(Reference(Span(0, 0), "module_name", Location("")))
+    edits = {each.span: f"__import__({target})" if each.is_probe else each.text for each in module.import_edits}
+    for name, full in module.relative_imports if absolute else ():
+        if statement := next((span for span in edits if span.contains(name)), None):
+            edits[statement] = edits[statement].replace(module.text[name.start : name.end], full, 1)
+        else:
+            edits[name] = full
+    return list(edits.items())
+
+
+def _apply(text: str, edits: Iterable[Edit], within: Span | None = None) -> str:
+    """Insertions at one place keep their order, and come before a replacement that starts there."""
+    position, end = (within.start, within.end) if within else (0, len(text))
+    parts = []
+    for span, replacement in sorted(edits, key=lambda edit: edit[0]):
+        if span.start >= position:
+            parts += [text[position : span.start], replacement]
+            position = span.end
+    return "".join([*parts, text[position:end]])

@@ -1,0 +1,177 @@
+"""Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
+
+import ast
+import importlib
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from translate.compiler.backends.host.splice import Backend, splice
+from translate.compiler.ir import walk
+from translate.compiler.ir.describe import describe
+from translate.compiler.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, HostReads, Links, Module, Surroundings
+from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.nodes import Program
+from translate.compiler.ir.printer import listing
+from translate.compiler.ir.verify import verify
+from translate.compiler.passes.function_names import name_functions
+from translate.core import limits
+from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.core.facts import KernelFacts
+from translate.core.resources import rules
+from translate.source import scanning
+
+SOURCES = ("cutile", "tilelang")  # of kernels, which are read and never run
+TRACED = "torch"
+TARGETS = {"triton": "TritonBackend", "cutile": "CuTileBackend", "tilelang": "TileLangBackend"}
+DIRECTIONS = [tuple(each) for each in rules("toolkits")["directions"]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    source_text: str
+    encoding: str
+    newline: str
+    kernels: list[KernelFacts]
+    warnings: list[Diagnostic]
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A file whose device code is ready to print. Its functions have no final names yet."""
+
+    module: Module
+    program: Program
+    kernels: list[KernelFacts]
+
+
+def support_in(lines: list[str]) -> range:
+    """The numbers of the lines of support code, if a file has any."""
+    if SUPPORT_BEGINS not in lines or SUPPORT_ENDS not in lines:
+        return range(0)
+    return range(lines.index(SUPPORT_BEGINS) + 1, lines.index(SUPPORT_ENDS) + 2)
+
+
+def read(path: Path, source: str, around: Surroundings) -> Module:
+    return importlib.import_module(f"translate.compiler.frontends.{source}").read(path, around)
+
+
+def backend_for(target: str, module: Module, program: Program, links: Links) -> Backend:
+    return getattr(importlib.import_module(f"translate.compiler.backends.{target}"), TARGETS[target])(
+        module, program, links
+    )
+
+
+def lower(path: Path, source: str, target: str, around: Surroundings, arch: str | None = None) -> Lowered:
+    return lower_module(read(path, source, around), target, arch)
+
+
+def lower_module(module: Module, target: str, arch: str | None = None, dump: Path | None = None) -> Lowered:
+    """The program is empty if the module has problems. `dump` is a folder for the IR after each pass."""
+    program = Program(()) if module.problems else module.program
+    verify(program)
+    kernels = _facts(module, program)
+    passes = importlib.import_module(f"translate.compiler.passes.{target}")
+    vendor = arch and rules("architectures")[arch].get("vendor")
+    steps = getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES)
+    for number, step in enumerate([_front_end, *steps]):
+        program = step(program)
+        if dump:
+            title = getattr(step, "func", step).__name__.strip("_<>")
+            (dump / f"{number:02}-{title}.ir").write_text(listing(program), "utf-8")
+    return Lowered(module, program, kernels)
+
+
+def _front_end(program: Program) -> Program:
+    """Changes nothing. It puts the IR as it was read into a dump."""
+    return program
+
+
+def _facts(module: Module, program: Program) -> list[KernelFacts]:
+    if not any(kernel.route for kernel in module.kernels):
+        return [
+            describe(program, kernel, module.host_reads.get(kernel.origin, HostReads())) for kernel in program.kernels
+        ]
+    if not program.functions:
+        return []
+    with_dot = {function.origin for function in program.functions if walk.ops(function.body, "dot")}
+    return [
+        KernelFacts(kernel.name, kernel.location, [], bool(with_dot & set(kernel.launches)), kernel.route)
+        for kernel in module.kernels
+        if not kernel.problems
+    ]
+
+
+def name(module: Module, program: Program) -> tuple[Program, dict[str, str]]:
+    """The program with its functions' final names, and the new name of each."""
+    in_place = {site.origin for site in module.sites if site.span.start < site.span.end}
+    kept = {function.name.partition("#")[0] for function in program.functions if function.origin in in_place}
+    program, names = name_functions(program, in_place, Namer(module.identifiers | kept))
+    verify(program)
+    return program, names
+
+
+def warnings_of(module: Module) -> list[Diagnostic]:
+    return [*(each.warning for each in module.untranslated if each.warning), *module.warnings]
+
+
+def check_direction(source: str, target: str, is_one_file: bool = False) -> None:
+    if source == TRACED and not is_one_file:
+        raise refuse("T004", "torch is translated one file at a time, since each needs its own example")
+    if source not in (*SOURCES, TRACED) or target not in TARGETS or source == target:
+        raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
+
+
+def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_general: bool = False) -> Draft:
+    """A file that defines all that it needs. With `is_general`, it has the support code that a folder shares."""
+    module, links = lowered.module, Links(is_general=is_general)
+    program = name(module, lowered.program)[0]
+    text = splice(module, program, backend_for(target, module, program, links), links, absolute_imports)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except SyntaxError as error:
+        where = module.kernels[0].location if module.kernels else None
+        message = f"this would not be Python once translated: {(error.text or error.msg).strip()}"
+        raise refuse("T103", message, where) from None
+    return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
+
+
+def convert(
+    path: Path,
+    source: str,
+    target: str,
+    absolute_imports: bool = False,
+    arch: str | None = None,
+    partial: bool = False,
+    examples: Sequence[str] = (),
+    dump: Path | None = None,
+    **around: Any,
+) -> Draft:
+    """Translates a file to a draft, or raises a `Refusal`.
+
+    `absolute_imports` is for an output that will not stand in its source's package.
+    A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
+    """
+    with in_proportion(path) as allow:
+        module = read(path, source, Surroundings(leaves_package=absolute_imports, calls=tuple(examples), **around))
+        if source == TRACED:
+            allow(len(module.program.kernels))
+        if partial and any(kernel.route for kernel in module.kernels):
+            module.problems = []
+        lowered = lower_module(module, target, arch, dump)
+        if not lowered.module.kernels:
+            raise scanning.no_kernel(scanning.parse(path, module.text), source, target)
+        if lowered.module.problems:
+            raise Refusal(*lowered.module.problems)
+        return alone(lowered, target, absolute_imports)
+
+
+def in_proportion(path: Path) -> AbstractContextManager[Callable[[int], None]]:
+    """Limits the processor time of its body, by the size of the file."""
+    return limits.in_proportion(path.stat().st_size if os.path.isfile(path) else 0, Location(str(path)))

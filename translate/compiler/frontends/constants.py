@@ -1,0 +1,97 @@
+"""Works out the value of a module-level constant, where plain arithmetic gives it."""
+
+import math
+from typing import Any
+
+import libcst as cst
+
+from translate.compiler.frontends.names import Computed, Meaning, Resolver, Symbol
+from translate.compiler.frontends.source import SourceFile
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static
+
+OPERATORS: dict[type, str] = {
+    cst.Add: "add",
+    cst.Subtract: "sub",
+    cst.Multiply: "mul",
+    cst.Divide: "truediv",
+    cst.FloorDivide: "floordiv",
+    cst.Modulo: "mod",
+    cst.Power: "pow",
+    cst.BitAnd: "and",
+    cst.BitOr: "or",
+    cst.BitXor: "xor",
+    cst.LeftShift: "lshift",
+    cst.RightShift: "rshift",
+    cst.Minus: "neg",
+    cst.BitInvert: "invert",
+    cst.Not: "not",
+    cst.LessThan: "lt",
+    cst.LessThanEqual: "le",
+    cst.GreaterThan: "gt",
+    cst.GreaterThanEqual: "ge",
+    cst.Equal: "eq",
+    cst.NotEqual: "ne",
+}
+KEYWORDS = {"True": True, "False": False, "None": None}
+LIBRARY_NUMBERS = {
+    f"{module}.{name}": getattr(math, name)
+    for module in ("math", "numpy", "torch")
+    for name in ("inf", "nan", "pi", "e")
+}
+_FUNCTIONS: dict[str, Any] = {
+    **{f"math.{name}": getattr(math, name) for name in ("log", "log2", "log10", "sqrt", "exp", "ceil", "floor")},
+    **{f"builtins.{function.__name__}": function for function in (float, int, bool, min, max, abs)},
+}
+_MAX_DEPTH = 64
+
+
+class Unknown(Exception):
+    """Only running the host code would tell."""
+
+
+def value_of(resolver: Resolver, meaning: Meaning, depth: int = 0) -> Any:
+    """A number, a string, None, a `Symbol` or a tuple of them."""
+    if isinstance(meaning, Symbol):
+        return LIBRARY_NUMBERS.get(meaning.path, meaning)
+    if not isinstance(meaning, Computed) or depth > _MAX_DEPTH:
+        raise Unknown
+    return _evaluate(resolver, meaning.source, meaning.node, depth + 1)
+
+
+def call(path: str, args: list[Any]) -> Any:
+    try:
+        return _FUNCTIONS[path](*args)
+    except (KeyError, ArithmeticError, TypeError, ValueError):
+        raise Unknown from None
+
+
+def _evaluate(resolver: Resolver, source: SourceFile, node: cst.BaseExpression, depth: int) -> Any:
+    def inner(child: cst.BaseExpression) -> Any:
+        return _evaluate(resolver, source, child, depth)
+
+    match node:
+        case cst.Integer() | cst.Float() | cst.SimpleString():
+            return node.evaluated_value
+        case cst.Name(value=keyword) if keyword in KEYWORDS:
+            return KEYWORDS[keyword]
+        case cst.Name() | cst.Attribute():
+            return value_of(resolver, resolver.meaning(source, node), depth)
+        case cst.Tuple() if not any(isinstance(element, cst.StarredElement) for element in node.elements):
+            return tuple(inner(element.value) for element in node.elements)
+        case cst.BinaryOperation() if type(node.operator) in OPERATORS:
+            return _apply(OPERATORS[type(node.operator)], inner(node.left), inner(node.right))
+        case cst.UnaryOperation() if type(node.operator) in OPERATORS:
+            return _apply(OPERATORS[type(node.operator)], inner(node.expression))
+        case cst.Call() if not any(arg.keyword or arg.star for arg in node.args):
+            return call(resolver.symbol(source, node.func), [inner(arg.value) for arg in node.args])
+    raise Unknown
+
+
+def _apply(name: str, *values: Any) -> Any:
+    if not all(isinstance(value, int | float) for value in values):
+        raise Unknown
+    result = static.fold(ir.Op(name, tuple(map(static.const, values)), ir.Number("any")))
+    if not isinstance(result, ir.Const):
+        raise Unknown
+    return result.value

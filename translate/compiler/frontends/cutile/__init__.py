@@ -1,0 +1,99 @@
+"""The cuTile front end."""
+
+from pathlib import Path
+
+import libcst as cst
+
+from translate.compiler.frontends import layout, places, toolkit
+from translate.compiler.frontends.cutile import api, host, settings, sites
+from translate.compiler.frontends.cutile.functions import Reader
+from translate.compiler.frontends.cutile.precision import round_constants
+from translate.compiler.frontends.cutile.values import TOOLKIT, toolkit_name
+from translate.compiler.frontends.names import Resolver
+from translate.compiler.frontends.source import SourceFile
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+from translate.compiler.ir.aliases import complete_roots
+from translate.compiler.ir.module import Kernel, Module, Reference, Surroundings
+from translate.core.diagnostics import Diagnostic, Refusal
+
+# Their counterparts serve kernels of either language, so they are rewritten even in code that a cuTile file needs.
+_BRIDGED = ("launch", "assign_launch", "rehint", "search")
+
+
+def read(path: Path, around: Surroundings) -> Module:
+    """What cannot be translated is left in the module's `problems`."""
+    source = SourceFile(path, around.text)
+    resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
+    kernels = host.kernels(resolver)
+    reader = Reader(resolver, _bound_around(source, kernels), places.imports_relatively(source, around))
+    outcomes = [
+        Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
+        for kernel in kernels
+    ]
+    everything = round_constants(ir.Program(tuple(reader.functions)))
+    used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
+    program = complete_roots(ir.Program(tuple(f for f in everything.functions if f.name in used)))
+    module = layout.describe(source, program, "cutile")
+    module.host_reads = settings.for_launchers(program, resolver, reader.uses)
+    module.kernels = outcomes
+    sites.place(module, reader, kernels, around)
+    _read_host(module, reader, kernels, around)
+    module.problems += [problem for kernel in outcomes for problem in kernel.problems]
+    module.problems = layout.in_order(module.problems)
+    module.read_files = resolver.files_read()
+    return module
+
+
+def _bound_around(source: SourceFile, kernels: list[cst.FunctionDef]) -> set[str]:
+    """The names that hide a global from the launcher of a kernel that stands in a function."""
+    holders = (each for kernel in kernels for each in source.ancestors(kernel) if isinstance(each, cst.FunctionDef))
+    return {binding.name for holder in holders for binding in source.scope(holder.body).assignments}
+
+
+def _problems_of(reader: Reader, kernel: cst.FunctionDef) -> tuple[Diagnostic, ...]:
+    try:
+        sites.check_decorators(reader, kernel)
+        reader.kernel(kernel)
+    except Refusal as error:
+        return error.diagnostics
+    return ()
+
+
+def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
+    source, resolver = reader.source, reader.resolver
+    hints = [hint for site in module.sites for hint in site.hints]
+    replaced = [each.span for each in module.sites] + [each.span for each in module.untranslated]
+    replaced += [source.lines(kernel) for kernel, read in zip(kernels, module.kernels, strict=True) if read.problems]
+    kept = layout.statements_binding(source, around.kept)
+    needs_toolkit = False
+    for node, name in host.toolkit_uses(resolver, source.module):
+        span = source.span(node)
+        if any(each.contains(span) for each in replaced) and not any(hint.contains(span) for hint in hints):
+            continue
+        found = host.reference(resolver, node, name)
+        if any(each.contains(span) for each in kept) and getattr(found, "role", "") not in _BRIDGED:
+            needs_toolkit = True
+        elif isinstance(found, Reference):
+            module.references.append(found)
+        elif around.detached:
+            # What is assigned to becomes an attribute of the stand-in.
+            owner = getattr(node, "value", node) if isinstance(source.parents[node], cst.AssignTarget) else node
+            module.references.append(Reference(source.span(owner), "unavailable", source.location(node), found.message))
+        else:
+            module.problems.append(found)
+    tests = host.identity_tests(resolver)
+    module.references += [test for test in tests if not any(each.contains(test.span) for each in (*replaced, *kept))]
+    module.references += toolkit.import_probes(source, toolkit_name)
+    unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
+    helpers = [each.span for each in module.untranslated]
+    helpers += [source.span(each) for each in reader.helpers if around.wanted and each in source.parents]
+    unneeded -= around.wanted | places.imported_values(resolver, unneeded, helpers)
+    module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
+    stays = around.kept | (source.scope_names() if needs_toolkit else set())
+    for statement, kept_text in toolkit.imports(resolver, toolkit_name, unneeded, stays):
+        module.import_edits.append(layout.import_edit(source, module, statement, kept_text))
+    imports = [each.span for each in module.import_edits]
+    module.identifiers = layout.identifiers(source, imports + replaced + [each.span for each in module.references])
+    module.identifiers |= {each.name for each in module.untranslated}
+    module.warnings += layout.imports_needing(resolver, TOOLKIT, unneeded)

@@ -1,0 +1,139 @@
+"""cuda.tile's functions that rearrange a tile."""
+
+from collections.abc import Callable
+from typing import Any
+
+from translate.compiler.frontends.cutile.values import (
+    Value,
+    as_axis,
+    as_dtype,
+    as_items,
+    as_literal,
+    as_operand,
+    as_shape,
+    as_tile,
+)
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.ir import build, dtypes, static
+from translate.compiler.ir import nodes as ir
+
+
+def reshape(x: Value, /, shape: Value) -> ir.Expr:
+    value, sizes = as_tile(x), as_shape(shape)
+    known = [size for size in sizes if static.literal(size) != -1]
+    if len(known) < len(sizes):
+        left, divisors = list(build.shape_of(value)), []
+        for size in known:
+            if match := next((other for other in left if static.same(size, other)), None):
+                left.remove(match)
+            else:
+                divisors.append(size)
+        rest = static.integer("floordiv", static.product(left), static.product(divisors))
+        sizes = tuple(rest if static.literal(size) == -1 else size for size in sizes)
+    return build.reshape(value, sizes)
+
+
+def item(x: Value, /) -> ir.Expr:
+    return build.reshape(as_tile(x), ())
+
+
+def expand_dims(x: Value, /, axis: Value) -> Value:
+    value = as_tile(x)
+    return build.expand(value, [as_axis(axis, len(build.shape_of(value)) + 1)])
+
+
+def broadcast_to(x: Value, /, shape: Value) -> Value:
+    return build.broadcast(as_operand(x), as_shape(shape))
+
+
+def permute(x: Value, /, axes: Value) -> Value:
+    value = as_tile(x)
+    rank = len(build.shape_of(value))
+    order = [as_axis(axis, rank) for axis in as_items(axes)]
+    if sorted(order) != list(range(rank)):
+        raise Unsupported(f"{tuple(order)} is not an order of {rank} axes", "T104")
+    return build.permute(value, order)
+
+
+def transpose(x: Value, /, axis0: Any = None, axis1: Any = None) -> Value:
+    value = as_tile(x)
+    order = list(range(len(build.shape_of(value))))
+    a, b = (as_axis(axis, len(order)) for axis in ((0, 1) if as_literal(axis0) is None else (axis0, axis1)))
+    order[a], order[b] = order[b], order[a]
+    return build.permute(value, order)
+
+
+def cat(tiles: Value, /, axis: Any) -> ir.Expr:
+    parts = [as_tile(part) for part in as_items(tiles)]
+    if len(parts) == 1:
+        return parts[0]
+    if len(parts) != 2:
+        raise Unsupported("cat takes two tiles", "T104")
+    shape = list(build.shape_of(parts[0]))
+    along = as_axis(axis, len(shape))
+    shape[along] = static.integer("mul", static.const(2), shape[along])
+    return build.op("cat", parts, ir.Tile(dtypes.of(parts[0]), tuple(shape)), axis=along)
+
+
+def astile(value: Value, /, *, dtype: Value) -> ir.Expr:
+    if not isinstance(value, tuple):
+        return build.cast(as_operand(value), as_dtype(dtype))
+    if len(value) <= 1:
+        return build.expand(astile(value[0] if value else static.NONE, dtype=dtype), [0])
+    half = len(value) // 2
+    return cat((astile(value[:half], dtype=dtype), astile(value[half:], dtype=dtype)), 0)
+
+
+def extract(x: Value, /, index: Value, shape: Value) -> Value:
+    value, sizes = as_tile(x), as_shape(shape)
+    box = sizes or (static.ONE,) * len(build.shape_of(value))
+    args = (value, _position(index, value), static.pack(box))
+    return build.reshape(build.op("extract", args, ir.Tile(dtypes.of(value), box)), sizes)
+
+
+def insert(x: Value, /, index: Value, value: Value) -> Value:
+    whole = as_tile(x)
+    part = build.cast(as_operand(value), dtypes.of(whole))
+    part = part if build.shape_of(part) else build.broadcast(part, (static.ONE,) * len(build.shape_of(whole)))
+    return build.op("insert", (whole, _position(index, whole), part), whole.type)
+
+
+def _position(index: Value, tile: ir.Expr) -> ir.Expr:
+    items = as_items(index)
+    if len(items) != len(build.shape_of(tile)):
+        raise Unsupported(f"a tile of {len(build.shape_of(tile))} dimensions takes as many indices", "T104")
+    return static.pack(map(as_operand, items))
+
+
+def _bytes_in(dtype: ir.Expr) -> ir.Expr:
+    if isinstance(name := static.literal(dtype), str):
+        return static.const(max(dtypes.bits(name) // 8, 1))
+    return build.op("attribute", (dtype,), ir.Number("int"), attribute="itemsize")
+
+
+def pack_to_bytes(x: Value, /) -> Value:
+    value = reshape(x, static.const(-1))
+    size = static.integer("mul", build.shape_of(value)[0], _bytes_in(dtypes.of(value)))
+    return build.op("to_bytes", (value,), ir.Tile(dtypes.named("uint8"), (size,)))
+
+
+def unpack_from_bytes(x: Value, /, dtype: Value) -> Value:
+    value, target = as_tile(x), as_dtype(dtype)
+    size = static.integer("floordiv", static.product(build.shape_of(value)), _bytes_in(target))
+    return build.op("from_bytes", (value, target), ir.Tile(target, (size,)))
+
+
+_FUNCTIONS: tuple[Callable[..., Any], ...] = (
+    reshape,
+    expand_dims,
+    broadcast_to,
+    permute,
+    transpose,
+    cat,
+    astile,
+    extract,
+    insert,
+    pack_to_bytes,
+    unpack_from_bytes,
+)
+API = {function.__name__: function for function in _FUNCTIONS}

@@ -1,0 +1,52 @@
+"""Variables whose types change in the first iteration of an unrolled loop, as a total's does."""
+
+from typing import NoReturn
+
+import libcst as cst
+
+from translate.compiler.frontends.cutile import merging
+from translate.compiler.frontends.cutile.frame import Frame, Restart
+from translate.compiler.frontends.cutile.values import NeedsLiteral, Unusable, Value, as_expression
+from translate.compiler.ir import dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+
+_MAX_RETYPINGS = 4  # of one variable by one loop, which outer loops may copy
+
+
+def keeps_type(before: Value, after: Value) -> bool:
+    if isinstance(before, Unusable) or isinstance(after, Unusable):
+        return False
+    old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
+    if isinstance(old, ir.Tile) and isinstance(new, ir.Tile):
+        return dtypes.equal(old.dtype, new.dtype) and static.same_shape(old.shape, new.shape)
+    return old == new
+
+
+def learn(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -> NoReturn:
+    """Notes that an unrolled loop changes a variable's type. Only its first iteration may do that."""
+    if not frame.reader.may_retry and not isinstance(before, Unusable) and not isinstance(after, Unusable):
+        old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
+        known = {(start, end) for loop, each, start, end in frame.lessons.retyped if (loop, each) == (node, name)}
+        if (old, new) not in known and len(known) < _MAX_RETYPINGS:
+            frame.lessons.retyped.add((node, name, old, new))
+            raise Restart
+    raise NeedsLiteral(f"`{name}` changes type in this loop, so its bounds must be known from the file")
+
+
+def changed_by(frame: Frame, node: cst.For) -> dict[str, tuple[ir.Type, ir.Type]]:
+    """The variables whose present types the loop's first iteration changes, each with both types."""
+    found = {}
+    for loop, name, old, new in frame.lessons.retyped:
+        value = frame.env.get(name)
+        if loop is node and isinstance(value, ir.Expr | tuple) and merging.run_time_type(as_expression(value)) == old:
+            found[name] = old, new
+    return dict(sorted(found.items()))
+
+
+def is_wider_float(frame: Frame, old: ir.Type, new: ir.Type) -> bool:
+    """Whether a variable can have the new type from the start, at no cost but that it is rounded less."""
+    if not (isinstance(old, ir.Tile) and isinstance(new, ir.Tile) and static.same_shape(old.shape, new.shape)):
+        return False
+    is_nameable = walk.names(new.dtype) <= frame.parameters - frame.assignments.keys()
+    is_wider = dtypes.equal(dtypes.promote(old.dtype, new.dtype), new.dtype)
+    return is_nameable and is_wider and dtypes.always(old.dtype, *dtypes.FLOATS)

@@ -1,0 +1,153 @@
+"""The TileLang front end. Each `with T.Kernel` becomes a kernel above its factory, which stays as host code."""
+
+import builtins
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import libcst as cst
+
+from translate.compiler.frontends import layout, places, toolkit
+from translate.compiler.frontends.names import Resolver
+from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.tilelang import kernels
+from translate.compiler.frontends.tilelang.host import HostEditor
+from translate.compiler.frontends.tilelang.kernels import Translated
+from translate.compiler.frontends.tilelang.outline import DEVICE_NAMES, Outline
+from translate.compiler.frontends.tilelang.sizes import given_integers
+from translate.compiler.frontends.tilelang.values import toolkit_name
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.module import MARK, Kernel, Module, Site, Span, Surroundings, Untranslated
+from translate.compiler.ir.naming import Namer
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.resources import rules
+
+Results = dict[cst.With, Translated | Refusal]
+
+
+def read(path: Path, around: Surroundings) -> Module:
+    """What cannot be translated is left in the module's `problems`."""
+    source = SourceFile(path, around.text)
+    resolver = Resolver(source, rules("tilelang")["module"], _exports(), around.roots)
+    outline = Outline(resolver)
+    results = _translate(resolver, outline, around)
+    done = {launch: each for launch, each in results.items() if isinstance(each, Translated)}
+    module = layout.describe(source, ir.Program(tuple(each.function for each in done.values())), "tilelang")
+    for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
+        refusals = (results[launch] for launch in launches)
+        problems = tuple(problem for each in refusals if isinstance(each, Refusal) for problem in each.diagnostics)
+        origins = tuple(kernels.origin_of(resolver, launch) for launch in launches)
+        module.kernels.append(
+            Kernel(program.name.value, source.location(program), problems, outline.route(program), origins)
+        )
+    for launch, each in done.items():
+        start = source.lines_with_comments(source.top_statement(launch)).start
+        module.sites.append(Site(each.function.origin, Span(start, start)))
+    _read_host(module, resolver, outline, results, around)
+    module.problems += [
+        problem for each in results.values() if isinstance(each, Refusal) for problem in each.diagnostics
+    ]
+    module.problems = layout.in_order(module.problems)
+    module.read_files = resolver.files_read()
+    return module
+
+
+def _exports() -> dict[str, Collection[str]]:
+    """The names that a star import of each of TileLang's modules binds."""
+    table = rules("tilelang")
+    names = {name.removeprefix("T.") for name in (*DEVICE_NAMES, *table["host"]) if name.startswith("T.")}
+    names |= {"Kernel", "macro", *table["dtypes"]}
+    left_to_python = set(dir(builtins)) - {"min", "max", "abs"}
+    return {"tilelang.language": names - left_to_python, **table["star_imports"]}
+
+
+def _kernel_name(outline: Outline, launch: cst.With, programs: list[cst.FunctionDef]) -> str:
+    """After its factory, with the program's name and a number where those are needed to tell kernels apart."""
+    route = outline.route(programs[0]) if programs else ("launch",)
+    stem = route[0].removesuffix("_kernel")
+    siblings = list(dict.fromkeys(outline.programs[programs[0]])) if programs else []
+    is_alone = outline.programs_in[route[0]] < 2
+    name = f"{stem}_kernel" if is_alone else f"{stem}_{route[-1]}_kernel"
+    return f"{name}_{siblings.index(launch) + 1}" if len(siblings) > 1 else name
+
+
+def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
+    source, results = resolver.main, Results()
+    namer, given = Namer(layout.identifiers(source, [])), given_integers(source, around.calls)
+    is_relative = places.imports_relatively(source, around)
+    for launch in outline.launches:
+        programs = [program for program, launches in outline.programs.items() if launch in launches]
+        name = _kernel_name(outline, launch, programs)
+        try:
+            if around.detached:
+                raise Refusal()
+            if not programs:
+                message = "no function of this file makes this launch, so it cannot be checked"
+                raise Refusal(Diagnostic("T103", message, source.location(launch)))
+            results[launch] = kernels.translate(resolver, launch, namer.fresh(name, f"_{name}"), given, is_relative)
+        except Refusal as refusal:
+            results[launch] = refusal
+    return results
+
+
+def _remove_device_code(module: Module, editor: HostEditor, results: Results, around: Surroundings) -> list[Span]:
+    """Edits out the functions that only kernels can call. Returns their lines, and those of the launches."""
+    source, outline = editor.source, editor.outline
+    inlined = {node for result in results.values() if isinstance(result, Translated) for node in result.inlined}
+    device = [
+        function
+        for function in outline.device_functions(inlined)
+        if not any(span.contains(source.span(function)) for span in editor.untouched)
+    ]
+    gone = [source.lines(node) for node in (*device, *outline.launches)]
+    for function in device:
+        name, span, indent = function.name.value, source.lines(function), source.indent(function)
+        uses = map(source.span, outline.references(function))
+        is_named = any(not any(lines.contains(use) for lines in gone) for use in uses)
+        is_alone = len(getattr(source.parents[function], "body", ())) == 1
+        if function not in inlined:
+            where = source.location(function)
+            note = Diagnostic("W402", f"no kernel calls `{name}`, so it is kept as a comment", where)
+            module.untranslated.append(Untranslated(str(where), span, name, indent, warning=note))
+            editor.edits[span] = ""
+        elif is_named or is_alone or name in around.wanted:
+            editor.edits[span] = f"{indent}{name} = None  # inlined into the kernels that call it\n"
+        else:
+            editor.edits[source.lines_with_spacing(function)] = ""
+    return gone
+
+
+def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Results, around: Surroundings) -> None:
+    source = resolver.main
+    kept = layout.statements_binding(source, around.kept)
+    editor = HostEditor(resolver, outline, kept)
+    editor.rewrite()
+    for launch, result in results.items():
+        reason = around.detached or next((each.message for each in getattr(result, "diagnostics", ())), "")
+        editor.launch(launch, result if isinstance(result, Translated) else reason)
+    editor.define({launch: each.definitions for launch, each in results.items() if isinstance(each, Translated)})
+    gone = _remove_device_code(module, editor, results, around)
+    references = editor.references()
+    found = editor.problems(references)
+    if any(each.code == "T109" for kernel in module.kernels for each in kernel.problems):
+        found = [each for each in found if each.code != "T109"]  # its kernels say so already
+    module.problems += [each for each in found if each.exit_status and not around.detached]
+    module.warnings += [each for each in found if not each.exit_status]
+    commented = {each.span for each in module.untranslated}
+    module.references = [each for each in references if each.span not in commented]
+    module.references += toolkit.import_probes(source, toolkit_name)
+    written = " ".join(str(each.literal) for each in references)
+    unneeded = layout.imports_only_for(source, module, gone, []) - around.wanted - set(re.findall(r"\w+", written))
+    helpers = gone[: -len(outline.launches) or None] if around.wanted else list(commented)
+    unneeded -= places.imported_values(resolver, unneeded, helpers)
+    module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
+    stays = around.kept | (source.scope_names() if editor.needs_toolkit else set())
+    for statement, remainder in toolkit.imports(resolver, toolkit_name, unneeded, stays):
+        if not any(each.contains(source.span(statement)) for each in gone):
+            module.import_edits.append(layout.import_edit(source, module, statement, remainder))
+    ignored = [each.span for each in module.import_edits] + [each.span for each in references]
+    module.identifiers = layout.identifiers(source, ignored) | {each.name for each in module.untranslated}
+    without_support = re.sub(f"{MARK}.*?{MARK}", "", written)
+    kernel_names = {function.name for function in module.program.functions}
+    module.identifiers |= set(re.findall(r"\w+", without_support)) - kernel_names
+    module.warnings += layout.imports_needing(resolver, "tilelang", unneeded)

@@ -1,0 +1,394 @@
+"""TileLang's functions on whole buffers. Each is a parallel loop that reads and writes elements."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.frontends.tilelang import arithmetic, buffers, generated_code, tensors
+from translate.compiler.frontends.tilelang.values import (
+    Buffer,
+    Region,
+    Shape,
+    Tensor,
+    Value,
+    as_dtype,
+    as_literal,
+    as_number,
+    describe,
+    is_number,
+)
+from translate.compiler.frontends.tilelang.writer import Writer
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+
+_ORDERS = {"relaxed": "relaxed", "consume": "acquire", "acquire": "acquire", "release": "release"}
+
+
+def read(w: Writer, buffer: Tensor | Buffer, indices: Shape) -> ir.Expr:
+    return tensors.load(w, buffer, indices) if isinstance(buffer, Tensor) else buffers.read(w, buffer, indices)
+
+
+def write(w: Writer, target: Region, value: Value) -> None:
+    """`value` may be an element that is not read yet, which shows where a buffer's content comes from."""
+    dtype = dtypes.of(target.buffer.array) if isinstance(target.buffer, Tensor) else target.buffer.dtype
+    number = as_number(generated_code.converted(w, operand(w, value), dtype))
+    if isinstance(target.buffer, Tensor):
+        return tensors.store(w, target.buffer, target.starts, number)
+    lanes = [lane for index in target.starts for lane in w.lanes_in(index)]
+    origin = buffers.origin_of(w, value.buffer, value.starts, lanes) if isinstance(value, Region) else None
+    return buffers.write(w, target.buffer, target.starts, number, origin)
+
+
+def operand(w: Writer, value: Value) -> Value:
+    """Reads an element or a variable. Anything else stays as it is."""
+    if isinstance(value, Buffer) and value.scope == "variable":
+        return buffers.read(w, value, (static.ZERO,))
+    return read(w, value.buffer, value.starts) if isinstance(value, Region) and value.is_element else value
+
+
+def beside_large_numbers(w: Writer, values: list[Value]) -> list[Value]:
+    """The operands of one op. A parameter that is too large for int32 makes it an op of int64."""
+    if not all(map(is_number, values)):
+        return values
+    numbers = [as_number(value) for value in values]
+    large = [each for each in numbers if static.is_static(each) and w.parameters.may_be_large(each)]
+    if not large or all(map(static.is_static, numbers)):
+        return values
+    return [each if static.is_static(each) else arithmetic.wide_enough(each, large[0]) for each in numbers]
+
+
+def cast(w: Writer, value: Value, dtype: Value, **options: Any) -> ir.Expr:
+    return arithmetic.API["cast"](generated_code.converted(w, operand(w, value), as_dtype(dtype)), dtype, **options)
+
+
+def ceildiv(w: Writer, lhs: Value, rhs: Value) -> ir.Expr:
+    """TileLang's is `(a + b - 1) // b`, which is no ceiling if `b` is negative or the sum wraps."""
+    a, b = (as_number(operand(w, each)) for each in (lhs, rhs))
+    may_wrap = not static.is_static(a) and dtypes.may_be(dtypes.of(a), "uint32", "uint64")
+    if w.algebra.non_negative(b) and not may_wrap:
+        return arithmetic.binary("cdiv", a, b)
+    if static.is_static(b) and not may_wrap and not w.algebra.negative(b) and static.resolve(b) not in w.lessons.signed:
+        w.parameters.divisors.add(static.resolve(b))  # the rest of the kernel may show that it is a count
+        return arithmetic.binary("cdiv", a, b)
+    return arithmetic.binary("floordiv", arithmetic.binary("sub", arithmetic.binary("add", a, b), static.ONE), b)
+
+
+def shape_of(w: Writer, buffer: Tensor | Buffer) -> Shape:
+    if buffer.shape is None:
+        raise Unsupported("the number of this tensor's axes cannot be told without running the file")
+    return buffer.shape
+
+
+def as_region(w: Writer, value: Value) -> Region:
+    if isinstance(value, Tensor | Buffer):
+        return Region(value, (static.ZERO,) * len(shape_of(w, value)), shape_of(w, value))
+    if not isinstance(value, Region):
+        raise Unsupported(f"a buffer is needed here, and this is {describe(value)}", "T104")
+    return value
+
+
+def _extents(w: Writer, region: Region) -> Shape:
+    return tuple(static.ONE if size is None or w.algebra.equal(size, static.ONE) else size for size in region.extents)
+
+
+def _at(w: Writer, region: Region, counters: list[ir.Expr]) -> Region:
+    """The element that the counters reach. They run along the axes that are longer than 1."""
+    rest = iter(counters)
+    moves = (static.ZERO if static.is_one(size) else w.in_lanes(next(rest)) for size in _extents(w, region))
+    starts = tuple(build.index("add", start, move) for start, move in zip(region.starts, moves, strict=True))
+    return Region(region.buffer, starts, (None,) * len(starts))
+
+
+@contextmanager
+def _over(w: Writer, extents: Shape) -> Iterator[list[ir.Expr]]:
+    if w.lanes:
+        raise Unsupported("an operation on a whole buffer stands inside a parallel loop")
+    with w.parallel(static.squeezed(extents)) as counters:
+        yield counters
+
+
+def _paired(w: Writer, source: Region, target: Region) -> tuple[Region, Region, Shape]:
+    """A corner takes the other side's extents, and the side that is nearer to the registers decides how many."""
+    sides = [source, target]
+    for position, (side, other) in enumerate((sides[:], sides[::-1])):
+        if side.is_element:
+            padded = (*[static.ONE] * len(side.starts), *_extents(w, other))
+            sides[position] = replace(side, extents=padded[len(padded) - len(side.starts) :])
+    counts = [static.squeezed(_extents(w, side)) for side in sides]
+    if len(counts[0]) != len(counts[1]):
+        raise Unsupported("the two sides of this copy differ in their number of axes")
+    is_target_nearer = _nearness(sides[1].buffer) > _nearness(sides[0].buffer)
+    return sides[0], sides[1], counts[1] if is_target_nearer else counts[0]
+
+
+def _nearness(buffer: Tensor | Buffer) -> int:
+    """Global memory, shared memory and registers, in that order."""
+    if isinstance(buffer, Tensor):
+        return 0
+    return 1 if buffer.is_shared else 2
+
+
+def copy(w: Writer, src: Value, dst: Value) -> None:
+    source, target = as_region(w, src), as_region(w, dst)
+    if source.is_element and target.is_element:
+        return write(w, target, source)
+    source, target, extents = _paired(w, source, target)
+    with _over(w, extents) as counters:
+        return write(w, _at(w, target, counters), _at(w, source, counters))
+
+
+def transpose(w: Writer, src: Value, dst: Value) -> None:
+    source, target = as_region(w, src), as_region(w, dst)
+    with _over(w, _extents(w, source)) as counters:
+        write(w, _at(w, target, [*counters[:-2], *reversed(counters[-2:])]), _at(w, source, counters))
+
+
+def fill(w: Writer, buffer: Value, value: Value) -> None:
+    target, number = as_region(w, buffer), as_number(operand(w, value))
+    with _over(w, _extents(w, target)) as counters:
+        write(w, _at(w, target, counters), number)
+
+
+def _tile(w: Writer, region: Region) -> tuple[ir.Expr, set[int]]:
+    """A region as one tile, and the axes whose padding is known to be zero."""
+    with _over(w, _extents(w, region)) as counters:
+        element, lanes = _at(w, region, counters), list(range(len(counters)))
+        value = build.broadcast(w.gathered(operand(w, element), lanes), w.shape(lanes))
+        origin = buffers.origin_of(w, element.buffer, element.starts, lanes)
+        zeroed: set[int] = set()
+        for lane, axis in enumerate(origin.axes if origin else ()):
+            if origin and tensors.reaches_end(w, origin.tensor, axis, origin.offsets[axis], w.lanes[lane].extent):
+                zeroed.add(lane)
+        first = len(w.block)
+        value = w.bind("tile", value) if set(counters) & set(walk.find(value, ir.Name)) else value
+    w.mutable |= walk.assigned(tuple(w.block[first:]))  # which keeps its name from being reused
+    return value, zeroed
+
+
+def _set(w: Writer, region: Region, value: ir.Expr) -> None:
+    with _over(w, _extents(w, region)) as counters:
+        write(w, _at(w, region, counters), w.spread(value, range(len(counters))))
+
+
+def _flag(w: Writer, value: Value) -> ir.Expr:
+    test = arithmetic.condition(operand(w, value))
+    return w.parameters.literal(test) or test
+
+
+def gemm(
+    w: Writer,
+    A: Value,
+    B: Value,
+    C: Value,
+    transpose_A: Value = static.FALSE,
+    transpose_B: Value = static.FALSE,
+    policy: Value = None,
+    clear_accum: Value = static.FALSE,
+) -> None:
+    target = as_region(w, C)
+    total = _tile(w, target)[0]
+    if len(build.shape_of(total)) != 2:
+        raise Unsupported("a matrix product needs an accumulator with two axes that are longer than 1")
+    rows, columns = build.shape_of(total)
+    a = _factor(w, as_region(w, A), _flag(w, transpose_A), 1, rows)
+    b = _factor(w, as_region(w, B), _flag(w, transpose_B), 0, columns)
+    zeros = build.full((rows, columns), static.ZERO, dtypes.of(total))
+    start = arithmetic.choose(_flag(w, clear_accum), zeros, total)
+    _set(w, target, build.op("dot", (a, b, start), total.type))
+
+
+def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Expr) -> ir.Expr:
+    """An operand of a product, whose axis `inner` is summed over. TileLang multiplies float32 as tfloat32."""
+    tile, zeroed = _tile(w, region)
+    extents = static.squeezed(_extents(w, region))
+    if len(extents) != 2:
+        raise Unsupported("a matrix product needs operands with two axes that are longer than 1")
+
+    def form(is_turned: bool) -> ir.Expr:
+        axis = 1 - inner if is_turned else inner
+        value = tile if axis in zeroed else buffers.masked(w, tile, axis, extents[axis], static.ZERO)
+        return build.permute(value, (1, 0)) if is_turned else value
+
+    if isinstance(turned, ir.Const):
+        value = form(bool(turned.value))
+    else:
+        turned_form, plain = form(True), form(False)
+        depth = static.choose(turned, build.shape_of(turned_form)[inner], build.shape_of(plain)[inner])
+        kind = ir.Tile(dtypes.of(tile), (outer, depth) if inner else (depth, outer))
+        value = ir.Op("select", (turned, turned_form, plain), kind)
+    dtype, tf32 = dtypes.of(value), dtypes.named("tfloat32")
+    if not dtypes.may_be(dtype, "float32"):
+        return value
+    is_float32 = static.fold(ir.Op("eq", (dtype, dtypes.FLOAT32), ir.Number("bool")))
+    return build.cast(value, static.choose(is_float32, tf32, dtype))
+
+
+def _axis(w: Writer, region: Region, dim: Value) -> tuple[int | None, ir.Expr]:
+    """An axis among those that are longer than 1, and its extent."""
+    extents = _extents(w, region)
+    axis = as_literal(dim, "the axis")
+    if not isinstance(axis, int) or not -len(extents) <= axis < len(extents):
+        raise Unsupported(f"axis {axis!r} is out of range for {len(extents)} dimensions", "T104")
+    axis %= len(extents)
+    return None if static.is_one(extents[axis]) else len(static.squeezed(extents[:axis])), extents[axis]
+
+
+def _reduction(name: str, absolute: bool = False) -> Callable[..., None]:
+    def reduction(
+        w: Writer,
+        buffer: Value,
+        out: Value,
+        dim: Value = static.const(-1),  # noqa: B008
+        clear: Value = static.TRUE,
+    ) -> None:
+        source, target = as_region(w, buffer), as_region(w, out)
+        dtype = target.buffer.dtype if isinstance(target.buffer, Buffer) else dtypes.of(target.buffer.array)
+        value = arithmetic.cast(_tile(w, source)[0], dtype)
+        axis, extent = _axis(w, source, dim)
+        value = arithmetic.unary("abs", value) if absolute else value
+        value = value if axis is None else buffers.reduce(w, name, value, axis, extent)
+        if (clears := _flag(w, clear)) != static.TRUE:
+            value = arithmetic.choose(clears, value, arithmetic.binary(name, _tile(w, target)[0], value))
+        _set(w, target, value)
+
+    return reduction
+
+
+def cumsum(w: Writer, src: Value, dst: Value = None, dim: Value = static.ZERO, reverse: Value = static.FALSE) -> None:
+    source = as_region(w, src)
+    value, _ = _tile(w, source)
+    axis, extent = _axis(w, source, dim)
+    if axis is not None:
+        backwards = _flag(w, reverse)
+        value = value if backwards == static.FALSE else buffers.masked(w, value, axis, extent, static.ZERO)
+        value = build.op("cumsum", (value,), value.type, axis=axis, reverse=backwards != static.FALSE and backwards)
+    _set(w, source if dst in (None, static.NONE) else as_region(w, dst), value)
+
+
+def _atomic(name: str) -> Callable[..., Value]:
+    def update(
+        w: Writer, dst: Value, value: Value, memory_order: Value = static.NONE, return_prev: Value = None
+    ) -> Any:
+        order = _ORDERS.get(as_literal(memory_order, "the memory order") or "relaxed", "acq_rel")
+        target = as_region(w, dst)
+        if not isinstance(tensor := target.buffer, Tensor):
+            raise Unsupported("an atomic on shared memory is for threads to meet at", "T109")
+        is_box = isinstance(value, Tensor | Region | Buffer) and getattr(value, "scope", "") != "variable"
+        source = as_region(w, value) if is_box else None
+        if target.is_element and (source is None or source.is_element):
+            if not w.lanes:
+                raise Unsupported("an atomic outside T.Parallel is done once by every thread", "T109")
+            result = tensors.atomic(w, name, tensor, target.starts, as_number(operand(w, value)), order)
+            return w.bind("old", result) if return_prev and as_literal(return_prev, "return_prev") else _run(w, result)
+        extents = _extents(w, target)
+        if source and not source.is_element:
+            source, target, extents = _paired(w, source, target)
+        with _over(w, extents) as counters:
+            number = operand(w, value if source is None or source.is_element else _at(w, source, counters))
+            return _run(w, tensors.atomic(w, name, tensor, _at(w, target, counters).starts, as_number(number), order))
+
+    return update
+
+
+def _run(w: Writer, result: ir.Expr) -> None:
+    """Emits an atomic whose result is not used, without the ops that lay that result along the lanes."""
+    while isinstance(result, ir.Op):
+        result = result.args[0]
+    w.emit(ir.Evaluate(result))
+
+
+def _vector_add(count: int) -> Callable[..., None]:
+    """`atomic_addx4(A[i, 4 * j], b[i, 4 * j])` is an atomic for each of four times as many j."""
+
+    def update(w: Writer, dst: Value, value: Value) -> None:
+        target, source = as_region(w, dst), as_region(w, value)
+        if not (w.lanes and isinstance(target.buffer, Tensor)):
+            raise Unsupported("an atomic outside T.Parallel is done once by every thread", "T109")
+        lane = w.lanes[-1]
+        stride = build.index("mul", w.in_lanes(lane.counter), static.const(count))
+        starts = [w.algebra.difference(each.starts[-1], stride) for each in (target, source)]
+        others = (*target.starts[:-1], *source.starts[:-1], w.mask)
+        if any(map(build.shape_of, starts)) or any(len(w.lanes) - 1 in w.lanes_in(each) for each in others):
+            raise Unsupported(f"the last index of both operands has to be {count} times the last loop counter")
+        w.lanes.pop()
+        with w.parallel((static.integer("mul", lane.extent, static.const(count)),)) as (counter,):
+            ends = [
+                (*each.starts[:-1], build.index("add", start, w.in_lanes(counter)))
+                for each, start in zip((target, source), starts, strict=True)
+            ]
+            _run(w, tensors.atomic(w, "add", target.buffer, ends[0], read(w, source.buffer, ends[1]), "relaxed"))
+        w.lanes.append(lane)
+
+    return update
+
+
+def reducer_init(w: Writer, reducer: Value, init: Value = None) -> None:
+    buffer = as_region(w, reducer).buffer
+    assert isinstance(buffer, Buffer)
+    fill(w, reducer, buffers.neutral(w, buffer.reduction, buffer.dtype) if init is None else init)
+
+
+def reducer_update(w: Writer, target: Value, value: Value) -> None:
+    buffer = as_region(w, target).buffer
+    assert isinstance(buffer, Buffer)
+    term = arithmetic.as_tile(as_number(operand(w, value)), buffer.dtype)
+    write(w, target, build.elementwise(buffer.reduction, operand(w, target), term))
+
+
+def im2col(w: Writer, img: Value, col: Value, nhw_step: Value, c_step: Value, *window: Value) -> None:
+    """Rows count output pixels, and columns count a window's pixels and their channels."""
+    image, target = as_region(w, img), as_region(w, col)
+    (_, height, width, channels), (rows, columns) = _extents(w, image), _extents(w, target)
+    kernel, stride, dilation, pad, row_step, column_step = (
+        w.index(as_number(operand(w, each))) for each in (*window, nhw_step, c_step)
+    )
+    op = arithmetic.binary
+
+    def outputs(size: ir.Expr, wish: str) -> ir.Expr:
+        reach = op(
+            "sub", op("add", size, op("mul", static.const(2), pad)), op("mul", op("sub", kernel, static.ONE), dilation)
+        )
+        count = op("add", op("floordiv", op("sub", reach, static.ONE), stride), static.ONE)
+        if static.is_static(count):
+            w.parameters.require(op("gt", count, static.ZERO))
+            w.algebra.add_natural(count)
+        return w.bind(wish, count)
+
+    def pixel(output: ir.Expr, tap: ir.Expr) -> ir.Expr:
+        return op("sub", op("add", op("mul", output, stride), op("mul", tap, dilation)), pad)
+
+    out_height, out_width = outputs(height, "out_height"), outputs(width, "out_width")
+    with _over(w, (rows, columns)) as counters:
+        i, j = map(w.in_lanes, counters)
+        m = w.bind("pixel", op("add", op("mul", row_step, rows), i))
+        k = w.bind("tap", op("add", op("mul", column_step, columns), j))
+        line, tap = op("floordiv", m, out_width), op("floordiv", k, channels)
+        y = pixel(op("mod", line, out_height), op("floordiv", tap, kernel))
+        x = pixel(op("mod", m, out_width), op("mod", tap, kernel))
+        indices = op("floordiv", line, out_height), y, x, op("mod", k, channels)
+        write(w, _at(w, target, counters), read(w, image.buffer, indices))
+
+
+def use_swizzle(w: Writer, panel_size: Value, order: Value = None, enable: Value = static.TRUE) -> None:
+    size = arithmetic.choose(_flag(w, enable), w.index(as_number(panel_size)), static.ZERO)
+    if static.is_static(size):
+        w.hints["swizzle"] = static.resolve(size)
+
+
+API: dict[str, Callable[..., Any]] = {
+    **{f.__name__: f for f in (copy, transpose, fill, gemm, cumsum, im2col, reducer_init, reducer_update, use_swizzle)},
+    **{f"reduce_{name}": _reduction(name) for name in ("max", "min")},
+    **{f"atomic_{name}": _atomic(name) for name in ("add", "max", "min", "or")},
+    **{f"atomic_addx{count}": _vector_add(count) for count in (2, 4)},
+    "reduce_sum": _reduction("add"),
+    "reduce_abssum": _reduction("add", absolute=True),
+    "reduce_absmax": _reduction("max", absolute=True),
+    **dict.fromkeys(("ceildiv", "cdiv"), ceildiv),
+    "cast": cast,
+    "Cast": lambda w, dtype, value: cast(w, value, dtype),
+    "c2d_im2col": im2col,
+    "clear": lambda w, buffer: fill(w, buffer, static.ZERO),
+    "finalize_reducer": lambda w, reducer, dst=None: copy(w, reducer, dst) if dst else None,
+}

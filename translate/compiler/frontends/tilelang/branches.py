@@ -1,0 +1,139 @@
+"""`if`: at compile time, for the whole block, or for each lane of a parallel loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import libcst as cst
+
+from translate.compiler.frontends.tilelang import api, arithmetic, assignments, expressions
+from translate.compiler.frontends.tilelang.frame import Frame
+from translate.compiler.frontends.tilelang.values import Region, Tensor, Unusable, Value, as_number, is_number
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+
+Arm = Callable[[], None]
+
+
+def branch(frame: Frame, node: cst.If, then: Arm, otherwise: Arm) -> None:
+    w, location, test = frame.w, frame.w.location, expressions.condition(frame, node.test)
+    if static.is_static(test) and (frame.on_host or isinstance(test, ir.Const)):
+        return then() if frame.reading.decide(test) else otherwise()
+    if static.is_static(test):
+        return _at_compile_time(frame, test, then, otherwise)
+    if frame.is_python:
+        raise Unsupported("a plain function cannot branch on a run-time value; make it a `T.macro`", "T104")
+    if build.shape_of(test):
+        return _by_lane(frame, node, test, then, otherwise)
+    blocks, before = [], dict(frame.variables)
+    with assignments.scoped(frame):
+        for arm, holds in ((then, test), (otherwise, build.negate(test))):
+            changed, frame.variables = frame.variables, dict(before)
+            with w.inner() as block, w.given(holds):
+                arm()
+            w.release(block)
+            blocks.append(tuple(block))
+        frame.variables = changed | {name: v for name, v in frame.variables.items() if v is not before.get(name)}
+    w.location = location
+    return w.emit(ir.If(test, *blocks))
+
+
+def _only_assignment(body: cst.CSTNode | None) -> cst.Assign | None:
+    match body:
+        case cst.IndentedBlock(body=[cst.SimpleStatementLine(body=[cst.Assign(targets=[_]) as found])]):
+            return found
+    return None
+
+
+def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Arm, otherwise: Arm) -> None:
+    w = frame.w
+    a, b = _only_assignment(node.body), _only_assignment(getattr(node.orelse, "body", None))
+    is_choice = a and b and isinstance(node.orelse, cst.Else) and a.targets[0].target.deep_equals(b.targets[0].target)
+    if a and b and is_choice and isinstance(target := a.targets[0].target, cst.Subscript):
+        region = frame.evaluate(target)
+        if isinstance(region, Region) and region.is_element:
+            dtype = dtypes.of(region.buffer.array) if isinstance(region.buffer, Tensor) else region.buffer.dtype
+            x, y = (
+                arithmetic.as_tile(as_number(expressions.operand_if(frame, each.value, holds)), dtype)
+                for each, holds in ((a, test), (b, build.negate(test)))
+            )
+            return api.write(w, region, arithmetic.choose(test, x, y))
+    mask, before = w.bind("mask", test), dict(frame.variables)
+    with assignments.scoped(frame):
+        with w.only_where(mask), w.given(test):
+            then()
+        changed, frame.variables = frame.variables, dict(before)
+        with w.only_where(arithmetic.negation(mask)), w.given(build.negate(test)):
+            otherwise()
+        frame.variables = changed | {name: v for name, v in frame.variables.items() if v is not before.get(name)}
+    return None
+
+
+@dataclass
+class _ReadArm:
+    """One arm of a compile-time `if`, and what was known at its end."""
+
+    block: list[ir.Stmt]
+    variables: dict[str, Value]
+    meanings: dict[str, ir.Expr]
+    assigned: set[str]
+
+    def meaning(self, value: Value) -> ir.Expr | None:
+        if isinstance(value, ir.Name) and value.id in self.assigned:
+            return self.meanings.get(value.id)
+        return as_number(value)
+
+
+def _read_arm(frame: Frame, test: ir.Expr, arm: Arm, before: dict[str, Value]) -> _ReadArm:
+    frame.variables = dict(before)
+    with frame.w.inner() as block, frame.w.given(test):
+        arm()
+    return _ReadArm(block, frame.variables, dict(frame.w.algebra.meanings), walk.assigned(tuple(block)))
+
+
+def _at_compile_time(frame: Frame, test: ir.Expr, then: Arm, otherwise: Arm) -> None:
+    """Names outlive such a branch. Those that its arms bind differently are merged."""
+    w, location, before = frame.w, frame.w.location, frame.variables
+    first = _read_arm(frame, test, then, before)
+    w.release(first.block)  # so that both arms can bind one name
+    second = _read_arm(frame, build.negate(test), otherwise, before)
+    values = [value for value in first.variables.values() if isinstance(value, ir.Expr)]
+    w.keep({name.id for value in values for name in walk.find(value, ir.Name)})
+    w.keep(first.assigned & set(first.meanings))
+    for name in first.assigned & second.assigned:
+        w.algebra.forget(name)
+    frame.variables = first.variables | second.variables
+    w.location = location
+    for name in sorted(first.variables.keys() & second.variables.keys()):
+        a, b = first.variables[name], second.variables[name]
+        if a is b or isinstance(a, Unusable) or isinstance(b, Unusable):
+            frame.variables[name] = b if isinstance(a, Unusable) else a
+        elif not (is_number(a) and is_number(b)):
+            frame.variables[name] = a if frame.reading.decide(test) else b
+        elif static.is_static(as_number(a)) and static.is_static(as_number(b)):
+            frame.variables[name] = arithmetic.choose(test, a, b)
+        else:
+            frame.variables[name] = _merged_variable(frame, test, name, first, second)
+    w.emit(ir.If(test, tuple(first.block), tuple(second.block)))
+
+
+def _merged_variable(frame: Frame, test: ir.Expr, name: str, first: _ReadArm, second: _ReadArm) -> ir.Name:
+    """One variable, to which each arm assigns its value of `name` as its last statement."""
+    w, a, b = frame.w, first.variables[name], second.variables[name]
+    in_both = first.assigned & second.assigned
+    values = arithmetic.alike(_in_lanes(frame, a), _in_lanes(frame, b))
+    if isinstance(a, ir.Name) and a == b and a.id in in_both:
+        merged = ir.Name(a.id, values[0].type)
+    else:
+        merged = w.variable(name.strip("<>"), values[0].type)  # a helper's result is called `<result>`
+    for arm, value in zip((first, second), values, strict=True):
+        if value != merged:
+            arm.block.append(ir.Assign(merged, value, location=w.location))
+    x, y = first.meaning(a), second.meaning(b)
+    if x and y and not walk.names((x, y)) & in_both and w.is_steady((x, y)):
+        w.algebra.meanings[merged.id] = ir.Op("select", (test, x, y), merged.type)
+    return merged
+
+
+def _in_lanes(frame: Frame, value: Value) -> ir.Expr:
+    return frame.w.in_lanes(as_number(value))

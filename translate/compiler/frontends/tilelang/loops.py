@@ -1,0 +1,173 @@
+"""Loops. A parallel one leaves no loop behind: its counters become the axes of tiles."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial, reduce
+
+import libcst as cst
+
+from translate.compiler.frontends.source import descendants
+from translate.compiler.frontends.tilelang import api, arithmetic, assignments, buffers, expressions, syntax
+from translate.compiler.frontends.tilelang.frame import Frame
+from translate.compiler.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
+from translate.compiler.frontends.tilelang.writer import Writer
+from translate.compiler.frontends.toolkit import Unsupported, unrolled
+from translate.compiler.ir import build, dtypes, static
+from translate.compiler.ir import nodes as ir
+from translate.core import limits
+
+Body = Callable[[], None]
+op = arithmetic.binary
+
+
+def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]) -> None:
+    w, loop = frame.w, frame.evaluate(node.iter)
+    body: Body = partial(block, node.body)
+    if node.orelse:
+        raise Unsupported("a loop with an `else` cannot be translated")
+    if not isinstance(loop, Loop) or frame.is_python:
+        _unroll(frame, node, _items(frame, loop), body)
+        return
+    targets = syntax.targets(node.target)
+    if len(targets) != len(loop.bounds) or not all(isinstance(each, cst.Name) for each in targets):
+        raise Unsupported(f"this loop needs {len(loop.bounds)} plain names for its counters", "T104")
+    names = [cst.ensure_type(each, cst.Name).value for each in targets]
+    with assignments.scoped(frame):
+        if loop.kind == "parallel":
+            extents = tuple(w.algebra.difference(stop, start) for start, stop, _ in loop.bounds)
+            if any((static.literal(extent) or 0) < 0 or extent == static.ZERO for extent in extents):
+                return
+            extents, body = _narrowed(frame, node, names, loop, extents, block)
+            with w.parallel(extents, [_wish(name) for name in names]) as counters:
+                for name, counter, (start, _, _) in zip(names, counters, loop.bounds, strict=True):
+                    frame.variables[name] = counter
+                    if start != static.ZERO:
+                        frame.variables[name] = w.bind(name, build.index("add", start, w.in_lanes(counter)))
+                body()
+        elif loop.kind == "persistent":
+            _persistent(frame, node, loop, names, body)
+        else:
+            _nested(frame, node, loop, names, body)
+
+
+def _unroll(frame: Frame, node: cst.For, items: tuple[Value, ...], body: Body) -> None:
+    outer = frame.reading.copies
+    frame.reading.copies = unrolled(outer, len(items))
+    try:
+        for item in items:
+            assignments.assign(frame, node.target, item)
+            body()
+    finally:
+        frame.reading.copies = outer
+
+
+def _narrowed(
+    frame: Frame, node: cst.For, names: list[str], loop: Loop, extents: Shape, block: Callable[[cst.BaseSuite], None]
+) -> tuple[Shape, Body]:
+    """A parallel loop that is all under `if i < count` is a shorter loop."""
+    match node.body.body:
+        case [cst.If(cst.Comparison(cst.Name(name), [cst.ComparisonTarget(cst.LessThan(), bound)]), body, None)]:
+            uses_counter = any(isinstance(each, cst.Name) and each.value in names for each in descendants(bound))
+            axis = names.index(name) if name in names and not uses_counter else None
+            if axis is not None and loop.bounds[axis][0] == static.ZERO:
+                count = as_number(expressions.operand(frame, bound))
+                is_shorter = static.is_static(count) and frame.w.algebra.at_most(count, extents[axis])
+                if is_shorter and frame.w.sizes.is_power(static.resolve(count)):
+                    return (*extents[:axis], count, *extents[axis + 1 :]), partial(block, body)
+    return extents, partial(block, node.body)
+
+
+def _wish(name: str) -> str:
+    return name if name.strip("_") else "step"
+
+
+def _items(frame: Frame, loop: Value) -> tuple[Value, ...]:
+    if not isinstance(loop, Loop):
+        return as_sequence(loop)
+    bounds = [frame.w.parameters.literal(each) for each in loop.bounds[0]]
+    if None in bounds:
+        raise Unsupported("a loop in a plain function needs literal bounds")
+    numbers = range(*(bound.value for bound in bounds if bound))
+    return tuple(map(static.const, numbers[: limits.LOOP_COPIES + 1]))  # one too many is enough to be refused
+
+
+def _nested(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Body) -> None:
+    if not names:
+        return body()
+    with _serial(frame, node, _wish(names[0]), *loop.bounds[0], loop.stages) as counter:
+        frame.variables[names[0]] = counter
+        return _nested(frame, node, replace(loop, bounds=loop.bounds[1:]), names[1:], body)
+
+
+def _steps(w: Writer, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+    """How many iterations a loop has. TileLang looks at the sign of a compile-time step only."""
+    if w.algebra.non_negative(step) or not static.is_static(step):
+        return api.ceildiv(w, op("sub", stop, start), step)
+    if w.algebra.negative(step):
+        return op("cdiv", op("sub", start, stop), arithmetic.unary("neg", step))
+    return arithmetic.unary("neg", op("floordiv", op("sub", start, stop), step))
+
+
+@contextmanager
+def _serial(
+    frame: Frame, key: object, wish: str, start: ir.Expr, stop: ir.Expr, step: ir.Expr, stages: ir.Expr | None = None
+) -> Iterator[ir.Expr]:
+    """Opens a loop and gives its counter. One that may run backwards, or differs by lane, counts its steps from 0."""
+    w, location = frame.w, frame.w.location
+    start, stop, step = (each if w.is_steady(each) else w.named(f"{wish}_bound", each) for each in (start, stop, step))
+    if not w.algebra.non_negative(step) or any(map(build.shape_of, (start, stop, step))):
+        count = _steps(w, start, stop, step)
+        if build.shape_of(count):
+            count = w.named(f"{wish}_count", count)
+        longest = count
+        for axis in reversed(range(len(build.shape_of(count)))):  # each lane stops at its own count
+            extent = w.lanes[axis].extent if axis in w.lanes_in(count) else static.ONE
+            masked = buffers.masked(w, longest, axis, extent, static.ZERO)
+            longest = buffers.reduce(w, "max", masked, axis, build.shape_of(count)[axis])
+        with _serial(frame, key, f"{wish}_step", static.ZERO, longest, static.ONE, stages) as n:
+            counter = w.bind(wish, build.index("add", start, build.index("mul", n, step)))
+            with w.only_where(op("lt", n, count)) if build.shape_of(count) else nullcontext():
+                yield counter
+        return
+    is_wide = any(dtypes.may_be(dtypes.of(each), "int64") for each in (start, stop, step))
+    counter = w.variable(wish, ir.Tile(dtypes.INT64 if is_wide else dtypes.INT32))
+    w.algebra.ranges[counter.id] = start, stop
+    if stages:
+        w.hints.setdefault("stages", stages)
+    with w.inner(key) as block:
+        yield counter
+    w.location = location
+    w.emit(ir.For(counter, start, stop, step, tuple(block), stages))
+    w.release(w.block[-1:])
+
+
+def _persistent(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Body) -> None:
+    """Blocks take tiles in turn. Those are numbered in panels, each a group of the last axis wide."""
+    w, (wave, index, size) = frame.w, loop.schedule
+    *others, last = (stop for _, stop, _ in loop.bounds)
+    group = w.bind("group", op("max", op("min", size, last), static.ONE))
+    rows = reduce(partial(op, "mul"), others or [static.ONE])
+    total = op("mul", op("mul", op("cdiv", last, group), group), rows)
+    with _serial(frame, node, "tile", index, total, wave) as n:
+        row: ir.Expr = w.bind("row", op("floordiv", n, group))
+        column = op("add", op("mul", op("floordiv", row, rows), group), op("mod", n, group))
+        frame.variables[names[-1]] = column = w.bind(names[-1], column)
+        for name, extent in zip(reversed(names[:-1]), reversed(others), strict=True):
+            frame.variables[name] = w.bind(name, op("mod", row, extent))
+            row = op("floordiv", row, extent)
+        with w.inner() as block:
+            body()
+        w.emit(ir.If(op("lt", column, last), tuple(block)))
+
+
+def while_loop(frame: Frame, node: cst.While, body: Body) -> None:
+    w, location = frame.w, frame.w.location
+    with assignments.scoped(frame), w.inner(node) as block:
+        test = expressions.condition(frame, node.test)
+        if block or build.shape_of(test) or node.orelse or frame.is_python:
+            raise Unsupported("this `while` needs a plain condition that is the same for the whole block")
+        body()
+    w.location = location
+    w.emit(ir.While(test, tuple(block)))
+    w.release(block)

@@ -1,0 +1,256 @@
+"""A kernel's parameters: the values of the host code that its body turns out to need."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.compiler.frontends.names import Symbol
+from translate.compiler.frontends.tilelang import host_text
+from translate.compiler.frontends.tilelang.algebra import Algebra
+from translate.compiler.frontends.tilelang.values import (
+    Function,
+    Host,
+    Shape,
+    Tensor,
+    Value,
+    as_dtype,
+    as_number,
+    describe,
+    dtype_named,
+    toolkit_name,
+)
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.host_code import use
+from translate.compiler.ir.naming import Namer
+
+
+@dataclass
+class Settings:
+    """The module-level values that a kernel uses, by their host code."""
+
+    imports_relatively: bool = False
+    assumed: frozenset[str] = frozenset()  # those that keep the values that the files give them
+    met: set[str] = field(default_factory=set)
+    checks: dict[str, None] = field(default_factory=dict)  # statements that come before the launch, in order
+    definitions: dict[str, str] = field(default_factory=dict)  # globals that lead to other modules' values
+
+    def require(self, label: str, text: str, expected: str) -> None:
+        self.checks[f"{use('require_value')}({json.dumps(label)}, {text}, {expected})"] = None
+
+
+@dataclass
+class Lessons:
+    """What one reading of a kernel finds out too late for its own use. Parameters go by their names."""
+
+    given: dict[str, set[int]]  # known from the start: the integers that the file or an example gives each name
+    settings: Settings = field(default_factory=Settings)
+    integers: set[str] = field(default_factory=set)
+    counts: set[str] = field(default_factory=set)  # never negative
+    signed: set[ir.Expr] = field(default_factory=set)  # divisors of `T.ceildiv` that may be negative
+    dimensions: set[str] = field(default_factory=set)  # what the shapes of tensors are made of
+    unpadded: set[str] = field(default_factory=set)  # sizes whose tiles are reshaped, which padding would upset
+    written: set[str] = field(default_factory=set)  # tensors
+    changed: set[tuple[Any, Any]] = field(default_factory=set)  # each loop with each buffer that it writes
+    names: dict[tuple[str, str], str] = field(default_factory=dict)  # by argument and role
+
+    def size(self) -> int:
+        return sum(len(each) for each in vars(self).values() if not isinstance(each, Settings))
+
+
+class Parameters:
+    def __init__(self, lessons: Lessons, algebra: Algebra, namer: Namer) -> None:
+        self.lessons, self.algebra, self._namer = lessons, algebra, namer
+        self.texts: dict[str, str] = {}  # the argument of each
+        self.hosts: dict[str, Host] = {}
+        self.shapes: dict[str, Shape | None] = {}  # of the tensors
+        self.sizes: set[str] = set()  # that size something in every call, and so are not negative
+        self.tile_sizes: set[str] = set()  # those of them that are the length of a tile
+        self.factors: set[str] = set()  # what those are products and quotients of; the host checks their signs
+        self.divisors: set[ir.Expr] = set()  # of `T.ceildiv`, which this reading takes to be positive
+        self.requirements: dict[str, None] = {}  # host code, in order
+        self.switches: list[ir.Expr] = []  # the compile-time conditions that lead to the code being read
+        self._names: dict[tuple[str, str], ir.Name] = {}
+
+    @contextmanager
+    def only_if(self, test: ir.Expr) -> Iterator[None]:
+        """For code under a compile-time condition. Elsewhere its sizes may be anything, even None."""
+        self.switches.append(test)
+        try:
+            with self.algebra.local_counts():
+                yield
+        finally:
+            self.switches.pop()
+
+    def _add(self, text: str, wish: str, role: str, kind: Any) -> ir.Name:
+        """`kind` gives the type from the name."""
+        if (text, role) not in self._names:
+            name = self.lessons.names.get((text, role)) or self._namer.fresh(wish)
+            self.lessons.names[text, role] = name
+            self._names[text, role], self.texts[name] = ir.Name(name, kind(name)), text
+        return self._names[text, role]
+
+    def host(self, text: str, wish: str, **known: Any) -> Host:
+        return Host(text, wish, self._read, **known)
+
+    def tensor(self, text: str, wish: str, dtype: ir.Expr, shape: Shape | None, of: Tensor | None = None) -> Tensor:
+        """With `of`, it is a view of that one's memory."""
+        shared = walk.roots(of.array) if of else frozenset()
+        array = self._add(text, wish, "array", lambda name: ir.Array(dtype, shared | {name}))
+        self.shapes[array.id] = shape
+        for size in shape or ():
+            self.note_count(size)
+            self._note_dimension(size)
+        return Tensor(array, text, shape)
+
+    def scalar(self, text: str, dtype: ir.Expr) -> ir.Expr:
+        """A launcher passes booleans, int32, int64 and float32."""
+        name = static.literal(dtype)
+        if name in (None, "float64", "uint64"):
+            raise Unsupported(f"`{text}` is a scalar of a dtype that a launch cannot pass", "T102")
+        passed = "int64" if name in ("int64", "uint32") else dtypes.OF_SCALARS[dtypes.category(name)]
+        argument = f"{passed.rstrip('0123456789')}({text})"
+        return build.cast(self._add(argument, text, "number", lambda _: ir.Tile(dtypes.named(passed))), dtype)
+
+    def _read(self, host: Host, role: str) -> ir.Expr:
+        return self._dtype(host) if role == "dtype" else self._number(host)
+
+    def _dtype(self, host: Host) -> ir.Expr:
+        if host.meaning is not None:
+            return as_dtype(host.meaning)
+        return self._add(f"{use('torch_dtype')}({host.text})", host.wish, "dtype", lambda _: ir.DType(dtypes.OF_ARRAYS))
+
+    def _number(self, host: Host) -> ir.Expr:
+        if (host.text, "number") in self._names:
+            return self._names[host.text, "number"]
+        meaning = None if host.meaning is None else as_number(host.meaning)
+        kinds = {self._kind(each) for each in (*host.candidates, meaning) if each is not None} | {host.kind}
+        kind = next((kind for kind in ("float", "int", "bool") if kind in kinds), "any")
+        is_dynamic = host.is_dynamic or (meaning is not None and not static.is_static(meaning))
+
+        def type_of(name: str) -> ir.Type:
+            if is_dynamic:
+                return meaning.type if meaning else ir.Tile(dtypes.INT64 if host.is_wide else dtypes.INT32)
+            return ir.Number("int" if name in self.lessons.integers else kind)
+
+        name = self._add(host.text, host.wish, "number", type_of)
+        self.hosts[name.id] = host
+        if meaning is not None:
+            self.algebra.meanings[name.id] = meaning
+        return name
+
+    def _kind(self, value: Value) -> str:
+        if isinstance(value, Host):
+            return value.kind if value.meaning is None else self._kind(value.meaning)
+        return value.type.kind if isinstance(value, ir.Expr) and isinstance(value.type, ir.Number) else "any"
+
+    def literal(self, value: ir.Expr) -> ir.Const | None:
+        """The value, if the host code fixes it."""
+        meanings = self.algebra.meanings
+
+        def rule(node: Any) -> Any:
+            if isinstance(node, ir.Name) and node.id in meanings:
+                return self.literal(meanings[node.id]) or node
+            return static.fold(node)
+
+        known = walk.rewrite(value, rule) if static.is_static(value) else None
+        return known if isinstance(known, ir.Const) else None
+
+    def _through(self, value: ir.Expr, ops: dict[str, slice]) -> set[str]:
+        """The names that an expression is made of, by way of these operands of these ops."""
+        if isinstance(value, ir.Name):
+            meaning = self.algebra.meanings.get(value.id)
+            return {value.id} | (self._through(meaning, ops) if meaning else set())
+        args = value.args[ops[value.name]] if isinstance(value, ir.Op) and value.name in ops else ()
+        return {name for arg in args for name in self._through(arg, ops)}
+
+    def note_integer(self, value: ir.Expr) -> ir.Expr:
+        ops = dict.fromkeys(("add", "sub", "mul", "neg", "floordiv", "cdiv", "mod", "min", "max"), slice(None))
+        ops |= dict.fromkeys(("select", "where"), slice(1, 3))
+        self.lessons.integers |= self._through(value, ops) & {*self.hosts}
+        return value
+
+    def note_count(self, value: ir.Expr, is_tile_size: bool = False) -> None:
+        """Notes a value that no valid call makes negative."""
+        self.note_integer(value)
+        sizes = self._through(value, {"min": slice(None)}) & {*self.hosts}
+        for name in sizes:
+            self.algebra.add_count(name, is_tile_size)
+        if static.is_static(value):
+            self.algebra.add_natural(value)
+        if not self.switches:
+            self.sizes |= sizes
+            self.tile_sizes |= self._through(value, {}) if is_tile_size else set()
+            self.factors |= self._factors_of(value)
+
+    def note_grid_size(self, value: ir.Expr) -> None:
+        """No block runs unless it is positive, and then so are its factors."""
+        self.note_count(value)
+        for name in self._factors_of(value) & self.algebra.counts:
+            self.algebra.add_count(name, is_positive=True)
+
+    def _factors_of(self, value: ir.Expr) -> set[str]:
+        return self._through(value, dict.fromkeys(("mul", "floordiv", "cdiv", "min"), slice(None))) & {*self.hosts}
+
+    def require(self, test: ir.Expr) -> None:
+        """Has the host check a compile-time condition that the translation counts on."""
+        if not (known := self.literal(test)) or not known.value:
+            self.requirements[self.only_when_reached(self.text(test), "True")] = None
+
+    def only_when_reached(self, text: str, otherwise: str) -> str:
+        """Host code that is skipped unless the compile-time conditions around it hold."""
+        for switch in reversed(self.switches):
+            text = f"{host_text.operand(text)} if {host_text.operand(self.text(switch))} else {otherwise}"
+        return text
+
+    def unproven_counts(self) -> list[str]:
+        """The arguments whose signs the host has to check."""
+        names = sorted((self.lessons.counts - self.sizes) & self.texts.keys())
+        meanings = self.algebra.meanings
+        return [
+            self.texts[name] for name in names if not (name in meanings and self.algebra.non_negative(meanings[name]))
+        ]
+
+    def may_be_large(self, number: ir.Expr) -> bool:
+        """Whether the file or an example shows that a compile-time integer can be too large for int32."""
+        if known := self.literal(number):
+            return type(known.value) is int and not dtypes.fits_int32(known.value)
+        names = self._through(static.resolve(number), dict.fromkeys(("add", "sub", "mul", "neg"), slice(None)))
+        texts = (self.texts[name] for name in names & {*self.hosts} - self.algebra.counts)
+        return any(not dtypes.fits_int32(value) for text in texts for value in self.lessons.given.get(text, ()))
+
+    def _parts(self, size: ir.Expr) -> set[str]:
+        ops = dict.fromkeys(("add", "sub", "mul", "min", "max"), slice(None))
+        return self._through(size, ops | dict.fromkeys(("floordiv", "cdiv"), slice(1)) | {"select": slice(1, 3)})
+
+    def _note_dimension(self, size: ir.Expr) -> None:
+        self.lessons.dimensions |= self._parts(size)
+
+    def note_unpadded(self, size: ir.Expr) -> None:
+        self.lessons.unpadded |= self._parts(size)
+
+    def text(self, value: Value) -> str:
+        """A value as host code would write it."""
+        match value:
+            case Host() | Tensor() | Function(text=str()) if value.text:
+                return value.text
+            case tuple():
+                return host_text.tuple_of([self.text(item) for item in value])
+            case Symbol() if dtype_named(value) and value.path.startswith("torch."):
+                return use(value.path)
+            case Symbol() if toolkit_name(value.path) is None and (value.text or value.path.startswith("builtins.")):
+                return value.text or value.path.removeprefix("builtins.")
+            case Symbol() if piece := host_text.counterpart(toolkit_name(value.path) or ""):
+                return piece
+            case ir.Expr():
+                return host_text.of(static.resolve(value), self.texts)
+        raise Unsupported(f"host code would have to be given {describe(value)}")
+
+    def used_by(self, tree: Any) -> list[ir.Name]:
+        types = [node.type for node in walk.find(tree, ir.Expr) if isinstance(node.type, ir.Tile | ir.Array)]
+        in_types = tuple((kind.dtype, getattr(kind, "shape", ())) for kind in set(types))
+        wanted = walk.names((tree, in_types))
+        return [name for name in self._names.values() if name.id in wanted]

@@ -1,0 +1,41 @@
+"""Writes the checks of all that the kernels were built around, apart from their tensors' shapes and dtypes."""
+
+from collections import defaultdict
+
+from translate.compiler.frontends.torch.host.text import literal, statement
+from translate.compiler.frontends.torch.tracing.checks import Check
+from translate.compiler.frontends.torch.tracing.settings import attribute_code
+from translate.compiler.frontends.torch.tracing.steps import Trace
+from translate.compiler.ir.host_code import use
+
+
+def check_lines(trace: Trace, unit: str) -> list[str]:
+    """The body of a function that takes the entry's parameters. An object is checked before its attributes."""
+    layers = {check.subject: check for check in trace.checks if check.function == "expect_layer"}
+    calls: dict[object, tuple[str, list[str]]] = {}  # each function's name and arguments
+    keywords: dict[object, list[str]] = defaultdict(list)
+    for check in trace.checks:
+        layer = layers.get(check.subject)
+        if check.function == "expect_unpatched":
+            if not (layer and check.expected == ("forward",)):
+                key = check.function, check.subject
+                calls.setdefault(key, (check.function, [check.subject]))[1].extend(map(literal, check.expected))
+        elif layer and (check.attribute.isidentifier() or not check.attribute):
+            calls.setdefault(check.subject, _call(layer))
+            if check.attribute:
+                keywords[check.subject].append(f"{check.attribute}={literal(check.expected[0])}")
+        else:
+            calls[len(calls)] = _call(check)
+    if trace.needs_contiguous:
+        calls[len(calls)] = "expect_contiguous", [given.code for given in trace.inputs]
+    calls[len(calls)] = "expect_no_modes", []
+    return [
+        line
+        for key, (function, arguments) in calls.items()
+        for line in statement(use(function), [*arguments, *keywords[key]], unit, 1)
+    ]
+
+
+def _call(check: Check) -> tuple[str, list[str]]:
+    subject = attribute_code(check.subject, check.attribute) if check.attribute else check.subject
+    return check.function, [*filter(None, [subject]), *map(literal, check.expected)]

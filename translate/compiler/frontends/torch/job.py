@@ -1,0 +1,26 @@
+"""What the worker is asked, and what it answers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from translate.compiler.ir import nodes as ir
+
+
+@dataclass(frozen=True)
+class Job:
+    file: Path
+    entry: str
+    examples: tuple[str, ...]
+    backward: bool
+    is_tf32: bool
+    taken: frozenset[str]  # the names of the file's own scope
+    lines: tuple[str, ...]
+    indent: str  # one level of it
+    first_parameter: str  # of a module's `forward`
+
+
+@dataclass(frozen=True)
+class Fused:
+    kernels: list[ir.Function]
+    host: str  # the code that launches them
+    body: list[str]  # the entry's new lines

@@ -1,0 +1,100 @@
+"""Matrix products, and attention where one takes a softmax of another."""
+
+from typing import Any
+
+from translate.compiler.frontends.torch.lowering.table import Result, lowers
+from translate.compiler.graph import graph
+from translate.compiler.graph.builder import Builder
+from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.scalars import wide
+from translate.compiler.graph.sizes import ONE, Shape, Size, product
+from translate.compiler.ir import dtypes
+
+_WIDEST_HEAD = 256
+_FEW_TILES, _LONG = 64, 2048  # with fewer tiles than this, an inner axis that long is split
+
+
+def multiply(g: Builder, a: Node, b: Node, taps: int = 0) -> Node:
+    """a @ b, where both have all the leading axes. The last `taps` of those are summed over too."""
+    batch = a.shape[: len(a.shape) - 2 - taps]
+    rows, depth = a.shape[-2:]
+    columns = b.shape[-1]
+    shape = (*batch, rows, columns)
+    if ONE in (rows, depth, columns) or a.dtype not in dtypes.FLOATS:
+        terms = g.map("mul", g.unsqueeze(a, -1), g.unsqueeze(b, -3), dtype=wide(a.dtype))
+        summed = [*range(len(batch), len(batch) + taps), -2]
+        return g.cast(g.reshape(g.reduce(terms, "sum", summed), shape), a.dtype)
+    is_tf32 = g.is_tf32 and a.dtype == "float32"
+    blocks = product(batch).hint * -(-rows.hint // 128) * -(-columns.hint // 128)
+    if blocks >= _FEW_TILES or depth.hint < _LONG:
+        return g.make(graph.Product, shape, a.dtype, a, b, taps=taps, is_tf32=is_tf32)
+    counts = [size.operand for size in batch if size != ONE] + [f"({size} // 128 + 1)" for size in (rows, columns)]
+    tiles = " * ".join(counts)
+    parts = g.parts(f"4 * {tiles}", f"{depth.operand} // 256", 256 // blocks)
+    shares = g.make(graph.Product, (parts, *shape), wide(a.dtype), a, b, taps=taps, parts=parts, is_tf32=is_tf32)
+    return g.cast(g.combine(shares, "sum"), a.dtype)
+
+
+def _batch_of(x: Node) -> Shape:
+    """The leading axes that torch merged to get one."""
+    if isinstance(x, View) and x.kind == "permute" and x.detail == [0, 2, 1]:
+        return _batch_of(x.args[0])
+    is_merged = isinstance(x, View) and x.kind == "reshape" and x.args[0].shape[-2:] == x.shape[-2:]
+    return x.args[0].shape[:-2] if is_merged else x.shape[:-2]
+
+
+def _unmerged(g: Builder, x: Node, batch: Shape) -> Node:
+    if isinstance(x, View) and x.kind == "permute" and x.detail == [0, 2, 1]:
+        return g.transpose(_unmerged(g, x.args[0], batch))
+    return g.reshape(x, (*batch, *x.shape[-2:]))
+
+
+@lowers("mm", "bmm")
+def _matmul(g: Builder, out: Result, a: Node, b: Node) -> Node:
+    batch = max(_batch_of(a), _batch_of(b), key=lambda axes: len(axes) > 1) if len(a.shape) == 3 else ()
+    a, b = _unmerged(g, a, batch), _unmerged(g, b, batch)
+    return g.reshape(_attention(g, a, b) or multiply(g, a, b), out.shape)
+
+
+@lowers("mv", "dot")
+def _vector_product(g: Builder, out: Result, a: Node, b: Node) -> Node:
+    total = g.reduce(g.map("mul", a, b, dtype=wide(a.dtype)), "sum", [-1])
+    return g.reshape(g.cast(total, out.dtype), out.shape)
+
+
+@lowers("addmm", "baddbmm")
+def _add_product(g: Builder, out: Result, start: Node, a: Node, b: Node, beta: Any = 1, alpha: Any = 1) -> Node:
+    y = _matmul(g, out, a, b)
+    if alpha != 1:
+        y = g.map("mul", y, alpha)
+    if beta == 0:
+        return y
+    return g.map("add", y, start if beta == 1 else g.map("mul", start, beta))
+
+
+def _attention(g: Builder, weights: Node, v: Node) -> Node | None:
+    """`weights @ v` as one node, if the weights are a softmax of elementwise ops on one product."""
+    while weights not in g.softmaxes and isinstance(weights, graph.Map) and weights.op in ("cast", "round_to"):
+        weights = weights.args[0]
+    if weights not in g.softmaxes or v.dtype == "float64":
+        return None
+    scores, is_safe = g.softmaxes[weights]
+    elementwise = graph.ancestors([scores], lambda node: not isinstance(node, graph.Map))
+    leaves = [node for node in elementwise if not isinstance(node, graph.Map)]
+    products = [node for node in leaves if isinstance(node, graph.Product) and not (node.taps or node.parts)]
+    if len(products) != 1:
+        return None
+    q, k = products[0].args
+    others = [node for node in leaves if node is not products[0]]
+    if (
+        products[0] in graph.ancestors(others)
+        or max(q.shape[-1].hint, v.shape[-1].hint) > _WIDEST_HEAD
+        or v.shape[-1] == ONE
+    ):
+        return None
+    for width in (q.shape[-1], v.shape[-1]):
+        g.sizes.at_most(width, Size.of(_WIDEST_HEAD))
+    shape = (*scores.shape[:-1], v.shape[-1])
+    is_tf32 = g.is_tf32 and v.dtype == "float32"
+    fields: dict[str, Any] = {"product": products[0], "scores": scores, "is_safe": is_safe, "is_tf32": is_tf32}
+    return graph.Attention(shape, v.dtype, (q, k, v, *others), origin=g.origin, **fields)

@@ -1,0 +1,107 @@
+"""Records ATen ops. One that has no lowering is run through torch's decomposition of it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.torch.lowering import LOWERINGS
+from translate.compiler.frontends.torch.tracing.special import SPECIALS
+from translate.compiler.frontends.torch.tracing.steps import Ref, Step
+from translate.compiler.graph.graph import Origin
+from translate.compiler.ir import dtypes
+
+_IGNORED = ("device", "layout", "pin_memory", "memory_format", "dtype", "requires_grad", "non_blocking")
+_READS_VALUES = ("_local_scalar_dense", "item", "equal", "is_nonzero", "allclose", "nonzero", "masked_select")
+_DTYPES = (*dtypes.FLOATS, *dtypes.SIGNED, "uint8", "bool")
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, origin: Callable[[], Origin]) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+        self._origin = origin
+        self._depth = 0  # of decompositions and other stand-ins
+        self._refs: dict[int, Ref] = {}
+        self._alive: list[torch.Tensor] = []  # so that no id is used twice
+
+    def new(self, tensor: torch.Tensor) -> Ref:
+        if (dtype := str(tensor.dtype).removeprefix("torch.")) not in _DTYPES:
+            raise Unsupported(f"tensors of {dtype} are not supported", "T102")
+        self._alive.append(tensor)
+        self._refs[id(tensor)] = Ref(len(self._alive), tuple(tensor.shape), dtype)
+        return self._refs[id(tensor)]
+
+    def knows(self, value: Any) -> bool:
+        return id(value) in self._refs
+
+    def ref(self, tensor: torch.Tensor) -> Ref:
+        if id(tensor) not in self._refs:
+            raise Unsupported("this reads a tensor that is no argument, and no attribute of a module", "T103")
+        return self._refs[id(tensor)]
+
+    def record(
+        self, name: str, args: Sequence[Any], options: dict[str, Any], run: Callable[[], Any], kind: str = "value"
+    ) -> Any:
+        refs, options = pytree.tree_map_only(torch.Tensor, self.ref, (list(args), options))
+        result = run()
+        several = result if isinstance(result, tuple | list) else [result]
+        results = [refs[0]] if kind == "write" else [None if each is None else self.new(each) for each in several]
+        self.steps.append(Step(name, refs, options, results, self._origin(), kind))
+        return result
+
+    def within(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Records the ops that a stand-in for one op runs."""
+        self._depth += 1
+        try:
+            with self:
+                return function(*args, **kwargs)
+        finally:
+            self._depth -= 1
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, schema = func.overloadpacket.__name__, func._schema
+        kwargs = kwargs or {}
+        if name in _READS_VALUES or (torch.Tag.dynamic_output_shape in func.tags and name not in ("index", "one_hot")):
+            raise Unsupported(f"what happens here depends on a tensor's values (`{name}`)", "T111")
+        if name == "_assert_async":
+            return self._assert(*args)
+        if not any("Tensor" in str(each.type) for each in schema.returns) and not schema.is_mutable:
+            return func(*args, **kwargs)
+        if func.namespace not in ("aten", "prims") or "out" in kwargs or func is torch.ops.aten.view.dtype:
+            raise Unsupported(f"`{func}` is not supported", "T102")
+        positional = [each for each in schema.arguments if not each.kwarg_only]
+        args = [*args, *(kwargs.pop(each.name, each.default_value) for each in positional[len(args) :])]
+        if name in SPECIALS and (result := SPECIALS[name](self, *args, **kwargs)) is not NotImplemented:
+            return result
+        with self:  # a composite op is no stand-in: torch itself runs its parts, and rounds between them
+            if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+                return result
+        options = {key: value for key, value in kwargs.items() if key not in _IGNORED}
+        if name == "_to_copy" and not self._depth:  # a cast that is no part of a decomposition has to round
+            options["rounds"] = True
+        if name.endswith("_") and not name.endswith("__"):
+            return self._in_place(func, name[:-1], args, kwargs, options)
+        if name in LOWERINGS:
+            kind = "view" if func.is_view or name == "_unsafe_view" else "value"
+            return self.record(name, args, options, lambda: func(*args, **kwargs), kind)
+        if func in decomposition_table and self._depth < 32:
+            return self.within(decomposition_table[func], *args, **kwargs)
+        raise Unsupported(f"`{name}` is not supported", "T102")
+
+    def _assert(self, condition: torch.Tensor, message: str = "an assertion fails") -> None:
+        self.record("assertion", [condition, message], {}, lambda: torch.empty_like(condition))
+
+    def _in_place(self, func: Any, name: str, args: list[Any], kwargs: dict[str, Any], options: dict[str, Any]) -> Any:
+        kinds = {each.dtype for each in args if isinstance(each, torch.Tensor) and each.dtype != torch.bool}
+        is_promoted = torch.Tag.pointwise in func.tags and len(kinds) > 1  # it works in the wider dtype, and converts
+        if name in LOWERINGS and not is_promoted:
+            changes_shape = torch.Tag.inplace_view in func.tags
+            return self.record(name, args, options, lambda: func(*args, **kwargs), "view" if changes_shape else "write")
+        if not hasattr(torch.ops.aten, name) or torch.Tag.nondeterministic_seeded in func.tags:
+            raise Unsupported(f"`{name}_` is not supported", "T102")
+        return self.within(lambda: args[0].copy_(getattr(torch.ops.aten, name)(*args, **kwargs)))

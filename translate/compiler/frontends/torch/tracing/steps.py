@@ -1,0 +1,87 @@
+"""A trace: the ATen ops that one call ran, with sizes left symbolic."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.compiler.frontends.torch.tracing.checks import Check
+from translate.compiler.graph.graph import Origin
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A tensor, as it was when an op met it."""
+
+    number: int
+    shape: tuple[Any, ...] = field(compare=False)
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    args: list[Any]
+    options: dict[str, Any]
+    results: list[Ref | None]
+    origin: Origin
+    kind: str = "value"  # or `view` of its first argument, or `write` into that
+
+
+@dataclass(frozen=True)
+class Given:
+    """A tensor that comes from outside."""
+
+    ref: Ref
+    word: str
+    code: str  # how the entry's body names it
+    is_state: bool = False
+
+
+@dataclass(frozen=True)
+class TorchCall:
+    """A call of one of torch's functions, by the user's code or a layer's."""
+
+    name: str
+    tensors: list[Ref]  # among its arguments
+    results: list[Ref]
+    steps: range  # the places of its ops among the forward steps
+    is_differentiated: bool  # autograd would record it
+    names_dtype: bool
+    is_method: bool  # of a tensor
+
+
+@dataclass(frozen=True)
+class Store:
+    """A change to a dict or a list that is an argument."""
+
+    container: str  # host code
+    kind: str  # set, delete, extend or refill
+    key: Any
+    value: Any
+    line: int
+
+
+@dataclass(frozen=True)
+class SharedView:
+    """A result that shares its memory with an input or another result."""
+
+    base: Ref
+    steps: list[Step]  # that lead from one to the other
+
+
+@dataclass
+class Trace:
+    inputs: list[Given]
+    forward: list[Step]
+    result: Any  # what the call returns, with a `Ref` for each tensor
+    conditions: list[Any]  # on sizes, in sympy
+    env: Any
+    parameters: list[str] = field(default_factory=list)  # the entry's
+    checks: list[Check] = field(default_factory=list)  # of all else that it read
+    stores: list[Store] = field(default_factory=list)
+    views: dict[Ref, SharedView] = field(default_factory=dict)
+    packed: set[Ref] = field(default_factory=set)  # the results of `contiguous`, where that made no copy
+    needs_contiguous: bool = False
+    changed_from: dict[Given, list[Given]] = field(default_factory=dict)  # what a change's gradient would reach
+    backward: list[Step] = field(default_factory=list)
+    output_gradients: dict[Ref, Ref] = field(default_factory=dict)
+    input_gradients: dict[Ref, Ref] = field(default_factory=dict)

@@ -1,0 +1,67 @@
+"""What a call stored into the dicts and lists that it was given. The output makes the same stores."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from translate.compiler.frontends.torch.tracing.settings import PLAIN, Container, Settings
+from translate.compiler.frontends.torch.tracing.steps import Store
+from translate.compiler.ir.module import MARK
+from translate.core.failure import Failure
+
+
+def containers_in(value: Any) -> set[int]:
+    """The ids of the dicts and lists that an argument is made of."""
+    found = set()
+
+    def note(each: Any) -> bool:
+        if isinstance(each, dict | list):
+            found.add(id(each))
+        return False
+
+    pytree.tree_leaves(value, is_leaf=note)
+    return found
+
+
+def stores(settings: Settings, arguments: set[int]) -> list[Store]:
+    """`arguments` are the ids of the containers that may change."""
+    found: list[Store] = []
+    for identity, container in settings.containers.items():
+        keys = [key for owner, key in settings.stored_keys if owner == identity]
+        if not (container.line or keys):
+            continue
+        if identity not in arguments:
+            message = f"this changes `{container.path}`; only a dict or a list that is an argument may be stored into"
+            message = message.replace(MARK, "")
+            raise Failure("T103", message, container.line or settings.stored_keys[identity, keys[0]])
+        found += _of_dict(container, keys) if isinstance(container.value, dict) else _of_list(container)
+    return found
+
+
+def _of_dict(container: Container, assigned: list[Any]) -> Iterator[Store]:
+    """`assigned` are keys that were stored into, though perhaps with the value that they had."""
+    path, before, now = container.path, container.before, container.value
+    if any(type(key) not in PLAIN for key in (*before, *now)):
+        raise Failure("T103", f"this changes `{path}`, whose keys are not all strings or numbers", container.line)
+    kept = [key for key in before if key in now]
+    if list(now)[: len(kept)] != kept:  # a key was taken out and put back, which moves it to the end
+        kept = []
+    for key in before:
+        if key not in kept:
+            yield Store(path, "delete", key, None, container.line)
+    for key, value in now.items():
+        if key in assigned or key not in kept or value is not before[key]:
+            yield Store(path, "set", key, value, container.line)
+
+
+def _of_list(container: Container) -> Iterator[Store]:
+    path, before, now = container.path, container.before, container.value
+    if len(now) < len(before):
+        yield Store(path, "refill", None, list(now), container.line)
+        return
+    for index, old in enumerate(before):
+        if now[index] is not old:
+            yield Store(path, "set", index, now[index], container.line)
+    if len(now) > len(before):
+        yield Store(path, "extend", None, now[len(before) :], container.line)

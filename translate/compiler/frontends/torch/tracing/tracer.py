@@ -1,0 +1,210 @@
+"""Runs one call on tensors that have sizes and no values. The sizes are symbols."""
+
+import contextlib
+import inspect
+import math
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import ConstantSource
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic
+from torch.utils import _pytree as pytree
+
+from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.torch.tracing import functions, stores, tensor_calls
+from translate.compiler.frontends.torch.tracing.checks import Code
+from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors
+from translate.compiler.frontends.torch.tracing.reads import Reads
+from translate.compiler.frontends.torch.tracing.recorder import Recorder
+from translate.compiler.frontends.torch.tracing.size_conditions import SizeEnv
+from translate.compiler.frontends.torch.tracing.steps import Given, Trace
+from translate.compiler.frontends.torch.tracing.tensor_calls import TensorCalls
+from translate.core.failure import Failure
+from translate.workers.calls import Call, patched, state_of
+
+
+@dataclass(frozen=True)
+class Run:
+    """A call, and how it is to be traced."""
+
+    module: ModuleType
+    entry: str
+    call: Call
+    with_gradients: bool
+    is_symbolic: bool
+    is_grad_enabled: bool = True
+    contradicted: int | None = None  # see `TensorCalls`
+
+
+class Tracer:
+    def __init__(self, run: Run) -> None:
+        module, model = run.module, run.call.model
+        self.function = getattr(module, run.entry) if model is None else model.forward
+        self.watcher = functions.Watcher(Path(str(module.__file__)))
+        self.env = SizeEnv(self.watcher)
+        self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
+        self.recorder = Recorder(self.watcher.origin)
+        self.inputs: list[tuple[Given, torch.Tensor]] = []
+        self.asked: list[Any] = []  # what the user's own code tested of the sizes
+        self.reads = Reads(module, inspect.unwrap(self.function).__code__, self.recorder.knows, self.watcher)
+        self.tensor_calls = TensorCalls(self.recorder, self.reads.settings.refuse, run.contradicted)
+        self.run = run
+
+    def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
+        """A fake tensor that stands for an input. `code` is how the entry's body names it."""
+
+        def size(axis: int, hint: int) -> Any:
+            if hint < 2 or not self.run.is_symbolic:
+                return hint
+            source = ConstantSource(f"input_{len(self.inputs)}_{axis}")
+            symbol = self.env.create_symbol(hint, source, DimDynamic.DYNAMIC)
+            return self.env.create_symintnode(symbol, hint=hint, source=source)
+
+        if not like.numel():
+            raise Unsupported(f"`{code}` is empty in the example", "T112")
+        with self.fake:
+            tensor = torch.empty([size(*pair) for pair in enumerate(like.shape)], dtype=like.dtype)
+        is_learned = isinstance(like, torch.nn.Parameter) or like.requires_grad or not is_state
+        tensor.requires_grad_(self.run.with_gradients and like.is_floating_point() and is_learned)
+        tensor._is_param = isinstance(like, torch.nn.Parameter)  # which is what `isinstance` goes by
+        self.tensor_calls.inputs.add(id(tensor))
+        self.reads.settings.name(code, tensor)
+        word = re.sub(r"\W+", "_", word).strip("_")
+        if word[0].isdigit():
+            word = f"layer_{word}"
+        self.inputs.append((Given(self.recorder.new(tensor), word, code, is_state), tensor))
+        return tensor
+
+    def argument(self, name: str, word_for: str, value: Any, is_state: bool = False) -> Any:
+        """The value, with a fake tensor for each tensor in it."""
+
+        def leaf(path: Any, each: Any) -> Any:
+            code = name + pytree.keystr(path)
+            if isinstance(each, torch.nn.Module):
+                raise Unsupported(f"`{code}` is a module; translate a module that holds it")
+            word = word_for + pytree.keystr(path)
+            return self.given(each, code, word, is_state) if isinstance(each, torch.Tensor) else each
+
+        return pytree.tree_map_with_path(leaf, value)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """While this lasts, ops run on fake tensors and are recorded."""
+        test, root = torch.SymBool.__bool__, math.sqrt
+
+        def tested(condition: Any) -> bool:
+            expression = condition.node.expr  # read first: the test may simplify it
+            holds = test(condition)
+            # A norm in training raises if it has only one value to take statistics of.
+            if not self.watcher.is_inside or sys._getframe(1).f_code.co_name.startswith("_verify_"):
+                self.asked.append(expression if holds else ~expression)
+            return holds
+
+        def symbolic_root(number: Any) -> Any:
+            return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else root(number)
+
+        def no_autocast(_: Any) -> None:
+            raise Unsupported("autocast inside the function is not supported; cast with `.to`", "T102")
+
+        with (
+            patched(torch.autocast, "__enter__", no_autocast),
+            patched(torch.SymBool, "__bool__", tested),
+            patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
+            patched(FakeTensor, "device", tensor_calls.device_property()),
+            patched(math, "sqrt", symbolic_root),
+            patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention),
+            torch.set_grad_enabled(self.run.is_grad_enabled),
+            enable_python_dispatcher(),
+            self.fake,
+            self.recorder,
+        ):
+            yield
+
+    def differentiate(self, result: Any, traced: Trace) -> None:
+        tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))
+        outputs = {id(each): each for each in tensors if each.requires_grad}
+        inputs = [(given.ref, tensor) for given, tensor in self.inputs if tensor.requires_grad]
+        if not outputs:
+            raise Unsupported("no result has a gradient, so there is nothing for --backward to do", "T004")
+        with self.fake:
+            incoming = [torch.empty(each.shape, dtype=each.dtype) for each in outputs.values()]
+        traced.output_gradients = {
+            self.recorder.ref(a): self.recorder.new(b) for a, b in zip(outputs.values(), incoming, strict=True)
+        }
+        self.recorder.steps = traced.backward
+        self.watcher.is_inside = True
+        with self.running(), self.reads.watching():
+            gradients = torch.autograd.grad(
+                [*outputs.values()], [tensor for _, tensor in inputs], incoming, allow_unused=True
+            )
+        pairs = zip(inputs, gradients, strict=True)
+        traced.input_gradients = {ref: self.recorder.ref(each) for (ref, _), each in pairs if each is not None}
+
+    def trace(self) -> Trace:
+        """The ops and the results. What else the call read is left in `reads` and `tensor_calls`."""
+        run, settings = self.run, self.reads.settings
+        bound = inspect.signature(self.function).bind(*run.call.arguments[0], **run.call.arguments[1])
+        bound.apply_defaults()
+        for name, value in bound.arguments.items():
+            bound.arguments[name] = self.argument(name, name, value)
+        self.reads.arguments = bound.arguments
+        variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
+        containers = stores.containers_in(list(bound.arguments.values()))
+        with self._with_fake_state():
+            with self.running(), self.watcher, self.tensor_calls, self.reads.watching():
+                result = self.function(*bound.args, **bound.kwargs)
+            self._check_effects()
+            made = stores.stores(settings, containers)
+            result, values = pytree.tree_map(
+                self._named, (result, [each.value for each in made]), is_leaf=self._is_outer
+            )
+            traced = Trace([given for given, _ in self.inputs], self.recorder.steps, self._refs(result), [], self.env)
+            traced.parameters = list(bound.arguments)
+            traced.stores = [replace(store, value=self._refs(each)) for store, each in zip(made, values, strict=True)]
+            if run.with_gradients and run.is_grad_enabled:
+                self.differentiate((result, values), traced)
+                self._check_effects()
+        return traced
+
+    @contextlib.contextmanager
+    def _with_fake_state(self) -> Iterator[None]:
+        module, model = self.run.module, self.run.call.model
+        with contextlib.ExitStack() as undo:
+            for slot in state_of(model):
+                undo.callback(slot.table.__setitem__, slot.key, slot.tensor)
+                slot.table[slot.key] = self.given(slot.tensor, slot.code, slot.path, is_state=True)
+            for name, value in global_tensors(module, self.function, model).items():
+                code = self.reads.variable_code(name)
+                undo.enter_context(patched(module, name, self.argument(code, name, value, is_state=True)))
+            if model is not None:
+                self.reads.settings.name("self", model)
+            yield
+
+    def _check_effects(self) -> None:
+        if self.reads.settings.refusal:
+            raise self.reads.settings.refusal
+        for given, tensor in self.inputs:
+            if self.recorder.ref(tensor) != given.ref:
+                line = next(
+                    step.origin.line for step in self.recorder.steps if step.results[0] == self.recorder.ref(tensor)
+                )
+                raise Failure("T103", f"this changes the shape of `{given.code}` in place; make a view of it", line)
+
+    def _is_outer(self, value: Any) -> bool:
+        """Whether it is a container from outside the call, which has to be handed on itself and not as a copy."""
+        return id(value) in self.reads.settings.containers
+
+    def _named(self, value: Any) -> Any:
+        return Code(self.reads.settings.path_of(value)) if self._is_outer(value) else value
+
+    def _refs(self, value: Any) -> Any:
+        return pytree.tree_map_only(torch.Tensor, self.recorder.ref, value)

@@ -1,0 +1,1 @@
+"""A graph of whole tensors, and its fusion into kernels of the tile IR."""

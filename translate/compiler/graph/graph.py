@@ -1,0 +1,171 @@
+"""The few primitives that torch's ops are lowered to. A node says what each element is, and not where it is kept."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.compiler.graph.index import Index, Position
+from translate.compiler.graph.sizes import Shape, Size
+
+_SERIALS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The call of torch that a node comes from."""
+
+    op: str = ""
+    line: int = 0
+    variable: str = ""  # what that line assigns
+    call: int = -1  # tells apart the calls of one line
+
+
+@dataclass(frozen=True)
+class HostNumber:
+    """A float that the host code works out."""
+
+    text: str
+
+
+@dataclass(eq=False)
+class Node:
+    shape: Shape
+    dtype: str
+    args: tuple[Node, ...] = ()
+    origin: Origin = field(default=Origin(), kw_only=True)
+    serial: int = field(default_factory=lambda: next(_SERIALS), kw_only=True)
+
+
+@dataclass(eq=False)
+class Input(Node):
+    name: str = ""
+
+
+@dataclass(eq=False)
+class Fill(Node):
+    value: bool | int | float | Size | HostNumber = 0
+
+
+@dataclass(eq=False)
+class Iota(Node):
+    """Each element's index along one axis."""
+
+    axis: int = 0
+
+
+@dataclass(eq=False)
+class Map(Node):
+    """An elementwise op of the IR; or `cast`, `round_to` (a cast that must round) or `same`."""
+
+    op: str = ""
+
+
+@dataclass(eq=False)
+class Check(Map):
+    """Its argument, which a kernel asserts and does not store."""
+
+    message: str = ""
+
+
+@dataclass(eq=False)
+class View(Node):
+    """Elements of its argument. Where `source` gives a checked index that lies outside, it has `fill`."""
+
+    kind: str = ""  # reshape, permute, expand, or anything else
+    source: Callable[[Position], Position] = tuple
+    target: Callable[[Position], Position] | None = None  # the inverse, where it has each element at most once
+    fill: float | None = None
+    detail: Any = None  # of a permutation, its order
+
+
+@dataclass(eq=False)
+class Concat(Node):
+    axis: int = 0
+
+
+@dataclass(eq=False)
+class Gather(Node):
+    """Elements of its first argument. The others give their indices, one for each axis."""
+
+
+@dataclass(eq=False)
+class Random(Node):
+    """Whether each element is kept. Its argument is the seed."""
+
+    probability: float = 0.5
+
+
+@dataclass(eq=False)
+class Anchor(Node):
+    """A node that needs a kernel, or a place in one, and cannot be worked out element by element."""
+
+
+@dataclass(eq=False)
+class Keep(Anchor):
+    """Its argument, written to memory."""
+
+
+@dataclass(eq=False)
+class Reduce(Anchor):
+    """It keeps the reduced axes, with size 1.
+
+    One pass of `kind` gives several results, of which this is `which`. With `parts`, each of so many blocks reduces a
+    share, and a first axis counts them.
+    """
+
+    kind: str = ""  # sum, prod, max, min, argmax, argmin, moments or softmax
+    which: str = ""
+    axes: tuple[int, ...] = ()
+    is_serial: bool = False  # the axes are short, as a window's are, and are stepped through
+    parts: Size | None = None
+
+
+@dataclass(eq=False)
+class Scan(Anchor):
+    kind: str = ""  # sum or prod
+    axis: int = 0
+
+
+@dataclass(eq=False)
+class Product(Anchor):
+    """[..., taps..., M, K] by [..., taps..., K, N], summed over the taps too. `parts` is as for a reduction."""
+
+    taps: int = 0
+    parts: Size | None = None
+    is_tf32: bool = False
+
+
+@dataclass(eq=False)
+class Attention(Anchor):
+    """softmax(scores) @ v. Its arguments are q, k as [..., D, N], v, and the rest that `scores` reads."""
+
+    product: Node | None = None  # stands for q @ k in `scores`
+    scores: Node | None = None
+    is_safe: bool = False  # a row with no key left gives zeros
+    is_tf32: bool = False
+
+
+@dataclass(eq=False)
+class ScatterAdd(Anchor):
+    """Its first argument, plus the second's elements at the indices that the others give."""
+
+
+def ancestors(nodes: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """The nodes and all that they are made of, each after its arguments. Those that `stop` are not looked into."""
+    found: dict[Node, None] = {}
+    pending = [(node, False) for node in reversed(list(nodes))]
+    while pending:
+        node, is_open = pending.pop()
+        if is_open or stop(node):
+            found.setdefault(node)
+        elif node not in found:
+            pending += [(node, True), *((arg, False) for arg in reversed(node.args))]
+    return list(found)
+
+
+def replaced(position: Position, axis: int, *indices: Index) -> Position:
+    """The position with the index of one axis replaced by any number of others."""
+    return (*position[:axis], *indices, *position[axis + 1 :])

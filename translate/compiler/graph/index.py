@@ -1,0 +1,176 @@
+"""Indices as sums of a kernel's axes, and of whatever cannot be written so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, product
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A variable of an index. It takes the values from 0 up to `size`."""
+
+    key: str
+    size: Size = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Axis(Atom):
+    """One of the axes that a kernel runs over."""
+
+    may_split: bool = field(default=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Part(Atom):
+    """The `div` or `mod` of an index; a `checked` one, which may lie outside; or a `value` that was loaded."""
+
+    op: str = field(compare=False)
+    inner: Any = field(compare=False)
+    by: Size = field(default=ONE, compare=False)
+
+
+class Split(Exception):
+    """An axis has to be two, for a reshape to stay a plain sum."""
+
+    def __init__(self, axis: Axis, inner: Size) -> None:
+        self.axis, self.inner = axis, inner
+
+
+@dataclass(frozen=True)
+class Index:
+    """`start`, plus each atom times its step."""
+
+    terms: tuple[tuple[Atom, Size], ...] = ()
+    start: Size = ZERO
+
+    @staticmethod
+    def of(atom: Atom) -> Index:
+        return Index(((atom, ONE),))
+
+    @staticmethod
+    def sum(terms: Iterable[tuple[Atom, Size]], start: Size = ZERO) -> Index:
+        total: dict[Atom, Size] = {}
+        for atom, step in terms:
+            total[atom] = total[atom] + step if atom in total else step
+        kept = [(atom, step) for atom, step in total.items() if step != ZERO]
+        return Index(tuple(sorted(kept, key=lambda term: term[0].key)), start)
+
+    def __add__(self, other: Index | Size) -> Index:
+        if isinstance(other, Size):
+            return Index(self.terms, self.start + other)
+        return Index.sum((*self.terms, *other.terms), self.start + other.start)
+
+    def __mul__(self, factor: Size | int) -> Index:
+        return Index.sum(((atom, step * factor) for atom, step in self.terms), self.start * factor)
+
+    def __sub__(self, other: Index | Size) -> Index:
+        return self + other * -1
+
+    def __str__(self) -> str:
+        return "+".join([*(f"{atom.key}*({step})" for atom, step in self.terms), str(self.start)])
+
+    def step(self, atom: Atom) -> Size:
+        return next((step for each, step in self.terms if each == atom), ZERO)
+
+    def is_below(self, size: Size) -> bool:
+        """Whether it is sure to lie in an axis of this size."""
+        if not all(each.is_natural for each in (self.start, *(step for _, step in self.terms))):
+            return False
+        return (size - sum((step * (atom.size - 1) for atom, step in self.terms), self.start) - 1).is_natural
+
+    def parts(self) -> Iterator[Part]:
+        """The parts in it, and those inside them."""
+        for atom, _ in self.terms:
+            if isinstance(atom, Part):
+                yield atom
+                if isinstance(atom.inner, Index):
+                    yield from atom.inner.parts()
+
+
+ORIGIN = Index()
+Position = tuple[Index, ...]
+
+
+def checked(index: Index, size: Size, always: bool = False) -> Index:
+    """The index, marked for a bounds check unless it is sure to lie in an axis of this size."""
+    if not always and index.is_below(size):
+        return index
+    return Index.of(Part(f"checked({index},{size})", size, "checked", index))
+
+
+def flat(position: Sequence[Index], shape: Shape) -> Index:
+    """The offset in a packed array."""
+    total = ORIGIN
+    for index, size in zip(position, shape, strict=True):
+        total = total * size + index
+    while halves := _halves(total):
+        quotient, remainder, step = halves
+        rest = Index.sum((term for term in total.terms if term[0] not in (quotient, remainder)), total.start)
+        total = rest + remainder.inner * step
+    return total
+
+
+def _halves(index: Index) -> tuple[Atom, Part, Size] | None:
+    """A quotient and a remainder that add up to their dividend, with its step."""
+    for atom, step in index.terms:
+        if isinstance(atom, Part) and atom.op == "mod":
+            key = atom.key.replace("mod", "div", 1)
+            if match := next((a for a, s in index.terms if a.key == key and s == step * atom.by), None):
+                return match, atom, step
+    return None
+
+
+def unflat(index: Index, shape: Shape) -> Position:
+    """The inverse of `flat`."""
+    position: list[Index] = []
+    for axis in reversed(range(len(shape))):
+        outer = product(shape[:axis])
+        if shape[axis] == ONE:
+            position.append(ORIGIN)
+        elif outer == ONE:
+            position.append(index)
+        else:
+            index, remainder = divide(index, shape[axis], outer)
+            position.append(remainder)
+    return tuple(reversed(position))
+
+
+def divide(index: Index, by: Size, count: Size) -> tuple[Index, Index]:
+    """The quotient, which is less than `count`, and the remainder."""
+    whole = [(atom, each) for atom, step in index.terms if (each := step.over(by)) is not None]
+    start = index.start.over(by)
+    rest = Index.sum((t for t in index.terms if t[1].over(by) is None), index.start if start is None else ZERO)
+    if rest.is_below(by):
+        return Index.sum(whole, ZERO if start is None else start), rest
+    for atom, step in rest.terms:
+        inner = by.over(step) if step.is_natural else None
+        if isinstance(atom, Axis) and atom.may_split and inner and atom.size.over(inner) not in (None, ONE):
+            raise Split(atom, inner)
+    key = f"({index},{by})"
+    return Index.of(Part(f"div{key}", count, "div", index, by)), Index.of(Part(f"mod{key}", by, "mod", index, by))
+
+
+class Axes:
+    """Hands out a kernel's axes, split as far as earlier attempts have asked."""
+
+    def __init__(self) -> None:
+        self._splits: dict[str, Size] = {}
+
+    def learn(self, split: Split) -> None:
+        self._splits[split.axis.key] = split.inner
+
+    def make(self, key: str, size: Size, may_split: bool = True) -> tuple[Index, list[Axis]]:
+        """The index that runs over a size, and its axes from the outermost."""
+        if size == ONE:
+            return ORIGIN, []
+        if key not in self._splits:
+            axis = Axis(key, size, may_split)
+            return Index.of(axis), [axis]
+        inner = self._splits[key]
+        high, outer_axes = self.make(f"{key}a", size.over(inner) or ONE)
+        low, inner_axes = self.make(f"{key}b", inner)
+        return high * inner + low, outer_axes + inner_axes

@@ -1,0 +1,127 @@
+"""Kernels with no matrix product. A block takes some rows, and passes along them once for each round of reductions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from translate.compiler.graph.index import Axis, Index
+from translate.compiler.graph.kernels import tiling
+from translate.compiler.graph.kernels.arrays import Merger
+from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
+from translate.compiler.graph.kernels.passes import STEPS
+from translate.compiler.graph.kernels.values import Value
+from translate.compiler.graph.kernels.writer import Writer
+from translate.compiler.graph.plans import Launch, LoopPlan, Pass, Store
+from translate.compiler.graph.sizes import Sizes, product
+from translate.compiler.graph.terms import Buffer, Term, reachable
+
+_ELEMENTS, _ROW_ELEMENTS, _WINDOW_ELEMENTS = 2048, 4096, 1024  # that a block holds
+_UNCACHED_ELEMENTS = 2**22  # an array this large is gone from the cache by the time that it is read again
+
+
+def lettered(axes: Sequence[Axis], letters: str) -> dict[Axis, str]:
+    return {axis: letters[n] if len(axes) <= len(letters) else f"{letters[0]}{n}" for n, axis in enumerate(axes)}
+
+
+def _rounds(plan: LoopPlan) -> list[list[Pass]]:
+    """The passes that the stores need, each after those that it needs itself."""
+    levels: dict[Pass, int] = {}
+
+    def level(terms: list[Term]) -> int:
+        for own in (term.data[0] for term in terms if term.op == "result"):
+            levels[own] = levels[own] if own in levels else level(reachable([own.value]))
+        return max((levels[term.data[0]] + 1 for term in terms if term.op == "result"), default=0)
+
+    return [[own for own in plan.passes if levels.get(own) == n] for n in range(level(terms_of(plan, [])))]
+
+
+def write(plan: LoopPlan, sizes: Sizes) -> Launch:
+    rounds = _rounds(plan)
+    passes = [own for each in rounds for own in each]
+    terms = terms_of(plan, [own.value for own in passes])
+    is_scan = any("cum" in own.kind for own in passes)
+    merger = Merger([*indices_of(plan, terms), *(own.place for own in passes)])
+    parallel = merger.merge(plan.parallel)
+    reduced = plan.reduced if plan.is_serial else merger.merge(plan.reduced)
+    if plan.is_serial:
+        budget, may_tile = _WINDOW_ELEMENTS, []
+    else:
+        budget = _ROW_ELEMENTS if reduced else _ELEMENTS
+        may_tile = reduced[-1:] if is_scan else reduced
+    loads = [term.data for term in terms if term.op == "load"]
+    stores = [(store.buffer, store.offset) for store in plan.stores]
+    chosen = tiling.choose(parallel, may_tile, tiling.contiguous_axes(loads + stores, merger), budget, bool(plan.part))
+
+    words = lettered(parallel, "ijkl") | lettered(reduced, "rst")
+    if plan.part:
+        words[plan.part] = "part"
+    w = Writer(sizes, words, sorted(chosen, key=lambda axis: axis.key))
+    e = Evaluator(w, plan, terms, merger)
+    grid = _in_block_order(e, parallel, loads)
+    if plan.part:
+        grid.append(plan.part)
+    results = [term for term in terms if term.op == "result"]
+    for term in results:
+        e.declare(term, [*grid, *reduced] if is_scan else grid)
+    w.unravel(w.block_number(grid), grid)
+    _Body(e, plan, parallel, reduced, results, is_scan).write(rounds)
+    return w.finish(plan, list(chosen), tiling.host_choice(chosen, budget, sizes))
+
+
+def _in_block_order(e: Evaluator, parallel: list[Axis], loads: list[tuple[Buffer, Index]]) -> list[Axis]:
+    """The last changes fastest. Blocks that read the same part of an array too large for the cache run together."""
+    large = [e.axes(offset) for buffer, offset in loads if product(buffer.shape).hint >= _UNCACHED_ELEMENTS]
+    return sorted(parallel, key=lambda axis: any(axis not in axes for axes in large))
+
+
+@dataclass
+class _Body:
+    """What a block does once it knows its place."""
+
+    e: Evaluator
+    plan: LoopPlan
+    parallel: list[Axis]
+    reduced: list[Axis]
+    results: list[Term]
+    is_scan: bool
+
+    def write(self, rounds: list[list[Pass]]) -> None:
+        whole_rows = [store for store in self.plan.stores if self.e.axes(store.offset) & set(self.reduced)]
+        for passes in rounds:
+            self._round(passes, whole_rows if self.is_scan else [])
+        for store in self.plan.stores:
+            if store not in whole_rows:
+                self.e.store(store, self.parallel)
+        if whole_rows and not self.is_scan:
+            with self._along_rows():
+                self._store_step(whole_rows)
+
+    def _round(self, passes: list[Pass], stores: list[Store]) -> None:
+        """One loop along the rows, which takes a step of each pass and then makes these stores."""
+        rows = self.e.w.tiles.ordered(self.parallel)
+        steps = {own: STEPS[own.kind](self.e, own, rows, self.reduced) for own in passes}
+        for step in steps.values():
+            next(step)
+        with self._along_rows():
+            for own, step in steps.items():
+                self._define(own, next(step))
+            self._store_step(stores)
+        for own, step in steps.items():
+            self._define(own, next(step, None))
+
+    def _store_step(self, stores: list[Store]) -> None:
+        for store in stores:
+            self.e.store(store, [*self.parallel, *self.reduced])
+
+    def _define(self, own: Pass, values: dict[str, Value] | None) -> None:
+        for term in self.results:
+            if values and term.data[0] is own:
+                self.e.define(term, values[term.data[1]])
+
+    @contextmanager
+    def _along_rows(self) -> Iterator[None]:
+        nest = [[axis] for axis in self.reduced] if self.plan.is_serial else [self.reduced]
+        with ExitStack() as loops:
+            for axes in nest:
+                loops.enter_context(self.e.w.loop(axes, self.plan.part))
+            yield

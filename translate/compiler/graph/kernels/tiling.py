@@ -1,0 +1,65 @@
+"""Picks the axes that a loop kernel's blocks cover many elements of. The host picks how many."""
+
+from collections.abc import Sequence
+
+from translate.compiler.graph.index import Axis, Index, Part
+from translate.compiler.graph.kernels.arrays import Merger
+from translate.compiler.graph.sizes import ONE, Size, Sizes, product
+from translate.compiler.graph.terms import Buffer
+from translate.compiler.ir.host_code import use
+
+_MOST_AXES = 3
+_SQUARE = 64  # the side of a tile that is read along one axis and written along another
+_BLOCKS = 264  # two for each processor of a large GPU
+
+
+def contiguous_axes(accesses: Sequence[tuple[Buffer, Index]], merger: Merger) -> list[Axis]:
+    """Those along which the large arrays are."""
+
+    def unit(index: Index) -> list[Axis]:
+        atoms = [atom for atom, step in merger.terms(index) if step in (ONE, Size.of(-1))]
+        inner = [
+            axis
+            for atom in atoms
+            if isinstance(atom, Part) and atom.op in ("checked", "mod")
+            for axis in unit(atom.inner)
+        ]
+        return [atom for atom in atoms if isinstance(atom, Axis)] + inner
+
+    largest = max(product(buffer.shape).hint for buffer, _ in accesses)
+    large = (offset for buffer, offset in accesses if 8 * product(buffer.shape).hint >= largest)
+    return list(dict.fromkeys(axis for offset in large for axis in unit(offset)))
+
+
+def choose(
+    parallel: Sequence[Axis], reduced: Sequence[Axis], contiguous: Sequence[Axis], budget: int, is_split: bool
+) -> dict[Axis, int]:
+    """The tile axes, the most important first, each with the most elements that it may take."""
+    first = [axis for axis in contiguous if axis in (*parallel, *reduced)]
+    chosen: dict[Axis, int] = {}
+    if not reduced:
+        if len(first) > 1:
+            chosen[first[1]] = _SQUARE
+        if first:
+            chosen[first[0]] = budget
+    elif first and first[0] in parallel:
+        most = 128 if is_split else product(axis.size for axis in parallel).hint // _BLOCKS
+        width = next((each for each in (128, 64) if most >= each), 32)
+        row_bits = (product(axis.size for axis in reduced).hint - 1).bit_length()
+        chosen = {first[0]: max(width, budget >> row_bits)}  # short rows leave room for more of them
+    elif first:
+        chosen = {first[0]: budget}
+    for axis in (*reversed(reduced[-2:]), *reversed(parallel)):
+        covered = product(Size.of(min(each.size.hint, most)) for each, most in chosen.items()).hint
+        is_needed = axis in reduced and not set(reduced) & chosen.keys()
+        if axis not in chosen and (is_needed or (len(chosen) < _MOST_AXES and covered < budget)):
+            chosen[axis] = budget
+    return chosen
+
+
+def host_choice(chosen: dict[Axis, int], budget: int, sizes: Sizes) -> str:
+    given = (
+        sizes.text(axis.size) if most >= budget else f"min({sizes.text(axis.size)}, {most})"
+        for axis, most in chosen.items()
+    )
+    return f"{use('Tiles')}.fit({', '.join([str(budget), *given])})" if chosen else ""

@@ -1,0 +1,77 @@
+"""What the scheduler asks of a kernel, and what the host code has to know of the kernel that was written."""
+
+from dataclasses import dataclass, field
+
+from translate.compiler.graph.graph import Node
+from translate.compiler.graph.index import Axis, Index, Part
+from translate.compiler.graph.terms import Buffer, Term
+from translate.compiler.ir import nodes as ir
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: Buffer
+    offset: Index
+    value: Term
+    inside: tuple[Part, ...] = ()  # checked indices, outside which there is nothing to store
+    adds: bool = False
+
+
+@dataclass(eq=False)
+class Pass:
+    """One reduction or scan along the kernel's rows. A `result` term's data is this, and which of its results."""
+
+    kind: str
+    value: Term
+    place: Index  # how far along the row an element is
+
+
+@dataclass
+class Plan:
+    stores: list[Store]
+    parallel: list[Axis]
+    nodes: list[Node]  # all that it works out
+    part: Axis | None = None  # which share of the reduced axes a block takes
+    reduced: list[Axis] = field(default_factory=list)
+
+
+@dataclass
+class LoopPlan(Plan):
+    passes: list[Pass] = field(default_factory=list)
+    is_serial: bool = False
+
+
+@dataclass(kw_only=True)
+class ProductPlan(Plan):
+    """`parallel` is the batch, and `reduced` the taps."""
+
+    m: Axis
+    n: Axis
+    k: Axis
+    a: Term
+    b: Term
+    total: Term
+    dtype: str
+    is_tf32: bool
+
+
+@dataclass(kw_only=True)
+class AttentionPlan(ProductPlan):
+    """`a` and `b` are the queries and the keys, whose product is `product`. `e` runs along a value."""
+
+    e: Axis
+    v: Term
+    product: Term
+    scores: Term
+    is_safe: bool
+
+
+@dataclass
+class Launch:
+    function: ir.Function
+    tiles: list[str]  # the names of its tile sizes
+    choice: str  # host code that gives them
+    blocks: str
+    arguments: list[str]
+    writes: list[Buffer]
+    reads: list[Buffer]

@@ -1,0 +1,125 @@
+"""Grows a kernel from its anchor over the nodes that follow, and picks those of them to store."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from translate.compiler.graph import graph
+from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.index import ORIGIN, Axis, Position, flat, unflat
+from translate.compiler.graph.sizes import ONE, product
+
+
+@dataclass
+class Region:
+    """The nodes that one kernel works out."""
+
+    anchor: Node
+    placed: dict[Node, Position]  # which element of each node the kernel has
+    row: Position = ()  # of a reduction: which element of its argument
+    reduced: Sequence[Axis] = ()
+    _available: dict[Node, bool] = field(default_factory=dict)
+
+    def grow(self, later: Sequence[Node], stored: Collection[Node]) -> None:
+        """Takes in each later node that the kernel can work out from what it has."""
+        for node in later:
+            if node in self.placed or node in stored:
+                continue
+            inside = {self.placed[arg] for arg in node.args if arg in self.placed}
+            may_join = len(inside) == 1 or (not inside and isinstance(node, graph.Reduce))
+            position = self._place(node, next(iter(inside), self.row)) if may_join else None
+            if position is not None and all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
+                self.placed[node] = position
+
+    def _is_available(self, node: Node, stored: Collection[Node]) -> bool:
+        """Whether what earlier kernels stored is enough to work it out."""
+        for each in graph.ancestors([node], lambda each: each in stored or each in self._available):
+            if each not in self._available:
+                is_plain = not isinstance(each, graph.Anchor)
+                self._available[each] = each in stored or (is_plain and all(self._available[a] for a in each.args))
+        return self._available[node]
+
+    def _place(self, node: Node, at: Position) -> Position | None:
+        """Which element of the node follows from this one of its arguments. None if the node cannot join."""
+        anchor = self.anchor
+        if isinstance(node, graph.Map):
+            return at
+        if isinstance(node, View) and node.target:
+            return node.target(at)
+        if not isinstance(anchor, graph.Reduce):
+            return None
+        if isinstance(node, graph.Reduce):
+            return self._reduction(node, anchor, at)
+        if not (isinstance(node, View) and node.kind == "expand") or anchor.parts or anchor.is_serial or self.spans(at):
+            return None
+        # A reduced value that is spread back along the row, as in a softmax.
+        grown = [axis for axis, size in enumerate(node.shape) if size != node.args[0].shape[axis]]
+        sizes = tuple(anchor.args[0].shape[axis] for axis in anchor.axes)
+        if product(node.shape[axis] for axis in grown) != product(sizes):
+            return None
+        whole = flat([self.row[axis] for axis in anchor.axes], sizes)
+        spread = dict(zip(grown, unflat(whole, tuple(node.shape[axis] for axis in grown)), strict=True))
+        return tuple(spread.get(axis, index) for axis, index in enumerate(at))
+
+    def _reduction(self, node: graph.Reduce, anchor: graph.Reduce, at: Position) -> Position | None:
+        """Another reduction joins if it runs along the same rows."""
+        if (node.parts, node.is_serial) != (anchor.parts, anchor.is_serial):
+            return None
+        if node.args[0] not in self.placed or node.parts:
+            is_alike = (node.args[0].shape, node.axes) == (anchor.args[0].shape, anchor.axes)
+            return self.placed[anchor] if is_alike and node.args[0] not in self.placed else None
+        kept = tuple(ORIGIN if axis in node.axes else index for axis, index in enumerate(at))
+        over = {atom for axis in node.axes for atom, _ in at[axis].terms}
+        is_plain = not any(any(index.parts()) for index in at)
+        return kept if is_plain and over == set(self.reduced) and not self.spans(kept) else None
+
+    def spans(self, position: Position) -> bool:
+        """Whether it has a whole row, and not one value for each."""
+        indices = [*position, *(part.inner for index in position for part in index.parts())]
+        return any(atom in self.reduced for index in indices for atom, _ in index.terms)
+
+    def to_store(self, users: Mapping[Node, list[Node]], is_result: Callable[[Node], bool]) -> list[Node]:
+        """Results and products' operands; and as little else as lets other kernels work out what they need."""
+        wanted, needed = dict[Node, None](), dict[Node, None]()
+        for node in self.placed:
+            outside = [user for user in users.get(node, ()) if user not in self.placed]
+            if is_result(node):
+                wanted[node] = None
+            elif any(_feeds_product(user, users) for user in outside):
+                wanted[self._settled(node)] = None
+            elif outside:
+                needed[self._settled(node)] = None
+
+        def ends(node: Node) -> bool:
+            is_short = not isinstance(node, View) and not self.spans(self.placed.get(node, ()))
+            return node in wanted or node not in self.placed or (isinstance(self.anchor, graph.Reduce) and is_short)
+
+        def is_cut(cut: Node, node: Node) -> bool:
+            return node is cut or ends(node)
+
+        if isinstance(self.anchor, graph.Reduce):
+            per_row = [node for node in graph.ancestors(needed, ends) if node in self.placed and ends(node)]
+            return list(dict.fromkeys([*wanted, *per_row]))
+        rest = [node for node in needed if self.anchor in graph.ancestors([node], ends) and node not in wanted]
+        if rest:  # one more store serves them all: the last node that lies on every path from the anchor to them
+            for node in reversed(self.placed):
+                if node is self.anchor or self.anchor not in graph.ancestors(rest, partial(is_cut, node)):
+                    wanted[self._settled(node)] = None
+                    break
+        return [*wanted]
+
+    def _settled(self, node: Node) -> Node:
+        """The node under views that cost their readers nothing."""
+        while isinstance(node, View) and node.kind in ("reshape", "permute", "expand"):
+            inner = node.args[0]
+            is_merged = sum(size != ONE for size in node.shape) < sum(size != ONE for size in inner.shape)
+            if node.kind == "reshape" and is_merged and isinstance(inner, View) and inner.kind == "permute":
+                break
+            node = inner
+        return node
+
+
+def _feeds_product(node: Node, users: Mapping[Node, list[Node]]) -> bool:
+    if isinstance(node, graph.Product | graph.Attention):
+        return True
+    return isinstance(node, View) and any(_feeds_product(user, users) for user in users.get(node, ()))

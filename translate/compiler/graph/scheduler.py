@@ -1,0 +1,302 @@
+"""Decides what is kept in memory, and so which kernels there are.
+
+Anchors are taken in order. Each takes with it as much as it can of what follows. Whatever is elementwise and was not
+stored is worked out again by each kernel that reads it, unless it has become a long chain.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from translate.compiler.graph import graph, rounding
+from translate.compiler.graph.builder import Builder
+from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.index import ORIGIN, Axes, Axis, Index, Position, Split, flat
+from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Pass, Plan, ProductPlan, Store
+from translate.compiler.graph.regions import Region
+from translate.compiler.graph.scalars import wide
+from translate.compiler.graph.sizes import ONE, Shape
+from translate.compiler.graph.terms import Buffer, Term, Terms, direct_parts, reachable
+from translate.compiler.ir import dtypes
+from translate.compiler.ir.naming import Namer
+
+T = TypeVar("T")
+Results = dict[Buffer, Node]
+_WORTH_TURNING = 256  # rows of the other operand, for which one is worth copying to have its inner axis contiguous
+_LONGEST_REPEATED = 32  # elementwise ops in a row, that several kernels may each work out
+
+
+@dataclass
+class _Kernel:
+    """A kernel whose stores are not yet chosen. `finish` takes them, and gives its plan."""
+
+    region: Region
+    terms: Terms
+    finish: Callable[[list[Store]], Plan]
+
+
+def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Sequence[Results]) -> list[list[Plan]]:
+    """For each phase, the kernels that fill its buffers."""
+    # A norm's statistics stay wide, even where torch returns them in a half type.
+    phases = [{buffer: g.cast(node, buffer.dtype) for buffer, node in phase.items()} for phase in phases]
+    results = [node for phase in phases for node in phase.values()]
+    nodes = graph.ancestors(results)
+    care = rounding.Care(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
+    if any(node.dtype in dtypes.HALVES for node in nodes):
+        # Early kernels have to round what later ones store, so a first run only finds out what that is.
+        trial = _Scheduler(g, Namer(namer.taken), inputs, results, care)
+        for phase in phases:
+            trial.phase(phase)
+        operands = [each for matrices in trial.matrices.values() for each in matrices]
+        care.rounded.update(rounding.beneath([*results, *trial.stored, *operands]))
+    scheduler = _Scheduler(g, namer, inputs, results, care)
+    return [scheduler.phase(phase) for phase in phases]
+
+
+class _Scheduler:
+    def __init__(
+        self, builder: Builder, namer: Namer, inputs: dict[Node, Buffer], results: Sequence[Node], care: rounding.Care
+    ) -> None:
+        """`results` are those of every phase."""
+        self._g, self._namer, self._care = builder, namer, care
+        self.stored = dict(inputs)
+        self.matrices: dict[Node, list[Node]] = {}  # the operands of each product, as its kernel reads them
+        self._users: dict[Node, list[Node]] = {}
+        for node in graph.ancestors(results):
+            for arg in node.args:
+                self._users.setdefault(arg, []).append(node)
+        self._results: dict[Node, Buffer] = {}
+        self._plans: list[Plan] = []
+
+    def phase(self, results: Results) -> list[Plan]:
+        """The kernels that fill these buffers."""
+        self._plans, self._results = [], {}
+        copies: dict[Buffer, Node] = {}
+        for buffer, node in results.items():
+            node = node.args[0] if isinstance(node, View) and node.kind == "reshape" else node
+            if node in self._results or node in self.stored:
+                copies[buffer] = node
+            else:
+                self._results[node] = buffer
+        order = sorted(graph.ancestors(results.values(), self.stored.__contains__), key=lambda node: node.serial)
+        done = set[Node]()
+        for at, node in enumerate(order):
+            if isinstance(node, graph.Anchor) and node not in self.stored and node not in done:
+                self._cut_long_chain(node)
+                done |= self._anchor(node, order[at + 1 :])
+        copies |= {buffer: node for node, buffer in self._results.items() if self.stored.get(node) is not buffer}
+        for shape in dict.fromkeys(node.shape for node in copies.values()):
+            self._copy({buffer: node for buffer, node in copies.items() if node.shape == shape})
+        return self._plans
+
+    def _terms(self, placed: dict[Node, Position]) -> Terms:
+        return Terms(self.stored, placed, self._care)
+
+    def _buffer(self, node: Node) -> Buffer:
+        """The result's buffer that the node fills, or a new one that is named after it."""
+        if node in self._results:
+            return self._results[node]
+        word = _word_for(node)
+        wishes = [word, f"{word}_2"]
+        if node.origin.variable and not isinstance(node, graph.Keep | graph.Reduce):
+            wishes.insert(0, node.origin.variable)
+        return Buffer(self._namer.fresh(*wishes), node.shape, node.dtype)
+
+    def _cut_long_chain(self, anchor: Node) -> None:
+        """Stores the end of a long chain that later nodes read too. Else each round of a loop repeats all before it."""
+        lengths: dict[Node, int] = {}
+        for node in graph.ancestors(anchor.args[:2], self.stored.__contains__):
+            before = 0 if node in self.stored else max((lengths[arg] for arg in node.args), default=0)
+            lengths[node] = before + 1 if isinstance(node, graph.Map) else before
+        for node, length in reversed(lengths.items()):
+            is_long = isinstance(node, graph.Map) and length > _LONGEST_REPEATED
+            if is_long and any(user.serial > anchor.serial for user in self._users.get(node, ())):
+                buffer = self._buffer(node)
+                self._copy({buffer: node})
+                self.stored[node] = buffer
+                return
+
+    def _anchor(self, node: Node, later: Sequence[Node]) -> set[Node]:
+        """Plans the anchor's kernel, and returns the nodes that it took in."""
+        if isinstance(node, graph.Keep | graph.ScatterAdd):
+            buffer = self._buffer(node)
+            self._copy({buffer: node.args[0]})
+            if isinstance(node, graph.ScatterAdd):
+                self._plans.append(_splitting(partial(self._scatter, node, buffer)))
+            self.stored[node] = buffer
+            return set()
+        if isinstance(node, graph.Product | graph.Attention):
+            self._prepare(node)
+        kernel = _splitting(partial(self._grown, node, later))
+        stores: dict[Node, Store] = {}
+        for each in kernel.region.to_store(self._users, self._results.__contains__):
+            at = kernel.region.placed[each]
+            inside = tuple(part for index in at for part in index.parts() if part.op == "checked")
+            stores[each] = Store(self._buffer(each), flat(at, each.shape), kernel.terms.to_convert(each, at), inside)
+        self._plans.append(kernel.finish(list(stores.values())))
+        self.stored |= {each: store.buffer for each, store in stores.items()}
+        return set(kernel.region.placed)
+
+    def _grown(self, node: Node, later: Sequence[Node], axes: Axes) -> _Kernel:
+        """Everything is worked out here once, since that may ask for another split."""
+        if isinstance(node, graph.Reduce | graph.Scan):
+            kernel = self._rows(node, axes, later)
+        else:
+            assert isinstance(node, graph.Product | graph.Attention)
+            kernel = self._product(node, axes, later)
+        for each in kernel.region.to_store(self._users, self._results.__contains__):
+            kernel.terms.at(each, kernel.region.placed[each])
+        return kernel
+
+    def _copy(self, nodes: dict[Buffer, Node]) -> None:
+        def plan(axes: Axes) -> Plan:
+            shape = next(iter(nodes.values())).shape
+            terms = self._terms({})
+            at, groups = _position(axes, shape)
+            stores = [Store(buffer, flat(at, shape), terms.to_convert(node, at)) for buffer, node in nodes.items()]
+            return LoopPlan(stores, _joined(groups), list(terms.nodes))
+
+        self._plans.append(_splitting(plan))
+
+    def _scatter(self, node: Node, buffer: Buffer, axes: Axes) -> Plan:
+        at, groups = _position(axes, node.args[1].shape)
+        terms = self._terms({})
+        offset = flat(terms.lookup(node.args[2:], at, node.shape), node.shape)
+        store = Store(buffer, offset, terms.at(node.args[1], at), adds=True)
+        return LoopPlan([store], _joined(groups), [*terms.nodes, node])
+
+    def _rows(self, node: graph.Reduce | graph.Scan, axes: Axes, later: Sequence[Node]) -> _Kernel:
+        row, groups = _position(axes, node.args[0].shape)
+        over = node.axes if isinstance(node, graph.Reduce) else (node.axis,)
+        reduced = _joined([groups[n] for n in over])
+        parallel = [axis for axis in _joined(groups) if axis not in reduced]
+        share, part = _share(axes, node)
+        if isinstance(node, graph.Scan):
+            start = row
+        else:
+            kept = tuple(ORIGIN if n in over else index for n, index in enumerate(row))
+            start = (share, *kept) if node.parts else kept
+        region = Region(node, {node: start}, row, reduced)
+        region.grow(later, self.stored)
+        terms = self._terms(region.placed)
+        passes = _passes(region, terms, over)
+        is_serial = isinstance(node, graph.Reduce) and node.is_serial
+
+        def finish(stores: list[Store]) -> Plan:
+            return LoopPlan(stores, parallel, list(terms.nodes), part, reduced, passes, is_serial)
+
+        return _Kernel(region, terms, finish)
+
+    def _product(self, node: graph.Product | graph.Attention, axes: Axes, later: Sequence[Node]) -> _Kernel:
+        a, b = self.matrices[node][:2]
+        at, groups = _position(axes, a.shape[:-2])
+        batch_rank = len(at) - (node.taps if isinstance(node, graph.Product) else 0)
+        sizes = (*a.shape[-2:], b.shape[-1], node.shape[-1])
+        m, k, n, e = (Axis(key, size, may_split=False) for key, size in zip("mkne", sizes, strict=True))
+        share, part = _share(axes, node)
+        start = (*at[:batch_rank], Index.of(m), Index.of(e if isinstance(node, graph.Attention) else n))
+        region = Region(node, {node: (share, *start) if part else start})
+        region.grow(later, self.stored)
+        terms = self._terms(region.placed)
+
+        def matrix(operand: Node, rows: Axis, columns: Axis) -> Term:
+            return terms.to_convert(operand, (*at, Index.of(rows), Index.of(columns)))
+
+        total = terms.results[node] = terms.term("result", wide(node.dtype), data="total")
+        fields: dict[str, Any] = {"m": m, "n": n, "k": k, "total": total, "dtype": a.dtype, "is_tf32": node.is_tf32}
+        fields |= {"a": matrix(a, m, k), "b": matrix(b, k, n)}
+        if isinstance(node, graph.Attention):
+            assert node.product and node.scores
+            product = terms.results[node.product] = terms.term("result", "float32", data="product")
+            fields |= {"e": e, "v": matrix(self.matrices[node][2], n, e), "is_safe": node.is_safe}
+            fields |= {"product": product, "scores": terms.at(node.scores, (*at, Index.of(m), Index.of(n)))}
+
+        def finish(stores: list[Store]) -> Plan:
+            kind = AttentionPlan if isinstance(node, graph.Attention) else ProductPlan
+            batch, taps = _joined(groups[:batch_rank]), _joined(groups[batch_rank:])
+            return kind(stores, batch, list(terms.nodes), part, taps, **fields)
+
+        return _Kernel(region, terms, finish)
+
+    def _prepare(self, node: graph.Product | graph.Attention) -> None:
+        """Copies an operand that would be slow to read where it is."""
+        matrices = self.matrices[node] = list(node.args[: 3 if isinstance(node, graph.Attention) else 2])
+        for side, operand in enumerate(matrices):
+            if getattr(operand, "kind", "") in ("gathered", "patches"):
+                continue
+            offsets, inner = _splitting(partial(self._offsets, operand, side))
+            is_scattered = any(any(offset.parts()) for offset in offsets)
+            is_turned = any(offset.step(inner) != ONE for offset in offsets)
+            is_reused = node.shape[-2 if side else -1].hint >= _WORTH_TURNING
+            if is_scattered or (node.is_tf32 and is_turned and is_reused):
+                self._g.origin = node.origin
+                turns = side > 0 and (node.is_tf32 or not is_turned)
+                kept = self._g.keep(self._g.transpose(operand) if turns else operand)
+                if kept not in self.stored:
+                    self._anchor(kept, ())
+                matrices[side] = self._g.transpose(kept) if turns else kept
+
+    def _offsets(self, operand: Node, side: int, axes: Axes) -> tuple[list[Index], Axis]:
+        """The offsets of the loads that vary along both of an operand's axes, and its inner axis."""
+        rows, columns = (Axis(key, size, False) for key, size in zip("xy", operand.shape[-2:], strict=True))
+        at = (*_position(axes, operand.shape[:-2])[0], Index.of(rows), Index.of(columns))
+        offsets = [term.data[1] for term in reachable([self._terms({}).at(operand, at)]) if term.op == "load"]
+        varying = [each for each in offsets if direct_parts(each) or all(f"{key}*" in str(each) for key in "xy")]
+        return varying, rows if side else columns
+
+
+def _word_for(node: Node) -> str:
+    """What to call the node's buffer, if no variable of the source names it."""
+    op = node.origin.op or "values"
+    if isinstance(node, graph.Keep):
+        under_views = graph.ancestors([node], lambda each: not isinstance(each, View | graph.Keep))
+        name = next((each.name for each in under_views if isinstance(each, graph.Input)), op)
+        return f"{name}_packed"
+    if isinstance(node, graph.Reduce) and node.which != "value":
+        return f"{op}_{node.which}"
+    return f"{op}_out"
+
+
+def _passes(region: Region, terms: Terms, over: tuple[int, ...]) -> list[Pass]:
+    """The passes that the region's reductions and scans need. Their results are entered in `terms`."""
+    passes: dict[tuple[str, Node], Pass] = {}
+    for node in region.placed:
+        if isinstance(node, graph.Reduce):
+            kind, along, which = node.kind, node.axes, node.which
+        elif isinstance(node, graph.Scan):
+            kind, along, which = f"cum{node.kind}", over, "value"
+        else:
+            continue
+        (arg,) = node.args
+        at = region.placed.get(arg, region.row)
+        place = flat([at[n] for n in along], tuple(arg.shape[n] for n in along)) if "arg" in kind else ORIGIN
+        shared = passes.setdefault((kind, arg), Pass(kind, terms.at(arg, at), place))
+        terms.results[node] = terms.term("result", wide(node.dtype), data=(shared, which))
+    return list(passes.values())
+
+
+def _share(axes: Axes, node: Node) -> tuple[Index, Axis | None]:
+    """Which share of a split anchor a block takes, and the axis that counts the shares, if it is split."""
+    index, part_axes = axes.make("part", getattr(node, "parts", None) or ONE, may_split=False)
+    return index, next(iter(part_axes), None)
+
+
+def _position(axes: Axes, shape: Shape) -> tuple[Position, list[list[Axis]]]:
+    """A position that runs over a shape; and for each of its indices, the group of kernel axes that make it up."""
+    pairs = [axes.make(f"{n:02}", size) for n, size in enumerate(shape)]
+    return tuple(index for index, _ in pairs), [group for _, group in pairs]
+
+
+def _joined(groups: Sequence[list[Axis]]) -> list[Axis]:
+    return [axis for group in groups for axis in group]
+
+
+def _splitting(attempt: Callable[[Axes], T]) -> T:
+    """Repeats the attempt until it asks for no more axes to be split."""
+    axes = Axes()
+    while True:
+        try:
+            return attempt(axes)
+        except Split as split:
+            axes.learn(split)

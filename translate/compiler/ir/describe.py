@@ -1,0 +1,231 @@
+"""Reads off a kernel what the gate needs in order to make inputs for it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.module import HostReads, Setting
+from translate.core.facts import KernelFacts, ParameterFacts, SettingFacts
+
+Sources = dict[str, set[str]]  # for each variable, the kernel parameters that its value comes from
+_INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod")
+# The results of these carry none of their operands' values; and of these, only those of the first operand.
+_MEASURES = ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "argmax", "argmin")
+_MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item")
+
+
+def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts:
+    parameters = [_declared(p.name) for p in kernel.parameters if not p.captured and p.default is None]
+    facts = _survey(program, kernel, parameters, reads.settings).facts
+    for parameter in kernel.parameters:
+        setting = reads.settings.get(parameter.captured)
+        if setting and setting.names:
+            others = {text: each for text, each in reads.settings.items() if text != parameter.captured}
+            survey = _survey(program, kernel, [_declared(parameter.name)], others)
+            if values := _worth_trying(survey.facts.parameters[0], survey.strings):
+                is_dtype = isinstance(parameter.name.type, ir.DType)
+                facts.settings.append(SettingFacts(setting.module, setting.names, values, is_dtype))
+    return facts
+
+
+def _survey(
+    program: ir.Program, kernel: ir.Function, parameters: list[ParameterFacts], settings: Mapping[str, Setting]
+) -> "_Survey":
+    """Takes these settings to have their usual values."""
+
+    def body(function: ir.Function) -> ir.Block:
+        known = {p.name.id: settings[p.captured].usual for p in function.parameters if p.captured in settings}
+        usual = {name: value for name, value in known.items() if value is not None}
+        return walk.substitute(function.body, usual) if usual else function.body
+
+    program = walk.map_bodies(program, body)
+    survey = _Survey(program, KernelFacts(kernel.name.partition("#")[0], kernel.location, parameters))
+    survey.function(program.function(kernel.name), {each.name: {each.name} for each in parameters})
+    return survey
+
+
+def _worth_trying(setting: ParameterFacts, strings: list[str]) -> list[Any]:
+    """What a setting is compared with, and something else."""
+    if setting.number == "bool":
+        return [True, False]
+    values: list[Any] = [*setting.landmarks, *(each + step for each in setting.landmarks for step in (1, -1))]
+    if setting.dtypes:
+        values += [*setting.dtypes, "float32", "float16"]
+    if strings:
+        values += [*strings, "PaddingMode.UNDETERMINED" if strings[0].startswith("PaddingMode.") else "other"]
+    return list(dict.fromkeys([*values, None, 1] if setting.optional else values))
+
+
+def _declared(name: ir.Name) -> ParameterFacts:
+    kind: ir.Type = name.type
+    if isinstance(kind, ir.Array | ir.ArrayList):
+        return ParameterFacts(name.id, "array" if isinstance(kind, ir.Array) else "list")
+    length = len(kind.items) if isinstance(kind, ir.Tuple) else 0
+    kind = kind.items[0] if isinstance(kind, ir.Tuple) else kind
+    role: Literal["constant", "scalar"] = "constant" if static.is_static(kind) else "scalar"
+    return ParameterFacts(name.id, role, _number_kind(kind), length)
+
+
+def _number_kind(kind: ir.Type) -> str:
+    if isinstance(kind, ir.Number):
+        return kind.kind
+    if isinstance(kind, ir.Tile) and isinstance(dtype := static.literal(kind.dtype), str):
+        return ("bool", "int", "float")[dtypes.category(dtype)]
+    return "dtype" if isinstance(kind, ir.DType) else "any"
+
+
+def _assigned_pairs(statement: ir.Assign) -> list[tuple[ir.Expr, ir.Expr]]:
+    """Each target with its own value, where a tuple is assigned to a tuple."""
+    match statement.target, statement.value:
+        case ir.Op(name="tuple", args=targets), ir.Op(name="tuple", args=values):
+            return list(zip(targets, values, strict=True))
+    return [(statement.target, statement.value)]
+
+
+def _add_once(items: list[Any], item: Any) -> None:
+    if item not in items:
+        items.append(item)
+
+
+class _Survey:
+    """Follows the parameters' values through a kernel, and notes in `facts` how each is used."""
+
+    def __init__(self, program: ir.Program, facts: KernelFacts) -> None:
+        self.program, self.facts = program, facts
+        self.parameters = {each.name: each for each in facts.parameters}
+        self.strings: list[str] = []  # those that any parameter is compared with
+
+    def function(self, function: ir.Function, sources: Sources) -> set[str]:
+        """Returns where the function's result comes from."""
+        return self._block(function.body, sources)
+
+    def _block(self, block: ir.Block, sources: Sources) -> set[str]:
+        result: set[str] = set()
+        for statement in block:
+            head = walk.header(statement)
+            for node in walk.walk(head):
+                self._note(node, sources)
+            if isinstance(statement, ir.Assign):
+                for target, value in _assigned_pairs(statement):
+                    sources.update(dict.fromkeys(walk.names(target), self._from(value, sources)))
+            elif isinstance(statement, ir.Return):
+                result |= self._from(statement.value, sources)
+            if statement.location and statement.location.file == self.facts.location.file:
+                involved = {name for variable in walk.names(head) for name in sources.get(variable, ())}
+                line = statement.location.line
+                self.facts.lines[line] = sorted(involved | set(self.facts.lines.get(line, ())))
+            ends = [dict(sources) for _ in walk.blocks(statement)]
+            for inner, end in zip(walk.blocks(statement), ends, strict=True):
+                result |= self._block(inner, end)
+            if len(ends) == 1:  # a loop may not run
+                ends.append(sources)
+            assigned = [name for end in ends for name in end]
+            sources |= {name: {each for end in ends for each in end.get(name, ())} for name in assigned}
+        return result
+
+    def _from(self, tree: Any, sources: Sources) -> set[str]:
+        """The parameters whose values flow into an expression. Sizes, indices and conditions do not count."""
+        if isinstance(tree, tuple):
+            return {name for item in tree for name in self._from(item, sources)}
+        if isinstance(tree, ir.Name):
+            return set(sources.get(tree.id, ()))
+        if isinstance(tree, ir.Load | ir.Atomic):
+            return self._from(tree.access.array, sources)
+        if isinstance(tree, ir.Call):
+            return self._from(tree.args, sources)
+        if not isinstance(tree, ir.Op) or tree.name in _MEASURES:
+            return set()
+        is_tile_size = tree.name == "attribute" and isinstance(tree.args[0].type, ir.Tile)
+        if is_tile_size or (tree.name in static.COMPARISONS and not static.is_static(tree)):
+            return set()
+        if tree.name in _MOVES:
+            is_from_float = tree.name == "cast" and dtypes.always(dtypes.of(tree.args[0]), *dtypes.FLOATS)
+            if is_from_float and dtypes.always(tree.args[1], *dtypes.INTEGERS):
+                return set()
+            return self._from(tree.args[0], sources)
+        return self._from(tree.args[1:] if tree.name in ("where", "select", "full") else tree.args, sources)
+
+    def _of(self, tree: Any, sources: Sources) -> list[ParameterFacts]:
+        return [self.parameters[name] for name in sorted(self._from(tree, sources))]
+
+    def _integers(self, tree: Any, sources: Sources) -> None:
+        for each in self._of(tree, sources):
+            each.integer = True
+
+    def _note(self, node: ir.Node, sources: Sources) -> None:
+        if isinstance(node, ir.Expr) and not isinstance(node, ir.Name):
+            for each in self._of(build.shape_of(node), sources):
+                each.tile_size = each.integer = True
+        match node:
+            case ir.View() | ir.Gather():
+                indices = node.offsets if isinstance(node, ir.View) else node.indices
+                self._integers(indices, sources)
+                for each in self._of(node.array, sources):
+                    if len(indices) not in each.ranks and not getattr(node, "flat", False):
+                        each.ranks.append(len(indices))
+            case ir.Store() if isinstance(node.value, ir.Op) and node.value.option("implicit"):
+                stored = static.literal(dtypes.of(node.value.args[0]))
+                for each in self._of(node.access.array, sources):
+                    if stored:
+                        _add_once(each.dtypes, stored)
+                    each.integer |= stored in dtypes.INTEGERS
+            case ir.For():
+                self._integers((node.start, node.stop, node.step), sources)
+            case ir.If():
+                self._flags(node.condition, sources)
+            case ir.Call():
+                for callee in map(self.program.function, walk.callees(node)):
+                    self.function(callee, {n: self._from(v, sources) for n, v in walk.arguments(node, callee).items()})
+            case ir.Op():
+                self._note_op(node, sources)
+
+    def _flags(self, test: ir.Expr, sources: Sources) -> None:
+        """Notes the constants whose truth is tested."""
+        if isinstance(test, ir.Op) and test.name in ("not", "logical_and", "logical_or"):
+            for arg in test.args:
+                self._flags(arg, sources)
+        elif isinstance(test, ir.Name):
+            parameters = self._of(test, sources)
+            if len(parameters) == 1 and parameters[0].kind == "constant":
+                (flag,) = parameters
+                if flag.number == "any" and not test.definition:
+                    flag.number = "bool"
+                _add_once(flag.landmarks, 0)
+
+    def _note_op(self, op: ir.Op, sources: Sources) -> None:
+        if op.name in _INTEGER_OPS and not dtypes.always(dtypes.of(op), *dtypes.FLOATS):
+            self._integers(op.args, sources)
+        if op.name in ("floordiv", "mod", "cdiv"):
+            for each in self._of(op.args[1], sources):
+                each.divisor = True
+        if op.name in ("slice", "list_item", "extract", "insert"):
+            self._integers(op.args[1:] if op.name == "slice" else op.args[1], sources)
+        elif op.name == "shape" and isinstance(axis := static.literal(op.args[1]), int):
+            for each in self._of(op.args[0], sources):
+                _add_once(each.measured, axis)
+        elif op.name == "select":
+            self._flags(op.args[0], sources)
+        elif op.name == "is_none":
+            for each in self._of(op.args, sources):
+                each.optional = True
+        elif op.name == "dot":
+            self.facts.has_dot = True
+            for each in self._of(op.args[:2], sources):
+                each.dot_operand = True
+        elif op.name in static.COMPARISONS:
+            for subject, other in (op.args, op.args[::-1]):
+                self._compared(subject, other, sources)
+
+    def _compared(self, subject: ir.Expr, other: ir.Expr, sources: Sources) -> None:
+        value = static.literal(other)
+        if isinstance(subject.type, ir.DType) and isinstance(value, str):
+            for each in self._of(tuple(walk.find(static.resolve(subject), ir.Name)), sources):
+                _add_once(each.dtypes, value)
+        elif isinstance(value, str) and self._of(subject, sources):
+            _add_once(self.strings, value)
+        elif isinstance(value, int | float):
+            for each in self._of(subject, sources):
+                _add_once(each.landmarks, value)
+        elif isinstance(other.type, ir.Tile) and dtypes.always(other.type.dtype, *dtypes.INTEGERS):
+            self._integers(subject, sources)

@@ -1,0 +1,56 @@
+"""Which variables may still be read."""
+
+from dataclasses import replace
+
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+
+
+def live_before(block: ir.Block, live: set[str]) -> set[str]:
+    """The variables that may be read before they are set, given those that are read after the block."""
+    for statement in reversed(block):
+        inner = [live_before(body, live) for body in walk.blocks(statement)]
+        bound = {name.id for name in walk.targets(statement)}
+        if isinstance(statement, ir.If):
+            live = inner[0] | inner[1]
+        elif inner:
+            live = live | (inner[0] - bound)
+        else:
+            live = live - bound
+        live = live | walk.reads(statement)
+    return live
+
+
+def without_dead_stores(block: ir.Block) -> ir.Block:
+    """Drops the assignments whose value nothing reads."""
+    return _pruned(block, set(), set())[0]
+
+
+def _pruned(block: ir.Block, live: set[str], at_jump: set[str]) -> tuple[ir.Block, set[str]]:
+    """The block without dead stores, and what is live before it. `at_jump` is live where a jump lands."""
+    kept: list[ir.Stmt] = []
+    for statement in reversed(block):
+        bound = {name.id for name in walk.targets(statement)}
+        if isinstance(statement, ir.Assign) and not (bound & live or walk.has_effects(statement.value)):
+            if statement.comment:
+                kept.append(ir.Comment(statement.comment))
+            continue
+        if isinstance(statement, ir.If):
+            then, live_then = _pruned(statement.then, live, at_jump)
+            otherwise, live_otherwise = _pruned(statement.otherwise, live, at_jump)
+            statement = replace(statement, then=then, otherwise=otherwise)
+            live = live_then | live_otherwise
+        elif isinstance(statement, ir.For | ir.While):
+            if isinstance(statement, ir.While):
+                live = live | walk.reads(statement)
+            while True:  # what one iteration reads is live at the end of the one before
+                body, live_body = _pruned(statement.body, live, live)
+                if live_body - bound <= live:
+                    break
+                live = live | (live_body - bound)
+            statement = replace(statement, body=body)
+        else:
+            live = (at_jump if isinstance(statement, ir.Break | ir.Continue) else live) - bound
+        live = live | walk.reads(statement)
+        kept.append(statement)
+    return tuple(reversed(kept)), live

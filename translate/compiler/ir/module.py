@@ -1,0 +1,158 @@
+"""What a front end hands over: the kernels as IR, and every place where the host code touches the source toolkit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from translate.compiler.ir.nodes import Expr, Program
+from translate.core.diagnostics import Diagnostic, Location
+
+SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
+SUPPORT_ENDS = "# ---- End of support code. ----"
+MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
+KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """Character offsets into the file's text."""
+
+    start: int
+    end: int
+
+    def contains(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the translation of one source function goes."""
+
+    origin: str
+    span: Span  # the text that it replaces; empty when the source function stays, or lives elsewhere
+    indent: str = ""
+    hints: tuple[Span, ...] = ()  # the arguments of a kernel's decorator
+    beside: bool = False  # other code needs the source function too, so the translation needs a name of its own
+    name: str = ""  # of the source function, where this file defines it
+
+
+@dataclass(frozen=True)
+class Untranslated:
+    """Device code that stays only as a comment: a helper that no kernel calls, or a detached kernel."""
+
+    origin: str
+    span: Span
+    name: str
+    indent: str
+    refusal: str = ""  # why a kernel was refused
+    warning: Diagnostic | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    location: Location
+    problems: tuple[Diagnostic, ...] = ()
+    route: tuple[str, ...] = ()  # as in `KernelFacts`, for one that brings its own grids and shapes
+    launches: tuple[str, ...] = ()  # and then the origins of the functions that it launches
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A value that the program may change before a kernel reads it."""
+
+    usual: Expr | None  # what the files give it, where they show that
+    module: str = ""  # the one that holds it, if that is not the file itself
+    names: tuple[str, ...] = ()  # its name there, and any attributes; empty if nothing can assign to it
+
+
+@dataclass(frozen=True)
+class HostReads:
+    """What a kernel's launcher reads from the code around it. All text is host code."""
+
+    captured: Mapping[str, str] = field(default_factory=dict)  # by each parameter's own `captured`
+    assumed: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by label: its text, and what it must be
+    early: Mapping[str, str] = field(default_factory=dict)  # names for what is evaluated when the kernel is defined
+    attributes: bool = False  # some are attributes, which the source reads for each specialisation
+    settings: Mapping[str, Setting] = field(default_factory=dict)  # by each parameter's own `captured`
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the other files of a folder, and the user's examples, ask of this one."""
+
+    roots: tuple[Path, ...] = ()  # more folders to find imported modules in
+    wanted: frozenset[str] = frozenset()  # the names that they import from it
+    kept: frozenset[str] = frozenset()  # the names that they need in the source language
+    detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
+    text: str | None = None  # to be read in place of what the file holds
+    leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
+    calls: tuple[str, ...] = ()  # expressions that call into it
+    entry: str = ""  # for a source that is traced: what to translate,
+    backward: bool = False  # whether its gradients too,
+    precision: str = ""  # and whether float32 products may be `tf32`
+
+
+@dataclass(frozen=True)
+class Links:
+    """What a translated file imports from others, where a lone file would define it."""
+
+    support: str = ""  # the module of support code, as an import in this file spells it
+    provide: Callable[[str], str] = str  # has that module define a piece of support code, and gives its name there
+    functions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by name here: the module, the name there
+    is_general: bool = False  # its own support code is to serve any kernel, as a shared module's does
+    bridge: str = ""  # the source language, if support code is to serve kernels that are still in it
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A use of the toolkit in host code, named by its role: a key of a target's `host` table.
+
+    One that has no counterpart is `unavailable`, and its `literal` says why. With the role `text`, `literal` is
+    the new code.
+    """
+
+    span: Span
+    role: str
+    location: Location
+    literal: object = None
+
+
+@dataclass(frozen=True)
+class Import:
+    span: Span  # whole lines
+    module: str
+    plain: bool  # `import x`, and not `from x import y`
+
+
+@dataclass(frozen=True)
+class ImportEdit:
+    """An import of the toolkit, or of a name that only replaced code used."""
+
+    span: Span
+    text: str  # what remains of it
+    is_probe: bool = False  # it tests whether the toolkit is installed
+
+
+@dataclass
+class Module:
+    text: str
+    encoding: str
+    newline: str
+    indent: str
+    program: Program
+    language: str = ""  # the source's
+    kernels: list[Kernel] = field(default_factory=list)
+    problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
+    read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
+    host_reads: dict[str, HostReads] = field(default_factory=dict)  # by the origin of each kernel
+    sites: list[Site] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
+    import_edits: list[ImportEdit] = field(default_factory=list)
+    untranslated: list[Untranslated] = field(default_factory=list)
+    leading_imports: list[Import] = field(default_factory=list)  # those before the first other statement
+    relative_imports: list[tuple[Span, str]] = field(default_factory=list)  # each module with its absolute name
+    imported: dict[str, str] = field(default_factory=dict)  # names that the leading imports bind, and to what
+    identifiers: set[str] = field(default_factory=set)  # names that the host code binds or reads
+    code_start: int = 0  # after the docstring and the leading imports
+    warnings: list[Diagnostic] = field(default_factory=list)

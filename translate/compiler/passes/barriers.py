@@ -1,0 +1,190 @@
+"""Orders a block's accesses to one array, for targets whose threads do not wait for each other.
+
+In the IR a block sees its own earlier stores. On such a target two accesses may give one element to different threads,
+so a barrier goes between any two of which one writes, unless their lanes provably match or never meet.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.naming import Namer
+
+_MAX_DEPTH = 8  # of the variables that an index is followed through
+_MOVES_LANES = ("permute", "reshape", "broadcast", "cat", "extract", "insert", "to_bytes", "from_bytes")
+
+
+@dataclass(frozen=True)
+class _Touch:
+    """An access that no barrier has followed yet."""
+
+    roots: frozenset[str]
+    kind: str  # load, store or atomic
+    lanes: Any = None  # equal for two accesses that are either apart or lane for lane the same
+    releases: bool = False
+    acquires: bool = False
+
+
+def insert_barriers(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda function: _Orderer(program, function).block(function.body, frozenset())[0])
+
+
+def _barrier() -> ir.Stmt:
+    return ir.Evaluate(build.op("barrier", (), ir.Static()))
+
+
+def _any_conflict(earlier: frozenset[_Touch], later: frozenset[_Touch]) -> bool:
+    return any(_conflict(first, second) for first in earlier for second in later)
+
+
+def _conflict(earlier: _Touch, later: _Touch) -> bool:
+    # A scalar atomic is a lock or a flag: one thread runs it, on behalf of the whole block.
+    if (later.releases and (earlier.kind != "load" or later.lanes == "xchg")) or earlier.acquires:
+        return not (earlier.acquires and later.kind == "atomic" and (later.acquires or later.releases))
+    if not earlier.roots & later.roots:
+        return False
+    if earlier.kind != later.kind:
+        return True
+    return earlier.kind == "store" and (earlier.lanes is None or earlier.lanes != later.lanes)
+
+
+def _unmasked(access: ir.Access) -> ir.Access:
+    return replace(access, mask=None) if isinstance(access, ir.Gather) else access
+
+
+def _has_jump(statement: ir.Stmt) -> bool:
+    return any(isinstance(node, ir.Break | ir.Continue) for node in walk.walk(statement))
+
+
+class _Orderer:
+    def __init__(self, program: ir.Program, function: ir.Function) -> None:
+        self.program = program
+        self.namer = Namer.of(function)
+        self.definitions: dict[str, list[ir.Expr | None]] = {}  # each variable's values; None for an unknown one
+        for statement in walk.statements(function.body):
+            for name in walk.targets(statement):
+                is_plain = isinstance(statement, ir.Assign) and statement.target == name
+                self.definitions.setdefault(name.id, []).append(getattr(statement, "value", None) if is_plain else None)
+        for parameter in function.parameters:
+            self.definitions.setdefault(parameter.name.id, []).append(None)
+
+    def block(self, block: ir.Block, pending: frozenset[_Touch]) -> tuple[ir.Block, frozenset[_Touch]]:
+        """The block with its barriers, and the accesses that are still pending at its end."""
+        result: list[ir.Stmt] = []
+        for statement in (part for whole in block for part in self._split(whole)):
+            touches = self.touches(walk.header(statement))
+            if _any_conflict(pending, touches):
+                result.append(_barrier())
+                pending = frozenset()
+            pending |= touches
+            if isinstance(statement, ir.If):
+                then, after_then = self.block(statement.then, pending)
+                otherwise, after_otherwise = self.block(statement.otherwise, pending)
+                skipped = pending if _has_jump(statement) else frozenset()  # a jump may pass an arm's barriers
+                statement = replace(statement, then=then, otherwise=otherwise)
+                pending = after_then | after_otherwise | skipped
+            elif isinstance(statement, ir.For | ir.While):
+                statement, pending = self._loop(statement, pending, touches)
+            result.append(statement)
+        return tuple(result), pending
+
+    def _loop(
+        self, loop: ir.For | ir.While, pending: frozenset[_Touch], test: frozenset[_Touch]
+    ) -> tuple[ir.Stmt, frozenset[_Touch]]:
+        carried = self.touches(loop.body) if _has_jump(loop) else self.block(loop.body, pending)[1]
+        # A slice that the loop makes may start somewhere else in the next iteration. A list's items lie apart.
+        assignments = (statement for statement in walk.statements(loop.body) if isinstance(statement, ir.Assign))
+        remade = {
+            name
+            for statement in assignments
+            if walk.ops(statement.value, "slice") or not walk.ops(statement.value, "list_item")
+            for name in walk.targets(statement)
+        }
+        carried = frozenset(
+            replace(touch, lanes=None) if touch.kind == "store" and touch.lanes and touch.lanes[0] in remade else touch
+            for touch in carried
+        )
+        body, end = self.block(loop.body, pending | carried)
+        if isinstance(loop, ir.While) and _any_conflict(end, test):
+            body += (_barrier(),)
+        return replace(loop, body=body), pending | carried | end
+
+    def _split(self, statement: ir.Stmt) -> list[ir.Stmt]:
+        """Takes apart a store whose value reads other lanes of the same array, so that a barrier fits between."""
+        if not isinstance(statement, ir.Store):
+            return [statement]
+        roots = walk.roots(statement.access.array)
+        reads = [access for access, _ in walk.accesses(statement.value) if walk.roots(access.array) & roots]
+        calls = walk.find(statement.value, ir.Call)
+        reads_in_helper = any(touch.roots & roots for call in calls for touch in self.touches(call))
+        reads_elsewhere = any(_unmasked(access) != _unmasked(statement.access) for access in reads)
+        moves_lanes = reads and walk.ops(statement.value, *_MOVES_LANES)
+        if not (reads_elsewhere or moves_lanes or reads_in_helper):
+            return [statement]
+        name = ir.Name(self.namer.fresh("updated", f"new_{min(roots)}"), statement.value.type)
+        return [ir.Assign(name, statement.value, location=statement.location), replace(statement, value=name)]
+
+    def touches(self, tree: Any) -> frozenset[_Touch]:
+        found = set()
+        for access, node in walk.accesses(tree):
+            touch = _Touch(walk.roots(access.array), type(node).__name__.lower())
+            if isinstance(node, ir.Store):
+                touch = replace(touch, lanes=self._lanes(access))
+            elif isinstance(node, ir.Atomic) and not static.squeezed(build.shape_of(node)):
+                releases, acquires = node.order in ("release", "acq_rel"), node.order in ("acquire", "acq_rel")
+                touch = replace(touch, lanes=node.name, releases=releases, acquires=acquires)
+            found.add(touch)
+        for call in walk.find(tree, ir.Call):
+            for callee in map(self.program.function, walk.callees(call)):
+                arguments = walk.arguments(call, callee)
+                for touch in _Orderer(self.program, callee).touches(callee.body):
+                    roots = frozenset(root for name in touch.roots for root in walk.roots(arguments[name]))
+                    found.add(replace(touch, roots=roots, lanes=touch.lanes if touch.kind == "atomic" else None))
+        return frozenset(found)
+
+    def _lanes(self, access: ir.Access) -> Any:
+        # A slice starts anywhere, but one that is made once starts there for every tile.
+        if not (isinstance(access.array, ir.Name) and len(self.definitions.get(access.array.id, ())) == 1):
+            return None
+        if isinstance(access, ir.View):
+            return (access.array, access.order, tuple(map(static.resolve, access.shape))) if access.aligned else None
+        patterns = tuple(self._pattern(index, 0) for index in access.indices)
+        return None if None in patterns else (access.array, patterns)
+
+    def _pattern(self, index: ir.Expr, depth: int) -> Any:
+        """Describes an index that is uniform, or a whole aligned run of consecutive numbers. None for any other."""
+        if not build.shape_of(index):
+            return "uniform"
+        if isinstance(index, ir.Name) and depth < _MAX_DEPTH:
+            values = self.definitions.get(index.id, [None])
+            patterns = {value and self._pattern(value, depth + 1) for value in values}
+            return patterns.pop() if len(patterns) == 1 else None
+        if not isinstance(index, ir.Op):
+            return None
+        if index.name in ("arange", "full"):
+            return static.resolve(index.args[1]) if index.name == "arange" else "uniform"
+        if index.name in ("expand", "reshape", "cast"):
+            inner = self._pattern(index.args[0], depth)
+            if not inner or index.name == "cast":
+                return inner
+            return inner, tuple(map(static.is_one, build.shape_of(index)))
+        if index.name == "add":
+            for start, run in (index.args, index.args[::-1]):
+                size = self._pattern(run, depth)
+                if (
+                    isinstance(size, ir.Expr)
+                    and self._pattern(start, depth) == "uniform"
+                    and self._divides(size, start, 0)
+                ):
+                    return size
+        return None
+
+    def _divides(self, size: ir.Expr, value: ir.Expr, depth: int) -> bool:
+        if static.is_static(value) and static.same(size, value):
+            return True
+        if isinstance(value, ir.Name) and depth < _MAX_DEPTH:
+            return all(each and self._divides(size, each, depth + 1) for each in self.definitions.get(value.id, [None]))
+        if isinstance(value, ir.Op) and value.name in ("mul", "full", "cast"):
+            return any(self._divides(size, arg, depth) for arg in value.args)
+        return False

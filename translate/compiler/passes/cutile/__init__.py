@@ -1,0 +1,39 @@
+"""The passes that cuTile needs, in order."""
+
+from collections.abc import Callable
+
+from translate.compiler.ir.nodes import Program
+from translate.compiler.passes.block_order import order_blocks
+from translate.compiler.passes.cutile.doubles import keep_doubles
+from translate.compiler.passes.cutile.latency import hint_latency
+from translate.compiler.passes.cutile.memory import lower_accesses
+from translate.compiler.passes.cutile.ops import lower_cutile_ops
+from translate.compiler.passes.cutile.ranges import check_ranges_at_launch
+from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
+from translate.compiler.passes.cutile.tma import make_tma_optional
+from translate.compiler.passes.dead_code import remove_dead_code
+from translate.compiler.passes.launch import plan_launch
+from translate.compiler.passes.loop_guards import fold_loop_guards
+from translate.compiler.passes.masks import skip_whole_masks
+from translate.compiler.passes.retyped import rename_retyped
+from translate.compiler.passes.waves import allow_waves
+from translate.compiler.passes.widening import shorten_widening
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    refuse_what_is_missing,
+    # These read the source's meaning, so they come before anything is lowered.
+    fold_loop_guards,
+    skip_whole_masks,
+    plan_launch,
+    check_ranges_at_launch,  # before blocks are renumbered, which leaves their range as it is
+    allow_waves,
+    order_blocks,
+    hint_latency,
+    make_tma_optional,
+    keep_doubles,
+    shorten_widening,
+    lower_accesses,
+    lower_cutile_ops,  # after the accesses, whose indices need it too
+    remove_dead_code,
+    rename_retyped,  # last, as it needs the final control flow
+)

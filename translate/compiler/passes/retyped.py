@@ -1,0 +1,83 @@
+"""Renames a variable that a loop or branch reuses for a value of another type.
+
+Triton and cuTile carry every variable that exists outside a region through it, and so reject the new type even when
+nothing reads the variable again.
+"""
+
+from dataclasses import replace
+
+from translate.compiler.ir import dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.liveness import live_before
+from translate.compiler.ir.naming import Namer
+from translate.compiler.passes.statements import with_blocks
+
+
+def rename_retyped(program: ir.Program) -> ir.Program:
+    def rename(function: ir.Function) -> ir.Block:
+        outer = {parameter.name.id: parameter.name.type for parameter in function.parameters}
+        return _block(function.body, outer, set(), Namer.of(function))
+
+    return walk.map_bodies(program, rename)
+
+
+def _same(a: ir.Type, b: ir.Type) -> bool:
+    if isinstance(a, ir.Tile) and isinstance(b, ir.Tile):
+        return static.same_shape(a.shape, b.shape) and dtypes.equal(a.dtype, b.dtype)
+    return a == b and not static.is_static(a)
+
+
+def _bound(block: ir.Block) -> dict[str, ir.Type]:
+    """The types that the block leaves its variables with."""
+    return {name.id: name.type for statement in walk.statements(block) for name in walk.targets(statement)}
+
+
+def _block(block: ir.Block, outer: dict[str, ir.Type], live_after: set[str], namer: Namer) -> ir.Block:
+    types = dict(outer)
+    result: list[ir.Stmt] = []
+    for position, statement in enumerate(block):
+        if not walk.blocks(statement):
+            types |= _bound((statement,))
+            result.append(statement)
+            continue
+        live = live_before(block[position + 1 :], live_after)
+        if not isinstance(statement, ir.If):  # the next iteration may read it
+            live |= live_before((statement,), live)
+        bodies = _bodies(statement, types, live, namer)
+        result.append(with_blocks(statement, bodies))
+        types |= _bound_after(statement, bodies) | _bound((walk.header(statement),))
+    return tuple(result)
+
+
+def _bodies(statement: ir.Stmt, types: dict[str, ir.Type], live: set[str], namer: Namer) -> list[ir.Block]:
+    """The blocks of a loop or a branch, with a new name for each variable that changes type and is dead after them."""
+    is_static = isinstance(statement, ir.If) and static.is_static(statement.condition)
+    seen = dict(types)
+    bodies = []
+    for body in walk.blocks(statement):
+        carried = {} if is_static else _bound(body)
+        for name, kind in carried.items():
+            is_counter = isinstance(statement, ir.For) and name == statement.counter.id
+            if name not in live and not is_counter and name in seen and not _same(seen[name], kind):
+                body = _rename(body, name, namer.fresh(f"{name}_inner", f"{name}_local"), seen[name])
+            else:
+                seen.setdefault(name, kind)
+        bodies.append(_block(body, types | _bound((walk.header(statement),)), live, namer))
+    return bodies
+
+
+def _bound_after(statement: ir.Stmt, bodies: list[ir.Block]) -> dict[str, ir.Type]:
+    """The variables that outlast a region: those of both arms, or of either under a compile-time `if`."""
+    if not isinstance(statement, ir.If):
+        return {}
+    then, otherwise = map(_bound, bodies)
+    if static.is_static(statement.condition):
+        return then | otherwise
+    return {name: otherwise[name] for name in then if name in otherwise}
+
+
+def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
+    renamed = walk.rewrite(
+        body, lambda node: replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
+    )
+    return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in live_before(body, set()) else renamed

@@ -1,0 +1,57 @@
+"""Drops the floor corrections and the lower bounds checks of integers that are proven not to be negative."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.intervals import NATURAL, Known, rewrite_with_intervals
+
+_CHEAPER = {
+    "floordiv": "positive_div",
+    "trunc_div": "positive_div",
+    "mod": "positive_mod",
+    "trunc_mod": "positive_mod",
+    "cdiv": "positive_cdiv",
+}
+
+
+def use_signs(program: ir.Program) -> ir.Program:
+    return rewrite_with_intervals(program, _simplify)
+
+
+def _simplify(statement: ir.Stmt, known: Known) -> ir.Stmt:
+    def rule(node: Any) -> Any:
+        if isinstance(node, ir.View | ir.Gather):
+            indices = _indices(node) if isinstance(node, ir.View) else node.indices
+            proven = frozenset(axis for axis, index in enumerate(indices) if known.is_natural(index))
+            return replace(node, non_negative=node.non_negative | proven)
+        if isinstance(node, ir.Op) and node.name in _CHEAPER and _is_integer(node):
+            return replace(node, name=_CHEAPER[node.name]) if _needs_no_correction(node, known) else node
+        return node
+
+    return walk.rewrite(statement, rule)
+
+
+def _indices(view: ir.View) -> tuple[ir.Expr, ...]:
+    pairs = zip(view.offsets, view.shape, strict=True)
+    return tuple(at if static.is_one(size) else build.index("add", at, build.arange(size)) for at, size in pairs)
+
+
+def _is_integer(op: ir.Op) -> bool:
+    if isinstance(op.type, ir.Tile):
+        return dtypes.always(op.type.dtype, *dtypes.INTEGERS)
+    return op.type == ir.Number("int")
+
+
+def _needs_no_correction(op: ir.Op, known: Known) -> bool:
+    dividend, divisor = known.operands(op)
+    if static.is_static(op):  # Python's own // and % are right already
+        return op.name == "cdiv" and divisor in NATURAL
+    if dividend not in NATURAL or divisor not in NATURAL:
+        return False
+    if op.name != "cdiv":
+        return True
+    # The cheaper form adds the divisor first.
+    total = build.elementwise("add", *op.args)
+    return isinstance(total, ir.Op) and not known.may_wrap(total)

@@ -1,0 +1,19 @@
+"""What many passes need in order to drop, rebuild or move a statement."""
+
+from collections.abc import Iterable
+
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+
+LAZY_OPS = ("select", "logical_and", "logical_or")  # they may skip an operand, so it cannot be computed ahead of them
+
+
+def comment_of(statement: ir.Stmt) -> ir.Block:
+    """What stays of a statement that is dropped: its comment, on a line of its own."""
+    return (ir.Comment(statement.comment),) if statement.comment else ()
+
+
+def with_blocks(statement: ir.Stmt, blocks: Iterable[ir.Block]) -> ir.Stmt:
+    """The statement with these blocks in place of its own, in the order of `walk.blocks`."""
+    remaining = iter(blocks)
+    return walk.map_blocks(statement, lambda _: next(remaining))

@@ -1,0 +1,67 @@
+"""The passes that TileLang needs, in order."""
+
+from collections.abc import Callable
+
+from translate.compiler.ir.nodes import Program
+from translate.compiler.passes.barriers import insert_barriers
+from translate.compiler.passes.counters import derive_counters
+from translate.compiler.passes.flushing import spell_out_flushing
+from translate.compiler.passes.jumps import remove_jumps
+from translate.compiler.passes.launch import plan_launch
+from translate.compiler.passes.loop_guards import fold_loop_guards
+from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.tilelang.bufferize import bufferize
+from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
+from translate.compiler.passes.tilelang.factory import arrange
+from translate.compiler.passes.tilelang.flushing import use_flushing_instructions
+from translate.compiler.passes.tilelang.fusion import fuse_loops
+from translate.compiler.passes.tilelang.helpers import inline_tile_helpers
+from translate.compiler.passes.tilelang.identities import hide_identities
+from translate.compiler.passes.tilelang.indices import know_sizes
+from translate.compiler.passes.tilelang.names import choose_names
+from translate.compiler.passes.tilelang.ops import lower_tile_ops
+from translate.compiler.passes.tilelang.pipelining import pipeline_loops
+from translate.compiler.passes.tilelang.placement import place_buffers
+from translate.compiler.passes.tilelang.types import match_types
+from translate.compiler.passes.tilelang.unchecked import flatten_unchecked
+from translate.compiler.passes.tilelang.wrapping import mark_wrapping
+from translate.compiler.passes.tuples import split_tuples
+from translate.compiler.passes.waves import allow_waves
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    # On tiles. These leave one function for each kernel, with plain variables and no jumps.
+    fold_loop_guards,
+    remove_jumps,
+    choose_dot_precision,
+    erase_tf32,
+    inline_tile_helpers,
+    know_sizes,
+    split_tuples,
+    plan_launch,
+    insert_barriers,
+    mark_wrapping,  # before the passes that add arithmetic of their own
+    allow_waves,
+    allow_parts,  # after the barriers
+    derive_counters,
+    flatten_unchecked,
+    use_flushing_instructions,
+    spell_out_flushing,
+    lower_tile_ops,
+    split_tuples,  # again, for what a custom reduction gives
+    # On buffers.
+    bufferize,
+    remove_unused,
+    write_in_place,
+    place_buffers,
+    fuse_loops,  # after the placement, which says where threads exchange values
+    pipeline_loops,
+    hide_identities,
+    match_types,
+    remove_unused,
+    arrange,
+    choose_names,
+)
+
+# AMD's cards have no PTX.
+BY_VENDOR = {"amd": tuple(step for step in PASSES if step is not use_flushing_instructions)}

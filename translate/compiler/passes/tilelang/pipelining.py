@@ -1,0 +1,101 @@
+"""Lets loops fetch the operands of their products ahead, and says where bulk copies may do it."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.ir import buffers, static, walk
+from translate.compiler.ir import nodes as ir
+
+STAGES = buffers.Given("#stages", ir.Number("int"))
+
+
+def pipeline_loops(program: ir.Program) -> ir.Program:
+    return ir.Program(tuple(_Pipeliner(f, f.launch).kernel() if f.launch else f for f in program.functions))
+
+
+def _arrays(tree: Any) -> set[str]:
+    return {root for op in walk.ops(tree, "at", "region") for root in walk.roots(op.args[0])}
+
+
+def _allocated(body: ir.Block, op: str) -> set[str]:
+    return walk.names(tuple(assign.target for assign in walk.find(body, ir.Assign) if buffers.is_op(assign.value, op)))
+
+
+def _always_run(block: ir.Block) -> list[ir.Stmt]:
+    """The statements that no run-time control flow surrounds."""
+    result = []
+    for statement in block:
+        is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
+        result += _always_run(sum(walk.blocks(statement), ())) if is_flag else [statement]
+    return result
+
+
+class _Pipeliner:
+    def __init__(self, kernel: ir.Function, launch: ir.Launch) -> None:
+        self.function, self.launch = kernel, launch
+        self.shared = _allocated(kernel.body, "alloc_shared")
+        self.variables = _allocated(kernel.body, "alloc_var")
+        self.operands = walk.names(tuple(op.args[:2] for op in walk.ops(kernel.body, "any_gemm"))) & self.shared
+
+    def kernel(self) -> ir.Function:
+        body = walk.map_statements(self.function.body, lambda statement: [self._mark(statement)])
+        loops = [loop for loop in walk.find(body, ir.For) if loop.stages]
+        # Bulk copies come with warps of their own, which TileLang splits off from plain control flow alone.
+        is_plain = not (self.variables or walk.find(body, ir.While) or walk.ops(body, "barrier", "print"))
+        has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
+        has_bulk = has_bulk and not self._computes_operand(loops[0].body)
+        bulk: set[str] = set()
+
+        def restrict(statement: ir.Stmt) -> list[ir.Stmt]:
+            if not (copy := buffers.step_of(statement, "copy")):
+                return [statement]
+            is_bulk = has_bulk and self._may_be_bulk(statement)
+            if is_bulk:
+                bulk.update(_arrays(copy))
+            may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
+            is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
+            plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
+            return [replace(plain, location=statement.location, comment=statement.comment)]
+
+        body = walk.map_statements(body, restrict)
+        plan = buffers.Plan(**vars(self.launch), bulk=tuple(name for name in self.launch.arrays if name in bulk))
+        return replace(self.function, body=body, launch=plan)
+
+    def _fetches(self, body: ir.Block) -> list[ir.Stmt]:
+        """The steps that go from an array to shared memory."""
+        steps = (s for s in walk.statements(body) if isinstance(s, buffers.Parallel) or buffers.step_of(s, "copy"))
+        return [step for step in steps if _arrays(step) and buffers.writes((step,)) & self.shared]
+
+    def _computes_operand(self, body: ir.Block) -> bool:
+        """Whether an operand is computed from a fragment just loaded, which each fetching thread would hold whole."""
+        steps = list(walk.statements(body))
+        loaded = buffers.writes(tuple(s for s in steps if buffers.step_of(s, "copy") and _arrays(s))) - self.shared
+        loops = ((each,) for each in steps if isinstance(each, buffers.Parallel))
+        return any(buffers.writes(loop) & self.operands and buffers.reads(loop) & loaded for loop in loops)
+
+    def _may_be_bulk(self, statement: ir.Stmt) -> bool:
+        copy = buffers.step_of(statement, "copy")
+        if not (copy and copy.option("aligned") and walk.names(copy.args[1]) <= self.operands):
+            return False
+        return _arrays(copy) <= set(self.launch.arrays) - set(self.launch.writes)
+
+    def _mark(self, loop: ir.Stmt) -> ir.Stmt:
+        if not isinstance(loop, ir.For) or isinstance(loop, buffers.Parallel) or static.is_static(loop.counter):
+            return loop
+        fetches = self._fetches(loop.body)
+        plain = _always_run(loop.body)
+        inner = [each for each in walk.find(loop.body, ir.For) if not isinstance(each, buffers.Parallel)]
+        whiles = walk.find(loop.body, ir.While)
+        if inner or whiles or walk.ops(loop.body, "barrier"):
+            return loop
+        if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
+            return loop
+        # What is fetched ahead cannot depend on this iteration, or on what the kernel writes.
+        needed = buffers.reads(tuple(fetches))
+        for statement in reversed(list(walk.statements(loop.body))):
+            if buffers.writes((statement,)) & needed and statement not in fetches:
+                needed |= buffers.reads((statement,))
+        changed = buffers.writes(loop.body) & needed
+        on_chip = self.variables | {name.id for name in buffers.buffers_in(loop)}
+        is_free = not changed & on_chip and not _arrays(tuple(fetches)) & set(self.launch.writes)
+        return replace(loop, stages=STAGES) if is_free else loop

@@ -1,0 +1,65 @@
+"""The passes that Triton needs, in order."""
+
+from collections.abc import Callable
+
+from translate.compiler.ir.nodes import Program
+from translate.compiler.passes.barriers import insert_barriers
+from translate.compiler.passes.block_order import order_blocks
+from translate.compiler.passes.dead_code import remove_dead_code
+from translate.compiler.passes.exactness import require_exact_math
+from translate.compiler.passes.jumps import remove_jumps
+from translate.compiler.passes.launch import plan_launch
+from translate.compiler.passes.loop_guards import fold_loop_guards
+from translate.compiler.passes.masks import skip_whole_masks
+from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.retyped import rename_retyped
+from translate.compiler.passes.signs import use_signs
+from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.triton.chains import hide_chains
+from translate.compiler.passes.triton.descriptors import use_descriptors
+from translate.compiler.passes.triton.expand_arrays import expand_arrays
+from translate.compiler.passes.triton.flushing import use_flushing_instructions
+from translate.compiler.passes.triton.no_ptx import avoid_ptx
+from translate.compiler.passes.triton.ops import lower_triton_ops
+from translate.compiler.passes.triton.pipelining import pipeline_loops
+from translate.compiler.passes.triton.pointers import lower_to_pointers
+from translate.compiler.passes.triton.runs import hide_narrowed_runs
+from translate.compiler.passes.triton.types import match_triton_types
+from translate.compiler.passes.triton.unit_checks import drop_unit_checks
+from translate.compiler.passes.unit_axes import fold_unit_axes
+from translate.compiler.passes.waves import allow_waves
+from translate.compiler.passes.widening import shorten_widening
+
+PASSES: tuple[Callable[[Program], Program], ...] = (
+    # These read the source's meaning, so they come before anything is lowered.
+    fold_unit_axes,
+    fold_loop_guards,
+    skip_whole_masks,
+    plan_launch,
+    insert_barriers,
+    pipeline_loops,  # after the barriers, which rule it out
+    allow_waves,
+    allow_parts,  # after the barriers too
+    drop_unit_checks,
+    use_signs,
+    order_blocks,  # after the signs, which know that a block index is not negative
+    require_exact_math,
+    choose_dot_precision,
+    hide_chains,
+    hide_narrowed_runs,
+    # Arithmetic is settled before addresses are built, so that addresses stay as they are written here.
+    use_flushing_instructions,
+    match_triton_types,
+    shorten_widening,
+    lower_triton_ops,
+    use_descriptors,
+    lower_to_pointers,
+    expand_arrays,
+    erase_tf32,  # after every pass that can spell out a dtype
+    remove_jumps,
+    remove_dead_code,
+    rename_retyped,  # last, as it needs the final control flow
+)
+
+# AMD's cards have no PTX, TMA or warpgroups.
+BY_VENDOR = {"amd": (avoid_ptx, *(step for step in PASSES if step not in (use_descriptors, hide_chains)))}

@@ -1,0 +1,22 @@
+"""Takes the ordinary form of each op whose approximate or flushing one is an instruction of NVIDIA's."""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import walk
+from translate.compiler.passes.flushing import spell_out_flushing
+from translate.core.resources import rules
+
+
+def avoid_ptx(program: ir.Program) -> ir.Program:
+    def ordinary(node: Any) -> Any:
+        if isinstance(node, ir.Op) and node.option("approximate") and _has_ptx_form(node.name):
+            return replace(node, options=tuple(each for each in node.options if each[0] != "approximate"))
+        return node
+
+    return walk.rewrite_program(spell_out_flushing(program), ordinary)
+
+
+def _has_ptx_form(name: str) -> bool:
+    return name == "exp2" or "approximate" in rules("ops")[name].get("triton", {})

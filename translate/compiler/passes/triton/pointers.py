@@ -1,0 +1,201 @@
+"""Lowers loads, stores and atomics to pointers and masks.
+
+Each index is scaled and added to the pointer on its own, so only `index * stride` has to fit the stride's type. The
+launcher widens the strides of an array that is too large for that.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.naming import Namer, size_word
+from translate.compiler.passes.statements import LAZY_OPS, with_blocks
+from translate.compiler.passes.triton import constants
+from translate.core.resources import rules
+
+_PLAIN_NUMBERS = ("0", "1", "0.0", "1.0", "False", "True")
+
+
+def lower_to_pointers(program: ir.Program) -> ir.Program:
+    return walk.map_bodies(program, lambda function: _Lowering(function).block(function.body, set()))
+
+
+class _Lowering:
+    def __init__(self, function: ir.Function) -> None:
+        self.namer = Namer.of(function)
+        self.names: dict[ir.Expr, ir.Name] = {}  # one name for each index, wherever it is computed
+        self.available: set[ir.Expr] = set()  # the indices whose names hold their values here
+        self.before: list[ir.Stmt] | None = None  # None where nothing may be computed ahead
+        self.statement: ir.Stmt = ir.Return()
+
+    def block(self, block: ir.Block, available: set[ir.Expr]) -> ir.Block:
+        result: list[ir.Stmt] = []
+        for statement in block:
+            self.available, self.statement = available, statement
+            self.before = None if isinstance(statement, ir.While) else result
+            head = self._lower(walk.header(statement))
+            changed = walk.assigned((statement,))
+            still_valid = {index for index in available if not walk.names(index) & changed}
+            inside = available if isinstance(statement, ir.If) else still_valid
+            result.append(with_blocks(head, [self.block(body, set(inside)) for body in walk.blocks(statement)]))
+            available = still_valid
+        return tuple(result)
+
+    def _lower(self, node: Any) -> Any:
+        if isinstance(node, tuple):
+            return tuple(map(self._lower, node))
+        if not isinstance(node, ir.Node):
+            return node
+        before = self.before
+        if isinstance(node, ir.Op) and node.name in LAZY_OPS:
+            self.before = None
+        node = walk.map_children(node, self._lower)
+        self.before = before
+        if isinstance(node, ir.Load):
+            return self._load(node)
+        if isinstance(node, ir.Store):
+            pointer, mask = self._address(node.access, build.shape_of(node.value), padded=False)
+            store = build.op("pointer_store", (pointer, _as_stored(node.value)), ir.Static(), mask=mask)
+            return ir.Evaluate(store, location=node.location, comment=node.comment)
+        return self._atomic(node) if isinstance(node, ir.Atomic) else node
+
+    def _load(self, load: ir.Load) -> ir.Expr:
+        pointer, mask = self._address(load.access, build.shape_of(load), padded=load.padding is not None)
+        other = static.const(0.0) if load.padding is None or load.padding == static.ZERO else load.padding
+        other = constants.as_padding(other, dtypes.of(load))
+        return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
+
+    def _atomic(self, atomic: ir.Atomic) -> ir.Expr:
+        pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False)
+        if atomic.name in ("load", "store"):
+            order = (static.const(atomic.order), static.const(rules("to_triton")["scopes"][atomic.scope]))
+            return build.op(f"atomic_{atomic.name}", (pointer, *atomic.values, *order), atomic.type, mask=mask)
+        options = {
+            "sem": atomic.order if atomic.order != "acq_rel" else None,
+            "scope": rules("to_triton")["scopes"][atomic.scope] if atomic.scope in ("block", "sys") else None,
+        }
+        if atomic.name != "cas":
+            return build.op(f"atomic_{atomic.name}", (pointer, _operand(atomic)), atomic.type, mask=mask, **options)
+        values = [build.broadcast(_explicit(value), build.shape_of(atomic)) for value in atomic.values]
+        if mask is None:
+            return build.op("atomic_cas", (pointer, *values), atomic.type, **options)
+        return build.op("masked_cas", (_base(atomic.access), pointer, *values, mask), atomic.type, **options)
+
+    def _named(self, index: ir.Expr, *wishes: str) -> ir.Expr:
+        """A variable for an index that both the pointer and the mask use, where one can be set ahead."""
+        if self.before is None or _is_simple(index):
+            return index
+        if index not in self.names:
+            self.names[index] = ir.Name(self.namer.fresh(*wishes), index.type)
+        if index not in self.available:
+            self.before.append(ir.Assign(self.names[index], index, location=self.statement.location))
+            if not walk.ops(index, "pointer_load") and not walk.has_effects(index):
+                self.available.add(index)
+        return self.names[index]
+
+    def _address(self, access: ir.Access, shape: build.Shape, padded: bool) -> tuple[ir.Expr, ir.Expr | None]:
+        terms, checks = self._box(access, shape, padded) if isinstance(access, ir.View) else self._points(access)
+        pointer = _base(access)
+        for term in sorted(terms, key=lambda term: bool(build.shape_of(term))):  # scalars first: they are added once
+            if term != static.ZERO:
+                pointer = ir.Op("add", (pointer, term), ir.Handle())
+        if shape and not any(map(build.shape_of, terms)):  # a tile needs a tile of pointers
+            zeros = build.op("zeros", (static.pack(shape),), ir.Handle(), dtype=dtypes.INT32)
+            pointer = ir.Op("add", (pointer, zeros), ir.Handle())
+        mask = build.all_of(checks) if static.literal(access.checked) is not False else None
+        if mask and static.literal(access.checked) is None:
+            mask = build.elementwise("or", mask, build.negate(access.checked))
+        extra = access.mask if isinstance(access, ir.Gather) else None
+        return pointer, build.all_of(part for part in (extra, mask) if part)
+
+    def _box(self, view: ir.View, shape: build.Shape, padded: bool) -> tuple[list[ir.Expr], list[ir.Expr]]:
+        """The terms to add to the array's pointer, and the tests that keep them in bounds."""
+        terms, checks = [], []
+        positions = iter(axis for axis, size in enumerate(shape) if not static.is_one(size))
+        array = min(walk.roots(view.array)).lower()
+        target = next((name.id for name in walk.targets(self.statement)), array)
+        for box_axis, (axis, offset, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):
+            is_proven, may_miss = box_axis in view.non_negative, box_axis in view.may_miss
+            if not static.is_one(size):
+                word = f"offs_{size_word(size)}".rstrip("_")
+                rough = "cols" if axis == len(view.order) - 1 else "rows"
+                wishes = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
+                vector = self._named(build.index("add", offset, build.arange(size)), *wishes)
+                index = build.along(vector, next(positions), len(shape))
+                checks += _in_bounds(view.array, axis, index, non_negative=is_proven or not may_miss)
+            else:
+                index = offset
+                # Outside the array is undefined, yet padding on such an axis shows that the author counts on it.
+                if may_miss or (padded and (not is_proven or not static.squeezed(view.shape))):
+                    index = self._named(offset, f"{array}_index")
+                    checks += _in_bounds(view.array, axis, index, is_proven)
+            terms.append(build.index("mul", index, _extent(view.array, "stride", axis)))
+        return terms, checks
+
+    def _points(self, gather: ir.Gather) -> tuple[list[ir.Expr], list[ir.Expr]]:
+        if gather.flat:
+            return list(gather.indices), []
+        terms, checks = [], []
+        array = min(walk.roots(gather.array)).lower()
+        for axis, index in enumerate(gather.indices):
+            if static.literal(gather.checked) is not False:
+                word = _axis_word(axis, len(gather.indices))
+                index = self._named(index, f"{array}_{word}", f"{array}_index")
+            checks += _in_bounds(gather.array, axis, index, axis in gather.non_negative)
+            terms.append(build.index("mul", index, _extent(gather.array, "stride", axis)))
+        return terms, checks
+
+
+def _axis_word(axis: int, rank: int) -> str:
+    if rank == 1:
+        return "index"
+    return "cols" if axis == rank - 1 else "rows"
+
+
+def _base(access: ir.Access) -> ir.Expr:
+    return build.op("pointer", (access.array,), ir.Handle())
+
+
+def _extent(array: ir.Expr, which: str, axis: int) -> ir.Expr:
+    """As the launcher passes it, which for a stride may be wider than the user's code sees."""
+    return build.op(which, (array, static.const(axis)), ir.Tile(dtypes.INT32), raw=True)
+
+
+def _in_bounds(array: ir.Expr, axis: int, index: ir.Expr, non_negative: bool) -> list[ir.Expr]:
+    flags = ir.Tile(dtypes.BOOL, build.shape_of(index))
+    upper = ir.Op("lt", (index, _extent(array, "shape", axis)), flags)
+    return [upper] if non_negative else [ir.Op("ge", (index, static.ZERO), flags), upper]
+
+
+def _is_simple(index: ir.Expr) -> bool:
+    if isinstance(index, ir.Op) and index.name in ("expand", "item"):
+        return _is_simple(index.args[0])
+    return isinstance(index, ir.Name) or static.is_static(index)
+
+
+def _operand(atomic: ir.Atomic) -> ir.Expr:
+    value = _as_stored(atomic.values[0])
+    if atomic.name not in ("max", "min") or static.is_static(value):
+        return value
+    if not (dtypes.may_be(dtypes.of(atomic), *dtypes.FLOATS) and dtypes.may_be(dtypes.of(value), *dtypes.FLOATS)):
+        return value
+    neutral = static.const(-math.inf if atomic.name == "max" else math.inf)
+    return build.op("without_nan", (value, neutral), value.type)
+
+
+def _explicit(value: ir.Expr) -> ir.Expr:
+    return replace(value, options=()) if isinstance(value, ir.Op) and value.option("implicit") else value
+
+
+def _as_stored(value: ir.Expr) -> ir.Expr:
+    """Triton converts what it stores to the array's dtype. For booleans it takes int8, which makes false of 0.5."""
+    if isinstance(value, ir.Op) and value.option("implicit") and not dtypes.always(dtypes.of(value), "bool"):
+        return value.args[0]
+    is_number = isinstance(value, ir.Op) and value.name == "full" and not build.shape_of(value)
+    if isinstance(value, ir.Op) and is_number and repr(static.literal(value.args[1])) in _PLAIN_NUMBERS:
+        number, dtype = value.args[1:]
+        if number.type == ir.Number("float") or not dtypes.may_be(dtype, *dtypes.FP8):
+            return number
+    return value

@@ -1,0 +1,1 @@
+"""What every part uses: diagnostics, results, options, limits and tables."""

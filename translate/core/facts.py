@@ -1,0 +1,51 @@
+"""What the gate is told about a kernel, so that it can make inputs.
+
+These are hints. The source's own compiler and the simulators decide whether an input is valid, so a wrong hint can
+make a verdict inconclusive and can never make it a pass.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from translate.core.diagnostics import Location
+
+
+@dataclass
+class ParameterFacts:
+    name: str
+    kind: Literal["array", "list", "scalar", "constant"]
+    number: str = "any"  # of a scalar or constant: bool, int, float, dtype or any
+    length: int = 0  # of a tuple of numbers
+    ranks: list[int] = field(default_factory=list)
+    measured: list[int] = field(default_factory=list)  # the axes whose size the kernel reads
+    integer: bool = False  # its values index an array, bound a loop or meet integer-only ops
+    tile_size: bool = False
+    divisor: bool = False
+    optional: bool = False  # the kernel asks whether it is None
+    dot_operand: bool = False
+    dtypes: list[str] = field(default_factory=list)  # stored into it, or compared with its dtype
+    landmarks: list[float] = field(default_factory=list)  # numbers that it is compared with
+
+
+@dataclass
+class SettingFacts:
+    """A module-level value that chooses between a kernel's arms."""
+
+    module: str  # empty for the file itself
+    names: tuple[str, ...]  # its name there, and any attributes
+    values: list[bool | int | float | str | None]  # those worth trying; a dtype or a member goes by its name
+    is_dtype: bool = False
+
+
+@dataclass
+class KernelFacts:
+    name: str
+    location: Location
+    parameters: list[ParameterFacts]
+    has_dot: bool = False
+    # For a kernel that brings its own grids and shapes: the functions around it, outermost first, and then its own.
+    # It is checked by calling these, and has no `parameters`. `location` tells it from others of its name.
+    route: tuple[str, ...] = ()
+    # For each source line, the parameters that its values depend on: what to change when that line objects.
+    lines: dict[int, list[str]] = field(default_factory=dict)
+    settings: list[SettingFacts] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Ways of finding cases, one for each kind of unit that is checked."""

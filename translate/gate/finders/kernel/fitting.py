@@ -1,0 +1,154 @@
+"""Gives arrays the sizes that a kernel asks for, by watching which indices it reaches for."""
+
+import copy
+import math
+import random
+from dataclasses import dataclass, replace
+from typing import Any
+
+from translate.core.facts import KernelFacts
+from translate.gate.case import Case, is_float
+from translate.gate.finders.kernel.arrays import make_array, with_swapped
+from translate.gate.finders.kernel.recipes import Recipe, is_array
+from translate.gate.runners import Mode, Run, Runner
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+
+Shapes = dict[str, list[int]]
+_LIST_LENGTH = 3
+
+
+@dataclass
+class Demand:
+    start: int = 0  # of the furthest access
+    end: int = 0
+    needed: int = 0  # a shorter axis would make the source undefined
+    width: int = 1  # of the widest access
+
+
+class Demands(dict[tuple[str, int], Demand]):
+    def saw(self, array: str, axis: int, first: int, last: int, needed: int) -> None:
+        """An access asked for indices `first` to `last` of an axis, and is undefined on one shorter than `needed`."""
+        demand = self.setdefault((array, axis), Demand())
+        demand.start, demand.end = max(demand.start, first), max(demand.end, last + 1)
+        demand.needed, demand.width = max(demand.needed, needed), max(demand.width, last - max(first, 0) + 1)
+
+
+class Fitter:
+    def __init__(
+        self, runner: Runner, kernel: Any, facts: KernelFacts, instance: int, recipe: Recipe, seed: int
+    ) -> None:
+        self.runner, self.kernel, self.facts, self.instance, self.recipe = runner, kernel, facts, instance, recipe
+        self.seed, self.random = seed, random.Random(seed)
+        self.max_elements = 300_000
+        self.probing = Mode(lenient=True, max_steps=150_000)
+        self.blank_floats = False  # for timing, where the values of floats do not matter
+        self.measured: set[tuple[str, int]] = set()  # the axes whose sizes the kernel reads
+        self.shapes: Shapes = {}
+        for parameter in facts.parameters:
+            if is_array(parameter) and recipe.values[parameter.name]:
+                rank = recipe.ranks[parameter.name]
+                for name in self._members(parameter.name, parameter.kind):
+                    self.shapes[name] = [3] * rank
+                    self.measured |= {(name, axis % rank) for axis in parameter.measured if -rank <= axis < rank}
+
+    def copy(self) -> "Fitter":
+        """One whose recipe and shapes can be changed apart from these."""
+        other = copy.copy(self)
+        other.recipe, other.shapes = self.recipe.copy(), copy.deepcopy(self.shapes)
+        return other
+
+    def _members(self, name: str, kind: str) -> list[str]:
+        return [f"{name}[{n}]" for n in range(_LIST_LENGTH)] if kind == "list" else [name]
+
+    def case(self, grid: Grid, layout: str = "packed") -> Case:
+        if sum(map(math.prod, self.shapes.values())) > self.max_elements:
+            raise Fault("the arrays would be too large to simulate", "size")
+        arguments = dict(self.recipe.values)
+        for parameter in filter(is_array, self.facts.parameters):
+            if dtype := self.recipe.values[parameter.name]:
+                fill = "" if self.blank_floats else self.recipe.theme.values
+                if not is_float(dtype):
+                    fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
+                members = self._members(parameter.name, parameter.kind)
+                arrays = [make_array(name, self.seed, dtype, self.shapes[name], fill, layout) for name in members]
+                if swap := self.recipe.swaps.get(parameter.name):
+                    arrays = [with_swapped(array, *swap) for array in arrays]
+                arguments[parameter.name] = arrays if parameter.kind == "list" else arrays[0]
+        ordered = {parameter.name: arguments[parameter.name] for parameter in self.facts.parameters}
+        return Case(self.facts.name, self.instance, grid, ordered)
+
+    def probe(self, grid: Grid) -> tuple[Demands, Run]:
+        """Runs the kernel leniently on the present shapes, to see which indices it asks for."""
+        demands = Demands()
+        mode = replace(self.probing, observer=demands)
+        run = self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
+        return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes}), run
+
+    def fit(self, grid: Grid) -> None:
+        """Leaves most axes ending inside their last tile."""
+        sizes = self.recipe.theme.sizes
+        self._size_measured_axes()
+        kept = self.measured if self.random.random() < 0.6 or sizes == "large" else set()
+        picked: dict[tuple[int, int], int] = {}
+        settled = set(self.measured)
+        is_tied = self.random.random() < 0.5 and sizes != "short"
+        for _ in range(5):
+            before = repr(self.shapes)
+            demands = self.probe(grid)[0]
+            for (name, axis), demand in demands.items():
+                size, low = self.shapes[name][axis], max(demand.start + 1, demand.needed)
+                high = max(demand.end, low)
+                if (name, axis) in kept and size >= demand.needed:
+                    continue
+                longest = high + 1 if low == high else high
+                if not low <= size <= longest or (name, axis) not in settled:
+                    self.shapes[name][axis] = self._pick(low, high, picked if is_tied else {})
+                    settled.add((name, axis))
+            if repr(self.shapes) == before:
+                break
+        if sizes == "short":  # where bounds are checked, let some whole accesses fall outside
+            for (name, axis), demand in demands.items():
+                if demand.width == 1 and self.shapes[name][axis] > max(demand.needed, 1) and self.random.random() < 0.4:
+                    self.shapes[name][axis] -= 1
+
+    def _size_measured_axes(self) -> None:
+        """Some that are read in tiles of one width get one size, in case the kernel counts on that."""
+        demands, _ = self.probe((1, 1, 1))
+        shared: dict[int, int] = {}
+        for name, axis in sorted(self.measured):
+            size = self._free_size(demands.get((name, axis)))
+            width = demands[name, axis].width if (name, axis) in demands else 0
+            self.shapes[name][axis] = shared.setdefault(width, size) if self.random.random() < 0.3 else size
+
+    def _free_size(self, demand: Demand | None) -> int:
+        sizes = self.recipe.theme.sizes
+        if sizes == "tiny":
+            return 1
+        if demand is None:
+            return self.random.choice((3, 5, 37, 70))
+        tiles = self.random.choice((1, 2, 2, 3, 9 if sizes == "large" else 2))
+        return tiles * demand.width + (self.random.randrange(1, max(demand.width, 2)) if sizes != "exact" else 0)
+
+    def _pick(self, low: int, high: int, picked: dict[tuple[int, int], int]) -> int:
+        sizes = self.recipe.theme.sizes
+        if low == high > 3 and sizes not in ("exact", "tiny") and self.random.random() < 0.4:
+            return high + 1  # it may be longer than is needed
+        if sizes in ("exact", "tiny") or low == high:
+            return high if sizes == "exact" else low
+        if (low, high) not in picked:
+            # A size that the kernel is told, or reads, is likely the one that its author means.
+            numbers = [value for value in self.recipe.values.values() if type(value) is int]
+            numbers += [self.shapes[name][axis] for name, axis in sorted(self.measured)]
+            told = [size for size in numbers if max(low, 4) <= size < high]
+            most = self.random.randrange((low + high) // 2 if self.random.random() < 0.8 else low, high)
+            picked[low, high] = self.random.choice(told) if told and self.random.random() < 0.6 else most
+        return picked[low, high]
+
+    def grow_for(self, fault: Fault) -> bool:
+        """Makes room for an access whose indices could not be seen."""
+        shape = self.shapes.get(fault.array)
+        if not shape or fault.reach <= math.prod(shape):
+            return False
+        shape[0] = -(-fault.reach // math.prod(shape[1:])) + self.random.choice((0, 0, shape[0]))
+        return True

@@ -1,0 +1,182 @@
+"""Turns a small case that works into one with realistic tiles, and enough work to be timed."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from translate.core.failure import Failure
+from translate.gate.case import Case, numpy_dtype
+from translate.gate.finders.kernel.explorer import Explorer
+from translate.gate.finders.kernel.fitting import Fitter
+from translate.gate.finders.kernel.recipes import Recipe, is_array, is_switch
+from translate.gate.runners import Mode, Outline
+from translate.simulators.machine import Grid
+from translate.simulators.memory import Fault
+
+_SAMPLE = Mode(blocks=4, max_steps=70_000)
+_STEPS_PER_BLOCK, _STEPS_PER_PERSISTENT_BLOCK = 3000, 16_000
+_MAX_GRID = (2**24, 2**15, 2**15)
+_Knob = int | str | tuple[str, int]  # what can be doubled: an axis of the grid, a parameter, or an array's axis
+
+
+@dataclass
+class _State:
+    fitter: Fitter
+    grid: Grid
+    work: float = 0  # elements moved by the whole grid, estimated from a sample
+    steps: float = 0  # of one block
+
+
+class Scaler:
+    """Doubles the grid, the sizes that the kernel reads and the counts that it is told, while that adds work."""
+
+    def __init__(self, explorer: Explorer, processors: int) -> None:
+        self._explorer, self._processors = explorer, processors
+        self._state: _State | None = None
+        self._outline = Outline([], False, 0)
+        by_preference = sorted(
+            explorer.recipes, key=lambda each: (each.theme.dtype != "float16", each.theme.sizes != "exact")
+        )
+        for recipe in by_preference[:6]:
+            self._state = self._state or self._start(recipe)
+        self._useless: Counter[_Knob] = Counter()  # how often doubling each has added no work
+
+    def case(self, budget: int = 0) -> Case | None:
+        """The largest case found within a budget of bytes."""
+        while self._state and budget and self._grow(budget):
+            pass
+        return self._state.fitter.case(self._state.grid) if self._state else None
+
+    def _start(self, small: Recipe) -> _State | None:
+        parameters = self._explorer.facts.parameters
+        tiles = [
+            p.name for p in parameters if p.tile_size and type(small.values[p.name]) is int and small.values[p.name]
+        ]
+        level = dict.fromkeys(tiles, 16)
+        for sizes in (level, {name: small.values[name] for name in tiles}):
+            recipe = small.copy()
+            recipe.values |= sizes
+            if outline := self._enlarge_tiles(recipe, tiles):
+                break
+        else:
+            return None
+        self._outline = outline
+        widest = max((recipe.values[name] for name in tiles), default=64)
+        counts = self._counts(recipe)
+        extents = [p.name for p in parameters if p.name in counts and not (p.divisor and recipe.values[p.name] <= 4)]
+        recipe.values |= {
+            name: widest if name in extents else 1 << (recipe.values[name] - 1).bit_length() for name in counts
+        }
+        recipe.fills = {name: "lengths" if fill == "signed" else fill for name, fill in recipe.fills.items()}
+        fitter = self._explorer.fitter(recipe)
+        fitter.blank_floats = True
+        fitter.max_elements = 2**30
+        fitter.probing = replace(_SAMPLE, lenient=True)
+        # Extents start at one tile. One that counts rows, and so makes a block run long, starts at 2 instead.
+        for lowered in ([], *([name] for name in extents), extents):
+            trial = fitter.copy()
+            trial.recipe.values |= dict.fromkeys(lowered, 2)
+            try:
+                demands = trial.probe((1, 1, 1))[0]
+            except (Fault, Failure):
+                continue
+            for name, axis in trial.measured:
+                trial.shapes[name][axis] = demands[name, axis].width if (name, axis) in demands else widest
+            state = self._measure(_State(trial, (1, 1, 1)), 2**28)
+            if state and (state.steps <= _STEPS_PER_BLOCK or lowered == extents):
+                return state
+        return None
+
+    def _counts(self, recipe: Recipe) -> list[str]:
+        numbers = (p for p in self._explorer.facts.parameters if not (is_array(p) or p.tile_size or is_switch(p)))
+        return [p.name for p in numbers if type(recipe.values[p.name]) is int and recipe.values[p.name] > 0]
+
+    def _enlarge_tiles(self, recipe: Recipe, tiles: list[str]) -> Outline | None:
+        """Doubles the recipe's tiles while they compile and are not too large. None if they never compile."""
+        limit = 128 * 128 if self._explorer.facts.has_dot else 4096
+        best = None
+        for _ in range(10):
+            try:
+                outline = self._explorer.runner.outline(
+                    self._explorer.kernel, self._explorer.fitter(recipe).case((1, 1, 1)).place()
+                )
+            except Failure:
+                outline = None
+            is_large = self._explorer.facts.has_dot and min((recipe.values[name] for name in tiles), default=0) > 64
+            if best and (outline is None or outline.largest_tile > limit or is_large):
+                recipe.values |= {name: recipe.values[name] // 2 for name in tiles}
+                break
+            best = outline
+            if not tiles or not best:
+                break
+            recipe.values |= {name: recipe.values[name] * 2 for name in tiles}
+        return best
+
+    def _measure(self, state: _State, budget: int) -> _State | None:
+        """Fits the arrays to the state, and checks a sample of its blocks. None if it is no good."""
+        fitter = state.fitter
+        try:
+            for _ in range(4):
+                before = repr(fitter.shapes)
+                for (name, axis), demand in fitter.probe(state.grid)[0].items():
+                    if (name, axis) not in fitter.measured or fitter.shapes[name][axis] < demand.needed:
+                        fitter.shapes[name][axis] = max(demand.end, demand.needed, 1)
+                sizes = (
+                    math.prod(shape) * numpy_dtype(fitter.recipe.values[name.partition("[")[0]]).itemsize
+                    for name, shape in fitter.shapes.items()
+                )
+                if sum(sizes) > budget:
+                    return None
+                if repr(fitter.shapes) == before:
+                    break
+            run = fitter.runner.simulate(fitter.kernel, state.grid, fitter.case(state.grid).place(), _SAMPLE)
+        except (Fault, Failure):
+            return None
+        blocks = min(math.prod(state.grid), _SAMPLE.blocks)
+        return replace(
+            state, work=run.memory.elements_moved / blocks * math.prod(state.grid), steps=run.trace.steps / blocks
+        )
+
+    def _doubled(self, state: _State, knob: _Knob) -> _State:
+        fitter = state.fitter.copy()
+        grid = [size * 2 if axis == knob and size < _MAX_GRID[axis] else size for axis, size in enumerate(state.grid)]
+        if isinstance(knob, str):
+            fitter.recipe.values[knob] *= 2
+        elif isinstance(knob, tuple):
+            name, axis = knob
+            fitter.shapes[name][axis] *= 2
+        return _State(fitter, (grid[0], grid[1], grid[2]))
+
+    def _grow(self, budget: int) -> bool:
+        """One round over everything that can be doubled."""
+        assert self._state
+        start = self._state
+        sizes: list[_Knob] = [*self._counts(start.fitter.recipe), *sorted(start.fitter.measured)]
+        # A persistent grid stops at what the GPU runs at once; until then it grows along with the problem.
+        is_full = self._outline.is_persistent and math.prod(start.grid) >= 2 * self._processors
+        axes = [] if is_full else self._outline.grid_axes
+        limit = _STEPS_PER_PERSISTENT_BLOCK if self._outline.is_persistent else _STEPS_PER_BLOCK
+        for knob in (*axes, *sizes):
+            fills_the_gpu = self._state.grid == start.grid or math.prod(self._state.grid) > 2 * self._processors
+            if self._useless[knob] >= 2 or not (knob in axes or fills_the_gpu):
+                continue
+            # A larger grid may need a larger problem with it.
+            partners = sorted(sizes, key=self._size_of) if knob in axes else []
+            for partner in (None, *partners):
+                doubled = self._doubled(self._state, knob)
+                found = self._measure(doubled if partner is None else self._doubled(doubled, partner), budget)
+                if found and found.steps <= max(limit, 1.1 * self._state.steps) and found.work > 1.3 * self._state.work:
+                    self._state = found
+                    break
+            else:
+                if knob not in axes:
+                    self._useless[knob] += 1
+        return self._state is not start
+
+    def _size_of(self, knob: _Knob) -> int:
+        assert self._state
+        fitter = self._state.fitter
+        if isinstance(knob, tuple):
+            name, axis = knob
+            return fitter.shapes[name][axis]
+        return fitter.recipe.values[str(knob)]

@@ -1,0 +1,1 @@
+"""A user's files as text: reading, outlining and writing them."""

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from translate.compiler.ir import nodes as ir
 
 T = TypeVar("T")
+LAZY_OPS = ("select", "logical_and", "logical_or")  # they may skip an operand, so it cannot be computed ahead of them
 _EFFECT_OPS = ("print", "keep", "assert", "static_assert", "barrier", "pointer_store", "atomic_", "masked_cas")
 _FIELDS: dict[type, tuple[str, ...]] = {ir.Const: ()}
 

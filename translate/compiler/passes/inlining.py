@@ -11,7 +11,7 @@ from typing import Any
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
-from translate.compiler.passes.statements import LAZY_OPS, comment_of, with_blocks
+from translate.compiler.passes.statements import comment_of, with_blocks
 from translate.core.diagnostics import refuse
 
 Keeps = Callable[[ir.Call], bool]
@@ -146,7 +146,7 @@ class _Inliner:
             return tuple(self._hoist(item, before, in_order) for item in node)
         if not isinstance(node, ir.Node):
             return node
-        if isinstance(node, ir.Op) and node.name in LAZY_OPS and self._needs_statements(node.args[1:]):
+        if isinstance(node, ir.Op) and node.name in walk.LAZY_OPS and self._needs_statements(node.args[1:]):
             return self._as_branch(node, before)
         node = walk.map_children(node, lambda child: self._hoist(child, before, in_order))
         if isinstance(node, ir.Call) and not self.keeps(node):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.passes.statements import LAZY_OPS, with_blocks
 
 
 @dataclass(frozen=True)
@@ -246,7 +245,7 @@ def _always_compiled(block: ir.Block) -> Iterable[ir.Stmt]:
 
 def tile_sizes(program: ir.Program, block: ir.Block) -> set[ir.Expr]:
     """The constants that have to be positive for the block to compile."""
-    headers = tuple(header for header in _always_compiled(block) if not walk.ops(header, *LAZY_OPS))
+    headers = tuple(header for header in _always_compiled(block) if not walk.ops(header, *walk.LAZY_OPS))
     shapes = {build.shape_of(node) for node in walk.find(headers, ir.Expr)}
     sizes = {static.resolve(size) for shape in shapes for size in shape}
     helpers = {function.name: function for function in program.functions}
@@ -291,7 +290,9 @@ class _Flow:
                 continue
             new = self._header(statement, known)
             if isinstance(statement, ir.If):
-                new = with_blocks(new, self._branches(statement, known))
+                assert isinstance(new, ir.If)
+                then, otherwise = self._branches(statement, known)
+                new = replace(new, then=then, otherwise=otherwise)
             elif isinstance(statement, ir.Assign):
                 self._assign(statement, known)
             elif isinstance(statement, ir.Break | ir.Continue):
@@ -356,5 +357,6 @@ class _Flow:
             lost = {name for name in kept if end.get(name, ANYTHING) not in NATURAL}
             if not lost:
                 self.exits = outer_exits
-                return with_blocks(new, [body])
+                assert isinstance(new, ir.For | ir.While)
+                return replace(new, body=body)
             kept -= lost

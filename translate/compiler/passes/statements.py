@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 
-LAZY_OPS = ("select", "logical_and", "logical_or")  # they may skip an operand, so it cannot be computed ahead of them
-
 
 def comment_of(statement: ir.Stmt) -> ir.Block:
     """What stays of a statement that is dropped: its comment, on a line of its own."""

@@ -12,7 +12,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
 from translate.compiler.passes.boxes import in_array_order, quotient
 from translate.compiler.passes.launch import for_caller, known_at_launch, written
-from translate.compiler.passes.statements import LAZY_OPS, with_blocks
+from translate.compiler.passes.statements import with_blocks
 
 _MAX_RANK = 5
 
@@ -47,7 +47,7 @@ class _Planner:
     def statement(self, statement: ir.Stmt) -> list[ir.Stmt]:
         head = walk.rewrite(walk.header(statement), self._pass_on)
         statement = with_blocks(head, walk.blocks(statement))
-        if not isinstance(statement, ir.Assign) or walk.ops(statement.value, *LAZY_OPS):
+        if not isinstance(statement, ir.Assign) or walk.ops(statement.value, *walk.LAZY_OPS):
             return [statement]
         loads = [(load, name) for load in walk.find(statement.value, ir.Load) if (name := self._for_load(load))]
         if len(loads) == 1 and not walk.ops(statement.value, "dot") and not static.is_static(statement.target):

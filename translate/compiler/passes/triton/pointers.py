@@ -11,7 +11,7 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
-from translate.compiler.passes.statements import LAZY_OPS, with_blocks
+from translate.compiler.passes.statements import with_blocks
 from translate.compiler.passes.triton import constants
 from translate.core.resources import rules
 
@@ -49,7 +49,7 @@ class _Lowering:
         if not isinstance(node, ir.Node):
             return node
         before = self.before
-        if isinstance(node, ir.Op) and node.name in LAZY_OPS:
+        if isinstance(node, ir.Op) and node.name in walk.LAZY_OPS:
             self.before = None
         node = walk.map_children(node, self._lower)
         self.before = before

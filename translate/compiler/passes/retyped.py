@@ -6,9 +6,9 @@ nothing reads the variable again.
 
 from dataclasses import replace
 
+from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir.liveness import live_before
 from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.statements import with_blocks
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.analysis.intervals import NATURAL, Known, rewrite_with_intervals
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.passes.intervals import NATURAL, Known, rewrite_with_intervals
 
 _CHEAPER = {
     "floordiv": "positive_div",

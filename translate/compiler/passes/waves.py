@@ -5,9 +5,9 @@ The source's grid suits the source's registers. More, shorter blocks often keep 
 
 from dataclasses import replace
 
+from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
-from translate.compiler.ir.liveness import live_before
 
 _WAVES = (1, 16, 64)
 

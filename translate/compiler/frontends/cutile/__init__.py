@@ -4,6 +4,7 @@ from pathlib import Path
 
 import libcst as cst
 
+from translate.compiler.analysis.aliases import complete_roots
 from translate.compiler.frontends import layout, places, toolkit
 from translate.compiler.frontends.cutile import api, host, settings, sites
 from translate.compiler.frontends.cutile.functions import Reader
@@ -13,7 +14,6 @@ from translate.compiler.frontends.names import Resolver
 from translate.compiler.frontends.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
-from translate.compiler.ir.aliases import complete_roots
 from translate.compiler.ir.module import Kernel, Module, Reference, Surroundings
 from translate.core.diagnostics import Diagnostic, Refusal
 

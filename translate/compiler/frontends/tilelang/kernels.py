@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
+from translate.compiler.analysis.liveness import without_dead_stores
 from translate.compiler.frontends import comments
 from translate.compiler.frontends.names import Resolver
 from translate.compiler.frontends.tilelang import expressions, host_text, lookup, statements, syntax
@@ -23,7 +24,6 @@ from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
-from translate.compiler.ir.liveness import without_dead_stores
 from translate.compiler.ir.module import MARK
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Refusal, refuse

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from translate.compiler.frontends.tilelang.algebra import Poly
+from translate.compiler.analysis.algebra import Poly
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import dtypes, static, walk

@@ -6,7 +6,7 @@ factory's values in place, so where the sign depends on those, the host works ou
 
 from functools import reduce
 
-from translate.compiler.frontends.tilelang.algebra import Algebra, Poly, Range
+from translate.compiler.analysis.algebra import Algebra, Poly, Range
 from translate.compiler.frontends.tilelang.values import as_number
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.frontends.toolkit import Unsupported

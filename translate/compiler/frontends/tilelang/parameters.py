@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from translate.compiler.analysis.algebra import Algebra
 from translate.compiler.frontends.names import Symbol
 from translate.compiler.frontends.tilelang import host_text
-from translate.compiler.frontends.tilelang.algebra import Algebra
 from translate.compiler.frontends.tilelang.values import (
     Function,
     Host,

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from functools import reduce
 from typing import Any
 
-from translate.compiler.frontends.tilelang.algebra import Poly
+from translate.compiler.analysis.algebra import Poly
 from translate.compiler.frontends.tilelang.magnitudes import SAME_VALUES, Magnitudes, covers
 from translate.compiler.frontends.tilelang.overflow import Overflow
 from translate.compiler.frontends.tilelang.writer import Writer

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from translate.compiler.frontends.tilelang.algebra import Algebra
+from translate.compiler.analysis.algebra import Algebra
 from translate.compiler.frontends.tilelang.parameters import Lessons, Parameters
 from translate.compiler.frontends.tilelang.sizes import Sizes
 from translate.compiler.frontends.tilelang.values import Buffer, Shape, overlaid

@@ -7,9 +7,9 @@ remove the buffers that turn out not to be needed.
 from dataclasses import replace
 from functools import partial
 
+from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir.liveness import live_before
 from translate.compiler.passes.counters import trips
 from translate.compiler.passes.tilelang import elements
 from translate.compiler.passes.tilelang.emitter import is_made_after, is_scalar, word_of

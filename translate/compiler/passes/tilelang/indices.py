@@ -7,10 +7,10 @@ and it counts from the end where it can prove an index negative.
 from collections.abc import Mapping
 from dataclasses import replace
 
+from translate.compiler.analysis.intervals import tile_sizes
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.inlining import retype
-from translate.compiler.passes.intervals import tile_sizes
 
 _QUOTIENTS = ("floordiv", "trunc_div", "cdiv", "positive_cdiv", "rshift")
 

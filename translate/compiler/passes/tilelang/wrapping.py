@@ -6,9 +6,9 @@ The IR's integers wrap. TileLang's simplifier and nvcc take them never to, and C
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.analysis.intervals import Known, rewrite_with_intervals
 from translate.compiler.ir import buffers, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.passes.intervals import Known, rewrite_with_intervals
 
 _POLYNOMIAL = ("add", "sub", "mul", "neg")  # the low bits of their results depend on low bits alone
 _MOVES = ("reshape", "expand", "broadcast", "permute", "cat")

@@ -7,9 +7,9 @@ where they step before an array, as in `row - 1`, so only an index that merely c
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.analysis.intervals import Known, rewrite_with_intervals
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
-from translate.compiler.passes.intervals import Known, rewrite_with_intervals
 
 
 def drop_unit_checks(program: ir.Program) -> ir.Program:

@@ -1,0 +1,1 @@
+"""What can be proven of a program. Front ends, the graph and passes all ask here."""

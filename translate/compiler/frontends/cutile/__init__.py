@@ -5,13 +5,13 @@ from pathlib import Path
 import libcst as cst
 
 from translate.compiler.analysis.aliases import complete_roots
-from translate.compiler.frontends import layout, places, toolkit
 from translate.compiler.frontends.cutile import api, host, settings, sites
 from translate.compiler.frontends.cutile.functions import Reader
 from translate.compiler.frontends.cutile.precision import round_constants
 from translate.compiler.frontends.cutile.values import TOOLKIT, toolkit_name
-from translate.compiler.frontends.names import Resolver
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python import layout, places, toolkit
+from translate.compiler.frontends.python.names import Resolver
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Kernel, Module, Reference, Surroundings

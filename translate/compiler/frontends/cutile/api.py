@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from translate.compiler.frontends import constants
 from translate.compiler.frontends.cutile import api_math, api_memory, api_reductions, api_shapes
 from translate.compiler.frontends.cutile.values import (
     Extents,
@@ -17,7 +16,8 @@ from translate.compiler.frontends.cutile.values import (
     as_tile,
     misread,
 )
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

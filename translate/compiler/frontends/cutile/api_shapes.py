@@ -13,7 +13,7 @@ from translate.compiler.frontends.cutile.values import (
     as_shape,
     as_tile,
 )
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

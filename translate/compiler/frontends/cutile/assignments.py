@@ -20,7 +20,7 @@ from translate.compiler.frontends.cutile.values import (
     as_operand,
     describe,
 )
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import libcst as cst
 
-from translate.compiler.frontends.constants import KEYWORDS, OPERATORS
 from translate.compiler.frontends.cutile import api, api_math, api_reductions, lookup, merging
 from translate.compiler.frontends.cutile.frame import Frame, Located
 from translate.compiler.frontends.cutile.values import (
@@ -24,8 +23,9 @@ from translate.compiler.frontends.cutile.values import (
     subscript,
     toolkit_name,
 )
-from translate.compiler.frontends.names import Definition, Symbol
-from translate.compiler.frontends.toolkit import TooManyLevels, Unsupported
+from translate.compiler.frontends.errors import TooManyLevels, Unsupported
+from translate.compiler.frontends.python.constants import KEYWORDS, OPERATORS
+from translate.compiler.frontends.python.names import Definition, Symbol
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from translate.compiler.frontends import places
 from translate.compiler.frontends.cutile.values import HostValue, Value
-from translate.compiler.frontends.names import Definition
-from translate.compiler.frontends.source import SourceFile, descendants
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import places
+from translate.compiler.frontends.python.names import Definition
+from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.ir import build, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Setting

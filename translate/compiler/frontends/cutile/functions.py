@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from translate.compiler.frontends import comments
 from translate.compiler.frontends.cutile import expressions, lookup, merging, parameters, statements
 from translate.compiler.frontends.cutile.frame import Frame, Lessons, Located, Restart, Uses, assignment_counts
 from translate.compiler.frontends.cutile.values import (
@@ -19,9 +18,10 @@ from translate.compiler.frontends.cutile.values import (
     as_tile,
     misread,
 )
-from translate.compiler.frontends.function_flow import possible_functions
-from translate.compiler.frontends.names import Definition, Resolver, Symbol
-from translate.compiler.frontends.toolkit import EndlessRecursion, TooManyLevels, Unsupported
+from translate.compiler.frontends.errors import EndlessRecursion, TooManyLevels, Unsupported
+from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.function_flow import possible_functions
+from translate.compiler.frontends.python.names import Definition, Resolver, Symbol
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core import limits

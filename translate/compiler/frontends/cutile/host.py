@@ -6,9 +6,10 @@ import libcst as cst
 
 from translate.compiler.frontends.cutile import api
 from translate.compiler.frontends.cutile.values import TOOLKIT, from_symbol, toolkit_name
-from translate.compiler.frontends.names import Definition, Resolver, Symbol
-from translate.compiler.frontends.source import descendants
-from translate.compiler.frontends.toolkit import Unsupported, is_read
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Definition, Resolver, Symbol
+from translate.compiler.frontends.python.source import descendants
+from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import Reference

@@ -2,7 +2,6 @@
 
 import libcst as cst
 
-from translate.compiler.frontends import constants, places
 from translate.compiler.frontends.cutile import api, settings
 from translate.compiler.frontends.cutile.frame import AlreadyReported, Frame, Restart
 from translate.compiler.frontends.cutile.values import (
@@ -17,8 +16,9 @@ from translate.compiler.frontends.cutile.values import (
     from_symbol,
     misread,
 )
-from translate.compiler.frontends.names import Symbol
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants, places
+from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

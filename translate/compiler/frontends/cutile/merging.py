@@ -6,7 +6,7 @@ import libcst as cst
 
 from translate.compiler.frontends.cutile.frame import Frame, Restart
 from translate.compiler.frontends.cutile.values import Unusable, Value, as_expression
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

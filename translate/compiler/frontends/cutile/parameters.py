@@ -7,9 +7,9 @@ import libcst as cst
 from translate.compiler.frontends.cutile import merging
 from translate.compiler.frontends.cutile.frame import Frame, Restart
 from translate.compiler.frontends.cutile.values import Closure, HostValue, Value, as_expression, toolkit_name
-from translate.compiler.frontends.names import Computed, Definition, Resolver, Symbol
-from translate.compiler.frontends.source import SourceFile
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Computed, Definition, Resolver, Symbol
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import libcst as cst
 
-from translate.compiler.frontends import constants, places
 from translate.compiler.frontends.cutile.frame import Frame, Uses, parameter_name
 from translate.compiler.frontends.cutile.values import HostValue, Member, Padding, Value, from_symbol
-from translate.compiler.frontends.names import Definition, Meaning, Resolver, Symbol
-from translate.compiler.frontends.places import Place
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python import constants, places
+from translate.compiler.frontends.python.names import Definition, Meaning, Resolver, Symbol
+from translate.compiler.frontends.python.places import Place
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

@@ -5,7 +5,7 @@ from libcst.metadata import Assignment
 
 from translate.compiler.frontends.cutile import host
 from translate.compiler.frontends.cutile.functions import Reader, origin_of
-from translate.compiler.frontends.names import Definition
+from translate.compiler.frontends.python.names import Definition
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Module, Site, Span, Surroundings, Untranslated
 from translate.core.diagnostics import Diagnostic, refuse

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import libcst as cst
 
-from translate.compiler.frontends import comments
 from translate.compiler.frontends.cutile import api, lookup, merging, parameters, retyping
 from translate.compiler.frontends.cutile.assignments import assign, forget_views_of
 from translate.compiler.frontends.cutile.expressions import binary, condition, evaluate, evaluate_whole
@@ -21,8 +20,9 @@ from translate.compiler.frontends.cutile.values import (
     as_operand,
     toolkit_name,
 )
-from translate.compiler.frontends.names import Definition, Symbol
-from translate.compiler.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported, unrolled
+from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported, unrolled
+from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.names import Definition, Symbol
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import KEEP

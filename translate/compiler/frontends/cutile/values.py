@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Definition, Symbol
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Definition, Symbol
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import libcst as cst
 
-from translate.compiler.frontends import layout, places, toolkit
-from translate.compiler.frontends.names import Resolver
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python import layout, places, toolkit
+from translate.compiler.frontends.python.names import Resolver
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.tilelang import kernels
 from translate.compiler.frontends.tilelang.host import HostEditor
 from translate.compiler.frontends.tilelang.kernels import Translated

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, arithmetic, tensors
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
@@ -23,7 +24,6 @@ from translate.compiler.frontends.tilelang.values import (
     overlaid,
 )
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import arithmetic, buffers, generated_code, tensors
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
@@ -19,7 +20,6 @@ from translate.compiler.frontends.tilelang.values import (
     is_number,
 )
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

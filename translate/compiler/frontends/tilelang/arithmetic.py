@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.values import Value, as_dtype, as_literal, as_number, is_dtype
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

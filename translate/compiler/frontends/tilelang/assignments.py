@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import libcst as cst
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, buffers
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import Buffer, Reference, Region, Unusable, Value, as_sequence
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import libcst as cst
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, arithmetic, assignments, expressions
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import Region, Tensor, Unusable, Value, as_number, is_number
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

@@ -6,10 +6,10 @@ that the buffer was loaded from, a sub-tile, and last a selection that compares 
 
 from dataclasses import replace
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import arithmetic, tensors
 from translate.compiler.frontends.tilelang.values import Buffer, Origin, Piece, Shape, Tensor, as_number, overlaid
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

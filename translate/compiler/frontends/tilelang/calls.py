@@ -7,8 +7,9 @@ from typing import Any
 
 import libcst as cst
 
-from translate.compiler.frontends import constants
-from translate.compiler.frontends.names import Symbol
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants
+from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import (
     allocation,
     api,
@@ -38,7 +39,6 @@ from translate.compiler.frontends.tilelang.values import (
     meaning_of,
     toolkit_name,
 )
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Resolver, assigned_value
-from translate.compiler.frontends.source import SourceFile, descendants
+from translate.compiler.frontends.python.names import Resolver, assigned_value
+from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.tilelang import syntax
 from translate.compiler.ir.module import Span
 from translate.core.resources import rules

@@ -5,8 +5,9 @@ from functools import reduce
 
 import libcst as cst
 
-from translate.compiler.frontends import constants
-from translate.compiler.frontends.names import Symbol
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants
+from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import (
     api,
     arithmetic,
@@ -40,7 +41,6 @@ from translate.compiler.frontends.tilelang.values import (
     is_number,
     meaning_of,
 )
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Resolver
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Resolver
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.tilelang.values import Function, Value
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.core.diagnostics import Diagnostic

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Resolver, assigned_value
+from translate.compiler.frontends.python.names import Resolver, assigned_value
 from translate.compiler.frontends.tilelang import eager, host_text, syntax
 from translate.compiler.frontends.tilelang.kernels import Translated
 from translate.compiler.frontends.tilelang.outline import Outline

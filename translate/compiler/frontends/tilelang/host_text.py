@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import MARK

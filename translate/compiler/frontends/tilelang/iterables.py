@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api
 from translate.compiler.frontends.tilelang.values import Loop, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 

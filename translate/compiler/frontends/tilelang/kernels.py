@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from translate.compiler.analysis.liveness import without_dead_stores
-from translate.compiler.frontends import comments
-from translate.compiler.frontends.names import Resolver
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.tilelang import expressions, host_text, lookup, statements, syntax
 from translate.compiler.frontends.tilelang.fast_math import allow_fast_math
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reading
@@ -20,7 +21,6 @@ from translate.compiler.frontends.tilelang.values import Value, as_number, is_nu
 from translate.compiler.frontends.tilelang.wide_indices import Width, widen
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.frontends.tilelang.zero_factors import fold_zero_factors
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

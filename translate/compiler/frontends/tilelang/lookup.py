@@ -5,10 +5,11 @@ from dataclasses import replace
 import libcst as cst
 from libcst.metadata import Assignment, GlobalScope, ImportAssignment
 
-from translate.compiler.frontends import constants, places
-from translate.compiler.frontends.names import Computed, Definition, Meaning, Symbol, assigned_value
-from translate.compiler.frontends.places import Place
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants, places
+from translate.compiler.frontends.python.names import Computed, Definition, Meaning, Symbol, assigned_value
+from translate.compiler.frontends.python.places import Place
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.tilelang import allocation, settings, syntax
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reported
 from translate.compiler.frontends.tilelang.values import (
@@ -23,7 +24,6 @@ from translate.compiler.frontends.tilelang.values import (
     dtype_named,
     meaning_of,
 )
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 

@@ -7,12 +7,12 @@ from functools import partial, reduce
 
 import libcst as cst
 
-from translate.compiler.frontends.source import descendants
+from translate.compiler.frontends.errors import Unsupported, unrolled
+from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.tilelang import api, arithmetic, assignments, buffers, expressions, syntax
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported, unrolled
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core import limits

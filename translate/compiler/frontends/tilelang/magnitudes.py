@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from translate.compiler.analysis.algebra import Poly
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

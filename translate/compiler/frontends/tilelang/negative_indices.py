@@ -7,9 +7,9 @@ factory's values in place, so where the sign depends on those, the host works ou
 from functools import reduce
 
 from translate.compiler.analysis.algebra import Algebra, Poly, Range
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.values import as_number
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

@@ -5,7 +5,7 @@ from collections import Counter
 import libcst as cst
 from libcst.metadata import Assignment
 
-from translate.compiler.frontends.names import Resolver
+from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.tilelang import allocation, api, arithmetic, host_text, iterables, syntax
 
 DEVICE_NAMES = {f"T.{name}" for name in (*api.API, *allocation.API, *arithmetic.API, *iterables.API)}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from translate.compiler.analysis.algebra import Algebra
-from translate.compiler.frontends.names import Symbol
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import host_text
 from translate.compiler.frontends.tilelang.values import (
     Function,
@@ -21,7 +22,6 @@ from translate.compiler.frontends.tilelang.values import (
     dtype_named,
     toolkit_name,
 )
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use

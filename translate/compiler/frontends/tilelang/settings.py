@@ -10,8 +10,8 @@ from dataclasses import replace
 import libcst as cst
 from libcst.metadata import GlobalScope
 
-from translate.compiler.frontends import places
-from translate.compiler.frontends.places import Place
+from translate.compiler.frontends.python import places
+from translate.compiler.frontends.python.places import Place
 from translate.compiler.frontends.tilelang import host_text, syntax
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import Host, Value, dtype_named, is_dtype, is_number, meaning_of

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from translate.compiler.frontends import constants
-from translate.compiler.frontends.source import SourceFile, descendants
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants
+from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.tilelang.parameters import Parameters
 from translate.compiler.frontends.tilelang.values import Host, Value, as_number
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.compiler.ir.host_code import use

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import libcst as cst
 
-from translate.compiler.frontends import comments, constants
-from translate.compiler.frontends.source import descendants
+from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
+from translate.compiler.frontends.python import comments, constants
+from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.tilelang import assignments, branches, buffers, expressions, loops, syntax
 from translate.compiler.frontends.tilelang.frame import Frame, Reading, Reported
 from translate.compiler.frontends.tilelang.values import (
@@ -24,7 +25,6 @@ from translate.compiler.frontends.tilelang.values import (
     is_dtype,
     meaning_of,
 )
-from translate.compiler.frontends.toolkit import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import KEEP

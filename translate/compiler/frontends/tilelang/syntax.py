@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Resolver
-from translate.compiler.frontends.source import SourceFile, children, descendants
+from translate.compiler.frontends.python.names import Resolver
+from translate.compiler.frontends.python.source import SourceFile, children, descendants
+from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.frontends.tilelang.values import toolkit_name
-from translate.compiler.frontends.toolkit import is_read
 from translate.core.resources import rules
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import arithmetic
 from translate.compiler.frontends.tilelang.values import Origin, Shape, Tensor, as_number
 from translate.compiler.frontends.tilelang.writer import Writer
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Symbol
-from translate.compiler.frontends.source import SourceFile
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.names import Symbol
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

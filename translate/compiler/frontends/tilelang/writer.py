@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from translate.compiler.analysis.algebra import Algebra
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.parameters import Lessons, Parameters
 from translate.compiler.frontends.tilelang.sizes import Sizes
 from translate.compiler.frontends.tilelang.values import Buffer, Shape, overlaid
-from translate.compiler.frontends.toolkit import Unsupported
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word

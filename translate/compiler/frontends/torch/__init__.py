@@ -7,8 +7,8 @@ from pathlib import Path
 
 import libcst as cst
 
-from translate.compiler.frontends import layout
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python import layout
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK, Kernel, Module, Reference, Site, Span, Surroundings

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch import host, tracing
 from translate.compiler.frontends.torch.host.statements import Launches
 from translate.compiler.frontends.torch.job import Fused, Job

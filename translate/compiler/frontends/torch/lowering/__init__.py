@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering import (  # noqa: F401 (they fill the table)
     checks,
     conversions,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.table import LOWERINGS, Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, Value

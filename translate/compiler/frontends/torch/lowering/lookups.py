@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.checks import check_index
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.conversions import converted
 from translate.compiler.frontends.torch.lowering.table import LOWERINGS, Result, lowers
 from translate.compiler.graph import graph

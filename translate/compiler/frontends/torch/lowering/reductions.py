@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.pointwise import power
 from translate.compiler.frontends.torch.lowering.table import LOWERINGS, Result, lowers
 from translate.compiler.graph import graph

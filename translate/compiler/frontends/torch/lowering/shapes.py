@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERINGS, Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized

@@ -8,7 +8,7 @@ from torch._decomp import decomposition_table
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering import LOWERINGS
 from translate.compiler.frontends.torch.tracing.special import SPECIALS
 from translate.compiler.frontends.torch.tracing.steps import Ref, Step

@@ -18,7 +18,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.toolkit import Unsupported
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.tracing import functions, stores, tensor_calls
 from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors

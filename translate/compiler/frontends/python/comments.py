@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import libcst as cst
 
-from translate.compiler.frontends.source import descendants
+from translate.compiler.frontends.python.source import descendants
 from translate.compiler.ir import nodes as ir
 
 

@@ -4,44 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Resolver, absolute_module, imports_of
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python.names import Resolver, absolute_module, imports_of
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir.module import Reference
-from translate.core import limits
 
 _IMPORT_PROBES = ("find_spec", "import_module", "importorskip", "__import__")
 ToolkitName = Callable[[str], str | None]  # of a dotted path; None outside the toolkit
-
-
-class Unsupported(Exception):
-    """This construct cannot be translated. The caller knows where it is."""
-
-    def __init__(self, message: str, code: str = "T103") -> None:
-        self.message, self.code = message, code
-
-
-class NestTooLarge(Unsupported):
-    """It is the outermost unrolled loop that is refused. Otherwise that would go on, and meet this in every copy."""
-
-
-class EndlessRecursion(Unsupported):
-    """It ends the reading of every helper around it. Otherwise each would go on, and meet it again."""
-
-
-class TooManyLevels(EndlessRecursion):
-    """Only a parameter could end the recursion. If a compile-time branch leads here, it is made to fail to compile."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"`{name}` calls itself without end, or more than {limits.RECURSION_COPIES} deep")
-
-
-def unrolled(outer: int, count: int) -> int:
-    """How many copies of its body a loop makes, inside loops that make `outer` of it."""
-    if outer > 1 and outer * count > limits.NEST_COPIES:
-        raise NestTooLarge(f"with those inside it, this loop unrolls to more than {limits.NEST_COPIES} copies", "T114")
-    if count > limits.LOOP_COPIES:
-        raise Unsupported(f"this loop unrolls to more than {limits.LOOP_COPIES} copies", "T114")
-    return outer * count
 
 
 def is_read(source: SourceFile, name: cst.Name) -> bool:

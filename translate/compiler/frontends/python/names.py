@@ -10,7 +10,7 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import Assignment, BuiltinAssignment, ImportAssignment, Scope
 
-from translate.compiler.frontends.source import SourceFile, imported_file
+from translate.compiler.frontends.python.source import SourceFile, imported_file
 from translate.core.diagnostics import Refusal
 from translate.source.packages import module_file
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import libcst as cst
 from libcst.metadata import Assignment
 
-from translate.compiler.frontends.names import Definition, assigned_value
-from translate.compiler.frontends.source import SourceFile, descendants
+from translate.compiler.frontends.python.names import Definition, assigned_value
+from translate.compiler.frontends.python.source import SourceFile, descendants
 
 
 def possible_functions(source: SourceFile, node: cst.BaseExpression) -> list[Definition]:

@@ -8,8 +8,8 @@ from itertools import accumulate
 import libcst as cst
 from libcst.metadata import Assignment, ImportAssignment
 
-from translate.compiler.frontends.names import Resolver, absolute_module, imports_of
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python.names import Resolver, absolute_module, imports_of
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Import, ImportEdit, Module, Span

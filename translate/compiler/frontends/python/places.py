@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import libcst as cst
 from libcst.metadata import Assignment, BuiltinAssignment, GlobalScope, ImportAssignment
 
-from translate.compiler.frontends.names import Definition, Resolver, assigned_value, imports_of
-from translate.compiler.frontends.source import SourceFile, descendants
-from translate.compiler.frontends.toolkit import is_read
+from translate.compiler.frontends.python.names import Definition, Resolver, assigned_value, imports_of
+from translate.compiler.frontends.python.source import SourceFile, descendants
+from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.ir.module import Span, Surroundings
 
 _MAX_DEPTH = 64

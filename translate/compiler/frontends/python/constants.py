@@ -5,8 +5,8 @@ from typing import Any
 
 import libcst as cst
 
-from translate.compiler.frontends.names import Computed, Meaning, Resolver, Symbol
-from translate.compiler.frontends.source import SourceFile
+from translate.compiler.frontends.python.names import Computed, Meaning, Resolver, Symbol
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 

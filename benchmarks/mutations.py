@@ -207,8 +207,8 @@ def main() -> None:
     args = parser.parse_args()
     source, target = args.direction.split("-to-")
     # Imported once, before each fault's process is forked.
-    runner = target if target == "triton" else f"{target}_target"
-    importlib.import_module(f"translate.gate.runners.{runner}")
+    runner = f"{target}.target"
+    importlib.import_module(f"translate.gate.toolkits.{runner}")
     importlib.import_module(programs.WORKERS if source == "tilelang" else check.WORKERS)
     watch_code(target)
     forks = multiprocessing.get_context("fork")

@@ -20,7 +20,7 @@ from kernelbench_speed import load
 from translate import translate_file
 from translate.gate import tensors
 from translate.gate.case import map_arrays
-from translate.gate.runners import Mode, runner_for
+from translate.gate.toolkits import Mode, runner_for
 from translate.workers import fake_cuda
 
 FORMS = Path(__file__).parents[1] / "tests" / "torch_forms.py"

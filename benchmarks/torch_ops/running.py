@@ -20,7 +20,7 @@ from translate.compiler.frontends.torch import fusing
 from translate.compiler.ir.module import Module, Surroundings
 from translate.gate import tensors as gate_tensors
 from translate.gate.case import map_arrays
-from translate.gate.runners import DEFAULT_ARCH, Mode, runner_for
+from translate.gate.toolkits import DEFAULT_ARCH, Mode, runner_for
 from translate.workers import fake_cuda
 
 ON_GPU = torch.cuda.is_available()

@@ -21,7 +21,7 @@ from translate.core import installed
 from translate.core.resources import rules
 from translate.gate import environment, toolchain
 from translate.gate.job import Verdict
-from translate.gate.runners import tilelang_compiler
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.reports import charts
 from translate.workers import architectures, loading
 
@@ -53,7 +53,7 @@ def use_dot(a, c):
 COMPILE = """
 import torch
 from draft import options_for, double as kernel
-from translate.gate.runners import tilelang_compiler as compiler
+from translate.gate.toolkits.tilelang import compiler
 
 args = [torch.empty(4096)]
 function = kernel.build(*kernel.facts(args, kernel.expand(args)[1]), threads=128)

@@ -30,7 +30,7 @@ from translate.compiler.frontends.torch import lowering  # noqa: F401 (it fills 
 from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERINGS
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import render, rules
-from translate.gate.runners import tilelang_compiler
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.workers.fake_cuda import Event
 
 ROOT = Path(__file__).parents[2]

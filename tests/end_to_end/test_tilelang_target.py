@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from translate import translate_folder
 from translate.core.failure import Failure
-from translate.gate.runners import tilelang_compiler
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.workers import loading
 
 Size = ct.Constant[int]
@@ -147,7 +147,7 @@ def test_elements_that_cross_threads_and_atomics_that_run_once(pair):
 _CALL_ON_THE_CPU = """
 import sys, tilelang, torch
 from translate.workers import fake_cuda
-from translate.gate.runners import Mode, tilelang_simulator
+from translate.gate.toolkits import Mode, tilelang_simulator
 
 def compile(function, **options):
     names = [each.name for each in tilelang_simulator.program_of(function, "").parameters]

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.core.failure import Failure
 from translate.gate import tensors
-from translate.gate.runners import Mode, tilelang_compiler, tilelang_simulator
+from translate.gate.toolkits import Mode
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import Signature, Unfit

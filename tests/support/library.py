@@ -77,7 +77,7 @@ REFUSED = {"lib/cutile/rare.py": kernel("rare", "softsign(v) - 1", RARE)}
 
 _CALL_ALL = """
 import json, sys, torch
-from translate.gate import recorder
+from translate.gate.finders.kernel import recorder
 from translate.workers import fake_cuda
 if {with_cutile}:
     recorder.Recorder("cutile", "sm_90", False, "", [])  # simulates cuTile's launches

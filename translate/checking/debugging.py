@@ -28,7 +28,7 @@ def dump_folder(given: str | os.PathLike[str] | None) -> Path | None:
 
 
 def dump_launches(folder: Path | None, launches: Sequence[Any]) -> None:
-    from translate.gate.runners import stages
+    from translate.gate.toolkits import stages
 
     if folder:
         for launch in launches:

@@ -10,10 +10,11 @@ from typing import Any
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
-from translate.gate import compare, environment, shrinking, speed, toolchain
+from translate.gate import compare, environment, speed, toolchain
 from translate.gate.case import has_room_for_huge_strides
 from translate.gate.finders.factory import speed as program_speed
 from translate.gate.finders.factory import validation as programs
+from translate.gate.finders.kernel import shrinking
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
 from translate.gate.validation import Crew, Validation
@@ -29,7 +30,7 @@ def workers_for(job: Job) -> str:
     module = programs.WORKERS if any(facts.route for facts in job.kernels) else WORKERS
     if job.target.language == "triton":
         return module
-    return f"{module} translate.gate.runners.{job.target.language}_target"
+    return f"{module} translate.gate.toolkits.{job.target.language}.target"
 
 
 def check(job: Job) -> Verdict:

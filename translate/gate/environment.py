@@ -8,8 +8,8 @@ from translate.core import installed
 from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
 from translate.gate.job import Verdict
-from translate.gate.runners import DEFAULT_ARCH as DEFAULT_ARCH
-from translate.gate.runners import is_amd
+from translate.gate.toolkits import DEFAULT_ARCH as DEFAULT_ARCH
+from translate.gate.toolkits import is_amd
 from translate.workers import architectures
 from translate.workers.fork_server import has_driver
 from translate.workers.sandbox import Rights

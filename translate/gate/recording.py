@@ -18,7 +18,7 @@ from translate.workers import architectures
 
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
-_RECORDERS = {"cutile": "recorder", "tilelang": "finders.factory.real_calls"}
+_RECORDERS = {"cutile": "finders.kernel.recorder", "tilelang": "finders.factory.real_calls"}
 
 
 @dataclass

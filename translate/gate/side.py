@@ -13,15 +13,16 @@ import torch
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure, describe, line_in
 from translate.core.resources import rules
-from translate.gate import examples, settings, simulation, tensors, timing
+from translate.gate import examples, simulation, tensors, timing
 from translate.gate.case import Array, Case, Outcome, Trial, named_arrays
+from translate.gate.finders.kernel import settings
 from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.scaling import Scaler
 from translate.gate.importing import Importer  # noqa: F401 (a worker serves it)
-from translate.gate.runners import Mode, runner_for, stages
+from translate.gate.toolkits import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
 
-PRELOAD = ("triton.language", "translate.gate.runners.triton")
+PRELOAD = ("triton.language", "translate.gate.toolkits.triton.target")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 _LAUNCHES_KEPT = 8  # of each kernel, from the examples
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from translate.gate.case import ArrayInput, Case, Outcome, Trial, changed_values, is_float, map_arrays, same_bits
-from translate.gate.runners import Mode, Run
+from translate.gate.toolkits import Mode, Run
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 

@@ -11,7 +11,7 @@ from translate.core.failure import Failure
 from translate.gate import machine_code
 from translate.gate.case import ArrayInput, Case, map_arrays
 from translate.gate.job import Job, KernelVerdict, Timing
-from translate.gate.runners import is_amd
+from translate.gate.toolkits import is_amd
 from translate.gate.validation import Validation
 from translate.workers.worker import Worker
 

@@ -9,7 +9,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 from translate.core.failure import Failure, describe
-from translate.gate.runners import is_amd, runner_for
+from translate.gate.toolkits import is_amd, runner_for
 
 
 def problem(language: str, arch: str, on_gpu: bool) -> str:
@@ -35,7 +35,8 @@ def _try_cutile(arch: str, on_gpu: bool) -> None:
 
 
 def _try_tilelang(arch: str, on_gpu: bool) -> None:
-    from translate.gate.runners import tilelang_compiler, tilelang_factories
+    from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+    from translate.gate.toolkits.tilelang import factories as tilelang_factories
 
     kernel = tilelang_factories.trivial_kernel()
     if on_gpu:

@@ -10,11 +10,12 @@ import numpy as np
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
-from translate.gate import compare, settings
+from translate.gate import compare
 from translate.gate.branches import Arms
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.coverage import Coverage
+from translate.gate.finders.kernel import settings
 from translate.gate.finders.kernel.recipes import THEMES
 from translate.gate.job import Job, KernelVerdict
 from translate.workers.worker import Worker

@@ -6,4 +6,4 @@ from translate.gate.models.timing import TimedSide
 
 __all__ = ["SourceSide", "TargetSide", "TimedSide"]
 
-PRELOAD = ("torch._dynamo", "triton.language", "translate.gate.runners.triton")
+PRELOAD = ("torch._dynamo", "triton.language", "translate.gate.toolkits.triton.target")

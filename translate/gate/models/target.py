@@ -15,7 +15,7 @@ from translate.gate.case import Array, ArrayInput, Case, map_arrays
 from translate.gate.models import modes
 from translate.gate.models.samples import INTEGER_POISON, Sample, Sizing
 from translate.gate.models.subject import Subject, arrays_of
-from translate.gate.runners import Mode, runner_for, stages
+from translate.gate.toolkits import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
 
 MAX_STEPS = 10**8  # every block is run, so it is the worker's time limit that ends a loop that never does

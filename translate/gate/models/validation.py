@@ -27,7 +27,7 @@ def check(job: Job) -> Verdict:
     verdict = environment.find(job.arch, job.require_gpu, job.device)
     module = _WORKERS
     if job.target.language != "triton":
-        module += f" translate.gate.runners.{job.target.language}_target"
+        module += f" translate.gate.toolkits.{job.target.language}.target"
     with toolchain.suspected(job, verdict), contextlib.ExitStack() as cleanup:
 
         def hire(device: str | None) -> Worker:

@@ -14,7 +14,7 @@ from translate.gate.ports.eager import WorkCounter
 from translate.gate.ports.host import Host, laid_out, simulating
 from translate.gate.ports.records import Conduct, Manner
 from translate.gate.ports.watch import storage_of
-from translate.gate.runners import Mode
+from translate.gate.toolkits import Mode
 from translate.workers import loading
 
 

@@ -29,7 +29,7 @@ class Bench:
         self._workers: list[Worker] = []
         self.verdict = environment.find(job.arch, job.require_gpu, job.device)
         languages = sorted({job.source.language, job.target.language} - {"torch", "triton"})
-        self._module = " ".join([_WORKERS, *(f"translate.gate.launches.{each}" for each in languages)])
+        self._module = " ".join([_WORKERS, *(f"translate.gate.toolkits.{each}.launches" for each in languages)])
 
     def hire(self, job: Job, on_gpu: bool = False) -> Worker:
         worker = Worker(job.timeout, self._module, self.job.device if on_gpu else "", job.rights)

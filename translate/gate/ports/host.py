@@ -16,14 +16,14 @@ import triton
 
 from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import tensors
-from translate.gate.launches import Launch, Toolkits
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.models.subject import Instance, Maker, Subject, Tensors
 from translate.gate.models.target import MAX_STEPS, strided
 from translate.gate.ports.records import Conduct, Launched
 from translate.gate.ports.watch import HostWatch, Seal, storage_of
-from translate.gate.runners import Mode, Run
-from translate.gate.runners.triton import rejection
+from translate.gate.toolkits import Mode, Run
+from translate.gate.toolkits.launches import Launch, Toolkits
+from translate.gate.toolkits.triton.target import rejection
 from translate.source import scanning
 from translate.workers import fake_cuda, loading
 

@@ -6,4 +6,4 @@ from translate.gate.ports.timing import TimedSide
 
 __all__ = ["CandidateSide", "SourceSide", "TimedSide"]
 
-PRELOAD = ("torch._dynamo", "triton.language", "translate.gate.launches.triton")
+PRELOAD = ("torch._dynamo", "triton.language", "translate.gate.toolkits.triton.launches")

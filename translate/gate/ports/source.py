@@ -24,7 +24,7 @@ from translate.gate.models.target import MAX_STEPS
 from translate.gate.ports.host import Host, laid_out, simulating
 from translate.gate.ports.records import Answer, Conduct
 from translate.gate.ports.watch import LIBRARIES, POISONS
-from translate.gate.runners import Mode
+from translate.gate.toolkits import Mode
 from translate.workers import calls, loading
 
 _REAL_BELOW = 2**23  # elements of an example whose own floats are kept

@@ -14,8 +14,8 @@ from translate.gate.case import Invocation
 from translate.gate.finders.factory import guesses
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.outline import PADDING, Accesses, Outline, Seed, Setting
-from translate.gate.runners import tilelang_factories as factories
-from translate.gate.runners import tilelang_outline
+from translate.gate.toolkits.tilelang import factories
+from translate.gate.toolkits.tilelang import outline as tilelang_outline
 from translate.simulators.tilelang import scope
 
 Arm = tuple[int, bool]  # the line of a compile-time `if`, and how it goes

@@ -12,9 +12,9 @@ from translate.gate.finders.factory.branches import Branches
 from translate.gate.finders.factory.building import Builder, Built
 from translate.gate.finders.factory.filling import Filler, Fills
 from translate.gate.finders.factory.outline import PADDING, Seed, Setting
+from translate.gate.finders.factory.patterns import THEMES
 from translate.gate.finders.factory.sizing import Sizes
-from translate.gate.finders.factory.themes import THEMES
-from translate.gate.runners import Mode
+from translate.gate.toolkits import Mode
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
 

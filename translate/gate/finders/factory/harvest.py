@@ -27,7 +27,7 @@ from translate.core.facts import KernelFacts
 from translate.gate import tensors
 from translate.gate.finders.factory.meta_tensors import MetaTensors
 from translate.gate.finders.factory.outline import Seed, Setting
-from translate.gate.runners import tilelang_factories as factories
+from translate.gate.toolkits.tilelang import factories
 from translate.workers import auditing, fake_cuda, loading, running, sandbox, tolerant_loading
 from translate.workers.libraries import is_users
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
-from translate.gate import recorder, tensors
+from translate.gate import tensors
 from translate.gate.case import ArrayInput, Case, Invocation, map_arrays
-from translate.gate.runners import Mode, tilelang_simulator
-from translate.gate.runners import tilelang_factories as factories
+from translate.gate.finders.kernel import recorder
+from translate.gate.toolkits import Mode
+from translate.gate.toolkits.tilelang import factories
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda

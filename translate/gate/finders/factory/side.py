@@ -18,14 +18,16 @@ from translate.gate.finders.factory.building import Builder, Built
 from translate.gate.finders.factory.explorer import Explorer
 from translate.gate.finders.factory.harvest import Harvester  # noqa: F401 (a worker serves it)
 from translate.gate.finders.factory.outline import Seed
-from translate.gate.runners import Mode, Run, runner_for, stages, tilelang_compiler, tilelang_simulator
-from translate.gate.runners import tilelang_factories as factories
+from translate.gate.toolkits import Mode, Run, runner_for, stages
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import factories
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.machine import Goal, Grid
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda, loading
 
-PRELOAD = ("triton.language", "translate.gate.runners.triton", "torch.fx.experimental.symbolic_shapes")
+PRELOAD = ("triton.language", "translate.gate.toolkits.triton.target", "torch.fx.experimental.symbolic_shapes")
 _EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 _CALLS_KEPT = 8  # of each program, from the examples
 

@@ -14,7 +14,7 @@ from translate.gate.case import Case, Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.coverage import Coverage
 from translate.gate.finders.factory.outline import Seed
-from translate.gate.finders.factory.themes import THEMES
+from translate.gate.finders.factory.patterns import THEMES
 from translate.gate.job import Job
 from translate.gate.validation import Crew, Validation
 from translate.source.scanning import names_in

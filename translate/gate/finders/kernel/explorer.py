@@ -13,7 +13,7 @@ from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.fitting import Fitter
 from translate.gate.finders.kernel.recipes import THEMES, Cook, Recipe
 from translate.gate.finders.kernel.steering import Steering, Success
-from translate.gate.runners import Mode, Outline, SourceRunner
+from translate.gate.toolkits import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 

@@ -10,7 +10,7 @@ from translate.core.facts import KernelFacts
 from translate.gate.case import Case, is_float
 from translate.gate.finders.kernel.arrays import make_array, with_swapped
 from translate.gate.finders.kernel.recipes import Recipe, is_array
-from translate.gate.runners import Mode, Run, Runner
+from translate.gate.toolkits import Mode, Run, Runner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 

@@ -9,7 +9,7 @@ from translate.gate.case import Case, numpy_dtype
 from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.fitting import Fitter
 from translate.gate.finders.kernel.recipes import Recipe, is_array, is_switch
-from translate.gate.runners import Mode, Outline
+from translate.gate.toolkits import Mode, Outline
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 

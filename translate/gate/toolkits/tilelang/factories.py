@@ -22,7 +22,8 @@ from translate.gate.case import Call, DTypeInput, Invocation
 from translate.gate.finders.factory import calling
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.outline import Outline, Seed, Setting
-from translate.gate.runners import tilelang_compiler, tilelang_outline
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import outline as tilelang_outline
 from translate.simulators.tilelang import scope
 
 _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator

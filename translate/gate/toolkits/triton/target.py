@@ -14,9 +14,9 @@ import triton
 from translate.core.failure import Failure, describe
 from translate.gate import tensors
 from translate.gate.case import named_arrays
-from translate.gate.runners import Mode, Run, as_variant, execute, moving_options, stages, unplanned
-from translate.gate.runners.launchers import LauncherRunner
-from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
+from translate.gate.toolkits import Mode, Run, as_variant, execute, moving_options, stages, unplanned
+from translate.gate.toolkits.launchers import LauncherRunner
+from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.triton import Descriptor

@@ -11,9 +11,9 @@ import torch
 from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.case import map_arrays
-from translate.gate.launches import Built, Launch, Toolkits
-from translate.gate.runners import DEFAULT_ARCH, Mode, Run, is_amd
-from translate.gate.runners.cutile import CuTileCompiler
+from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, is_amd
+from translate.gate.toolkits.cutile.source import CuTileCompiler
+from translate.gate.toolkits.launches import Built, Launch, Toolkits
 
 
 def install(toolkits: Toolkits) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from tilelang.language.eager.builder import Builder
 
 from translate.gate.case import Array
-from translate.gate.runners import Mode, Run
+from translate.gate.toolkits import Mode, Run
 from translate.simulators.tilelang import TileLangProgram
 from translate.simulators.tilelang.state import Threads
 

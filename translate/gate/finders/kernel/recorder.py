@@ -17,7 +17,7 @@ import torch
 from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.case import Case, DTypeInput, named_arrays
-from translate.gate.runners import Mode, runner_for
+from translate.gate.toolkits import Mode, runner_for
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
 from translate.workers import fake_cuda, sealing

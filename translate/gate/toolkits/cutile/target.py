@@ -12,9 +12,9 @@ import torch
 from translate.core.failure import Failure, describe
 from translate.gate import tensors
 from translate.gate.case import map_arrays
-from translate.gate.runners import Mode, Run, as_variant, moving_options, unplanned
-from translate.gate.runners.cutile import CuTileRunner
-from translate.gate.runners.launchers import LauncherRunner
+from translate.gate.toolkits import Mode, Run, as_variant, moving_options, unplanned
+from translate.gate.toolkits.cutile.source import CuTileRunner
+from translate.gate.toolkits.launchers import LauncherRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 from translate.workers import fake_cuda

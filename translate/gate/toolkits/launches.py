@@ -12,8 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from translate.core.failure import Failure
 from translate.core.resources import rules
 from translate.gate.case import named_arrays
-from translate.gate.launches import streams
-from translate.gate.runners import Mode, Run
+from translate.gate.toolkits import Mode, Run, streams
 from translate.source.scanning import LANGUAGES
 from translate.workers import fake_cuda
 
@@ -73,7 +72,7 @@ class Toolkits:
         loaded = (each for each in LANGUAGES if rules(each)["module"] in sys.modules)
         for language in {*languages, *loaded} - self.installed:
             try:
-                importlib.import_module(f"{__name__}.{language}").install(self)
+                importlib.import_module(f"{__package__}.{language}.launches").install(self)
             except ImportError as error:
                 raise Failure("environment", f"{language} cannot be imported: {error}") from None
             self.installed.add(language)

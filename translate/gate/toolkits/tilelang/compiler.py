@@ -15,7 +15,7 @@ from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.core.failure import Failure, nvcc_message
 from translate.core.resources import rules
-from translate.gate.runners import is_amd
+from translate.gate.toolkits import is_amd
 
 _rewrite = builder.mutate
 _REWRITTEN: dict[tuple[Any, ...], Any] = {}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from translate.gate.case import DTypeInput
-from translate.gate.runners import OnLaunch
+from translate.gate.toolkits import OnLaunch
 from translate.workers import fake_cuda
 
 

@@ -13,7 +13,8 @@ from tilelang.language.eager import builder
 from tilelang.language.eager.builder import Builder
 
 from translate.core.failure import Failure
-from translate.gate.runners import tilelang_compiler, tilelang_simulator
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.machine import Goal
 
 # Layout inference may fail for one set of tiles and not another, and takes up to seconds for each.

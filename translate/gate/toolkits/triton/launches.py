@@ -11,10 +11,10 @@ from triton.runtime.autotuner import Autotuner
 
 from translate.core.resources import rules
 from translate.gate import tensors
-from translate.gate.launches import Built, Launch, Toolkits, tensors_in
-from translate.gate.runners import Mode, Run, execute
-from translate.gate.runners.triton import flatten
-from translate.gate.runners.triton_compiler import Compiled, StandIn, lines_above
+from translate.gate.toolkits import Mode, Run, execute
+from translate.gate.toolkits.launches import Built, Launch, Toolkits, tensors_in
+from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above
+from translate.gate.toolkits.triton.target import flatten
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
 

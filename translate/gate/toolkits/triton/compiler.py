@@ -18,7 +18,7 @@ from triton.language import target_info
 from triton.runtime import cache
 
 from translate.core.resources import rules
-from translate.gate.runners import is_amd
+from translate.gate.toolkits import is_amd
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 

@@ -11,9 +11,11 @@ from tilelang.carver.arch.driver import cuda_driver
 
 from translate.gate import tensors
 from translate.gate.case import map_arrays
-from translate.gate.launches import Built, Launch, Toolkits
-from translate.gate.runners import Mode, Run, tilelang_compiler, tilelang_simulator
-from translate.gate.runners import tilelang_factories as factories
+from translate.gate.toolkits import Mode, Run
+from translate.gate.toolkits.launches import Built, Launch, Toolkits
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import factories
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.tilelang import Unfit
 
 

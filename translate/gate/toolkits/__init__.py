@@ -15,10 +15,10 @@ from translate.simulators.memory import Memory
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
 DEFAULT_ARCH = "sm_90"
 _RUNNERS = {
-    "cutile": "CuTileRunner",
-    "cutile_target": "CuTileTargetRunner",
-    "tilelang_target": "TileLangTargetRunner",
-    "triton": "TritonRunner",
+    "cutile.source": "CuTileRunner",
+    "cutile.target": "CuTileTargetRunner",
+    "tilelang.target": "TileLangTargetRunner",
+    "triton.target": "TritonRunner",
 }
 
 
@@ -120,9 +120,9 @@ def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: boo
     """A language that is both a source and a target has a second runner, for the files that are emitted in it."""
     if language not in rules("architectures")[arch].get("targets", [language]):
         arch = DEFAULT_ARCH  # a source that cannot run on that card is still simulated
-    language = f"{language}_target" if is_target and f"{language}_target" in _RUNNERS else language
-    module = importlib.import_module(f"{__name__}.{language}")
-    return getattr(module, _RUNNERS[language])(file, arch, on_gpu)
+    name = f"{language}.source" if not is_target and f"{language}.source" in _RUNNERS else f"{language}.target"
+    module = importlib.import_module(f"{__name__}.{name}")
+    return getattr(module, _RUNNERS[name])(file, arch, on_gpu)
 
 
 def unplanned(launcher: Any) -> Any:

@@ -15,18 +15,11 @@ from tilelang import tvm
 from translate.core.failure import Failure, describe, line_in
 from translate.gate import tensors
 from translate.gate.case import Array, named_arrays, same_bits
-from translate.gate.runners import (
-    Mode,
-    Run,
-    as_variant,
-    moving_options,
-    stages,
-    tilelang_compiler,
-    tilelang_simulator,
-    unplanned,
-)
-from translate.gate.runners.launchers import LauncherRunner, launcher_class
-from translate.gate.runners.tilelang_stand_in import Compiled, StandIn
+from translate.gate.toolkits import Mode, Run, as_variant, moving_options, stages, unplanned
+from translate.gate.toolkits.launchers import LauncherRunner, launcher_class
+from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
+from translate.gate.toolkits.tilelang.stand_in import Compiled, StandIn
 from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable

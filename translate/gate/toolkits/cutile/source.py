@@ -20,7 +20,7 @@ from cuda.tile._passes import ast2hir
 from translate.core import installed
 from translate.core.failure import Failure, describe
 from translate.gate.case import Array, DTypeInput, named_arrays
-from translate.gate.runners import Mode, OnLaunch, Outline, Run, execute, stages
+from translate.gate.toolkits import Mode, OnLaunch, Outline, Run, execute, stages
 from translate.simulators.cutile import TileProgram
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory

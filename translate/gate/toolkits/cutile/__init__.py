@@ -1,0 +1,1 @@
+"""All that the gate knows of cuTile, and every patch of its code."""

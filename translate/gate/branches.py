@@ -1,4 +1,4 @@
-"""Follows a kernel's text with some of its constants known, to see which arms of its `if`s they select."""
+"""Follows a kernel's text with some of its constants known, to see which branches of its `if`s they select."""
 
 import ast
 import contextlib
@@ -37,11 +37,11 @@ class _Parts:
 class Route:
     taken: set[tuple[int, bool]] = field(default_factory=set)  # each `if` that the constants decide: its line, and how
     live: set[int] = field(default_factory=set)  # the lines that may run
-    skipped: set[int] = field(default_factory=set)  # those of the other arms, which another call may make live
+    skipped: set[int] = field(default_factory=set)  # those of the other branches, which another call may make live
     entered: dict[str, int] = field(default_factory=dict)  # each call that was followed, with its least depth
 
 
-class Arms:
+class StaticBranches:
     def __init__(self, text: str | bytes, kernel: str | Set[str], constants: Mapping[str, Any] | None = None) -> None:
         """`constants` are the module's."""
         tree = ast.parse(text)
@@ -121,8 +121,8 @@ class Arms:
             path.skipped.update(line for each in skipped for line in self._parts(each).lines)
             self._block(taken, known, path, depth)
             return
-        for arm, answer in ((statement.body, True), (statement.orelse, False)):
-            self._block(arm, known | ({question: answer} if question else {}), path, depth)
+        for branch, answer in ((statement.body, True), (statement.orelse, False)):
+            self._block(branch, known | ({question: answer} if question else {}), path, depth)
         for name in self._parts(statement).stored:
             known.pop(name, None)
 

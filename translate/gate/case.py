@@ -176,7 +176,7 @@ class Trial:
 
     case: Case
     reference: Outcome
-    yardstick: Outcome  # the same, computed in float64
+    in_float64: Outcome  # the same, computed in float64
     reordered: Outcome | None = None  # with the blocks run backwards, for a kernel with atomics
     is_sampled: bool = False
     met_open_padding: bool = False

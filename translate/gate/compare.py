@@ -83,7 +83,7 @@ class Expectation:
             simulated = trial.reference.writers.get(name, np.zeros(expected.shape)) != 0
             self._written[name] = simulated | bool(real and trial.is_sampled)
             if is_float(expected.dtype.name):
-                rivals = [trial.yardstick]
+                rivals = [trial.in_float64]
                 if trial.reordered and strictness != SIMULATED:
                     rivals.append(trial.reordered)
                 others = [np.where(simulated, each.values[name], expected) for each in rivals if name in each.values]
@@ -127,7 +127,7 @@ class Expectation:
             written, allowed = self._written.get(name, np.zeros(expected.shape, bool)), self._allowed.get(name)
             right = same_bits(found, expected)
             # Where a step function makes the source and its float64 run differ, either is a right answer.
-            for answer in (expected, self._trial.yardstick.values.get(name, expected)):
+            for answer in (expected, self._trial.in_float64.values.get(name, expected)):
                 fair = written if answer is expected else self._trial.reference.writers.get(name, 0) != 0
                 right = right | (fair & (found == answer if allowed is None else near(found, answer, allowed)))
             if not np.all(right):

@@ -24,12 +24,12 @@ class _Tally:
 
 class Coverage:
     def __init__(self, exempt: Collection[int], ragged_tries: int = _RAGGED_TRIES) -> None:
-        """`exempt` are lines of the target: its support code, and arms that its own literals rule out."""
+        """`exempt` are lines of the target: its support code, and branches that its own literals rule out."""
         self.exempt, self._ragged_tries = set(exempt), ragged_tries
         self._source, self._target = _Tally(), _Tally()
         self._read: set[str] = set()
         self._influential: set[str] = set()
-        self.undefined: set[Goal] = set()  # compile-time arms in which the source is not defined
+        self.undefined: set[Goal] = set()  # compile-time branches in which the source is not defined
         self.evidence = 0
 
     def add(self, trial: Trial, outcome: Outcome, is_evidence: bool) -> None:
@@ -53,7 +53,7 @@ class Coverage:
     def _may_meet_edge(self, line: int) -> bool:
         return self._source.reached["ragged", line] < self._ragged_tries
 
-    def untried_arms(self) -> list[Goal]:
+    def untried_branches(self) -> list[Goal]:
         return self._source.unreached(self.undefined)
 
     def target_gaps(self) -> list[Goal]:

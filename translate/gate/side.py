@@ -140,7 +140,7 @@ class SimulatedSide(_Side):
         self.runner.simulate(kernel, tensors.as_grid(grid), arrays, replace(_EXAMPLE_MODE, lenient=self._is_source))
 
     def aim_at(self, translation: str) -> None:
-        """Has generated inputs try this text's arms too. It takes no part in judging them."""
+        """Has generated inputs try this text's branches too. It takes no part in judging them."""
         self._translation = translation
 
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:

@@ -11,12 +11,12 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import compare
-from translate.gate.branches import Arms
+from translate.gate.branches import StaticBranches
 from translate.gate.case import Case, Outcome, Trial
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.coverage import Coverage
 from translate.gate.finders.kernel import settings
-from translate.gate.finders.kernel.recipes import THEMES
+from translate.gate.finders.kernel.recipes import PATTERNS
 from translate.gate.job import Job, KernelVerdict
 from translate.workers.worker import Worker
 
@@ -53,7 +53,9 @@ class Validation:
         self.last_case = Case(facts.name, 0, (1, 1, 1), {})
 
     def empty_coverage(self) -> Coverage:
-        return Coverage({*self.job.support, *Arms("\n".join(self.job.target_lines), self.facts.name).dead_lines()})
+        return Coverage(
+            {*self.job.support, *StaticBranches("\n".join(self.job.target_lines), self.facts.name).dead_lines()}
+        )
 
     def ask(self, worker: Worker, method: str, *args: object, inputs: object = "") -> object:
         try:
@@ -73,9 +75,9 @@ class Validation:
             if trial:
                 self.check(trial)
             is_hopeless = number >= _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
-            if is_hopeless or (number + 1 >= len(THEMES) and self.coverage.is_complete()):
+            if is_hopeless or (number + 1 >= len(PATTERNS) and self.coverage.is_complete()):
                 break
-            if number + 1 == len(THEMES):  # real launches are dear, but likelier to help than more of our own
+            if number + 1 == len(PATTERNS):  # real launches are dear, but likelier to help than more of our own
                 self._replay_until_complete(recorded)
         self._replay_until_complete(recorded)
         if self.facts.settings and self.verdict.cases and not self.coverage.is_complete():
@@ -86,7 +88,7 @@ class Validation:
             self.examples += recorded[-1:]  # the largest, to be timed
 
     def _try_other_settings(self) -> None:
-        """Reaches the arms that module-level values rule out, by changing those values on every side."""
+        """Reaches the branches that module-level values rule out, by changing those values on every side."""
         last_case = self.last_case
         for changes in itertools.islice(settings.variations(self.facts.settings), _MAX_VARIATIONS):
             if self.coverage.is_complete():

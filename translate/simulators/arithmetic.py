@@ -225,9 +225,9 @@ def branch(op: Op) -> Step:
             machine.reach(*goals)
             then, other = (machine.region(region).values for region in op.regions)
             return [np.where(condition, a, b) for a, b in zip(then, other, strict=True)]
-        arm = 0 if condition else 1
-        machine.reach(goals[arm])
-        end = machine.region(op.regions[arm]) if arm < len(op.regions) else Jump("yield")
+        branch = 0 if condition else 1
+        machine.reach(goals[branch])
+        end = machine.region(op.regions[branch]) if branch < len(op.regions) else Jump("yield")
         return list(end.values) if end.kind == "yield" else end
 
     wanted = {goal for goal, region in zip(goals, op.regions, strict=False) if _does_something(region)}

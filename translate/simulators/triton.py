@@ -188,9 +188,9 @@ def _go_to(op: Op) -> Step:
     goals = [(name, op.line) for name in ("true branch", "false branch")] if len(targets) > 1 else []
 
     def step(machine: Machine, condition: Tile = True) -> Jump:
-        arm = 0 if condition else 1
-        machine.reach(*goals[arm : arm + 1])
-        return Jump(targets[arm][0], [machine.values[name] for name in targets[arm][1]])
+        branch = 0 if condition else 1
+        machine.reach(*goals[branch : branch + 1])
+        return Jump(targets[branch][0], [machine.values[name] for name in targets[branch][1]])
 
     return tagged(step, goals=set(goals), operands=op.operands[: len(targets) - 1])
 

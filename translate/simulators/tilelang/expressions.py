@@ -199,11 +199,11 @@ def _choice(condition: Value, then: Value, other: Value, element: str) -> Value:
 
 def _conditional(scope: Scope, condition: Node, then: Node, other: Node) -> Value:
     test = expression(scope, condition)
-    arms = []
-    for arm, holds in ((then, True), (other, False)):
+    branches = []
+    for branch, holds in ((then, True), (other, False)):
         with scope.given(condition, holds):
-            arms.append(expression(scope, arm))
-    return _choice(test, arms[0], arms[1], element_of(then.dtype))
+            branches.append(expression(scope, branch))
+    return _choice(test, branches[0], branches[1], element_of(then.dtype))
 
 
 def cast(value: Value, source: str, target: str) -> Value:

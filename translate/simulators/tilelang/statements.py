@@ -199,7 +199,7 @@ def _branch(scope: Scope, node: Node) -> Step:
     if _only_prints(node):
         return _nothing
     condition = expression(scope, node.condition)
-    arms = []
+    branches = []
     for holds, body in ((True, node.then_case), (False, node.else_case)):
         if body is not None:
             with scope.given(node.condition, holds):
@@ -207,12 +207,12 @@ def _branch(scope: Scope, node: Node) -> Step:
             # T.Persistent makes tests of its own, on the line of its loop.
             is_written = scope.line != scope.loop_line
             goal = scope.goal("true branch" if holds else "false branch") if is_written else ("loop", scope.line)
-            arms.append((holds, step, goal))
+            branches.append((holds, step, goal))
 
     def run(threads: Threads) -> None:
         before = threads.mask
         test = np.asarray(condition.run(threads), bool)
-        for holds, step, goal in arms:
+        for holds, step, goal in branches:
             if test.ndim == 0 and test != holds:
                 continue
             threads.mask = before if test.ndim == 0 else before & (test == holds)

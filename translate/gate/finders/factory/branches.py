@@ -1,4 +1,4 @@
-"""Finds the arguments that select each arm of a program's compile-time `if`s."""
+"""Finds the arguments that select each branch of a program's compile-time `if`s."""
 
 from collections import Counter
 
@@ -9,25 +9,27 @@ from translate.gate.finders.factory.outline import Seed, Setting
 from translate.simulators.machine import Goal
 
 _TRIES = 3
-_KINDS = {True: "compile-time arm", False: "compile-time `else`"}
+_KINDS = {True: "compile-time branch", False: "compile-time `else`"}
 
 
 class Branches:
-    """An arm is a goal once some setting that the source accepts is known to select it."""
+    """A branch is a goal once some setting that the source accepts is known to select it."""
 
     def __init__(self, builder: Builder, plain: Built, first: Built, seed: Seed) -> None:
         """`plain` is the user's `first` setting, made small."""
         self._builder, self._plain, self._seed = builder, plain, seed
         self._witnesses: dict[Arm, tuple[Setting, Built]] = {}  # the changes that select each, and what they make
-        self.undefined: Counter[Goal] = Counter()  # how often the source was undefined on all that was tried for an arm
+        self.undefined: Counter[Goal] = (
+            Counter()
+        )  # how often the source was undefined on all that was tried for a branch
         self._ran: list[Setting] = []
         self._probed: list[Setting] = []
         self._discover({}, plain)
-        for arm in first.arms - self._witnesses.keys():
-            self._witnesses[arm] = first.setting, first
+        for branch in first.branches - self._witnesses.keys():
+            self._witnesses[branch] = first.setting, first
 
     def _discover(self, changes: Setting, built: Built) -> None:
-        new = sorted(built.arms - self._witnesses.keys())
+        new = sorted(built.branches - self._witnesses.keys())
         self._witnesses |= dict.fromkeys(new, (changes, built))
         flow = self._builder.flow
         for line, answer in new:
@@ -55,7 +57,7 @@ class Branches:
         return {goal for goal, tries in self.undefined.items() if tries >= _TRIES}
 
     def reached(self, built: Built) -> set[Goal]:
-        return {(_KINDS[answer], line) for line, answer in built.arms}
+        return {(_KINDS[answer], line) for line, answer in built.branches}
 
     def witness(self, goal: Goal) -> tuple[Setting, Built] | None:
         return next(
@@ -74,7 +76,7 @@ class Branches:
         names = flow.behind(tested)
         if not all(map(flow.knows, tested)):  # the translation's own name may stand for any argument
             names |= {name for name, value in base.items() if type(value) is not int or flow.has_role(name, "tile")}
-        # Where the source tests the same names, its own arms have shown all that they can select.
+        # Where the source tests the same names, its own branches have shown all that they can select.
         if any(flow.conditions.get(line) == tested for line, _ in self._witnesses):
             return None
         for probe in self._variations(base, names):

@@ -28,7 +28,7 @@ class Built:
     kernel: factories.Kernel
     program: Invocation
     outline: Outline
-    arms: frozenset[Arm]
+    branches: frozenset[Arm]
 
     @property
     def setting(self) -> Setting:
@@ -72,8 +72,8 @@ class Builder:
         usual = {name: _usual_value(kinds.get(name, "")) for name, kind in open_values.items() if kind != "stride"}
         chosen = {name: value for name, value in setting.items() if name in fixed or name in usual or name == PADDING}
         program = replace(program, setting=usual | chosen)
-        arms = frozenset((line, answer) for file, line, answer in kernel.notes.arms if file == self._file)
-        return Built(kernel, program, kernel.outline(program.setting), arms)
+        branches = frozenset((line, answer) for file, line, answer in kernel.notes.branches if file == self._file)
+        return Built(kernel, program, kernel.outline(program.setting), branches)
 
     def build(self, setting: Setting) -> Built | None:
         try:

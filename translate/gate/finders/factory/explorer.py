@@ -12,7 +12,7 @@ from translate.gate.finders.factory.branches import Branches
 from translate.gate.finders.factory.building import Builder, Built
 from translate.gate.finders.factory.filling import Filler, Fills
 from translate.gate.finders.factory.outline import PADDING, Seed, Setting
-from translate.gate.finders.factory.patterns import THEMES
+from translate.gate.finders.factory.patterns import PATTERNS
 from translate.gate.finders.factory.sizing import Sizes
 from translate.gate.toolkits import Mode
 from translate.simulators.machine import Goal
@@ -70,13 +70,13 @@ class Explorer:
         return not _blocks_to_run(self._plain)
 
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
-        """The first attempts try the themes. Later ones aim at the gaps, or at branches that test these names."""
-        if number < len(THEMES):
-            theme = THEMES[number]
+        """The first attempts try the patterns. Later ones aim at the gaps, or at branches that test these names."""
+        if number < len(PATTERNS):
+            pattern = PATTERNS[number]
             if number == 1 and not self._history:
                 self._repair()
-            return self._run(self._themed(theme.changes), theme.sizes, theme.fills, padding=theme.padding)
-        if number == len(THEMES) + 2 and not tested and self.first.outline.cost <= _SAMPLED_ABOVE:
+            return self._run(self._themed(pattern.changes), pattern.sizes, pattern.fills, padding=pattern.padding)
+        if number == len(PATTERNS) + 2 and not tested and self.first.outline.cost <= _SAMPLED_ABOVE:
             return self._run({}, "exact", ("normal",), self.first)  # its sizes may be tied to constants of the file
         return self._aim(number, gaps, tested)
 
@@ -85,7 +85,7 @@ class Explorer:
         gap = self._dice.choice(gaps or [("", 0)])
         kind = self._dice.choice(("ragged", "ragged", "aligned", "exact"))
         if witness := self.branches.witness(gap):
-            return self._take_arm(number, gap, *witness)
+            return self._take_branch(number, gap, *witness)
         if not gaps and tested and (probe := self.branches.next_probe(tested)):
             return self._run(probe, "ragged", ("normal",))
         past = [each for each in self._history if gap in each.goals] or self._history
@@ -103,14 +103,14 @@ class Explorer:
             kept = earlier.built
         return self._run(changes, kind, fills, kept, effort=self._dice.choice((1, 1, 3)))
 
-    def _take_arm(self, number: int, arm: Goal, changes: Setting, built: Built) -> list[Trial]:
-        """Runs a setting that selects a compile-time arm, at ragged sizes if those select it too."""
+    def _take_branch(self, number: int, branch: Goal, changes: Setting, built: Built) -> list[Trial]:
+        """Runs a setting that selects a compile-time branch, at ragged sizes if those select it too."""
         sized = self._sizes.sized(changes, "ragged", self._dice, BUDGET) if number % 3 else None
-        if sized and arm in self.branches.reached(sized):
+        if sized and branch in self.branches.reached(sized):
             built = sized
         trials = self._run(changes, "ragged", ("normal",) * 2, built)
         if not trials and _blocks_to_run(built):
-            self.branches.undefined[arm] += 1
+            self.branches.undefined[branch] += 1
         return trials
 
     def _repair(self) -> None:

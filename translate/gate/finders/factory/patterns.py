@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Theme:
+class FactoryPattern:
     sizes: str
     changes: str  # which kinds of arguments differ from the user's
     fills: tuple[str, ...]  # of the floats, one case each
     padding: int = 0  # of strides that the program leaves open
 
 
-THEMES = (
-    Theme("short", "", ("normal",)),
-    Theme("ragged", "", ("normal", "negative", "sunken"), padding=3),
-    Theme("aligned", "options", ("normal", "ties"), padding=16),
-    Theme("exact", "dtypes, others", ("normal", "offset")),
-    Theme("ragged", "tiles, widths, some options", ("normal", "special"), padding=8),
+PATTERNS = (
+    FactoryPattern("short", "", ("normal",)),
+    FactoryPattern("ragged", "", ("normal", "negative", "large negative"), padding=3),
+    FactoryPattern("aligned", "options", ("normal", "ties"), padding=16),
+    FactoryPattern("exact", "dtypes, others", ("normal", "offset")),
+    FactoryPattern("ragged", "tiles, widths, some options", ("normal", "special"), padding=8),
 )

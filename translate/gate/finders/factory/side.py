@@ -128,7 +128,7 @@ class _SimulatedSource(_Side):
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
         return self._explorer.attempt(number, gaps, tested)
 
-    def undefined_arms(self) -> set[Goal]:
+    def undefined_branches(self) -> set[Goal]:
         return self._explorer.branches.hopeless()
 
     def can_probe(self, tested: set[str]) -> bool:

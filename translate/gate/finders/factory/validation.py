@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
-from translate.gate.branches import Arms
+from translate.gate.branches import StaticBranches
 from translate.gate.case import Case, Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.coverage import Coverage
 from translate.gate.finders.factory.outline import Seed
-from translate.gate.finders.factory.patterns import THEMES
+from translate.gate.finders.factory.patterns import PATTERNS
 from translate.gate.job import Job
 from translate.gate.validation import Crew, Validation
 from translate.source.scanning import names_in
@@ -56,7 +56,7 @@ class ProgramValidation(Validation):
         functions = [node for node in self._tree.body if isinstance(node, ast.FunctionDef)]
         used = {name for node in functions if node.name == self.facts.route[0] for name in names_in(node)}
         kernels = {node.name for node in functions if node.name in used and len(node.decorator_list) > 1}
-        return Coverage({*self.job.support, *Arms(text, kernels).dead_lines()}, _RAGGED_TRIES)
+        return Coverage({*self.job.support, *StaticBranches(text, kernels).dead_lines()}, _RAGGED_TRIES)
 
     def run(self) -> None:
         source, facts = self.crew.source, self.facts
@@ -69,20 +69,20 @@ class ProgramValidation(Validation):
         fewest = 0  # gaps, after the last attempt that made progress
         last_progress = 0
         for number in range(_MAX_ATTEMPTS):
-            tested = self._still_to_probe() if number >= len(THEMES) else set()
-            if number >= len(THEMES) and (self.coverage.is_complete() or number > last_progress + _PATIENCE):
+            tested = self._still_to_probe() if number >= len(PATTERNS) else set()
+            if number >= len(PATTERNS) and (self.coverage.is_complete() or number > last_progress + _PATIENCE):
                 break
             for trial in source.call("attempt", number, self.coverage.source_gaps(), tested):
                 self.check(trial)
-            self.coverage.undefined = source.call("undefined_arms")
-            if not self.coverage.evidence and number > len(THEMES) + 1:
+            self.coverage.undefined = source.call("undefined_branches")
+            if not self.coverage.evidence and number > len(PATTERNS) + 1:
                 break
             left = len([*self.coverage.source_gaps(), *self.coverage.target_gaps(), *self.coverage.idle_inputs()])
-            if left < fewest or tested or number < len(THEMES):
+            if left < fewest or tested or number < len(PATTERNS):
                 fewest, last_progress = left, number
         if not self.coverage.is_complete():
             raise Refusal(self.inconclusive(1))
-        for _, line in self.coverage.untried_arms():
+        for _, line in self.coverage.untried_branches():
             message = f"`{facts.name}` was undefined on every input that took one of the two ways of this branch"
             self.verdict.diagnostics.append(Diagnostic("W412", message, self.job.in_source(line, facts)))
 
@@ -115,11 +115,11 @@ class ProgramValidation(Validation):
         return bool(self.crew.source.call("refuses_only", case))
 
     def _still_to_probe(self) -> set[str]:
-        """The names that select an arm of the translation that has not run. One that nothing selects is let go."""
+        """The names that select a branch of the translation that has not run. One that nothing selects is let go."""
         if self.coverage.source_gaps() or not self.coverage.evidence:
             return set()
         for kind, line in self.coverage.target_gaps():
-            if kind != "compile-time arm":
+            if kind != "compile-time branch":
                 continue
             tested = self._tested_for(line)
             if self.crew.source.call("can_probe", tested):
@@ -133,7 +133,9 @@ class ProgramValidation(Validation):
 
     def _tested_for(self, line: int) -> set[str]:
         ifs = (node for node in ast.walk(self._tree) if isinstance(node, ast.If))
-        tests = [node.test for node in ifs if any(arm and arm[0].lineno == line for arm in (node.body, node.orelse))]
+        tests = [
+            node.test for node in ifs if any(branch and branch[0].lineno == line for branch in (node.body, node.orelse))
+        ]
         attributes = {each.value for test in tests for each in ast.walk(test) if isinstance(each, ast.Attribute)}
         modules = {each.id for each in attributes if isinstance(each, ast.Name) and each.id in self._modules()}
         return {name for test in tests for name in names_in(test)} - modules

@@ -45,7 +45,7 @@ def _floats(random: np.random.Generator, count: int, fill: str, dtype: str) -> A
             return 0.1 + np.abs(values)
         case "small":
             return values / 8
-        case "sunken":  # where exp is 0, unless the maximum comes off
+        case "large negative":  # where exp is 0, unless the maximum comes off
             return values - 200
         case "offset":
             return values + (300 if dtype in ("float32", "float64") else 8)

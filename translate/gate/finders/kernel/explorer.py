@@ -7,11 +7,11 @@ from typing import Any
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import simulation
-from translate.gate.branches import Arms
+from translate.gate.branches import StaticBranches
 from translate.gate.case import Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.fitting import Fitter
-from translate.gate.finders.kernel.recipes import THEMES, Cook, Recipe
+from translate.gate.finders.kernel.recipes import PATTERNS, Recipe, RecipeMaker
 from translate.gate.finders.kernel.steering import Steering, Success
 from translate.gate.toolkits import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
@@ -26,21 +26,21 @@ class Explorer:
     def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int, translation: str) -> None:
         self.runner, self.kernel, self.facts, self.instance = runner, kernel, facts, instance
         self.random = random.Random(instance)
-        self.cook = Cook(facts, self.random)
+        self.maker = RecipeMaker(facts, self.random)
         function = runner.function_of(kernel)
         texts = Path(function.__code__.co_filename).read_bytes(), translation
-        arms = [Arms(text, facts.name, function.__globals__) for text in texts]
-        self.steering = Steering(facts, arms, self.cook, self.random)
+        branches = [StaticBranches(text, facts.name, function.__globals__) for text in texts]
+        self.steering = Steering(facts, branches, self.maker, self.random)
         self.recipes: list[Recipe] = []  # those that worked
         self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
         self._influential: set[str] = set()
 
     def attempt(self, number: int) -> Trial | None:
-        """The first attempts try the themes. Later ones aim at what is left."""
+        """The first attempts try the patterns. Later ones aim at what is left."""
         recipe, base = self._next_recipe(number)
         first = recipe
         effort = 1 if self.recipes or number > 3 else _PATIENCE
-        is_promising = number >= len(THEMES) and self.steering.novelty(recipe)
+        is_promising = number >= len(PATTERNS) and self.steering.novelty(recipe)
         tries = _COMPILER_TRIES * (_PATIENCE // 2 if is_promising else effort)
         for _ in range(_RUN_TRIES * effort):
             compiled = self._compiling(recipe, tries)
@@ -54,7 +54,7 @@ class Explorer:
                 recipe = self._mended(recipe, fault.line, fault.message, fault.kind)
                 base = None
                 continue
-            self.cook.worked(first, recipe)
+            self.maker.worked(first, recipe)
             self.recipes.append(recipe)
             lines = {line for _, line in found.reference.reached}
             success = Success(recipe, fitter.seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
@@ -64,19 +64,19 @@ class Explorer:
 
     def _next_recipe(self, number: int) -> tuple[Recipe, Success | None]:
         """With it comes an earlier case, if that one's arrays and grid are to be used again."""
-        theme = self.cook.theme(number)
-        if self.steering.successes and number >= len(THEMES) and number % 4 != 3:
-            return self.steering.aimed(theme)
-        recipe = self.cook.recipe(theme)
+        pattern = self.maker.pattern(number)
+        if self.steering.successes and number >= len(PATTERNS) and number % 4 != 3:
+            return self.steering.aimed(pattern)
+        recipe = self.maker.recipe(pattern)
         if self.recipes:
-            recipe = self.steering.towards_new_arms(recipe)
+            recipe = self.steering.towards_new_branches(recipe)
         return recipe, None
 
     def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
-        """Prefers a change that keeps the arms that the recipe is meant to try."""
+        """Prefers a change that keeps the branches that the recipe is meant to try."""
         novelty = self.steering.novelty(recipe)
         for _ in range(self.random.choice((1, 6, 6, 6))):
-            mended = self.cook.mend(recipe, line, message, kind)
+            mended = self.maker.mend(recipe, line, message, kind)
             if self.steering.novelty(mended) >= novelty:
                 break
         return mended
@@ -119,7 +119,7 @@ class Explorer:
 
     def _grid(self, recipe: Recipe, outline: Outline) -> list[int]:
         grid = [1, 1, 1]
-        sizes = recipe.theme.sizes
+        sizes = recipe.pattern.sizes
         choices = {1: (2, 3, 4, 6, 9), 2: (2, 3, 3, 4, 6), 3: (2, 2, 3)}.get(len(outline.grid_axes), (1,))
         for axis in outline.grid_axes if sizes != "tiny" else ():
             grid[axis] = self.random.choice((2, 3) if outline.is_persistent else choices)
@@ -136,7 +136,7 @@ class Explorer:
         if base:
             sizes = list(base.grid)
             fitter = Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, base.seed)
-        layout = recipe.theme.layout
+        layout = recipe.pattern.layout
         needs_fit = True
         for tries_left in reversed(range(7)):
             grid: Grid = (sizes[0], sizes[1], sizes[2])

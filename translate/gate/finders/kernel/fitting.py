@@ -67,7 +67,7 @@ class Fitter:
         arguments = dict(self.recipe.values)
         for parameter in filter(is_array, self.facts.parameters):
             if dtype := self.recipe.values[parameter.name]:
-                fill = "" if self.blank_floats else self.recipe.theme.values
+                fill = "" if self.blank_floats else self.recipe.pattern.values
                 if not is_float(dtype):
                     fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
                 members = self._members(parameter.name, parameter.kind)
@@ -87,7 +87,7 @@ class Fitter:
 
     def fit(self, grid: Grid) -> None:
         """Leaves most axes ending inside their last tile."""
-        sizes = self.recipe.theme.sizes
+        sizes = self.recipe.pattern.sizes
         self._size_measured_axes()
         kept = self.measured if self.random.random() < 0.6 or sizes == "large" else set()
         picked: dict[tuple[int, int], int] = {}
@@ -122,7 +122,7 @@ class Fitter:
             self.shapes[name][axis] = shared.setdefault(width, size) if self.random.random() < 0.3 else size
 
     def _free_size(self, demand: Demand | None) -> int:
-        sizes = self.recipe.theme.sizes
+        sizes = self.recipe.pattern.sizes
         if sizes == "tiny":
             return 1
         if demand is None:
@@ -131,7 +131,7 @@ class Fitter:
         return tiles * demand.width + (self.random.randrange(1, max(demand.width, 2)) if sizes != "exact" else 0)
 
     def _pick(self, low: int, high: int, picked: dict[tuple[int, int], int]) -> int:
-        sizes = self.recipe.theme.sizes
+        sizes = self.recipe.pattern.sizes
         if low == high > 3 and sizes not in ("exact", "tiny") and self.random.random() < 0.4:
             return high + 1  # it may be longer than is needed
         if sizes in ("exact", "tiny") or low == high:

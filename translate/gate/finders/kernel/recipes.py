@@ -11,7 +11,7 @@ from translate.gate.case import DTypeInput
 
 
 @dataclass(frozen=True)
-class Theme:
+class LaunchPattern:
     """What one case is meant to try."""
 
     dtype: str  # of the arrays that hold data; `mixed` picks for each
@@ -21,27 +21,27 @@ class Theme:
     small_numbers: bool = False  # then integers often equal each other or an array's values, and products stay small
 
 
-THEMES = [
-    Theme("float32", "packed", "normal", "ragged"),
-    Theme("float16", "aligned", "normal", "ragged"),
-    Theme("bfloat16", "odd", "normal", "short"),
-    Theme("float32", "strided", "negative", "ragged"),
-    Theme("float16", "packed", "normal", "exact"),
-    Theme("float32", "aligned", "ties", "short"),
-    Theme("float16", "odd", "positive", "tiny"),
-    Theme("float32", "huge", "normal", "ragged"),
-    Theme("float32", "odd", "special", "ragged"),
-    Theme("mixed", "aligned", "normal", "large"),
-    Theme("float32", "packed", "offset", "short"),
-    Theme("int32", "strided", "normal", "ragged"),
-    Theme("float64", "aligned", "normal", "short"),
-    Theme("mixed", "strided", "positive", "short"),
-    Theme("float32", "odd", "normal", "large"),
-    Theme("float16", "spaced", "normal", "short"),
-    Theme("float32", "huge", "normal", "short"),
-    Theme("bfloat16", "aligned", "offset", "ragged"),
-    Theme("float32", "spaced", "positive", "short"),
-    Theme("mixed", "packed", "normal", "short"),
+PATTERNS = [
+    LaunchPattern("float32", "packed", "normal", "ragged"),
+    LaunchPattern("float16", "aligned", "normal", "ragged"),
+    LaunchPattern("bfloat16", "odd", "normal", "short"),
+    LaunchPattern("float32", "strided", "negative", "ragged"),
+    LaunchPattern("float16", "packed", "normal", "exact"),
+    LaunchPattern("float32", "aligned", "ties", "short"),
+    LaunchPattern("float16", "odd", "positive", "tiny"),
+    LaunchPattern("float32", "huge", "normal", "ragged"),
+    LaunchPattern("float32", "odd", "special", "ragged"),
+    LaunchPattern("mixed", "aligned", "normal", "large"),
+    LaunchPattern("float32", "packed", "offset", "short"),
+    LaunchPattern("int32", "strided", "normal", "ragged"),
+    LaunchPattern("float64", "aligned", "normal", "short"),
+    LaunchPattern("mixed", "strided", "positive", "short"),
+    LaunchPattern("float32", "odd", "normal", "large"),
+    LaunchPattern("float16", "spaced", "normal", "short"),
+    LaunchPattern("float32", "huge", "normal", "short"),
+    LaunchPattern("bfloat16", "aligned", "offset", "ragged"),
+    LaunchPattern("float32", "spaced", "positive", "short"),
+    LaunchPattern("mixed", "packed", "normal", "short"),
 ]
 INTEGER_FILLS = ("small", "sorted", "signed", "distinct", "lengths")
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -53,14 +53,14 @@ _PITCHES = (64, 96, 160, 256, 1024, 4096)
 
 @dataclass
 class Recipe:
-    theme: Theme
+    pattern: LaunchPattern
     values: dict[str, Any] = field(default_factory=dict)  # for an array: its dtype's name, or None to pass None
     ranks: dict[str, int] = field(default_factory=dict)
     fills: dict[str, str] = field(default_factory=dict)  # how an array of integers is filled
     swaps: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # a value in an array, and what replaces it
 
     def copy(self) -> "Recipe":
-        return Recipe(self.theme, dict(self.values), dict(self.ranks), dict(self.fills), dict(self.swaps))
+        return Recipe(self.pattern, dict(self.values), dict(self.ranks), dict(self.fills), dict(self.swaps))
 
 
 def is_array(parameter: ParameterFacts) -> bool:
@@ -79,28 +79,29 @@ def parameters_behind(facts: KernelFacts, line: int) -> set[str]:
     return set(facts.lines.get(start, ()))
 
 
-class Cook:
+class RecipeMaker:
     """Remembers which changes made a recipe work, and which combinations of switches have been tried."""
 
     def __init__(self, facts: KernelFacts, generator: random.Random) -> None:
         self.facts, self.random = facts, generator
-        self._lessons: dict[tuple[str, str], Any] = {}  # by parameter, and for an array by the theme's dtype
+        self._lessons: dict[tuple[str, str], Any] = {}  # by parameter, and for an array by the pattern's dtype
         self._last: Recipe | None = None
         self._seen: set[Any] = set()
 
-    def theme(self, number: int) -> Theme:
-        if number < len(THEMES):
-            return THEMES[number]
+    def pattern(self, number: int) -> LaunchPattern:
+        if number < len(PATTERNS):
+            return PATTERNS[number]
         layout = self.random.choice(("aligned", "aligned", "odd", "strided", "packed"))
         values = self.random.choice(("normal", "normal", "ties", "positive"))
         values = "ties" if number % 4 == 1 else values  # whole numbers, which a small integer can equal
         sizes = ("ragged", "short", "exact", "large")
-        return Theme(self.random.choice(_FLOATS), layout, values, self.random.choice(sizes), number % 2 == 1)
+        return LaunchPattern(self.random.choice(_FLOATS), layout, values, self.random.choice(sizes), number % 2 == 1)
 
-    def recipe(self, theme: Theme) -> Recipe:
+    def recipe(self, pattern: LaunchPattern) -> Recipe:
         """Of a few random ones, that with most combinations of switches that are new."""
         return max(
-            (self._random_recipe(theme) for _ in range(8)), key=lambda each: len(self._combinations(each) - self._seen)
+            (self._random_recipe(pattern) for _ in range(8)),
+            key=lambda each: len(self._combinations(each) - self._seen),
         )
 
     def worked(self, first: Recipe, final: Recipe) -> None:
@@ -111,21 +112,21 @@ class Cook:
         ]
         if any(parameter.tile_size for parameter in changed):  # they may have to suit each other
             changed += [parameter for parameter in self.facts.parameters if parameter.tile_size]
-        self._lessons |= {self._key(parameter, final.theme): final.values[parameter.name] for parameter in changed}
+        self._lessons |= {self._key(parameter, final.pattern): final.values[parameter.name] for parameter in changed}
 
-    def _key(self, parameter: ParameterFacts, theme: Theme) -> tuple[str, str]:
-        return parameter.name, theme.dtype if is_array(parameter) else ""
+    def _key(self, parameter: ParameterFacts, pattern: LaunchPattern) -> tuple[str, str]:
+        return parameter.name, pattern.dtype if is_array(parameter) else ""
 
     def _combinations(self, recipe: Recipe) -> set[Any]:
         settings = [(p.name, _side_of(recipe.values[p.name], p)) for p in self.facts.parameters if is_switch(p)]
-        is_aligned = recipe.theme.layout == "aligned" or recipe.theme.sizes == "exact"
+        is_aligned = recipe.pattern.layout == "aligned" or recipe.pattern.sizes == "exact"
         return {(is_aligned, *each) for count in (1, 2) for each in itertools.combinations(settings, count)}
 
-    def _random_recipe(self, theme: Theme) -> Recipe:
-        recipe = Recipe(theme)
+    def _random_recipe(self, pattern: LaunchPattern) -> Recipe:
+        recipe = Recipe(pattern)
         uses_lessons = self.random.random() < 0.8
         for parameter in sorted(self.facts.parameters, key=lambda each: not each.tile_size):
-            key = self._key(parameter, theme)
+            key = self._key(parameter, pattern)
             recipe.values[parameter.name] = (
                 self._lessons[key] if key in self._lessons and uses_lessons else self._value(parameter, recipe)
             )
@@ -152,22 +153,24 @@ class Cook:
         if parameter.optional and self.random.random() < 0.4:
             return None
         if is_array(parameter):
-            return self._dtype(parameter, recipe.theme)
+            return self._dtype(parameter, recipe.pattern)
         if parameter.length:
             return tuple(self._number(parameter, recipe) for _ in range(max(parameter.length, 1)))
         return self._number(parameter, recipe)
 
-    def _dtype(self, parameter: ParameterFacts, theme: Theme) -> str:
+    def _dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
         listed = [name for name in parameter.dtypes if name != "tfloat32"]
         narrow = [name for name in listed if name not in (*_FLOATS, "int32")]
         if narrow and self.random.random() < 0.6:
             return self.random.choice(narrow)
         if parameter.integer:
-            return "int64" if theme.dtype == "bfloat16" else "int32"
-        if theme.dtype == "mixed":
+            return "int64" if pattern.dtype == "bfloat16" else "int32"
+        if pattern.dtype == "mixed":
             return "float16" if parameter.dot_operand else self.random.choice(("float16", "float32"))
         return (
-            "float32" if listed == ["float32"] and not parameter.dot_operand and theme.dtype in _FLOATS else theme.dtype
+            "float32"
+            if listed == ["float32"] and not parameter.dot_operand and pattern.dtype in _FLOATS
+            else pattern.dtype
         )
 
     def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
@@ -175,7 +178,7 @@ class Cook:
         if parameter.number == "bool":
             return chance < 0.5
         if parameter.number == "dtype":
-            return DTypeInput(recipe.theme.dtype if recipe.theme.dtype in _FLOATS else "float32")
+            return DTypeInput(recipe.pattern.dtype if recipe.pattern.dtype in _FLOATS else "float32")
         near = [mark + step for mark in parameter.landmarks for step in (0, 0, 1, -1) if abs(mark) < 2**20]
         if parameter.number == "float" or (parameter.number == "any" and not parameter.integer):
             return float(pick(near)) if near and chance < 0.5 else pick((0.3, 0.07, 1.7, 0.011))
@@ -194,18 +197,18 @@ class Cook:
             value = int(pick(near))
             may_be_negative = parameter.kind == "scalar" or min(parameter.landmarks) < 0
             return value if may_be_negative else max(value, lowest)
-        if recipe.theme.small_numbers and self.random.random() < 0.6:
+        if recipe.pattern.small_numbers and self.random.random() < 0.6:
             return max(pick((0, 1, 1, 2, 3)), lowest)
-        if parameter.kind == "scalar" and recipe.theme.values in ("negative", "ties") and chance > 0.6:
+        if parameter.kind == "scalar" and recipe.pattern.values in ("negative", "ties") and chance > 0.6:
             return -pick((*_COUNTS, 5, 7))
         tiles = [
             recipe.values[p.name]
             for p in self.facts.parameters
             if p.tile_size and type(recipe.values.get(p.name)) is int
         ]
-        if tiles and (recipe.theme.sizes == "exact" or chance > 0.9) and not (parameter.divisor and chance < 0.7):
+        if tiles and (recipe.pattern.sizes == "exact" or chance > 0.9) and not (parameter.divisor and chance < 0.7):
             return max(pick(tiles) * pick((1, 1, 2, 3)), 1)
-        if recipe.theme.sizes == "tiny":
+        if recipe.pattern.sizes == "tiny":
             return 1
         return pick(_COUNTS if self.random.random() < (0.85 if parameter.divisor else 0.2) else _EXTENTS)
 

@@ -35,7 +35,7 @@ class Scaler:
         self._state: _State | None = None
         self._outline = Outline([], False, 0)
         by_preference = sorted(
-            explorer.recipes, key=lambda each: (each.theme.dtype != "float16", each.theme.sizes != "exact")
+            explorer.recipes, key=lambda each: (each.pattern.dtype != "float16", each.pattern.sizes != "exact")
         )
         for recipe in by_preference[:6]:
             self._state = self._state or self._start(recipe)

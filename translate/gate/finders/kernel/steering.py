@@ -1,4 +1,4 @@
-"""Aims a case at what the earlier ones left out: an arm that no constants selected, or a line that never ran."""
+"""Aims a case at what the earlier ones left out: a branch that no constants selected, or a line that never ran."""
 
 import itertools
 import random
@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 
 from translate.core.facts import KernelFacts
-from translate.gate.branches import Arms, Route
+from translate.gate.branches import Route, StaticBranches
 from translate.gate.case import Trial
-from translate.gate.finders.kernel.recipes import INTEGER_FILLS, Cook, Recipe, Theme, is_array, parameters_behind
+from translate.gate.finders.kernel.recipes import (
+    INTEGER_FILLS,
+    LaunchPattern,
+    Recipe,
+    RecipeMaker,
+    is_array,
+    parameters_behind,
+)
 from translate.simulators.machine import Goal, Grid
 
 _CLIMB = 60  # changes to try on the constants, each costing a walk of the kernel's text
@@ -29,13 +36,15 @@ class Success:
 
 
 class Steering:
-    def __init__(self, facts: KernelFacts, arms: Sequence[Arms], cook: Cook, generator: random.Random) -> None:
-        """`arms` are of the source, then of its translation, which may repeat code under several flags."""
-        self.facts, self.arms, self.cook, self.random = facts, arms, cook, generator
+    def __init__(
+        self, facts: KernelFacts, branches: Sequence[StaticBranches], maker: RecipeMaker, generator: random.Random
+    ) -> None:
+        """`branches` are of the source, then of its translation, which may repeat code under several flags."""
+        self.facts, self.branches, self.maker, self.random = facts, branches, maker, generator
         self.successes: list[Success] = []
         self._goals: set[Goal] = set()
         self._reached: set[Goal] = set()
-        self._seen: set[tuple[bool, tuple[int, bool]]] = set()  # arms, with a bulk-copy layout and without
+        self._seen: set[tuple[bool, tuple[int, bool]]] = set()  # branches, with a bulk-copy layout and without
         self._tried: Counter[Any] = Counter()
         self._paths: dict[tuple[Any, ...], Route] = {}
 
@@ -44,31 +53,31 @@ class Steering:
         optional = {p.name: True for p in self.facts.parameters if p.optional and is_array(p)}
         values = optional | {name: recipe.values[name] for name in constants}
         if (key := tuple(values.items())) not in self._paths:
-            source, *others = (each.follow(values) for each in self.arms)
+            source, *others = (each.follow(values) for each in self.branches)
             # The translation's lines are negated, to keep them apart from the source's.
             source.taken |= {(-line, how) for other in others for line, how in other.taken}
             self._paths[key] = source
         return self._paths[key]
 
-    def _marks(self, theme: Theme, path: Route) -> set[tuple[bool, tuple[int, bool]]]:
-        return {(self.facts.has_dot and theme.layout == "aligned", arm) for arm in path.taken}
+    def _marks(self, pattern: LaunchPattern, path: Route) -> set[tuple[bool, tuple[int, bool]]]:
+        return {(self.facts.has_dot and pattern.layout == "aligned", branch) for branch in path.taken}
 
     def novelty(self, recipe: Recipe) -> float:
-        """An arm that has been asked for in vain counts for less each time."""
-        return sum(1 / (1 + self._tried[mark]) for mark in self._marks(recipe.theme, self.path(recipe)) - self._seen)
+        """A branch that has been asked for in vain counts for less each time."""
+        return sum(1 / (1 + self._tried[mark]) for mark in self._marks(recipe.pattern, self.path(recipe)) - self._seen)
 
     def note(self, success: Success, trial: Trial, is_evidence: bool) -> None:
         self._goals |= trial.reference.goals
         if is_evidence:
             self.successes.append(success)
             self._reached |= trial.reference.reached
-            self._seen |= self._marks(success.recipe.theme, success.path)
+            self._seen |= self._marks(success.recipe.pattern, success.path)
 
     def gaps(self) -> list[Goal]:
         return sorted(self._goals - self._reached)
 
-    def towards_new_arms(self, recipe: Recipe, line: int = 0) -> Recipe:
-        """Changes constants for as long as that selects more arms that are new, or makes a line live."""
+    def towards_new_branches(self, recipe: Recipe, line: int = 0) -> Recipe:
+        """Changes constants for as long as that selects more branches that are new, or makes a line live."""
 
         def score(each: Recipe) -> float:
             makes_it_live = line and line in self.path(each).live
@@ -79,10 +88,10 @@ class Steering:
         for _ in range(_CLIMB if constants and self.path(recipe).taken else 0):
             other = recipe.copy()
             for parameter in self.random.sample(constants, min(len(constants), self.random.choice((1, 1, 2, 3)))):
-                other.values[parameter.name] = self.cook.another_value(parameter, other)
+                other.values[parameter.name] = self.maker.another_value(parameter, other)
             if (found := score(other)) > best:
                 recipe, best = self._plainest(recipe, other, score), found
-        self._tried.update(self._marks(recipe.theme, self.path(recipe)) - self._seen)
+        self._tried.update(self._marks(recipe.pattern, self.path(recipe)) - self._seen)
         return recipe
 
     @staticmethod
@@ -94,7 +103,7 @@ class Steering:
             new = undone if score(undone) >= score(new) else new
         return new
 
-    def aimed(self, theme: Theme) -> tuple[Recipe, Success | None]:
+    def aimed(self, pattern: LaunchPattern) -> tuple[Recipe, Success | None]:
         """A variation on a case that worked. With it comes the case, if its arrays and grid are to stay the same."""
         # With no gap in the source, the translation may have one: a branch to take again, with other constants.
         branches = sorted(goal for goal in self._goals if "branch" in goal[0])
@@ -112,17 +121,17 @@ class Steering:
                 key=lambda each: (max((n for n in each.lines if n <= line), default=0), self.random.random()),
             )
             if line not in nearest.path.live:
-                return self.towards_new_arms(nearest.recipe.copy(), line), nearest
+                return self.towards_new_branches(nearest.recipe.copy(), line), nearest
         recipe = base.recipe.copy()
-        recipe.theme = replace(theme, dtype=base.recipe.theme.dtype)
+        recipe.pattern = replace(pattern, dtype=base.recipe.pattern.dtype)
         involved = parameters_behind(self.facts, line) if line else set()
         for parameter in self.facts.parameters:
             if self.random.random() < (0.4 if parameter.name in involved else 0.1):
                 if is_array(parameter):
                     recipe.fills[parameter.name] = self.random.choice(INTEGER_FILLS)
                 elif not parameter.tile_size:
-                    recipe.values[parameter.name] = self.cook.another_value(parameter, recipe)
-        return self.towards_new_arms(recipe, line), None
+                    recipe.values[parameter.name] = self.maker.another_value(parameter, recipe)
+        return self.towards_new_branches(recipe, line), None
 
     def _flipping(self, base: Success, line: int) -> Recipe | None:
         """Makes one side of a comparison meet the other, where that side is an argument or an array's element."""

@@ -36,7 +36,7 @@ OnCall = Callable[["Kernel", tuple[Any, ...]], Any]
 class _Notes:
     """How a function came to be."""
 
-    arms: set[tuple[str, int, bool]]  # each compile-time `if`: its file, its line, and how it went
+    branches: set[tuple[str, int, bool]]  # each compile-time `if`: its file, its line, and how it went
     frames: list[tuple[CodeType, Setting]]
     exact: Setting  # a frame's arguments may have been rebound, and these have not
     choices: dict[str, list[Any]] = field(default_factory=dict)
@@ -176,17 +176,17 @@ def _take_notes(on_made: Callable[[Kernel], None] | None) -> None:
     """Has TileLang's builder attach `_Notes` to each function that it makes."""
     ask, finish, get_tir = builder.Builder.ctx_if, builder._patch_prim_func_attrs, builder.JITFunc.get_tir
 
-    def noting_arm(self: Any, condition: Any) -> Any:
+    def noting_branch(self: Any, condition: Any) -> Any:
         for answer in ask(self, condition):
             if answer is not self._has_if_frame:
-                vars(self).setdefault("arms", set()).add((self.current_file, self.current_line, bool(answer)))
+                vars(self).setdefault("branches", set()).add((self.current_file, self.current_line, bool(answer)))
             yield answer
 
     def noting_frames(function: Any, maker: Any) -> Any:
         made, caller = finish(function, maker), sys._getframe(1)
         written = caller.f_locals.get("func")  # an eager function's build has none
         frames = _frames(caller, written.__code__.co_filename) if written else []
-        made.notes = _Notes(getattr(maker, "arms", set()), frames, portable(getattr(maker, "eager_jit_subs", {})))
+        made.notes = _Notes(getattr(maker, "branches", set()), frames, portable(getattr(maker, "eager_jit_subs", {})))
         return made
 
     def noting_arguments(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -201,7 +201,7 @@ def _take_notes(on_made: Callable[[Kernel], None] | None) -> None:
                 on_made(Kernel(made))
         return made
 
-    builder.Builder.ctx_if = noting_arm
+    builder.Builder.ctx_if = noting_branch
     builder._patch_prim_func_attrs = noting_frames
     builder.JITFunc.get_tir = noting_arguments
 

@@ -27,8 +27,8 @@ class Compiled:
 
     function: Any
     settings: dict[str, Any]
-    goals: set[Goal]  # every arm of the compile-time `if`s
-    reached: set[Goal]  # the arms that this variant has
+    goals: set[Goal]  # every branch of the compile-time `if`s
+    reached: set[Goal]  # the branches that this variant has
     on_call: Callable[["Compiled", tuple[Any, ...]], None]
     lowered: tilelang_compiler.Lowered | None = None
 
@@ -55,8 +55,8 @@ class StandIn:
 
     def _compile(self, function: Any, pass_configs: dict[str, Any] | None = None, **options: Any) -> Compiled:
         answers, self._answers = self._answers, set()
-        goals = {goal for line, _ in answers for holds in (True, False) for goal in self._arm(line, holds)}
-        reached = {goal for answer in answers for goal in self._arm(*answer)}
+        goals = {goal for line, _ in answers for holds in (True, False) for goal in self._branch(line, holds)}
+        reached = {goal for answer in answers for goal in self._branch(*answer)}
         settings = {str(getattr(name, "value", name)): value for name, value in (pass_configs or {}).items()}
         compiled = Compiled(function, settings, goals, reached, self._on_call)
         tiles, threads = _on_chip(function)
@@ -83,21 +83,21 @@ class StandIn:
         if known := self._verdicts.get(key):
             raise Failure(known.kind, known.message, known.line)
 
-    def _arm(self, line: int, holds: bool) -> list[Goal]:
+    def _branch(self, line: int, holds: bool) -> list[Goal]:
         if line not in self._tests:
             return []
-        arm = self._tests[line].body if holds else self._tests[line].orelse
-        is_refusal = any(isinstance(each, ast.Raise) or ast.unparse(each).startswith("assert False") for each in arm)
-        return [("compile-time arm", arm[0].lineno)] if arm and not is_refusal else []
+        branch = self._tests[line].body if holds else self._tests[line].orelse
+        is_refusal = any(isinstance(each, ast.Raise) or ast.unparse(each).startswith("assert False") for each in branch)
+        return [("compile-time branch", branch[0].lineno)] if branch and not is_refusal else []
 
     def _watch_branches(self) -> None:
-        """The function has only the arms that were taken, so the others have to be seen as it is built."""
+        """The function has only the branches that were taken, so the others have to be seen as it is built."""
         ask = Builder.ctx_if
 
         def watching(own: Any, condition: Any) -> Any:
             for answer in ask(own, condition):
                 if own.current_file == self._file:
-                    # A test that flags do not settle builds both of its arms.
+                    # A test that flags do not settle builds both of its branches.
                     ways = (True, False) if answer is own._has_if_frame else (bool(answer),)
                     self._answers |= {(own.current_line, way) for way in ways}
                 yield answer

@@ -50,8 +50,8 @@ class Compiled:
         self.signature = list(source.signature.values())
         self.stages: dict[str, str] = {}
         self.program: TritonProgram | None = None
-        self.goals: set[Goal] = set()  # every arm of the compile-time `if`s
-        self.reached: set[Goal] = set()  # the arms that this variant has
+        self.goals: set[Goal] = set()  # every branch of the compile-time `if`s
+        self.reached: set[Goal] = set()  # the branches that this variant has
         self.cubin, self.shared, self.limit = b"", 0, 0
 
     def __getitem__(self, grid: tuple[int, int, int]) -> Callable[..., None]:
@@ -157,7 +157,7 @@ class StandIn:
         return self._cache[key]
 
     def _watch_branches(self) -> None:
-        """The TTIR has only the arms that were compiled, so the others have to be seen in the front end."""
+        """The TTIR has only the branches that were compiled, so the others have to be seen in the front end."""
         visit = code_generator.CodeGenerator.visit
 
         def watching(generator: Any, node: Any) -> Any:
@@ -165,12 +165,14 @@ class StandIn:
             is_written = isinstance(node, ast.stmt) and hasattr(node, "lineno")  # Triton makes up some statements
             if self._current and is_written and function.fn.__code__.co_filename == self._file:
                 above = lines_above(function)
-                self._current.reached.add(("compile-time arm", above + node.lineno))
-                arms = (node.body, node.orelse) if isinstance(node, ast.If) else ()
+                self._current.reached.add(("compile-time branch", above + node.lineno))
+                branches = (node.body, node.orelse) if isinstance(node, ast.If) else ()
                 firsts = [
-                    arm[0] for arm in arms if arm and not any("static_assert(False" in ast.unparse(s)[:40] for s in arm)
+                    branch[0]
+                    for branch in branches
+                    if branch and not any("static_assert(False" in ast.unparse(s)[:40] for s in branch)
                 ]
-                self._current.goals |= {("compile-time arm", above + first.lineno) for first in firsts}
+                self._current.goals |= {("compile-time branch", above + first.lineno) for first in firsts}
             return visit(generator, node)
 
         code_generator.CodeGenerator.visit = watching

@@ -1,0 +1,51 @@
+"""Reproduces a mismatch that tile-translate found. It needs no GPU, and exits with 1 while the two sides differ."""
+
+import sys
+from math import inf, nan  # noqa: F401
+
+from translate import reproduce
+
+# fmt: off
+CASE = {'format': 1,
+ 'source': 'scale_torch.py',
+ 'candidate': 'scale_port.py',
+ 'options': {'source': 'torch',
+             'target': 'triton',
+             'examples': ('scale(f32[3, 40])',),
+             'arch': None,
+             'tolerance': 0.0,
+             'entry': '',
+             'backward': False,
+             'precision': ''},
+ 'inputs': ({'is': 'Sample',
+             'sizing': {'is': 'Sizing', 'call': 0, 'numbers': (2, 2)},
+             'theme': {'is': 'Theme',
+                       'fill': 'signed',
+                       'is_strided': False,
+                       'is_padded': True,
+                       'has_small_tiles': False,
+                       'falls_back': False},
+             'inputs': {'is': 'dict',
+                        'items': {'x': {'is': 'array',
+                                        'dtype': 'float32',
+                                        'shape': (2, 2),
+                                        'values': [-1.0141327381134033, -0.37203294038772583, -0.7515988945960999,
+                                                   -0.8622841238975525]}}},
+             'expected': {'is': 'dict', 'items': {}},
+             'rivals': [],
+             'has_dropout': False,
+             'open': {'is': 'dict', 'items': {}}},
+            {'is': 'Manner',
+             'reloads': True,
+             'tunes': True,
+             'pick': 0,
+             'reuses': False,
+             'launches': True,
+             'open_values': 3})}
+
+if __name__ == "__main__":
+    result = reproduce(CASE)
+    for each in result["diagnostics"]:
+        print(f"{each['file']}:{each['line'] or 0}: {each['code']}: {each['message']}")
+    print(result["status"])
+    sys.exit(result["exit_code"])

@@ -16,9 +16,10 @@ from translate.compiler.ir.describe import describe
 from translate.compiler.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, HostReads, Links, Module, Surroundings
 from translate.compiler.ir.naming import Namer
 from translate.compiler.ir.nodes import Program
-from translate.compiler.ir.printer import listing
+from translate.compiler.ir.schedule import Card, Context, Offer, Schedule
 from translate.compiler.ir.verify import verify
 from translate.compiler.passes.function_names import name_functions
+from translate.compiler.passes.running import run_passes
 from translate.core import limits
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.facts import KernelFacts
@@ -39,6 +40,7 @@ class Draft:
     newline: str
     kernels: list[KernelFacts]
     warnings: list[Diagnostic]
+    offers: tuple[Offer, ...] = ()  # the choices that a schedule can make differently
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Lowered:
     module: Module
     program: Program
     kernels: list[KernelFacts]
+    offers: tuple[Offer, ...] = ()
 
 
 def support_in(lines: list[str]) -> range:
@@ -67,29 +70,21 @@ def backend_for(target: str, module: Module, program: Program, links: Links) -> 
     )
 
 
-def lower(path: Path, source: str, target: str, around: Surroundings, arch: str | None = None) -> Lowered:
-    return lower_module(read(path, source, around), target, arch)
-
-
-def lower_module(module: Module, target: str, arch: str | None = None, dump: Path | None = None) -> Lowered:
+def lower_module(
+    module: Module,
+    target: str,
+    arch: str | None = None,
+    dump: Path | None = None,
+    schedule: Schedule | None = None,
+) -> Lowered:
     """The program is empty if the module has problems. `dump` is a folder for the IR after each pass."""
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = _facts(module, program)
-    passes = importlib.import_module(f"translate.compiler.passes.{target}")
-    vendor = arch and rules("architectures")[arch].get("vendor")
-    steps = getattr(passes, "BY_VENDOR", {}).get(vendor, passes.PASSES)
-    for number, step in enumerate([_front_end, *steps]):
-        program = step(program)
-        if dump:
-            title = getattr(step, "func", step).__name__.strip("_<>")
-            (dump / f"{number:02}-{title}.ir").write_text(listing(program), "utf-8")
-    return Lowered(module, program, kernels)
-
-
-def _front_end(program: Program) -> Program:
-    """Changes nothing. It puts the IR as it was read into a dump."""
-    return program
+    passes = importlib.import_module(f"translate.compiler.passes.{target}").PASSES
+    context = Context(Card.of(arch), schedule or Schedule())
+    program = run_passes(passes, program, context, dump)
+    return Lowered(module, program, kernels, tuple(context.offers.values()))
 
 
 def _facts(module: Module, program: Program) -> list[KernelFacts]:
@@ -139,7 +134,9 @@ def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_gene
         where = module.kernels[0].location if module.kernels else None
         message = f"this would not be Python once translated: {(error.text or error.msg).strip()}"
         raise refuse("T103", message, where) from None
-    return Draft(text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module))
+    return Draft(
+        text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module), lowered.offers
+    )
 
 
 def convert(
@@ -151,6 +148,7 @@ def convert(
     partial: bool = False,
     examples: Sequence[str] = (),
     dump: Path | None = None,
+    schedule: Schedule | None = None,
     **around: Any,
 ) -> Draft:
     """Translates a file to a draft, or raises a `Refusal`.
@@ -164,12 +162,17 @@ def convert(
             allow(len(module.program.kernels))
         if partial and any(kernel.route for kernel in module.kernels):
             module.problems = []
-        lowered = lower_module(module, target, arch, dump)
+        lowered = lower_module(module, target, arch, dump, schedule)
         if not lowered.module.kernels:
             raise scanning.no_kernel(scanning.parse(path, module.text), source, target)
         if lowered.module.problems:
             raise Refusal(*lowered.module.problems)
         return alone(lowered, target, absolute_imports)
+
+
+def choices(path: Path, source: str, target: str, **options: Any) -> tuple[Offer, ...]:
+    """The choices that a file offers. The options are those of `convert`: another schedule may offer others."""
+    return convert(path, source, target, **options).offers
 
 
 def in_proportion(path: Path) -> AbstractContextManager[Callable[[int], None]]:

@@ -106,6 +106,11 @@ def map_bodies(program: ir.Program, change: Callable[[ir.Function], ir.Block]) -
     return ir.Program(tuple(replace(function, body=change(function)) for function in program.functions))
 
 
+def map_kernels(program: ir.Program, change: Callable[[ir.Function], ir.Function]) -> ir.Program:
+    """Replaces each kernel, and leaves the helpers."""
+    return ir.Program(tuple(change(function) if function.launch else function for function in program.functions))
+
+
 def rewrite_program(program: ir.Program, rule: Callable[[Any], Any]) -> ir.Program:
     return map_bodies(program, lambda function: rewrite(function.body, rule))
 

@@ -11,14 +11,16 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.launch import with_knob
 
 _INDEX = ir.Tile(dtypes.INT32)
 _PANEL = 8  # more rows even out the end better, and share the cache worse
+PANEL = Choice("panel", (TIMED, 0, 2, 4, 8, 16), default=TIMED)  # its rows; 0 keeps the order of the grid
 
 
-def order_blocks(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(_order(program, f) if f.launch else f for f in program.functions))
+def order_blocks(program: ir.Program, context: Context) -> ir.Program:
+    return ir.Program(tuple(_order(program, f, context) if f.launch else f for f in program.functions))
 
 
 def _axis(node: Any) -> int | None:
@@ -26,7 +28,7 @@ def _axis(node: Any) -> int | None:
     return static.literal(node.args[0]) if isinstance(node, ir.Op) and node.name == "block_id" else None
 
 
-def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
+def _order(program: ir.Program, kernel: ir.Function, context: Context) -> ir.Function:
     assert kernel.launch
     code = tuple(function.body for function in walk.reachable(program, kernel))
     axes = set(map(_axis, walk.ops(kernel.body, "block_id")))
@@ -37,6 +39,10 @@ def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
         return kernel
     if not panel and (walk.find(code, ir.Atomic) or walk.ops(code, "num_blocks")):  # blocks may wait for each other
         return kernel
+    rows = context.choose(PANEL, kernel.name)
+    if rows == 0:
+        return kernel
+    candidates = (0, panel or _PANEL) if rows == TIMED else (rows,)
     namer = Namer.of(kernel)
     group = ir.Name(namer.fresh("GRID_ROWS"), ir.Number("int"))
     indices = [ir.Name(namer.fresh(wish), _INDEX) for wish in ("block_x", "block_y")]
@@ -48,7 +54,7 @@ def _order(program: ir.Program, kernel: ir.Function) -> ir.Function:
         return indices[axis] if axis in (0, 1) else node
 
     body = walk.rewrite(kernel.body, renumber)
-    return with_knob(replace(kernel, body=(ir.Assign(pair, call), *body)), group, (0, panel or _PANEL))
+    return with_knob(replace(kernel, body=(ir.Assign(pair, call), *body)), group, candidates)
 
 
 def _panel(launch: ir.Launch) -> int:

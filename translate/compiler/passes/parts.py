@@ -10,20 +10,24 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
+from translate.compiler.ir.schedule import Choice, Context
 from translate.compiler.passes.launch import with_knob
 from translate.core.resources import rules
 
 _PARTS = ir.Name("PARTS", ir.Number("int"))  # the launcher's name for it
 _AXIS = static.const(2)  # of the grid
 _ROW_BY_ROW = ("where", "select", "cast", "bitcast", "full", "arange", "expand", "permute", "dtype_of")
+PARTS = Choice("parts", (True, False), default=True)  # whether the launcher may split a block
 
 
-def allow_parts(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(_offer(program, f) if f.launch and f.launch.dot else f for f in program.functions))
+def allow_parts(program: ir.Program, context: Context) -> ir.Program:
+    return walk.map_kernels(program, lambda kernel: _split(program, kernel, context))
 
 
-def _offer(program: ir.Program, kernel: ir.Function) -> ir.Function:
+def _split(program: ir.Program, kernel: ir.Function, context: Context) -> ir.Function:
     assert kernel.launch
+    if not kernel.launch.dot:
+        return kernel
     sizes = {static.resolve(build.shape_of(dot)[-2]) for dot in walk.ops(kernel.body, "dot")}
     rows = sizes.pop() if len(sizes) == 1 else None
     if (
@@ -31,6 +35,7 @@ def _offer(program: ir.Program, kernel: ir.Function) -> ir.Function:
         or not isinstance(rows, ir.Name)
         or _PARTS.id in Namer.of(kernel).taken
         or not _Rows(rows).are_apart(program, kernel)
+        or not context.choose(PARTS, kernel.name)
     ):
         return kernel
     namer = Namer.of(kernel)

@@ -8,15 +8,22 @@ from dataclasses import replace
 from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 
-_WAVES = (1, 16, 64)
+_CANDIDATES = (1, 16, 64)
+WAVES = Choice("waves", (TIMED, *_CANDIDATES), default=TIMED)  # how many times the source's grid is launched
 
 
-def allow_waves(program: ir.Program) -> ir.Program:
+def allow_waves(program: ir.Program, context: Context) -> ir.Program:
     def allow(kernel: ir.Function) -> ir.Function:
         if not kernel.launch or kernel.launch.dot or not _ignores_its_grid(program, kernel):
             return kernel
-        return replace(kernel, launch=replace(kernel.launch, tuned=(*kernel.launch.tuned, ("waves", _WAVES))))
+        waves = context.choose(WAVES, kernel.name)
+        if waves == 1:
+            return kernel
+        candidates = _CANDIDATES if waves == TIMED else (waves,)
+        tuned = (*kernel.launch.tuned, ("waves", candidates))
+        return replace(kernel, launch=replace(kernel.launch, tuned=tuned))
 
     return ir.Program(tuple(map(allow, program.functions)))
 

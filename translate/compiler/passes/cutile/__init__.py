@@ -1,8 +1,5 @@
 """The passes that cuTile needs, in order."""
 
-from collections.abc import Callable
-
-from translate.compiler.ir.nodes import Program
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.cutile.doubles import keep_doubles
 from translate.compiler.passes.cutile.latency import hint_latency
@@ -16,10 +13,11 @@ from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.retyped import rename_retyped
+from translate.compiler.passes.running import Pass
 from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
-PASSES: tuple[Callable[[Program], Program], ...] = (
+PASSES: tuple[Pass, ...] = (
     refuse_what_is_missing,
     # These read the source's meaning, so they come before anything is lowered.
     fold_loop_guards,

@@ -9,18 +9,21 @@ from dataclasses import replace
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 
 KNOB = ir.Name("LATENCY", ir.Number("int"))  # the launcher's name for it
+LATENCY = Choice("latency", (TIMED, False), default=TIMED)  # False leaves it to cuTile
 
 
-def hint_latency(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(map(_hint, program.functions)))
+def hint_latency(program: ir.Program, context: Context) -> ir.Program:
+    return ir.Program(tuple(_hint(function, context) for function in program.functions))
 
 
-def _hint(function: ir.Function) -> ir.Function:
+def _hint(function: ir.Function, context: Context) -> ir.Function:
     launch = function.launch
     stages = launch and dict(launch.hints).get("stages")
-    is_tuned = launch and launch.dot and stages and KNOB.id not in Namer.of(function).taken
+    applies = launch and launch.dot and stages and KNOB.id not in Namer.of(function).taken
+    is_tuned = applies and context.choose(LATENCY, function.name) == TIMED
 
     def mark(loop: ir.Stmt) -> list[ir.Stmt]:
         if not isinstance(loop, ir.For):

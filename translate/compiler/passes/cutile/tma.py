@@ -7,13 +7,21 @@ aside to feed it. Plain loads are faster more often than not.
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.launch import with_knob
 
 KNOB = ir.Name("ALLOW_TMA", ir.Number("bool"))
+TMA = Choice("tma", (TIMED, False, True), default=TIMED)
 
 
-def make_tma_optional(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(with_knob(f, KNOB, (False, True)) if _may_use_it(f) else f for f in program.functions))
+def make_tma_optional(program: ir.Program, context: Context) -> ir.Program:
+    def add_knob(kernel: ir.Function) -> ir.Function:
+        if not _may_use_it(kernel):
+            return kernel
+        tma = context.choose(TMA, kernel.name)
+        return with_knob(kernel, KNOB, (False, True) if tma == TIMED else (tma,))
+
+    return walk.map_kernels(program, add_knob)
 
 
 def _may_use_it(kernel: ir.Function) -> bool:

@@ -1,8 +1,5 @@
 """The passes that TileLang needs, in order."""
 
-from collections.abc import Callable
-
-from translate.compiler.ir.nodes import Program
 from translate.compiler.passes.barriers import insert_barriers
 from translate.compiler.passes.counters import derive_counters
 from translate.compiler.passes.flushing import spell_out_flushing
@@ -10,6 +7,7 @@ from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.running import Pass
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
@@ -29,7 +27,7 @@ from translate.compiler.passes.tilelang.wrapping import mark_wrapping
 from translate.compiler.passes.tuples import split_tuples
 from translate.compiler.passes.waves import allow_waves
 
-PASSES: tuple[Callable[[Program], Program], ...] = (
+PASSES: tuple[Pass, ...] = (
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.
     fold_loop_guards,
     remove_jumps,
@@ -62,6 +60,3 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     arrange,
     choose_names,
 )
-
-# AMD's cards have no PTX.
-BY_VENDOR = {"amd": tuple(step for step in PASSES if step is not use_flushing_instructions)}

@@ -4,12 +4,15 @@ from typing import Any
 
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
+from translate.compiler.ir.schedule import Context
 from translate.compiler.passes.flushing import may_flush
 
 _INSTRUCTIONS = ("add", "sub", "mul", "truediv", "exp2", "sqrt", "rsqrt")
 
 
-def use_flushing_instructions(program: ir.Program) -> ir.Program:
+def use_flushing_instructions(program: ir.Program, context: Context) -> ir.Program:
+    if not context.card.is_nvidia:
+        return program
     return walk.rewrite_program(program, _choose)
 
 

@@ -5,12 +5,15 @@ from typing import Any
 
 from translate.compiler.ir import buffers, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 
 STAGES = buffers.Given("#stages", ir.Number("int"))
+PIPELINE = Choice("pipeline", (True, False), default=True)
+TMA = Choice("tma", (TIMED, False), default=TIMED)
 
 
-def pipeline_loops(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(_Pipeliner(f, f.launch).kernel() if f.launch else f for f in program.functions))
+def pipeline_loops(program: ir.Program, context: Context) -> ir.Program:
+    return walk.map_kernels(program, lambda kernel: _Pipeliner(kernel, context).kernel())
 
 
 def _arrays(tree: Any) -> set[str]:
@@ -31,19 +34,25 @@ def _always_run(block: ir.Block) -> list[ir.Stmt]:
 
 
 class _Pipeliner:
-    def __init__(self, kernel: ir.Function, launch: ir.Launch) -> None:
-        self.function, self.launch = kernel, launch
+    def __init__(self, kernel: ir.Function, context: Context) -> None:
+        assert kernel.launch
+        self.function = kernel
+        self.launch = kernel.launch
+        self.context = context
         self.shared = _allocated(kernel.body, "alloc_shared")
         self.variables = _allocated(kernel.body, "alloc_var")
         self.operands = walk.names(tuple(op.args[:2] for op in walk.ops(kernel.body, "any_gemm"))) & self.shared
 
     def kernel(self) -> ir.Function:
         body = walk.map_statements(self.function.body, lambda statement: [self._mark(statement)])
+        if body != self.function.body and not self.context.choose(PIPELINE, self.function.name):
+            body = self.function.body
         loops = [loop for loop in walk.find(body, ir.For) if loop.stages]
         # Bulk copies come with warps of their own, which TileLang splits off from plain control flow alone.
         is_plain = not (self.variables or walk.find(body, ir.While) or walk.ops(body, "barrier", "print"))
         has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
         has_bulk = has_bulk and not self._computes_operand(loops[0].body)
+        has_bulk = has_bulk and self.context.choose(TMA, self.function.name) == TIMED
         bulk: set[str] = set()
 
         def restrict(statement: ir.Stmt) -> list[ir.Stmt]:

@@ -1,8 +1,5 @@
 """The passes that Triton needs, in order."""
 
-from collections.abc import Callable
-
-from translate.compiler.ir.nodes import Program
 from translate.compiler.passes.barriers import insert_barriers
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.dead_code import remove_dead_code
@@ -13,6 +10,7 @@ from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.retyped import rename_retyped
+from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import use_signs
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.triton.chains import hide_chains
@@ -30,7 +28,8 @@ from translate.compiler.passes.unit_axes import fold_unit_axes
 from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
-PASSES: tuple[Callable[[Program], Program], ...] = (
+PASSES: tuple[Pass, ...] = (
+    avoid_ptx,
     # These read the source's meaning, so they come before anything is lowered.
     fold_unit_axes,
     fold_loop_guards,
@@ -60,6 +59,3 @@ PASSES: tuple[Callable[[Program], Program], ...] = (
     remove_dead_code,
     rename_retyped,  # last, as it needs the final control flow
 )
-
-# AMD's cards have no PTX, TMA or warpgroups.
-BY_VENDOR = {"amd": (avoid_ptx, *(step for step in PASSES if step not in (use_descriptors, hide_chains)))}

@@ -8,12 +8,22 @@ from dataclasses import replace
 
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.schedule import Choice, Context
 
 _GROUP_ROWS, _GROUP_THREADS = 64, 128
+HIDE_CHAINS = Choice("hide_chains", (True, False), default=True)
 
 
-def hide_chains(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda f: walk.map_statements(f.body, _loop) if _has_groups(f) else f.body)
+def hide_chains(program: ir.Program, context: Context) -> ir.Program:
+    def hide(kernel: ir.Function) -> ir.Function:
+        if not _has_groups(kernel):
+            return kernel
+        body = walk.map_statements(kernel.body, _loop)
+        if body == kernel.body or not context.choose(HIDE_CHAINS, kernel.name):
+            return kernel
+        return replace(kernel, body=body)
+
+    return walk.map_kernels(program, hide) if context.card.is_nvidia else program
 
 
 def _has_groups(function: ir.Function) -> bool:

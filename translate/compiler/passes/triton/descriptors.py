@@ -10,15 +10,22 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.boxes import in_array_order, quotient
 from translate.compiler.passes.launch import for_caller, known_at_launch, written
 from translate.compiler.passes.statements import with_blocks
 
 _MAX_RANK = 5
+TMA = Choice("tma", (TIMED, False), default=TIMED)
 
 
-def use_descriptors(program: ir.Program) -> ir.Program:
-    with_dot = {f.name for k in program.kernels if k.launch and k.launch.dot for f in walk.reachable(program, k)}
+def use_descriptors(program: ir.Program, context: Context) -> ir.Program:
+    if not context.card.is_nvidia:
+        return program
+    with_dot: set[str] = set()
+    for kernel in program.kernels:
+        if kernel.launch and kernel.launch.dot and context.choose(TMA, kernel.name) == TIMED:
+            with_dot |= {function.name for function in walk.reachable(program, kernel)}
     needs: dict[str, list[ir.Descriptor]] = {}
     result = []
     for function in program.functions:

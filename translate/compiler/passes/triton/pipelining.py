@@ -9,19 +9,23 @@ from dataclasses import replace
 from translate.compiler.ir import build, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.launch import with_knob
 from translate.compiler.passes.waves import grid_stride_loops
 
 _STAGES = ir.Name("num_stages", ir.Number("int"))  # the launcher's name for it
+STAGES = Choice("stages", (TIMED, 1, 2, 3, 4), default=TIMED)
 
 
-def pipeline_loops(program: ir.Program) -> ir.Program:
+def pipeline_loops(program: ir.Program, context: Context) -> ir.Program:
     program = walk.rewrite_program(program, lambda node: replace(node, stages=None) if type(node) is ir.For else node)
-    return ir.Program(tuple(_pipeline(f) if f.launch and not f.launch.dot else f for f in program.functions))
+    return walk.map_kernels(program, lambda kernel: _pipeline(kernel, context))
 
 
-def _pipeline(kernel: ir.Function) -> ir.Function:
+def _pipeline(kernel: ir.Function, context: Context) -> ir.Function:
     assert kernel.launch
+    if kernel.launch.dot:
+        return kernel
     written = set(kernel.launch.writes)
 
     def mark(loop: ir.Stmt) -> list[ir.Stmt]:
@@ -38,4 +42,6 @@ def _pipeline(kernel: ir.Function) -> ir.Function:
     if body == kernel.body or _STAGES.id in Namer.of(kernel).taken:
         hints = tuple(hint for hint in kernel.launch.hints if hint[0] != "stages")
         return replace(kernel, launch=replace(kernel.launch, hints=hints))
-    return with_knob(replace(kernel, body=body), _STAGES, (3, 1) if grid_stride_loops(kernel) else (1, 3))
+    stages = context.choose(STAGES, kernel.name)
+    candidates = (3, 1) if grid_stride_loops(kernel) else (1, 3)
+    return with_knob(replace(kernel, body=body), _STAGES, candidates if stages == TIMED else (stages,))

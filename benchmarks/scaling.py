@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from translate import translate_file
-from translate.compiler.convert import DIRECTIONS
+from translate.core.languages import DIRECTIONS
 
 HEADS = {
     "cutile": "import cuda.tile as ct\n",

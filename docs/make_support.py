@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate.compiler.convert import SOURCES, TARGETS
+from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS
 from translate.core.resources import rules
 
 PAGE = Path(__file__).with_name("support.md")
@@ -54,11 +54,11 @@ def refusals(source: str) -> list[str]:
     for kind, patterns in rules(source).get("thread_level", {}).items():
         names[f"Not tile-level: {kind}."] = [f"`{each.replace(chr(92) + '.', '.')}`" for each in patterns]
     rows = [(", ".join(each), reason) for reason, each in names.items()]
-    return [f"## Refused in {rules(source)['title']} sources", table(("Name", "Why"), rows)] if rows else []
+    return [f"## Refused in {LANGUAGES[source].title} sources", table(("Name", "Why"), rows)] if rows else []
 
 
 def page() -> str:
-    titles = [rules(target)["title"] for target in TARGETS]
+    titles = [LANGUAGES[target].title for target in TARGETS]
     # Read afresh: `rules("ops")` also holds the forms that only passes produce.
     ops = tomllib.loads((PAGE.parents[1] / "rules" / "ops.toml").read_text(encoding="utf-8"))
     spellings = [(f"`{op}`", *(spelling(rules("ops")[op], target) for target in TARGETS)) for op in ops]
@@ -80,7 +80,7 @@ def page() -> str:
         table(("Dtype", *titles), named),
         _ARCHITECTURES,
         table(("Architecture", "Shared memory a block", *titles), cards),
-        *(part for source in SOURCES for part in refusals(source)),
+        *(part for source in KERNEL_SOURCES for part in refusals(source)),
     ]
     return "\n\n".join(parts) + "\n"
 

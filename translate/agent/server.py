@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
@@ -14,8 +14,14 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from translate.core import results
+from translate.core.languages import KERNEL_SOURCES, LANGUAGES
 
-Language = Literal["cutile", "tilelang", "triton", "torch"]
+if TYPE_CHECKING:
+    Language = str
+    KernelSource = str
+else:  # the tools' schemas list the names, sources first
+    Language = Literal[tuple(dict.fromkeys((*KERNEL_SOURCES, *LANGUAGES)))]
+    KernelSource = Literal[KERNEL_SOURCES]
 Json = dict[str, Any]
 _LONGEST_LINE = 2**28
 _SECONDS_TO_STOP = 5
@@ -86,7 +92,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
     async def analyze(
         path: str,
         context: Context[Any, Any],
-        source: Literal["cutile", "tilelang"] | None = None,
+        source: KernelSource | None = None,
         target: Language = "triton",
     ) -> Json:
         """Shows what would translate in a file or a folder, and what blocks the rest. It runs none of the code."""

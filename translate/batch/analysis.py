@@ -9,10 +9,11 @@ from typing import Any
 from translate.batch import reading, threads, tree
 from translate.batch.imports import Imports
 from translate.batch.reading import Reading
-from translate.compiler.convert import SOURCES, check_direction
+from translate.compiler.convert import check_direction
 from translate.compiler.ir.module import Kernel, Surroundings
 from translate.core import paths, results
 from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.languages import KERNEL_SOURCES
 from translate.core.options import settings_for
 from translate.core.results import Json
 
@@ -44,7 +45,7 @@ def analyze(
         if not (root.is_dir() or root.is_file()):
             raise refuse("T001", "there is no such file or folder", Location(str(root)))
         listing = tree.scan(root) if root.is_dir() else tree.Tree(root.resolve().parent, {root.resolve().name: ""})
-        imports, others = Imports(listing), [each for each in SOURCES if each != target]
+        imports, others = Imports(listing), [each for each in KERNEL_SOURCES if each != target]
         source = source or max(others, key=lambda each: len(reading.candidates(imports, each)))
         check_direction(source, target)
         settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
@@ -63,7 +64,7 @@ def analyze(
                 files.append(_file(shown, each, source))
     files.sort(key=lambda file: file["source"])
     # A blocker is a finding here, and no failure of the command.
-    result = results.concluded(result | {"direction": f"{source or SOURCES[0]}-to-{target}"}, found)
+    result = results.concluded(result | {"direction": f"{source or KERNEL_SOURCES[0]}-to-{target}"}, found)
     return result | {"totals": _totals(files), "blockers": _blockers(files), "files": files}
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from translate.batch.imports import Imports, parse
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.failure import Failure
+from translate.core.languages import LANGUAGES
 from translate.core.options import Options
-from translate.core.resources import rules
 from translate.gate.environment import DEFAULT_ARCH
 from translate.gate.importing import Problem
 from translate.source.packages import package_of
@@ -50,7 +50,7 @@ def failed_imports(
     rewritten: dict[str, str], destination: Path, imports: Imports, options: Options
 ) -> list[Diagnostic]:
     """`rewritten` gives each output's source. Each is imported by name, since a package may hide a failure."""
-    module, found = rules(options.source)["module"], dict[Problem, Diagnostic]()
+    module, found = LANGUAGES[options.source].module, dict[Problem, Diagnostic]()
     ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
     try:
         for name in _worth_importing(rewritten, imports.tree.root):

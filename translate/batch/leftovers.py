@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from translate.core.diagnostics import Diagnostic, Location
-from translate.core.resources import rules
+from translate.core.languages import LANGUAGES
 
 _REQUIREMENTS = re.compile(
     r"(requirements|constraints|environment).*\.(txt|in|ya?ml)$|(^|/)(pyproject\.toml|setup\.(py|cfg)|tox\.ini|"
@@ -17,7 +17,8 @@ def is_searched(name: str) -> bool:
 
 
 def leftovers(name: str, shown: str, data: bytes, language: str) -> Iterator[Diagnostic]:
-    module, distribution = (rules(language)[key] for key in ("module", "distribution"))
+    module = LANGUAGES[language].module
+    distribution = LANGUAGES[language].distribution
     spellings = rf"(?<![\w-]){distribution.replace('-', '[-_.]')}(?![\w-])"
     if _REQUIREMENTS.search(name):
         pattern, message = rf"^[^#]*?({spellings})", f"this still requires {distribution}"

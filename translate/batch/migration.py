@@ -18,8 +18,8 @@ from translate.compiler.convert import check_direction
 from translate.compiler.ir.module import Surroundings
 from translate.core import paths, results
 from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.core.languages import LANGUAGES
 from translate.core.options import Settings, settings_for
-from translate.core.resources import rules
 from translate.core.results import Json
 from translate.source.output import key_of
 
@@ -102,7 +102,7 @@ class _Migration:
         imports = Imports(self.tree)
         files = reading.candidates(imports, self.options.source)
         if not any(self.settings.selects(file, self.tree.root) for file in files):
-            which, title = "that was selected" if files else "in this folder", rules(self.options.source)["title"]
+            which, title = "that was selected" if files else "in this folder", LANGUAGES[self.options.source].title
             raise refuse("T107", f"no file {which} uses {title}", Location(str(self.folder)))
         renaming = Renaming(self.tree, self.options.rename_backend) if self.options.rename_backend else None
         if renaming:

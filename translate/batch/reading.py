@@ -17,8 +17,8 @@ from translate.compiler.ir.nodes import Call
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.failure import Failure
+from translate.core.languages import LANGUAGES
 from translate.core.options import Options
-from translate.core.resources import rules
 from translate.workers.worker import Worker
 
 
@@ -85,5 +85,5 @@ def read_all(
 def candidates(imports: Imports, language: str, keep: Callable[[Path], bool] = lambda file: True) -> list[Path]:
     """The files that touch the toolkit, the longest first, so that none is left to run alone at the end."""
     files = (imports.tree.root / name for name in imports.tree.python_files)
-    found = (file for file in files if keep(file) and imports.touches(file, rules(language)["module"]))
+    found = (file for file in files if keep(file) and imports.touches(file, LANGUAGES[language].module))
     return sorted(found, key=lambda file: -file.stat().st_size)

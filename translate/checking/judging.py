@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from translate.compiler.convert import Draft, support_in
 from translate.core import results
 from translate.core.diagnostics import Diagnostic
+from translate.core.languages import LANGUAGES
 from translate.core.options import Options
 from translate.core.resources import rules
 from translate.source import output
@@ -22,7 +23,7 @@ _FILES_NAMED = 5
 
 
 def origin_line(file: Path, source: str) -> str:
-    return f"Translated from {file.name} ({rules(source)['title']}) by tile-translate."
+    return f"Translated from {file.name} ({LANGUAGES[source].title}) by tile-translate."
 
 
 def job_for(

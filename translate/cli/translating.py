@@ -12,9 +12,8 @@ import translate
 from translate.cli import common, display, summary
 from translate.cli.common import finish, main, reporting, with_options
 from translate.core import results
-from translate.core.resources import rules
+from translate.core.languages import DIRECTIONS, KERNEL_SOURCES, TARGETS, TRACED
 
-DIRECTIONS = [each for each in rules("toolkits")["directions"] if each[0] != "torch"]  # that take folders too
 _JOBS = click.option("-j", "--jobs", type=int, help="How many files to work on at once.  [default: one a core]")
 _INCLUDE = click.option("--include", multiple=True, metavar="PATTERN", help="Folder: translate only these files.")
 _EXCLUDE = click.option("--exclude", multiple=True, metavar="PATTERN", help="Folder: leave these files as they are.")
@@ -41,11 +40,11 @@ def _options_of(source: str) -> common.Decorator:
             "--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Folder: check on a Ray cluster."
         ),
     ]
-    return with_options(*(of_torch if source == "torch" else of_kernels))
+    return with_options(*(of_torch if source == TRACED else of_kernels))
 
 
 def _add_direction(source: str, target: str) -> None:
-    subject = "function or module" if source == "torch" else "file or folder"
+    subject = "function or module" if source == TRACED else "file or folder"
 
     @main.command(f"{source}-to-{target}", help=f"Translate a {source} {subject} to {target}, and check the result.")
     @click.argument("path")
@@ -73,7 +72,7 @@ def _translate_file(path: str, options: dict[str, Any], as_json: bool) -> None:
 
 
 def _translate_folder(path: str, options: dict[str, Any], as_json: bool) -> None:
-    if options["source"] == "torch":
+    if options["source"] == TRACED:
         raise click.UsageError("torch is translated one file at a time, since each needs its own example")
     if options["draft"] or not options["output"]:
         raise click.UsageError("a folder needs -o FOLDER, and has no --draft; `translate analyze` previews it")
@@ -83,7 +82,7 @@ def _translate_folder(path: str, options: dict[str, Any], as_json: bool) -> None
     finish(reporting(translate.translate_folder, path, **options), summary.show_migration, as_json)
 
 
-for _direction in rules("toolkits")["directions"]:
+for _direction in DIRECTIONS:
     _add_direction(*_direction)
 
 
@@ -92,12 +91,10 @@ for _direction in rules("toolkits")["directions"]:
 @click.option(
     "--from",
     "source",
-    type=click.Choice(sorted({source for source, _ in DIRECTIONS})),
+    type=click.Choice(sorted(KERNEL_SOURCES)),
     help="[default: the one that most files use]",
 )
-@click.option(
-    "--to", "target", default="triton", show_default=True, type=click.Choice(sorted({to for _, to in DIRECTIONS}))
-)
+@click.option("--to", "target", default="triton", show_default=True, type=click.Choice(sorted(TARGETS)))
 @_INCLUDE
 @_EXCLUDE
 @_JOBS

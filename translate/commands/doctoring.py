@@ -4,10 +4,10 @@ import contextlib
 import re
 import sys
 
-from translate.compiler.convert import DIRECTIONS, TRACED
 from translate.core import installed, results
 from translate.core.diagnostics import Diagnostic
 from translate.core.failure import Failure
+from translate.core.languages import DIRECTIONS, LANGUAGES, TRACED
 from translate.core.resources import rules
 from translate.core.results import Json
 from translate.gate import environment, toolchain
@@ -68,7 +68,7 @@ def _needs(*languages: str) -> list[str]:
 
 
 def _compiler_of(language: str) -> str:
-    return f"a working {rules(language)['title']} compiler"
+    return f"a working {LANGUAGES[language].title} compiler"
 
 
 def _direction(source: str, target: str, lacking: set[str], on_gpu: set[str]) -> Json:

@@ -10,9 +10,10 @@ from typing import Any
 
 from translate.checking import debugging, jobs, judging, mismatches
 from translate.commands import gaps
-from translate.compiler.convert import TRACED, Draft, check_direction, convert
+from translate.compiler.convert import Draft, check_direction, convert
 from translate.core import paths, results
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
+from translate.core.languages import TRACED
 from translate.core.options import Options, Settings, settings_for
 from translate.source import output
 

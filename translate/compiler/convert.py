@@ -23,13 +23,8 @@ from translate.compiler.passes.running import run_passes
 from translate.core import limits
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.facts import KernelFacts
-from translate.core.resources import rules
+from translate.core.languages import DIRECTIONS, TRACED
 from translate.source import scanning
-
-SOURCES = ("cutile", "tilelang")  # of kernels, which are read and never run
-TRACED = "torch"
-TARGETS = {"triton": "TritonBackend", "cutile": "CuTileBackend", "tilelang": "TileLangBackend"}
-DIRECTIONS = [tuple(each) for each in rules("toolkits")["directions"]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +60,8 @@ def read(path: Path, source: str, around: Surroundings) -> Module:
 
 
 def backend_for(target: str, module: Module, program: Program, links: Links) -> Backend:
-    return getattr(importlib.import_module(f"translate.compiler.backends.{target}"), TARGETS[target])(
-        module, program, links
-    )
+    package = importlib.import_module(f"translate.compiler.backends.{target}")
+    return package.Backend(module, program, links)
 
 
 def lower_module(
@@ -118,7 +112,7 @@ def warnings_of(module: Module) -> list[Diagnostic]:
 def check_direction(source: str, target: str, is_one_file: bool = False) -> None:
     if source == TRACED and not is_one_file:
         raise refuse("T004", "torch is translated one file at a time, since each needs its own example")
-    if source not in (*SOURCES, TRACED) or target not in TARGETS or source == target:
+    if (source, target) not in DIRECTIONS:
         raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
+from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
 from translate.gate.job import Job, Verdict
 from translate.workers.worker import Worker
@@ -23,7 +24,7 @@ def problem(language: str, arch: str, on_gpu: bool = False, device: str | None =
 
 
 def diagnostic(language: str, message: str) -> Diagnostic:
-    text = f"{rules(language)['title']} cannot build even the simplest kernel here: {message}"
+    text = f"{LANGUAGES[language].title} cannot build even the simplest kernel here: {message}"
     return Diagnostic("E301", text, None, rules("toolkits")["broken"][language])
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.core.diagnostics import Location, Refusal, refuse
+from translate.core.languages import DIRECTIONS, KERNEL_LANGUAGES, LANGUAGES, TRACED
 from translate.core.resources import rules
 from translate.source import python_files
 
-LANGUAGES = ("triton", "cutile", "tilelang")
 _KERNEL = re.compile(r"\b(jit|kernel|prim_func|launcher(_\d*)?)\b")
 _STORE = re.compile(r"store\w*|scatter|atomic_\w+")
 _LOAD = re.compile(r"load\w*|gather|atomic_\w+")
@@ -27,7 +27,7 @@ class File:
 
     @property
     def language(self) -> str:
-        return next(iter(languages_in(self.tree)), "torch")
+        return next(iter(languages_in(self.tree)), TRACED)
 
     @property
     def definitions(self) -> list[str]:
@@ -63,22 +63,23 @@ def languages_in(tree: ast.Module) -> list[str]:
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
-    return [each for each in LANGUAGES[::-1] if any(name.startswith(f"{rules(each)['module']}.") for name in imported)]
+    prefixes = {language: f"{LANGUAGES[language].module}." for language in reversed(KERNEL_LANGUAGES)}
+    return [language for language, prefix in prefixes.items() if any(name.startswith(prefix) for name in imported)]
 
 
 def no_kernel(file: File, source: str, target: str) -> Refusal:
     """The refusal of a file with no kernel in the source language. It says what the file seems to be instead."""
     language, advice = file.language, ""
-    message = f"this file defines no {rules(source)['title']} kernel"
+    message = f"this file defines no {LANGUAGES[source].title} kernel"
     if language == target and re.search(r"(?m)^# Translated from .* by tile-translate", file.text):
-        message += f": it is already a translation to {rules(target)['title']}"
+        message += f": it is already a translation to {LANGUAGES[target].title}"
         advice = "Give its source."
     elif language == target:
-        message += f": it is already in {rules(target)['title']}"
+        message += f": it is already in {LANGUAGES[target].title}"
         advice = "To make it faster, use `translate tune`."
-    elif language != source and (language != "torch" or "torch" in names_in(file.tree)):
-        message += f": it is written in {rules(language)['title']}"
-        is_direction = [language, target] in rules("toolkits")["directions"]
+    elif language != source and (language != TRACED or "torch" in names_in(file.tree)):
+        message += f": it is written in {LANGUAGES[language].title}"
+        is_direction = (language, target) in DIRECTIONS
         advice = f"Use {language}-to-{target}." if is_direction else "That language is only a target."
     return refuse("T107", message, file.at(0), advice)
 

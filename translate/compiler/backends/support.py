@@ -7,6 +7,7 @@ from functools import cache
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Links, Module
 from translate.compiler.ir.naming import Namer
+from translate.core.languages import LANGUAGES
 from translate.core.resources import render, rules
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
@@ -84,7 +85,7 @@ def _pieces(language: str, bridge: str, features: tuple[tuple[str, bool], ...]) 
     """The target's support code, by the name that each piece defines."""
     source = {}
     if bridge and "launch" in rules(bridge)["host"]:
-        source = {"module": rules(bridge)["module"], **{role: name for name, role in rules(bridge)["host"].items()}}
+        source = {"module": LANGUAGES[bridge].module, **{role: name for name, role in rules(bridge)["host"].items()}}
     parts = (
         render(f"{language}/{part}.py.jinja", source=source, **dict(features))
         for part in ("device", "launcher", "host")

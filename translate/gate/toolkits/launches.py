@@ -10,10 +10,9 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from translate.core.failure import Failure
-from translate.core.resources import rules
+from translate.core.languages import KERNEL_LANGUAGES, LANGUAGES
 from translate.gate.case import named_arrays
 from translate.gate.toolkits import Mode, Run, streams
-from translate.source.scanning import LANGUAGES
 from translate.workers import fake_cuda
 
 
@@ -69,7 +68,7 @@ class Toolkits:
 
     def install(self, languages: Iterable[str] = ()) -> None:
         """For these, and for any other that has been imported."""
-        loaded = (each for each in LANGUAGES if rules(each)["module"] in sys.modules)
+        loaded = (each for each in KERNEL_LANGUAGES if LANGUAGES[each].module in sys.modules)
         for language in {*languages, *loaded} - self.installed:
             try:
                 importlib.import_module(f"{__package__}.{language}.launches").install(self)

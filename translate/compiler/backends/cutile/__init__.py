@@ -8,16 +8,16 @@ from translate.compiler.backends.cutile.functions import CuTilePrinter, doubles_
 from translate.compiler.backends.file import FileBackend
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Links, Module
-from translate.core.resources import rules
+from translate.core.languages import LANGUAGES
 
 
-class CuTileBackend(FileBackend):
+class Backend(FileBackend):
     speller, printer = CuTileSpeller, CuTilePrinter
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         self._source_language = module.language
         # A file that is read from cuTile loses its own import of it.
-        imported = {name: path for name, path in module.imported.items() if path != rules("cutile")["module"]}
+        imported = {name: path for name, path in module.imported.items() if path != LANGUAGES["cutile"].module}
         super().__init__(replace(module, imported=imported), program, links)
 
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:

@@ -13,7 +13,7 @@ from translate.compiler.ir.module import Links, Module
 _POSTPONED = re.compile(r"^from\s+__future__\s+import\s[\s\w,(]*\bannotations\b", re.MULTILINE)
 
 
-class TileLangBackend(FileBackend):
+class Backend(FileBackend):
     speller, printer = TileLangSpeller, TileLangPrinter
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:

@@ -9,7 +9,7 @@ from translate.compiler.ir import dtypes, walk
 from translate.compiler.ir import nodes as ir
 
 
-class TritonBackend(FileBackend):
+class Backend(FileBackend):
     speller, printer = TritonSpeller, TritonPrinter
 
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:

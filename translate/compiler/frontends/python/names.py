@@ -12,10 +12,11 @@ from libcst.metadata import Assignment, BuiltinAssignment, ImportAssignment, Sco
 
 from translate.compiler.frontends.python.source import SourceFile, imported_file
 from translate.core.diagnostics import Refusal
+from translate.core.languages import PACKAGES
 from translate.source.packages import module_file
 
 _MAX_ALIASES = 32
-_NEVER_READ = {"torch", "numpy", "triton", "cuda", "tilelang", "tvm", *sys.stdlib_module_names}
+_NEVER_READ = {*PACKAGES, "numpy", "tvm", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)

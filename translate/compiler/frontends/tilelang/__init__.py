@@ -20,6 +20,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK, Kernel, Module, Site, Span, Surroundings, Untranslated
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
 
 Results = dict[cst.With, Translated | Refusal]
@@ -28,7 +29,7 @@ Results = dict[cst.With, Translated | Refusal]
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
     source = SourceFile(path, around.text)
-    resolver = Resolver(source, rules("tilelang")["module"], _exports(), around.roots)
+    resolver = Resolver(source, LANGUAGES["tilelang"].module, _exports(), around.roots)
     outline = Outline(resolver)
     results = _translate(resolver, outline, around)
     done = {launch: each for launch, each in results.items() if isinstance(each, Translated)}

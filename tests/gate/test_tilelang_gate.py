@@ -59,7 +59,7 @@ def doubled(X, Y, Total, block=32):
 PICKY = """
 @tilelang.jit(out_idx=[-1])
 def negated(N, key):
-    assert key % 1000 == 731
+    assert key * key % 1000 == 361
 
     @T.prim_func
     def main(X: T.Tensor((N,), "float32"), Y: T.Tensor((N,), "float32")):

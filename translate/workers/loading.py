@@ -81,6 +81,21 @@ def load_functions(subject: Subject, names: Collection[str], whole: bool) -> typ
     return module
 
 
+def definition(module: types.ModuleType, name: str) -> object:
+    """A class that the module's file defines, or None. It is loaded now if no kernel had need of it."""
+    if name not in vars(module):
+        tree = ast.parse(Path(str(module.__file__)).read_bytes(), str(module.__file__))
+        classes: set[ast.stmt] = {each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == name}
+        if not classes:
+            return None
+        tree.body = [each for each in needed(tree, classes) if not names_bound(each) <= vars(module).keys()]
+        scope = types.ModuleType(module.__name__)
+        vars(scope).update(vars(module))
+        running.run(tree, scope, [name])
+        setattr(module, name, getattr(scope, name))
+    return vars(module)[name]
+
+
 def make_inner(
     subject: Subject, module: types.ModuleType, name: str, closure: dict[str, object], own_decorators: int
 ) -> None:

@@ -1,7 +1,9 @@
 """Makes a source's program for a setting, and remembers what came of it."""
 
+import ast
+import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +12,8 @@ from typing import Any
 
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure, describe, line_in
-from translate.gate.case import Invocation
-from translate.gate.finders.factory import guesses
+from translate.gate.case import DTypeInput, Invocation
+from translate.gate.finders.factory import asserts, guesses, objects
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.outline import PADDING, Accesses, Outline, Seed, Setting
 from translate.gate.toolkits.tilelang import factories
@@ -21,6 +23,7 @@ from translate.simulators.tilelang import scope
 Arm = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
 _OPEN_SIZE = 128
 _BUILDS_TO_START = 40
+_GUESSES_TO_MEND = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ def _usual_value(dtype: str) -> Any:
 class Builder:
     def __init__(self, module: ModuleType, file: Path, facts: KernelFacts) -> None:
         self._module, self._file = module, str(file)
-        self.flow = Flow(file.read_bytes(), facts.location.line)
+        self._text, self._line = file.read_bytes(), facts.location.line
+        self.flow = Flow(self._text, self._line)
+        self._objects: Setting = {}  # made up for arguments that no call gives
         self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
         self._made: dict[str, tuple[factories.Kernel, Invocation, dict[str, str]] | Failure] = {}
         self._is_forced = False
@@ -87,12 +92,14 @@ class Builder:
         defaults: dict[str, Any] = {}
         for name, default in self.flow.defaults.items():
             defaults |= guesses.evaluated(name, default, vars(self._module))
-        return factories.portable(defaults) | seed.setting
+        return self._objects | factories.portable(defaults) | seed.setting
 
     def start(self, seeds: list[Seed]) -> tuple[Built, Seed] | None:
         """The first of the user's calls that makes the program, with guesses for what they leave open."""
         seeds = [*seeds, Seed({})]
-        for is_forced in (False, True) if len(self.flow.functions) > 1 else (False,):
+        self._learn_fields(seeds)
+        ways = (False, True) if len(self.flow.functions) > 1 else (False,)
+        for is_forced in ways:
             self._is_forced = is_forced
             for setting, seed in itertools.islice(self._candidates(seeds), _BUILDS_TO_START):
                 if built := self.build(setting):
@@ -103,10 +110,56 @@ class Builder:
                     if built := self.build(setting | changes):
                         return built, seed
                 break
+        for is_forced in ways:
+            self._is_forced = is_forced
+            for setting, seed in itertools.islice(self._candidates(seeds), _GUESSES_TO_MEND):
+                if built := self.build_near(setting):
+                    return built, seed
         return None
 
+    def build_near(self, setting: Setting, kept: Collection[str] = ()) -> Built | None:
+        """Changes what the factory's own checks object to, apart from the `kept` arguments."""
+
+        def objects_at(each: Setting) -> int | None:
+            try:
+                self.require(each)
+            except Failure as failure:
+                return failure.line
+            return None
+
+        accepted = asserts.Solver(self.flow, vars(self._module), objects_at).accepted(setting, kept)
+        return None if accepted is None else self.require(accepted)
+
+    def _learn_fields(self, seeds: list[Seed]) -> None:
+        """From now on, each field of an argument counts as an argument."""
+        known = {name for seed in seeds for name in self.complete(seed)}
+        for name in sorted(self.flow.parameters.keys() - known - self._tensors()):
+            self._objects |= self._guess_object(name)
+        dotted = (name for name in known | objects.with_fields(self._objects).keys() if "." in name)
+        fields = {name for name in dotted if name.partition(".")[0] in self.flow.parameters}
+        if not fields <= self.flow.parameters.keys():
+            self.flow = Flow(self._text, self._line, fields)
+
+    def _guess_object(self, name: str) -> Setting:
+        """One of the annotated class, or else one with the attributes that are read. Open fields are guessed later."""
+        annotation = self.flow.parameters[name].annotation or ast.Constant(None)
+        kind = guesses.evaluated(name, annotation, vars(self._module)).get(name)
+        if isinstance(kind, enum.EnumType) and objects.is_users_class(kind):
+            return factories.portable({name: next(iter(kind))})
+        if isinstance(kind, type) and (fields := objects.declared_fields(kind)):
+            defaults = {f"{name}.{field}": value for field, value in objects.declared_defaults(kind).items()}
+            described = objects.ObjectInput(kind.__module__, kind.__qualname__, dict.fromkeys(fields))
+            return {name: described} | factories.portable(defaults)
+        fields = self.flow.attributes(name)
+        if fields and not isinstance(guesses.guess(self.flow, name), DTypeInput):
+            return {name: objects.namespace(fields)}
+        return {}
+
+    def _tensors(self) -> set[str]:
+        return factories.tensor_parameters(getattr(self._module, self.flow.functions[0].name, None))
+
     def _candidates(self, seeds: list[Seed]) -> Iterator[tuple[Setting, Seed]]:
-        tensors = factories.tensor_parameters(getattr(self._module, self.flow.functions[0].name, None))
+        tensors = self._tensors()
         for style in range(_BUILDS_TO_START):
             for seed in seeds:
                 known = self.complete(seed)

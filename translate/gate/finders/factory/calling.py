@@ -13,6 +13,7 @@ import torch
 
 from translate.core.failure import Failure
 from translate.gate.case import Call, Case, DTypeInput, Invocation, map_arrays
+from translate.gate.finders.factory import objects
 
 Native = Callable[[str], Any]  # a side's dtype of that name
 
@@ -21,8 +22,17 @@ class _Defined(BaseException):
     """Ends a factory early."""
 
 
-def natively(arguments: dict[str, Any], native: Native) -> dict[str, Any]:
-    return map_arrays(arguments, DTypeInput, lambda _, dtype: native(dtype.name))
+def natively(module: ModuleType, arguments: dict[str, Any], native: Native) -> dict[str, Any]:
+    """The arguments, with this side's own dtypes and objects."""
+
+    def convert(_: str, value: Any) -> Any:
+        if isinstance(value, objects.ObjectInput):
+            return objects.make(module, value, natively(module, value.fields, native))
+        if isinstance(value, objects.MemberInput):
+            return getattr(objects.find_class(module, value.module, value.kind), value.name)
+        return native(value.name) if isinstance(value, DTypeInput) else value
+
+    return map_arrays(arguments, object, convert)
 
 
 def outermost(module: ModuleType, name: str, constants: dict[str, int]) -> Any:
@@ -46,9 +56,10 @@ def _is_hidden(made: Any, name: str) -> bool:
     return not (is_toolkits or inspect.isclass(bare) or (inspect.isfunction(bare) and bare.__code__.co_name == name))
 
 
-def call_factory(factory: Any, call: Call, native: Native) -> Any:
+def call_factory(module: ModuleType, factory: Any, call: Call, native: Native) -> Any:
+    arguments = natively(module, call.arguments, native)
     if not call.inner:
-        return factory(**natively(call.arguments, native))
+        return factory(**arguments)
     factory, before = inspect.unwrap(factory), sys.gettrace()
 
     def watch(frame: FrameType, event: str, value: Any) -> Any:
@@ -60,7 +71,7 @@ def call_factory(factory: Any, call: Call, native: Native) -> Any:
 
     sys.settrace(watch)
     try:
-        factory(**natively(call.arguments, native))
+        factory(**arguments)
     except _Defined as defined:
         return defined.args[0]
     finally:
@@ -72,11 +83,12 @@ def translated(module: ModuleType, program: Invocation) -> Callable[[dict[str, A
     """A translation's program, as a function of a case's arguments. Its dtypes are names."""
     made = outermost(module, program.route[0], program.constants)
     for call in program.calls:
-        made = call_factory(made, call, str)
+        made = call_factory(module, made, call, str)
+    keywords = natively(module, program.keywords or {}, str)
 
     def run(arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if name not in program.returns}
-        return made(*given.values()) if program.keywords is None else made(**given, **natively(program.keywords, str))
+        return made(*given.values()) if program.keywords is None else made(**given, **keywords)
 
     return run
 

@@ -13,7 +13,7 @@ from translate.gate.finders.factory.building import Builder, Built
 from translate.gate.finders.factory.filling import Filler, Fills
 from translate.gate.finders.factory.outline import PADDING, Seed, Setting
 from translate.gate.finders.factory.patterns import PATTERNS
-from translate.gate.finders.factory.sizing import Sizes
+from translate.gate.finders.factory.sizing import Sizes, shrunk_together
 from translate.gate.toolkits import Mode
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
@@ -58,6 +58,9 @@ class Explorer:
         self._sizes = Sizes(builder, self.first)
         self._filler = Filler(self.first.program.route[-1], builder.flow.functions[-1].lineno, self._seed)
         self._plain = self._sizes.sized({}, "exact", self._dice, BUDGET) or self.first
+        if self.is_too_large():
+            self._plain = shrunk_together(builder, self._plain, BUDGET)
+            self._sizes = self._sizes if self.is_too_large() else Sizes(builder, self._plain)
         self.branches = Branches(builder, self._plain, self.first, self._seed)
         self._good: Fills = {}  # the last that gave evidence
         self._floats = ""  # likewise

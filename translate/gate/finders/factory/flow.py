@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from translate.source.scanning import names_in
@@ -31,10 +31,30 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
             yield from _own_nodes(child)
 
 
+def _dotted(node: ast.AST) -> str:
+    """`config.width` for that attribute, and for `config["width"]`. Empty for other expressions."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=owner, attr=field) | ast.Subscript(value=owner, slice=ast.Constant(value=str(field))):
+            return _dotted(owner) and f"{_dotted(owner)}.{field}"
+    return ""
+
+
+class _FieldsAsNames(ast.NodeTransformer):
+    def __init__(self, fields: Collection[str]) -> None:
+        self._fields = fields
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if _dotted(node) in self._fields:
+            return ast.copy_location(ast.Name(_dotted(node), ast.Load()), node)
+        return self.generic_visit(node)
+
+
 class Flow:
-    def __init__(self, text: str | bytes, line: int) -> None:
-        """`line` is that of the program's `def`."""
-        tree = ast.parse(text)
+    def __init__(self, text: str | bytes, line: int, fields: Collection[str] = ()) -> None:
+        """`line` is that of the program's `def`. `fields` of objects, by dotted name, count as arguments."""
+        tree = _FieldsAsNames(fields).visit(ast.parse(text)) if fields else ast.parse(text)
         self.functions = functions_around(tree, line)
         self.is_eager = not any("prim_func" in ast.unparse(each) for each in self.functions[-1].decorator_list)
         self.parameters: dict[str, ast.arg] = {}
@@ -50,12 +70,16 @@ class Flow:
         self.constants: list[str] = []  # of the file, which are varied like arguments
         self.measured: list[str] = []  # sizes that an eager function takes from its tensors
         self.conditions: dict[int, set[str]] = {}  # the names that each `if` tests
+        self.checks: dict[int, ast.expr] = {}  # the test behind each line that asserts or raises
         self._sources = defaultdict[str, set[str]](set)  # the names that each is computed from
         self._uses = defaultdict[str, set[str]](set)  # by role, the names that are used in it directly
         self._compared: list[tuple[ast.expr, Any]] = []
         self._divided: list[tuple[ast.expr, ast.expr]] = []
         self._helpers = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         self._seen = {self.functions[0]}
+        for field in sorted(fields):
+            self.parameters[field] = ast.arg(field)
+            self._sources[field.rpartition(".")[0]].add(field)
         self._read(self.functions[0], set())
         self.roles = {role: self.behind(names) for role, names in self._uses.items()}
 
@@ -79,6 +103,13 @@ class Flow:
                 found.add(name)
                 pending += self._sources.get(name, ())
         return found & {*self.parameters, *self.measured}
+
+    def attributes(self, name: str) -> list[str]:
+        """Those that are read of an argument. Its methods do not count."""
+        nodes = list(ast.walk(self.functions[0]))
+        methods = {node.func for node in nodes if isinstance(node, ast.Call)}
+        read = (node for node in nodes if isinstance(node, ast.Attribute) and node not in methods)
+        return sorted({node.attr for node in read if _dotted(node.value) == name})
 
     def is_in_program(self, line: int) -> bool:
         program = self.functions[-1]
@@ -136,8 +167,12 @@ class Flow:
             case ast.If(test=test) | ast.IfExp(test=test):
                 if isinstance(node, ast.If):
                     self.conditions[node.lineno] = names_in(test)
+                    raises = (each for each in (*node.body, *node.orelse) if isinstance(each, ast.Raise))
+                    self.checks |= {line: test for each in raises for line in _lines(each)}
                 self._uses["flag"] |= _flags(test)
                 tested = tested | names_in(test)
+            case ast.Assert(test=test):
+                self.checks |= dict.fromkeys(_lines(node), test)
             case ast.Compare(left=left, comparators=[right]):
                 for one, other in ((left, right), (right, left)):
                     items = getattr(other, "elts", [other])
@@ -179,6 +214,10 @@ class Flow:
             if helper not in self._seen and not helper.col_offset:
                 self._seen.add(helper)
                 self._read(helper, set())
+
+
+def _lines(statement: ast.stmt) -> range:
+    return range(statement.lineno, (statement.end_lineno or 0) + 1)
 
 
 def _measured_in(value: ast.expr) -> list[str]:

@@ -4,10 +4,12 @@ import ast
 import random
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from translate.gate.case import DTypeInput
 from translate.gate.finders.factory.flow import Flow
+from translate.gate.finders.factory.objects import MemberInput
 from translate.gate.finders.factory.outline import Seed, Setting
 
 _OTHER_DTYPES = {"float16": ("bfloat16", "float32"), "bfloat16": ("float16", "float32"), "float32": ("float16",)}
@@ -82,6 +84,8 @@ def options(flow: Flow, setting: Setting, name: str, seed: Seed) -> list[Setting
     found: list[Any] = []
     if isinstance(value, bool):
         found.append(not value)
+    elif isinstance(value, MemberInput):
+        found += [replace(value, name=other) for other in value.members]
     elif value is None:
         found.append(guess(flow, name))
     if isinstance(default, ast.Constant) and default.value is None and None in flow.landmarks(name):

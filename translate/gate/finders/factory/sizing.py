@@ -14,6 +14,21 @@ def _is_power_of_two(number: int) -> bool:
     return number & (number - 1) == 0
 
 
+def shrunk_together(builder: Builder, built: Built, budget: float) -> Built:
+    """Halves each size in turn, along with those that the factory's checks tie to it, until the cost is in budget."""
+    names = [
+        name for name, value in built.setting.items() if type(value) is int and builder.flow.has_role(name, "size")
+    ]
+    while names and built.outline.cost > budget:
+        name = max(names, key=lambda each: built.setting[each])
+        half = builder.build_near(built.setting | {name: built.setting[name] // 2}, kept=[name])
+        if half and half.outline.cost < built.outline.cost:
+            built = half
+        else:
+            names.remove(name)
+    return built
+
+
 class Sizes:
     def __init__(self, builder: Builder, base: Built) -> None:
         self._builder, self._flow, self.base = builder, builder.flow, base

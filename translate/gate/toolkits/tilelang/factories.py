@@ -1,5 +1,6 @@
 """Calls the factories of TileLang programs, and sees the user's code call them. Nothing is compiled unless run."""
 
+import contextlib
 import enum
 import importlib
 import inspect
@@ -19,7 +20,7 @@ from tilelang.language.eager import builder
 
 from translate.core.failure import Failure
 from translate.gate.case import Call, DTypeInput, Invocation
-from translate.gate.finders.factory import calling
+from translate.gate.finders.factory import calling, objects
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.outline import Outline, Seed, Setting
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
@@ -29,6 +30,7 @@ from translate.simulators.tilelang import scope
 _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute of that name is the decorator
 _compile = _jit.cached
 _CHOICES_KEPT = 4
+_DEEPEST_OBJECT = 3  # objects may refer to each other
 OnCall = Callable[["Kernel", tuple[Any, ...]], Any]
 
 
@@ -124,25 +126,34 @@ def trivial_kernel() -> Kernel:
 
 def portable(values: dict[str, Any]) -> Setting:
     """Those that can be sent to the other side, in a form that it can take."""
+    return objects.with_fields(_portable_items(values, 0))
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(convert, value))
-        if isinstance(value, T.dtype):
-            return DTypeInput(str(value))
-        if isinstance(value, np.generic) or (isinstance(value, torch.Tensor) and not value.dim()):
-            return value.item()
-        if not isinstance(value, int | float | str | torch.dtype | None):
-            raise TypeError
-        return value.value if isinstance(value, enum.Enum) else value
 
+def _portable_items(values: dict[str, Any], depth: int) -> Setting:
     found = {}
     for name, value in values.items():
-        try:
-            found[name] = convert(value)
-        except TypeError:
-            continue
+        with contextlib.suppress(TypeError):
+            found[name] = _portable(value, depth)
     return found
+
+
+def _portable(value: Any, depth: int) -> Any:
+    """Raises a TypeError for what has no such form. `depth` counts the objects around it."""
+    kind = type(value)
+    if isinstance(value, enum.Enum) and objects.is_users_class(kind) and value.name in type(value).__members__:
+        return objects.as_member(value)
+    if isinstance(value, T.dtype):
+        return DTypeInput(str(value))
+    if isinstance(value, np.generic) or (isinstance(value, torch.Tensor) and not value.dim()):
+        return value.item()
+    if isinstance(value, int | float | str | torch.dtype | None):
+        return value.value if isinstance(value, enum.Enum) else value
+    if isinstance(value, list | tuple) and not objects.declared_fields(kind):
+        return (list if isinstance(value, list) else tuple)(_portable(each, depth) for each in value)
+    fields = objects.fields_of(value)
+    if fields is None or depth >= _DEEPEST_OBJECT:
+        raise TypeError
+    return objects.ObjectInput(kind.__module__, kind.__qualname__, _portable_items(fields, depth + 1))
 
 
 def _frames(frame: FrameType | None, file: str) -> list[tuple[CodeType, Setting]]:
@@ -294,7 +305,7 @@ def _arguments_for(factory: Any, setting: Setting) -> Setting:
     defaults = portable(_defaults(function))
     known = defaults | setting
     names = [name for name in inspect.signature(function).parameters if name not in tensor_parameters(factory)]
-    arguments = {name: known[name] for name in names if name in known}
+    arguments = {name: objects.assembled(name, known[name], setting) for name in names if name in known}
     if isinstance(factory, tuner.AutoTuneImpl):
         return arguments
     return {
@@ -316,12 +327,12 @@ def make(module: ModuleType, flow: Flow, setting: Setting, is_forced: bool) -> t
         function, given = _bare(made), _arguments_for(made, setting)
         made = _untuned(made)
         if level == len(route) - 1:
-            made = made.compile(**calling.natively(given | measured, T.dtype))
+            made = made.compile(**calling.natively(module, given | measured, T.dtype))
             keywords = given
         else:
             is_cut = is_forced or not flow.returns_next(level)
             calls.append(Call(name, given, route[level + 1] if is_cut else ""))
-            made = calling.call_factory(function if is_cut else made, calls[-1], T.dtype)
+            made = calling.call_factory(module, function if is_cut else made, calls[-1], T.dtype)
     kernel = Kernel(made) if isinstance(made, _jit.PrimFunc) else made
     if not (isinstance(kernel, Kernel) and kernel.is_defined_at(route[-1], flow.functions[-1].lineno)):
         raise Failure("rejected", f"`{route[0]}` returns something else", flow.functions[-1].lineno)
@@ -333,7 +344,7 @@ def remake(module: ModuleType, program: Invocation) -> Kernel:
     made = calling.outermost(module, program.route[0], program.constants)
     for call in program.calls:
         factory = _bare(made) if call.inner else _untuned(made)
-        made = calling.call_factory(factory, call, T.dtype)
+        made = calling.call_factory(module, factory, call, T.dtype)
     if program.keywords is not None:
-        made = _untuned(made).compile(**calling.natively(program.keywords | program.measured, T.dtype))
+        made = _untuned(made).compile(**calling.natively(module, program.keywords | program.measured, T.dtype))
     return made if isinstance(made, Kernel) else Kernel(made)

@@ -122,13 +122,13 @@ def no_landlock(monkeypatch):
         calls.errno("landlock_create_ruleset", errno.ENOSYS)
         calls.load()
 
-    real, servers = fork_server.ForkServer, {}
+    real = fork_server.ForkServer
     with ThreadPoolExecutor(1, initializer=hide) as thread:
-        monkeypatch.setattr(fork_server, "_SERVERS", servers)
+        monkeypatch.setattr(fork_server, "_running", None)
         monkeypatch.setattr(fork_server, "ForkServer", lambda *args: thread.submit(real, *args).result())
         yield
-    for each in servers.values():
-        each._socket.close()
+    if fork_server._running:
+        fork_server._running._socket.close()
 
 
 def attempt(worker, statement):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from translate.checking import debugging, jobs, judging, mismatches
+from translate.checking import debugging, judging, mismatches
 from translate.commands import gaps
 from translate.compiler.convert import Draft, check_direction, convert
 from translate.core import paths, results
@@ -16,6 +16,7 @@ from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.languages import TRACED
 from translate.core.options import Options, Settings, settings_for
 from translate.source import output
+from translate.workers import fork_server
 
 _CREWS = 8  # the most that check one file's kernels side by side, without --jobs
 _DRAFT = "UNVERIFIED DRAFT: nothing was compiled, run or timed."
@@ -101,6 +102,7 @@ class _Translation:
 
     def judge_and_write(self, diff: bool, overwrite: bool, sanitize: bool) -> None:
         output.check_destination(self.destination, self.file, overwrite)
+        fork_server.start_early(self.options.source, self.options.target)
         draft = self._convert()
         verdict, summary = self._judge(draft)
         if results.exit_code_of(verdict["diagnostics"]):
@@ -208,6 +210,7 @@ class _Translation:
         """What came of torch has no kernels to pair, so it is shrunk as anyone's port is."""
         if self.options.source != TRACED:
             return mismatches.save(mismatch, self.file, None, self.options, self.dump)
+        from translate.checking import jobs
         from translate.gate.ports.check import check
         from translate.source import scanning
 

@@ -17,13 +17,23 @@ from translate.workers import definitions, fake_cuda
 Problem = tuple[str, str, int]  # what went wrong; the file and line, innermost in the folder
 
 
+def _block(package: str) -> None:
+    """The fork server may have loaded it already."""
+    for name in [each for each in sys.modules if each.startswith(f"{package}.")]:
+        del sys.modules[name]
+    parent, _, child = package.rpartition(".")
+    if parent in sys.modules:
+        vars(sys.modules[parent]).pop(child, None)
+    sys.modules[package] = None  # type: ignore[assignment]
+
+
 class Importer:
     def __init__(self, folder: Path, roots: Sequence[Path], package: str, blocked: str, arch: str) -> None:
         """`package` is the name that the folder itself has to be imported under, if it is a package."""
         self._folder, self._package = folder, package
         sys.path[:0] = map(str, roots)
         if blocked:
-            sys.modules[blocked] = None  # type: ignore[assignment]
+            _block(blocked)
         if not torch.cuda.is_available():
             fake_cuda.install(arch)
 

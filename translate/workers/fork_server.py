@@ -1,5 +1,6 @@
 """Starts workers as forks of one process that has the libraries loaded. Importing torch takes seconds."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -13,9 +14,12 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NoReturn
 
+from translate.core.resources import rules
 from translate.workers import architectures, sandbox, scratch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -25,21 +29,40 @@ _STARTS_CUDA = ("tilelang", "cuda.tile")
 # A CUDA build of torch installs older runtime headers beside pip's nvcc. A TileLang source has to compile there too.
 _ANY_HEADERS = "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"
 _LOCK = threading.Lock()
-_SERVERS: dict[str, "ForkServer"] = {}
+_running: "ForkServer | None" = None
+
+
+@dataclass(frozen=True)
+class _Fork:
+    """What a new worker is to be."""
+
+    module: str  # whose functions it serves
+    environment: dict[str, str]
+    working_folder: str
+    scratch_folder: Path
+    rights: sandbox.Rights
+    cards: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Request:
+    modules: Sequence[str]  # to have loaded, for this fork and all later ones
+    fork: _Fork | None = None
+    released: Sequence[int] = ()  # killed workers, to be reaped
 
 
 class ForkServer:
     """It ends when this process does, however that ends, and takes its workers with it."""
 
-    def __init__(self, module: str, environment: dict[str, str]) -> None:
+    def __init__(self, environment: dict[str, str]) -> None:
         self.setting = _read_at_start(environment)
         self._lock = threading.Lock()
-        self._released: list[int] = []  # killed workers, which the fork server reaps at the next request
+        self._released: list[int] = []
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         # Started by path, so that the user's folder cannot shadow our modules.
         start = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.workers import worker"
         self._process = subprocess.Popen(
-            [sys.executable, "-c", f"{start}; worker.serve_forks()", module, str(theirs.fileno())],
+            [sys.executable, "-c", f"{start}; worker.serve_forks()", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -48,15 +71,28 @@ class ForkServer:
             start_new_session=True,
         )
         theirs.close()
+        atexit.register(self._process.kill)  # until it has workers to tidy up after, it need not finish its imports
+
+    def load(self, modules: Sequence[str]) -> None:
+        """Has it import these, and does not wait for that."""
+        with self._lock, contextlib.suppress(OSError):
+            self._socket.send(pickle.dumps(_Request(modules)))
 
     def fork(
-        self, connection: int, log: int, environment: dict[str, str], folder: Path, rights: sandbox.Rights
+        self,
+        modules: Sequence[str],
+        connection: int,
+        log: int,
+        environment: dict[str, str],
+        folder: Path,
+        rights: sandbox.Rights,
     ) -> int | None:
-        """The new worker's process id. None if the fork server has died. `folder` is its scratch folder."""
+        """The id of a new worker that serves the first module, with the others loaded. None if the server has died."""
+        atexit.unregister(self._process.kill)
         with self._lock, contextlib.suppress(OSError, ValueError):
             released, self._released = self._released, []
-            request = released, _environment() | environment, os.getcwd(), folder, rights, architectures.added
-            socket.send_fds(self._socket, [pickle.dumps(request)], [connection, log])
+            fork = _Fork(modules[0], _environment() | environment, os.getcwd(), folder, rights, architectures.added)
+            socket.send_fds(self._socket, [pickle.dumps(_Request(modules, fork, released))], [connection, log])
             return int(self._socket.recv(32))
         return None
 
@@ -90,14 +126,19 @@ def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LD_", "TRITON", "TORCH"))}
 
 
-def server_for(module: str) -> ForkServer:
-    """Further modules to have loaded may follow the one that is served, parted by spaces."""
+def server() -> ForkServer:
+    """The one that all workers share, unless it has died or the environment has changed."""
+    global _running
     environment = _environment()
     with _LOCK:
-        known = _SERVERS.get(module)
-        if not (known and known.is_alive() and known.setting == _read_at_start(environment)):
-            _SERVERS[module] = ForkServer(module, environment)
-        return _SERVERS[module]
+        if not (_running and _running.is_alive() and _running.setting == _read_at_start(environment)):
+            _running = ForkServer(environment)
+        return _running
+
+
+def start_early(*languages: str) -> None:
+    """Has the libraries of a check between these languages load while this process does other work."""
+    server().load(["torch", "ml_dtypes", *(rules(each)["module"] for each in languages)])
 
 
 def has_driver() -> bool:
@@ -107,13 +148,19 @@ def has_driver() -> bool:
         return False
 
 
-def _preload(module: str, *others: str) -> None:
+def _load(modules: Sequence[str]) -> None:
+    """Imports each, and what it lists as `PRELOAD`."""
     # A module that is None in `sys.modules` cannot be imported.
     held_back = dict.fromkeys(_STARTS_CUDA if has_driver() else ())
     sys.modules.update(held_back)  # type: ignore[arg-type]
-    with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
-        for name in (*getattr(importlib.import_module(module), "PRELOAD", ()), *others):
-            importlib.import_module(name)
+    # The libraries' objects live for good. Collecting among them costs time, and copies the pages that forks share.
+    gc.disable()
+    for name in modules:
+        with contextlib.suppress(Exception):  # a worker meets the same error, and reports it
+            for further in vars(importlib.import_module(name)).get("PRELOAD", ()):
+                importlib.import_module(further)
+    gc.freeze()
+    gc.enable()
     for name in held_back:
         del sys.modules[name]
 
@@ -121,51 +168,55 @@ def _preload(module: str, *others: str) -> None:
 def serve_forks(serve: Callable[[str, int], None]) -> None:
     """The fork server's own loop. Nothing here may start CUDA, which does not survive a fork."""
     requests = socket.socket(fileno=int(sys.argv.pop()))
-    module, *others = sys.argv.pop().split()
-    # The libraries' objects live for good. Collecting among them costs time, and copies the pages that forks share.
-    gc.disable()
-    _preload(module, *others)
-    gc.freeze()
-    gc.enable()
     gc.set_threshold(20_000)
     folders: dict[int, Path] = {}  # the scratch folder of each worker that has not been reaped
     try:
-        _fork_on_request(requests, folders, lambda connection: serve(module, connection))
+        _answer(requests, folders, serve)
     finally:  # the command has ended, and may have been killed before it could tidy up
         for worker, folder in folders.items():
             _kill(worker)
             scratch.remove(folder)
+    os._exit(0)  # taking torch apart in good order would take a while
 
 
-def _fork_on_request(requests: socket.socket, folders: dict[int, Path], serve: Callable[[int], None]) -> None:
+def _answer(requests: socket.socket, folders: dict[int, Path], serve: Callable[[str, int], None]) -> None:
+    tried: set[str] = set()
     while True:
         message, files, _, _ = socket.recv_fds(requests, 2**20, 2)
         if not message:
             return
-        released, environment, working_folder, folder, rights, cards = pickle.loads(message)
-        for worker in released:
+        request: _Request = pickle.loads(message)
+        for worker in request.released:
             os.waitpid(worker, 0)
             del folders[worker]
-        connection, log = files
+        _load([name for name in request.modules if name not in tried])
+        tried.update(request.modules)
+        if not request.fork:
+            continue
         worker = os.fork()
         if worker == 0:
-            try:
-                requests.close()
-                os.setsid()
-                ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-                os.environ.clear()
-                os.environ.update(environment)
-                os.chdir(working_folder)
-                for stream in (1, 2):
-                    os.dup2(log, stream)
-                architectures.add(cards)
-                sandbox.enter(folder, rights)
-                serve(connection)
-            except Exception:
-                traceback.print_exc()
-            finally:
-                os._exit(0)
-        folders[worker] = folder
+            requests.close()
+            connection, log = files
+            _become_worker(request.fork, connection, log, serve)
+        folders[worker] = request.fork.scratch_folder
         for file in files:
             os.close(file)
         requests.send(str(worker).encode())
+
+
+def _become_worker(fork: _Fork, connection: int, log: int, serve: Callable[[str, int], None]) -> NoReturn:
+    try:
+        os.setsid()
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        os.environ.clear()
+        os.environ.update(fork.environment)
+        os.chdir(fork.working_folder)
+        for stream in (1, 2):
+            os.dup2(log, stream)
+        architectures.add(fork.cards)
+        sandbox.enter(fork.scratch_folder, fork.rights)
+        serve(fork.module, connection)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)

@@ -39,18 +39,21 @@ class Worker:
         device: str | None = None,
         rights: Rights = _NO_RIGHTS,
     ) -> None:
-        """It serves the functions of `module`, and sees one `device` if that is given."""
+        """It serves the functions of `module`, and sees one `device` if that is given.
+
+        Further modules to have loaded may follow the one that is served, parted by spaces.
+        """
         self.top_levels_run: set[Path] = set()  # the user's files, of which it ran more than definitions
         self.is_confined = True  # as far as it has said
         self._seconds = seconds
         self._pending = 0  # calls whose answers have not been received
-        self._server = fork_server.server_for(module)
+        self._server = fork_server.server()
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {} if device is None else {"CUDA_VISIBLE_DEVICES": device}
         folder = scratch.make()
         self._remove_scratch = weakref.finalize(self, scratch.remove, folder)
-        self._pid = self._server.fork(theirs.fileno(), self._log.fileno(), environment, folder, rights)
+        self._pid = self._server.fork(module.split(), theirs.fileno(), self._log.fileno(), environment, folder, rights)
         theirs.close()
         self._connection = Connection(ours.detach())
         self._cause_of_death = "it crashed"

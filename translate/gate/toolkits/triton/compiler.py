@@ -88,6 +88,7 @@ class StandIn:
         self._current: Compiled | None = None
         triton.compile, cache.triton_key = self._compile, _installation_key
         self._watch_branches()
+        _parse_once()
 
         def current_target() -> Any:
             return self.target()
@@ -145,7 +146,8 @@ class StandIn:
         if key not in self._cache:
             self._current = compiled
             backend, context = make_backend(target), ir.context()
-            parsed = backend.parse_options(options)
+            # Without `debug` the checks for overflow are built, and then dropped as dead code.
+            parsed = backend.parse_options(options | ({} if options.get("debug") else {"sanitize_overflow": False}))
             ir.load_dialects(context)
             backend.load_dialects(context)
             module = source.make_ir(
@@ -161,18 +163,36 @@ class StandIn:
         visit = code_generator.CodeGenerator.visit
 
         def watching(generator: Any, node: Any) -> Any:
-            function = generator.jit_fn
             is_written = isinstance(node, ast.stmt) and hasattr(node, "lineno")  # Triton makes up some statements
-            if self._current and is_written and function.fn.__code__.co_filename == self._file:
-                above = lines_above(function)
+            if is_written and self._current and generator.jit_fn.fn.__code__.co_filename == self._file:
+                above = lines_above(generator.jit_fn)
                 self._current.reached.add(("compile-time branch", above + node.lineno))
-                branches = (node.body, node.orelse) if isinstance(node, ast.If) else ()
-                firsts = [
-                    branch[0]
-                    for branch in branches
-                    if branch and not any("static_assert(False" in ast.unparse(s)[:40] for s in branch)
-                ]
-                self._current.goals |= {("compile-time branch", above + first.lineno) for first in firsts}
+                if isinstance(node, ast.If):
+                    self._current.goals |= {("compile-time branch", above + line) for line in _branch_lines(node)}
             return visit(generator, node)
 
         code_generator.CodeGenerator.visit = watching
+
+
+@functools.cache
+def _branch_lines(node: ast.If) -> list[int]:
+    """Where each branch starts, but for one that only refuses to compile."""
+    branches = [branch for branch in (node.body, node.orelse) if branch]
+    return [branch[0].lineno for branch in branches if not any(map(_is_refusal, branch))]
+
+
+def _is_refusal(statement: ast.stmt) -> bool:
+    return "static_assert(False" in ast.unparse(statement)[:40]
+
+
+def _parse_once() -> None:
+    """Triton parses a function's text again for each compilation, and for each call of it in one."""
+    trees: dict[str, ast.Module] = {}
+    parse = triton.JITFunction.parse
+
+    def parsed(function: Any) -> ast.Module:
+        if function.src not in trees:
+            trees[function.src] = parse(function)
+        return trees[function.src]
+
+    triton.JITFunction.parse = parsed

@@ -5,11 +5,11 @@ from pathlib import Path
 import libcst as cst
 
 from translate.compiler.analysis.aliases import complete_roots
-from translate.compiler.frontends.cutile import api, host, settings, sites
-from translate.compiler.frontends.cutile.functions import Reader
+from translate.compiler.frontends.cutile import api, host, launchers, sites
 from translate.compiler.frontends.cutile.precision import round_constants
-from translate.compiler.frontends.cutile.values import TOOLKIT, toolkit_name
 from translate.compiler.frontends.python import layout, places, toolkit
+from translate.compiler.frontends.python.evaluator.functions import Reader
+from translate.compiler.frontends.python.evaluator.values import TOOLKIT, toolkit_name
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
@@ -35,7 +35,7 @@ def read(path: Path, around: Surroundings) -> Module:
     used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
     program = complete_roots(ir.Program(tuple(f for f in everything.functions if f.name in used)))
     module = layout.describe(source, program, "cutile")
-    module.host_reads = settings.for_launchers(program, resolver, reader.uses)
+    module.host_reads = launchers.for_launchers(program, resolver, reader.uses)
     module.kernels = outcomes
     sites.place(module, reader, kernels, around)
     _read_host(module, reader, kernels, around)

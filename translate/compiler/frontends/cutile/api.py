@@ -5,19 +5,10 @@ from functools import reduce
 from typing import Any
 
 from translate.compiler.frontends.cutile import api_math, api_memory, api_reductions, api_shapes
-from translate.compiler.frontends.cutile.values import (
-    Extents,
-    RawMemory,
-    TiledView,
-    Value,
-    as_constant,
-    as_literal,
-    as_operand,
-    as_tile,
-    misread,
-)
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import constants
+from translate.compiler.frontends.python.evaluator.operands import as_constant, as_literal, as_operand, as_tile, misread
+from translate.compiler.frontends.python.evaluator.values import Extents, RawMemory, TiledView, Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from translate.compiler.frontends.cutile.values import (
-    Value,
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.operands import (
     as_constant,
     as_dtype,
     as_literal,
@@ -12,7 +12,7 @@ from translate.compiler.frontends.cutile.values import (
     as_shape,
     as_tile,
 )
-from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules

@@ -4,11 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.frontends.cutile.values import (
-    DenseRange,
-    RawMemory,
-    TiledView,
-    Value,
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.operands import (
     as_array,
     as_axis,
     as_constant,
@@ -18,7 +15,7 @@ from translate.compiler.frontends.cutile.values import (
     as_shape,
     optional,
 )
-from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.values import DenseRange, RawMemory, TiledView, Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from translate.compiler.frontends.cutile import api_shapes
 from translate.compiler.frontends.cutile.api_math import check_rounding, with_flush
-from translate.compiler.frontends.cutile.values import Value, as_axis, as_items, as_literal, as_tile
+from translate.compiler.frontends.python.evaluator.operands import as_axis, as_items, as_literal, as_tile
+from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

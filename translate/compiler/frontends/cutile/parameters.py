@@ -1,20 +1,19 @@
 """Gives types to parameters: a kernel's from its annotations, a helper's from its call."""
 
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import merging
-from translate.compiler.frontends.cutile.frame import Frame, Restart
-from translate.compiler.frontends.cutile.values import Closure, HostValue, Value, as_expression, toolkit_name
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.names import Computed, Definition, Resolver, Symbol
+from translate.compiler.frontends.python.evaluator.frame import Frame
+from translate.compiler.frontends.python.evaluator.signature import _OPEN_TUPLE, _array
+from translate.compiler.frontends.python.evaluator.values import toolkit_name
+from translate.compiler.frontends.python.names import Computed, Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import dtypes
 from translate.compiler.ir import nodes as ir
 
 _MAX_ANNOTATION_DEPTH = 32
-_OPEN_TUPLE = ir.Tuple((ir.Handle(),))  # of unknown length; `subscript` types its items
 _SCALARS = {"int": dtypes.INT32, "float": dtypes.FLOAT32, "bool": dtypes.BOOL}
 
 
@@ -56,25 +55,6 @@ def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst
     return Annotation(words, next((part.items for part in parts if part.items), []))
 
 
-def learn_integers(frame: Frame, values: tuple[ir.Expr, ...]) -> None:
-    """Only integers can be indices, so the arrays that these values come from need no code for floats."""
-    tiles = [value for value in values if isinstance(value.type, ir.Tile) and frame.is_kernel and not frame.conditions]
-    if new := {name for tile in tiles for name in _holders(static.resolve(dtypes.of(tile)))} - frame.lessons.integers:
-        frame.lessons.integers |= new
-        raise Restart
-
-
-def _holders(dtype: ir.Expr) -> set[str]:
-    """The parameters that would make this dtype a float if they were one, whatever the flags."""
-    if not isinstance(dtype, ir.Op):
-        return set()
-    if dtype.name in ("promote", "select"):
-        a, b = map(_holders, dtype.args[-2:])
-        return a | b if dtype.name == "promote" else a & b
-    is_open = dtype.name == "dtype_of" and dtypes.may_be(dtype, *dtypes.FLOATS)
-    return {dtype.args[0].id} if is_open and isinstance(dtype.args[0], ir.Name) else set()
-
-
 def kernel_parameter(frame: Frame, node: cst.Param) -> ir.Name:
     note = Annotation()
     if node.annotation:
@@ -113,152 +93,3 @@ def _kernel_type(holder: ir.Name, note: Annotation, use: str, constant: bool = F
     wide = "IndexedWithInt64" in words or ("ArrayAnnotation" in words and "int64" in words)
     array = _array(holder.id, dtypes.OF_ARRAYS, "int64" if wide else "int32")
     return ir.ArrayList(array) if use == "list" or "ListAnnotation" in words else array
-
-
-def _array(name: str, choices: tuple[str, ...], index_dtype: str) -> ir.Array:
-    plain = ir.Array(dtypes.INT32, frozenset({name}), index_dtype)
-    return replace(plain, dtype=dtypes.symbol(ir.Name(name, plain), choices))
-
-
-def initial_value(name: ir.Name) -> Value:
-    return name if name.type == _OPEN_TUPLE else merging.items_of(name)
-
-
-class Signature:
-    """A helper's view of one call: types that say no more than the helper needs, and the way back from them."""
-
-    def __init__(self, values: dict[str, Value], reassigned: set[str], literals: bool) -> None:
-        self.env: dict[str, Value] = {}
-        self.parameters: list[ir.Name] = []
-        self.arguments: list[ir.Expr] = []
-        self.prologue: list[ir.Stmt] = []
-        self._actual: dict[ir.Expr, ir.Expr] = {}  # each symbol of the helper's, and what it is for this caller
-        self._reassigned = reassigned
-        passed = {name: as_expression(value) for name, value in values.items() if _is_passed(value)}
-        for name, value in passed.items():  # constants first, so that shapes can be said in their terms
-            if isinstance(value.type, ir.Number | ir.DType):
-                known = static.resolve(value) if literals and static.literal(value) is not None else None
-                kind = ir.DType(_ordered(value)) if isinstance(value.type, ir.DType) else value.type
-                self.env[name] = constant = ir.Name(name, kind, known)
-                self._actual[constant] = value
-        for name, original in values.items():
-            if name not in passed:
-                self.env[name] = original
-                continue
-            if name not in self.env:
-                holder = ir.Name(name, passed[name].type)
-                parameter = replace(holder, type=self._generalise(holder, passed[name].type, name))
-                self._actual[holder] = passed[name]
-                self.env[name] = _with_literals(initial_value(parameter), original)
-                self.parameters.append(parameter)
-            else:
-                self.parameters.append(self.env[name])  # type: ignore[arg-type]
-            self.arguments.append(passed[name])
-
-    @property
-    def key(self) -> str:
-        return repr({name: _identity(value) for name, value in self.env.items()})
-
-    def stands_for(self, captured: ir.Name, value: ir.Name) -> None:
-        """The caller may have another name for a value that both capture."""
-        self._actual[captured] = value
-
-    def for_caller(self, value: ir.Expr) -> ir.Expr:
-        def swap(node: object) -> object:
-            if isinstance(node, tuple):
-                return tuple(map(swap, node))
-            if not isinstance(node, ir.Expr):
-                return node
-            return self._actual[node] if node in self._actual else walk.map_children(node, swap)
-
-        result = swap(static.resolve(value))
-        assert isinstance(result, ir.Expr)
-        return static.fold(result)
-
-    def type_for_caller(self, kind: ir.Type) -> ir.Type:
-        if isinstance(kind, ir.Tuple):
-            return ir.Tuple(tuple(map(self.type_for_caller, kind.items)))
-        if isinstance(kind, ir.Tile):
-            return ir.Tile(self.for_caller(kind.dtype), tuple(map(self.for_caller, kind.shape)))
-        return kind
-
-    def _generalise(self, holder: ir.Expr, kind: ir.Type, name: str) -> ir.Type:
-        match kind:
-            case ir.Array():
-                return _array(name, _ordered(kind.dtype), kind.index_dtype)
-            case ir.ArrayList():
-                return ir.ArrayList(_array(name, _ordered(kind.element.dtype), kind.element.index_dtype))
-            case ir.Tuple() if kind != _OPEN_TUPLE:
-                holders = [build.item(holder, position, item) for position, item in enumerate(kind.items)]
-                return ir.Tuple(tuple(self._generalise(item, item.type, name) for item in holders))
-            case ir.Tile():
-                dtype = self._symbol(dtypes.symbol(holder, _ordered(kind.dtype)), kind.dtype, name, "dtype")
-                sizes = build.op("attribute", (holder,), ir.Static(), attribute="shape")
-                shape = [
-                    size
-                    if static.is_one(size)
-                    else self._symbol(build.item(sizes, axis, size.type), size, name, "size")
-                    for axis, size in enumerate(kind.shape)
-                ]
-                return ir.Tile(dtype, tuple(shape))
-        return kind
-
-    def _symbol(self, symbol: ir.Expr, actual: ir.Expr, name: str, what: str) -> ir.Expr:
-        if isinstance(symbol, ir.Const):
-            return symbol
-        for known, value in self._actual.items():
-            if static.is_static(value) and static.same(value, actual):
-                return known
-        if name in self._reassigned:  # `x.dtype` would follow the variable
-            taken = sum(walk.targets(statement)[0].id.startswith(f"{name}_{what}") for statement in self.prologue)
-            saved = ir.Name(f"{name}_{what}{taken or ''}", symbol.type)
-            self.prologue.append(ir.Assign(saved, symbol))
-            symbol = saved
-        self._actual[symbol] = actual
-        return symbol
-
-
-def _ordered(dtype: ir.Expr) -> tuple[str, ...]:
-    choices = dtypes.choices(dtype)
-    if {"float32", "tfloat32"} <= choices:
-        raise Unsupported("a helper's argument may be float32 or tfloat32; convert to tfloat32 inside the helper")
-    return tuple(name for name in dtypes.ALL if name in choices)
-
-
-def _is_passed(value: Value) -> bool:
-    """Functions, strings and None are not passed: the helper is translated for the one it is given."""
-    if isinstance(value, Definition | Closure | Symbol):
-        return False
-    if isinstance(value, tuple | HostValue):
-        kinds = [item.type for item in walk.find(as_expression(value), ir.Expr)[-1:]]
-        if any(isinstance(item, ir.Array) for kind in kinds for item in getattr(kind, "items", ())):
-            raise Unsupported("a tuple of arrays cannot be passed to a helper; pass them one by one")
-        return True
-    if not isinstance(value, ir.Expr):
-        raise Unsupported("a view cannot be passed to a helper; pass the array, and make the view there")
-    return not isinstance(value.type, ir.Static)
-
-
-def _with_literals(inner: Value, outer: Value) -> Value:
-    """Literal items of a tuple stay literal, as they are often axes or sizes of 1."""
-    if isinstance(inner, tuple) and isinstance(outer, tuple):
-        return tuple(map(_with_literals, inner, outer))
-    return outer if isinstance(outer, ir.Const) else inner
-
-
-def _identity(value: Value) -> object:
-    if isinstance(value, Closure):
-        value = value.definition
-    return id(value.node) if isinstance(value, Definition) else _outline(value)
-
-
-def _outline(item: object, is_in_type: bool = False) -> object:
-    """All that a value says. A variable in a type counts by its name alone, since its own type is the caller's."""
-    if isinstance(item, tuple):
-        return tuple(_outline(each, is_in_type) for each in item)
-    if is_in_type and isinstance(item, ir.Name | ir.Op) and not static.is_static(item):
-        return item.id if isinstance(item, ir.Name) else (item.name, _outline(item.args, is_in_type))
-    if not (isinstance(item, ir.Node | ir.Type) and is_dataclass(item)):
-        return item
-    is_in_type |= isinstance(item, ir.Type)
-    return type(item).__name__, *(_outline(getattr(item, each.name), is_in_type) for each in fields(item))

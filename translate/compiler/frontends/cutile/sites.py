@@ -4,7 +4,7 @@ import libcst as cst
 from libcst.metadata import Assignment
 
 from translate.compiler.frontends.cutile import host
-from translate.compiler.frontends.cutile.functions import Reader, origin_of
+from translate.compiler.frontends.python.evaluator.functions import Reader, origin_of
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Module, Site, Span, Surroundings, Untranslated

@@ -4,9 +4,11 @@ from dataclasses import fields, is_dataclass, replace
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import merging
-from translate.compiler.frontends.cutile.frame import Frame
-from translate.compiler.frontends.cutile.values import (
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator import merging
+from translate.compiler.frontends.python.evaluator.frame import Frame
+from translate.compiler.frontends.python.evaluator.operands import as_expression, as_items, as_operand
+from translate.compiler.frontends.python.evaluator.values import (
     Closure,
     DenseRange,
     Extents,
@@ -15,12 +17,8 @@ from translate.compiler.frontends.cutile.values import (
     TiledView,
     Unusable,
     Value,
-    as_expression,
-    as_items,
-    as_operand,
     describe,
 )
-from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 

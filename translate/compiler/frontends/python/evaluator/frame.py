@@ -1,7 +1,6 @@
 """The state of one function while it is being read."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile.values import HostValue, Value
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import places
+from translate.compiler.frontends.python.evaluator.values import HostValue, Value
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.frontends.python.source import SourceFile, descendants
+from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import build, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Setting
@@ -21,7 +21,7 @@ from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Location, Refusal
 
 if TYPE_CHECKING:
-    from translate.compiler.frontends.cutile.functions import Reader
+    from translate.compiler.frontends.python.evaluator.functions import Reader
 
 
 class Restart(Exception):
@@ -164,27 +164,3 @@ class Located(Refusal):
 
 def parameter_name(path: str) -> str:
     return re.sub(r"\W+", "_", path).rstrip("_")
-
-
-def bound_names(target: cst.CSTNode) -> list[str]:
-    return [node.value for node in descendants(target) if isinstance(node, cst.Name)]
-
-
-def assignment_counts(node: cst.CSTNode) -> Counter[str]:
-    """How many statements bind each name, along the path that has most."""
-    match node:
-        case cst.If():
-            return assignment_counts(node.body) | (assignment_counts(node.orelse) if node.orelse else Counter())
-        case cst.For():
-            return Counter(bound_names(node.target)) + assignment_counts(node.body)
-        case cst.While() | cst.Else():
-            return assignment_counts(node.body)
-        case cst.IndentedBlock() | cst.SimpleStatementSuite() | cst.SimpleStatementLine():
-            return sum((assignment_counts(statement) for statement in node.body), Counter())
-        case cst.Assign():
-            return Counter(name for target in node.targets for name in bound_names(target))
-        case cst.AugAssign() | cst.AnnAssign():
-            return Counter(bound_names(node.target))
-        case cst.FunctionDef():
-            return Counter([node.name.value])
-    return Counter()

@@ -2,9 +2,13 @@
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import api, settings
-from translate.compiler.frontends.cutile.frame import AlreadyReported, Frame, Restart
-from translate.compiler.frontends.cutile.values import (
+from translate.compiler.frontends.cutile import api
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python import constants, places
+from translate.compiler.frontends.python.evaluator import settings
+from translate.compiler.frontends.python.evaluator.frame import AlreadyReported, Frame, Restart
+from translate.compiler.frontends.python.evaluator.operands import misread
+from translate.compiler.frontends.python.evaluator.values import (
     Extents,
     HostValue,
     Method,
@@ -14,10 +18,7 @@ from translate.compiler.frontends.cutile.values import (
     Value,
     describe,
     from_symbol,
-    misread,
 )
-from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python import constants, places
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile.frame import Frame, Restart
-from translate.compiler.frontends.cutile.values import Unusable, Value, as_expression
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.frame import Frame, Restart
+from translate.compiler.frontends.python.evaluator.operands import as_expression
+from translate.compiler.frontends.python.evaluator.values import Unusable, Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 

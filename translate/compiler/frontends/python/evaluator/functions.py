@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import expressions, lookup, merging, parameters, statements
-from translate.compiler.frontends.cutile.frame import Frame, Lessons, Located, Restart, Uses, assignment_counts
-from translate.compiler.frontends.cutile.values import (
-    Closure,
-    HostValue,
+from translate.compiler.frontends.cutile import parameters
+from translate.compiler.frontends.errors import EndlessRecursion, TooManyLevels, Unsupported
+from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.evaluator import expressions, lookup, merging, statements
+from translate.compiler.frontends.python.evaluator.frame import Frame, Lessons, Located, Restart, Uses
+from translate.compiler.frontends.python.evaluator.operands import (
     Misread,
     NeedsLiteral,
-    Value,
     as_expression,
     as_tile,
     misread,
 )
-from translate.compiler.frontends.errors import EndlessRecursion, TooManyLevels, Unsupported
-from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.evaluator.signature import Signature, initial_value
+from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value
 from translate.compiler.frontends.python.function_flow import possible_functions
 from translate.compiler.frontends.python.names import Definition, Resolver, Symbol
+from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core import limits
@@ -87,7 +88,7 @@ class Reader:
             declared = parameters.declared(node)
             frame.is_kernel = True
             names = [parameters.kernel_parameter(frame, parameter) for parameter in declared]
-            frame.env = {name.id: parameters.initial_value(name) for name in names}
+            frame.env = {name.id: initial_value(name) for name in names}
             return [ir.Parameter(name, "  ".join(comments.within(p))) for name, p in zip(names, declared, strict=True)]
 
         definition, lessons = Definition(self.source, node), Lessons()
@@ -199,7 +200,7 @@ class Reader:
         return ir.FunctionRef(variant.function.name)
 
     def _library_combiner(self, frame: Frame, function: Symbol, kind: ir.Tile) -> ir.Expr:
-        signature = parameters.Signature({name: ir.Name(name, kind) for name in "ab"}, set(), literals=False)
+        signature = Signature({name: ir.Name(name, kind) for name in "ab"}, set(), literals=False)
         result = as_tile(expressions.call(frame, function, signature.parameters, {}))
         name = f"combine_{function.path.rpartition('.')[2].strip('_')}"
         declared = tuple(map(ir.Parameter, signature.parameters))
@@ -210,7 +211,7 @@ class Reader:
 
     def _variant(
         self, frame: Frame, callee: Definition | Closure, values: dict[str, Value], given: int | None = None
-    ) -> tuple[parameters.Signature, _Variant]:
+    ) -> tuple[Signature, _Variant]:
         """Parameters past the first `given` keep their values as defaults, for a caller that cannot pass them."""
         if len(self._open) >= _MAX_CALL_DEPTH:
             raise EndlessRecursion(f"helpers call each other more than {_MAX_CALL_DEPTH} deep")
@@ -241,9 +242,9 @@ class Reader:
 
     def _specialise(
         self, frame: Frame, callee: Definition | Closure, values: dict[str, Value], given: int | None, literals: bool
-    ) -> tuple[parameters.Signature, _Variant]:
+    ) -> tuple[Signature, _Variant]:
         definition = _definition(callee)
-        signature = parameters.Signature(values, set(assignment_counts(definition.node.body)), literals)
+        signature = Signature(values, set(assignment_counts(definition.node.body)), literals)
         notes = {p.name.value: "  ".join(comments.within(p)) for p in parameters.declared(definition.node)}
 
         def enter(inner: Frame) -> list[ir.Parameter]:
@@ -346,7 +347,7 @@ def _is_compile_time(function: ir.Function) -> bool:
     return not walk.has_effects(function.body) and all(map(static.is_static, tests))
 
 
-def _fold_result(signature: parameters.Signature, variant: _Variant) -> Value:
+def _fold_result(signature: Signature, variant: _Variant) -> Value:
     result: Value | None = None
     for test, value in reversed(variant.returns):
         assert value is not None

@@ -4,9 +4,10 @@ from typing import NoReturn
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import merging
-from translate.compiler.frontends.cutile.frame import Frame, Restart
-from translate.compiler.frontends.cutile.values import NeedsLiteral, Unusable, Value, as_expression
+from translate.compiler.frontends.python.evaluator import merging
+from translate.compiler.frontends.python.evaluator.frame import Frame, Restart
+from translate.compiler.frontends.python.evaluator.operands import NeedsLiteral, as_expression
+from translate.compiler.frontends.python.evaluator.values import Unusable, Value
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 

@@ -6,23 +6,17 @@ from dataclasses import replace
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import api, lookup, merging, parameters, retyping
-from translate.compiler.frontends.cutile.assignments import assign, forget_views_of
-from translate.compiler.frontends.cutile.expressions import binary, condition, evaluate, evaluate_whole
-from translate.compiler.frontends.cutile.frame import AlreadyReported, Frame, Located, assignment_counts
-from translate.compiler.frontends.cutile.values import (
-    Closure,
-    NeedsLiteral,
-    Unusable,
-    Value,
-    as_expression,
-    as_literal,
-    as_operand,
-    toolkit_name,
-)
+from translate.compiler.frontends.cutile import api
 from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported, unrolled
 from translate.compiler.frontends.python import comments
+from translate.compiler.frontends.python.evaluator import integers, lookup, merging, retyping
+from translate.compiler.frontends.python.evaluator.assignments import assign, forget_views_of
+from translate.compiler.frontends.python.evaluator.expressions import binary, condition, evaluate, evaluate_whole
+from translate.compiler.frontends.python.evaluator.frame import AlreadyReported, Frame, Located
+from translate.compiler.frontends.python.evaluator.operands import NeedsLiteral, as_expression, as_literal, as_operand
+from translate.compiler.frontends.python.evaluator.values import Closure, Unusable, Value, toolkit_name
 from translate.compiler.frontends.python.names import Definition, Symbol
+from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import KEEP
@@ -51,7 +45,7 @@ def _guarded(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None:
         with frame.at(node):
             start = len(frame.output)
             _statement(frame, node, rest)
-        parameters.learn_integers(frame, _indices(tuple(map(walk.header, frame.output[start:]))))
+        integers.learn_integers(frame, _indices(tuple(map(walk.header, frame.output[start:]))))
         return
     except Located as error:
         if isinstance(error.cause, NeedsLiteral) and frame.reader.may_retry:
@@ -257,7 +251,7 @@ def _loop_body(frame: Frame, node: cst.For | cst.While, counter: ir.Name | None)
             and isinstance(new, ir.Name)
             and any(name in walk.reads(s) for s in walk.find(body, ir.Assign) if s.target == new)
         ):
-            parameters.learn_integers(frame, (new,))
+            integers.learn_integers(frame, (new,))
     if is_unrolled:
         for name in sorted(changed & before.keys()):
             if not retyping.keeps_type(before[name], frame.env[name]):

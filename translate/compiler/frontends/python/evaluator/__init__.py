@@ -1,0 +1,1 @@
+"""Evaluates device code into IR functions."""

@@ -6,7 +6,7 @@ import cuda.tile as ct
 import pytest
 
 from translate import translate_file
-from translate.compiler.frontends.cutile import api, api_memory
+from translate.compiler.frontends.cutile import api, api_memory, attributes
 from translate.core.resources import rules
 
 REFUSED = rules("cutile")["refused"]
@@ -48,7 +48,7 @@ def test_every_member_of_an_enumeration_has_a_value(enum):
     [
         (ct.Array, api_memory.ARRAY_METHODS, {"dtype", "ndim", "shape", "strides", "foreign_pointer", "from_foreign"}),
         (ct.TiledView, api_memory.VIEW_METHODS, {"dtype", "tile_shape", "traversal_steps"}),
-        (ct.Tile, [name for name in dir(ct.Tile) if api.is_tile_method(name)], {"dtype", "ndim", "shape"}),
+        (ct.Tile, attributes.TILE_METHODS, {"dtype", "ndim", "shape"}),
     ],
 )
 def test_every_method_is_accounted_for(kind, methods, others):

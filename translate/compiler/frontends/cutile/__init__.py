@@ -6,14 +6,14 @@ import libcst as cst
 
 from translate.compiler.analysis.aliases import complete_roots
 from translate.compiler.frontends.cutile import api, host, launchers, sites
+from translate.compiler.frontends.cutile.dialect import CuTile
 from translate.compiler.frontends.cutile.precision import round_constants
+from translate.compiler.frontends.cutile.values import TOOLKIT, toolkit_name
 from translate.compiler.frontends.python import layout, places, toolkit
-from translate.compiler.frontends.python.evaluator.functions import Reader
-from translate.compiler.frontends.python.evaluator.values import TOOLKIT, toolkit_name
+from translate.compiler.frontends.python.evaluator.context import Context
+from translate.compiler.frontends.python.evaluator.kernels import Evaluator
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import walk
 from translate.compiler.ir.module import Kernel, Module, Reference, Surroundings
 from translate.core.diagnostics import Diagnostic, Refusal
 
@@ -26,42 +26,36 @@ def read(path: Path, around: Surroundings) -> Module:
     source = SourceFile(path, around.text)
     resolver = Resolver(source, TOOLKIT, {TOOLKIT: api.public_names()}, around.roots)
     kernels = host.kernels(resolver)
-    reader = Reader(resolver, _bound_around(source, kernels), places.imports_relatively(source, around))
-    outcomes = [
-        Kernel(kernel.name.value, source.location(kernel), () if around.detached else _problems_of(reader, kernel))
-        for kernel in kernels
-    ]
-    everything = round_constants(ir.Program(tuple(reader.functions)))
-    used = {function.name for kernel in everything.kernels for function in walk.reachable(everything, kernel)}
-    program = complete_roots(ir.Program(tuple(f for f in everything.functions if f.name in used)))
+    evaluator = Evaluator(CuTile(), resolver, kernels, places.imports_relatively(source, around))
+    outcomes = []
+    for kernel in kernels:
+        problems = () if around.detached else _read_kernel(evaluator, kernel)
+        outcomes.append(Kernel(kernel.name.value, source.location(kernel), problems))
+    context = evaluator.context
+    program = complete_roots(round_constants(evaluator.program()))
     module = layout.describe(source, program, "cutile")
-    module.host_reads = launchers.for_launchers(program, resolver, reader.uses)
+    module.host_reads = launchers.host_reads(program, context)
     module.kernels = outcomes
-    sites.place(module, reader, kernels, around)
-    _read_host(module, reader, kernels, around)
+    sites.place(module, context, kernels, around)
+    _read_host(module, context, kernels, around)
     module.problems += [problem for kernel in outcomes for problem in kernel.problems]
     module.problems = layout.in_order(module.problems)
     module.read_files = resolver.files_read()
     return module
 
 
-def _bound_around(source: SourceFile, kernels: list[cst.FunctionDef]) -> set[str]:
-    """The names that hide a global from the launcher of a kernel that stands in a function."""
-    holders = (each for kernel in kernels for each in source.ancestors(kernel) if isinstance(each, cst.FunctionDef))
-    return {binding.name for holder in holders for binding in source.scope(holder.body).assignments}
-
-
-def _problems_of(reader: Reader, kernel: cst.FunctionDef) -> tuple[Diagnostic, ...]:
+def _read_kernel(evaluator: Evaluator, kernel: cst.FunctionDef) -> tuple[Diagnostic, ...]:
+    """Returns its problems."""
     try:
-        sites.check_decorators(reader, kernel)
-        reader.kernel(kernel)
+        sites.check_decorators(evaluator.context, kernel)
+        evaluator.read_kernel(kernel)
     except Refusal as error:
         return error.diagnostics
     return ()
 
 
-def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
-    source, resolver = reader.source, reader.resolver
+def _read_host(module: Module, context: Context, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
+    source, resolver = context.source, context.resolver
     hints = [hint for site in module.sites for hint in site.hints]
     replaced = [each.span for each in module.sites] + [each.span for each in module.untranslated]
     replaced += [source.lines(kernel) for kernel, read in zip(kernels, module.kernels, strict=True) if read.problems]
@@ -87,7 +81,7 @@ def _read_host(module: Module, reader: Reader, kernels: list[cst.FunctionDef], a
     module.references += toolkit.import_probes(source, toolkit_name)
     unneeded = layout.imports_only_for(source, module, [span for span in replaced if span.start < span.end], hints)
     helpers = [each.span for each in module.untranslated]
-    helpers += [source.span(each) for each in reader.helpers if around.wanted and each in source.parents]
+    helpers += [source.span(each) for each in context.helpers if around.wanted and each in source.parents]
     unneeded -= around.wanted | places.imported_values(resolver, unneeded, helpers)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if needs_toolkit else set())

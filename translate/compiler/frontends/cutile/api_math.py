@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import (
     as_constant,
     as_dtype,
@@ -51,7 +52,7 @@ def with_flush(flag: Any, make: Callable[[bool], ir.Expr]) -> ir.Expr:
     return ir.Op("select", (test, make(True), kept), kept.type) if dtypes.may_be(dtypes.of(kept), "float32") else kept
 
 
-def _elementwise(name: str, arity: int) -> Callable[..., Value]:
+def _elementwise(name: str, arity: int) -> Handler:
     def handler(
         *args: Value, rounding_mode: Any = None, flush_to_zero: Any = False, propagate_nan: Any = False
     ) -> Value:
@@ -63,7 +64,7 @@ def _elementwise(name: str, arity: int) -> Callable[..., Value]:
     return handler
 
 
-def _wrapping(name: str) -> Callable[..., Value]:
+def _wrapping(name: str) -> Handler:
     def handler(x: Value, y: Value, /) -> Value:
         a, b = as_operand(x), as_operand(y)
         dtype = build.operand_dtype(a, b)
@@ -170,7 +171,7 @@ def assume_divisible_by(x: Value, divisor: Value) -> Value:
     return build.op("multiple_of", (value, as_constant(divisor)), value.type)
 
 
-API: dict[str, Callable[..., Any]] = {
+API: dict[str, Handler] = {
     **{row["cutile"]: _elementwise(name, row["arity"]) for name, row in rules("ops").items() if "cutile" in row},
     **{f"wrapping_{name}": _wrapping(name) for name in ("add", "sub", "mul")},
     **{f.__name__: f for f in (bitwise_not, where, astype, bitcast, full, zeros, ones, arange, mma, matmul)},

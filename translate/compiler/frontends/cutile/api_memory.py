@@ -1,10 +1,11 @@
 """cuda.tile's loads, stores, atomics and views of arrays. Latency hints have no meaning in the IR, and are dropped."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.frontends.cutile.values import DenseRange, RawMemory, TiledView
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import (
     as_array,
     as_axis,
@@ -15,7 +16,7 @@ from translate.compiler.frontends.python.evaluator.operands import (
     as_shape,
     optional,
 )
-from translate.compiler.frontends.python.evaluator.values import DenseRange, RawMemory, TiledView, Value
+from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
@@ -146,7 +147,7 @@ def scatter(
     return _store(_gather(array, indices, mask, check_bounds), value)
 
 
-def _atomic_function(name: str) -> Callable[..., Value]:
+def _atomic_function(name: str) -> Handler:
     def handler(
         array: Value,
         indices: Value,
@@ -223,7 +224,7 @@ def _view_store(view: TiledView, /, index: Value, tile: Value, *, latency: Any =
     return _store(_at(view, index, **options), build.broadcast(as_operand(tile), view.shape))
 
 
-def _view_atomic(name: str) -> Callable[..., Value]:
+def _view_atomic(name: str) -> Handler:
     return lambda view, index, update, /: _atomic(name, _at(view, index), (update,), "relaxed", "device")
 
 
@@ -242,7 +243,7 @@ def _raw_store(memory: RawMemory, offset: Value, value: Value, /, *, mask: Any =
     return _store(_raw(memory, offset, mask), value)
 
 
-def _raw_atomic(name: str) -> Callable[..., Value]:
+def _raw_atomic(name: str) -> Handler:
     def handler(
         memory: RawMemory,
         offset: Value,
@@ -257,8 +258,7 @@ def _raw_atomic(name: str) -> Callable[..., Value]:
     return handler
 
 
-Handlers = dict[str, Callable[..., Any]]
-API: Handlers = {
+API: dict[str, Handler] = {
     "load": load,
     "store": store,
     "gather": gather,
@@ -269,14 +269,14 @@ API: Handlers = {
     "Slice": dense_range,
     **{f"atomic_{name}": _atomic_function(name) for name in (*_UPDATES, "xchg", "cas")},
 }
-ARRAY_METHODS: Handlers = {"slice": _slice, "tiled_view": _tiled_view, "get_raw_memory": RawMemory}
-VIEW_METHODS: Handlers = {
+ARRAY_METHODS: dict[str, Handler] = {"slice": _slice, "tiled_view": _tiled_view, "get_raw_memory": RawMemory}
+VIEW_METHODS: dict[str, Handler] = {
     "load": _view_load,
     "store": _view_store,
     "num_tiles": lambda view, /, axis: num_tiles(view.array, axis, view.steps),
     **{f"atomic_store_{name}": _view_atomic(name) for name in _UPDATES},
 }
-RAW_METHODS: Handlers = {
+RAW_METHODS: dict[str, Handler] = {
     "load_offset": _raw_load,
     "store_offset": _raw_store,
     **{f"atomic_{name}_offset": _raw_atomic(name) for name in (*_UPDATES, "xchg", "cas")},

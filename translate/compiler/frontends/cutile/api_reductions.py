@@ -1,17 +1,14 @@
 """cuda.tile's reductions and scans."""
 
-from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.cutile import api_shapes
 from translate.compiler.frontends.cutile.api_math import check_rounding, with_flush
+from translate.compiler.frontends.python.evaluator.dialect import Combiner, Handler
 from translate.compiler.frontends.python.evaluator.operands import as_axis, as_items, as_literal, as_tile
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
-
-# Turns a user's function into one that combines scalars of these dtypes.
-Combiner = Callable[[Value, list[ir.Expr]], ir.Expr]
 
 
 def _counted(x: Value) -> ir.Expr:
@@ -20,7 +17,7 @@ def _counted(x: Value) -> ir.Expr:
     return build.cast(value, dtypes.promote(dtypes.of(value), static.ZERO), implicit=True)
 
 
-def _reduction(name: str) -> Callable[..., Value]:
+def _reduction(name: str) -> Handler:
     def handler(
         x: Value,
         /,
@@ -57,7 +54,7 @@ def _reduce(name: str, value: ir.Expr, axes: Any, keep: bool, **options: Any) ->
     return value
 
 
-def _scan(name: str) -> Callable[..., Value]:
+def _scan(name: str) -> Handler:
     def handler(
         x: Value, /, axis: Any = 0, *, reverse: Any = False, rounding_mode: Any = None, flush_to_zero: Any = False
     ) -> Value:
@@ -83,7 +80,7 @@ def _custom(name: str, combiner: Combiner, x: Value, axis: Value, func: Value, *
     return build.op(name, (values[0], static.const(along), function), kinds[0], **options)
 
 
-def custom(combiner: Combiner) -> dict[str, Callable[..., Any]]:
+def custom(combiner: Combiner) -> dict[str, Handler]:
     """The identity is not needed: tiles are never empty."""
 
     def reduce(x: Value, /, axis: Value, func: Value, identity: Value, *, keepdims: Any = False) -> Value:
@@ -95,7 +92,7 @@ def custom(combiner: Combiner) -> dict[str, Callable[..., Any]]:
     return {"reduce": reduce, "scan": scan}
 
 
-API: dict[str, Callable[..., Any]] = {
+API: dict[str, Handler] = {
     **{name: _reduction(name) for name in ("sum", "prod", "argmax", "argmin")},
     **{name: _reduction(f"reduce_{name}") for name in ("max", "min")},
     **{name: _scan(name) for name in ("cumsum", "cumprod")},

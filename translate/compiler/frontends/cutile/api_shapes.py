@@ -1,9 +1,9 @@
 """cuda.tile's functions that rearrange a tile."""
 
-from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import (
     as_axis,
     as_dtype,
@@ -123,7 +123,7 @@ def unpack_from_bytes(x: Value, /, dtype: Value) -> Value:
     return build.op("from_bytes", (value, target), ir.Tile(target, (size,)))
 
 
-_FUNCTIONS: tuple[Callable[..., Any], ...] = (
+_FUNCTIONS: tuple[Handler, ...] = (
     reshape,
     expand_dims,
     broadcast_to,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import libcst as cst
 
 from translate.compiler.frontends.cutile import api
+from translate.compiler.frontends.cutile.values import TOOLKIT, from_symbol, toolkit_name
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator.values import TOOLKIT, from_symbol, toolkit_name
 from translate.compiler.frontends.python.names import Definition, Resolver, Symbol
 from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.python.toolkit import is_read

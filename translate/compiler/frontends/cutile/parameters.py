@@ -1,13 +1,11 @@
-"""Gives types to parameters: a kernel's from its annotations, a helper's from its call."""
+"""Gives types to a kernel's parameters, from their annotations and from how the kernel uses them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import libcst as cst
 
-from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator.frame import Frame
-from translate.compiler.frontends.python.evaluator.signature import _OPEN_TUPLE, _array
-from translate.compiler.frontends.python.evaluator.values import toolkit_name
+from translate.compiler.frontends.cutile.values import toolkit_name
+from translate.compiler.frontends.python.evaluator.parameters import OPEN_TUPLE, array_type
 from translate.compiler.frontends.python.names import Computed, Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import dtypes
@@ -23,10 +21,11 @@ class Annotation:
     items: list["Annotation"] = field(default_factory=list)  # of a tuple of fixed length
 
 
-def declared(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
-    if isinstance(node.params.star_arg, cst.Param) or node.params.star_kwarg:
-        raise Unsupported("`*args` and `**kwargs` are not supported in device functions")
-    return [*node.params.posonly_params, *node.params.params, *node.params.kwonly_params]
+def parameter_type(resolver: Resolver, kernel: cst.FunctionDef, parameter: cst.Param, use: str) -> ir.Type:
+    annotation = Annotation()
+    if parameter.annotation:
+        annotation = _read(resolver, resolver.main, parameter.annotation.annotation, kernel)
+    return _type(parameter.name.value, annotation, use)
 
 
 def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst.CSTNode, depth: int = 0) -> Annotation:
@@ -46,50 +45,38 @@ def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst
         meaning = resolver.meaning(source, node, source.scope(anchor))
         if isinstance(meaning, Computed):
             return _read(resolver, meaning.source, meaning.node, meaning.node, depth + 1)
-        return Annotation([toolkit_name(meaning.path) or meaning.path] if isinstance(meaning, Symbol) else [])
+        if isinstance(meaning, Symbol):
+            return Annotation([toolkit_name(meaning.path) or meaning.path])
+        return Annotation()
     parts = [inner(child) for child in node.children]
-    words = [word for part in parts for word in part.words]
     if isinstance(node, cst.Subscript) and inner(node.value).words in (["builtins.tuple"], ["typing.Tuple"]):
         items = [inner(element) for element in node.slice]
         return Annotation(["tuple"], items if all(item.words for item in items) else [])
+    words = [word for part in parts for word in part.words]
     return Annotation(words, next((part.items for part in parts if part.items), []))
 
 
-def kernel_parameter(frame: Frame, node: cst.Param) -> ir.Name:
-    note = Annotation()
-    if node.annotation:
-        note = _read(frame.reader.resolver, frame.source, node.annotation.annotation, frame.node)
-    holder = ir.Name(node.name.value, ir.Static())
-    kind = _kernel_type(holder, note, frame.lessons.kinds.get(holder.id, ""))
-    if holder.id in frame.lessons.integers and isinstance(kind, ir.Array | ir.Tile):
-        kind = (
-            _array(holder.id, dtypes.INTEGERS, kind.index_dtype)
-            if isinstance(kind, ir.Array)
-            else ir.Tile(dtypes.INT32)
-        )
-    return replace(holder, type=kind)
-
-
-def _kernel_type(holder: ir.Name, note: Annotation, use: str, constant: bool = False) -> ir.Type:
-    words = note.words
-    number = next((name for name in _SCALARS if f"builtins.{name}" in words), "any")
-    constant = constant or "Constant" in words or "ConstantAnnotation" in words
-    if note.items and use != "list":
-        kinds = tuple(_kernel_type(holder, item, "", constant) for item in note.items)
+def _type(name: str, annotation: Annotation, use: str, is_constant: bool = False) -> ir.Type:
+    """With nothing to go by, a parameter is an array."""
+    words = annotation.words
+    number = next((kind for kind in _SCALARS if f"builtins.{kind}" in words), "any")
+    is_constant = is_constant or "Constant" in words or "ConstantAnnotation" in words
+    if annotation.items and use != "list":
+        kinds = tuple(_type(name, item, "", is_constant) for item in annotation.items)
         if all(isinstance(kind, ir.Tile) for kind in kinds) or all(isinstance(kind, ir.Number) for kind in kinds):
             return ir.Tuple(kinds)
     if use == "dtype" or "DType" in words:
         return ir.DType()
-    if constant:
+    if is_constant:
         return ir.Number(number)
     if "ScalarInt64" in words:
         return ir.Tile(dtypes.INT64)
     if number != "any":
         return ir.Tile(_SCALARS[number])
     if use == "scalar":
-        return ir.Tile(dtypes.symbol(replace(holder, type=ir.Tile(dtypes.INT32)), dtypes.OF_SCALARS))
+        return ir.Tile(dtypes.symbol(ir.Name(name, ir.Tile(dtypes.INT32)), dtypes.OF_SCALARS))
     if use == "tuple":
-        return _OPEN_TUPLE
-    wide = "IndexedWithInt64" in words or ("ArrayAnnotation" in words and "int64" in words)
-    array = _array(holder.id, dtypes.OF_ARRAYS, "int64" if wide else "int32")
+        return OPEN_TUPLE
+    is_wide = "IndexedWithInt64" in words or ("ArrayAnnotation" in words and "int64" in words)
+    array = array_type(name, dtypes.OF_ARRAYS, "int64" if is_wide else "int32")
     return ir.ArrayList(array) if use == "list" or "ListAnnotation" in words else array

@@ -4,82 +4,82 @@ import libcst as cst
 from libcst.metadata import Assignment
 
 from translate.compiler.frontends.cutile import host
-from translate.compiler.frontends.python.evaluator.functions import Reader, origin_of
+from translate.compiler.frontends.python.evaluator.context import Context, origin_of
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Module, Site, Span, Surroundings, Untranslated
 from translate.core.diagnostics import Diagnostic, refuse
 
 
-def check_decorators(reader: Reader, kernel: cst.FunctionDef) -> None:
-    marker = host.decorator(reader.resolver, kernel, "kernel")
+def check_decorators(context: Context, kernel: cst.FunctionDef) -> None:
+    marker = host.decorator(context.resolver, kernel, "kernel")
     if marker and marker is not kernel.decorators[-1]:
-        where = reader.source.location(kernel.decorators[-1])
+        where = context.source.location(kernel.decorators[-1])
         raise refuse("T103", "a decorator under `@ct.kernel` cannot be translated", where)
 
 
-def place(module: Module, reader: Reader, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
-    source = reader.source
+def place(module: Module, context: Context, kernels: list[cst.FunctionDef], around: Surroundings) -> None:
+    source = context.source
     origins = dict.fromkeys(function.origin for function in module.program.functions)
-    translated = {reader.definitions[origin].node for origin in origins if origin in reader.definitions}
-    device_only = host.device_functions(reader.resolver, kernels)
+    translated = {context.definitions[origin].node for origin in origins if origin in context.definitions}
+    device_only = host.device_functions(context.resolver, kernels)
     for origin in origins:
-        definition = reader.definitions.get(origin)
+        definition = context.definitions.get(origin)
         node = definition.node if definition and definition.source is source else None
         if not isinstance(node, cst.FunctionDef) or translated & set(source.ancestors(node)):
-            module.sites.append(_before_first_user(module, reader, origin))
+            module.sites.append(_before_first_user(module, context, origin))
         elif node in kernels:
-            module.sites.append(_kernel_site(reader, origin, node))
+            module.sites.append(_kernel_site(context, origin, node))
         else:
             is_device_only = node in device_only
-            calls = [] if is_device_only else _host_uses(reader, origin, node, {*translated, *device_only, *kernels})
+            calls = [] if is_device_only else _host_uses(context, origin, node, {*translated, *device_only, *kernels})
             is_wanted = node.name.value in (around.kept if is_device_only else around.kept | around.wanted)
-            if origin in reader.chosen_by_host and (calls or node.name.value in around.kept):
+            if origin in context.chosen_by_host and (calls or node.name.value in around.kept):
                 message = f"`{node.name.value}` is both called by other code and handed to a kernel"
                 advice = "Give the kernel a function of its own."
                 module.problems.append(Diagnostic("T103", message, source.location([*calls, node][0]), advice))
-            module.sites.append(_helper_site(reader, origin, node, is_needed=bool(calls or is_wanted)))
+            module.sites.append(_helper_site(context, origin, node, is_needed=bool(calls or is_wanted)))
     for node in device_only:
         if node not in translated and node.name.value not in around.kept:
             origin, where = origin_of(Definition(source, node)), source.location(node)
             note = Diagnostic("W402", f"no kernel calls `{node.name.value}`, so it is kept as a comment", where)
-            warning = None if node in reader.folded or around.detached else note
+            warning = None if node in context.folded or around.detached else note
             module.untranslated.append(
                 Untranslated(origin, source.lines(node), node.name.value, source.indent(node), warning=warning)
             )
     if around.detached:
         for node in kernels:
-            site = _kernel_site(reader, origin_of(Definition(source, node)), node)
+            site = _kernel_site(context, origin_of(Definition(source, node)), node)
             module.untranslated.append(Untranslated(site.origin, site.span, site.name, site.indent, around.detached))
 
 
-def _before_first_user(module: Module, reader: Reader, origin: str) -> Site:
+def _before_first_user(module: Module, context: Context, origin: str) -> Site:
     """Lifted and imported helpers go before the first statement that needs them."""
-    program, source = module.program, reader.source
+    program, source = module.program, context.source
     user = next(k for k in program.kernels if any(f.origin == origin for f in walk.reachable(program, k)))
-    kernel = reader.definitions[user.origin].node
+    kernel = context.definitions[user.origin].node
     start = source.lines_with_comments(source.top_statement(kernel)).start
     return Site(origin, Span(start, start))
 
 
-def _kernel_site(reader: Reader, origin: str, node: cst.FunctionDef) -> Site:
-    source, marker = reader.source, host.decorator(reader.resolver, node, "kernel")
+def _kernel_site(context: Context, origin: str, node: cst.FunctionDef) -> Site:
+    source, marker = context.source, host.decorator(context.resolver, node, "kernel")
     arguments = getattr(marker and marker.decorator, "args", ())
     hints = tuple(Span(source.span(arg).start, source.span(arg.value).end) for arg in arguments)
     span = Span(source.lines(marker or node).start, source.lines(node).end)
     return Site(origin, span, source.indent(node), hints, name=node.name.value)
 
 
-def _helper_site(reader: Reader, origin: str, node: cst.FunctionDef, is_needed: bool) -> Site:
+def _helper_site(context: Context, origin: str, node: cst.FunctionDef, is_needed: bool) -> Site:
     """The translation replaces a helper, or follows it if other code still needs the original."""
-    lines = reader.source.lines(node)
-    beside = is_needed and origin not in reader.chosen_by_host
+    lines = context.source.lines(node)
+    beside = is_needed and origin not in context.chosen_by_host
     span = Span(lines.end, lines.end) if beside else lines
-    return Site(origin, span, reader.source.indent(node), beside=beside, name=node.name.value)
+    return Site(origin, span, context.source.indent(node), beside=beside, name=node.name.value)
 
 
-def _host_uses(reader: Reader, origin: str, node: cst.FunctionDef, device: set[cst.CSTNode]) -> list[cst.CSTNode]:
-    source = reader.source
+def _host_uses(context: Context, origin: str, node: cst.FunctionDef, device: set[cst.CSTNode]) -> list[cst.CSTNode]:
+    source = context.source
     uses: list[cst.CSTNode] = [
         access.node
         for binding in source.scope(node)[node.name.value]
@@ -87,6 +87,6 @@ def _host_uses(reader: Reader, origin: str, node: cst.FunctionDef, device: set[c
         for access in binding.references
         if not device & set(source.ancestors(access.node))
     ]
-    if origin in reader.chosen_by_host:  # handing it over is no call
+    if origin in context.chosen_by_host:  # handing it over is no call
         return [use for use in uses if getattr(source.parents[use], "func", None) is use]
     return uses

@@ -1,6 +1,7 @@
 """Works out the value of a module-level constant, where plain arithmetic gives it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import libcst as cst
@@ -9,6 +10,7 @@ from translate.compiler.frontends.python.names import Computed, Meaning, Resolve
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
+from translate.core import limits
 
 OPERATORS: dict[type, str] = {
     cst.Add: "add",
@@ -57,6 +59,18 @@ def value_of(resolver: Resolver, meaning: Meaning, depth: int = 0) -> Any:
     if not isinstance(meaning, Computed) or depth > _MAX_DEPTH:
         raise Unknown
     return _evaluate(resolver, meaning.source, meaning.node, depth + 1)
+
+
+def from_python(value: Any, library_value: Callable[[Symbol], Any] = lambda symbol: symbol) -> Any:
+    """What `value_of` gives, as device code sees it. `library_value` reads a symbol, such as a dtype's."""
+    if isinstance(value, tuple):
+        return tuple(from_python(item, library_value) for item in value)
+    return library_value(value) if isinstance(value, Symbol) else static.const(value)
+
+
+def range_items(*bounds: int) -> tuple[ir.Expr, ...]:
+    """The items of a `range` that is to be unrolled. One too many is enough for that to be refused."""
+    return tuple(map(static.const, range(*bounds)[: limits.LOOP_COPIES + 1]))
 
 
 def call(path: str, args: list[Any]) -> Any:

@@ -10,6 +10,7 @@ from libcst.metadata import Assignment, ImportAssignment
 
 from translate.compiler.frontends.python.names import Resolver, absolute_module, imports_of
 from translate.compiler.frontends.python.source import SourceFile
+from translate.compiler.frontends.python.variables import is_variable
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Import, ImportEdit, Module, Span
@@ -71,9 +72,7 @@ def identifiers(source: SourceFile, ignored: list[Span]) -> set[str]:
     """The variable names in the file, outside the ignored spans."""
     names, left_out = set(), _Spans(ignored)
     for node in source.find(cst.Name):
-        parent = source.parents[node]
-        is_variable = getattr(parent, "attr", None) is not node and getattr(parent, "keyword", None) is not node
-        if is_variable and not left_out.contain(source.span(node)):
+        if is_variable(source, node) and not left_out.contain(source.span(node)):
             names.add(cst.ensure_type(node, cst.Name).value)
     return names
 

@@ -1,61 +1,78 @@
-"""Compares values."""
+"""Compares values. The dialect compares numbers, and the rest is compared as Python would."""
 
 from collections.abc import Sequence
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import api_math
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.constants import OPERATORS
+from translate.compiler.frontends.python.evaluator.dialect import Dialect
 from translate.compiler.frontends.python.evaluator.operands import as_dtype, as_expression, as_items
-from translate.compiler.frontends.python.evaluator.values import HostValue, Member, Value, describe
+from translate.compiler.frontends.python.evaluator.values import HostValue, Member, Value, describe, has_type
 from translate.compiler.ir import build, static
 from translate.compiler.ir import nodes as ir
 
 
-def _join_all(name: str, conditions: Sequence[ir.Expr]) -> ir.Expr:
-    result = conditions[0] if conditions else static.const(name == "logical_and")
+def compare(dialect: Dialect, operator: cst.BaseCompOp, left: Value, right: Value) -> ir.Expr:
+    if isinstance(operator, cst.In | cst.NotIn):
+        matches = [compare(dialect, cst.Equal(), left, item) for item in as_items(right)]
+        found = join("logical_or", matches)
+        return found if isinstance(operator, cst.In) else build.negate(found)
+
+    is_equal = isinstance(operator, cst.Equal | cst.Is)
+    is_unequal = isinstance(operator, cst.NotEqual | cst.IsNot)
+    if (is_equal or is_unequal) and (_member_name(left) or _member_name(right)):
+        same = static.fold(build.elementwise("eq", _by_name(left), _by_name(right)))
+    elif _is_number(left) and _is_number(right):
+        name = {cst.Is: "eq", cst.IsNot: "ne"}.get(type(operator)) or OPERATORS[type(operator)]
+        return as_expression(dialect.apply_operator(name, left, right))
+    elif is_equal or is_unequal:
+        same = _equal(dialect, left, right)
+    else:
+        raise Unsupported(f"{describe(left)} and {describe(right)} have no order", "T104")
+    return same if is_equal else build.negate(same)
+
+
+def join(name: str, conditions: Sequence[ir.Expr]) -> ir.Expr:
+    """All the conditions, joined by "logical_and" or by "logical_or"."""
+    if not conditions:
+        return static.const(name == "logical_and")
+    result = conditions[0]
     for condition in conditions[1:]:
         result = static.fold(build.elementwise(name, result, condition))
     return result
 
 
-def _compare(operator: cst.BaseCompOp, left: Value, right: Value) -> ir.Expr:
-    if isinstance(operator, cst.In | cst.NotIn):
-        found = _join_all("logical_or", [_compare(cst.Equal(), left, item) for item in as_items(right)])
-        return found if isinstance(operator, cst.In) else build.negate(found)
-    if isinstance(operator, cst.Equal | cst.Is | cst.NotEqual | cst.IsNot) and (_member(left) or _member(right)):
-        a, b = (static.const(name) if (name := _member(side)) else as_expression(side) for side in (left, right))
-        same = static.fold(build.elementwise("eq", a, b))
-        return same if isinstance(operator, cst.Equal | cst.Is) else build.negate(same)
-    if isinstance(operator, cst.NotEqual | cst.IsNot) and not _are_numbers(left, right):
-        return build.negate(_compare(cst.Equal(), left, right))
-    if _are_numbers(left, right):
-        name = {cst.Is: "eq", cst.IsNot: "ne"}.get(type(operator)) or OPERATORS[type(operator)]
-        return api_math.apply(name, left, right)
-    if not isinstance(operator, cst.Equal | cst.Is):
-        raise Unsupported(f"{describe(left)} and {describe(right)} have no order", "T104")
-    if static.NONE in (left, right):
-        other = right if left == static.NONE else left
-        if isinstance(other, HostValue) or (isinstance(other, ir.Name) and not isinstance(other.type, ir.Tile)):
-            return build.op("is_none", (as_expression(other),), ir.Number("bool"))
-        return static.const(other == static.NONE)
+def _equal(dialect: Dialect, left: Value, right: Value) -> ir.Expr:
+    """For two values that are not both numbers."""
+    if left == static.NONE:
+        return _is_none(right)
+    if right == static.NONE:
+        return _is_none(left)
     if isinstance(left, tuple) and isinstance(right, tuple):
-        pairs = [_compare(operator, a, b) for a, b in zip(left, right, strict=False)]
-        return _join_all("logical_and", pairs) if len(left) == len(right) else static.FALSE
-    read = as_dtype if any(_is(value, ir.DType) for value in (left, right)) else as_expression
+        pairs = [compare(dialect, cst.Equal(), a, b) for a, b in zip(left, right, strict=False)]
+        return join("logical_and", pairs) if len(left) == len(right) else static.FALSE
+    read = as_dtype if has_type(left, ir.DType) or has_type(right, ir.DType) else as_expression
     return static.fold(build.elementwise("eq", read(left), read(right)))
 
 
-def _member(value: Value) -> str:
-    """The name of an enumeration's member, which is what it is compared by."""
+def _is_none(value: Value) -> ir.Expr:
+    is_passed_in = isinstance(value, HostValue | ir.Name) and not has_type(value, ir.Tile)
+    if is_passed_in:
+        return build.op("is_none", (as_expression(value),), ir.Number("bool"))
+    return static.const(value == static.NONE)
+
+
+def _member_name(value: Value) -> str:
     known = static.literal(value) if isinstance(value, ir.Expr) else None
     return known.name if isinstance(known, Member) else ""
 
 
-def _is(value: Value, *kinds: type) -> bool:
-    return isinstance(value, ir.Expr) and isinstance(value.type, kinds)
+def _by_name(value: Value) -> ir.Expr:
+    """An enumeration's member is compared by its name."""
+    name = _member_name(value)
+    return static.const(name) if name else as_expression(value)
 
 
-def _are_numbers(*values: Value) -> bool:
-    return not any(isinstance(value, tuple) or _is(value, ir.DType, ir.Static) for value in values)
+def _is_number(value: Value) -> bool:
+    return not (isinstance(value, tuple) or has_type(value, ir.DType, ir.Static))

@@ -1,123 +1,129 @@
 """The state of one function while it is being read."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import places
-from translate.compiler.frontends.python.evaluator.values import HostValue, Value
+from translate.compiler.frontends.python.evaluator.context import Context, Return, Uses
+from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value
 from translate.compiler.frontends.python.names import Definition
-from translate.compiler.frontends.python.source import SourceFile, descendants
+from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import build, static
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir.module import Setting
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Location, Refusal
 
-if TYPE_CHECKING:
-    from translate.compiler.frontends.python.evaluator.functions import Reader
-
 
 class Restart(Exception):
-    """Something was learnt that changes how earlier statements read."""
+    """Something was inferred that changes how earlier statements read."""
 
 
 class AlreadyReported(Exception):
     """The statement uses the result of one that was refused."""
 
 
+class Located(Refusal):
+    def __init__(self, cause: Unsupported, location: Location) -> None:
+        super().__init__(Diagnostic(cause.code, cause.message, location))
+        self.cause = cause
+
+
 @dataclass
-class Lessons:
+class Inferred:
     """What earlier attempts at a function found out."""
 
     run_time: set[str] = field(default_factory=set)  # constants that run-time control flow goes on to change
-    splits: set[cst.If] = field(default_factory=set)  # each arm takes its own copy of what follows
+    splits: set[cst.If] = field(default_factory=set)  # each branch takes its own copy of what follows
     integers: set[str] = field(default_factory=set)  # parameters that have to hold integers
     retyped: set[tuple[cst.For, str, ir.Type, ir.Type]] = field(default_factory=set)  # by an unrolled loop: from, to
     kinds: dict[str, str] = field(default_factory=dict)  # parameters and captured values, by how they are used
 
 
-@dataclass
-class Uses:
-    """What a function and its helpers take from the code around them. Captured values go by their text."""
+@dataclass(frozen=True)
+class HelperCalls:
+    """How an expression calls the user's own functions. Reading those takes the whole evaluator, so it is passed in."""
 
-    assumed: dict[str, tuple[str, str]] = field(default_factory=dict)  # these four are as in `HostReads`
-    early: dict[str, str] = field(default_factory=dict)
-    attributes: bool = False
-    settings: dict[str, Setting] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)  # as the source spells each global
-    readers: dict[str, set[tuple[SourceFile, cst.FunctionDef | None]]] = field(default_factory=dict)  # its helpers
-    is_nested: bool = False  # a factory may make the kernel many times
-
-    def add(self, other: "Uses") -> None:
-        for label, check in other.assumed.items():
-            while self.assumed.setdefault(label, check) != check:  # two modules may each have the name
-                label += "'"
-        self.early |= other.early
-        self.attributes |= other.attributes
-        self.settings |= other.settings
-        self.labels |= other.labels
-        for text, readers in other.readers.items():
-            self.readers.setdefault(text, set()).update(readers)
+    call: Callable[["Frame", Definition | Closure | HostValue, Sequence[Value], dict[str, Value]], Value]
+    combiner: Callable[["Frame", Value, list[ir.Expr]], ir.Expr]
 
 
 class Frame:
-    def __init__(self, reader: "Reader", definition: Definition, name: str, lessons: Lessons) -> None:
-        self.reader, self.source, self.node, self.name = reader, definition.source, definition.node, name
-        self.lessons = lessons
-        self.env: dict[str, Value] = {}
-        self.parameters: set[str] = set()
-        self.captures: dict[str, ir.Parameter] = {}
-        self.output: list[ir.Stmt] = []
-        self.problems: list[Diagnostic] = []
-        self.returns: list[tuple[ir.Expr | None, ir.Expr | None]] = []  # under which compile-time condition, and what
-        self.conditions: list[ir.Expr] = []  # of the compile-time `if`s around the current statement
-        self.uses = Uses()
+    def __init__(
+        self, context: Context, helper_calls: HelperCalls, definition: Definition, name: str, inferred: Inferred
+    ) -> None:
+        self.context = context
+        self.dialect = context.dialect
+        self.helper_calls = helper_calls
+        self.source = definition.source
+        self.node = definition.node
+        self.name = name
+        self.inferred = inferred
         self.is_kernel = False
         self.is_default = False  # it only evaluates a parameter's default
-        self.loop_depth = 0
-        self.copies = 1  # that the unrolled loops around it make of a statement
-        self.lazy = False  # inside an expression that may not be evaluated, or is evaluated again and again
-        self.location = self.source.location(self.node)
-        self.namer = Namer(node.value for node in descendants(self.node) if isinstance(node, cst.Name))
+
+        self.env: dict[str, Value] = {}
+        self.parameters: set[str] = set()
         self.assignments = assignment_counts(self.node.body)
+        self.namer = Namer(node.value for node in descendants(self.node) if isinstance(node, cst.Name))
+
+        self.output: list[ir.Stmt] = []
+        self.problems: list[Diagnostic] = []
+        self.returns: list[Return] = []
+        self.captures: dict[str, ir.Parameter] = {}
+        self.uses = Uses()
+
+        # Where the current statement stands.
+        self.location = self.source.location(self.node)
+        self.conditions: list[ir.Expr] = []  # of the compile-time `if`s around it
+        self.loop_depth = 0
+        self.copies = 1  # that the unrolled loops around it make of it
+        self.lazy = False  # inside an expression that may not be evaluated, or is evaluated again and again
 
     def emit(self, statement: ir.Stmt) -> None:
         self.output.append(statement)
 
-    def collect(self, read: Callable[[], object]) -> ir.Block:
-        """The statements that `read` emits."""
-        outer, self.output = self.output, []
+    def emit_comments(self, texts: Iterable[str]) -> None:
+        self.output.extend(map(ir.Comment, texts))
+
+    def collect(self, read: Callable[[], object], under: ir.Expr | None = None) -> ir.Block:
+        """The statements that `read` emits. `under` is a compile-time condition that holds for them."""
+        output, conditions = self.output, self.conditions
+        self.output = []
+        if under is not None:
+            self.conditions = [*conditions, under]
         try:
             read()
             return tuple(self.output)
         finally:
-            self.output = outer
+            self.output, self.conditions = output, conditions
 
-    def hoist(self, wish: str, value: ir.Expr) -> ir.Name:
+    def hoist(self, name_hint: str, value: ir.Expr) -> ir.Name:
+        """Stores a value in a new variable, ahead of the current statement."""
         if self.lazy:
             raise Unsupported("assign this result to a variable, in a statement of its own")
-        name = ir.Name(self.namer.fresh(wish), value.type)
+        name = ir.Name(self.namer.fresh(name_hint), value.type)
         self.emit(ir.Assign(name, value, location=self.location))
         return name
 
     def capture(self, value: HostValue, kind: ir.Type) -> ir.Name:
         """A parameter through which the launcher supplies a value from the host."""
-        if self.source is not self.reader.source and not places.is_global(self.source, value.node):
+        if self.source is not self.context.source and not places.is_global(self.source, value.node):
             raise Unsupported(f"the value of `{value.path}` is known only when {self.source.path.name} runs")
-        if isinstance(kind, ir.DType) and self.lessons.kinds.get(value.path) != "dtype":
-            self.lessons.kinds[value.path] = "dtype"
+        if self.inferred.kinds.get(value.path) == "dtype":
+            kind = ir.DType()
+        elif isinstance(kind, ir.DType):
+            self.inferred.kinds[value.path] = "dtype"
             raise Restart
-        kind = ir.DType() if self.lessons.kinds.get(value.path) == "dtype" else kind
-        return self.thread(ir.Parameter(ir.Name(parameter_name(value.path), kind), captured=value.text))
+        name = ir.Name(parameter_name(value.path), kind)
+        return self.add_capture(ir.Parameter(name, captured=value.text))
 
-    def thread(self, parameter: ir.Parameter) -> ir.Name:
+    def add_capture(self, parameter: ir.Parameter) -> ir.Name:
         """Takes on a captured value: its own, or one that a callee needs."""
         if parameter.captured not in self.captures:
             name = parameter.name
@@ -137,15 +143,18 @@ class Frame:
         around = [static.resolve(condition) for condition in self.conditions]
         if resolved in around:
             return True
-        return False if build.negate(resolved) in around else None
+        if build.negate(resolved) in around:
+            return False
+        return None
 
     @contextmanager
     def lazily(self) -> Iterator[None]:
-        outer, self.lazy = self.lazy, True
+        was_lazy = self.lazy
+        self.lazy = True
         try:
             yield
         finally:
-            self.lazy = outer
+            self.lazy = was_lazy
 
     @contextmanager
     def at(self, node: cst.CSTNode) -> Iterator[None]:
@@ -154,12 +163,6 @@ class Frame:
             yield
         except Unsupported as error:
             raise Located(error, self.source.location(node)) from None
-
-
-class Located(Refusal):
-    def __init__(self, cause: Unsupported, location: Location) -> None:
-        super().__init__(Diagnostic(cause.code, cause.message, location))
-        self.cause = cause
 
 
 def parameter_name(path: str) -> str:

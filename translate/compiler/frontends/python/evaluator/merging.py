@@ -7,7 +7,7 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.evaluator.frame import Frame, Restart
 from translate.compiler.frontends.python.evaluator.operands import as_expression
-from translate.compiler.frontends.python.evaluator.values import Unusable, Value
+from translate.compiler.frontends.python.evaluator.values import Unusable, Value, has_type
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
@@ -36,29 +36,36 @@ def join_types(test: ir.Expr | None, a: ir.Type, b: ir.Type) -> ir.Type | None:
             if test is None and not dtypes.choices(a.dtype) & dtypes.choices(b.dtype):
                 return None
             shape = tuple(x if x == y and test else either(x, y) for x, y in zip(a.shape, b.shape, strict=True))
-            return ir.Tile(a.dtype if a.dtype == b.dtype else either(a.dtype, b.dtype), shape)
+            dtype = a.dtype if a.dtype == b.dtype else either(a.dtype, b.dtype)
+            return ir.Tile(dtype, shape)
         case ir.Array(), ir.Array():
             return replace(a, dtype=either(a.dtype, b.dtype), roots=a.roots | b.roots)
         case ir.Tuple(), ir.Tuple() if len(a.items) == len(b.items):
-            items = [kind for x, y in zip(a.items, b.items, strict=True) if (kind := join_types(test, x, y))]
-            return ir.Tuple(tuple(items)) if len(items) == len(a.items) else None
+            joined = [join_types(test, x, y) for x, y in zip(a.items, b.items, strict=True)]
+            items = tuple(kind for kind in joined if kind is not None)
+            return ir.Tuple(items) if len(items) == len(joined) else None
     return None
 
 
 def select(test: ir.Expr, a: Value, b: Value) -> Value:
+    """`a if test else b`."""
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(test, x, y) for x, y in zip(a, b, strict=True))
     x, y = as_expression(a), as_expression(b)
     is_static = static.is_static(test)
     if is_static and static.is_static(x) and static.is_static(y):
         return ir.Op("select", (test, x, y), static.choose(test, x, y).type)
-    if not is_static and all(isinstance(side.type, ir.Tile | ir.Number) for side in (x, y)):
+    if not is_static and has_type(x, ir.Tile, ir.Number) and has_type(y, ir.Tile, ir.Number):
         dtype = build.operand_dtype(x, y)
-        x, y = (side if run_time_type(side) == ir.Tile(dtype) else build.cast(side, dtype) for side in (x, y))
+        x, y = _in_dtype(x, dtype), _in_dtype(y, dtype)
     kind = join_types(test if is_static else None, run_time_type(x), run_time_type(y))
     if kind is None:
         raise Unsupported("the two sides of this conditional have different types; use an `if` statement")
     return ir.Op("select", (test, x, y), kind)
+
+
+def _in_dtype(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    return value if run_time_type(value) == ir.Tile(dtype) else build.cast(value, dtype)
 
 
 def as_variable(frame: Frame, name: str, value: Value) -> Value:
@@ -66,8 +73,8 @@ def as_variable(frame: Frame, name: str, value: Value) -> Value:
     if not _is_data(value):
         return Unusable(f"`{name}` is not a tile, so run-time control flow cannot change it")
     expression = as_expression(value)
-    if static.is_static(expression) and name not in frame.lessons.run_time:
-        frame.lessons.run_time.add(name)
+    if static.is_static(expression) and name not in frame.inferred.run_time:
+        frame.inferred.run_time.add(name)
         raise Restart
     if isinstance(value, ir.Name) and not static.is_static(value):
         return value
@@ -75,20 +82,22 @@ def as_variable(frame: Frame, name: str, value: Value) -> Value:
 
 
 def _is_data(value: Value) -> bool:
+    """Whether a variable can store it."""
     if isinstance(value, tuple):
-        return all(_is_data(item) and not isinstance(getattr(item, "type", None), ir.Array) for item in value)
-    return isinstance(value, ir.Expr) and isinstance(value.type, ir.Tile | ir.Number | ir.Array)
+        return all(_is_data(item) and not has_type(item, ir.Array) for item in value)
+    return has_type(value, ir.Tile, ir.Number, ir.Array)
 
 
 def merge(
-    frame: Frame, node: cst.If | None, test: ir.Expr, then: dict[str, Value], other: dict[str, Value]
+    frame: Frame, node: cst.If | None, test: ir.Expr, then: dict[str, Value], otherwise: dict[str, Value]
 ) -> dict[str, Value]:
+    """The variables after an `if`, from those at the end of each branch."""
     merged: dict[str, Value] = {}
-    for name in {**then, **other}:
-        if name in then and name in other:
-            merged[name] = _merge_value(frame, node, test, name, then[name], other[name])
+    for name, value in (then | otherwise).items():
+        if name in then and name in otherwise:
+            merged[name] = _merge_value(frame, node, test, name, then[name], otherwise[name])
         elif static.is_static(test):  # valid wherever the source may use it
-            merged[name] = then[name] if name in then else other[name]
+            merged[name] = value
     return merged
 
 
@@ -102,15 +111,14 @@ def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a:
         return chosen
     if not _is_data(a) and a == b:
         return a
-    conflict = Unusable(f"`{name}` has a different type after each arm of the `if`", node if is_static else None)
-    if not (_is_data(a) and _is_data(b)):
-        return conflict
-    kinds = [run_time_type(as_expression(value)) for value in (a, b)]
-    kind = join_types(test if is_static else None, *kinds)
+    kind = None
+    if _is_data(a) and _is_data(b):
+        types = run_time_type(as_expression(a)), run_time_type(as_expression(b))
+        kind = join_types(test if is_static else None, *types)
     if kind is None:
-        return conflict
+        return Unusable(f"`{name}` has a different type after each arm of the `if`", node if is_static else None)
     for value in (a, b):
-        as_variable(frame, name, value)
+        as_variable(frame, name, value)  # restarts if either is a constant that was not stored
     return items_of(ir.Name(name, kind))
 
 

@@ -1,4 +1,4 @@
-"""Reads each kind of operand from a value."""
+"""Reads each kind of operand from a value, or says what is wrong with it."""
 
 from typing import Any
 
@@ -12,26 +12,29 @@ class NeedsLiteral(Unsupported):
     """A compile-time value is symbolic, where its structure has to be known."""
 
 
-class Misread(Exception):
-    """A parameter that was taken for an array is used as something else."""
+class WrongKind(Exception):
+    """A parameter is used as a "scalar", a "dtype" or a "list", and was taken for something else."""
 
     def __init__(self, parameter: str, kind: str) -> None:
-        self.parameter, self.kind = parameter, kind
+        self.parameter = parameter
+        self.kind = kind
 
 
-def misread(value: Value, kind: str, wanted: str) -> Exception:
+def wrong_kind(value: Value, kind: str, wanted: str) -> Exception:
+    """A parameter that was taken for an array gets another try as `kind`. Any other value is refused."""
     if isinstance(value, ir.Expr) and isinstance(value.type, ir.Array) and len(value.type.roots) == 1:
-        return Misread(next(iter(value.type.roots)), kind)
+        (parameter,) = value.type.roots
+        return WrongKind(parameter, kind)
     return Unsupported(f"expected {wanted}, and found {describe(value)}", "T104")
 
 
 def as_operand(value: Value) -> ir.Expr:
     """A tile or a compile-time number."""
     if isinstance(value, HostValue):
-        return value.home.capture(value, ir.Number("any"))
+        return value.captured(ir.Number("any"))
     if isinstance(value, ir.Expr) and isinstance(value.type, ir.Tile | ir.Number):
         return value
-    raise misread(value, "scalar", "a tile or a number")
+    raise wrong_kind(value, "scalar", "a tile or a number")
 
 
 def as_tile(value: Value) -> ir.Expr:
@@ -43,6 +46,18 @@ def as_constant(value: Value) -> ir.Expr:
     if not static.is_static(result):
         raise Unsupported("this must be a compile-time constant", "T104")
     return result
+
+
+def as_condition(value: Value) -> ir.Expr:
+    """A boolean scalar, or a compile-time number."""
+    if isinstance(value, ir.Const):
+        return static.const(bool(value.value))
+    test = as_operand(value)
+    if build.shape_of(test):
+        raise Unsupported("a condition must be a scalar, not a tile", "T104")
+    if static.is_static(test) or dtypes.always(dtypes.of(test), "bool"):
+        return test
+    return build.elementwise("ne", test, static.ZERO)
 
 
 def as_expression(value: Value) -> ir.Expr:
@@ -59,42 +74,41 @@ def as_array(value: Value) -> ir.Expr:
 
 def as_dtype(value: Value) -> ir.Expr:
     if isinstance(value, HostValue):
-        return value.home.capture(value, ir.DType())
+        return value.captured(ir.DType())
     if isinstance(value, ir.Expr) and isinstance(value.type, ir.DType):
         return value
     if isinstance(value, ir.Name) and isinstance(value.type, ir.Number) and not value.definition:
-        raise Misread(value.id, "dtype")
-    raise misread(value, "dtype", "a dtype")
+        raise WrongKind(value.id, "dtype")
+    raise wrong_kind(value, "dtype", "a dtype")
 
 
 def as_items(value: Value, count: int | None = None) -> tuple[Value, ...]:
     """The items of a tuple. A lone value stands for a tuple of one, unless `count` says that there are more."""
     if isinstance(value, tuple):
         return value
-    if count is not None and isinstance(value, Extents):
-        return tuple(build.extent(value.array, value.which, static.const(axis)) for axis in range(count))
-    if count is not None and count > 1:
-        return tuple(subscript(value, static.const(position)) for position in range(count))
+    if count is not None and (count > 1 or isinstance(value, Extents)):
+        return tuple(item_at(value, static.const(position)) for position in range(count))
     return (value,)
 
 
-def subscript(value: Value, position: ir.Expr) -> Value:
+def item_at(value: Value, position: ir.Expr) -> Value:
     """An item of something whose length is not known."""
     if isinstance(value, Extents):
         return build.extent(value.array, value.which, as_constant(position))
-    if isinstance(value, HostValue) and isinstance(number := static.literal(position), int):
-        return value.extended(f"[{number}]")
     if isinstance(value, HostValue):
+        number = static.literal(position)
+        if isinstance(number, int):
+            return value.extended(f"[{number}]")
         value = as_operand(value)
-    kind = value.type if isinstance(value, ir.Expr) else None
-    if isinstance(value, ir.Expr) and isinstance(kind, ir.ArrayList):
-        return build.op("list_item", (value, position), kind.element)
-    if isinstance(value, ir.Expr) and kind == ir.Number("any"):
-        return build.item(value, as_constant(position), ir.Number("any"))
-    if isinstance(value, ir.Expr) and isinstance(kind, ir.Tuple):  # a parameter, whose items are all alike
-        item = build.item(value, as_constant(position), ir.Static())
-        return build.item(value, position, ir.Tile(dtypes.symbol(item, dtypes.OF_SCALARS)))
-    raise misread(value, "list", "a tuple")
+    if isinstance(value, ir.Expr):
+        if isinstance(value.type, ir.ArrayList):
+            return build.op("list_item", (value, position), value.type.element)
+        if value.type == ir.Number("any"):
+            return build.item(value, as_constant(position), ir.Number("any"))
+        if isinstance(value.type, ir.Tuple):  # a parameter, whose items are all alike
+            item = build.item(value, as_constant(position), ir.Static())
+            return build.item(value, position, ir.Tile(dtypes.symbol(item, dtypes.OF_SCALARS)))
+    raise wrong_kind(value, "list", "a tuple")
 
 
 def as_shape(value: Value, rank: int | None = None) -> tuple[ir.Expr, ...]:
@@ -108,8 +122,10 @@ def as_literal(value: Any) -> Any:
         return tuple(map(as_literal, value))
     if value is None or isinstance(value, int | float | str):
         return value
-    if isinstance(value, ir.Expr) and static.is_static(value) and isinstance(known := static.resolve(value), ir.Const):
-        return known.value
+    if isinstance(value, ir.Expr) and static.is_static(value):
+        known = static.resolve(value)
+        if isinstance(known, ir.Const):
+            return known.value
     raise NeedsLiteral("this value decides the form of the translation, so it must be known from the file alone")
 
 

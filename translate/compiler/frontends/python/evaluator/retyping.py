@@ -14,22 +14,27 @@ from translate.compiler.ir import nodes as ir
 _MAX_RETYPINGS = 4  # of one variable by one loop, which outer loops may copy
 
 
+def _type_of(value: Value) -> ir.Type:
+    return merging.run_time_type(as_expression(value))
+
+
 def keeps_type(before: Value, after: Value) -> bool:
     if isinstance(before, Unusable) or isinstance(after, Unusable):
         return False
-    old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
+    old, new = _type_of(before), _type_of(after)
     if isinstance(old, ir.Tile) and isinstance(new, ir.Tile):
         return dtypes.equal(old.dtype, new.dtype) and static.same_shape(old.shape, new.shape)
     return old == new
 
 
-def learn(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -> NoReturn:
+def note_change(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -> NoReturn:
     """Notes that an unrolled loop changes a variable's type. Only its first iteration may do that."""
-    if not frame.reader.may_retry and not isinstance(before, Unusable) and not isinstance(after, Unusable):
-        old, new = (merging.run_time_type(as_expression(each)) for each in (before, after))
-        known = {(start, end) for loop, each, start, end in frame.lessons.retyped if (loop, each) == (node, name)}
-        if (old, new) not in known and len(known) < _MAX_RETYPINGS:
-            frame.lessons.retyped.add((node, name, old, new))
+    retyped = frame.inferred.retyped
+    if not frame.context.may_retry and not isinstance(before, Unusable) and not isinstance(after, Unusable):
+        change = node, name, _type_of(before), _type_of(after)
+        count = sum(loop is node and variable == name for loop, variable, _, _ in retyped)
+        if change not in retyped and count < _MAX_RETYPINGS:
+            retyped.add(change)
             raise Restart
     raise NeedsLiteral(f"`{name}` changes type in this loop, so its bounds must be known from the file")
 
@@ -37,9 +42,9 @@ def learn(frame: Frame, node: cst.For, name: str, before: Value, after: Value) -
 def changed_by(frame: Frame, node: cst.For) -> dict[str, tuple[ir.Type, ir.Type]]:
     """The variables whose present types the loop's first iteration changes, each with both types."""
     found = {}
-    for loop, name, old, new in frame.lessons.retyped:
+    for loop, name, old, new in frame.inferred.retyped:
         value = frame.env.get(name)
-        if loop is node and isinstance(value, ir.Expr | tuple) and merging.run_time_type(as_expression(value)) == old:
+        if loop is node and isinstance(value, ir.Expr | tuple) and _type_of(value) == old:
             found[name] = old, new
     return dict(sorted(found.items()))
 

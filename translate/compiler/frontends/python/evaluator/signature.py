@@ -3,58 +3,57 @@
 from dataclasses import fields, is_dataclass, replace
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator import merging
 from translate.compiler.frontends.python.evaluator.operands import as_expression
-from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value
+from translate.compiler.frontends.python.evaluator.parameters import OPEN_TUPLE, array_type, initial_value
+from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value, definition_of
 from translate.compiler.frontends.python.names import Definition, Symbol
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-
-_OPEN_TUPLE = ir.Tuple((ir.Handle(),))  # of unknown length; `subscript` types its items
-
-
-def _array(name: str, choices: tuple[str, ...], index_dtype: str) -> ir.Array:
-    plain = ir.Array(dtypes.INT32, frozenset({name}), index_dtype)
-    return replace(plain, dtype=dtypes.symbol(ir.Name(name, plain), choices))
-
-
-def initial_value(name: ir.Name) -> Value:
-    return name if name.type == _OPEN_TUPLE else merging.items_of(name)
 
 
 class Signature:
     """A helper's view of one call: types that say no more than the helper needs, and the way back from them."""
 
     def __init__(self, values: dict[str, Value], reassigned: set[str], literals: bool) -> None:
+        """With `literals`, the helper is read for the very values of its literal arguments."""
         self.env: dict[str, Value] = {}
         self.parameters: list[ir.Name] = []
         self.arguments: list[ir.Expr] = []
         self.prologue: list[ir.Stmt] = []
         self._actual: dict[ir.Expr, ir.Expr] = {}  # each symbol of the helper's, and what it is for this caller
         self._reassigned = reassigned
+
         passed = {name: as_expression(value) for name, value in values.items() if _is_passed(value)}
-        for name, value in passed.items():  # constants first, so that shapes can be said in their terms
-            if isinstance(value.type, ir.Number | ir.DType):
-                known = static.resolve(value) if literals and static.literal(value) is not None else None
-                kind = ir.DType(_ordered(value)) if isinstance(value.type, ir.DType) else value.type
-                self.env[name] = constant = ir.Name(name, kind, known)
-                self._actual[constant] = value
-        for name, original in values.items():
+        constants = {}
+        for name, argument in passed.items():  # constants first, so that shapes can be said in their terms
+            if isinstance(argument.type, ir.Number | ir.DType):
+                constants[name] = self._constant(name, argument, literals)
+        for name, value in values.items():
             if name not in passed:
-                self.env[name] = original
+                self.env[name] = value
                 continue
-            if name not in self.env:
-                holder = ir.Name(name, passed[name].type)
-                parameter = replace(holder, type=self._generalise(holder, passed[name].type, name))
-                self._actual[holder] = passed[name]
-                self.env[name] = _with_literals(initial_value(parameter), original)
-                self.parameters.append(parameter)
-            else:
-                self.parameters.append(self.env[name])  # type: ignore[arg-type]
+            parameter = constants[name] if name in constants else self._variable(name, passed[name], value)
+            self.parameters.append(parameter)
             self.arguments.append(passed[name])
+
+    def _constant(self, name: str, argument: ir.Expr, literals: bool) -> ir.Name:
+        known = static.resolve(argument) if literals and static.literal(argument) is not None else None
+        kind = ir.DType(_choices(argument)) if isinstance(argument.type, ir.DType) else argument.type
+        parameter = ir.Name(name, kind, known)
+        self._actual[parameter] = argument
+        self.env[name] = parameter
+        return parameter
+
+    def _variable(self, name: str, argument: ir.Expr, value: Value) -> ir.Name:
+        holder = ir.Name(name, argument.type)
+        parameter = replace(holder, type=self._generalise(holder, argument.type, name))
+        self._actual[holder] = argument
+        self.env[name] = _with_literals(initial_value(parameter), value)
+        return parameter
 
     @property
     def key(self) -> str:
+        """Calls with the same key can share one variant of the helper."""
         return repr({name: _identity(value) for name, value in self.env.items()})
 
     def stands_for(self, captured: ir.Name, value: ir.Name) -> None:
@@ -62,6 +61,8 @@ class Signature:
         self._actual[captured] = value
 
     def for_caller(self, value: ir.Expr) -> ir.Expr:
+        """A compile-time expression of the helper's, in the caller's terms."""
+
         def swap(node: object) -> object:
             if isinstance(node, tuple):
                 return tuple(map(swap, node))
@@ -81,42 +82,49 @@ class Signature:
         return kind
 
     def _generalise(self, holder: ir.Expr, kind: ir.Type, name: str) -> ir.Type:
+        """The type with its dtype and sizes said in terms of `holder`, which is the parameter or an item of it."""
         match kind:
             case ir.Array():
-                return _array(name, _ordered(kind.dtype), kind.index_dtype)
-            case ir.ArrayList():
-                return ir.ArrayList(_array(name, _ordered(kind.element.dtype), kind.element.index_dtype))
-            case ir.Tuple() if kind != _OPEN_TUPLE:
-                holders = [build.item(holder, position, item) for position, item in enumerate(kind.items)]
-                return ir.Tuple(tuple(self._generalise(item, item.type, name) for item in holders))
+                return array_type(name, _choices(kind.dtype), kind.index_dtype)
+            case ir.ArrayList(element=element):
+                return ir.ArrayList(array_type(name, _choices(element.dtype), element.index_dtype))
+            case ir.Tuple() if kind != OPEN_TUPLE:
+                items = [build.item(holder, position, item) for position, item in enumerate(kind.items)]
+                return ir.Tuple(tuple(self._generalise(item, item.type, name) for item in items))
             case ir.Tile():
-                dtype = self._symbol(dtypes.symbol(holder, _ordered(kind.dtype)), kind.dtype, name, "dtype")
-                sizes = build.op("attribute", (holder,), ir.Static(), attribute="shape")
-                shape = [
-                    size
-                    if static.is_one(size)
-                    else self._symbol(build.item(sizes, axis, size.type), size, name, "size")
-                    for axis, size in enumerate(kind.shape)
-                ]
-                return ir.Tile(dtype, tuple(shape))
+                return self._generalise_tile(holder, kind, name)
         return kind
 
+    def _generalise_tile(self, holder: ir.Expr, kind: ir.Tile, name: str) -> ir.Tile:
+        dtype = self._symbol(dtypes.symbol(holder, _choices(kind.dtype)), kind.dtype, name, "dtype")
+        sizes = build.op("attribute", (holder,), ir.Static(), attribute="shape")
+        shape = []
+        for axis, size in enumerate(kind.shape):
+            if static.is_one(size):
+                shape.append(size)
+            else:
+                shape.append(self._symbol(build.item(sizes, axis, size.type), size, name, "size"))
+        return ir.Tile(dtype, tuple(shape))
+
     def _symbol(self, symbol: ir.Expr, actual: ir.Expr, name: str, what: str) -> ir.Expr:
+        """The helper's term for one of the caller's dtypes or sizes: one that it has already, or else `symbol`."""
         if isinstance(symbol, ir.Const):
             return symbol
         for known, value in self._actual.items():
             if static.is_static(value) and static.same(value, actual):
                 return known
         if name in self._reassigned:  # `x.dtype` would follow the variable
-            taken = sum(walk.targets(statement)[0].id.startswith(f"{name}_{what}") for statement in self.prologue)
-            saved = ir.Name(f"{name}_{what}{taken or ''}", symbol.type)
+            stem = f"{name}_{what}"
+            taken = sum(walk.targets(statement)[0].id.startswith(stem) for statement in self.prologue)
+            saved = ir.Name(f"{stem}{taken or ''}", symbol.type)
             self.prologue.append(ir.Assign(saved, symbol))
             symbol = saved
         self._actual[symbol] = actual
         return symbol
 
 
-def _ordered(dtype: ir.Expr) -> tuple[str, ...]:
+def _choices(dtype: ir.Expr) -> tuple[str, ...]:
+    """The dtypes that it may be, in a fixed order."""
     choices = dtypes.choices(dtype)
     if {"float32", "tfloat32"} <= choices:
         raise Unsupported("a helper's argument may be float32 or tfloat32; convert to tfloat32 inside the helper")
@@ -128,8 +136,8 @@ def _is_passed(value: Value) -> bool:
     if isinstance(value, Definition | Closure | Symbol):
         return False
     if isinstance(value, tuple | HostValue):
-        kinds = [item.type for item in walk.find(as_expression(value), ir.Expr)[-1:]]
-        if any(isinstance(item, ir.Array) for kind in kinds for item in getattr(kind, "items", ())):
+        kind = as_expression(value).type
+        if isinstance(kind, ir.Tuple) and any(isinstance(item, ir.Array) for item in kind.items):
             raise Unsupported("a tuple of arrays cannot be passed to a helper; pass them one by one")
         return True
     if not isinstance(value, ir.Expr):
@@ -145,9 +153,9 @@ def _with_literals(inner: Value, outer: Value) -> Value:
 
 
 def _identity(value: Value) -> object:
-    if isinstance(value, Closure):
-        value = value.definition
-    return id(value.node) if isinstance(value, Definition) else _outline(value)
+    if isinstance(value, Definition | Closure):
+        return id(definition_of(value).node)
+    return _outline(value)
 
 
 def _outline(item: object, is_in_type: bool = False) -> object:
@@ -159,4 +167,5 @@ def _outline(item: object, is_in_type: bool = False) -> object:
     if not (isinstance(item, ir.Node | ir.Type) and is_dataclass(item)):
         return item
     is_in_type |= isinstance(item, ir.Type)
-    return type(item).__name__, *(_outline(getattr(item, each.name), is_in_type) for each in fields(item))
+    parts = [_outline(getattr(item, each.name), is_in_type) for each in fields(item)]
+    return type(item).__name__, *parts

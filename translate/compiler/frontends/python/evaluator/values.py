@@ -1,46 +1,27 @@
-"""What a cuTile expression can evaluate to, and how each kind of operand is read from it."""
+"""What an expression can evaluate to."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import libcst as cst
 
-from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Definition, Symbol
-from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
-from translate.core.resources import rules
 
-TOOLKIT = "cuda.tile"
+
+class DialectValue:
+    """A value that only its dialect understands, such as a view of an array. A subclass is a frozen dataclass.
+
+    No variable stores it, so it goes stale when one that it was made from changes.
+    """
 
 
 @dataclass(frozen=True)
 class Extents:
-    """`array.shape` or `array.strides`, whose length is not known."""
+    """An array's shape or strides, whose length is not known."""
 
     array: ir.Expr
     which: str
-
-
-@dataclass(frozen=True)
-class TiledView:
-    array: ir.Expr
-    shape: tuple[ir.Expr, ...]
-    steps: tuple[ir.Expr, ...]
-    padding: ir.Expr | None
-
-
-@dataclass(frozen=True)
-class RawMemory:
-    array: ir.Expr
-
-
-@dataclass(frozen=True)
-class DenseRange:
-    """`ct.Slice(start, length)`."""
-
-    start: ir.Expr
-    length: ir.Expr
 
 
 @dataclass(frozen=True)
@@ -58,32 +39,33 @@ class Closure:
     home: Any  # the frame whose variables it sees
 
 
+class Capturer(Protocol):
+    def capture(self, value: "HostValue", kind: ir.Type) -> ir.Name:
+        """The parameter through which the launcher supplies the value."""
+
+
 @dataclass(frozen=True)
 class HostValue:
     """A closure variable or global that only the running program knows. Its use shows what it is."""
 
     path: str
     node: cst.BaseExpression
-    home: Any  # the frame that captures it
+    home: Capturer
     text: str  # how the launcher reaches it
 
     def extended(self, suffix: str) -> "HostValue":
         """An attribute or an item of it."""
         return HostValue(self.path + suffix, self.node, self.home, self.text + suffix)
 
+    def captured(self, kind: ir.Type) -> ir.Name:
+        return self.home.capture(self, kind)
+
 
 class Member:
-    """The plain value of a member of one of cuTile's enumerations. Several have one value, so it keeps its name."""
+    """The plain value of a member of a library's enumeration. Several may have one value, so it keeps its name."""
 
     name: str
-
-
-class Padding(Member, float):
-    pass
-
-
-class Mode(Member, str):
-    pass
+    host_code: str = ""  # only for a member that a launcher can pass
 
 
 @dataclass(frozen=True)
@@ -93,44 +75,33 @@ class Unusable:
 
 
 Value: TypeAlias = (
-    "ir.Expr | tuple[Value, ...] | Symbol | Definition | Closure | HostValue | Method | Extents | TiledView | RawMemory"
-    " | DenseRange | Unusable"
+    "ir.Expr | tuple[Value, ...] | Symbol | Definition | Closure | HostValue | Method | Extents | DialectValue"
+    " | Unusable"
 )
 
-
-def toolkit_name(path: str) -> str | None:
-    """`load` for cuda.tile.load, wherever in the package it was imported from. Empty for the package itself."""
-    if path != TOOLKIT and not path.startswith(TOOLKIT + "."):
-        return None
-    parts = path.split(".")[2:]
-    return ".".join(part for part in parts if part.startswith("__") or not part.startswith("_"))
-
-
-def from_symbol(symbol: Symbol) -> Value:
-    """Dtypes and enumeration members are values; other symbols stay symbols."""
-    table, name = rules("cutile"), toolkit_name(symbol.path)
-    library, _, member = symbol.path.rpartition(".")
-    if library in ("torch", "numpy"):
-        member = {"half": "float16", "float": "float32", "double": "float64", "long": "int64"}.get(member, member)
-        member = {"int": "int32", "bool_": "bool"}.get(member, member)
-        return dtypes.named(member) if member in dtypes.OF_ARRAYS else symbol
-    if name is None:
-        return symbol
-    if reason := table["refused"].get(name.split(".")[0]):
-        raise Unsupported(f"`{name}` is not supported: {reason}", "T102")
-    if name in table["dtypes"]:
-        return dtypes.named(table["dtypes"][name])
-    members = table["enums"].get(name.partition(".")[0], {})
-    if member not in members:
-        return symbol
-    plain = members[member]
-    value = Padding(plain) if isinstance(plain, float) else Mode(plain)
-    value.name = name
-    return ir.Const(value, static.const(plain).type)
+_DESCRIPTIONS: dict[type, str] = {
+    ir.Tile: "a tile",
+    ir.Array: "an array",
+    ir.ArrayList: "a list of arrays",
+    ir.Number: "a constant",
+    ir.DType: "a dtype",
+    tuple: "a tuple",
+    Definition: "a function",
+    Closure: "a function",
+}
 
 
 def describe(value: Value) -> str:
+    if isinstance(value, Symbol | HostValue):
+        return f"`{value.path}`"
     kind = value.type if isinstance(value, ir.Expr) else value
-    words = {ir.Tile: "a tile", ir.Array: "an array", ir.ArrayList: "a list of arrays", ir.Number: "a constant"}
-    words |= {ir.DType: "a dtype", tuple: "a tuple", Definition: "a function", Closure: "a function"}
-    return f"`{value.path}`" if isinstance(value, Symbol | HostValue) else words.get(type(kind), "this value")
+    return _DESCRIPTIONS.get(type(kind), "this value")
+
+
+def has_type(value: Value, *kinds: type) -> bool:
+    """Whether it is an IR expression of one of these kinds of type."""
+    return isinstance(value, ir.Expr) and isinstance(value.type, kinds)
+
+
+def definition_of(function: Definition | Closure) -> Definition:
+    return function.definition if isinstance(function, Closure) else function

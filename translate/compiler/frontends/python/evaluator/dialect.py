@@ -1,0 +1,76 @@
+"""All that the evaluator has to be told about a language."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import libcst as cst
+
+from translate.compiler.frontends.python.evaluator.values import Value
+from translate.compiler.frontends.python.names import Resolver, Symbol
+from translate.compiler.frontends.python.source import SourceFile
+from translate.compiler.ir import nodes as ir
+
+# Reads one library call. It has the signature of the function that it reads, and gives a value or a store.
+Handler: TypeAlias = Callable[..., Any]
+# Turns a user's function into one that combines scalars of these dtypes, for a custom reduction or scan.
+Combiner: TypeAlias = Callable[[Value, list[ir.Expr]], ir.Expr]
+
+
+class LibraryFunction(NamedTuple):
+    name: str  # for messages
+    handler: Handler
+
+
+@dataclass(frozen=True)
+class LoopForm:
+    """What a `for` runs over."""
+
+    iterable: cst.BaseExpression  # without any call that only marks the loop
+    bounds: Sequence[cst.BaseExpression] | None = None  # as `range` takes them; None for a compile-time sequence
+    is_unrolled: bool = False  # the counter is a compile-time number
+
+
+class Dialect(ABC):
+    """A method raises `Unsupported` at what it cannot translate, and the evaluator adds the position."""
+
+    @abstractmethod
+    def library_value(self, symbol: Symbol) -> Value:
+        """The constant that a library's name stands for, such as a dtype. Otherwise the symbol itself."""
+
+    @abstractmethod
+    def library_function(self, symbol: Symbol, combiner: Combiner) -> LibraryFunction | None:
+        """What reads a call of this name, Python's builtins included. None if device code cannot call it."""
+
+    @abstractmethod
+    def imports_toolkit(self, source: SourceFile) -> bool:
+        """Whether a module needs the source's toolkit, so that a launcher had better not import it."""
+
+    @abstractmethod
+    def apply_operator(self, name: str, *operands: Value) -> Value:
+        """An operator, by the name of its op in `rules/ops.toml`, or "matmul"."""
+
+    @abstractmethod
+    def logical_operand(self, value: Value) -> ir.Expr:
+        """What `and` and `or` make of each side."""
+
+    @abstractmethod
+    def methods(self, owner: Value) -> Mapping[str, Handler]:
+        """The methods of a value. Each takes the value first."""
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str) -> "Value | None":
+        """An attribute that is no method. None if the value has no such attribute."""
+
+    @abstractmethod
+    def parameter_type(self, resolver: Resolver, kernel: cst.FunctionDef, parameter: cst.Param, use: str) -> ir.Type:
+        """The type of a kernel's parameter.
+
+        `use` is empty at first. If the body does not fit the answer, the kernel is read again with what the body uses
+        the parameter as: "scalar", "dtype", "list" (of arrays) or "tuple" (of scalars).
+        """
+
+    @abstractmethod
+    def loop_form(self, iterable: cst.BaseExpression, callee: Callable[[cst.BaseExpression], str]) -> LoopForm:
+        """`callee` gives the path of the library function that an expression calls, or an empty string."""

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from translate.core.resources import rules
+from translate.core.languages import LANGUAGES
 from translate.workers import architectures, sandbox, scratch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -138,7 +138,7 @@ def server() -> ForkServer:
 
 def start_early(*languages: str) -> None:
     """Has the libraries of a check between these languages load while this process does other work."""
-    server().load(["torch", "ml_dtypes", *(rules(each)["module"] for each in languages)])
+    server().load(["torch", "ml_dtypes", *(LANGUAGES[each].module for each in languages)])
 
 
 def has_driver() -> bool:

@@ -1,0 +1,83 @@
+"""Every program here translates in every direction, and its Triton draft computes what its own reference does."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ports import changed, errors
+
+from translate import translate_file
+
+HERE = Path(__file__).parent
+TARGETS = ("triton", "cutile", "tilelang")
+PROGRAMS = {f"{file.parent.name}/{file.stem}": file for file in sorted(HERE.glob("*/*.py"))}
+REFUSED = {"tilelang/gemv_thread_level": "T109"}
+TRANSLATED = [name for name in PROGRAMS if name not in REFUSED]
+# The gate judges these instead, against their sources.
+BEYOND_THE_INTERPRETER = [
+    "cutile/autotuned_swiglu",  # its host code times launches
+    "cutile/fp8_block_quantize",  # the interpreter rounds to float8 wrongly
+    "cutile/offset_overflow_int32",  # strides become 64 bits wide only when a kernel is compiled
+]
+INTERPRETED = [name for name in TRANSLATED if name not in BEYOND_THE_INTERPRETER]
+EXAMPLES = ["[run(*c) for c in cases(device)]"]
+FAULTY = "faulty"
+
+
+def drafted(name, target):
+    file = PROGRAMS[name]
+    source = file.parent.name
+    traced = {"entry": "run", "examples": EXAMPLES} if source == "torch" else {}
+    return translate_file(file, source=source, target=target, draft=True, **traced)
+
+
+def stem_of(name):
+    return name.replace("/", "_")
+
+
+@pytest.fixture(scope="module")
+def faults(tmp_path_factory):
+    """What check.py finds wrong with each Triton draft, by stem. One run judges them all, since starting is slow."""
+    texts = {stem_of(name): drafted(name, "triton")["text"] or "" for name in INTERPRETED}
+    texts[FAULTY] = changed(texts["cutile_floor_mod_negative"], "return q, r, c", "return q, c, r")
+    folder = tmp_path_factory.mktemp("drafts")
+    for stem, text in texts.items():
+        (folder / f"{stem}.py").write_text(text)
+    command = [sys.executable, HERE / "check.py", "--jobs", "1", "--target", "triton", *sorted(folder.iterdir())]
+    done = subprocess.run(command, capture_output=True, text=True)
+    found = dict(re.findall(r"(?m)^FAIL (\w+)\.py: (.*)", done.stdout))
+    assert f"{len(texts) - len(found)} passed, {len(found)} failed" in done.stdout, done.stderr
+    return found
+
+
+@pytest.mark.parametrize("name", INTERPRETED)
+def test_the_triton_draft_computes_the_reference(faults, name):
+    assert faults.get(stem_of(name)) is None
+
+
+@pytest.mark.parametrize("name", BEYOND_THE_INTERPRETER)
+def test_what_the_interpreter_cannot_run_passes_the_gate(name, tmp_path):
+    result = translate_file(PROGRAMS[name], output=tmp_path / "out.py", examples=EXAMPLES, min_speed=0)
+    assert not errors(result)
+    assert all(kernel["example_cases"] for kernel in result["kernels"])
+
+
+def test_the_judge_notices_a_fault(faults):
+    assert "elements differ" in faults[FAULTY]
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [(name, target) for name in TRANSLATED for target in TARGETS[1:] if not name.startswith(target)],
+)
+def test_the_other_targets_get_a_draft(name, target):
+    result = drafted(name, target)
+    assert not errors(result)
+    compile(result["text"], name, "exec")
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_does_not_translate_is_refused_with_its_reason(name):
+    assert {code for code, _ in errors(drafted(name, "triton"))} == {REFUSED[name]}

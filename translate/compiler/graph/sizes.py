@@ -6,13 +6,12 @@ that divisibility can be read off the text.
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from translate.compiler.analysis.polynomials import Poly
 from translate.compiler.ir.naming import Namer
 
 
@@ -25,80 +24,30 @@ class Variable:
     hint: int = field(compare=False)  # its value in the example
 
 
-Factors = tuple[Variable, ...]
-
-
-@dataclass(frozen=True)
-class Size:
-    """A sum of terms, each a product of variables times a whole number."""
-
-    terms: tuple[tuple[Factors, int], ...] = ()
-
-    @staticmethod
-    def of(value: Size | Variable | int) -> Size:
-        if isinstance(value, Size):
-            return value
-        if isinstance(value, Variable):
-            return Size.term((value,), 1)
-        return Size.term((), value) if value else Size()
-
-    @staticmethod
-    def term(factors: Iterable[Variable], count: int) -> Size:
-        return Size(((tuple(sorted(factors)), count),))
-
-    @staticmethod
-    def _sum(terms: Iterable[tuple[Factors, int]]) -> Size:
-        total: dict[Factors, int] = {}
-        for factors, count in terms:
-            total[factors] = total.get(factors, 0) + count
-        kept = [(factors, count) for factors, count in total.items() if count]
-        return Size(tuple(sorted(kept, key=lambda term: (not term[0], term[0]))))  # the constant goes last
-
-    def __add__(self, other: Size | int) -> Size:
-        return Size._sum((*self.terms, *Size.of(other).terms))
-
-    def __sub__(self, other: Size | int) -> Size:
-        return self + Size.of(other) * -1
-
-    def __mul__(self, other: Size | int) -> Size:
-        pairs = itertools.product(self.terms, Size.of(other).terms)
-        return Size._sum((tuple(sorted(a + b)), m * n) for (a, m), (b, n) in pairs)
-
-    def over(self, other: Size) -> Size | None:
-        """The quotient by a plain product, if the text shows it to be whole."""
-        if len(other.terms) != 1:
-            return None
-        ((divisor, n),) = other.terms
-        if any(m % n or not Counter(divisor) <= Counter(factors) for factors, m in self.terms):
-            return None
-        return Size._sum((tuple(sorted((Counter(f) - Counter(divisor)).elements())), m // n) for f, m in self.terms)
+class Size(Poly[Variable]):
+    """A polynomial that prints as host code."""
 
     @property
     def hint(self) -> int:
-        return sum(count * math.prod(each.hint for each in factors) for factors, count in self.terms)
-
-    @property
-    def literal(self) -> int | None:
-        return None if any(factors for factors, _ in self.terms) else self.hint
+        return self.value(lambda variable: variable.hint)
 
     @property
     def is_natural(self) -> bool:
-        """Whether it is never negative. With each variable written as 1 + t, no term may be."""
-        shifted = Size._sum(
-            (part, count)
-            for factors, count in self.terms
-            for length in range(len(factors) + 1)
-            for part in itertools.combinations(factors, length)
-        )
-        return all(count > 0 for _, count in shifted.terms)
+        """Whether it is never negative."""
+        return self.is_never_negative(is_positive=lambda variable: True)
+
+    def ordered_terms(self) -> list[tuple[list[Variable], int]]:
+        """Each term's factors and coefficient, in the order in which the variables were made. The number is last."""
+        terms = [(sorted(monomial.factors()), coefficient) for monomial, coefficient in self.terms.items()]
+        return sorted(terms, key=lambda term: (not term[0], term[0]))
 
     def __str__(self) -> str:
-        def product(factors: Factors, count: int) -> str:
-            names = [variable.name for variable in factors]
-            return " * ".join(names if names and abs(count) == 1 else [str(abs(count)), *names])
-
-        ordered = sorted(self.terms, key=lambda term: term[1] < 0)
-        text = "".join(f" {'-' if count < 0 else '+'} {product(factors, count)}" for factors, count in ordered)
+        text = ""
+        for factors, coefficient in sorted(self.ordered_terms(), key=lambda term: term[1] < 0):
+            words = [variable.name for variable in factors]
+            if abs(coefficient) != 1 or not words:
+                words.insert(0, str(abs(coefficient)))
+            text += (" - " if coefficient < 0 else " + ") + " * ".join(words)
         if text.startswith(" - "):
             return "-" + text.removeprefix(" - ")
         return text.removeprefix(" + ") or "0"
@@ -121,6 +70,14 @@ def product(sizes: Iterable[Size]) -> Size:
 def index_dtype(size: Size) -> str:
     """The dtype that kernels count it in. `Sizes.limit` keeps other calls within that."""
     return "int32" if abs(size.hint) < LONGEST else "int64"
+
+
+def _cancelled(a: Size, b: Size) -> tuple[Size, Size]:
+    """Two plain products, without the factors that they share."""
+    ((first, m),) = a.terms.items()
+    ((second, n),) = b.terms.items()
+    common = Size({first.gcd(second): math.gcd(m, n)})
+    return a.over(common) or ONE, b.over(common) or ONE
 
 
 class Relearned(Exception):
@@ -150,8 +107,8 @@ class Sizes:
         meaning = self._meanings.get(variable)
         if meaning is None:
             return Size.of(variable)
-        ((factors, count),) = meaning.terms
-        return product(map(self.value, factors)) * count
+        ((factors, coefficient),) = meaning.ordered_terms()
+        return product(map(self.value, factors)) * coefficient
 
     def derived(self, text: str, hint: int, wish: str) -> Size:
         """A variable that this host code defines."""
@@ -162,13 +119,13 @@ class Sizes:
 
     def named(self, size: Size, wish: str = "") -> Size:
         """The size as a plain product: a sum gets a variable of its own."""
-        if size.literal is not None or (len(size.terms) == 1 and size.terms[0][1] > 0):
+        if size.literal is not None or (len(size.terms) == 1 and size.is_natural):
             return size
         return self.derived(str(size), size.hint, wish or f"out_{self.word(size)}")
 
     def word(self, size: Size) -> str:
         """The name of its last variable, without what an earlier step added."""
-        names = [factors[-1].name for factors, _ in size.terms if factors]
+        names = [factors[-1].name for factors, _ in size.ordered_terms() if factors]
         return re.sub(r"^(out|padded|pooled)_|_size(_\d+)?$|_\d+$", "", names[0]) if names else "size"
 
     def floordiv(self, size: Size, divisor: Size | int, wish: str = "") -> Size:
@@ -190,10 +147,8 @@ class Sizes:
             return whole
         condition = f"{size.operand} % {divisor.operand} == 0"
         self.require(condition)
-        ((factors, count),) = size.terms
-        ((others, n),) = divisor.terms
-        left = list((Counter(factors) - Counter(others)).elements())
-        rest = Size.term((Counter(others) - Counter(factors)).elements(), n // math.gcd(count, n))
+        dividend, rest = _cancelled(size, divisor)
+        ((left, _),) = dividend.ordered_terms()
         if len(left) != 1 or left[0].hint % rest.hint:
             return self.floordiv(size, divisor, wish)
         (variable,) = left
@@ -207,21 +162,21 @@ class Sizes:
         size = Size.of(size)
         if size.literal is not None:
             return size.hint
-        for variable in {each for factors, _ in size.terms for each in factors}:
+        for variable in size.atoms():
             self._meanings[variable] = Size.of(variable.hint)
-        raise self._relearned(*sorted(f"{each.name} == {each.hint}" for factors, _ in size.terms for each in factors))
+        raise self._relearned(*sorted(f"{variable.name} == {variable.hint}" for variable in size.atoms()))
 
     def equate(self, a: Size, b: Size) -> None:
         """Requires two sizes to be equal. A variable that this makes a product of others is replaced by them."""
-        terms = (a - b).terms
+        terms = (a - b).ordered_terms()
         if len(terms) == 2:
-            (first, m), (second, n) = terms
-            common = Size.term((Counter(first) & Counter(second)).elements(), math.gcd(m, n))
-            a, b = (Size.term(factors, abs(count)).over(common) or ONE for factors, count in terms)
-            for one, other in sorted(((a, b), (b, a)), reverse=True, key=lambda pair: pair[0].terms):
-                if [(len(factors), count) for factors, count in one.terms] == [(1, 1)]:
-                    self._meanings[one.terms[0][0][0]] = other
-                    raise self._relearned(f"{one} == {other}")
+            a, b = _cancelled(*(Size.term(factors, abs(coefficient)) for factors, coefficient in terms))
+            newest_first = sorted(((a, b), (b, a)), reverse=True, key=lambda pair: pair[0].ordered_terms())
+            for one, other in newest_first:
+                match one.ordered_terms():
+                    case [([variable], 1)]:
+                        self._meanings[variable] = other
+                        raise self._relearned(f"{one} == {other}")
         if terms:
             self.require(f"{a} == {b}")
 
@@ -235,7 +190,8 @@ class Sizes:
         holds = a.hint <= b.hint
         spare = b - a if holds else a - b
         if not spare.is_natural:
-            more, less = (Size(tuple((f, n * sign) for f, n in spare.terms if n * sign > 0)) for sign in (1, -1))
+            more = Size.sum(term for term in spare.terms.items() if term[1] > 0)
+            less = more - spare
             self.require(f"{less} <= {more}" if more.literal is not None else f"{more} >= {less}")
         return holds
 
@@ -245,7 +201,10 @@ class Sizes:
 
     def limit(self) -> list[str]:
         """The condition that keeps those in range."""
-        largest = [self.text(a) for a in self._narrow if not any(a != b and (b - a).is_natural for b in self._narrow)]
+        largest = []
+        for size in self._narrow:
+            if not any(other != size and (other - size).is_natural for other in self._narrow):
+                largest.append(self.text(size))
         if not largest:
             return []
         listed = f"max({', '.join(largest)})" if len(largest) > 1 else largest[0]

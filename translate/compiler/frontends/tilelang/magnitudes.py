@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from translate.compiler.analysis.algebra import Poly
+from translate.compiler.analysis.algebra import IndexPoly
+from translate.compiler.analysis.polynomials import Monomial
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import dtypes, static, walk
@@ -21,8 +22,10 @@ class Magnitudes:
 
     def __init__(self, w: Writer, grid: Sequence[ir.Expr], is_conditional: bool) -> None:
         """`is_conditional` says that the whole kernel was read under compile-time conditions."""
-        self.algebra, self._grid = w.algebra, grid
-        self._parameters, self._wraps = w.parameters, w.wraps
+        self.algebra = w.algebra
+        self._grid = grid
+        self._parameters = w.parameters
+        self._wraps = w.wraps
         self.definitions: dict[str, list[ir.Expr]] = defaultdict(list)  # for a loop's counter, its bounds
         for statement in walk.statements(tuple(w.block)):
             if isinstance(statement, ir.For):
@@ -36,15 +39,15 @@ class Magnitudes:
         self._numbers = w.lessons.counts | walk.names(tuple(grid))
         if not is_conditional:
             self._numbers |= set(_always_used(tuple(w.block)))
-        self._known: dict[ir.Expr, Poly | None] = {}
+        self._known: dict[ir.Expr, IndexPoly | None] = {}
 
-    def of(self, value: ir.Expr) -> Poly | None:
+    def of(self, value: ir.Expr) -> IndexPoly | None:
         if value not in self._known:
             self._known[value] = None  # for a name that is defined in terms of itself
             self._known[value] = self._bound(value)
         return self._known[value]
 
-    def poly(self, value: ir.Expr) -> Poly:
+    def poly(self, value: ir.Expr) -> IndexPoly:
         """In the host's own names, except for those of products and quotients, which may cancel."""
         return self.algebra.poly(value, self._is_product)
 
@@ -56,51 +59,49 @@ class Magnitudes:
         """Whether it is a variable that never changes, a counter or a size, and so no data in itself."""
         return isinstance(value, ir.Name) and (value.id in self.definitions or value.id in self.algebra.counts)
 
-    def large_part(self, bound: Poly) -> Poly:
+    def large_part(self, bound: IndexPoly) -> IndexPoly:
         """The bound without the terms that are no more than a few tiles long."""
         terms = self._without_quotients(bound).terms
-        return Poly({term: factor for term, factor in terms.items() if not self._is_small(Poly({term: factor}))})
+        return IndexPoly.sum(term for term in terms.items() if not self._is_small_term(*term))
 
     def is_small(self, value: ir.Expr) -> bool:
         bound = self.of(value)
         return bound is not None and not self.large_part(bound).terms
 
-    def _is_small(self, single: Poly) -> bool:
-        ((term, factor),) = single.terms.items()
-        if not term:
-            return factor <= _SMALL
-        (atom, power), *others = term
-        is_tile = isinstance(atom, ir.Name) and atom.id in self._parameters.tile_sizes
-        return is_tile and power == 1 and not others and factor <= _SMALL_FACTOR
+    def _is_small_term(self, monomial: Monomial[ir.Expr], coefficient: int) -> bool:
+        match monomial.factors():
+            case []:
+                return coefficient <= _SMALL
+            case [ir.Name(name)]:
+                return name in self._parameters.tile_sizes and coefficient <= _SMALL_FACTOR
+        return False
 
-    def _without_quotients(self, bound: Poly) -> Poly:
+    def _without_quotients(self, bound: IndexPoly) -> IndexPoly:
+        terms = (IndexPoly({monomial: coefficient}) for monomial, coefficient in bound.terms.items())
+        return sum(map(self._term_without_quotients, terms), IndexPoly())
+
+    def _term_without_quotients(self, term: IndexPoly) -> IndexPoly:
         """Turns `cdiv(n, block) * block` into `n + block`, and a quotient that stands alone into its dividend."""
-        total = Poly()
-        for term, factor in bound.terms.items():
-            product = Poly({term: factor})
-            for atom in self.algebra.in_order(product.atoms()):
-                quotient = atom.args[0] if isinstance(atom, ir.Op) and atom.name == "abs" else atom
-                if not (isinstance(quotient, ir.Op) and quotient.name in ("cdiv", "floordiv")):
-                    continue
-                a, b = (self._positive(self.poly(arg)) for arg in quotient.args)
-                others = product.factor_of(atom)
-                if (rest := others.over(b)) is not None:
-                    product = self._without_quotients((a + b) * rest)
-                    break
-                if others == Poly.of(1):
-                    product = self._without_quotients(a)
-                    break
-            total += product
-        return total
+        for atom in self.algebra.in_order(term.atoms()):
+            quotient = atom.args[0] if isinstance(atom, ir.Op) and atom.name == "abs" else atom
+            if not (isinstance(quotient, ir.Op) and quotient.name in ("cdiv", "floordiv")):
+                continue
+            dividend, divisor = (self._absolute(self.poly(operand)) for operand in quotient.args)
+            scale = term.coefficient_of(atom)
+            if multiple := scale.over(divisor):
+                return self._without_quotients((dividend + divisor) * multiple)
+            if scale.literal == 1:
+                return self._without_quotients(dividend)
+        return term
 
-    def _positive(self, poly: Poly) -> Poly:
-        total = Poly()
-        for term, factor in poly.terms.items():
-            product = Poly.of(abs(factor))
-            for atom, power in term:
-                size = self.poly(atom if self.algebra.non_negative(atom) else static.integer("abs", atom))
-                for _ in range(power):
-                    product *= size
+    def _absolute(self, poly: IndexPoly) -> IndexPoly:
+        """A bound on its absolute value: the sum of those of its terms."""
+        total = IndexPoly()
+        for monomial, coefficient in poly.terms.items():
+            product = IndexPoly.of(abs(coefficient))
+            for atom in self.algebra.in_order(monomial.factors()):
+                is_natural = self.algebra.non_negative(atom)
+                product *= self.poly(atom if is_natural else static.integer("abs", atom))
             total += product
         return total
 
@@ -123,10 +124,10 @@ class Magnitudes:
     def _without_wrap(self, node: Any) -> Any:
         return static.resolve(self._wraps.get(node, node)) if isinstance(node, ir.Name) else node
 
-    def _bound(self, value: ir.Expr) -> Poly | None:
+    def _bound(self, value: ir.Expr) -> IndexPoly | None:
         value = walk.rewrite(static.resolve(value), self._without_wrap)
         if self.is_on_host(value):
-            return self._positive(self.poly(value))
+            return self._absolute(self.poly(value))
         if isinstance(value, ir.Name):
             return self._either(self.definitions.get(value.id, ()))
         if not isinstance(value, ir.Op) or not dtypes.always(dtypes.of(value), "int32", "int64"):
@@ -154,21 +155,25 @@ class Magnitudes:
                 return self.of(b)
         return self.of(value.args[0]) if value.name in SAME_VALUES else None
 
-    def _quotient(self, bound: Poly, divisor: ir.Expr) -> Poly:
+    def _quotient(self, bound: IndexPoly, divisor: ir.Expr) -> IndexPoly:
         if not self.algebra.non_negative(divisor):
             return bound
         return self.poly(static.integer("cdiv", self.algebra.expr(self._without_quotients(bound)), divisor))
 
-    def _either(self, values: Sequence[ir.Expr]) -> Poly | None:
+    def _either(self, values: Sequence[ir.Expr]) -> IndexPoly | None:
         bounds = [bound for bound in map(self.of, values) if bound is not None]
         if not bounds or len(bounds) < len(values):
             return None
-        terms = dict.fromkeys(term for bound in bounds for term in bound.terms)
-        return Poly({term: max(bound.terms.get(term, 0) for bound in bounds) for term in terms})
+        largest: dict[Monomial[ir.Expr], int] = {}
+        for bound in bounds:
+            for monomial, coefficient in bound.terms.items():
+                largest[monomial] = max(coefficient, largest.get(monomial, 0))
+        return IndexPoly(largest)
 
 
-def covers(bound: Poly, other: Poly) -> bool:
-    return all(bound.terms.get(term, 0) >= factor for term, factor in other.terms.items())
+def covers(bound: IndexPoly, other: IndexPoly) -> bool:
+    """Whether a bound is at least as large as another. The atoms of both are never negative."""
+    return (bound - other).is_never_negative(is_positive=lambda atom: False)
 
 
 def _is_arithmetic(node: ir.Expr) -> bool:

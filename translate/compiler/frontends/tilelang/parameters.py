@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from translate.compiler.analysis.algebra import Algebra
+from translate.compiler.analysis.prover import Prover
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import host_text
@@ -62,7 +62,7 @@ class Lessons:
 
 
 class Parameters:
-    def __init__(self, lessons: Lessons, algebra: Algebra, namer: Namer) -> None:
+    def __init__(self, lessons: Lessons, algebra: Prover, namer: Namer) -> None:
         self.lessons, self.algebra, self._namer = lessons, algebra, namer
         self.texts: dict[str, str] = {}  # the argument of each
         self.hosts: dict[str, Host] = {}

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from functools import reduce
 from typing import Any
 
-from translate.compiler.analysis.algebra import Poly
+from translate.compiler.analysis.algebra import IndexPoly
 from translate.compiler.frontends.tilelang.magnitudes import SAME_VALUES, Magnitudes, covers
 from translate.compiler.frontends.tilelang.overflow import Overflow
 from translate.compiler.frontends.tilelang.writer import Writer
@@ -104,7 +104,7 @@ class _Widening:
         self.definitions = magnitudes.definitions
         self.offsets: set[str] = set()  # the variables on the way to an address
         self.dtypes: dict[str, ir.Expr] = {}  # of the variables that are no longer int32
-        self.bounds: list[Poly] = []
+        self.bounds: list[IndexPoly] = []
         self.tensor_sizes: dict[str, None] = {}  # host code, for tensors whose shapes it cannot name
         self.long_extents: dict[ir.Expr, None] = {}
         self.long: set[str] = set()  # the variables that are int64 in TileLang if one of those is large
@@ -153,7 +153,7 @@ class _Widening:
             return False
         return any(self._is_long(value.args[n]) for n in _operands(value))
 
-    def _watch(self, bound: Poly) -> bool:
+    def _watch(self, bound: IndexPoly) -> bool:
         """Has the host compare a bound with 2**31. Returns whether it can be that large."""
         large = self.magnitudes.large_part(bound)
         if not large.atoms() and sum(large.terms.values()) < 2**30:

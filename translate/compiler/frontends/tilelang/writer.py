@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from translate.compiler.analysis.algebra import Algebra
+from translate.compiler.analysis.prover import Prover
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.parameters import Lessons, Parameters
 from translate.compiler.frontends.tilelang.sizes import Sizes
@@ -28,7 +28,7 @@ class Lane:
 
 class Writer:
     def __init__(self, lessons: Lessons) -> None:
-        self.lessons, self.algebra, self.namer = lessons, Algebra(lessons.counts), Namer(lessons.names.values())
+        self.lessons, self.algebra, self.namer = lessons, Prover(lessons.counts), Namer(lessons.names.values())
         self.parameters = Parameters(lessons, self.algebra, self.namer)
         self.sizes = Sizes(self.parameters)
         self.block: list[ir.Stmt] = []

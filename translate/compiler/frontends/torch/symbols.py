@@ -145,7 +145,7 @@ class Symbols:
 
     def align(self, a: Sequence[Size], b: Sequence[Size]) -> None:
         """Two shapes have as many elements. Where their text does not show it, a quotient in them is whole."""
-        for factors, _ in (product(a) - product(b)).terms:
+        for factors, _ in (product(a) - product(b)).ordered_terms():
             for factor in map(Size.of, factors):
                 if factor not in self._quotients:
                     continue

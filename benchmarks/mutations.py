@@ -31,9 +31,10 @@ from translate.checking.judging import job_for
 from translate.compiler.convert import Draft, convert
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
-from translate.gate import check, side
+from translate.gate import checker as check
 from translate.gate.case import Trial
-from translate.gate.finders.factory import validation as programs
+from translate.gate.finders.factory import finder as programs
+from translate.gate.finders.kernel import side
 from translate.gate.job import Job, KernelVerdict
 from translate.gate.validation import Crew, Validation
 from translate.simulators import machine, memory, ssa

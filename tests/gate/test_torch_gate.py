@@ -11,7 +11,7 @@ from translate.checking import judging
 from translate.compiler.convert import convert
 from translate.core.failure import Failure
 from translate.core.options import Options
-from translate.gate.models import modes
+from translate.gate.finders.function import modes
 from translate.workers.loading import Subject
 from translate.workers.worker import Worker
 

@@ -11,7 +11,7 @@ from translate.checking.judging import job_for
 from translate.compiler.convert import convert
 from translate.gate import environment
 from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
-from translate.gate.check import assemble, workers_for
+from translate.gate.checker import assemble, workers_for
 from translate.gate.job import KernelVerdict
 from translate.gate.validation import Validation
 from translate.workers.worker import Worker

@@ -8,7 +8,7 @@ from translate.core.diagnostics import Diagnostic
 from translate.core.results import Json
 from translate.gate import environment, machine_code
 from translate.gate.job import Job, Verdict
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 from translate.source import output
 
 

@@ -67,7 +67,7 @@ def judge(file: Path, draft: Draft, options: Options, dump: Path | None = None, 
 
     `extra` sets further fields of the job. With `saves_mismatch`, the answer also has the first `mismatch`.
     """
-    from translate.gate.check import check
+    from translate.gate.checker import check
 
     found: list[Diagnostic] = []
     answer: results.Json = {"checked": None, "kernels": [], "summary": []}

@@ -56,7 +56,7 @@ def _classes() -> dict[str, type]:
     """The only classes that a saved case may name."""
     from translate.gate.case import ArrayInput, Call, Case, DTypeInput, Invocation
     from translate.gate.models.samples import Sample, Sizing, Theme
-    from translate.gate.ports.records import Manner
+    from translate.gate.observation import Manner
 
     return {
         each.__name__: each for each in (ArrayInput, Call, Case, DTypeInput, Invocation, Sample, Sizing, Theme, Manner)

@@ -17,10 +17,10 @@ from translate.core.options import Options
 from translate.core.resources import rules
 from translate.core.results import Json
 from translate.gate import speed, tools
+from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job, Progress, Verdict
+from translate.gate.observation import Launched
 from translate.gate.ports.check import Bench, bench_for
-from translate.gate.ports.records import Launched
-from translate.gate.ports.reference import Reference
 from translate.source import scanning
 from translate.tuning.space import classify
 

@@ -11,8 +11,8 @@ from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.gate.case import Case
 from translate.gate.models.samples import Sample
+from translate.gate.observation import Manner
 from translate.gate.ports.check import bench_for
-from translate.gate.ports.records import Manner
 from translate.source import scanning
 
 

@@ -16,7 +16,7 @@ from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
-_SIDES = {"cutile": "translate.gate.side", "tilelang": "translate.gate.finders.factory.side"}
+_SIDES = {"cutile": "translate.gate.finders.kernel.side", "tilelang": "translate.gate.finders.factory.side"}
 
 
 def versions() -> dict[str, str | None]:

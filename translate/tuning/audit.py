@@ -4,11 +4,11 @@ import ast
 import re
 
 from translate.core.diagnostics import Diagnostic
+from translate.gate.finders.function import finder as validation
+from translate.gate.finders.function.sizes import Sizes
 from translate.gate.models.samples import Sizing, Theme
-from translate.gate.ports import validation
+from translate.gate.observation import Manner
 from translate.gate.ports.cases import Cases
-from translate.gate.ports.records import Manner
-from translate.gate.ports.sizing import Sizes
 from translate.source.scanning import File, last_name
 
 _SEARCHES = "autotune|exhaustive_search|AutoTuner"

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 from translate.source.scanning import last_name, names_in
 from translate.tuning.editing import Text
 from translate.tuning.forms import Form, Untunable

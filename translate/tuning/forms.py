@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from translate.core.resources import rules
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 from translate.tuning.editing import Edit, Text
 from translate.tuning.effects import Effects
 from translate.tuning.grids import Binding, Grid

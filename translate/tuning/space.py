@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from translate.core.resources import rules
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 
 Settings = dict[str, int]
 _WARP = 32

@@ -2,7 +2,7 @@
 
 import ast
 
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 from translate.source.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, as_keywords, listed

@@ -3,7 +3,7 @@
 import ast
 import json
 
-from translate.gate.ports.records import Launched
+from translate.gate.observation import Launched
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, listed
 from translate.tuning.grids import Grid

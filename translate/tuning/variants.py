@@ -8,13 +8,13 @@ from pathlib import Path
 
 from translate.compiler.convert import support_in
 from translate.core.diagnostics import Refusal
+from translate.gate.finders.function.reference import AFFORDABLE
+from translate.gate.finders.function.sizes import Sizes
 from translate.gate.job import Job
 from translate.gate.models.samples import Sizing, Theme
+from translate.gate.observation import Conduct, Launched, Manner
 from translate.gate.ports.cases import Cases
 from translate.gate.ports.check import Bench
-from translate.gate.ports.records import Conduct, Launched, Manner
-from translate.gate.ports.reference import AFFORDABLE
-from translate.gate.ports.sizing import Sizes
 from translate.source.python_files import lines_of
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import Form

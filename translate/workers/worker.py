@@ -35,7 +35,7 @@ class Worker:
     def __init__(
         self,
         seconds: float = SECONDS_PER_CALL,
-        module: str = "translate.gate.side",
+        module: str = "translate.gate.finders.kernel.side",
         device: str | None = None,
         rights: Rights = _NO_RIGHTS,
     ) -> None:

@@ -9,9 +9,9 @@ import torch
 
 from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import Array
-from translate.gate.models.modes import Reference
+from translate.gate.finders.function.modes import Reference
+from translate.gate.finders.function.subject import Subject, Tensors, arrays_of
 from translate.gate.models.samples import Place, Sample, Sizing, Theme
-from translate.gate.models.subject import Subject, Tensors, arrays_of
 from translate.workers import calls, fake_cuda, loading
 
 _SCALES = {"wide": 8.0, "narrow": 0.1}

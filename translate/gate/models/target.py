@@ -12,9 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import tensors
 from translate.gate.case import Array, ArrayInput, Case, map_arrays
-from translate.gate.models import modes
+from translate.gate.finders.function import modes
+from translate.gate.finders.function.subject import Subject, arrays_of
 from translate.gate.models.samples import INTEGER_POISON, Sample, Sizing
-from translate.gate.models.subject import Subject, arrays_of
 from translate.gate.toolkits import Mode, runner_for, stages
 from translate.workers import fake_cuda, loading
 

@@ -8,9 +8,9 @@ import torch
 from translate.core.failure import Failure, describe
 from translate.gate import tensors, timing
 from translate.gate.case import Array
+from translate.gate.finders.function.subject import Instance, Subject, Tensors
 from translate.gate.models.samples import Sizing
 from translate.gate.models.source import random_values, varied
-from translate.gate.models.subject import Instance, Subject, Tensors
 from translate.gate.models.target import TargetSide
 from translate.workers import loading
 

@@ -9,10 +9,10 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.gate import compare, environment, speed, toolchain
 from translate.gate.case import Array, is_float
+from translate.gate.finders.function.small_sizes import Search, elements
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models.comparing import Expectation
 from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.models.sizing import Search, elements
 from translate.workers.worker import Worker
 
 _WORKERS = "translate.gate.models.sides"

@@ -12,12 +12,12 @@ from translate.core.diagnostics import Diagnostic, Location, Refusal
 from translate.core.failure import Failure
 from translate.gate import compare, errors
 from translate.gate.case import Array, is_float
+from translate.gate.finders.function import causes
+from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job, KernelVerdict
 from translate.gate.models.comparing import Expectation
 from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.ports import causes
-from translate.gate.ports.records import Conduct, Launched, Manner
-from translate.gate.ports.reference import Reference
+from translate.gate.observation import Conduct, Launched, Manner
 from translate.simulators.machine import Goal
 from translate.source.python_files import location
 from translate.workers.worker import Worker

@@ -8,13 +8,13 @@ from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.core.resources import rules
 from translate.gate import environment, speed, toolchain
+from translate.gate.finders.function.finder import MOST_PICKS, validate
+from translate.gate.finders.function.reference import AFFORDABLE, Reference
 from translate.gate.job import Job, Verdict
 from translate.gate.models.samples import Sizing
 from translate.gate.models.validation import FULL_SIZE, difference_at_full_size
+from translate.gate.observation import Conduct
 from translate.gate.ports.cases import Cases, Results
-from translate.gate.ports.records import Conduct
-from translate.gate.ports.reference import AFFORDABLE, Reference
-from translate.gate.ports.validation import MOST_PICKS, validate
 from translate.workers.worker import Worker
 
 _WORKERS = "translate.gate.ports.sides"

@@ -1,7 +1,7 @@
 """The module that the workers serve."""
 
-from translate.gate.ports.candidate import CandidateSide
-from translate.gate.ports.source import SourceSide
+from translate.gate.finders.function.side import CandidateSide
+from translate.gate.finders.function.source import SourceSide
 from translate.gate.ports.timing import TimedSide
 
 __all__ = ["CandidateSide", "SourceSide", "TimedSide"]

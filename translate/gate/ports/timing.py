@@ -11,9 +11,9 @@ from torch.profiler import ProfilerActivity, profile
 
 from translate.core.failure import Failure
 from translate.gate.case import Array
+from translate.gate.finders.function.host import Host, laid_out
 from translate.gate.models import timing
 from translate.gate.models.samples import Sizing, Theme
-from translate.gate.ports.host import Host, laid_out
 from translate.workers import loading
 
 _PROFILED_CALLS = 5

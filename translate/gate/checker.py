@@ -12,8 +12,8 @@ from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import compare, environment, speed, toolchain
 from translate.gate.case import has_room_for_huge_strides
+from translate.gate.finders.factory import finder as programs
 from translate.gate.finders.factory import speed as program_speed
-from translate.gate.finders.factory import validation as programs
 from translate.gate.finders.kernel import shrinking
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.models import validation as models
@@ -21,7 +21,7 @@ from translate.gate.validation import Crew, Validation
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
-WORKERS = "translate.gate.side"
+WORKERS = "translate.gate.finders.kernel.side"
 _HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly
 
 

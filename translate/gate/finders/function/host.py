@@ -16,11 +16,11 @@ import triton
 
 from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import tensors
+from translate.gate.finders.function.host_watch import HostWatch, Seal, storage_of
+from translate.gate.finders.function.subject import Instance, Maker, Subject, Tensors
 from translate.gate.models.samples import Sizing, Theme
-from translate.gate.models.subject import Instance, Maker, Subject, Tensors
 from translate.gate.models.target import MAX_STEPS, strided
-from translate.gate.ports.records import Conduct, Launched
-from translate.gate.ports.watch import HostWatch, Seal, storage_of
+from translate.gate.observation import Conduct, Launched
 from translate.gate.toolkits import Mode, Run
 from translate.gate.toolkits.launches import Launch, Toolkits
 from translate.gate.toolkits.triton.target import rejection

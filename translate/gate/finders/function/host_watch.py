@@ -13,9 +13,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from translate.gate.models import modes
+from translate.gate.finders.function import modes
 from translate.gate.models.samples import INTEGER_POISON
-from translate.gate.ports.records import Conduct
+from translate.gate.observation import Conduct
 from translate.workers.calls import patched
 
 
@@ -33,7 +33,7 @@ _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in (
 _MOVING = {"clone", "copy_", "_to_copy", "cat", "stack", "constant_pad_nd", "repeat", "_unsafe_view", "fill_", "zero_"}
 _MOVING |= {"lift_fresh", "lift_fresh_copy", "scalar_tensor", "arange", "random_", "randint", "resize_", "set_"}
 _LEAVING = {"numpy", "tolist", "__array__", "__dlpack__"}
-LIBRARIES = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<frozen", "<string>")
+LIBRARIES = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[3]), "<frozen", "<string>")
 _GUARDED = ("time", "statistics", "torch.cuda.streams", "torch.testing", "triton.testing", "translate.")
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.gate.case import is_float, same_bits
+from translate.gate.finders.function.small_sizes import Shapes, elements
 from translate.gate.job import Job
 from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.models.sizing import Shapes, elements
-from translate.gate.ports.records import Answer
+from translate.gate.observation import Answer
 from translate.workers.worker import Worker
 
 AFFORDABLE = 2**22  # the most elements that a call may have to be simulated

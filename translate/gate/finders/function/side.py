@@ -7,13 +7,13 @@ import torch
 
 from translate.gate import tensors
 from translate.gate.case import Array, same_bits
+from translate.gate.finders.function.eager import WorkCounter
+from translate.gate.finders.function.host import Host, laid_out, simulating
+from translate.gate.finders.function.host_watch import storage_of
+from translate.gate.finders.function.subject import Instance, Tensors, arrays_of
 from translate.gate.models.samples import Sample, Sizing
-from translate.gate.models.subject import Instance, Tensors, arrays_of
 from translate.gate.models.target import MAX_STEPS
-from translate.gate.ports.eager import WorkCounter
-from translate.gate.ports.host import Host, laid_out, simulating
-from translate.gate.ports.records import Conduct, Manner
-from translate.gate.ports.watch import storage_of
+from translate.gate.observation import Conduct, Manner
 from translate.gate.toolkits import Mode
 from translate.workers import loading
 

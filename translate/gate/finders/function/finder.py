@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from translate.core.diagnostics import Refusal
+from translate.gate.finders.function import causes
+from translate.gate.finders.function.reference import AFFORDABLE
+from translate.gate.finders.function.sizes import Sizes
 from translate.gate.models.samples import Sizing, Theme
 from translate.gate.models.validation import FULL_SIZE, lack_of_evidence
-from translate.gate.ports import causes
+from translate.gate.observation import Manner
 from translate.gate.ports.cases import Cases
-from translate.gate.ports.records import Manner
-from translate.gate.ports.reference import AFFORDABLE
-from translate.gate.ports.sizing import Sizes
 
 _MOST_CALLS = 8  # of the examples
 MOST_PICKS = 32  # configurations of a candidate's own search

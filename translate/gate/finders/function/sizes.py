@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from translate.core.diagnostics import Refusal, refuse
 from translate.core.failure import Failure
+from translate.gate.finders.function.reference import AFFORDABLE, Reference
 from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.ports.reference import AFFORDABLE, Reference
 
 _USUAL = 2**20  # elements of a call
 _WISHES = {0: 512, 1: 2**13, 2: 512, 3: 256}  # a long axis of a tensor of this rank: a few tiles, whatever their size

@@ -16,14 +16,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from translate.core.failure import Failure, Reportable
 from translate.gate import tensors
 from translate.gate.case import Array, is_float, same_bits
-from translate.gate.models.modes import Reference
+from translate.gate.finders.function.host import Host, laid_out, simulating
+from translate.gate.finders.function.host_watch import LIBRARIES, POISONS
+from translate.gate.finders.function.modes import Reference
+from translate.gate.finders.function.subject import Tensors, arrays_of
 from translate.gate.models.samples import Place, Sample, Sizing, Theme
 from translate.gate.models.source import float64_rivals, random_values, varied
-from translate.gate.models.subject import Tensors, arrays_of
 from translate.gate.models.target import MAX_STEPS
-from translate.gate.ports.host import Host, laid_out, simulating
-from translate.gate.ports.records import Answer, Conduct
-from translate.gate.ports.watch import LIBRARIES, POISONS
+from translate.gate.observation import Answer, Conduct
 from translate.gate.toolkits import Mode
 from translate.workers import calls, loading
 

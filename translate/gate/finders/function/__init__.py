@@ -1,0 +1,1 @@
+"""Cases for a host function or module, whose whole calls are compared."""

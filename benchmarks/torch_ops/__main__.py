@@ -34,7 +34,7 @@ from samples import Sample
 from torch import Tensor
 
 from translate.core.diagnostics import Refusal
-from translate.gate.models.source import default_dtype
+from translate.gate.finders.function.values import default_dtype
 
 _BATCH = 40  # elementwise ops in one function
 

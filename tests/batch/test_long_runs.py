@@ -195,7 +195,7 @@ def test_jobs_are_spread_evenly_over_pretend_gpus(monkeypatch, jobs, most):
     gpus = {"4": ("A", "sm_90"), "5": ("B", "sm_80"), "6": ("A", "sm_90"), "7": ("A", "sm_90")}
     busy, peak, together = Counter(), Counter(), threading.Barrier(jobs)
 
-    def pretend(task, device, crews):
+    def pretend(task, device, at_once):
         busy[device] += 1
         together.wait(10)
         peak[device] = max(peak[device], busy[device])

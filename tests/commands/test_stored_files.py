@@ -25,12 +25,12 @@ TRANSLATIONS = {
 }
 # Each case, with a fault in scale_port.py that shows only under that case's settings, and the source's result there.
 PORTS = {
-    "strided": ("1.25", "1.25 if x.stride(1) == 1 else 1.75", "is -0.882054"),
-    "padded": ("1.25", "1.25 if x.stride(0) <= width else 1.75", "is -1.267665"),
-    "packed": ("(1) * BLOCK +", "(1) * (BLOCK + 1) +", "[0, 1024] is 0.1953125"),
-    "special": ('float("inf"), 0.0', 'float("inf"), 1.0', "[0, 5] is 0.0"),
-    "untuned": ("1.25", '1.75 if os.environ.get("DISABLE_AUTOTUNE") == "1" else 1.25', "is -0.00261996"),
-    "second_configuration": ("values * factor", "values * factor * (BLOCK // 1024)", "is -0.00261996"),
+    "strided": ("1.25", "1.25 if x.stride(1) == 1 else 1.75", ": -0.882054"),
+    "padded": ("1.25", "1.25 if x.stride(0) <= width else 1.75", ": -1.267665"),
+    "packed": ("(1) * BLOCK +", "(1) * (BLOCK + 1) +", "[0, 1024]: 0.1953125"),
+    "special": ('float("inf"), 0.0', 'float("inf"), 1.0', "[0, 5]: 0.0"),
+    "untuned": ("1.25", '1.75 if os.environ.get("DISABLE_AUTOTUNE") == "1" else 1.25', ": -0.00261996"),
+    "second_configuration": ("values * factor", "values * factor * (BLOCK // 1024)", ": -0.00261996"),
 }
 
 
@@ -85,7 +85,7 @@ def test_a_ports_case_differs_until_the_port_is_right(name):
 
 
 def test_a_torch_modules_case_differs_until_its_draft_is_right():
-    assert_differs("model", "is -0.559860")
+    assert_differs("model", ": -0.559860")
     draft = Path("model_draft.py")
     draft.write_text(draft.read_text().replace("1.75", "1.25"))
     assert_passes(reproduced("model"))

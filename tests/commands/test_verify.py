@@ -15,7 +15,7 @@ from translate import verify
 from translate.cli import main
 from translate.core.diagnostics import Refusal, refuse
 from translate.gate import speed
-from translate.gate.ports import check
+from translate.gate.finders.function.candidate import CandidateFinder
 
 LAUNCH = "    scaled_kernel[grid](a, b, out, a.shape[1], a.stride(0), a.stride(1), b.stride(0), 256)\n"
 ALLOCATE = "    out = torch.empty(a.shape, dtype=a.dtype, device=a.device)\n"
@@ -144,14 +144,15 @@ def test_the_sides_are_timed_in_turns_and_an_impossible_time_is_refused():
     order = []
 
     def side(name, times):
-        return SimpleNamespace(call=lambda method, runs: order.append(name) or (times, 5.0))
+        return SimpleNamespace(time=lambda runs: order.append(name) or (times, 5.0))
 
     slow, fast = speed.in_turns([side("source", [99, 100, 101, 100, 5000]), side("candidate", [2] * 5)])
     assert (order, slow.time_us, slow.spread < 0.03) == (["source", "candidate"] * 3, 100, True)
-    cases = SimpleNamespace(reference=SimpleNamespace(result_bytes=lambda base: 2**28), refusal=refuse)
-    check.require_possible(cases, None, slow.time_us)
+    reference = SimpleNamespace(result_bytes=lambda base: 2**28)
+    finder = SimpleNamespace(reference=reference, comparison=SimpleNamespace(refusal=refuse))
+    CandidateFinder.require_possible(finder, None, slow.time_us)
     with pytest.raises(Refusal, match="not physically possible"):
-        check.require_possible(cases, None, fast.time_us)
+        CandidateFinder.require_possible(finder, None, fast.time_us)
 
 
 def test_a_result_of_another_shape_shows_both(judged):

@@ -41,7 +41,8 @@ def squashed_product(a, b, out, M: Size, K: Size):
 def build(pair):
     half, single = (ArrayInput(dtype, (512, 512), (512, 1), None) for dtype in ("float16", "float32"))
     case = Case("squashed_product", 0, (1, 1, 1), {"a": half, "b": half, "out": single, "M": 16, "K": 16})
-    return pair.validation(case.kernel).ask(pair.crew.target, "build", case)
+    with pair.job.explaining():
+        return pair.sides.target.build(case).launches[0].binary
 
 
 def machine_of(binary):

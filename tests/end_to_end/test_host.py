@@ -13,7 +13,6 @@ from harness import Pair, has_gpu
 
 from translate import translate_file
 from translate.compiler.convert import SUPPORT_BEGINS, SUPPORT_ENDS
-from translate.workers.worker import Worker
 
 FORMS = Path(__file__).with_name("host_forms.py")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -31,14 +30,14 @@ def draft(path, **options):
 @pytest.fixture(scope="module")
 def sides(tmp_path_factory):
     with contextlib.closing(Pair(FORMS, tmp_path_factory.mktemp("draft"), examples=("None",))) as pair:
-        yield [side for side in vars(pair.crew).values() if isinstance(side, Worker)]
+        yield [side for side in vars(pair.sides).values() if side]
 
 
 @pytest.mark.parametrize("check", [pytest.param(name, marks=[pytest.mark.gpu] * ("gpu" in name)) for name in CHECKS])
 def test_host_code_works_on_both_sides(sides, check):
     real = sides[2:]
     for side in real[1:] if "compiled" in check or "graph" in check else real if "gpu" in check else sides:
-        assert side.call("example", f"{check}()") == {}
+        assert side.example(f"{check}()") == {}
 
 
 def test_the_whole_file_passes_the_gate(tmp_path):

@@ -81,7 +81,7 @@ def test_only_a_kernel_that_ignores_its_grid_may_get_a_larger_one(run, text_of):
 def test_a_fault_in_a_form_that_only_tuning_picks_is_caught(tmp_path, kernel, old, new):
     pair = Pair(Path(__file__), tmp_path, lambda text: text.replace(old, new))
     with contextlib.closing(pair), pytest.raises(Refusal, match="G202"):
-        pair.validation(kernel).run()
+        pair.validate(kernel)
 
 
 @ct.kernel

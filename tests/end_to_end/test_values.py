@@ -28,35 +28,35 @@ def cases(prefix):
 
 
 @pytest.fixture(scope="module")
-def crew_for(tmp_path_factory):
+def sides_for(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         made = {}
 
-        def crew_for(source, target):
+        def sides_for(source, target):
             if (source, target) not in made:
                 folder = tmp_path_factory.mktemp("draft")
                 pair = Pair(FOLDER / f"in_{source}.py", folder, source=source, target=target, examples=("None",))
-                made[source, target] = stack.enter_context(contextlib.closing(pair)).crew
+                made[source, target] = stack.enter_context(contextlib.closing(pair)).sides
             return made[source, target]
 
-        yield crew_for
+        yield sides_for
 
 
 @pytest.mark.parametrize(("direction", "check"), cases("check_"))
-def test_both_sides_see_the_same_values(crew_for, direction, check):
-    crew = crew_for(*direction)
-    sides = [crew.real_target or crew.target]
+def test_both_sides_see_the_same_values(sides_for, direction, check):
+    loaded = sides_for(*direction)
+    sides = [loaded.real_target or loaded.target]
     if direction[1] == "triton":  # the source is the same for every target
-        sides.insert(0, crew.real_source or crew.source)
+        sides.insert(0, loaded.real_source or loaded.source)
     for side in sides:
-        assert side.call("example", f"{check}()") == {}
+        assert side.example(f"{check}()") == {}
 
 
 @pytest.mark.parametrize(("direction", "check"), cases("guard_"))
-def test_a_value_that_shaped_the_translation_is_checked(crew_for, direction, check):
-    crew = crew_for(*direction)
+def test_a_value_that_shaped_the_translation_is_checked(sides_for, direction, check):
+    loaded = sides_for(*direction)
     with pytest.raises(Failure, match="was translated for"):
-        (crew.real_target or crew.target).call("example", f"{check}()")
+        (loaded.real_target or loaded.target).example(f"{check}()")
 
 
 FLAGGED = """
@@ -82,7 +82,7 @@ def test_the_gate_checks_the_arms_that_a_setting_rules_out(write, tmp_path_facto
         ) as pair,
         pytest.raises(Refusal, match="settings: NEGATE = True"),
     ):
-        pair.validation("kernel").run()
+        pair.validate("kernel")
 
 
 PACKAGE = {

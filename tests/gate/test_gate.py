@@ -10,8 +10,10 @@ from harness import Pair
 from translate import translate_file
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
-from translate.gate import speed
+from translate.gate import in_worker, speed
 from translate.gate.compare import SIMULATED, allowance
+from translate.gate.machine_code import Binary
+from translate.workers import remote
 from translate.workers.loading import Subject
 from translate.workers.worker import Worker
 
@@ -88,14 +90,14 @@ def test_a_planted_fault_is_caught(write, tmp_path, fault):
     (tmp_path / "draft").mkdir()
     path = EXAMPLES / source if source.endswith(".py") else write(source)
     with contextlib.closing(Pair(path, tmp_path / "draft", plant)) as pair, pytest.raises(Refusal, match=cause):
-        pair.validation(pair.job.kernels[0].name).run()
+        pair.validate(pair.job.kernels[0].name)
 
 
 def test_a_mismatch_says_where_and_on_what(write, tmp_path):
     (tmp_path / "draft").mkdir()
     pair = Pair(write(SOFTMAX), tmp_path / "draft", lambda text: text.replace("e / tl.sum(e)", "e / tl.max(e)"))
     with contextlib.closing(pair), pytest.raises(Refusal) as caught:
-        pair.validation("softmax").run()
+        pair.validate("softmax")
     (problem,) = caught.value.diagnostics
     assert (problem.code, problem.location.line) == ("G202", 11)
     for part in (
@@ -174,9 +176,9 @@ def test_lost_tensor_cores_and_heavy_spills_are_seen_in_the_cubin(tmp_path):
         folder.mkdir()
         with contextlib.closing(Pair(EXAMPLES / "matmul.py", folder, edit)) as pair:
             facts = pair.job.kernels[0]
-            pair.crew.source.call("attempt", facts, 0, 1)
-            case = pair.crew.source.call("realistic", facts, 0, 0)
-            return [speed.inspect_cubin(side.call("build", case)) for side in (pair.crew.source, pair.crew.target)]
+            pair.sides.source.attempt(facts, 0, 1)
+            case = pair.sides.source.realistic(facts, 0, 0)
+            return [Binary.of(side.build(case)) for side in (pair.sides.source, pair.sides.target)]
 
     assert speed.losses(*binaries(lambda text: text, tmp_path / "good")) == ""
     widened = binaries(
@@ -184,20 +186,20 @@ def test_lost_tensor_cores_and_heavy_spills_are_seen_in_the_cubin(tmp_path):
         tmp_path / "bad",
     )
     assert "tensor cores" in speed.losses(*widened)
-    assert "spills" in speed.losses(speed.Binary(True, 0), speed.Binary(True, 2272))
+    assert "spills" in speed.losses(Binary(True, 0), Binary(True, 2272))
 
 
 def test_a_worker_that_hangs_is_killed(write):
     path = write("while True:\n    pass\n")
     with contextlib.closing(Worker(seconds=6)) as worker, pytest.raises(Failure, match="no answer in 6 seconds"):
-        worker.call("SimulatedSide", Subject("cutile", path, path, ()), "sm_90", True, True)
+        remote.create(worker, in_worker.KernelSource, Subject("cutile", path, path, ()), "sm_90", True).result()
 
 
 def test_a_worker_that_grows_is_killed_while_another_is_waited_for(monkeypatch):
     monkeypatch.setattr("translate.workers.worker.MAX_BYTES", 2**27)
     with contextlib.closing(Worker(20, "builtins")) as big, contextlib.closing(Worker(20, "builtins")) as slow:
-        big.send("exec", "import time; held = b'x' * 2**28; time.sleep(60)")
+        growing = big.submit("exec", "import time; held = b'x' * 2**28; time.sleep(60)")
         pid = big._pid
         slow.call("exec", f"import time\nwhile ') Z ' not in open('/proc/{pid}/stat').read(): time.sleep(0.05)")
         with pytest.raises(Failure, match="of memory"):
-            big.receive()
+            growing.result()

@@ -11,7 +11,10 @@ from translate.checking import judging
 from translate.compiler.convert import convert
 from translate.core.failure import Failure
 from translate.core.options import Options
+from translate.gate import in_worker
 from translate.gate.finders.function import modes
+from translate.gate.finders.function.records import CallOptions
+from translate.workers import remote
 from translate.workers.loading import Subject
 from translate.workers.worker import Worker
 
@@ -66,13 +69,13 @@ def test_a_huge_problem_is_shrunk_and_says_so(model):
         ("tl.maximum(x_tile, 0.0,", "tl.maximum(x_tile, -9.0,", "the result"),  # positive inputs would hide it
         ("relu * weight_tile", "relu + 0 * weight_tile", "the result"),  # and so would the constructor's ones
         ("return (grad_x,", "return (x,", "the gradient of x"),
-        ("        return out\n", "        return out * 1\n", "computes with torch"),
+        ("        return out\n", "        return out * 1\n", "falls back to torch"),
         ("index_1 * source_stride[1]", "index_1", "strided"),
     ],
 )
 def test_a_planted_fault_is_refused(model, old, new, cause):
     (found,) = judged(model, old, new)["diagnostics"]
-    assert found["code"] == "G202"
+    assert found["code"] == ("G209" if "torch" in cause else "G202")
     assert cause in found["message"]
 
 
@@ -98,10 +101,10 @@ def test_without_backward_kernels_a_gradient_is_an_error(model):
 
 def run_output(file, draft, example):
     (copy := Path(file.with_name("draft.py"))).write_text(draft.text)
-    with contextlib.closing(Worker(module="translate.gate.models.sides", device="")) as worker:
-        worker.call(
-            "TargetSide", Subject("triton", copy, file, ("Model",), (), "torch"), "sm_90", (example,), False, False
-        )
+    subject = Subject("triton", copy, file, ("Model",), (), "torch")
+    options = CallOptions((example,), backward=False, is_tf32=False, shares_host_code=True)
+    with contextlib.closing(Worker(module="translate.gate.finders.function.source", device="")) as worker:
+        remote.create(worker, in_worker.TranslationSide, subject, "sm_90", options, False).result()
 
 
 @pytest.mark.parametrize("probability", [0.1, 0.5, 0.8])

@@ -9,12 +9,9 @@ import numpy as np
 
 from translate.checking.judging import job_for
 from translate.compiler.convert import convert
-from translate.gate import environment
+from translate.gate import checker, validation
 from translate.gate.case import ArrayInput, Case, map_arrays, named_arrays
-from translate.gate.checker import assemble, workers_for
-from translate.gate.job import KernelVerdict
-from translate.gate.validation import Validation
-from translate.workers.worker import Worker
+from translate.gate.pool import WorkerPool
 
 bfloat16, float8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 TARGET = os.environ.get("TEST_TARGET", "triton")  # to put the kernels of these tests through another back end
@@ -44,43 +41,50 @@ class Pair:
         self.job = job_for(
             path, source, target, replace(draft, text=self.text), folder / path.name, arch=arch, **options
         )
-        self._workers = []
-        self.crew = assemble(self.job, environment.find(self.job.arch, False), self._hire)
+        self._pool = WorkerPool(self.job, self._kind.modules(self.job))
+        try:
+            with self.job.explaining():
+                self.sides = self._kind.start(self._pool)
+        except BaseException:
+            self.close()
+            raise
 
-    def _hire(self):
-        self._workers.append(Worker(module=workers_for(self.job)))
-        return self._workers[-1]
+    @property
+    def _kind(self):
+        return checker.launch_finder_for(self.job)
 
     def close(self):
-        for worker in self._workers:
-            worker.close()
+        self._pool.close()
 
     def evaluate(self, expression, side="target"):
         """The tensors that an expression gives. The pair needs `examples`, so that its files are loaded whole."""
-        worker = getattr(self.crew, f"real_{side}") or getattr(self.crew, side)
-        return [array for name, array in worker.call("example", expression).items() if name.startswith("the result")]
+        found = (getattr(self.sides, f"real_{side}") or getattr(self.sides, side)).example(expression)
+        return [array for name, array in found.items() if name.startswith("the result")]
 
-    def validation(self, name):
+    def finder(self, name):
         facts = next(facts for facts in self.job.kernels if facts.name == name)
-        return Validation(self.job, facts, self.crew, KernelVerdict(name, 0))
+        return self._kind(self._pool, self.job, facts, self.sides)
+
+    def validate(self, name):
+        validation.validate(self.finder(name))
 
     def run(self, kernel, grid, *args, approximate=False):
         """Checks that both sides agree and that the translation compiles, and leaves its results in `args`.
 
         Where there is a GPU, both sides run there too, and the results are the GPU's.
         """
-        check = self.validation(kernel if isinstance(kernel, str) else kernel._pyfunc.__name__)
-        named = {parameter.name: value for parameter, value in zip(check.facts.parameters, args, strict=True)}
+        finder = self.finder(kernel if isinstance(kernel, str) else kernel._pyfunc.__name__)
+        named = {parameter.name: value for parameter, value in zip(finder.facts.parameters, args, strict=True)}
         case = Case(
-            check.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input)
+            finder.facts.name, 0, (*np.atleast_1d(grid).tolist(), 1, 1)[:3], map_arrays(named, np.ndarray, _as_input)
         )
-        check.check(self.crew.source.call("replay", check.facts, case))
-        assert approximate or check.verdict.simulator_disagreements == 0
-        if not self.crew.real_target:
-            assert self.crew.target.call("build", case)
-        outcome = (self.crew.real_target or self.crew.target).call("run", case, False)
+        validation.check(finder, self.sides.source.replay(finder.facts, case))
+        assert approximate or finder.verdict.simulator_disagreements == 0
+        if not self.sides.real_target:
+            assert self.sides.target.build(case).launches[0].binary
+        found = (self.sides.real_target or self.sides.target).run(case)
         for name, array in named_arrays(named, np.ndarray):
-            array[...] = outcome.values.get(name, array)
+            array[...] = found.values.get(name, array)
 
 
 def _as_input(name, array):

@@ -1,5 +1,6 @@
 """The last check of a migration: the output imports with the source toolkit blocked, in a worker's sandbox."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from translate.core.diagnostics import Diagnostic, Location
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
+from translate.gate import in_worker
 from translate.gate.environment import DEFAULT_ARCH
 from translate.gate.importing import Problem
 from translate.source.packages import package_of
+from translate.workers import remote
 from translate.workers.worker import Worker
 
 
@@ -25,25 +28,27 @@ class _Importer:
         ]
         roots = [*inside, self._above] if self._package else inside
         self._setting = folder, roots, ".".join(self._package), blocked, options.arch or DEFAULT_ARCH
-        self._worker: Worker | None = None
+        self._cleanup = contextlib.ExitStack()
+        self._importer: in_worker.Importer | None = None
 
     def problem_with(self, name: str, source_name: str) -> Problem | None:
         depth = len(package_of(self._source / source_name)[1])
         parts = [*self._package, *name.removesuffix(".py").split("/")][-depth - 1 :]
         module = ".".join(parts).removesuffix(".__init__") if depth else ""
         try:
-            if self._worker is None:
-                self._worker = Worker(self._timeout)
-                self._worker.call("Importer", *self._setting)
-            return self._worker.call("problem_with", module, self._folder / name)
+            self._importer = self._importer or self._start()
+            return self._importer.problem_with(module, self._folder / name)
         except Failure as failure:
             self.close()
             return failure.message, str(self._folder / name), 0
 
+    def _start(self) -> "in_worker.Importer":
+        worker = self._cleanup.enter_context(contextlib.closing(Worker(self._timeout, "translate.gate.importing")))
+        return remote.create(worker, in_worker.Importer, *self._setting).result()
+
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = None
+        self._cleanup.close()
+        self._importer = None
 
 
 def failed_imports(

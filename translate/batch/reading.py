@@ -19,6 +19,7 @@ from translate.core.diagnostics import Diagnostic, Location
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
+from translate.workers import remote
 from translate.workers.worker import Worker
 
 
@@ -70,7 +71,7 @@ def read_all(
         worker: Worker | None = idle.get() or cleanup.enter_context(closing(Worker(options.timeout, __name__)))
         try:
             assert worker
-            return file, worker.call("read", file, options, around, keeps_code)
+            return file, remote.call(worker, read, file, options, around, keeps_code)
         except Failure as failure:
             worker = None
             message = f"the process that read the file ended: {failure.message}"

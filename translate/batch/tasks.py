@@ -36,9 +36,9 @@ class Machines(Protocol):
         """Each task with its verdict, as they finish."""
 
 
-def check(task: Task, device: str | None = None, crews: int = 1) -> Json:
+def check(task: Task, device: str | None = None, at_once: int = 1) -> Json:
     extra: dict[str, Any] = {"roots": task.roots, "recorded": recording.choose(task.recorded)}
-    return judging.judge(task.file, task.draft, task.options, device=device, crews=crews, **extra)
+    return judging.judge(task.file, task.draft, task.options, device=device, at_once=at_once, **extra)
 
 
 def toolchain(gpus: dict[str, tuple[str, str]]) -> Json:
@@ -67,12 +67,12 @@ class ThisMachine:
         seats: queue.PriorityQueue[tuple[int, str | None]] = queue.PriorityQueue()
         for seat in range(self._jobs):
             seats.put((seat, self._devices[seat % len(self._devices)] if self._devices else None))
-        crews = max(self._jobs // max(len(tasks), 1), 1)
+        at_once = max(self._jobs // max(len(tasks), 1), 1)
 
         def work(task: Task) -> tuple[Task, Json]:
             seat = seats.get()
             try:
-                return task, check(task, seat[1], crews)
+                return task, check(task, seat[1], at_once)
             finally:
                 seats.put(seat)
 

@@ -12,6 +12,7 @@ from translate.core.resources import rules
 from translate.core.results import Json
 from translate.gate import environment, toolchain
 from translate.gate.job import Verdict
+from translate.workers import remote, sandbox
 from translate.workers.worker import Worker
 
 
@@ -57,7 +58,7 @@ def _language(name: str, where: Verdict | None, lacking: set[str], found: list[D
 
 def _sandbox(found: list[Diagnostic]) -> bool:
     with contextlib.closing(Worker(module="translate.workers.sandbox")) as worker:
-        obstacle = worker.call("obstacle")
+        obstacle = remote.call(worker, sandbox.obstacle)
     if obstacle:
         found.append(Diagnostic("W418", f"there is no sandbox for your code: {obstacle}"))
     return not obstacle
@@ -107,7 +108,7 @@ def _release(version: str) -> tuple[int, ...]:
 def _import_error(module: str) -> str:
     with contextlib.closing(Worker(module="translate.core.installed")) as worker:
         try:
-            return worker.call("import_error", module)
+            return remote.call(worker, installed.import_error, module)
         except Failure as failure:
             return failure.message
 

@@ -18,7 +18,7 @@ from translate.core.options import Options, Settings, settings_for
 from translate.source import output
 from translate.workers import fork_server
 
-_CREWS = 8  # the most that check one file's kernels side by side, without --jobs
+_AT_ONCE = 8  # how many of one file's kernels are checked side by side, without --jobs
 _DRAFT = "UNVERIFIED DRAFT: nothing was compiled, run or timed."
 _TRACED_DRAFT = "UNVERIFIED DRAFT: the source was run to trace it. Nothing of this file was compiled, run or timed."
 
@@ -170,14 +170,16 @@ class _Translation:
             self.dump,
             saves_mismatch=True,
             recorded=self._recorded(),
-            crews=self.options.jobs or _CREWS,
+            at_once=self.options.jobs or _AT_ONCE,
             progress=self.progress,
         )
         summary = verdict.pop("summary")
         mismatch = verdict.pop("mismatch", None)
         self.result |= verdict
-        if any(each["code"] == "G202" for each in verdict["diagnostics"]):  # the two sides differ
-            self.result["reproducer"] = self._reproducer(draft, mismatch)
+        if mismatch:
+            # A draft of torch depends on its examples, so it is kept. Any other is made again from its source.
+            kept = draft.text if self.options.source == TRACED else None
+            self.result["reproducer"] = mismatches.save(mismatch, self.file, kept, self.options, self.dump)
         return verdict, summary
 
     def _sanitize(self, draft: Draft, gpu: str | None) -> None:
@@ -205,21 +207,6 @@ class _Translation:
             copy = Path(folder, "draft.py")
             copy.write_bytes(draft.text.encode(draft.encoding))
             yield copy
-
-    def _reproducer(self, draft: Draft, mismatch: object) -> str | None:
-        """What came of torch has no kernels to pair, so it is shrunk as anyone's port is."""
-        if self.options.source != TRACED:
-            return mismatches.save(mismatch, self.file, None, self.options, self.dump)
-        from translate.checking import jobs
-        from translate.gate.ports.check import check
-        from translate.source import scanning
-
-        with self._on_disk(draft) as copy, contextlib.suppress(Refusal):
-            job = jobs.job_for(
-                scanning.read(self.file), scanning.read(copy), self.options, self.file, saves_mismatch=True
-            )
-            mismatch = check(job).kernels[0].mismatch
-        return mismatches.save(mismatch, self.file, draft.text, self.options, self.dump)
 
     def _recorded(self) -> object:
         """For each kernel, some of the launches that the --run command makes."""

@@ -11,16 +11,16 @@ from typing import Any
 from translate.checking import evidence, jobs
 from translate.checking.bottlenecks import judged
 from translate.core import results
-from translate.core.diagnostics import Diagnostic, Refusal, refuse
-from translate.core.failure import Failure
+from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.core.resources import rules
 from translate.core.results import Json
-from translate.gate import speed, tools
+from translate.gate import checker, speed, tools
+from translate.gate.finders.function import finder
 from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job, Progress, Verdict
 from translate.gate.observation import Launched
-from translate.gate.ports.check import Bench, bench_for
+from translate.gate.pool import WorkerPool
 from translate.source import scanning
 from translate.tuning.space import classify
 
@@ -58,14 +58,15 @@ def profile(
         options = jobs.options_for(file, file.language, timeout=timeout, **given)
         job = jobs.job_for(file, file, options, file.path, progress=progress or (lambda *_: None))
         other = baseline and _baseline_job(job, file, options, baseline)
-        with bench_for(job) as bench:
+        with checker.workers_for(job) as pool:
             job.progress("compile", file.path.name)
-            reference, result["card"] = bench.reference(), card_for(bench.verdict)
-            result["call"], result["kernels"] = _profile(bench, job, reference, result["card"])
+            reference, result["card"] = Reference(pool), card_for(pool.verdict)
+            result["call"], result["kernels"] = _profile(pool, job, reference, result["card"])
             if other:
-                call, kernels = _profile(bench, other, reference, result["card"])
+                with other.explaining():
+                    call, kernels = _profile(pool, other, reference, result["card"])
                 result["baseline"] = {"name": baseline, "call": call, "kernels": kernels}
-        if not tools.lacking("ncu", bench.verdict.gpu):
+        if not tools.lacking("ncu", pool.verdict.gpu):
             job.progress("profile", "Nsight Compute")
             found += add_nsight(result["kernels"], file, options, job.source.kernels[0])
     return results.concluded(result, found)
@@ -89,20 +90,21 @@ def card_for(verdict: Verdict) -> Json:
     return {"gpu": verdict.gpu, "arch": verdict.arch, "limits_of": name, "processors": processors, **limits}
 
 
-def _profile(bench: Bench, job: Job, reference: Reference, card: Json) -> tuple[Json, list[Json]]:
+def _profile(pool: WorkerPool, job: Job, reference: Reference, card: Json) -> tuple[Json, list[Json]]:
     """The figures of the whole call, and a row for each kernel."""
-    cases, sizing = bench.cases(job, reference, on_gpu=False), reference.largest
+    side = finder.load(pool, job, reference, is_source=False, on_gpu=False).result()
+    case = reference.at_full_size()
     is_eager = job.target.language == "torch"
     if is_eager:
-        kernels = cases.ask(cases.worker, "eager_work", sizing)
+        kernels = side.eager_work(reference.largest)
         allocations = sum(each["launches"] for each in kernels)
         allocated_bytes = sum(each["written_bytes"] for each in kernels)
         torch_ops = []
     else:
-        conduct = cases.ask(cases.worker, "build", sizing, True)
-        kernels = [_static(launches) for launches in _by_kernel(conduct.launches)]
-        allocations, allocated_bytes = conduct.allocations, conduct.allocated_bytes
-        torch_ops = sorted(conduct.computed)
+        log = side.build(case, True)
+        kernels = [_static(launches) for launches in _by_kernel(log.launches)]
+        allocations, allocated_bytes = log.allocations, log.allocated_bytes
+        torch_ops = sorted(log.computed)
     call: Json = {
         "time_us": None,
         "spread": None,
@@ -114,14 +116,11 @@ def _profile(bench: Bench, job: Job, reference: Reference, card: Json) -> tuple[
         "bytes": sum(each["bytes"] for each in kernels),
         "flops": sum(each["flops"] for each in kernels),
     }
-    if bench.verdict.gpu:
+    if pool.verdict.gpu:
         job.progress("profile", job.target.kernels[0])
-        try:
-            worker = bench.timed_side(job, reference, False)
-            worker.call("prepare", sizing, "positive")
-            whole, seen = speed.in_turns([worker])[0], worker.call("kernels")
-        except Failure as failure:
-            raise Refusal(job.explain(failure, True)) from None
+        timed = finder.load(pool, job, reference, is_source=False, on_gpu=True).result()
+        timed.prepare(case.kernel, case)
+        whole, seen = speed.in_turns([timed])[0], timed.kernel_times()
         call |= {"time_us": whole.time_us, "spread": whole.spread, "host_us": whole.host_us}
         call["launches"] = sum(each["launches"] for each in seen)
         kernels = with_times([] if is_eager else kernels, seen)

@@ -1,18 +1,17 @@
 """Runs the case of a saved mismatch again."""
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from translate.checking import jobs, judging, mismatches
+from translate.checking import case_format, jobs, judging
 from translate.compiler.convert import convert
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
+from translate.gate import checker, validation
 from translate.gate.case import Case
-from translate.gate.models.samples import Sample
-from translate.gate.observation import Manner
-from translate.gate.ports.check import bench_for
 from translate.source import scanning
 
 
@@ -23,12 +22,7 @@ def reproduce(case: dict[str, Any]) -> dict[str, Any]:
         source, candidate, options, inputs = _read(case)
         result["source"] = str(source)
         if candidate:
-            sample, manner = inputs
-            job = jobs.job_for(scanning.read(source), scanning.read(candidate), options)
-            with bench_for(job) as bench:
-                reference = bench.reference()
-                reference.adopt(sample)
-                bench.cases(job, reference).check(sample.sizing, sample.theme, manner)
+            _check_call(source, candidate, options, inputs, bool(case.get("is_translation")))
         else:
             draft = convert(source, options.source, options.target, arch=options.arch)
             name = inputs.program.route[-1] if inputs.program else inputs.kernel
@@ -36,14 +30,20 @@ def reproduce(case: dict[str, Any]) -> dict[str, Any]:
     return results.concluded(result, found)
 
 
-def _read(case: dict[str, Any]) -> tuple[Path, Path | None, Options, Any]:
+def _check_call(source: Path, candidate: Path, options: Options, case: Case, is_translation: bool) -> None:
+    job = jobs.job_for(scanning.read(source), scanning.read(candidate), options, source if is_translation else None)
+    if is_translation:
+        job = replace(job, target=replace(job.target, language=options.target, beside=job.source.language))
+    with checker.workers_for(job) as pool:
+        finder = checker.function_finder_for(pool)
+        validation.check(finder, finder.reference.replay(case))
+
+
+def _read(case: dict[str, Any]) -> tuple[Path, Path | None, Options, Case]:
     try:
-        if case["format"] > mismatches.FORMAT:
-            raise ValueError(f"it has format {case['format']}, and this release reads up to {mismatches.FORMAT}")
+        inputs = case_format.case_from(case["inputs"], case["format"])
         candidate = Path(case["candidate"]) if case["candidate"] else None
-        inputs = mismatches.decoded(case["inputs"])
-        is_right_kind = list(map(type, inputs)) == [Sample, Manner] if candidate else type(inputs) is Case
-        if not is_right_kind:
+        if bool(candidate) != bool(inputs.call):
             raise ValueError("its inputs are of the wrong kind")
         return Path(case["source"]), candidate, Options(**case["options"], min_speed=0).check(), inputs
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, zlib.error) as error:

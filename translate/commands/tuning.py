@@ -13,8 +13,8 @@ from translate.checking.jobs import job_for, options_for
 from translate.checking.ledger import opened
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, Location, refuse
+from translate.gate import checker
 from translate.gate.job import Progress
-from translate.gate.ports import check
 from translate.source import output as outputs
 from translate.source import scanning
 from translate.tuning.editing import Text
@@ -74,11 +74,11 @@ def tune(
             raise refuse("T004", "the ledger and the output have to be two files", Location(str(book_path)))
         options = replace(options, min_speed=_NO_SLOWER)
         job = job_for(source, source, options, file, progress=progress or (lambda *_: None))
-        with check.bench_for(job) as bench, tempfile.TemporaryDirectory(prefix="translate-") as folder:
+        with checker.workers_for(job) as pool, tempfile.TemporaryDirectory(prefix="translate-") as folder:
             job.progress("compile", "loading the file")
-            variants = Variants(Text(source), bench, Path(folder), max(budget / 2, _LEAST_PATIENCE))
+            variants = Variants(Text(source), pool, Path(folder), max(budget / 2, _LEAST_PATIENCE))
             with opened(book_path) as book:
-                tuner = Tuner(bench, variants, book, options, pin, result, found)
+                tuner = Tuner(pool, variants, book, options, pin, result, found)
                 text = tuner.tuned_text(began + _SEARCH_SHARE * budget)
             result["status"] = "unchanged"
             if text:

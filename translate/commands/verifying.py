@@ -12,8 +12,8 @@ from translate.checking.jobs import job_for, options_for
 from translate.checking.ledger import opened
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, Refusal
+from translate.gate.checker import check
 from translate.gate.job import Progress
-from translate.gate.ports.check import check
 from translate.source import scanning
 from translate.source.python_files import lines_of
 

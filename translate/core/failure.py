@@ -9,9 +9,13 @@ _NO_MEMORY = re.compile("can(no|')t (allocate memory|start new thread)", re.IGNO
 class Failure(Exception):
     """`kind` is rejected (by a compiler), fault (at run time), load, example, environment, simulator or worker."""
 
-    def __init__(self, kind: str, message: str, line: int = 0) -> None:
-        super().__init__(kind, message, line)
+    def __init__(self, kind: str, message: str, line: int = 0, raised: str = "") -> None:
+        super().__init__(kind, message, line, raised)
         self.kind, self.message, self.line = kind, message, line
+        self.raised = raised  # the name of the exception's class, where the user's code raised one
+        # The command fills these in.
+        self.is_source = False
+        self.inputs = ""
 
 
 class Reportable(Exception):

@@ -1,18 +1,19 @@
-"""One launch's inputs, in a form that can be sent to a worker and laid out in memory as often as needed."""
+"""One case's inputs, in a form that can be sent to a worker and laid out in memory as often as needed."""
 
 import functools
 import math
 import mmap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from translate.simulators.machine import Goal, Grid
+from translate.simulators.machine import Grid
 
 Array = np.ndarray[Any, Any]
+FULL_SIZE = "the example's own sizes"
 GUARD_BYTES = 512  # on each side of an array
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 _HUGE_CASE_BYTES = 2**38  # of addresses: 8 GiB or more for each array, and several copies of a case are alive at once
@@ -93,7 +94,57 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class Sizing:
+    """One of the examples' calls, with other numbers for its tensors' sizes and its constructor's integers."""
+
+    call: int
+    numbers: tuple[int, ...]
+
+    def resized(self, positions: Sequence[int], value: int) -> "Sizing":
+        return Sizing(self.call, tuple(value if at in positions else n for at, n in enumerate(self.numbers)))
+
+    def groups(self) -> list[list[int]]:
+        """The positions of equal numbers, which are most often one size. The largest come first."""
+        values = sorted({n for n in self.numbers if n > 1}, reverse=True)
+        return [[at for at, n in enumerate(self.numbers) if n == value] for value in values]
+
+
+@dataclass(frozen=True)
+class HostCall:
+    """How to call a host function or module, and how its tensors were filled."""
+
+    sizing: Sizing
+    fill: str = "positive"  # `given` for the example's own values
+    layout: str = "given"  # the example's order of axes; or packed, strided, or padded with misaligned rows
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.layout in ("strided", "padded")
+
+    @property
+    def is_extreme(self) -> bool:
+        """Its values are meant to break a formula, so they say nothing of a result's usual error."""
+        return self.fill in ("tied", "large negative", "far", "special")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """How the target is to run a case."""
+
+    tunes: bool = False  # else with DISABLE_AUTOTUNE=1
+    pick: int = 0  # the configuration that each search finds fastest
+    falls_back: bool = False  # our launchers take their other paths: no TMA, and blocks in another order
+    has_small_tiles: bool = False  # output from torch picks the smallest tiles, so that small sizes span several
+    reloads: bool = False  # the file is loaded afresh, so its caches are cold
+    reuses: bool = False  # the last call's tensors, with new values
+    launches: bool = True  # else its kernels do nothing
+    open_values: int = 0  # what a value that the language leaves open reads as
+
+
+@dataclass(frozen=True)
 class Case:
+    """A kernel's launch, a `program`'s call, or a host function's `call`."""
+
     kernel: str
     instance: int  # which of the kernels that a factory made under this name
     grid: Grid
@@ -103,9 +154,31 @@ class Case:
     blocks: int = 48  # a larger grid is sampled
     closure: dict[str, Any] | None = None  # for a kernel that a function made: the values that it saw there
     program: Invocation | None = None  # then `grid` only counts the blocks of its largest launch
+    call: HostCall | None = None  # then the arguments are its tensors: arguments, state, and the results' gradients
+    settings: RunSettings = field(default_factory=RunSettings)
+
+    @classmethod
+    def of_call(cls, entry: str, call: HostCall, inputs: dict[str, Array] | None = None) -> "Case":
+        """Without `inputs`, the side makes its own."""
+        arrays = {
+            name: ArrayInput(values.dtype.name, values.shape, packed_strides(values.shape), values)
+            for name, values in (inputs or {}).items()
+        }
+        return cls(entry, 0, (1, 1, 1), arrays, is_example=call.fill == "given", call=call)
+
+    def with_settings(self, **changes: Any) -> "Case":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def arrays(self) -> dict[str, ArrayInput]:
         return dict(named_arrays(self.arguments, ArrayInput))
+
+    def inputs(self) -> dict[str, Array]:
+        """The arrays' values before it runs."""
+        return {name: array.values for name, array in self.arrays().items() if array.values is not None}
+
+    def largest_array(self) -> int:
+        """In bytes, with its gaps."""
+        return max((array.end for array in self.arrays().values()), default=0)
 
     def place(self) -> dict[str, Any]:
         """The arguments, with each array in fresh memory of its own."""
@@ -138,7 +211,12 @@ class Case:
             f"{name}=" + (f"[{', '.join(map(str, v))}]" if isinstance(v, list) else str(v))
             for name, v in self.arguments.items()
         )
-        return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}"
+        if not self.call:
+            return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}"
+        if not self.arguments:
+            return FULL_SIZE
+        layout = ", strided" if self.call.has_gaps else ""
+        return f"{self.call.fill} values{layout}: {', '.join(shown)}"[:600]
 
 
 def named_arrays(arguments: dict[str, Any], kind: type) -> Iterator[tuple[str, Any]]:
@@ -156,33 +234,6 @@ def map_arrays(arguments: dict[str, Any], kind: type, change: Callable[[str, Any
         return change(name, value) if isinstance(value, kind) else value
 
     return {name: visit(name, value) for name, value in arguments.items()}
-
-
-@dataclass
-class Outcome:
-    """What a launch left behind."""
-
-    values: dict[str, Array]  # of the arrays that it wrote or changed
-    writers: dict[str, Array] = field(default_factory=dict)  # for each element, the line that wrote it, or 0
-    goals: set[Goal] = field(default_factory=set)
-    reached: set[Goal] = field(default_factory=set)
-    has_fallback: bool = False  # tuning could send the same inputs down another path
-    has_variant: bool = False  # or give the same work to other blocks
-
-
-@dataclass
-class Trial:
-    """A case on which the source is defined, with what the source makes of it."""
-
-    case: Case
-    reference: Outcome
-    in_float64: Outcome  # the same, computed in float64
-    reordered: Outcome | None = None  # with the blocks run backwards, for a kernel with atomics
-    is_sampled: bool = False
-    met_open_padding: bool = False
-    reads: set[str] = field(default_factory=set)  # parameters
-    depends_on: set[str] = field(default_factory=set)
-    compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # scalars, by line
 
 
 def same_bits(a: Array, b: Array) -> Array:

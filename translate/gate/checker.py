@@ -1,204 +1,128 @@
-"""Runs the gate's stages for every kernel of a file."""
+"""The way into the gate, for `translate`, `verify`, `tune` and `profile`."""
 
 import contextlib
 import os
 import queue
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.diagnostics import Refusal
 from translate.core.facts import KernelFacts
-from translate.core.failure import Failure
-from translate.gate import compare, environment, speed, toolchain
-from translate.gate.case import has_room_for_huge_strides
-from translate.gate.finders.factory import finder as programs
-from translate.gate.finders.factory import speed as program_speed
-from translate.gate.finders.kernel import shrinking
+from translate.gate import example_runs, speed, validation
+from translate.gate.finders.base import AnyFinder
+from translate.gate.finders.factory.finder import FactoryFinder
+from translate.gate.finders.function.candidate import CandidateFinder
+from translate.gate.finders.function.finder import FunctionFinder
+from translate.gate.finders.function.from_torch import FromTorchFinder
+from translate.gate.finders.function.reference import Reference
+from translate.gate.finders.kernel.finder import KernelFinder
+from translate.gate.finders.launches import LaunchFinder
 from translate.gate.job import Job, KernelVerdict, Verdict
-from translate.gate.models import validation as models
-from translate.gate.validation import Crew, Validation
-from translate.workers.sandbox import Rights
-from translate.workers.worker import Worker
-
-WORKERS = "translate.gate.finders.kernel.side"
-_HOST_ALLOWANCE = 1e-4  # of a result's largest value; the launches themselves are compared far more strictly
-
-
-def workers_for(job: Job) -> str:
-    """The module that its workers serve, and what else they should have loaded."""
-    module = programs.WORKERS if any(facts.route for facts in job.kernels) else WORKERS
-    if job.target.language == "triton":
-        return module
-    return f"{module} translate.gate.toolkits.{job.target.language}.target"
+from translate.gate.pool import Sides, WorkerPool
 
 
 def check(job: Job) -> Verdict:
-    if job.source.language == "torch":
-        return models.check(job)
-    verdict = environment.find(job.arch, job.require_gpu, job.device)
-    with toolchain.suspected(job, verdict):
-        _check_kernels(job, verdict)
-    return verdict
-
-
-def _check_kernels(job: Job, verdict: Verdict) -> None:
-    has_programs = any(facts.route for facts in job.kernels)
-    if has_programs:
-        job = programs.rooted(job)
-    module = workers_for(job)
-    with contextlib.ExitStack() as cleanup:
-        workers: list[Worker] = []
-
-        def hire(rights: Rights = job.rights) -> Worker:
-            worker = Worker(job.timeout, module, job.device, rights)
-            workers.append(worker)
-            return cleanup.enter_context(contextlib.closing(worker))
-
-        size = _crew_count(job)
-        crews: queue.Queue[Crew] = queue.Queue()
-        pool = ThreadPoolExecutor(size)
-        try:
-            job.progress("compile", "loading both files")
-            for crew in pool.map(lambda _: assemble(job, verdict, hire), range(size)):
-                crews.put(crew)
-            results = _run_examples(job, crew, verdict)
-            if has_programs:
-                job = programs.with_calls(job, crew, verdict.arch, lambda: hire(Rights()))
-            looseness = [0.0]
-
-            def check_kernel(facts: KernelFacts) -> KernelVerdict:
-                return _check_kernel(job, facts, crews, lambda: assemble(job, verdict, hire), looseness)
-
-            verdict.kernels = list(pool.map(check_kernel, job.kernels))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        if not any(each.exit_status for kernel in verdict.kernels for each in kernel.diagnostics):
-            share = max(_HOST_ALLOWANCE, 4 * max(looseness)) + job.tolerance
-            verdict.diagnostics += _compare_examples(job, results, share)
-        verdict.note_what_ran(job, workers)
-        if not has_programs and not has_room_for_huge_strides():
-            verdict.unchecked.append("Offsets past 2^31 not checked.")
-            message = "offsets past 2^31 were not checked, since the address space is limited"
-            verdict.diagnostics.append(Diagnostic("W419", message, job.in_source(0)))
-
-
-def _crew_count(job: Job) -> int:
-    if job.examples:  # their launches are kept by the one crew that ran them
-        return 1
-    by_cores = len(os.sched_getaffinity(0)) // 2  # a crew keeps two cores busy
-    return max(min(len(job.kernels), by_cores, job.crews), 1)
-
-
-def assemble(job: Job, verdict: Verdict, hire: Callable[[], Worker]) -> Crew:
-    """Starts a crew, and has each of its workers load its side."""
-    whole = bool(job.examples)  # they need the host code too
-    crew = Crew(hire(), hire())
-    crew.source.send("SimulatedSide", job.source, verdict.arch, whole, True)
-    crew.target.send("SimulatedSide", job.target, verdict.arch, whole, False)
-    if verdict.gpu:
-        crew.real_source, crew.real_target = hire(), hire()
-        crew.real_source.send("GpuSide", job.source, verdict.arch, whole)
-        crew.real_target.send("GpuSide", job.target, verdict.arch, whole)
-    for worker, is_source in ((crew.source, True), (crew.target, False), (crew.real_target, False)):
-        try:
-            if worker:
-                worker.receive()
-        except Failure as failure:
-            raise Refusal(job.explain(failure, is_source)) from None
-    if crew.real_source:
-        try:
-            crew.real_source.receive()
-            crew.real_source.call("try_toolkit")
-            verdict.source_ran_on_gpu = True
-        except Failure as failure:
-            crew.real_source = None
-            message = (
-                f"the source cannot run on this GPU, so it was simulated, and nothing was timed: {failure.message}"
-            )
-            verdict.diagnostics = [Diagnostic("W404", message, job.in_source(0))]
-    return crew
-
-
-def _run_examples(job: Job, crew: Crew, verdict: Verdict) -> list[tuple[str, Any, Any]]:
-    """Each example, with what it gives on the two sides."""
-    results = []
-    for expression in job.examples:
-        job.progress("validate", f"running {expression}")
-        pairs: list[tuple[Worker, Worker | None]] = [(crew.source, crew.target)]
-        if crew.real_source:
-            pairs.append((crew.real_source, crew.real_target))
-        for pair in pairs:
-            for worker in pair:
-                assert worker
-                worker.send("example", expression)
-        for pair in pairs:
-            values = list(_answers(job, pair, expression, optional=len(pairs) > 1 and pair is pairs[0]))
-            if len(values) == 2:
-                results.append((expression, values[0], values[1]))
-        # An example may go through the file's package, and so never reach the translation.
-        verdict.host_code_run = any(side.call("has_launched") for side in (crew.target, crew.real_target) if side)
-    return results
-
-
-def _answers(job: Job, pair: tuple[Any, Any], expression: str, optional: bool) -> Iterator[Any]:
-    """`optional` forgives host code that only runs on a real GPU, where there is one."""
-    for worker in pair:
-        try:
-            yield worker.receive()
-        except Failure as failure:
-            if not (optional and failure.kind == "example"):
-                raise Refusal(job.explain(failure, worker is pair[0], inputs=f"--example {expression!r}")) from None
-
-
-def _compare_examples(job: Job, results: list[tuple[str, Any, Any]], share: float) -> list[Diagnostic]:
-    for expression, expected, found in results:
-        for name in expected.keys() | found.keys():
-            if name in expected and name in found:
-                difference = compare.results_differ(expected[name], found[name], share)
-            else:
-                difference = "is missing on one side"
-            if difference:
-                return [Diagnostic("G202", f"with --example {expression!r}, {name} {difference}", job.in_source(0))]
-    return []
-
-
-def _check_kernel(
-    job: Job, facts: KernelFacts, crews: "queue.Queue[Crew]", reassemble: Callable[[], Crew], looseness: list[float]
-) -> KernelVerdict:
-    verdict = KernelVerdict(facts.name, facts.location.line)
-    crew = crews.get()
-    validation_class = programs.ProgramValidation if facts.route else Validation
-    validation = validation_class(job, facts, crew, verdict)
-    try:
-        job.progress("validate", facts.name)
-        validation.run()
-        looseness.append(validation.looseness)
-        job.progress("benchmark", facts.name)
-        stage = program_speed if facts.route else speed
-        if crew.real_target and job.target.dump:
-            with contextlib.suppress(Refusal):  # the timing decides
-                stage.compare_binaries(validation)
-            verdict.untimed = ""
-        if crew.real_target:
-            stage.time_both(validation)
+    with workers_for(job) as pool:
+        job.progress("compile", "loading both files")
+        if kind := launch_finder_for(job):
+            _check_kernels(pool, kind)
         else:
-            stage.compare_binaries(validation)
-    except Failure as failure:
-        verdict.diagnostics.append(job.explain(failure, True, facts))
-    except Refusal as refusal:
-        verdict.diagnostics += refusal.diagnostics
-        if verdict.mismatch:
-            verdict.mismatch = shrinking.shrunk(validation, verdict.mismatch)
-    finally:
-        # A crash, or a fault on the GPU, leaves a worker useless to the next kernel.
-        codes = {each.code for each in verdict.diagnostics}
-        is_spoilt = "G207" in codes or (crew.real_target and codes & {"G202", "G205"})
+            pool.verdict.kernels = [judge(function_finder_for(pool))]
+        return pool.verdict
+
+
+def launch_finder_for(job: Job) -> type[LaunchFinder[Any]] | None:
+    """A translation of kernels is checked kernel by kernel. Any other pair of files is checked by whole calls."""
+    if not job.is_translation or job.source.language == "torch":
+        return None
+    return FactoryFinder if any(facts.route for facts in job.kernels) else KernelFinder
+
+
+def function_finder_for(pool: WorkerPool) -> FunctionFinder:
+    kind = FromTorchFinder if pool.job.is_translation else CandidateFinder
+    return kind(pool, pool.job, Reference(pool))
+
+
+@contextlib.contextmanager
+def workers_for(job: Job) -> Iterator[WorkerPool]:
+    """Where its body blames a file, by raising or in the verdict, this first asks whether the toolchain works."""
+    kind = launch_finder_for(job) or FunctionFinder
+    with contextlib.closing(WorkerPool(job, kind.modules(job))) as pool:
         try:
-            if is_spoilt and facts is not job.kernels[-1]:
-                for worker in crew.workers():
-                    worker.kill()
-                crew = reassemble()
+            with job.explaining():
+                yield pool
+        except Refusal:
+            pool.refuse_broken_toolchain()
+            raise
+        if _has_errors(pool.verdict):
+            pool.refuse_broken_toolchain()
+
+
+def judge(finder: AnyFinder) -> KernelVerdict:
+    """Takes one unit through validation and the benchmark."""
+    job = finder.job
+    try:
+        job.progress("validate", finder.facts.name)
+        validation.validate(finder)
+        job.progress("benchmark", finder.facts.name)
+        speed.benchmark(finder)
+        finder.conclude()
+    except Refusal as refusal:
+        finder.verdict.diagnostics += refusal.diagnostics
+    finder.pool.note_what_ran(job)
+    return finder.verdict
+
+
+def _has_errors(verdict: Verdict) -> bool:
+    return any(each.exit_status for kernel in verdict.kernels for each in kernel.diagnostics)
+
+
+def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
+    job, verdict = pool.job, pool.verdict
+    count = _at_once(job)
+    idle: queue.Queue[Sides[Any, Any]] = queue.Queue()
+    threads = ThreadPoolExecutor(count)
+
+    def check_kernel(facts: KernelFacts) -> LaunchFinder[Any]:
+        sides = idle.get()
+        try:
+            finder = kind(pool, job, facts, sides)
+            judge(finder)
+            if facts is not job.kernels[-1] and finder.stop_if_spoilt():
+                sides = kind.start(pool)
+            return finder
         finally:
-            crews.put(crew)
-    return verdict
+            idle.put(sides)
+
+    try:
+        started = list(threads.map(lambda _: kind.start(pool), range(count)))
+        for sides in started:
+            idle.put(sides)
+        runs = _run_examples(pool, started[0])
+        job = kind.with_real_calls(pool, started[0])
+        finders = list(threads.map(check_kernel, job.kernels))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+    verdict.kernels = [finder.verdict for finder in finders]
+    if not _has_errors(verdict):
+        looseness = max((finder.looseness() for finder in finders), default=0.0)
+        verdict.diagnostics += example_runs.differences(job, runs, looseness)
+    pool.note_what_ran(job)
+
+
+def _at_once(job: Job) -> int:
+    if job.examples:  # their launches are kept by the workers that ran them
+        return 1
+    by_cores = len(os.sched_getaffinity(0)) // 2  # one check keeps two cores busy
+    return max(min(len(job.kernels), by_cores, job.at_once), 1)
+
+
+def _run_examples(pool: WorkerPool, sides: Sides[Any, Any]) -> list[example_runs.ExampleRun]:
+    if not pool.job.examples:
+        return []
+    real = (sides.real_source, sides.real_target) if sides.real_source and sides.real_target else None
+    runs = example_runs.run(pool.job, (sides.source, sides.target), real)
+    # An example may go through the file's package, and so never reach the translation.
+    pool.verdict.host_code_run = any(side.has_launched() for side in (sides.target, sides.real_target) if side)
+    return runs

@@ -10,11 +10,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from translate.gate.case import Array, Outcome, Trial, is_float, same_bits
-from translate.gate.errors import error_map
+from translate.gate import errors
+from translate.gate.case import Array, is_float, same_bits
+from translate.gate.observation import Observation, Trial
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
 SHARP_ENOUGH = 0.04
+_ENOUGH_FINITE = 0.25  # of the elements that it writes
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,16 @@ ON_GPU = Strictness(8, 2**-18, 2**-19)
 
 @dataclass(frozen=True)
 class Mismatch:
-    argument: str
-    index: tuple[int, ...]
-    expected: Any
-    found: Any
-    allowed: float
-    count: int
-    source_line: int
-    target_line: int
-    errors: dict[str, Any]
+    name: str  # of the array or the result
+    expected: str
+    found: str
+    place: str = ""
+    remark: str = ""
+    # Where the shapes agree, and elements do not:
+    right: Array | None = None
+    errors: dict[str, Any] | None = None
+    source_line: int = 0
+    target_line: int = 0
 
 
 def _scale(values: Array) -> float:
@@ -57,8 +60,8 @@ def allowance(expected: Array, others: list[Array], written: Array, strictness: 
     # GPUs may flush float32's subnormals.
     last_place = float(info.eps) * size + float(info.smallest_normal if info.maxexp > 100 else info.smallest_subnormal)
     with np.errstate(invalid="ignore"):
-        errors = [np.where(written, np.abs(wide - other.astype(np.float64)) - last_place, 0) for other in others]
-    own_error = max((float(error.max(initial=0, where=np.isfinite(error))) for error in errors), default=0.0)
+        gaps = [np.where(written, np.abs(wide - other.astype(np.float64)) - last_place, 0) for other in others]
+    own_error = max((float(gap.max(initial=0, where=np.isfinite(gap))) for gap in gaps), default=0.0)
     finer = 2.0**-29 if is_double else 1.0  # float64 has 29 more bits than float32
     whole = (strictness.absolute * finer + strictness.tolerance) * _scale(wide) + strictness.source_errors * own_error
     return np.where(written, last_place + strictness.relative * finer * size + whole, 0)
@@ -73,86 +76,137 @@ def near(found: Array, expected: Array, allowed: Array) -> Array:
 class Expectation:
     """What a trial demands of the target."""
 
-    def __init__(self, trial: Trial, strictness: Strictness, real: Outcome | None = None) -> None:
+    def __init__(self, trial: Trial, strictness: Strictness, real: Observation | None = None) -> None:
         """`real` is the source's result on a GPU, which then takes the simulated one's place."""
-        self._trial, self._expected = trial, real or trial.reference
-        self._allowed: dict[str, Array] = {}
+        self.trial, self._tolerance = trial, strictness.tolerance
+        self._inputs, self._results = trial.case.inputs(), (real or trial.reference).values
+        self._answers = [trial.in_float64.values, *trial.alternatives]
+        noisy = [trial.reordered.values] if trial.reordered and strictness != SIMULATED else []
         self._written: dict[str, Array] = {}
-        for name in trial.reference.values.keys() | self._expected.values.keys():
-            expected = self.expected(name)
-            simulated = trial.reference.writers.get(name, np.zeros(expected.shape)) != 0
-            self._written[name] = simulated | bool(real and trial.is_sampled)
+        self._allowed: dict[str, Array] = {}
+        for name in trial.reference.values | self._results:
+            expected, simulated = self._expected(name), self._written_in_simulator(name)
+            written = simulated | bool(real and trial.is_sampled)
+            if not written.any():
+                continue
+            self._written[name] = written
             if is_float(expected.dtype.name):
-                rivals = [trial.in_float64]
-                if trial.reordered and strictness != SIMULATED:
-                    rivals.append(trial.reordered)
-                others = [np.where(simulated, each.values[name], expected) for each in rivals if name in each.values]
-                self._allowed[name] = allowance(expected, others, self._written[name], strictness)
+                others = [np.where(simulated, each[name], expected) for each in self._answers + noisy if name in each]
+                self._allowed[name] = allowance(expected, others, written, strictness)
 
-    def _initial(self, name: str) -> Array:
-        values = self._trial.case.arrays()[name].values
-        assert values is not None
-        return values
+    def _expected(self, name: str) -> Array:
+        return self._results[name] if name in self._results else self._inputs[name]
 
-    def expected(self, name: str) -> Array:
-        return self._expected.values[name] if name in self._expected.values else self._initial(name)
+    def _written_in_simulator(self, name: str) -> Array:
+        writers = self.trial.reference.writers
+        return np.asarray(writers[name] != 0) if name in writers else np.zeros(self._expected(name).shape, bool)
+
+    @property
+    def changed(self) -> list[str]:
+        return list(self._written)
+
+    def _values_written(self, name: str) -> Array:
+        return np.asarray(self._expected(name).astype(np.float64)[self._written[name]])
+
+    def _rounding(self, name: str) -> float:
+        return float(ml_dtypes.finfo(self._expected(name).dtype).eps)
 
     def looseness(self) -> float:
         """The largest allowance beyond rounding, as a share of its array's largest value."""
         shares = [0.0]
         for name, allowed in self._allowed.items():
-            values = np.where(self._written[name], self.expected(name).astype(np.float64), 0)
-            if scale := _scale(values):
-                shares.append(float(allowed.max()) / scale - float(ml_dtypes.finfo(self.expected(name).dtype).eps))
+            if scale := _scale(self._values_written(name)):
+                shares.append(float(allowed.max()) / scale - self._rounding(name))
         return max(shares)
 
     def is_evidence(self, tolerance: float) -> bool:
         """Whether agreeing on this trial shows anything."""
-        finite = [
-            np.isfinite(self.expected(name).astype(np.float64))[written] for name, written in self._written.items()
-        ]
-        finite = [flags for flags in finite if flags.size]
-        return (
-            bool(finite)
-            and all(flags.mean() > 0.25 for flags in finite)
-            and self.looseness() <= SHARP_ENOUGH + tolerance
-        )
+        finite = [np.isfinite(self._values_written(name)).mean() for name in self._written]
+        return bool(finite) and min(finite) > _ENOUGH_FINITE and self.looseness() <= SHARP_ENOUGH + tolerance
 
-    def mismatch(self, outcome: Outcome) -> Mismatch | None:
-        for name in self._trial.case.arrays():
-            if name not in outcome.values and name not in self._expected.values:
-                continue
-            expected = self.expected(name)
-            found = outcome.values[name] if name in outcome.values else self._initial(name)
-            written, allowed = self._written.get(name, np.zeros(expected.shape, bool)), self._allowed.get(name)
-            right = same_bits(found, expected)
-            # Where a step function makes the source and its float64 run differ, either is a right answer.
-            for answer in (expected, self._trial.in_float64.values.get(name, expected)):
-                fair = written if answer is expected else self._trial.reference.writers.get(name, 0) != 0
-                right = right | (fair & (found == answer if allowed is None else near(found, answer, allowed)))
-            if not np.all(right):
-                return self._first_wrong(name, outcome, found, right)
+    def shown_by_scale(self) -> dict[str, float]:
+        """The results for which agreeing is evidence, each with its looseness: all of them, or none."""
+        return dict.fromkeys(self._written, self.looseness()) if self.is_evidence(self._tolerance) else {}
+
+    def shown_by_spread(self) -> dict[str, float]:
+        """The same, for each result alone, and set against how far its values lie apart. A constant shows nothing."""
+        shares = {name: self._share_of_spread(name) for name in self._written}
+        return {name: share for name, share in shares.items() if share <= SHARP_ENOUGH + self._tolerance}
+
+    def _share_of_spread(self, name: str) -> float:
+        values = self._values_written(name)
+        finite = values[np.isfinite(values)]
+        spread = np.ptp(finite) if finite.size > 1 else np.abs(finite).sum()
+        if name not in self._allowed:
+            return 0.0 if spread or values.size == 1 else np.inf
+        if finite.size <= _ENOUGH_FINITE * values.size or not spread:
+            return np.inf
+        return float((self._allowed[name].max() - self._rounding(name) * _scale(finite)) / spread)
+
+    def mismatch(self, found: Observation) -> Mismatch | None:
+        if misfit := self._misfit(found.values):
+            return misfit
+        names = [name for name in self._inputs | self._results if name in self._results or name in found.values]
+        # An input that was overwritten explains more than the result that came of it.
+        for name in sorted(names, key=lambda name: name in self._written):
+            values = found.values[name] if name in found.values else self._inputs[name]
+            right = self._right(name, values)
+            if not right.all():
+                return self._first_wrong(name, found, values, right)
         return None
 
-    def _first_wrong(self, name: str, outcome: Outcome, found: Array, right: Array) -> Mismatch:
-        expected, allowed = self.expected(name), self._allowed.get(name)
-        index = tuple(map(int, np.argwhere(~right)[0]))
-        errors = error_map(name, expected, found, np.zeros(()) if allowed is None else allowed, np.asarray(right))
+    def _misfit(self, found: dict[str, Array]) -> Mismatch | None:
+        """A launch cannot change its arrays' names, shapes or dtypes, but a host function can."""
+        for name in sorted(self._results.keys() | found.keys()) if self.trial.case.call else ():
+            expected, actual = _kind(self._results.get(name)), _kind(found.get(name))
+            if expected != actual:
+                return Mismatch(name, expected, actual)
+        return None
 
-        def writer(side: Outcome) -> int:
+    def _right(self, name: str, found: Array) -> Array:
+        expected = self._expected(name)
+        right = self.trial.undefined.get(name, np.zeros(expected.shape, bool))
+        if name in self._inputs:
+            right = right | same_bits(found, expected)
+        if name not in self._written:
+            return np.asarray(right)
+        right = right | (self._written[name] & self._agrees(name, found, expected))
+        # Where a step function makes the right answers differ, any of them will do.
+        for answer in self._answers:
+            if name in answer and not right.all():
+                right = right | (self._written_in_simulator(name) & self._agrees(name, found, answer[name]))
+        return np.asarray(right)
+
+    def _agrees(self, name: str, found: Array, answer: Array) -> Array:
+        return near(found, answer, self._allowed[name]) if name in self._allowed else np.asarray(found == answer)
+
+    def error_map(self, name: str, found: Array) -> dict[str, Any]:
+        allowed = self._allowed.get(name, np.zeros(()))
+        return errors.error_map(name, self._expected(name), found, allowed, self._right(name, found))
+
+    def _first_wrong(self, name: str, found: Observation, values: Array, right: Array) -> Mismatch:
+        index = tuple(map(int, np.argwhere(~right)[0])) if right.ndim else ()
+        allowed = float(self._allowed[name][index]) if name in self._allowed else 0.0
+        unwritten = "" if name in self._written and self._written[name][index] else ", which the source does not write"
+
+        def writer(side: Observation) -> int:
             return max(int(side.writers[name][index]), 0) if name in side.writers else 0
 
         return Mismatch(
-            argument=name,
-            index=index,
-            expected=expected[index].item(),
-            found=found[index].item(),
-            allowed=0.0 if allowed is None else float(allowed[index]),
-            count=errors["wrong"],
-            source_line=writer(self._trial.reference),
-            target_line=writer(outcome),
-            errors=errors,
+            name=name,
+            expected=repr(self._expected(name)[index].item()),
+            found=repr(values[index].item()),
+            place=f"{list(index) or ''}{unwritten}",
+            remark=f" (allowed: {allowed:.3g}; {(~right).sum()} elements differ)",
+            right=right,
+            errors=self.error_map(name, values),
+            source_line=writer(self.trial.reference),
+            target_line=writer(found),
         )
+
+
+def _kind(values: Array | None) -> str:
+    return "nothing" if values is None else f"{values.dtype}{list(values.shape)}"
 
 
 def results_differ(expected: Array, found: Array, share: float) -> str:

@@ -1,71 +1,88 @@
 """Adds up what the cases have exercised, on both sides."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from translate.gate.case import Outcome, Trial
+from translate.gate.compare import Expectation
+from translate.gate.observation import Observation
+from translate.gate.policy import Policy
 from translate.simulators.machine import Goal
-
-# A mask's edge is taken to be out of reach once this many ragged cases have run its access and not met it.
-_RAGGED_TRIES = 6
 
 
 @dataclass
 class _Tally:
-    """One side's goals, and how many cases have reached each."""
+    """Some code's goals, and how many cases have reached each."""
 
     goals: set[Goal] = field(default_factory=set)
     reached: Counter[Goal] = field(default_factory=Counter)
+
+    def add(self, goals: set[Goal], reached: set[Goal], is_evidence: bool) -> None:
+        self.goals |= goals
+        if is_evidence:
+            self.reached.update(reached)
 
     def unreached(self, goals: set[Goal]) -> list[Goal]:
         return sorted((goal for goal in goals if not self.reached[goal]), key=_by_line)
 
 
 class Coverage:
-    def __init__(self, exempt: Collection[int], ragged_tries: int = _RAGGED_TRIES) -> None:
+    def __init__(self, policy: Policy, exempt: Collection[int]) -> None:
         """`exempt` are lines of the target: its support code, and branches that its own literals rule out."""
-        self.exempt, self._ragged_tries = set(exempt), ragged_tries
-        self._source, self._target = _Tally(), _Tally()
-        self._read: set[str] = set()
+        self._policy, self.exempt = policy, set(exempt)
+        self._source = _Tally()
+        self._target = defaultdict[str, _Tally](_Tally)  # a host function's kernels are told apart by name
+        self._wanted: set[str] = set()  # the results that need evidence
         self._influential: set[str] = set()
+        self.read: set[str] = set()
+        self.shown: dict[str, float] = {}  # the results that have evidence, each with its largest looseness
         self.undefined: set[Goal] = set()  # compile-time branches in which the source is not defined
-        self.evidence = 0
 
-    def add(self, trial: Trial, outcome: Outcome, is_evidence: bool) -> None:
-        for tally, side in ((self._source, trial.reference), (self._target, outcome)):
-            tally.goals |= side.goals
-            if is_evidence:
-                tally.reached.update(side.reached)
-        self._read |= trial.reads
+    def add(self, expectation: Expectation, found: Observation, target_file: str) -> None:
+        trial, shown = expectation.trial, self._policy.evidence(expectation)
+        self._source.add(trial.reference.goals, trial.reference.reached, bool(shown))
+        self._target[""].add(found.goals, found.reached, bool(shown))
+        for launch in found.log.launches:
+            if launch.file == target_file:
+                self._target[launch.name].add(launch.goals, launch.reached, bool(shown))
+        self.read |= trial.reads
         self._influential |= trial.depends_on
-        self.evidence += is_evidence
+        if self._policy.needs_each_result:
+            # A weight's gradient may be zero by construction, as before a norm. It is compared all the same.
+            self._wanted |= {name for name in expectation.changed if not name.startswith("the gradient of self.")}
+        if not (trial.case.call and trial.case.call.is_extreme):
+            self.shown |= {name: max(looseness, self.shown.get(name, 0.0)) for name, looseness in shown.items()}
 
-    def add_variant(self, outcome: Outcome, is_evidence: bool) -> None:
+    def add_variant(self, expectation: Expectation, found: Observation) -> None:
         """The target again, on a case that has been added, in another form that tuning may pick."""
-        if is_evidence:
-            self._target.reached.update(outcome.reached)
+        self._target[""].add(set(), found.reached, bool(self._policy.evidence(expectation)))
+
+    def unshown_results(self) -> list[str]:
+        return sorted(self._wanted - self.shown.keys())
 
     def source_gaps(self) -> list[Goal]:
         gaps = self._source.unreached(self._source.goals - self.undefined)
         return [(kind, line) for kind, line in gaps if kind != "mask edge" or self._may_meet_edge(line)]
 
     def _may_meet_edge(self, line: int) -> bool:
-        return self._source.reached["ragged", line] < self._ragged_tries
+        return self._source.reached["ragged", line] < self._policy.ragged_tries
 
     def untried_branches(self) -> list[Goal]:
         return self._source.unreached(self.undefined)
 
     def target_gaps(self) -> list[Goal]:
-        gaps = self._target.unreached(self._target.goals)
-        return [(kind, line) for kind, line in gaps if line and line not in self.exempt]
+        kinds = self._policy.target_goals
+        gaps = {goal for tally in self._target.values() for goal in tally.unreached(tally.goals)}
+        required = (goal for goal in gaps if kinds is None or goal[0] in kinds)
+        return sorted(((kind, line) for kind, line in required if line and line not in self.exempt), key=_by_line)
 
     def idle_inputs(self) -> list[str]:
         """Arrays that the source reads, and whose values never showed in its output."""
-        return sorted(self._read - self._influential)
+        return sorted(self.read - self._influential)
 
     def is_complete(self) -> bool:
-        return self.evidence > 0 and not (self.source_gaps() or self.target_gaps() or self.idle_inputs())
+        gaps = self.unshown_results() or self.source_gaps() or self.target_gaps() or self.idle_inputs()
+        return bool(self.shown) and not gaps
 
 
 def _by_line(goal: Goal) -> tuple[int, str]:

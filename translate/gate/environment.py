@@ -7,16 +7,16 @@ from typing import Any
 from translate.core import installed
 from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
+from translate.gate import in_worker
 from translate.gate.job import Verdict
 from translate.gate.toolkits import DEFAULT_ARCH as DEFAULT_ARCH
 from translate.gate.toolkits import is_amd
-from translate.workers import architectures
+from translate.workers import architectures, remote
 from translate.workers.fork_server import has_driver
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
 
 _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "numpy", "ml_dtypes")
-_SIDES = {"cutile": "translate.gate.finders.kernel.side", "tilelang": "translate.gate.finders.factory.side"}
 
 
 def versions() -> dict[str, str | None]:
@@ -33,10 +33,12 @@ def _cards(device: str | None) -> dict[str, dict[str, Any]]:
         return {}
     # The first use of CUDA may have to make its device files.
     with (
-        contextlib.closing(Worker(device=device, rights=Rights(unconfined=True))) as scout,
+        contextlib.closing(
+            Worker(module="translate.gate.trial_kernels", device=device, rights=Rights(unconfined=True))
+        ) as scout,
         contextlib.suppress(Failure),
     ):
-        found = scout.call("gpus")
+        found = remote.call(scout, in_worker.gpus)
         visible = device or os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(len(found))))
         return dict(zip(map(str.strip, visible.split(",")), found, strict=False))
     return {}
@@ -58,10 +60,3 @@ def find(arch: str | None, require_gpu: bool, device: str | None = None) -> Verd
             reason = "torch finds none here"
         raise refuse("E302", f"a GPU is required, and {reason}")
     return Verdict(arch or DEFAULT_ARCH)
-
-
-def toolkit_runs(language: str, where: Verdict) -> bool:
-    if where.gpu:
-        with contextlib.closing(Worker(module=_SIDES[language])) as scout, contextlib.suppress(Failure):
-            return scout.call("toolkit_runs", language, where.arch)
-    return False

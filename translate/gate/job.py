@@ -1,19 +1,21 @@
 """What the gate is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from translate.core.diagnostics import Diagnostic, Location
+from translate.core.diagnostics import Diagnostic, Location, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate.case import Case
 from translate.gate.finders.factory.outline import Seed
+from translate.gate.observation import Launched
 from translate.source import python_files
 from translate.workers.loading import Subject
 from translate.workers.sandbox import Rights
-from translate.workers.worker import SECONDS_PER_CALL, Worker
+from translate.workers.worker import SECONDS_PER_CALL
 
 _TRANSLATION_STALLED = (
     "This happened in the translation or its compiler, and not in your file. A larger --timeout or a smaller "
@@ -37,7 +39,7 @@ class Job:
     seeds: Mapping[int, list[Seed]] = field(default_factory=dict)  # the file's own calls of each program, by its line
     arch: str | None = None
     device: str | None = None  # the one GPU to use, as CUDA_VISIBLE_DEVICES names it
-    crews: int = 8  # how many kernels may be checked at once
+    at_once: int = 8  # how many kernels may be checked at once
     timeout: float = SECONDS_PER_CALL
     require_gpu: bool = False
     min_speed: float = 0.8
@@ -51,8 +53,17 @@ class Job:
     def rights(self) -> Rights:
         return Rights(examples=bool(self.examples), dump=self.target.dump)
 
+    @property
+    def is_translation(self) -> bool:
+        """Whether we wrote the target. Otherwise it is a candidate, which anyone may have written."""
+        return bool(self.target.beside)
+
+    @property
+    def target_word(self) -> str:
+        return "the translation" if self.is_translation else "the candidate"
+
     def target_of(self, subject: str) -> str:
-        return f"the translation of {subject}" if self.target.beside else "the candidate"
+        return f"the translation of {subject}" if self.is_translation else "the candidate"
 
     def in_source(self, line: int, kernel: KernelFacts | None = None) -> Location:
         if not 0 < line <= len(self.source_lines):
@@ -61,14 +72,19 @@ class Job:
 
     def in_target(self, line: int) -> str:
         """A line of the translation, which the reader can see with --draft."""
-        if not 0 < line <= len(self.target_lines):
+        if not (self.is_translation and 0 < line <= len(self.target_lines)):
             return ""
         return f"\n  translation: {self.target_name}:{line}: {self.target_lines[line - 1].strip()}"
 
-    def explain(
-        self, failure: Failure, is_source: bool, kernel: KernelFacts | None = None, inputs: object = ""
-    ) -> Diagnostic:
+    def to_mend(self, kernel: KernelFacts | None, target_line: int = 0, source_line: int = 0) -> Location:
+        """Where a message about the target points. A translation is not on disk, so there it is the source."""
+        if self.is_translation:
+            return self.in_source(source_line, kernel)
+        return python_files.location(Path(self.target_name), "\n".join(self.target_lines), target_line)
+
+    def explain(self, failure: Failure, kernel: KernelFacts | None = None) -> Diagnostic:
         """A worker's failure, as the user should hear of it."""
+        is_source = failure.is_source
         subject = f"`{kernel.name}`" if kernel else "the file"
         who = subject if is_source else self.target_of(subject)
         code, happened = {
@@ -81,9 +97,32 @@ class Job:
             "fault": ("G205" if is_source else "G202", f"{who} misbehaves: "),
         }[failure.kind]
         message = happened + failure.message + ("" if is_source else self.in_target(failure.line))
-        message += f"\n  inputs: {inputs}" if inputs else ""
-        advice = _TRANSLATION_STALLED if failure.kind == "worker" and kernel and not is_source else ""
-        return Diagnostic(code, message, self.in_source(failure.line if is_source else 0, kernel), advice)
+        message += f"\n  inputs: {failure.inputs}" if failure.inputs else ""
+        if is_source:
+            return Diagnostic(code, message, self.in_source(failure.line, kernel))
+        if self.is_translation:
+            advice = _TRANSLATION_STALLED if failure.kind == "worker" and kernel else ""
+        else:
+            advice = "Fix the candidate, and verify again." if code in ("G201", "G202") else ""
+        return Diagnostic(code, message, self.to_mend(kernel, failure.line), advice)
+
+    @contextlib.contextmanager
+    def explaining(self, kernel: KernelFacts | None = None) -> Iterator[None]:
+        """Turns a worker's failure into a refusal."""
+        try:
+            yield
+        except Failure as failure:
+            raise Refusal(self.explain(failure, kernel)) from None
+
+
+@contextlib.contextmanager
+def given(inputs: object) -> Iterator[None]:
+    """Says what a worker was given, if it fails."""
+    try:
+        yield
+    except Failure as failure:
+        failure.inputs = failure.inputs or str(inputs)
+        raise
 
 
 @dataclass
@@ -111,8 +150,8 @@ class KernelVerdict:
     timing: Timing | None = None
     untimed: str = ""  # why not
     errors: dict[str, Any] | None = None  # where they lie, in one result
-    mismatch: Any = None  # the case to reproduce
-    launches: list[Any] = field(default_factory=list)  # of a whole call at the example's sizes, compiled
+    mismatch: Case | None = None  # the case to reproduce
+    launches: list[Launched] = field(default_factory=list)  # at real sizes, compiled
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
@@ -131,8 +170,3 @@ class Verdict:
     imported: list[Path] = field(default_factory=list)  # the user's other files that the source loaded
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
-
-    def note_what_ran(self, job: Job, workers: Sequence[Worker]) -> None:
-        files = {file for worker in workers for file in worker.top_levels_run}
-        self.top_levels_run = sorted({job.source.path if file == job.target.path else file for file in files})
-        self.is_confined = all(worker.is_confined for worker in workers)

@@ -4,13 +4,28 @@ import functools
 import re
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from translate.core import installed
 from translate.core.failure import Failure
+from translate.gate.observation import CallLog
 
 _CUDA_MACHINE = b"\xbe\x00"  # in an ELF header
+
+
+@dataclass(frozen=True)
+class Binary:
+    uses_tensor_cores: bool
+    spilled_bytes: int  # for each thread
+
+    @classmethod
+    def of(cls, built: CallLog) -> "Binary":
+        """Of all its launches together."""
+        found = [describe(launch.binary) or {} for launch in built.launches]
+        spilled = max((each.get("spilled_bytes", 0) for each in found), default=0)
+        return cls(any(each.get("tensor_cores") for each in found), spilled)
 
 
 @functools.lru_cache(16)

@@ -1,22 +1,14 @@
-"""What the workers tell of a call, beside its results."""
+"""What the workers tell of a case."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from translate.gate.models.samples import Sample
+import numpy as np
+
+from translate.gate.case import Array, Case, same_bits
 from translate.simulators.machine import Goal
 
-
-@dataclass(frozen=True)
-class Manner:
-    """How the candidate is to make a call."""
-
-    reloads: bool = False  # the file is loaded afresh, so its caches are cold
-    tunes: bool = True  # else with DISABLE_AUTOTUNE=1
-    pick: int = 0  # the configuration that each search finds fastest
-    reuses: bool = False  # the last call's tensors, with new values
-    launches: bool = True  # else its kernels do nothing
-    open_values: int = 0  # what a value that the language leaves open reads as
+_SOME_LINE = -1
 
 
 @dataclass
@@ -25,11 +17,11 @@ class Launched:
 
     language: str
     name: str
-    file: str
-    line: int
-    numbers: dict[str, int]  # its plain integer arguments
-    settings: dict[str, Any]
-    arrays: dict[str, int]  # the bytes of each
+    file: str = ""
+    line: int = 0
+    numbers: dict[str, int] = field(default_factory=dict)  # its plain integer arguments
+    settings: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, int] = field(default_factory=dict)  # the bytes of each
     factory: str = ""  # the outermost function around a TileLang kernel
     sizes: set[int] = field(default_factory=set)  # of its arrays' axes, and their counts of elements
     takes_integers: bool = False
@@ -55,14 +47,18 @@ class Launched:
 
 
 @dataclass
-class Conduct:
+class CallLog:
     """What the host code did during one call."""
 
     launches: list[Launched] = field(default_factory=list)
-    computed: dict[str, int] = field(default_factory=dict)  # what the host code had torch compute, with the line
+    # The ops that it had torch run, each with its line:
+    computed: dict[str, int] = field(default_factory=dict)  # on floats
+    counted: dict[str, int] = field(default_factory=dict)  # on integers alone
+    moved: dict[str, int] = field(default_factory=dict)  # those that only copy or fill
     read: set[str] = field(default_factory=set)  # the inputs that anything read
     allocations: int = 0
     allocated_bytes: int = 0
+    dropouts: int = 0
     searches: int = 0
     rehints: int = 0
     choices: int = 1
@@ -71,8 +67,52 @@ class Conduct:
     patched: str = ""  # a function of the gate's, or a timer, that it replaced
 
 
-class Answer(NamedTuple):
-    """One call of the source."""
+@dataclass
+class Observation:
+    """What a case left behind on one side."""
 
-    sample: Sample
-    conduct: Conduct
+    values: dict[str, Array]  # of the arrays that it wrote or changed; of all tensors, for a host function
+    writers: dict[str, Array] = field(default_factory=dict)  # for each element, the line that wrote it, or 0
+    goals: set[Goal] = field(default_factory=set)
+    reached: set[Goal] = field(default_factory=set)
+    has_fallback: bool = False  # tuning could send the same inputs down another path
+    has_variant: bool = False  # or give the same work to other blocks
+    log: CallLog = field(default_factory=CallLog)
+
+    @classmethod
+    def of_call(cls, values: dict[str, Array], inputs: dict[str, Array], log: CallLog) -> "Observation":
+        """Nothing says which elements a host function wrote, so a tensor that changed counts as written all over."""
+        changed = (name for name in values if name not in inputs or not _is_same(values[name], inputs[name]))
+        return cls(values, {name: np.full(values[name].shape, _SOME_LINE, np.int8) for name in changed}, log=log)
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and bool(same_bits(a, b).all())
+
+
+@dataclass
+class Trial:
+    """A case on which the source is defined, with what the source makes of it. No target is ever sent one."""
+
+    case: Case
+    reference: Observation
+    in_float64: Observation
+    reordered: Observation | None = None  # with the blocks run backwards, for a kernel with atomics
+    alternatives: list[dict[str, Array]] = field(default_factory=list)  # right answers with other rounding errors
+    undefined: dict[str, Array] = field(default_factory=dict)  # the elements of a result that the source leaves open
+    is_sampled: bool = False
+    met_open_padding: bool = False
+    reads: set[str] = field(default_factory=set)  # parameters
+    depends_on: set[str] = field(default_factory=set)
+    compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # scalars, by line
+
+    def with_settings(self, **changes: Any) -> "Trial":
+        return replace(self, case=self.case.with_settings(**changes))
+
+
+@dataclass
+class Prepared:
+    """A call that is ready to be timed, and has been made once."""
+
+    description: str
+    samples: dict[str, Array] = field(default_factory=dict)  # elements from all over each result of a host function

@@ -12,7 +12,7 @@ from pathlib import Path
 from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.core.resources import render
-from translate.gate import environment
+from translate.gate import environment, toolchain
 from translate.gate.case import Case
 from translate.workers import architectures
 
@@ -72,7 +72,7 @@ def _write_hook(options: Options, into: Path, digests: Collection[str]) -> Path:
         "arch": where.arch,
         "into": str(into),
         "digests": list(digests),
-        "on_gpu": environment.toolkit_runs(options.source, where),
+        "on_gpu": bool(where.gpu) and not toolchain.problem(options.source, where.arch, on_gpu=True),
     }
     home = str(Path(__file__).parents[2])
     hook = render(

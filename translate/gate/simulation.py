@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from translate.gate.case import ArrayInput, Case, Outcome, Trial, changed_values, is_float, map_arrays, same_bits
+from translate.gate.case import ArrayInput, Case, changed_values, is_float, map_arrays, same_bits
+from translate.gate.observation import Observation, Trial
 from translate.gate.toolkits import Mode, Run
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
@@ -17,12 +18,12 @@ class Simulator(Protocol):
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run: ...
 
 
-def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Outcome, Run]:
+def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Observation, Run]:
     run = runner.simulate(kernel, case.grid, case.place(), mode)
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
     values = changed_values(case, arrays, list(writers))
-    return Outcome(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant), run
+    return Observation(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant), run
 
 
 def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
@@ -36,7 +37,7 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
         raise Fault("its values come so near to overflowing that the order of a sum decides the result")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
     if run.trace.used_atomics:
-        result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Outcome({})
+        result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Observation({})
     result.is_sampled = np.prod(case.grid).item() > mode.blocks
     result.compared = run.trace.compared
     result.met_open_padding = run.trace.met_open_padding
@@ -45,7 +46,7 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
     return result
 
 
-def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Outcome | None:
+def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Observation | None:
     try:
         return simulate(runner, kernel, case, mode)[0]
     except Fault:
@@ -81,7 +82,7 @@ def depends_on(runner: Simulator, kernel: Any, known: Trial, parameter: str, mod
     return other is None or _differ(known.reference, other)
 
 
-def _differ(a: Outcome, b: Outcome) -> bool:
+def _differ(a: Observation, b: Observation) -> bool:
     if a.writers.keys() != b.writers.keys():
         return True
     for name, lines in a.writers.items():

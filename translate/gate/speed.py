@@ -3,29 +3,22 @@
 import statistics
 import threading
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from translate.core.diagnostics import Diagnostic, Refusal
-from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
-from translate.gate import machine_code
-from translate.gate.case import ArrayInput, Case, map_arrays
-from translate.gate.job import Job, KernelVerdict, Timing
+from translate.gate import in_worker
+from translate.gate.case import Case
+from translate.gate.finders.base import AnyFinder, Workload
+from translate.gate.job import Timing, given
+from translate.gate.machine_code import Binary
+from translate.gate.observation import CallLog, Prepared
 from translate.gate.toolkits import is_amd
-from translate.gate.validation import Validation
-from translate.workers.worker import Worker
 
-_ENOUGH_US, _TOO_SMALL_US = 100, 20
-_BUDGETS = (2**25, 2**28, 2**30)
 _HEAVY_SPILL_BYTES = 1024
 _ROUNDS, _RUNS = 3, 9
 _GPU_LOCKS = defaultdict[str | None, threading.Lock](threading.Lock)  # each GPU times one thing at a time
-
-
-@dataclass(frozen=True)
-class Binary:
-    uses_tensor_cores: bool
-    spilled_bytes: int
 
 
 @dataclass(frozen=True)
@@ -35,76 +28,102 @@ class Measurement:
     host_us: float
 
 
-def inspect_cubin(cubin: bytes) -> Binary:
-    found = machine_code.describe(cubin) or {}
-    return Binary(found.get("tensor_cores", False), found.get("spilled_bytes", 0))
+def benchmark(finder: AnyFinder) -> None:
+    """Raises a Refusal if the target is slow."""
+    has_gpu = bool(finder.sides.real_target)
+    with finder.job.explaining(finder.facts):
+        # A candidate may take paths at real sizes that no case took, and only a watched call shows those.
+        if not has_gpu or finder.job.target.dump or not finder.comparison.policy.is_trusted:
+            _build(finder, has_gpu)
+        if has_gpu:
+            _time(finder)
 
 
-def losses(source: Binary, target: Binary, who: str = "the translation") -> str:
-    if source.uses_tensor_cores and not target.uses_tensor_cores:
-        return f"the source uses tensor cores, and {who} does not"
-    if target.spilled_bytes > 2 * source.spilled_bytes + _HEAVY_SPILL_BYTES:
-        return f"{who} spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
+def _build(finder: AnyFinder, has_gpu: bool) -> None:
+    cases, may_use_tensor_cores = finder.for_building()
+    case, built = _first_that_fits(finder, cases)
+    finder.verdict.launches = built.launches
+    finder.inspect_build(built)
+    if not has_gpu:
+        finder.verdict.untimed = "no GPU" + _compare_binaries(finder, case, Binary.of(built), may_use_tensor_cores)
+
+
+def _first_that_fits(finder: AnyFinder, cases: Sequence[Case]) -> tuple[Case, CallLog]:
+    for case in cases[:-1]:
+        try:
+            with given(case):
+                return case, finder.sides.target.build(case)
+        except Failure as failure:
+            if failure.kind != "rejected" or finder.source_binary(case):  # else its tiles suit another card
+                raise
+    with given(cases[-1]):
+        return cases[-1], finder.sides.target.build(cases[-1])
+
+
+def _compare_binaries(finder: AnyFinder, case: Case, target: Binary, may_use_tensor_cores: bool) -> str:
+    """Returns a remark if it could not compare. The source is compiled only if the target's code gives cause to ask."""
+    job = finder.job
+    if job.arch and is_amd(job.arch):
+        return f"; the source gives no machine code for {job.arch} to compare with"
+    if not (job.min_speed > 0 and losses(Binary(may_use_tensor_cores, 0), target)):
+        return ""
+    source = finder.source_binary(case)
+    if not source:
+        return "; the source gave no machine code to compare with"
+    if loss := losses(source, target):
+        message = f"{job.target_of(f'`{finder.facts.name}`')} would be slow: {loss}\n  inputs: {case}"
+        raise finder.comparison.refusal("G204", message, 0, "Measure it on a GPU, or accept it with --min-speed 0.")
     return ""
 
 
-def is_comparable(arch: str | None) -> bool:
-    """Whether both sides compile to machine code here."""
-    return not (arch and is_amd(arch))
+def losses(source: Binary, target: Binary) -> str:
+    if source.uses_tensor_cores and not target.uses_tensor_cores:
+        return "the source uses tensor cores, and it does not"
+    if target.spilled_bytes > 2 * source.spilled_bytes + _HEAVY_SPILL_BYTES:
+        return f"it spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
+    return ""
 
 
-def _size(case: Case) -> int:
-    return sum(array.end for array in case.arrays().values())
-
-
-def compare_binaries(check: Validation) -> None:
-    job, facts, crew = check.job, check.facts, check.crew
-    case = max(check.examples, key=_size, default=None)
-    case = case or crew.source.call("realistic", facts, 0, 0) or check.last_case
-    case = replace(case, arguments=map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None)))
-    crew.source.drain()
-    if is_comparable(job.arch):
-        crew.source.send("build", case)
-    built = check.ask(crew.target, "build", case, inputs=case)
-    assert isinstance(built, bytes)
-    check.verdict.untimed = "no GPU"
-    if not is_comparable(job.arch):
-        check.verdict.untimed = f"no GPU; the source gives no machine code for {job.arch} to compare with"
-        return
+def _time(finder: AnyFinder) -> None:
+    job, verdict = finder.job, finder.verdict
     try:
-        loss = losses(inspect_cubin(crew.source.receive()), inspect_cubin(built))
-    except Failure as failure:
-        if failure.kind == "rejected":  # its back end may reject what its front end took
-            check.verdict.untimed = "no GPU; the source gave no machine code to compare with"
-            return
-        raise Refusal(job.explain(failure, True, facts, case)) from None
-    if loss and job.min_speed > 0:
-        raise slow(facts, loss, case)
-
-
-def slow(facts: KernelFacts, loss: str, case: Case) -> Refusal:
-    """The refusal of a translation whose machine code shows a loss."""
-    message = f"`{facts.name}` would be slow: {loss}\n  inputs: {case}"
-    advice = "Measure it on a GPU, or accept it with --min-speed 0."
-    return Refusal(Diagnostic("G204", message, facts.location, advice))
-
-
-def time_both(check: Validation) -> None:
-    job, facts, crew, verdict = check.job, check.facts, check.crew, check.verdict
-    if not (crew.real_source and crew.real_target):
-        verdict.untimed = "the source does not run on this GPU"
+        source = finder.timed_side(is_source=True)
+        chosen = source and _enough_work(finder, source)
+    except Failure as failure:  # the inputs may be the gate's own, so the user is not to blame
+        verdict.untimed = f"the source does not run on this GPU at the sizes to be timed: {failure.message}"
         return
-    case, inputs, source_us = _inputs_to_time(check)
-    if not inputs or source_us < _TOO_SMALL_US:
-        verdict.untimed = "too little work to time"
+    if not (source and chosen):
+        verdict.untimed = "too little work to time" if source else "the source does not run on this GPU"
         return
-    with _GPU_LOCKS[job.device]:  # its tuning times things too
-        check.ask(crew.real_target, "prepare", facts.name, case, inputs=inputs)
-        judge(job, facts, verdict, [crew.real_source, crew.real_target], inputs)
+    finder.pool.verdict.source_ran_on_gpu = True
+    workload, prepared = chosen
+    target = finder.timed_side(is_source=False)
+    assert target
+    with _GPU_LOCKS[job.device], given(prepared.description):  # its tuning times things too
+        found = target.prepare(finder.facts.name, workload.case)
+        assert found
+        finder.inspect_results(prepared, found)
+        _require_speed(finder, prepared.description, *in_turns([source, target]))
+        finder.inspect_timing(source, target)
 
 
-def in_turns(sides: list[Worker]) -> list[Measurement]:
-    rounds = [[side.call("time", _RUNS) for side in sides] for _ in range(_ROUNDS)]
+def _enough_work(finder: AnyFinder, source: "in_worker.Side") -> tuple[Workload, Prepared] | None:
+    """The first workload on which the source takes long enough, or else the last. The source is left prepared."""
+    chosen = None
+    for workload in finder.for_timing():
+        if not (prepared := source.prepare(finder.facts.name, workload.case)):
+            continue
+        with _GPU_LOCKS[finder.job.device]:
+            time_us = statistics.median(source.time(3)[0])
+        chosen = (workload, prepared) if time_us >= workload.least_us else None
+        if time_us >= workload.enough_us:
+            break
+    return chosen
+
+
+def in_turns(sides: Sequence["in_worker.Side"]) -> list[Measurement]:
+    """Times sides that are prepared."""
+    rounds = [[side.time(_RUNS) for side in sides] for _ in range(_ROUNDS)]
     measurements = []
     for turns in zip(*rounds, strict=True):  # of one side
         low, median, high = statistics.quantiles([time for times, _ in turns for time in times], n=4)
@@ -113,38 +132,15 @@ def in_turns(sides: list[Worker]) -> list[Measurement]:
     return measurements
 
 
-def judge(job: Job, facts: KernelFacts, verdict: KernelVerdict, sides: list[Worker], inputs: str) -> None:
-    """Times the source and the target, which are both prepared, in turns."""
-    source, target = in_turns(sides)
+def _require_speed(finder: AnyFinder, inputs: str, source: Measurement, target: Measurement) -> None:
+    job, facts = finder.job, finder.facts
     spread = max(source.spread, target.spread)
-    verdict.timing = timing = Timing(inputs, source.time_us, target.time_us, spread, source.host_us, target.host_us)
+    timing = Timing(inputs, source.time_us, target.time_us, spread, source.host_us, target.host_us)
+    finder.verdict.timing = timing
     if timing.speed < job.min_speed:
         times = f"{timing.target_us:.1f} µs against {timing.source_us:.1f}"
         who = job.target_of(f"`{facts.name}`")
         message = f"{who} runs at {timing.speed:.2f}x of the source ({times})\n  inputs: {inputs}"
-        advice = f"Accept it with --min-speed {int(timing.speed * 90) / 100}, or time your own sizes with --example."
+        advice = f"Accept it with --min-speed {int(timing.speed * 90) / 100}"
+        advice += "." if job.examples else ", or time your own sizes with --example."
         raise Refusal(Diagnostic("G204", message, facts.location, advice))
-
-
-def _inputs_to_time(check: Validation) -> tuple[Case | None, str, float]:
-    """The largest real launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
-    crew, name = check.crew, check.facts.name
-    assert crew.real_source
-    found: tuple[Case | None, str, float] = None, "", 0.0
-    recorded = [case for case in check.examples if case.is_real and not check.job.examples]
-    for budget in (0, *_BUDGETS):
-        if budget:
-            case = crew.source.call("realistic", check.facts, 0, budget)
-            if not case:
-                break
-            enough_us = _ENOUGH_US
-        else:  # with no case, the worker takes the examples' largest launch, however short that is
-            case = max(recorded, key=_size, default=None)
-            enough_us = _TOO_SMALL_US if case else 0
-        if inputs := check.ask(crew.real_source, "prepare", name, case, inputs=case or ""):
-            with _GPU_LOCKS[check.job.device]:
-                source_us = statistics.median(crew.real_source.call("time", 3)[0])
-            found = case, str(inputs), source_us
-            if source_us >= enough_us:
-                break
-    return found

@@ -15,12 +15,12 @@ from translate.gate.case import (
     ArrayInput,
     Case,
     DTypeInput,
-    Outcome,
     changed_values,
     map_arrays,
     named_arrays,
     numpy_dtype,
 )
+from translate.gate.observation import Observation
 from translate.simulators.machine import Grid
 from translate.simulators.memory import span
 
@@ -143,12 +143,12 @@ class OnDevice:
             tensor[distinct].copy_(as_tensor(values))
         return tensor
 
-    def outcome(self) -> Outcome:
+    def observation(self) -> Observation:
         """It overwrites the arrays, so ask last."""
         values = changed_values(self._case, {name: copy_of(tensor) for name, tensor in self.tensors.items()})
         if strays := self._strays():
             raise Failure("fault", f"it writes outside `{strays[0]}`")
-        return Outcome(values)
+        return Observation(values)
 
     def _strays(self) -> list[str]:
         """The arrays beside which something was written."""

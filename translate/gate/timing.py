@@ -2,11 +2,15 @@
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 
+KernelTime = dict[str, Any]
+_PROFILED_CALLS = 5
 _MOST_FILLS = 48  # a few milliseconds; a launch that waits for the GPU is never queued in time
 
 
@@ -44,3 +48,22 @@ def measure(launch: Callable[[], Any], arguments: Iterable[Any], runs: int) -> t
         escaped = 1e6 * (time.perf_counter() - finished)
         device.append(1000 * start.elapsed_time(end) + (escaped if escaped > 100 else 0))
     return device, statistics.median(host)
+
+
+def by_kernel(call: Callable[[], Any]) -> list[KernelTime]:
+    """For each kernel of a call: its `name`, its launches, and their median time together."""
+    cache, calls = torch.empty(2**28, dtype=torch.int8, device="cuda"), []
+    for _ in range(_PROFILED_CALLS):
+        cache.zero_()
+        torch.cuda.synchronize()
+        with profile(activities=[ProfilerActivity.CUDA]) as seen:
+            call()
+            torch.cuda.synchronize()
+        times = defaultdict(list)
+        for event in (each for each in seen.events() if each.device_type == torch.autograd.DeviceType.CUDA):
+            times[event.name].append(event.time_range.elapsed_us())
+        calls.append(times)
+    return [
+        {"name": name, "launches": len(last), "time_us": statistics.median(sum(each[name]) for each in calls)}
+        for name, last in list(calls[-1].items())
+    ]

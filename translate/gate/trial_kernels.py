@@ -1,6 +1,7 @@
-"""What a worker does to try a toolchain: it compiles the simplest kernel of a language, past every cache."""
+"""Tries a machine, in a worker: lists the GPUs, and compiles a language's simplest kernel past every cache."""
 
 import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,22 @@ from translate.core.failure import Failure, describe
 from translate.gate.toolkits import is_amd, runner_for
 
 
-def problem(language: str, arch: str, on_gpu: bool) -> str:
+def gpus() -> list[dict[str, Any]]:
+    """Each GPU's `name`, its `arch`, and its `limits` as the table of architectures has them."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() and not torch.version.hip else 0
+    return [_described(torch.cuda.get_device_properties(number)) for number in range(count)]
+
+
+def _described(card: Any) -> dict[str, Any]:
+    limits = {
+        "capability": [card.major, card.minor],
+        "shared": card.shared_memory_per_block_optin,
+        "processors": card.multi_processor_count,
+    }
+    return {"name": card.name, "arch": f"sm_{card.major}{card.minor}", "limits": limits}
+
+
+def toolchain_problem(language: str, arch: str, on_gpu: bool) -> str:
     os.environ.update(TRITON_ALWAYS_COMPILE="1", TILELANG_DISABLE_CACHE="1")
     try:
         {"cutile": _try_cutile, "tilelang": _try_tilelang, "triton": _try_triton}[language](arch, on_gpu)

@@ -2,18 +2,16 @@
 
 import ast
 import re
+from dataclasses import replace
 
 from translate.core.diagnostics import Diagnostic
-from translate.gate.finders.function import finder as validation
-from translate.gate.finders.function.sizes import Sizes
-from translate.gate.models.samples import Sizing, Theme
-from translate.gate.observation import Manner
-from translate.gate.ports.cases import Cases
+from translate.gate.case import HostCall, RunSettings, Sizing
+from translate.gate.finders.function.candidate import COLD, MOST_PICKS, TUNED, CandidateFinder
+from translate.gate.finders.function.sizes import TiledSizes
 from translate.source.scanning import File, last_name
 
 _SEARCHES = "autotune|exhaustive_search|AutoTuner"
 _REHINTS = "replace_hints"
-_THEME = Theme("positive")
 
 
 def tuning_lines(file: File, pattern: str = f"{_SEARCHES}|{_REHINTS}", support: range = range(0)) -> list[int]:
@@ -24,30 +22,29 @@ def tuning_lines(file: File, pattern: str = f"{_SEARCHES}|{_REHINTS}", support: 
     )
 
 
-def mistakes(file: File, cases: Cases, base: Sizing) -> list[Diagnostic]:
+def mistakes(file: File, finder: CandidateFinder, base: Sizing) -> list[Diagnostic]:
     """The file is its own candidate here: what it gives with no timed run is what it has to give with them."""
     found: list[Diagnostic] = []
 
     def note(message: str, pattern: str = _SEARCHES) -> None:
-        lines = tuning_lines(file, pattern, cases.job.support)
+        lines = tuning_lines(file, pattern, finder.job.support)
         found.append(Diagnostic("G211", message, file.at(lines[0] if lines else 0)))
 
-    first = cases.attempt(base, _THEME, Manner(reloads=True))
-    second = cases.attempt(base, _THEME, Manner())
-    if first:
-        expectation, results = first
-        if expectation.difference(results):
-            note("the search runs on the caller's arrays, so the first call of an in-place kernel is wrong")
-    if second and cases.last.searches:
+    first = finder.attempt(HostCall(base), COLD)
+    second = finder.attempt(HostCall(base), TUNED)
+    if first and first.mismatch:
+        note("the search runs on the caller's arrays, so the first call of an in-place kernel is wrong")
+    if second and second.found.log.searches:
         note("the search runs again on every call: cache its result by shapes and dtypes")
-    if second and cases.last.rehints:
+    if second and second.found.log.rehints:
         note("`replace_hints` runs on every launch, and each copy compiles anew: cache the kernel", _REHINTS)
     if found:
         return found
-    for pick in range(1, min(cases.last.choices, validation.MOST_PICKS)):
-        sizing = Sizes(cases.reference).ragged(base)
-        if cases.reference.sample(sizing, _THEME) and not cases.agrees(sizing, _THEME, Manner(reloads=True, pick=pick)):
+    choices = max((each.found.log.choices for each in (first, second) if each), default=1)
+    for pick in range(1, min(choices, MOST_PICKS)):
+        ragged = HostCall(TiledSizes(finder.reference).ragged(base))
+        if finder.reference.trial(ragged) and not finder.agrees(ragged, replace(COLD, pick=pick)):
             note(f"configuration {pick + 1} of the search fails, or gives other results than the first")
-    if first and not found and not cases.agrees(base, _THEME, Manner(reloads=True, tunes=False)):
+    if first and not found and not finder.agrees(HostCall(base), RunSettings(reloads=True)):
         note("it gives other results with DISABLE_AUTOTUNE=1")
     return found

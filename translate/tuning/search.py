@@ -9,7 +9,7 @@ from translate.checking import evidence
 from translate.checking.ledger import Ledger
 from translate.core.diagnostics import Refusal
 from translate.core.results import Json
-from translate.gate.ports.cases import Cases
+from translate.gate.finders.function.candidate import CandidateFinder
 from translate.source.output import key_of
 from translate.tuning import standings
 from translate.tuning.editing import Edit
@@ -84,7 +84,7 @@ class Search:
     def _measure_baseline(self) -> None:
         record = self.book.candidates[self.run].get(self.baseline)
         if not record or record["settings"] != self.space.fixed:
-            compiled = self._compile(self.lanes[0].cases, [])
+            compiled = self._compile(self.lanes[0].finder, [])
             fields = {"kernel": self.form.name, "settings": self.space.fixed, "change": "the file's own settings"}
             record = self.book.note(self.run, self.baseline, **fields, compiled=compiled, verdict="valid")
         if self.stopwatch:
@@ -92,11 +92,13 @@ class Search:
             if not record["time_us"]:
                 self.book.note(self.run, self.baseline, time_us=measured.time_us, spread=measured.spread, speed=1.0)
 
-    def _compile(self, cases: Cases, edits: list[Edit]) -> Json | None:
+    def _compile(self, finder: CandidateFinder, edits: list[Edit]) -> Json | None:
         """Loads a copy of the file with these edits, and describes the kernel's machine code."""
-        self.variants.load(cases, edits)
-        conduct = cases.ask(cases.worker, "build", self.variants.reference.largest)
-        return evidence.compiled(launches_of(conduct, self.form.name))
+        self.variants.load(finder, edits)
+        case = self.variants.reference.at_full_size()
+        with finder.job.explaining():
+            log = finder.sides.target.build(case)
+        return evidence.compiled(launches_of(log, self.form.name))
 
     def _wave(self, options: Iterator[Settings], limit: int, parent: str) -> None:
         """Candidates are compiled and validated side by side, and timed while nothing else runs."""
@@ -118,15 +120,15 @@ class Search:
         return self.book.note(self.run, self._id(settings), **fields, **self._verdict(lane, settings))
 
     def _verdict(self, lane: Lane, settings: Settings) -> Json:
-        cases = lane.cases
+        finder = lane.finder
         baseline = self.book.candidates[self.run][self.baseline]["compiled"]
         fields: Json = {"verdict": "pruned"}  # the verdict if the next step fails
         try:
-            fields["compiled"] = compiled = self._compile(cases, self.edits(settings))
+            fields["compiled"] = compiled = self._compile(finder, self.edits(settings))
             if compiled and baseline and (reason := _waste(compiled, baseline)):
                 return fields | {"reason": reason}
             fields["verdict"] = "refused"
-            self.variants.validate(cases)
+            self.variants.validate(finder)
             if self.stopwatch:
                 self.stopwatch.prepare(lane)
         except Refusal as refusal:
@@ -134,7 +136,7 @@ class Search:
             if first.exit_status > 1:
                 raise
             if first.code == "G207":  # a compiler crashed, or hung
-                lane.cases = self.variants.fresh_cases()
+                lane.finder = self.variants.fresh_finder()
             return fields | {"reason": f"{first.code} {first.message.splitlines()[0]}"[:300]}
         return fields | {"verdict": "valid"}
 

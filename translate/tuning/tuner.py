@@ -10,7 +10,9 @@ from translate.checking.ledger import Ledger
 from translate.core.diagnostics import Diagnostic, Refusal, refuse
 from translate.core.options import Options
 from translate.core.results import Json
-from translate.gate.ports import check
+from translate.gate import checker
+from translate.gate.finders.function.candidate import CandidateFinder
+from translate.gate.pool import WorkerPool
 from translate.source import output
 from translate.tuning import audit, finding, standings, writing
 from translate.tuning.forms import Form, Untunable
@@ -27,7 +29,7 @@ _FIRST_CALLS = 2  # the small cases that run on the GPU too; at each new size th
 class Tuner:
     """It fills in `result` and `found` as it goes, so that a refusal leaves what was learned."""
 
-    bench: check.Bench
+    pool: WorkerPool
     variants: Variants
     book: Ledger
     options: Options
@@ -38,19 +40,19 @@ class Tuner:
 
     def __post_init__(self) -> None:
         self._text, self._job, self._reference = self.variants.text, self.variants.job, self.variants.reference
-        self.result["contract"] = self.bench.verdict.contract = self._reference.contract(self.variants.base)
-        self._run = evidence.begin(self.book, "tune", self._job, self.bench.verdict, self.found)
-        self._stopwatch = stopwatch_for(self.bench, self.variants)
+        self.result["contract"] = self.pool.verdict.contract = self._reference.contract(self.variants.base)
+        self._run = evidence.begin(self.book, "tune", self._job, self.pool.verdict, self.found)
+        self._stopwatch = stopwatch_for(self.pool, self.variants)
 
     def tuned_text(self, deadline: float) -> str | None:
         """The checked text to write, or None if nothing is to change."""
-        self._lanes.append(Lane(self.variants.fresh_cases()))
+        self._lanes.append(Lane(self.variants.fresh_finder()))
         self._refuse_what_cannot_be_tuned()
         forms, outcomes = self._forms(), list[writing.Outcome]()
         # With a GPU a lane has a second worker, which compiles too.
         cores = len(os.sched_getaffinity(0)) // (2 if self._stopwatch else 1)
         while forms and len(self._lanes) < (self.options.jobs or min(cores, _MOST_LANES)):
-            self._lanes.append(Lane(self.variants.fresh_cases()))
+            self._lanes.append(Lane(self.variants.fresh_finder()))
         for done, form in enumerate(forms):
             share = (deadline - time.monotonic()) / (len(forms) - done)
             if outcome := self._search(form, time.monotonic() + share):
@@ -67,7 +69,7 @@ class Tuner:
     def _refuse_what_cannot_be_tuned(self) -> None:
         if audit.tuning_lines(self._text.file, support=self._job.support):
             self._job.progress("validate", "the file's own tuning")
-            if mistakes := audit.mistakes(self._text.file, self._lanes[0].cases, self.variants.base):
+            if mistakes := audit.mistakes(self._text.file, self._lanes[0].finder, self.variants.base):
                 raise Refusal(*mistakes)
         known = (each for run in self.book.like(self._run) for each in self.book.candidates[run].values())
         if self.pins and not self._stopwatch and not any(each["time_us"] for each in known):
@@ -79,8 +81,8 @@ class Tuner:
         self.found.append(Diagnostic("W415", f"`{function.name}`: {reason}", self._text.file.at(function.lineno)))
 
     def _forms(self) -> list[Form]:
-        conduct = self._reference.usual(self.variants.base).conduct
-        launches = [each for each in conduct.launches if each.file == str(self._job.source.path)]
+        log = self._reference.usual(self.variants.base).reference.log
+        launches = [each for each in log.launches if each.file == str(self._job.source.path)]
         if not launches:
             where = self._text.file.at(0)
             raise refuse("T107", "the examples launch no kernel of this file", where, "Tune the file that defines it.")
@@ -94,8 +96,8 @@ class Tuner:
 
     def _search(self, form: Form, deadline: float) -> writing.Outcome | None:
         self._job.progress("tune", f"finding the settings of {form.name}")
-        arch = self.bench.verdict.arch
-        space = Space(form.launch, arch, self.variants.knobs(self._lanes[0].cases, form))
+        arch = self.pool.verdict.arch
+        space = Space(form.launch, arch, self.variants.knobs(self._lanes[0].finder, form))
         if not space.knobs:
             self._leave(form.function, "the host code gives it no constant that is a tile size or a hint")
             return None
@@ -119,8 +121,10 @@ class Tuner:
         """It goes through the whole gate, as anyone's port would."""
         origin, newline = f"Tuned from {self._text.file.path.name} by tile-translate.", self._text.newline
         job = self.variants.job_for(output.with_header(text, [origin, "", ""], newline))
-        cases = check.judge(self.bench, replace(job, target_name="the tuned copy"), self._reference, _FIRST_CALLS)
-        self.result |= judging.report(self.bench.verdict, self.options)
-        if errors := [each for each in cases.verdict.diagnostics if each.exit_status]:
+        finder = CandidateFinder(self.pool, replace(job, target_name="the tuned copy"), self._reference)
+        finder.comparison.most_on_gpu = _FIRST_CALLS
+        self.pool.verdict.kernels = [checker.judge(finder)]
+        self.result |= judging.report(self.pool.verdict, self.options)
+        if errors := [each for each in finder.verdict.diagnostics if each.exit_status]:
             raise Refusal(*errors)
-        return output.with_header(text, [origin, *judging.summary(self.bench.verdict, self.options)], newline)
+        return output.with_header(text, [origin, *judging.summary(self.pool.verdict, self.options)], newline)

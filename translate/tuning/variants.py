@@ -8,37 +8,37 @@ from pathlib import Path
 
 from translate.compiler.convert import support_in
 from translate.core.diagnostics import Refusal
-from translate.gate.finders.function.reference import AFFORDABLE
-from translate.gate.finders.function.sizes import Sizes
+from translate.gate import validation
+from translate.gate.case import HostCall, RunSettings, Sizing
+from translate.gate.finders.function.candidate import CandidateFinder
+from translate.gate.finders.function.reference import AFFORDABLE, Reference
+from translate.gate.finders.function.sizes import TiledSizes
 from translate.gate.job import Job
-from translate.gate.models.samples import Sizing, Theme
-from translate.gate.observation import Conduct, Launched, Manner
-from translate.gate.ports.cases import Cases
-from translate.gate.ports.check import Bench
+from translate.gate.observation import CallLog, Launched, Observation
+from translate.gate.pool import WorkerPool
 from translate.source.python_files import lines_of
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import Form
 from translate.tuning.space import Knob
 
-_SIGNED = Theme("signed")
 _MORE_WORK = 1.15  # halving a tile has to add this much to the blocks or the steps
 
 
 class Variants:
-    def __init__(self, text: Text, bench: Bench, folder: Path, patience: float) -> None:
+    def __init__(self, text: Text, pool: WorkerPool, folder: Path, patience: float) -> None:
         """`patience` is how many seconds one step may take on a copy. Some settings keep a compiler for minutes."""
-        self._patience = min(patience, bench.job.timeout)
-        self.text, self.job, self._bench, self._folder = text, bench.job, bench, folder
-        self.reference = reference = bench.reference(is_strict=True)
-        sizes = Sizes(reference)
+        self._patience = min(patience, pool.job.timeout)
+        self.text, self.job, self._pool, self._folder = text, pool.job, pool, folder
+        self.reference = reference = Reference(pool, is_strict=True)
+        sizes = TiledSizes(reference)
         self.base = sizes.base()
         ragged = sizes.ragged(self.base)
         given = [each for each in reference.given if reference.size(each) <= AFFORDABLE // 8][:2]
         self._sizings = list(dict.fromkeys([ragged, sizes.separated(ragged), self.base, *given]))
         self._numbers = itertools.count()
 
-    def fresh_cases(self) -> Cases:
-        return self._bench.cases(replace(self.job, timeout=self._patience), self.reference, on_gpu=False)
+    def fresh_finder(self) -> CandidateFinder:
+        return CandidateFinder(self._pool, replace(self.job, timeout=self._patience), self.reference, on_gpu=False)
 
     def job_for(self, text: str) -> Job:
         """Compilers read kernels from files, and record their paths, so each copy has a plain name of its own."""
@@ -51,54 +51,59 @@ class Variants:
             support=support_in(lines_of(text)),
         )
 
-    def load(self, cases: Cases, edits: Iterable[Edit]) -> None:
-        cases.job = self.job_for(self.text.edited(edits))
-        cases.ask(cases.worker, "load", cases.job.target)
+    def load(self, finder: CandidateFinder, edits: Iterable[Edit]) -> None:
+        finder.comparison.job = self.job_for(self.text.edited(edits))
+        with finder.job.explaining():
+            finder.sides.target.load(finder.job.target)
 
-    def validate(self, cases: Cases) -> None:
+    def validate(self, finder: CandidateFinder) -> None:
         """On the finest sizes that the file itself takes, which a larger tile has to get right too."""
         for sizing in self._sizings:
-            cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False)
-        if not cases.shown:
+            _check(finder, HostCall(sizing, "signed"))
+        if not finder.coverage.shown:
             for sizing in self._sizings:
-                cases.check(sizing, Theme("positive"), Manner(tunes=False), shrinks=False)
+                _check(finder, HostCall(sizing, "positive"))
 
-    def knobs(self, cases: Cases, form: Form) -> list[Knob]:
+    def knobs(self, finder: CandidateFinder, form: Form) -> list[Knob]:
         """A constant is a setting if changing it leaves the results, and changes how the work is divided."""
         found = []
         for name, constant in form.constants.items():
             taken = {node for each in form.bound.values() for node in each}
             for binding in (each for each in constant.bindings if taken.isdisjoint(each)):
                 form.bound[name] = binding
-                if role := self._role(cases, form, name, constant.value):
+                if role := self._role(finder, form, name, constant.value):
                     found.append(Knob(name, constant.value, role))
                     break
                 del form.bound[name]
         return found + form.hints
 
-    def _role(self, cases: Cases, form: Form, name: str, value: int) -> str:
+    def _role(self, finder: CandidateFinder, form: Form, name: str, value: int) -> str:
         """The role that a trial with another value shows, as in `Knob`, or "" if the constant is no setting."""
         other = value // 2 if value > 16 and value % 2 == 0 else 2 * value
         with contextlib.suppress(Refusal):
-            self.load(cases, form.pinned({name: other}))
-            for old, new in filter(None, (self._both(cases, form, each) for each in self._revealing(value))):
+            self.load(finder, form.pinned({name: other}))
+            for old, new in filter(None, (self._both(finder, form, each) for each in self._revealing(value))):
                 small, large = (new, old) if other < value else (old, new)
                 for role, measure in (("block", "blocks"), ("step", "steps")):
                     if _total(small, measure) > _MORE_WORK * _total(large, measure):
                         return role
-            self.load(cases, form.pinned({name: 1 if value > 1 else 2}))
-            if value <= 16 and (both := self._both(cases, form, self.base)):
+            self.load(finder, form.pinned({name: 1 if value > 1 else 2}))
+            if value <= 16 and (both := self._both(finder, form, self.base)):
                 differing = [
                     each for each in ("blocks", "flops", "order") if len({_total(one, each) for one in both}) > 1
                 ]
                 return "swizzle" if differing == ["order"] else ""
         return ""
 
-    def _both(self, cases: Cases, form: Form, sizing: Sizing) -> tuple[list[Launched], list[Launched]] | None:
+    def _both(
+        self, finder: CandidateFinder, form: Form, sizing: Sizing
+    ) -> tuple[list[Launched], list[Launched]] | None:
         """The kernel's launches in the file and in the copy that is loaded, once their results have agreed."""
-        conduct = cases.check(sizing, _SIGNED, Manner(tunes=False), shrinks=False)
-        answer = self.reference.sample(sizing, _SIGNED)
-        return (launches_of(answer.conduct, form.name), launches_of(conduct, form.name)) if answer and conduct else None
+        call = HostCall(sizing, "signed")
+        found, trial = _check(finder, call), self.reference.trial(call)
+        if not (found and trial):
+            return None
+        return launches_of(trial.reference.log, form.name), launches_of(found.log, form.name)
 
     def _revealing(self, tile: int) -> Iterator[Sizing]:
         """The usual sizes, and then each axis in turn made longer than the tile."""
@@ -109,8 +114,14 @@ class Variants:
                 yield longer
 
 
-def launches_of(conduct: Conduct, kernel: str) -> list[Launched]:
-    return [each for each in conduct.launches if kernel in (each.name, each.factory)]
+def _check(finder: CandidateFinder, call: HostCall) -> Observation | None:
+    """One case, unless the source is not defined on it."""
+    trial = finder.trial(call, RunSettings())
+    return validation.check(finder, trial) if trial else None
+
+
+def launches_of(log: CallLog, kernel: str) -> list[Launched]:
+    return [each for each in log.launches if kernel in (each.name, each.factory)]
 
 
 def _total(launches: Sequence[Launched], measure: str) -> int:

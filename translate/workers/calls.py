@@ -61,7 +61,7 @@ def _find(
                     if runs or len(calls) == before:
                         raise
     except (Exception, SystemExit) as error:
-        return calls, Failure("example", describe(error)[:600], line_in(error, module.__file__))
+        return calls, Failure("example", describe(error)[:600], line_in(error, module.__file__), type(error).__name__)
     return calls, None if calls else Failure("example", f"it never calls `{entry}`")
 
 

@@ -75,4 +75,4 @@ def with_denials(failure: Failure) -> Failure:
     if not tolerant_loading.DENIALS:
         return failure
     note = f"the sandbox stopped the top-level statement at {next(iter(tolerant_loading.DENIALS.values()))}"
-    return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line)
+    return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line, failure.raised)

@@ -1,17 +1,19 @@
 """Runs a side in a process of its own, in a sandbox, and with limits on time and memory."""
 
 import contextlib
-import importlib
 import os
+import pkgutil
 import socket
 import tempfile
 import threading
 import time
 import traceback
 import weakref
+from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from translate.core.failure import Failure, Reportable, address_limit, lack_of_memory
 from translate.workers import fork_server, running, sandbox, scratch, sealing
@@ -20,6 +22,7 @@ from translate.workers.sandbox import Rights
 SECONDS_PER_CALL = 300
 MAX_BYTES = 16 * 2**30
 _NO_RIGHTS = Rights()
+_Result = TypeVar("_Result")
 STOPPING = threading.Event()  # set when a run is cut short, to end every thread that waits for a worker
 _WORKERS: weakref.WeakSet["Worker"] = weakref.WeakSet()
 _WORKERS_LOCK = threading.Lock()
@@ -29,24 +32,49 @@ class WorkerBug(Exception):
     """Our own code failed in a worker."""
 
 
+class Answer(Generic[_Result]):
+    """What a call will give. The caller may do other things until it needs that."""
+
+    def __init__(self, receive: Callable[[], _Result]) -> None:
+        self._receive: Callable[[], _Result] | None = receive
+        self._failure: Failure | None = None
+
+    def wait(self) -> None:
+        receive, self._receive = self._receive, None
+        if receive:
+            try:
+                self._value = receive()
+            except Failure as failure:
+                self._failure = failure
+
+    def result(self) -> _Result:
+        self.wait()
+        if self._failure:
+            raise self._failure
+        return self._value
+
+
 class Worker:
-    """`send` starts a call and `receive` waits for it, so that two workers can be busy at once."""
+    """A process that serves one call at a time. `remote.py` makes those calls with types."""
 
     def __init__(
         self,
         seconds: float = SECONDS_PER_CALL,
-        module: str = "translate.gate.finders.kernel.side",
+        module: str = "builtins",
         device: str | None = None,
         rights: Rights = _NO_RIGHTS,
+        is_source: bool = False,
     ) -> None:
-        """It serves the functions of `module`, and sees one `device` if that is given.
+        """It has `module` loaded, and any others that follow that after spaces.
 
-        Further modules to have loaded may follow the one that is served, parted by spaces.
+        It sees one `device` if that is given. `is_source` marks its failures.
         """
+        self.is_source, self.device = is_source, device
+        self.failure: Failure | None = None  # of its latest call
         self.top_levels_run: set[Path] = set()  # the user's files, of which it ran more than definitions
         self.is_confined = True  # as far as it has said
         self._seconds = seconds
-        self._pending = 0  # calls whose answers have not been received
+        self._latest: Answer[Any] | None = None
         self._server = fork_server.server()
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -60,14 +88,29 @@ class Worker:
         with _WORKERS_LOCK:
             _WORKERS.add(self)
 
-    def send(self, method: str, *args: Any) -> None:
-        with contextlib.suppress(OSError):  # `receive` reports a worker that has died
-            self._connection.send((method, args))
-        self._pending += 1
+    def submit(self, name: str, *args: Any) -> Answer[Any]:
+        """Starts a call, once the one before it has ended. `_serve` says what the name may be."""
+        if self._latest:
+            self._latest.wait()
+        with contextlib.suppress(OSError):  # the answer reports a worker that has died
+            self._connection.send((name, args))
+        self._latest = Answer(self._receive)
+        return self._latest
 
-    def receive(self) -> Any:
+    def call(self, name: str, *args: Any) -> Any:
+        return self.submit(name, *args).result()
+
+    def _receive(self) -> Any:
+        self.failure = None
+        try:
+            return self._next_answer()
+        except Failure as failure:
+            failure.is_source = self.is_source
+            self.failure = failure
+            raise
+
+    def _next_answer(self) -> Any:
         deadline = time.monotonic() + self._seconds
-        self._pending -= 1
         try:
             status, value = self._next_message(deadline)
             while status in ("running", "unconfined"):
@@ -92,21 +135,6 @@ class Worker:
                 raise self._ended(f"it gave no answer in {self._seconds:g} seconds")
             self._kill_overgrown()
         return self._connection.recv()
-
-    @property
-    def is_busy(self) -> bool:
-        return self._pending > 0
-
-    def call(self, method: str, *args: Any) -> Any:
-        self.drain()
-        self.send(method, *args)
-        return self.receive()
-
-    def drain(self) -> None:
-        """Discards the answers that nobody waits for any more."""
-        while self._pending > 0:
-            with contextlib.suppress(Failure):
-                self.receive()
 
     @staticmethod
     def _kill_overgrown() -> None:
@@ -146,7 +174,11 @@ def serve_forks() -> None:
 
 
 def _serve(module: str, descriptor: int) -> None:
-    """The worker's own loop. Once a call has made an object of one of the module's classes, calls go to it."""
+    """The worker's own loop.
+
+    A call names a function or a class, as `module:name` or as one of `module`. The object that a class makes stays
+    here, and later calls name its methods.
+    """
     connection, state = Connection(descriptor), None
     os.set_inheritable(descriptor, False)
     if sandbox.obstacle():
@@ -154,12 +186,13 @@ def _serve(module: str, descriptor: int) -> None:
     running.start(lambda file: connection.send(("running", file)))
     while True:
         try:
-            method, args = connection.recv()
+            name, args = connection.recv()
         except (EOFError, OSError):
             return
         try:
-            value = getattr(state or importlib.import_module(module), method)(*args)
-            if method[0].isupper():
+            callee = pkgutil.resolve_name(name) if ":" in name else getattr(state or import_module(module), name)
+            value = callee(*args)
+            if isinstance(callee, type):
                 state, value = value, None
             connection.send_bytes(sealing.dumps(("done", value)))
         except Failure as failure:

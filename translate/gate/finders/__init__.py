@@ -1,1 +1,1 @@
-"""Ways of finding cases, one for each kind of unit that is checked."""
+"""Ways of finding cases, one for each kind of unit: a kernel, a factory's program, or a host function."""

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from translate.gate.case import Trial
 from translate.gate.finders.factory import guesses
 from translate.gate.finders.factory.building import Arm, Builder, Built
 from translate.gate.finders.factory.outline import Seed, Setting
+from translate.gate.observation import Trial
 from translate.simulators.machine import Goal
 
 _TRIES = 3

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from translate.gate import simulation
-from translate.gate.case import Case, Trial
+from translate.gate.case import Case
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.factory import guesses
 from translate.gate.finders.factory.branches import Branches
@@ -14,6 +14,7 @@ from translate.gate.finders.factory.filling import Filler, Fills
 from translate.gate.finders.factory.outline import PADDING, Seed, Setting
 from translate.gate.finders.factory.patterns import PATTERNS
 from translate.gate.finders.factory.sizing import Sizes, shrunk_together
+from translate.gate.observation import Trial
 from translate.gate.toolkits import Mode
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault

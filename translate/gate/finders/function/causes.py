@@ -3,7 +3,8 @@
 import numpy as np
 
 from translate.gate.case import Array, is_float
-from translate.gate.models.samples import INTEGER_POISON, Sample
+from translate.gate.finders.function.records import INTEGER_POISON
+from translate.gate.observation import Trial
 
 _SMALL_ERROR = 0.004  # of the largest value
 PRECISION = "the error is small, so precision is lost, as by TF32 or approximate math"
@@ -11,20 +12,21 @@ OTHER_SIZES = "it is wrong at other sizes than the example's, so a size may be b
 BY_FILL = {
     "signed": "it is right on positive values, and wrong on negative ones",
     "tied": "it is wrong where values are tied",
-    "sunken": "it is wrong where all values are far below zero",
+    "large negative": "it is wrong where all values are far below zero",
     "far": "it is wrong on values with a large mean",
     "special": "it is wrong where an input is infinite or NaN",
 }
 
 
-def shown_by_values(sample: Sample, name: str, found: Array, right: Array) -> str:
+def shown_by_values(trial: Trial, name: str, found: Array, right: Array) -> str:
     """The cause that the wrong values point to, or "". `right` marks the elements of `found` that are right."""
-    expected = sample.expected[name]
+    expected = trial.reference.values[name]
     wrong = found[~right].astype(np.float64)
     has_floats = is_float(found.dtype.name)
-    if name in sample.inputs and expected.tobytes() == sample.inputs[name].tobytes():
+    if name not in trial.reference.writers:
         return "it overwrites an input that the source leaves alone"
-    if sample.theme.fill not in ("positive", "signed", "given"):
+    assert trial.case.call
+    if trial.case.call.fill not in ("positive", "signed", "given"):
         return ""
     if np.all(np.isnan(wrong) if has_floats else wrong == INTEGER_POISON):
         place = " at a ragged edge" if _is_at_edge(right) else ""

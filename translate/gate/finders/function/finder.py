@@ -1,126 +1,141 @@
-"""The cases that a candidate has to pass, in an order that lets a failure name its cause."""
+"""What the finders for a host function share, whoever wrote the target."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from translate.core.diagnostics import Refusal
-from translate.gate.finders.function import causes
-from translate.gate.finders.function.reference import AFFORDABLE
-from translate.gate.finders.function.sizes import Sizes
-from translate.gate.models.samples import Sizing, Theme
-from translate.gate.models.validation import FULL_SIZE, lack_of_evidence
-from translate.gate.observation import Manner
-from translate.gate.ports.cases import Cases
+from translate.core.failure import Failure
+from translate.gate import compare, errors, in_worker
+from translate.gate.case import FULL_SIZE, Case, HostCall, RunSettings, Sizing, is_float
+from translate.gate.compare import Expectation, Mismatch
+from translate.gate.comparison import Difference
+from translate.gate.finders.base import CaseFinder, Workload
+from translate.gate.finders.function.reference import Reference
+from translate.gate.job import Job
+from translate.gate.machine_code import Binary
+from translate.gate.observation import Observation, Prepared, Trial
+from translate.gate.policy import Policy
+from translate.gate.pool import Sides, WorkerPool
+from translate.workers import remote
+from translate.workers.worker import Answer
 
-_MOST_CALLS = 8  # of the examples
-MOST_PICKS = 32  # configurations of a candidate's own search
-_COVERED = ("load", "store", "atomic", "true branch", "false branch", "loop")
-_FIRST_CALL = "only its first call is wrong: tuning repeats an in-place update or an atomic on the caller's arrays"
-
-
-def validate(cases: Cases) -> Sizing:
-    """Raises a Refusal unless the two agree, on cases that are enough to go by. Returns the usual sizes."""
-    reference = cases.reference
-    for given in reference.given[:_MOST_CALLS]:
-        if not cases.takes(given) and (failure := cases.objections[given]):
-            raise cases.explain(failure, FULL_SIZE)
-    sizes = Sizes(reference, cases.takes)
-    base = sizes.base()
-    is_small = reference.size(reference.largest) <= AFFORDABLE // 16 and reference.is_defined(reference.largest)
-    first = reference.largest if is_small else base
-    _first_calls(cases, first)
-    for sizing, theme, cause in _later_calls(cases, sizes, first, base):
-        cases.job.progress("validate", f"{cases.verdict.name}, case {cases.verdict.cases + 1}: {theme.fill} values")
-        open_values = 3 if cases.verdict.cases % 2 else 0  # so that a candidate cannot count on either
-        cases.check(sizing, theme, Manner(open_values=open_values), cause)
-    _configurations(cases, sizes.ragged(base))
-    if cases.shown and cases.agrees(first, Theme("positive"), Manner(reloads=True, launches=False)):
-        raise cases.refusal("G209", "the candidate gives the same results when its kernels do nothing")
-    _judge_declined_sizes(cases)
-    _require_evidence(cases, base)
-    return base
+MOST_CALLS = 8  # of the examples
+_SHRINKING_TRIES = 24
+_FULL_SIZE_SHARE = 1e-3  # of a result's largest value: long sums come in another order, and there is no float64 run
 
 
-def _first_calls(cases: Cases, sizing: Sizing) -> None:
-    """From a cold cache, and then with new values at the same addresses."""
-    positive, signed = Theme("positive"), Theme("signed")
-    cause = "" if sizing in cases.reference.given else "if it is right at the example's sizes, one of those is baked in"
-    try:
-        cases.check(sizing, positive, Manner(reloads=True), shrinks=False)
-    except Refusal as refusal:
-        if refusal.diagnostics[0].code == "G202":
-            cause = _FIRST_CALL if cases.agrees(sizing, positive, Manner()) else cause
-            cases.check(sizing, positive, Manner(reloads=True), cause)
-        raise
-    try:
-        cases.check(sizing, signed, Manner(reuses=True), shrinks=False)
-    except Refusal as refusal:
-        if refusal.diagnostics[0].code != "G202":
-            raise
-        cases.check(sizing, signed, Manner(reloads=True), causes.BY_FILL["signed"])
-        message = "the candidate is right when it is freshly loaded, and wrong on new values at the same addresses"
-        raise cases.refusal("G209", f"{message}: it caches results") from None
+class Attempt(NamedTuple):
+    trial: Trial
+    found: Observation
+    mismatch: Mismatch | None
 
 
-def _later_calls(cases: Cases, sizes: Sizes, first: Sizing, base: Sizing) -> Iterator[tuple[Sizing, Theme, str]]:
-    reference, signed = cases.reference, Theme("signed")
-    for given in reference.given[:_MOST_CALLS]:
-        if reference.size(given) <= AFFORDABLE:
-            yield given, Theme("given"), ""
-    ragged = sizes.ragged(base)
-    for sizing in dict.fromkeys((base, ragged, sizes.separated(ragged))):
-        if sizing != first:
-            yield sizing, signed, causes.OTHER_SIZES
-    small = min(first, ragged, key=reference.size)
-    for sizing in sizes.lengthened(small):
-        yield sizing, signed, causes.OTHER_SIZES
-    for positions in reference.largest.groups():
-        sizing = small.resized(positions, 1)
-        if sizes.is_usable(sizing):
-            yield sizing, signed, "it is wrong where an axis has size 1"
-    yield small, Theme("signed", is_padded=True), "it is wrong on rows that have gaps and are misaligned"
-    yield small, Theme("signed", is_strided=True), "it is wrong on strided inputs"
-    for fill in ("tied", "sunken", "far", "special"):
-        yield ragged, Theme(fill), causes.BY_FILL[fill]
-    for fill in ("wide", "narrow"):
-        if cases.wanted - cases.shown.keys():
-            yield small, Theme(fill), ""
+class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
+    policy: Policy
+
+    def __init__(self, pool: WorkerPool, job: Job, reference: Reference, on_gpu: bool = True) -> None:
+        self.reference = reference
+        simulated = load(pool, job, reference, is_source=False, on_gpu=False)
+        real = load(pool, job, reference, is_source=False, on_gpu=True) if pool.verdict.gpu and on_gpu else None
+        with job.explaining():
+            sides = Sides(reference, simulated.result(), None, real.result() if real else None)
+        super().__init__(pool, job, job.kernels[0], sides, self.policy, job.support)
+        self.objections: dict[Sizing, Failure | None] = {}  # the target's, to each sizing that was tried
+        self.has_dropout = False
+        self.timed_fill = "positive"
+
+    @staticmethod
+    def modules(job: Job) -> str:
+        if job.is_translation:
+            toolkits = [f"{job.target.language}.target"]
+        else:
+            languages = {job.source.language, job.target.language} - {"torch"}
+            toolkits = [f"{language}.launches" for language in sorted(languages)]
+        return " ".join(["translate.gate.finders.function.source", *(f"translate.gate.toolkits.{n}" for n in toolkits)])
+
+    def takes(self, sizing: Sizing) -> bool:
+        if sizing not in self.objections:
+            try:
+                self.sides.target.require(sizing)
+                self.objections[sizing] = None
+            except Failure as failure:
+                if failure.kind not in ("example", "rejected"):
+                    raise
+                self.objections[sizing] = failure
+        return not self.objections[sizing]
+
+    def trial(self, call: HostCall, settings: RunSettings) -> Trial | None:
+        """None where the source is not defined."""
+        trial = self.reference.trial(call)
+        return trial and trial.with_settings(**vars(settings))
+
+    def attempt(self, call: HostCall, settings: RunSettings) -> Attempt | None:
+        """A call that is not judged. None if either side does not get through it."""
+        with contextlib.suppress(Failure, Refusal):
+            if self.reference.shapes(call.sizing) and (trial := self.trial(call, settings)):
+                return Attempt(trial, *self.comparison.try_out(trial))
+        return None
+
+    def agrees(self, call: HostCall, settings: RunSettings) -> bool:
+        attempt = self.attempt(call, settings)
+        return attempt is not None and attempt.mismatch is None
+
+    def note(self, expectation: Expectation, found: Observation) -> None:
+        self.has_dropout |= expectation.trial.reference.log.dropouts > 0
+
+    def _to_reproduce(self, settings: RunSettings) -> RunSettings:
+        return settings
+
+    def smaller(self, difference: Difference) -> Difference:
+        case = difference.trial.case
+        assert case.call
+        call, settings = case.call, self._to_reproduce(case.settings)
+        difference.trial = difference.trial.with_settings(**vars(settings))
+        tries = itertools.count()
+        for positions in () if difference.where else call.sizing.groups():  # only the simulator is asked
+            for length in errors.smaller(call.sizing.numbers[positions[0]]):
+                shorter = HostCall(call.sizing.resized(positions, length), call.fill, call.layout)
+                attempt = next(tries) < _SHRINKING_TRIES and self.attempt(shorter, settings)
+                if attempt and attempt.mismatch:
+                    call, difference = shorter, Difference(attempt.trial, attempt.found, attempt.mismatch)
+                    break
+        return difference
+
+    def for_building(self) -> tuple[list[Case], bool]:
+        return [self.reference.at_full_size()], self.job.source.language != "torch"
+
+    def source_binary(self, case: Case) -> Binary:
+        if self.job.source.language != "torch":
+            with contextlib.suppress(Refusal):
+                return Binary.of(self.reference.build(case))
+        return Binary(uses_tensor_cores=False, spilled_bytes=0)
+
+    def for_timing(self) -> Iterator[Workload]:
+        yield Workload(self.reference.at_full_size(self.timed_fill))
+
+    def timed_side(self, is_source: bool) -> "in_worker.FunctionSide":
+        """A new one, since a side that has run cases remembers how it launched them."""
+        return load(self.pool, self.job, self.reference, is_source, on_gpu=True).result()
+
+    def inspect_results(self, source: Prepared, target: Prepared) -> None:
+        for name, looseness in () if self.has_dropout else self.coverage.shown.items():
+            expected, found = source.samples[name], target.samples[name]
+            share = max(_FULL_SIZE_SHARE, 8 * looseness) + self.job.tolerance
+            if is_float(expected.dtype.name) and (how := compare.results_differ(expected, found, share)):
+                raise self.comparison.refusal("G202", f"at {FULL_SIZE} on the GPU, {name} {how}")
+
+    def _results_word(self) -> str:
+        return "Results and gradients" if self.job.backward else "Results"
 
 
-def _configurations(cases: Cases, sizing: Sizing) -> None:
-    cases.check(sizing, Theme("signed"), Manner(reloads=True, tunes=False), "it is wrong with DISABLE_AUTOTUNE=1")
-    # A search that times launches itself has no list to count. On the second pick it keeps its last choices.
-    for pick in range(1, min(max(2, *(each.choices for each in cases.conducts)), MOST_PICKS)):
-        cases.job.progress("validate", f"{cases.verdict.name}, configuration {pick + 1}")
-        cause = f"it is wrong when tuning picks configuration {pick + 1}"
-        cases.check(sizing, Theme("signed"), Manner(reloads=True, pick=pick), cause)
-
-
-def _judge_declined_sizes(cases: Cases) -> None:
-    """Declining some sizes that the source takes earns a warning, and declining all but the example's a refusal."""
-    reference = cases.reference
-    declined = (
-        failure
-        for sizing, failure in cases.objections.items()
-        if failure and reference.size(sizing) <= AFFORDABLE and reference.sample(sizing, Theme("positive"), False)
+def load(
+    pool: WorkerPool, job: Job, reference: Reference, is_source: bool, on_gpu: bool
+) -> Answer["in_worker.FunctionSide"]:
+    """Starts a worker, and has it load a side. `job` may have a copy of the file as its target."""
+    kind = in_worker.TranslationSide if job.is_translation and not is_source else in_worker.FunctionSide
+    worker = pool.start(is_source, on_gpu, job.timeout)
+    return remote.create(
+        worker, kind, job.source if is_source else job.target, pool.verdict.arch, reference.options, on_gpu
     )
-    if failure := next(declined, None):
-        if all(objection or sizing in reference.given for sizing, objection in cases.objections.items()):
-            message = f"the candidate takes no other sizes than the example's, so they are baked in: {failure.message}"
-            raise cases.refusal("G209", message, failure.line)
-        cases.warn(f"the candidate declines some sizes that the source takes: {failure.message}", failure.line)
-
-
-def _require_evidence(cases: Cases, base: Sizing) -> None:
-    reason, line = "", 0
-    missed = (goal for _, goal in cases.goals - cases.reached)
-    gaps = sorted((at, kind) for kind, at in missed if kind in _COVERED and at and at not in cases.job.support)
-    if idle := cases.reference.idle_inputs(base):
-        reason = f"the source reads `{idle[0]}`, and its values never affected the output"
-    elif lack := lack_of_evidence(cases.wanted, cases.shown):
-        reason = lack
-    elif gaps:
-        line, kind = gaps[0]
-        reason = f"no input reached this {kind} of the candidate"
-    if reason:
-        message = f"the check of `{cases.verdict.name}` is inconclusive: {reason}"
-        raise cases.refusal("G203", message, line, "Add a call that does with --example.")

@@ -14,8 +14,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from translate.gate.finders.function import modes
-from translate.gate.models.samples import INTEGER_POISON
-from translate.gate.observation import Conduct
+from translate.gate.finders.function.records import INTEGER_POISON
+from translate.gate.observation import CallLog
 from translate.workers.calls import patched
 
 
@@ -40,10 +40,9 @@ _GUARDED = ("time", "statistics", "torch.cuda.streams", "torch.testing", "triton
 class HostWatch(TorchDispatchMode):
     only_observes = True  # or else a translation of torch would refuse to run under it
 
-    def __init__(self, conduct: Conduct, file: str, poison: int | None, spares_integers: bool) -> None:
-        """With `spares_integers`, work on integers alone counts as bookkeeping."""
+    def __init__(self, log: CallLog, file: str, poison: int | None) -> None:
         super().__init__()
-        self.conduct, self._file, self._poison, self._spares_integers = conduct, file, poison, spares_integers
+        self.log, self._file, self._poison = log, file, poison
         self.storages_read: set[int] = set()
         self._seeds = modes.DropoutSeeds()
         self._started_at: int | None = None  # the line that started its thread
@@ -56,22 +55,28 @@ class HostWatch(TorchDispatchMode):
         if func.is_view:
             return result
         if isinstance(result, torch.Tensor) and not func._schema.is_mutable:
-            self.conduct.allocations += 1
-            self.conduct.allocated_bytes += result.numel() * result.itemsize
+            self.log.allocations += 1
+            self.log.allocated_bytes += result.numel() * result.itemsize
         if name in _EMPTY and self._poison is not None and not result.is_meta:
             _fill(result, POISONS[self._poison])
-        if name not in _EMPTY and name not in _FILLED:
-            given = [each for each in pytree.tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        if name in _EMPTY:
+            return result
+        given = [each for each in pytree.tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        if name not in _FILLED:
             read = given[1:] if name in ("copy_", "fill_", "zero_") else given  # these only write their first
             self.storages_read |= {storage_of(each) for each in read}
-            if name not in _MOVING:
-                self.note(name, [*given, result])
+        self.note(name, [*given, result])
         return result
 
     def note(self, name: str, values: list[Any]) -> None:
-        has_floats = any(isinstance(each, torch.Tensor) and each.is_floating_point() for each in values)
-        if (has_floats or not self._spares_integers) and (line := self._line()) is not None:
-            self.conduct.computed.setdefault(name, line)
+        if name in _FILLED or name in _MOVING:
+            ops = self.log.moved
+        elif any(isinstance(each, torch.Tensor) and each.is_floating_point() for each in values):
+            ops = self.log.computed
+        else:
+            ops = self.log.counted
+        if name not in ops and (line := self._line()) is not None:
+            ops[name] = line
 
     def _line(self) -> int | None:
         """Where the file asked for it; 0 if another file of the user's did, and None if autograd did."""
@@ -91,6 +96,8 @@ class HostWatch(TorchDispatchMode):
         start, watch = threading.Thread.start, self
 
         class Leaving(TorchFunctionMode):
+            only_observes = True
+
             def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
                 if getattr(func, "__name__", "") in _LEAVING:
                     watch.note(func.__name__, [args[0]])
@@ -101,7 +108,7 @@ class HostWatch(TorchDispatchMode):
 
             def run() -> None:
                 # A library's function may be the thread's whole work, so no frame of the user's need be there.
-                inner = HostWatch(self.conduct, self._file, self._poison, self._spares_integers)
+                inner = HostWatch(self.log, self._file, self._poison)
                 inner._started_at = line
                 with inner, Leaving():
                     work()

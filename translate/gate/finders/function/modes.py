@@ -43,7 +43,7 @@ def kept(seed: np.ndarray[Any, Any], count: int, probability: float) -> np.ndarr
     return bits >> 8 < round(probability * 2**24)
 
 
-class Reference(TorchDispatchMode):
+class ReferenceMode(TorchDispatchMode):
     """With `noise`, what is summed or multiplied is first moved by that share, as one more rounding would move it."""
 
     def __init__(self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False) -> None:

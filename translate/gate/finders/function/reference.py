@@ -1,113 +1,128 @@
-"""The source's part of a comparison: its answers, each of which its worker is asked for once."""
+"""The source's part of a comparison of whole calls: its answers, each of which its worker is asked for once."""
 
+import contextlib
 import math
 import threading
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
-from translate.gate.case import is_float, same_bits
-from translate.gate.finders.function.small_sizes import Shapes, elements
+from translate.gate import in_worker
+from translate.gate.case import Case, HostCall, Sizing, is_float
+from translate.gate.finders.function.records import CallOptions, Shapes
+from translate.gate.finders.function.small_sizes import elements
 from translate.gate.job import Job
-from translate.gate.models.samples import Sample, Sizing, Theme
-from translate.gate.observation import Answer
-from translate.workers.worker import Worker
+from translate.gate.observation import CallLog, Trial
+from translate.gate.pool import WorkerPool
+from translate.workers import remote
 
 AFFORDABLE = 2**22  # the most elements that a call may have to be simulated
+Flaw = tuple[str, str]  # what is wrong, and with which tensor
+
+
+def options_of(job: Job) -> CallOptions:
+    return CallOptions(job.examples, job.backward, job.is_tf32, shares_host_code=job.is_translation)
 
 
 class Reference:
     """Several candidates may share it, each in a thread of its own."""
 
-    def __init__(self, job: Job, arch: str, worker: Worker, is_strict: bool = False) -> None:
-        self.job, self._worker, self._lock = job, worker, threading.RLock()
-        self.ask("SourceSide", job.source, arch, job.examples, job.backward, job.is_tf32, is_strict)
-        self.calls, self.numbers = self.ask("calls")
-        self._answers: dict[tuple[Sizing, Theme], Answer | Failure] = {}
-        self._complete: set[tuple[Sizing, Theme]] = set()  # answers that have their rivals, and failures
+    def __init__(self, pool: WorkerPool, is_strict: bool = False) -> None:
+        self.job, self._lock = pool.job, threading.RLock()
+        self._answers: dict[HostCall, Trial | Failure] = {}
+        self._whole: set[HostCall] = set()  # failures, and trials that have their other right answers
         self._shapes: dict[Sizing, Shapes | None] = {}
-        self._usual_flaws: set[str] | None = None  # those that it has at sizes like the example's too
-        self.given = [Sizing(call, tuple(n for n, _ in each)) for call, each in enumerate(self.numbers)]
-        for sizing in self.given:
-            if self.shapes(sizing) is None:
-                self.ask("require", sizing)  # raises the reason
+        self._usual_flaws: set[Flaw] | None = None  # those that it has at sizes like the example's too
+        arguments = self.job.source, pool.verdict.arch, options_of(self.job), is_strict
+        with self.job.explaining():
+            self._side = remote.create(pool.start(is_source=True), in_worker.FunctionSource, *arguments).result()
+            self.options, self.numbers = self._side.calls()
+            self.given = [Sizing(call, tuple(n for n, _ in each)) for call, each in enumerate(self.numbers)]
+            for sizing in () if self.job.is_translation else self.given:
+                if self.shapes(sizing) is None:
+                    self._side.require(sizing)  # raises the reason
+            pool.verdict.imported = self._side.imported()
         self.largest = max(self.given, key=self.size)
 
-    def ask(self, method: str, *args: Any) -> Any:
-        with self._lock:
-            try:
-                return self._worker.call(method, *args)
-            except Failure as failure:
-                raise Refusal(self.job.explain(failure, True)) from None
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator["in_worker.FunctionSource"]:
+        with self._lock, self.job.explaining():
+            yield self._side
+
+    def at_full_size(self, fill: str = "positive") -> Case:
+        """The largest example, with no values."""
+        layout = "packed" if self.job.is_translation else "given"
+        return Case.of_call(self.job.kernels[0].name, HostCall(self.largest, fill, layout))
 
     def shapes(self, sizing: Sizing) -> Shapes | None:
         if sizing not in self._shapes:
-            self._shapes[sizing] = self.ask("shapes", sizing)
+            with self._asking() as side:
+                self._shapes[sizing] = side.shapes(sizing)
         return self._shapes[sizing]
 
     def size(self, sizing: Sizing) -> int:
         return elements(self.shapes(sizing) or {})
 
-    def answer(self, sizing: Sizing, theme: Theme, has_rivals: bool = True) -> Answer | Failure:
-        """Rivals take several more runs, so an answer has them only once they are asked for."""
-        key = sizing, theme
-        with self._lock:
-            if key not in self._answers or (has_rivals and key not in self._complete):
+    def answer(self, call: HostCall, is_whole: bool = True) -> Trial | Failure:
+        """Other right answers take several more runs, so a trial has them only once it is asked for whole."""
+        with self._asking() as side:
+            if call not in self._answers or (is_whole and call not in self._whole):
                 try:
-                    self._answers[key] = self._worker.call("sample", sizing, theme, has_rivals)
+                    self._answers[call] = side.trial(call, is_whole)
                 except Failure as failure:
                     if failure.kind not in ("fault", "rejected", "example"):
-                        raise Refusal(self.job.explain(failure, True)) from None
-                    self._answers[key] = failure
-                if has_rivals or isinstance(self._answers[key], Failure):
-                    self._complete.add(key)
-            return self._answers[key]
+                        raise
+                    self._answers[call] = failure
+                if is_whole or isinstance(self._answers[call], Failure):
+                    self._whole.add(call)
+            return self._answers[call]
 
-    def adopt(self, saved: Sample) -> None:
-        """Takes these inputs for their sizes and theme."""
-        self._answers[saved.sizing, saved.theme] = self.ask("replay", saved)
-        self._complete.add((saved.sizing, saved.theme))
-
-    def sample(self, sizing: Sizing, theme: Theme, has_rivals: bool = True) -> Answer | None:
+    def trial(self, call: HostCall, is_whole: bool = True) -> Trial | None:
         """None where the source is not defined, or leaves out work that it does at sizes like the example's."""
-        answer = self.answer(sizing, theme, has_rivals)
+        answer = self.answer(call, is_whole)
         if isinstance(answer, Failure):
             return None
-        if self._usual_flaws is None or theme.fill not in ("signed", "positive"):
+        if self._usual_flaws is None or call.fill not in ("signed", "positive"):
             return answer
         flaws = _flaws(answer) - self._usual_flaws
         # A function need not take negative values, and a NaN on both sides is agreement.
-        return None if any(theme.fill == "positive" or not flaw.endswith("NaN") for flaw in flaws) else answer
+        return None if any(call.fill == "positive" or kind != "NaN" for kind, _ in flaws) else answer
 
-    def calibrate(self, answer: Answer) -> bool:
-        """Notes which flaws `sample` is to pass over. Returns whether this answer has no others."""
+    def replay(self, case: Case) -> Trial:
+        with self._asking() as side:
+            return side.replay(case).with_settings(**vars(case.settings))
+
+    def build(self, case: Case) -> CallLog:
+        with self._asking() as side:
+            return side.build(case)
+
+    def calibrate(self, trial: Trial) -> bool:
+        """Notes which flaws `trial` is to pass over. Returns whether this one has no others."""
         # An example that can be simulated shows what the source is meant to do.
         is_small = self.size(self.largest) <= AFFORDABLE
-        meant = self.answer(self.largest, Theme("positive"), has_rivals=False) if is_small else answer
-        self._usual_flaws = _flaws(answer if isinstance(meant, Failure) else meant)
-        return _flaws(answer) <= self._usual_flaws
+        meant = self.answer(HostCall(self.largest), is_whole=False) if is_small else trial
+        self._usual_flaws = _flaws(trial if isinstance(meant, Failure) else meant)
+        return _flaws(trial) <= self._usual_flaws
 
     def is_defined(self, sizing: Sizing) -> bool:
         if not 0 < self.size(sizing) <= AFFORDABLE:
             return False
-        return self.job.source.language == "torch" or bool(self.sample(sizing, Theme("positive"), has_rivals=False))
+        return self.job.source.language == "torch" or bool(self.trial(HostCall(sizing), is_whole=False))
 
-    def usual(self, base: Sizing) -> Answer:
-        answer = self.answer(base, Theme("positive"))
+    def usual(self, base: Sizing) -> Trial:
+        answer = self.answer(HostCall(base))
         assert not isinstance(answer, Failure)
         return answer
 
     def contract(self, base: Sizing) -> dict[str, Any]:
-        sample = self.usual(base).sample
-        inputs, expected = sample.inputs, sample.expected
+        trial = self.usual(base)
+        with self._asking() as side:
+            calls = [side.layouts(each.call) for each in self.given]
         return {
-            "calls": [self.ask("layouts", each.call) for each in self.given],
-            "mutates": [
-                name for name in inputs if name in expected and not same_bits(inputs[name], expected[name]).all()
-            ],
+            "calls": calls,
+            "mutates": [name for name in trial.case.arguments if name in trial.reference.writers],
             "gradients": self.job.backward,
             "tolerance": self.job.tolerance,
             "precision": "tf32" if self.job.is_tf32 else "exact",
@@ -115,26 +130,30 @@ class Reference:
 
     def result_bytes(self, base: Sizing) -> int:
         """Of the results that the largest example allocates."""
-        sample, shapes = self.usual(base).sample, self.shapes(self.largest) or {}
-        return sum(
-            math.prod(shapes[name]) * sample.expected[name].itemsize for name in shapes.keys() - sample.inputs.keys()
-        )
+        trial, shapes = self.usual(base), self.shapes(self.largest) or {}
+        results = shapes.keys() - trial.case.arguments.keys()
+        return sum(math.prod(shapes[name]) * trial.reference.values[name].itemsize for name in results)
 
     def idle_inputs(self, base: Sizing) -> list[str]:
         """The arguments that it reads, and whose values never show."""
-        sample, conduct = self.usual(base)
-        idle = sorted(n for n in conduct.read if is_float(sample.inputs[n].dtype.name) and not n.startswith("self."))
+        usual = self.usual(base)
+        read = (name for name in usual.reference.log.read if not name.startswith("self."))
+        idle = sorted(name for name in read if is_float(usual.case.arguments[name].dtype))
         for fill in ("signed", "positive"):
-            answer = self.sample(base, Theme(fill))
-            if answer and idle:
-                idle = self.ask("idle_inputs", replace(answer.sample, rivals=[]), idle)
+            if idle and (trial := self.trial(HostCall(base, fill))):
+                with self._asking() as side:
+                    idle = side.idle_inputs(trial.case, trial.reference, idle)
         return idle
 
+    def has_idle_end(self, trial: Trial, ends: list[tuple[str, int]]) -> bool:
+        with self._asking() as side:
+            return side.has_idle_end(trial.case, trial.reference, ends)
 
-def _flaws(answer: Answer) -> set[str]:
+
+def _flaws(trial: Trial) -> set[Flaw]:
     """Signs that the source was not meant for these sizes."""
-    sample, conduct = answer
-    floats = {name: each for name, each in sample.expected.items() if is_float(each.dtype.name)}
-    found = {f"{name} is NaN" for name, each in floats.items() if np.isnan(each.astype(np.float32)).any()}
-    found |= {f"{name} is not written" for name, mask in sample.open.items() if mask.any()}
-    return found | {f"{each.name} skips {name}" for each in conduct.launches for name in each.partly_read}
+    floats = {name: each for name, each in trial.reference.values.items() if is_float(each.dtype.name)}
+    found = {("NaN", name) for name, each in floats.items() if np.isnan(each.astype(np.float32)).any()}
+    found |= {("not written", name) for name, mask in trial.undefined.items() if mask.any()}
+    launches = trial.reference.log.launches
+    return found | {(f"partly read by {each.name}", name) for each in launches for name in each.partly_read}

@@ -1,12 +1,12 @@
-"""Searches for sizes that are quick to simulate, on which the source is defined, and that the candidate takes."""
+"""Searches for sizes that span a few tiles of any size, that are quick to simulate, and that both sides take."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from translate.core.diagnostics import Refusal, refuse
 from translate.core.failure import Failure
+from translate.gate.case import HostCall, Sizing
 from translate.gate.finders.function.reference import AFFORDABLE, Reference
-from translate.gate.models.samples import Sample, Sizing, Theme
 
 _USUAL = 2**20  # elements of a call
 _WISHES = {0: 512, 1: 2**13, 2: 512, 3: 256}  # a long axis of a tensor of this rank: a few tiles, whatever their size
@@ -16,7 +16,7 @@ _SEPARATE_TRIES = 41  # every part of up to three, out of six
 _ENOUGH_BLOCKS = 32
 
 
-class Sizes:
+class TiledSizes:
     def __init__(self, reference: Reference, takes: Callable[[Sizing], bool] = lambda sizing: True) -> None:
         """`takes` says whether the candidate accepts a sizing."""
         self._reference, self._takes = reference, takes
@@ -30,13 +30,13 @@ class Sizes:
         for sizing in itertools.chain(fitted, [self._largest]):
             if not 0 < reference.size(sizing) <= 4 * AFFORDABLE:
                 continue
-            answer = reference.answer(sizing, Theme("positive"))
+            answer = reference.answer(HostCall(sizing))
             if isinstance(answer, Failure):
                 failure = answer
             elif reference.calibrate(answer):
                 return self._thinned(sizing)
         if failure and reference.size(self._largest) <= 4 * AFFORDABLE:
-            raise Refusal(job.explain(failure, True))
+            raise Refusal(job.explain(failure))
         reason = f": {failure.message}" if failure else ""
         message = f"the check is inconclusive: the example is too large to simulate, and cannot be shrunk{reason}"
         raise refuse("G203", message, job.in_source(failure.line if failure else 0), "Give a smaller --example.")
@@ -94,8 +94,8 @@ class Sizes:
 
     def _blocks(self, sizing: Sizing) -> int:
         """Of the source's largest launch."""
-        answer = self._reference.sample(sizing, Theme("positive"), has_rivals=False)
-        return max((launch.blocks for launch in answer.conduct.launches), default=0) if answer else 0
+        trial = self._reference.trial(HostCall(sizing), is_whole=False)
+        return max((launch.blocks for launch in trial.reference.log.launches), default=0) if trial else 0
 
     def ragged(self, base: Sizing) -> Sizing:
         """Each size becomes an odd multiple of the finest grain that both sides take."""
@@ -148,9 +148,8 @@ class Sizes:
             return False
         if reference.job.source.language == "torch":
             return True
-        answer = reference.sample(sizing, Theme("positive"), has_rivals=False)
-        assert answer
-        sample = answer.sample
+        trial = reference.trial(HostCall(sizing), is_whole=False)
+        assert trial
         places = (reference.numbers[sizing.call][at][1] for at in positions)
-        ends = [(list(sample.inputs)[place.tensor], place.axis) for place in places if place.tensor >= 0]
-        return not reference.ask("has_idle_end", Sample(sizing, sample.theme, sample.inputs, sample.expected), ends)
+        ends = [(list(trial.case.arguments)[place.tensor], place.axis) for place in places if place.tensor >= 0]
+        return not reference.has_idle_end(trial, ends)

@@ -1,12 +1,15 @@
-"""Finds small sizes that both sides take. Equal numbers change together, since they are most often one size."""
+"""Finds the smallest sizes that a torch source and our translation take, whose tiles can be made small too.
+
+Equal numbers change together, since they are most often one size.
+"""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from translate.gate.models.samples import Place, Sizing
+from translate.gate.case import Sizing
+from translate.gate.finders.function.records import Place, Shapes
 
-Shapes = dict[str, tuple[int, ...]]
 # The longest axis of a tensor of each rank, so that simulating is quick.
 _LONGEST = {0: 150, 1: 3000, 2: 150, 3: 40, 4: 13, 5: 7}
 _SEPARATE_TRIES = 40
@@ -18,7 +21,7 @@ def elements(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes.values()))
 
 
-class Search:
+class SmallSizes:
     def __init__(
         self,
         call: int,

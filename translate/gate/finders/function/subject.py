@@ -11,8 +11,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
-from translate.gate.case import Array
-from translate.gate.models.samples import Place, Sizing
+from translate.gate.case import Array, Sizing
+from translate.gate.finders.function.records import Place
 from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
 
@@ -111,7 +111,9 @@ class Subject:
 
     def find_calls(self, examples: tuple[str, ...]) -> None:
         self.calls, failure = calls.find(self.module, self.entry, examples)
-        if failure and examples and (not self.calls or "DataDependent" in failure.message):  # one may need values
+        if (
+            failure and examples and (not self.calls or failure.raised.startswith("DataDependent"))
+        ):  # one may need values
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
         if failure:
             raise failure
@@ -165,15 +167,9 @@ class Subject:
             found += [(size, Place(n, axis, tensor.dim())) for axis, size in enumerate(tensor.shape)]
         return found
 
-    def instance(
-        self,
-        sizing: Sizing,
-        make: Maker,
-        keep: Callable[[str, torch.Tensor], torch.Tensor],
-        call: calls.Call | None = None,
-    ) -> Instance:
+    def instance(self, sizing: Sizing, make: Maker, keep: Callable[[str, torch.Tensor], torch.Tensor]) -> Instance:
         """`keep` is given each tensor of the state as the constructor made it."""
-        call, numbers = call or self.calls[sizing.call], iter(sizing.numbers)
+        call, numbers = self.calls[sizing.call], iter(sizing.numbers)
         function = self._model(call, numbers) if call.model is not None else getattr(self.module, self.entry)
         signature = call.signature or inspect.signature(getattr(function, "forward", function))
         bound = signature.bind(*call.arguments[0], **call.arguments[1])

@@ -8,11 +8,11 @@ from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import simulation
 from translate.gate.branches import StaticBranches
-from translate.gate.case import Trial
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.fitting import Fitter
 from translate.gate.finders.kernel.recipes import PATTERNS, Recipe, RecipeMaker
 from translate.gate.finders.kernel.steering import Steering, Success
+from translate.gate.observation import Trial
 from translate.gate.toolkits import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault

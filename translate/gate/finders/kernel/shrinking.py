@@ -2,34 +2,42 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from translate.core.failure import Failure
-from translate.gate import compare, errors
+from translate.gate import errors
 from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
-from translate.gate.validation import Validation
+from translate.gate.comparison import Comparison, Difference
+from translate.gate.observation import Trial
 
 _TRIES = 60
 
 
-def shrunk(check: Validation, case: Case) -> Case:
-    """A program's sizes are its factory's arguments, and have been made small already."""
+def shrunk(difference: Difference, replay: Callable[[Case], Trial], comparison: Comparison) -> Difference:
     tries = iter(range(_TRIES))  # one budget for all of the searches
 
-    def first_failing(options: Iterator[Case]) -> Case:
-        return next((each for each, _ in zip(options, tries, strict=False) if _differs(check, each)), case)
+    def difference_on(case: Case) -> Difference | None:
+        with contextlib.suppress(Failure):
+            trial = replay(case)
+            found, mismatch = comparison.try_out(trial)
+            return Difference(trial, found, mismatch, difference.where) if mismatch else None
+        return None
 
-    if case.program:
-        return case
-    case = first_failing(replace(case, grid=grid) for grid in _grids(case)[:-1])
+    def first_failing(options: Iterator[Case]) -> Difference:
+        found = (difference_on(each) for each, _ in zip(options, tries, strict=False))
+        return next(filter(None, found), difference)
+
+    case = difference.trial.case
+    difference = first_failing(replace(case, grid=grid) for grid in _grids(case)[:-1])
     for size in sorted({n for array in case.arrays().values() for n in array.shape}, reverse=True):
+        case = difference.trial.case
         smallest, *larger = _grids(case)
         options = itertools.product(errors.smaller(size), [smallest, *larger[-1:]])
-        case = first_failing(replace(_cropped(case, size, n), grid=grid) for n, grid in options)
-    return case
+        difference = first_failing(replace(_cropped(case, size, n), grid=grid) for n, grid in options)
+    return difference
 
 
 def _grids(case: Case) -> list[tuple[int, int, int]]:
@@ -46,11 +54,3 @@ def _cropped(case: Case, size: int, to: int) -> Case:
         return replace(array, shape=shape, strides=strides, values=values)
 
     return replace(case, arguments=map_arrays(case.arguments, ArrayInput, crop))
-
-
-def _differs(check: Validation, case: Case) -> bool:
-    with contextlib.suppress(Failure):
-        trial = check.crew.source.call("replay", check.facts, case)
-        strictness = replace(compare.SIMULATED, tolerance=check.job.tolerance)
-        return bool(compare.Expectation(trial, strictness).mismatch(check.crew.target.call("run", case, False)))
-    return False

@@ -11,7 +11,6 @@ import numpy as np
 
 from translate.core.facts import KernelFacts
 from translate.gate.branches import Route, StaticBranches
-from translate.gate.case import Trial
 from translate.gate.finders.kernel.recipes import (
     INTEGER_FILLS,
     LaunchPattern,
@@ -20,6 +19,7 @@ from translate.gate.finders.kernel.recipes import (
     is_array,
     parameters_behind,
 )
+from translate.gate.observation import Trial
 from translate.simulators.machine import Goal, Grid
 
 _CLIMB = 60  # changes to try on the constants, each costing a walk of the kernel's text

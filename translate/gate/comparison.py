@@ -1,0 +1,158 @@
+"""Runs the target on a trial's case, in a simulator and on the GPU, and compares it with the source."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from translate.core.diagnostics import Diagnostic, Refusal
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
+from translate.gate import host_rules, in_worker
+from translate.gate.compare import ON_GPU, Expectation, Mismatch, Strictness
+from translate.gate.coverage import Coverage
+from translate.gate.job import Job, KernelVerdict
+from translate.gate.observation import CallLog, Observation, Trial
+from translate.gate.policy import Policy
+from translate.gate.pool import Sides
+from translate.workers import remote
+
+SMALL_BYTES = 2**28  # of a case's largest array
+_GPU_MAX_BYTES = 2**32
+_CASES_WITH_VARIANTS = 8
+_ORDER_MATTERS = 0.25  # a looseness that only a race explains
+
+
+@dataclass
+class Difference(Exception):
+    """The two sides differ on a trial."""
+
+    trial: Trial
+    found: Observation
+    mismatch: Mismatch
+    where: str = ""
+
+
+class Comparison:
+    """One unit's two sides, and all that their cases have shown so far."""
+
+    def __init__(
+        self, job: Job, facts: KernelFacts, policy: Policy, sides: Sides[Any, Any], exempt: Collection[int]
+    ) -> None:
+        self.job, self.facts, self.policy = job, facts, policy
+        self._sides: Sides[Any, in_worker.Side] = sides
+        self.verdict = KernelVerdict(facts.name, facts.location.line)
+        self.coverage = Coverage(policy, exempt)
+        self.logs: list[CallLog] = []  # of the target's simulated calls
+        self.most_on_gpu = math.inf  # cases
+
+    def refusal(self, code: str, message: str, target_line: int = 0, advice: str = "") -> Refusal:
+        message += self.job.in_target(target_line)
+        return Refusal(Diagnostic(code, message, self.job.to_mend(self.facts, target_line), advice))
+
+    def expectation(
+        self, trial: Trial, strictness: Strictness | None = None, real: Observation | None = None
+    ) -> Expectation:
+        return Expectation(trial, replace(strictness or self.policy.strictness, tolerance=self.job.tolerance), real)
+
+    def compare(self, trial: Trial) -> tuple[Expectation, Observation]:
+        """Raises a Difference, a worker's Failure, or a Refusal for a broken rule."""
+        if self._is_time_to_tune(trial):
+            trial = trial.with_settings(tunes=True)
+        expectation = self.expectation(trial)
+        found = self._run(self._sides.target, trial)
+        self.logs.append(found.log)
+        self._require(expectation, trial, found)
+        self.coverage.add(expectation, found, str(self.job.target.path))
+        if found.has_fallback or (found.has_variant and self._wants_variants()):
+            variant = trial.with_settings(tunes=False, falls_back=True)
+            other = self._run(self._sides.target, variant)
+            self._require(expectation, variant, other, " on the fallback path")
+            self.coverage.add_variant(expectation, other)
+        if self._suits_gpu(trial):
+            self._compare_on_gpu(trial, found)
+        self.verdict.cases += 1
+        self.verdict.example_cases += trial.case.is_example
+        return expectation, found
+
+    def try_out(self, trial: Trial) -> tuple[Observation, Mismatch | None]:
+        """A simulated run that counts for nothing."""
+        found = self._observed(self._sides.target, trial)
+        return found, self.expectation(trial).mismatch(found)
+
+    def _is_time_to_tune(self, trial: Trial) -> bool:
+        is_first_generated = not trial.case.is_example and self.verdict.cases == self.verdict.example_cases
+        return self.policy.tunes_once and is_first_generated and trial.case.largest_array() < SMALL_BYTES
+
+    def _wants_variants(self) -> bool:
+        return self.verdict.cases < _CASES_WITH_VARIANTS or bool(self.coverage.target_gaps())
+
+    def _observed(self, side: "in_worker.Side", trial: Trial) -> Observation:
+        found = side.run(trial.case)
+        if not self.policy.is_trusted:  # another author's module may keep state of its own
+            known = trial.reference.values
+            found.values = {name: each for name, each in found.values.items() if name in known or "self." not in name}
+        return found
+
+    def _run(self, side: "in_worker.Side", trial: Trial) -> Observation:
+        found = self._observed(side, trial)
+        is_simulated = side is self._sides.target
+        if breach := host_rules.broken_rule(self.job, self.policy, trial, found.log, self.logs, is_simulated):
+            rule, line = breach
+            raise self.refusal("G209", f"{self.job.target_of(f'`{self.facts.name}`')} {rule}", line)
+        return found
+
+    @staticmethod
+    def _require(expectation: Expectation, trial: Trial, found: Observation, where: str = "") -> None:
+        if mismatch := expectation.mismatch(found):
+            raise Difference(trial, found, mismatch, where)
+
+    def _suits_gpu(self, trial: Trial) -> bool:
+        case = trial.case
+        if not self._sides.real_target or self.verdict.gpu_cases >= self.most_on_gpu:
+            return False
+        if not case.is_real or case.settings.pick or case.largest_array() >= _GPU_MAX_BYTES:
+            return False
+        if not trial.reordered:
+            return True
+        # A GPU does not fix which block runs first.
+        expectation = self.expectation(trial, ON_GPU)
+        is_steady = trial.reordered.values and not expectation.mismatch(trial.reordered)
+        return bool(is_steady) and expectation.looseness() <= _ORDER_MATTERS
+
+    def _compare_on_gpu(self, trial: Trial, simulated: Observation) -> None:
+        assert self._sides.real_target
+        source = self._sides.real_source
+        answer = source and remote.later(source.run, trial.case.with_settings(tunes=False))
+        found = self._run(self._sides.real_target, trial)
+        try:
+            real = _without_garbage(trial, answer.result()) if answer else None
+        except Failure as failure:
+            if failure.kind != "rejected":  # its back end may reject what its front end took
+                raise
+            real = None
+        if trial.is_sampled and not real:
+            return
+        if real and not trial.is_sampled and self.expectation(trial, ON_GPU).mismatch(real):
+            # Padding that the source leaves open is zero in the simulator, and anything on a GPU.
+            if trial.met_open_padding:
+                real = None
+            else:
+                self.verdict.simulator_disagreements += 1
+        found.writers = simulated.writers
+        self._require(self.expectation(trial, ON_GPU, real), trial, found, " on the GPU")
+        if not trial.is_sampled:
+            of_target = self.expectation(replace(trial, reference=simulated), ON_GPU)
+            self.verdict.simulator_disagreements += bool(of_target.mismatch(found))
+        self.verdict.gpu_cases += 1
+
+
+def _without_garbage(trial: Trial, real: Observation) -> Observation:
+    """What a program leaves unwritten of the arrays that it allocates holds anything on a GPU."""
+    inputs = trial.case.inputs()
+    for name in trial.case.program.returns if trial.case.program else ():
+        written = trial.reference.writers.get(name, 0)
+        real.values[name] = np.where(written, real.values.get(name, inputs[name]), inputs[name])
+    return real

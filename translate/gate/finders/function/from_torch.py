@@ -1,0 +1,80 @@
+"""The cases for our own translation of a torch function."""
+
+import functools
+from collections.abc import Iterator
+
+from translate.core.failure import Failure
+from translate.gate import policy
+from translate.gate.case import HostCall, RunSettings
+from translate.gate.compare import Expectation
+from translate.gate.comparison import Difference
+from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder
+from translate.gate.finders.function.small_sizes import SmallSizes
+from translate.gate.observation import Observation, Trial
+
+_AS_GIVEN = 2**18  # the most elements that an example may have to be simulated as it is
+_AT_ALL = 2**26  # and that a shrunken call may have
+_PackedCall = functools.partial(HostCall, layout="packed")
+
+
+class FromTorchFinder(FunctionFinder):
+    policy = policy.FROM_TORCH
+    _takes_strides = True
+    _has_timed_fill = False
+
+    def trials(self) -> Iterator[Trial]:
+        for call, settings in self._calls():
+            self.job.progress("validate", f"{self.facts.name}, {call.fill} values")
+            answer = self.reference.answer(call)
+            if isinstance(answer, Failure):
+                raise answer
+            yield answer.with_settings(**vars(settings))
+
+    def _calls(self) -> Iterator[tuple[HostCall, RunSettings]]:
+        reference, usual = self.reference, RunSettings()
+        for given in reference.given[:MOST_CALLS]:
+            if reference.size(given) <= _AS_GIVEN:
+                yield _PackedCall(given, "given"), usual
+        number = reference.largest.call
+        sizes = SmallSizes(number, reference.numbers[number], reference.shapes, self.takes)
+        ragged = sizes.shrunk(is_aligned=False)
+        if (count := reference.size(ragged)) > _AT_ALL:
+            message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
+            raise self.comparison.refusal("G203", message, 0, "Give a smaller --example.")
+        yield HostCall(ragged, "signed", "strided"), RunSettings(falls_back=True)
+        if not self._takes_strides:
+            yield _PackedCall(ragged, "signed"), RunSettings(falls_back=True)
+        yield _PackedCall(sizes.shrunk(is_aligned=True), "positive"), usual
+        yield _PackedCall(sizes.separated(ragged), "signed"), RunSettings(has_small_tiles=True)
+        for fill in ("wide", "narrow", "positive", "offset"):
+            if self.coverage.unshown_results():
+                yield _PackedCall(ragged, fill), usual
+
+    def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
+        """Where the source's own result depends on strides, the translation takes packed inputs alone."""
+        assert trial.case.call
+        is_guarded = isinstance(problem, Failure) and problem.raised.startswith("Unsupported")
+        if is_guarded and trial.case.call.has_gaps:
+            self._takes_strides = False
+            return True
+        return False
+
+    def note(self, expectation: Expectation, found: Observation) -> None:
+        """Full sizes get the first random values that were evidence for every result."""
+        super().note(expectation, found)
+        call, shown = expectation.trial.case.call, self.policy.evidence(expectation)
+        assert call
+        shows_all = shown.keys() >= {*self.coverage.shown, *self.coverage.unshown_results()}
+        if shows_all and call.fill != "given" and not self._has_timed_fill:
+            self.timed_fill, self._has_timed_fill = call.fill, True
+
+    def advice(self) -> str:
+        return ""
+
+    def conclude(self) -> None:
+        verdict = self.pool.verdict
+        verdict.host_code_run = True
+        verdict.notes = [f"{self._results_word()} compared with eager torch."]
+        is_compared_in_full = verdict.source_ran_on_gpu and not self.has_dropout
+        if self.reference.size(self.reference.largest) > _AS_GIVEN and not is_compared_in_full:
+            verdict.notes.append("Only at shrunken sizes.")

@@ -1,0 +1,26 @@
+"""What the command and the workers tell each other of a host function's calls."""
+
+from dataclasses import dataclass
+
+INTEGER_POISON = 91  # what new memory holds, where floats hold NaN
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class CallOptions:
+    examples: tuple[str, ...]
+    backward: bool
+    is_tf32: bool
+    # A source and our translation of it share their host code, so each runs the examples itself. A candidate has
+    # its own, and is handed the source's calls.
+    shares_host_code: bool
+    portable_calls: bytes = b""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one of a sizing's numbers stands."""
+
+    tensor: int = -1  # none, for the constructor's
+    axis: int = 0
+    rank: int = 0

@@ -1,0 +1,159 @@
+"""Finds cases for a kernel that is launched on a grid, until they cover it and its translation."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from translate.core.diagnostics import Diagnostic
+from translate.core.facts import KernelFacts
+from translate.gate import in_worker, policy
+from translate.gate.branches import StaticBranches
+from translate.gate.case import ArrayInput, Case, has_room_for_huge_strides, map_arrays
+from translate.gate.compare import Expectation
+from translate.gate.comparison import SMALL_BYTES, Difference
+from translate.gate.finders.kernel import settings, shrinking
+from translate.gate.finders.kernel.recipes import PATTERNS
+from translate.gate.finders.launches import LaunchFinder, total_bytes
+from translate.gate.job import Job
+from translate.gate.observation import Observation, Trial
+from translate.gate.pool import Sides, WorkerPool
+from translate.workers import remote
+from translate.workers.worker import Answer
+
+_MAX_ATTEMPTS = 80
+_HOPELESS_AFTER = 12  # attempts with no valid case at all
+_MAX_INSTANCES = 8
+_MAX_VARIATIONS = 24  # of the module-level values
+_ATTEMPTS_PER_VARIATION = 12
+_RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
+_NO_HUGE_OFFSETS = "Offsets past 2^31 not checked."
+
+
+class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
+    policy = policy.KERNELS
+
+    def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
+        super().__init__(pool, job, facts, sides)
+        self._instances = 0
+        self._last_case = Case(facts.name, 0, (1, 1, 1), {})
+
+    @staticmethod
+    def dead_lines(job: Job, facts: KernelFacts) -> set[int]:
+        return StaticBranches("\n".join(job.target_lines), facts.name).dead_lines()
+
+    @staticmethod
+    def modules(job: Job) -> str:
+        return f"translate.gate.finders.kernel.source translate.gate.toolkits.{job.target.language}.target"
+
+    @staticmethod
+    def load(pool: WorkerPool, is_source: bool, on_gpu: bool) -> Answer[Any]:
+        job, worker = pool.job, pool.start(is_source, on_gpu)
+        whole = bool(job.examples)  # they need the host code too
+        if is_source and not on_gpu:
+            return remote.create(worker, in_worker.KernelSource, job.source, pool.verdict.arch, whole)
+        file = job.source if is_source else job.target
+        return remote.create(worker, in_worker.KernelSide, file, pool.verdict.arch, whole, on_gpu)
+
+    def trials(self) -> Iterator[Trial]:
+        source, name = self.sides.source, self.facts.name
+        source.aim_at("\n".join(self.job.target_lines))
+        recorded = self._with_instances(self.job.recorded.get(name, []))
+        self._instances = min(source.instances(name), _MAX_INSTANCES)
+        for case in (*source.recorded(name), *recorded[:_RECORDED_ALWAYS]):
+            yield from self._replayed(case)
+        spare = iter(recorded[_RECORDED_ALWAYS:])
+        for count, trial in enumerate(self._generated(), 1):
+            if trial:
+                yield trial
+            is_hopeless = count > _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
+            if is_hopeless or (count >= len(PATTERNS) and self.coverage.is_complete()):
+                break
+            if count == len(PATTERNS):  # real launches are dear, but likelier to help than more of our own
+                yield from self._replayed_until_complete(spare)
+        yield from self._replayed_until_complete(spare)
+        if self.facts.settings and self.verdict.cases and not self.coverage.is_complete():
+            yield from self._with_other_settings()
+        if self.examples:
+            self.examples += recorded[-1:]  # the largest, to be timed
+
+    def _generated(self) -> Iterator[Trial | None]:
+        """The source works one case ahead of the target."""
+        if not self._instances:
+            return
+
+        def attempt(number: int) -> Answer[Trial | None]:
+            return remote.later(self.sides.source.attempt, self.facts, number % self._instances, number)
+
+        ahead = attempt(0)
+        for number in range(_MAX_ATTEMPTS):
+            trial = ahead.result()
+            ahead = attempt(number + 1)
+            yield trial
+
+    def _replay(self, case: Case) -> Trial:
+        return self.sides.source.replay(self.facts, case)
+
+    def _replayed_until_complete(self, cases: Iterator[Case]) -> Iterator[Trial]:
+        while not self.coverage.is_complete() and (case := next(cases, None)):
+            yield from self._replayed(case)
+
+    def _with_instances(self, cases: list[Case]) -> list[Case]:
+        """Has every side make the kernels that a function made in the recorded run."""
+        made: dict[str, int] = {}
+        for case in cases:
+            if case.closure is not None and repr(case.closure) not in made:
+                numbers = [side.instantiate(case.kernel, case.closure) for side in self.every_side()]
+                made[repr(case.closure)] = numbers[0]
+        is_loaded = self.sides.source.instances(self.facts.name)
+        return [replace(case, instance=made.get(repr(case.closure), 0)) for case in cases if is_loaded]
+
+    def _with_other_settings(self) -> Iterator[Trial]:
+        """Reaches the branches that module-level values rule out, by changing those values on every side."""
+        for changes in itertools.islice(settings.variations(self.facts.settings), _MAX_VARIATIONS):
+            if self.coverage.is_complete():
+                break
+            self._configure(changes)
+            for number in range(_ATTEMPTS_PER_VARIATION):
+                gaps = self.coverage.source_gaps() + self.coverage.target_gaps()
+                if trial := self.sides.source.attempt(self.facts, 0, number):
+                    yield trial
+                is_stuck = number > 1 and gaps == self.coverage.source_gaps() + self.coverage.target_gaps()
+                if self.coverage.is_complete() or (is_stuck and all(kind != "mask edge" for kind, _ in gaps)):
+                    break
+        self._configure([])
+
+    def _configure(self, changes: list[settings.Change]) -> None:
+        self.remark = f"\n  settings: {', '.join(map(str, changes))}" if changes else ""
+        for side in self.every_side():
+            side.configure(changes)
+
+    def note(self, expectation: Expectation, found: Observation) -> None:
+        super().note(expectation, found)
+        case = expectation.trial.case
+        if case.largest_array() < SMALL_BYTES and not self.remark:
+            self._last_case = case
+
+    def smaller(self, difference: Difference) -> Difference:
+        return shrinking.shrunk(difference, self._replay, self.comparison)
+
+    def objection(self) -> tuple[str, int]:
+        if not self._instances:
+            return "a factory makes it, and nothing that ran called the factory", 0
+        objection, line = self.sides.source.objection(self.facts, 0)
+        return f"no input was found that the source accepts; its last objection was: {objection}", line
+
+    def _realistic(self, budget: int) -> Case | None:
+        return self.sides.source.realistic(self.facts, 0, budget)
+
+    def for_building(self) -> tuple[list[Case], bool]:
+        case = max(self.examples, key=total_bytes, default=None) or self._realistic(0) or self._last_case
+        without_values = map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None))
+        return [replace(case, arguments=without_values)], self.facts.has_dot
+
+    def conclude(self) -> None:
+        verdict = self.pool.verdict
+        if not (has_room_for_huge_strides() or _NO_HUGE_OFFSETS in verdict.unchecked):
+            verdict.unchecked.append(_NO_HUGE_OFFSETS)
+            message = "offsets past 2^31 were not checked, since the address space is limited"
+            verdict.diagnostics.append(Diagnostic("W419", message, self.job.in_source(0)))

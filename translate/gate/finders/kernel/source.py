@@ -1,0 +1,76 @@
+"""A simulated file of source kernels in a worker. It searches for cases, and finds their right answers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from translate.core.facts import KernelFacts
+from translate.core.resources import rules
+from translate.gate import simulation, tensors
+from translate.gate.case import Case
+from translate.gate.finders.kernel import settings
+from translate.gate.finders.kernel.explorer import Explorer
+from translate.gate.finders.kernel.scaling import Scaler
+from translate.gate.finders.kernel.side import KernelSide, by_name
+from translate.gate.observation import Trial
+from translate.gate.side import EXAMPLE_MODE
+from translate.gate.toolkits import Mode
+from translate.workers import loading
+
+_LAUNCHES_KEPT = 8  # of each kernel, from the examples
+
+
+class KernelSource(KernelSide):
+    def __init__(self, file: loading.Subject, arch: str, whole: bool) -> None:
+        super().__init__(file, arch, whole, on_gpu=False)
+        self._translation = ""
+        self._recorded: dict[str, dict[str, Case]] = {}
+        self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
+        self._explorers: dict[tuple[str, int], Explorer] = {}
+        self._scalers: dict[tuple[str, int], Scaler] = {}
+        self._usual_explorers = self._explorers
+
+    def configure(self, changes: list[settings.Change]) -> None:
+        super().configure(changes)
+        self._explorers = {} if changes else self._usual_explorers
+
+    def _on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        if identity := self.runner.identify(kernel):
+            kept = self._recorded.setdefault(identity[0], {})
+            if len(kept) < _LAUNCHES_KEPT:
+                named = by_name(self.runner, kernel, arguments)
+                portable = {name: self.runner.portable(value) for name, value in named.items()}
+                case = tensors.snapshot(*identity, tensors.as_grid(grid), portable)
+                kept.setdefault(f"{identity} {case}", replace(case, is_real=self._is_whole_so_far))
+        self._is_whole_so_far &= math.prod(grid) <= EXAMPLE_MODE.blocks
+        super()._on_launch(kernel, stream, grid, arguments)
+
+    def aim_at(self, translation: str) -> None:
+        """Has generated inputs try this text's branches too. It takes no part in judging them."""
+        self._translation = translation
+
+    def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
+        key = facts.name, instance
+        if key not in self._explorers:
+            self._explorers[key] = Explorer(self.runner, self._kernel(*key), facts, instance, self._translation)
+        return self._explorers[key]
+
+    def recorded(self, name: str) -> list[Case]:
+        return list(self._recorded.get(name, {}).values())
+
+    def replay(self, facts: KernelFacts, case: Case) -> Trial:
+        explorer, mode = self._explorer(facts, case.instance), Mode(blocks=case.blocks)
+        return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, mode), mode)
+
+    def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
+        return self._explorer(facts, instance).attempt(number)
+
+    def objection(self, facts: KernelFacts, instance: int) -> tuple[str, int]:
+        return self._explorer(facts, instance).objection
+
+    def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
+        if (facts.name, instance) not in self._scalers:
+            processors = rules("architectures")[self.arch]["processors"]
+            self._scalers[facts.name, instance] = Scaler(self._explorer(facts, instance), processors)
+        return self._scalers[facts.name, instance].case(budget)

@@ -1,0 +1,155 @@
+"""What the finders for kernels and for factories share: their sides, real launches, and the sizes to time."""
+
+import ast
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from translate.core.diagnostics import Diagnostic
+from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
+from translate.gate import in_worker
+from translate.gate.case import Case
+from translate.gate.compare import Expectation
+from translate.gate.finders.base import CaseFinder, Workload
+from translate.gate.job import Job, given
+from translate.gate.machine_code import Binary
+from translate.gate.observation import Observation, Trial
+from translate.gate.policy import Policy
+from translate.gate.pool import Sides, Source, WorkerPool
+from translate.workers import remote
+from translate.workers.worker import Answer, Worker
+
+_ENOUGH_US, _TOO_SMALL_US = 100, 20
+_BUDGETS = (2**25, 2**28, 2**30)  # of bytes, for inputs that are made to be timed
+
+
+class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
+    policy: Policy
+
+    def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Source, Any]) -> None:
+        super().__init__(pool, job, facts, sides, self.policy, {*job.support, *self.dead_lines(job, facts)})
+        self.examples: list[Case] = []  # the real launches that were checked
+        self._example_looseness = 0.0
+
+    @staticmethod
+    @abstractmethod
+    def dead_lines(job: Job, facts: KernelFacts) -> set[int]:
+        """The target's lines that its own literals rule out."""
+
+    @staticmethod
+    @abstractmethod
+    def modules(job: Job) -> str:
+        """What its workers should have loaded."""
+
+    @staticmethod
+    @abstractmethod
+    def load(pool: WorkerPool, is_source: bool, on_gpu: bool) -> Answer[Any]:
+        """Starts a worker, and has it load a side."""
+
+    @classmethod
+    def start(cls, pool: WorkerPool) -> Sides[Source, "in_worker.LaunchSide"]:
+        verdict = pool.verdict
+        source, target = cls.load(pool, True, False), cls.load(pool, False, False)
+        if not verdict.gpu:
+            return Sides(source.result(), target.result())
+        real_source, real_target = cls.load(pool, True, True), cls.load(pool, False, True)
+        sides = Sides(source.result(), target.result(), None, real_target.result())
+        try:
+            real_source.result().try_toolkit()
+        except Failure as failure:
+            message = (
+                f"the source cannot run on this GPU, so it was simulated, and nothing was timed: {failure.message}"
+            )
+            verdict.diagnostics = [Diagnostic("W404", message, pool.job.in_source(0))]
+            return sides
+        sides.real_source = real_source.result()
+        verdict.source_ran_on_gpu = True
+        return sides
+
+    @staticmethod
+    def with_real_calls(pool: WorkerPool, sides: Sides[Any, Any]) -> Job:
+        """The job, with what the user's own code says of its units' arguments."""
+        return pool.job
+
+    def every_side(self) -> list[Any]:
+        return [side for side in vars(self.sides).values() if side]
+
+    def stop_if_spoilt(self) -> bool:
+        """A crash, or a fault on the GPU, leaves a worker useless to the next unit."""
+        workers: list[Worker] = list(map(remote.worker_of, self.every_side()))
+        kinds = {worker.failure.kind for worker in workers if worker.failure}
+        codes = {each.code for each in self.verdict.diagnostics}
+        may_have_faulted = self.sides.real_target and ("fault" in kinds or codes & {"G202", "G205"})
+        if not ("worker" in kinds or "G207" in codes or may_have_faulted):
+            return False
+        for worker in workers:
+            worker.kill()
+        return True
+
+    @abstractmethod
+    def _replay(self, case: Case) -> Trial | None:
+        """What the source makes of a real launch. None if that is too large to simulate."""
+
+    def _replayed(self, case: Case) -> Iterator[Trial]:
+        try:
+            with given(case):
+                trial = self._replay(case)
+        except Failure as failure:
+            if failure.kind != "fault":
+                raise
+            message = f"a real launch of `{self.facts.name}` proves nothing: {failure.message}"
+            self.verdict.diagnostics.append(Diagnostic("W403", message, self.job.in_source(failure.line, self.facts)))
+            return
+        if trial:
+            yield trial
+            self.examples.append(case)
+
+    def note(self, expectation: Expectation, found: Observation) -> None:
+        if expectation.trial.case.is_example:
+            self._example_looseness = max(self._example_looseness, expectation.looseness())
+
+    def looseness(self) -> float:
+        """The widest allowance that an example's launch needed."""
+        return self._example_looseness
+
+    def advice(self) -> str:
+        call = _host_function(self.job.source_lines, (*self.facts.route, self.facts.name)[0])
+        return f"Add a real call that does, such as --example '{call}', or take your tests' launches with --run."
+
+    def source_binary(self, case: Case) -> Binary | None:
+        source: Any = self.sides.source
+        try:
+            with given(case):
+                return Binary.of(source.build(case))
+        except Failure as failure:
+            if failure.kind != "rejected":  # its back end may reject what its front end took
+                raise
+            return None
+
+    @abstractmethod
+    def _realistic(self, budget: int) -> Case | None:
+        """A case with realistic tiles, and arrays of about so many bytes."""
+
+    def for_timing(self) -> Iterator[Workload]:
+        """The largest real launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
+        recorded = [case for case in self.examples if case.is_real and not self.job.examples]
+        largest = max(recorded, key=total_bytes, default=None)
+        yield Workload(largest, _TOO_SMALL_US if largest else 0, _TOO_SMALL_US)
+        for budget in _BUDGETS:
+            if not (case := self._realistic(budget)):
+                return
+            yield Workload(case, _ENOUGH_US, _TOO_SMALL_US)
+
+
+def total_bytes(case: Case) -> int:
+    return sum(array.end for array in case.arrays().values())
+
+
+def _host_function(lines: list[str], kernel: str) -> str:
+    """A call of the first function that mentions the kernel, for the user to fill in."""
+    tree = ast.parse("\n".join(lines))
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name != kernel):
+        if any(getattr(node, "id", getattr(node, "name", None)) == kernel for node in ast.walk(function)):
+            return f"{function.name}({', '.join(f'<{arg.arg}>' for arg in function.args.args)})"
+    return "my_function(f16[100, 70])"

@@ -1,0 +1,33 @@
+"""The rules in which the checks of different kinds of files differ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from translate.gate.compare import ON_GPU, SIMULATED, Expectation, Strictness
+
+
+@dataclass(frozen=True)
+class Policy:
+    strictness: Strictness = SIMULATED  # in the simulators
+    evidence: Callable[[Expectation], dict[str, float]] = Expectation.shown_by_scale
+    needs_each_result: bool = False  # to be shown by some case
+    target_goals: tuple[str, ...] | None = None  # the kinds that cases have to reach; None for all
+    ragged_tries: int = 6  # a mask's edge is out of reach once this many ragged cases ran its access and missed it
+    tunes_once: bool = True  # the first case that the gate makes runs with tuning, from a cold cache
+    host_may_copy: bool = False  # with torch, and compute with integers. It may never compute with floats.
+    is_trusted: bool = True  # else it may be trying to fool the gate
+
+
+KERNELS = Policy()
+# Every size of a ragged case is ragged at once, so a few cases show which edges can be met.
+FACTORIES = Policy(ragged_tries=2)
+FROM_TORCH = Policy(evidence=Expectation.shown_by_spread, needs_each_result=True, target_goals=(), tunes_once=False)
+CANDIDATES = Policy(
+    strictness=ON_GPU,  # two authors sum in different orders, as a GPU and a simulator do
+    evidence=Expectation.shown_by_spread,
+    needs_each_result=True,
+    target_goals=("load", "store", "atomic", "true branch", "false branch", "loop"),
+    tunes_once=False,
+    host_may_copy=True,
+    is_trusted=False,
+)

@@ -196,9 +196,9 @@ def test_a_worker_that_hangs_is_killed(write):
 
 
 def test_a_worker_that_grows_is_killed_while_another_is_waited_for(monkeypatch):
-    monkeypatch.setattr("translate.workers.worker.MAX_BYTES", 2**27)
+    monkeypatch.setattr("translate.workers.worker.MAX_BYTES", 2**30)
     with contextlib.closing(Worker(20, "builtins")) as big, contextlib.closing(Worker(20, "builtins")) as slow:
-        growing = big.submit("exec", "import time; held = b'x' * 2**28; time.sleep(60)")
+        growing = big.submit("exec", "import time; held = b'x' * 2**30; time.sleep(60)")
         pid = big._pid
         slow.call("exec", f"import time\nwhile ') Z ' not in open('/proc/{pid}/stat').read(): time.sleep(0.05)")
         with pytest.raises(Failure, match="of memory"):

@@ -59,7 +59,7 @@ class ModelledStopwatch:
         pass
 
     def time(self, lane):
-        launch = lane.finder.last.launches[0]
+        launch = lane.finder.comparison.logs[-1].launches[0]
         self.timed.append((launch.numbers["BLOCK"], launch.settings["num_warps"]))
         return [self.start(), Measurement(self.of(*self.timed[-1]), self.noise, 5)]
 

@@ -12,10 +12,10 @@ from translate.compiler.frontends.tilelang.values import Region, Tensor, Unusabl
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
-Arm = Callable[[], None]
+Body = Callable[[], None]
 
 
-def branch(frame: Frame, node: cst.If, then: Arm, otherwise: Arm) -> None:
+def branch(frame: Frame, node: cst.If, then: Body, otherwise: Body) -> None:
     w, location, test = frame.w, frame.w.location, expressions.condition(frame, node.test)
     if static.is_static(test) and (frame.on_host or isinstance(test, ir.Const)):
         return then() if frame.reading.decide(test) else otherwise()
@@ -27,10 +27,10 @@ def branch(frame: Frame, node: cst.If, then: Arm, otherwise: Arm) -> None:
         return _by_lane(frame, node, test, then, otherwise)
     blocks, before = [], dict(frame.variables)
     with assignments.scoped(frame):
-        for arm, holds in ((then, test), (otherwise, build.negate(test))):
+        for read, holds in ((then, test), (otherwise, build.negate(test))):
             changed, frame.variables = frame.variables, dict(before)
             with w.inner() as block, w.given(holds):
-                arm()
+                read()
             w.release(block)
             blocks.append(tuple(block))
         frame.variables = changed | {name: v for name, v in frame.variables.items() if v is not before.get(name)}
@@ -45,7 +45,7 @@ def _only_assignment(body: cst.CSTNode | None) -> cst.Assign | None:
     return None
 
 
-def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Arm, otherwise: Arm) -> None:
+def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Body, otherwise: Body) -> None:
     w = frame.w
     a, b = _only_assignment(node.body), _only_assignment(getattr(node.orelse, "body", None))
     is_choice = a and b and isinstance(node.orelse, cst.Else) and a.targets[0].target.deep_equals(b.targets[0].target)
@@ -70,8 +70,8 @@ def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Arm, otherwise: Ar
 
 
 @dataclass
-class _ReadArm:
-    """One arm of a compile-time `if`, and what was known at its end."""
+class _Branch:
+    """One branch of a compile-time `if`, and what was known at its end."""
 
     block: list[ir.Stmt]
     variables: dict[str, Value]
@@ -84,19 +84,19 @@ class _ReadArm:
         return as_number(value)
 
 
-def _read_arm(frame: Frame, test: ir.Expr, arm: Arm, before: dict[str, Value]) -> _ReadArm:
+def _read_branch(frame: Frame, test: ir.Expr, read: Body, before: dict[str, Value]) -> _Branch:
     frame.variables = dict(before)
     with frame.w.inner() as block, frame.w.given(test):
-        arm()
-    return _ReadArm(block, frame.variables, dict(frame.w.algebra.meanings), walk.assigned(tuple(block)))
+        read()
+    return _Branch(block, frame.variables, dict(frame.w.algebra.meanings), walk.assigned(tuple(block)))
 
 
-def _at_compile_time(frame: Frame, test: ir.Expr, then: Arm, otherwise: Arm) -> None:
-    """Names outlive such a branch. Those that its arms bind differently are merged."""
+def _at_compile_time(frame: Frame, test: ir.Expr, then: Body, otherwise: Body) -> None:
+    """Names outlive such an `if`. Those that its branches bind differently are merged."""
     w, location, before = frame.w, frame.w.location, frame.variables
-    first = _read_arm(frame, test, then, before)
-    w.release(first.block)  # so that both arms can bind one name
-    second = _read_arm(frame, build.negate(test), otherwise, before)
+    first = _read_branch(frame, test, then, before)
+    w.release(first.block)  # so that both branches can bind one name
+    second = _read_branch(frame, build.negate(test), otherwise, before)
     values = [value for value in first.variables.values() if isinstance(value, ir.Expr)]
     w.keep({name.id for value in values for name in walk.find(value, ir.Name)})
     w.keep(first.assigned & set(first.meanings))
@@ -117,8 +117,8 @@ def _at_compile_time(frame: Frame, test: ir.Expr, then: Arm, otherwise: Arm) -> 
     w.emit(ir.If(test, tuple(first.block), tuple(second.block)))
 
 
-def _merged_variable(frame: Frame, test: ir.Expr, name: str, first: _ReadArm, second: _ReadArm) -> ir.Name:
-    """One variable, to which each arm assigns its value of `name` as its last statement."""
+def _merged_variable(frame: Frame, test: ir.Expr, name: str, first: _Branch, second: _Branch) -> ir.Name:
+    """One variable, to which each branch assigns its value of `name` as its last statement."""
     w, a, b = frame.w, first.variables[name], second.variables[name]
     in_both = first.assigned & second.assigned
     values = arithmetic.alike(_in_lanes(frame, a), _in_lanes(frame, b))
@@ -126,9 +126,9 @@ def _merged_variable(frame: Frame, test: ir.Expr, name: str, first: _ReadArm, se
         merged = ir.Name(a.id, values[0].type)
     else:
         merged = w.variable(name.strip("<>"), values[0].type)  # a helper's result is called `<result>`
-    for arm, value in zip((first, second), values, strict=True):
+    for each, value in zip((first, second), values, strict=True):
         if value != merged:
-            arm.block.append(ir.Assign(merged, value, location=w.location))
+            each.block.append(ir.Assign(merged, value, location=w.location))
     x, y = first.meaning(a), second.meaning(b)
     if x and y and not walk.names((x, y)) & in_both and w.is_steady((x, y)):
         w.algebra.meanings[merged.id] = ir.Op("select", (test, x, y), merged.type)

@@ -1,6 +1,5 @@
 """Calls: of the toolkit's functions, of the user's own, and of those that only the host can run."""
 
-import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python import constants
+from translate.compiler.frontends.python import arguments, constants
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import (
     allocation,
@@ -63,14 +62,9 @@ def call(frame: Frame, node: cst.Call) -> Value:
         return static.NONE
     if name == "T.annotate_layout":
         return _annotate_layout(frame, node)
-    args, keywords = list[Value](), dict[str, Value]()
-    for arg in node.args:
-        if arg.star == "**":
-            raise Unsupported("a call with `**` cannot be translated")
-        if not arg.keyword:
-            args += as_sequence(frame.evaluate(arg.value)) if arg.star else [frame.evaluate(arg.value)]
-        elif not (name and arg.keyword.value in table["hint_keywords"]):
-            keywords[arg.keyword.value] = frame.evaluate(arg.value)
+    hints = table["hint_keywords"] if name else ()
+    given = [arg for arg in node.args if not (arg.keyword and arg.keyword.value in hints)]
+    args, keywords = arguments.evaluate(given, frame.evaluate, frame.evaluate_items)
     return apply(frame, callee, args, keywords)
 
 
@@ -147,10 +141,8 @@ def _builtin(name: str, args: list[Value]) -> Callable[..., Value] | None:
 
 
 def _checked(name: str, function: Callable[..., Value], args: list[Any], keywords: dict[str, Value]) -> Value:
-    try:
-        inspect.signature(function).bind(*args, **keywords)
-    except TypeError as error:
-        raise Unsupported(f"{name} has no translation with these arguments: {error}", "T102") from None
+    if problem := arguments.mismatch(function, args, keywords):
+        raise Unsupported(f"{name} has no translation with these arguments: {problem}", "T102")
     result = function(*args, **keywords)
     return static.NONE if result is None else result
 

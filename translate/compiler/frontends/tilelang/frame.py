@@ -11,11 +11,13 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang.values import Function, Value
+from translate.compiler.frontends.tilelang.values import Function, Value, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.core.diagnostics import Diagnostic
+
+_MAX_DEPTH = 48
 
 
 class Reported(Exception):
@@ -35,6 +37,7 @@ class Reading:
     launch: cst.With
     w: Writer
     assumed: dict[str, bool]  # conditions, as host code
+    # Expressions, calls and statements hold each other, so the lower modules are handed these two.
     evaluate: Callable[[Frame, cst.BaseExpression], Value]
     inline: Callable[[Frame, Function, list[Value], dict[str, Value]], Value]
     blocks: list[ir.Expr] = field(default_factory=list)  # this block's indices
@@ -86,7 +89,13 @@ class Frame:
         return self.reading.w
 
     def evaluate(self, node: cst.BaseExpression) -> Value:
+        """An element of a buffer is left unread, since it may be the corner of a box."""
+        if self.depth > _MAX_DEPTH:
+            raise Unsupported("functions or definitions are nested too deeply here")
         return self.reading.evaluate(self, node)
+
+    def evaluate_items(self, node: cst.BaseExpression) -> tuple[Value, ...]:
+        return as_sequence(self.evaluate(node))
 
     @contextmanager
     def aside(self) -> Iterator[None]:

@@ -175,7 +175,7 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
 
 def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool]) -> list[Reading]:
     """One reading for each answer to the compile-time conditions that the kernel's structure depends on."""
-    reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.evaluate, statements.inline)
+    reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.WALK.evaluate, statements.inline)
     frame = Frame(reading, resolver.main)
     try:
         _enter(frame, launch)

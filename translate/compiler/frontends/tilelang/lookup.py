@@ -81,13 +81,7 @@ def _known(frame: Frame, meaning: Meaning) -> Value:
         value = constants.value_of(frame.reading.resolver, meaning)
     except constants.Unknown:
         return _attempt(frame, cst.Name("_"), meaning)
-    return _from_python(value)
-
-
-def _from_python(value: object) -> Value:
-    if isinstance(value, tuple):
-        return tuple(map(_from_python, value))
-    return value if isinstance(value, Symbol) else static.const(value)
+    return constants.from_python(value)
 
 
 def _in_kernel(frame: Frame, node: cst.CSTNode) -> bool:

@@ -8,6 +8,7 @@ from functools import partial, reduce
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported, unrolled
+from translate.compiler.frontends.python import constants
 from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.tilelang import api, arithmetic, assignments, buffers, expressions, syntax
 from translate.compiler.frontends.tilelang.frame import Frame
@@ -15,7 +16,6 @@ from translate.compiler.frontends.tilelang.values import Loop, Shape, Value, as_
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
-from translate.core import limits
 
 Body = Callable[[], None]
 op = arithmetic.binary
@@ -88,8 +88,7 @@ def _items(frame: Frame, loop: Value) -> tuple[Value, ...]:
     bounds = [frame.w.parameters.literal(each) for each in loop.bounds[0]]
     if None in bounds:
         raise Unsupported("a loop in a plain function needs literal bounds")
-    numbers = range(*(bound.value for bound in bounds if bound))
-    return tuple(map(static.const, numbers[: limits.LOOP_COPIES + 1]))  # one too many is enough to be refused
+    return constants.range_items(*(bound.value for bound in bounds if bound))
 
 
 def _nested(frame: Frame, node: cst.For, loop: Loop, names: list[str], body: Body) -> None:

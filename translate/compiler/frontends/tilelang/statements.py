@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import libcst as cst
 
 from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
-from translate.compiler.frontends.python import comments, constants
+from translate.compiler.frontends.python import arguments, comments
 from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.tilelang import assignments, branches, buffers, expressions, loops, syntax
 from translate.compiler.frontends.tilelang.frame import Frame, Reading, Reported
@@ -32,9 +33,8 @@ from translate.core import limits
 from translate.core.diagnostics import Diagnostic
 
 _MAX_CALL_DEPTH = 48
-_RESULT = "<result>"
+RESULT = "<result>"
 _JUMPS = {"T.loop_break": ir.Break, "T.break_loop": ir.Break, "T.continue_loop": ir.Continue}
-_AUGMENTED = {getattr(cst, f"{kind.__name__}Assign", None): kind for kind in constants.OPERATORS}
 Statements = Sequence[cst.BaseStatement | cst.BaseSmallStatement]
 
 
@@ -60,7 +60,7 @@ def block(frame: Frame, statements: Statements) -> None:
                 frame.reading.problems.append(Diagnostic(error.code, error.message, location))
             frame.variables |= dict.fromkeys(_bound_by(node), Unusable())
         _remark(frame, node, first)
-        if returns or _RESULT in frame.variables:
+        if returns or RESULT in frame.variables:
             return
 
 
@@ -72,7 +72,7 @@ def _is_under_a_switch(frame: Frame) -> bool:
 def _fail_to_compile(frame: Frame) -> None:
     frame.w.emit(ir.Evaluate(build.op("static_assert", (static.FALSE,), ir.Static())))
     if frame.depth:
-        frame.variables[_RESULT] = Unusable(Unsupported("this call raises an error", "T104"))
+        frame.variables[RESULT] = Unusable(Unsupported("this call raises an error", "T104"))
 
 
 def _has(node: cst.CSTNode, *kinds: type) -> bool:
@@ -83,7 +83,7 @@ def _bound_by(node: cst.CSTNode) -> list[str]:
     targets = [each.target for each in descendants(node) if isinstance(each, cst.AssignTarget | cst.AnnAssign)]
     names = (each for target in targets if not isinstance(target, cst.Subscript) for each in descendants(target))
     bound = [each.value for each in names if isinstance(each, cst.Name)]
-    return [*bound, _RESULT] if isinstance(node, cst.Return) else bound
+    return [*bound, RESULT] if isinstance(node, cst.Return) else bound
 
 
 def _remark(frame: Frame, node: cst.CSTNode, first: int) -> None:
@@ -110,11 +110,8 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
                 assignments.assign(frame, each.target, value)
         case cst.AnnAssign(value=cst.BaseExpression() as value):
             assignments.assign(frame, node.target, frame.evaluate(value))
-        case cst.AugAssign() if type(node.operator) in _AUGMENTED:
-            old, change = (expressions.operand(frame, each) for each in (node.target, node.value))
-            assignments.assign(
-                frame, node.target, expressions.binary(frame, _AUGMENTED[type(node.operator)](), old, change)
-            )
+        case cst.AugAssign() if not isinstance(node.operator, cst.MatrixMultiplyAssign):
+            assignments.assign(frame, node.target, expressions.WALK.augmented(frame, node))
         case cst.Expr(cst.Call(cst.Name(name), args)) if name == KEEP:
             _keep(frame, [arg.value for arg in args])
         case cst.Expr(value=cst.Call() as call) if jump := _JUMPS.get(
@@ -171,14 +168,14 @@ def _if(frame: Frame, node: cst.If, rest: Statements) -> None:
         otherwise = [node.orelse]
     elif node.orelse:
         otherwise = node.orelse.body.body
-    branches.branch(
-        frame, node, lambda: block(frame, [*node.body.body, *rest]), lambda: block(frame, [*otherwise, *rest])
-    )
+    read_then = partial(block, frame, [*node.body.body, *rest])
+    read_else = partial(block, frame, [*otherwise, *rest])
+    branches.branch(frame, node, read_then, read_else)
 
 
 def _return(frame: Frame, node: cst.Return) -> None:
     value = frame.evaluate(node.value) if node.value else static.NONE
-    frame.variables[_RESULT] = (
+    frame.variables[RESULT] = (
         assignments.bound(frame, "result", value) if isinstance(value, Buffer) and not value.name else value
     )
 
@@ -217,7 +214,7 @@ def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[
         is_python=not is_macro,
         depth=caller.depth + 1,
     )
-    frame.variables = _arguments(frame, node.params, args, dict(keywords))
+    frame.variables = _bind_parameters(frame, node.params, args, keywords)
     reading.inlined.add(node)
     if isinstance(node, cst.Lambda):
         return frame.evaluate(node.body)
@@ -229,7 +226,7 @@ def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[
     finally:
         reading.calls.pop()
         caller.w.location = location
-    if isinstance(result := frame.variables.get(_RESULT, static.NONE), Unusable):
+    if isinstance(result := frame.variables.get(RESULT, static.NONE), Unusable):
         raise result.reason or Reported
     return result
 
@@ -246,27 +243,34 @@ def _count_recursion(reading: Reading, node: cst.FunctionDef, switches: int) -> 
         raise TooManyLevels(node.name.value)
 
 
-def _arguments(frame: Frame, params: cst.Parameters, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value]:
-    positional, found = [*params.posonly_params, *params.params], dict[str, Value]()
+def _bind_parameters(
+    frame: Frame, params: cst.Parameters, args: list[Value], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    binding = arguments.bind(params, args, keywords)
+    variables: dict[str, Value] = {}
+    left_over = binding.extra_args
     if isinstance(params.star_arg, cst.Param):
-        found[params.star_arg.name.value] = tuple(args[len(positional) :])
-        args = args[: len(positional)]
-    for n, parameter in enumerate([*positional, *params.kwonly_params]):
+        variables[params.star_arg.name.value] = binding.extra_args
+        left_over = ()
+    for parameter in arguments.named_parameters(params):
         name = parameter.name.value
-        if n < len(args) or name in keywords:
-            value = args[n] if n < len(args) else keywords.pop(name)
+        if name in binding.values:
+            value = binding.values[name]
         elif parameter.default:
             value = frame.evaluate(parameter.default)
         else:
             raise Unsupported(f"this call gives no value for `{name}`", "T104")
-        note = parameter.annotation and syntax.name_of(
-            frame.reading.resolver, frame.source, parameter.annotation.annotation
-        )
-        if note in ("T.Ref", "T.Var"):
-            found[name] = Reference(value) if isinstance(value, Region) and value.is_element else value
-        else:
-            is_lazy = frame.is_python and not isinstance(value, ir.Expr)
-            found[name] = value if is_lazy else assignments.bound(frame, name, value)
-    if keywords or len(args) > len(positional):
+        variables[name] = _parameter_value(frame, parameter, value)
+    if left_over or binding.extra_keywords:
         raise Unsupported("this call has more arguments than the function takes", "T104")
-    return found
+    return variables
+
+
+def _parameter_value(frame: Frame, parameter: cst.Param, value: Value) -> Value:
+    annotation = ""
+    if parameter.annotation:
+        annotation = syntax.name_of(frame.reading.resolver, frame.source, parameter.annotation.annotation)
+    if annotation in ("T.Ref", "T.Var"):
+        return Reference(value) if isinstance(value, Region) and value.is_element else value
+    is_lazy = frame.is_python and not isinstance(value, ir.Expr)
+    return value if is_lazy else assignments.bound(frame, parameter.name.value, value)

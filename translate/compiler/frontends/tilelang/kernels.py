@@ -12,7 +12,7 @@ from translate.compiler.analysis.liveness import without_dead_stores
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.names import Resolver
-from translate.compiler.frontends.tilelang import expressions, host_text, lookup, statements, syntax
+from translate.compiler.frontends.tilelang import expressions, host_text, inlining, lookup, statements, syntax
 from translate.compiler.frontends.tilelang.fast_math import allow_fast_math
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reading
 from translate.compiler.frontends.tilelang.generated_code import widen_operands
@@ -175,7 +175,7 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
 
 def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool]) -> list[Reading]:
     """One reading for each answer to the compile-time conditions that the kernel's structure depends on."""
-    reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.WALK.evaluate, statements.inline)
+    reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.WALK.evaluate, inlining.inline)
     frame = Frame(reading, resolver.main)
     try:
         _enter(frame, launch)

@@ -1,12 +1,14 @@
 """Evaluates device code into IR functions, for a language whose variables hold tiles. A `Dialect` supplies the rest.
 
-`kernels.Evaluator` is the way in. Each row imports only from the rows below it:
+`kernels.Evaluator` is the way in. No module imports from a row above its own:
 
     kernels
-    helpers, combiners, variants, functions     calls of the user's own functions
-    statements, branches, loops, assignments
-    expressions, calls, comparisons, lookup
-    frame, context                              the state of one function, and of one file
+    helpers, combiners, variants, functions, signature      the user's own functions
+    statements, branches, loops, assignments                statements
+    expressions, calls, comparisons, builtin_calls          expressions
+    lookup, settings, host_text                             names, and values from outside the function
+    merging, retyping, integers, parameters                 types
+    frame, context                                          the state of one function, and of one file
     dialect, operands, values
 
 An expression can call a helper, whose body holds statements. That one step upwards is `frame.HelperCalls`.

@@ -1,11 +1,13 @@
 import contextlib
 import gc
+import shutil
 import textwrap
 from pathlib import Path
 
 import pytest
 from harness import Pair, has_gpu
 
+from translate.source import output
 from translate.workers import scratch
 
 
@@ -30,6 +32,11 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_verdicts(own_cache):
+    shutil.rmtree(output.cache_folder() / "verdicts", ignore_errors=True)
 
 
 @pytest.fixture(scope="module")

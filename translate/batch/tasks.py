@@ -1,6 +1,5 @@
 """The job of checking one file, and the machine that runs such jobs here."""
 
-import hashlib
 import queue
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,6 @@ from typing import Any, Protocol
 from translate.batch import threads
 from translate.checking import judging
 from translate.compiler.convert import Draft
-from translate.core import resources
 from translate.core.options import Options
 from translate.core.results import Json
 from translate.gate import environment, recording
@@ -42,12 +40,7 @@ def check(task: Task, device: str | None = None, at_once: int = 1) -> Json:
 
 
 def toolchain(gpus: dict[str, tuple[str, str]]) -> Json:
-    our_digest = hashlib.sha256(b"".join(file.read_bytes() for file in resources.own_files())).hexdigest()
-    return environment.versions() | {
-        "translate": our_digest,
-        "python": list(sys.version_info[:2]),
-        "gpus": sorted({name for name, _ in gpus.values()}),
-    }
+    return environment.toolchain() | {"gpus": sorted({name for name, _ in gpus.values()})}
 
 
 class ThisMachine:

@@ -112,6 +112,7 @@ def report(verdict: "Verdict", options: Options) -> results.Json:
             "name": kernel.name,
             "line": kernel.line,
             "passed": not any(each.exit_status for each in kernel.diagnostics),
+            "cached": kernel.is_cached,
             "cases": kernel.cases,
             "example_cases": kernel.example_cases,
             "gpu_cases": kernel.gpu_cases,

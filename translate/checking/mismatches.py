@@ -1,6 +1,5 @@
 """Saves the case on which two sides differ as a script."""
 
-import os
 import pprint
 import re
 from pathlib import Path
@@ -25,7 +24,7 @@ def save(
 
     is_translation = isinstance(candidate, str)
     try:
-        folder = folder or _private_folder()
+        folder = folder or output.private_folder()
         inputs = case_format.encoded(mismatch)
         stem = f"{re.sub(r'[^A-Za-z0-9]', '_', source.stem)[:40]}_{output.key_of(source, candidate, inputs)[:8]}"
         if isinstance(candidate, str):
@@ -42,10 +41,3 @@ def save(
     except (OSError, TypeError, Refusal):  # the mismatch is reported without it
         return None
     return str(script)
-
-
-def _private_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tile-translate")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)  # it may have been there already
-    return folder

@@ -117,7 +117,7 @@ def diagnostic(entry: dict[str, Any]) -> str:
 def _kernel(kernel: dict[str, Any]) -> str:
     if not kernel["passed"]:
         return f"  {kernel['name']}: refused"
-    cases = f"{kernel['cases']} cases agree"
+    cases = f"{kernel['cases']} cases {'agreed in an earlier run' if kernel.get('cached') else 'agree'}"
     if kernel["gpu_cases"]:
         cases += f" ({kernel['gpu_cases']} on the GPU)"
     if not (timing := kernel["timing"]):

@@ -20,6 +20,7 @@ from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import LaunchFinder
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.verdict_cache import VerdictCache
 
 
 def check(job: Job) -> Verdict:
@@ -84,14 +85,17 @@ def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
     idle: queue.Queue[Sides[Any, Any]] = queue.Queue()
     threads = ThreadPoolExecutor(count)
 
-    def check_kernel(facts: KernelFacts) -> LaunchFinder[Any]:
+    def check_kernel(facts: KernelFacts) -> KernelVerdict:
         sides = idle.get()
         try:
             finder = kind(pool, job, facts, sides)
-            judge(finder)
+            key = cache.key_of(facts, finder.real_calls())
+            if earlier := cache.recall(key, facts):
+                return earlier
+            cache.remember(key, judge(finder))
             if facts is not job.kernels[-1] and finder.stop_if_spoilt():
                 sides = kind.start(pool)
-            return finder
+            return finder.verdict
         finally:
             idle.put(sides)
 
@@ -101,13 +105,14 @@ def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
             idle.put(sides)
         runs = _run_examples(pool, started[0])
         job = kind.with_real_calls(pool, started[0])
-        finders = list(threads.map(check_kernel, job.kernels))
+        cache = VerdictCache(job, verdict, started[0].source.surroundings())
+        verdict.kernels = list(threads.map(check_kernel, job.kernels))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-    verdict.kernels = [finder.verdict for finder in finders]
     if not _has_errors(verdict):
-        looseness = max((finder.looseness() for finder in finders), default=0.0)
+        looseness = max((kernel.looseness for kernel in verdict.kernels), default=0.0)
         verdict.diagnostics += example_runs.differences(job, runs, looseness)
+    kind.conclude_file(pool)
     pool.note_what_ran(job)
 
 

@@ -1,10 +1,12 @@
 """Finds the GPUs that the gate can use."""
 
 import contextlib
+import hashlib
 import os
+import sys
 from typing import Any
 
-from translate.core import installed
+from translate.core import installed, resources
 from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
 from translate.gate import in_worker
@@ -21,6 +23,12 @@ _TOOLS = ("torch", "triton", "cuda-tile", "tilelang", "nvidia-cuda-tileiras", "n
 
 def versions() -> dict[str, str | None]:
     return {name: installed.version(name) for name in _TOOLS}
+
+
+def toolchain() -> dict[str, Any]:
+    """The versions of all that a verdict depends on, this package's own code included."""
+    our_digest = hashlib.sha256(b"".join(file.read_bytes() for file in resources.own_files())).hexdigest()
+    return versions() | {"translate": our_digest, "python": list(sys.version_info[:2])}
 
 
 def gpus(device: str | None = None) -> dict[str, tuple[str, str]]:

@@ -147,6 +147,8 @@ class KernelVerdict:
     example_cases: int = 0
     gpu_cases: int = 0
     simulator_disagreements: int = 0  # cases on which the GPU and a simulator differ about the same kernel
+    looseness: float = 0.0  # the widest allowance that an example's launch needed
+    is_cached: bool = False
     timing: Timing | None = None
     untimed: str = ""  # why not
     errors: dict[str, Any] | None = None  # where they lie, in one result

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +16,9 @@ from translate.gate import examples, simulation, tensors, timing
 from translate.gate.case import Array, Case, RunSettings
 from translate.gate.observation import CallLog, Launched, Observation, Prepared
 from translate.gate.toolkits import Mode, SourceRunner, runner_for, stages
+from translate.source import output
 from translate.workers import fake_cuda, loading
+from translate.workers.libraries import is_users
 
 EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 
@@ -129,6 +133,14 @@ class LaunchSide(Side):
     def has_launched(self) -> bool:
         """Whether an example reached one of its kernels."""
         return self._has_launched
+
+    def surroundings(self) -> list[object]:
+        """What the file took from outside its own text: the user's other modules, and its plain values."""
+        files = {vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType)}
+        others = {Path(each).resolve() for each in files if isinstance(each, str) and is_users(each)} - {self.file.path}
+        digests = [output.digest_of(each) for each in sorted(others) if each.is_file()]
+        plain = {name: value for name, value in vars(self.module).items() if type(value) in (bool, int, float, str)}
+        return [digests, {name: repr(value) for name, value in plain.items() if not name.startswith("__")}]
 
     def _log_of(self, name: str, binaries: Iterable[bytes]) -> CallLog:
         return CallLog([Launched(self.file.language, name, binary=binary) for binary in binaries])

@@ -53,6 +53,18 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tile-translate")
+
+
+def private_folder() -> Path:
+    """The cache folder, made so that only its owner can read it."""
+    folder = cache_folder()
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)  # it may have been there already
+    return folder
+
+
 def mode_of(source: Path) -> int:
     """An output has its source's permissions, and its owner may write to it."""
     return source.stat().st_mode & 0o777 | 0o200

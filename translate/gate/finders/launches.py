@@ -30,7 +30,6 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Source, Any]) -> None:
         super().__init__(pool, job, facts, sides, self.policy, {*job.support, *self.dead_lines(job, facts)})
         self.examples: list[Case] = []  # the real launches that were checked
-        self._example_looseness = 0.0
 
     @staticmethod
     @abstractmethod
@@ -72,6 +71,10 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         """The job, with what the user's own code says of its units' arguments."""
         return pool.job
 
+    @staticmethod
+    def conclude_file(pool: WorkerPool) -> None:
+        """Adds to the file's verdict what holds for all of its units."""
+
     def every_side(self) -> list[Any]:
         return [side for side in vars(self.sides).values() if side]
 
@@ -107,11 +110,11 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         if expectation.trial.case.is_example:
-            self._example_looseness = max(self._example_looseness, expectation.looseness())
+            self.verdict.looseness = max(self.verdict.looseness, expectation.looseness())
 
-    def looseness(self) -> float:
-        """The widest allowance that an example's launch needed."""
-        return self._example_looseness
+    def real_calls(self) -> list[Case]:
+        """Its launches by the examples, and by the --run command."""
+        return self.job.recorded.get((self.facts.name, *self.facts.route)[-1], [])
 
     def advice(self) -> str:
         call = _host_function(self.job.source_lines, (*self.facts.route, self.facts.name)[0])

@@ -128,9 +128,9 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
             self.verdict.diagnostics.append(Diagnostic("W412", message + self.job.in_target(line), self.facts.location))
         return set()
 
-    def looseness(self) -> float:
-        """Examples that are too large to be cases go by the gate's own."""
-        return super().looseness() if self.verdict.example_cases else max(self.coverage.shown.values(), default=0.0)
+    def conclude(self) -> None:
+        if not self.verdict.example_cases:  # examples that are too large to be cases go by the gate's own
+            self.verdict.looseness = max(self.coverage.shown.values(), default=0.0)
 
     def objection(self) -> tuple[str, int]:
         objection, line = self.sides.source.objection()

@@ -27,7 +27,6 @@ _MAX_INSTANCES = 8
 _MAX_VARIATIONS = 24  # of the module-level values
 _ATTEMPTS_PER_VARIATION = 12
 _RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
-_NO_HUGE_OFFSETS = "Offsets past 2^31 not checked."
 
 
 class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
@@ -54,6 +53,9 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             return remote.create(worker, in_worker.KernelSource, job.source, pool.verdict.arch, whole)
         file = job.source if is_source else job.target
         return remote.create(worker, in_worker.KernelSide, file, pool.verdict.arch, whole, on_gpu)
+
+    def real_calls(self) -> list[Case]:
+        return self.sides.source.recorded(self.facts.name) + super().real_calls()
 
     def trials(self) -> Iterator[Trial]:
         source, name = self.sides.source, self.facts.name
@@ -151,9 +153,9 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         without_values = map_arrays(case.arguments, ArrayInput, lambda _, array: replace(array, values=None))
         return [replace(case, arguments=without_values)], self.facts.has_dot
 
-    def conclude(self) -> None:
-        verdict = self.pool.verdict
-        if not (has_room_for_huge_strides() or _NO_HUGE_OFFSETS in verdict.unchecked):
-            verdict.unchecked.append(_NO_HUGE_OFFSETS)
+    @staticmethod
+    def conclude_file(pool: WorkerPool) -> None:
+        if not has_room_for_huge_strides():
+            pool.verdict.unchecked.append("Offsets past 2^31 not checked.")
             message = "offsets past 2^31 were not checked, since the address space is limited"
-            verdict.diagnostics.append(Diagnostic("W419", message, self.job.in_source(0)))
+            pool.verdict.diagnostics.append(Diagnostic("W419", message, pool.job.in_source(0)))

@@ -12,7 +12,7 @@ from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.case import map_arrays
 from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, is_amd
-from translate.gate.toolkits.cutile.source import CuTileCompiler
+from translate.gate.toolkits.cutile.compiler import CuTileCompiler
 from translate.gate.toolkits.launches import Built, Launch, Toolkits
 
 

@@ -104,6 +104,7 @@ def install(arch: str) -> None:
     _skip_reference_checks()
 
 
+@functools.cache  # once is enough
 def _skip_reference_checks() -> None:
     """A simulated launch may run only some of its blocks, which no tuner's reference would agree with.
 
@@ -153,6 +154,7 @@ def _answer_queries(arch: str) -> None:
     torch.cuda.Event, torch.cuda.stream, torch.cuda.device = Event, _no_context, _no_context
 
 
+@functools.cache  # once is enough
 def _redirect_tensors() -> None:
     """Puts on the CPU whatever is asked for on a GPU."""
     torch.zeros = _lazily_zeroed(torch.zeros)

@@ -1,10 +1,14 @@
-"""One runner for each language: it loads kernels, simulates them, compiles them and launches them for real."""
+"""All that the gate knows of each language.
+
+A `Toolkit` (launches.py) catches a language's launches below its public calls, and simulates and compiles them.
+A `Runner` finds a file's kernels, so that the gate can launch them itself: cutile/source.py those of a cuTile source,
+and launchers.py those of an emitted file, in any language.
+"""
 
 import importlib
-import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -14,12 +18,6 @@ from translate.simulators.memory import Memory
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
 DEFAULT_ARCH = "sm_90"
-_RUNNERS = {
-    "cutile.source": "CuTileRunner",
-    "cutile.target": "CuTileTargetRunner",
-    "tilelang.target": "TileLangTargetRunner",
-    "triton.target": "TritonRunner",
-}
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Mode:
     """How to simulate."""
 
     blocks: int = 10**9  # a larger grid is sampled
+    parts: int = 1  # the grid's last axis splits each block into so many, and a sample takes them all
     backwards: bool = False
     precise: bool = False  # compute in float64
     unspecified: int = 0  # stands for values that the language leaves open
@@ -117,41 +116,20 @@ def is_amd(arch: str) -> bool:
 
 
 def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: bool = False) -> SourceRunner:
-    """A language that is both a source and a target has a second runner, for the files that are emitted in it."""
+    """`is_target` says that the file was emitted."""
     if language not in rules("architectures")[arch].get("targets", [language]):
         arch = DEFAULT_ARCH  # a source that cannot run on that card is still simulated
-    name = f"{language}.source" if not is_target and f"{language}.source" in _RUNNERS else f"{language}.target"
-    module = importlib.import_module(f"{__name__}.{name}")
-    return getattr(module, _RUNNERS[name])(file, arch, on_gpu)
+    if is_target:
+        return importlib.import_module(f"{__name__}.launchers").LauncherRunner(language, file, arch, on_gpu)
+    return importlib.import_module(f"{__name__}.{language}.source").KernelRunner(file, arch, on_gpu)
 
 
-def unplanned(launcher: Any) -> Any:
-    """A copy of a launcher that remembers no earlier call."""
-    fresh = launcher.replace_hints()
-    fresh.plans, fresh.tuned, fresh.compiled = {}, {}, {}
-    return fresh
-
-
-def moving_options(launcher: Any, grid: Grid, mode: Mode, others: set[str]) -> set[str]:
-    """The tuned options that renumber or multiply the blocks. `others` are the target's options that do neither."""
-    if math.prod(grid) > mode.blocks:  # a sample of the moved blocks would no longer match the source's
-        return set()
-    return set(launcher.spec.get("tuned", {})) - others
-
-
-def as_variant(launcher: Any, mode: Mode, options: set[str]) -> tuple[Any, Mode]:
-    """A copy of a launcher with each of these options set to 2, and a mode that runs all of its blocks."""
-    variant = unplanned(launcher)
-    variant.spec["tuned"] = variant.spec.get("tuned", {}) | {name: [2] for name in options}
-    return variant, replace(mode, blocks=2 * mode.blocks) if options else mode
-
-
-def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode, parts: int = 1) -> Run:
-    """With `parts`, the grid's last axis splits each of the source's blocks, and a sample takes all of a block."""
+def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode) -> Run:
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
+    parts = mode.parts
     whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]
     trace = machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks)

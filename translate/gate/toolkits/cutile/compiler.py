@@ -16,7 +16,7 @@ from cuda.tile import compilation
 from translate.core import installed
 from translate.core.failure import Failure, describe
 from translate.gate.case import Array, DTypeInput, named_arrays
-from translate.gate.toolkits import Mode, Outline, Run, execute, stages
+from translate.gate.toolkits import Mode, Outline, Run, execute
 from translate.simulators.cutile import TileProgram
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
@@ -60,8 +60,7 @@ class CuTileCompiler:
         return execute(program, memory, grid, program.bind(values), mode)
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
-        cubin = self._export(kernel, _constraints(kernel, arguments, exact=True), "cubin")
-        return stages.keep(kernel._pyfunc.__name__, lambda: self.stages(kernel, arguments), cubin)
+        return self._export(kernel, _constraints(kernel, arguments, exact=True), "cubin")
 
     def stages(self, kernel: Any, arguments: dict[str, Any]) -> dict[str, str]:
         bytecode = self._export(kernel, _constraints(kernel, arguments, exact=True), "tileir_bytecode")
@@ -89,14 +88,8 @@ class CuTileCompiler:
             signature = compilation.KernelSignature(constraints, convention(), symbol="kernel")
             compilation.export_kernel(kernel, [signature], output, gpu_code=self._arch, output_format=form)
         except (ct.TileError, TypeError, ValueError, ArithmeticError, AssertionError, NotImplementedError) as error:
-            raise self.rejection(error) from None
+            raise rejection(error, self._file) from None
         return output.getvalue()
-
-    def rejection(self, error: Exception) -> Failure:
-        where = getattr(error, "loc", None)
-        while where and where.filename != self._file:
-            where = where.call_site
-        return Failure("rejected", getattr(error, "message", None) or describe(error), where.line if where else 0)
 
     def _disassemble(self, bytecode: bytes) -> str:
         with tempfile.NamedTemporaryFile(suffix=".tilebc") as file:
@@ -112,6 +105,14 @@ class CuTileCompiler:
             kind = "rejected" if done.returncode > 0 and "error:" in done.stderr else "environment"
             raise Failure(kind, f"tileirdisasm failed: {done.stderr.strip()[:300] or f'exit status {done.returncode}'}")
         return done.stdout
+
+
+def rejection(error: BaseException, file: str) -> Failure:
+    """At the innermost line that is in the file."""
+    where = getattr(error, "loc", None)
+    while where and where.filename != file:
+        where = where.call_site
+    return Failure("rejected", getattr(error, "message", None) or describe(error), where.line if where else 0)
 
 
 def _find_tool(name: str) -> str:

@@ -10,31 +10,45 @@ import torch
 
 from translate.core.failure import Failure
 from translate.gate import tensors
-from translate.gate.case import map_arrays
 from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, is_amd
-from translate.gate.toolkits.cutile.compiler import CuTileCompiler
-from translate.gate.toolkits.launches import Built, Launch, Toolkits
+from translate.gate.toolkits.cutile.compiler import CuTileCompiler, rejection
+from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 
 
-def install(toolkits: Toolkits) -> None:
-    @cache
-    def compiler_for(file: str) -> CuTileCompiler:
-        return CuTileCompiler(file, DEFAULT_ARCH if is_amd(toolkits.arch) else toolkits.arch)
+class CuTileToolkit(Toolkit):
+    def __init__(self, toolkits: Toolkits) -> None:
+        self._toolkits, self._rehint = toolkits, ct.kernel.replace_hints
+        arch = DEFAULT_ARCH if is_amd(toolkits.arch) else toolkits.arch
+        self._compiler_for = cache(lambda file: CuTileCompiler(file, arch))
 
-    def launch(stream: Any, grid: Any, kernel: Any, values: Any, /, **options: Any) -> None:
-        code = kernel._pyfunc.__code__
-        compiler = compiler_for(code.co_filename)
+        def counted(kernel: Any, **hints: Any) -> Any:
+            toolkits.rehints += 1
+            return self._rehint(kernel, **hints)
+
+        ct.launch, ct.tune.exhaustive_search, ct.kernel.replace_hints = self._launch, self._search, counted
+
+    @staticmethod
+    def rejection(error: BaseException, file: str) -> Failure | None:
+        return rejection(error, file) if isinstance(error, ct.TileError) else None
+
+    def _launch(self, stream: Any, grid: Any, kernel: Any, values: Any, /, **options: Any) -> None:
+        code, blocks = kernel._pyfunc.__code__, tensors.as_grid(grid)
+        compiler = self._compiler_for(code.co_filename)
         named = dict(zip(compiler.parameters(kernel), values, strict=True))
 
         def arrays() -> dict[str, Any]:
-            return map_arrays(named, torch.Tensor, lambda _, tensor: tensors.as_array(tensor))
+            return self._toolkits.as_arrays(named)
 
         def simulate(mode: Mode) -> Run:
-            mode = dataclasses.replace(mode, checks_barriers=False)
-            return compiler.simulate(kernel, tensors.as_grid(grid), arrays(), mode)
+            mode = dataclasses.replace(mode, checks_barriers=False)  # cuTile orders a block's accesses itself
+            return compiler.simulate(kernel, blocks, arrays(), mode)
+
+        def build() -> Built:
+            given = arrays()
+            return Built(compiler.build(kernel, given), lambda: compiler.stages(kernel, given))
 
         hints = {name: each for name, each in dataclasses.asdict(kernel._compiler_options).items() if type(each) is int}
-        toolkits.launched(
+        self._toolkits.launched(
             Launch(
                 language="cutile",
                 name=code.co_name,
@@ -44,25 +58,28 @@ def install(toolkits: Toolkits) -> None:
                 settings=hints,
                 ops=lambda: [op.name for op in compiler.program(kernel, arrays()).entry.walk()],
                 simulate=simulate,
-                build=lambda: Built(compiler.build(kernel, arrays()), compiler.stages(kernel, arrays())),
+                build=build,
                 stream=getattr(stream, "cuda_stream", stream) or 0,
+                grid=blocks,
             )
         )
 
-    def search(space: Any, stream: Any, grid_fn: Any, kernel: Any, args_fn: Any, hints_fn: Any = None, **_: Any) -> Any:
+    def _search(
+        self, space: Any, stream: Any, grid_fn: Any, kernel: Any, args_fn: Any, hints_fn: Any = None, **options: Any
+    ) -> Any:
         """Configurations run from the picked one on, until one works."""
         space = list(space)
-        first = toolkits.search(len(space))
+        first = self._toolkits.search(len(space))
         failures = []
         for config in space[first:] + space[:first]:
             base = kernel if isinstance(kernel, ct.kernel) else kernel(config)
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             values = args_fn(config)
             hints = hints_fn(config) if hints_fn else {}
-            hinted = rehint(base, **hints)
+            hinted = self._rehint(base, **hints)
             start.record()
             try:
-                launch(stream, grid_fn(config), hinted, values)
+                self._launch(stream, grid_fn(config), hinted, values)
             except Failure as failure:
                 if failure.kind != "rejected":
                     raise
@@ -74,11 +91,5 @@ def install(toolkits: Toolkits) -> None:
             return SimpleNamespace(best=best, successes=[best], failures=failures)
         raise ValueError(f"No valid config found in search space: {failures[0][2]}")
 
-    def counted(kernel: Any, **hints: Any) -> Any:
-        toolkits.rehints += 1
-        return rehint(kernel, **hints)
 
-    rehint = ct.kernel.replace_hints
-    ct.launch = launch
-    ct.tune.exhaustive_search = search
-    ct.kernel.replace_hints = counted
+TOOLKIT = CuTileToolkit

@@ -10,14 +10,14 @@ import cuda.tile as ct
 from cuda.tile._passes import ast2hir
 
 from translate.gate.case import DTypeInput
-from translate.gate.toolkits import OnLaunch
+from translate.gate.toolkits import OnLaunch, stages
 from translate.gate.toolkits.cutile.compiler import CuTileCompiler, native
 
 _COMPILER_SECONDS = 20  # for one generated case on a GPU
 _SECONDS_AFTER_A_STALL = 4
 
 
-class CuTileRunner(CuTileCompiler):
+class KernelRunner(CuTileCompiler):
     own_decorators = 1
 
     def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
@@ -64,6 +64,10 @@ class CuTileRunner(CuTileCompiler):
 
     def intercept(self, on_launch: OnLaunch | None) -> None:
         self._on_launch = on_launch
+
+    def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
+        cubin = super().build(kernel, arguments)
+        return stages.keep(kernel._pyfunc.__name__, lambda: self.stages(kernel, arguments), cubin)
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         self._real_launch(stream, tuple(grid), kernel, tuple(map(native, arguments)))

@@ -73,10 +73,16 @@ def lower(
     except Exception as error:  # its passes raise every kind
         raise _rejection(error, file) from None
     shared = max(map(_shared_bytes, made.device_mod.functions.values()), default=0)
+    lowered = Lowered(made.kernel_source, shared, target, settings, (function, made.device_mod))
+    if must_fit:
+        require_fit(lowered, arch)
+    return lowered
+
+
+def require_fit(lowered: Lowered, arch: str) -> None:
     limit = rules("architectures")[arch]["shared"]
-    if must_fit and shared > limit:
-        raise Failure("rejected", f"it needs {shared} bytes of shared memory, and {arch} has {limit}")
-    return Lowered(made.kernel_source, shared, target, settings, (function, made.device_mod))
+    if lowered.shared > limit:
+        raise Failure("rejected", f"it needs {lowered.shared} bytes of shared memory, and {arch} has {limit}")
 
 
 def build(lowered: Lowered) -> bytes:

@@ -42,6 +42,7 @@ class _Notes:
     frames: list[tuple[CodeType, Setting]]
     exact: Setting  # a frame's arguments may have been rebound, and these have not
     choices: dict[str, list[Any]] = field(default_factory=dict)
+    open_tests: set[tuple[str, int]] = field(default_factory=set)  # each `if` that is left to run time
 
 
 class Kernel:
@@ -191,6 +192,8 @@ def _take_notes(on_made: Callable[[Kernel], None] | None) -> None:
         for answer in ask(self, condition):
             if answer is not self._has_if_frame:
                 vars(self).setdefault("branches", set()).add((self.current_file, self.current_line, bool(answer)))
+            else:
+                vars(self).setdefault("open_tests", set()).add((self.current_file, self.current_line))
             yield answer
 
     def noting_frames(function: Any, maker: Any) -> Any:
@@ -198,6 +201,7 @@ def _take_notes(on_made: Callable[[Kernel], None] | None) -> None:
         written = caller.f_locals.get("func")  # an eager function's build has none
         frames = _frames(caller, written.__code__.co_filename) if written else []
         made.notes = _Notes(getattr(maker, "branches", set()), frames, portable(getattr(maker, "eager_jit_subs", {})))
+        made.notes.open_tests = getattr(maker, "open_tests", set())
         return made
 
     def noting_arguments(self: Any, *args: Any, **kwargs: Any) -> Any:

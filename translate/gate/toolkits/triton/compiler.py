@@ -1,20 +1,17 @@
-"""Stands in for Triton's compiler where there is no GPU, so that a launcher runs as it is written."""
+"""Stands in for Triton's compiler where there is no GPU, so that a launch runs as it is written."""
 
 import ast
-import contextlib
-import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import torch
 import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import code_generator, make_backend
-from triton.language import target_info
 from triton.runtime import cache
 
 from translate.core.resources import rules
@@ -22,7 +19,7 @@ from translate.gate.toolkits import is_amd
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 
-_HAS_TMA, _LACKS_TMA = 90, 80
+_HAS_TMA = 90
 OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
 
 
@@ -39,6 +36,15 @@ def _installation_key() -> str:
     return str([(str(file), (found := file.stat()).st_size, found.st_mtime_ns) for file in files])
 
 
+@dataclass
+class FrontEnd:
+    """What Triton's front end makes of a kernel for one set of types and constants."""
+
+    program: TritonProgram
+    goals: set[Goal]  # every branch of the compile-time `if`s
+    reached: set[Goal]  # the branches that this variant has
+
+
 class Compiled:
     """What a launcher gets in place of a compiled kernel."""
 
@@ -49,9 +55,7 @@ class Compiled:
         self.source, self.options, self._on_run = source, options, on_run
         self.signature = list(source.signature.values())
         self.stages: dict[str, str] = {}
-        self.program: TritonProgram | None = None
-        self.goals: set[Goal] = set()  # every branch of the compile-time `if`s
-        self.reached: set[Goal] = set()  # the branches that this variant has
+        self.front_end: FrontEnd | None = None
         self.cubin, self.shared, self.limit = b"", 0, 0
 
     def __getitem__(self, grid: tuple[int, int, int]) -> Callable[..., None]:
@@ -77,86 +81,58 @@ class Compiled:
 
 
 class StandIn:
-    def __init__(self, file: str, arch: str, on_run: OnRun, builds: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, file: str, arch: str, on_run: OnRun, builds: Callable[[], bool]) -> None:
         """`file` is the one whose compile-time branches are watched."""
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
         self._amd = GPUTarget("hip", arch, 64) if is_amd(arch) else None
         self._builds, self._real_compile = builds, triton.compile
-        self._cache: dict[str, Compiled] = {}
-        self._current: Compiled | None = None
-        triton.compile, cache.triton_key = self._compile, _installation_key
+        self._front_ends: dict[str, FrontEnd] = {}
+        self._goals, self._reached = set[Goal](), set[Goal]()  # of the latest compilation
+        triton.compile = triton.compiler.compile = self._compile
+        cache.triton_key = _installation_key
         self._watch_branches()
         _parse_once()
 
-        def current_target() -> Any:
-            return self.target()
-
-        # Triton would ask the driver. The mark lets a kernel's compile-time code call it.
-        target_info.current_target = current_target
-        vars(current_target)["__triton_builtin__"] = True
-
     def target(self) -> Any:
-        return self._amd or GPUTarget("cuda", self._reported(), 32)
+        """The simulator has TMA on any card, since the file may come to run on one that does."""
+        capability = self._capability if self._builds() else max(self._capability, _HAS_TMA)
+        return self._amd or GPUTarget("cuda", capability, 32)
 
-    def _reported(self) -> int:
-        return self._capability if self._builds() else max(self._capability, _HAS_TMA)
-
-    @contextlib.contextmanager
-    def offering_tma(self, is_offered: bool) -> Iterator[None]:
-        """The file may come to run on another card than --arch, so it is simulated both with TMA and without."""
-        asked = torch.cuda.get_device_capability
-        torch.cuda.get_device_capability = lambda *args: divmod(self._reported() if is_offered else _LACKS_TMA, 10)
-        try:
-            yield
-        finally:
-            torch.cuda.get_device_capability = asked
-
-    @contextlib.contextmanager
-    def building(self) -> Iterator[None]:
-        """Compiles all the way to a cubin."""
-        usual, self._builds = self._builds, lambda: True
-        try:
-            yield
-        finally:
-            self._builds = usual
-
-    def program_of(self, compiled: Compiled) -> TritonProgram:
-        program = compiled.program or self._front_end(compiled.source, compiled.options).program
-        assert program
-        return program
+    def front_end_of(self, compiled: Compiled) -> FrontEnd:
+        return compiled.front_end or self._front_end(compiled.source, compiled.options)
 
     def _compile(self, source: Any, options: dict[str, Any], target: Any = None) -> Compiled:
-        if not self._builds():
-            compiled = copy.copy(self._front_end(source, options))
-            compiled.options = options
-            return compiled
         compiled = Compiled(source, options, self._on_run)
+        if not self._builds():
+            compiled.front_end = self._front_end(source, options)
+            return compiled
+        self._goals, self._reached = set(), set()
         real = self._real_compile(source, self.target(), options)
         compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
         compiled.stages = {name: text for name, text in real.asm.items() if isinstance(text, str)}
         return compiled
 
-    def _front_end(self, source: Any, options: dict[str, Any]) -> Compiled:
-        target = self.target()
-        compiled = Compiled(source, options, self._on_run)
+    def _front_end(self, source: Any, options: dict[str, Any]) -> FrontEnd:
         # Warps and stages come after the TTIR.
         key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
-        if key not in self._cache:
-            self._current = compiled
-            backend, context = make_backend(target), ir.context()
-            # Without `debug` the checks for overflow are built, and then dropped as dead code.
-            parsed = backend.parse_options(options | ({} if options.get("debug") else {"sanitize_overflow": False}))
-            ir.load_dialects(context)
-            backend.load_dialects(context)
-            module = source.make_ir(
-                target, parsed, backend.get_codegen_implementation(parsed), backend.get_module_map(), context
-            )
-            text = str(backend.make_ttir(module, {}, parsed, *([] if target is self._amd else [target.arch])))
-            compiled.program = TritonProgram(text, source.fn.fn.__code__.co_filename)
-            self._cache[key] = compiled
-        return self._cache[key]
+        if key not in self._front_ends:
+            self._goals, self._reached = set(), set()
+            program = TritonProgram(self._ttir(source, options), source.fn.fn.__code__.co_filename)
+            self._front_ends[key] = FrontEnd(program, self._goals, self._reached)
+        return self._front_ends[key]
+
+    def _ttir(self, source: Any, options: dict[str, Any]) -> str:
+        target = self.target()
+        backend, context = make_backend(target), ir.context()
+        # Without `debug` the checks for overflow are built, and then dropped as dead code.
+        parsed = backend.parse_options(options | ({} if options.get("debug") else {"sanitize_overflow": False}))
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        functions = backend.get_codegen_implementation(parsed)
+        module = source.make_ir(target, parsed, functions, backend.get_module_map(), context)
+        return str(backend.make_ttir(module, {}, parsed, *([] if target is self._amd else [target.arch])))
 
     def _watch_branches(self) -> None:
         """The TTIR has only the branches that were compiled, so the others have to be seen in the front end."""
@@ -164,11 +140,11 @@ class StandIn:
 
         def watching(generator: Any, node: Any) -> Any:
             is_written = isinstance(node, ast.stmt) and hasattr(node, "lineno")  # Triton makes up some statements
-            if is_written and self._current and generator.jit_fn.fn.__code__.co_filename == self._file:
+            if is_written and generator.jit_fn.fn.__code__.co_filename == self._file:
                 above = lines_above(generator.jit_fn)
-                self._current.reached.add(("compile-time branch", above + node.lineno))
+                self._reached.add(("compile-time branch", above + node.lineno))
                 if isinstance(node, ast.If):
-                    self._current.goals |= {("compile-time branch", above + line) for line in _branch_lines(node)}
+                    self._goals |= {("compile-time branch", above + line) for line in _branch_lines(node)}
             return visit(generator, node)
 
         code_generator.CodeGenerator.visit = watching

@@ -1,7 +1,10 @@
 """Stands in for Triton's driver and timer, so that `kernel[grid](...)` and `triton.autotune` run as they are."""
 
+import gc
+import itertools
+import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,59 +12,117 @@ import torch
 import triton
 from triton.runtime.autotuner import Autotuner
 
+from translate.core.failure import Failure, describe
 from translate.core.resources import rules
 from translate.gate import tensors
 from translate.gate.toolkits import Mode, Run, execute
-from translate.gate.toolkits.launches import Built, Launch, Toolkits, tensors_in
+from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits, tensors_in
 from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above
-from translate.gate.toolkits.triton.target import flatten
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
+from translate.simulators.triton import Descriptor
 
 _HINTS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
 
 
-def install(toolkits: Toolkits) -> None:
-    addressed = _watch_addresses()
+class TritonToolkit(Toolkit):
+    def __init__(self, toolkits: Toolkits) -> None:
+        self._toolkits = toolkits
+        self._addressed = {} if toolkits.emitted else _watch_addresses()
+        self._stand_in = StandIn(toolkits.emitted, toolkits.arch, self._launch, lambda: toolkits.builds)
+        _replace_driver(toolkits.arch, self._stand_in.target)
+        triton.testing.do_bench = triton.testing.do_bench_cudagraph = _bench
+        _steer_searches(toolkits)
 
-    def run(compiled: Compiled, grid: Grid, args: tuple[Any, ...]) -> None:
-        function = compiled.source.fn
+    @staticmethod
+    def rejection(error: Any, file: str) -> Failure | None:
+        """The innermost cause, at the innermost line of the file."""
+        if not isinstance(error, triton.CompilationError):
+            return None
+        jitted = (each for each in gc.get_objects() if issubclass(type(each), triton.JITFunction))
+        by_text = {each.src: each for each in jitted if each.fn.__code__.co_filename == file}
+        line, message = 0, ""
+        while error is not None:
+            function = by_text.get(getattr(error, "src", None))
+            if function and hasattr(error.node, "lineno"):
+                line = lines_above(function) + error.node.lineno
+            text = error.error_message if isinstance(error, triton.CompilationError) else describe(error)
+            message, error = text or message, error.__cause__
+        return Failure("rejected", re.sub(r"\s+", " ", message or "a compile-time assertion fails"), line)
+
+    def _launch(self, compiled: Compiled, grid: Grid, args: tuple[Any, ...]) -> None:
+        function, blocks = compiled.source.fn, tensors.as_grid(grid)
         named = dict(zip(function.arg_names, args, strict=True))
 
         def ops() -> list[str]:
-            return [op.name for op in stand_in.program_of(compiled).entry.walk()]
+            return [op.name for op in self._stand_in.front_end_of(compiled).program.entry.walk()]
 
         def simulate(mode: Mode) -> Run:
-            held = tensors_in(named)
-            if "tt.int_to_ptr" in ops():
-                held |= {f"the tensor at {key:#x}": each for key, each in list(addressed.items())}
-            arrays = {name: tensors.as_array(each) for name, each in held.items()}
-            program = stand_in.program_of(compiled)
-            bound = program.bind(list(flatten(compiled.signature, args)))
-            return execute(program, Memory(arrays, virtual=False), tensors.as_grid(grid), bound, mode)
+            front_end = self._stand_in.front_end_of(compiled)
+            memory = self._memory(named, takes_addresses=bool(self._addressed) and "tt.int_to_ptr" in ops())
+            bound = front_end.program.bind(list(_flatten(compiled.signature, args)))
+            run = execute(front_end.program, memory, blocks, bound, mode)
+            run.has_fallback = any(str(kind).startswith("tensordesc") for kind in compiled.signature)
+            run.goals |= front_end.goals
+            run.trace.reached |= front_end.reached
+            return run
 
-        place = function.fn.__name__, function.fn.__code__.co_filename, lines_above(function) + 1
-        hints = {name: compiled.options.get(name) or default for name, default in _HINTS.items()}
-        built = Built(compiled.cubin, compiled.stages, compiled.shared)
-        toolkits.launched(Launch("triton", *place, named, hints, ops, simulate, lambda: built, compiled.stream))
+        self._toolkits.launched(
+            Launch(
+                language="triton",
+                name=function.fn.__name__,
+                file=function.fn.__code__.co_filename,
+                line=lines_above(function) + 1,
+                arguments=named,
+                settings={name: compiled.options.get(name) or default for name, default in _HINTS.items()},
+                ops=ops,
+                simulate=simulate,
+                build=lambda: Built(compiled.cubin, lambda: compiled.stages, compiled.shared),
+                stream=compiled.stream,
+                grid=blocks,
+            )
+        )
 
-    stand_in = StandIn("", toolkits.arch, run, lambda: toolkits.builds)
-    triton.compiler.compile = triton.compile
-    card = rules("architectures")[toolkits.arch]
+    def _memory(self, arguments: dict[str, Any], takes_addresses: bool) -> Memory:
+        """All that a launch may reach."""
+        given, held = self._toolkits.given, tensors_in(arguments)
+        if takes_addresses:
+            held |= {f"the tensor at {key:#x}": each for key, each in list(self._addressed.items())}
+        if given:
+            known = {array.ctypes.data for array in given.values()}
+            held = {f"the launcher's {name}": each for name, each in held.items() if each.data_ptr() not in known}
+        return Memory({**given, **{name: tensors.as_array(each) for name, each in held.items()}}, virtual=False)
+
+
+TOOLKIT = TritonToolkit
+
+
+def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+    """The arguments as the TTIR takes them."""
+    for kind, value in zip(kinds, values, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flatten(kind, value)
+        elif kind.startswith("tensordesc"):
+            source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan")
+            yield from itertools.chain([source], value.shape, value.strides)
+        elif kind != "constexpr":
+            yield value.data_ptr() if isinstance(value, torch.Tensor) else value
+
+
+def _replace_driver(arch: str, target: Callable[[], Any]) -> None:
+    card = rules("architectures")[arch]
     properties = {"multiprocessor_count": card["processors"], "max_shared_mem": card["shared"]}
     properties |= {"max_num_regs": 2**16, "warpSize": 32}
     driver = SimpleNamespace(
         get_current_device=lambda: 0,
         get_current_stream=lambda device=0: torch.cuda.current_stream().cuda_stream,
-        get_current_target=stand_in.target,
+        get_current_target=target,
         get_active_torch_device=lambda: torch.device("cpu"),
         get_device_interface=lambda: torch.cuda,
         get_benchmarker=lambda: _bench,
         utils=SimpleNamespace(get_device_properties=lambda device: properties),
     )
     triton.runtime.driver.set_active(driver)
-    triton.testing.do_bench = triton.testing.do_bench_cudagraph = _bench
-    _steer_searches(toolkits)
 
 
 def _watch_addresses() -> "weakref.WeakValueDictionary[int, torch.Tensor]":

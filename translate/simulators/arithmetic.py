@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import numbers
-from translate.simulators.machine import Device, Jump, Machine, Step, tagged
+from translate.simulators.machine import Device, Jump, Machine, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Block, Op
@@ -46,8 +46,10 @@ def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
         if "flush_to_zero" in op.text or ".ftz." in op.text:
-            return lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
-        return lambda machine, *args: machine.round(function(*args), element)
+            return pure(
+                lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
+            )
+        return pure(lambda machine, *args: machine.round(function(*args), element))
 
     return build
 
@@ -56,8 +58,8 @@ def of_integers(function: Callable[..., Tile], is_signed: bool = True) -> Builde
     def build(op: Op) -> Step:
         bits = numbers.width(op.types[-1].element)
         if is_signed:
-            return lambda machine, *args: numbers.wrap(function(*args), bits)
-        return lambda machine, *args: _as_signed(function(*(numbers.unsigned(arg, bits) for arg in args)), bits)
+            return pure(lambda machine, *args: numbers.wrap(function(*args), bits))
+        return pure(lambda machine, *args: _as_signed(function(*(numbers.unsigned(arg, bits) for arg in args)), bits))
 
     return build
 
@@ -84,7 +86,7 @@ def division(op: Op, is_signed: bool, rounding: str, remainder: bool = False) ->
             quotient = quotient + (inexact & (quotient < 0))
         return machine.open_where(by_zero, _as_signed(a - quotient * b if remainder else quotient, bits))
 
-    return step
+    return pure(step)
 
 
 def shift(op: Op, direction: str) -> Step:
@@ -98,13 +100,13 @@ def shift(op: Op, direction: str) -> Step:
             count = count.astype(np.asarray(value).dtype)
         return machine.open_where(too_far, _as_signed(value << count if direction == "left" else value >> count, bits))
 
-    return step
+    return pure(step)
 
 
 def compare_integers(op: Op, relation: str, is_signed: bool) -> Step:
     bits = numbers.width(op.types[0].element)
     read = numbers.signed if is_signed else numbers.unsigned
-    return lambda machine, a, b: RELATIONS[relation](read(a, bits), read(b, bits)).astype(np.int64)
+    return pure(lambda machine, a, b: RELATIONS[relation](read(a, bits), read(b, bits)).astype(np.int64))
 
 
 def compare_floats(relation: str, ordered: bool) -> Step:
@@ -136,7 +138,7 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
         integers = np.where(fits, whole, 0).astype(np.int64 if is_signed else np.uint64)
         return machine.open_where(~fits, _as_signed(integers, new))
 
-    return step
+    return pure(step)
 
 
 def bitcast(op: Op) -> Step:
@@ -172,21 +174,21 @@ def constant(op: Op, text: str) -> Step:
 
 def reshape(op: Op) -> Step:
     shape = op.types[-1].shape
-    return lambda machine, value: np.reshape(value, shape) if shape or np.size(value) == 1 else value
+    return pure(lambda machine, value: np.asarray(value).reshape(shape) if shape or np.size(value) == 1 else value)
 
 
 def broadcast(op: Op) -> Step:
     shape = op.types[-1].shape
-    return lambda machine, value: numbers.spread(value, shape)
+    return pure(lambda machine, value: numbers.spread(value, shape))
 
 
 def select(op: Op) -> Step:
-    return lambda machine, condition, a, b: np.where(condition, a, b)
+    return pure(lambda machine, condition, a, b: np.where(condition, a, b))
 
 
 def advance_pointer(op: Op) -> Step:
     size = numbers.storage(op.types[0].pointee).itemsize
-    return lambda machine, pointer, offset: pointer + offset * size
+    return pure(lambda machine, pointer, offset: pointer + offset * size)
 
 
 def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile:
@@ -196,9 +198,14 @@ def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile
         product = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64) if is_small else a @ b
         return numbers.wrap(product + total, numbers.width(element))
     kind = np.float64 if machine.precise or element == "f64" else np.float32
-    sizes = np.abs(a).max(initial=0, where=np.isfinite(a)) * np.abs(b).max(initial=0, where=np.isfinite(b))
-    machine.trace.nearly_overflowed |= bool(sizes > 1e36)
+    machine.trace.nearly_overflowed |= bool(_largest_finite(a) * _largest_finite(b) > 1e36)
     return machine.round((np.asarray(a, kind) @ np.asarray(b, kind)).astype(np.float64) + total, element)
+
+
+def _largest_finite(tile: Tile) -> Tile:
+    sizes = np.abs(tile)
+    largest = sizes.max(initial=0)
+    return largest if math.isfinite(largest) else sizes.max(initial=0, where=np.isfinite(sizes))
 
 
 def check(op: Op) -> Step:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,6 +59,7 @@ class Program:
         self.goals: set[Goal] = set()
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
         self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
+        self.pure: set[Op] = set()
         self.largest_tile = max((math.prod(kind.shape) for op in entry.walk() for kind in op.types), default=1)
         check_tile(self.largest_tile)
         for op in itertools.islice(entry.walk(), 1, None):
@@ -66,6 +68,8 @@ class Program:
             step = dialect[op.name](op)
             self.steps[op] = step, getattr(step, "operands", op.operands)
             self.goals |= getattr(step, "goals", set())
+            if getattr(step, "is_pure", False):
+                self.pure.add(op)
 
 
 def check_tile(elements: int) -> None:
@@ -77,6 +81,11 @@ def tagged(step: Step, **notes: Any) -> Step:
     """Gives a step its `goals`, or `operands` other than those that its text lists."""
     vars(step).update(notes)
     return step
+
+
+def pure(step: Step) -> Step:
+    """Marks a step that need not run again on the same operands in one launch. Much is the same for every block."""
+    return tagged(step, is_pure=True)
 
 
 class Device:
@@ -136,6 +145,7 @@ class Machine(Device):
         super().__init__(memory, precise, unspecified)
         self.program, self.steps = program, program.steps
         self.values: dict[str, Tile] = {}
+        self._latest: dict[Op, tuple[list[Tile], Any]] = {}  # each pure op's operands and result
         self.poisons = False  # padding that the language leaves open reads as junk, and not as zero
         self.observer: Any = None  # told of each access's indices, by dialects that can see them
 
@@ -150,6 +160,7 @@ class Machine(Device):
     def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
         """Runs a region until it jumps out. `names` take the arguments, where its first block does not list them."""
         block, values, steps = blocks[0], self.values, self.steps
+        pure_ops, latest, value_of = self.program.pure, self._latest, self.values.__getitem__
         values.update(zip(names or block.arguments, arguments, strict=False))
         while True:
             self.count_steps(len(block.ops) + 1)
@@ -157,7 +168,14 @@ class Machine(Device):
             for op in block.ops:
                 step, operands = steps[op]
                 self.who.line = op.line or self.who.line
-                result = step(self, *[values[name] for name in operands])
+                given = list(map(value_of, operands))
+                if op not in pure_ops:
+                    result = step(self, *given)
+                elif op in latest and all(map(operator.is_, given, latest[op][0])):
+                    result = latest[op][1]
+                else:
+                    result = step(self, *given)
+                    latest[op] = given, result
                 if type(result) is Jump:
                     jump = result
                     break

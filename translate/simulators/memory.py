@@ -82,6 +82,7 @@ class Region:
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
         self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.was_written = False
+        self.views: dict[str, Tile] = {}  # of its bytes, by element type
         self.log: dict[str, Tile] = {}  # columns that say, for each element, who last touched it
 
     def slots(self, offsets: Tile) -> tuple[Tile, Tile]:
@@ -157,18 +158,29 @@ class Memory:
 
     def _locate(self, addresses: Tile, mask: Tile, element: str, verb: str) -> tuple[Region, Tile, Tile, Tile] | None:
         """The region, and the lane, position and log slot of each active element. None if no lane is active."""
-        lanes = np.flatnonzero(numbers.spread(mask, addresses.shape))
-        self.largest_access = max(self.largest_access, addresses.size)
+        active = addresses.reshape(-1)
+        self.largest_access = max(self.largest_access, active.size)
+        if mask is np.True_:
+            lanes = np.arange(active.size)
+        else:
+            (lanes,) = numbers.spread(mask, addresses.shape).reshape(-1).nonzero()
+            active = active if lanes.size == active.size else active[lanes]
         if not lanes.size:
             return None
-        active = addresses.reshape(-1)[lanes]
-        region = self.region_at(int(active.max()))
+        last = int(active.max())
+        region = self.region_at(last)
         if region is None:
             raise Fault(f"{verb} memory that is no argument's", "bounds")
         offsets = active - region.address
         size = numbers.storage(element).itemsize
+        if region.owned is None and size == region.itemsize and last - region.address + size <= region.bytes.size:
+            any_bits = int(np.bitwise_or.reduce(offsets))
+            if any_bits >= 0 and any_bits % size == 0:  # so none is negative or misaligned
+                self.elements_moved += lanes.size
+                slots = offsets // size
+                return region, lanes, slots, slots
         slots, inside = region.slots(offsets // region.itemsize)
-        inside &= (offsets % size == 0) & (offsets + size <= region.bytes.size)
+        inside &= (offsets & (size - 1) == 0) & (offsets + size <= region.bytes.size)
         if not inside.all():
             if not self.lenient:
                 stray = int(offsets[~inside][0]) // region.itemsize
@@ -182,16 +194,22 @@ class Memory:
 
     @staticmethod
     def _typed(region: Region, element: str) -> Tile:
-        kind = numbers.storage(element)
-        return region.bytes[: region.bytes.size // kind.itemsize * kind.itemsize].view(kind)
+        if element not in region.views:
+            kind = numbers.storage(element)
+            region.views[element] = region.bytes[: region.bytes.size // kind.itemsize * kind.itemsize].view(kind)
+        return region.views[element]
 
     def load(self, addresses: Tile, mask: Tile, other: Tile, element: str, who: Visitor) -> Tile:
+        if not (found := self._locate(addresses, mask, element, "reads")):
+            return _filled(other, addresses.shape, element)
+        region, lanes, positions, slots = found
+        values = numbers.decode(self._typed(region, element)[positions], element)
+        region.was_read = region.was_read or "line" not in region.log or not region.log["line"][slots].all()
+        self._log(region, slots, lanes + addresses.size, who, "read")
+        if lanes.size == addresses.size:
+            return values.reshape(addresses.shape)
         result = _filled(other, addresses.shape, element)
-        if found := self._locate(addresses, mask, element, "reads"):
-            region, lanes, positions, slots = found
-            result.reshape(-1)[lanes] = numbers.decode(self._typed(region, element)[positions], element)
-            region.was_read |= "line" not in region.log or not region.log["line"][slots].all()
-            self._log(region, slots, lanes + addresses.size, who, "read")
+        result.reshape(-1)[lanes] = values
         return result
 
     def store(self, addresses: Tile, mask: Tile, values: Tile, element: str, who: Visitor) -> None:

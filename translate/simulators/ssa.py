@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from translate.core.failure import Failure, Reportable
 
@@ -59,7 +60,7 @@ class Op:
     line: int = 0  # in the user's file
     is_hoisted: bool = False  # the compiler moved it ahead of a `return` that guards it
 
-    @property
+    @cached_property
     def operands(self) -> list[str]:
         return values_in(re.sub(r"token ?= ?%[\w.$#\-]+", "", _STRING.sub("", self.text)))
 
@@ -68,7 +69,7 @@ class Op:
         """A loop's variables, each with its first value."""
         return re.findall(r"(%[\w.$\-]+) = (%[\w.$#\-]+)", self.text)
 
-    @property
+    @cached_property
     def types(self) -> list[ValueType]:
         """Those after the colon. The last is the result's."""
         signature = re.sub(r"<?\{[^}]*\}>?", "", _STRING.sub("", self.text)).partition(" : ")[2]
@@ -112,8 +113,9 @@ def parse(text: str, file: str) -> Op:
                 _read_line(*_without_places(line), open_ops)
     except IndexError:
         raise Unreadable("the regions do not nest") from None
+    lines = {place: _line_of(place, places, file, 0) for place in {op.place for op in root.walk()}}
     for op in root.walk():
-        op.line = _line_of(op.place, places, file, 0)
+        op.line = lines[op.place]
     return root
 
 
@@ -186,6 +188,7 @@ def _line_of(place: str, places: dict[str, str], file: str, depth: int) -> int:
     return 0
 
 
+@cache
 def _is_file(escaped: str, file: str) -> bool:
     raw = re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes.fromhex(match[1].decode()), escaped.encode())
     return raw.decode(errors="replace").rpartition("/")[2] == file.rpartition("/")[2]

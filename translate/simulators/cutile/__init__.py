@@ -13,7 +13,7 @@ from translate.simulators import arithmetic as common
 from translate.simulators import numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
 from translate.simulators.cutile import memory
-from translate.simulators.machine import Machine, Program, Step, tagged
+from translate.simulators.machine import Machine, Program, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
@@ -137,7 +137,7 @@ def _assume(op: Op) -> Step:
             raise Fault(f"a value that is assumed to be a multiple of {divisor} is not")
         return value
 
-    return step
+    return pure(step)
 
 
 def _mma(op: Op) -> Step:

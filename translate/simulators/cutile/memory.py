@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from translate.simulators import arithmetic, numbers
-from translate.simulators.machine import Machine, Step, tagged
+from translate.simulators.machine import Machine, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
@@ -36,6 +37,13 @@ class _Tiling:
     padding: float | None
     sparse: int  # the axis that takes a tile of indices, or -1
 
+    @cached_property
+    def offsets(self) -> Tile:
+        """In bytes, of each element of a dense tile from its first."""
+        lanes = np.ix_(*map(np.arange, self.tile))
+        elements = sum(each * self.tensor.strides[axis] for each, axis in zip(lanes, self.axes, strict=True))
+        return np.asarray(elements * numbers.storage(self.tensor.element).itemsize)
+
 
 def make_tensor_view(op: Op) -> Step:
     shape, strides = (
@@ -43,7 +51,7 @@ def make_tensor_view(op: Op) -> Step:
     )
     element = op.attribute(r"tensor_view<(?:[?\d]+x)*(\w+)")
 
-    def step(machine: Machine, address: Tile) -> _Tensor:
+    def step(machine: Machine, address: Tile, *others: Tile) -> _Tensor:
         sizes = [
             [int(machine.values[item] if item.startswith("%") else item) for item in items]
             for items in (shape, strides)
@@ -52,7 +60,7 @@ def make_tensor_view(op: Op) -> Step:
             raise Fault("a slice ends before it starts")
         return _Tensor(int(address), sizes[0], sizes[1], element)
 
-    return tagged(step, operands=op.operands[:1])
+    return pure(step)
 
 
 def make_tiling(op: Op) -> Step:
@@ -61,19 +69,22 @@ def make_tiling(op: Op) -> Step:
     steps = op.numbers(r"traversal_strides=\[([^\]]*)\]") or (tile if sparse < 0 else [1] * len(tile))
     axes = op.numbers(r"dim_map=\[([^\]]*)\]") or list(range(len(tile)))
     padding = _PADDING.get(op.attribute(r"padding_value = (\w+)", ""))
-    return lambda machine, tensor: _Tiling(tensor, tile, steps, axes, padding, sparse)
+    return pure(lambda machine, tensor: _Tiling(tensor, tile, steps, axes, padding, sparse))
 
 
 def index_space(op: Op) -> Step:
-    return lambda machine, view: [
-        np.int64(-(-view.tensor.shape[axis] // n)) for axis, n in zip(view.axes, view.steps, strict=True)
-    ]
+    def step(machine: Machine, view: _Tiling) -> list[Tile]:
+        return [np.int64(-(-view.tensor.shape[axis] // n)) for axis, n in zip(view.axes, view.steps, strict=True)]
+
+    return pure(step)
 
 
 def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> tuple[Tile, Tile]:
     """The addresses of a tile's elements, and which of them lie inside the tensor."""
+    if view.sparse < 0 and (address := _start_if_inside(machine, op, view, indices)) is not None:
+        return np.asarray(address + view.offsets), np.True_
     tensor, rank = view.tensor, len(view.tile)
-    unchecked = "true" in op.attribute(r"inbounds = \[([^\]]*)\]", "")
+    unchecked = _is_unchecked(op)
     offsets, mask = np.zeros((1,) * rank, np.int64), np.ones((1,) * rank, bool)
     for position, (axis, index) in enumerate(zip(view.axes, indices, strict=True)):
         size = tensor.shape[axis]
@@ -98,6 +109,27 @@ def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> 
     if not mask.all():
         machine.reach(("mask edge", op.line))
     return tensor.address + offsets * numbers.storage(tensor.element).itemsize, mask
+
+
+def _start_if_inside(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> int | None:
+    """The address of a dense tile that lies wholly inside its tensor. Most do, and need no mask."""
+    tensor = view.tensor
+    starts = [int(index) * step for index, step in zip(indices, view.steps, strict=True)]
+    spans = list(zip(view.axes, starts, view.tile, strict=True))
+    if not all(0 <= start <= tensor.shape[axis] - length for axis, start, length in spans):
+        return None
+    offset = 0
+    for axis, start, length in spans:
+        offset += start * tensor.strides[axis]
+        if machine.observer is not None:
+            _report(machine, tensor, axis, start, start + length - 1, start + (length if _is_unchecked(op) else 1))
+        if tensor.shape[axis] % length:
+            machine.reach(("ragged", op.line))
+    return tensor.address + offset * numbers.storage(tensor.element).itemsize
+
+
+def _is_unchecked(op: Op) -> bool:
+    return "true" in op.text and "true" in op.attribute(r"inbounds = \[([^\]]*)\]", "")
 
 
 def _report(machine: Machine, tensor: _Tensor, axis: int, first: int, last: int, needed: int) -> None:
@@ -146,9 +178,11 @@ def load_view(op: Op) -> Step:
             zeros = np.zeros(view.tile, np.float64 if numbers.is_float(view.tensor.element) else np.int64)
             return [machine.open_where(True, zeros)]
         machine.reach(("load", op.line))
-        machine.trace.met_open_padding |= view.padding is None and not mask.all()
         machine.trace.synchronised |= " acquire " in op.text
-        padding = _open_padding(machine, view.tensor.element, mask.shape) if view.padding is None else view.padding
+        padding: Tile = 0 if view.padding is None else view.padding
+        if view.padding is None and not mask.all():
+            machine.trace.met_open_padding = True
+            padding = _open_padding(machine, view.tensor.element, mask.shape)
         return [machine.memory.load(addresses, mask, padding, view.tensor.element, machine.who)]
 
     return tagged(step, goals=_view_goals(op, "load"))

@@ -208,7 +208,7 @@ def main() -> None:
     args = parser.parse_args()
     source, target = args.direction.split("-to-")
     # Imported once, before each fault's process is forked.
-    runner = f"{target}.target"
+    runner = f"{target}.toolkit"
     importlib.import_module(f"translate.gate.toolkits.{runner}")
     importlib.import_module(programs.WORKERS if source == "tilelang" else check.WORKERS)
     watch_code(target)

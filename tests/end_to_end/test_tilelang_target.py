@@ -147,7 +147,8 @@ def test_elements_that_cross_threads_and_atomics_that_run_once(pair):
 _CALL_ON_THE_CPU = """
 import sys, tilelang, torch
 from translate.workers import fake_cuda
-from translate.gate.toolkits import Mode, tilelang_simulator
+from translate.gate.toolkits import Mode
+from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 
 def compile(function, **options):
     names = [each.name for each in tilelang_simulator.program_of(function, "").parameters]

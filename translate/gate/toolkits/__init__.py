@@ -115,6 +115,11 @@ def is_amd(arch: str) -> bool:
     return rules("architectures")[arch].get("vendor") == "amd"
 
 
+def modules_for(*languages: str) -> str:
+    """What a worker has to import to stand in for these languages, parted by spaces."""
+    return " ".join([f"{__name__}.launchers", *(f"{__name__}.{each}.toolkit" for each in languages)])
+
+
 def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: bool = False) -> SourceRunner:
     """`is_target` says that the file was emitted."""
     if language not in rules("architectures")[arch].get("targets", [language]):

@@ -74,7 +74,7 @@ class Toolkit(ABC):
 
 
 def toolkit_of(language: str) -> type[Toolkit]:
-    return importlib.import_module(f"{__package__}.{language}.launches").TOOLKIT
+    return importlib.import_module(f"{__package__}.{language}.toolkit").TOOLKIT
 
 
 @dataclass

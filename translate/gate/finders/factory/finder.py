@@ -19,6 +19,7 @@ from translate.gate.finders.launches import LaunchFinder
 from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.toolkits import modules_for
 from translate.source.scanning import names_in
 from translate.workers import remote
 from translate.workers.loading import Subject
@@ -41,7 +42,7 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
 
     @staticmethod
     def modules(job: Job) -> str:
-        return f"translate.gate.finders.factory.source translate.gate.toolkits.{job.target.language}.target"
+        return f"translate.gate.finders.factory.source {modules_for(job.target.language)}"
 
     @staticmethod
     def load(pool: WorkerPool, is_source: bool, on_gpu: bool) -> Answer[Any]:

@@ -18,6 +18,7 @@ from translate.gate.machine_code import Binary
 from translate.gate.observation import Observation, Prepared, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.toolkits import modules_for
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -48,12 +49,8 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
 
     @staticmethod
     def modules(job: Job) -> str:
-        if job.is_translation:
-            toolkits = [f"{job.target.language}.target"]
-        else:
-            languages = {job.source.language, job.target.language} - {"torch"}
-            toolkits = [f"{language}.launches" for language in sorted(languages)]
-        return " ".join(["translate.gate.finders.function.source", *(f"translate.gate.toolkits.{n}" for n in toolkits)])
+        languages = {job.source.language, job.target.language} - {"torch"}
+        return f"translate.gate.finders.function.source {modules_for(*sorted(languages))}"
 
     def takes(self, sizing: Sizing) -> bool:
         if sizing not in self.objections:

@@ -5,7 +5,6 @@ import math
 import operator
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +21,7 @@ from translate.gate.observation import CallLog, Launched
 from translate.gate.side import Side, allow_tuning
 from translate.gate.toolkits import Mode
 from translate.gate.toolkits.launches import Launch, Toolkits
-from translate.gate.toolkits.triton.target import rejection
+from translate.gate.toolkits.triton.toolkit import TritonToolkit
 from translate.source import scanning
 from translate.workers import fake_cuda, loading
 
@@ -67,8 +66,8 @@ class Host(Side):
         return self._seal.broken() if self._seal else ""
 
     def _failure_of(self, error: BaseException, kind: str) -> Failure:
-        if isinstance(error, triton.CompilationError):
-            return rejection(error, _jitted(vars(self.subject.module).values()))
+        if rejection := TritonToolkit.rejection(error, str(self.file.path)):
+            return rejection
         return super()._failure_of(error, "rejected" if isinstance(error, triton.TritonError) else kind)
 
     @contextlib.contextmanager
@@ -160,12 +159,3 @@ def _untouched_zeros(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor
     memory = np.zeros(size + 64, np.uint8)
     flat = torch.from_numpy(memory[-memory.ctypes.data % 64 :][:size]).view(like.dtype)
     return flat.view([shape[axis] for axis in order]).permute([order.index(n) for n in range(len(order))]).detach()
-
-
-def _jitted(values: Any) -> Iterator[Any]:
-    for value in values:
-        for _ in range(4):  # under a tuner, heuristics or a launcher
-            if not isinstance(value, triton.JITFunction):
-                value = getattr(value, "__dict__", {}).get("fn")
-        if isinstance(value, triton.JITFunction):
-            yield value

@@ -18,6 +18,7 @@ from translate.gate.finders.launches import LaunchFinder, total_bytes
 from translate.gate.job import Job
 from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.toolkits import modules_for
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -43,7 +44,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     @staticmethod
     def modules(job: Job) -> str:
-        return f"translate.gate.finders.kernel.source translate.gate.toolkits.{job.target.language}.target"
+        return f"translate.gate.finders.kernel.source {modules_for(job.target.language)}"
 
     @staticmethod
     def load(pool: WorkerPool, is_source: bool, on_gpu: bool) -> Answer[Any]:

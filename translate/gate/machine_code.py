@@ -4,6 +4,7 @@ import functools
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from translate.core.failure import Failure
 from translate.gate.observation import CallLog
 
 _CUDA_MACHINE = b"\xbe\x00"  # in an ELF header
+_PRODUCT = re.compile(r"\b\w*[HIQDO]G?MMA\b")
+# Not m8n8k4, which newer cards work out without tensor cores.
+_PTX_PRODUCT = re.compile(rb"wgmma\.mma_async\.|tcgen05\.mma\.|mma\.sync\.aligned\.m16")
 
 
 @dataclass(frozen=True)
@@ -21,15 +25,26 @@ class Binary:
     spilled_bytes: int  # for each thread
 
     @classmethod
-    def of(cls, built: CallLog) -> "Binary":
-        """Of all its launches together."""
-        found = [describe(launch.binary) or {} for launch in built.launches]
-        spilled = max((each.get("spilled_bytes", 0) for each in found), default=0)
-        return cls(any(each.get("tensor_cores") for each in found), spilled)
+    def of(cls, built: CallLog, reads_code: bool = True) -> "Binary":
+        """Of all its launches together. Unless it `reads_code`, which is slow, it finds no tensor cores."""
+        cubins = [launch.binary for launch in built.launches if is_cubin(launch.binary)]
+        spilled = max((_most("STACK", _dump(cubin, "-res-usage")) for cubin in cubins), default=0)
+        return cls(reads_code and _uses_tensor_cores(cubins), spilled)
 
 
-@functools.lru_cache(16)
+def _uses_tensor_cores(cubins: Sequence[bytes]) -> bool:
+    """A cubin that has line numbers carries its PTX, which is far quicker to read."""
+    if any(_PTX_PRODUCT.search(cubin) for cubin in cubins):
+        return True
+    return any(_PRODUCT.search(disassemble(cubin)) for cubin in cubins)
+
+
 def disassemble(cubin: bytes) -> str:
+    return _dump(cubin, "-res-usage", "-sass")
+
+
+@functools.lru_cache(32)
+def _dump(cubin: bytes, *options: str) -> str:
     program = installed.program("cuobjdump", "triton")
     if not program:
         raise Failure("environment", "cuobjdump cannot read a compiled kernel: it is not installed")
@@ -39,10 +54,14 @@ def disassemble(cubin: bytes) -> str:
         file.write(cubin)
         file.flush()
         try:
-            command = [program, "-res-usage", "-sass", file.name]
+            command = [program, *options, file.name]
             return subprocess.run(command, capture_output=True, text=True, check=True, env=variables).stdout
         except (OSError, subprocess.CalledProcessError) as error:
             raise Failure("environment", f"cuobjdump cannot read a compiled kernel: {error}") from None
+
+
+def _most(resource: str, usage: str) -> int:
+    return max(map(int, re.findall(rf"\b{resource}:(\d+)", usage)), default=0)
 
 
 def is_cubin(binary: bytes) -> bool:
@@ -54,16 +73,12 @@ def describe(binary: bytes, shared: int = 0) -> dict[str, Any] | None:
     if not is_cubin(binary):
         return None
     text = disassemble(binary)
-
-    def most(name: str) -> int:
-        return max(map(int, re.findall(rf"\b{name}:(\d+)", text)), default=0)
-
     has_tma = bool(re.search(r"\b(UTMA(LDG|STG)|UBLKCP)\b", text))
     return {
-        "registers": most("REG"),
-        "spilled_bytes": most("STACK"),
-        "shared_bytes": max(shared, most("SHARED")),
-        "tensor_cores": bool(re.search(r"\b\w*[HIQDO]G?MMA\b", text)),
+        "registers": _most("REG", text),
+        "spilled_bytes": _most("STACK", text),
+        "shared_bytes": max(shared, _most("SHARED", text)),
+        "tensor_cores": bool(_PRODUCT.search(text)),
         "tma": has_tma,
         "pipelined": bool(re.search(r"\b(LDGSTS|UTMALDG)\b", text)),  # loads that a thread does not wait for
     }

@@ -45,7 +45,7 @@ def _build(finder: AnyFinder, has_gpu: bool) -> None:
     finder.verdict.launches = built.launches
     finder.inspect_build(built)
     if not has_gpu:
-        finder.verdict.untimed = "no GPU" + _compare_binaries(finder, case, Binary.of(built), may_use_tensor_cores)
+        finder.verdict.untimed = "no GPU" + _compare_binaries(finder, case, built, may_use_tensor_cores)
 
 
 def _first_that_fits(finder: AnyFinder, cases: Sequence[Case]) -> tuple[Case, CallLog]:
@@ -60,17 +60,17 @@ def _first_that_fits(finder: AnyFinder, cases: Sequence[Case]) -> tuple[Case, Ca
         return cases[-1], finder.sides.target.build(cases[-1])
 
 
-def _compare_binaries(finder: AnyFinder, case: Case, target: Binary, may_use_tensor_cores: bool) -> str:
+def _compare_binaries(finder: AnyFinder, case: Case, built: CallLog, may_use_tensor_cores: bool) -> str:
     """Returns a remark if it could not compare. The source is compiled only if the target's code gives cause to ask."""
     job = finder.job
     if job.arch and is_amd(job.arch):
         return f"; the source gives no machine code for {job.arch} to compare with"
-    if not (job.min_speed > 0 and losses(Binary(may_use_tensor_cores, 0), target)):
+    if not (job.min_speed > 0 and losses(Binary(may_use_tensor_cores, 0), Binary.of(built, may_use_tensor_cores))):
         return ""
     source = finder.source_binary(case)
     if not source:
         return "; the source gave no machine code to compare with"
-    if loss := losses(source, target):
+    if loss := losses(source, Binary.of(built)):
         message = f"{job.target_of(f'`{finder.facts.name}`')} would be slow: {loss}\n  inputs: {case}"
         raise finder.comparison.refusal("G204", message, 0, "Measure it on a GPU, or accept it with --min-speed 0.")
     return ""

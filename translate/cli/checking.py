@@ -23,6 +23,7 @@ _RESULT = with_options(common.REPORT, common.JSON)
 @_RESULT
 def verify(source: str, candidate: str, as_json: bool, **options: Any) -> None:
     """Check that CANDIDATE computes what SOURCE does. They may be in any two languages."""
+    _start_workers()
     finish(reporting(translate.verify, source, candidate, **options), display.show_verdict, as_json)
 
 
@@ -38,6 +39,7 @@ def verify(source: str, candidate: str, as_json: bool, **options: Any) -> None:
 @with_options(common.TOLERANCE, common.DIFF, _RESULT)
 def tune(path: str, as_json: bool, **options: Any) -> None:
     """Search each kernel's tile sizes and hints, and write a checked copy of the file."""
+    _start_workers()
     finish(reporting(translate.tune, path, **options), measurements.show_tuning, as_json)
 
 
@@ -48,4 +50,12 @@ def tune(path: str, as_json: bool, **options: Any) -> None:
 @_RESULT
 def profile(path: str, as_json: bool, **options: Any) -> None:
     """Show where a call's time goes, and what probably limits each kernel."""
+    _start_workers()
     finish(reporting(translate.profile, path, **options), measurements.show_profile, as_json)
+
+
+def _start_workers() -> None:
+    """They import torch while this process imports the gate."""
+    from translate.workers import fork_server
+
+    fork_server.start_early()

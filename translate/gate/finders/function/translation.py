@@ -45,7 +45,7 @@ class TranslationSide(FunctionSide):
 
         def build() -> Built:
             blanks = Case(kernel.__name__, 0, (1, 1, 1), map_arrays(named, torch.Tensor, _without_values))
-            return Built(self._launchers.build(kernel, blanks.place()), {})
+            return Built(self._launchers.build(kernel, blanks.place()))
 
         return Launch(
             language=self.file.language,

@@ -1,13 +1,12 @@
 """Writes support.md, beside this file, from the tables in rules/."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS
-from translate.core.resources import rules
+from translate.core.resources import rules, unmerged_rules
 
 PAGE = Path(__file__).with_name("support.md")
 _PREFIXES = {"cutile": "ct.", "tilelang": "T."}
@@ -59,8 +58,7 @@ def refusals(source: str) -> list[str]:
 
 def page() -> str:
     titles = [LANGUAGES[target].title for target in TARGETS]
-    # Read afresh: `rules("ops")` also holds the forms that only passes produce.
-    ops = tomllib.loads((PAGE.parents[1] / "rules" / "ops.toml").read_text(encoding="utf-8"))
+    ops = unmerged_rules("ops")  # without the forms that only passes produce
     spellings = [(f"`{op}`", *(spelling(rules("ops")[op], target) for target in TARGETS)) for op in ops]
     dtypes = [rules(f"to_{target}")["dtypes"] for target in TARGETS]
     named = [

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 import shutil
 import textwrap
 from pathlib import Path
@@ -7,8 +8,11 @@ from pathlib import Path
 import pytest
 from harness import Pair, has_gpu
 
+from translate.compiler.passes.running import VERIFY_VARIABLE
 from translate.source import output
 from translate.workers import scratch
+
+os.environ[VERIFY_VARIABLE] = "1"
 
 
 def pytest_collection_modifyitems(items):

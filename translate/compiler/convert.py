@@ -75,9 +75,8 @@ def lower_module(
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = _facts(module, program)
-    passes = importlib.import_module(f"translate.compiler.passes.{target}").PASSES
     context = Context(Card.of(arch), schedule or Schedule())
-    program = run_passes(passes, program, context, dump)
+    program = run_passes(target, program, context, dump)
     return Lowered(module, program, kernels, tuple(context.offers.values()))
 
 

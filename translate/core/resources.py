@@ -13,10 +13,15 @@ _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 
+def unmerged_rules(name: str) -> dict[str, Any]:
+    """A table as its file has it."""
+    return tomllib.loads((_ROOT / "rules" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
 @cache
 def rules(name: str) -> dict[str, Any]:
     """The table of ops includes each target's lowered forms."""
-    table = tomllib.loads((_ROOT / "rules" / f"{name}.toml").read_text(encoding="utf-8"))
+    table = unmerged_rules(name)
     if name == "ops":
         for target in sorted(_ROOT.glob("rules/to_*.toml")):
             for op, row in rules(target.stem)["ops"].items():

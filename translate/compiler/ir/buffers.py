@@ -9,10 +9,9 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import effect
 
 INDEX = ir.Tile(dtypes.INT32)
-# Each of these writes its last operand.
-_TILE_STEPS = ("copy", "fill", "clear", "gemm", "any_gemm", "reduce_into", "scan_in_place")
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,18 @@ def is_op(node: object, *names: str) -> bool:
 def step_of(statement: ir.Stmt, *names: str) -> ir.Op | None:
     """The statement's op, if it is one of these steps; by default, any step on whole tiles."""
     value = statement.value if isinstance(statement, ir.Evaluate) else None
-    return value if isinstance(value, ir.Op) and value.name in (names or _TILE_STEPS) else None
+    if not isinstance(value, ir.Op):
+        return None
+    matches = value.name in names if names else effect(value.name) in ("overwrite", "accumulate")
+    return value if matches else None
 
 
 def is_buffer(node: object) -> bool:
     return isinstance(node, ir.Name) and bool(build.shape_of(node))
+
+
+def is_allocation(statement: ir.Stmt) -> bool:
+    return isinstance(statement, ir.Assign) and is_op(statement.value, "alloc_fragment", "alloc_shared", "alloc_var")
 
 
 def buffers_in(tree: Any) -> list[ir.Name]:
@@ -108,12 +114,13 @@ def writes(block: ir.Block) -> set[str]:
 
 def inputs(statement: ir.Stmt) -> tuple[Any, ...]:
     """What the statement itself evaluates."""
-    indices = tuple(place.args[1:] for place in places(statement) if isinstance(place, ir.Op))
+    indices = tuple(place.args[1:] for place in places(statement) if isinstance(place, ir.Op) and place.name != "tuple")
     if isinstance(statement, ir.Assign):
         return statement.value, indices
     if isinstance(statement, ir.For):
         return statement.start, statement.stop, statement.step, statement.stages
-    if tile_step := step_of(statement, "copy", "fill", "clear", "reduce_into"):
+    tile_step = step_of(statement)
+    if tile_step and effect(tile_step.name) == "overwrite":
         return tile_step.args[:-1], indices
     return (walk.header(statement),)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.core.resources import rules
 
 Shape = tuple[ir.Expr, ...]
@@ -69,8 +70,7 @@ def dtype_of_numbers(op: ir.Op) -> ir.Expr | None:
         return None
     if op.name in ("full", "where"):
         return op.type.dtype
-    is_elementwise = "result" in rules("ops")[op.name]
-    return operand_dtype(*op.args) if is_elementwise and any(map(static.is_static, op.args)) else None
+    return operand_dtype(*op.args) if is_elementwise(op.name) and any(map(static.is_static, op.args)) else None
 
 
 def _number_kind(name: str, result: str, args: Sequence[ir.Expr]) -> str:

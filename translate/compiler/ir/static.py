@@ -9,6 +9,7 @@ from typing import Any
 
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
+from translate.compiler.ir.ops import is_compile_time
 
 LEAST_NORMAL = 2.0**-126  # of float32
 
@@ -47,10 +48,7 @@ TRUE, FALSE, ZERO, ONE, NONE = const(True), const(False), const(0), const(1), co
 
 
 def is_static(value: ir.Expr | ir.Type) -> bool:
-    kind = value.type if isinstance(value, ir.Expr) else value
-    if isinstance(kind, ir.Tuple):
-        return all(is_static(item) for item in kind.items)
-    return isinstance(kind, ir.Number | ir.DType | ir.Static)
+    return is_compile_time(value.type if isinstance(value, ir.Expr) else value)
 
 
 def pack(items: Iterable[ir.Expr]) -> ir.Op:

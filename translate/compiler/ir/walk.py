@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import Effect, effect
 
 T = TypeVar("T")
 LAZY_OPS = ("select", "logical_and", "logical_or")  # they may skip an operand, so it cannot be computed ahead of them
-_EFFECT_OPS = ("print", "keep", "assert", "static_assert", "barrier", "pointer_store", "atomic_", "masked_cas")
 _FIELDS: dict[type, tuple[str, ...]] = {ir.Const: ()}
 
 
@@ -144,10 +144,15 @@ def reads(statement: ir.Stmt) -> set[str]:
     return names(header(statement))
 
 
+def ops_with(tree: Any, *effects: Effect) -> list[ir.Op]:
+    return [op for op in find(tree, ir.Op) if effect(op.name) in effects]
+
+
 def has_effects(tree: Any) -> bool:
+    """Whether it has to run even if its result is unused. Any call may have to, and no mere read does."""
     return any(
         isinstance(node, ir.Atomic | ir.Call | ir.Store)
-        or (isinstance(node, ir.Op) and node.name.startswith(_EFFECT_OPS))
+        or (isinstance(node, ir.Op) and effect(node.name) not in (None, "read"))
         for node in walk(tree)
     )
 

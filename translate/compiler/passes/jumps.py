@@ -80,7 +80,7 @@ class _Remover:
             test = loop.condition
         if static.literal(test):
             test = running
-        elif walk.has_effects(test) or walk.ops(test, "pointer_load"):  # it must not run once the loop is left
+        elif walk.has_effects(test) or walk.ops_with(test, "read"):  # it must not run once the loop is left
             test = ir.Op("select", (running, test, static.FALSE), _FLAG)
         else:
             test = build.elementwise("logical_and", running, test)

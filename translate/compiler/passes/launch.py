@@ -24,8 +24,8 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         writes=tuple(name.id for name in names if name.id in changed),
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
-        checks=bool(walk.ops(code, "assert")),
-        untimed=bool(walk.ops(code, "print")) or _waits_for_others(program, kernel),
+        checks=bool(walk.ops_with(code, "assert")),
+        untimed=bool(walk.ops_with(code, "print")) or _waits_for_others(program, kernel),
         hints=_hints(kernel),
         fits=bool(kernel.launch and kernel.launch.fits),
     )

@@ -10,9 +10,9 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.ir.schedule import Choice, Context
 from translate.compiler.passes.launch import with_knob
-from translate.core.resources import rules
 
 _PARTS = ir.Name("PARTS", ir.Number("int"))  # the launcher's name for it
 _AXIS = static.const(2)  # of the grid
@@ -65,7 +65,7 @@ class _Rows:
         if any(static.literal(op.args[0]) not in (0, 1) for op in walk.ops(code, "block_id", "num_blocks")):
             return False
         # A barrier marks stores that may overlap, and parts would not keep their order.
-        if walk.find(code, ir.Atomic) or walk.ops(code, "print", "barrier") or walk.find(code[1:], ir.Store):
+        if walk.find(code, ir.Atomic) or walk.ops_with(code, "print", "barrier") or walk.find(code[1:], ir.Store):
             return False
         written = {root for store in walk.find(kernel.body, ir.Store) for root in walk.roots(store.access.array)}
         read = [load.access.array for load in walk.find(kernel.body, ir.Load)]
@@ -93,7 +93,7 @@ class _Rows:
             return static.same_shape(static.squeezed(shapes[0]), static.squeezed(shapes[1]))
         if node.name == "broadcast":
             return all(static.is_one(old) or static.same(old, new) for new, old in zip(*shapes[:2], strict=True))
-        return node.name in _ROW_BY_ROW or "result" in rules("ops")[node.name]
+        return node.name in _ROW_BY_ROW or is_elementwise(node.name)
 
     def _is_simple(self, shape: build.Shape) -> bool:
         """Whether the rows' size appears at most once in the shape, and as a whole axis."""

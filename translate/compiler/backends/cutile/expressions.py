@@ -29,7 +29,7 @@ class CuTileSpeller(Speller):
         keywords = [(key, self(value)) for key, value in op.options]
         return code.call(code.member(self(owner), static.literal(name)), list(map(self, args)), keywords)
 
-    _atomic_method = _method
+    _writing_method = _method
 
     def _shape(self, op: ir.Op) -> Code:
         return code.Group(code.member(self(op.args[0]), "shape"), "[]", (self(op.args[1]),))

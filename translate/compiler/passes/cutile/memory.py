@@ -56,7 +56,7 @@ def _check(access: ir.Access) -> ir.Expr | None:
 
 
 def _method(name: str, owner: ir.Expr, args: tuple[ir.Expr, ...], kind: ir.Type, **options: Any) -> ir.Expr:
-    op = "atomic_method" if name.startswith("atomic") else "method"  # the name shows that it has an effect
+    op = "method" if name.startswith("load") else "writing_method"
     return build.op(op, (owner, static.const(name), *args), kind, **options)
 
 

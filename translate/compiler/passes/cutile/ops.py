@@ -6,6 +6,7 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.passes.statements import comment_of
 from translate.core.resources import rules
 
@@ -24,7 +25,7 @@ def _lower(function: ir.Function) -> ir.Block:
             return node
         if node.name == "dtype_of" and node.args[0] in lists:
             return replace(node, args=(build.item(node.args[0], 0, ir.Handle()),))
-        if "result" in rules("ops")[node.name] and not static.is_static(node):
+        if is_elementwise(node.name) and not static.is_static(node):
             node = _with_options(_with_plain_numbers(node))
         return _LOWERINGS[node.name](node) if node.name in _LOWERINGS else node
 

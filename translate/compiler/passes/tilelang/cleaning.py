@@ -26,7 +26,7 @@ def _is_needed(statement: ir.Stmt, needed: set[str]) -> bool:
     is_store = buffers.touches_arrays(tuple(p for p in buffers.places(statement) if buffers.is_op(p, "at", "region")))
     if not holders:
         return not isinstance(statement, ir.Comment)
-    return is_store or bool(walk.names(holders) & needed or walk.ops(statement, "atomic_update"))
+    return is_store or bool(walk.names(holders) & needed or walk.ops_with(statement, "atomic"))
 
 
 def _sweep(body: ir.Block) -> ir.Block:
@@ -130,7 +130,7 @@ class _Forwarder:
         writer = before[at]
         is_loop = isinstance(writer, buffers.Parallel) and not walk.ops(move, "cast")
         is_simple = isinstance(writer, ir.Assign) and isinstance(writer.target, ir.Name)
-        if not (is_loop or is_simple or buffers.step_of(writer, "copy")) or walk.ops(writer, "atomic_update"):
+        if not (is_loop or is_simple or buffers.step_of(writer, "copy")) or walk.ops_with(writer, "atomic"):
             return False
         before[at] = walk.substitute(writer, {source.id: target})
         self.uses[target.id] += 2  # it is no longer made in one step

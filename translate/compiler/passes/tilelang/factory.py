@@ -11,16 +11,11 @@ from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.statements import with_blocks
 
 Path = tuple[tuple[int, int], ...]  # the arms of compile-time `if`s that lead to a statement
-_ALLOCATIONS = ("alloc_fragment", "alloc_shared", "alloc_var")
 _COMPUTED_DTYPES = ("promote", "widened", "unsigned", "select")
 
 
 def arrange(program: ir.Program) -> ir.Program:
     return ir.Program(tuple(map(_arrange, program.functions)))
-
-
-def _is_allocation(statement: ir.Stmt) -> bool:
-    return isinstance(statement, ir.Assign) and buffers.is_op(statement.value, *_ALLOCATIONS)
 
 
 def _in_terms_of(tree: Any, known: set[str]) -> Any:
@@ -45,9 +40,9 @@ def _arrange(function: ir.Function) -> ir.Function:
                 setup.append(replace(statement, value=value))
                 known |= walk.names(statement)
                 continue
-        if not _is_allocation(statement):
+        if not buffers.is_allocation(statement):
             rest.append(statement)
-    allocations = [_in_terms_of(each, known) for each in function.body if _is_allocation(each)]
+    allocations = [_in_terms_of(each, known) for each in function.body if buffers.is_allocation(each)]
     body = _allocate(tuple(rest), allocations)
     namer = Namer.of(function)
     named_dtypes, body = _name_dtypes(body, known, namer)
@@ -56,7 +51,7 @@ def _arrange(function: ir.Function) -> ir.Function:
     if not isinstance(launch, buffers.Plan):
         return _without_globals(replace(function, body=(*setup, *body)))
     written = [p.name for p in function.parameters if p.name.id in set(launch.writes) - set(launch.lists)]
-    if written and walk.ops((*setup, *body), "barrier"):  # the compiler would move accesses across it
+    if written and walk.ops_with((*setup, *body), "barrier"):  # the compiler would move accesses across it
         body = (buffers.step("may_alias", *written), *body)
     kernel = replace(function, body=(*setup, *body), launch=replace(launch, setup=len(setup)))
     return _without_globals(_expand_arrays(kernel, namer))

@@ -8,10 +8,10 @@ from typing import Any
 
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import effect, is_elementwise
 from translate.compiler.passes.inlining import inline_helpers, retype
 from translate.compiler.passes.launch import for_caller
 from translate.core.diagnostics import refuse
-from translate.core.resources import rules
 
 REDUCTIONS = ("sum", "prod", "reduce_max", "reduce_min", "argmax", "argmin", "reduce")
 SCANS = ("cumsum", "cumprod", "scan")
@@ -57,9 +57,9 @@ def _without_sizes(body: ir.Block) -> ir.Block:
 
 def _is_by_element(node: ir.Node) -> bool:
     if isinstance(node, ir.Op) and static.is_static(node):
-        return node.name not in ("print", "assert") and node.option("attribute") != "shape"
+        return effect(node.name) not in ("print", "assert") and node.option("attribute") != "shape"
     if isinstance(node, ir.Op):
-        return node.name in _BY_ELEMENT or "result" in rules("ops")[node.name]
+        return node.name in _BY_ELEMENT or is_elementwise(node.name)
     return not isinstance(node, ir.For | ir.While | ir.Load | ir.Store | ir.Atomic)
 
 

@@ -68,14 +68,13 @@ def _variable_names(function: ir.Function, namer: Namer) -> dict[str, str]:
     for statement in walk.statements(function.body):
         if isinstance(statement, buffers.Parallel) or buffers.is_op(getattr(statement, "target", None), "at"):
             continue
-        is_allocated = buffers.is_op(getattr(statement, "value", None), "alloc_fragment", "alloc_shared", "alloc_var")
         for name in walk.targets(statement):
             if "#" not in name.id or name.id in names:
                 continue
             word = _wish(name.id)
             if word == "_" and name.id in reads:
                 word = "turn"
-            if is_allocated:
+            if buffers.is_allocation(statement):
                 first_dtype = first_dtypes.setdefault(word, dtypes.of(name))
                 names[name.id] = namer.fresh(word, *_typed(word, name, first_dtype))
                 clashes.exclusive.add(name.id)

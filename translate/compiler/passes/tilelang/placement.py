@@ -72,7 +72,7 @@ class _Placer:
         self.scopes: dict[str, str] = {}  # the mark of each buffer that is no plain fragment
         self.loaded = {name for s in self.leaves if buffers.touches_arrays(s) for name in buffers.writes((s,))}
         for leaf in self.leaves:
-            if buffers.step_of(leaf, "scan_in_place") or walk.ops(leaf, "atomic_update"):
+            if buffers.step_of(leaf, "scan_in_place") or walk.ops_with(leaf, "atomic"):
                 self.scopes |= dict.fromkeys(buffers.writes((leaf,)), _SHARED)
             if isinstance(leaf, buffers.Parallel):
                 whole = self._whole(leaf)

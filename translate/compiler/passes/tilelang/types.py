@@ -9,6 +9,7 @@ from typing import Any
 
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.passes.tilelang.ops import is_integer_to_half, widened
 from translate.compiler.passes.tilelang.wrapping import keeps_high_bits, wrap
 from translate.core.resources import rules
@@ -40,7 +41,7 @@ def _match(node: Any) -> Any:
         return replace(node, name="where")
     if node.name == "where":
         return replace(node, args=(node.args[0], *_operands("where", node.args[1:], dtypes.of(node))))
-    return _arithmetic(node) if "result" in rules("ops")[node.name] else node
+    return _arithmetic(node) if is_elementwise(node.name) else node
 
 
 def _on_constants(op: ir.Op) -> ir.Expr:

@@ -6,8 +6,8 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.passes.triton import constants
-from translate.core.resources import rules
 
 
 def lower_triton_ops(program: ir.Program) -> ir.Program:
@@ -140,7 +140,7 @@ def _strains_float8(cast: ir.Op) -> bool:
     if any(dtypes.always(a, *dtypes.FP8) and not dtypes.always(b, "float16", "float32") for a, b in sides):
         return True
     # Where the caller picks the dtypes, its compiler rejects the other pairs. To bfloat16 it loses infinity and NaN.
-    is_computed = isinstance(value, ir.Op) and "result" in rules("ops")[value.name]
+    is_computed = isinstance(value, ir.Op) and is_elementwise(value.name)
     if is_computed or cast.option("implicit") == "widening":
         return False
     return ("float8_e5m2", "bfloat16") in dtypes.outcomes(source, dtype) and not _is_promotion(source, dtype)

@@ -34,7 +34,7 @@ def _pipeline(kernel: ir.Function, context: Context) -> ir.Function:
         loads = walk.find(loop.body, ir.Load)
         is_flat = not any(isinstance(s, ir.For | ir.While | ir.Break | ir.Return) for s in walk.statements(loop.body))
         # A load that runs ahead would miss a store to its array.
-        is_free = not walk.ops(loop.body, "barrier") and not walk.find(loop.body, ir.Atomic)
+        is_free = not walk.ops_with(loop.body, "barrier") and not walk.find(loop.body, ir.Atomic)
         is_free &= not (walk.has_effects(loop.body) and any(walk.roots(load.access.array) & written for load in loads))
         return [replace(loop, stages=_STAGES) if is_flat and is_free and any(map(build.shape_of, loads)) else loop]
 

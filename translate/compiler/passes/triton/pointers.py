@@ -91,7 +91,7 @@ class _Lowering:
             self.names[index] = ir.Name(self.namer.fresh(*wishes), index.type)
         if index not in self.available:
             self.before.append(ir.Assign(self.names[index], index, location=self.statement.location))
-            if not walk.ops(index, "pointer_load") and not walk.has_effects(index):
+            if not walk.ops_with(index, "read") and not walk.has_effects(index):
                 self.available.add(index)
         return self.names[index]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.passes.triton import constants
 from translate.core.resources import rules
 
@@ -28,7 +29,7 @@ def _match(node: Any) -> Any:
         return _reduction(node)
     if node.name == "where":
         return replace(node, args=(node.args[0], *_operands(node, node.args[1:])), options=())
-    if "result" not in rules("ops")[node.name] or node.name in ("not", "logical_and", "logical_or"):
+    if not is_elementwise(node.name) or node.name in ("not", "logical_and", "logical_or"):
         return node
     if node.name == "neg" and dtypes.may_be(node.type.dtype, "bool", *dtypes.FLOATS):
         return ir.Op("negated", node.args, node.type)

@@ -16,7 +16,7 @@ from translate.compiler.ir.describe import describe
 from translate.compiler.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, HostReads, Links, Module, Surroundings
 from translate.compiler.ir.naming import Namer
 from translate.compiler.ir.nodes import Program
-from translate.compiler.ir.schedule import Card, Context, Offer, Schedule
+from translate.compiler.ir.schedule import BadSchedule, Card, Context, Offer, Schedule
 from translate.compiler.ir.verify import verify
 from translate.compiler.passes.function_names import name_functions
 from translate.compiler.passes.running import run_passes
@@ -76,8 +76,11 @@ def lower_module(
     verify(program)
     kernels = _facts(module, program)
     context = Context(Card.of(arch), schedule or Schedule())
-    program = run_passes(target, program, context, dump)
-    return Lowered(module, program, kernels, tuple(context.offers.values()))
+    try:
+        program = run_passes(target, program, context, dump)
+    except BadSchedule as error:
+        raise refuse("T004", str(error)) from None
+    return Lowered(module, program, kernels, (*module.offers, *context.offers.values()))
 
 
 def _facts(module: Module, program: Program) -> list[KernelFacts]:
@@ -149,8 +152,10 @@ def convert(
     `absolute_imports` is for an output that will not stand in its source's package.
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
+    schedule = schedule or Schedule()
+    surroundings = Surroundings(leaves_package=absolute_imports, calls=tuple(examples), schedule=schedule, **around)
     with in_proportion(path) as allow:
-        module = read(path, source, Surroundings(leaves_package=absolute_imports, calls=tuple(examples), **around))
+        module = read(path, source, surroundings)
         if source == TRACED:
             allow(len(module.program.kernels))
         if partial and any(kernel.route for kernel in module.kernels):

@@ -11,12 +11,14 @@ from translate.compiler.graph.scalars import as_dtype, rounded, wide
 from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, Sizes, product
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import AUTO, Choice, Context
 
 Number = bool | int | float | Size | HostNumber
 Value = Node | Number
 N = TypeVar("N", bound=Node)
 _BUSY = 256  # blocks, with fewer of which a large reduction is split
 _BOOLEAN = (*static.COMPARISONS, "isnan")
+SPLIT = Choice("split", (AUTO, False, True), default=AUTO)  # whether several blocks share a reduction or a product
 
 
 def resized(shape: Shape, axis: int, *sizes: Size) -> Shape:
@@ -30,12 +32,17 @@ class Builder:
 
     sizes: Sizes
     is_tf32: bool
+    context: Context = field(default_factory=Context)
     origin: Origin = field(default_factory=Origin)
     softmaxes: dict[Node, tuple[Node, bool]] = field(default_factory=dict)  # over last axes: the scores, and if safe
     seeds: list[graph.Input] = field(default_factory=list)
     checks: dict[graph.Check, None] = field(default_factory=dict)
     tensors: set[Node] = field(default_factory=set)  # those that torch itself has in memory
     _known: dict[Any, Any] = field(default_factory=dict)
+
+    def choose(self, choice: Choice) -> Any:
+        """The schedule's value for the call of torch that is being lowered."""
+        return self.context.choose(choice, self.origin.site)
 
     def make(self, kind: type[N], shape: Shape, dtype: str, /, *args: Node, **fields: Any) -> N:
         key = kind, shape, dtype, args, repr(fields)
@@ -207,11 +214,15 @@ class Builder:
         is_by_columns = innermost not in axes
         per_block = 32 if is_by_columns else 1  # rows
         least = 2**23 if kind in ("moments", "softmax") else 2**18  # elements that pay for a second kernel
-        if rows.hint >= _BUSY * per_block or (rows * length).hint < least:
+        split = length != ONE and self.choose(SPLIT)
+        would_pay = rows.hint < _BUSY * per_block and (rows * length).hint >= least
+        if not split or (split == AUTO and not would_pay):
             return None
         blocks = f"{rows.operand} // {per_block}" if is_by_columns else str(rows)
-        parts = self.parts(blocks, f"{length.operand} // {4096 // per_block}", 1024 * per_block // rows.hint)
-        return parts if length.hint * per_block >= 2**14 else None
+        most = max(1024 * per_block // rows.hint, 2)
+        parts = self.parts(blocks, f"{length.operand} // {4096 // per_block}", most)
+        is_long = length.hint * per_block >= 2**14
+        return parts if is_long or split is True else None
 
     def reduce(self, x: Node, kind: str, axes: Iterable[int], is_serial: bool = False) -> Node:
         """A sum, product, maximum or minimum, in the wide dtype."""

@@ -22,6 +22,11 @@ class Origin:
     variable: str = ""  # what that line assigns
     call: int = -1  # tells apart the calls of one line
 
+    @property
+    def site(self) -> str:
+        """How a schedule names it."""
+        return f"{self.op}.{self.call}" if self.op else "input"
+
 
 @dataclass(frozen=True)
 class HostNumber:

@@ -33,6 +33,7 @@ class Plan:
     nodes: list[Node]  # all that it works out
     part: Axis | None = None  # which share of the reduced axes a block takes
     reduced: list[Axis] = field(default_factory=list)
+    site: str = field(kw_only=True)  # where a schedule makes its choices
 
 
 @dataclass

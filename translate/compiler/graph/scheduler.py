@@ -20,11 +20,16 @@ from translate.compiler.graph.sizes import ONE, Shape
 from translate.compiler.graph.terms import Buffer, Term, Terms, direct_parts, reachable
 from translate.compiler.ir import dtypes
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import AUTO, Choice
 
 T = TypeVar("T")
 Results = dict[Buffer, Node]
 _WORTH_TURNING = 256  # rows of the other operand, for which one is worth copying to have its inner axis contiguous
-_LONGEST_REPEATED = 32  # elementwise ops in a row, that several kernels may each work out
+
+FUSE = Choice("fuse", (True, False), default=True)  # whether an anchor's kernel takes in what follows it
+PACK = Choice("pack", (AUTO, False, True), default=AUTO)  # whether a product's operand is copied first
+# How many elementwise ops in a row several kernels may each work out.
+LONGEST_REPEATED = Choice("longest_repeated", (8, 32, 128), default=32)
 
 
 @dataclass
@@ -90,6 +95,13 @@ class _Scheduler:
             self._copy({buffer: node for buffer, node in copies.items() if node.shape == shape})
         return self._plans
 
+    def _choose(self, choice: Choice, node: Node) -> Any:
+        return self._g.context.choose(choice, node.origin.site)
+
+    def _grow(self, region: Region, later: Sequence[Node]) -> None:
+        if self._choose(FUSE, region.anchor):
+            region.grow(later, self.stored)
+
     def _terms(self, placed: dict[Node, Position]) -> Terms:
         return Terms(self.stored, placed, self._care)
 
@@ -110,8 +122,9 @@ class _Scheduler:
             before = 0 if node in self.stored else max((lengths[arg] for arg in node.args), default=0)
             lengths[node] = before + 1 if isinstance(node, graph.Map) else before
         for node, length in reversed(lengths.items()):
-            is_long = isinstance(node, graph.Map) and length > _LONGEST_REPEATED
-            if is_long and any(user.serial > anchor.serial for user in self._users.get(node, ())):
+            may_be_long = isinstance(node, graph.Map) and length > min(map(int, LONGEST_REPEATED.values))
+            is_repeated = may_be_long and any(user.serial > anchor.serial for user in self._users.get(node, ()))
+            if is_repeated and length > self._choose(LONGEST_REPEATED, anchor):
                 buffer = self._buffer(node)
                 self._copy({buffer: node})
                 self.stored[node] = buffer
@@ -151,11 +164,12 @@ class _Scheduler:
 
     def _copy(self, nodes: dict[Buffer, Node]) -> None:
         def plan(axes: Axes) -> Plan:
-            shape = next(iter(nodes.values())).shape
+            first = next(iter(nodes.values()))
+            shape = first.shape
             terms = self._terms({})
             at, groups = _position(axes, shape)
             stores = [Store(buffer, flat(at, shape), terms.to_convert(node, at)) for buffer, node in nodes.items()]
-            return LoopPlan(stores, _joined(groups), list(terms.nodes))
+            return LoopPlan(stores, _joined(groups), list(terms.nodes), site=first.origin.site)
 
         self._plans.append(_splitting(plan))
 
@@ -164,7 +178,7 @@ class _Scheduler:
         terms = self._terms({})
         offset = flat(terms.lookup(node.args[2:], at, node.shape), node.shape)
         store = Store(buffer, offset, terms.at(node.args[1], at), adds=True)
-        return LoopPlan([store], _joined(groups), [*terms.nodes, node])
+        return LoopPlan([store], _joined(groups), [*terms.nodes, node], site=node.origin.site)
 
     def _rows(self, node: graph.Reduce | graph.Scan, axes: Axes, later: Sequence[Node]) -> _Kernel:
         row, groups = _position(axes, node.args[0].shape)
@@ -178,13 +192,15 @@ class _Scheduler:
             kept = tuple(ORIGIN if n in over else index for n, index in enumerate(row))
             start = (share, *kept) if node.parts else kept
         region = Region(node, {node: start}, row, reduced)
-        region.grow(later, self.stored)
+        self._grow(region, later)
         terms = self._terms(region.placed)
         passes = _passes(region, terms, over)
         is_serial = isinstance(node, graph.Reduce) and node.is_serial
 
         def finish(stores: list[Store]) -> Plan:
-            return LoopPlan(stores, parallel, list(terms.nodes), part, reduced, passes, is_serial)
+            return LoopPlan(
+                stores, parallel, list(terms.nodes), part, reduced, passes, is_serial, site=node.origin.site
+            )
 
         return _Kernel(region, terms, finish)
 
@@ -197,7 +213,7 @@ class _Scheduler:
         share, part = _share(axes, node)
         start = (*at[:batch_rank], Index.of(m), Index.of(e if isinstance(node, graph.Attention) else n))
         region = Region(node, {node: (share, *start) if part else start})
-        region.grow(later, self.stored)
+        self._grow(region, later)
         terms = self._terms(region.placed)
 
         def matrix(operand: Node, rows: Axis, columns: Axis) -> Term:
@@ -215,7 +231,7 @@ class _Scheduler:
         def finish(stores: list[Store]) -> Plan:
             kind = AttentionPlan if isinstance(node, graph.Attention) else ProductPlan
             batch, taps = _joined(groups[:batch_rank]), _joined(groups[batch_rank:])
-            return kind(stores, batch, list(terms.nodes), part, taps, **fields)
+            return kind(stores, batch, list(terms.nodes), part, taps, site=node.origin.site, **fields)
 
         return _Kernel(region, terms, finish)
 
@@ -229,7 +245,9 @@ class _Scheduler:
             is_scattered = any(any(offset.parts()) for offset in offsets)
             is_turned = any(offset.step(inner) != ONE for offset in offsets)
             is_reused = node.shape[-2 if side else -1].hint >= _WORTH_TURNING
-            if is_scattered or (node.is_tf32 and is_turned and is_reused):
+            would_pay = is_scattered or (node.is_tf32 and is_turned and is_reused)
+            pack = self._g.context.choose(PACK, f"{node.origin.site}/{side}")
+            if pack is True or (pack == AUTO and would_pay):
                 self._g.origin = node.origin
                 turns = side > 0 and (node.is_tf32 or not is_turned)
                 kept = self._g.keep(self._g.transpose(operand) if turns else operand)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from translate.compiler.ir.nodes import Expr, Program
+from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
 
 SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
@@ -91,6 +92,7 @@ class Surroundings:
     entry: str = ""  # for a source that is traced: what to translate,
     backward: bool = False  # whether its gradients too,
     precision: str = ""  # and whether float32 products may be `tf32`
+    schedule: Schedule = field(default_factory=Schedule)  # for the choices of a front end that fuses
 
 
 @dataclass(frozen=True)
@@ -156,3 +158,4 @@ class Module:
     identifiers: set[str] = field(default_factory=set)  # names that the host code binds or reads
     code_start: int = 0  # after the docstring and the leading imports
     warnings: list[Diagnostic] = field(default_factory=list)
+    offers: tuple[Offer, ...] = ()  # the choices that the front end made

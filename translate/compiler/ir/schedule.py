@@ -1,7 +1,7 @@
 """The choices that a translation leaves open, as data that a tuner can search.
 
-A pass declares a `Choice`, and asks its `Context` for the value wherever the choice applies. Every value gives a right
-translation, so a pass asks only once it has proved that. The context notes each question as an `Offer`.
+A pass declares a `Choice`, and asks its `Context` for the value wherever the choice applies. Every value gives the same
+results, so a pass asks only once it has proved that. The context notes each question as an `Offer`.
 """
 
 import json
@@ -9,11 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from translate.core.diagnostics import refuse
 from translate.core.resources import rules
 
 Value = bool | int | str
 TIMED = "timed"  # the value that leaves a choice to the emitted launcher, which times a few candidates
+AUTO = "auto"  # the value that leaves a choice to a rule of thumb, which goes by the sizes
+
+
+class BadSchedule(ValueError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Schedule:
         value = self.values.get(offer.key, everywhere)
         if not choice.allows(value):
             allowed = ", ".join(map(json.dumps, choice.values))
-            raise refuse("T004", f"the schedule sets `{offer.key}` to {json.dumps(value)}, which takes {allowed}")
+            raise BadSchedule(f"the schedule sets `{offer.key}` to {json.dumps(value)}, which takes {allowed}")
         return value
 
     def to_json(self) -> str:
@@ -65,9 +69,9 @@ class Schedule:
         try:
             values = json.loads(text)
         except ValueError as error:
-            raise refuse("T004", f"the schedule is not JSON: {error}") from None
+            raise BadSchedule(f"the schedule is not JSON: {error}") from None
         if not isinstance(values, dict) or not all(isinstance(value, Value) for value in values.values()):
-            raise refuse("T004", "a schedule is a JSON object of booleans, integers and strings")
+            raise BadSchedule("a schedule is a JSON object of booleans, integers and strings")
         return cls(values)
 
 

@@ -36,6 +36,7 @@ def read(path: Path, around: Surroundings) -> Module:
         lines=lines,
         indent=source.module.default_indent,
         first_parameter=parameters[0].name.value if is_method and parameters else "",
+        schedule=around.schedule,
     )
     fused = _fuse(job, source.location(function))
     module = layout.describe(source, ir.Program(tuple(fused.kernels)), "torch")
@@ -43,6 +44,7 @@ def read(path: Path, around: Surroundings) -> Module:
     where = source.location(entry)
     start = source.lines_with_comments(entry).start
     module.kernels = [Kernel(job.entry, where, (), (job.entry,), names)]
+    module.offers = fused.offers
     module.sites = [Site(name, Span(start, start)) for name in names]
     # It takes in one character, so that it comes after the kernels, which are inserted at the same place.
     host = Reference(Span(start, start + 1), "text", where, f"{fused.host}\n\n\n{source.text[start]}")

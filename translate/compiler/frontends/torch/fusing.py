@@ -1,6 +1,7 @@
 """What the worker does: from a call of the entry to kernels and the host code around them."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 from torch.utils import _pytree as pytree
@@ -21,6 +22,7 @@ from translate.compiler.graph.scheduler import schedule
 from translate.compiler.graph.sizes import Relearned, Sizes
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import BadSchedule, Context
 from translate.core import limits
 from translate.core.failure import Failure, describe, line_in
 from translate.workers import calls, fake_cuda, loading
@@ -36,6 +38,8 @@ def fuse(job: Job) -> Fused:
         return _fused(job, trace)
     except RecursionError:
         raise Failure("T114", "this is too long a chain of elementwise ops to fuse") from None
+    except BadSchedule as error:
+        raise Failure("T004", str(error)) from None
 
 
 def _fused(job: Job, trace: Trace) -> Fused:
@@ -49,7 +53,9 @@ def _fused(job: Job, trace: Trace) -> Fused:
     while True:
         try:
             symbols.learn(trace.conditions)
-            return _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32), namer).run(names)
+            context = Context(schedule=job.schedule)
+            fused = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, context), namer).run(names)
+            return replace(fused, offers=tuple(context.offers.values()))
         except Relearned:
             continue
 
@@ -145,7 +151,7 @@ class _Lowering:
     def _launches(self, *phases: dict[Buffer, graph.Node]) -> list[Launches]:
         """For each phase, the kernels that fill its buffers."""
         scheduled = schedule(self.g, self.namer, self.buffers, phases)
-        return [[(plan, kernels.write(plan, self.g.sizes)) for plan in plans] for plans in scheduled]
+        return [[(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans] for plans in scheduled]
 
     def run(self, names: dict[Given, str]) -> Fused:
         trace, sizes = self.trace, self.g.sizes

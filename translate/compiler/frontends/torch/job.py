@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.schedule import Offer, Schedule
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Job:
     lines: tuple[str, ...]
     indent: str  # one level of it
     first_parameter: str  # of a module's `forward`
+    schedule: Schedule
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,4 @@ class Fused:
     kernels: list[ir.Function]
     host: str  # the code that launches them
     body: list[str]  # the entry's new lines
+    offers: tuple[Offer, ...] = ()

@@ -3,12 +3,13 @@
 from translate.compiler.graph.kernels import attention, loops, products
 from translate.compiler.graph.plans import AttentionPlan, Launch, LoopPlan, Plan, ProductPlan
 from translate.compiler.graph.sizes import Sizes
+from translate.compiler.ir.schedule import Context
 
 
-def write(plan: Plan, sizes: Sizes) -> Launch:
+def write(plan: Plan, sizes: Sizes, context: Context) -> Launch:
     if isinstance(plan, AttentionPlan):
-        return attention.write(plan, sizes)
+        return attention.write(plan, sizes, context)
     if isinstance(plan, ProductPlan):
-        return products.write(plan, sizes)
+        return products.write(plan, sizes, context)
     assert isinstance(plan, LoopPlan)
-    return loops.write(plan, sizes)
+    return loops.write(plan, sizes, context)

@@ -6,7 +6,7 @@ from translate.compiler.graph.index import Axis, Index
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
 from translate.compiler.graph.kernels.loops import lettered
-from translate.compiler.graph.kernels.products import dot, operand, precision
+from translate.compiler.graph.kernels.products import dot, operand, precision, tiles_up_to
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
 from translate.compiler.graph.plans import AttentionPlan, Launch
@@ -15,8 +15,13 @@ from translate.compiler.graph.terms import Term
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import AUTO, Choice, Context
 
 _LOG2_E = math.log2(math.e)
+# The largest tile along the queries and the keys.
+ATTENTION_TILES = Choice(
+    "attention_tiles", (AUTO, "16x32", "32x16", "64x32", "64x64", "128x64", "128x128"), default=AUTO
+)
 
 
 def _causal(plan: AttentionPlan) -> tuple[Term, Size | None]:
@@ -77,7 +82,7 @@ def _softmax_step(w: Writer, scores: Value, keys: Axis, power: str, top: Value, 
     return shares
 
 
-def write(plan: AttentionPlan, sizes: Sizes) -> Launch:
+def write(plan: AttentionPlan, sizes: Sizes, context: Context) -> Launch:
     scores_term, reach = _causal(plan)
     m, d, n, v = plan.m, plan.k, plan.n, plan.e  # along the queries, a query, the keys, and a value
     terms = terms_of(plan, [plan.a, plan.b, plan.v, scores_term])
@@ -116,4 +121,8 @@ def write(plan: AttentionPlan, sizes: Sizes) -> Launch:
     for store in plan.stores:
         e.store(store, [m, v])
     extents = ", ".join(sizes.text(axis.size) for axis in (m, n, d, v))
-    return w.finish(plan, [m, n, d, v], f"{use('Tiles')}.attention({extents}, {precision(plan)})")
+    tiles = f"{use('Tiles')}.attention({extents}, {precision(plan)})"
+    limits = context.choose(ATTENTION_TILES, plan.site)
+    if limits != AUTO:
+        tiles = f"{tiles_up_to(limits, [m, n], sizes)}, *{tiles}[2:]"
+    return w.finish(plan, [m, n, d, v], tiles)

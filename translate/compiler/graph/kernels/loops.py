@@ -14,8 +14,14 @@ from translate.compiler.graph.kernels.writer import Writer
 from translate.compiler.graph.plans import Launch, LoopPlan, Pass, Store
 from translate.compiler.graph.sizes import Sizes, product
 from translate.compiler.graph.terms import Buffer, Term, reachable
+from translate.compiler.ir.schedule import Choice, Context
 
-_ELEMENTS, _ROW_ELEMENTS, _WINDOW_ELEMENTS = 2048, 4096, 1024  # that a block holds
+# How many elements a block holds: in an elementwise kernel, in one that reduces rows, and in one that reduces windows.
+_BUDGETS = (256, 512, 1024, 2048, 4096, 8192)
+ELEMENTS = Choice("elements", _BUDGETS, default=2048)
+ROW_ELEMENTS = Choice("row_elements", _BUDGETS, default=4096)
+WINDOW_ELEMENTS = Choice("window_elements", _BUDGETS, default=1024)
+
 _UNCACHED_ELEMENTS = 2**22  # an array this large is gone from the cache by the time that it is read again
 
 
@@ -35,7 +41,7 @@ def _rounds(plan: LoopPlan) -> list[list[Pass]]:
     return [[own for own in plan.passes if levels.get(own) == n] for n in range(level(terms_of(plan, [])))]
 
 
-def write(plan: LoopPlan, sizes: Sizes) -> Launch:
+def write(plan: LoopPlan, sizes: Sizes, context: Context) -> Launch:
     rounds = _rounds(plan)
     passes = [own for each in rounds for own in each]
     terms = terms_of(plan, [own.value for own in passes])
@@ -44,13 +50,15 @@ def write(plan: LoopPlan, sizes: Sizes) -> Launch:
     parallel = merger.merge(plan.parallel)
     reduced = plan.reduced if plan.is_serial else merger.merge(plan.reduced)
     if plan.is_serial:
-        budget, may_tile = _WINDOW_ELEMENTS, []
+        budget = context.choose(WINDOW_ELEMENTS, plan.site)
+        may_tile = []
     else:
-        budget = _ROW_ELEMENTS if reduced else _ELEMENTS
+        budget = context.choose(ROW_ELEMENTS if reduced else ELEMENTS, plan.site)
         may_tile = reduced[-1:] if is_scan else reduced
     loads = [term.data for term in terms if term.op == "load"]
     stores = [(store.buffer, store.offset) for store in plan.stores]
-    chosen = tiling.choose(parallel, may_tile, tiling.contiguous_axes(loads + stores, merger), budget, bool(plan.part))
+    contiguous = tiling.contiguous_axes(loads + stores, merger)
+    chosen = tiling.choose(plan, parallel, may_tile, contiguous, budget, context)
 
     words = lettered(parallel, "ijkl") | lettered(reduced, "rst")
     if plan.part:

@@ -14,8 +14,17 @@ from translate.compiler.graph.terms import Term
 from translate.compiler.ir import build, dtypes, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import AUTO, Choice, Context
 
-_GROUP = 8  # rows of tiles whose blocks start together, and so share what they read in the cache
+# Rows of tiles whose blocks start together, and so share what they read in the cache.
+GROUP_ROWS = Choice("group_rows", (1, 2, 4, 8, 16), default=8)
+# The largest tile along M, N and K.
+PRODUCT_TILES = Choice(
+    "product_tiles",
+    (AUTO, "16x16x16", "32x32x32", "64x64x32", "64x128x32", "128x64x32", "128x128x32", "128x128x64", "128x256x64"),
+    default=AUTO,
+)
+_LEAST_TILE = 16  # that the targets multiply
 
 
 def operand(e: Evaluator, term: Term, axes: Sequence[Axis], inner: Axis, dtype: str, word: str) -> Value:
@@ -36,7 +45,13 @@ def precision(plan: ProductPlan) -> str:
     return itemsize if has_cores else f"{itemsize}, exact=True"
 
 
-def write(plan: ProductPlan, sizes: Sizes) -> Launch:
+def tiles_up_to(limits: str, axes: Sequence[Axis], sizes: Sizes) -> str:
+    """Host code for the axes' tile sizes, from a choice's value such as `64x32`."""
+    pairs = zip(axes, limits.split("x"), strict=True)
+    return ", ".join(f"{use('Tiles')}.covering({sizes.text(axis.size)}, {most}, {_LEAST_TILE})" for axis, most in pairs)
+
+
+def write(plan: ProductPlan, sizes: Sizes, context: Context) -> Launch:
     m, k, n = plan.m, plan.k, plan.n
     terms = terms_of(plan, [plan.a, plan.b])
     merger = Merger(indices_of(plan, terms))
@@ -49,7 +64,7 @@ def write(plan: ProductPlan, sizes: Sizes) -> Launch:
     w = Writer(sizes, words, [m, k, n])
     e = Evaluator(w, plan, terms, merger)
     e.declare(plan.total, [*batch, m, n])
-    _place(w, batch, m, n)
+    _place(w, batch, m, n, context.choose(GROUP_ROWS, plan.site))
     total = w.bind("total", w.tiles.full([m, n], 0.0, plan.total.dtype))
     with w.loop([*plan.reduced, k], plan.part):
         left = operand(e, plan.a, [m, k], k, plan.dtype, "left")
@@ -58,6 +73,9 @@ def write(plan: ProductPlan, sizes: Sizes) -> Launch:
     e.define(plan.total, total)
     for store in plan.stores:
         e.store(store, [m, n])
+    limits = context.choose(PRODUCT_TILES, plan.site)
+    if limits != AUTO:
+        return w.finish(plan, [m, n, k], tiles_up_to(limits, [m, n, k], sizes))
     given = [sizes.text(size) for size in (m.size, n.size, k.size, product(axis.size for axis in batch))]
     given.append(precision(plan))
     if _scatters(w):
@@ -70,7 +88,7 @@ def _scatters(w: Writer) -> bool:
     return any(isinstance(store.access, ir.Gather) for store in walk.find(tuple(w.scopes[0].block), ir.Store))
 
 
-def _place(w: Writer, batch: list[Axis], m: Axis, n: Axis) -> None:
+def _place(w: Writer, batch: list[Axis], m: Axis, n: Axis, group: int) -> None:
     """Blocks go down a few rows of tiles before they go along them."""
     number = Value(w.block_number([*batch, m, n]))
     rows = w.bind("m_tiles", w.count(m))
@@ -79,8 +97,8 @@ def _place(w: Writer, batch: list[Axis], m: Axis, n: Axis) -> None:
         count = w.bind("tiles", w.op("mul", rows, columns))
         w.unravel(w.op("floordiv", number, count).expr, batch)
         number = w.bind("tile", w.op("mod", number, count))
-    band = w.bind("band", w.op("mul", _GROUP, columns))
-    first = w.bind("first", w.op("mul", w.op("floordiv", number, band), _GROUP))
-    height = w.bind("height", w.op("max", w.op("min", w.op("sub", rows, first), _GROUP), 1))
+    band = w.bind("band", w.op("mul", group, columns))
+    first = w.bind("first", w.op("mul", w.op("floordiv", number, band), group))
+    height = w.bind("height", w.op("max", w.op("min", w.op("sub", rows, first), group), 1))
     w.unravel(w.op("add", first, w.op("mod", w.op("mod", number, band), height)).expr, [m])
     w.unravel(w.op("floordiv", w.op("mod", number, band), height).expr, [n])

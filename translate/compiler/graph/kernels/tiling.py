@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from translate.compiler.graph.index import Axis, Index, Part
 from translate.compiler.graph.kernels.arrays import Merger
+from translate.compiler.graph.plans import Plan
 from translate.compiler.graph.sizes import ONE, Size, Sizes, product
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import Choice, Context
 
 _MOST_AXES = 3
-_SQUARE = 64  # the side of a tile that is read along one axis and written along another
 _BLOCKS = 264  # two for each processor of a large GPU
+# The side of a tile that is read along one axis and written along another.
+TRANSPOSE_TILE = Choice("transpose_tile", (16, 32, 64, 128), default=64)
 
 
 def contiguous_axes(accesses: Sequence[tuple[Buffer, Index]], merger: Merger) -> list[Axis]:
@@ -32,18 +35,23 @@ def contiguous_axes(accesses: Sequence[tuple[Buffer, Index]], merger: Merger) ->
 
 
 def choose(
-    parallel: Sequence[Axis], reduced: Sequence[Axis], contiguous: Sequence[Axis], budget: int, is_split: bool
+    plan: Plan,
+    parallel: Sequence[Axis],
+    reduced: Sequence[Axis],
+    contiguous: Sequence[Axis],
+    budget: int,
+    context: Context,
 ) -> dict[Axis, int]:
     """The tile axes, the most important first, each with the most elements that it may take."""
     first = [axis for axis in contiguous if axis in (*parallel, *reduced)]
     chosen: dict[Axis, int] = {}
     if not reduced:
         if len(first) > 1:
-            chosen[first[1]] = _SQUARE
+            chosen[first[1]] = context.choose(TRANSPOSE_TILE, plan.site)
         if first:
             chosen[first[0]] = budget
     elif first and first[0] in parallel:
-        most = 128 if is_split else product(axis.size for axis in parallel).hint // _BLOCKS
+        most = 128 if plan.part else product(axis.size for axis in parallel).hint // _BLOCKS
         width = next((each for each in (128, 64) if most >= each), 32)
         row_bits = (product(axis.size for axis in reduced).hint - 1).bit_length()
         chosen = {first[0]: max(width, budget >> row_bits)}  # short rows leave room for more of them

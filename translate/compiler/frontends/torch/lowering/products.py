@@ -4,14 +4,16 @@ from typing import Any
 
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph
-from translate.compiler.graph.builder import Builder
+from translate.compiler.graph.builder import SPLIT, Builder
 from translate.compiler.graph.graph import Node, View
 from translate.compiler.graph.scalars import wide
 from translate.compiler.graph.sizes import ONE, Shape, Size, product
 from translate.compiler.ir import dtypes
+from translate.compiler.ir.schedule import AUTO, Choice
 
 _WIDEST_HEAD = 256
 _FEW_TILES, _LONG = 64, 2048  # with fewer tiles than this, an inner axis that long is split
+FLASH_ATTENTION = Choice("flash_attention", (True, False), default=True)
 
 
 def multiply(g: Builder, a: Node, b: Node, taps: int = 0) -> Node:
@@ -26,11 +28,13 @@ def multiply(g: Builder, a: Node, b: Node, taps: int = 0) -> Node:
         return g.cast(g.reshape(g.reduce(terms, "sum", summed), shape), a.dtype)
     is_tf32 = g.is_tf32 and a.dtype == "float32"
     blocks = product(batch).hint * -(-rows.hint // 128) * -(-columns.hint // 128)
-    if blocks >= _FEW_TILES or depth.hint < _LONG:
+    split = g.choose(SPLIT)
+    would_pay = blocks < _FEW_TILES and depth.hint >= _LONG
+    if not split or (split == AUTO and not would_pay):
         return g.make(graph.Product, shape, a.dtype, a, b, taps=taps, is_tf32=is_tf32)
     counts = [size.operand for size in batch if size != ONE] + [f"({size} // 128 + 1)" for size in (rows, columns)]
     tiles = " * ".join(counts)
-    parts = g.parts(f"4 * {tiles}", f"{depth.operand} // 256", 256 // blocks)
+    parts = g.parts(f"4 * {tiles}", f"{depth.operand} // 256", max(256 // blocks, 2))
     shares = g.make(graph.Product, (parts, *shape), wide(a.dtype), a, b, taps=taps, parts=parts, is_tf32=is_tf32)
     return g.cast(g.combine(shares, "sum"), a.dtype)
 
@@ -90,6 +94,7 @@ def _attention(g: Builder, weights: Node, v: Node) -> Node | None:
         products[0] in graph.ancestors(others)
         or max(q.shape[-1].hint, v.shape[-1].hint) > _WIDEST_HEAD
         or v.shape[-1] == ONE
+        or not g.choose(FLASH_ATTENTION)
     ):
         return None
     for width in (q.shape[-1], v.shape[-1]):

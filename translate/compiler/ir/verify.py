@@ -33,13 +33,13 @@ class _Checker:
 
     def problems(self, block: ir.Block, in_loop: bool) -> Iterator[tuple[ir.Stmt, str]]:
         for statement in block:
-            for name in sorted(self._reads(statement) - self.bound):
-                yield statement, f"`{name}` is read before it has a value"
             if isinstance(statement, ir.Break | ir.Continue) and not in_loop:
                 yield statement, "a jump outside a loop"
             for node in walk.walk(walk.header(statement)):
                 if problem := self._node_problem(node):
                     yield statement, problem
+            for name in sorted(self._reads(statement) - self.bound):
+                yield statement, f"`{name}` is read before it has a value"
             self.bound |= buffers.writes((walk.header(statement),))
             if isinstance(statement, ir.For):
                 self.bound.add(statement.counter.id)

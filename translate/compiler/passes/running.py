@@ -19,6 +19,10 @@ Pass = Callable[[Program], Program] | Callable[[Program, Context], Program]
 VERIFY_VARIABLE = "TILE_TRANSLATE_VERIFY_IR"
 
 
+def passes_for(target: str) -> tuple[Pass, ...]:
+    return importlib.import_module(f"translate.compiler.passes.{target}").PASSES
+
+
 def run_pass(step: Callable[..., Program], program: Program, context: Context) -> Program:
     if "context" in inspect.signature(step).parameters:
         return step(program, context)
@@ -27,7 +31,7 @@ def run_pass(step: Callable[..., Program], program: Program, context: Context) -
 
 def run_passes(target: str, program: Program, context: Context, dump: Path | None = None) -> Program:
     """`dump` is a folder for the IR as it came, and after each pass."""
-    passes = importlib.import_module(f"translate.compiler.passes.{target}").PASSES
+    passes = passes_for(target)
     is_verified = os.environ.get(VERIFY_VARIABLE) == "1"
     _dump(dump, 0, "front_end", program)
     if is_verified:

@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from translate.compiler.convert import SUPPORT_ENDS
 
 _MARKS = r"^launcher\(|^triton\.jit|^T\.macro"
+_PADDING = "PADDING_"  # and then the number that stands there
 Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it
 
 # Each is a piece of the launcher, and what a careless one would say.
@@ -55,9 +58,13 @@ class Fault:
     start: int  # offsets in the UTF-8 text
     end: int
 
-    def plant(self, text: str) -> str:
+    def planted(self, padding: str = r"\1") -> str:
+        """A fault that changes a padding may be given another."""
+        return re.sub(rf"{_PADDING}(\d)", padding, self.after)
+
+    def plant(self, text: str, padding: str = r"\1") -> str:
         data = text.encode()
-        return (data[: self.start] + self.after.encode() + data[self.end :]).decode()
+        return (data[: self.start] + self.planted(padding).encode() + data[self.end :]).decode()
 
 
 def faults_in(text: str, target: str) -> list[Fault]:
@@ -113,11 +120,14 @@ def _variants(node: ast.expr, target: str) -> Variants:
     if isinstance(node, ast.Call):
         name = ast.unparse(node.func).rpartition(".")[2]
         yield from _call_variants(node, name, text)
+        yield from _numeric_variants(node, name, target)
         yield from _OWN_CALLS.get(target, lambda *_: ())(node, name)
     elif isinstance(node, ast.Subscript) and (match := re.fullmatch(r"(\w+_stride)\[(\d)\]", text)):
         yield "wrong stride", f"{match[1]}[{int(match[2]) - 1}]" if match[2] != "0" else "1"
     elif isinstance(node, ast.Subscript) and target == "tilelang" and isinstance(node.ctx, ast.Load):
         yield from _index_variants(node)
+    elif isinstance(node, ast.Constant) and isinstance(node.value, float) and 1e-4 < abs(node.value) < 1e4:
+        yield "coarse constant", repr(float(np.float16(node.value)))
     elif isinstance(node, ast.Compare) and type(node.ops[0]) in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
         other = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}[type(node.ops[0])]
         yield "off by one", ast.unparse(ast.Compare(node.left, [other(), *node.ops[1:]], node.comparators))
@@ -133,7 +143,7 @@ def _terms(mask: ast.expr) -> list[ast.expr]:
 
 
 def _other_than(padding: ast.expr) -> ast.expr:
-    return ast.Constant(0.0 if re.search(r"inf|\b1", ast.unparse(padding)) else 1.0)
+    return ast.Name(_PADDING + ("0" if re.search(r"inf|\b1", ast.unparse(padding)) else "1"))
 
 
 def _call_variants(node: ast.Call, name: str, text: str) -> Variants:
@@ -155,6 +165,21 @@ def _call_variants(node: ast.Call, name: str, text: str) -> Variants:
         yield "swapped operand", _call(node, node.args[::-1])
     elif name in ("debug_barrier", "sync_threads"):
         yield "lost barrier", "None"
+
+
+def _numeric_variants(node: ast.Call, name: str, target: str) -> Variants:
+    """What looks the same in another language, and differs only at the edges of a dtype."""
+    text, operands = ast.unparse(node), [f"({ast.unparse(each)})" for each in node.args]
+    if target == "triton" and name in ("floor_div", "floor_mod"):
+        yield "truncating division", (" // " if name == "floor_div" else " % ").join(operands)
+    elif name in ("trunc_div", "trunc_mod") and target != "triton":
+        yield "truncating division", (" // " if name == "trunc_div" else " % ").join(operands)
+    elif name in ("wrap", "as_float32"):
+        yield "lost wrap or rounding", operands[0]
+    elif any(each.arg == "propagate_nan" for each in node.keywords):
+        yield "lost NaN", _call(node, propagate_nan=None)
+    elif target == "triton" and name == "load":
+        yield "flushed subnormals", f"tl.where(tl.abs({text}) < 2**-126, 0, {text})"
 
 
 def _swapped(indices: ast.Tuple) -> ast.Tuple:
@@ -179,7 +204,7 @@ def _tilelang_calls(node: ast.Call, name: str) -> Variants:
             padding = f"T.cast({ast.unparse(_other_than(args[2]))}, ({ast.unparse(args[1])}).dtype)"
             yield "wrong padding", _call(node, [*args[:2], ast.Name(padding)])
     elif name == "clear":
-        yield "wrong padding", f"T.fill({ast.unparse(args[0])}, 1)"
+        yield "wrong padding", f"T.fill({ast.unparse(args[0])}, {_PADDING}1)"
     elif name == "fill":
         yield "wrong padding", _call(node, [args[0], _other_than(args[1])])
     elif name == "cast" and any(isinstance(each, ast.Name) for each in ast.walk(args[0])):
@@ -195,14 +220,9 @@ def _cutile_calls(node: ast.Call, name: str) -> Variants:
     if any(each.arg == "padding_mode" for each in node.keywords):
         yield "wrong padding", _call(node, padding_mode=None)
     if name in ("zeros", "full"):
-        start = ast.unparse(_other_than(args[1] if name == "full" else ast.Constant(0)))
-        yield (
-            "wrong padding",
-            _call(
-                ast.Call(ast.Name("ct.full"), args, node.keywords),
-                [args[0], ast.Name(start[0]), *args[1 + (name == "full") :]],
-            ),
-        )
+        start = _other_than(args[1] if name == "full" else ast.Constant(0))
+        full = ast.Call(ast.Name("ct.full"), args, node.keywords)
+        yield "wrong padding", _call(full, [args[0], start, *args[1 + (name == "full") :]])
     elif name == "where":
         yield "dropped mask", ast.unparse(args[1])
     elif name in ("load", "store", "gather", "scatter", "load_box", "store_box", "add_to_box"):

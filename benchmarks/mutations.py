@@ -1,201 +1,227 @@
 """Plants seeded faults in emitted kernels and launchers, and counts how many the gate catches with its own inputs.
 
-Usage: mutations.py [--direction SOURCE-to-TARGET] [--count N] [--seed N] [--jobs N] PATH...
+Usage: mutations.py [--direction SOURCE-to-TARGET] [--verify] [--count N] [--seed N] [--jobs N] PATH...
 
-It runs the gate's validation stage in the simulators. The source's cases do not depend on the translation, so they are
-made once for each kernel. A fault counts as caught only if the gate refuses it on the cases that the correct
-translation needed. Faults that do not compile for the first case are left out of the count.
+It runs the gate's validation in the simulators. The source's answers do not depend on the target, so they are found
+once. A fault in a translation of kernels counts as caught only if it is refused on the cases that the correct one
+needed. With --verify each draft is judged as anyone's candidate. That, and a torch source, needs `run` and
+`cases(device)` in each file, or `get_inputs()`. Faults that do not compile for the first case are left out.
 """
 
 import argparse
 import ast
-import contextlib
-import hashlib
-import importlib
 import multiprocessing
 import os
 import random
-import re
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), str(Path(__file__).parent))))
 
-from corpus import kernel_files
+import fingerprints
 from faults import Fault, faults_in
+from snapshot import language_of
 
-from translate.checking.judging import job_for
+from translate.checking import jobs, judging
 from translate.compiler.convert import Draft, convert
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
-from translate.gate import checker as check
-from translate.gate.case import Trial
-from translate.gate.finders.factory import finder as programs
-from translate.gate.finders.kernel import side
-from translate.gate.job import Job, KernelVerdict
-from translate.gate.validation import Crew, Validation
-from translate.simulators import machine, memory, ssa
-from translate.workers.worker import Worker
+from translate.core.options import Options
+from translate.gate import checker, validation
+from translate.gate.comparison import Difference
+from translate.gate.finders.base import AnyFinder
+from translate.gate.finders.function.reference import Reference
+from translate.gate.job import Job
+from translate.gate.observation import Trial
+from translate.gate.pool import Sides, WorkerPool
+from translate.source import scanning
+from translate.workers import remote
 
-ARCH = "sm_90"
-CODE: set[str] = set()  # the fingerprints of what this process has simulated
-
-
-class InProcess:
-    """A worker's interface on the target's side in this process, which is thrown away after one fault."""
-
-    def __init__(self, job: Job) -> None:
-        module = importlib.import_module(programs.WORKERS) if job.kernels[0].route else side
-        self.side = module.SimulatedSide(job.target, ARCH, False, False)
-
-    def call(self, method: str, *args: Any) -> Any:
-        try:
-            return getattr(self.side, method)(*args)
-        except memory.Fault as fault:
-            raise Failure("fault", fault.message, fault.line) from None
-        except ssa.Unreadable as error:
-            raise Failure("simulator", str(error)) from None
+CAUGHT, MISSED, EXCUSED, BROKEN = "caught", "missed", "changes nothing", "does not compile"
+_POISONS = ("float('nan')", "30000", "-30000")
 
 
-@dataclass
-class Baseline:
+@dataclass(frozen=True)
+class Subject:
     file: Path
-    languages: tuple[str, str]
+    options: Options
     draft: Draft
-    trials: list[list[Trial]] = field(default_factory=list)  # for each kernel
-    code: list[set[str]] = field(default_factory=list)
+    as_candidate: bool
 
     def job(self, text: str, folder: str) -> Job:
-        job = job_for(self.file, *self.languages, replace(self.draft, text=text), Path(folder) / self.file.name)
-        return programs.rooted(job) if job.kernels[0].route else job
+        copy, options = Path(tempfile.mkdtemp(dir=folder), "draft.py"), self.options
+        if self.as_candidate:
+            copy.write_text(text)
+            return jobs.job_for(scanning.read(self.file), scanning.read(copy), options, self.file)
+        draft = replace(self.draft, text=text)
+        return judging.job_for(self.file, options.source, options.target, draft, copy, **judging.job_options(options))
 
 
-def _fingerprint(entry: ssa.Op) -> str:
-    """What a kernel computes, whatever the names of its values and the order of its pure ops."""
-    meanings: dict[str, str] = {}
-
-    def digest(op: ssa.Op) -> str:
-        text = re.sub(r"%[\w.$\-]+(#\d+)?", lambda m: meanings.setdefault(m[0], "argument " + m[0]), op.text)
-        return hashlib.sha1(f"{op.name} {text}".encode()).hexdigest()
-
-    def effects(op: ssa.Op) -> list[str]:
-        own, found = digest(op), []
-        for block in (block for region in op.regions for block in region):
-            meanings.update({name: f"{own} {n}" for n, name in enumerate(block.arguments)})
-            found += [effect for inner in block.ops for effect in effects(inner)]
-        meanings.update({name: f"{own} {hash(tuple(found))} {n}" for n, name in enumerate(op.results)})
-        return [own, *found] if op.regions or not op.results or re.search("load|atomic", op.name) else []
-
-    return " ".join(effects(entry))
+def subject_for(file: Path, source: str, target: str, as_candidate: bool) -> Subject | None:
+    options = Options(source, target)
+    if (as_candidate or source == "torch") and "def cases(" in file.read_text():
+        options = replace(options, entry="run", examples=["[run(*case) for case in cases(device)]"])
+    try:
+        draft = convert(
+            file, source, target, examples=options.examples, entry=options.entry if source == "torch" else ""
+        )
+    except Refusal:
+        return None
+    return Subject(file, options, draft, as_candidate)
 
 
-def watch_code(target: str) -> None:
-    """Has every kernel that is read for simulation leave its fingerprint in CODE."""
-    kind: Any = machine.Program
-    if target == "tilelang":
-        kind = importlib.import_module("translate.simulators.tilelang").TileLangProgram
-    read = kind.__init__
-
-    def reading(program: Any, code: Any, *args: Any) -> None:
-        read(program, code, *args)
-        CODE.add(_fingerprint(code) if isinstance(code, ssa.Op) else code.script())
-
-    kind.__init__ = reading
+def _watched(finder: AnyFinder) -> AnyFinder:
+    remote.call(remote.worker_of(finder.sides.target), fingerprints.watch, finder.job.target.language)
+    return finder
 
 
-def _validation(job: Job, facts: Any, crew: Crew) -> Validation:
-    CODE.clear()
-    kind = programs.ProgramValidation if facts.route else Validation
-    return kind(job, facts, crew, KernelVerdict(facts.name, 0))
+def _code_of(finder: AnyFinder) -> set[str]:
+    return remote.call(remote.worker_of(finder.sides.target), fingerprints.take)
 
 
-def baseline(task: tuple[Path, tuple[str, str]]) -> Baseline | None:
-    """The cases on which the correct translation passes. None if it does not."""
-    compare, trials = Validation.check, list[Trial]()
+class WholeCalls:
+    """Judges copies of a file whose host function is compared."""
 
-    def keeping(validation: Validation, trial: Trial) -> None:
-        compare(validation, trial)
-        trials.append(trial)
+    def __init__(self, pool: WorkerPool) -> None:
+        self._reference = Reference(pool)
+        self.is_repeatable = False
+        verdict, self._code = self._run(pool.job)
+        if verdict != MISSED:
+            raise LookupError("the correct file is refused")
 
-    Validation.check = keeping
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
+    def judge(self, job: Job, function: str) -> tuple[str, bool]:
+        """The verdict, and whether the kernels' code was the correct file's."""
+        verdict, code = self._run(job)
+        return verdict, code == self._code
+
+    def _run(self, job: Job) -> tuple[str, set[str]]:
+        kind = checker.function_finder_for(job)
+        pool, finder = WorkerPool(job, kind.modules(job)), None
         try:
-            base = Baseline(*task, convert(task[0], *task[1]))
-            job = base.job(base.draft.text, folder)
-            module = programs.WORKERS if job.kernels[0].route else check.WORKERS
-
-            def hire() -> Worker:
-                return cleanup.enter_context(contextlib.closing(Worker(module=module)))
-
-            crew = Crew(hire(), InProcess(job))
-            crew.source.call("SimulatedSide", job.source, ARCH, False, True)
-            job = programs.with_calls(job, crew, ARCH, hire) if job.kernels[0].route else job
-            for facts in job.kernels:
-                trials = []
-                _validation(job, facts, crew).run()
-                base.trials.append(trials)
-                base.code.append(set(CODE))
+            finder = _watched(kind(pool, job, self._reference))
+            validation.validate(finder)
+            return MISSED, _code_of(finder)
         except Refusal as refusal:
-            print(f"left out: {task[0].name} is refused with {refusal.diagnostics[0].code}", flush=True)
-            return None
-    return base
+            is_at_once = not (finder and finder.verdict.cases) and refusal.diagnostics[0].code in ("G201", "G206")
+            return BROKEN if is_at_once else CAUGHT, set()
+        finally:
+            pool.close()
 
 
-def _runs(text: str, facts: Any, function: str) -> bool:
-    """Whether a kernel may reach a function. One that the host hands over has no caller in the text."""
+class Kernels:
+    """Judges copies of a translation of kernels, on the trials that the correct one needed."""
+
+    def __init__(self, pool: WorkerPool) -> None:
+        self._kind = checker.launch_finder_for(pool.job)
+        self._text = "\n".join(pool.job.target_lines)
+        sides = self._kind.start(pool)
+        job = self._kind.with_real_calls(pool, sides)
+        self._trials: list[list[Trial]] = []  # for each kernel
+        for facts in job.kernels:
+            finder = self._kind(pool, job, facts, sides)
+            self._trials.append(
+                [each for each in finder.trials() if validation.check(finder, each) and not finder.remark]
+            )
+            if not finder.coverage.is_complete():
+                raise LookupError("the correct file is inconclusive")
+        self._job, self._code = job, dict[str, set[str]]()
+        trials = [trial for each in self._trials for trial in each]
+        self.is_repeatable = not any(map(_reads_what_it_writes, trials))
+
+    def judge(self, job: Job, function: str) -> tuple[str, bool]:
+        verdict, code = self._run(job, function)
+        if verdict == MISSED and function not in self._code:
+            self._code[function] = self._run(self._job, function)[1]
+        return verdict, code == self._code.get(function)
+
+    def _run(self, job: Job, function: str) -> tuple[str, set[str]]:
+        pool, finder = WorkerPool(job, self._kind.modules(job)), None
+        try:
+            sides = Sides(None, self._kind.load(pool, False, False).result())
+            remote.call(remote.worker_of(sides.target), fingerprints.watch, job.target.language)
+            for facts, trials in zip(job.kernels, self._trials, strict=True):
+                finder = self._kind(pool, job, facts, sides)
+                for trial in trials if _may_run(self._text, facts.route or (facts.name,), function) else ():
+                    finder.comparison.compare(trial)
+            return MISSED, _code_of(finder)
+        except (Difference, Refusal):
+            return CAUGHT, set()
+        except Failure as failure:
+            is_at_once = not (finder and finder.verdict.cases) and failure.kind in ("load", "rejected", "simulator")
+            return BROKEN if is_at_once else CAUGHT, set()
+        finally:
+            pool.close()
+
+
+def _reads_what_it_writes(trial: Trial) -> bool:
+    return bool(trial.reordered or trial.reads & {name.partition("[")[0] for name in trial.reference.writers})
+
+
+def _may_run(text: str, route: tuple[str, ...], function: str) -> bool:
+    """Whether a unit may reach a function. A helper that the host hands over has no caller in the text."""
     bodies = {node.name: ast.unparse(node) for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)}
     if "launcher(" not in bodies.get(function, "").partition("def ")[0]:
         return True
-    return function in bodies.get(facts.route[0], function) if facts.route else facts.name == function
+    return route[0] == function or function in bodies.get(route[0], function)
 
 
-def judge(task: tuple[int, Fault]) -> str:
-    base, fault = BASELINES[task[0]], task[1]
-    is_same_code = fault.kind != "launcher"
+def _verdict(judge: WholeCalls | Kernels, subject: Subject, fault: Fault, folder: str) -> str:
+    """With the reason, for a fault that can be shown to change nothing."""
+
+    def judged(*padding: str) -> tuple[str, bool]:
+        return judge.judge(subject.job(fault.plant(subject.draft.text, *padding), folder), fault.function)
+
+    verdict, is_same_code = judged()
+    if verdict != MISSED:
+        return verdict
+    if is_same_code and fault.kind != "launcher":
+        return f"{EXCUSED}: the compiler's IR computes the same on every case"
+    if "copy_region" in fault.before and judge.is_repeatable:
+        return f"{EXCUSED}: no kernel reads what it writes, so tuning on the real arrays is harmless"
+    if fault.kind == "wrong padding" and all(judged(poison)[0] == MISSED for poison in _POISONS):
+        return f"{EXCUSED}: poison in place of this padding reaches no store"
+    return MISSED
+
+
+def judge_all(subject: Subject, faults: list[Fault]) -> list[tuple[Fault, str]]:
     with tempfile.TemporaryDirectory() as folder:
-        job = base.job(fault.plant(base.draft.text), folder)
+        job = subject.job(subject.draft.text, folder)
         try:
-            target = InProcess(job)
-        except Failure:
-            return "does not compile"
-        for facts, trials, code in zip(job.kernels, base.trials, base.code, strict=True):
-            if not _runs(base.draft.text, facts, fault.function):
-                continue
-            validation = _validation(job, facts, Crew(None, target))
-            try:
-                for trial in trials:
-                    Validation.check(validation, trial)
-            except Refusal as refusal:
-                is_at_once = not validation.verdict.cases and refusal.diagnostics[0].code in ("G201", "G206")
-                return "does not compile" if is_at_once else "caught"
-            is_same_code &= code == CODE
-    trials = [trial for each in base.trials for trial in each]
-    repeats_safely = not any(
-        t.reordered or t.reads & {n.partition("[")[0] for n in t.reference.writers} for t in trials
-    )
-    if ".clone()" in fault.before and repeats_safely:
-        return "changes nothing: no kernel reads what it writes, so tuning on the real arrays is harmless"
-    return "changes nothing: the compiler's IR computes the same on every case" if is_same_code else "missed"
+            with checker.workers_for(job) as pool:
+                judge = (Kernels if checker.launch_finder_for(job) else WholeCalls)(pool)
+                return [(fault, _verdict(judge, subject, fault, folder)) for fault in faults]
+        except (Refusal, LookupError) as error:
+            print(f"left out: {subject.file.name}: {str(error)[:300]}", flush=True)
+            return []
 
 
-BASELINES: list[Baseline] = []
-
-
-def choose(count: int, seed: int) -> list[tuple[int, Fault]]:
-    """Takes turns among the files, and within each among the kinds of fault."""
-    generator, queues = random.Random(seed), []
-    for number, base in enumerate(BASELINES):
-        faults = faults_in(base.draft.text, base.languages[1])
+def choose(subjects: list[Subject], count: int, seed: int) -> list[list[Fault]]:
+    """Each file's faults. It takes turns among the files, and within each among the kinds of fault."""
+    generator, ranked = random.Random(seed), []
+    for number, subject in enumerate(subjects):
+        faults = faults_in(subject.draft.text, subject.options.target)
         generator.shuffle(faults)
-        seen, ranked = Counter[str](), []
+        seen = Counter[str]()
         for fault in faults:
             seen[fault.kind] += 1
-            ranked.append((seen[fault.kind] / len(base.trials) + generator.random(), number, fault))
-        queues += ranked
-    return [(number, fault) for _, number, fault in sorted(queues, key=lambda entry: entry[0])[:count]]
+            ranked.append((seen[fault.kind] / len(subject.draft.kernels) + generator.random(), number, fault))
+    chosen = sorted(ranked, key=lambda entry: entry[0])[:count]
+    return [[fault for _, owner, fault in chosen if owner == number] for number in range(len(subjects))]
+
+
+def report(tally: Counter[tuple[str, str]]) -> None:
+    verdicts = (CAUGHT, MISSED, EXCUSED, BROKEN)
+    print(f"| fault | {' | '.join(verdicts)} |")
+    for kind in sorted({kind for kind, _ in tally}):
+        print(f"| {kind} | {' | '.join(str(tally[kind, verdict]) for verdict in verdicts)} |")
+    caught, missed, excused = (sum(n for (_, each), n in tally.items() if each == verdict) for verdict in verdicts[:3])
+    rate, raw_rate = caught / max(caught + missed, 1), caught / max(caught + missed + excused, 1)
+    print(f"caught {caught} of {caught + missed}: {rate:.1%}; with the {excused} that change nothing, {raw_rate:.1%}")
 
 
 def main() -> None:
@@ -205,30 +231,27 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--direction", default="cutile-to-triton")
+    parser.add_argument("--verify", action="store_true")
     args = parser.parse_args()
     source, target = args.direction.split("-to-")
-    # Imported once, before each fault's process is forked.
-    runner = f"{target}.toolkit"
-    importlib.import_module(f"translate.gate.toolkits.{runner}")
-    importlib.import_module(programs.WORKERS if source == "tilelang" else check.WORKERS)
-    watch_code(target)
-    forks = multiprocessing.get_context("fork")
-    with forks.Pool(args.jobs, maxtasksperchild=1) as pool:
-        files = [(file, (source, target)) for file in kernel_files(args.paths, source)]
-        BASELINES.extend(filter(None, pool.map(baseline, files, chunksize=1)))
-    tasks, tally = choose(args.count, args.seed), Counter[tuple[str, str]]()
-    with forks.Pool(args.jobs, maxtasksperchild=1) as pool:
-        for (number, fault), verdict in zip(tasks, pool.imap(judge, tasks), strict=True):
-            tally[fault.kind, verdict.partition(":")[0]] += 1
-            if verdict.startswith(("missed", "changes nothing")):
-                where = f"{BASELINES[number].file.name}:{fault.line}"
-                print(f"{verdict}: {fault.kind} at {where}: {fault.before} -> {fault.after}", flush=True)
-    verdicts = ("caught", "missed", "changes nothing", "does not compile")
-    print("| fault | " + " | ".join(verdicts) + " |")
-    for kind in sorted({kind for kind, _ in tally}):
-        print(f"| {kind} | " + " | ".join(str(tally[kind, verdict]) for verdict in verdicts) + " |")
-    caught, missed = (sum(n for (_, each), n in tally.items() if each == verdict) for verdict in verdicts[:2])
-    print(f"caught {caught} of {caught + missed}: {caught / (caught + missed):.1%}")
+    found = (file for path in args.paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path]))
+    files = [file.resolve() for file in found if language_of(file) == source]
+    tally = Counter[tuple[str, str]]()
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+        drafts = [pool.submit(subject_for, file, source, target, args.verify) for file in files]
+        subjects = [subject for each in drafts if (subject := each.result())]
+        tasks = [
+            (each, faults)
+            for each, faults in zip(subjects, choose(subjects, args.count, args.seed), strict=True)
+            if faults
+        ]
+        for (subject, _), verdicts in zip(tasks, pool.map(judge_all, *zip(*tasks, strict=True)), strict=True):
+            for fault, verdict in verdicts:
+                tally[fault.kind, verdict.partition(":")[0]] += 1
+                if verdict.startswith((MISSED, EXCUSED)):
+                    where = f"{subject.file.name}:{fault.line}"
+                    print(f"{verdict}: {fault.kind} at {where}: {fault.before} -> {fault.planted()}", flush=True)
+    report(tally)
 
 
 if __name__ == "__main__":

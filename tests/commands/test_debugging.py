@@ -10,7 +10,7 @@ from harness import has_gpu
 from ports import CUTILE, MATMUL, TORCH, changed, errors
 
 from translate import profile, reproduce, translate_file
-from translate.checking import bottlenecks, debugging, mismatches
+from translate.checking import bottlenecks, debugging, mismatches, profiles
 from translate.cli import main
 from translate.cli.measurements import show_profile
 from translate.commands import pipeline, profiling, reproducing
@@ -140,8 +140,8 @@ def test_the_likely_bottleneck_is_named(write, pairs, example, bottleneck):
 )
 def test_a_time_is_set_against_the_cards_limits(time_us, bottleneck):
     static = [{"name": "copy", "symbol": "copy", "launches": 1, "bytes": 10**9, "flops": 0, "blocks": 4096}]
-    own, other = profiling.with_times(
-        static, [{"name": "copy_0d1d", "time_us": time_us}, {"name": "fill", "time_us": 1}]
+    own, other = profiles.with_times(
+        static, [{"name": "copy_0d1d", "time_us": time_us}, {"name": "fill", "launches": 1, "time_us": 1}]
     )
     row = bottlenecks.judged(own, rules("cards")["H100"], {"time_us": time_us, "host_us": 20})
     assert (row["bottleneck"], row["gb_per_s"], other["name"]) == (bottleneck, pytest.approx(1e6 / time_us), "fill")
@@ -153,3 +153,39 @@ def test_a_library_kernels_unknown_rates_are_shown_as_dashes(capsys):
     row = bottlenecks.judged({"name": "gemm", "launches": 1, "time_us": 9}, card, call)
     show_profile({"source": "a.py", "diagnostics": [], "card": card, "call": call, "kernels": [row], "baseline": None})
     assert ["gemm", "1", "9.0", "-", "-", "-", "-"] in map(str.split, capsys.readouterr().out.splitlines())
+
+
+def test_a_profile_describes_the_configuration_that_ran():
+    def row(registers, blocks):
+        compiled = {"registers": registers, "shared_bytes": 0, "spilled_bytes": registers // 200}
+        return {"name": "copy", "symbol": "copy", "line": 3, "blocks": blocks, "compiled": compiled}
+
+    def described(registers, blocks):
+        seen = [{"name": "copy_0d", "ran": {"registers": registers, "shared_bytes": 1024, "blocks": blocks}}]
+        return profiles.as_they_ran([row(32, 64)], seen, [[row(255, 8)], [row(64, 16)]])[0]
+
+    assert [described(*each) for each in ((32, 64), (64, 16))] == [row(32, 64), row(64, 16)]
+    unknown = described(40, 16)
+    assert unknown["compiled"] == {"registers": 40, "shared_bytes": 1024, "spilled_bytes": None}
+
+
+@pytest.mark.gpu
+def test_a_tuned_file_is_profiled_with_its_winner(write):
+    search = "@triton.autotune([triton.Config({'BLOCK': n}) for n in (2, 2048)], key=[])"
+    kernel = f"""
+        import triton
+        import triton.language as tl
+
+        {search}
+        @triton.jit
+        def copy_kernel(x, out, BLOCK: tl.constexpr):
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + at, tl.load(x + at))
+
+        def copy(x):
+            out = x.new_empty(x.shape)
+            copy_kernel[lambda settings: (x.numel() // settings["BLOCK"],)](x, out)
+            return out
+    """
+    (row,) = profiling.profile(write(kernel), examples=["copy(f32[2**22])"])["kernels"]
+    assert (row["blocks"], row["compiled"]["spilled_bytes"]) == (2**22 // 2048, 0)

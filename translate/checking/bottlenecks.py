@@ -33,7 +33,8 @@ def judged(kernel: Json, card: Json, call: Json) -> Json:
 def _peak(kernel: Json, card: Json) -> float:
     """Tensor cores are half as fast on TF32 as on 16 bits, and twice as fast on 8."""
     dtype = kernel["dtype"] or ""
-    if not (kernel["compiled"] or {}).get("tensor_cores", dtype != "float32"):
+    uses_tensor_cores = (kernel["compiled"] or {}).get("tensor_cores")
+    if uses_tensor_cores is False or (uses_tensor_cores is None and dtype == "float32"):
         return card["vector"]
     if dtype == "float32":
         return card["tensor"] * 0.5
@@ -46,16 +47,16 @@ def _causes(kernel: Json, card: Json, call: Json, limit: str) -> Iterator[tuple[
     multiplies = kernel["flops"] and compiled
     if (kernel["share_of_limit"] or 0) >= _NEAR_THE_LIMIT:
         yield limit, "It is near the card's limit, so only less work will help."
-    if compiled.get("spilled_bytes", 0) > _SPILL_BYTES:
+    if (compiled.get("spilled_bytes") or 0) > _SPILL_BYTES:
         yield "register spills", "Use smaller tiles, or more warps."
-    if multiplies and not compiled["tensor_cores"]:
+    if multiplies and compiled["tensor_cores"] is False:
         yield "no tensor cores", "Multiply 16-bit or TF32 tiles of 16 x 16 or more."
     is_host_slower = call["time_us"] and call["host_us"] > call["time_us"]
     if is_host_slower or (time or kernel["least_us"] or math.inf) < _LAUNCH_US * kernel["launches"]:
         yield "launch overhead", "Fuse it with its neighbours, or use a CUDA graph."
     if kernel["blocks"] and kernel["blocks"] < card.get("processors", 0):
         yield "too few blocks", "Use smaller tiles, or split the longest loop among blocks."
-    if multiplies and not compiled["pipelined"]:
+    if multiplies and compiled["pipelined"] is False:
         yield "loads that do not overlap work", "Use more stages, and rows that are aligned to 16 bytes."
     if not kernel["least_us"]:
         return

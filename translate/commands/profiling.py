@@ -3,23 +3,25 @@
 import csv
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from translate.checking import evidence, jobs
+from translate.checking import jobs, profiles
 from translate.checking.bottlenecks import judged
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.core.resources import rules
 from translate.core.results import Json
-from translate.gate import checker, speed, tools
+from translate.gate import checker, in_worker, speed, tools
+from translate.gate.case import Case
 from translate.gate.finders.function import finder
+from translate.gate.finders.function.candidate import MOST_PICKS
 from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job, Progress, Verdict
-from translate.gate.observation import Launched
+from translate.gate.observation import CallLog
 from translate.gate.pool import WorkerPool
 from translate.source import scanning
 from translate.tuning.space import classify
@@ -102,7 +104,7 @@ def _profile(pool: WorkerPool, job: Job, reference: Reference, card: Json) -> tu
         torch_ops = []
     else:
         log = side.build(case, True)
-        kernels = [_static(launches) for launches in _by_kernel(log.launches)]
+        kernels = _rows(log)
         allocations, allocated_bytes = log.allocations, log.allocated_bytes
         torch_ops = sorted(log.computed)
     call: Json = {
@@ -123,62 +125,34 @@ def _profile(pool: WorkerPool, job: Job, reference: Reference, card: Json) -> tu
         whole, seen = speed.in_turns([timed])[0], timed.kernel_times()
         call |= {"time_us": whole.time_us, "spread": whole.spread, "host_us": whole.host_us}
         call["launches"] = sum(each["launches"] for each in seen)
-        kernels = with_times([] if is_eager else kernels, seen)
+        kernels = [] if is_eager else profiles.as_they_ran(kernels, seen, _tuned_rows(side, case))
+        kernels = profiles.with_times(kernels, seen)
     return call, [judged(each, card, call) for each in kernels]
 
 
-def _by_kernel(launches: list[Launched]) -> list[list[Launched]]:
-    groups: dict[object, list[Launched]] = {}
-    for launch in launches:
-        groups.setdefault((launch.factory, launch.name, launch.line), []).append(launch)
-    return list(groups.values())
+def _rows(log: CallLog) -> list[Json]:
+    return [profiles.static_row(launches, classify(launches[0])) for launches in profiles.by_kernel(log.launches)]
 
 
-def _static(launches: list[Launched]) -> Json:
-    """What is known of one kernel without a GPU."""
-    first = launches[0]
-    return {
-        "name": first.factory or first.name,
-        "symbol": first.name,
-        "line": first.line,
-        "class": classify(first),
-        "launches": len(launches),
-        "blocks": max(each.blocks for each in launches),
-        "dtype": first.dtype,
-        "bytes": sum(each.arrays[name] for each in launches for name in (*each.reads, *each.writes)),
-        "flops": sum(each.flops * each.blocks // max(each.blocks_run, 1) for each in launches),
-        "compiled": evidence.compiled(launches),
-    }
-
-
-def with_times(kernels: list[Json], seen: list[Json]) -> list[Json]:
-    """The profiler knows a kernel by its compiled name, which holds its own. What it saw of torch's is added."""
-    others = []
-    for each in seen:
-        if kernel := _owner(kernels, each["name"]):
-            kernel["time_us"] = kernel.get("time_us", 0) + each["time_us"]
-        else:
-            others.append(each | {"name": each["name"][:80]})
-    return kernels + others
-
-
-def _owner(kernels: list[Json], compiled_name: str) -> Json | None:
-    """The kernel whose symbol is the longest start of this name."""
-    matches = [each for each in kernels if each.get("symbol") and compiled_name.startswith(each["symbol"])]
-    longest = max((len(each["symbol"]) for each in matches), default=0)
-    best = [each for each in matches if len(each["symbol"]) == longest]
-    # TileLang's kernels are often all called `main`, and then their times cannot be told apart.
-    return best[0] if len(best) == 1 else None
+def _tuned_rows(side: "in_worker.FunctionSide", case: Case) -> Iterator[list[Json]]:
+    """The rows for each configuration that the file's tuning may pick."""
+    for pick in range(MOST_PICKS):
+        log = side.build(case.with_settings(tunes=True, pick=pick), True)
+        yield _rows(log)
+        if pick + 1 >= max(log.choices, 2):  # a search that times launches itself has a first and a last choice
+            return
 
 
 def add_nsight(kernels: list[Json], file: scanning.File, options: Options, entry: str) -> list[Diagnostic]:
-    command = ["ncu", "--csv", "--metrics", ",".join(_METRICS)]
-    text = tools.run_examples(command, file.path.resolve(), file.path, options.examples, entry, options.timeout)
+    command = ["ncu", "--csv", "--profile-from-start", "off", "--metrics", ",".join(_METRICS)]
+    text = tools.run_examples(
+        command, file.path.resolve(), file.path, options.examples, entry, options.timeout, tunes=True
+    )
     rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))
     if not rows:
         return [Diagnostic("W414", f"Nsight Compute gave no figures: {text.strip()[-300:]}", file.at(0))]
     for row in rows:
-        kernel = _owner(kernels, row.get("Kernel Name") or "")
+        kernel = profiles.owner(kernels, row.get("Kernel Name") or "")
         value = re.fullmatch(r"\d+(\.\d+)?", row.get("Metric Value") or "")
         if kernel and value and (name := _METRICS.get(row.get("Metric Name") or "")):
             kernel["nsight"] = (kernel["nsight"] or {}) | {name: float(value[0])}

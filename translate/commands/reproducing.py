@@ -12,6 +12,7 @@ from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.gate import checker, validation
 from translate.gate.case import Case
+from translate.gate.finders.function.reference import Reference
 from translate.source import scanning
 
 
@@ -35,7 +36,7 @@ def _check_call(source: Path, candidate: Path, options: Options, case: Case, is_
     if is_translation:
         job = replace(job, target=replace(job.target, language=options.target, beside=job.source.language))
     with checker.workers_for(job) as pool:
-        finder = checker.function_finder_for(pool)
+        finder = checker.function_finder_for(job)(pool, job, Reference(pool))
         validation.check(finder, finder.reference.replay(case))
 
 

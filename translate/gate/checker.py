@@ -29,7 +29,8 @@ def check(job: Job) -> Verdict:
         if kind := launch_finder_for(job):
             _check_kernels(pool, kind)
         else:
-            pool.verdict.kernels = [judge(function_finder_for(pool))]
+            finder = function_finder_for(job)(pool, job, Reference(pool))
+            pool.verdict.kernels = [judge(finder)]
         return pool.verdict
 
 
@@ -40,9 +41,8 @@ def launch_finder_for(job: Job) -> type[LaunchFinder[Any]] | None:
     return FactoryFinder if any(facts.route for facts in job.kernels) else KernelFinder
 
 
-def function_finder_for(pool: WorkerPool) -> FunctionFinder:
-    kind = FromTorchFinder if pool.job.is_translation else CandidateFinder
-    return kind(pool, pool.job, Reference(pool))
+def function_finder_for(job: Job) -> type[FunctionFinder]:
+    return FromTorchFinder if job.is_translation else CandidateFinder
 
 
 @contextlib.contextmanager

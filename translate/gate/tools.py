@@ -20,15 +20,17 @@ def lacking(tool: str, gpu: str | None) -> str:
     return "" if gpu else "there is no GPU"
 
 
-def run_examples(tool: list[str], file: Path, home: Path, examples: Sequence[str], entry: str, seconds: float) -> str:
-    """All that the tool and the examples printed."""
+def run_examples(
+    tool: list[str], file: Path, home: Path, examples: Sequence[str], entry: str, seconds: float, tunes: bool = False
+) -> str:
+    """All that the tool and the examples printed. If it `tunes`, they run twice, and only then is profiling on."""
     start = (
         f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; from translate.gate import tools; tools.main()"
     )
     # Without torch's pool every tensor is an allocation of its own, so that an access past its end is seen.
-    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "DISABLE_AUTOTUNE": "1"}
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "DISABLE_AUTOTUNE": "0" if tunes else "1"}
     with tempfile.TemporaryDirectory(prefix="translate-", ignore_cleanup_errors=True) as folder:
-        job = json.dumps([str(file), str(home), list(examples), entry, folder])
+        job = json.dumps([str(file), str(home), list(examples), entry, folder, tunes])
         return _output_of([*tool, sys.executable, "-B", "-c", start, job], environment | {"TMPDIR": folder}, seconds)
 
 
@@ -56,7 +58,7 @@ def main() -> None:
     from translate.workers import calls, loading, running, sandbox
     from translate.workers.examples import evaluate
 
-    file, home, examples, entry, folder = json.loads(sys.argv[1])
+    file, home, examples, entry, folder, tunes = json.loads(sys.argv[1])
     torch.cuda.synchronize()  # the tool attaches as CUDA starts, through sockets and files of its own
     sandbox.enter(Path(folder), sandbox.Rights(examples=True))
     running.start()
@@ -69,4 +71,7 @@ def main() -> None:
         torch.cuda.synchronize()
 
     sandbox.with_users_rights(run)
+    if tunes:
+        with torch.cuda.profiler.profile():
+            sandbox.with_users_rights(run)
     print(FINISHED)

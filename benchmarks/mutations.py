@@ -18,6 +18,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -41,6 +42,7 @@ from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.source import scanning
 from translate.workers import remote
+from translate.workers.worker import Worker
 
 CAUGHT, MISSED, EXCUSED, BROKEN = "caught", "missed", "changes nothing", "does not compile"
 _POISONS = ("float('nan')", "30000", "-30000")
@@ -75,9 +77,14 @@ def subject_for(file: Path, source: str, target: str, as_candidate: bool) -> Sub
     return Subject(file, options, draft, as_candidate)
 
 
-def _watched(finder: AnyFinder) -> AnyFinder:
-    remote.call(remote.worker_of(finder.sides.target), fingerprints.watch, finder.job.target.language)
-    return finder
+class WatchedPool(WorkerPool):
+    """The target's workers keep fingerprints from their start: a later patch would be blamed on the file."""
+
+    def start(self, is_source: bool, *args: Any, **options: Any) -> Worker:
+        worker = super().start(is_source, *args, **options)
+        if not is_source:
+            remote.call(worker, fingerprints.watch, self.job.target.language)
+        return worker
 
 
 def _code_of(finder: AnyFinder) -> set[str]:
@@ -90,9 +97,10 @@ class WholeCalls:
     def __init__(self, pool: WorkerPool) -> None:
         self._reference = Reference(pool)
         self.is_repeatable = False
-        verdict, self._code = self._run(pool.job)
-        if verdict != MISSED:
-            raise LookupError("the correct file is refused")
+        self._refusal: Refusal | None = None
+        self._code = self._run(pool.job)[1]
+        if self._refusal:
+            raise self._refusal
 
     def judge(self, job: Job, function: str) -> tuple[str, bool]:
         """The verdict, and whether the kernels' code was the correct file's."""
@@ -101,12 +109,13 @@ class WholeCalls:
 
     def _run(self, job: Job) -> tuple[str, set[str]]:
         kind = checker.function_finder_for(job)
-        pool, finder = WorkerPool(job, kind.modules(job)), None
+        pool, finder = WatchedPool(job, kind.modules(job)), None
         try:
-            finder = _watched(kind(pool, job, self._reference))
+            finder = kind(pool, job, self._reference)
             validation.validate(finder)
             return MISSED, _code_of(finder)
         except Refusal as refusal:
+            self._refusal = refusal
             is_at_once = not (finder and finder.verdict.cases) and refusal.diagnostics[0].code in ("G201", "G206")
             return BROKEN if is_at_once else CAUGHT, set()
         finally:
@@ -140,10 +149,9 @@ class Kernels:
         return verdict, code == self._code.get(function)
 
     def _run(self, job: Job, function: str) -> tuple[str, set[str]]:
-        pool, finder = WorkerPool(job, self._kind.modules(job)), None
+        pool, finder = WatchedPool(job, self._kind.modules(job)), None
         try:
             sides = Sides(None, self._kind.load(pool, False, False).result())
-            remote.call(remote.worker_of(sides.target), fingerprints.watch, job.target.language)
             for facts, trials in zip(job.kernels, self._trials, strict=True):
                 finder = self._kind(pool, job, facts, sides)
                 for trial in trials if _may_run(self._text, facts.route or (facts.name,), function) else ():

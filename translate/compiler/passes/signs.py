@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.analysis.intervals import NATURAL, Known, rewrite_with_intervals
+from translate.compiler.analysis.integers import IntegerFacts, rewrite_with_integers
+from translate.compiler.analysis.intervals import NATURAL
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -17,10 +18,10 @@ _CHEAPER = {
 
 
 def use_signs(program: ir.Program) -> ir.Program:
-    return rewrite_with_intervals(program, _simplify)
+    return rewrite_with_integers(program, _simplify)
 
 
-def _simplify(statement: ir.Stmt, known: Known) -> ir.Stmt:
+def _simplify(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
     def rule(node: Any) -> Any:
         if isinstance(node, ir.View | ir.Gather):
             indices = _indices(node) if isinstance(node, ir.View) else node.indices
@@ -44,7 +45,7 @@ def _is_integer(op: ir.Op) -> bool:
     return op.type == ir.Number("int")
 
 
-def _needs_no_correction(op: ir.Op, known: Known) -> bool:
+def _needs_no_correction(op: ir.Op, known: IntegerFacts) -> bool:
     dividend, divisor = known.operands(op)
     if static.is_static(op):  # Python's own // and % are right already
         return op.name == "cdiv" and divisor in NATURAL

@@ -1,13 +1,17 @@
 """What can be told about an index from its form.
 
 TileLang checks the bounds of every access itself, with two exceptions: it does not check an index that is a constant,
-and it counts from the end where it can prove an index negative.
+and it counts from the end where it can prove an index negative. `Ranges` models what it can prove.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
-from translate.compiler.analysis.intervals import tile_sizes
+from translate.compiler.analysis import intervals
+from translate.compiler.analysis.integers import IntegerFacts
+from translate.compiler.analysis.intervals import NATURAL, POSITIVE, Interval
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.inlining import retype
@@ -64,40 +68,48 @@ def _is_lane(node: ir.Node) -> bool:
     return node in buffers.lanes(8)
 
 
+@dataclass(frozen=True)
+class _LoweredFacts(IntegerFacts):
+    """For code that is still being emitted, and so cannot be walked. A variable is what its definitions can be."""
+
+    definitions: Mapping[str, list[ir.Expr]] = field(default_factory=dict)
+    found: dict[str, Interval] = field(default_factory=dict)
+
+    def of(self, value: ir.Expr) -> Interval:
+        if isinstance(value, buffers.Given) or buffers.is_op(value, "wrapped"):  # a position or a count
+            return NATURAL & intervals.of_dtype(dtypes.INT32)
+        if isinstance(value, ir.Name) and value.id in self.definitions:
+            if value.id not in self.found:
+                self.found[value.id] = reduce(operator.or_, map(self.of, self.definitions[value.id]))
+            return self.found[value.id]
+        return super().of(value)
+
+
 class Ranges:
     """Answers questions about an index's values, following variables to their definitions."""
 
     def __init__(self, function: ir.Function, definitions: Mapping[str, list[ir.Expr]]) -> None:
-        self.definitions = definitions
-        self.sizes = tile_sizes(ir.Program(()), function.body)
-        self.known: dict[tuple[str, str], bool] = {}
+        self._definitions = definitions
+        self._answers: dict[tuple[Callable[[ir.Expr], bool], str], bool] = {}
+        # By now `mark_wrapping` has marked every op that may overflow.
+        entry = _LoweredFacts.at_entry(ir.Program(()), function)
+        self._integers = replace(entry, indices_fit=True, definitions=definitions)
 
-    def _through(self, test: str, name: ir.Name, otherwise: bool) -> bool:
-        """Puts the method named `test` to each definition of a variable. `otherwise` is for one that has none."""
-        if (test, name.id) not in self.known:
-            answers = [getattr(self, test)(value) for value in self.definitions.get(name.id, ())]
-            combine = any if test == "may_wrap" else all
-            self.known[test, name.id] = combine(answers) if answers else otherwise
-        return self.known[test, name.id]
+    def _ask_definitions(
+        self, test: Callable[[ir.Expr], bool], name: ir.Name, combine: Callable[[Iterable[bool]], bool]
+    ) -> bool:
+        key = test, name.id
+        if key not in self._answers:
+            self._answers[key] = combine(map(test, self._definitions.get(name.id, ())))
+        return self._answers[key]
 
     def is_positive(self, value: ir.Expr) -> bool:
-        return static.is_static(value) and (static.resolve(value) in self.sizes or (static.literal(value) or 0) > 0)
+        """Whether it is a compile-time number above zero."""
+        return static.is_static(value) and self._integers.of(value) in POSITIVE
 
     def is_natural(self, value: ir.Expr) -> bool:
         """Whether it cannot be negative."""
-        if static.is_static(value) and (self.is_positive(value) or static.literal(value) == 0):
-            return True
-        if isinstance(value, ir.Name):
-            return self._through("is_natural", value, otherwise=False)
-        if not isinstance(value, ir.Op):
-            return isinstance(value, buffers.Given)
-        if _is_hidden(value):
-            return False
-        if value.name in ("add", "mul", "min", *_QUOTIENTS) and dtypes.always(dtypes.of(value), "int32", "int64"):
-            return all(map(self.is_natural, value.args))
-        if value.name in ("full", "mod"):
-            return self.is_natural(value.args[1])
-        return value.name in ("shape", "wrapped")
+        return self._integers.is_natural(value)
 
     def may_wrap(self, value: ir.Expr) -> bool:
         """Whether TileLang might prove it negative."""
@@ -106,7 +118,7 @@ class Ranges:
         if static.is_static(value):
             return True
         if isinstance(value, ir.Name):
-            return self._through("may_wrap", value, otherwise=False)
+            return self._ask_definitions(self.may_wrap, value, any)
         if not isinstance(value, ir.Op):
             return True
         if value.name in ("add", "mul", "min", "max", "where", "select", *_QUOTIENTS):
@@ -118,7 +130,7 @@ class Ranges:
         if static.is_static(value):
             return False
         if isinstance(value, ir.Name):
-            return self._through("is_unbounded", value, otherwise=True)
+            return self._ask_definitions(self.is_unbounded, value, all)
         if not isinstance(value, ir.Op):
             return not _is_lane(value)
         if _is_hidden(value):
@@ -127,13 +139,19 @@ class Ranges:
             return any(map(self.is_unbounded, value.args))
         if value.name == "mul":
             pairs = (value.args, value.args[::-1])
-            return any(self.is_unbounded(a) and not self.may_wrap(b) for a, b in pairs)
-        return value.name == "at" or (value.name in ("sub", "cast", *_QUOTIENTS) and self.is_unbounded(value.args[0]))
+            return any(self.is_unbounded(a) and self._keeps_unbounded(b) for a, b in pairs)
+        if value.name in ("sub", "cast", *_QUOTIENTS):
+            return self.is_unbounded(value.args[0])
+        return value.name == "at"
+
+    def _keeps_unbounded(self, factor: ir.Expr) -> bool:
+        """Whether multiplying by it leaves a value with no upper limit. A constant 0 would fold the product away."""
+        return self.is_positive(factor) if static.is_static(factor) else not self.may_wrap(factor)
 
     def is_constant(self, value: ir.Expr) -> bool:
         """Whether it may be a plain number once the kernel is built."""
         if isinstance(value, ir.Name) and not static.is_static(value):
-            return self._through("is_constant", value, otherwise=False)
+            return value.id in self._definitions and self._ask_definitions(self.is_constant, value, all)
         if isinstance(value, ir.Op) and value.name not in ("at", "shape"):
             return all(map(self.is_constant, value.args))
         return static.is_static(value) or buffers.is_op(value, "shape")

@@ -6,7 +6,7 @@ The IR's integers wrap. TileLang's simplifier and nvcc take them never to, and C
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.analysis.intervals import Known, rewrite_with_intervals
+from translate.compiler.analysis.integers import IntegerFacts, rewrite_with_integers
 from translate.compiler.ir import buffers, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -16,7 +16,7 @@ _NARROW = ("int8", "int16", "uint8", "uint16")
 
 
 def mark_wrapping(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(rewrite_with_intervals(program, _mark), _unmark_stored)
+    return walk.map_bodies(rewrite_with_integers(program, _mark), _unmark_stored)
 
 
 def _marked(op: ir.Op, wraps: bool) -> ir.Op:
@@ -24,7 +24,7 @@ def _marked(op: ir.Op, wraps: bool) -> ir.Op:
     return replace(op, options=(*options, ("wrapping", static.TRUE)) if wraps else options)
 
 
-def _mark(statement: ir.Stmt, known: Known) -> ir.Stmt:
+def _mark(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
     def visit(node: Any) -> Any:
         if isinstance(node, tuple):
             return tuple(map(visit, node))
@@ -45,7 +45,7 @@ def _mark(statement: ir.Stmt, known: Known) -> ir.Stmt:
     return visit(statement)
 
 
-def _may_wrap(op: ir.Op, known: Known) -> bool:
+def _may_wrap(op: ir.Op, known: IntegerFacts) -> bool:
     dtype = dtypes.of(op)
     if not dtypes.may_be(dtype, *dtypes.INTEGERS):
         return False

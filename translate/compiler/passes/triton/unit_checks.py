@@ -7,13 +7,13 @@ where they step before an array, as in `row - 1`, so only an index that merely c
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.analysis.intervals import Known, rewrite_with_intervals
+from translate.compiler.analysis.integers import IntegerFacts, rewrite_with_integers
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 
 
 def drop_unit_checks(program: ir.Program) -> ir.Program:
-    marked = rewrite_with_intervals(ir.Program(tuple(map(_as_counting, program.functions))), _mark)
+    marked = rewrite_with_integers(ir.Program(tuple(map(_as_counting, program.functions))), _mark)
     pairs = zip(program.functions, marked.functions, strict=True)
     return ir.Program(tuple(replace(function, body=new.body) for function, new in pairs))
 
@@ -25,7 +25,7 @@ def _as_counting(function: ir.Function) -> ir.Function:
     return replace(function, parameters=tuple(parameters), indices_fit=True)
 
 
-def _mark(statement: ir.Stmt, known: Known) -> ir.Stmt:
+def _mark(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
     def rule(node: Any) -> Any:
         if not isinstance(node, ir.View):
             return node

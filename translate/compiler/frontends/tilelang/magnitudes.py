@@ -1,7 +1,8 @@
 """Bounds how large a finished kernel's integers can be, in terms that the host can work out."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from translate.compiler.analysis.algebra import IndexPoly
@@ -136,14 +137,11 @@ class Magnitudes:
             case "block_id" | "num_blocks", (axis,):
                 return self.of(self._grid[static.literal(axis)])
             case "add" | "sub", (a, b):
-                first, second = self.of(a), self.of(b)
-                return None if first is None or second is None else first + second
+                return self._combined(operator.add, a, b)
             case "mul", (a, b):
-                first, second = self.of(a), self.of(b)
-                return None if first is None or second is None else first * second
+                return self._combined(operator.mul, a, b)
             case "lshift", (a, b) if static.is_static(b):
-                first, second = self.of(a), self.of(static.integer("lshift", static.ONE, b))
-                return None if first is None or second is None else first * second
+                return self._combined(operator.mul, a, static.integer("lshift", static.ONE, b))
             case "min" | "max" | "where" | "select" | "or" | "xor" | "and", (*_, a, b):
                 return self._either((a, b))
             case "floordiv" | "cdiv", (a, b) if self.is_on_host(static.resolve(b)) and static.is_static(b):
@@ -154,6 +152,10 @@ class Magnitudes:
             case "mod" | "trunc_mod" | "full" | "arange", (_, b, *_):
                 return self.of(b)
         return self.of(value.args[0]) if value.name in SAME_VALUES else None
+
+    def _combined(self, combine: Callable[..., IndexPoly], a: ir.Expr, b: ir.Expr) -> IndexPoly | None:
+        first, second = self.of(a), self.of(b)
+        return None if first is None or second is None else combine(first, second)
 
     def _quotient(self, bound: IndexPoly, divisor: ir.Expr) -> IndexPoly:
         if not self.algebra.non_negative(divisor):

@@ -18,7 +18,8 @@ _GROWING = ("add", "sub", "mul", "lshift", "neg")
 class Overflow:
     def __init__(self, magnitudes: Magnitudes, fits: Callable[[ir.Expr], bool]) -> None:
         """`fits` says whether a value that depends on no data is sure to fit its dtype."""
-        self._magnitudes, self._fits = magnitudes, fits
+        self._magnitudes = magnitudes
+        self._fits = fits
         self.boxes_fit = True  # no box can overflow between its first position and its last
 
     def marked(self, block: ir.Block) -> ir.Block:

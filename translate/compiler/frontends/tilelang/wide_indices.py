@@ -8,7 +8,7 @@ reach 2**31, so small tensors pay nothing. Other arithmetic keeps its width, and
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from translate.compiler.analysis.algebra import IndexPoly
@@ -99,8 +99,11 @@ class _Widening:
     def __init__(
         self, w: Writer, magnitudes: Magnitudes, grid: Sequence[ir.Expr], index: ir.Name, counter: ir.Name
     ) -> None:
-        self.w, self.magnitudes, self.grid = w, magnitudes, grid
-        self.index_dtype, self.counter_dtype = index, counter
+        self.w = w
+        self.magnitudes = magnitudes
+        self.grid = grid
+        self.index_dtype = index
+        self.counter_dtype = counter
         self.definitions = magnitudes.definitions
         self.offsets: set[str] = set()  # the variables on the way to an address
         self.dtypes: dict[str, ir.Expr] = {}  # of the variables that are no longer int32
@@ -114,9 +117,11 @@ class _Widening:
         for statement in walk.statements(block):
             self._note_long(statement)
         while True:
-            uses, widths = (set(self.offsets), list(self.bounds)), dict(self.dtypes)
+            offsets = set(self.offsets)
+            bounds = list(self.bounds)
+            widths = dict(self.dtypes)
             result = self._any(block)
-            if uses != (self.offsets, self.bounds):
+            if offsets != self.offsets or bounds != self.bounds:
                 self.dtypes = {}
             elif widths == self.dtypes:
                 return result
@@ -126,7 +131,9 @@ class _Widening:
 
     def fits(self, value: ir.Expr) -> bool:
         """Whether a value that depends on no data fits its dtype. Sizes that each call decides are taken to."""
-        return not self._may_wrap(value) if self.magnitudes.of(value) is None else self._is_watched(value)
+        if self.magnitudes.of(value) is None:
+            return not self._may_wrap(value)
+        return self._is_watched(value)
 
     def _note_long(self, statement: ir.Stmt) -> None:
         match statement:
@@ -156,10 +163,11 @@ class _Widening:
     def _watch(self, bound: IndexPoly) -> bool:
         """Has the host compare a bound with 2**31. Returns whether it can be that large."""
         large = self.magnitudes.large_part(bound)
-        if not large.atoms() and sum(large.terms.values()) < 2**30:
+        if large.literal is not None and large.literal < 2**30:
             return False
         if not any(covers(known, large) for known in self.bounds):
-            self.bounds = [*(known for known in self.bounds if not covers(large, known)), large]
+            self.bounds = [known for known in self.bounds if not covers(large, known)]
+            self.bounds.append(large)
         return True
 
     def _is_watched(self, value: ir.Expr) -> bool:
@@ -175,16 +183,21 @@ class _Widening:
         steps = self._steps(index, self.magnitudes.counters)
         dividends = [each.args[0] for each in steps if isinstance(each, ir.Op) and each.name in ("floordiv", "cdiv")]
         bounds = [bound for bound in map(self.magnitudes.of, (index, *dividends)) if bound is not None]
-        if len(bounds) > len(dividends):
+        if len(bounds) > len(dividends):  # each of them has a bound
             are_large = list(map(self._watch, bounds))
             return any(are_large)
+        return self._watch_tensor(array, None if dividends else axis)
+
+    def _watch_tensor(self, array: ir.Name, axis: int | None) -> bool:
+        """Returns whether an axis, or with None the whole tensor, can be too large for 32 bits."""
         shape = self.w.parameters.shapes[array.id]
-        sizes = shape if shape is None or dividends else shape[axis : axis + 1]
-        if sizes is not None and not all(static.is_static(size) or not _is_int32(size) for size in sizes):
-            return False
-        size = None if sizes is None else self.magnitudes.of(reduce(lambda a, b: build.index("mul", a, b), sizes))
-        if size is not None:
-            return self._watch(size)
+        if shape is not None:
+            sizes = shape if axis is None else shape[axis : axis + 1]
+            if any(map(_is_int32, sizes)):  # a run-time size of 32 bits
+                return False
+            bound = self.magnitudes.of(reduce(partial(build.index, "mul"), sizes))
+            if bound is not None:
+                return self._watch(bound)
         text = self.w.parameters.texts[array.id]
         self.tensor_sizes[f"0 if {text} is None else {text}.numel()"] = None
         return True
@@ -279,7 +292,9 @@ class _Widening:
         args = [self._integer(arg, _Use.VALUE) for arg in op.args]
         for side, other in ((0, 1), (1, 0)):
             is_number = args[side].type in (ir.Number("int"), ir.Number("any")) and _is_int32(args[other])
-            bound = self.magnitudes.of(args[side]) if is_number and not self._is_watched(op.args[other]) else None
+            if not is_number or self._is_watched(op.args[other]):
+                continue
+            bound = self.magnitudes.of(args[side])
             if bound is not None and self._watch(bound):
                 args[other] = build.cast(args[other], self.index_dtype)
         return replace(op, args=tuple(args))
@@ -341,10 +356,8 @@ class _Widening:
 
     def _widen_one(self, args: list[ir.Expr]) -> None:
         """Casts the smaller of two operands. A block's index is cast where it is defined."""
-
-        n = min(
-            (n for n, arg in enumerate(args) if not static.is_static(arg)), key=lambda n: len(build.shape_of(args[n]))
-        )
+        ranks = {n: len(build.shape_of(arg)) for n, arg in enumerate(args) if not static.is_static(arg)}
+        n = min(ranks, key=ranks.__getitem__)
         operand = args[n]
         if isinstance(operand, ir.Name) and walk.ops(tuple(self.definitions.get(operand.id, ())), "block_id"):
             self.dtypes[operand.id] = self.index_dtype

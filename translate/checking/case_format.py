@@ -17,16 +17,19 @@ from translate.gate.case import (
     Sizing,
     numpy_dtype,
 )
+from translate.gate.finders.factory.objects import MemberInput, ObjectInput
 
 FORMAT = 2
 _LISTED = 1024  # a larger array is packed
 # The only records that a file may name, each with its class and fields. A field that a file lacks takes its default.
 SCHEMA: dict[str, tuple[type, str]] = {
-    "Case": (Case, "kernel instance grid arguments is_example is_real blocks closure program call settings"),
+    "Case": (Case, "kernel instance grid arguments is_example is_real blocks closure program call settings contended"),
     "ArrayInput": (ArrayInput, "dtype shape strides values offset storage"),
     "DTypeInput": (DTypeInput, "name"),
     "Invocation": (Invocation, "route calls keywords measured returns setting has_odd_tiles constants"),
     "Call": (Call, "function arguments inner"),
+    "ObjectInput": (ObjectInput, "module kind fields"),
+    "MemberInput": (MemberInput, "module kind name members"),
     "HostCall": (HostCall, "sizing fill layout"),
     "Sizing": (Sizing, "call numbers"),
     "RunSettings": (RunSettings, "tunes pick falls_back has_small_tiles reloads reuses launches open_values"),

@@ -23,6 +23,8 @@ class ParameterFacts:
     divisor: bool = False
     optional: bool = False  # the kernel asks whether it is None
     dot_operand: bool = False
+    polled: bool = False  # a `while` loop reads it with an atomic or an ordered load
+    signal: bool = False  # it is polled, and holds no data: a lock, a flag or a counter
     dtypes: list[str] = field(default_factory=list)  # stored into it, or compared with its dtype
     landmarks: list[float] = field(default_factory=list)  # numbers that it is compared with
 

@@ -10,6 +10,7 @@ from typing import Any
 
 Values = dict[Any, Any]  # by name; and by `_Question`, the answers that hold on the way here
 _FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b)}
+_RANGES = ("range", "static_range", "serial", "Pipelined")
 _MAX_DEPTH = 24
 _UNKNOWN = object()
 
@@ -36,9 +37,10 @@ class _Parts:
 @dataclass
 class Route:
     taken: set[tuple[int, bool]] = field(default_factory=set)  # each `if` that the constants decide: its line, and how
-    live: set[int] = field(default_factory=set)  # the lines that may run
+    live: dict[int, None] = field(default_factory=dict)  # the lines that may run, in the order of a compiler's reading
     skipped: set[int] = field(default_factory=set)  # those of the other branches, which another call may make live
     entered: dict[str, int] = field(default_factory=dict)  # each call that was followed, with its least depth
+    counts_trips: bool = False  # the body of a loop that is known to make no trip is not live
 
 
 class StaticBranches:
@@ -54,8 +56,8 @@ class StaticBranches:
         }
         self._parts = cache(_parts)
 
-    def follow(self, values: Values) -> Route:
-        path = Route()
+    def follow(self, values: Values, counts_trips: bool = False) -> Route:
+        path = Route(counts_trips=counts_trips)
         for kernel in self._kernels:
             self._enter(kernel, values, path, 0)
         return path
@@ -63,7 +65,7 @@ class StaticBranches:
     def dead_lines(self) -> set[int]:
         """Lines that no argument can reach: a literal given to a helper rules them out, or an earlier test does."""
         path = self.follow({each.arg: _Argument(each.arg) for kernel in self._kernels for each in kernel.args.args})
-        return path.skipped - path.live
+        return path.skipped - path.live.keys()
 
     def _enter(self, function: ast.FunctionDef, values: Values, path: Route, depth: int) -> None:
         call = repr((function.lineno, values))
@@ -80,7 +82,7 @@ class StaticBranches:
             if isinstance(statement, ast.If):
                 self._if(statement, known, path, depth)
             elif isinstance(statement, ast.With | ast.FunctionDef):  # a function that builds a kernel holds it so
-                path.live.update(range(statement.lineno, statement.body[0].lineno))
+                path.live |= dict.fromkeys(range(statement.lineno, statement.body[0].lineno))
                 self._block(statement.body, known if isinstance(statement, ast.With) else dict(known), path, depth)
             elif isinstance(statement, ast.For | ast.While):
                 self._loop(statement, known, path, depth)
@@ -88,9 +90,11 @@ class StaticBranches:
                 self._simple(statement, known, path, depth)
 
     def _loop(self, loop: ast.For | ast.While, known: Values, path: Route, depth: int) -> None:
+        if path.counts_trips and isinstance(loop, ast.For) and _is_empty(loop.iter, known):
+            return
         for name in self._parts(loop).stored:  # it may differ from trip to trip
             known.pop(name, None)
-        path.live.add(loop.lineno)
+        path.live[loop.lineno] = None
         for call in self._parts(loop.iter if isinstance(loop, ast.For) else loop.test).calls:
             self._call(call, known, path, depth)
         self._block(loop.body, dict(known), path, depth)
@@ -100,7 +104,7 @@ class StaticBranches:
         value = _UNKNOWN
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             value = _value(statement.value, known)
-        path.live.update(parts.lines)
+        path.live |= dict.fromkeys(parts.lines)
         for call in parts.calls:
             self._call(call, known, path, depth)
         for name in parts.stored:
@@ -110,11 +114,10 @@ class StaticBranches:
             known[target.id] = value
 
     def _if(self, statement: ast.If, known: Values, path: Route, depth: int) -> None:
-        path.live.add(statement.lineno)
+        path.live[statement.lineno] = None
         for call in self._parts(statement.test).calls:
             self._call(call, known, path, depth)
-        question = _question(statement.test, known)
-        test = known.get(question, _value(statement.test, known))
+        test = _truth(statement.test, known)
         if _is_known(test):
             taken, skipped = (statement.body, statement.orelse) if test else (statement.orelse, statement.body)
             path.taken.add((statement.lineno, bool(test)))
@@ -122,7 +125,7 @@ class StaticBranches:
             self._block(taken, known, path, depth)
             return
         for branch, answer in ((statement.body, True), (statement.orelse, False)):
-            self._block(branch, known | ({question: answer} if question else {}), path, depth)
+            self._block(branch, known | _answers(statement.test, answer, known), path, depth)
         for name in self._parts(statement).stored:
             known.pop(name, None)
 
@@ -140,6 +143,56 @@ class StaticBranches:
 
 def _is_known(value: Any) -> bool:
     return value is not _UNKNOWN and not isinstance(value, _Argument)
+
+
+def _is_empty(counted: ast.expr, known: Values) -> bool:
+    """Whether it is a range, in any language's spelling, whose bounds are known and hold no number."""
+    if not isinstance(counted, ast.Call) or _called(counted) not in _RANGES:
+        return False
+    bounds = [_value(each, known) for each in counted.args[:2]]
+    start, stop = [0, 0, *bounds][-2:]
+    return bool(bounds) and type(start) is type(stop) is int and stop <= start
+
+
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "attr", getattr(call.func, "id", ""))
+
+
+def _truth(test: ast.expr, known: Values) -> Any:
+    """The value of a test, where the constants or the earlier tests settle it."""
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            inner = _truth(operand, known)
+            return not inner if _is_known(inner) else _UNKNOWN
+        case ast.BoolOp(values=operands):
+            return _combined(test, [_truth(each, known) for each in operands])
+        case ast.Compare(ops=[ast.NotEq()]) if _question(test, known):
+            return _truth(_as_negation(test), known)
+    return known.get(_question(test, known), _value(test, known))
+
+
+def _answers(test: ast.expr, outcome: bool, known: Values) -> Values:
+    """What a test's outcome tells of single arguments."""
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return _answers(operand, not outcome, known)
+        case ast.BoolOp(op=op, values=operands) if outcome == isinstance(op, ast.And):
+            return {key: answer for each in operands for key, answer in _answers(each, outcome, known).items()}
+        case ast.Compare(ops=[ast.NotEq()]):
+            return _answers(_as_negation(test), outcome, known)
+    question = _question(test, known)
+    return {question: outcome} if question else {}
+
+
+def _as_negation(unequal: ast.Compare) -> ast.expr:
+    return ast.UnaryOp(ast.Not(), ast.Compare(unequal.left, [ast.Eq()], unequal.comparators))
+
+
+def _combined(test: ast.BoolOp, values: list[Any]) -> Any:
+    decisive = isinstance(test.op, ast.Or)  # one true operand settles an `or`, and one false one an `and`
+    if any(_is_known(each) and bool(each) == decisive for each in values):
+        return decisive
+    return not decisive if all(map(_is_known, values)) else _UNKNOWN
 
 
 def _question(test: ast.expr, known: Values) -> _Question | None:
@@ -188,11 +241,7 @@ def _value(node: ast.expr, known: Values) -> Any:
         case ast.Name():
             return known.get(node.id, _UNKNOWN)
         case ast.BoolOp():
-            values = [_value(each, known) for each in node.values]
-            decisive = isinstance(node.op, ast.Or)  # one true operand settles an `or`, and one false one an `and`
-            if any(_is_known(each) and bool(each) == decisive for each in values):
-                return decisive
-            return not decisive if all(map(_is_known, values)) else _UNKNOWN
+            return _combined(node, [_value(each, known) for each in node.values])
         case ast.IfExp() if _is_known(test := _value(node.test, known)):
             return _value(node.body if test else node.orelse, known)
         case ast.UnaryOp():
@@ -202,7 +251,7 @@ def _value(node: ast.expr, known: Values) -> Any:
         case ast.Compare(ops=[relation]):
             function, operands = _BINARY.get(type(relation)), [node.left, *node.comparators]
         case ast.Call(keywords=[]):
-            function, operands = _FUNCTIONS.get(getattr(node.func, "attr", getattr(node.func, "id", ""))), node.args
+            function, operands = _FUNCTIONS.get(_called(node)), node.args
     if function and all(map(_is_known, values := [_value(each, known) for each in operands])):
         with contextlib.suppress(ArithmeticError, TypeError):
             return _UNKNOWN if (result := function(*values)) is NotImplemented else result

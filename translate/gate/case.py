@@ -156,6 +156,8 @@ class Case:
     program: Invocation | None = None  # then `grid` only counts the blocks of its largest launch
     call: HostCall | None = None  # then the arguments are its tensors: arguments, state, and the results' gradients
     settings: RunSettings = field(default_factory=RunSettings)
+    # Arrays on which another block gets ahead of each one. A block may then be left waiting, so it cannot run for real.
+    contended: tuple[str, ...] = ()
 
     @classmethod
     def of_call(cls, entry: str, call: HostCall, inputs: dict[str, Array] | None = None) -> "Case":
@@ -212,7 +214,8 @@ class Case:
             for name, v in self.arguments.items()
         )
         if not self.call:
-            return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}"
+            contention = f"; another block got to {', '.join(self.contended)} first" if self.contended else ""
+            return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}{contention}"
         if not self.arguments:
             return FULL_SIZE
         layout = ", strided" if self.call.has_gaps else ""

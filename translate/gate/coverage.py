@@ -40,11 +40,13 @@ class Coverage:
 
     def add(self, expectation: Expectation, found: Observation, target_file: str) -> None:
         trial, shown = expectation.trial, self._policy.evidence(expectation)
-        self._source.add(trial.reference.goals, trial.reference.reached, bool(shown))
-        self._target[""].add(found.goals, found.reached, bool(shown))
+        # Where the source waits before it writes anything, a target that went on would have shown itself.
+        is_evidence = bool(shown or (trial.case.contended and not expectation.changed))
+        self._source.add(trial.reference.goals, trial.reference.reached, is_evidence)
+        self._target[""].add(found.goals, found.reached, is_evidence)
         for launch in found.log.launches:
             if launch.file == target_file:
-                self._target[launch.name].add(launch.goals, launch.reached, bool(shown))
+                self._target[launch.name].add(launch.goals, launch.reached, is_evidence)
         self.read |= trial.reads
         self._influential |= trial.depends_on
         if self._policy.needs_each_result:

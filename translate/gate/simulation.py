@@ -19,6 +19,8 @@ class Simulator(Protocol):
 
 
 def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Observation, Run]:
+    if case.contended:  # the last block goes first, so that one which needs an earlier block's result has to wait
+        mode = replace(mode, contended=case.contended, backwards=not mode.backwards)
     run = runner.simulate(kernel, case.grid, case.place(), mode)
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}

@@ -315,8 +315,20 @@ def atomic(
 
     machine.trace.used_atomics = True
     machine.trace.synchronised |= ordered and np.size(addresses) == 1
+    if name in ("cas", "xchg", "exch") and np.size(addresses) == 1:
+        _overtake(machine, np.asarray(addresses), mask, combine, element)
     old = machine.memory.update(np.asarray(addresses), mask, combine, element, machine.who, 0)
     return np.where(mask, old, values[0]) if name == "cas" else machine.open_where(np.logical_not(mask), old)
+
+
+def _overtake(machine: Device, addresses: Tile, mask: Tile, combine: Callable[..., Tile], element: str) -> None:
+    """In a contended array, another block makes the same swap first, once for each element. It may so take a lock."""
+    memory, address = machine.memory, int(addresses.item())
+    if address not in machine.overtaken and memory.is_contended(address):
+        before = memory.changes
+        memory.update(addresses, mask, combine, element, machine.who, 0)
+        if memory.changes != before:
+            machine.overtaken.add(address)
 
 
 _UPDATES: dict[str, Callable[..., Tile]] = {

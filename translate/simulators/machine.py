@@ -99,6 +99,7 @@ class Device:
         self.max_steps = MAX_STEPS
         self.grid: Grid = (1, 1, 1)
         self.block: Grid = (0, 0, 0)
+        self.overtaken: set[int] = set()  # the addresses at which another block has got ahead of this one
 
     def run_blocks(self, grid: Grid, blocks: Iterable[Grid], run: Callable[[], object]) -> None:
         self.grid = grid
@@ -107,11 +108,14 @@ class Device:
                 self.block = block
                 self.who.block += 1
                 self.who.phase += 1
+                self.overtaken = set()
                 try:
                     run()
                     if self.memory.race and not self.trace.synchronised:
                         raise self.memory.race
                 except Fault as fault:
+                    if fault.kind == "waits" and self.memory.contended:
+                        continue  # the block is left waiting, and the others run
                     fault.line, fault.block = fault.line or self.who.line, self.block
                     raise
 
@@ -138,6 +142,25 @@ class Device:
 
     def reach(self, *goals: Goal) -> None:
         self.trace.reached.update(goals)
+
+
+class Progress:
+    """Notices that a trip of a loop has changed nothing, so that the block would go round until another one acts."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._changes = -1
+        self._variables: Sequence[Tile] = ()
+
+    def require(self, variables: Sequence[Tile]) -> None:
+        """To be called before each trip, with all that the loop can change outside memory."""
+        if self._changes == self._memory.changes and all(map(_is_same, variables, self._variables)):
+            raise Fault("it waits for a value that no earlier block has written", "waits")
+        self._changes, self._variables = self._memory.changes, variables
+
+
+def _is_same(a: Tile, b: Tile) -> bool:
+    return a is b or np.asarray(a).tobytes() == np.asarray(b).tobytes()
 
 
 class Machine(Device):

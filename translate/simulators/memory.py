@@ -2,6 +2,7 @@
 
 import bisect
 import ctypes
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,6 +124,8 @@ class Memory:
         self.lenient = False  # stray accesses are skipped, to learn what sizes the kernel wants
         self.checks_races = False
         self.checks_barriers = False
+        self.contended: Collection[str] = ()  # arrays on which another block gets ahead of each one
+        self.changes = 0  # how many accesses may have changed it
         self.race: Fault | None = None
         self.elements_moved = self.largest_access = 0
         groups = _overlapping(arrays)
@@ -145,6 +148,10 @@ class Memory:
 
     def region_at(self, address: int) -> Region | None:
         return self.regions[max(bisect.bisect_right(self._starts, address) - 1, 0)] if self.regions else None
+
+    def is_contended(self, address: int) -> bool:
+        region = self.region_at(address) if self.contended else None
+        return bool(region and any(name.partition("[")[0] in self.contended for name in region.arrays))
 
     def writers(self, name: str) -> Tile | None:
         """For each element of an array, the line that wrote it last, or 0. None if nothing did."""
@@ -221,6 +228,7 @@ class Memory:
         bits = f"u{raw.itemsize}"
         changes = cells[positions].view(bits) != raw.view(bits)
         cells[positions] = raw
+        self.changes += 1
         region.was_written = True
         if not self.lenient:
             if self.checks_races and (cells[positions].view(bits) != raw.view(bits)).any():
@@ -243,7 +251,9 @@ class Memory:
             turn = np.unique(positions, return_index=True)[1]
             old = numbers.decode(cells[positions[turn]], element)
             result.reshape(-1)[lanes[turn]] = old
-            cells[positions[turn]] = numbers.encode(combine(old, lanes[turn]), element)
+            new = numbers.encode(combine(old, lanes[turn]), element)
+            self.changes += new.tobytes() != cells[positions[turn]].tobytes()
+            cells[positions[turn]] = new
             lanes, positions = np.delete(lanes, turn), np.delete(positions, turn)
         return result
 

@@ -10,7 +10,7 @@ import numpy as np
 from translate.simulators import arithmetic as common
 from translate.simulators import numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
-from translate.simulators.machine import Jump, Machine, Program, Step, tagged
+from translate.simulators.machine import Jump, Machine, Program, Progress, Step, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
@@ -175,9 +175,11 @@ def _while(op: Op) -> Step:
     names = [name for name, _ in op.carried]
 
     def step(machine: Machine, *values: Tile) -> list[Tile]:
+        progress = Progress(machine.memory)
         while (passed := machine.region(op.regions[0], values, names).values)[0]:
             machine.reach(("loop", op.line))
             values = tuple(machine.region(op.regions[1], passed[1:]).values)
+            progress.require(values)
         return list(passed[1:])
 
     return tagged(step, goals={("loop", op.line)}, operands=[first for _, first in op.carried])

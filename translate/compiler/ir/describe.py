@@ -106,7 +106,9 @@ class _Survey:
             head = walk.header(statement)
             for node in walk.walk(head):
                 self._note(node, sources)
-            if isinstance(statement, ir.Assign):
+            if isinstance(statement, ir.While):
+                self._polls(statement, sources)
+            elif isinstance(statement, ir.Assign):
                 for target, value in _assigned_pairs(statement):
                     sources.update(dict.fromkeys(walk.names(target), self._from(value, sources)))
             elif isinstance(statement, ir.Return):
@@ -179,6 +181,17 @@ class _Survey:
                     self.function(callee, {n: self._from(v, sources) for n, v in walk.arguments(node, callee).items()})
             case ir.Op():
                 self._note_op(node, sources)
+
+    def _polls(self, loop: ir.While, sources: Sources) -> None:
+        """Notes the arrays through which a loop hears from other blocks."""
+        unused = [each.value for each in walk.find(loop, ir.Evaluate)]
+        for atomic in walk.find(loop, ir.Atomic):
+            if atomic not in unused and atomic.name != "store":
+                for each in self._of(atomic.access.array, sources):
+                    is_update = each.name in self._from(atomic.values, sources)  # it swaps in what it made of a load
+                    each.polled = True
+                    each.signal |= not is_update
+                    each.integer |= not is_update
 
     def _flags(self, test: ir.Expr, sources: Sources) -> None:
         """Notes the constants whose truth is tested."""

@@ -33,6 +33,7 @@ class Mode:
     checks_races: bool = False
     checks_barriers: bool = False
     poisons: bool = False  # padding that the language leaves open shows if it leaks, where a source reads it as zero
+    contended: tuple[str, ...] = ()  # arrays on which another block gets ahead of each one
     tunes: bool = False
     falls_back: bool = False  # take the paths that tuning may pick instead: no TMA, and blocks in another order
     observer: Any = None
@@ -131,6 +132,7 @@ def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: boo
 
 def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode) -> Run:
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
+    memory.contended = mode.contended
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps

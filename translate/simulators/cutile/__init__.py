@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from translate.simulators import arithmetic as common
 from translate.simulators import numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
 from translate.simulators.cutile import memory
-from translate.simulators.machine import Machine, Program, Step, pure, tagged
+from translate.simulators.machine import Machine, Program, Progress, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
@@ -93,13 +93,35 @@ def _for(op: Op) -> Step:
 
 def _loop(op: Op) -> Step:
     names = [name for name, _ in op.carried]
+    goals = {("retry", poll.line) for poll in _polls(op)}
 
     def step(machine: Machine, *values: Tile) -> Any:
+        progress = Progress(machine.memory)
         while (end := machine.region(op.regions[0], values, names)).kind not in ("break", "return"):
             values = tuple(end.values)
+            machine.reach(*goals)
+            progress.require(values)
         return list(end.values) if end.kind == "break" else end
 
-    return tagged(step, operands=[first for _, first in op.carried])
+    return tagged(step, goals=goals, operands=[first for _, first in op.carried])
+
+
+def _polls(loop: Op) -> list[Op]:
+    """The accesses by which a loop that can go round looks at one element that other blocks write."""
+    own = list(_outside_inner_loops(loop))
+    if not any(op.name == "continue" for op in own) and loop.regions[0][0].ops[-1].name == "break":
+        return []
+    used = {name for op in own for name in op.operands}
+    shared = (op for op in own if op.name.startswith("atomic_") or re.search(" (acquire|relaxed) ", op.text))
+    read = (op for op in shared if op.line and len(op.results) > 1 and op.results[0] in used)
+    return [op for op in read if all(math.prod(kind.shape) == 1 for kind in op.types)]
+
+
+def _outside_inner_loops(outer: Op) -> Iterator[Op]:
+    for op in (op for region in outer.regions for block in region for op in block.ops):
+        yield op
+        if op.name not in ("loop", "for"):
+            yield from _outside_inner_loops(op)
 
 
 def _interleaved(left: Sequence[Tile], right: Sequence[Tile]) -> list[Tile]:

@@ -1,11 +1,12 @@
 """TileLang's loops: over a grid's blocks, over lanes, and one step after another."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from tilelang import tvm
 
-from translate.simulators.machine import sampled_blocks
+from translate.simulators.machine import Progress, sampled_blocks
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
@@ -53,11 +54,14 @@ def conditional(scope: Scope, node: Node, read: Reader) -> Step:
     condition = expression(scope, node.condition)
 
     def turns(threads: Threads) -> Iterator[Tile]:
+        progress = Progress(threads.memory)
         while True:
             holds = condition.run(threads)
             if not np.any(holds & threads.mask):
                 return
             yield holds if np.ndim(holds) else True
+            if not threads.shape:  # inside T.Parallel, the lanes have values of their own
+                progress.require([each.data for each in threads.on_chip.values()])
 
     return _repeat(scope, node, turns, read)
 
@@ -224,8 +228,9 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
         def block() -> None:
             threads.values.update(zip(keys, threads.block, strict=False))
             try:
-                body(threads)
-            except _Return:
+                with contextlib.suppress(_Return):
+                    body(threads)
+            finally:  # a block that is left waiting ends early too
                 threads.mask, threads.left, threads.broken = True, False, False
 
         blocks = sampled_blocks((x, y, z), threads.most_blocks)

@@ -212,7 +212,7 @@ class Explorer:
                 trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
             except Fault as fault:
                 self.builder.objection = fault.message, fault.line
-                if (not choices and (tries or "overflow" not in fault.message)) or fault.kind == "steps":
+                if (not choices and (tries or "overflow" not in fault.message)) or fault.kind in ("steps", "waits"):
                     break
                 floats = "small" if "overflow" in fault.message else floats
                 continue

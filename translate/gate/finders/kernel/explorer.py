@@ -25,6 +25,7 @@ _PATIENCE = 4  # how many times harder to try while no case has worked
 class Explorer:
     def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int, translation: str) -> None:
         self.runner, self.kernel, self.facts, self.instance = runner, kernel, facts, instance
+        self.translation = translation
         self.random = random.Random(instance)
         self.maker = RecipeMaker(facts, self.random)
         function = runner.function_of(kernel)
@@ -38,12 +39,18 @@ class Explorer:
     def attempt(self, number: int) -> Trial | None:
         """The first attempts try the patterns. Later ones aim at what is left."""
         recipe, base = self._next_recipe(number)
-        first = recipe
         effort = 1 if self.recipes or number > 3 else _PATIENCE
         is_promising = number >= len(PATTERNS) and self.steering.novelty(recipe)
         tries = _COMPILER_TRIES * (_PATIENCE // 2 if is_promising else effort)
-        for _ in range(_RUN_TRIES * effort):
-            compiled = self._compiling(recipe, tries)
+        return self.try_recipe(recipe, base, tries, _RUN_TRIES * effort)
+
+    def try_recipe(
+        self, recipe: Recipe, base: Success | None, tries: int = _COMPILER_TRIES, runs: int = _RUN_TRIES
+    ) -> Trial | None:
+        """Mends it where the source objects. The compiler gets so many `tries` before each of the `runs`."""
+        first = recipe
+        for _ in range(runs):
+            compiled = self.compiling(recipe, tries)
             if compiled is None:
                 return None
             recipe, outline = compiled
@@ -74,12 +81,15 @@ class Explorer:
 
     def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
         """Prefers a change that keeps the branches that the recipe is meant to try."""
-        novelty = self.steering.novelty(recipe)
+        promise = self.promise(recipe)
         for _ in range(self.random.choice((1, 6, 6, 6))):
             mended = self.maker.mend(recipe, line, message, kind)
-            if self.steering.novelty(mended) >= novelty:
+            if self.promise(mended) >= promise:
                 break
         return mended
+
+    def promise(self, recipe: Recipe) -> float:
+        return self.steering.novelty(recipe)
 
     def with_influence(self, found: Trial, mode: Mode) -> Trial:
         return simulation.with_influence(self.runner, self.kernel, found, self._influential, mode)
@@ -87,7 +97,11 @@ class Explorer:
     def fitter(self, recipe: Recipe) -> Fitter:
         return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, self.random.randrange(2**31))
 
-    def _outline(self, recipe: Recipe) -> Outline | Failure:
+    def refitter(self, recipe: Recipe, base: Success) -> Fitter:
+        """One that makes the arrays of an earlier case again."""
+        return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, base.seed)
+
+    def outline(self, recipe: Recipe) -> Outline | Failure:
         try:
             return self.runner.outline(self.kernel, self.fitter(recipe).case((1, 1, 1)).place())
         except Failure as failure:
@@ -95,12 +109,12 @@ class Explorer:
                 raise
             return failure
 
-    def _compiling(self, wanted: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
+    def compiling(self, wanted: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
         """Keeps each change that takes the compiler at least as far down the kernel."""
         recipe = best = wanted
         furthest: Failure | None = None  # the compiler's objection to `best`
         for _ in range(tries):
-            if isinstance(answer := self._outline(recipe), Outline):
+            if isinstance(answer := self.outline(recipe), Outline):
                 return self._closest(wanted, recipe, answer)
             if furthest is None or answer.line >= furthest.line or self.random.random() < 0.15:
                 best, furthest = recipe, answer
@@ -113,7 +127,7 @@ class Explorer:
         for name in [name for name, value in wanted.values.items() if recipe.values[name] != value]:
             trial = recipe.copy()
             trial.values[name] = wanted.values[name]
-            if isinstance(answer := self._outline(trial), Outline):
+            if isinstance(answer := self.outline(trial), Outline):
                 recipe, outline = trial, answer
         return recipe, outline
 
@@ -135,7 +149,7 @@ class Explorer:
         fitter = self.fitter(recipe)
         if base:
             sizes = list(base.grid)
-            fitter = Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, base.seed)
+            fitter = self.refitter(recipe, base)
         layout = recipe.pattern.layout
         needs_fit = True
         for tries_left in reversed(range(7)):
@@ -146,7 +160,7 @@ class Explorer:
                 return fitter, simulation.trial(self.runner, self.kernel, fitter.case(grid, layout), _MODE)
             except Fault as fault:
                 needs_fit = False
-                if not tries_left or fault.kind in ("steps", "size"):
+                if not tries_left or fault.kind in ("steps", "waits", "size"):
                     raise
                 if fault.reach and layout != "packed":  # the kernel may count on a packed array
                     layout = "packed"

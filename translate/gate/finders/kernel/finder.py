@@ -19,11 +19,14 @@ from translate.gate.job import Job
 from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
+from translate.simulators.machine import Goal
 from translate.workers import remote
 from translate.workers.worker import Answer
 
 _MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all
+_STALLED_AFTER = 4  # attempts that leave the same gaps
+_MAX_PURSUITS, _FAILURES_IN_A_ROW = 32, 3
 _MAX_INSTANCES = 8
 _MAX_VARIATIONS = 24  # of the module-level values
 _ATTEMPTS_PER_VARIATION = 12
@@ -36,6 +39,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
         super().__init__(pool, job, facts, sides)
         self._instances = 0
+        self._pursuits = 0
         self._last_case = Case(facts.name, 0, (1, 1, 1), {})
 
     @staticmethod
@@ -66,9 +70,13 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         for case in (*source.recorded(name), *recorded[:_RECORDED_ALWAYS]):
             yield from self._replayed(case)
         spare = iter(recorded[_RECORDED_ALWAYS:])
+        history: list[list[Goal]] = []  # the gaps after each attempt
         for count, trial in enumerate(self._generated(), 1):
             if trial:
                 yield trial
+            history.append(self._gaps())
+            if count >= len(PATTERNS) and _is_stalled(history):
+                yield from self._pursued()
             is_hopeless = count > _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
             if is_hopeless or (count >= len(PATTERNS) and self.coverage.is_complete()):
                 break
@@ -94,6 +102,21 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             ahead = attempt(number + 1)
             yield trial
 
+    def _gaps(self) -> list[Goal]:
+        return self.coverage.source_gaps() + self.coverage.target_gaps()
+
+    def _pursued(self) -> Iterator[Trial]:
+        """Has the source pursue the gaps, for as long as that changes them."""
+        failures = 0
+        while self._pursuits < _MAX_PURSUITS and failures < min(len(self._gaps()), _FAILURES_IN_A_ROW):
+            before = self._gaps()
+            instance = self._pursuits % self._instances
+            self._pursuits += 1
+            gaps = self.coverage.source_gaps(), self.coverage.target_gaps()
+            if trial := self.sides.source.pursue(self.facts, instance, *gaps):
+                yield trial
+            failures = failures + 1 if self._gaps() == before else 0
+
     def _replay(self, case: Case) -> Trial:
         return self.sides.source.replay(self.facts, case)
 
@@ -118,10 +141,10 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
                 break
             self._configure(changes)
             for number in range(_ATTEMPTS_PER_VARIATION):
-                gaps = self.coverage.source_gaps() + self.coverage.target_gaps()
+                gaps = self._gaps()
                 if trial := self.sides.source.attempt(self.facts, 0, number):
                     yield trial
-                is_stuck = number > 1 and gaps == self.coverage.source_gaps() + self.coverage.target_gaps()
+                is_stuck = number > 1 and gaps == self._gaps()
                 if self.coverage.is_complete() or (is_stuck and all(kind != "mask edge" for kind, _ in gaps)):
                     break
         self._configure([])
@@ -160,3 +183,9 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             pool.verdict.unchecked.append("Offsets past 2^31 not checked.")
             message = "offsets past 2^31 were not checked, since the address space is limited"
             pool.verdict.diagnostics.append(Diagnostic("W419", message, pool.job.in_source(0)))
+
+
+def _is_stalled(history: list[list[Goal]]) -> bool:
+    """Whether the last few attempts have all left the same gaps. It is asked after each, and holds only so often."""
+    recent = history[-_STALLED_AFTER:]
+    return len(history) % _STALLED_AFTER == 0 and all(gaps == history[-1] for gaps in recent)

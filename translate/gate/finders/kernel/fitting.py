@@ -6,8 +6,10 @@ import random
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from translate.core.facts import KernelFacts
-from translate.gate.case import Case, is_float
+from translate.gate.case import ArrayInput, Case, is_float, numpy_dtype
 from translate.gate.finders.kernel.arrays import make_array, with_swapped
 from translate.gate.finders.kernel.recipes import Recipe, is_array
 from translate.gate.toolkits import Mode, Run, Runner
@@ -32,6 +34,10 @@ class Demands(dict[tuple[str, int], Demand]):
         demand = self.setdefault((array, axis), Demand())
         demand.start, demand.end = max(demand.start, first), max(demand.end, last + 1)
         demand.needed, demand.width = max(demand.needed, needed), max(demand.width, last - max(first, 0) + 1)
+
+
+def _uniform(array: ArrayInput, value: int) -> ArrayInput:
+    return replace(array, values=np.full(array.shape, value).astype(numpy_dtype(array.dtype)))
 
 
 class Fitter:
@@ -72,16 +78,19 @@ class Fitter:
                     fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
                 members = self._members(parameter.name, parameter.kind)
                 arrays = [make_array(name, self.seed, dtype, self.shapes[name], fill, layout) for name in members]
-                if swap := self.recipe.swaps.get(parameter.name):
+                if parameter.name in self.recipe.signals:
+                    arrays = [_uniform(array, self.recipe.signals[parameter.name]) for array in arrays]
+                elif swap := self.recipe.swaps.get(parameter.name):
                     arrays = [with_swapped(array, *swap) for array in arrays]
                 arguments[parameter.name] = arrays if parameter.kind == "list" else arrays[0]
         ordered = {parameter.name: arguments[parameter.name] for parameter in self.facts.parameters}
-        return Case(self.facts.name, self.instance, grid, ordered)
+        contended = self.recipe.contended
+        return Case(self.facts.name, self.instance, grid, ordered, is_real=not contended, contended=contended)
 
     def probe(self, grid: Grid) -> tuple[Demands, Run]:
         """Runs the kernel leniently on the present shapes, to see which indices it asks for."""
         demands = Demands()
-        mode = replace(self.probing, observer=demands)
+        mode = replace(self.probing, observer=demands, contended=self.recipe.contended)
         run = self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
         return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes}), run
 

@@ -3,7 +3,7 @@
 import itertools
 import random
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from translate.core.facts import KernelFacts, ParameterFacts
@@ -58,9 +58,12 @@ class Recipe:
     ranks: dict[str, int] = field(default_factory=dict)
     fills: dict[str, str] = field(default_factory=dict)  # how an array of integers is filled
     swaps: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # a value in an array, and what replaces it
+    signals: dict[str, int] = field(default_factory=dict)  # the one value that fills an array of locks or flags
+    contended: tuple[str, ...] = ()  # as in a case
 
     def copy(self) -> "Recipe":
-        return Recipe(self.pattern, dict(self.values), dict(self.ranks), dict(self.fills), dict(self.swaps))
+        tables = ("values", "ranks", "fills", "swaps", "signals")
+        return replace(self, **{name: getattr(self, name).copy() for name in tables})
 
 
 def is_array(parameter: ParameterFacts) -> bool:
@@ -136,6 +139,8 @@ class RecipeMaker:
                 )
                 known = self._last and self.random.random() < 0.4 and self._last.fills[parameter.name]
                 recipe.fills[parameter.name] = known or self.random.choice(INTEGER_FILLS)
+            if parameter.signal:  # any other value in a lock would let two blocks in
+                recipe.signals[parameter.name] = self._last.signals[parameter.name] if self._last else 0
         return recipe
 
     def another_value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
@@ -214,6 +219,8 @@ class RecipeMaker:
 
     def mend(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
         """Changes something that the objecting line depends on."""
+        if kind == "waits" and recipe.signals:
+            return self.with_other_signal(recipe)
         suspects = self._suspects(recipe, line, message, kind)
         result = recipe.copy()
         for parameter in self.random.sample(suspects, min(len(suspects), self.random.choice((1, 1, 2)))):
@@ -221,6 +228,16 @@ class RecipeMaker:
                 self._change_array(result, parameter, message, kind)
             else:
                 result.values[parameter.name] = self._changed_number(result, parameter, kind)
+        return result
+
+    def with_other_signal(self, recipe: Recipe) -> Recipe:
+        """Changes one array of locks or flags, to or past a number that the kernel may wait for."""
+        parameter = self.random.choice([each for each in self.facts.parameters if each.signal])
+        numbers = [int(mark) for mark in parameter.landmarks if abs(mark) < 2**20]
+        numbers = numbers or [value for value in recipe.values.values() if type(value) is int]
+        choices = [0, 1, *numbers, *numbers, *(number + 1 for number in numbers)]
+        result = recipe.copy()
+        result.signals[parameter.name] = self.random.choice([n for n in choices if n != recipe.signals[parameter.name]])
         return result
 
     def _suspects(self, recipe: Recipe, line: int, message: str, kind: str) -> list[ParameterFacts]:

@@ -11,11 +11,13 @@ from translate.gate import simulation, tensors
 from translate.gate.case import Case
 from translate.gate.finders.kernel import settings
 from translate.gate.finders.kernel.explorer import Explorer
+from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.scaling import Scaler
 from translate.gate.finders.kernel.side import KernelSide, by_name
 from translate.gate.observation import Trial
 from translate.gate.side import EXAMPLE_MODE
 from translate.gate.toolkits import Mode
+from translate.simulators.machine import Goal
 from translate.workers import loading
 
 _LAUNCHES_KEPT = 8  # of each kernel, from the examples
@@ -28,6 +30,7 @@ class KernelSource(KernelSide):
         self._recorded: dict[str, dict[str, Case]] = {}
         self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
         self._explorers: dict[tuple[str, int], Explorer] = {}
+        self._gap_searches: dict[Explorer, GapSearch] = {}
         self._scalers: dict[tuple[str, int], Scaler] = {}
         self._usual_explorers = self._explorers
 
@@ -65,6 +68,14 @@ class KernelSource(KernelSide):
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)
+
+    def pursue(
+        self, facts: KernelFacts, instance: int, source_gaps: list[Goal], target_gaps: list[Goal]
+    ) -> Trial | None:
+        explorer = self._explorer(facts, instance)
+        if explorer not in self._gap_searches:
+            self._gap_searches[explorer] = GapSearch(explorer)
+        return self._gap_searches[explorer].pursue(source_gaps, target_gaps)
 
     def objection(self, facts: KernelFacts, instance: int) -> tuple[str, int]:
         return self._explorer(facts, instance).objection

@@ -35,6 +35,15 @@ class Success:
     compared: dict[int, list[tuple[Any, Any]]]  # the scalars that each line compared
 
 
+def plainest(old: Recipe, new: Recipe, score: Callable[[Recipe], float]) -> Recipe:
+    """The new recipe, without those of its changes that add nothing to the score."""
+    for name in [name for name, value in old.values.items() if new.values[name] != value]:
+        undone = new.copy()
+        undone.values[name] = old.values[name]
+        new = undone if score(undone) >= score(new) else new
+    return new
+
+
 class Steering:
     def __init__(
         self, facts: KernelFacts, branches: Sequence[StaticBranches], maker: RecipeMaker, generator: random.Random
@@ -90,18 +99,9 @@ class Steering:
             for parameter in self.random.sample(constants, min(len(constants), self.random.choice((1, 1, 2, 3)))):
                 other.values[parameter.name] = self.maker.another_value(parameter, other)
             if (found := score(other)) > best:
-                recipe, best = self._plainest(recipe, other, score), found
+                recipe, best = plainest(recipe, other, score), found
         self._tried.update(self._marks(recipe.pattern, self.path(recipe)) - self._seen)
         return recipe
-
-    @staticmethod
-    def _plainest(old: Recipe, new: Recipe, score: Callable[[Recipe], float]) -> Recipe:
-        """The new recipe, without those of its changes that add nothing to the score."""
-        for name in [name for name, value in old.values.items() if new.values[name] != value]:
-            undone = new.copy()
-            undone.values[name] = old.values[name]
-            new = undone if score(undone) >= score(new) else new
-        return new
 
     def aimed(self, pattern: LaunchPattern) -> tuple[Recipe, Success | None]:
         """A variation on a case that worked. With it comes the case, if its arrays and grid are to stay the same."""
@@ -113,7 +113,7 @@ class Steering:
         line = gap[1]
         near = [each for each in self.successes if line in each.compared and "branch" in gap[0]]
         base = self.random.choice(near or [each for each in self.successes if line in each.path.live] or self.successes)
-        if near and self.random.random() < 0.6 and (recipe := self._flipping(base, line)):
+        if near and self.random.random() < 0.6 and (recipe := self.flipping(base, line)):
             return recipe, base
         if line and self.random.random() < 0.4:  # the case that came nearest may need only another flag
             nearest = max(
@@ -133,7 +133,7 @@ class Steering:
                     recipe.values[parameter.name] = self.maker.another_value(parameter, recipe)
         return self.towards_new_branches(recipe, line), None
 
-    def _flipping(self, base: Success, line: int) -> Recipe | None:
+    def flipping(self, base: Success, line: int) -> Recipe | None:
         """Makes one side of a comparison meet the other, where that side is an argument or an array's element."""
         pair = self.random.choice(base.compared[line])
         recipe = base.recipe.copy()

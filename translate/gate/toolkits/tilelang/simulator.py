@@ -39,6 +39,7 @@ def simulate(
     call = program.place(arguments, around)
     memory = call.memory
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
+    memory.contended = mode.contended
     threads = Threads(memory, mode.precise, mode.unspecified, mode.blocks, mode.backwards)
     threads.max_steps = mode.max_steps
     program.run(threads, call)

@@ -22,7 +22,8 @@ class FileBackend:
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         parameters = [parameter for kernel in program.kernels for parameter in kernel.parameters]
         launches = [kernel.launch for kernel in program.kernels if kernel.launch]
-        self._host_reads, reads = module.host_reads, module.host_reads.values()
+        self._host_reads = module.host_reads
+        reads = module.host_reads.values()
         is_foreign = module.language != "torch"  # its callers may pass other libraries' arrays, streams and numbers
         features = {
             "lists": any(launch.lists for launch in launches),
@@ -63,7 +64,8 @@ class FileBackend:
         def reader(name: str, entries: list[tuple[str, Code]], texts: list[str]) -> Code:
             used = {word for text in texts for word in re.findall(r"\w+", text)}
             early = ", ".join(f"{each}={self._marked(text)}" for each, text in reads.early.items() if each in used)
-            return code.Affix(f"{name}=lambda{' ' * bool(early)}{early}: ", table(entries))
+            head = f"lambda {early}" if early else "lambda"
+            return code.Affix(f"{name}={head}: ", table(entries))
 
         captured = {p.name.id: reads.captured[p.captured] for p in kernel.parameters if p.captured}
         found: list[Code] = []
@@ -80,7 +82,9 @@ class FileBackend:
 
     def _marked(self, text: str) -> str:
         """Host code, with its marked names of support code as this file spells them."""
-        return "".join(self._support.use(part) if n % 2 else part for n, part in enumerate(text.split(MARK)))
+        parts = text.split(MARK)
+        parts[1::2] = [self._support.use(name) for name in parts[1::2]]
+        return "".join(parts)
 
     def reference(self, reference: Reference) -> str:
         if reference.role == "text":

@@ -13,7 +13,9 @@ class FunctionPrinter:
     """A target's subclass gives the decorators, the annotations, and what a loop runs over."""
 
     def __init__(self, spell: Speller, unit: str) -> None:
-        self.use, self.unit, self.spell = spell.use, unit, spell
+        self.use = spell.use
+        self.unit = unit
+        self.spell = spell
 
     def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         raise NotImplementedError
@@ -127,7 +129,8 @@ class FunctionPrinter:
             symbol = self.spell.row(value).get("infix")
             if symbol:
                 return f"{target} {symbol}= ", self.spell(value.args[1])
-        return f"{target} = ", self.spell(value) if isinstance(statement.target, ir.Name) else self._bare(value)
+        is_unpacked = not isinstance(statement.target, ir.Name)
+        return f"{target} = ", self._bare(value) if is_unpacked else self.spell(value)
 
     def bounds(self, loop: ir.For) -> list[Code]:
         """The arguments of `range`, without those that go without saying."""
@@ -151,7 +154,9 @@ def of_parameters(value: Code) -> Code:
 
 def tuned(launch: ir.Launch) -> Code | None:
     """The kernel's own settings for its launcher to time."""
-    return table([(name, str(list(values))) for name, values in launch.tuned]) if launch.tuned else None
+    if not launch.tuned:
+        return None
+    return table([(name, str(list(values))) for name, values in launch.tuned])
 
 
 def remark(comment: str) -> str:

@@ -24,7 +24,8 @@ class Support:
         source_imports = rules(module.language).get("imports", {}) if module.language else {}
         self._importable: dict[str, str] = rules("launcher")["imports"] | source_imports
         self._importable |= rules(f"to_{language}")["imports"]
-        self._module, self._links = module, links
+        self._module = module
+        self._links = links
         self._pieces = dict(_pieces(language, links.bridge, tuple(features.items())))
         if source_imports:
             self._pieces |= _of_source(module, links)
@@ -103,4 +104,8 @@ def _of_source(module: Module, links: Links) -> dict[str, str]:
 
 
 def _split_up(text: str) -> dict[str, str]:
-    return {match[1]: piece.strip() for piece in text.split("\n\n\n") if (match := _DEFINITION.search(piece))}
+    pieces = {}
+    for piece in text.split("\n\n\n"):
+        if definition := _DEFINITION.search(piece):
+            pieces[definition[1]] = piece.strip()
+    return pieces

@@ -72,7 +72,9 @@ class Builder:
         """Operands are converted to `dtype`, which by default is that of the first node."""
         tests = 1 if op == "where" else 0  # how many of the operands are conditions
         dtype = dtype or next(each.dtype for each in values[tests:] if isinstance(each, Node))
-        args = self.broadcast(*(self.cast(each, "bool" if n < tests else dtype) for n, each in enumerate(values)))
+        conditions = [self.cast(each, "bool") for each in values[:tests]]
+        operands = [self.cast(each, dtype) for each in values[tests:]]
+        args = self.broadcast(*conditions, *operands)
         return self.make(graph.Map, args[0].shape, "bool" if op in _BOOLEAN else dtype, *args, op=op)
 
     def broadcast(self, *nodes: Node) -> list[Node]:
@@ -97,13 +99,16 @@ class Builder:
         if all(old != ONE or new == ONE for old, new in zip(x.shape, shape, strict=True)):
             return x
         old = x.shape
-        return self.view(
-            x, shape, "expand", lambda at: tuple(ORIGIN if n == ONE else i for i, n in zip(at, old, strict=True))
-        )
+
+        def source(at: Position) -> Position:
+            return tuple(ORIGIN if size == ONE else index for index, size in zip(at, old, strict=True))
+
+        return self.view(x, shape, "expand", source)
 
     def reshape(self, x: Node, shape: Sequence[Size]) -> Node:
         x = x.args[0] if isinstance(x, View) and x.kind == "reshape" else x
-        old, new = x.shape, tuple(shape)
+        old = x.shape
+        new = tuple(shape)
         if old == new:
             return x
         return self.view(
@@ -113,7 +118,8 @@ class Builder:
     def permute(self, x: Node, axes: Iterable[int]) -> Node:
         order = [axis % len(x.shape) for axis in axes]
         if isinstance(x, View) and x.kind == "permute":
-            order, x = [x.detail[axis] for axis in order], x.args[0]
+            order = [x.detail[axis] for axis in order]
+            x = x.args[0]
         if order == sorted(order):
             return x
         return self.view(
@@ -161,7 +167,9 @@ class Builder:
 
         def mirrored(at: Position) -> Position:
             inner = next((part.inner for part in at[axis].parts() if part.op == "checked"), None)
-            back = (inner if inner and at[axis] == checked(inner, size, True) else at[axis]) * -1 + (size - 1)
+            is_checked = inner and at[axis] == checked(inner, size, always=True)
+            index = inner if inner and is_checked else at[axis]
+            back = index * -1 + (size - 1)
             return replaced(at, axis, checked(back, size))
 
         return x if size == ONE else self.view(x, x.shape, "flip", mirrored, axis, target=mirrored)
@@ -252,6 +260,7 @@ def _reshaped(position: Position, old: Shape, new: Shape) -> Position:
     while kept and sizes and kept[-1][1] == sizes[-1]:
         last.insert(0, kept.pop()[0])
         sizes.pop()
-    middle = unflat(flat([index for index, _ in kept], tuple(size for _, size in kept)), tuple(sizes))
+    offset = flat([index for index, _ in kept], tuple(size for _, size in kept))
+    middle = unflat(offset, tuple(sizes))
     indices = iter([*first, *middle, *last])
     return tuple(ORIGIN if size == ONE else next(indices) for size in new)

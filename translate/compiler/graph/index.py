@@ -37,7 +37,8 @@ class Split(Exception):
     """An axis has to be two, for a reshape to stay a plain sum."""
 
     def __init__(self, axis: Axis, inner: Size) -> None:
-        self.axis, self.inner = axis, inner
+        self.axis = axis
+        self.inner = inner
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,9 @@ def _halves(index: Index) -> tuple[Atom, Part, Size] | None:
     for atom, step in index.terms:
         if isinstance(atom, Part) and atom.op == "mod":
             key = atom.key.replace("mod", "div", 1)
-            if match := next((a for a, s in index.terms if a.key == key and s == step * atom.by), None):
-                return match, atom, step
+            for other, other_step in index.terms:
+                if other.key == key and other_step == step * atom.by:
+                    return other, atom, step
     return None
 
 
@@ -143,7 +145,8 @@ def divide(index: Index, by: Size, count: Size) -> tuple[Index, Index]:
     """The quotient, which is less than `count`, and the remainder."""
     whole = [(atom, each) for atom, step in index.terms if (each := step.over(by)) is not None]
     start = index.start.over(by)
-    rest = Index.sum((t for t in index.terms if t[1].over(by) is None), index.start if start is None else ZERO)
+    left_over = [(atom, step) for atom, step in index.terms if step.over(by) is None]
+    rest = Index.sum(left_over, index.start if start is None else ZERO)
     if rest.is_below(by):
         return Index.sum(whole, ZERO if start is None else start), rest
     for atom, step in rest.terms:
@@ -151,7 +154,9 @@ def divide(index: Index, by: Size, count: Size) -> tuple[Index, Index]:
         if isinstance(atom, Axis) and atom.may_split and inner and atom.size.over(inner) not in (None, ONE):
             raise Split(atom, inner)
     key = f"({index},{by})"
-    return Index.of(Part(f"div{key}", count, "div", index, by)), Index.of(Part(f"mod{key}", by, "mod", index, by))
+    quotient = Part(f"div{key}", count, "div", index, by)
+    remainder = Part(f"mod{key}", by, "mod", index, by)
+    return Index.of(quotient), Index.of(remainder)
 
 
 class Axes:

@@ -28,7 +28,9 @@ class Region:
             inside = {self.placed[arg] for arg in node.args if arg in self.placed}
             may_join = len(inside) == 1 or (not inside and isinstance(node, graph.Reduce))
             position = self._place(node, next(iter(inside), self.row)) if may_join else None
-            if position is not None and all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
+            if position is None:
+                continue
+            if all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
                 self.placed[node] = position
 
     def _is_available(self, node: Node, stored: Collection[Node]) -> bool:
@@ -80,7 +82,8 @@ class Region:
 
     def to_store(self, users: Mapping[Node, list[Node]], is_result: Callable[[Node], bool]) -> list[Node]:
         """Results and products' operands; and as little else as lets other kernels work out what they need."""
-        wanted, needed = dict[Node, None](), dict[Node, None]()
+        wanted = dict[Node, None]()
+        needed = dict[Node, None]()
         for node in self.placed:
             outside = [user for user in users.get(node, ()) if user not in self.placed]
             if is_result(node):

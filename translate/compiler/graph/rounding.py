@@ -54,9 +54,10 @@ def compared(nodes: Iterable[Node]) -> set[Node]:
     The kernel that compares takes the exact form, so the others that work out `y` have to take it too.
     """
     tests = (node for node in nodes if isinstance(node, graph.Map) and node.op in static.COMPARISONS)
-    operands = [
-        arg for test in tests if not any(isinstance(each, graph.Fill) for each in test.args) for arg in test.args
-    ]
+    operands: list[Node] = []
+    for test in tests:
+        if not any(isinstance(arg, graph.Fill) for arg in test.args):
+            operands += test.args
     leading = graph.ancestors(operands, lambda node: isinstance(node, graph.Anchor))
     return {node for node in leading if isinstance(node, graph.Map) and node.op in _HAVE_FAST_FORMS}
 

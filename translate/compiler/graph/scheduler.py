@@ -64,7 +64,9 @@ class _Scheduler:
         self, builder: Builder, namer: Namer, inputs: dict[Node, Buffer], results: Sequence[Node], care: rounding.Care
     ) -> None:
         """`results` are those of every phase."""
-        self._g, self._namer, self._care = builder, namer, care
+        self._g = builder
+        self._namer = namer
+        self._care = care
         self.stored = dict(inputs)
         self.matrices: dict[Node, list[Node]] = {}  # the operands of each product, as its kernel reads them
         self._users: dict[Node, list[Node]] = {}
@@ -76,7 +78,8 @@ class _Scheduler:
 
     def phase(self, results: Results) -> list[Plan]:
         """The kernels that fill these buffers."""
-        self._plans, self._results = [], {}
+        self._plans = []
+        self._results = {}
         copies: dict[Buffer, Node] = {}
         for buffer, node in results.items():
             node = node.args[0] if isinstance(node, View) and node.kind == "reshape" else node
@@ -230,7 +233,8 @@ class _Scheduler:
 
         def finish(stores: list[Store]) -> Plan:
             kind = AttentionPlan if isinstance(node, graph.Attention) else ProductPlan
-            batch, taps = _joined(groups[:batch_rank]), _joined(groups[batch_rank:])
+            batch = _joined(groups[:batch_rank])
+            taps = _joined(groups[batch_rank:])
             return kind(stores, batch, list(terms.nodes), part, taps, site=node.origin.site, **fields)
 
         return _Kernel(region, terms, finish)
@@ -259,7 +263,8 @@ class _Scheduler:
         """The offsets of the loads that vary along both of an operand's axes, and its inner axis."""
         rows, columns = (Axis(key, size, False) for key, size in zip("xy", operand.shape[-2:], strict=True))
         at = (*_position(axes, operand.shape[:-2])[0], Index.of(rows), Index.of(columns))
-        offsets = [term.data[1] for term in reachable([self._terms({}).at(operand, at)]) if term.op == "load"]
+        element = self._terms({}).at(operand, at)
+        offsets = [term.data[1] for term in reachable([element]) if term.op == "load"]
         varying = [each for each in offsets if direct_parts(each) or all(f"{key}*" in str(each) for key in "xy")]
         return varying, rows if side else columns
 
@@ -283,12 +288,16 @@ def _passes(region: Region, terms: Terms, over: tuple[int, ...]) -> list[Pass]:
         if isinstance(node, graph.Reduce):
             kind, along, which = node.kind, node.axes, node.which
         elif isinstance(node, graph.Scan):
-            kind, along, which = f"cum{node.kind}", over, "value"
+            kind = f"cum{node.kind}"
+            along = over
+            which = "value"
         else:
             continue
         (arg,) = node.args
         at = region.placed.get(arg, region.row)
-        place = flat([at[n] for n in along], tuple(arg.shape[n] for n in along)) if "arg" in kind else ORIGIN
+        place = ORIGIN
+        if kind in ("argmax", "argmin"):
+            place = flat([at[axis] for axis in along], tuple(arg.shape[axis] for axis in along))
         shared = passes.setdefault((kind, arg), Pass(kind, terms.at(arg, at), place))
         terms.results[node] = terms.term("result", wide(node.dtype), data=(shared, which))
     return list(passes.values())

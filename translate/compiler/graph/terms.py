@@ -85,7 +85,9 @@ class Terms:
 
     def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position], care: Care) -> None:
         """A node that is `placed` is only ever read there."""
-        self._stored, self._placed, self._care = stored, placed, care
+        self._stored = stored
+        self._placed = placed
+        self._care = care
         self.results: dict[Node, Term] = {}
         self.nodes: dict[Node, None] = {}  # all that were worked out
         self._terms: dict[Any, Term] = {}
@@ -221,7 +223,8 @@ class Terms:
 
     def apply(self, op: str, dtype: str, *args: Term) -> Term:
         """Arithmetic on indices stays an index, so that a mask can be seen through."""
-        first, last = args[0], args[-1]
+        first = args[0]
+        last = args[-1]
         if op == "round_to":
             return self._round(first, dtype)
         dtype = wide(dtype)
@@ -257,7 +260,8 @@ class Terms:
 
     def _on_indices(self, op: str, dtype: str, a: Term, b: Term) -> Term | None:
         """A sum, difference or ordering of two indices, as an `index` or `natural` term. None for anything else."""
-        left, right = _as_index(a), _as_index(b)
+        left = _as_index(a)
+        right = _as_index(b)
         if left is None or right is None or "index" not in (a.op, b.op):
             return None
         if op in ("add", "sub"):

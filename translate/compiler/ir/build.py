@@ -14,9 +14,11 @@ Shape = tuple[ir.Expr, ...]
 
 def op(name: str, args: Iterable[ir.Expr], kind: ir.Type, /, **options: Any) -> ir.Op:
     """Options that are None or False are left out."""
-    given = {key: value for key, value in options.items() if value is not None and value is not False}
-    wrapped = tuple((key, value if isinstance(value, ir.Expr) else static.const(value)) for key, value in given.items())
-    return ir.Op(name, tuple(args), kind, wrapped)
+    given = []
+    for key, value in options.items():
+        if value is not None and value is not False:
+            given.append((key, value if isinstance(value, ir.Expr) else static.const(value)))
+    return ir.Op(name, tuple(args), kind, tuple(given))
 
 
 def shape_of(value: ir.Expr) -> Shape:
@@ -70,7 +72,8 @@ def dtype_of_numbers(op: ir.Op) -> ir.Expr | None:
         return None
     if op.name in ("full", "where"):
         return op.type.dtype
-    return operand_dtype(*op.args) if is_elementwise(op.name) and any(map(static.is_static, op.args)) else None
+    has_number = any(map(static.is_static, op.args))
+    return operand_dtype(*op.args) if is_elementwise(op.name) and has_number else None
 
 
 def _number_kind(name: str, result: str, args: Sequence[ir.Expr]) -> str:
@@ -92,6 +95,12 @@ def index(name: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if name == "mul" and static.ZERO in (a, b):
         return static.ZERO
     return static.fold(elementwise(name, a, b))
+
+
+def cdiv_by_floor(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    """`-(-a // b)`, which rounds up whatever the signs."""
+    quotient = elementwise("floordiv", elementwise("neg", a), b)
+    return elementwise("neg", quotient)
 
 
 def all_of(conditions: Iterable[ir.Expr]) -> ir.Expr | None:

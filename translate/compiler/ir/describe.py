@@ -92,7 +92,8 @@ class _Survey:
     """Follows the parameters' values through a kernel, and notes in `facts` how each is used."""
 
     def __init__(self, program: ir.Program, facts: KernelFacts) -> None:
-        self.program, self.facts = program, facts
+        self.program = program
+        self.facts = facts
         self.parameters = {each.name: each for each in facts.parameters}
         self.strings: list[str] = []  # those that any parameter is compared with
 
@@ -123,7 +124,8 @@ class _Survey:
             if len(ends) == 1:  # a loop may not run
                 ends.append(sources)
             assigned = [name for end in ends for name in end]
-            sources |= {name: {each for end in ends for each in end.get(name, ())} for name in assigned}
+            for name in assigned:
+                sources[name] = set().union(*(end.get(name, ()) for end in ends))
         return result
 
     def _from(self, tree: Any, sources: Sources) -> set[str]:

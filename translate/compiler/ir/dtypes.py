@@ -26,7 +26,10 @@ def named(name: str) -> ir.Const:
     return ir.Const(name, ir.DType((name,)))
 
 
-BOOL, INT32, INT64, FLOAT32 = named("bool"), named("int32"), named("int64"), named("float32")
+BOOL = named("bool")
+INT32 = named("int32")
+INT64 = named("int64")
+FLOAT32 = named("float32")
 
 
 def bits(name: str) -> int:
@@ -40,9 +43,11 @@ def fits_int32(number: int) -> bool:
 def category(operand: Any) -> int:
     """0 for booleans, 1 for integers, 2 for floats; of a dtype's name or of a number."""
     if isinstance(operand, str):
-        is_bool, is_integer = operand == "bool", operand in INTEGERS
+        is_bool = operand == "bool"
+        is_integer = operand in INTEGERS
     else:
-        is_bool, is_integer = isinstance(operand, bool), isinstance(operand, int)
+        is_bool = isinstance(operand, bool)
+        is_integer = isinstance(operand, int)
     if is_bool:
         return 0
     return 1 if is_integer else 2
@@ -90,7 +95,8 @@ def promote(a: ir.Expr, b: ir.Expr, options: tuple[tuple[str, ir.Expr], ...] = (
     """The symbolic form of `promoted`, in its simplest spelling."""
     if isinstance(a.type, ir.Number):
         a, b = b, a
-    a, b = _stand_in(a), _stand_in(b)
+    a = _stand_in(a)
+    b = _stand_in(b)
     for wider, other in ((a, b), (b, a)):  # or the spelling would double with each op that mixes the same arrays
         if isinstance(wider.type, ir.DType) and _joined(other) <= _joined(wider):
             return wider

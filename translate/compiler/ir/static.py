@@ -44,7 +44,11 @@ def const(value: Any) -> ir.Const:
     return ir.Const(value, ir.Static())
 
 
-TRUE, FALSE, ZERO, ONE, NONE = const(True), const(False), const(0), const(1), const(None)
+TRUE = const(True)
+FALSE = const(False)
+ZERO = const(0)
+ONE = const(1)
+NONE = const(None)
 
 
 def is_static(value: ir.Expr | ir.Type) -> bool:
@@ -60,7 +64,13 @@ def resolve(expr: ir.Expr) -> ir.Expr:
     """The expression in terms of parameters alone: named constants are replaced, and literals folded."""
     if isinstance(expr, ir.Const):
         return expr
-    return walk.rewrite(expr, lambda node: (node.definition or node) if isinstance(node, ir.Name) else fold(node))
+    return walk.rewrite(expr, _resolve_node)
+
+
+def _resolve_node(node: Any) -> Any:
+    if isinstance(node, ir.Name):
+        return node.definition or node
+    return fold(node)
 
 
 def fold(node: Any) -> Any:
@@ -119,7 +129,8 @@ def product(sizes: Iterable[ir.Expr]) -> ir.Expr:
 
 def choose(condition: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:
     """`a if condition else b`, in a form that stays valid outside the scope of either."""
-    a, b = resolve(a), resolve(b)
+    a = resolve(a)
+    b = resolve(b)
     if a == b:
         return a
     kind = a.type if type(a.type) is type(b.type) else ir.Static()

@@ -99,11 +99,18 @@ def statements(block: ir.Block) -> Iterator[ir.Stmt]:
 
 def map_statements(block: ir.Block, change: Callable[[ir.Stmt], Iterable[ir.Stmt]]) -> ir.Block:
     """Replaces each statement, inner ones first, by any number of others."""
-    return tuple(new for old in block for new in change(map_blocks(old, lambda inner: map_statements(inner, change))))
+    result: list[ir.Stmt] = []
+    for statement in block:
+        result += change(map_blocks(statement, lambda inner: map_statements(inner, change)))
+    return tuple(result)
 
 
 def map_bodies(program: ir.Program, change: Callable[[ir.Function], ir.Block]) -> ir.Program:
     return ir.Program(tuple(replace(function, body=change(function)) for function in program.functions))
+
+
+def map_all_statements(program: ir.Program, change: Callable[[ir.Stmt], Iterable[ir.Stmt]]) -> ir.Program:
+    return map_bodies(program, lambda function: map_statements(function.body, change))
 
 
 def map_kernels(program: ir.Program, change: Callable[[ir.Function], ir.Function]) -> ir.Program:

@@ -27,7 +27,11 @@ class _Touch:
 
 
 def insert_barriers(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda function: _Orderer(program, function).block(function.body, frozenset())[0])
+    def order(function: ir.Function) -> ir.Block:
+        body, _ = _Orderer(program, function).block(function.body, frozenset())
+        return body
+
+    return walk.map_bodies(program, order)
 
 
 def _barrier() -> ir.Stmt:
@@ -64,8 +68,8 @@ class _Orderer:
         self.definitions: dict[str, list[ir.Expr | None]] = {}  # each variable's values; None for an unknown one
         for statement in walk.statements(function.body):
             for name in walk.targets(statement):
-                is_plain = isinstance(statement, ir.Assign) and statement.target == name
-                self.definitions.setdefault(name.id, []).append(getattr(statement, "value", None) if is_plain else None)
+                value = statement.value if isinstance(statement, ir.Assign) and statement.target == name else None
+                self.definitions.setdefault(name.id, []).append(value)
         for parameter in function.parameters:
             self.definitions.setdefault(parameter.name.id, []).append(None)
 
@@ -132,7 +136,8 @@ class _Orderer:
             if isinstance(node, ir.Store):
                 touch = replace(touch, lanes=self._lanes(access))
             elif isinstance(node, ir.Atomic) and not static.squeezed(build.shape_of(node)):
-                releases, acquires = node.order in ("release", "acq_rel"), node.order in ("acquire", "acq_rel")
+                releases = node.order in ("release", "acq_rel")
+                acquires = node.order in ("acquire", "acq_rel")
                 touch = replace(touch, lanes=node.name, releases=releases, acquires=acquires)
             found.add(touch)
         for call in walk.find(tree, ir.Call):

@@ -20,7 +20,7 @@ PANEL = Choice("panel", (TIMED, 0, 2, 4, 8, 16), default=TIMED)  # its rows; 0 k
 
 
 def order_blocks(program: ir.Program, context: Context) -> ir.Program:
-    return ir.Program(tuple(_order(program, f, context) if f.launch else f for f in program.functions))
+    return walk.map_kernels(program, lambda kernel: _order(program, kernel, context))
 
 
 def _axis(node: Any) -> int | None:
@@ -84,10 +84,9 @@ def _moving_bounds(program: ir.Program, function: ir.Function, moving: set[str])
     """Which ends of a loop, `start` or `stop`, are computed from the block's first index."""
 
     def moves(tree: Any) -> bool:
-        is_loaded = walk.find(tree, ir.Load)
-        return not is_loaded and any(
-            _axis(n) == 0 or (isinstance(n, ir.Name) and n.id in moving) for n in walk.walk(tree)
-        )
+        if walk.find(tree, ir.Load):
+            return False
+        return 0 in map(_axis, walk.walk(tree)) or bool(walk.names(tree) & moving)
 
     found = set[str]()
     for statement in walk.statements(function.body):

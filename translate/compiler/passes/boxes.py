@@ -10,7 +10,8 @@ def quotient(offset: ir.Expr, size: ir.Expr) -> ir.Expr | None:
         return offset
     if static.is_static(offset) and static.same(offset, size):
         return static.ONE
-    whole, part = static.literal(offset), static.literal(size)
+    whole = static.literal(offset)
+    part = static.literal(size)
     if isinstance(offset, ir.Const) and isinstance(size, ir.Const) and part and whole % part == 0:
         return static.const(whole // part)
     if not isinstance(offset, ir.Op) or offset.name not in ("add", "sub", "mul"):
@@ -27,7 +28,8 @@ def quotient(offset: ir.Expr, size: ir.Expr) -> ir.Expr | None:
 
 def placement(view: ir.View) -> tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...]]:
     """The box's index, and how many elements a step of that index is: its extent where it can be, or else 1."""
-    index, steps = [], []
+    index = []
+    steps = []
     for offset, size in zip(view.offsets, view.shape, strict=True):
         tile_index = quotient(offset, size)
         if tile_index is None and view.aligned:

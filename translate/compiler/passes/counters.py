@@ -8,7 +8,7 @@ from translate.compiler.ir import nodes as ir
 
 
 def derive_counters(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda function: walk.map_statements(function.body, _derive))
+    return walk.map_all_statements(program, _derive)
 
 
 def trips(loop: ir.For, stop: ir.Expr) -> ir.Expr:

@@ -129,7 +129,8 @@ def _sensitive(program: ir.Program, function: ir.Function, steps: Steps, returns
 
 def _feeding(function: ir.Function, values: list[ir.Expr]) -> tuple[ir.Expr, ...]:
     """These values, and all that is assigned on the way to them."""
-    found, names = list(values), walk.names(tuple(values))
+    found = list(values)
+    names = walk.names(tuple(values))
     pending = walk.find(function.body, ir.Assign)
     while feeding := [each for each in pending if walk.names(each.target) & names]:
         pending = [each for each in pending if not any(each is other for other in feeding)]

@@ -20,7 +20,8 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> tup
     for function in program.functions:
         function = replace(function, body=relink(function.body, names))
         siblings = [other for other in result if other.origin == function.origin]
-        if twin := next((other for other in siblings if text_of(other) == text_of(function)), None):
+        twin = next((other for other in siblings if text_of(other) == text_of(function)), None)
+        if twin:
             names[function.name] = twin.name
             continue
         name = function.name.partition("#")[0]
@@ -60,9 +61,7 @@ def relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:
 
 def text_of(function: ir.Function) -> object:
     """Equal for two functions that would be printed alike."""
-    constants = tuple(
-        static.is_static(name)
-        for name in walk.find((tuple(p.name for p in function.parameters), function.body), ir.Name)
-    )
+    parameters = tuple(parameter.name for parameter in function.parameters)
+    constants = tuple(map(static.is_static, walk.find((parameters, function.body), ir.Name)))
     ranks = tuple(len(build.shape_of(op)) for op in walk.ops(function.body, "expand"))
     return function.parameters, function.body, constants, ranks

@@ -45,7 +45,8 @@ def retype(tree: Any, rule: Callable[[Any], Any]) -> Any:
         if not isinstance(item, ir.Node) or isinstance(item, ir.Const):
             return item
         if id(item) not in seen:
-            seen[id(item)] = item, rule(item) or rebuild(item)
+            # The item is kept, so that no other object takes its id.
+            seen[id(item)] = (item, rule(item) or rebuild(item))
         return seen[id(item)][1]
 
     def rebuild(node: Any) -> Any:
@@ -119,7 +120,8 @@ class _Inliner:
         return ir.Name(f"{wish.partition('#')[0]}#{next(self.numbers)}", kind)
 
     def _needs_statements(self, tree: Any) -> bool:
-        return any(self.is_heavy(n) or (isinstance(n, ir.Call) and not self.keeps(n)) for n in walk.walk(tree))
+        is_inlined = not all(map(self.keeps, walk.find(tree, ir.Call)))
+        return is_inlined or any(map(self.is_heavy, walk.walk(tree)))
 
     def _block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Stmt] = []
@@ -132,7 +134,8 @@ class _Inliner:
                 continue
             head = walk.header(statement)
             calls = [call for call in walk.find(head, ir.Call) if not self.keeps(call)]
-            in_order = any(walk.has_effects(self.done[name].body) for call in calls for name in walk.callees(call))
+            callees = [self.done[name] for call in calls for name in walk.callees(call)]
+            in_order = any(walk.has_effects(callee.body) for callee in callees)
             head = self._hoist(head, result, in_order)
             if isinstance(head, ir.Evaluate) and not walk.has_effects(head):
                 result += comment_of(head)
@@ -229,7 +232,9 @@ class _Renamer:
     """Puts a helper's body in its caller's terms."""
 
     def __init__(self, caller: _Inliner, values: dict[str, ir.Expr], facts: dict[ir.Expr, ir.Expr]) -> None:
-        self.caller, self.values, self.facts = caller, values, facts
+        self.caller = caller
+        self.values = values
+        self.facts = facts
         self.names: dict[tuple[str, bool], str] = {}
 
     def block(self, body: ir.Block) -> ir.Block:

@@ -16,7 +16,12 @@ def remove_jumps(program: ir.Program) -> ir.Program:
 
 def _jumps(block: ir.Block, *kinds: type) -> bool:
     """Whether the block has such a jump of its own, and not merely of a loop inside it."""
-    return any(isinstance(s, kinds) or (isinstance(s, ir.If) and _jumps(s.then + s.otherwise, *kinds)) for s in block)
+    for statement in block:
+        if isinstance(statement, kinds):
+            return True
+        if isinstance(statement, ir.If) and _jumps(statement.then + statement.otherwise, *kinds):
+            return True
+    return False
 
 
 def _nest(block: ir.Block, *kinds: type, only_static: bool = False) -> ir.Block:
@@ -57,7 +62,8 @@ class _Remover:
     def _loop(self, loop: ir.Stmt) -> list[ir.Stmt]:
         if not isinstance(loop, ir.For | ir.While) or (isinstance(loop, ir.For) and static.is_static(loop.counter)):
             return [loop]
-        breaks, returns = _jumps(loop.body, ir.Break), _jumps(loop.body, ir.Return)
+        breaks = _jumps(loop.body, ir.Break)
+        returns = _jumps(loop.body, ir.Return)
         running = ir.Name(self.namer.fresh("running", "looping", "going") if breaks or returns else "", _FLAG)
         returned = ir.Name(self.namer.fresh("returned", "finished") if returns else "", _FLAG)
         stop = (ir.Assign(running, static.FALSE),)
@@ -97,7 +103,8 @@ class _Remover:
             before.append(ir.Assign(name, value))
             return name
 
-        stop, step = fixed(loop.stop, "stop"), fixed(loop.step, "step")
+        stop = fixed(loop.stop, "stop")
+        step = fixed(loop.step, "step")
         counter = loop.counter
         if counter.id in changed:
             counter = replace(counter, id=self.namer.fresh(f"next_{counter.id}"))

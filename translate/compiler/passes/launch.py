@@ -10,7 +10,7 @@ from translate.compiler.ir import nodes as ir
 
 
 def plan_launch(program: ir.Program) -> ir.Program:
-    return ir.Program(tuple(replace(f, launch=_plan(program, f)) if f.launch else f for f in program.functions))
+    return walk.map_kernels(program, lambda kernel: replace(kernel, launch=_plan(program, kernel)))
 
 
 def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
@@ -50,20 +50,32 @@ def with_knob(kernel: ir.Function, name: ir.Name, values: tuple[int, ...]) -> ir
 
 def written(program: ir.Program, function: ir.Function) -> set[str]:
     """The array parameters that a function may change."""
-    changes = (access for access, node in walk.accesses(function.body) if not isinstance(node, ir.Load))
-    found = {root for access in changes for root in walk.roots(access.array)}
+    return _arrays(program, function, _changes)
+
+
+def _changes(body: ir.Block) -> list[ir.Access]:
+    return [access for access, node in walk.accesses(body) if not isinstance(node, ir.Load)]
+
+
+def _arrays(program: ir.Program, function: ir.Function, pick: Callable[[ir.Block], list[ir.Access]]) -> set[str]:
+    """The array parameters behind the accesses that `pick` takes from a function and its helpers."""
+    found: set[str] = set()
+    for access in pick(function.body):
+        found |= walk.roots(access.array)
     for call in walk.find(function.body, ir.Call):
         for callee in map(program.function, walk.callees(call)):
             arguments = walk.arguments(call, callee)
-            found |= {root for name in written(program, callee) for root in walk.roots(arguments[name])}
+            for name in _arrays(program, callee, pick):
+                found |= walk.roots(arguments[name])
     return found
 
 
 def _waits_for_others(program: ir.Program, kernel: ir.Function) -> bool:
     """Whether it polls memory that it never changes otherwise. On a copy of that, it would wait for ever."""
-    if not (polled := _polled(program, kernel)):
+    polled = _arrays(program, kernel, _polling_accesses)
+    if not polled:
         return False
-    rest = walk.map_bodies(program, lambda f: walk.map_statements(f.body, lambda each: [] if _polls(each) else [each]))
+    rest = walk.map_all_statements(program, lambda statement: [] if _polls(statement) else [statement])
     return not polled <= written(rest, rest.function(kernel.name))
 
 
@@ -77,14 +89,8 @@ def _polls(loop: ir.Stmt) -> list[ir.Access]:
     return [atomic.access for atomic in atomics]
 
 
-def _polled(program: ir.Program, function: ir.Function) -> set[str]:
-    accesses = (access for statement in walk.statements(function.body) for access in _polls(statement))
-    found = {root for access in accesses for root in walk.roots(access.array)}
-    for call in walk.find(function.body, ir.Call):
-        for callee in map(program.function, walk.callees(call)):
-            arguments = walk.arguments(call, callee)
-            found |= {root for name in _polled(program, callee) for root in walk.roots(arguments[name])}
-    return found
+def _polling_accesses(body: ir.Block) -> list[ir.Access]:
+    return [access for statement in walk.statements(body) for access in _polls(statement)]
 
 
 def known_at_launch(expr: ir.Expr, function: ir.Function) -> bool:
@@ -106,15 +112,19 @@ def _shapes(
     found = [tuple(map(static.resolve, build.shape_of(value))) for value in pick(function.body)]
     for call in walk.find(function.body, ir.Call):
         for callee in map(program.function, walk.callees(call)):
-            found += [
-                tuple(for_caller(size, call, callee) for size in shape) for shape in _shapes(program, callee, pick)
-            ]
-    return [static.squeezed(shape) for shape in found if all(known_at_launch(size, function) for size in shape)]
+            for shape in _shapes(program, callee, pick):
+                found.append(tuple(for_caller(size, call, callee) for size in shape))
+    known = (shape for shape in found if all(known_at_launch(size, function) for size in shape))
+    return list(map(static.squeezed, known))
 
 
 def _held(program: ir.Program, kernel: ir.Function, has_dot: bool) -> ir.Expr:
     """The accumulators of a kernel that multiplies matrices; otherwise its largest tile."""
-    shapes = _shapes(program, kernel, lambda body: walk.ops(body, "dot") if has_dot else walk.find(body, ir.Expr))
+
+    def held(body: ir.Block) -> Iterable[ir.Expr]:
+        return walk.ops(body, "dot") if has_dot else walk.find(body, ir.Expr)
+
+    shapes = _shapes(program, kernel, held)
     distinct = list({frozenset(Counter(shape).items()): shape for shape in shapes}.values())
     largest = [a for a in distinct if not any(Counter(a) < Counter(b) for b in distinct)]
     sizes = [static.product(shape) for shape in largest] or [static.ONE]

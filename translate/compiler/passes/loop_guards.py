@@ -9,7 +9,10 @@ from translate.compiler.passes.statements import comment_of
 
 
 def fold_loop_guards(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda f: walk.map_statements(f.body, lambda statement: _fold(f, statement)))
+    def fold(function: ir.Function) -> ir.Block:
+        return walk.map_statements(function.body, lambda statement: _fold(function, statement))
+
+    return walk.map_bodies(program, fold)
 
 
 def _is_index(value: ir.Expr) -> bool:
@@ -35,7 +38,8 @@ def _fold(function: ir.Function, loop: ir.Stmt) -> list[ir.Stmt]:
     if not (is_steady and is_pure and is_local and all(map(_is_index, (base, limit, loop.stop)))):
         return [loop]
     inside = (*comment_of(guard), *guard.then)
-    body = tuple(new for old in loop.body for new in (inside if old is guard else [old]))
+    position = next(at for at, statement in enumerate(loop.body) if statement is guard)
+    body = (*loop.body[:position], *inside, *loop.body[position + 1 :])
     return _counted_up_to(limit, base, row, replace(loop, body=body), Namer.of(function))
 
 

@@ -18,9 +18,13 @@ _RESHAPING = ("expand", "broadcast", "reshape")
 def skip_whole_masks(program: ir.Program) -> ir.Program:
     def body_of(function: ir.Function) -> ir.Block:
         namer = Namer.of(function)
-        return walk.map_statements(
-            function.body, lambda s: [replace(s, body=_loop(s.body, namer)) if isinstance(s, ir.For) else s]
-        )
+
+        def change(statement: ir.Stmt) -> list[ir.Stmt]:
+            if isinstance(statement, ir.For):
+                return [replace(statement, body=_loop(statement.body, namer))]
+            return [statement]
+
+        return walk.map_statements(function.body, change)
 
     return walk.map_bodies(program, body_of)
 
@@ -86,7 +90,9 @@ def _may_be(test: ir.Expr, answer: bool, known: Known) -> ir.Expr | None:
             return _may_be(inner, answer, known)
         case ir.Op("and" | "or" as name, (left, right)):
             a, b = (_may_be(each, answer, known) for each in (left, right))
-            return build.elementwise("and" if (name == "and") == answer else "or", a, b) if a and b else None
+            needs_both = (name == "and") == answer
+            if a and b:
+                return build.elementwise("and" if needs_both else "or", a, b)
         case ir.Op("lt" | "le" | "gt" | "ge", (_, _)):
             wanted = test if answer else build.negate(test)
             assert isinstance(wanted, ir.Op)
@@ -151,7 +157,8 @@ def _end(value: ir.Expr, is_upper: bool, known: Known) -> ir.Expr | None:
             narrower = [each for each in (left, right) if build.shape_of(each) and dtypes.of(each) != dtypes.of(value)]
             if not all(_is_run(each, known) for each in narrower):
                 return None  # it may have wrapped before it was widened
-            a, b = _end(left, is_upper, known), _end(right, is_upper == (name == "add"), known)
+            a = _end(left, is_upper, known)
+            b = _end(right, is_upper == (name == "add"), known)
             if a and b:
                 return build.index(name, a, b) if name == "add" else build.elementwise(name, a, b)
     return None

@@ -88,7 +88,9 @@ class _Rows:
             return isinstance(node, ir.Name | ir.Load) and self._is_simple(shapes[0])
         marks = list(map(self.marks, shapes))
         if node.name == "dot":
-            return marks[0][-2:] == marks[1][-2:] == marks[-1][-2:] == [True, False] and True not in marks[2]
+            result, left, right = marks[:3]
+            total = marks[-1]
+            return result[-2:] == left[-2:] == total[-2:] == [True, False] and True not in right
         if node.name == "reshape":
             return static.same_shape(static.squeezed(shapes[0]), static.squeezed(shapes[1]))
         if node.name == "broadcast":
@@ -107,9 +109,11 @@ class _Rows:
             return tuple(part if static.same(size, self.size) else size for size in shape)
 
         if isinstance(node, ir.View):
-            pairs = zip(node.offsets, node.shape, strict=True)
-            offsets = tuple(build.index("add", at, first) if static.same(n, self.size) else at for at, n in pairs)
-            return replace(node, offsets=offsets, shape=cut(node.shape))
+            offsets = []
+            for offset, size in zip(node.offsets, node.shape, strict=True):
+                is_rows = static.same(size, self.size)
+                offsets.append(build.index("add", offset, first) if is_rows else offset)
+            return replace(node, offsets=tuple(offsets), shape=cut(node.shape))
         if not isinstance(node, ir.Expr):
             return node
         shape = build.shape_of(node)

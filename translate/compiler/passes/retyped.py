@@ -5,6 +5,7 @@ nothing reads the variable again.
 """
 
 from dataclasses import replace
+from typing import Any
 
 from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import dtypes, static, walk
@@ -77,7 +78,10 @@ def _bound_after(statement: ir.Stmt, bodies: list[ir.Block]) -> dict[str, ir.Typ
 
 
 def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
-    renamed = walk.rewrite(
-        body, lambda node: replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
-    )
-    return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed) if old in live_before(body, set()) else renamed
+    def rule(node: Any) -> Any:
+        return replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
+
+    renamed = walk.rewrite(body, rule)
+    if old not in live_before(body, set()):
+        return renamed
+    return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed)

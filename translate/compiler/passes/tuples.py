@@ -59,4 +59,7 @@ def _flatten(statement: ir.Stmt) -> list[ir.Stmt]:
 def _pairs(target: ir.Expr, value: ir.Expr) -> list[tuple[ir.Expr, ir.Expr]]:
     if not isinstance(target, ir.Op):
         return [(target, value)]
-    return [pair for n, item in enumerate(target.args) for pair in _pairs(item, build.item(value, n, item.type))]
+    pairs = []
+    for position, item in enumerate(target.args):
+        pairs += _pairs(item, build.item(value, position, item.type))
+    return pairs

@@ -12,7 +12,8 @@ from translate.core.languages import LANGUAGES
 
 
 class Backend(FileBackend):
-    speller, printer = CuTileSpeller, CuTilePrinter
+    speller = CuTileSpeller
+    printer = CuTilePrinter
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         self._source_language = module.language

@@ -11,7 +11,8 @@ from translate.core.resources import rules
 
 
 class CuTileSpeller(Speller):
-    language, silent_options = "cutile", ("implicit",)
+    language = "cutile"
+    silent_options = ("implicit",)
 
     def row(self, op: ir.Op) -> dict[str, Any]:
         table = rules("ops")[op.name]
@@ -50,7 +51,8 @@ class CuTileSpeller(Speller):
         return code.member(self(op.args[0]), "dtype")
 
     def _attribute(self, op: ir.Op) -> Code:
-        owner, name = op.args[0], op.option("attribute")
+        owner = op.args[0]
+        name = op.option("attribute")
         if not isinstance(owner.type, ir.DType):
             return code.member(self(owner), name)
         bits = code.call(self.use("bits_of"), [self(owner)])

@@ -50,7 +50,8 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
     added = insertions(module, {**backend.imports(), **_borrowed(program, links)})
     if support:
         added.append((module.code_start, _support_block(module, support)))
-    return _apply(module.text, [*((Span(at, at), written(text)) for at, text in added), *edits])
+    inserted = [(Span(at, at), written(text)) for at, text in added]
+    return _apply(module.text, [*inserted, *edits])
 
 
 def _borrowed(program: ir.Program, links: Links) -> Wanted:
@@ -62,7 +63,8 @@ def _borrowed(program: ir.Program, links: Links) -> Wanted:
 
 def _support_block(module: Module, support: str) -> str:
     """The support code between its markers, with blank lines to set it off from the code around it."""
-    before, after = module.text[: module.code_start], module.text[module.code_start :]
+    before = module.text[: module.code_start]
+    after = module.text[module.code_start :]
     lead = "" if before[-1:] in "\r\n" else "\n"
     is_spaced = "\n" in after.removesuffix(after.lstrip())
     return f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + ("" if is_spaced else "\n")
@@ -71,7 +73,10 @@ def _support_block(module: Module, support: str) -> str:
 def _functions(
     module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend
 ) -> str:
-    hints = [_apply(module.text, [edit for edit in references if hint.contains(edit[0])], hint) for hint in site.hints]
+    hints = []
+    for hint in site.hints:
+        inside = [edit for edit in references if hint.contains(edit[0])]
+        hints.append(_apply(module.text, inside, hint))
     gap = "\n" if site.indent else "\n\n"
     text = gap.join("\n".join(backend.function(function, site.indent, hints)) + "\n" for function in functions)
     if site.beside:
@@ -80,7 +85,9 @@ def _functions(
 
 
 def _as_comment(module: Module, function: Untranslated, backend: Backend) -> str:
-    span, name, indent = function.span, function.name, function.indent
+    span = function.span
+    name = function.name
+    indent = function.indent
     lines = [
         f"{indent}# {line.removeprefix(indent)}".rstrip()
         for line in re.split(r"\r\n?|\n", module.text[span.start : span.end].rstrip())

@@ -14,7 +14,8 @@ _POSTPONED = re.compile(r"^from\s+__future__\s+import\s[\s\w,(]*\bannotations\b"
 
 
 class Backend(FileBackend):
-    speller, printer = TileLangSpeller, TileLangPrinter
+    speller = TileLangSpeller
+    printer = TileLangPrinter
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         super().__init__(module, program, links)

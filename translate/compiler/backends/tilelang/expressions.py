@@ -19,7 +19,8 @@ def _reach(op: ir.Op) -> str:
 
 
 class TileLangSpeller(Speller):
-    language, silent_options = "tilelang", ("mixes",)
+    language = "tilelang"
+    silent_options = ("mixes",)
 
     def __call__(self, expr: ir.Expr) -> Code:
         return expr.id if isinstance(expr, buffers.Given) else super().__call__(expr)

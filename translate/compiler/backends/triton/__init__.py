@@ -10,7 +10,8 @@ from translate.compiler.ir import nodes as ir
 
 
 class Backend(FileBackend):
-    speller, printer = TritonSpeller, TritonPrinter
+    speller = TritonSpeller
+    printer = TritonPrinter
 
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
         return {

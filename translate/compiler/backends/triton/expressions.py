@@ -8,15 +8,18 @@ from translate.compiler.ir import static
 
 
 class TritonSpeller(Speller):
-    language, silent_options = "triton", ("implicit", "raw", "mixes")
+    language = "triton"
+    silent_options = ("implicit", "raw", "mixes")
 
     def arguments(self, args: tuple[ir.Expr, ...]) -> list[Code]:
         """An array's pointer, shape and strides stay together on a line."""
         result: list[Code] = []
         rest = list(args)
         while rest:
-            count = 3 if isinstance(rest[0], ir.Name) and isinstance(rest[0].type, ir.Array | ir.ArrayList) else 1
-            parts, rest = [self(arg) for arg in rest[:count]], rest[count:]
+            is_array = isinstance(rest[0], ir.Name) and isinstance(rest[0].type, ir.Array | ir.ArrayList)
+            count = 3 if is_array else 1
+            parts = [self(arg) for arg in rest[:count]]
+            rest = rest[count:]
             result.append(parts[0] if count == 1 else ", ".join(map(code.flat, parts)))
         return result
 

@@ -70,5 +70,6 @@ def window_for(buffer: Buffer, offset: Index, merger: Merger) -> tuple[Window, l
         return Window(buffer, (atom.size,), (ONE,), ZERO), [atom]
     if not terms:
         return Window(buffer, (ONE,), (ONE,), offset.start), [None]
-    shape, strides = tuple(atom.size for atom, _ in terms), tuple(step for _, step in terms)
+    shape = tuple(atom.size for atom, _ in terms)
+    strides = tuple(step for _, step in terms)
     return Window(buffer, shape, strides, offset.start), [atom for atom, _ in terms]

@@ -26,7 +26,8 @@ ATTENTION_TILES = Choice(
 
 def _causal(plan: AttentionPlan) -> tuple[Term, Size | None]:
     """If the scores' last step hides the keys past `query + reach`: the scores before that, and the reach."""
-    masked, unmasked = plan.scores, None
+    masked = plan.scores
+    unmasked = None
     if masked.op == "add" and masked.args[1].op == "where":  # a mask of 0 and -inf, which is added
         unmasked, masked = masked.args
     if masked.op != "where" or masked.args[0].op != "natural":

@@ -42,7 +42,8 @@ def indices_of(plan: Plan, terms: Iterable[Term]) -> list[Index]:
 
 def _with_infinities(narrow: ir.Expr, value: ir.Expr) -> ir.Expr:
     """A conversion to float8_e5m2 stops at the largest number, so an infinity is written as its bits."""
-    byte, shape = dtypes.named("uint8"), build.shape_of(value)
+    byte = dtypes.named("uint8")
+    shape = build.shape_of(value)
     bits: ir.Expr = build.op("bitcast", (narrow, byte), ir.Tile(byte, shape))
     for infinity, pattern in ((math.inf, 0x7C), (-math.inf, 0xFC)):
         is_infinite = build.elementwise("eq", value, static.const(infinity))
@@ -61,7 +62,8 @@ class Evaluator:
     """Writes the terms of one kernel through its `Writer`, `w`. The kernels' code calls it `e`."""
 
     def __init__(self, w: Writer, plan: Plan, terms: Sequence[Term], merger: Merger) -> None:
-        self.w, self._merger = w, merger
+        self.w = w
+        self._merger = merger
         self._uses = Counter(arg for term in terms for arg in term.args)
         self._axes: dict[object, frozenset[Axis]] = {}
         loads = [term.data for term in reversed(terms) if term.op == "load"]
@@ -146,7 +148,8 @@ class Evaluator:
         value = w.tiles.cast(w.scalar(text, "float32"), dtype)
         if dtype != "float64":
             return value
-        return w.op("add", value, w.tiles.cast(w.scalar(f"{use('float32_rest')}({text})", "float32", "rest"), dtype))
+        rest = w.scalar(f"{use('float32_rest')}({text})", "float32", "rest")
+        return w.op("add", value, w.tiles.cast(rest, dtype))
 
     def _is_long(self, terms: Sequence[tuple[Atom, Size]], start: Size) -> bool:
         """Whether a sum needs 64 bits in the example. If it does not, every call is required to agree."""
@@ -169,10 +172,10 @@ class Evaluator:
         is_long = self._is_long(terms, start)
         for atom, step in sorted(terms, key=lambda term: (term[1].hint < 0, self._is_tiled(term[0]))):
             index = w.tiles.cast(self.atom(atom), "int64") if is_long else self.atom(atom)
-            part = (
-                index if step in (ONE, ONE * -1) else w.op("mul", index, w.size(step * -1 if step.hint < 0 else step))
-            )
-            total = w.op("sub" if step.hint < 0 else "add", total, part)
+            is_subtracted = step.hint < 0
+            if step not in (ONE, ONE * -1):
+                index = w.op("mul", index, w.size(step * -1 if is_subtracted else step))
+            total = w.op("sub" if is_subtracted else "add", total, index)
         if start.literal is not None and start.literal < 0:
             return w.op("sub", total, -start.literal)
         return total if start == ZERO else w.op("add", total, w.size(start, "offset"))

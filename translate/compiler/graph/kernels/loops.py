@@ -26,7 +26,9 @@ _UNCACHED_ELEMENTS = 2**22  # an array this large is gone from the cache by the 
 
 
 def lettered(axes: Sequence[Axis], letters: str) -> dict[Axis, str]:
-    return {axis: letters[n] if len(axes) <= len(letters) else f"{letters[0]}{n}" for n, axis in enumerate(axes)}
+    if len(axes) <= len(letters):
+        return dict(zip(axes, letters, strict=False))
+    return {axis: f"{letters[0]}{number}" for number, axis in enumerate(axes)}
 
 
 def _rounds(plan: LoopPlan) -> list[list[Pass]]:
@@ -35,10 +37,15 @@ def _rounds(plan: LoopPlan) -> list[list[Pass]]:
 
     def level(terms: list[Term]) -> int:
         for own in (term.data[0] for term in terms if term.op == "result"):
-            levels[own] = levels[own] if own in levels else level(reachable([own.value]))
+            if own not in levels:
+                levels[own] = level(reachable([own.value]))
         return max((levels[term.data[0]] + 1 for term in terms if term.op == "result"), default=0)
 
-    return [[own for own in plan.passes if levels.get(own) == n] for n in range(level(terms_of(plan, [])))]
+    rounds: list[list[Pass]] = [[] for _ in range(level(terms_of(plan, [])))]
+    for own in plan.passes:
+        if own in levels:
+            rounds[levels[own]].append(own)
+    return rounds
 
 
 def write(plan: LoopPlan, sizes: Sizes, context: Context) -> Launch:

@@ -105,7 +105,9 @@ def _moments(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[
 
 def _located(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[Axis]) -> Steps:
     """The first of equal values wins, and NaN beats any number."""
-    w, dtype, kind = e.w, pass_.value.dtype, pass_.kind.removeprefix("arg")
+    w = e.w
+    dtype = pass_.value.dtype
+    kind = pass_.kind.removeprefix("arg")
     is_float = dtype in dtypes.FLOATS
     axes = w.tiles.ordered([*rows, *reduced])
     best = w.bind("best", w.tiles.full(axes, neutral(kind, dtype), dtype))
@@ -129,7 +131,9 @@ def _located(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[
 
 def _scan(e: Evaluator, pass_: Pass, rows: Sequence[Axis], reduced: Sequence[Axis]) -> Steps:
     """Its result is ready after each step."""
-    w, dtype, kind = e.w, pass_.value.dtype, pass_.kind.removeprefix("cum")
+    w = e.w
+    dtype = pass_.value.dtype
+    kind = pass_.kind.removeprefix("cum")
     op = _FOLDS[kind][0]
     (axis,) = w.tiles.ordered(reduced)
     carried = w.bind("carried", w.tiles.full(rows, neutral(kind, dtype), dtype))

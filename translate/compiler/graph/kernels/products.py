@@ -76,7 +76,8 @@ def write(plan: ProductPlan, sizes: Sizes, context: Context) -> Launch:
     limits = context.choose(PRODUCT_TILES, plan.site)
     if limits != AUTO:
         return w.finish(plan, [m, n, k], tiles_up_to(limits, [m, n, k], sizes))
-    given = [sizes.text(size) for size in (m.size, n.size, k.size, product(axis.size for axis in batch))]
+    batch_size = product(axis.size for axis in batch)
+    given = [sizes.text(size) for size in (m.size, n.size, k.size, batch_size)]
     given.append(precision(plan))
     if _scatters(w):
         given.append("scatters=True")

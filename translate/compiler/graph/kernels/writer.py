@@ -41,7 +41,8 @@ class Writer:
 
     def __init__(self, sizes: Sizes, words: dict[Axis, str], tiled: Sequence[Axis]) -> None:
         """`words` names the axes."""
-        self.sizes, self.words = sizes, words
+        self.sizes = sizes
+        self.words = words
         self.namer = Namer(RESERVED)
         tile_names = {axis: self.namer.fresh(f"TILE_{words[axis].upper()}") for axis in tiled}
         self.tiles = Tiles({axis: ir.Name(name, ir.Number("int")) for axis, name in tile_names.items()})
@@ -74,7 +75,8 @@ class Writer:
         """A size in the kernel. It is read off an array where one has it, and otherwise the host passes it."""
         if size.literal is not None:
             return static.const(size.literal)
-        root, text = self.scopes[0], self.sizes.text(size)
+        root = self.scopes[0]
+        text = self.sizes.text(size)
         if size not in root.known:
             self.sizes.counted_in_int32(size)
             window = next((window for window in self._arrays if size in window.shape), None)

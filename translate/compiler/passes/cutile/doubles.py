@@ -21,7 +21,8 @@ def keep_doubles(program: ir.Program) -> ir.Program:
 
 class _Function:
     def __init__(self, function: ir.Function) -> None:
-        self.function, self.namer = function, Namer.of(function)
+        self.function = function
+        self.namer = Namer.of(function)
         self.bits: dict[ir.Expr, ir.Name] = {}
 
     def rewritten(self) -> ir.Function:

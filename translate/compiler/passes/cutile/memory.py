@@ -77,7 +77,9 @@ def _number(value: ir.Expr) -> ir.Expr:
 
 
 def _load(load: ir.Load, hints: Hints) -> ir.Expr:
-    access, shape, mode = load.access, build.shape_of(load), _padding_mode(load)
+    access = load.access
+    shape = build.shape_of(load)
+    mode = _padding_mode(load)
     if isinstance(access, ir.View) and mode and not access.may_miss:
         return _load_box(access, shape, mode, hints)
     if isinstance(access, FlaggedView) and mode == "ZERO":
@@ -209,7 +211,8 @@ def _atomic(atomic: ir.Atomic) -> ir.Expr:
         return _ordered(atomic)
     values = atomic.values
     if isinstance(atomic.access, ir.View):
-        values = tuple(build.reshape(v, build.shape_of(atomic)) if build.shape_of(v) else v for v in values)
+        shape = build.shape_of(atomic)
+        values = tuple(build.reshape(value, shape) if build.shape_of(value) else value for value in values)
     options: dict[str, Any] = {
         "memory_order": named(f"ct.MemoryOrder.{atomic.order.upper()}") if atomic.order != "acq_rel" else None,
         "memory_scope": named(f"ct.MemoryScope.{atomic.scope.upper()}") if atomic.scope != "device" else None,

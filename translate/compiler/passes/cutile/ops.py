@@ -50,8 +50,10 @@ def _typed(value: ir.Expr, kind: ir.Type) -> ir.Expr:
     """cuTile would keep a number without a dtype, even in a variable."""
     if isinstance(value, ir.Op) and value.name == "tuple" and isinstance(kind, ir.Tuple):
         return static.pack(map(_typed, value.args, kind.items))
-    is_loose = isinstance(kind, ir.Tile) and isinstance(value.type, ir.Number) and value.type.kind != "bool"
-    return build.full(kind.shape, value, kind.dtype) if is_loose and isinstance(kind, ir.Tile) else value
+    is_number = isinstance(value.type, ir.Number) and value.type.kind != "bool"
+    if isinstance(kind, ir.Tile) and is_number:
+        return build.full(kind.shape, value, kind.dtype)
+    return value
 
 
 def _with_plain_numbers(op: ir.Op) -> ir.Op:
@@ -92,7 +94,9 @@ def _with_options(op: ir.Op) -> ir.Op:
 def _of_one_dtype(op: ir.Op) -> ir.Expr:
     if static.is_static(op):
         return op
-    return replace(op, args=tuple(arg if static.is_static(arg) else build.cast(arg, dtypes.of(op)) for arg in op.args))
+    dtype = dtypes.of(op)
+    args = tuple(arg if static.is_static(arg) else build.cast(arg, dtype) for arg in op.args)
+    return replace(op, args=args)
 
 
 def _logical(op: ir.Op) -> ir.Expr:
@@ -102,7 +106,8 @@ def _logical(op: ir.Op) -> ir.Expr:
     if op.name == "not" and not build.shape_of(op):
         return op
     flags = (build.cast(arg, dtypes.BOOL) if arg.type != ir.Number("bool") else arg for arg in op.args)
-    return ir.Op({"not": "invert"}.get(op.name, op.name.removeprefix("logical_")), tuple(flags), op.type)
+    name = "invert" if op.name == "not" else op.name.removeprefix("logical_")
+    return ir.Op(name, tuple(flags), op.type)
 
 
 def _of_floats(op: ir.Op) -> ir.Expr:

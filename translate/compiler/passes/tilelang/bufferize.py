@@ -87,7 +87,8 @@ class _Lowering:
                 shown = emitter.scalar(value) if is_scalar(value) else emitter.as_buffer("shown", value)
                 emitter.emit(buffers.step("print", shown, op.args[0]))
         elif buffers.is_op(op, "keep"):
-            for name, value in zip(walk.children(effect)[1], op.args, strict=True):
+            assert isinstance(effect, ir.Op)
+            for name, value in zip(effect.args, op.args, strict=True):
                 kept = emitter.scalar(value) if is_scalar(value) else emitter.as_buffer(word_of(name), value)
                 emitter.emit(buffers.step("keep", kept))
         elif buffers.is_op(op, "assert"):
@@ -184,7 +185,8 @@ class _Lowering:
         is_static = static.is_static(test)
         pinned = before.pinned | {name for name in changed if not is_static and name in live and self._is_home(name)}
         first = next(emitter.numbers)
-        blocks, ends = [], []
+        blocks = []
+        ends = []
         for block in walk.blocks(statement):
             values.scope = replace(before.copy(), pinned=pinned)
             blocks.append(list(self._block(block, live)))
@@ -231,9 +233,11 @@ class _Lowering:
         code = tuple(each for block in blocks for each in block if not isinstance(each, ir.Comment))
         lets = [s for s in code if isinstance(s, ir.Assign) and isinstance(s.target, ir.Name)]
         sides = [[end.values[name] for end in ends] for name in names]
-        if len(lets) < len(code) or buffers.writes(code) & self.values.variables or walk.ops(code, *_MAY_FAULT):
+        changes_variables = buffers.writes(code) & self.values.variables
+        if len(lets) < len(code) or changes_variables or walk.ops(code, *_MAY_FAULT):
             return False
-        if not all(isinstance(a.type, ir.Tile) and is_scalar(a) for a, _ in sides) or walk.find(code, ir.Call):
+        picks_scalars = all(isinstance(a.type, ir.Tile) and is_scalar(a) for a, _ in sides)
+        if not picks_scalars or walk.find(code, ir.Call):
             return False
         if any(name in end.guards for name in names for end in ends):
             return False

@@ -23,7 +23,8 @@ def _is_needed(statement: ir.Stmt, needed: set[str]) -> bool:
         inner = (each for block in walk.blocks(statement) for each in block)
         return isinstance(statement, ir.While) or any(_is_needed(each, needed) for each in inner)
     holders = tuple(map(buffers.holder, buffers.places(statement)))
-    is_store = buffers.touches_arrays(tuple(p for p in buffers.places(statement) if buffers.is_op(p, "at", "region")))
+    elements = tuple(place for place in buffers.places(statement) if buffers.is_op(place, "at", "region"))
+    is_store = buffers.touches_arrays(elements)
     if not holders:
         return not isinstance(statement, ir.Comment)
     return is_store or bool(walk.names(holders) & needed or walk.ops_with(statement, "atomic"))
@@ -85,7 +86,9 @@ class _Forwarder:
     def __init__(self, body: ir.Block) -> None:
         self.uses = walk.mentions(body)
         statements = list(walk.statements(body))
-        self.writers = Counter(name for each in statements for name in buffers.writes((walk.header(each),)))
+        self.writers: Counter[str] = Counter()
+        for statement in statements:
+            self.writers.update(buffers.writes((walk.header(statement),)))
         copies = (copy for each in statements if (copy := buffers.step_of(each, "copy")))
         self.loaded = walk.names(tuple(copy.args[1] for copy in copies if buffers.is_op(copy.args[0], "region")))
         self.replaced: dict[str, ir.Expr] = {}

@@ -42,7 +42,9 @@ def layout_of(value: ir.Expr) -> tuple[ir.Name, list[int]] | None:
     value = unwrapped(value)
     if isinstance(value, ir.Name):
         shape = build.shape_of(value)
-        return (value, list(range(len(shape)))) if shape and shape == static.squeezed(shape) else None
+        if not shape or shape != static.squeezed(shape):
+            return None
+        return value, list(range(len(shape)))
     if not (isinstance(value, ir.Op) and value.name == "permute" and (inner := layout_of(value.args[0]))):
         return None
     axes = [axis for axis, size in enumerate(build.shape_of(value.args[0])) if not static.is_one(size)]
@@ -83,7 +85,8 @@ class Elements:
         shape = (*sizes[:missing], *shape)
         index = [static.ZERO] * missing + list(index)
         fitted: list[ir.Expr] = []
-        last_sizes, last_index = shape[len(shape) - len(sizes) :], index[len(index) - len(sizes) :]
+        last_sizes = shape[len(shape) - len(sizes) :]
+        last_index = index[len(index) - len(sizes) :]
         for size, whole, at in zip(sizes, last_sizes, last_index, strict=True):
             if static.is_one(size) or at == static.ZERO:
                 fitted.append(static.ZERO)
@@ -196,7 +199,8 @@ class Elements:
 
     def _insert(self, op: ir.Op, index: Index) -> ir.Expr:
         whole, _, part = op.args
-        tests, inside = [], []
+        tests = []
+        inside = []
         for n, size, full, at in zip(self._places(op), build.shape_of(part), build.shape_of(whole), index, strict=True):
             if static.same(size, full):
                 inside.append(at)
@@ -218,12 +222,12 @@ def is_cheap(value: ir.Expr) -> bool:
     """Whether a tile is better worked out where it is used than kept: a view, a constant, an index or a mask."""
     if is_view(value):
         return True
-    if sum(not static.is_static(node) for node in walk.find(value, ir.Op)) > _MAX_CHEAP_OPS or walk.find(
-        value, ir.Call
-    ):
+    run_time_ops = [op for op in walk.find(value, ir.Op) if not static.is_static(op)]
+    if len(run_time_ops) > _MAX_CHEAP_OPS or walk.find(value, ir.Call):
         return False
     read = buffers.buffers_in(value)
     rank = len(static.squeezed(build.shape_of(value)))
     if dtypes.always(dtypes.of(value), "bool") or not (read or walk.ops(value, "arange")):
         return True
-    return dtypes.always(dtypes.of(value), *dtypes.INTEGERS) and all(len(build.shape_of(b)) < rank for b in read)
+    reads_only_smaller = all(len(build.shape_of(buffer)) < rank for buffer in read)
+    return dtypes.always(dtypes.of(value), *dtypes.INTEGERS) and reads_only_smaller

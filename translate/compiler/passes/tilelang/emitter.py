@@ -48,7 +48,8 @@ class Emitter:
 
     def collect(self, write: Callable[[], object]) -> ir.Block:
         """Returns the statements that `write` emits, and keeps them out of the output."""
-        outer, self.output = self.output, []
+        outer = self.output
+        self.output = []
         try:
             write()
             return tuple(self.output)
@@ -107,7 +108,11 @@ class Emitter:
     def _each_side(self, select: ir.Op, work: Callable[[ir.Expr], _Result]) -> list[_Result]:
         """Works on both sides of a flag's choice, each under the flag: the other's buffers and sizes do not exist."""
         results: list[_Result] = []
-        arms = [self.collect(lambda s=s: results.append(work(s))) for s in select.args[1:]]  # type: ignore[misc]
+
+        def work_on(side: ir.Expr) -> ir.Block:
+            return self.collect(lambda: results.append(work(side)))
+
+        arms = [work_on(side) for side in select.args[1:]]
         if any(arms):
             self.emit(ir.If(select.args[0], *arms))
         return results
@@ -122,7 +127,8 @@ class Emitter:
 
     def reduction(self, op: ir.Op, word: str) -> ir.Expr:
         value = op.args[0]
-        shape, dtype = build.shape_of(op), dtypes.of(op)
+        shape = build.shape_of(op)
+        dtype = dtypes.of(op)
         if static.is_one(build.shape_of(value)[op.option("axis")]):
             return build.reshape(value, shape)
         axis = len(static.squeezed(build.shape_of(value)[: op.option("axis")]))
@@ -131,7 +137,8 @@ class Emitter:
             value = value.args[0]  # the result's dtype is wide enough to count booleans
         layout = elements.layout_of(value)
         if layout and len(layout[1]) == 2:
-            source, axis = layout[0], layout[1][axis]
+            source = layout[0]
+            axis = layout[1][axis]
         else:
             source = self.as_buffer("terms" if kind == "sum" else "values", value)
         sizes = build.reduced_shape(build.shape_of(source), axis, keepdims=False)
@@ -141,7 +148,8 @@ class Emitter:
         return build.cast(build.reshape(result if sizes else self.let(word, result), shape), dtype)
 
     def running_sum(self, op: ir.Op, word: str) -> ir.Expr:
-        value, shape = op.args[0], build.shape_of(op)
+        value = op.args[0]
+        shape = build.shape_of(op)
         if static.is_one(shape[op.option("axis")]):
             return value
         sums = self.buffer(word or "sums", widened(dtypes.of(op)), shape)
@@ -152,7 +160,8 @@ class Emitter:
 
     def matrix(self, word: str, value: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
         """The buffer that holds an operand, and whether it holds it transposed."""
-        shape, inner = build.shape_of(value), elements.unwrapped(value)
+        shape = build.shape_of(value)
+        inner = elements.unwrapped(value)
         if shape != static.squeezed(shape):
             home = self.fresh(word, value.type)
             self.write(home, value)
@@ -172,17 +181,18 @@ class Emitter:
 
     def product(self, op: ir.Op, left: tuple[ir.Expr, ir.Expr], right: tuple[ir.Expr, ir.Expr], total: ir.Name) -> None:
         """T.gemm where it takes the operands as they are, and otherwise the support code, which takes any."""
-        (rows, depth), (_, columns) = map(build.shape_of, op.args[:2])
+        rows, depth = build.shape_of(op.args[0])
+        _, columns = build.shape_of(op.args[1])
         args = left[0], right[0], total
-        flags = {
-            key: flag for key, flag in (("transpose_A", left[1]), ("transpose_B", right[1])) if flag != static.FALSE
-        }
+        transposed = {"transpose_A": left[1], "transpose_B": right[1]}
+        flags = {key: flag for key, flag in transposed.items() if flag != static.FALSE}
         general = buffers.step("any_gemm", *args, threads=self.threads, **flags, tf32=op.option("tf32"))
         dtype = dtypes.of(op.args[0])
         sizes = (rows, columns, depth)
         if op.option("truncates"):  # as T.gemm does to float32, which it takes in the same shapes as halves
             dtype = dtypes.named("float16")
-        if not dtypes.may_be(dtype, *dtypes.HALVES) or any((static.literal(n) or 16) < 16 for n in sizes):
+        is_too_small = any((static.literal(size) or 16) < 16 for size in sizes)
+        if not dtypes.may_be(dtype, *dtypes.HALVES) or is_too_small:
             self.emit(general)
             return
         fits = build.op("fits_gemm", (*sizes, dtype, self.threads), ir.Number("bool"))

@@ -1,6 +1,5 @@
 """Shapes each kernel as a function that builds it: constants first, then buffers, then the work."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -57,19 +56,27 @@ def _arrange(function: ir.Function) -> ir.Function:
     return _without_globals(_expand_arrays(kernel, namer))
 
 
+def _common_start(a: Path, b: Path) -> Path:
+    length = 0
+    while length < min(len(a), len(b)) and a[length] == b[length]:
+        length += 1
+    return a[:length]
+
+
 def _allocate(body: ir.Block, allocations: list[ir.Stmt]) -> ir.Block:
     """A buffer that is used only under a flag is made there, as its size may be void without the flag."""
     homes: dict[str, Path] = {}
 
     def arms(statement: ir.Stmt, path: Path) -> list[tuple[ir.Block, Path]]:
         is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
-        return [(arm, (*path, (id(statement), n)) if is_flag else path) for n, arm in enumerate(walk.blocks(statement))]
+        if not is_flag:
+            return [(block, path) for block in walk.blocks(statement)]
+        return [(block, (*path, (id(statement), side))) for side, block in enumerate(walk.blocks(statement))]
 
     def survey(block: ir.Block, path: Path) -> None:
         for statement in block:
             for name in walk.names(walk.header(statement)):
-                pairs = zip(homes.get(name, path), path, strict=False)
-                homes[name] = tuple(a for a, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+                homes[name] = _common_start(homes.get(name, path), path)
             for arm, inner in arms(statement, path):
                 survey(arm, inner)
 

@@ -15,10 +15,11 @@ from translate.compiler.passes.tilelang.emitter import word_of
 
 def fuse_loops(program: ir.Program) -> ir.Program:
     def fuse(function: ir.Function) -> ir.Block:
-        allocations = (s for s in walk.find(function.body, ir.Assign) if buffers.is_op(s.value, "alloc_fragment"))
-        fragments = {
-            name for s in allocations if len(getattr(s.value, "args", ())) == 2 for name in walk.names(s.target)
-        }
+        fragments: set[str] = set()
+        for statement in walk.statements(function.body):
+            match statement:
+                case ir.Assign(target, ir.Op("alloc_fragment", (_, _))):  # with no scope for the launcher to pick
+                    fragments |= walk.names(target)
         body = _fuse(function.body, fragments)
         uses = walk.mentions(body)
         return walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses))])

@@ -85,7 +85,11 @@ def _name_chosen_dtypes(program: ir.Program, function: ir.Function) -> ir.Functi
             facts[ir.Op("dtype_of", (statement.target,), ir.DType())] = dtype
     if not facts:
         return function
-    return replace(function, body=retype(function.body, lambda n: facts.get(n) if isinstance(n, ir.Op) else None))
+
+    def known(node: Any) -> ir.Expr | None:
+        return facts.get(node) if isinstance(node, ir.Op) else None
+
+    return replace(function, body=retype(function.body, known))
 
 
 def _returned_dtype(call: ir.Call, callee: ir.Function) -> ir.Expr:

@@ -36,7 +36,8 @@ def _whole(array: ir.Expr) -> tuple[ir.Expr, list[Cut]]:
         return whole, [*cuts, (array.option("axis"), start, length)]
     if isinstance(array, ir.Op) and array.name == "select":
         test, then, otherwise = array.args
-        (a, a_cuts), (b, b_cuts) = _whole(then), _whole(otherwise)
+        (a, a_cuts) = _whole(then)
+        (b, b_cuts) = _whole(otherwise)
         cuts = []
         for holds, side_cuts, other in ((test, a_cuts, otherwise), (build.negate(test), b_cuts, then)):
             for axis, start, length in side_cuts:
@@ -74,7 +75,8 @@ def whole_of(array: ir.Expr) -> ir.Expr:
 
 class Memory:
     def __init__(self, emitter: Emitter, ranges: indices.Ranges) -> None:
-        self.emitter, self.ranges = emitter, ranges
+        self.emitter = emitter
+        self.ranges = ranges
 
     def load(self, load: ir.Load, word: str) -> ir.Expr:
         points = self._points(load.access, padded=load.padding is not None)
@@ -219,9 +221,11 @@ class Memory:
         if tuple(lane for _, lane in parts if lane) != buffers.lanes(len(sizes)):
             return None
         rest = iter(sizes)
-        items = [
-            build.op("span", (self._short(start), next(rest)), ir.Handle()) if lane else start for start, lane in parts
-        ]
+        items = []
+        for start, lane in parts:
+            if lane:
+                start = build.op("span", (self._short(start), next(rest)), ir.Handle())
+            items.append(start)
         return build.op("region", (element.args[0], *items), ir.Handle())
 
     def _short(self, start: ir.Expr) -> ir.Expr:

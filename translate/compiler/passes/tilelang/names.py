@@ -47,11 +47,13 @@ def _name(function: ir.Function) -> ir.Function:
     body = function.body
     given = {node.id for node in walk.find(body, buffers.Given)}
     fixed = {name for name in Namer.of(function).taken | given if "#" not in name} - {"_"}
-    fixed = {name.partition("#")[0] for name in fixed | {ref.name for ref in walk.find(body, ir.FunctionRef)}}
+    fixed |= {reference.name for reference in walk.find(body, ir.FunctionRef)}
+    fixed = {name.partition("#")[0] for name in fixed}
     namer = Namer({*fixed, *_BUILTINS, *_SETTINGS, "_"})
     names = _variable_names(function, namer)
     rank = max((len(loop.lanes) for loop in walk.find(body, buffers.Parallel)), default=0)
-    letters = next((each.split() for each in _LANES if namer.taken.isdisjoint(each.split()[:rank])), _LANES[0].split())
+    alphabets = [each.split() for each in _LANES]
+    letters = next((each for each in alphabets if namer.taken.isdisjoint(each[:rank])), alphabets[0])
     names |= {lane.id: namer.fresh(letter) for lane, letter in zip(buffers.lanes(rank), letters, strict=False)}
     if isinstance(function.launch, buffers.Plan):
         function = _with_frame(function, function.launch, given, names, namer)
@@ -101,10 +103,12 @@ def _with_frame(
     """Adds to `names` those of the block indices, the grid and the settings, which become parameters."""
     blocks = tuple(namer.fresh(f"b{axis}", f"block_{axis}") for axis in "xyz")
     grid = tuple(namer.fresh(f"grid_{axis}", f"blocks_{axis}") for axis in "xyz")
-    names |= {f"#block{n}": name for n, name in enumerate(blocks)} | {f"#grid{n}": name for n, name in enumerate(grid)}
+    for axis in range(3):
+        names[f"#block{axis}"] = blocks[axis]
+        names[f"#grid{axis}"] = grid[axis]
     settings = tuple(word for word in _SETTINGS if word == "threads" or f"#{word}" in given)
     names |= {f"#{word}": word for word in settings}
-    extra = (ir.Parameter(ir.Name(names[f"#{w}"], ir.Static()), default=static.const(_SETTINGS[w])) for w in settings)
+    extra = [ir.Parameter(ir.Name(word, ir.Static()), default=static.const(_SETTINGS[word])) for word in settings]
     launch = replace(plan, grid=grid, blocks=blocks, settings=settings)
     return replace(kernel, parameters=(*kernel.parameters, *extra), launch=launch)
 

@@ -92,7 +92,8 @@ class _Lowering:
             return node
         if node.name in ("reduce", "scan"):
             return self._custom(node)
-        value, axis = node.args[0], node.option("axis")
+        value = node.args[0]
+        axis = node.option("axis")
         if axis is None:  # over every axis
             for axis in reversed(range(len(build.shape_of(value)))):
                 step = _reduced(node.name, value, axis, keepdims=False)
@@ -112,7 +113,8 @@ class _Lowering:
 
     def _product(self, op: ir.Op) -> ir.Expr:
         """Leaves products of two matrices, each with an accumulator."""
-        shape, dtype = build.shape_of(op), dtypes.of(op)
+        shape = build.shape_of(op)
+        dtype = dtypes.of(op)
         if len(op.args) == 2:
             total = build.full(shape, static.ZERO, widened(dtype))
             return build.cast(self._product(replace(op, args=(*op.args, total), type=total.type)), dtype)
@@ -166,7 +168,8 @@ class _Lowering:
         position = _positions(totals[0], axis)
         reverse = dict(op.options).get("reverse", static.FALSE)
         level, distance = (ir.Name(f"{wish}#op{next(self.numbers)}", buffers.INDEX) for wish in ("level", "distance"))
-        before, self.before = self.before, []
+        before = self.before
+        self.before = []
         self.before.append(ir.Assign(distance, build.elementwise("lshift", static.ONE, level)))
         back = build.elementwise("sub", shape[axis], distance)
         shift = _either(reverse, distance, back)
@@ -182,7 +185,8 @@ class _Lowering:
         if op.name in SCANS:
             return list(totals)
         box = build.reduced_shape(shape, axis, keepdims=True)
-        last = [static.integer("sub", shape[axis], static.ONE) if n == axis else static.ZERO for n in range(len(box))]
+        last: list[ir.Expr] = [static.ZERO] * len(box)
+        last[axis] = static.integer("sub", shape[axis], static.ONE)
         result = build.reduced_shape(shape, axis, bool(op.option("keepdims")))
         return [build.reshape(_part(total, last, box), result) for total in totals]
 
@@ -199,7 +203,8 @@ class _Lowering:
         unsigned = _unsigned(dtype)
         width = static.integer("floordiv", build.shape_of(value)[0], count)
         parts = build.cast(build.reshape(value, (count, width)), unsigned)
-        return _bitcast(_reduced("sum", build.elementwise("lshift", parts, _shifts(width, unsigned)), 1, False), dtype)
+        shifted = build.elementwise("lshift", parts, _shifts(width, unsigned))
+        return _bitcast(_reduced("sum", shifted, axis=1, keepdims=False), dtype)
 
 
 def _either(flag: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:

@@ -78,7 +78,8 @@ class _Pipeliner:
     def _computes_operand(self, body: ir.Block) -> bool:
         """Whether an operand is computed from a fragment just loaded, which each fetching thread would hold whole."""
         steps = list(walk.statements(body))
-        loaded = buffers.writes(tuple(s for s in steps if buffers.step_of(s, "copy") and _arrays(s))) - self.shared
+        loads = tuple(step for step in steps if buffers.step_of(step, "copy") and _arrays(step))
+        loaded = buffers.writes(loads) - self.shared
         loops = ((each,) for each in steps if isinstance(each, buffers.Parallel))
         return any(buffers.writes(loop) & self.operands and buffers.reads(loop) & loaded for loop in loops)
 

@@ -61,7 +61,9 @@ def _id(buffer: ir.Expr) -> str:
 
 
 def _marked(operand: Any, mark: str) -> Any:
-    return walk.rewrite(operand, lambda n: replace(n, id=n.id + mark) if buffers.is_buffer(n) and mark else n)
+    if not mark:
+        return operand
+    return buffers.rename(operand, {buffer.id: buffer.id + mark for buffer in buffers.buffers_in(operand)})
 
 
 class _Placer:
@@ -70,7 +72,7 @@ class _Placer:
         self.leaves = list(_leaves(body))
         self.parents: dict[str, str] = {}  # a union-find of the families
         self.scopes: dict[str, str] = {}  # the mark of each buffer that is no plain fragment
-        self.loaded = {name for s in self.leaves if buffers.touches_arrays(s) for name in buffers.writes((s,))}
+        self.loaded = buffers.writes(tuple(filter(buffers.touches_arrays, self.leaves)))
         for leaf in self.leaves:
             if buffers.step_of(leaf, "scan_in_place") or walk.ops_with(leaf, "atomic"):
                 self.scopes |= dict.fromkeys(buffers.writes((leaf,)), _SHARED)
@@ -144,9 +146,12 @@ class _Placer:
             _marked(side, mark if always or walk.names(side) & self.loaded else "")
             for side, mark in zip((left, right), marks, strict=True)
         ]
-        return walk.rewrite(
-            statement, lambda n: replace(n, args=(*operands, n.args[2])) if buffers.is_op(n, "gemm", "any_gemm") else n
-        )
+
+        def rule(node: Any) -> Any:
+            is_product = buffers.is_op(node, "gemm", "any_gemm")
+            return replace(node, args=(*operands, node.args[2])) if is_product else node
+
+        return walk.rewrite(statement, rule)
 
     def placed(self) -> ir.Block:
         body = tuple(map(self._mark, self.body))

@@ -49,7 +49,7 @@ def _on_constants(op: ir.Op) -> ir.Expr:
         return build.op("clear", op.args[1:], op.type)
     if op.name != "cdiv":
         return op
-    return build.elementwise("neg", build.elementwise("floordiv", build.elementwise("neg", op.args[0]), op.args[1]))
+    return build.cdiv_by_floor(*op.args)
 
 
 def _is_zero(number: ir.Expr) -> bool:
@@ -174,7 +174,8 @@ def _plain_arithmetic(op: ir.Op, dtype: ir.Expr) -> ir.Expr:
     name = op.name
     args = _operands(name, op.args, dtype)
     if name == "ne" and dtypes.may_be(dtype, *dtypes.HALVES):  # TileLang's is false for a NaN of 16 bits
-        return ir.Op("not", (ir.Op("unproved", (ir.Op("eq", args, op.type),), op.type),), op.type)
+        is_equal = ir.Op("unproved", (ir.Op("eq", args, op.type),), op.type)
+        return ir.Op("not", (is_equal,), op.type)
     if op.option("wrapping") and name != "cdiv":
         return wrap(ir.Op(name, args, op.type))
     if dtypes.may_be(dtype, *dtypes.FLOATS) and (name in ("floordiv", "mod") or op.option("propagate_nan")):
@@ -189,8 +190,10 @@ def _quotient(op: ir.Op) -> ir.Expr:
     if not any(dtypes.always(dtypes.of(arg), *dtypes.FLOATS) for arg in (a, b)):
         a = _converted(a, dtype)
     if op.option("approximate") and dtypes.always(dtype, "float32") and dtypes.always(dtypes.of(b), "float32"):
-        lanes = [{node for node in walk.walk(side) if node in buffers.lanes(8)} for side in (a, b)]
-        if len(lanes[1]) < max(len(lanes[0]), 1) and not static.is_static(b):  # one reciprocal serves many elements
+        dividend_lanes = set(walk.walk(a)).intersection(buffers.lanes(8))
+        divisor_lanes = set(walk.walk(b)).intersection(buffers.lanes(8))
+        is_shared = len(divisor_lanes) < max(len(dividend_lanes), 1)  # one reciprocal serves many elements
+        if is_shared and not static.is_static(b):
             return ir.Op("mul", (a, ir.Op("truediv", (static.const(1.0), b), op.type)), op.type)
     return ir.Op("truediv", (a, b), op.type)
 

@@ -40,7 +40,8 @@ def _may_leave_its_row(node: Any, data: set[str]) -> bool:
     if not isinstance(node, ir.Gather) or len(node.indices) < 2 or static.literal(node.checked) is not False:
         return False
     takes_rows = static.squeezed(build.shape_of(node.indices[-1]))
-    return any(_is_data(index, data) for index in (node.indices[-1:] if takes_rows else node.indices))
+    indices = node.indices[-1:] if takes_rows else node.indices
+    return any(_is_data(index, data) for index in indices)
 
 
 def _flat(gather: ir.Gather) -> ir.Gather:

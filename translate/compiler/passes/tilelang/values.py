@@ -103,7 +103,8 @@ class Values:
         return not (walk.names(value) & self.variables or buffers.buffers_in(value))
 
     def _product(self, op: ir.Op, word: str, name: str | None) -> ir.Expr:
-        left, right = self.emitter.matrix("left", op.args[0]), self.emitter.matrix("right", op.args[1])
+        left = self.emitter.matrix("left", op.args[0])
+        right = self.emitter.matrix("right", op.args[1])
         total = op.args[2]
         home = self.scope.homes.get(name or "")
         is_matrix = len(static.squeezed(build.shape_of(op))) == 2

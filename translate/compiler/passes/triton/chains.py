@@ -10,7 +10,8 @@ from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Choice, Context
 
-_GROUP_ROWS, _GROUP_THREADS = 64, 128
+_GROUP_ROWS = 64
+_GROUP_THREADS = 128
 HIDE_CHAINS = Choice("hide_chains", (True, False), default=True)
 
 

@@ -41,7 +41,8 @@ def is_plain_float32(value: ir.Expr) -> bool:
 
 def lower_full(op: ir.Expr) -> ir.Expr:
     assert isinstance(op, ir.Op)
-    (sizes, value, dtype), shape = op.args, build.shape_of(op)
+    (sizes, value, dtype) = op.args
+    shape = build.shape_of(op)
     number = static.literal(value)
     if isinstance(value, ir.Const) and repr(number) in ("0", "0.0") and shape:
         return build.op("zeros", (sizes,), op.type, dtype=dtype)

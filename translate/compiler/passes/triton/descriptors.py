@@ -44,7 +44,9 @@ class _Planner:
     def __init__(
         self, program: ir.Program, function: ir.Function, needs: dict[str, list[ir.Descriptor]], wanted: bool
     ) -> None:
-        self.program, self.function, self.needs = program, function, needs
+        self.program = program
+        self.function = function
+        self.needs = needs
         self.namer = Namer.of(function)
         self.descriptors: dict[tuple[str, build.Shape], ir.Descriptor] = {}
         arrays = {parameter.name.id for parameter in function.parameters if isinstance(parameter.name.type, ir.Array)}
@@ -82,7 +84,8 @@ class _Planner:
         if not (isinstance(view, ir.View) and 2 <= len(view.shape) <= _MAX_RANK):
             return None
         # A row of the box has to start on 16 bytes. The launcher sees to it that its length is a multiple of that.
-        row_start, row_length = in_array_order(view, view.offsets)[-1], in_array_order(view, view.shape)[-1]
+        row_start = in_array_order(view, view.offsets)[-1]
+        row_length = in_array_order(view, view.shape)[-1]
         if not (view.aligned or quotient(row_start, row_length)):
             return None
         block = tuple(static.resolve(size) for size in in_array_order(view, view.shape))

@@ -69,8 +69,11 @@ class _Expander:
 
     def _expand(self, node: Any) -> Any:
         if isinstance(node, ir.Call):
-            expanded = (self._parts(a) if isinstance(a.type, ir.Array | ir.ArrayList) else (a,) for a in node.args)
-            return replace(node, args=tuple(part for parts in expanded for part in parts))
+            args: list[ir.Expr] = []
+            for arg in node.args:
+                is_array = isinstance(arg.type, ir.Array | ir.ArrayList)
+                args += self._parts(arg) if is_array else (arg,)
+            return replace(node, args=tuple(args))
         if not isinstance(node, ir.Op) or node.name not in ("pointer", "shape", "stride", "rank", "list_length"):
             return node
         pointer, shape, stride = self._parts(node.args[0])

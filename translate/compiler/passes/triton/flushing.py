@@ -26,6 +26,11 @@ def _choose(node: Any) -> Any:
         return build.op(name, (*node.args, static.const(node.option("axis")), combine), kind, **options)
     if node.name not in ("truediv", "sqrt"):
         return build.op(f"{node.name}_ftz", node.args, kind)
-    name, usual = ("div", "full") if node.name == "truediv" else ("sqrt", "approx")
-    rounding = "rn" if node.option("exact") else "approx" if node.option("approximate") else usual
+    name = "div" if node.name == "truediv" else "sqrt"
+    if node.option("exact"):
+        rounding = "rn"
+    elif node.option("approximate") or node.name == "sqrt":
+        rounding = "approx"
+    else:
+        rounding = "full"
     return build.op(f"{name}_ftz", (*node.args, static.const(rounding)), kind)

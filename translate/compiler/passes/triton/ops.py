@@ -75,7 +75,9 @@ def _arg_extreme(op: ir.Op) -> ir.Expr:
 
 
 def _reshape(op: ir.Op) -> ir.Expr:
-    value, old, new = op.args[0], build.shape_of(op.args[0]), build.shape_of(op)
+    value = op.args[0]
+    old = build.shape_of(op.args[0])
+    new = build.shape_of(op)
     if not new:
         return build.op("only_element", (value,), op.type)
     if not old:
@@ -94,7 +96,8 @@ def _permute(op: ir.Op) -> ir.Expr:
 
 
 def _extract(op: ir.Op) -> ir.Expr:
-    value, position = op.args[0], op.args[1]
+    value = op.args[0]
+    position = op.args[1]
     shape = list(build.shape_of(value))
     for axis, size in enumerate(build.shape_of(op)):
         if not static.same(shape[axis], size):
@@ -154,7 +157,7 @@ def _is_promotion(source: ir.Expr, dtype: ir.Expr) -> bool:
 def _cdiv(op: ir.Op) -> ir.Expr:
     if not static.is_static(op):
         return op
-    return build.elementwise("neg", build.elementwise("floordiv", build.elementwise("neg", op.args[0]), op.args[1]))
+    return build.cdiv_by_floor(*op.args)
 
 
 def _abs(op: ir.Op) -> ir.Expr:

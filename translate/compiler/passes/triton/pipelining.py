@@ -18,8 +18,12 @@ STAGES = Choice("stages", (TIMED, 1, 2, 3, 4), default=TIMED)
 
 
 def pipeline_loops(program: ir.Program, context: Context) -> ir.Program:
-    program = walk.rewrite_program(program, lambda node: replace(node, stages=None) if type(node) is ir.For else node)
+    program = walk.map_all_statements(program, _without_stages)
     return walk.map_kernels(program, lambda kernel: _pipeline(kernel, context))
+
+
+def _without_stages(statement: ir.Stmt) -> list[ir.Stmt]:
+    return [replace(statement, stages=None) if isinstance(statement, ir.For) else statement]
 
 
 def _pipeline(kernel: ir.Function, context: Context) -> ir.Function:
@@ -35,8 +39,10 @@ def _pipeline(kernel: ir.Function, context: Context) -> ir.Function:
         is_flat = not any(isinstance(s, ir.For | ir.While | ir.Break | ir.Return) for s in walk.statements(loop.body))
         # A load that runs ahead would miss a store to its array.
         is_free = not walk.ops_with(loop.body, "barrier") and not walk.find(loop.body, ir.Atomic)
-        is_free &= not (walk.has_effects(loop.body) and any(walk.roots(load.access.array) & written for load in loads))
-        return [replace(loop, stages=_STAGES) if is_flat and is_free and any(map(build.shape_of, loads)) else loop]
+        reads_written = any(walk.roots(load.access.array) & written for load in loads)
+        is_free = is_free and not (walk.has_effects(loop.body) and reads_written)
+        loads_tiles = any(map(build.shape_of, loads))
+        return [replace(loop, stages=_STAGES) if is_flat and is_free and loads_tiles else loop]
 
     body = walk.map_statements(kernel.body, mark)
     if body == kernel.body or _STAGES.id in Namer.of(kernel).taken:

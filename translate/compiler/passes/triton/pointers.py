@@ -33,7 +33,8 @@ class _Lowering:
     def block(self, block: ir.Block, available: set[ir.Expr]) -> ir.Block:
         result: list[ir.Stmt] = []
         for statement in block:
-            self.available, self.statement = available, statement
+            self.available = available
+            self.statement = statement
             self.before = None if isinstance(statement, ir.While) else result
             head = self._lower(walk.header(statement))
             changed = walk.assigned((statement,))
@@ -112,12 +113,14 @@ class _Lowering:
 
     def _box(self, view: ir.View, shape: build.Shape, padded: bool) -> tuple[list[ir.Expr], list[ir.Expr]]:
         """The terms to add to the array's pointer, and the tests that keep them in bounds."""
-        terms, checks = [], []
+        terms = []
+        checks = []
         positions = iter(axis for axis, size in enumerate(shape) if not static.is_one(size))
         array = min(walk.roots(view.array)).lower()
         target = next((name.id for name in walk.targets(self.statement)), array)
         for box_axis, (axis, offset, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):
-            is_proven, may_miss = box_axis in view.non_negative, box_axis in view.may_miss
+            is_proven = box_axis in view.non_negative
+            may_miss = box_axis in view.may_miss
             if not static.is_one(size):
                 word = f"offs_{size_word(size)}".rstrip("_")
                 rough = "cols" if axis == len(view.order) - 1 else "rows"
@@ -137,7 +140,8 @@ class _Lowering:
     def _points(self, gather: ir.Gather) -> tuple[list[ir.Expr], list[ir.Expr]]:
         if gather.flat:
             return list(gather.indices), []
-        terms, checks = [], []
+        terms = []
+        checks = []
         array = min(walk.roots(gather.array)).lower()
         for axis, index in enumerate(gather.indices):
             if static.literal(gather.checked) is not False:

@@ -117,7 +117,8 @@ def _in_wide_float(op: ir.Op) -> ir.Expr:
 
 
 def _reduction(op: ir.Op) -> ir.Expr:
-    dtype, value = dtypes.of(op), op.args[0]
+    dtype = dtypes.of(op)
+    value = op.args[0]
     counted = isinstance(value, ir.Op) and value.name == "cast" and value.option("implicit")
     if op.name in ("sum", "cumsum") and (counted or dtypes.may_be(dtype, *_NARROW_INTEGERS)):
         inner = value.args[0] if isinstance(value, ir.Op) and counted else value

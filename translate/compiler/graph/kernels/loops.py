@@ -8,7 +8,7 @@ from translate.compiler.graph.index import Axis, Index
 from translate.compiler.graph.kernels import tiling
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
-from translate.compiler.graph.kernels.passes import STEPS
+from translate.compiler.graph.kernels.reductions import STEPS
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
 from translate.compiler.graph.plans import Launch, LoopPlan, Pass, Store

@@ -11,7 +11,7 @@ from translate.compiler.ir.module import KEEP
 from translate.core.resources import rules
 
 
-class Speller:
+class ExpressionPrinter:
     """A target's subclass names its `language`, and has a method `_NAME` for each op with a syntax of its own."""
 
     language: str

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.expressions import Speller
+from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.backends.functions import FunctionPrinter, table
 from translate.compiler.backends.support import Support
 from translate.compiler.ir import nodes as ir
@@ -16,8 +16,8 @@ from translate.core.resources import rules
 class FileBackend:
     """Writes the parts of one file. Ask for `support` and `imports` last: they follow from what was written."""
 
-    speller: type[Speller]
-    printer: type[FunctionPrinter]
+    expression_printer: type[ExpressionPrinter]
+    function_printer: type[FunctionPrinter]
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         parameters = [parameter for kernel in program.kernels for parameter in kernel.parameters]
@@ -45,9 +45,9 @@ class FileBackend:
         }
         if links.is_general or links.support:  # shared support code has to serve any kernel
             features = dict.fromkeys(features, True)
-        self._rules = rules(f"to_{self.speller.language}")
-        self._support = Support(self.speller.language, module, program, links, features)
-        self._printer = self.printer(self.speller(self._support.use), module.indent)
+        self._rules = rules(f"to_{self.expression_printer.language}")
+        self._support = Support(self.expression_printer.language, module, program, links, features)
+        self._printer = self.function_printer(self.expression_printer(self._support.use), module.indent)
 
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
         """More flags for the target's templates, which leave out what no kernel of the file needs."""

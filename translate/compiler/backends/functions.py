@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.expressions import Speller
+from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 
@@ -12,10 +12,10 @@ from translate.compiler.ir import static
 class FunctionPrinter:
     """A target's subclass gives the decorators, the annotations, and what a loop runs over."""
 
-    def __init__(self, spell: Speller, unit: str) -> None:
-        self.use = spell.use
+    def __init__(self, expression: ExpressionPrinter, unit: str) -> None:
+        self.use = expression.use
         self.unit = unit
-        self.spell = spell
+        self.expression = expression
 
     def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         raise NotImplementedError
@@ -29,7 +29,7 @@ class FunctionPrinter:
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         result = [*self.decorators(function, indent, hints), *self.signature(function, indent)]
-        result[-1] += remark(function.comment)
+        result[-1] += trailing_comment(function.comment)
         if function.docstring:
             result.append(indent + self.unit + function.docstring)
         body = self.block(function.body, indent + self.unit)
@@ -58,7 +58,7 @@ class FunctionPrinter:
             if shares and is_open and len(rows[-1].expandtabs(4)) + len(text) + 2 <= code.WIDTH:
                 rows[-1] += f" {text},"
             else:
-                rows.append(f"{indent}{self.unit}{text},{remark(parameter.comment)}")
+                rows.append(f"{indent}{self.unit}{text},{trailing_comment(parameter.comment)}")
             is_open = shares
         return [f"{indent}def {function.name}(", *rows, f"{indent}):"]
 
@@ -67,7 +67,7 @@ class FunctionPrinter:
         text = f"{name.id}: {note}" if note else name.id
         if parameter.default is None:
             return text
-        return f"{text}{' = ' if note else '='}{code.flat(self.spell(parameter.default))}"
+        return f"{text}{' = ' if note else '='}{code.flat(self.expression(parameter.default))}"
 
     def block(self, block: ir.Block, indent: str) -> list[str]:
         result: list[str] = []
@@ -84,7 +84,7 @@ class FunctionPrinter:
     def statement(self, statement: ir.Stmt, indent: str, keyword: str = "if") -> list[str]:
         def line(before: str, value: Code, after: str = "") -> list[str]:
             result = code.lines(value, indent, self.unit, before, after)
-            return [*result[:-1], result[-1] + remark(statement.comment)]
+            return [*result[:-1], result[-1] + trailing_comment(statement.comment)]
 
         inside = indent + self.unit
         match statement:
@@ -93,18 +93,20 @@ class FunctionPrinter:
             case ir.Assign():
                 return line(*self.assignment(statement))
             case ir.Evaluate():
-                return line("", self.spell(statement.value))
+                return line("", self.expression(statement.value))
             case ir.Return():
                 return line("return ", self._bare(statement.value)) if statement.value else line("", "return")
             case ir.Break() | ir.Continue():
                 return line("", type(statement).__name__.lower())
             case ir.While():
-                return line("while ", self.spell(statement.condition), ":") + self.block(statement.body, inside)
+                return line("while ", self.expression(statement.condition), ":") + self.block(statement.body, inside)
             case ir.For():
                 head = line(f"for {statement.counter.id} in ", self.iterable(statement), ":")
                 return head + self.block(statement.body, inside)
             case ir.If():
-                result = line(f"{keyword} ", self.spell(statement.condition), ":") + self.block(statement.then, inside)
+                result = line(f"{keyword} ", self.expression(statement.condition), ":") + self.block(
+                    statement.then, inside
+                )
                 other = statement.otherwise
                 if len(other) == 1 and isinstance(other[0], ir.If):
                     return result + self.statement(other[0], indent, "elif")
@@ -115,7 +117,7 @@ class FunctionPrinter:
 
     def _bare(self, value: ir.Expr) -> Code:
         """A short tuple needs no parentheses beside `=` or `return`."""
-        spelled = self.spell(value)
+        spelled = self.expression(value)
         is_short = len(code.flat(spelled)) < code.WIDTH * 3 // 4
         if isinstance(spelled, code.Group) and spelled.is_tuple and len(spelled.items) > 1 and is_short:
             return ", ".join(map(code.flat, spelled.items))
@@ -126,18 +128,18 @@ class FunctionPrinter:
         target = code.flat(self._bare(statement.target))
         value = statement.value
         if statement.augmented and isinstance(value, ir.Op) and value.args[:1] == (statement.target,):
-            symbol = self.spell.row(value).get("infix")
+            symbol = self.expression.row(value).get("infix")
             if symbol:
-                return f"{target} {symbol}= ", self.spell(value.args[1])
+                return f"{target} {symbol}= ", self.expression(value.args[1])
         is_unpacked = not isinstance(statement.target, ir.Name)
-        return f"{target} = ", self._bare(value) if is_unpacked else self.spell(value)
+        return f"{target} = ", self._bare(value) if is_unpacked else self.expression(value)
 
     def bounds(self, loop: ir.For) -> list[Code]:
         """The arguments of `range`, without those that go without saying."""
         bounds = [loop.start, loop.stop, loop.step]
         if loop.step == static.ONE:
             bounds = [loop.stop] if loop.start == static.ZERO else bounds[:2]
-        return list(map(self.spell, bounds))
+        return list(map(self.expression, bounds))
 
 
 def words(names: Sequence[str]) -> Code:
@@ -159,6 +161,6 @@ def tuned(launch: ir.Launch) -> Code | None:
     return table([(name, str(list(values))) for name, values in launch.tuned])
 
 
-def remark(comment: str) -> str:
+def trailing_comment(comment: str) -> str:
     """A comment as it stands at the end of a line."""
     return f"  {comment}" if comment else ""

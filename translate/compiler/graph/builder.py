@@ -8,7 +8,7 @@ from translate.compiler.graph import graph
 from translate.compiler.graph.graph import HostNumber, Node, Origin, View, replaced
 from translate.compiler.graph.index import ORIGIN, Index, Position, checked, flat, unflat
 from translate.compiler.graph.scalars import as_dtype, rounded, wide
-from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, Sizes, product
+from translate.compiler.graph.sizes import ONE, ZERO, HostSizes, Shape, Size, product
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.schedule import AUTO, Choice, Context
@@ -30,7 +30,7 @@ def resized(shape: Shape, axis: int, *sizes: Size) -> Shape:
 class Builder:
     """Builds one graph, in which equal nodes are one object. The lowerings call it `g`."""
 
-    sizes: Sizes
+    sizes: HostSizes
     is_tf32: bool
     context: Context = field(default_factory=Context)
     origin: Origin = field(default_factory=Origin)

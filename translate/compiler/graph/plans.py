@@ -18,7 +18,7 @@ class Store:
 
 
 @dataclass(eq=False)
-class Pass:
+class Reduction:
     """One reduction or scan along the kernel's rows. A `result` term's data is this, and which of its results."""
 
     kind: str
@@ -38,7 +38,7 @@ class Plan:
 
 @dataclass
 class LoopPlan(Plan):
-    passes: list[Pass] = field(default_factory=list)
+    reductions: list[Reduction] = field(default_factory=list)
     is_serial: bool = False
 
 
@@ -68,7 +68,7 @@ class AttentionPlan(ProductPlan):
 
 
 @dataclass
-class Launch:
+class KernelCall:
     function: ir.Function
     tiles: list[str]  # the names of its tile sizes
     choice: str  # host code that gives them

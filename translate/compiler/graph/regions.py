@@ -89,9 +89,9 @@ class Region:
             if is_result(node):
                 wanted[node] = None
             elif any(_feeds_product(user, users) for user in outside):
-                wanted[self._settled(node)] = None
+                wanted[self._under_free_views(node)] = None
             elif outside:
-                needed[self._settled(node)] = None
+                needed[self._under_free_views(node)] = None
 
         def ends(node: Node) -> bool:
             is_short = not isinstance(node, View) and not self.spans(self.placed.get(node, ()))
@@ -107,11 +107,11 @@ class Region:
         if rest:  # one more store serves them all: the last node that lies on every path from the anchor to them
             for node in reversed(self.placed):
                 if node is self.anchor or self.anchor not in graph.ancestors(rest, partial(is_cut, node)):
-                    wanted[self._settled(node)] = None
+                    wanted[self._under_free_views(node)] = None
                     break
         return [*wanted]
 
-    def _settled(self, node: Node) -> Node:
+    def _under_free_views(self, node: Node) -> Node:
         """The node under views that cost their readers nothing."""
         while isinstance(node, View) and node.kind in ("reshape", "permute", "expand"):
             inner = node.args[0]

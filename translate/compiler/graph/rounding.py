@@ -16,7 +16,7 @@ _HAVE_FAST_FORMS = ("truediv", "sqrt", "exp")
 
 
 @dataclass(frozen=True)
-class Care:
+class Precision:
     """The nodes to round to their dtypes, and those to work out in the correctly rounded form."""
 
     rounded: set[Node]

@@ -13,7 +13,7 @@ from translate.compiler.graph import graph, rounding
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Node, View
 from translate.compiler.graph.index import ORIGIN, Axes, Axis, Index, Position, Split, flat
-from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Pass, Plan, ProductPlan, Store
+from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Plan, ProductPlan, Reduction, Store
 from translate.compiler.graph.regions import Region
 from translate.compiler.graph.scalars import wide
 from translate.compiler.graph.sizes import ONE, Shape
@@ -47,26 +47,31 @@ def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Seque
     phases = [{buffer: g.cast(node, buffer.dtype) for buffer, node in phase.items()} for phase in phases]
     results = [node for phase in phases for node in phase.values()]
     nodes = graph.ancestors(results)
-    care = rounding.Care(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
+    precision = rounding.Precision(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
     if any(node.dtype in dtypes.HALVES for node in nodes):
         # Early kernels have to round what later ones store, so a first run only finds out what that is.
-        trial = _Scheduler(g, Namer(namer.taken), inputs, results, care)
+        trial = _Scheduler(g, Namer(namer.taken), inputs, results, precision)
         for phase in phases:
             trial.phase(phase)
         operands = [each for matrices in trial.matrices.values() for each in matrices]
-        care.rounded.update(rounding.beneath([*results, *trial.stored, *operands]))
-    scheduler = _Scheduler(g, namer, inputs, results, care)
+        precision.rounded.update(rounding.beneath([*results, *trial.stored, *operands]))
+    scheduler = _Scheduler(g, namer, inputs, results, precision)
     return [scheduler.phase(phase) for phase in phases]
 
 
 class _Scheduler:
     def __init__(
-        self, builder: Builder, namer: Namer, inputs: dict[Node, Buffer], results: Sequence[Node], care: rounding.Care
+        self,
+        builder: Builder,
+        namer: Namer,
+        inputs: dict[Node, Buffer],
+        results: Sequence[Node],
+        precision: rounding.Precision,
     ) -> None:
         """`results` are those of every phase."""
         self._g = builder
         self._namer = namer
-        self._care = care
+        self._precision = precision
         self.stored = dict(inputs)
         self.matrices: dict[Node, list[Node]] = {}  # the operands of each product, as its kernel reads them
         self._users: dict[Node, list[Node]] = {}
@@ -106,17 +111,17 @@ class _Scheduler:
             region.grow(later, self.stored)
 
     def _terms(self, placed: dict[Node, Position]) -> Terms:
-        return Terms(self.stored, placed, self._care)
+        return Terms(self.stored, placed, self._precision)
 
     def _buffer(self, node: Node) -> Buffer:
         """The result's buffer that the node fills, or a new one that is named after it."""
         if node in self._results:
             return self._results[node]
         word = _word_for(node)
-        wishes = [word, f"{word}_2"]
+        candidates = [word, f"{word}_2"]
         if node.origin.variable and not isinstance(node, graph.Keep | graph.Reduce):
-            wishes.insert(0, node.origin.variable)
-        return Buffer(self._namer.fresh(*wishes), node.shape, node.dtype)
+            candidates.insert(0, node.origin.variable)
+        return Buffer(self._namer.fresh(*candidates), node.shape, node.dtype)
 
     def _cut_long_chain(self, anchor: Node) -> None:
         """Stores the end of a long chain that later nodes read too. Else each round of a loop repeats all before it."""
@@ -197,12 +202,12 @@ class _Scheduler:
         region = Region(node, {node: start}, row, reduced)
         self._grow(region, later)
         terms = self._terms(region.placed)
-        passes = _passes(region, terms, over)
+        reductions = _reductions(region, terms, over)
         is_serial = isinstance(node, graph.Reduce) and node.is_serial
 
         def finish(stores: list[Store]) -> Plan:
             return LoopPlan(
-                stores, parallel, list(terms.nodes), part, reduced, passes, is_serial, site=node.origin.site
+                stores, parallel, list(terms.nodes), part, reduced, reductions, is_serial, site=node.origin.site
             )
 
         return _Kernel(region, terms, finish)
@@ -281,9 +286,9 @@ def _word_for(node: Node) -> str:
     return f"{op}_out"
 
 
-def _passes(region: Region, terms: Terms, over: tuple[int, ...]) -> list[Pass]:
-    """The passes that the region's reductions and scans need. Their results are entered in `terms`."""
-    passes: dict[tuple[str, Node], Pass] = {}
+def _reductions(region: Region, terms: Terms, over: tuple[int, ...]) -> list[Reduction]:
+    """The loops that the region's reductions and scans need. Their results are entered in `terms`."""
+    reductions: dict[tuple[str, Node], Reduction] = {}
     for node in region.placed:
         if isinstance(node, graph.Reduce):
             kind, along, which = node.kind, node.axes, node.which
@@ -298,9 +303,9 @@ def _passes(region: Region, terms: Terms, over: tuple[int, ...]) -> list[Pass]:
         place = ORIGIN
         if kind in ("argmax", "argmin"):
             place = flat([at[axis] for axis in along], tuple(arg.shape[axis] for axis in along))
-        shared = passes.setdefault((kind, arg), Pass(kind, terms.at(arg, at), place))
+        shared = reductions.setdefault((kind, arg), Reduction(kind, terms.at(arg, at), place))
         terms.results[node] = terms.term("result", wide(node.dtype), data=(shared, which))
-    return list(passes.values())
+    return list(reductions.values())
 
 
 def _share(axes: Axes, node: Node) -> tuple[Index, Axis | None]:

@@ -68,7 +68,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def index_dtype(size: Size) -> str:
-    """The dtype that kernels count it in. `Sizes.limit` keeps other calls within that."""
+    """The dtype that kernels count it in. `HostSizes.limit` keeps other calls within that."""
     return "int32" if abs(size.hint) < LONGEST else "int64"
 
 
@@ -84,7 +84,7 @@ class Relearned(Exception):
     """A variable turned out to be a number or a product, so what was built with it has to be built again."""
 
 
-class Sizes:
+class HostSizes:
     """The host code's variables, with what defines each and what has to hold of them."""
 
     def __init__(self, namer: Namer) -> None:

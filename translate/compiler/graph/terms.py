@@ -11,7 +11,7 @@ from typing import Any
 from translate.compiler.graph import graph
 from translate.compiler.graph.graph import Node, replaced
 from translate.compiler.graph.index import ORIGIN, Index, Part, Position, checked, flat
-from translate.compiler.graph.rounding import Care
+from translate.compiler.graph.rounding import Precision
 from translate.compiler.graph.scalars import as_dtype, rounded, wide
 from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size
 from translate.compiler.ir import dtypes, static
@@ -83,11 +83,11 @@ def direct_parts(index: Index) -> list[Part]:
 class Terms:
     """The terms of one kernel, in which equal terms are one object."""
 
-    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position], care: Care) -> None:
+    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position], precision: Precision) -> None:
         """A node that is `placed` is only ever read there."""
         self._stored = stored
         self._placed = placed
-        self._care = care
+        self._precision = precision
         self.results: dict[Node, Term] = {}
         self.nodes: dict[Node, None] = {}  # all that were worked out
         self._terms: dict[Any, Term] = {}
@@ -106,7 +106,7 @@ class Terms:
         key = node, self._placed.get(node, position)
         if key not in self._known:
             term = self._work_out(*key)
-            if node in self._care.rounded and node not in self._stored:
+            if node in self._precision.rounded and node not in self._stored:
                 term = self._round(term, node.dtype)
             self._known[key] = term
         return self._known[key]
@@ -154,7 +154,7 @@ class Terms:
                 for arg, term in zip(node.args, args, strict=True):
                     if arg.origin.call != node.origin.call and isinstance(arg, graph.Map) and term.args:
                         term.word = term.word or arg.origin.op
-                if node in self._care.exact:
+                if node in self._precision.exact:
                     return self.term(node.op, dtype, *args, data=EXACT)
                 return self.apply(node.op, node.dtype, *args)
         raise AssertionError(f"{type(node).__name__} was not scheduled")

@@ -35,7 +35,7 @@ class Parallel(ir.For):
 
 
 @dataclass(frozen=True)
-class Plan(ir.Launch):
+class FactoryLaunch(ir.Launch):
     """A launch of a kernel that is built anew for each kind of call."""
 
     setup: int = 0  # how many of the body's first statements run before the kernel is built

@@ -17,10 +17,10 @@ class Namer:
         called = {reference.name for reference in walk.find(function.body, ir.FunctionRef)}
         return cls(walk.names((declared, function.body)) | called)
 
-    def fresh(self, *wishes: str) -> str:
-        """The first wish that is free; failing that, the first with a number."""
-        numbered = (f"{wishes[0]}_{n}" for n in itertools.count(2))
-        name = next(name for name in itertools.chain(wishes, numbered) if name not in self.taken)
+    def fresh(self, *candidates: str) -> str:
+        """The first candidate that is free; failing that, the first with a number."""
+        numbered = (f"{candidates[0]}_{n}" for n in itertools.count(2))
+        name = next(name for name in itertools.chain(candidates, numbered) if name not in self.taken)
         self.taken.add(name)
         return name
 

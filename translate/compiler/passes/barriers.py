@@ -16,7 +16,7 @@ _MOVES_LANES = ("permute", "reshape", "broadcast", "cat", "extract", "insert", "
 
 
 @dataclass(frozen=True)
-class _Touch:
+class _Use:
     """An access that no barrier has followed yet."""
 
     roots: frozenset[str]
@@ -38,11 +38,11 @@ def _barrier() -> ir.Stmt:
     return ir.Evaluate(build.op("barrier", (), ir.Static()))
 
 
-def _any_conflict(earlier: frozenset[_Touch], later: frozenset[_Touch]) -> bool:
+def _any_conflict(earlier: frozenset[_Use], later: frozenset[_Use]) -> bool:
     return any(_conflict(first, second) for first in earlier for second in later)
 
 
-def _conflict(earlier: _Touch, later: _Touch) -> bool:
+def _conflict(earlier: _Use, later: _Use) -> bool:
     # A scalar atomic is a lock or a flag: one thread runs it, on behalf of the whole block.
     if (later.releases and (earlier.kind != "load" or later.lanes == "xchg")) or earlier.acquires:
         return not (earlier.acquires and later.kind == "atomic" and (later.acquires or later.releases))
@@ -73,30 +73,30 @@ class _Orderer:
         for parameter in function.parameters:
             self.definitions.setdefault(parameter.name.id, []).append(None)
 
-    def block(self, block: ir.Block, pending: frozenset[_Touch]) -> tuple[ir.Block, frozenset[_Touch]]:
+    def block(self, block: ir.Block, pending: frozenset[_Use]) -> tuple[ir.Block, frozenset[_Use]]:
         """The block with its barriers, and the accesses that are still pending at its end."""
         result: list[ir.Stmt] = []
         for statement in (part for whole in block for part in self._split(whole)):
-            touches = self.touches(walk.header(statement))
-            if _any_conflict(pending, touches):
+            current = self.uses(walk.header(statement))
+            if _any_conflict(pending, current):
                 result.append(_barrier())
                 pending = frozenset()
-            pending |= touches
+            pending |= current
             if isinstance(statement, ir.If):
                 then, after_then = self.block(statement.then, pending)
                 otherwise, after_otherwise = self.block(statement.otherwise, pending)
-                skipped = pending if _has_jump(statement) else frozenset()  # a jump may pass an arm's barriers
+                skipped = pending if _has_jump(statement) else frozenset()  # a jump may pass a branch's barriers
                 statement = replace(statement, then=then, otherwise=otherwise)
                 pending = after_then | after_otherwise | skipped
             elif isinstance(statement, ir.For | ir.While):
-                statement, pending = self._loop(statement, pending, touches)
+                statement, pending = self._loop(statement, pending, current)
             result.append(statement)
         return tuple(result), pending
 
     def _loop(
-        self, loop: ir.For | ir.While, pending: frozenset[_Touch], test: frozenset[_Touch]
-    ) -> tuple[ir.Stmt, frozenset[_Touch]]:
-        carried = self.touches(loop.body) if _has_jump(loop) else self.block(loop.body, pending)[1]
+        self, loop: ir.For | ir.While, pending: frozenset[_Use], test: frozenset[_Use]
+    ) -> tuple[ir.Stmt, frozenset[_Use]]:
+        carried = self.uses(loop.body) if _has_jump(loop) else self.block(loop.body, pending)[1]
         # A slice that the loop makes may start somewhere else in the next iteration. A list's items lie apart.
         assignments = (statement for statement in walk.statements(loop.body) if isinstance(statement, ir.Assign))
         remade = {
@@ -106,8 +106,8 @@ class _Orderer:
             for name in walk.targets(statement)
         }
         carried = frozenset(
-            replace(touch, lanes=None) if touch.kind == "store" and touch.lanes and touch.lanes[0] in remade else touch
-            for touch in carried
+            replace(use, lanes=None) if use.kind == "store" and use.lanes and use.lanes[0] in remade else use
+            for use in carried
         )
         body, end = self.block(loop.body, pending | carried)
         if isinstance(loop, ir.While) and _any_conflict(end, test):
@@ -121,7 +121,7 @@ class _Orderer:
         roots = walk.roots(statement.access.array)
         reads = [access for access, _ in walk.accesses(statement.value) if walk.roots(access.array) & roots]
         calls = walk.find(statement.value, ir.Call)
-        reads_in_helper = any(touch.roots & roots for call in calls for touch in self.touches(call))
+        reads_in_helper = any(use.roots & roots for call in calls for use in self.uses(call))
         reads_elsewhere = any(_unmasked(access) != _unmasked(statement.access) for access in reads)
         moves_lanes = reads and walk.ops(statement.value, *_MOVES_LANES)
         if not (reads_elsewhere or moves_lanes or reads_in_helper):
@@ -129,23 +129,23 @@ class _Orderer:
         name = ir.Name(self.namer.fresh("updated", f"new_{min(roots)}"), statement.value.type)
         return [ir.Assign(name, statement.value, location=statement.location), replace(statement, value=name)]
 
-    def touches(self, tree: Any) -> frozenset[_Touch]:
+    def uses(self, tree: Any) -> frozenset[_Use]:
         found = set()
         for access, node in walk.accesses(tree):
-            touch = _Touch(walk.roots(access.array), type(node).__name__.lower())
+            use = _Use(walk.roots(access.array), type(node).__name__.lower())
             if isinstance(node, ir.Store):
-                touch = replace(touch, lanes=self._lanes(access))
+                use = replace(use, lanes=self._lanes(access))
             elif isinstance(node, ir.Atomic) and not static.squeezed(build.shape_of(node)):
                 releases = node.order in ("release", "acq_rel")
                 acquires = node.order in ("acquire", "acq_rel")
-                touch = replace(touch, lanes=node.name, releases=releases, acquires=acquires)
-            found.add(touch)
+                use = replace(use, lanes=node.name, releases=releases, acquires=acquires)
+            found.add(use)
         for call in walk.find(tree, ir.Call):
             for callee in map(self.program.function, walk.callees(call)):
                 arguments = walk.arguments(call, callee)
-                for touch in _Orderer(self.program, callee).touches(callee.body):
-                    roots = frozenset(root for name in touch.roots for root in walk.roots(arguments[name]))
-                    found.add(replace(touch, roots=roots, lanes=touch.lanes if touch.kind == "atomic" else None))
+                for use in _Orderer(self.program, callee).uses(callee.body):
+                    roots = frozenset(root for name in use.roots for root in walk.roots(arguments[name]))
+                    found.add(replace(use, roots=roots, lanes=use.lanes if use.kind == "atomic" else None))
         return frozenset(found)
 
     def _lanes(self, access: ir.Access) -> Any:

@@ -45,7 +45,7 @@ def _order(program: ir.Program, kernel: ir.Function, context: Context) -> ir.Fun
     candidates = (0, panel or _PANEL) if rows == TIMED else (rows,)
     namer = Namer.of(kernel)
     group = ir.Name(namer.fresh("GRID_ROWS"), ir.Number("int"))
-    indices = [ir.Name(namer.fresh(wish), _INDEX) for wish in ("block_x", "block_y")]
+    indices = [ir.Name(namer.fresh(base_name), _INDEX) for base_name in ("block_x", "block_y")]
     pair = static.pack(indices)
     call = build.op("in_panels", (group,), pair.type, reverse="stop" in bounds)
 

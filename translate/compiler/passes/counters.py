@@ -24,18 +24,23 @@ def _derive(loop: ir.Stmt) -> list[ir.Stmt]:
         return [loop]
     changed = walk.assigned((loop,))
 
-    def is_steady(value: ir.Expr) -> bool:
+    def is_invariant(value: ir.Expr) -> bool:
         is_pure = not walk.accesses(value) and not walk.has_effects(value)
         is_index = not build.shape_of(value) and dtypes.always(dtypes.of(value), "int32")
         return is_pure and is_index and not walk.names(value) & changed
 
-    if not all(map(is_steady, (loop.start, loop.stop, loop.step))) or loop.counter.id in walk.assigned(loop.body):
+    if not all(map(is_invariant, (loop.start, loop.stop, loop.step))) or loop.counter.id in walk.assigned(loop.body):
         return [loop]
     for statement in loop.body:
         match statement:
             case ir.Assign(target=ir.Name() as name, value=ir.Op(name="add", args=(old, amount)) as total):
                 writers = [each for each in walk.statements(loop.body) if name in walk.targets(each)]
-                if old == name and len(writers) == 1 and is_steady(amount) and dtypes.always(dtypes.of(old), "int32"):
+                if (
+                    old == name
+                    and len(writers) == 1
+                    and is_invariant(amount)
+                    and dtypes.always(dtypes.of(old), "int32")
+                ):
                     return _closed_form(loop, name, total)
     return [loop]
 

@@ -19,21 +19,21 @@ def _clean(function: ir.Function) -> ir.Function:
     read = {name for statement in walk.statements(function.body) for name in walk.reads(statement)}
 
     def prune(statement: ir.Stmt) -> list[ir.Stmt]:
-        remark = list(comment_of(statement))
+        comment = list(comment_of(statement))
         if walk.has_effects(walk.header(statement)):
             return [statement]
         if isinstance(statement, ir.Assign) and (
             not walk.names(statement.target) & read or statement.target == statement.value
         ):
-            return remark
+            return comment
         if isinstance(statement, ir.If) and statement.then == statement.otherwise:  # they differed in a dropped hint
-            return [*remark, *statement.then]
+            return [*comment, *statement.then]
         if isinstance(statement, ir.If) and _is_empty(statement.then):
-            remarks = remark + [line for line in statement.then if isinstance(line, ir.Comment) and line.text]
+            comments = comment + [line for line in statement.then if isinstance(line, ir.Comment) and line.text]
             if _is_empty(statement.otherwise):
-                return [*remarks, *statement.otherwise]
+                return [*comments, *statement.otherwise]
             return [
-                *remarks,
+                *comments,
                 ir.If(build.negate(statement.condition), statement.otherwise, location=statement.location),
             ]
         return [statement]

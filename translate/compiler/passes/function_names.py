@@ -20,9 +20,9 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> tup
     for function in program.functions:
         function = replace(function, body=relink(function.body, names))
         siblings = [other for other in result if other.origin == function.origin]
-        twin = next((other for other in siblings if text_of(other) == text_of(function)), None)
-        if twin:
-            names[function.name] = twin.name
+        duplicate = next((other for other in siblings if text_of(other) == text_of(function)), None)
+        if duplicate:
+            names[function.name] = duplicate.name
             continue
         name = function.name.partition("#")[0]
         if siblings:

@@ -59,7 +59,7 @@ def retype(tree: Any, rule: Callable[[Any], Any]) -> Any:
 
 
 def _returns_last(block: ir.Block, result: ir.Name | None) -> ir.Block:
-    """Moves what follows a `return` into the arms that do not take it, and assigns to `result` in its place."""
+    """Moves what follows a `return` into the branches that do not take it, and assigns to `result` in its place."""
     for position, statement in enumerate(block):
         if isinstance(statement, ir.Return):
             ending = comment_of(statement)
@@ -70,7 +70,9 @@ def _returns_last(block: ir.Block, result: ir.Name | None) -> ir.Block:
         if walk.find(statement, ir.Return):
             if not isinstance(statement, ir.If):
                 raise refuse("T110", "an unrolled loop cannot be left with `return`", statement.location)
-            then, otherwise = (_returns_last(arm + block[position + 1 :], result) for arm in walk.blocks(statement))
+            then, otherwise = (
+                _returns_last(branch + block[position + 1 :], result) for branch in walk.blocks(statement)
+            )
             return (*block[:position], replace(statement, then=then, otherwise=otherwise))
     return block
 
@@ -116,8 +118,8 @@ class _Inliner:
         result = self.variable("result", _stored_type(values[-1]))
         return (*_returns_last(body, result), ir.Return(result))
 
-    def variable(self, wish: str, kind: ir.Type) -> ir.Name:
-        return ir.Name(f"{wish.partition('#')[0]}#{next(self.numbers)}", kind)
+    def variable(self, base_name: str, kind: ir.Type) -> ir.Name:
+        return ir.Name(f"{base_name.partition('#')[0]}#{next(self.numbers)}", kind)
 
     def _needs_statements(self, tree: Any) -> bool:
         is_inlined = not all(map(self.keeps, walk.find(tree, ir.Call)))

@@ -25,7 +25,7 @@ def _jumps(block: ir.Block, *kinds: type) -> bool:
 
 
 def _nest(block: ir.Block, *kinds: type, only_static: bool = False) -> ir.Block:
-    """Moves what follows a conditional jump into the arms that do not take it, so that every jump comes last."""
+    """Moves what follows a conditional jump into the branches that do not take it, so that every jump comes last."""
     for position, statement in enumerate(block):
         if isinstance(statement, kinds):
             return block[: position + 1]
@@ -33,8 +33,8 @@ def _nest(block: ir.Block, *kinds: type, only_static: bool = False) -> ir.Block:
             rest = block[position + 1 :]
             moves = not only_static or static.is_static(statement.condition)
             moved, staying = (rest, ()) if moves else ((), rest)
-            arms = [arm if walk.always_jumps(arm) else arm + moved for arm in walk.blocks(statement)]
-            nested = with_blocks(statement, [_nest(arm, *kinds, only_static=only_static) for arm in arms])
+            branches = [branch if walk.always_jumps(branch) else branch + moved for branch in walk.blocks(statement)]
+            nested = with_blocks(statement, [_nest(branch, *kinds, only_static=only_static) for branch in branches])
             return (*block[:position], nested, *_nest(staying, *kinds, only_static=only_static))
     return block
 
@@ -45,7 +45,7 @@ def _replace_jumps(block: ir.Block, by: dict[type, ir.Block]) -> ir.Block:
         if type(statement) in by:
             result += comment_of(statement) + by[type(statement)]
         elif isinstance(statement, ir.If):
-            result.append(walk.map_blocks(statement, lambda arm: _replace_jumps(arm, by)))
+            result.append(walk.map_blocks(statement, lambda branch: _replace_jumps(branch, by)))
         else:  # the jumps in an inner loop are that loop's
             result.append(statement)
     return tuple(result)

@@ -31,11 +31,11 @@ def _fold(function: ir.Function, loop: ir.Stmt) -> list[ir.Stmt]:
             base = terms[1] if terms[0] == loop.counter else terms[0]
         case _:
             return [loop]
-    is_steady = not walk.names((base, limit)) & walk.assigned((loop,))
+    is_invariant = not walk.names((base, limit)) & walk.assigned((loop,))
     is_pure = not walk.accesses((base, limit, loop.stop)) and not walk.has_effects((base, limit, loop.stop))
     bindings = [each for each in walk.statements(function.body) if row in walk.targets(each)]
     is_local = len(bindings) == 1 and all(parameter.name != row for parameter in function.parameters)
-    if not (is_steady and is_pure and is_local and all(map(_is_index, (base, limit, loop.stop)))):
+    if not (is_invariant and is_pure and is_local and all(map(_is_index, (base, limit, loop.stop)))):
         return [loop]
     inside = (*comment_of(guard), *guard.then)
     position = next(at for at, statement in enumerate(loop.body) if statement is guard)

@@ -59,7 +59,7 @@ def _flagged(block: ir.Block, mask: ir.Name, flag: ir.Name, outer: Known) -> ir.
                 known[target.id] = value
     match block[-1:]:
         case (ir.If(condition, then, otherwise) as last,) if static.is_static(condition):
-            a, b = (_flagged(arm, mask, flag, known) for arm in (then, otherwise))
+            a, b = (_flagged(branch, mask, flag, known) for branch in (then, otherwise))
             return (*block[:-1], replace(last, then=a, otherwise=b)) if a and b else None
         case (ir.Assign(assigned, value) as last,) if assigned == mask and (test := _any_masked(value, known)):
             return (*block, ir.Assign(flag, test, location=last.location))

@@ -68,7 +68,7 @@ def _bodies(statement: ir.Stmt, types: dict[str, ir.Type], live: set[str], namer
 
 
 def _bound_after(statement: ir.Stmt, bodies: list[ir.Block]) -> dict[str, ir.Type]:
-    """The variables that outlast a region: those of both arms, or of either under a compile-time `if`."""
+    """The variables that outlast a region: those of both branches, or of either under a compile-time `if`."""
     if not isinstance(statement, ir.If):
         return {}
     then, otherwise = map(_bound, bodies)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from translate.compiler.backends.cutile.expressions import CuTileSpeller
-from translate.compiler.backends.cutile.functions import CuTilePrinter, doubles_of, flags_of
+from translate.compiler.backends.cutile.expressions import CuTileExpressions
+from translate.compiler.backends.cutile.functions import CuTileFunctions, doubles_of, flags_of
 from translate.compiler.backends.file import FileBackend
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Links, Module
@@ -12,8 +12,8 @@ from translate.core.languages import LANGUAGES
 
 
 class Backend(FileBackend):
-    speller = CuTileSpeller
-    printer = CuTilePrinter
+    expression_printer = CuTileExpressions
+    function_printer = CuTileFunctions
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         self._source_language = module.language

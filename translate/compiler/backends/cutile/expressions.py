@@ -4,13 +4,13 @@ from typing import Any
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.expressions import Speller
+from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.core.resources import rules
 
 
-class CuTileSpeller(Speller):
+class CuTileExpressions(ExpressionPrinter):
     language = "cutile"
     silent_options = ("implicit",)
 

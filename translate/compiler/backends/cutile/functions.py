@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.cutile.expressions import CuTileSpeller
+from translate.compiler.backends.cutile.expressions import CuTileExpressions
 from translate.compiler.backends.functions import FunctionPrinter, of_parameters, table, tuned, words
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -27,11 +27,11 @@ def _from_launcher(kernel: ir.Function, default: ir.Expr) -> list[tuple[str, ir.
     return [(name, value) for name, value in kernel.launch.hints if name in added] if kernel.launch else []
 
 
-class CuTilePrinter(FunctionPrinter):
+class CuTileFunctions(FunctionPrinter):
     def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         if not (launch := function.launch):
             return []
-        on_host = CuTileSpeller(self.use, owner="p.")
+        on_host = CuTileExpressions(self.use, owner="p.")
         stages = dict(launch.hints).get("latency")
         inside = [(name, on_host(test)) for name, test in flags_of(function)]
         doubles = [(name, of_parameters(on_host(value))) for name, value in doubles_of(function)]

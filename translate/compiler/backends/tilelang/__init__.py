@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from translate.compiler.backends.file import FileBackend
-from translate.compiler.backends.tilelang.expressions import TileLangSpeller
-from translate.compiler.backends.tilelang.functions import TileLangPrinter
+from translate.compiler.backends.tilelang.expressions import TileLangExpressions
+from translate.compiler.backends.tilelang.functions import TileLangFunctions
 from translate.compiler.ir import buffers, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Links, Module
@@ -14,12 +14,12 @@ _POSTPONED = re.compile(r"^from\s+__future__\s+import\s[\s\w,(]*\bannotations\b"
 
 
 class Backend(FileBackend):
-    speller = TileLangSpeller
-    printer = TileLangPrinter
+    expression_printer = TileLangExpressions
+    function_printer = TileLangFunctions
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
         super().__init__(module, program, links)
-        assert isinstance(self._printer, TileLangPrinter)
+        assert isinstance(self._printer, TileLangFunctions)
         self._goes_by_arguments = module.language == "cutile"  # which takes a float where a parameter says `int`
         self._printer.postpones_annotations = bool(_POSTPONED.search(module.text))
 
@@ -33,7 +33,7 @@ class Backend(FileBackend):
         scalars = (p for kernel in program.kernels for p in kernel.parameters if isinstance(p.name.type, ir.Tile))
         return {
             "parts": any(launch.rows for launch in launches),
-            "bulk": any(launch.bulk for launch in launches if isinstance(launch, buffers.Plan)),
+            "bulk": any(launch.bulk for launch in launches if isinstance(launch, buffers.FactoryLaunch)),
             "numbers": any(parameter.parts for parameter in scalars),
             "tf32": any(op.option("tf32") for f in program.functions for op in walk.ops(f.body, "any_gemm")),
         }

@@ -5,7 +5,7 @@ from typing import Any
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.expressions import Speller
+from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.ir import buffers, build, static
 from translate.compiler.ir import nodes as ir
 from translate.core.diagnostics import refuse
@@ -18,7 +18,7 @@ def _reach(op: ir.Op) -> str:
     return "_system" if op.option("system") else ""
 
 
-class TileLangSpeller(Speller):
+class TileLangExpressions(ExpressionPrinter):
     language = "tilelang"
     silent_options = ("mixes",)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.functions import FunctionPrinter, of_parameters, remark, tuned, words
-from translate.compiler.backends.tilelang.expressions import TileLangSpeller
+from translate.compiler.backends.functions import FunctionPrinter, of_parameters, trailing_comment, tuned, words
+from translate.compiler.backends.tilelang.expressions import TileLangExpressions
 from translate.compiler.ir import buffers, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.diagnostics import Refusal
@@ -17,7 +17,7 @@ def _is_passed(parameter: ir.Parameter) -> bool:
     return isinstance(parameter.name.type, ir.Array | ir.ArrayList | ir.Tile)
 
 
-class TileLangPrinter(FunctionPrinter):
+class TileLangFunctions(FunctionPrinter):
     postpones_annotations = False
 
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
@@ -27,62 +27,62 @@ class TileLangPrinter(FunctionPrinter):
         return [f"{indent}@{self.use('T.macro')}"]
 
     def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
-        plan = function.launch
+        launch = function.launch
         inside = indent + self.unit
-        if not isinstance(plan, buffers.Plan):
+        if not isinstance(launch, buffers.FactoryLaunch):
             return super().function(function, indent, hints)
         # The builder takes what is known of an array or a number, in place of the thing itself.
         facts = [replace(p, name=p.parts[0], parts=p.parts[1:]) if p.parts else p for p in function.parameters]
-        result = self.launcher(self._settings(function, plan), hints, indent)
+        result = self.launcher(self._settings(function, launch), hints, indent)
         result += self.signature(replace(function, parameters=tuple(p for p in facts if not _is_passed(p))), indent)
-        result[-1] += remark(function.comment)
+        result[-1] += trailing_comment(function.comment)
         if function.docstring:
             result += [inside + function.docstring, ""]
-        if plan.setup:
-            result += [*self.block(function.body[: plan.setup], inside), ""]
-        return [*result, *self._kernel(function, plan, inside), "", f"{inside}return {self._inner_name(function)}"]
+        if launch.setup:
+            result += [*self.block(function.body[: launch.setup], inside), ""]
+        return [*result, *self._kernel(function, launch, inside), "", f"{inside}return {self._inner_name(function)}"]
 
     def _inner_name(self, kernel: ir.Function) -> str:
         taken = walk.names((kernel.body, tuple((p.name, p.parts) for p in kernel.parameters)))
         return f"{kernel.name}_" if kernel.name in taken else kernel.name
 
-    def _settings(self, kernel: ir.Function, plan: buffers.Plan) -> list[tuple[str, Code | None]]:
-        on_host = TileLangSpeller(self.use, owner="p.")
+    def _settings(self, kernel: ir.Function, launch: buffers.FactoryLaunch) -> list[tuple[str, Code | None]]:
+        on_host = TileLangExpressions(self.use, owner="p.")
         given = [p for p in kernel.parameters if p.default is None and not p.captured]
         scalars = [p for p in given if isinstance(p.name.type, ir.Tile)]
         typed = [p.name.id for p in scalars if not p.parts]
         numbers = [p.name.id for p in scalars if p.parts]
-        assert plan.tile is not None
+        assert launch.tile is not None
         return [
             ("names", words([p.name.id for p in given])),
-            ("arrays", words((*plan.arrays, *plan.lists))),
+            ("arrays", words((*launch.arrays, *launch.lists))),
             ("scalars", words(typed) if typed else None),
             ("numbers", words(numbers) if numbers else None),
-            ("writes", words(plan.writes)),
-            ("tile", of_parameters(on_host(plan.tile))),
-            ("dot", "True" if plan.dot else None),
-            ("takes", words(plan.settings[1:]) if plan.settings[1:] else None),
-            ("bulk", words(plan.bulk) if plan.bulk else None),
-            ("rows", of_parameters(on_host(plan.rows)) if plan.rows else None),
-            ("tuned", tuned(plan)),
+            ("writes", words(launch.writes)),
+            ("tile", of_parameters(on_host(launch.tile))),
+            ("dot", "True" if launch.dot else None),
+            ("takes", words(launch.settings[1:]) if launch.settings[1:] else None),
+            ("bulk", words(launch.bulk) if launch.bulk else None),
+            ("rows", of_parameters(on_host(launch.rows)) if launch.rows else None),
+            ("tuned", tuned(launch)),
         ]
 
-    def _kernel(self, kernel: ir.Function, plan: buffers.Plan, indent: str) -> list[str]:
+    def _kernel(self, kernel: ir.Function, launch: buffers.FactoryLaunch, indent: str) -> list[str]:
         inside = indent + self.unit
         passed = [p for p in kernel.parameters if _is_passed(p)]
         result = [f"{indent}@{self.use('T.prim_func')}", f"{indent}def {self._inner_name(kernel)}("]
         for p in passed:
-            end = "," if p.parts else f",{remark(p.comment)}"
+            end = "," if p.parts else f",{trailing_comment(p.comment)}"
             result += code.lines(self._type(p), inside, self.unit, f"{p.name.id}: ", end)
-        result += [inside + " ".join(f"{name}: {self.use('T.int32')}," for name in plan.grid), f"{indent}):"]
+        result += [inside + " ".join(f"{name}: {self.use('T.int32')}," for name in launch.grid), f"{indent}):"]
         parts = tuple(part.id for p in passed for part in p.parts)
         if self.postpones_annotations and parts:
             result.append(f"{inside}# Postponed annotations can use only the names that the body mentions.")
             result += code.lines(code.Group("", "()", parts, is_tuple=True), inside, self.unit, "_ = ")
-        threads = kernel.parameters[-len(plan.settings)].name.id
-        head = code.call(self.use("T.Kernel"), plan.grid, [("threads", threads)])
-        result += code.lines(head, inside, self.unit, "with ", f" as ({', '.join(plan.blocks)}):")
-        return result + self.block(kernel.body[plan.setup :], inside + self.unit)
+        threads = kernel.parameters[-len(launch.settings)].name.id
+        head = code.call(self.use("T.Kernel"), launch.grid, [("threads", threads)])
+        result += code.lines(head, inside, self.unit, "with ", f" as ({', '.join(launch.blocks)}):")
+        return result + self.block(kernel.body[launch.setup :], inside + self.unit)
 
     def _type(self, parameter: ir.Parameter) -> Code:
         parts = [part.id for part in parameter.parts]
@@ -90,7 +90,7 @@ class TileLangPrinter(FunctionPrinter):
             return code.call(self.use("T.StridedTensor"), parts)
         if isinstance(parameter.name.type, ir.ArrayList):
             return code.call(self.use("T.Tensor"), [parts[0], self.use("T.int64")])
-        return parts[0] if parts else self.spell(static.resolve(dtypes.of(parameter.name)))
+        return parts[0] if parts else self.expression(static.resolve(dtypes.of(parameter.name)))
 
     def statement(self, statement: ir.Stmt, indent: str, keyword: str = "if") -> list[str]:
         if isinstance(statement, buffers.Parallel):
@@ -105,9 +105,9 @@ class TileLangPrinter(FunctionPrinter):
 
     def iterable(self, loop: ir.For) -> Code:
         if isinstance(loop, buffers.Parallel):
-            return code.call(self.use("T.Parallel"), list(map(self.spell, loop.extents)))
+            return code.call(self.use("T.Parallel"), list(map(self.expression, loop.extents)))
         if static.is_static(loop.counter):  # TileLang unrolls a loop over a list
             return code.call("list", [super().iterable(loop)])
         if loop.stages:
-            return code.call(self.use("T.Pipelined"), self.bounds(loop), [("num_stages", self.spell(loop.stages))])
+            return code.call(self.use("T.Pipelined"), self.bounds(loop), [("num_stages", self.expression(loop.stages))])
         return code.call(self.use("T.serial"), self.bounds(loop))

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from translate.compiler.backends.file import FileBackend
-from translate.compiler.backends.triton.expressions import TritonSpeller
-from translate.compiler.backends.triton.functions import TritonPrinter
+from translate.compiler.backends.triton.expressions import TritonExpressions
+from translate.compiler.backends.triton.functions import TritonFunctions
 from translate.compiler.ir import dtypes, walk
 from translate.compiler.ir import nodes as ir
 
 
 class Backend(FileBackend):
-    speller = TritonSpeller
-    printer = TritonPrinter
+    expression_printer = TritonExpressions
+    function_printer = TritonFunctions
 
     def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
         return {

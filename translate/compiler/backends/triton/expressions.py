@@ -2,12 +2,12 @@
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.expressions import Speller
+from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 
 
-class TritonSpeller(Speller):
+class TritonExpressions(ExpressionPrinter):
     language = "triton"
     silent_options = ("implicit", "raw", "mixes")
 

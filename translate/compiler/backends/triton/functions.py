@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
 from translate.compiler.backends.functions import FunctionPrinter, of_parameters, table, tuned, words
-from translate.compiler.backends.triton.expressions import TritonSpeller
+from translate.compiler.backends.triton.expressions import TritonExpressions
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 
 
-class TritonPrinter(FunctionPrinter):
+class TritonFunctions(FunctionPrinter):
     def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
         self.use("tl")  # Triton's interpreter looks for it in the module of every function
         above = self.launcher(self._settings(function, function.launch), hints, indent) if function.launch else []
         return [*above, f"{indent}@{self.use('triton.jit')}"]
 
     def _settings(self, kernel: ir.Function, launch: ir.Launch) -> list[tuple[str, Code | None]]:
-        on_host = TritonSpeller(self.use, owner="p.")
+        on_host = TritonExpressions(self.use, owner="p.")
         blocks: list[tuple[str, Code]] = []
         for descriptor in launch.descriptors:
             sizes = code.Group("", "[]", tuple(map(on_host, descriptor.block)))
@@ -44,12 +44,12 @@ class TritonPrinter(FunctionPrinter):
 
     def assignment(self, statement: ir.Assign) -> tuple[str, Code]:
         if isinstance(statement.target, ir.Name) and static.is_static(statement.target):
-            return f"{statement.target.id}: {self.use('tl.constexpr')} = ", self.spell(statement.value)
+            return f"{statement.target.id}: {self.use('tl.constexpr')} = ", self.expression(statement.value)
         return super().assignment(statement)
 
     def iterable(self, loop: ir.For) -> Code:
         if static.is_static(loop.counter):
             return code.call(self.use("tl.static_range"), self.bounds(loop))
         if loop.stages:
-            return code.call(self.use("tl.range"), self.bounds(loop), [("num_stages", self.spell(loop.stages))])
+            return code.call(self.use("tl.range"), self.bounds(loop), [("num_stages", self.expression(loop.stages))])
         return super().iterable(loop)

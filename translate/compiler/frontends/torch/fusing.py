@@ -19,7 +19,7 @@ from translate.compiler.graph import graph, kernels
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.kernels.writer import RESERVED
 from translate.compiler.graph.scheduler import schedule
-from translate.compiler.graph.sizes import Relearned, Sizes
+from translate.compiler.graph.sizes import HostSizes, Relearned
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
 from translate.compiler.ir.schedule import BadSchedule, Context
@@ -48,7 +48,7 @@ def _fused(job: Job, trace: Trace) -> Fused:
     trace.inputs.sort(key=lambda given: (given.is_state, given.is_state and "weight" not in given.word))
     names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
     namer.taken |= set(trace.parameters)
-    sizes = Sizes(namer)
+    sizes = HostSizes(namer)
     symbols = Symbols(trace.env, sizes, trace.inputs)
     while True:
         try:

@@ -12,7 +12,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from translate.compiler.frontends.torch.tracing.steps import Given
 from translate.compiler.graph.graph import HostNumber
-from translate.compiler.graph.sizes import Shape, Size, Sizes, Variable, product
+from translate.compiler.graph.sizes import HostSizes, Shape, Size, Variable, product
 from translate.compiler.ir.host_code import use
 
 _AXES = {  # by rank: what to call a tensor's sizes
@@ -45,7 +45,7 @@ class _Printer(PythonPrinter):
 
 
 class Symbols:
-    def __init__(self, env: Any, sizes: Sizes, inputs: Sequence[Given]) -> None:
+    def __init__(self, env: Any, sizes: HostSizes, inputs: Sequence[Given]) -> None:
         self._env, self._sizes = env, sizes
         self._variables: dict[Any, Variable] = {}
         self._hints: dict[Any, int] = {}
@@ -117,7 +117,7 @@ class Symbols:
                 self._sizes.require(self.text(condition))
 
     def _absorb(self, condition: Any) -> bool:
-        """Hands a comparison of sizes to `Sizes`, which may learn from it. False for any other condition."""
+        """Hands a comparison of sizes to `HostSizes`, which may learn from it. False for any other condition."""
         is_comparison = isinstance(condition, sympy.core.relational.Relational)
         if not is_comparison or not all(side.is_integer for side in condition.args):
             return False

@@ -1,12 +1,12 @@
 """Writes a plan as a kernel of the tile IR."""
 
 from translate.compiler.graph.kernels import attention, loops, products
-from translate.compiler.graph.plans import AttentionPlan, Launch, LoopPlan, Plan, ProductPlan
-from translate.compiler.graph.sizes import Sizes
+from translate.compiler.graph.plans import AttentionPlan, KernelCall, LoopPlan, Plan, ProductPlan
+from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.ir.schedule import Context
 
 
-def write(plan: Plan, sizes: Sizes, context: Context) -> Launch:
+def write(plan: Plan, sizes: HostSizes, context: Context) -> KernelCall:
     if isinstance(plan, AttentionPlan):
         return attention.write(plan, sizes, context)
     if isinstance(plan, ProductPlan):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from translate.compiler.graph.index import Atom, Axis, Index, checked
-from translate.compiler.graph.sizes import LONGEST, ONE, ZERO, Shape, Size, Sizes, product
+from translate.compiler.graph.sizes import LONGEST, ONE, ZERO, HostSizes, Shape, Size, product
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import use
 
@@ -49,7 +49,7 @@ class Window:
     strides: Shape
     start: Size
 
-    def text(self, sizes: Sizes) -> str:
+    def text(self, sizes: HostSizes) -> str:
         """The host code that makes it."""
         name = self.buffer.name
         packed = tuple(product(self.shape[axis + 1 :]) for axis in range(len(self.shape)))

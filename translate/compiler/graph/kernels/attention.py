@@ -9,8 +9,8 @@ from translate.compiler.graph.kernels.loops import lettered
 from translate.compiler.graph.kernels.products import dot, operand, precision, tiles_up_to
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
-from translate.compiler.graph.plans import AttentionPlan, Launch
-from translate.compiler.graph.sizes import Size, Sizes
+from translate.compiler.graph.plans import AttentionPlan, KernelCall
+from translate.compiler.graph.sizes import HostSizes, Size
 from translate.compiler.graph.terms import Term
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
@@ -83,7 +83,7 @@ def _softmax_step(w: Writer, scores: Value, keys: Axis, power: str, top: Value, 
     return shares
 
 
-def write(plan: AttentionPlan, sizes: Sizes, context: Context) -> Launch:
+def write(plan: AttentionPlan, sizes: HostSizes, context: Context) -> KernelCall:
     scores_term, reach = _causal(plan)
     m, d, n, v = plan.m, plan.k, plan.n, plan.e  # along the queries, a query, the keys, and a value
     terms = terms_of(plan, [plan.a, plan.b, plan.v, scores_term])

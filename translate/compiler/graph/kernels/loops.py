@@ -11,8 +11,8 @@ from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, t
 from translate.compiler.graph.kernels.reductions import STEPS
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
-from translate.compiler.graph.plans import Launch, LoopPlan, Pass, Store
-from translate.compiler.graph.sizes import Sizes, product
+from translate.compiler.graph.plans import KernelCall, LoopPlan, Reduction, Store
+from translate.compiler.graph.sizes import HostSizes, product
 from translate.compiler.graph.terms import Buffer, Term, reachable
 from translate.compiler.ir.schedule import Choice, Context
 
@@ -31,29 +31,29 @@ def lettered(axes: Sequence[Axis], letters: str) -> dict[Axis, str]:
     return {axis: f"{letters[0]}{number}" for number, axis in enumerate(axes)}
 
 
-def _rounds(plan: LoopPlan) -> list[list[Pass]]:
-    """The passes that the stores need, each after those that it needs itself."""
-    levels: dict[Pass, int] = {}
+def _rounds(plan: LoopPlan) -> list[list[Reduction]]:
+    """The reductions that the stores need, each after those that it needs itself."""
+    levels: dict[Reduction, int] = {}
 
     def level(terms: list[Term]) -> int:
-        for own in (term.data[0] for term in terms if term.op == "result"):
-            if own not in levels:
-                levels[own] = level(reachable([own.value]))
+        for reduction in (term.data[0] for term in terms if term.op == "result"):
+            if reduction not in levels:
+                levels[reduction] = level(reachable([reduction.value]))
         return max((levels[term.data[0]] + 1 for term in terms if term.op == "result"), default=0)
 
-    rounds: list[list[Pass]] = [[] for _ in range(level(terms_of(plan, [])))]
-    for own in plan.passes:
-        if own in levels:
-            rounds[levels[own]].append(own)
+    rounds: list[list[Reduction]] = [[] for _ in range(level(terms_of(plan, [])))]
+    for reduction in plan.reductions:
+        if reduction in levels:
+            rounds[levels[reduction]].append(reduction)
     return rounds
 
 
-def write(plan: LoopPlan, sizes: Sizes, context: Context) -> Launch:
+def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     rounds = _rounds(plan)
-    passes = [own for each in rounds for own in each]
-    terms = terms_of(plan, [own.value for own in passes])
-    is_scan = any("cum" in own.kind for own in passes)
-    merger = Merger([*indices_of(plan, terms), *(own.place for own in passes)])
+    reductions = [reduction for each in rounds for reduction in each]
+    terms = terms_of(plan, [reduction.value for reduction in reductions])
+    is_scan = any("cum" in reduction.kind for reduction in reductions)
+    merger = Merger([*indices_of(plan, terms), *(reduction.place for reduction in reductions)])
     parallel = merger.merge(plan.parallel)
     reduced = plan.reduced if plan.is_serial else merger.merge(plan.reduced)
     if plan.is_serial:
@@ -100,10 +100,10 @@ class _Body:
     results: list[Term]
     is_scan: bool
 
-    def write(self, rounds: list[list[Pass]]) -> None:
+    def write(self, rounds: list[list[Reduction]]) -> None:
         whole_rows = [store for store in self.plan.stores if self.e.axes(store.offset) & set(self.reduced)]
-        for passes in rounds:
-            self._round(passes, whole_rows if self.is_scan else [])
+        for reductions in rounds:
+            self._round(reductions, whole_rows if self.is_scan else [])
         for store in self.plan.stores:
             if store not in whole_rows:
                 self.e.store(store, self.parallel)
@@ -111,26 +111,26 @@ class _Body:
             with self._along_rows():
                 self._store_step(whole_rows)
 
-    def _round(self, passes: list[Pass], stores: list[Store]) -> None:
-        """One loop along the rows, which takes a step of each pass and then makes these stores."""
+    def _round(self, reductions: list[Reduction], stores: list[Store]) -> None:
+        """One loop along the rows, which takes a step of each reduction and then makes these stores."""
         rows = self.e.w.tiles.ordered(self.parallel)
-        steps = {own: STEPS[own.kind](self.e, own, rows, self.reduced) for own in passes}
+        steps = {reduction: STEPS[reduction.kind](self.e, reduction, rows, self.reduced) for reduction in reductions}
         for step in steps.values():
             next(step)
         with self._along_rows():
-            for own, step in steps.items():
-                self._define(own, next(step))
+            for reduction, step in steps.items():
+                self._define(reduction, next(step))
             self._store_step(stores)
-        for own, step in steps.items():
-            self._define(own, next(step, None))
+        for reduction, step in steps.items():
+            self._define(reduction, next(step, None))
 
     def _store_step(self, stores: list[Store]) -> None:
         for store in stores:
             self.e.store(store, [*self.parallel, *self.reduced])
 
-    def _define(self, own: Pass, values: dict[str, Value] | None) -> None:
+    def _define(self, reduction: Reduction, values: dict[str, Value] | None) -> None:
         for term in self.results:
-            if values and term.data[0] is own:
+            if values and term.data[0] is reduction:
                 self.e.define(term, values[term.data[1]])
 
     @contextmanager

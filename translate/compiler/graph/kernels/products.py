@@ -8,8 +8,8 @@ from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, t
 from translate.compiler.graph.kernels.loops import lettered
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
-from translate.compiler.graph.plans import Launch, ProductPlan
-from translate.compiler.graph.sizes import Sizes, product
+from translate.compiler.graph.plans import KernelCall, ProductPlan
+from translate.compiler.graph.sizes import HostSizes, product
 from translate.compiler.graph.terms import Term
 from translate.compiler.ir import build, dtypes, walk
 from translate.compiler.ir import nodes as ir
@@ -45,13 +45,13 @@ def precision(plan: ProductPlan) -> str:
     return itemsize if has_cores else f"{itemsize}, exact=True"
 
 
-def tiles_up_to(limits: str, axes: Sequence[Axis], sizes: Sizes) -> str:
+def tiles_up_to(limits: str, axes: Sequence[Axis], sizes: HostSizes) -> str:
     """Host code for the axes' tile sizes, from a choice's value such as `64x32`."""
     pairs = zip(axes, limits.split("x"), strict=True)
     return ", ".join(f"{use('Tiles')}.covering({sizes.text(axis.size)}, {most}, {_LEAST_TILE})" for axis, most in pairs)
 
 
-def write(plan: ProductPlan, sizes: Sizes, context: Context) -> Launch:
+def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
     m, k, n = plan.m, plan.k, plan.n
     terms = terms_of(plan, [plan.a, plan.b])
     merger = Merger(indices_of(plan, terms))

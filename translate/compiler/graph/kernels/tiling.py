@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from translate.compiler.graph.index import Axis, Index, Part
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.plans import Plan
-from translate.compiler.graph.sizes import ONE, Size, Sizes, product
+from translate.compiler.graph.sizes import ONE, HostSizes, Size, product
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.schedule import Choice, Context
@@ -65,7 +65,7 @@ def choose(
     return chosen
 
 
-def host_choice(chosen: dict[Axis, int], budget: int, sizes: Sizes) -> str:
+def host_choice(chosen: dict[Axis, int], budget: int, sizes: HostSizes) -> str:
     given = (
         sizes.text(axis.size) if most >= budget else f"min({sizes.text(axis.size)}, {most})"
         for axis, most in chosen.items()

@@ -12,8 +12,8 @@ from typing import Any
 from translate.compiler.graph.index import Axis
 from translate.compiler.graph.kernels.arrays import Window
 from translate.compiler.graph.kernels.values import Operand, Tiles, Value, as_value
-from translate.compiler.graph.plans import Launch, Plan
-from translate.compiler.graph.sizes import LONGEST, Size, Sizes, index_dtype, product
+from translate.compiler.graph.plans import KernelCall, Plan
+from translate.compiler.graph.sizes import LONGEST, HostSizes, Size, index_dtype, product
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
@@ -39,7 +39,7 @@ class Scope:
 class Writer:
     """Collects one kernel's statements and parameters. The kernels' code calls it `w`."""
 
-    def __init__(self, sizes: Sizes, words: dict[Axis, str], tiled: Sequence[Axis]) -> None:
+    def __init__(self, sizes: HostSizes, words: dict[Axis, str], tiled: Sequence[Axis]) -> None:
         """`words` names the axes."""
         self.sizes = sizes
         self.words = words
@@ -60,18 +60,18 @@ class Writer:
             self._arrays[window] = ir.Name(name, ir.Array(dtypes.named(window.buffer.dtype), frozenset([name]), width))
         return self._arrays[window]
 
-    def scalar(self, text: str, dtype: str, wish: str = "") -> ir.Name:
+    def scalar(self, text: str, dtype: str, base_name: str = "") -> ir.Name:
         """A number that the host passes."""
         if text not in self._scalars:
             if text.isidentifier():
-                wish = text
-            elif not wish:
+                base_name = text
+            elif not base_name:
                 words = re.findall(r"[^\W\d]\w*", re.sub(f"{MARK}.*?{MARK}", "", text)) or ["host"]
-                wish = f"{words[-1]}_{'factor' if 'float' in dtype else 'step'}"
-            self._scalars[text] = ir.Name(self.namer.fresh(wish), ir.Tile(dtypes.named(dtype)))
+                base_name = f"{words[-1]}_{'factor' if 'float' in dtype else 'step'}"
+            self._scalars[text] = ir.Name(self.namer.fresh(base_name), ir.Tile(dtypes.named(dtype)))
         return self._scalars[text]
 
-    def size(self, size: Size, wish: str = "") -> ir.Expr:
+    def size(self, size: Size, base_name: str = "") -> ir.Expr:
         """A size in the kernel. It is read off an array where one has it, and otherwise the host passes it."""
         if size.literal is not None:
             return static.const(size.literal)
@@ -81,10 +81,10 @@ class Writer:
             self.sizes.counted_in_int32(size)
             window = next((window for window in self._arrays if size in window.shape), None)
             if window is None:
-                return self.scalar(text, index_dtype(size), wish)
+                return self.scalar(text, index_dtype(size), base_name)
             axis = static.const(window.shape.index(size))
             extent = build.cast(build.extent(self._arrays[window], "shape", axis), dtypes.named(index_dtype(size)))
-            root.known[size] = self.bind(text if text.isidentifier() else wish or "size", extent, root)
+            root.known[size] = self.bind(text if text.isidentifier() else base_name or "size", extent, root)
         return root.known[size].expr
 
     def extent(self, axis: Axis) -> ir.Expr:
@@ -100,11 +100,11 @@ class Writer:
     def emit(self, statement: ir.Stmt) -> None:
         self.scopes[-1].block.append(statement)
 
-    def bind(self, wish: str, operand: Operand, scope: Scope | None = None) -> Value:
+    def bind(self, base_name: str, operand: Operand, scope: Scope | None = None) -> Value:
         """Assigns to a new variable, by default in the innermost scope."""
         value = as_value(operand)
         expr = build.as_tile(value.expr)
-        name = ir.Name(self.namer.fresh(f"{wish}_value" if wish in RESERVED else wish), expr.type)
+        name = ir.Name(self.namer.fresh(f"{base_name}_value" if base_name in RESERVED else base_name), expr.type)
         (scope or self.scopes[-1]).block.append(ir.Assign(name, expr))
         return Value(name, value.axes)
 
@@ -187,7 +187,7 @@ class Writer:
         self.namer.taken.discard(counter.id)
         self.emit(ir.For(counter, start, stop, step, tuple(scope.block)))
 
-    def finish(self, plan: Plan, tiles: Sequence[Axis], choice: str) -> Launch:
+    def finish(self, plan: Plan, tiles: Sequence[Axis], choice: str) -> KernelCall:
         """`choice` is host code that gives the tile sizes of these axes."""
         body = tuple(self.scopes[0].block)
         used = walk.names(body)
@@ -207,7 +207,7 @@ class Writer:
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
         writes = list(dict.fromkeys(store.buffer for store in plan.stores if not store.buffer.assertion))
         reads = [window.buffer for window in arrays if window.buffer not in writes]
-        return Launch(function, [name.id for name in names], choice, blocks, arguments, writes, reads)
+        return KernelCall(function, [name.id for name in names], choice, blocks, arguments, writes, reads)
 
     def _host_count(self, axis: Axis) -> str:
         """`count`, as host code."""

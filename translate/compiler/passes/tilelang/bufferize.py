@@ -100,16 +100,16 @@ class _Lowering:
             emitter.emit(ir.Evaluate(op))
 
     def _enter(self, statement: ir.Stmt) -> list[str]:
-        """The variables that the statement changes, with nothing left that shares their homes."""
+        """The variables that the statement changes, with nothing left that shares their storage."""
         names = (name for each in walk.statements((statement,)) for name in walk.targets(each))
         changed = list(dict.fromkeys(name.id for name in names if not static.is_static(name)))
         for name in changed:
             self.values.release(name)
         return changed
 
-    def _is_home(self, name: str) -> bool:
+    def _is_in_storage(self, name: str) -> bool:
         scope = self.values.scope
-        return name in scope.values and elements.unwrapped(scope.values[name]) == scope.homes.get(name)
+        return name in scope.values and elements.unwrapped(scope.values[name]) == scope.storage_of.get(name)
 
     def _loop(self, loop: ir.For | ir.While, live: set[str]) -> None:
         values, emitter = self.values, self.emitter
@@ -124,17 +124,17 @@ class _Lowering:
         if isinstance(head, ir.While):
             head = replace(head, condition=emitter.scalar(values.of(head.condition)))
         values.scope = replace(scope.copy(), pinned=frozenset(carried))
-        values.scope.homes = {name: home for name, home in scope.homes.items() if name in carried}
+        values.scope.storage_of = {name: storage for name, storage in scope.storage_of.items() if name in carried}
 
         def iteration() -> None:
             if opening:
                 values.bind(counter, *opening)
             emitter.output += self._block(loop.body, live)
             for name in (name for name in carried if name in values.scope.values):
-                values.scope.homes[name] = scope.homes[name]
-                if not self._is_home(name):
+                values.scope.storage_of[name] = scope.storage_of[name]
+                if not self._is_in_storage(name):
                     values.release(name)
-                values.send_home(name, scope.homes[name], values.scope, build.shape_of(scope.values[name]))
+                values.copy_to_storage(name, scope.storage_of[name], values.scope, build.shape_of(scope.values[name]))
 
         body = emitter.collect(iteration)
         values.scope = scope
@@ -143,16 +143,16 @@ class _Lowering:
         emitter.output.append(replace(head, body=body, comment=""))
 
     def _carry(self, name: str) -> None:
-        """Puts a variable that a loop changes in a home, where each iteration can leave it for the next."""
+        """Puts a variable that a loop changes in storage, where each iteration can leave it for the next."""
         scope = self.values.scope
         value = scope.values[name]
         if not isinstance(value.type, ir.Tile):
             raise self.emitter.refusal(f"TileLang cannot carry the array `{name}` from one iteration to the next")
-        if not self._is_home(name):
-            home = self.values.new_home(name, value)
-            self.values.send_home(name, home, scope, build.shape_of(value))
-            scope.homes[name] = home
-            scope.values[name] = build.reshape(home, build.shape_of(value))
+        if not self._is_in_storage(name):
+            storage = self.values.new_storage(name, value)
+            self.values.copy_to_storage(name, storage, scope, build.shape_of(value))
+            scope.storage_of[name] = storage
+            scope.values[name] = build.reshape(storage, build.shape_of(value))
 
     def _count(self, loop: ir.For) -> tuple[ir.For, tuple[ir.Expr, int] | None]:
         """The loop's head, counting from 0 in steps of 1; and how to bind the source's counter from that."""
@@ -160,10 +160,10 @@ class _Lowering:
         word = word_of(loop.counter)
         if static.is_static(loop.counter):
             return values.of(replace(loop, body=())), None
-        start, step = (values.settled(f"{word}_{end}", values.of(getattr(loop, end))) for end in ("start", "step"))
+        start, step = (values.frozen(f"{word}_{end}", values.of(getattr(loop, end))) for end in ("start", "step"))
         stop = self.emitter.scalar(values.of(loop.stop))
         count = trips(replace(loop, start=start, step=step), stop)
-        if not values.is_steady(count):
+        if not values.is_invariant(count):
             count = self.emitter.let(f"{word}_count", count)
         is_plain = (start, step) == (static.ZERO, static.ONE) and dtypes.always(dtypes.of(loop.counter), "int32")
         first = next(self.emitter.numbers)
@@ -178,12 +178,14 @@ class _Lowering:
     def _if(self, statement: ir.If, live: set[str]) -> None:
         values, emitter = self.values, self.emitter
         test = emitter.scalar(values.of(statement.condition))
-        if not values.is_steady(test):  # TileLang tests it for each statement
+        if not values.is_invariant(test):  # TileLang tests it for each statement
             test = emitter.let("holds", test)
         changed = self._enter(statement)
         before = values.scope
         is_static = static.is_static(test)
-        pinned = before.pinned | {name for name in changed if not is_static and name in live and self._is_home(name)}
+        pinned = before.pinned | {
+            name for name in changed if not is_static and name in live and self._is_in_storage(name)
+        }
         first = next(emitter.numbers)
         blocks = []
         ends = []
@@ -205,7 +207,7 @@ class _Lowering:
         emitter.output.append(ir.If(test, tuple(blocks[0]), tuple(blocks[1]), location=statement.location))
 
     def _join_scopes(self, test: ir.Expr, changed: list[str], live: set[str], ends: list[Scope]) -> list[str]:
-        """Takes over what the arms of a branch agree on. Returns the variables on which they differ."""
+        """Takes over what the branches of an `if` agree on. Returns the variables on which they differ."""
         scope = self.values.scope
         differing = []
         for name in changed:
@@ -214,8 +216,8 @@ class _Lowering:
                 scope.values.pop(name, None)
             elif len(setting) == 1 or setting[0].values[name] == setting[1].values[name]:
                 scope.values[name] = setting[0].values[name]
-                if home := setting[0].homes.get(name):
-                    scope.homes[name] = home
+                if storage := setting[0].storage_of.get(name):
+                    scope.storage_of[name] = storage
             else:
                 differing.append(name)
             guard = _guard(test, [end.guards.get(name, static.const(name in end.values)) for end in ends])
@@ -251,31 +253,31 @@ class _Lowering:
         return True
 
     def _merge(self, name: str, blocks: list[list[ir.Stmt]], ends: list[Scope]) -> None:
-        """Has both arms of a run-time branch leave a variable in one home."""
+        """Has both branches of a run-time `if` leave a variable in the same storage."""
         values, scope = self.values, self.values.scope
         value = ends[0].values[name]
         if not isinstance(value.type, ir.Tile):
             raise self.emitter.refusal(f"TileLang cannot choose the array `{name}` while the kernel runs")
-        home = scope.homes.get(name)
+        storage = scope.storage_of.get(name)
         shape = build.shape_of(value)
         others = tuple(held for end in (scope, *ends) for other, held in end.values.items() if other != name)
-        # The arms agree on the type, so if one leaves the variable at home, the other can put it there.
+        # The branches agree on the type, so if one leaves the variable in its storage, the other can put it there.
         at_ends = [elements.unwrapped(end.values[name]) for end in ends]
-        if not home or home not in at_ends or home in walk.find(others, ir.Name):
-            home = values.new_home(name, value)
+        if not storage or storage not in at_ends or storage in walk.find(others, ir.Name):
+            storage = values.new_storage(name, value)
         for block, end in zip(blocks, ends, strict=True):
-            copy = self.emitter.collect(partial(values.send_home, name, home, end, shape))
-            is_untouched = not block and is_scalar(value) and home != scope.homes.get(name)
-            if is_untouched:  # the copy goes ahead of the branch, so that the arm stays empty
+            copy = self.emitter.collect(partial(values.copy_to_storage, name, storage, end, shape))
+            is_untouched = not block and is_scalar(value) and storage != scope.storage_of.get(name)
+            if is_untouched:  # the copy goes ahead of the `if`, so that this branch stays empty
                 self.emitter.output += copy
             else:
                 block += copy
-        scope.values[name] = build.reshape(home, shape)
-        if name not in scope.pinned and buffers.is_buffer(home):
-            scope.homes[name] = home
+        scope.values[name] = build.reshape(storage, shape)
+        if name not in scope.pinned and buffers.is_buffer(storage):
+            scope.storage_of[name] = storage
 
     def _merge_by_flag(self, name: str, test: ir.Expr, blocks: list[list[ir.Stmt]], ends: list[Scope]) -> None:
-        """Only one arm is compiled, so there is nothing to copy."""
+        """Only one branch is compiled, so there is nothing to copy."""
         a, b = (end.values[name] for end in ends)
         scope = self.values.scope
         if not isinstance(a.type, ir.Tile):
@@ -296,7 +298,7 @@ class _Lowering:
 
 
 def _share_results(names: list[str], blocks: list[list[ir.Stmt]], ends: list[Scope], first: int) -> None:
-    """Where each arm of a flag computes a tile of one type, both put it in the same buffer."""
+    """Where each branch of a flag computes a tile of one type, both put it in the same buffer."""
     for name in (name for name in names if all(name in end.values for end in ends)):
         a, b = (elements.unwrapped(end.values[name]) for end in ends)
         if not (isinstance(a, ir.Name) and isinstance(b, ir.Name) and buffers.is_buffer(b) and fits(a, b)):
@@ -304,7 +306,7 @@ def _share_results(names: list[str], blocks: list[list[ir.Stmt]], ends: list[Sco
         if _is_computed_in(a, blocks[0], blocks[1], first) and _is_computed_in(b, blocks[1], blocks[0], first):
             blocks[1][:] = walk.substitute(tuple(blocks[1]), {b.id: a})
             ends[1].values = {key: walk.substitute(value, {b.id: a}) for key, value in ends[1].values.items()}
-            ends[1].homes = {key: a if home == b else home for key, home in ends[1].homes.items()}
+            ends[1].storage_of = {key: a if storage == b else storage for key, storage in ends[1].storage_of.items()}
 
 
 def _is_computed_in(buffer: ir.Name, block: list[ir.Stmt], other: list[ir.Stmt], first: int) -> bool:
@@ -316,7 +318,7 @@ def _is_computed_in(buffer: ir.Name, block: list[ir.Stmt], other: list[ir.Stmt],
 
 
 def _guard(test: ir.Expr, sides: list[ir.Expr]) -> ir.Expr:
-    """The flag under which a variable has a value after a branch, from that flag in each arm."""
+    """The flag under which a variable has a value after an `if`, from that flag in each branch."""
     a, b = sides
     if a == b or not static.is_static(test):
         return b if a == static.TRUE else a

@@ -76,13 +76,13 @@ class Emitter:
     def buffer(self, word: str, dtype: ir.Expr, shape: build.Shape) -> ir.Name:
         return self.fresh(word, ir.Tile(dtype, static.squeezed(shape)))
 
-    def write(self, home: ir.Name, value: ir.Expr, augmented: bool = False) -> ir.Expr:
+    def write(self, storage: ir.Name, value: ir.Expr, augmented: bool = False) -> ir.Expr:
         """Puts a value in a variable or a buffer, and gives what reads it back."""
         shape = build.shape_of(value)
-        if not build.shape_of(home):
-            self.emit(ir.Assign(home, self.scalar(value), augmented))
-            return build.reshape(home, shape)
-        view = build.reshape(home, shape)
+        if not build.shape_of(storage):
+            self.emit(ir.Assign(storage, self.scalar(value), augmented))
+            return build.reshape(storage, shape)
+        view = build.reshape(storage, shape)
         self.loop(shape, lambda reader, at: [ir.Assign(reader.of(view, at), reader.of(value, at), augmented)])
         return view
 
@@ -112,18 +112,18 @@ class Emitter:
         def work_on(side: ir.Expr) -> ir.Block:
             return self.collect(lambda: results.append(work(side)))
 
-        arms = [work_on(side) for side in select.args[1:]]
-        if any(arms):
-            self.emit(ir.If(select.args[0], *arms))
+        branches = [work_on(side) for side in select.args[1:]]
+        if any(branches):
+            self.emit(ir.If(select.args[0], *branches))
         return results
 
     def as_buffer(self, word: str, value: ir.Expr) -> ir.Name:
         """A buffer that holds the value, with its axes in order."""
         if (layout := elements.layout_of(value)) and layout[1] == sorted(layout[1]):
             return layout[0]
-        home = self.buffer(word, dtypes.of(value), build.shape_of(value))
-        self.write(home, value)
-        return home
+        storage = self.buffer(word, dtypes.of(value), build.shape_of(value))
+        self.write(storage, value)
+        return storage
 
     def reduction(self, op: ir.Op, word: str) -> ir.Expr:
         value = op.args[0]
@@ -163,9 +163,9 @@ class Emitter:
         shape = build.shape_of(value)
         inner = elements.unwrapped(value)
         if shape != static.squeezed(shape):
-            home = self.fresh(word, value.type)
-            self.write(home, value)
-            return home, static.FALSE
+            storage = self.fresh(word, value.type)
+            self.write(storage, value)
+            return storage, static.FALSE
         if isinstance(inner, ir.Op) and inner.name in ("select", "permute") and elements.is_view(inner):
             if inner.name == "select":
                 (a, a_flag), (b, b_flag) = self._each_side(

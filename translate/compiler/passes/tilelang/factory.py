@@ -9,7 +9,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.statements import with_blocks
 
-Path = tuple[tuple[int, int], ...]  # the arms of compile-time `if`s that lead to a statement
+Path = tuple[tuple[int, int], ...]  # the branches of compile-time `if`s that lead to a statement
 _COMPUTED_DTYPES = ("promote", "widened", "unsigned", "select")
 
 
@@ -47,7 +47,7 @@ def _arrange(function: ir.Function) -> ir.Function:
     named_dtypes, body = _name_dtypes(body, known, namer)
     setup += named_dtypes
     launch = function.launch
-    if not isinstance(launch, buffers.Plan):
+    if not isinstance(launch, buffers.FactoryLaunch):
         return _without_globals(replace(function, body=(*setup, *body)))
     written = [p.name for p in function.parameters if p.name.id in set(launch.writes) - set(launch.lists)]
     if written and walk.ops_with((*setup, *body), "barrier"):  # the compiler would move accesses across it
@@ -65,9 +65,9 @@ def _common_start(a: Path, b: Path) -> Path:
 
 def _allocate(body: ir.Block, allocations: list[ir.Stmt]) -> ir.Block:
     """A buffer that is used only under a flag is made there, as its size may be void without the flag."""
-    homes: dict[str, Path] = {}
+    paths: dict[str, Path] = {}
 
-    def arms(statement: ir.Stmt, path: Path) -> list[tuple[ir.Block, Path]]:
+    def branches(statement: ir.Stmt, path: Path) -> list[tuple[ir.Block, Path]]:
         is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
         if not is_flag:
             return [(block, path) for block in walk.blocks(statement)]
@@ -76,16 +76,16 @@ def _allocate(body: ir.Block, allocations: list[ir.Stmt]) -> ir.Block:
     def survey(block: ir.Block, path: Path) -> None:
         for statement in block:
             for name in walk.names(walk.header(statement)):
-                homes[name] = _common_start(homes.get(name, path), path)
-            for arm, inner in arms(statement, path):
-                survey(arm, inner)
+                paths[name] = _common_start(paths.get(name, path), path)
+            for branch, inner in branches(statement, path):
+                survey(branch, inner)
 
     def rebuild(block: ir.Block, path: Path, opens: bool) -> ir.Block:
-        result = [each for each in allocations if opens and homes.get(walk.targets(each)[0].id) == path]
+        result = [each for each in allocations if opens and paths.get(walk.targets(each)[0].id) == path]
         if result and not path:
             result.append(ir.Comment(""))
         for statement in block:
-            rebuilt = [rebuild(arm, inner, opens=inner != path) for arm, inner in arms(statement, path)]
+            rebuilt = [rebuild(branch, inner, opens=inner != path) for branch, inner in branches(statement, path)]
             result.append(with_blocks(statement, rebuilt))
         return tuple(result)
 

@@ -20,7 +20,7 @@ def choose_names(program: ir.Program) -> ir.Program:
     return ir.Program(tuple(map(_name, program.functions)))
 
 
-def _wish(name: str) -> str:
+def _base_name(name: str) -> str:
     word = name.partition("#")[0]
     return word + {"shared": "_shared", "either": "_copy"}.get(name.rpartition("@")[2], "")
 
@@ -55,7 +55,7 @@ def _name(function: ir.Function) -> ir.Function:
     alphabets = [each.split() for each in _LANES]
     letters = next((each for each in alphabets if namer.taken.isdisjoint(each[:rank])), alphabets[0])
     names |= {lane.id: namer.fresh(letter) for lane, letter in zip(buffers.lanes(rank), letters, strict=False)}
-    if isinstance(function.launch, buffers.Plan):
+    if isinstance(function.launch, buffers.FactoryLaunch):
         function = _with_frame(function, function.launch, given, names, namer)
     body = walk.map_statements(buffers.rename(body, names), _tidy)
     return replace(function, body=body)
@@ -73,7 +73,7 @@ def _variable_names(function: ir.Function, namer: Namer) -> dict[str, str]:
         for name in walk.targets(statement):
             if "#" not in name.id or name.id in names:
                 continue
-            word = _wish(name.id)
+            word = _base_name(name.id)
             if word == "_" and name.id in reads:
                 word = "turn"
             if buffers.is_allocation(statement):
@@ -82,9 +82,9 @@ def _variable_names(function: ir.Function, namer: Namer) -> dict[str, str]:
                 clashes.exclusive.add(name.id)
             else:
                 barred = {names[other] for other in names if clashes.between(name.id, other)}
-                wishes = (word, *(f"{word}_{number}" for number in range(2, len(names) + 3)))
-                free = (wish for wish in wishes if wish in names.values() or wish not in namer.taken or wish == "_")
-                names[name.id] = next(wish for wish in free if wish not in barred)
+                candidates = (word, *(f"{word}_{number}" for number in range(2, len(names) + 3)))
+                free = (each for each in candidates if each in names.values() or each not in namer.taken or each == "_")
+                names[name.id] = next(each for each in free if each not in barred)
                 namer.taken.add(names[name.id])
     return names
 
@@ -98,7 +98,7 @@ def _typed(word: str, buffer: ir.Name, first: ir.Expr) -> list[str]:
 
 
 def _with_frame(
-    kernel: ir.Function, plan: buffers.Plan, given: set[str], names: dict[str, str], namer: Namer
+    kernel: ir.Function, plan: buffers.FactoryLaunch, given: set[str], names: dict[str, str], namer: Namer
 ) -> ir.Function:
     """Adds to `names` those of the block indices, the grid and the settings, which become parameters."""
     blocks = tuple(namer.fresh(f"b{axis}", f"block_{axis}") for axis in "xyz")
@@ -141,12 +141,12 @@ class _Clashes:
             is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
             inner = region if is_flag else (*region, id(statement))
             if is_flag:
-                live = set().union(*(self._block(arm, live, inner) for arm in walk.blocks(statement)))
+                live = set().union(*(self._block(branch, live, inner) for branch in walk.blocks(statement)))
             elif isinstance(statement, ir.For) and static.is_static(statement.counter):  # its text runs many times
                 live = self._block(statement.body, live | self._block(statement.body, live, region), region) | live
             else:
-                for arm in reversed(walk.blocks(statement)):
-                    live = self._block(arm, live, inner)
+                for branch in reversed(walk.blocks(statement)):
+                    live = self._block(branch, live, inner)
             bound: list[ir.Name] = []
             if isinstance(statement, ir.Assign):
                 bound = [place for place in buffers.places(statement) if isinstance(place, ir.Name)]

@@ -75,11 +75,11 @@ class _Lowering:
         located = [replace(each, location=statement.location) for each in self.before]
         return [*located, with_blocks(head, walk.blocks(statement))]
 
-    def _hold(self, wish: str, value: ir.Expr, copy: bool = False) -> ir.Name:
+    def _hold(self, base_name: str, value: ir.Expr, copy: bool = False) -> ir.Name:
         """A variable that holds the value. With `copy` it is a new one, which may be changed."""
         if isinstance(value, ir.Name) and not copy:
             return value
-        name = ir.Name(f"{wish}#op{next(self.numbers)}", value.type)
+        name = ir.Name(f"{base_name}#op{next(self.numbers)}", value.type)
         self.before.append(ir.Assign(name, value))
         return name
 
@@ -167,7 +167,9 @@ class _Lowering:
         shape = build.shape_of(totals[0])
         position = _positions(totals[0], axis)
         reverse = dict(op.options).get("reverse", static.FALSE)
-        level, distance = (ir.Name(f"{wish}#op{next(self.numbers)}", buffers.INDEX) for wish in ("level", "distance"))
+        level, distance = (
+            ir.Name(f"{base_name}#op{next(self.numbers)}", buffers.INDEX) for base_name in ("level", "distance")
+        )
         before = self.before
         self.before = []
         self.before.append(ir.Assign(distance, build.elementwise("lshift", static.ONE, level)))

@@ -67,7 +67,9 @@ class _Pipeliner:
             return [replace(plain, location=statement.location, comment=statement.comment)]
 
         body = walk.map_statements(body, restrict)
-        plan = buffers.Plan(**vars(self.launch), bulk=tuple(name for name in self.launch.arrays if name in bulk))
+        plan = buffers.FactoryLaunch(
+            **vars(self.launch), bulk=tuple(name for name in self.launch.arrays if name in bulk)
+        )
         return replace(self.function, body=body, launch=plan)
 
     def _fetches(self, body: ir.Block) -> list[ir.Stmt]:

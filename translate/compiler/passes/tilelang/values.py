@@ -17,17 +17,17 @@ class Scope:
     """The source's variables at one point of the kernel."""
 
     values: dict[str, ir.Expr] = field(default_factory=dict)  # over buffers and scalars
-    homes: dict[str, ir.Name] = field(default_factory=dict)  # the buffer or variable that each may write to
-    pinned: frozenset[str] = frozenset()  # those that control flow expects to find at home
+    storage_of: dict[str, ir.Name] = field(default_factory=dict)  # the buffer or variable that each may write to
+    pinned: frozenset[str] = frozenset()  # those that control flow expects to find in their storage
     guards: dict[str, ir.Expr] = field(default_factory=dict)  # the flags without which one has no value
 
     def copy(self) -> "Scope":
-        return Scope(dict(self.values), dict(self.homes), self.pinned, dict(self.guards))
+        return Scope(dict(self.values), dict(self.storage_of), self.pinned, dict(self.guards))
 
 
-def fits(home: ir.Name, value: ir.Expr) -> bool:
-    same_shape = static.same_shape(build.shape_of(home), static.squeezed(build.shape_of(value)))
-    return same_shape and dtypes.equal(dtypes.of(home), dtypes.of(value))
+def fits(storage: ir.Name, value: ir.Expr) -> bool:
+    same_shape = static.same_shape(build.shape_of(storage), static.squeezed(build.shape_of(value)))
+    return same_shape and dtypes.equal(dtypes.of(storage), dtypes.of(value))
 
 
 class Values:
@@ -81,7 +81,7 @@ class Values:
             case "rank" | "is_none" if isinstance(op.args[0].type, ir.Array):
                 return replace(op, args=(memory.whole_of(op.args[0]),))
             case "slice":
-                ends = [self.settled(f"{word or 'slice'}_{end}", op.args[n]) for n, end in ((1, "start"), (2, "stop"))]
+                ends = [self.frozen(f"{word or 'slice'}_{end}", op.args[n]) for n, end in ((1, "start"), (2, "stop"))]
                 return replace(op, args=(op.args[0], *ends))
             case "list_item":
                 item = self.emitter.fresh(word or "item", op.type)
@@ -93,34 +93,36 @@ class Values:
                 raise self.emitter.refusal("TileLang cannot choose between arrays while the kernel runs")
         return op
 
-    def settled(self, word: str, value: ir.Expr) -> ir.Expr:
+    def frozen(self, word: str, value: ir.Expr) -> ir.Expr:
         """A scalar that is cheap to repeat, and that nothing later can change."""
         value = self.emitter.scalar(value)
-        is_simple = static.is_static(value) or (not isinstance(value, ir.Op | ir.Call) and self.is_steady(value))
+        is_simple = static.is_static(value) or (not isinstance(value, ir.Op | ir.Call) and self.is_invariant(value))
         return value if is_simple else self.emitter.let(word, value)
 
-    def is_steady(self, value: ir.Expr) -> bool:
+    def is_invariant(self, value: ir.Expr) -> bool:
         return not (walk.names(value) & self.variables or buffers.buffers_in(value))
 
     def _product(self, op: ir.Op, word: str, name: str | None) -> ir.Expr:
         left = self.emitter.matrix("left", op.args[0])
         right = self.emitter.matrix("right", op.args[1])
         total = op.args[2]
-        home = self.scope.homes.get(name or "")
+        storage = self.scope.storage_of.get(name or "")
         is_matrix = len(static.squeezed(build.shape_of(op))) == 2
-        if name and home and is_matrix and self._may_write(name, total) and home not in walk.walk((left, right)):
+        if name and storage and is_matrix and self._may_write(name, total) and storage not in walk.walk((left, right)):
             self.release(name)
         else:
-            home = self.emitter.fresh(word, ir.Tile(dtypes.of(total), build.shape_of(op)))
-        if elements.unwrapped(total) != home:
-            self.emitter.write(home, total)
-        self.emitter.product(op, left, right, home)
-        return home
+            storage = self.emitter.fresh(word, ir.Tile(dtypes.of(total), build.shape_of(op)))
+        if elements.unwrapped(total) != storage:
+            self.emitter.write(storage, total)
+        self.emitter.product(op, left, right, storage)
+        return storage
 
     def _may_write(self, name: str, value: ir.Expr) -> bool:
         """An update goes in place. A value that only reuses the name does not, as it may want another layout."""
-        home = self.scope.homes.get(name)
-        return bool(home and fits(home, value) and (name in self.scope.pinned or home in buffers.buffers_in(value)))
+        storage = self.scope.storage_of.get(name)
+        return bool(
+            storage and fits(storage, value) and (name in self.scope.pinned or storage in buffers.buffers_in(value))
+        )
 
     def assign(self, target: ir.Name, source: ir.Expr, augmented: bool = False) -> None:
         word = word_of(target)
@@ -137,51 +139,53 @@ class Values:
         """Gives a variable a value. A buffer numbered past `first` was made for it, and belongs to no other."""
         scope = self.scope
         word = name.partition("#")[0]
-        home = scope.homes.get(name)
+        storage = scope.storage_of.get(name)
         inner = elements.unwrapped(value)
-        if isinstance(value.type, ir.Tile) and inner != home:
+        if isinstance(value.type, ir.Tile) and inner != storage:
             is_cheap = not is_scalar(value) and elements.is_cheap(value)
             is_new = isinstance(inner, ir.Name) and is_made_after(inner, first)
-            if home and self._may_write(name, value) and (name in scope.pinned or not is_cheap):
+            if storage and self._may_write(name, value) and (name in scope.pinned or not is_cheap):
                 self.release(name)
-                value = self.emitter.write(home, value, augmented)
+                value = self.emitter.write(storage, value, augmented)
             elif is_cheap and not elements.is_view(value):
                 value = build.op("named", (value,), value.type, word=word)
             elif is_new or not is_cheap:
                 value = value if is_new else self.emitter.keep(word, value)
                 kept = elements.unwrapped(value)
                 if name not in scope.pinned and isinstance(kept, ir.Name) and buffers.is_buffer(kept):
-                    scope.homes[name] = kept
+                    scope.storage_of[name] = kept
         scope.values[name] = value
         scope.guards.pop(name, None)
 
     def release(self, name: str) -> None:
-        """Before a variable's home is written to, the others that read it get a copy."""
-        home = self.scope.homes.get(name)
+        """Before a variable's storage is written to, the others that read it get a copy."""
+        storage = self.scope.storage_of.get(name)
         values = self.scope.values
-        readers = [other for other, value in values.items() if home and other != name and home.id in walk.names(value)]
-        if home and readers:
-            copy = self.emitter.fresh(readers[0].partition("#")[0], home.type)
-            if buffers.is_buffer(home):
-                self.emitter.write(copy, home)
+        readers = [
+            other for other, value in values.items() if storage and other != name and storage.id in walk.names(value)
+        ]
+        if storage and readers:
+            copy = self.emitter.fresh(readers[0].partition("#")[0], storage.type)
+            if buffers.is_buffer(storage):
+                self.emitter.write(copy, storage)
             else:
-                self.emitter.emit(ir.Assign(copy, home))
-            values.update({other: walk.substitute(values[other], {home.id: copy}) for other in readers})
+                self.emitter.emit(ir.Assign(copy, storage))
+            values.update({other: walk.substitute(values[other], {storage.id: copy}) for other in readers})
 
-    def new_home(self, name: str, value: ir.Expr) -> ir.Name:
-        home = self.emitter.buffer(name.partition("#")[0], dtypes.of(value), build.shape_of(value))
-        if not buffers.is_buffer(home):
-            self.variables.add(home.id)
-        return home
+    def new_storage(self, name: str, value: ir.Expr) -> ir.Name:
+        storage = self.emitter.buffer(name.partition("#")[0], dtypes.of(value), build.shape_of(value))
+        if not buffers.is_buffer(storage):
+            self.variables.add(storage.id)
+        return storage
 
-    def send_home(self, name: str, home: ir.Name, scope: Scope, shape: build.Shape) -> None:
+    def copy_to_storage(self, name: str, storage: ir.Name, scope: Scope, shape: build.Shape) -> None:
         """Copies what a variable holds in `scope`, unless it is there already."""
         value = scope.values[name]
-        if elements.unwrapped(value) == home:
+        if elements.unwrapped(value) == storage:
             return
         if len(build.shape_of(value)) == len(shape):
             value = _as(value, shape)
-        copy = self.emitter.collect(lambda: self.emitter.write(home, value))
+        copy = self.emitter.collect(lambda: self.emitter.write(storage, value))
         guard = scope.guards.get(name)
         self.emitter.output += [ir.If(guard, copy)] if guard else copy
 

@@ -84,12 +84,12 @@ class _Lowering:
             return build.op("atomic_cas", (pointer, *values), atomic.type, **options)
         return build.op("masked_cas", (_base(atomic.access), pointer, *values, mask), atomic.type, **options)
 
-    def _named(self, index: ir.Expr, *wishes: str) -> ir.Expr:
+    def _named(self, index: ir.Expr, *candidates: str) -> ir.Expr:
         """A variable for an index that both the pointer and the mask use, where one can be set ahead."""
         if self.before is None or _is_simple(index):
             return index
         if index not in self.names:
-            self.names[index] = ir.Name(self.namer.fresh(*wishes), index.type)
+            self.names[index] = ir.Name(self.namer.fresh(*candidates), index.type)
         if index not in self.available:
             self.before.append(ir.Assign(self.names[index], index, location=self.statement.location))
             if not walk.ops_with(index, "read") and not walk.has_effects(index):
@@ -124,8 +124,8 @@ class _Lowering:
             if not static.is_one(size):
                 word = f"offs_{size_word(size)}".rstrip("_")
                 rough = "cols" if axis == len(view.order) - 1 else "rows"
-                wishes = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
-                vector = self._named(build.index("add", offset, build.arange(size)), *wishes)
+                candidates = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
+                vector = self._named(build.index("add", offset, build.arange(size)), *candidates)
                 index = build.along(vector, next(positions), len(shape))
                 checks += _in_bounds(view.array, axis, index, non_negative=is_proven or not may_miss)
             else:

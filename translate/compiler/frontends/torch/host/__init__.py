@@ -13,7 +13,7 @@ from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Trace
 from translate.compiler.frontends.torch.tracing.unused_results import PartialGradients, is_used_code, partial_gradients
 from translate.compiler.graph.kernels import copying
-from translate.compiler.graph.sizes import Sizes
+from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import call, use
 from translate.compiler.ir.naming import Namer
@@ -25,7 +25,7 @@ __all__ = ["RESERVED", "Program", "write"]
 RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed", "is_used")
 
 
-def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Sizes, namer: Namer) -> Fused:
+def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: HostSizes, namer: Namer) -> Fused:
     if not program.inputs:
         raise Failure("T107", f"`{job.entry}` takes no tensor")
     packed = [ref for view in trace.views.values() for step in view.steps for ref in step.results if ref]

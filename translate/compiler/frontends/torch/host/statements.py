@@ -8,13 +8,13 @@ from translate.compiler.frontends.torch.host.text import literal, statement, tar
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref
-from translate.compiler.graph.plans import Launch, Plan
-from translate.compiler.graph.sizes import Sizes
+from translate.compiler.graph.plans import KernelCall, Plan
+from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.naming import Namer
 
-Launches = Sequence[tuple[Plan, Launch]]
+Launches = Sequence[tuple[Plan, KernelCall]]
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Program:
 class Statements:
     """Writes the lines of the host functions' bodies, without their indent. Its callers name it `w`."""
 
-    def __init__(self, job: Job, program: Program, sizes: Sizes, namer: Namer, views: Sequence[Ref]) -> None:
+    def __init__(self, job: Job, program: Program, sizes: HostSizes, namer: Namer, views: Sequence[Ref]) -> None:
         """`views` are those that the host code makes, and may have to pack."""
         self.program, self.sizes = program, sizes
         self.names = KernelNames(job, namer)

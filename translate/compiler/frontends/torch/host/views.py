@@ -5,7 +5,7 @@ from typing import Any
 
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Ref, Step
-from translate.compiler.graph.sizes import Size, Sizes
+from translate.compiler.graph.sizes import HostSizes, Size
 from translate.core.failure import Failure
 
 _RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "view_of", "split_dim", "collapse_view", "reshape")
@@ -13,7 +13,7 @@ _METHODS = ("t", "transpose", "permute", "select", "unsqueeze", "unfold", "diago
 
 
 class Views:
-    def __init__(self, symbols: Symbols, sizes: Sizes, packed: set[Ref]) -> None:
+    def __init__(self, symbols: Symbols, sizes: HostSizes, packed: set[Ref]) -> None:
         self._symbols, self._sizes, self._packed = symbols, sizes, packed
 
     def code(self, base: str, step: Step) -> str:

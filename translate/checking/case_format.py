@@ -30,7 +30,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "Call": (Call, "function arguments inner"),
     "ObjectInput": (ObjectInput, "module kind fields"),
     "MemberInput": (MemberInput, "module kind name members"),
-    "HostCall": (HostCall, "sizing fill layout"),
+    "HostCall": (HostCall, "sizing fill layout keeps_casts"),
     "Sizing": (Sizing, "call numbers"),
     "RunSettings": (RunSettings, "tunes pick falls_back has_small_tiles reloads reuses launches open_values"),
 }

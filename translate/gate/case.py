@@ -116,6 +116,7 @@ class HostCall:
     sizing: Sizing
     fill: str = "positive"  # `given` for the example's own values
     layout: str = "given"  # the example's order of axes; or packed, strided, or padded with misaligned rows
+    keeps_casts: bool = False  # the float64 run rounds where the source casts, for a result that is that rounding
 
     @property
     def has_gaps(self) -> bool:

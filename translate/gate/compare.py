@@ -121,8 +121,16 @@ class Expectation:
 
     def is_evidence(self, tolerance: float) -> bool:
         """Whether agreeing on this trial shows anything."""
-        finite = [np.isfinite(self._values_written(name)).mean() for name in self._written]
-        return bool(finite) and min(finite) > _ENOUGH_FINITE and self.looseness() <= SHARP_ENOUGH + tolerance
+        shares = [self._is_definite(name)[written].mean() for name, written in self._written.items()]
+        return bool(shares) and min(shares) > _ENOUGH_FINITE and self.looseness() <= SHARP_ENOUGH + tolerance
+
+    def _is_definite(self, name: str) -> Array:
+        """The elements that have one right value, which is finite."""
+        expected = self._expected(name)
+        definite = np.isfinite(expected.astype(np.float64)) & ~self.trial.undefined.get(name, np.False_)
+        for answer in (each[name] for each in self.trial.leaning if name in each):
+            definite = definite & self._agrees(name, answer, expected)
+        return np.asarray(definite)
 
     def shown_by_scale(self) -> dict[str, float]:
         """The results for which agreeing is evidence, each with its looseness: all of them, or none."""
@@ -175,7 +183,16 @@ class Expectation:
         for answer in self._answers:
             if name in answer and not right.all():
                 right = right | (self._written_in_simulator(name) & self._agrees(name, found, answer[name]))
-        return np.asarray(right)
+        return np.asarray(right | (self._written_in_simulator(name) & self._lies_between_steps(name, found)))
+
+    def _lies_between_steps(self, name: str, found: Array) -> Array:
+        answers = [each[name] for each in self.trial.leaning if name in each]
+        if not answers:
+            return np.zeros(found.shape, bool)
+        kind = np.float64 if name in self._allowed else found.dtype
+        ends = np.stack([*answers, self._expected(name)]).astype(kind)
+        nearest = np.fmin(np.fmax(found.astype(kind), ends.min(0)), ends.max(0))
+        return np.asarray(np.isfinite(ends).all(0) & self._agrees(name, found, nearest))
 
     def _agrees(self, name: str, found: Array, answer: Array) -> Array:
         return near(found, answer, self._allowed[name]) if name in self._allowed else np.asarray(found == answer)

@@ -100,6 +100,10 @@ class Trial:
     reordered: Observation | None = None  # with the blocks run backwards, for a kernel with atomics
     alternatives: list[dict[str, Array]] = field(default_factory=list)  # right answers with other rounding errors
     undefined: dict[str, Array] = field(default_factory=dict)  # the elements of a result that the source leaves open
+    # Its results with each value at the edge of a rounding step on one side, and on the other. All between is right.
+    leaning: list[dict[str, Array]] = field(default_factory=list)
+    met_step: bool = False
+    met_bits_of_nan: bool = False
     is_sampled: bool = False
     met_open_padding: bool = False
     reads: set[str] = field(default_factory=set)  # parameters

@@ -1,15 +1,18 @@
 """Simulates a case, and for the source, gathers all that a comparison needs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from translate.gate.case import ArrayInput, Case, changed_values, is_float, map_arrays, same_bits
+from translate.gate.case import Array, ArrayInput, Case, changed_values, is_float, map_arrays, same_bits
+from translate.gate.compare import SHARP_ENOUGH, SIMULATED, Expectation
 from translate.gate.observation import Observation, Trial
 from translate.gate.toolkits import Mode, Run
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
+from translate.simulators.rounding import LEANING, OTHER_NANS, Rounding
 
 SAMPLED_BLOCKS = 48  # a grid with more blocks than this is sampled
 
@@ -38,6 +41,9 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
     if not case.is_example and run.trace.nearly_overflowed:
         raise Fault("its values come so near to overflowing that the order of a sum decides the result")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
+    if run.trace.narrowed:
+        result = _sharpened(runner, kernel, result, mode)
+    result.met_step, result.met_bits_of_nan = run.trace.met_step, run.trace.met_bits_of_nan
     if run.trace.used_atomics:
         result.reordered = _tolerantly(runner, kernel, case, replace(mode, backwards=True)) or Observation({})
     result.is_sampled = np.prod(case.grid).item() > mode.blocks
@@ -46,6 +52,33 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
     read = {name for region in run.memory.regions if region.was_read for name in region.arrays}
     result.reads = {name.partition("[")[0] for name in read & case.arrays().keys()}
     return result
+
+
+def _sharpened(runner: Simulator, kernel: Any, found: Trial, mode: Mode) -> Trial:
+    """Where a cast's rounding is all that makes a case too loose, it is the point of the kernel, and no error."""
+    if Expectation(found, SIMULATED).looseness() <= SHARP_ENOUGH:
+        return found
+    with_casts = _tolerantly(
+        runner, kernel, found.case, replace(mode, precise=True, rounding=Rounding(keeps_casts=True))
+    )
+    sharper = replace(found, in_float64=with_casts or found.in_float64)
+    return sharper if Expectation(sharper, SIMULATED).is_evidence(0) else found
+
+
+def with_leeway(runner: Simulator, kernel: Any, found: Trial) -> Trial:
+    """Adds what a right translation may do otherwise at a rounding step, or to the bits of a NaN that it computes."""
+    case, reference = found.case, found.reference.values
+
+    def results(ways: Sequence[Rounding]) -> list[dict[str, Array]]:
+        runs = (_tolerantly(runner, kernel, case, Mode(blocks=case.blocks, rounding=way)) for way in ways)
+        return [{name: run.values.get(name, values) for name, values in reference.items()} for run in runs if run]
+
+    undefined = dict(found.undefined)
+    for other in results(OTHER_NANS if found.met_bits_of_nan else ()):
+        for name, values in reference.items():
+            are_both_nan = (values != values) & (other[name] != other[name])
+            undefined[name] = undefined.get(name, False) | ~(same_bits(values, other[name]) | are_both_nan)
+    return replace(found, undefined=undefined, leaning=results(LEANING if found.met_step else ()))
 
 
 def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Observation | None:

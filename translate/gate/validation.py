@@ -31,6 +31,9 @@ def check(finder: AnyFinder, trial: Trial) -> Observation | None:
             with given(f"{trial.case}{finder.remark}"):
                 expectation, found = comparison.compare(trial)
         except (Difference, Failure) as problem:
+            if isinstance(problem, Difference) and (wider := finder.with_leeway(trial)):
+                comparison.coverage = before
+                return check(finder, wider)
             if finder.excuses(trial, problem):
                 comparison.coverage = before
                 return None

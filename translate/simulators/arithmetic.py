@@ -23,6 +23,7 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Tile]] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
     "fma": lambda a, b, c: a * b + c,
 }
+STEP_FUNCTIONS = (np.floor, np.ceil, np.trunc, np.rint, FLOAT_FUNCTIONS["round"])
 # PTX's, on float32.
 INSTRUCTIONS: dict[str, Callable[..., Tile]] = {
     **{name: FLOAT_FUNCTIONS[name] for name in ("sqrt", "rsqrt", "tanh")},
@@ -49,6 +50,8 @@ def of_floats(function: Callable[..., Tile]) -> Builder:
             return pure(
                 lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
             )
+        if function in STEP_FUNCTIONS:
+            return pure(lambda machine, value: machine.round(function(machine.at_step(value, element)), element))
         return pure(lambda machine, *args: machine.round(function(*args), element))
 
     return build
@@ -127,13 +130,17 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
             value = numbers.signed(value, old) if is_signed else numbers.unsigned(value, old)
         if numbers.is_float(target):
             value = np.asarray(value, np.float64)
-            return numbers.rounded(value, target, True) if towards_zero else machine.round(value, target)
+            if towards_zero:
+                return numbers.rounded(machine.at_step(value, source), target, True)
+            return (
+                machine.cast_float(value, source, target) if numbers.is_float(source) else machine.round(value, target)
+            )
         if not numbers.is_float(source):
             return _as_signed(value, new)
         if new == 1:  # cuTile's compiler makes a comparison of this, so that 0.5 and NaN are true
             return _as_signed(value != 0, new)
         low, high = (-(2.0 ** (new - 1)), 2.0 ** (new - 1)) if is_signed else (0.0, 2.0**new)
-        whole = np.trunc(value)
+        whole = np.trunc(machine.at_step(value, source))
         fits = (whole >= low) & (whole < high)
         integers = np.where(fits, whole, 0).astype(np.int64 if is_signed else np.uint64)
         return machine.open_where(~fits, _as_signed(integers, new))
@@ -148,7 +155,7 @@ def bitcast(op: Op) -> Step:
     shape = op.types[-1].shape
 
     def step(machine: Machine, value: Tile) -> Tile:
-        raw = numbers.encode(value, source)
+        raw = numbers.encode(machine.as_bits(value, source), source)
         stored = numbers.storage(target)
         if raw.itemsize != stored.itemsize:
             return numbers.decode(np.ascontiguousarray(raw).reshape(-1).view(stored), target).reshape(shape)

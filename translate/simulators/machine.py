@@ -14,6 +14,7 @@ from translate.core.failure import Failure
 from translate.simulators import numbers
 from translate.simulators.memory import Fault, Memory, Visitor
 from translate.simulators.numbers import Tile
+from translate.simulators.rounding import USUAL
 from translate.simulators.ssa import Block, Op, Unreadable
 
 Goal = tuple[str, int]  # something that ought to have run, such as ("store", line)
@@ -39,6 +40,9 @@ class Trace:
     synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
     met_unspecified: bool = False  # some lane held a value that the language leaves open
     met_open_padding: bool = False
+    met_step: bool = False  # a float32 went through an op whose result jumps
+    met_bits_of_nan: bool = False
+    narrowed: bool = False  # it cast a float to one of 16 bits or fewer
     nearly_overflowed: bool = False  # in a matrix product, whose order of summation is open
     steps: int = 0
     product_flops: int = 0
@@ -94,6 +98,7 @@ class Device:
     def __init__(self, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
         """`precise` computes in float64 throughout. `unspecified` is what open values read as."""
         self.memory, self.precise, self.unspecified = memory, precise, unspecified
+        self.rounding = USUAL
         self.trace = Trace()
         self.who = Visitor()
         self.max_steps = MAX_STEPS
@@ -125,7 +130,29 @@ class Device:
             raise Fault("it runs on for too long to simulate", "steps")
 
     def round(self, value: Tile, element: str) -> Tile:
-        return value if self.precise or element == "f64" else numbers.rounded(value, element)
+        result = value if self.precise or element == "f64" else numbers.rounded(value, element)
+        return result if self.rounding is USUAL else self.rounding.of_result(value, result, element)
+
+    def at_step(self, value: Tile, element: str) -> Tile:
+        """The operand of an op whose result jumps, such as a cast to an integer."""
+        if element != "f32":
+            return value
+        self.trace.met_step = True
+        return self.rounding.leaned(value) if self.rounding.lean else value
+
+    def cast_float(self, value: Tile, source: str, target: str) -> Tile:
+        """From one float type to another."""
+        if numbers.width(target) >= min(numbers.width(source), 32):
+            return self.round(value, target)
+        self.trace.narrowed = True
+        value = self.at_step(value, source)
+        return numbers.rounded(value, target) if self.rounding.keeps_casts else self.round(value, target)
+
+    def as_bits(self, value: Tile, element: str) -> Tile:
+        """The operand of a bitcast."""
+        if numbers.is_float(element):
+            self.trace.met_bits_of_nan |= bool(np.isnan(value).any())
+        return self.at_step(value, element)
 
     def open_where(self, condition: Tile, value: Tile) -> Tile:
         """Marks lanes whose value the language does not define."""

@@ -64,6 +64,10 @@ class CaseFinder(ABC, Generic[Source, Target]):
         """Hears of each trial on which the sides agreed."""
         return None
 
+    def with_leeway(self, trial: Trial) -> Trial | None:
+        """The trial with more right answers, if it may have any. They are dear, so only a difference asks for them."""
+        return None
+
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """Whether the case was unfair to the target. It then counts for nothing."""
         return False

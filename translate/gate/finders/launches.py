@@ -3,6 +3,7 @@
 import ast
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from translate.core.diagnostics import Diagnostic
@@ -107,6 +108,12 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         if trial:
             yield trial
             self.examples.append(case)
+
+    def with_leeway(self, trial: Trial) -> Trial | None:
+        if not (trial.met_step or trial.met_bits_of_nan):
+            return None
+        source: Any = self.sides.source
+        return replace(source.with_leeway(trial), met_step=False, met_bits_of_nan=False)
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         if expectation.trial.case.is_example:

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from translate.core.resources import rules
 from translate.simulators.machine import MAX_STEPS, Goal, Grid, Machine, Program, Trace, sampled_blocks
 from translate.simulators.memory import Memory
+from translate.simulators.rounding import USUAL, Rounding
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
 DEFAULT_ARCH = "sm_90"
@@ -28,6 +29,7 @@ class Mode:
     parts: int = 1  # the grid's last axis splits each block into so many, and a sample takes them all
     backwards: bool = False
     precise: bool = False  # compute in float64
+    rounding: Rounding = USUAL
     unspecified: int = 0  # stands for values that the language leaves open
     lenient: bool = False  # go on past what is undefined
     checks_races: bool = False
@@ -134,6 +136,7 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     memory.contended = mode.contended
     machine = Machine(program, memory, mode.precise, mode.unspecified)
+    machine.rounding = mode.rounding
     machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
     machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
     parts = mode.parts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import numbers
-from translate.simulators.arithmetic import INSTRUCTIONS
+from translate.simulators.arithmetic import INSTRUCTIONS, STEP_FUNCTIONS
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import pointers, scalars
@@ -294,6 +294,8 @@ def _flushing(function: Callable[..., Tile]) -> Callable[..., Tile]:
 def _function(name: str, source: str, element: str, node: Node) -> Callable[..., Tile]:
     if numbers.is_float(element) and name in scalars.OF_FLOATS:
         function = scalars.OF_FLOATS[name]
+        if function in STEP_FUNCTIONS:
+            return lambda threads, value: threads.round(function(threads.at_step(value, element)), element)
         return lambda threads, *values: threads.round(function(*values), element)
     if name in ("isnan", "isinf", "isfinite"):
         return lambda threads, value: getattr(np, name)(value)
@@ -311,7 +313,7 @@ def _function(name: str, source: str, element: str, node: Node) -> Callable[...,
     if name == "pow_of_int":
         return lambda threads, a, n: scalars.wrapper(element)(np.power(a, n))
     if name == "reinterpret" and node.dtype.lanes == node.args[0].dtype.lanes:
-        return lambda threads, a: scalars.reinterpreted(a, source, element)
+        return lambda threads, a: scalars.reinterpreted(threads.as_bits(a, source), source, element)
     raise Unreadable(f"`{name}` is not simulated")
 
 

@@ -113,12 +113,14 @@ def converted(device: Device, value: Tile, source: str, target: str, active: Til
     if source == target:
         return value
     if numbers.is_float(target):
-        is_exact = source in ("f16", "bf16") and target == "f32"
-        return value if is_exact else device.round(np.asarray(ordered(value, source), np.float64), target)
+        if source in ("f16", "bf16") and target == "f32":
+            return value
+        value = np.asarray(ordered(value, source), np.float64)
+        return device.cast_float(value, source, target) if numbers.is_float(source) else device.round(value, target)
     if target == "i1" or not numbers.is_float(source):
         return wrapper(target)(np.asarray(value, np.int64) if source == "i1" else value)
     bits = numbers.width(target)
-    whole = np.trunc(value)
+    whole = np.trunc(device.at_step(value, source))
     low = 0.0 if target[0] == "u" else -(2.0 ** (bits - 1))
     fits = (whole >= low) & (whole < low + 2.0**bits)
     result = np.where(fits, whole, 0).astype(np.uint64 if target == "u64" else np.int64).view(np.int64)

@@ -74,6 +74,9 @@ class FactorySource(LaunchSide):
     def replay(self, case: Case) -> Trial | None:
         return self._explorer.replay(case)
 
+    def with_leeway(self, trial: Trial) -> Trial:
+        return simulation.with_leeway(self, self._built(trial.case).kernel, trial)
+
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
         return self._explorer.attempt(number, gaps, tested)
 

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from translate.gate.case import Array, Sizing, is_float
+from translate.gate.case import Array, HostCall, is_float
 from translate.gate.finders.function.modes import ReferenceMode
 from translate.gate.finders.function.records import CallOptions
 from translate.gate.finders.function.subject import Subject, Tensors, arrays_of
 from translate.gate.finders.function.values import default_dtype
 
 
-def in_float64(subject: Subject, sizing: Sizing, inputs: Tensors, options: CallOptions) -> list[dict[str, Array]]:
+def in_float64(subject: Subject, call: HostCall, inputs: Tensors, options: CallOptions) -> list[dict[str, Array]]:
     """The results in float64, and again with the noise of one more rounding."""
 
     def wide(name: str, *_: Any) -> torch.Tensor:
         return inputs[name].to(torch.float64 if inputs[name].is_floating_point() else None, copy=True)
 
     def run(mode: ReferenceMode) -> dict[str, Array]:
-        instance = subject.instance(sizing, wide, wide)
+        instance = subject.instance(call.sizing, wide, wide)
         with mode, default_dtype(torch.float64):
             found = instance.results(wide if options.backward else None)
         return arrays_of(found)
@@ -27,7 +27,9 @@ def in_float64(subject: Subject, sizing: Sizing, inputs: Tensors, options: CallO
     noise = max((torch.finfo(each.dtype).eps for each in inputs.values() if each.is_floating_point()), default=0.0)
     if noise >= 1e-6:  # half an epsilon for the narrow floats, and a whole one for float32
         noise /= 2
-    return [run(ReferenceMode(is_wide=True)), run(ReferenceMode(is_wide=True, noise=noise, truncates=options.is_tf32))]
+    plain = ReferenceMode(is_wide=True, keeps_casts=call.keeps_casts)
+    noisy = ReferenceMode(is_wide=True, keeps_casts=call.keeps_casts, noise=noise, truncates=options.is_tf32)
+    return [run(plain), run(noisy)]
 
 
 def moved(tensor: torch.Tensor, truncates: bool) -> torch.Tensor:

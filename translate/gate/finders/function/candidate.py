@@ -93,6 +93,8 @@ class CandidateFinder(FunctionFinder):
         for fill in ("wide", "narrow"):
             if self.coverage.unshown_results():
                 yield HostCall(small, fill), ""
+        if self.coverage.unshown_results():
+            yield HostCall(small, "signed", keeps_casts=True), ""
 
     def _choices(self) -> int:
         """The most configurations that one of its searches had."""

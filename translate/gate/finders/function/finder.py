@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from translate.core.diagnostics import Refusal
@@ -93,7 +94,7 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         tries = itertools.count()
         for positions in () if difference.where else call.sizing.groups():  # only the simulator is asked
             for length in errors.smaller(call.sizing.numbers[positions[0]]):
-                shorter = HostCall(call.sizing.resized(positions, length), call.fill, call.layout)
+                shorter = replace(call, sizing=call.sizing.resized(positions, length))
                 attempt = next(tries) < _SHRINKING_TRIES and self.attempt(shorter, settings)
                 if attempt and attempt.mismatch:
                     call, difference = shorter, Difference(attempt.trial, attempt.found, attempt.mismatch)

@@ -49,6 +49,8 @@ class FromTorchFinder(FunctionFinder):
         for fill in ("wide", "narrow", "positive", "offset"):
             if self.coverage.unshown_results():
                 yield _PackedCall(ragged, fill), usual
+        if self.coverage.unshown_results():
+            yield _PackedCall(ragged, "signed", keeps_casts=True), usual
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """Where the source's own result depends on strides, the translation takes packed inputs alone."""

@@ -46,10 +46,13 @@ def kept(seed: np.ndarray[Any, Any], count: int, probability: float) -> np.ndarr
 class ReferenceMode(TorchDispatchMode):
     """With `noise`, what is summed or multiplied is first moved by that share, as one more rounding would move it."""
 
-    def __init__(self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False) -> None:
+    def __init__(
+        self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False, keeps_casts: bool = False
+    ) -> None:
         super().__init__()
         self.draws = 0
         self._is_wide, self._noise, self._truncates = is_wide, noise, truncates
+        self._kept_casts = (*_FLOAT8, torch.float16, torch.bfloat16) if keeps_casts else _FLOAT8
         self._random = torch.Generator().manual_seed(0)
 
     def _widened(self, value: Any) -> Any:
@@ -73,7 +76,7 @@ class ReferenceMode(TorchDispatchMode):
             self.draws += 1
             target = args[0] if name.endswith("_") else torch.empty_like(args[0])
             return target.copy_(torch.from_numpy(mask).view(target.shape))
-        if self._is_wide and name == "_to_copy" and kwargs.get("dtype") in _FLOAT8:
+        if self._is_wide and name == "_to_copy" and kwargs.get("dtype") in self._kept_casts:
             return func(*args, **kwargs).double()  # it is the point of the call, and no error to allow for
         if self._is_wide and not (func.is_view or func._schema.is_mutable):
             args, kwargs = pytree.tree_map(self._widened, (args, kwargs))

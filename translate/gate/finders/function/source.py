@@ -26,6 +26,7 @@ from translate.gate.finders.function.values import laid_out, random_values, vari
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.side import allow_tuning
 from translate.gate.toolkits import Mode
+from translate.simulators.rounding import Rounding
 from translate.workers import calls, loading
 
 PRELOAD = ("torch._dynamo", "translate.gate.finders.function.translation")
@@ -149,7 +150,7 @@ class FunctionSource(FunctionSide):
             self._add_answers_of_kernels(trial, call, inputs, is_whole)
         elif is_whole:
             with self.blaming("example"):
-                precise, *trial.alternatives = alternatives.in_float64(self.subject, call.sizing, inputs, self.options)
+                precise, *trial.alternatives = alternatives.in_float64(self.subject, call, inputs, self.options)
             trial.in_float64 = Observation(precise)
         if not self.options.shares_host_code:
             self._leave_extremes_open(trial, call, inputs)
@@ -182,7 +183,8 @@ class FunctionSource(FunctionSide):
         """A kernel's dtypes are its own affair, so its arithmetic is widened, and its inputs move by a rounding."""
         expected = trial.reference.values
         if is_whole or any(_is_poison(each, 0).any() for name, each in expected.items() if name not in inputs):
-            precise = self._run(call, inputs, poison=1, precise=True, checks_races=False)[0]
+            rounding = Rounding(keeps_casts=call.keeps_casts)
+            precise = self._run(call, inputs, poison=1, precise=True, rounding=rounding, checks_races=False)[0]
             trial.in_float64 = Observation(precise)
             _leave_open(trial, {name: _is_poison(expected[name], 0) & _is_poison(precise[name], 1) for name in precise})
         roundings = (False, True) if self.options.is_tf32 else (False,)

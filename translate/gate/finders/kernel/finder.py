@@ -161,7 +161,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             self._last_case = case
 
     def smaller(self, difference: Difference) -> Difference:
-        return shrinking.shrunk(difference, self._replay, self.comparison)
+        return shrinking.shrunk(difference, self._replay, self.with_leeway, self.comparison)
 
     def objection(self) -> tuple[str, int]:
         if not self._instances:

@@ -16,13 +16,20 @@ from translate.gate.observation import Trial
 _TRIES = 60
 
 
-def shrunk(difference: Difference, replay: Callable[[Case], Trial], comparison: Comparison) -> Difference:
+def shrunk(
+    difference: Difference,
+    replay: Callable[[Case], Trial],
+    with_leeway: Callable[[Trial], Trial | None],
+    comparison: Comparison,
+) -> Difference:
     tries = iter(range(_TRIES))  # one budget for all of the searches
 
     def difference_on(case: Case) -> Difference | None:
         with contextlib.suppress(Failure):
             trial = replay(case)
             found, mismatch = comparison.try_out(trial)
+            if mismatch and (wider := with_leeway(trial)):
+                trial, mismatch = wider, comparison.expectation(wider).mismatch(found)
             return Difference(trial, found, mismatch, difference.where) if mismatch else None
         return None
 

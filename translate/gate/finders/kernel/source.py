@@ -66,6 +66,9 @@ class KernelSource(KernelSide):
         explorer, mode = self._explorer(facts, case.instance), Mode(blocks=case.blocks)
         return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, mode), mode)
 
+    def with_leeway(self, trial: Trial) -> Trial:
+        return simulation.with_leeway(self.runner, self._kernel(trial.case.kernel, trial.case.instance), trial)
+
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)
 

@@ -41,6 +41,6 @@ def simulate(
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     memory.contended = mode.contended
     threads = Threads(memory, mode.precise, mode.unspecified, mode.blocks, mode.backwards)
-    threads.max_steps = mode.max_steps
+    threads.max_steps, threads.rounding = mode.max_steps, mode.rounding
     program.run(threads, call)
     return Run(memory, threads.trace, set(program.goals), grids=threads.grids)

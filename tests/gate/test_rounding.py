@@ -1,0 +1,82 @@
+"""A translation may round otherwise at a step, and choose a NaN's bits. It may not lose a cast, or break a tie."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+from harness import Pair
+
+from translate.checking import judging
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
+from translate.core.options import Options
+
+KERNEL = """
+import cuda.tile as ct
+
+
+@ct.kernel
+def kernel(x, out):
+    v = ct.load(x, (ct.bid(0),), (1024,), padding_mode=ct.PaddingMode.ZERO).astype(ct.float32)
+    ct.store(out, (ct.bid(0),), {})
+"""
+QUANTISED = "(v / (ct.max(ct.abs(v)) / 127 + 1e-30)).astype(ct.int32)"
+HALVED = "ct.floor(v * 0.5 + 0.5).astype(ct.int32)"
+BITS = "ct.bitcast(ct.sqrt(v), ct.int32)"
+LOADED_BITS = "ct.bitcast(ct.where(v > 1, 1.0, v), ct.int32)"
+FAKE_FP8 = "(v / 3).astype(ct.float8_e4m3fn).astype(ct.float32)"
+FP8_ERROR = "v / 3 - (v / 3).astype(ct.float8_e4m3fn).astype(ct.float32)"
+# A source, and another whose translation is judged against it.
+RIGHT = {
+    "a product for a quotient, before a cast to an integer": (
+        QUANTISED,
+        "(v * (1 / (ct.max(ct.abs(v)) / 127 + 1e-30))).astype(ct.int32)",
+    ),
+    "a NaN of the other sign": (BITS, "ct.bitcast(ct.sqrt(v), ct.int32) ^ ct.where(v < 0, -(2**31), 0)"),
+    "a round trip through fp8": (FAKE_FP8, FAKE_FP8),
+    "the error of that round trip": (FP8_ERROR, FP8_ERROR),
+}
+WRONG = {
+    "rounding down for truncating": (QUANTISED, f"ct.floor{QUANTISED}"),
+    "a tie that goes the other way": (HALVED, "ct.ceil(v * 0.5 - 0.5).astype(ct.int32)"),
+    "a wrong bit of a number": (BITS, f"{BITS} | 256"),
+    "a loaded NaN of the other sign": (LOADED_BITS, f"{LOADED_BITS} ^ ct.where(v == v, 0, -(2**31))"),
+    "a lost cast to fp8": (FAKE_FP8, "v / 3"),
+    "the error of another format": (FP8_ERROR, FP8_ERROR.replace("float8_e4m3fn", "bfloat16")),
+}
+ROUND_TRIP = """
+import torch
+
+
+def run(x):
+    return (x - x.half().float()) * 1024
+"""
+
+
+def validate(write, source, other):
+    translation = convert(write(KERNEL.format(other), "other/kernels.py"), "cutile", "triton").text
+    path = write(KERNEL.format(source))
+    with contextlib.closing(Pair(path, path.parent / "other", lambda _: translation)) as pair:
+        pair.validate("kernel")
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_translation_passes(write, name):
+    validate(write, *RIGHT[name])
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_one_is_caught(write, name):
+    with pytest.raises(Refusal, match="differ in"):
+        validate(write, *WRONG[name])
+
+
+@pytest.mark.parametrize(("cast", "codes"), [("half", []), ("bfloat16", ["G202"]), ("float", ["G202"])])
+def test_a_torch_result_that_is_rounding_error(write, cast, codes):
+    options = Options("torch", examples=["run(f32[9, 70])"], min_speed=0)
+    path = write(ROUND_TRIP)
+    draft = convert(path, "torch", "triton", examples=options.examples)
+    assert "tl.float16" in draft.text
+    wrong = {"half": "tl.float16", "bfloat16": "tl.bfloat16", "float": "tl.float32"}[cast]
+    verdict = judging.judge(path, replace(draft, text=draft.text.replace("tl.float16", wrong)), options)
+    assert [each["code"] for each in verdict["diagnostics"]] == codes

@@ -60,9 +60,9 @@ def test_a_kernel_inside_a_function_is_checked_with_the_values_that_it_saw(write
             scale(torch.randn(20, device="cuda"), 3.0)
             raise SystemExit(5)
     """)
-    assert [each["code"] for each in translate_file(path, min_speed=0)["diagnostics"]] == ["G203"]
     result = translate_file(path, run=f"{sys.executable} {path}", min_speed=0)
     assert ([each["code"] for each in result["diagnostics"]], result["exit_code"]) == (["W407"], 0)
+    assert result["kernels"][0]["example_cases"] == 1
     assert translate_file(path, check=True)["status"] == "up_to_date"
     path.write_text(path.read_text().replace("tile=8", "tile=4"))
     assert translate_file(path, check=True)["exit_code"] == 1

@@ -61,12 +61,12 @@ class Pair:
         found = (getattr(self.sides, f"real_{side}") or getattr(self.sides, side)).example(expression)
         return [array for name, array in found.items() if name.startswith("the result")]
 
-    def finder(self, name):
-        facts = next(facts for facts in self.job.kernels if facts.name == name)
+    def finder(self, name, place=0):
+        facts = [facts for facts in self.job.kernels if facts.name == name][place]
         return self._kind(self._pool, self.job, facts, self.sides)
 
-    def validate(self, name):
-        validation.validate(self.finder(name))
+    def validate(self, name, place=0):
+        validation.validate(self.finder(name, place))
 
     def run(self, kernel, grid, *args, approximate=False):
         """Checks that both sides agree and that the translation compiles, and leaves its results in `args`.

@@ -27,6 +27,8 @@ class ParameterFacts:
     signal: bool = False  # it is polled, and holds no data: a lock, a flag or a counter
     dtypes: list[str] = field(default_factory=list)  # stored into it, or compared with its dtype
     landmarks: list[float] = field(default_factory=list)  # numbers that it is compared with
+    words: list[str] = field(default_factory=list)  # and strings
+    captured: str = ""  # for what is no argument: the variable around the kernel, or its attribute, that gives it
 
 
 @dataclass
@@ -51,3 +53,5 @@ class KernelFacts:
     # For each source line, the parameters that its values depend on: what to change when that line objects.
     lines: dict[int, list[str]] = field(default_factory=dict)
     settings: list[SettingFacts] = field(default_factory=list)
+    with_captured: "KernelFacts | None" = None  # the same, with what it takes from the code around it as parameters
+    makes_closures: bool = False  # each case defines the kernel anew, with values for the `captured` parameters

@@ -240,6 +240,8 @@ def _value(node: ast.expr, known: Values) -> Any:
             return node.value
         case ast.Name():
             return known.get(node.id, _UNKNOWN)
+        case ast.Attribute(value=ast.Name(id=owner), attr=attribute):
+            return known.get(f"{owner}.{attribute}", _UNKNOWN)
         case ast.BoolOp():
             return _combined(node, [_value(each, known) for each in node.values])
         case ast.IfExp() if _is_known(test := _value(node.test, known)):

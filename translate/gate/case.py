@@ -147,7 +147,7 @@ class Case:
     """A kernel's launch, a `program`'s call, or a host function's `call`."""
 
     kernel: str
-    instance: int  # which of the kernels that a factory made under this name
+    instance: int  # which of the kernels that were made under this name; with a `closure`, which definition of it
     grid: Grid
     arguments: dict[str, Any]  # an ArrayInput, a list of them, a DTypeInput or a plain value
     is_example: bool = False
@@ -215,8 +215,12 @@ class Case:
             for name, v in self.arguments.items()
         )
         if not self.call:
-            contention = f"; another block got to {', '.join(self.contended)} first" if self.contended else ""
-            return f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}{contention}"
+            text = f"{self.program or f'grid {self.grid}'}, {', '.join(shown)}"
+            if self.closure:
+                text += f"; around the kernel, {', '.join(f'{name}={v}' for name, v in self.closure.items())}"
+            if self.contended:
+                text += f"; another block got to {', '.join(self.contended)} first"
+            return text
         if not self.arguments:
             return FULL_SIZE
         layout = ", strided" if self.call.has_gaps else ""

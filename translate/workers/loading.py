@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.source.packages import package_of
-from translate.workers import running, tolerant_loading
+from translate.workers import inner_kernels, running, tolerant_loading
 from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
 
 
@@ -97,23 +97,24 @@ def definition(module: types.ModuleType, name: str) -> object:
 
 
 def make_inner(
-    subject: Subject, module: types.ModuleType, name: str, closure: dict[str, object], own_decorators: int
+    subject: Subject, module: types.ModuleType, name: str, place: int, closure: dict[str, object], own_decorators: int
 ) -> None:
-    """Defines a kernel that stands in a function, as if that function had run and given its variables these values."""
-    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
-    for kernel in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == name):
-        if kernel.decorator_list and kernel not in tree.body:
-            kernel.decorator_list = kernel.decorator_list[-own_decorators:]
-            for decorator in (each for each in kernel.decorator_list if isinstance(each, ast.Call)):
-                # A hint may name a variable that the kernel itself does not.
-                decorator.keywords = [
-                    each
-                    for each in decorator.keywords
-                    if _unbound(each.value) <= {*vars(module), *closure, *dir(builtins)}
-                ]
-            code = compile(ast.Module([kernel], []), str(subject.path), "exec", dont_inherit=True)
-            exec(code, vars(module) | closure)
-            return
+    """Defines a kernel that stands in a function, as if that function had run and given its variables these values.
+
+    `place` says which of the inner kernels of that name it is.
+    """
+    found = inner_kernels.find(ast.parse(subject.path.read_bytes(), str(subject.path)), name)
+    if place >= len(found):
+        return
+    kernel = found[place].definition
+    fixed = [each for each in found[place].fixed if not names_bound(each) & closure.keys()]
+    known = {*vars(module), *closure, *dir(builtins), *(name for each in fixed for name in names_bound(each))}
+    kernel.decorator_list = kernel.decorator_list[-own_decorators:]
+    for decorator in (each for each in kernel.decorator_list if isinstance(each, ast.Call)):
+        # A hint may name a variable that the kernel itself does not.
+        decorator.keywords = [each for each in decorator.keywords if _unbound(each.value) <= known]
+    body = needed(ast.Module([*fixed, kernel], []), {kernel})
+    exec(compile(ast.Module(body, []), str(subject.path), "exec", dont_inherit=True), vars(module) | closure)
 
 
 def _unbound(node: ast.AST) -> set[str]:

@@ -1,6 +1,7 @@
 """Reads off a kernel what the gate needs in order to make inputs for it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 from translate.compiler.ir import build, dtypes, static, walk
@@ -23,10 +24,24 @@ def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> Kern
         if setting and setting.names:
             others = {text: each for text, each in reads.settings.items() if text != parameter.captured}
             survey = _survey(program, kernel, [_declared(parameter.name)], others)
-            if values := _worth_trying(survey.facts.parameters[0], survey.strings):
+            if values := _worth_trying(survey.facts.parameters[0]):
                 is_dtype = isinstance(parameter.name.type, ir.DType)
                 facts.settings.append(SettingFacts(setting.module, setting.names, values, is_dtype))
+    facts.with_captured = _with_captured(program, kernel, reads)
     return facts
+
+
+def _with_captured(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts | None:
+    """For a kernel that may take values from a function around it. A module's own values do not count."""
+    own = {text: each for text, each in reads.settings.items() if each.names}
+    parameters = []
+    for parameter in kernel.parameters:
+        is_variable = all(map(str.isidentifier, parameter.captured.split("."))) and parameter.captured not in own
+        if is_variable or (not parameter.captured and parameter.default is None):
+            parameters.append(replace(_declared(parameter.name), captured=parameter.captured))
+    if not any(each.captured for each in parameters):
+        return None
+    return _survey(program, kernel, parameters, own).facts
 
 
 def _survey(
@@ -45,15 +60,15 @@ def _survey(
     return survey
 
 
-def _worth_trying(setting: ParameterFacts, strings: list[str]) -> list[Any]:
+def _worth_trying(setting: ParameterFacts) -> list[Any]:
     """What a setting is compared with, and something else."""
     if setting.number == "bool":
         return [True, False]
     values: list[Any] = [*setting.landmarks, *(each + step for each in setting.landmarks for step in (1, -1))]
     if setting.dtypes:
         values += [*setting.dtypes, "float32", "float16"]
-    if strings:
-        values += [*strings, "PaddingMode.UNDETERMINED" if strings[0].startswith("PaddingMode.") else "other"]
+    if words := setting.words:
+        values += [*words, "PaddingMode.UNDETERMINED" if words[0].startswith("PaddingMode.") else "other"]
     return list(dict.fromkeys([*values, None, 1] if setting.optional else values))
 
 
@@ -95,7 +110,6 @@ class _Survey:
         self.program = program
         self.facts = facts
         self.parameters = {each.name: each for each in facts.parameters}
-        self.strings: list[str] = []  # those that any parameter is compared with
 
     def function(self, function: ir.Function, sources: Sources) -> set[str]:
         """Returns where the function's result comes from."""
@@ -237,8 +251,9 @@ class _Survey:
         if isinstance(subject.type, ir.DType) and isinstance(value, str):
             for each in self._of(tuple(walk.find(static.resolve(subject), ir.Name)), sources):
                 _add_once(each.dtypes, value)
-        elif isinstance(value, str) and self._of(subject, sources):
-            _add_once(self.strings, value)
+        elif isinstance(value, str):
+            for each in self._of(subject, sources):
+                _add_once(each.words, value)
         elif isinstance(value, int | float):
             for each in self._of(subject, sources):
                 _add_once(each.landmarks, value)

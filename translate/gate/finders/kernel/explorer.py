@@ -1,15 +1,14 @@
 """Searches for cases on which the source is defined. The same kernel always gets the same cases."""
 
 import random
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import simulation
 from translate.gate.branches import StaticBranches
 from translate.gate.compare import SIMULATED, Expectation
-from translate.gate.finders.kernel.fitting import Fitter
+from translate.gate.finders.kernel.fitting import Fitter, KernelOf
 from translate.gate.finders.kernel.recipes import PATTERNS, Recipe, RecipeMaker
 from translate.gate.finders.kernel.steering import Steering, Success
 from translate.gate.observation import Trial
@@ -23,14 +22,18 @@ _PATIENCE = 4  # how many times harder to try while no case has worked
 
 
 class Explorer:
-    def __init__(self, runner: SourceRunner, kernel: Any, facts: KernelFacts, instance: int, translation: str) -> None:
-        self.runner, self.kernel, self.facts, self.instance = runner, kernel, facts, instance
-        self.translation = translation
+    def __init__(
+        self,
+        runner: SourceRunner,
+        kernel_of: KernelOf,
+        facts: KernelFacts,
+        instance: int,
+        branches: Sequence[StaticBranches],
+    ) -> None:
+        """`branches` are of the source, and of its translation."""
+        self.runner, self.kernel_of, self.facts, self.instance = runner, kernel_of, facts, instance
         self.random = random.Random(instance)
         self.maker = RecipeMaker(facts, self.random)
-        function = runner.function_of(kernel)
-        texts = Path(function.__code__.co_filename).read_bytes(), translation
-        branches = [StaticBranches(text, facts.name, function.__globals__) for text in texts]
         self.steering = Steering(facts, branches, self.maker, self.random)
         self.recipes: list[Recipe] = []  # those that worked
         self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
@@ -92,18 +95,19 @@ class Explorer:
         return self.steering.novelty(recipe)
 
     def with_influence(self, found: Trial, mode: Mode) -> Trial:
-        return simulation.with_influence(self.runner, self.kernel, found, self._influential, mode)
+        return simulation.with_influence(self.runner, self.kernel_of(found.case), found, self._influential, mode)
 
     def fitter(self, recipe: Recipe) -> Fitter:
-        return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, self.random.randrange(2**31))
+        return Fitter(self.runner, self.kernel_of, self.facts, self.instance, recipe, self.random.randrange(2**31))
 
     def refitter(self, recipe: Recipe, base: Success) -> Fitter:
         """One that makes the arrays of an earlier case again."""
-        return Fitter(self.runner, self.kernel, self.facts, self.instance, recipe, base.seed)
+        return Fitter(self.runner, self.kernel_of, self.facts, self.instance, recipe, base.seed)
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
+        case = self.fitter(recipe).case((1, 1, 1))
         try:
-            return self.runner.outline(self.kernel, self.fitter(recipe).case((1, 1, 1)).place())
+            return self.runner.outline(self.kernel_of(case), case.place())
         except Failure as failure:
             if failure.kind != "rejected":
                 raise
@@ -157,7 +161,8 @@ class Explorer:
             if needs_fit:
                 fitter.fit(grid)
             try:
-                return fitter, simulation.trial(self.runner, self.kernel, fitter.case(grid, layout), _MODE)
+                case = fitter.case(grid, layout)
+                return fitter, simulation.trial(self.runner, self.kernel_of(case), case, _MODE)
             except Fault as fault:
                 needs_fit = False
                 if not tries_left or fault.kind in ("steps", "waits", "size"):

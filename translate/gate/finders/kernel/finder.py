@@ -1,5 +1,6 @@
 """Finds cases for a kernel that is launched on a grid, until they cover it and its translation."""
 
+import ast
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from translate.gate.branches import StaticBranches
 from translate.gate.case import ArrayInput, Case, has_room_for_huge_strides, map_arrays
 from translate.gate.compare import Expectation
 from translate.gate.comparison import SMALL_BYTES, Difference
-from translate.gate.finders.kernel import settings, shrinking
+from translate.gate.finders.kernel import closures, settings, shrinking
 from translate.gate.finders.kernel.recipes import PATTERNS
 from translate.gate.finders.launches import LaunchFinder, total_bytes
 from translate.gate.job import Job
@@ -20,7 +21,7 @@ from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
 from translate.simulators.machine import Goal
-from translate.workers import remote
+from translate.workers import inner_kernels, remote
 from translate.workers.worker import Answer
 
 _MAX_ATTEMPTS = 80
@@ -38,7 +39,8 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
         super().__init__(pool, job, facts, sides)
-        self._instances = 0
+        self._hints = facts  # what the search goes by
+        self._instances: list[int] = []
         self._pursuits = 0
         self._last_case = Case(facts.name, 0, (1, 1, 1), {})
 
@@ -66,10 +68,28 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         source, name = self.sides.source, self.facts.name
         source.aim_at("\n".join(self.job.target_lines))
         recorded = self._with_instances(self.job.recorded.get(name, []))
-        self._instances = min(source.instances(name), _MAX_INSTANCES)
-        for case in (*source.recorded(name), *recorded[:_RECORDED_ALWAYS]):
+        own = self._own_instances()
+        examples = [case for case in source.recorded(name) if case.instance in own]
+        for case in (*examples, *recorded[:_RECORDED_ALWAYS]):
             yield from self._replayed(case)
-        spare = iter(recorded[_RECORDED_ALWAYS:])
+        self._instances = own[:_MAX_INSTANCES]
+        yield from self._explored(iter(recorded[_RECORDED_ALWAYS:]))
+        if not self.coverage.is_complete():
+            yield from self._with_other_closures()
+        if self.facts.settings and self.verdict.cases and not self.coverage.is_complete():
+            yield from self._with_other_settings()
+        if self.examples:
+            self.examples += recorded[-1:]  # the largest, to be timed
+
+    def _own_instances(self) -> list[int]:
+        """Several functions may each define a kernel of this name, and one's instances show nothing of another's."""
+        lines = sorted(each.location.line for each in self.job.kernels if each.name == self.facts.name)
+        starts = self.sides.source.first_lines(self.facts.name)
+        definitions = [next((line for line in lines if line >= start), lines[-1]) for start in starts]
+        return [instance for instance, line in enumerate(definitions) if line == self.facts.location.line]
+
+    def _explored(self, spare: Iterator[Case]) -> Iterator[Trial]:
+        """The gate's own cases; and while coverage is short, the `spare` real launches."""
         history: list[list[Goal]] = []  # the gaps after each attempt
         for count, trial in enumerate(self._generated(), 1):
             if trial:
@@ -83,10 +103,29 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             if count == len(PATTERNS):  # real launches are dear, but likelier to help than more of our own
                 yield from self._replayed_until_complete(spare)
         yield from self._replayed_until_complete(spare)
-        if self.facts.settings and self.verdict.cases and not self.coverage.is_complete():
-            yield from self._with_other_settings()
-        if self.examples:
-            self.examples += recorded[-1:]  # the largest, to be timed
+
+    def _inner_kernels(self) -> tuple[list[inner_kernels.InnerKernel], int | None]:
+        """The definitions of this name that stand inside other code, and which of them this kernel is."""
+        found = inner_kernels.find(ast.parse("\n".join(self.job.source_lines)), self.facts.name)
+        lines = [each.definition.lineno for each in found]
+        return found, lines.index(self.facts.location.line) if self.facts.location.line in lines else None
+
+    def _with_other_closures(self) -> Iterator[Trial]:
+        """Defines a kernel that stands in a function, with values of the gate's own for that function's variables."""
+        found, place = self._inner_kernels()
+        if place is None:
+            return
+        hints = closures.with_open_variables(self.facts, found[place])
+        instances = self._instances
+        if instances and not any(each.captured for each in hints.parameters):
+            return
+        self._hints, self._instances, self._pursuits = hints, [place], 0
+        yield from self._explored(iter(()))
+        if instances:  # the user's own values are the ones to time
+            self._hints, self._instances = self.facts, instances
+
+    def _instance(self, number: int) -> int:
+        return self._instances[number % len(self._instances)]
 
     def _generated(self) -> Iterator[Trial | None]:
         """The source works one case ahead of the target."""
@@ -94,7 +133,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             return
 
         def attempt(number: int) -> Answer[Trial | None]:
-            return remote.later(self.sides.source.attempt, self.facts, number % self._instances, number)
+            return remote.later(self.sides.source.attempt, self._hints, self._instance(number), number)
 
         ahead = attempt(0)
         for number in range(_MAX_ATTEMPTS):
@@ -110,10 +149,10 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         failures = 0
         while self._pursuits < _MAX_PURSUITS and failures < min(len(self._gaps()), _FAILURES_IN_A_ROW):
             before = self._gaps()
-            instance = self._pursuits % self._instances
+            instance = self._instance(self._pursuits)
             self._pursuits += 1
             gaps = self.coverage.source_gaps(), self.coverage.target_gaps()
-            if trial := self.sides.source.pursue(self.facts, instance, *gaps):
+            if trial := self.sides.source.pursue(self._hints, instance, *gaps):
                 yield trial
             failures = failures + 1 if self._gaps() == before else 0
 
@@ -125,14 +164,21 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             yield from self._replayed(case)
 
     def _with_instances(self, cases: list[Case]) -> list[Case]:
-        """Has every side make the kernels that a function made in the recorded run."""
-        made: dict[str, int] = {}
+        """Has every side make the kernels that a function made in the recorded run. Returns this kernel's cases."""
+        found, place = self._inner_kernels()
+        kept, made = [], set()
         for case in cases:
-            if case.closure is not None and repr(case.closure) not in made:
-                numbers = [side.instantiate(case.kernel, case.closure) for side in self.every_side()]
-                made[repr(case.closure)] = numbers[0]
-        is_loaded = self.sides.source.instances(self.facts.name)
-        return [replace(case, instance=made.get(repr(case.closure), 0)) for case in cases if is_loaded]
+            if case.closure is None or place is None:
+                continue
+            if (case.instance if case.instance < len(found) else 0) != place:  # old reproducers count otherwise
+                continue
+            kept.append(replace(case, instance=place))
+            if repr(case.closure) not in made:
+                made.add(repr(case.closure))
+                for side in self.every_side():
+                    side.instantiate(case.kernel, place, case.closure)
+        own = self._own_instances()
+        return kept + [case for case in cases if case.closure is None and case.instance in own]
 
     def _with_other_settings(self) -> Iterator[Trial]:
         """Reaches the branches that module-level values rule out, by changing those values on every side."""
@@ -142,7 +188,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             self._configure(changes)
             for number in range(_ATTEMPTS_PER_VARIATION):
                 gaps = self._gaps()
-                if trial := self.sides.source.attempt(self.facts, 0, number):
+                if trial := self.sides.source.attempt(self._hints, self._instance(0), number):
                     yield trial
                 is_stuck = number > 1 and gaps == self._gaps()
                 if self.coverage.is_complete() or (is_stuck and all(kind != "mask edge" for kind, _ in gaps)):
@@ -166,11 +212,11 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
     def objection(self) -> tuple[str, int]:
         if not self._instances:
             return "a factory makes it, and nothing that ran called the factory", 0
-        objection, line = self.sides.source.objection(self.facts, 0)
+        objection, line = self.sides.source.objection(self._hints, self._instance(0))
         return f"no input was found that the source accepts; its last objection was: {objection}", line
 
     def _realistic(self, budget: int) -> Case | None:
-        return self.sides.source.realistic(self.facts, 0, budget)
+        return self.sides.source.realistic(self._hints, self._instance(0), budget)
 
     def for_building(self) -> tuple[list[Case], bool]:
         case = max(self.examples, key=total_bytes, default=None) or self._realistic(0) or self._last_case

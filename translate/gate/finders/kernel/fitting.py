@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 Shapes = dict[str, list[int]]
+KernelOf = Callable[[Case], Any]
 _LIST_LENGTH = 3
 
 
@@ -42,9 +44,10 @@ def _uniform(array: ArrayInput, value: int) -> ArrayInput:
 
 class Fitter:
     def __init__(
-        self, runner: Runner, kernel: Any, facts: KernelFacts, instance: int, recipe: Recipe, seed: int
+        self, runner: Runner, kernel_of: KernelOf, facts: KernelFacts, instance: int, recipe: Recipe, seed: int
     ) -> None:
-        self.runner, self.kernel, self.facts, self.instance, self.recipe = runner, kernel, facts, instance, recipe
+        self.runner, self.kernel_of = runner, kernel_of
+        self.facts, self.instance, self.recipe = facts, instance, recipe
         self.seed, self.random = seed, random.Random(seed)
         self.max_elements = 300_000
         self.probing = Mode(lenient=True, max_steps=150_000)
@@ -83,15 +86,19 @@ class Fitter:
                 elif swap := self.recipe.swaps.get(parameter.name):
                     arrays = [with_swapped(array, *swap) for array in arrays]
                 arguments[parameter.name] = arrays if parameter.kind == "list" else arrays[0]
-        ordered = {parameter.name: arguments[parameter.name] for parameter in self.facts.parameters}
+        ordered = {p.name: arguments[p.name] for p in self.facts.parameters if not p.captured}
         contended = self.recipe.contended
-        return Case(self.facts.name, self.instance, grid, ordered, is_real=not contended, contended=contended)
+        case = Case(self.facts.name, self.instance, grid, ordered, is_real=not contended, contended=contended)
+        if self.facts.makes_closures:
+            return replace(case, closure={p.captured: arguments[p.name] for p in self.facts.parameters if p.captured})
+        return case
 
     def probe(self, grid: Grid) -> tuple[Demands, Run]:
         """Runs the kernel leniently on the present shapes, to see which indices it asks for."""
         demands = Demands()
         mode = replace(self.probing, observer=demands, contended=self.recipe.contended)
-        run = self.runner.simulate(self.kernel, grid, self.case(grid).place(), mode)
+        case = self.case(grid)
+        run = self.runner.simulate(self.kernel_of(case), grid, case.place(), mode)
         return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes}), run
 
     def fit(self, grid: Grid) -> None:

@@ -15,7 +15,7 @@ from translate.gate.branches import Route
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.fitting import Fitter
-from translate.gate.finders.kernel.recipes import INTEGER_FILLS, Recipe, is_array, parameters_behind
+from translate.gate.finders.kernel.recipes import INTEGER_FILLS, Recipe, by_host_names, is_array, parameters_behind
 from translate.gate.finders.kernel.steering import Success, plainest
 from translate.gate.observation import Trial
 from translate.gate.toolkits import Outline
@@ -45,7 +45,7 @@ class GapSearch(Explorer):
     """It has random numbers and lessons of its own, so that the usual attempts go on as they would without it."""
 
     def __init__(self, usual: Explorer) -> None:
-        super().__init__(usual.runner, usual.kernel, usual.facts, usual.instance, usual.translation)
+        super().__init__(usual.runner, usual.kernel_of, usual.facts, usual.instance, usual.steering.branches)
         self._usual = usual
         self._pursuits: Counter[Gap] = Counter()
         self._gap = Gap("", 0, False)
@@ -83,7 +83,7 @@ class GapSearch(Explorer):
         """Unlike the usual attempts' routes, it knows the scalars too, and leaves out loops that make no trip."""
         known = {p.name: recipe.values[p.name] for p in self.facts.parameters if not is_array(p)}
         known |= {p.name: recipe.values[p.name] and True for p in self.facts.parameters if is_array(p) and p.optional}
-        return self.steering.branches[is_in_target].follow(known, counts_trips=True)
+        return self.steering.branches[is_in_target].follow(by_host_names(self.facts, known), counts_trips=True)
 
     def promise(self, recipe: Recipe) -> float:
         """The last line up to the gap's that may run."""

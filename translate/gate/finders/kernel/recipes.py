@@ -71,9 +71,13 @@ def is_array(parameter: ParameterFacts) -> bool:
 
 
 def is_switch(parameter: ParameterFacts) -> bool:
-    return (
-        parameter.optional or parameter.number == "bool" or (parameter.kind == "constant" and bool(parameter.landmarks))
-    )
+    is_compared = parameter.kind == "constant" and bool(parameter.landmarks or parameter.words)
+    return parameter.optional or parameter.number == "bool" or is_compared
+
+
+def by_host_names(facts: KernelFacts, values: dict[str, Any]) -> dict[str, Any]:
+    """Adds the names under which the source reads its captured parameters."""
+    return values | {p.captured: values[p.name] for p in facts.parameters if p.captured and p.name in values}
 
 
 def parameters_behind(facts: KernelFacts, line: int) -> set[str]:
@@ -182,6 +186,9 @@ class RecipeMaker:
         pick, chance = self.random.choice, self.random.random()
         if parameter.number == "bool":
             return chance < 0.5
+        if parameter.words and parameter.captured:
+            is_member = parameter.words[0].startswith("PaddingMode.")
+            return pick([*parameter.words, "PaddingMode.UNDETERMINED" if is_member else "other"])
         if parameter.number == "dtype":
             return DTypeInput(recipe.pattern.dtype if recipe.pattern.dtype in _FLOATS else "float32")
         near = [mark + step for mark in parameter.landmarks for step in (0, 0, 1, -1) if abs(mark) < 2**20]
@@ -286,7 +293,7 @@ class RecipeMaker:
 
 
 def _side_of(value: Any, parameter: ParameterFacts) -> Any:
-    """Whether a value is below, at or above each number that it is compared with; or else whether it is None."""
+    """Whether a value is below, at or above each number that it meets; or else its word, or whether it is None."""
     if not isinstance(value, int | float):
-        return value is None
+        return value if isinstance(value, str) and parameter.words else value is None
     return tuple((value > mark) - (value < mark) for mark in parameter.landmarks or [0])

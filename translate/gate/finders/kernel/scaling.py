@@ -97,9 +97,8 @@ class Scaler:
         best = None
         for _ in range(10):
             try:
-                outline = self._explorer.runner.outline(
-                    self._explorer.kernel, self._explorer.fitter(recipe).case((1, 1, 1)).place()
-                )
+                case = self._explorer.fitter(recipe).case((1, 1, 1))
+                outline = self._explorer.runner.outline(self._explorer.kernel_of(case), case.place())
             except Failure:
                 outline = None
             is_large = self._explorer.facts.has_dot and min((recipe.values[name] for name in tiles), default=0) > 64
@@ -129,7 +128,8 @@ class Scaler:
                     return None
                 if repr(fitter.shapes) == before:
                     break
-            run = fitter.runner.simulate(fitter.kernel, state.grid, fitter.case(state.grid).place(), _SAMPLE)
+            case = fitter.case(state.grid)
+            run = fitter.runner.simulate(fitter.kernel_of(case), state.grid, case.place(), _SAMPLE)
         except (Fault, Failure):
             return None
         blocks = min(math.prod(state.grid), _SAMPLE.blocks)

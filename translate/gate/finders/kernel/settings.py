@@ -37,11 +37,18 @@ class Change:
             setattr(owner, name, own)
 
     def _native(self) -> Any:
-        is_member = isinstance(self.value, str) and self.value.startswith("PaddingMode.")
-        if not (self.setting.is_dtype or is_member):
-            return self.value
-        path = "bool_" if self.value == "bool" else self.value
-        return reduce(getattr, path.split("."), importlib.import_module("cuda.tile"))
+        if not self.setting.is_dtype:
+            return as_member(self.value)
+        return _of_cutile("bool_" if self.value == "bool" else self.value)
+
+
+def as_member(value: Any) -> Any:
+    """A padding mode goes by its name. Other values stay as they are."""
+    return _of_cutile(value) if isinstance(value, str) and value.startswith("PaddingMode.") else value
+
+
+def _of_cutile(path: str) -> Any:
+    return reduce(getattr, path.split("."), importlib.import_module("cuda.tile"))
 
 
 def variations(settings: Sequence[SettingFacts]) -> Iterator[list[Change]]:

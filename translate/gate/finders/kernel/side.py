@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from translate.core.failure import Failure
 from translate.gate import simulation, tensors
 from translate.gate.case import Array, Case, named_arrays
-from translate.gate.finders.kernel import settings
+from translate.gate.finders.kernel import closures, settings
 from translate.gate.observation import CallLog, Observation, Prepared
 from translate.gate.side import EXAMPLE_MODE, LaunchSide
 from translate.gate.toolkits import Mode, Runner
@@ -23,6 +24,7 @@ class KernelSide(LaunchSide):
         """With `whole`, its host code is loaded too."""
         super().__init__(file, arch, on_gpu)
         self._changed = contextlib.ExitStack()
+        self._made = defaultdict[str, dict[str, int]](dict)  # by name, the position of the kernel for each closure
         self._largest: dict[str, tuple[int, Any, Sequence[int], Sequence[Any]]] = {}  # each kernel's, in the examples
         self.runner = self._runner(file.language, str(file.path), bool(file.beside))
         # The file's host code may call into files that are still in the source language.
@@ -31,20 +33,26 @@ class KernelSide(LaunchSide):
             self.module = loading.load(file, whole, self.runner.own_decorators)
             self.runner.adopt(self.module, file.kernels)
 
-    def instances(self, name: str) -> int:
-        return len(self.runner.instances(name))
+    def _instances(self, name: str) -> list[Any]:
+        """Without those that were made for single cases, of which the two sides have different ones."""
+        made = set(self._made[name].values())
+        return [kernel for position, kernel in enumerate(self.runner.instances(name)) if position not in made]
 
-    def instantiate(self, name: str, closure: dict[str, Any]) -> int:
-        """Makes a kernel that a function of the file would make. Returns its instance."""
-        values = {key: self.runner.native(value) for key, value in closure.items()}
+    def instantiate(self, name: str, place: int, closure: dict[str, Any]) -> int:
+        """Makes a kernel that a function of the file would make. Returns its position among those of its name."""
+        values = {key: settings.as_member(self.runner.native(value)) for key, value in closure.items()}
+        before = len(self.runner.instances(name))
         gc.disable()  # nothing refers to it until it is adopted
         try:
-            with self.blaming("load"):
-                loading.make_inner(self.file, self.module, name, values, self.runner.own_decorators)
+            with self.blaming("rejected"):
+                variables = closures.as_variables(values)
+                loading.make_inner(self.file, self.module, name, place, variables, self.runner.own_decorators)
         finally:
             self.runner.adopt(self.module, self.file.kernels)
             gc.enable()
-        return self.instances(name) - 1
+        if len(self.runner.instances(name)) == before:
+            raise Failure("load", f"no function of the file defines a kernel named `{name}`")
+        return before
 
     def configure(self, changes: list[settings.Change]) -> None:
         """Gives module-level values these in place of their own, and has every kernel read them again."""
@@ -53,18 +61,24 @@ class KernelSide(LaunchSide):
             self._changed.enter_context(change.applied(self.module))
         self.runner.forget_values()
 
-    def _kernel(self, name: str, instance: int) -> Any:
-        found = self.runner.instances(name)
-        if instance >= len(found):
+    def _kernel(self, case: Case) -> Any:
+        name = case.kernel
+        if case.closure is not None:
+            made, key = self._made[name], f"{case.instance} {case.closure}"
+            if key not in made:
+                made[key] = self.instantiate(name, case.instance, case.closure)
+            return self.runner.instances(name)[made[key]]
+        found = self._instances(name)
+        if case.instance >= len(found):
             message = f"loading the file made {len(found)} kernels named `{name}`, and the source made more"
             raise Failure("load", message)
-        return found[instance]
+        return found[case.instance]
 
     def _simulate(self, case: Case, mode: Mode) -> Observation:
-        return simulation.simulate(self.runner, self._kernel(case.kernel, case.instance), case, mode)[0]
+        return simulation.simulate(self.runner, self._kernel(case), case, mode)[0]
 
     def _as_function(self, case: Case) -> Callable[[dict[str, Any]], Any]:
-        kernel, stream = self._kernel(case.kernel, case.instance), torch.cuda.current_stream()
+        kernel, stream = self._kernel(case), torch.cuda.current_stream()
         return lambda arguments: self.runner.launch(kernel, stream, case.grid, list(arguments.values()))
 
     def _run_on_gpu(self, case: Case, arguments: dict[str, Any]) -> None:
@@ -72,7 +86,7 @@ class KernelSide(LaunchSide):
             self._as_function(case)(arguments)
 
     def build(self, case: Case) -> CallLog:
-        return self._log_of(case.kernel, [self.runner.build(self._kernel(case.kernel, case.instance), case.place())])
+        return self._log_of(case.kernel, [self.runner.build(self._kernel(case), case.place())])
 
     def prepare(self, name: str, case: Case | None) -> Prepared | None:
         if case or name not in self._largest:

@@ -8,6 +8,7 @@ from typing import Any
 from translate.core.facts import KernelFacts
 from translate.core.resources import rules
 from translate.gate import simulation, tensors
+from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.kernel import settings
 from translate.gate.finders.kernel.explorer import Explorer
@@ -29,9 +30,9 @@ class KernelSource(KernelSide):
         self._translation = ""
         self._recorded: dict[str, dict[str, Case]] = {}
         self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
-        self._explorers: dict[tuple[str, int], Explorer] = {}
+        self._explorers: dict[tuple[int, int, bool], Explorer] = {}
         self._gap_searches: dict[Explorer, GapSearch] = {}
-        self._scalers: dict[tuple[str, int], Scaler] = {}
+        self._scalers: dict[Explorer, Scaler] = {}
         self._usual_explorers = self._explorers
 
     def configure(self, changes: list[settings.Change]) -> None:
@@ -54,20 +55,28 @@ class KernelSource(KernelSide):
         self._translation = translation
 
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
-        key = facts.name, instance
+        key = facts.location.line, instance, facts.makes_closures
         if key not in self._explorers:
-            self._explorers[key] = Explorer(self.runner, self._kernel(*key), facts, instance, self._translation)
+            kernels = [] if facts.makes_closures else self._instances(facts.name)[instance:]
+            constants = self.runner.function_of(kernels[0]).__globals__ if kernels else vars(self.module)
+            texts = self.file.path.read_bytes(), self._translation
+            branches = [StaticBranches(text, facts.name, constants) for text in texts]
+            self._explorers[key] = Explorer(self.runner, self._kernel, facts, instance, branches)
         return self._explorers[key]
+
+    def first_lines(self, name: str) -> list[int]:
+        """Where each instance of that name is defined."""
+        return [self.runner.function_of(kernel).__code__.co_firstlineno for kernel in self._instances(name)]
 
     def recorded(self, name: str) -> list[Case]:
         return list(self._recorded.get(name, {}).values())
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial:
         explorer, mode = self._explorer(facts, case.instance), Mode(blocks=case.blocks)
-        return explorer.with_influence(simulation.trial(self.runner, explorer.kernel, case, mode), mode)
+        return explorer.with_influence(simulation.trial(self.runner, self._kernel(case), case, mode), mode)
 
     def with_leeway(self, trial: Trial) -> Trial:
-        return simulation.with_leeway(self.runner, self._kernel(trial.case.kernel, trial.case.instance), trial)
+        return simulation.with_leeway(self.runner, self._kernel(trial.case), trial)
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)
@@ -84,7 +93,8 @@ class KernelSource(KernelSide):
         return self._explorer(facts, instance).objection
 
     def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
-        if (facts.name, instance) not in self._scalers:
+        explorer = self._explorer(facts, instance)
+        if explorer not in self._scalers:
             processors = rules("architectures")[self.arch]["processors"]
-            self._scalers[facts.name, instance] = Scaler(self._explorer(facts, instance), processors)
-        return self._scalers[facts.name, instance].case(budget)
+            self._scalers[explorer] = Scaler(explorer, processors)
+        return self._scalers[explorer].case(budget)

@@ -16,6 +16,7 @@ from translate.gate.finders.kernel.recipes import (
     LaunchPattern,
     Recipe,
     RecipeMaker,
+    by_host_names,
     is_array,
     parameters_behind,
 )
@@ -60,7 +61,7 @@ class Steering:
     def path(self, recipe: Recipe) -> Route:
         constants = (p.name for p in self.facts.parameters if p.kind == "constant" or recipe.values[p.name] is None)
         optional = {p.name: True for p in self.facts.parameters if p.optional and is_array(p)}
-        values = optional | {name: recipe.values[name] for name in constants}
+        values = by_host_names(self.facts, optional | {name: recipe.values[name] for name in constants})
         if (key := tuple(values.items())) not in self._paths:
             source, *others = (each.follow(values) for each in self.branches)
             # The translation's lines are negated, to keep them apart from the source's.

@@ -29,7 +29,7 @@ FAULTS = {
     "an input that is overwritten": ((LAUNCH, f"{LAUNCH}    a.copy_(out)\n"), "G202", "overwrites an input"),
     "a store past the edge": (("result, inside)", "result, inside | (row == 2))"), "G202", "index [3, 0]"),
     "identity for relu": ((RELU, "values"), "G202", "wrong on negative"),
-    "a multiplied mask": ((RELU, "(values >= 0) * values"), "G202", "infinite or NaN"),
+    "a multiplied mask": ((RELU, "(values >= 0) * values"), "G202", "is infinite"),
     "a size that is baked in": (("triton.cdiv(a.shape[1], 256)", "2"), "G202", "baked in"),
     "sizes that are asserted": ((ALLOCATE, f"    assert a.shape == (3, 300)\n{ALLOCATE}"), "G209", "baked in"),
     "a stride that is assumed": (("columns * step", "columns"), "G202", "strided"),

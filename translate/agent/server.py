@@ -114,6 +114,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         arch: str | None = None,
         min_speed: float | None = None,
         tolerance: float | None = None,
+        assume: Sequence[str] = (),
     ) -> Json:
         """Translates a file or a folder, and writes only what passes the checks.
 
@@ -121,7 +122,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         """
         path = str(inside(path))
         given = {"source": source, "target": target, "examples": examples, "overwrite": overwrite, "arch": arch}
-        given |= {"path": path, "min_speed": min_speed, "tolerance": tolerance}
+        given |= {"path": path, "min_speed": min_speed, "tolerance": tolerance, "assume": assume}
         if Path(path).is_dir():
             if draft or not output:
                 raise ToolError("a folder needs `output`, and has no draft; `analyze` previews it")
@@ -143,15 +144,18 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         arch: str | None = None,
         min_speed: float | None = None,
         tolerance: float | None = None,
+        assume: Sequence[str] = (),
         ledger: str | None = None,
         change: str = "",
     ) -> Json:
         """Checks that the file `candidate` computes what the file `source` does, in any two languages.
 
         The examples call a host function that both files have. `change` describes the candidate in the `ledger`.
+        `assume` lists what holds of every call: `finite`, or conditions on sizes such as `x.shape[1] % 32 == 0`.
         """
         files = {"source": inside(source), "candidate": inside(candidate), "ledger": inside(ledger)}
         given = {"examples": examples, "entry": entry, "backward": backward, "precision": precision, "arch": arch}
+        given["assume"] = assume
         return await _run(
             context, home, "verify", **files, **given, min_speed=min_speed, tolerance=tolerance, change=change
         )
@@ -165,6 +169,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         entry: str | None = None,
         budget: float = 120,
         pin: bool = False,
+        assume: Sequence[str] = (),
         arch: str | None = None,
         ledger: str | None = None,
         overwrite: bool = False,
@@ -178,6 +183,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
             "entry": entry,
             "budget": budget,
             "pin": pin,
+            "assume": assume,
             "arch": arch,
             "overwrite": overwrite,
         }

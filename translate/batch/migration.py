@@ -36,6 +36,7 @@ def translate_folder(
     require_gpu: bool = False,
     min_speed: float | None = None,
     tolerance: float | None = None,
+    assume: Sequence[str] = (),
     timeout: float | None = None,
     jobs: int | None = None,
     include: Sequence[str] = (),
@@ -52,6 +53,7 @@ def translate_folder(
     folder, destination, found = Path(path), Path(output), list[Diagnostic]()
     result = report.blank(folder, f"{source}-to-{target}")
     given: Json = {"source": source, "target": target, "examples": examples, "run": run, "arch": arch, "jobs": jobs}
+    given["assume"] = assume
     given |= {"require_gpu": require_gpu, "min_speed": min_speed, "tolerance": tolerance, "timeout": timeout}
     given |= {"include": include, "exclude": exclude, "detach": detach, "rename_backend": rename_backend}
     with results.collecting(found, folder):

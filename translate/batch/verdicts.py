@@ -25,7 +25,7 @@ from translate.gate import recording
 from translate.source.output import key_of
 from translate.workers.examples_scope import GIVEN_NAMES
 
-_AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance")
+_AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance", "assume")
 _ROOT = "<root>"  # stands for the input folder in a stored verdict, which then holds wherever the folder is
 
 

@@ -23,16 +23,30 @@ FORMAT = 2
 _LISTED = 1024  # a larger array is packed
 # The only records that a file may name, each with its class and fields. A field that a file lacks takes its default.
 SCHEMA: dict[str, tuple[type, str]] = {
-    "Case": (Case, "kernel instance grid arguments is_example is_real blocks closure program call settings contended"),
+    "Case": (
+        Case,
+        "kernel instance grid arguments is_example is_probe checks_rounding is_real blocks "
+        "closure program call settings contended",
+    ),
     "ArrayInput": (ArrayInput, "dtype shape strides values offset storage"),
     "DTypeInput": (DTypeInput, "name"),
     "Invocation": (Invocation, "route calls keywords measured returns setting has_odd_tiles constants"),
     "Call": (Call, "function arguments inner"),
     "ObjectInput": (ObjectInput, "module kind fields"),
     "MemberInput": (MemberInput, "module kind name members"),
-    "HostCall": (HostCall, "sizing fill layout keeps_casts"),
+    "HostCall": (HostCall, "sizing fill layout keeps_casts scalars"),
     "Sizing": (Sizing, "call numbers"),
-    "RunSettings": (RunSettings, "tunes pick falls_back has_small_tiles reloads reuses launches open_values"),
+    "RunSettings": (RunSettings, "tunes pick falls_back has_small_tiles reloads reuses launches open_values max_steps"),
+}
+_FILLS_OF_FORMAT_1 = {
+    "positive": "uniform",
+    "signed": "normal",
+    "tied": "ties",
+    "narrow": "small",
+    "sunken": "large negative",
+    "offset": "large positive",
+    "far": "offset",
+    "special": "infinite",
 }
 
 
@@ -89,7 +103,7 @@ def _decoded(value: Any) -> Any:
 def _of_format_1_call(sample: dict[str, Any], settings: dict[str, Any]) -> Case:
     """Format 1 held a host function's case as two records of its own."""
     pattern = sample["theme"]
-    fill = {"sunken": "large negative"}.get(pattern["fill"], pattern["fill"])
+    fill = _FILLS_OF_FORMAT_1.get(pattern["fill"], pattern["fill"])
     layout = "strided" if pattern["is_strided"] else "padded" if pattern["is_padded"] else "given"
     case = Case.of_call("", HostCall(_decoded(sample["sizing"]), fill, layout), _decoded(sample["inputs"]))
     return case.with_settings(**vars(_decoded(settings | {"is": "RunSettings"})))

@@ -21,7 +21,7 @@ def begin(book: Ledger, command: str, job: Job, verdict: Verdict, found: list[Di
     subject = {"command": command, "source": relative(job.source.path), "entry": job.source.kernels[0]}
     evidence = {
         "source": {relative(file): output.digest_of(file) for file in (job.source.path, *verdict.imported)},
-        "inputs": [job.examples, job.backward, job.is_tf32, job.tolerance],
+        "inputs": [job.examples, job.backward, job.is_tf32, job.tolerance, *job.assumptions.texts],
         "toolchain": environment.versions(),
     }
     run, warnings = book.begin(subject, evidence, {"arch": verdict.arch, "gpu": verdict.gpu}, verdict.contract)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from translate.compiler.convert import Draft, support_in
 from translate.core import results
+from translate.core.assumptions import Assumptions
 from translate.core.diagnostics import Diagnostic
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
@@ -56,6 +57,7 @@ def job_options(options: Options) -> dict[str, Any]:
         "require_gpu": options.require_gpu,
         "min_speed": options.min_speed,
         "tolerance": options.tolerance,
+        "assumptions": Assumptions(tuple(options.assume)),
         "timeout": options.timeout,
         "backward": options.backward,
         "is_tf32": options.precision == "tf32",
@@ -106,6 +108,7 @@ def report(verdict: "Verdict", options: Options) -> results.Json:
         "what_ran": what_ran(verdict, options),
         "notes": verdict.notes,
         "tolerance": options.tolerance,
+        "assume": list(options.assume),
     }
     kernels = [
         {
@@ -133,6 +136,8 @@ def summary(verdict: "Verdict", options: Options) -> list[str]:
         notes.append("Uses TF32.")
     if options.tolerance:
         notes.append(f"Tolerance loosened to {options.tolerance:g}.")
+    if options.assume:
+        notes.append(f"Assumed, and not checked on a call: {'; '.join(options.assume)}.")
     if options.min_speed < Options.min_speed:
         notes.append(f"Minimum speed {options.min_speed:g}.")
     real_launches = sum(kernel.example_cases for kernel in verdict.kernels)

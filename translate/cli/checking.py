@@ -17,7 +17,7 @@ _RESULT = with_options(common.REPORT, common.JSON)
 @main.command()
 @click.argument("source")
 @click.argument("candidate")
-@with_options(_WHERE, common.PRECISION, common.MIN_SPEED, common.TOLERANCE, common.SANITIZE, common.DUMP)
+@with_options(_WHERE, common.PRECISION, common.MIN_SPEED, common.TOLERANCE, common.ASSUME, common.SANITIZE, common.DUMP)
 @click.option("--ledger", metavar="FILE", help="Add the verdict to this ledger.")
 @click.option("--change", default="", metavar="TEXT", help="What the candidate changes, for the ledger.")
 @_RESULT
@@ -36,7 +36,7 @@ def verify(source: str, candidate: str, as_json: bool, **options: Any) -> None:
 @click.option("--ledger", metavar="FILE", help="Where to keep measurements.  [default: NAME.ledger.jsonl]")
 @click.option("-j", "--jobs", type=int, help="How many candidates to compile at once.")
 @click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
-@with_options(common.TOLERANCE, common.DIFF, _RESULT)
+@with_options(common.TOLERANCE, common.ASSUME, common.DIFF, _RESULT)
 def tune(path: str, as_json: bool, **options: Any) -> None:
     """Search each kernel's tile sizes and hints, and write a checked copy of the file."""
     _start_workers()

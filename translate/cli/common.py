@@ -30,6 +30,9 @@ MIN_SPEED = click.option(
 TOLERANCE = click.option(
     "--tolerance", type=float, help="Extra error to allow, as a share of an output's largest value."
 )
+ASSUME = click.option(
+    "--assume", multiple=True, metavar="WHAT", help="What holds of every call: finite, or 'K % 32 == 0'."
+)
 TIMEOUT = click.option(
     "--timeout", type=float, metavar="SECONDS", help="The limit for one step of a check.  [default: 300]"
 )

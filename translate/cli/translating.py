@@ -50,6 +50,7 @@ def _add_direction(source: str, target: str) -> None:
     @click.argument("path")
     @click.option("-o", "--output", metavar="PATH", help=f"Where to write.  [default for a file: NAME_{target}.py]")
     @with_options(common.EXAMPLE, common.ARCH, common.REQUIRE_GPU, common.MIN_SPEED, common.TOLERANCE, common.TIMEOUT)
+    @common.ASSUME
     @click.option("--draft", is_flag=True, help="File: print an unverified translation. Nothing is run or written.")
     @common.DIFF
     @click.option("--check", is_flag=True, help="Write nothing, and fail if an output is stale.")

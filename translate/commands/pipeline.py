@@ -35,6 +35,7 @@ def translate_file(
     require_gpu: bool = False,
     min_speed: float | None = None,
     tolerance: float | None = None,
+    assume: Sequence[str] = (),
     timeout: float | None = None,
     jobs: int | None = None,
     draft: bool = False,
@@ -56,7 +57,7 @@ def translate_file(
     result = results.outline(file) | {"output": None, "reproducer": None}
     result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
     given = {"examples": examples, "run": run, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
-    given |= {"entry": entry, "backward": backward, "precision": precision}
+    given |= {"entry": entry, "backward": backward, "precision": precision, "assume": assume}
     found: list[Diagnostic] = []
     with results.collecting(found, file):
         check_direction(source, target, is_one_file=True)

@@ -39,6 +39,7 @@ def tune(
     arch: str | None = None,
     require_gpu: bool = False,
     tolerance: float | None = None,
+    assume: Sequence[str] = (),
     timeout: float | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
@@ -63,6 +64,7 @@ def tune(
         if not 0 < budget < float("inf"):
             raise refuse("T004", "--budget must be more than 0")
         given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
+        given["assume"] = assume
         options = options_for(source, source.language, tolerance=tolerance, timeout=timeout, jobs=jobs, **given)
         if source.language == "torch":
             advice = "Translate it first, with torch-to-triton."

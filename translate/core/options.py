@@ -10,14 +10,15 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
+from translate.core import assumptions
 from translate.core.diagnostics import Location, refuse
 from translate.core.resources import rules
 
 _NUMBER, _TEXTS = (int, float), list
-_OF_A_FILE: dict[str, Any] = {"examples": _TEXTS, "tolerance": _NUMBER, "min-speed": _NUMBER}
+_OF_A_FILE: dict[str, Any] = {"examples": _TEXTS, "assume": _TEXTS, "tolerance": _NUMBER, "min-speed": _NUMBER}
 _OF_A_RUN: dict[str, Any] = {"tolerance": _NUMBER, "min-speed": _NUMBER, "timeout": _NUMBER, "jobs": int, "files": dict}
 _OF_A_RUN |= {"arch": str, "run": str, "rename-backend": str, "require-gpu": bool, "detach": bool}
-_OF_A_RUN |= {"include": _TEXTS, "exclude": _TEXTS}
+_OF_A_RUN |= {"include": _TEXTS, "exclude": _TEXTS, "assume": _TEXTS}
 _WORDS = {_NUMBER: "a number", _TEXTS: "a list of strings", int: "a whole number", dict: "a table", str: "a string"}
 
 
@@ -31,6 +32,7 @@ class Options:
     require_gpu: bool = False
     min_speed: float = 0.8
     tolerance: float = 0.0
+    assume: Sequence[str] = ()
     timeout: float = 300
     jobs: int | None = None
     include: Sequence[str] = ()
@@ -70,6 +72,9 @@ class Options:
                 compile(expression, "--example", "eval")
             except (SyntaxError, ValueError) as error:
                 yield f"--example {expression!r} is not a Python expression: {error}"
+        for text in self.assume:
+            if not assumptions.is_readable(text):
+                yield f"--assume {text!r} is neither `finite` nor a condition on sizes, such as 'K % 32 == 0'"
         patterns([*self.include, *self.exclude])  # it refuses a bad one itself
 
 
@@ -95,14 +100,16 @@ class Settings:
         return self.file.parent if self.file and "run" not in self.given else Path.cwd()
 
     def for_file(self, file: Path) -> Options:
-        """Examples add up. For anything else the command line wins, and then the last pattern that matches."""
+        """Examples and assumptions add up. Otherwise the command line wins, and then the last pattern to match."""
         overrides: dict[str, Any] = {}
         examples = list(self.given.get("examples", ()))
+        assumed = [*self.table.get("assume", ()), *self.given.get("assume", ())]
         for pattern, entry in self.table.get("files", {}).items():
             if patterns([pattern]).match_file(self._relative(file)):
                 overrides |= _keywords(entry)
                 examples += entry.get("examples", [])
-        overrides |= self.given | {"examples": tuple(examples)}
+                assumed += entry.get("assume", [])
+        overrides |= self.given | {"examples": tuple(examples), "assume": tuple(dict.fromkeys(assumed))}
         return replace(self.options, **overrides)
 
     def selects(self, file: Path, root: Path) -> bool:
@@ -123,7 +130,7 @@ def settings_for(path: Path, **given: Any) -> Settings:
     given = {key: value for key, value in given.items() if value or type(value) in _NUMBER}
     given |= {
         key: (given[key],) if isinstance(given[key], str) else tuple(given[key])
-        for key in given.keys() & {"examples", "include", "exclude"}
+        for key in given.keys() & {"examples", "assume", "include", "exclude"}
     }
     Options(**given).check()
     start = path.resolve()

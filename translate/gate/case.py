@@ -10,9 +10,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from translate.core.assumptions import Sizes
 from translate.simulators.machine import Grid
 
 Array = np.ndarray[Any, Any]
+Scalar = bool | int | float
 FULL_SIZE = "the example's own sizes"
 GUARD_BYTES = 512  # on each side of an array
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
@@ -114,9 +116,10 @@ class HostCall:
     """How to call a host function or module, and how its tensors were filled."""
 
     sizing: Sizing
-    fill: str = "positive"  # `given` for the example's own values
+    fill: str = "uniform"  # `given` for the example's own values
     layout: str = "given"  # the example's order of axes; or packed, strided, or padded with misaligned rows
     keeps_casts: bool = False  # the float64 run rounds where the source casts, for a result that is that rounding
+    scalars: tuple[tuple[str, Scalar], ...] = ()  # the arguments that differ from the example's
 
     @property
     def has_gaps(self) -> bool:
@@ -125,7 +128,7 @@ class HostCall:
     @property
     def is_extreme(self) -> bool:
         """Its values are meant to break a formula, so they say nothing of a result's usual error."""
-        return self.fill in ("tied", "large negative", "far", "special")
+        return self.fill in ("ties", "large negative", "offset", "infinite")
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,7 @@ class RunSettings:
     reuses: bool = False  # the last call's tensors, with new values
     launches: bool = True  # else its kernels do nothing
     open_values: int = 0  # what a value that the language leaves open reads as
+    max_steps: int = 0  # of each simulated launch, where its values might keep it going; 0 for no such limit
 
 
 @dataclass(frozen=True)
@@ -151,6 +155,10 @@ class Case:
     grid: Grid
     arguments: dict[str, Any]  # an ArrayInput, a list of them, a DTypeInput or a plain value
     is_example: bool = False
+    # It looks for a broken formula or an ignored argument, on sizes that have passed. It is only simulated, and is
+    # compared coarsely, and only where the source is finite and well-conditioned.
+    is_probe: bool = False
+    checks_rounding: bool = False  # the target has to round where the source does
     is_real: bool = True  # not so if it comes after a launch of which only a sample ran
     blocks: int = 48  # a larger grid is sampled
     closure: dict[str, Any] | None = None  # for a kernel that a function made: the values that it saw there
@@ -178,6 +186,15 @@ class Case:
     def inputs(self) -> dict[str, Array]:
         """The arrays' values before it runs."""
         return {name: array.values for name, array in self.arrays().items() if array.values is not None}
+
+    def sizes(self) -> Sizes:
+        """A launch's, as `--assume` names them."""
+        given = self.arguments | (self.program.setting if self.program else {})
+        integers = {name: value for name, value in given.items() if type(value) is int}
+        return integers | {f"{name}.shape": array.shape for name, array in self.arrays().items()}
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(each).all() for each in self.inputs().values())
 
     def largest_array(self) -> int:
         """In bytes, with its gaps."""
@@ -224,7 +241,8 @@ class Case:
         if not self.arguments:
             return FULL_SIZE
         layout = ", strided" if self.call.has_gaps else ""
-        return f"{self.call.fill} values{layout}: {', '.join(shown)}"[:600]
+        scalars = (f"{name}={value}" for name, value in self.call.scalars)
+        return f"{self.call.fill} values{layout}: {', '.join([*scalars, *shown])}"[:600]
 
 
 def named_arrays(arguments: dict[str, Any], kind: type) -> Iterator[tuple[str, Any]]:

@@ -4,19 +4,21 @@ The allowance for each element is the rounding of its dtype, plus a few times th
 measured against the same kernel run in float64. Integers, and elements that the source does not write, must match.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from translate.gate import errors
+from translate.gate import errors, lost_casts
 from translate.gate.case import Array, is_float, same_bits
 from translate.gate.observation import Observation, Trial
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
 SHARP_ENOUGH = 0.04
 _ENOUGH_FINITE = 0.25  # of the elements that it writes
+_PROBE_SHARE = 2**-6  # of the largest element, which a probe allows on top: tanh by way of exp is that poor near 0
+_FEWEST_TELLING = 8  # elements, to tell one way of rounding from another
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Expectation:
     def __init__(self, trial: Trial, strictness: Strictness, real: Observation | None = None) -> None:
         """`real` is the source's result on a GPU, which then takes the simulated one's place."""
         self.trial, self._tolerance = trial, strictness.tolerance
+        if trial.case.is_probe:
+            strictness = replace(strictness, tolerance=strictness.tolerance + _PROBE_SHARE)
         self._inputs, self._results = trial.case.inputs(), (real or trial.reference).values
         self._answers = [trial.in_float64.values, *trial.alternatives]
         noisy = [trial.reordered.values] if trial.reordered and strictness != SIMULATED else []
@@ -93,6 +97,30 @@ class Expectation:
             if is_float(expected.dtype.name):
                 others = [np.where(simulated, each[name], expected) for each in self._answers + noisy if name in each]
                 self._allowed[name] = allowance(expected, others, written, strictness)
+        self._open = dict(trial.undefined)
+        if trial.case.is_probe:
+            self._leave_extremes_open()
+
+    def _leave_extremes_open(self) -> None:
+        """Right formulas overflow at different points, and magnify a rounding error differently."""
+        is_steady = all(
+            np.array_equal(answer[name], self._expected(name))
+            for name in self._written.keys() - self._allowed.keys()
+            for answer in self._answers
+            if name in answer
+        )
+        is_about_nan = self.trial.case.call is not None and self.trial.case.call.fill == "nan"
+        for name, written in self._written.items():
+            is_open = np.full(written.shape, not is_steady)
+            if name in self._allowed:
+                expected = self._expected(name)
+                limit = float(ml_dtypes.finfo(expected.dtype).max) / 2
+                for answer in (expected, *(each[name] for each in self._answers if name in each)):
+                    size = np.abs(answer.astype(np.float64))
+                    is_open |= size > limit if is_about_nan else ~(size <= limit)
+                is_loose = self._looseness_of(name) > 2 * _PROBE_SHARE + self._tolerance
+                is_open |= is_loose & ~np.isnan(expected.astype(np.float64))
+            self._open[name] = (is_open & written) | self._open.get(name, False)
 
     def _expected(self, name: str) -> Array:
         return self._results[name] if name in self._results else self._inputs[name]
@@ -113,11 +141,11 @@ class Expectation:
 
     def looseness(self) -> float:
         """The largest allowance beyond rounding, as a share of its array's largest value."""
-        shares = [0.0]
-        for name, allowed in self._allowed.items():
-            if scale := _scale(self._values_written(name)):
-                shares.append(float(allowed.max()) / scale - self._rounding(name))
-        return max(shares)
+        return max([0.0, *map(self._looseness_of, self._allowed)])
+
+    def _looseness_of(self, name: str) -> float:
+        scale = _scale(self._values_written(name))
+        return float(self._allowed[name].max()) / scale - self._rounding(name) if scale else 0.0
 
     def is_evidence(self, tolerance: float) -> bool:
         """Whether agreeing on this trial shows anything."""
@@ -161,6 +189,28 @@ class Expectation:
             right = self._right(name, values)
             if not right.all():
                 return self._first_wrong(name, found, values, right)
+        return self._rounded_to_nearest(found) or self._rounded_elsewhere(found)
+
+    def _rounded_elsewhere(self, found: Observation) -> Mismatch | None:
+        if not (self.trial.case.checks_rounding and (moved := lost_casts.moved_elements(self.trial, found))):
+            return None
+        name, is_moved = moved
+        remark = f" ({is_moved.sum()} elements are rounded differently, as by a lost cast)"
+        return replace(self._first_wrong(name, found, found.values[name], ~is_moved), remark=remark)
+
+    def _rounded_to_nearest(self, found: Observation) -> Mismatch | None:
+        """Where the source rounds in one direction, the allowance is too wide to tell, but a majority is not."""
+        for name in self.trial.to_nearest.keys() & self._allowed.keys():
+            sides = self._expected(name), self.trial.to_nearest[name], found.values[name]
+            expected, nearest, values = (each.astype(np.float64) for each in sides)
+            with np.errstate(invalid="ignore"):
+                is_telling = (np.abs(expected - nearest) > 0) & ~self._open.get(name, np.False_)
+                is_wrong = is_telling & (values == nearest)
+            if is_wrong.sum() >= max(_FEWEST_TELLING, 0.9 * is_telling.sum()):
+                remark = (
+                    f" ({is_wrong.sum()} elements are rounded to nearest, where the source rounds in one direction)"
+                )
+                return replace(self._first_wrong(name, found, found.values[name], ~is_wrong), remark=remark, right=None)
         return None
 
     def _misfit(self, found: dict[str, Array]) -> Mismatch | None:
@@ -173,7 +223,7 @@ class Expectation:
 
     def _right(self, name: str, found: Array) -> Array:
         expected = self._expected(name)
-        right = self.trial.undefined.get(name, np.zeros(expected.shape, bool))
+        right = self._open.get(name, np.zeros(expected.shape, bool))
         if name in self._inputs:
             right = right | same_bits(found, expected)
         if name not in self._written:

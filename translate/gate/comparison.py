@@ -65,6 +65,9 @@ class Comparison:
         found = self._run(self._sides.target, trial)
         self.logs.append(found.log)
         self._require(expectation, trial, found)
+        if trial.case.is_probe:
+            self.verdict.cases += 1
+            return expectation, found
         self.coverage.add(expectation, found, str(self.job.target.path))
         if found.has_fallback or (found.has_variant and self._wants_variants()):
             variant = trial.with_settings(tunes=False, falls_back=True)

@@ -34,6 +34,7 @@ class Coverage:
         self._target = defaultdict[str, _Tally](_Tally)  # a host function's kernels are told apart by name
         self._wanted: set[str] = set()  # the results that need evidence
         self._influential: set[str] = set()
+        self.needs_edges = True  # unless the user's conditions on sizes may rule them out
         self.read: set[str] = set()
         self.shown: dict[str, float] = {}  # the results that have evidence, each with its largest looseness
         self.undefined: set[Goal] = set()  # compile-time branches in which the source is not defined
@@ -67,7 +68,7 @@ class Coverage:
         return [(kind, line) for kind, line in gaps if kind != "mask edge" or self._may_meet_edge(line)]
 
     def _may_meet_edge(self, line: int) -> bool:
-        return self._source.reached["ragged", line] < self._policy.ragged_tries
+        return self.needs_edges and self._source.reached["ragged", line] < self._policy.ragged_tries
 
     def untried_branches(self) -> list[Goal]:
         return self._source.unreached(self.undefined)

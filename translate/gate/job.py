@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from translate.core.assumptions import Assumptions
 from translate.core.diagnostics import Diagnostic, Location, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
@@ -44,6 +45,7 @@ class Job:
     require_gpu: bool = False
     min_speed: float = 0.8
     tolerance: float = 0.0
+    assumptions: Assumptions = field(default_factory=Assumptions)
     backward: bool = False  # a torch source's gradients are to be compared too
     is_tf32: bool = False  # its float32 products may be that coarse
     saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict

@@ -36,6 +36,8 @@ class Launched:
     goals: set[Goal] = field(default_factory=set)
     reached: set[Goal] = field(default_factory=set)
     met_open_values: bool = False
+    met_directed_rounding: bool = False
+    stores: dict[int, tuple[int, int]] | None = None  # by storage: the elements stored in all, and by the busiest block
     largest_access: int = 0  # in elements
     steps: int = 0
     flops: int = 0  # of matrix products
@@ -56,15 +58,21 @@ class CallLog:
     counted: dict[str, int] = field(default_factory=dict)  # on integers alone
     moved: dict[str, int] = field(default_factory=dict)  # those that only copy or fill
     read: set[str] = field(default_factory=set)  # the inputs that anything read
+    stores: dict[str, float] = field(default_factory=dict)  # into each new result, as a share of its elements
     allocations: int = 0
     allocated_bytes: int = 0
     dropouts: int = 0
+    loose_on: set[str] = field(default_factory=set)  # the fills on which right kernels differ from its eager ops
     searches: int = 0
     rehints: int = 0
     choices: int = 1
     left_running: bool = False  # work on another stream, for which the caller's does not wait
     overwrote_result: bool = False  # of the call before
     patched: str = ""  # a function of the gate's, or a timer, that it replaced
+
+    def step_limit(self) -> int:
+        """For a launch of a like call whose values might keep it going."""
+        return 4 * max((each.steps for each in self.launches), default=0) + 1000
 
 
 @dataclass
@@ -99,6 +107,7 @@ class Trial:
     in_float64: Observation
     reordered: Observation | None = None  # with the blocks run backwards, for a kernel with atomics
     alternatives: list[dict[str, Array]] = field(default_factory=list)  # right answers with other rounding errors
+    to_nearest: dict[str, Array] = field(default_factory=dict)  # its results, were its directed roundings ignored
     undefined: dict[str, Array] = field(default_factory=dict)  # the elements of a result that the source leaves open
     # Its results with each value at the edge of a rounding step on one side, and on the other. All between is right.
     leaning: list[dict[str, Array]] = field(default_factory=list)

@@ -8,18 +8,22 @@ from translate.gate.comparison import Difference
 from translate.gate.finders.base import AnyFinder
 from translate.gate.job import given
 from translate.gate.observation import Observation, Trial
+from translate.gate.values import NOT_FINITE
 
 _FIX_THE_CANDIDATE = "Fix the candidate. If the difference is harmless, --tolerance or --precision tf32 allows it."
+_ASSUME_FINITE = "If your inputs are never NaN or infinite, say so with --assume finite."
 _GAPS_NAMED = 6
 
 
 def validate(finder: AnyFinder) -> None:
     """Raises a Refusal unless the two sides agree, on cases that are enough to go by."""
     with finder.job.explaining(finder.facts):
-        for trial in finder.trials():
+        for trial in filter(finder.is_assumed, finder.trials()):
             check(finder, trial)
         if not finder.coverage.is_complete():
             raise _inconclusive(finder)
+        for trial in filter(finder.is_assumed, finder.probes()):
+            check(finder, trial)
 
 
 def check(finder: AnyFinder, trial: Trial) -> Observation | None:
@@ -63,7 +67,9 @@ def _refusal_of(finder: AnyFinder, difference: Difference) -> Refusal:
     if cause:
         message += f"\n  likely cause: {cause}"
     where = job.to_mend(finder.facts, target_line, mismatch.source_line)
-    return Refusal(Diagnostic("G202", message, where, "" if job.is_translation else _FIX_THE_CANDIDATE))
+    is_about_nan = case.call and case.call.fill in NOT_FINITE
+    advice = _ASSUME_FINITE if is_about_nan else _FIX_THE_CANDIDATE
+    return Refusal(Diagnostic("G202", message, where, "" if job.is_translation and not is_about_nan else advice))
 
 
 def _last_store(found: Observation, file: str) -> int:

@@ -1,6 +1,7 @@
 """The steps that both compilers' dialects have in common: arithmetic, conversions, reductions and branches."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,6 +34,11 @@ INSTRUCTIONS: dict[str, Callable[..., Tile]] = {
     "div": np.divide,
     "ex2": np.exp2,
 }
+_DIRECTIONS = {
+    "zero": r'rounding<zero>|_rz"|\.rz\.',
+    "up": r'rounding<positive_inf>|_ru"|\.rp\.',
+    "down": r'rounding<negative_inf>|_rd"|\.rm\.',
+}
 RELATIONS = {
     "eq": np.equal,
     "ne": np.not_equal,
@@ -43,9 +49,16 @@ RELATIONS = {
 }
 
 
+def direction_of(op: Op) -> str:
+    """That of its rounding, as Tile IR, libdevice or PTX names it. None is "", for rounding to nearest."""
+    return next((direction for direction, pattern in _DIRECTIONS.items() if re.search(pattern, op.text)), "")
+
+
 def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
+        if direction := direction_of(op):
+            return lambda machine, *args: machine.round_towards(function(*args), element, direction)
         if "flush_to_zero" in op.text or ".ftz." in op.text:
             return pure(
                 lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
@@ -131,7 +144,7 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
         if numbers.is_float(target):
             value = np.asarray(value, np.float64)
             if towards_zero:
-                return numbers.rounded(machine.at_step(value, source), target, True)
+                return machine.round_towards(machine.at_step(value, source), target, "zero")
             return (
                 machine.cast_float(value, source, target) if numbers.is_float(source) else machine.round(value, target)
             )

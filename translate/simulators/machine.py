@@ -43,6 +43,7 @@ class Trace:
     met_step: bool = False  # a float32 went through an op whose result jumps
     met_bits_of_nan: bool = False
     narrowed: bool = False  # it cast a float to one of 16 bits or fewer
+    met_directed_rounding: bool = False
     nearly_overflowed: bool = False  # in a matrix product, whose order of summation is open
     steps: int = 0
     product_flops: int = 0
@@ -153,6 +154,12 @@ class Device:
         if numbers.is_float(element):
             self.trace.met_bits_of_nan |= bool(np.isnan(value).any())
         return self.at_step(value, element)
+
+    def round_towards(self, value: Tile, element: str, direction: str) -> Tile:
+        self.trace.met_directed_rounding = True
+        if self.rounding.to_nearest or element == "f64":
+            return self.round(value, element)
+        return numbers.rounded_towards(value, element, direction)
 
     def open_where(self, condition: Tile, value: Tile) -> Tile:
         """Marks lanes whose value the language does not define."""

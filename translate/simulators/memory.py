@@ -2,6 +2,7 @@
 
 import bisect
 import ctypes
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -84,6 +85,7 @@ class Region:
         self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.was_written = False
         self.views: dict[str, Tile] = {}  # of its bytes, by element type
+        self.stores = Counter[int]()  # how many elements each block stored or updated
         self.log: dict[str, Tile] = {}  # columns that say, for each element, who last touched it
 
     def slots(self, offsets: Tile) -> tuple[Tile, Tile]:
@@ -229,6 +231,7 @@ class Memory:
         changes = cells[positions].view(bits) != raw.view(bits)
         cells[positions] = raw
         self.changes += 1
+        region.stores[who.block] += lanes.size
         region.was_written = True
         if not self.lenient:
             if self.checks_races and (cells[positions].view(bits) != raw.view(bits)).any():
@@ -244,6 +247,7 @@ class Memory:
         region, lanes, positions, slots = found
         cells = self._typed(region, element)
         region.was_written = True
+        region.stores[who.block] += lanes.size
         if not self.lenient:
             region.column("line")[slots] = who.line or -1
             self._log(region, slots, lanes + addresses.size, who, "update")

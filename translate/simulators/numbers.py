@@ -91,6 +91,17 @@ def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
     return result.astype(np.float64)
 
 
+def rounded_towards(value: Tile, element: str, direction: str) -> Tile:
+    """`direction` is zero, up or down."""
+    inner = rounded(value, element, towards_zero=True)
+    if direction == "zero":
+        return inner
+    next_bits = np.asarray(inner).astype(storage(element)).view(f"uint{width(element)}") + 1
+    outer = np.asarray(next_bits).view(storage(element)).astype(np.float64)
+    is_outwards = value > 0 if direction == "up" else value < 0
+    return np.where(is_outwards & (value != inner), outer, inner)
+
+
 def flushed(value: Tile) -> Tile:
     """Zero for what is subnormal in float32."""
     return np.where(np.abs(rounded(value, "f32")) < 2.0**-126, np.copysign(0.0, value), value)

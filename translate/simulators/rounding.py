@@ -13,6 +13,7 @@ _OWN_ERROR, _ERROR_OF_SUMS = 2.0**-18, 2.0**-20  # as shares of a value, and of 
 @dataclass(frozen=True)
 class Rounding:
     keeps_casts: bool = False  # a run in float64 still rounds where the kernel casts to a narrow float
+    to_nearest: bool = False  # even where the kernel names a direction
     lean: int = 0  # 1 or -1: the way that an inexact value goes, if it lies at the edge of a rounding step
     nan_bits: int = 0  # as float64, of each NaN that an op makes. Hardware and compilers are free to choose them.
 

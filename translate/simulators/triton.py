@@ -150,6 +150,8 @@ def _dot(op: Op) -> Step:
 
 def _library_call(op: Op) -> Step:
     symbol = re.sub(r"_f(32|64)$", "", op.attribute(r'symbol = "__(?:nv|ocml)_(\w+)"'))
+    if (basic := re.fullmatch(r"f(add|sub|mul|div|sqrt)_r[nzud]", symbol)) is not None:
+        return of_floats(common.INSTRUCTIONS[basic[1]])(op)
     names = (symbol, symbol.removesuffix("f"), symbol[1:].removesuffix("_rn"))  # as in exp, expf and fsqrt_rn
     function = next((common.FLOAT_FUNCTIONS[name] for name in names if name in common.FLOAT_FUNCTIONS), None)
     if function is None and symbol not in ("powi", "powif", "pown"):
@@ -161,7 +163,7 @@ def _assembly(op: Op) -> Step:
     text = op.attribute(r'^ "([^"]*)"')
     if re.fullmatch(r"fence\.acq_rel\.\w+; mov\.u32 \$0, 0;", text):
         return lambda machine: np.int64(0)
-    found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|rn))?(?:\.ftz)?\.f32 \$0, \$1(?:, \$2)?;", text)
+    found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|r[nzpm]))?(?:\.ftz)?\.f32 \$0, \$1(?:, \$2)?;", text)
     if not found or found[1] not in common.INSTRUCTIONS:
         raise ssa.Unreadable("inline assembly is not simulated")
     return of_floats(common.INSTRUCTIONS[found[1]])(op)

@@ -59,10 +59,10 @@ class Variants:
     def validate(self, finder: CandidateFinder) -> None:
         """On the finest sizes that the file itself takes, which a larger tile has to get right too."""
         for sizing in self._sizings:
-            _check(finder, HostCall(sizing, "signed"))
+            _check(finder, HostCall(sizing, "normal"))
         if not finder.coverage.shown:
             for sizing in self._sizings:
-                _check(finder, HostCall(sizing, "positive"))
+                _check(finder, HostCall(sizing, "uniform"))
 
     def knobs(self, finder: CandidateFinder, form: Form) -> list[Knob]:
         """A constant is a setting if changing it leaves the results, and changes how the work is divided."""
@@ -99,7 +99,7 @@ class Variants:
         self, finder: CandidateFinder, form: Form, sizing: Sizing
     ) -> tuple[list[Launched], list[Launched]] | None:
         """The kernel's launches in the file and in the copy that is loaded, once their results have agreed."""
-        call = HostCall(sizing, "signed")
+        call = HostCall(sizing, "normal")
         found, trial = _check(finder, call), self.reference.trial(call)
         if not (found and trial):
             return None

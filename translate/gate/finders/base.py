@@ -17,6 +17,7 @@ from translate.gate.machine_code import Binary
 from translate.gate.observation import CallLog, Observation, Prepared, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides, Source, Target, WorkerPool
+from translate.gate.values import NOT_FINITE
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,21 @@ class CaseFinder(ABC, Generic[Source, Target]):
     @abstractmethod
     def trials(self) -> Iterator[Trial]:
         """Each is checked before the next is asked for, so later ones can aim at what is not covered."""
+
+    @abstractmethod
+    def probes(self) -> Iterator[Trial]:
+        """Extreme values and other arguments, for sides that have agreed so far. They add nothing to coverage."""
+
+    def is_assumed(self, trial: Trial) -> bool:
+        """Whether the user's assumptions allow a case. A real call is checked in any event."""
+        assumed, case = self.job.assumptions, trial.case
+        if case.is_example:
+            return True
+        if any(assumed.answers(case.sizes()).values()):
+            self.coverage.needs_edges = False
+        if assumed.is_finite and (case.call.fill in NOT_FINITE if case.call else not case.is_finite()):
+            return False
+        return assumed.allow(case.sizes())
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         """Hears of each trial on which the sides agreed."""

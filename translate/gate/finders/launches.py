@@ -1,17 +1,21 @@
 """What the finders for kernels and for factories share: their sides, real launches, and the sizes to time."""
 
 import ast
+import itertools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from translate.core.diagnostics import Diagnostic
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
-from translate.gate import in_worker
-from translate.gate.case import Case
+from translate.gate import in_worker, lost_casts, values
+from translate.gate.case import Array, ArrayInput, Case, is_float, map_arrays, numpy_dtype
 from translate.gate.compare import Expectation
+from translate.gate.comparison import SMALL_BYTES
 from translate.gate.finders.base import CaseFinder, Workload
 from translate.gate.job import Job, given
 from translate.gate.machine_code import Binary
@@ -22,6 +26,7 @@ from translate.workers import remote
 from translate.workers.worker import Answer, Worker
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20
+_SUSPECTS_RETRIED = 2
 _BUDGETS = (2**25, 2**28, 2**30)  # of bytes, for inputs that are made to be timed
 
 
@@ -31,6 +36,8 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Source, Any]) -> None:
         super().__init__(pool, job, facts, sides, self.policy, {*job.support, *self.dead_lines(job, facts)})
         self.examples: list[Case] = []  # the real launches that were checked
+        self._plain_cases: list[Case] = []  # of the gate's own, those that were evidence
+        self._rounded_differently: list[Case] = []
 
     @staticmethod
     @abstractmethod
@@ -115,7 +122,41 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         source: Any = self.sides.source
         return replace(source.with_leeway(trial), met_step=False, met_bits_of_nan=False)
 
+    @abstractmethod
+    def _retry(self, case: Case) -> Trial:
+        """What the source makes of one of the gate's own cases, with other values."""
+
+    def _holds_data(self, name: str, case: Case) -> bool:
+        """Whether an array of integers may hold any, as indices and lengths may not."""
+        return False
+
+    def probes(self) -> Iterator[Trial]:
+        """Each takes another case's sizes and dtypes, so nothing is compiled."""
+        cases = sorted(self._plain_cases, key=total_bytes)[len(self._plain_cases) // 4 :]  # the smallest show little
+        with_floats = [case for case in cases if any(is_float(each.dtype) for each in case.arrays().values())]
+        probes = [_with_floats(case, fill) for case, fill in zip(itertools.cycle(with_floats), values.PROBES)]
+        for case in cases:
+            integers = (name for name, each in case.arrays().items() if "int" in each.dtype)
+            if names := [name for name in integers if self._holds_data(name, case)]:
+                probes.append(_with_any_integers(case, names))
+                break
+        probes += map(_with_fresh_roundings, self._rounded_differently[:_SUSPECTS_RETRIED])
+        for probe in probes:
+            try:
+                trial = self._retry(probe)
+            except Failure as failure:
+                if failure.kind != "fault":
+                    raise
+            else:
+                yield trial
+
     def note(self, expectation: Expectation, found: Observation) -> None:
+        case = expectation.trial.case
+        is_plain = not (case.is_example or case.is_probe or case.contended or self.remark)
+        if is_plain and case.largest_array() < SMALL_BYTES and expectation.is_evidence(self.job.tolerance):
+            self._plain_cases.append(case.with_settings(tunes=False))
+            if not self.job.tolerance and lost_casts.moved_elements(expectation.trial, found):
+                self._rounded_differently.append(self._plain_cases[-1])
         if expectation.trial.case.is_example:
             self.verdict.looseness = max(self.verdict.looseness, expectation.looseness())
 
@@ -150,6 +191,39 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
             if not (case := self._realistic(budget)):
                 return
             yield Workload(case, _ENOUGH_US, _TOO_SMALL_US)
+
+
+def _refilled(case: Case, draw: Callable[[ArrayInput], Array]) -> Case:
+    """A probe with other floats."""
+    allocated = case.program.returns if case.program else ()
+
+    def refilled(name: str, array: ArrayInput) -> ArrayInput:
+        if name in allocated or not is_float(array.dtype):
+            return array
+        return replace(array, values=np.asarray(draw(array)).astype(numpy_dtype(array.dtype)))
+
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, refilled), is_probe=True)
+
+
+def _with_floats(case: Case, fill: str) -> Case:
+    random = np.random.default_rng(0)
+    return _refilled(case, lambda array: values.floats(random, array.shape, fill, array.dtype))
+
+
+def _with_fresh_roundings(case: Case) -> Case:
+    """Like values with other low bits, on which a difference that came by chance does not come again."""
+    random = np.random.default_rng(0)
+    other = _refilled(case, lambda array: np.asarray(array.values, np.float64) * random.uniform(0.8, 1, array.shape))
+    return replace(other, checks_rounding=True)
+
+
+def _with_any_integers(case: Case, names: list[str]) -> Case:
+    random = np.random.default_rng(0)
+
+    def refilled(name: str, array: ArrayInput) -> ArrayInput:
+        return replace(array, values=values.any_integers(random, array.shape, array.dtype)) if name in names else array
+
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, refilled), is_probe=True)
 
 
 def total_bytes(case: Case) -> int:

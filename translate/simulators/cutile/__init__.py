@@ -178,6 +178,8 @@ def _mma(op: Op) -> Step:
 def _multiply_add(op: Op) -> Step:
     """Rounds twice, as the source is written. Which products get fused is up to each compiler."""
     element = op.types[0].element
+    if common.direction_of(op):
+        return of_floats(lambda a, b, c: a * b + c)(op)
     if "flush_to_zero" in op.text:
         multiply, add = of_floats(np.multiply)(op), of_floats(np.add)(op)
         return lambda machine, a, b, c: add(machine, multiply(machine, a, b), c)

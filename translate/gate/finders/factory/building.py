@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import DTypeInput, Invocation
@@ -50,7 +51,8 @@ def _usual_value(dtype: str) -> Any:
 
 
 class Builder:
-    def __init__(self, module: ModuleType, file: Path, facts: KernelFacts) -> None:
+    def __init__(self, module: ModuleType, file: Path, facts: KernelFacts, assumptions: Assumptions) -> None:
+        self._assumptions = assumptions
         self._module, self._file = module, str(file)
         self._text, self._line = file.read_bytes(), facts.location.line
         self.flow = Flow(self._text, self._line)
@@ -61,6 +63,8 @@ class Builder:
 
     def require(self, setting: Setting) -> Built:
         """Sizes and scalars that the setting leaves open get a value."""
+        if not self._assumptions.allow(setting):
+            raise Failure("rejected", "--assume rules these sizes out")
         fixed = {name: setting[name] for name in (*self.flow.parameters, *self.flow.measured) if name in setting}
         if (key := f"{self._is_forced} {fixed}") not in self._made:
             try:
@@ -76,7 +80,7 @@ class Builder:
         kinds = {name: str(each.dtype) for name, each in scope.parameters(kernel.prim_func).items()}
         usual = {name: _usual_value(kinds.get(name, "")) for name, kind in open_values.items() if kind != "stride"}
         chosen = {name: value for name, value in setting.items() if name in fixed or name in usual or name == PADDING}
-        program = replace(program, setting=usual | chosen)
+        program = replace(program, setting={**self._assumptions.grown_to_fit(usual), **chosen})
         branches = frozenset((line, answer) for file, line, answer in kernel.notes.branches if file == self._file)
         return Built(kernel, program, kernel.outline(program.setting), branches)
 

@@ -12,6 +12,7 @@ from translate.gate.case import Array, ArrayInput, Case, is_float, numpy_dtype
 from translate.gate.finders.factory.building import Built
 from translate.gate.finders.factory.outline import Parameter, Seed, Setting, Use
 from translate.gate.finders.kernel.arrays import make_array
+from translate.gate.values import any_integers
 
 Fills = dict[str, str]  # of each integer tensor
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e5m2|e8m0fnu|e4m3fnuz|e5m2fnuz)")
@@ -111,9 +112,10 @@ def _reach(built: Built, use: Use, dice: random.Random) -> tuple[int, int]:
 
 def _integers(dice: np.random.Generator, fill: str, shape: tuple[int, ...], limit: int, step: int, dtype: str) -> Array:
     count = math.prod(shape)
-    if fill in ("bits", "wide", "small", "ones", "lengths", "indices"):
-        info = np.iinfo(dtype if dtype != "bool" else "int8")
-        ranges = {"bits": (max(info.min, -(2**31)), min(info.max, 2**31 - 1)), "wide": (max(info.min, -99), 99)}
+    if fill == "bits":
+        return np.resize(any_integers(dice, [min(count, _MOST_DRAWN)], dtype), shape)
+    if fill in ("wide", "small", "ones", "lengths", "indices"):
+        ranges = {"wide": (0 if dtype.startswith("u") else -99, 99)}
         ranges |= {"small": (0, 2), "ones": (1, 1), "lengths": (max(limit // 3, 1), limit), "indices": (0, limit - 1)}
         if count > _MOST_DRAWN:  # each is drawn in 64 bits, which would not fit in memory
             return np.resize(dice.integers(*ranges[fill], _MOST_DRAWN, endpoint=True).astype(dtype), shape)

@@ -72,7 +72,7 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
         facts = self.facts
         calls = _calls_of(self.job, facts.route)
         seeds = [_seed_of(case) for case in calls] + self.job.seeds.get(facts.location.line, [])
-        if not self.sides.source.start(facts, seeds):
+        if not self.sides.source.start(facts, seeds, self.job.assumptions):
             return
         for case in calls:
             yield from self._replayed(case)
@@ -100,6 +100,9 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
 
     def _replay(self, case: Case) -> Trial | None:
         return self.sides.source.replay(case)
+
+    def _retry(self, case: Case) -> Trial:
+        return self.sides.source.retry(case)
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """The gate may have made up a tile that the translation can decline, or a case that the source cannot build."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import simulation
@@ -61,9 +62,9 @@ class FactorySource(LaunchSide):
     def _simulate(self, case: Case, mode: Mode) -> Observation:
         return simulation.simulate(self, self._built(case).kernel, case, mode)[0]
 
-    def start(self, facts: KernelFacts, seeds: list[Seed]) -> bool:
+    def start(self, facts: KernelFacts, seeds: list[Seed], assumptions: Assumptions) -> bool:
         """Turns to a program. Returns whether any arguments were found that make it."""
-        self._builder = Builder(self.module, self.file.path, facts)
+        self._builder = Builder(self.module, self.file.path, facts, assumptions)
         if found := self._builder.start(seeds):
             self._explorer = Explorer(self, self._builder, found, seeds)
             numbers = (name for name, value in vars(self.module).items() if type(value) is int)
@@ -76,6 +77,9 @@ class FactorySource(LaunchSide):
 
     def with_leeway(self, trial: Trial) -> Trial:
         return simulation.with_leeway(self, self._built(trial.case).kernel, trial)
+
+    def retry(self, case: Case) -> Trial:
+        return self._explorer.trial(self._built(case), case)
 
     def attempt(self, number: int, gaps: list[Goal], tested: set[str]) -> list[Trial]:
         return self._explorer.attempt(number, gaps, tested)

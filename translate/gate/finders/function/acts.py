@@ -26,7 +26,9 @@ def reading(launch: Launch, record: Launched) -> set[int]:
 
 def simulating(mode: Mode) -> Act:
     def act(launch: Launch, record: Launched) -> set[int]:
-        _note_run(record, launch.simulate(replace(mode, lenient=True) if fake_cuda.is_timing() else mode), mode)
+        run = launch.simulate(replace(mode, lenient=True) if fake_cuda.is_timing() else mode)
+        _note_run(record, run, mode)
+        record.stores = _stores(launch, run)
         record.ops = launch.ops()
         return {storage_of(each) for name, each in launch.tensors().items() if name in record.reads}
 
@@ -45,9 +47,31 @@ def record_of(launch: Launch) -> Launched:
     return record
 
 
+def _stores(launch: Launch, run: Run) -> dict[int, tuple[int, int]]:
+    given = launch.tensors()
+    return {
+        storage_of(given[name]): (region.stores.total(), max(region.stores.values()))
+        for region in run.memory.regions
+        for name in region.arrays.keys() & given.keys()
+        if region.stores
+    }
+
+
+def share_stored(result: torch.Tensor, launches: list[Launched]) -> float:
+    """Of a sampled grid this is the most that it can be, if the sample has its busiest block."""
+    count = 0.0
+    for launch in launches:
+        if launch.stores is None:
+            return math.inf
+        stored, by_busiest = launch.stores.get(storage_of(result), (0, 0))
+        count += stored + by_busiest * (launch.blocks - launch.blocks_run)
+    return count / max(result.numel(), 1)
+
+
 def _note_run(record: Launched, run: Run, mode: Mode) -> None:
     record.goals, record.reached, record.met_open_values = run.goals, run.trace.reached, run.trace.met_unspecified
     record.steps, record.flops = run.trace.steps, int(run.trace.product_flops)
+    record.met_directed_rounding = run.trace.met_directed_rounding
     record.largest_access = run.memory.largest_access
     record.blocks = sum(map(math.prod, run.grids))
     record.blocks_run = sum(min(math.prod(grid), mode.blocks) for grid in run.grids)

@@ -19,7 +19,7 @@ def in_float64(subject: Subject, call: HostCall, inputs: Tensors, options: CallO
         return inputs[name].to(torch.float64 if inputs[name].is_floating_point() else None, copy=True)
 
     def run(mode: ReferenceMode) -> dict[str, Array]:
-        instance = subject.instance(call.sizing, wide, wide)
+        instance = subject.instance(call.sizing, wide, wide, call.scalars)
         with mode, default_dtype(torch.float64):
             found = instance.results(wide if options.backward else None)
         return arrays_of(found)

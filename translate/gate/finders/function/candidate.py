@@ -1,20 +1,20 @@
 """The cases for a candidate that anyone may have written, in an order that lets a failure name its cause."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from translate.core.diagnostics import Diagnostic
 from translate.core.failure import Failure
 from translate.core.resources import rules
-from translate.gate import host_rules, in_worker, policy
+from translate.gate import host_rules, in_worker, policy, values
 from translate.gate.case import FULL_SIZE, HostCall, RunSettings, Sizing
 from translate.gate.compare import Expectation
 from translate.gate.comparison import Difference
 from translate.gate.finders.function import causes
 from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder
+from translate.gate.finders.function.records import ANY_INTEGERS
 from translate.gate.finders.function.reference import AFFORDABLE
 from translate.gate.finders.function.sizes import TiledSizes
 from translate.gate.job import given
@@ -23,6 +23,7 @@ from translate.gate.observation import CallLog, Observation, Trial
 MOST_PICKS = 32  # configurations of a candidate's own search
 TUNED = RunSettings(tunes=True)
 COLD = RunSettings(tunes=True, reloads=True)
+_MOST_SCALARS = 12
 _CACHED_BYTES = 2**27  # what a card's L2 may still hold of a result when the timer stops
 _FIRST_CALL = "only its first call is wrong: tuning repeats an in-place update or an atomic on the caller's arrays"
 _BAKED_IN = "if it is right at the example's sizes, one of those is baked in"
@@ -37,6 +38,7 @@ class _Step(NamedTuple):
 class CandidateFinder(FunctionFinder):
     policy = policy.CANDIDATES
     base: Sizing  # the usual sizes
+    _small: Sizing
     _step: _Step | None = None
 
     def trials(self) -> Iterator[Trial]:
@@ -49,6 +51,7 @@ class CandidateFinder(FunctionFinder):
         self.base = sizes.base()
         is_small = reference.size(reference.largest) <= AFFORDABLE // 16 and reference.is_defined(reference.largest)
         first = reference.largest if is_small else self.base
+        self._small = min(first, sizes.ragged(self.base), key=reference.size)
         for step in self._steps(sizes, first):
             self._step, call = step, step.call
             self.job.progress("validate", f"{self.facts.name}, case {self.verdict.cases + 1}: {call.fill} values")
@@ -61,11 +64,11 @@ class CandidateFinder(FunctionFinder):
 
     def _steps(self, sizes: TiledSizes, first: Sizing) -> Iterator[_Step]:
         yield _Step(HostCall(first), COLD, "" if first in self.reference.given else _BAKED_IN)
-        yield _Step(HostCall(first, "signed"), replace(TUNED, reuses=True), causes.BY_FILL["signed"])
+        yield _Step(HostCall(first, "normal"), replace(TUNED, reuses=True), causes.BY_FILL["normal"])
         for call, cause in self._later_calls(sizes, first):
             open_values = 3 if self.verdict.cases % 2 else 0  # so that a candidate cannot count on either
             yield _Step(call, replace(TUNED, open_values=open_values), cause)
-        ragged = HostCall(sizes.ragged(self.base), "signed")
+        ragged = HostCall(sizes.ragged(self.base), "normal")
         yield _Step(ragged, RunSettings(reloads=True), "it is wrong with DISABLE_AUTOTUNE=1")
         # A search that times launches itself has no list to count. On the second pick it keeps its last choices.
         for pick in range(1, min(max(2, self._choices()), MOST_PICKS)):
@@ -79,22 +82,55 @@ class CandidateFinder(FunctionFinder):
         ragged = sizes.ragged(self.base)
         for sizing in dict.fromkeys((self.base, ragged, sizes.separated(ragged))):
             if sizing != first:
-                yield HostCall(sizing, "signed"), causes.OTHER_SIZES
-        small = min(first, ragged, key=reference.size)
+                yield HostCall(sizing, "normal"), causes.OTHER_SIZES
+        small = self._small
         for sizing in sizes.lengthened(small):
-            yield HostCall(sizing, "signed"), causes.OTHER_SIZES
+            yield HostCall(sizing, "normal"), causes.OTHER_SIZES
         for positions in reference.largest.groups():
             if sizes.is_usable(sizing := small.resized(positions, 1)):
-                yield HostCall(sizing, "signed"), "it is wrong where an axis has size 1"
-        yield HostCall(small, "signed", "padded"), "it is wrong on rows that have gaps and are misaligned"
-        yield HostCall(small, "signed", "strided"), "it is wrong on strided inputs"
-        for fill in ("tied", "large negative", "far", "special"):
+                yield HostCall(sizing, "normal"), "it is wrong where an axis has size 1"
+        yield HostCall(small, "normal", "padded"), "it is wrong on rows that have gaps and are misaligned"
+        yield HostCall(small, "normal", "strided"), "it is wrong on strided inputs"
+        for fill in ("ties", "large negative", "offset", "infinite"):
             yield HostCall(ragged, fill), causes.BY_FILL[fill]
-        for fill in ("wide", "narrow"):
+        for fill in ("wide", "small"):
             if self.coverage.unshown_results():
                 yield HostCall(small, fill), ""
         if self.coverage.unshown_results():
-            yield HostCall(small, "signed", keeps_casts=True), ""
+            yield HostCall(small, "normal", keeps_casts=True), ""
+
+    def probes(self) -> Iterator[Trial]:
+        reference, small = self.reference, self._small
+        settings = dict.fromkeys((*values.PROBES, "nan"), TUNED)
+        if reference.has_integer_data(small):
+            settings[ANY_INTEGERS] = replace(TUNED, max_steps=max(log.step_limit() for log in self.comparison.logs))
+        for fill in settings:
+            self._step = _Step(HostCall(small, fill), settings[fill], causes.BY_FILL[fill])
+            if trial := self.probe(self._step.call, self._step.settings):
+                yield trial
+        yield from self._with_other_scalars()
+        if reference.size(reference.largest) > AFFORDABLE and not self.sides.real_target:
+            self._account_for_full_size()
+
+    def _with_other_scalars(self) -> Iterator[Trial]:
+        for name, others in list(self.reference.other_scalars(self._small).items())[:_MOST_SCALARS]:
+            if name in self.job.assumptions.names():
+                continue
+            calls = (HostCall(self._small, "normal", scalars=((name, value),)) for value in others)
+            if trial := next(filter(None, (self.probe(call, TUNED) for call in calls)), None):
+                assert trial.case.call
+                self._step = _Step(trial.case.call, TUNED, f"it ignores `{name}`, or has the example's value baked in")
+                yield trial
+
+    def _account_for_full_size(self) -> None:
+        """A result that its kernels wrote all over in every case has to be within reach of the real grids too."""
+        with given(FULL_SIZE):
+            sampled = self.sides.target.sample(self.reference.largest)
+        for name, share in sampled.stores.items():
+            if 0 < share < 1 and all(log.stores.get(name, 1) >= 1 for log in self.comparison.logs):
+                message = f"at {FULL_SIZE} the candidate's blocks write at most {math.floor(100 * share)}% of {name}"
+                advice = "Fix the candidate: its grid may be capped, with no loop over the rest."
+                raise self.comparison.refusal("G202", message, sampled.launches[-1].line, advice)
 
     def _choices(self) -> int:
         """The most configurations that one of its searches had."""
@@ -107,20 +143,22 @@ class CandidateFinder(FunctionFinder):
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         assert trial.case.call
-        if isinstance(problem, Failure) and problem.kind in ("example", "rejected") and trial.case.call.has_gaps:
-            self._warn("the candidate declines strided inputs: ", problem.message, problem.line)
-            return True
-        return False
+        if not isinstance(problem, Failure):
+            return False
+        call, is_declined = trial.case.call, problem.kind in ("example", "rejected")
+        if is_declined and call.has_gaps:
+            warning = "the candidate declines strided inputs: "
+        elif is_declined and call.scalars:
+            warning = "the candidate declines {}={}: ".format(*call.scalars[0])
+        elif call.fill == ANY_INTEGERS and (is_declined or problem.kind == "fault"):
+            warning = "the candidate takes integers as indices or counts, and fails on others that the source takes: "
+        else:
+            return False
+        self._warn(warning, problem.message, problem.line)
+        return True
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         super().note(expectation, found)
-        trial = expectation.trial
-        if trial.case.call and trial.case.call.fill == "special":
-            for name, values in trial.reference.values.items():
-                if np.any((values != values) & (found.values[name] == found.values[name])):
-                    self._warn(
-                        "where a NaN or an infinity makes ", f"{name} NaN in the source, the candidate gives a number"
-                    )
         if not self.verdict.errors and expectation.changed:
             name = expectation.changed[0]
             self.verdict.errors = expectation.error_map(name, found.values[name])
@@ -184,7 +222,7 @@ class CandidateFinder(FunctionFinder):
 
     def inspect_timing(self, source: "in_worker.Side", target: "in_worker.Side") -> None:
         # A candidate might stop working once it has been called often enough.
-        case = self.reference.at_full_size("signed")
+        case = self.reference.at_full_size("normal")
         expected, found = source.prepare(self.facts.name, case), target.prepare(self.facts.name, case)
         assert expected and found and self.verdict.timing
         self.inspect_results(expected, found)

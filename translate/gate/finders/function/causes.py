@@ -3,18 +3,24 @@
 import numpy as np
 
 from translate.gate.case import Array, is_float
-from translate.gate.finders.function.records import INTEGER_POISON
+from translate.gate.finders.function.records import ANY_INTEGERS, INTEGER_POISON
 from translate.gate.observation import Trial
 
 _SMALL_ERROR = 0.004  # of the largest value
 PRECISION = "the error is small, so precision is lost, as by TF32 or approximate math"
 OTHER_SIZES = "it is wrong at other sizes than the example's, so a size may be baked in"
 BY_FILL = {
-    "signed": "it is right on positive values, and wrong on negative ones",
-    "tied": "it is wrong where values are tied",
+    "normal": "it is right on positive values, and wrong on negative ones",
+    "ties": "it is wrong where values are tied",
     "large negative": "it is wrong where all values are far below zero",
-    "far": "it is wrong on values with a large mean",
-    "special": "it is wrong where an input is infinite or NaN",
+    "offset": "it is wrong on values with a large mean",
+    "infinite": "it is wrong where an input is infinite",
+    "nan": "it is wrong where an input is NaN",
+    "zeros": "it is wrong where values or whole rows are zero",
+    "tiny": "it is wrong on tiny values, so an epsilon may differ",
+    "huge": "it is wrong on huge values, so something may overflow or lack a clamp",
+    "peaked": "it is wrong where a few values are far above the rest",
+    ANY_INTEGERS: "it is wrong on integers that are negative or large",
 }
 
 
@@ -26,7 +32,7 @@ def shown_by_values(trial: Trial, name: str, found: Array, right: Array) -> str:
     if name not in trial.reference.writers:
         return "it overwrites an input that the source leaves alone"
     assert trial.case.call
-    if trial.case.call.fill not in ("positive", "signed", "given"):
+    if trial.case.call.fill not in ("uniform", "normal", "given") or trial.case.call.scalars:
         return ""
     if np.all(np.isnan(wrong) if has_floats else wrong == INTEGER_POISON):
         place = " at a ragged edge" if _is_at_edge(right) else ""

@@ -46,7 +46,7 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         super().__init__(pool, job, job.kernels[0], sides, self.policy, job.support)
         self.objections: dict[Sizing, Failure | None] = {}  # the target's, to each sizing that was tried
         self.has_dropout = False
-        self.timed_fill = "positive"
+        self.timed_fill = "uniform"
 
     @staticmethod
     def modules(job: Job) -> str:
@@ -69,10 +69,16 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         trial = self.reference.trial(call)
         return trial and trial.with_settings(**vars(settings))
 
-    def attempt(self, call: HostCall, settings: RunSettings) -> Attempt | None:
+    def probe(self, call: HostCall, settings: RunSettings) -> Trial | None:
+        self.job.progress("validate", f"{self.facts.name}, case {self.verdict.cases + 1}: {call.fill} values")
+        trial = self.trial(call, settings)
+        return trial and _as_probe(trial, True)
+
+    def attempt(self, call: HostCall, settings: RunSettings, is_probe: bool = False) -> Attempt | None:
         """A call that is not judged. None if either side does not get through it."""
         with contextlib.suppress(Failure, Refusal):
             if self.reference.shapes(call.sizing) and (trial := self.trial(call, settings)):
+                trial = _as_probe(trial, is_probe)
                 return Attempt(trial, *self.comparison.try_out(trial))
         return None
 
@@ -95,7 +101,7 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         for positions in () if difference.where else call.sizing.groups():  # only the simulator is asked
             for length in errors.smaller(call.sizing.numbers[positions[0]]):
                 shorter = replace(call, sizing=call.sizing.resized(positions, length))
-                attempt = next(tries) < _SHRINKING_TRIES and self.attempt(shorter, settings)
+                attempt = next(tries) < _SHRINKING_TRIES and self.attempt(shorter, settings, case.is_probe)
                 if attempt and attempt.mismatch:
                     call, difference = shorter, Difference(attempt.trial, attempt.found, attempt.mismatch)
                     break
@@ -126,6 +132,10 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
 
     def _results_word(self) -> str:
         return "Results and gradients" if self.job.backward else "Results"
+
+
+def _as_probe(trial: Trial, is_probe: bool) -> Trial:
+    return replace(trial, case=replace(trial.case, is_probe=is_probe))
 
 
 def load(

@@ -5,20 +5,26 @@ from collections.abc import Iterator
 
 from translate.core.failure import Failure
 from translate.gate import policy
-from translate.gate.case import HostCall, RunSettings
+from translate.gate.case import HostCall, RunSettings, Sizing
 from translate.gate.compare import Expectation
 from translate.gate.comparison import Difference
 from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder
+from translate.gate.finders.function.records import ANY_INTEGERS
 from translate.gate.finders.function.small_sizes import SmallSizes
 from translate.gate.observation import Observation, Trial
 
 _AS_GIVEN = 2**18  # the most elements that an example may have to be simulated as it is
 _AT_ALL = 2**26  # and that a shrunken call may have
+_PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked")
+_PROBE_STEPS = 100_000  # of the simulator, for all probes together
+_FEWEST_PROBES = 2
 _PackedCall = functools.partial(HostCall, layout="packed")
 
 
 class FromTorchFinder(FunctionFinder):
     policy = policy.FROM_TORCH
+    _ragged: Sizing
+    _loose_on: frozenset[str] = frozenset()
     _takes_strides = True
     _has_timed_fill = False
 
@@ -37,20 +43,31 @@ class FromTorchFinder(FunctionFinder):
                 yield _PackedCall(given, "given"), usual
         number = reference.largest.call
         sizes = SmallSizes(number, reference.numbers[number], reference.shapes, self.takes)
-        ragged = sizes.shrunk(is_aligned=False)
+        ragged = self._ragged = sizes.shrunk(is_aligned=False)
         if (count := reference.size(ragged)) > _AT_ALL:
             message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
             raise self.comparison.refusal("G203", message, 0, "Give a smaller --example.")
-        yield HostCall(ragged, "signed", "strided"), RunSettings(falls_back=True)
+        yield HostCall(ragged, "normal", "strided"), RunSettings(falls_back=True)
         if not self._takes_strides:
-            yield _PackedCall(ragged, "signed"), RunSettings(falls_back=True)
-        yield _PackedCall(sizes.shrunk(is_aligned=True), "positive"), usual
-        yield _PackedCall(sizes.separated(ragged), "signed"), RunSettings(has_small_tiles=True)
-        for fill in ("wide", "narrow", "positive", "offset"):
+            yield _PackedCall(ragged, "normal"), RunSettings(falls_back=True)
+        yield _PackedCall(sizes.shrunk(is_aligned=True), "uniform"), usual
+        yield _PackedCall(sizes.separated(ragged), "normal"), RunSettings(has_small_tiles=True)
+        for fill in ("wide", "small", "uniform", "large positive"):
             if self.coverage.unshown_results():
                 yield _PackedCall(ragged, fill), usual
         if self.coverage.unshown_results():
-            yield _PackedCall(ragged, "signed", keeps_casts=True), usual
+            yield _PackedCall(ragged, "normal", keeps_casts=True), usual
+
+    def probes(self) -> Iterator[Trial]:
+        """At sizes whose kernels are compiled. A long model gets the first few."""
+        fills = [ANY_INTEGERS] if self.reference.has_integer_data(self._ragged) else []
+        fills += [fill for fill in _PROBES if fill not in self._loose_on]
+        if self.job.backward:
+            fills = [fill for fill in fills if fill != "infinite"]
+        steps = min(sum(each.steps for each in log.launches) for log in self.comparison.logs)
+        for fill in fills[: max(_PROBE_STEPS // max(steps, 1), _FEWEST_PROBES)]:
+            if trial := self.probe(_PackedCall(self._ragged, fill), RunSettings(falls_back=True)):
+                yield trial
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """Where the source's own result depends on strides, the translation takes packed inputs alone."""
@@ -64,6 +81,9 @@ class FromTorchFinder(FunctionFinder):
     def note(self, expectation: Expectation, found: Observation) -> None:
         """Full sizes get the first random values that were evidence for every result."""
         super().note(expectation, found)
+        self._loose_on |= expectation.trial.reference.log.loose_on
+        if expectation.trial.case.is_probe:
+            return
         call, shown = expectation.trial.case.call, self.policy.evidence(expectation)
         assert call
         shows_all = shown.keys() >= {*self.coverage.shown, *self.coverage.unshown_results()}

@@ -107,6 +107,8 @@ class Host(Side):
                 if faults:  # even if the host code caught it
                     raise faults[0] from None
         log.read = {name for name, each in instance.tensors.items() if storage_of(each) in watch.storages_read}
+        new = {name: each for name, each in found.items() if name not in instance.tensors}
+        log.stores = {name: acts.share_stored(each, log.launches) for name, each in new.items()}
         log.patched = self.patched()
         return found, log
 

@@ -8,8 +8,11 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from translate.gate.finders.function.records import ANY_INTEGERS
+
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward")
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+_LOOSE_ON_INFINITY = ("var", "std", "norm", "upsample", "grid_sampler")
 _SUMS = ("sum", "mean", "cumsum", "cumprod", "prod", "mv", "dot", "var", "std", "linalg_vector_norm", "_softmax")
 
 
@@ -51,8 +54,10 @@ class ReferenceMode(TorchDispatchMode):
     ) -> None:
         super().__init__()
         self.draws = 0
+        self.loose_on: set[str] = set()
         self._is_wide, self._noise, self._truncates = is_wide, noise, truncates
         self._kept_casts = (*_FLOAT8, torch.float16, torch.bfloat16) if keeps_casts else _FLOAT8
+        self._has_softmax = False
         self._random = torch.Generator().manual_seed(0)
 
     def _widened(self, value: Any) -> Any:
@@ -68,8 +73,23 @@ class ReferenceMode(TorchDispatchMode):
         jitter = 2 * torch.rand(tensor.shape, generator=self._random, dtype=tensor.dtype) - 1
         return tensor * (1 + self._noise * jitter)
 
+    def _note(self, name: str, args: Any) -> None:
+        """Finds the cases on which docs/from-torch.md lets a kernel differ from this op."""
+        is_strided = name == "convolution" and (args[6] or max(args[3]) > 1)
+        is_attention = "attention" in name or (name == "bmm" and self._has_softmax)
+        self._has_softmax |= "softmax" in name
+        if is_strided or is_attention or name == "convolution_backward":
+            self.loose_on |= {"nan", "infinite"}
+        if any(word in name for word in _LOOSE_ON_INFINITY):
+            self.loose_on.add("infinite")
+        if "shift" in name and isinstance(args[-1], torch.Tensor):
+            counts = args[-1].long()
+            if ((counts < 0) | (counts >= 8 * args[-1].itemsize)).any():  # which a kernel's language leaves open
+                self.loose_on.add(ANY_INTEGERS)
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        self._note(name, args)
         if name in ("bernoulli_", "bernoulli"):
             probability = args[1] if len(args) > 1 else kwargs.get("p", 0.5)
             mask = kept(seed_for(self.draws), args[0].numel(), probability)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 INTEGER_POISON = 91  # what new memory holds, where floats hold NaN
+ANY_INTEGERS = "whole-range integer"  # a fill, for those of a call's integers that are data
 Shapes = dict[str, tuple[int, ...]]
 
 

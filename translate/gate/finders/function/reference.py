@@ -1,5 +1,6 @@
 """The source's part of a comparison of whole calls: its answers, each of which its worker is asked for once."""
 
+import ast
 import contextlib
 import math
 import threading
@@ -8,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from translate.core.assumptions import Sizes
+from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
 from translate.gate import in_worker
-from translate.gate.case import Case, HostCall, Sizing, is_float
+from translate.gate.case import Case, HostCall, Scalar, Sizing, is_float
+from translate.gate.finders.function import size_names
 from translate.gate.finders.function.records import CallOptions, Shapes
 from translate.gate.finders.function.small_sizes import elements
 from translate.gate.job import Job
@@ -40,6 +44,9 @@ class Reference:
             self._side = remote.create(pool.start(is_source=True), in_worker.FunctionSource, *arguments).result()
             self.options, self.numbers = self._side.calls()
             self.given = [Sizing(call, tuple(n for n, _ in each)) for call, each in enumerate(self.numbers)]
+            self._entries = _entries_of(self.job) if self.job.assumptions.conditions else []
+            for sizing in self.given if self.job.assumptions.conditions else ():
+                self._require_assumed(sizing)
             for sizing in () if self.job.is_translation else self.given:
                 if self.shapes(sizing) is None:
                     self._side.require(sizing)  # raises the reason
@@ -51,15 +58,31 @@ class Reference:
         with self._lock, self.job.explaining():
             yield self._side
 
-    def at_full_size(self, fill: str = "positive") -> Case:
+    def _named_sizes(self, sizing: Sizing) -> Sizes:
+        parameters, sizes = self._side.named_sizes(sizing)
+        return size_names.with_unpacked(sizes, parameters, self._entries)
+
+    def _require_assumed(self, example: Sizing) -> None:
+        sizes = self._named_sizes(example)
+        answers = self.job.assumptions.answers(sizes)
+        for text in self.job.assumptions.conditions:
+            if not answers.get(text):
+                problem = "does not hold of an example" if text in answers else "names something that is no size"
+                advice = f"That example has {', '.join(f'{name} = {value}' for name, value in sizes.items())}."
+                raise refuse("T004", f"--assume {text!r} {problem}", self.job.in_source(0), advice)
+
+    def at_full_size(self, fill: str = "uniform") -> Case:
         """The largest example, with no values."""
         layout = "packed" if self.job.is_translation else "given"
         return Case.of_call(self.job.kernels[0].name, HostCall(self.largest, fill, layout))
 
     def shapes(self, sizing: Sizing) -> Shapes | None:
+        """None where the source rejects the sizes, or the user's assumptions do."""
         if sizing not in self._shapes:
             with self._asking() as side:
-                self._shapes[sizing] = side.shapes(sizing)
+                assumed = self.job.assumptions
+                is_allowed = not assumed.conditions or assumed.allow(self._named_sizes(sizing))
+                self._shapes[sizing] = side.shapes(sizing) if is_allowed else None
         return self._shapes[sizing]
 
     def size(self, sizing: Sizing) -> int:
@@ -84,11 +107,19 @@ class Reference:
         answer = self.answer(call, is_whole)
         if isinstance(answer, Failure):
             return None
-        if self._usual_flaws is None or call.fill not in ("signed", "positive"):
+        if self._usual_flaws is None or call.fill not in ("normal", "uniform"):
             return answer
         flaws = _flaws(answer) - self._usual_flaws
         # A function need not take negative values, and a NaN on both sides is agreement.
-        return None if any(call.fill == "positive" or kind != "NaN" for kind, _ in flaws) else answer
+        return None if any(call.fill == "uniform" or kind != "NaN" for kind, _ in flaws) else answer
+
+    def other_scalars(self, sizing: Sizing) -> dict[str, list[Scalar]]:
+        with self._asking() as side:
+            return side.other_scalars(sizing.call)
+
+    def has_integer_data(self, sizing: Sizing) -> bool:
+        with self._asking() as side:
+            return side.has_integer_data(sizing.call)
 
     def replay(self, case: Case) -> Trial:
         with self._asking() as side:
@@ -125,6 +156,7 @@ class Reference:
             "mutates": [name for name in trial.case.arguments if name in trial.reference.writers],
             "gradients": self.job.backward,
             "tolerance": self.job.tolerance,
+            "assume": list(self.job.assumptions.texts),
             "precision": "tf32" if self.job.is_tf32 else "exact",
         }
 
@@ -139,7 +171,7 @@ class Reference:
         usual = self.usual(base)
         read = (name for name in usual.reference.log.read if not name.startswith("self."))
         idle = sorted(name for name in read if is_float(usual.case.arguments[name].dtype))
-        for fill in ("signed", "positive"):
+        for fill in ("normal", "uniform"):
             if idle and (trial := self.trial(HostCall(base, fill))):
                 with self._asking() as side:
                     idle = side.idle_inputs(trial.case, trial.reference, idle)
@@ -148,6 +180,11 @@ class Reference:
     def has_idle_end(self, trial: Trial, ends: list[tuple[str, int]]) -> bool:
         with self._asking() as side:
             return side.has_idle_end(trial.case, trial.reference, ends)
+
+
+def _entries_of(job: Job) -> list[ast.FunctionDef]:
+    files = [(job.source_lines, job.source), *([] if job.is_translation else [(job.target_lines, job.target)])]
+    return [entry for lines, file in files if (entry := size_names.entry_in(lines, file.kernels[0]))]
 
 
 def _flaws(trial: Trial) -> set[Flaw]:

@@ -9,14 +9,14 @@ import torch
 from translate.core.failure import Failure
 from translate.gate import tensors, timing
 from translate.gate.case import FULL_SIZE, Array, Case, HostCall, RunSettings, Sizing, same_bits
-from translate.gate.finders.function import acts
+from translate.gate.finders.function import acts, full_size
 from translate.gate.finders.function.eager import WorkCounter
 from translate.gate.finders.function.host import Host
 from translate.gate.finders.function.host_watch import storage_of
 from translate.gate.finders.function.records import CallOptions
 from translate.gate.finders.function.subject import Instance, Tensors, arrays_of
-from translate.gate.finders.function.values import laid_out, random_values, varied
-from translate.gate.observation import Observation, Prepared
+from translate.gate.finders.function.values import laid_out, random_on_gpu, varied
+from translate.gate.observation import CallLog, Observation, Prepared
 from translate.gate.side import allow_tuning
 from translate.gate.toolkits import Mode
 from translate.workers import loading
@@ -32,7 +32,7 @@ class FunctionSide(Host):
         self._last_values: dict[str, Array] = {}  # what those held when they were returned
 
     def _mode(self, settings: RunSettings) -> Mode:
-        open_values, steps = settings.open_values, acts.MAX_STEPS
+        open_values, steps = settings.open_values, settings.max_steps or acts.MAX_STEPS
         return Mode(checks_barriers=True, checks_races=True, poisons=True, unspecified=open_values, max_steps=steps)
 
     def run(self, case: Case) -> Observation:
@@ -59,7 +59,7 @@ class FunctionSide(Host):
                 instance.tensors[name].data.copy_(tensors.as_tensor(inputs[name]))  # torch counts no change
         else:
             with self.blaming("example"):
-                instance = self._last = self.subject.instance(call.sizing, make, keep)
+                instance = self._last = self.subject.instance(call.sizing, make, keep, call.scalars)
         found, log = self.call(instance, make, acts.simulating(self._mode(settings)) if settings.launches else None)
         with self.blaming("example"):
             values = arrays_of(found)
@@ -68,6 +68,11 @@ class FunctionSide(Host):
         self._last_results = {name: tensor for name, tensor in found.items() if storage_of(tensor) not in given}
         self._last_values = values
         return Observation.of_call(values, inputs, log)
+
+    def sample(self, sizing: Sizing) -> CallLog:
+        """Runs a few blocks of each launch, at any size."""
+        allow_tuning(False)
+        return self.blank_call(sizing, full_size.sampling)[1]
 
     def _has_changed_earlier_results(self) -> bool:
         now = arrays_of(self._last_results)
@@ -138,5 +143,5 @@ def _full_size_tensor(name: str, shape: tuple[int, ...], like: torch.Tensor, cal
     has_values = type(like) is torch.Tensor and not like.is_meta
     if has_values and not like.is_floating_point():
         return laid_out(like.to("cuda"), like, call.layout)
-    values = random_values(shape, like.dtype, call.fill, 2, "cuda")
+    values = random_on_gpu(shape, like.dtype, call.fill)
     return values if call.layout == "packed" else laid_out(values, like, call.layout)

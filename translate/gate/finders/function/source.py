@@ -15,23 +15,25 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from translate.core.failure import Failure, Reportable
 from translate.gate import tensors
-from translate.gate.case import Array, Case, HostCall, Sizing, is_float, same_bits
-from translate.gate.finders.function import acts, alternatives
+from translate.gate.case import Array, Case, HostCall, Scalar, Sizing, is_float, same_bits
+from translate.gate.compare import results_differ
+from translate.gate.finders.function import acts, alternatives, scalars
 from translate.gate.finders.function.host_watch import LIBRARIES, POISONS
 from translate.gate.finders.function.modes import ReferenceMode
-from translate.gate.finders.function.records import CallOptions, Place, Shapes
+from translate.gate.finders.function.records import ANY_INTEGERS, CallOptions, Place, Shapes
 from translate.gate.finders.function.side import FunctionSide
 from translate.gate.finders.function.subject import Maker, Tensors, arrays_of
-from translate.gate.finders.function.values import laid_out, random_values, varied
+from translate.gate.finders.function.values import generator, laid_out, may_be_data, random_values, varied
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.side import allow_tuning
 from translate.gate.toolkits import Mode
+from translate.gate.values import any_integers, small_integers
 from translate.simulators.rounding import Rounding
 from translate.workers import calls, loading
 
 PRELOAD = ("torch._dynamo", "translate.gate.finders.function.translation")
 _REAL_BELOW = 2**23  # elements of an example whose own floats are kept
-_MAY_OVERFLOW = ("large negative", "far", "wide")
+_MAY_OVERFLOW = ("large negative", "offset", "wide")
 _OWN_INTEGERS = 0  # as a limit, it keeps the example's
 
 
@@ -52,6 +54,7 @@ class FunctionSource(FunctionSide):
         self._usual_mode = Mode(
             checks_races=True, checks_barriers=is_strict, poisons=is_strict, max_steps=acts.MAX_STEPS
         )
+        self._data: set[str] = set()  # the latest trial's tensors of integers that may hold any
         self._examples: list[calls.Call] = []  # with their tensors' values, as far as those are needed
         if not options.shares_host_code:
             self._make_calls_portable()
@@ -124,14 +127,18 @@ class FunctionSource(FunctionSide):
         torch.manual_seed(self._count)
         number = call.sizing.call
         real = self._examples[number].tensors() if self._examples else []
-        pairs = zip(self.subject.calls[number].tensors(), real, strict=False)
+        given = self.subject.calls[number].tensors()
+        pairs = zip(given, real, strict=False)
+        self._data = set()
         originals = {id(like): each for like, each in pairs if not isinstance(each, FakeTensor)}
 
         def values(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
             is_kept = call.fill == "given" or not (like.is_floating_point() or limit)
             if is_kept and id(like) in originals and shape == like.shape:
                 return originals[id(like)].detach()
-            fill = "signed" if name.startswith("the ") or call.fill == "given" else call.fill
+            if may_be_data(originals.get(id(like), like), given):
+                self._data.add(name)
+            fill = "normal" if name.startswith("the ") or call.fill in ("given", ANY_INTEGERS) else call.fill
             return random_values(shape, like.dtype, fill, limit or 10)
 
         return values
@@ -139,10 +146,58 @@ class FunctionSource(FunctionSide):
     def replay(self, case: Case) -> Trial:
         """The answers for inputs that were saved."""
         assert case.call
-        return self._trial(case.call, _tensors_of(case), None, True)
+        trial = self._trial(case.call, _tensors_of(case), None, True)
+        return replace(trial, case=replace(trial.case, is_probe=case.is_probe))
+
+    def named_sizes(self, sizing: Sizing) -> tuple[list[str], dict[str, Any]]:
+        return self.subject.named_sizes(sizing)
+
+    def other_scalars(self, number: int) -> dict[str, list[Scalar]]:
+        """The values to try for each of a call's numbers and flags."""
+        return {name: scalars.other_values(value) for name, value in self.subject.scalars(number).items()}
+
+    def _require_dependence(self, call: HostCall, inputs: Tensors, expected: dict[str, Array]) -> None:
+        """An argument that changes no result, such as a tile size, may have values that the other side cannot take."""
+        try:
+            usual = self._run(replace(call, scalars=()), dict(inputs))[0]
+        except (Failure, Reportable):
+            return
+        changed = (name for name in usual if name not in expected or results_differ(usual[name], expected[name], 1e-3))
+        if not any(changed):
+            raise Failure("example", "its results do not depend on that argument")
+
+    def _widen_integers(self, call: HostCall, inputs: Tensors, usual: dict[str, Array], log: CallLog) -> None:
+        """Gives each tensor of integers its whole range, if the source then still does the same work."""
+        shapes = {name: each.shape for name, each in usual.items()}
+
+        def is_taken(changes: Tensors) -> bool:
+            try:
+                found, other = self._run(call, inputs | changes, max_steps=log.step_limit())
+            except (Failure, Reportable):
+                return False
+            return ANY_INTEGERS not in other.loose_on and shapes == {name: each.shape for name, each in found.items()}
+
+        widened = []
+        for name in sorted(self._data):
+            kind = generator(), inputs[name].shape, tensors.dtype_name(inputs[name])
+            small, wide = torch.from_numpy(small_integers(*kind)), torch.from_numpy(any_integers(*kind))
+            if is_taken({name: small}) and is_taken({name: wide}):  # a wide count might allocate that much
+                inputs[name] = wide
+                widened.append(name)
+        if not widened:
+            raise Failure("example", "it has no integers that are data")
+
+    def has_integer_data(self, number: int) -> bool:
+        given = self.subject.calls[number].tensors()
+        return any(may_be_data(each, given) for each in given)
 
     def _trial(self, call: HostCall, inputs: Tensors, values: Maker | None, is_whole: bool) -> Trial:
         expected, log = self._run(call, inputs, values)
+        if values and call.fill == ANY_INTEGERS:
+            self._widen_integers(call, inputs, expected, log)
+            expected, log = self._run(call, inputs)
+        if values and call.scalars:
+            self._require_dependence(call, inputs, expected)
         arrays = arrays_of(inputs)
         case = Case.of_call(self.subject.entry, call, arrays)
         trial = Trial(case, Observation.of_call(expected, arrays, log), Observation({}))
@@ -173,10 +228,10 @@ class FunctionSource(FunctionSide):
             return inputs.setdefault(name, varied(made)).clone()
 
         with self.blaming("example"):
-            instance = self.subject.instance(call.sizing, make, keep)
+            instance = self.subject.instance(call.sizing, make, keep, call.scalars)
         with ReferenceMode() as mode:
             found, log = self.call(instance, make, acts.simulating(replace(self._usual_mode, **changes)), poison)
-        log.dropouts = mode.draws
+        log.dropouts, log.loose_on = mode.draws, mode.loose_on
         return arrays_of(found), log
 
     def _add_answers_of_kernels(self, trial: Trial, call: HostCall, inputs: Tensors, is_whole: bool) -> None:
@@ -194,21 +249,26 @@ class FunctionSource(FunctionSide):
                 other = self._run(call, moved, checks_races=False)[0]
                 halfway = {name: alternatives.between(expected[name], other[name], truncates) for name in other}
                 trial.alternatives.append(halfway)
+        if is_whole and any(each.met_directed_rounding for each in trial.reference.log.launches):
+            trial.to_nearest = self._run(call, inputs, rounding=Rounding(to_nearest=True), checks_races=False)[0]
         if any(each.met_open_values for each in trial.reference.log.launches):
             other = self._run(call, inputs, unspecified=3)[0]
             _leave_open(trial, {name: ~same_bits(expected[name], other[name]) for name in other})
 
     def _leave_extremes_open(self, trial: Trial, call: HostCall, inputs: Tensors) -> None:
         """Two authors' formulas may overflow at different points."""
-        if call.fill == "special" and not trial.reference.log.launches:
+        if call.fill in ("nan", "infinite") and not trial.reference.log.launches:
             # torch's attention gives zeros for a row of NaN, which the formula does not.
             with sdpa_kernel(SDPBackend.MATH), _PlainSoftmax():
                 plain = self._run(call, inputs)[0]
-            _leave_open(trial, {name: np.asarray(each != each) for name, each in plain.items()})
-        if call.fill in (*_MAY_OVERFLOW, "special"):
+            expected = trial.reference.values
+            _leave_open(
+                trial, {name: np.asarray((a != a) & (expected[name] == expected[name])) for name, a in plain.items()}
+            )
+        if call.fill in (*_MAY_OVERFLOW, "infinite"):
             results = trial.reference.values.items()
             floats = {name: each.astype(np.float64) for name, each in results if is_float(each.dtype.name)}
-            is_open = np.isnan if call.fill == "special" else lambda values: ~np.isfinite(values)
+            is_open = np.isnan if call.fill == "infinite" else lambda values: ~np.isfinite(values)
             _leave_open(trial, {name: is_open(each) for name, each in floats.items()})
 
     def idle_inputs(self, case: Case, expected: Observation, names: list[str]) -> list[str]:

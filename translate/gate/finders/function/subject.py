@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,15 @@ import torch
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
-from translate.gate.case import Array, Sizing
+from translate.gate.case import Array, Scalar, Sizing
 from translate.gate.finders.function.records import Place
+from translate.gate.finders.function.scalars import OF_THE_MODULE, scalars_in, with_scalars
 from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
+_LARGEST_FLAG = 8  # an integer up to this is more likely an axis or a flag than a size
 
 
 def arrays_of(found: Tensors) -> dict[str, Array]:
@@ -43,7 +45,7 @@ def _changed_sizes(tensors: list[torch.Tensor], shapes: dict[int, tuple[int, ...
     for tensor in reversed(tensors):
         shape = shapes[id(tensor)]
         for old, new in zip((tensor.numel(), *tensor.shape), (math.prod(shape), *shape), strict=True):
-            if old > 8:  # a small integer is more likely an axis or a flag
+            if old > _LARGEST_FLAG:
                 sizes[old] = new
     return sizes
 
@@ -96,6 +98,11 @@ class Instance:
 
 def _flat(arguments: calls.Arguments) -> list[Any]:
     return [*arguments[0], *arguments[1].values()]
+
+
+def _by_name(arguments: calls.Arguments) -> dict[str, Any]:
+    """A constructor's. Two files may name their parameters differently, so a position stays one."""
+    return {f"argument {position}": each for position, each in enumerate(arguments[0], 1)} | arguments[1]
 
 
 class Subject:
@@ -167,12 +174,48 @@ class Subject:
             found += [(size, Place(n, axis, tensor.dim())) for axis, size in enumerate(tensor.shape)]
         return found
 
-    def instance(self, sizing: Sizing, make: Maker, keep: Callable[[str, torch.Tensor], torch.Tensor]) -> Instance:
-        """`keep` is given each tensor of the state as the constructor made it."""
+    def _bound(self, call: calls.Call) -> inspect.BoundArguments:
+        function = getattr(self.module, self.entry) if call.model is None else call.model.forward
+        return (call.signature or inspect.signature(function)).bind(*call.arguments[0], **call.arguments[1])
+
+    def scalars(self, number: int) -> dict[str, Scalar]:
+        """A call's numbers and flags, but for those that change with its sizes or are one of its strides."""
+        call = self.calls[number]
+        sizes = {n for each in call.tensors() for n in (*each.shape, *each.stride(), each.numel()) if n > _LARGEST_FLAG}
+        given = scalars_in(self._bound(call).arguments)
+        found = {name: each for name, each in given.items() if type(each) is not int or each not in sizes}
+        built_with = scalars_in(_by_name(call.made_with), OF_THE_MODULE)
+        return found | {name: each for name, each in built_with.items() if type(each) is not int or each <= 1}
+
+    def named_sizes(self, sizing: Sizing) -> tuple[list[str], dict[str, Any]]:
+        """The entry's parameters; and the shapes and integers among its arguments and its constructor's."""
         call, numbers = self.calls[sizing.call], iter(sizing.numbers)
-        function = self._model(call, numbers) if call.model is not None else getattr(self.module, self.entry)
-        signature = call.signature or inspect.signature(getattr(function, "forward", function))
-        bound = signature.bind(*call.arguments[0], **call.arguments[1])
+        args, kwargs = _with_integers(call.made_with, lambda _: next(numbers))
+        found: dict[str, Any] = {}
+        if call.model is not None:
+            built_with = inspect.signature(type(call.model)).bind(*args, **kwargs).arguments
+            found |= {name: each for name, each in scalars_in(built_with).items() if type(each) is int}
+        shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
+        sizes = _changed_sizes(call.tensors(), shapes) if self._follows_sizes else {}
+        arguments = self._bound(call).arguments
+        for name, each in arguments.items():
+            if isinstance(each, torch.Tensor):
+                found[f"{name}.shape"] = shapes[id(each)]
+            elif type(each) is int:
+                found[name] = sizes.get(each, each)
+        return list(arguments), found
+
+    def instance(
+        self,
+        sizing: Sizing,
+        make: Maker,
+        keep: Callable[[str, torch.Tensor], torch.Tensor],
+        scalars: Iterable[tuple[str, Scalar]] = (),
+    ) -> Instance:
+        """`keep` is given each tensor of the state as the constructor made it."""
+        call, numbers, changes = self.calls[sizing.call], iter(sizing.numbers), dict(scalars)
+        function = self._model(call, numbers, changes) if call.model is not None else getattr(self.module, self.entry)
+        bound = self._bound(call)
         shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
         sizes = _changed_sizes(call.tensors(), shapes) if self._follows_sizes else {}
         tensors: Tensors = {}
@@ -185,6 +228,7 @@ class Subject:
                 return sizes.get(each, each) if type(each) is int else each
 
             bound.arguments[name] = pytree.tree_map_with_path(leaf, value)
+        bound.arguments.update(with_scalars(bound.arguments, changes))
         learned = [name for name, each in tensors.items() if each.is_floating_point()]
         state = calls.state_of(function if call.model is not None else None)
         for slot, like in zip(state, calls.state_of(call.model), strict=True):
@@ -197,10 +241,13 @@ class Subject:
             function, (bound.args, bound.kwargs), tensors, learned, self._keeps_grad_mode and call.is_grad_enabled
         )
 
-    def _model(self, call: calls.Call, numbers: Iterator[int]) -> torch.nn.Module:
+    def _model(self, call: calls.Call, numbers: Iterator[int], changes: dict[str, Scalar]) -> torch.nn.Module:
         assert call.model is not None
         args, kwargs = _with_integers(call.made_with, lambda _: next(numbers))
-        model = getattr(self.module, self.entry)(*args, **kwargs)
+        given = list(with_scalars(_by_name((args, kwargs)), changes, OF_THE_MODULE).values())
+        model = getattr(self.module, self.entry)(
+            *given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True))
+        )
         for part, like in zip(model.modules(), call.model.modules(), strict=True):
             part.training = like.training
         return model

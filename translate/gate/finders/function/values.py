@@ -1,12 +1,14 @@
 """Fills and lays out a host function's tensors."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
-_SCALES = {"wide": 8.0, "narrow": 0.1}
+from translate.gate.values import floats
+
+_LOOKED_AT = 2**16  # of an example's integers
 
 
 @contextlib.contextmanager
@@ -19,19 +21,47 @@ def default_dtype(dtype: torch.dtype) -> Iterator[None]:
         torch.set_default_dtype(old)
 
 
-def random_values(
-    shape: tuple[int, ...], dtype: torch.dtype, fill: str, limit: int, device: str = "cpu"
-) -> torch.Tensor:
+def random_values(shape: tuple[int, ...], dtype: torch.dtype, fill: str, limit: int) -> torch.Tensor:
     """Integers stay under `limit`, since they may be indices."""
     if not dtype.is_floating_point:
-        return torch.randint(0, 2 if dtype == torch.bool else limit, shape, device=device).to(dtype)
-    values = (torch.rand if fill == "positive" else torch.randn)(shape, device=device, dtype=torch.float32)
-    if fill == "special" and dtype.itemsize > 1 and values.numel() > 8:
-        values.view(-1)[torch.randint(values.numel(), (3,))] = torch.tensor([math.nan, math.inf, -math.inf])
-    shifts = {"offset": 30, "large negative": -200, "far": 1000 if dtype.itemsize > 2 else 30}
-    if fill == "tied":
-        values.mul_(2).round_()
-    return values.mul_(_SCALES.get(fill, 1.0)).add_(shifts.get(fill, 0)).to(dtype)
+        return torch.randint(0, 2 if dtype == torch.bool else limit, shape).to(dtype)
+    drawn = floats(generator(), shape, fill, str(dtype).removeprefix("torch."))
+    return torch.from_numpy(np.asarray(drawn)).float().to(dtype)
+
+
+def generator() -> np.random.Generator:
+    """One that follows torch's seed."""
+    return np.random.default_rng(int(torch.randint(2**31, ())))
+
+
+class _GpuDraws:
+    def standard_normal(self, size: tuple[int, ...]) -> torch.Tensor:
+        return torch.randn(size, device="cuda", dtype=torch.float32)
+
+    def random(self, size: tuple[int, ...]) -> torch.Tensor:
+        return torch.rand(size, device="cuda", dtype=torch.float32)
+
+
+def random_on_gpu(shape: tuple[int, ...], dtype: torch.dtype, fill: str) -> torch.Tensor:
+    if not dtype.is_floating_point:
+        return torch.randint(0, 2, shape, device="cuda").to(dtype)
+    return floats(_GpuDraws(), shape, fill, str(dtype).removeprefix("torch.")).to(dtype)
+
+
+def may_be_data(tensor: torch.Tensor, others: list[torch.Tensor]) -> bool:
+    """Whether an example's integers may be any: nothing marks them as a mask, offsets, a permutation or lengths."""
+    if tensor.is_floating_point() or tensor.dtype == torch.bool or tensor.numel() < 2:
+        return False
+    is_list = sum(size > 1 for size in tensor.shape) == 1 and tensor.dtype in (torch.int32, torch.int64)
+    if is_list and any(each.numel() > tensor.numel() for each in others):
+        return False
+    if type(tensor) is not torch.Tensor or tensor.is_meta:
+        return True
+    flat = tensor.flatten()[:_LOOKED_AT].long()
+    is_mask = bool(((flat == 0) | (flat == 1)).all())
+    is_sorted = bool((flat[1:] >= flat[:-1]).all())
+    is_permutation = 0 <= flat.min() <= flat.max() < tensor.numel() and flat.unique().numel() == flat.numel()
+    return not (is_mask or is_sorted or is_permutation)
 
 
 def varied(made: torch.Tensor) -> torch.Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from translate.gate.case import Array, ArrayInput, has_room_for_huge_strides, is_float, numpy_dtype, packed_strides
+from translate.gate.values import floats
 
 
 def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str, layout: str) -> ArrayInput:
@@ -17,7 +18,7 @@ def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str
     count = math.prod(shape)
     values = None
     if fill:
-        flat = _floats(random, count, fill, dtype) if is_float(dtype) else _integers(random, count, fill, dtype)
+        flat = floats(random, [count], fill, dtype) if is_float(dtype) else _integers(random, count, fill, dtype)
         values = flat.astype(numpy_dtype(dtype)).reshape(shape)
     strides, offset = _layout(np.random.default_rng([seed, len(name), *name.encode()]), tuple(shape), layout)
     return ArrayInput(dtype, tuple(shape), strides, values, offset * numpy_dtype(dtype).itemsize)
@@ -29,27 +30,6 @@ def with_swapped(array: ArrayInput, old: Any, new: Any) -> ArrayInput:
     with np.errstate(all="ignore"):
         values = np.where(array.values == old, np.float64(new), array.values.astype(np.float64))
         return replace(array, values=values.astype(array.values.dtype))
-
-
-def _floats(random: np.random.Generator, count: int, fill: str, dtype: str) -> Array:
-    values = random.standard_normal(count)
-    if fill == "special":
-        at = random.random(count) < 0.01
-        values[at] = random.choice([np.nan, np.inf, -np.inf, 0.0] if "8" not in dtype else [np.nan, 0.0], int(at.sum()))
-    match fill:
-        case "ties":
-            return np.round(2 * values)
-        case "negative":
-            return -1 - np.abs(values)
-        case "positive":
-            return 0.1 + np.abs(values)
-        case "small":
-            return values / 8
-        case "large negative":  # where exp is 0, unless the maximum comes off
-            return values - 200
-        case "offset":
-            return values + (300 if dtype in ("float32", "float64") else 8)
-    return values
 
 
 def _integers(random: np.random.Generator, count: int, fill: str, dtype: str) -> Array:

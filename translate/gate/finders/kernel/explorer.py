@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 
+from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import simulation
@@ -16,7 +17,7 @@ from translate.gate.toolkits import Mode, Outline, SourceRunner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
-_MODE = Mode(max_steps=200_000)
+MODE = Mode(max_steps=200_000)
 _COMPILER_TRIES, _RUN_TRIES = 16, 4
 _PATIENCE = 4  # how many times harder to try while no case has worked
 
@@ -35,6 +36,7 @@ class Explorer:
         self.random = random.Random(instance)
         self.maker = RecipeMaker(facts, self.random)
         self.steering = Steering(facts, branches, self.maker, self.random)
+        self.assumptions = Assumptions()
         self.recipes: list[Recipe] = []  # those that worked
         self.objection: tuple[str, int] = ("", 0)  # the source's last, with its line
         self._influential: set[str] = set()
@@ -69,7 +71,7 @@ class Explorer:
             lines = {line for _, line in found.reference.reached}
             success = Success(recipe, fitter.seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
             self.steering.note(success, found, Expectation(found, SIMULATED).is_evidence(0))
-            return self.with_influence(found, _MODE)
+            return self.with_influence(found, MODE)
         return None
 
     def _next_recipe(self, number: int) -> tuple[Recipe, Success | None]:
@@ -160,9 +162,10 @@ class Explorer:
             grid: Grid = (sizes[0], sizes[1], sizes[2])
             if needs_fit:
                 fitter.fit(grid)
+            fitter.respect(self.assumptions)
             try:
                 case = fitter.case(grid, layout)
-                return fitter, simulation.trial(self.runner, self.kernel_of(case), case, _MODE)
+                return fitter, simulation.trial(self.runner, self.kernel_of(case), case, MODE)
             except Fault as fault:
                 needs_fit = False
                 if not tries_left or fault.kind in ("steps", "waits", "size"):

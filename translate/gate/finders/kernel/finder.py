@@ -67,6 +67,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
     def trials(self) -> Iterator[Trial]:
         source, name = self.sides.source, self.facts.name
         source.aim_at("\n".join(self.job.target_lines))
+        source.assume(self.job.assumptions)
         recorded = self._with_instances(self.job.recorded.get(name, []))
         own = self._own_instances()
         examples = [case for case in source.recorded(name) if case.instance in own]
@@ -158,6 +159,14 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     def _replay(self, case: Case) -> Trial:
         return self.sides.source.replay(self.facts, case)
+
+    def _retry(self, case: Case) -> Trial:
+        return self.sides.source.retry(case)
+
+    def _holds_data(self, name: str, case: Case) -> bool:
+        """Bit operations also mark an array as one of integers, and their operands are narrow or unsigned."""
+        (parameter,) = (each for each in self.facts.parameters if each.name == name.partition("[")[0])
+        return not parameter.integer or case.arrays()[name].dtype not in ("int32", "int64")
 
     def _replayed_until_complete(self, cases: Iterator[Case]) -> Iterator[Trial]:
         while not self.coverage.is_complete() and (case := next(cases, None)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.gate.case import ArrayInput, Case, is_float, numpy_dtype
 from translate.gate.finders.kernel.arrays import make_array, with_swapped
@@ -127,6 +128,16 @@ class Fitter:
             for (name, axis), demand in demands.items():
                 if demand.width == 1 and self.shapes[name][axis] > max(demand.needed, 1) and self.random.random() < 0.4:
                     self.shapes[name][axis] -= 1
+
+    def respect(self, assumptions: Assumptions) -> None:
+        """Grows the axes and integers that the user's conditions name, until those hold."""
+        integers = {name: value for name, value in self.recipe.values.items() if type(value) is int}
+        shapes = {f"{name}.shape": tuple(shape) for name, shape in self.shapes.items()}
+        for name, value in assumptions.grown_to_fit(integers | shapes).items():
+            if isinstance(value, tuple):
+                self.shapes[name.removesuffix(".shape")] = list(value)
+            else:
+                self.recipe.values[name] = value
 
     def _size_measured_axes(self) -> None:
         """Some that are read in tiles of one width get one size, in case the kernel counts on that."""

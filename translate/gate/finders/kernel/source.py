@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.core.resources import rules
 from translate.gate import simulation, tensors
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.kernel import settings
-from translate.gate.finders.kernel.explorer import Explorer
+from translate.gate.finders.kernel.explorer import MODE, Explorer
 from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.scaling import Scaler
 from translate.gate.finders.kernel.side import KernelSide, by_name
@@ -28,6 +29,7 @@ class KernelSource(KernelSide):
     def __init__(self, file: loading.Subject, arch: str, whole: bool) -> None:
         super().__init__(file, arch, whole, on_gpu=False)
         self._translation = ""
+        self._assumptions = Assumptions()
         self._recorded: dict[str, dict[str, Case]] = {}
         self._is_whole_so_far = True  # no earlier launch was sampled, so this one's inputs are the real ones
         self._explorers: dict[tuple[int, int, bool], Explorer] = {}
@@ -54,6 +56,9 @@ class KernelSource(KernelSide):
         """Has generated inputs try this text's branches too. It takes no part in judging them."""
         self._translation = translation
 
+    def assume(self, assumptions: Assumptions) -> None:
+        self._assumptions = assumptions
+
     def _explorer(self, facts: KernelFacts, instance: int) -> Explorer:
         key = facts.location.line, instance, facts.makes_closures
         if key not in self._explorers:
@@ -62,6 +67,7 @@ class KernelSource(KernelSide):
             texts = self.file.path.read_bytes(), self._translation
             branches = [StaticBranches(text, facts.name, constants) for text in texts]
             self._explorers[key] = Explorer(self.runner, self._kernel, facts, instance, branches)
+            self._explorers[key].assumptions = self._assumptions
         return self._explorers[key]
 
     def first_lines(self, name: str) -> list[int]:
@@ -77,6 +83,9 @@ class KernelSource(KernelSide):
 
     def with_leeway(self, trial: Trial) -> Trial:
         return simulation.with_leeway(self.runner, self._kernel(trial.case), trial)
+
+    def retry(self, case: Case) -> Trial:
+        return simulation.trial(self.runner, self._kernel(case), case, MODE)
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)

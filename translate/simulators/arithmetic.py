@@ -182,7 +182,7 @@ def unchanged(op: Op) -> Step:
 
 
 def nothing(op: Op) -> Step:
-    return tagged(lambda machine: [], operands=[])
+    return tagged(lambda machine: None, operands=[])
 
 
 def constant(op: Op, text: str) -> Step:
@@ -218,14 +218,15 @@ def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile
         product = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64) if is_small else a @ b
         return numbers.wrap(product + total, numbers.width(element))
     kind = np.float64 if machine.precise or element == "f64" else np.float32
-    machine.trace.nearly_overflowed |= bool(_largest_finite(a) * _largest_finite(b) > 1e36)
+    machine.trace.nearly_overflowed |= _nearly_overflows(a, b)
     return machine.round((np.asarray(a, kind) @ np.asarray(b, kind)).astype(np.float64) + total, element)
 
 
-def _largest_finite(tile: Tile) -> Tile:
-    sizes = np.abs(tile)
-    largest = sizes.max(initial=0)
-    return largest if math.isfinite(largest) else sizes.max(initial=0, where=np.isfinite(sizes))
+def _nearly_overflows(a: Tile, b: Tile) -> bool:
+    if np.vdot(a, a) * np.vdot(b, b) < 1e70:  # a bound that is far quicker to find
+        return False
+    largest_a, largest_b = (np.abs(each).max(initial=0, where=np.isfinite(each)) for each in (a, b))
+    return bool(largest_a * largest_b > 1e36)
 
 
 def check(op: Op) -> Step:
@@ -285,7 +286,8 @@ def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
     """Combines neighbours, then their results, so that a combiner need not commute."""
 
     def step(machine: Machine, *tiles: Tile) -> Any:
-        values = [np.moveaxis(tile, axis, 0) for tile in tiles]
+        order = axis, *(other for other in range(np.ndim(tiles[0])) if other != axis)
+        values = [tile.transpose(order) for tile in tiles]
         while (size := len(values[0])) > 1:
             arguments = arrange([v[0::2] for v in values], [v[1::2] for v in values])
             results = machine.region(op.regions[0], arguments).values

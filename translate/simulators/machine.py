@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Jump:
 
     kind: str
     values: Sequence[Tile] = ()
+
+
+_FALLS_THROUGH = Jump("yield")
 
 
 @dataclass
@@ -56,6 +59,25 @@ Step = Callable[..., Any]  # called with the machine and the operands' values
 Dialect = Mapping[str, Callable[[Op], Step]]
 
 
+class _Instruction(NamedTuple):
+    """An op with all that running it needs, since looking things up would cost more than most steps do."""
+
+    op: Op
+    step: Step
+    fetch: Callable[[dict[str, Tile]], Sequence[Tile]]  # its operands, from all values
+    line: int
+    is_pure: bool
+
+
+def _fetcher(names: list[str]) -> Callable[[dict[str, Tile]], Sequence[Tile]]:
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    if not names:
+        return lambda values: ()
+    (name,) = names
+    return lambda values: (values[name],)
+
+
 class Program:
     """A kernel, with every op turned into a Python function once."""
 
@@ -64,7 +86,7 @@ class Program:
         self.goals: set[Goal] = set()
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
         self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
-        self.pure: set[Op] = set()
+        self._code: dict[bool, dict[Block, list[_Instruction]]] = {}
         self.largest_tile = max((math.prod(kind.shape) for op in entry.walk() for kind in op.types), default=1)
         check_tile(self.largest_tile)
         for op in itertools.islice(entry.walk(), 1, None):
@@ -73,8 +95,19 @@ class Program:
             step = dialect[op.name](op)
             self.steps[op] = step, getattr(step, "operands", op.operands)
             self.goals |= getattr(step, "goals", set())
-            if getattr(step, "is_pure", False):
-                self.pure.add(op)
+
+    def code(self, skips: bool) -> dict[Block, list[_Instruction]]:
+        """Each block's instructions. If it `skips`, they have the cheaper steps."""
+        if skips not in self._code:
+            steps = self.steps | self.skipping if skips else self.steps
+
+            def instruction(op: Op) -> _Instruction:
+                step, operands = steps[op]
+                return _Instruction(op, step, _fetcher(operands), op.line, getattr(step, "is_pure", False))
+
+            blocks = (block for op in self.entry.walk() for region in op.regions for block in region)
+            self._code[skips] = {block: list(map(instruction, block.ops)) for block in blocks}
+        return self._code[skips]
 
 
 def check_tile(elements: int) -> None:
@@ -200,9 +233,10 @@ def _is_same(a: Tile, b: Tile) -> bool:
 class Machine(Device):
     def __init__(self, program: Program, memory: Memory, precise: bool = False, unspecified: int = 0) -> None:
         super().__init__(memory, precise, unspecified)
-        self.program, self.steps = program, program.steps
+        self.program = program
         self.values: dict[str, Tile] = {}
-        self._latest: dict[Op, tuple[list[Tile], Any]] = {}  # each pure op's operands and result
+        self._code: dict[Block, list[_Instruction]] = {}
+        self._latest: dict[Op, tuple[Sequence[Tile], Any]] = {}  # each pure op's operands and result
         self.poisons = False  # padding that the language leaves open reads as junk, and not as zero
         self.observer: Any = None  # told of each access's indices, by dialects that can see them
 
@@ -211,28 +245,27 @@ class Machine(Device):
             self.values = dict(arguments)
             self.region(self.program.entry.regions[0])
 
+        self._code = self.program.code(skips=self.observer is not None)
         self.run_blocks(grid, blocks, run)
         return self.trace
 
     def region(self, blocks: list[Block], arguments: Sequence[Tile] = (), names: Sequence[str] = ()) -> Jump:
         """Runs a region until it jumps out. `names` take the arguments, where its first block does not list them."""
-        block, values, steps = blocks[0], self.values, self.steps
-        pure_ops, latest, value_of = self.program.pure, self._latest, self.values.__getitem__
+        block, values, latest, who = blocks[0], self.values, self._latest, self.who
         values.update(zip(names or block.arguments, arguments, strict=False))
         while True:
             self.count_steps(len(block.ops) + 1)
-            jump = Jump("yield")
-            for op in block.ops:
-                step, operands = steps[op]
-                self.who.line = op.line or self.who.line
-                given = list(map(value_of, operands))
-                if op not in pure_ops:
-                    result = step(self, *given)
-                elif op in latest and all(map(operator.is_, given, latest[op][0])):
-                    result = latest[op][1]
+            jump = _FALLS_THROUGH
+            for op, step, fetch, line, is_pure in self._code[block]:
+                who.line = line or who.line
+                operands = fetch(values)
+                if not is_pure:
+                    result = step(self, *operands)
+                elif (known := latest.get(op)) and all(map(operator.is_, operands, known[0])):
+                    result = known[1]
                 else:
-                    result = step(self, *given)
-                    latest[op] = given, result
+                    result = step(self, *operands)
+                    latest[op] = operands, result
                 if type(result) is Jump:
                     jump = result
                     break

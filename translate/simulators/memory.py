@@ -5,6 +5,7 @@ import ctypes
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from translate.simulators import numbers
 from translate.simulators.numbers import Tile
 
 _APART = 44  # virtual regions lie 2**44 bytes apart, so that even a wild pointer shows where it came from
+_TABLED_BYTES = 2**21
 _NOBODY, _SEVERAL = 0, -1
 _RIVALS = {"read": ("write", "update"), "write": ("read", "write", "update"), "update": ("read", "write")}
 
@@ -80,7 +82,8 @@ class Region:
         self.owned: Tile = None  # the offsets of the arrays' elements, where they leave gaps
         if not is_dense:
             offsets = [_offsets(array, self.start).ravel() for array in arrays.values()]
-            self.owned = np.unique(np.concatenate(offsets))
+            ordered = np.sort(np.concatenate(offsets))
+            self.owned = ordered[np.diff(ordered, prepend=-1) != 0]  # np.unique is many times slower
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
         self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.was_written = False
@@ -94,6 +97,21 @@ class Region:
             return offsets, (offsets >= 0) & (offsets < self.count)
         slots = np.minimum(np.searchsorted(self.owned, offsets), self.count - 1)
         return slots, self.owned[slots] == offsets
+
+    def slots_if_owned(self, offsets: Tile) -> Tile | None:
+        """A quick `slots`, for offsets within the region. None if one is in a gap, or the region is too large."""
+        if self.owned is None:
+            return offsets
+        if self.bytes.size > _TABLED_BYTES:
+            return None
+        slots = self._slot_table[offsets]
+        return slots if slots.min() >= 0 else None
+
+    @cached_property
+    def _slot_table(self) -> Tile:
+        table = np.full(self.bytes.size // self.itemsize, -1)
+        table[self.owned] = np.arange(self.count)
+        return table
 
     def column(self, name: str) -> Tile:
         if name not in self.log:
@@ -182,12 +200,13 @@ class Memory:
             raise Fault(f"{verb} memory that is no argument's", "bounds")
         offsets = active - region.address
         size = numbers.storage(element).itemsize
-        if region.owned is None and size == region.itemsize and last - region.address + size <= region.bytes.size:
+        if size == region.itemsize and last - region.address + size <= region.bytes.size:
             any_bits = int(np.bitwise_or.reduce(offsets))
             if any_bits >= 0 and any_bits % size == 0:  # so none is negative or misaligned
-                self.elements_moved += lanes.size
-                slots = offsets // size
-                return region, lanes, slots, slots
+                positions = offsets // size
+                if (slots := region.slots_if_owned(positions)) is not None:
+                    self.elements_moved += lanes.size
+                    return region, lanes, positions, slots
         slots, inside = region.slots(offsets // region.itemsize)
         inside &= (offsets & (size - 1) == 0) & (offsets + size <= region.bytes.size)
         if not inside.all():
@@ -214,7 +233,8 @@ class Memory:
         region, lanes, positions, slots = found
         values = numbers.decode(self._typed(region, element)[positions], element)
         region.was_read = region.was_read or "line" not in region.log or not region.log["line"][slots].all()
-        self._log(region, slots, lanes + addresses.size, who, "read")
+        if self.checks_races or self.checks_barriers:
+            self._log(region, slots, lanes + addresses.size, who, "read")
         if lanes.size == addresses.size:
             return values.reshape(addresses.shape)
         result = _filled(other, addresses.shape, element)

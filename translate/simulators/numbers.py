@@ -11,6 +11,7 @@ from translate.simulators.ssa import Unreadable
 
 Tile = Any  # a NumPy array or scalar
 JUNK = 0x5A  # stands for an integer that may be anything: a value that shows if it leaks into a result
+_ROUNDS_TO_NORMAL = 2.0**-126 - 2.0**-150  # the least that does, in float32
 
 _FLOATS = {
     "f16": np.float16,
@@ -51,7 +52,7 @@ def spread(value: Tile, shape: tuple[int, ...]) -> Tile:
         return value
     if math.prod(shape) > 4096:
         return np.broadcast_to(value, shape)
-    result = np.empty(shape, np.result_type(value))
+    result = np.empty(shape, np.asarray(value).dtype)
     result[...] = value
     return result
 
@@ -75,6 +76,8 @@ def signed(value: Tile, bits: int) -> Tile:
 def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
     """To nearest even. The 8-bit formats saturate, as GPUs convert them."""
     value = np.asarray(value, np.float64)
+    if element == "f32" and not towards_zero:  # by far the commonest
+        return value.astype(np.float32).astype(np.float64)
     if element == "tf32":  # a float32 without its last 13 bits
         bits = value.astype(np.float32).view(np.uint32).astype(np.int64)
         kept = (bits if towards_zero else bits + 0xFFF + ((bits >> 13) & 1)) & ~0x1FFF
@@ -104,7 +107,7 @@ def rounded_towards(value: Tile, element: str, direction: str) -> Tile:
 
 def flushed(value: Tile) -> Tile:
     """Zero for what is subnormal in float32."""
-    return np.where(np.abs(rounded(value, "f32")) < 2.0**-126, np.copysign(0.0, value), value)
+    return value * (np.abs(value) >= _ROUNDS_TO_NORMAL)  # a product keeps the sign, and NaN
 
 
 def encode(value: Tile, element: str) -> Tile:

@@ -43,7 +43,7 @@ class ValueType:
         return self.element[self.element.index("<") + 1 : -1].split(",")[0]
 
 
-@dataclass
+@dataclass(eq=False)
 class Block:
     label: str = ""
     arguments: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Runs the TTIR that Triton's own front end makes of a kernel. Unlike Triton's interpreter, it has the true types."""
 
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import arithmetic as common
-from translate.simulators import numbers, ssa
+from translate.simulators import boxes, numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
 from translate.simulators.machine import Jump, Machine, Program, Progress, Step, tagged
 from translate.simulators.memory import Fault
@@ -115,12 +116,10 @@ def _descriptor_access(op: Op) -> Step:
         if any(n % 16 for n in in_bytes) or source.strides[-1] != 1:
             raise Fault(f"a descriptor {kind} is not 16-byte aligned")
         machine.reach((kind, op.line))
-        lanes = np.ix_(*(int(start) + np.arange(n) for start, n in zip(starts, block, strict=True)))
-        offsets = sum(index * stride for index, stride in zip(lanes, source.strides, strict=True))
-        mask = np.ones(block, bool)
-        for index, extent in zip(lanes, source.shape, strict=True):
-            mask &= (index >= 0) & (index < extent)
-        addresses = source.address + offsets * size
+        firsts = list(map(int, starts))
+        spans = tuple(map(boxes.span_inside, firsts, block, source.shape))
+        offsets, mask = boxes.layout(tuple(block), tuple(stride * size for stride in source.strides), spans)
+        addresses = offsets + (source.address + sum(map(operator.mul, firsts, source.strides)) * size)
         padding = np.nan if source.pads_with_nan else 0
         if kind == "store":
             return machine.memory.store(addresses, mask, np.reshape(rest[-1], block), result.element, machine.who)

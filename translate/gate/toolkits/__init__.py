@@ -138,7 +138,6 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     machine = Machine(program, memory, mode.precise, mode.unspecified)
     machine.rounding = mode.rounding
     machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
-    machine.steps = program.steps | program.skipping if mode.observer is not None else program.steps
     parts = mode.parts
     whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]

@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from translate.simulators import arithmetic, numbers
+from translate.simulators import arithmetic, boxes, numbers
 from translate.simulators.machine import Machine, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
@@ -36,13 +35,6 @@ class _Tiling:
     axes: list[int]  # the tensor's axis for each of the tile's
     padding: float | None
     sparse: int  # the axis that takes a tile of indices, or -1
-
-    @cached_property
-    def offsets(self) -> Tile:
-        """In bytes, of each element of a dense tile from its first."""
-        lanes = np.ix_(*map(np.arange, self.tile))
-        elements = sum(each * self.tensor.strides[axis] for each, axis in zip(lanes, self.axes, strict=True))
-        return np.asarray(elements * numbers.storage(self.tensor.element).itemsize)
 
 
 def make_tensor_view(op: Op) -> Step:
@@ -81,55 +73,53 @@ def index_space(op: Op) -> Step:
 
 def _box(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> tuple[Tile, Tile]:
     """The addresses of a tile's elements, and which of them lie inside the tensor."""
-    if view.sparse < 0 and (address := _start_if_inside(machine, op, view, indices)) is not None:
-        return np.asarray(address + view.offsets), np.True_
-    tensor, rank = view.tensor, len(view.tile)
-    unchecked = _is_unchecked(op)
-    offsets, mask = np.zeros((1,) * rank, np.int64), np.ones((1,) * rank, bool)
-    for position, (axis, index) in enumerate(zip(view.axes, indices, strict=True)):
-        size = tensor.shape[axis]
-        lanes = index if position == view.sparse else int(index) * view.steps[position] + np.arange(view.tile[position])
-        inside = (lanes >= 0) & (lanes < size)
-        needed = 0 if position == view.sparse else int(lanes[-1 if unchecked else 0]) + 1
-        _report(machine, tensor, axis, int(lanes.min()), int(lanes.max()), needed)
-        is_outside = position != view.sparse and (not inside[0] or (unchecked and not inside[-1]))
-        if is_outside and op.is_hoisted and not unchecked:
-            raise _Speculated
-        if is_outside and not machine.memory.lenient:
-            region = machine.memory.region_at(tensor.address)
-            name = region.name if region else ""
-            raise Fault(
-                f"the tile at {int(lanes[0])} on axis {axis} lies outside `{name}`, of size {size}", "bounds", name
-            )
-        if size % view.tile[position] and view.tile[position] > 1:
-            machine.reach(("ragged", op.line))
-        laid_out = [-1 if other == position else 1 for other in range(rank)]
-        offsets = offsets + (lanes * tensor.strides[axis]).reshape(laid_out)
-        mask = mask & inside.reshape(laid_out)
-    if not mask.all():
-        machine.reach(("mask edge", op.line))
-    return tensor.address + offsets * numbers.storage(tensor.element).itemsize, mask
-
-
-def _start_if_inside(machine: Machine, op: Op, view: _Tiling, indices: tuple[Tile, ...]) -> int | None:
-    """The address of a dense tile that lies wholly inside its tensor. Most do, and need no mask."""
     tensor = view.tensor
-    starts = [int(index) * step for index, step in zip(indices, view.steps, strict=True)]
-    spans = list(zip(view.axes, starts, view.tile, strict=True))
-    if not all(0 <= start <= tensor.shape[axis] - length for axis, start, length in spans):
-        return None
-    offset = 0
-    for axis, start, length in spans:
-        offset += start * tensor.strides[axis]
-        if machine.observer is not None:
-            _report(machine, tensor, axis, start, start + length - 1, start + (length if _is_unchecked(op) else 1))
-        if tensor.shape[axis] % length:
+    itemsize = numbers.storage(tensor.element).itemsize
+    address, steps, spans = tensor.address, [], []
+    for position, (axis, index, length) in enumerate(zip(view.axes, indices, view.tile, strict=True)):
+        size, step = tensor.shape[axis], tensor.strides[axis] * itemsize
+        if position == view.sparse:
+            _report(machine, tensor, axis, int(index.min()), int(index.max()), 0)
+            steps.append(0)
+            spans.append((0, length))
+        else:
+            start = int(index) * view.steps[position]
+            _check_start(machine, op, tensor, axis, start, length)
+            address += start * step
+            steps.append(step)
+            spans.append((0, length) if 0 <= start <= size - length else boxes.span_inside(start, length, size))
+        if size % length:
             machine.reach(("ragged", op.line))
-    return tensor.address + offset * numbers.storage(tensor.element).itemsize
+    offsets, mask = boxes.layout(tuple(view.tile), tuple(steps), tuple(spans))
+    if view.sparse >= 0:
+        axis = view.axes[view.sparse]
+        lanes = indices[view.sparse].reshape([-1 if each == view.sparse else 1 for each in range(len(steps))])
+        offsets = offsets + lanes * tensor.strides[axis] * itemsize
+        inside = (lanes >= 0) & (lanes < tensor.shape[axis])
+        mask = mask if inside.all() else numbers.spread(mask & inside, offsets.shape)
+    if mask is not np.True_:
+        machine.reach(("mask edge", op.line))
+    return np.asarray(_as_int64(address) + offsets), mask
 
 
-def _is_unchecked(op: Op) -> bool:
-    return "true" in op.text and "true" in op.attribute(r"inbounds = \[([^\]]*)\]", "")
+def _as_int64(address: int) -> int:
+    """A wild address wraps, as it would on a GPU."""
+    return (address + 2**63) % 2**64 - 2**63
+
+
+def _check_start(machine: Machine, op: Op, tensor: _Tensor, axis: int, start: int, length: int) -> None:
+    """A tile has to start inside its tensor, and to end there too if it goes unchecked."""
+    unchecked = "true" in op.text and "true" in op.attribute(r"inbounds = \[([^\]]*)\]", "")
+    size, needed = tensor.shape[axis], start + (length if unchecked else 1)
+    _report(machine, tensor, axis, start, start + length - 1, needed)
+    if start >= 0 and needed <= size:
+        return
+    if op.is_hoisted and not unchecked:
+        raise _Speculated
+    if not machine.memory.lenient:
+        region = machine.memory.region_at(tensor.address)
+        name = region.name if region else ""
+        raise Fault(f"the tile at {start} on axis {axis} lies outside `{name}`, of size {size}", "bounds", name)
 
 
 def _report(machine: Machine, tensor: _Tensor, axis: int, first: int, last: int, needed: int) -> None:
@@ -180,7 +170,7 @@ def load_view(op: Op) -> Step:
         machine.reach(("load", op.line))
         machine.trace.synchronised |= " acquire " in op.text
         padding: Tile = 0 if view.padding is None else view.padding
-        if view.padding is None and not mask.all():
+        if view.padding is None and mask is not np.True_:
             machine.trace.met_open_padding = True
             padding = _open_padding(machine, view.tensor.element, mask.shape)
         return [machine.memory.load(addresses, mask, padding, view.tensor.element, machine.who)]

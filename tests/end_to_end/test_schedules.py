@@ -85,3 +85,15 @@ def test_fixed_launch_settings_give_the_sources_results(write):
     assert '"GRID_ROWS": [2]' in text
     assert '"num_stages": [2], "waves": [16]' in text
     assert "a_desc" not in text and "PART_M" not in text
+
+
+def test_tilelang_gives_the_sources_results_without_its_pipeline(write):
+    text = checked(write(CUTILE), "cutile", "tilelang", {"pipeline": False, "parts": False, "waves": 16})
+    assert "T.Pipelined(" not in text.partition("def matmul")[2]
+    assert '"waves": [16]' in text
+
+
+def test_cutile_gives_torchs_results_with_tma_fixed(write):
+    path = write("def gram(x):\n    return (x @ x.t()).relu(), x * 2\n")
+    text = checked(path, "torch", "cutile", {"tma": True, "product_tiles": "32x32x32"}, ("gram(f32[40, 24])",))
+    assert '"ALLOW_TMA": [True]' in text

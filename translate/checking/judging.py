@@ -53,6 +53,7 @@ def job_options(options: Options) -> dict[str, Any]:
     """The fields of a `Job` that the user's options decide."""
     return {
         "examples": tuple(options.examples),
+        "has_run": bool(options.run),
         "arch": options.arch,
         "require_gpu": options.require_gpu,
         "min_speed": options.min_speed,

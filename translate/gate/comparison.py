@@ -11,6 +11,7 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import host_rules, in_worker
+from translate.gate.case import Case
 from translate.gate.compare import ON_GPU, Expectation, Mismatch, Strictness
 from translate.gate.coverage import Coverage
 from translate.gate.job import Job, KernelVerdict
@@ -35,6 +36,10 @@ class Difference(Exception):
     where: str = ""
 
 
+class NotForGpu(Exception):
+    """Only a simulator could run the target on this case, and none can."""
+
+
 class Comparison:
     """One unit's two sides, and all that their cases have shown so far."""
 
@@ -47,6 +52,7 @@ class Comparison:
         self.coverage = Coverage(policy, exempt)
         self.logs: list[CallLog] = []  # of the target's simulated calls
         self.most_on_gpu = math.inf  # cases
+        self.unsimulated: Failure | None = None  # why cases ran on the GPU alone, if any did
 
     def refusal(self, code: str, message: str, target_line: int = 0, advice: str = "") -> Refusal:
         message += self.job.in_target(target_line)
@@ -62,7 +68,13 @@ class Comparison:
         if self._is_time_to_tune(trial):
             trial = trial.with_settings(tunes=True)
         expectation = self.expectation(trial)
-        found = self._run(self._sides.target, trial)
+        try:
+            found = self._run(self._sides.target, trial)
+        except Failure as failure:
+            if not self.leaves_to_gpu(failure):
+                raise
+            self.unsimulated = failure
+            return expectation, self._compare_unsimulated(expectation)
         self.logs.append(found.log)
         self._require(expectation, trial, found)
         if trial.case.is_probe:
@@ -76,9 +88,39 @@ class Comparison:
             self.coverage.add_variant(expectation, other)
         if self._suits_gpu(trial):
             self._compare_on_gpu(trial, found)
-        self.verdict.cases += 1
-        self.verdict.example_cases += trial.case.is_example
+        self._count(trial.case)
         return expectation, found
+
+    def _compare_unsimulated(self, expectation: Expectation) -> Observation:
+        """For a target that is beyond its simulator. Only the source's coverage can be measured."""
+        trial = expectation.trial
+        found = self._compare_on_gpu(trial) if self._suits_gpu(trial) and not trial.case.is_probe else None
+        if not found:
+            raise NotForGpu
+        self.coverage.add(expectation, Observation(found.values), str(self.job.target.path))
+        self._count(trial.case)
+        return found
+
+    def _count(self, case: Case) -> None:
+        self.verdict.cases += 1
+        self.verdict.example_cases += case.is_example
+
+    def leaves_to_gpu(self, failure: Failure) -> bool:
+        """Whether a GPU may stand in for a simulator here. Only a simulation catches a candidate's tricks."""
+        return failure.kind == "simulator" and self.policy.is_trusted and self._sides.real_target is not None
+
+    def compare_without_simulators(self, case: Case) -> bool:
+        """For a source that cannot be simulated. Returns whether agreeing is evidence."""
+        source, target = self._sides.real_source, self._sides.real_target
+        assert source and target
+        # There is no run in float64, so its own error is what differs between two runs.
+        first, second = source.run(case), source.run(case)
+        trial = Trial(case, Observation.of_call(first.values, case.inputs(), first.log), second)
+        expectation = self.expectation(trial, ON_GPU)
+        self._require(expectation, trial, self._run(target, trial), " on the GPU")
+        self._count(case)
+        self.verdict.gpu_cases += 1
+        return expectation.is_evidence(self.job.tolerance)
 
     def try_out(self, trial: Trial) -> tuple[Observation, Mismatch | None]:
         """A simulated run that counts for nothing."""
@@ -125,7 +167,8 @@ class Comparison:
         is_steady = trial.reordered.values and not expectation.mismatch(trial.reordered)
         return bool(is_steady) and expectation.looseness() <= _ORDER_MATTERS
 
-    def _compare_on_gpu(self, trial: Trial, simulated: Observation) -> None:
+    def _compare_on_gpu(self, trial: Trial, simulated: Observation | None = None) -> Observation | None:
+        """Returns what the target made of the case, unless there was nothing to compare that with."""
         assert self._sides.real_target
         source = self._sides.real_source
         answer = source and remote.later(source.run, trial.case.with_settings(tunes=False))
@@ -137,19 +180,20 @@ class Comparison:
                 raise
             real = None
         if trial.is_sampled and not real:
-            return
+            return None
         if real and not trial.is_sampled and self.expectation(trial, ON_GPU).mismatch(real):
             # Padding that the source leaves open is zero in the simulator, and anything on a GPU.
             if trial.met_open_padding:
                 real = None
             else:
                 self.verdict.simulator_disagreements += 1
-        found.writers = simulated.writers
+        found.writers = simulated.writers if simulated else {}
         self._require(self.expectation(trial, ON_GPU, real), trial, found, " on the GPU")
-        if not trial.is_sampled:
+        if simulated and not trial.is_sampled:
             of_target = self.expectation(replace(trial, reference=simulated), ON_GPU)
             self.verdict.simulator_disagreements += bool(of_target.mismatch(found))
         self.verdict.gpu_cases += 1
+        return found
 
 
 def _without_garbage(trial: Trial, real: Observation) -> Observation:

@@ -38,11 +38,11 @@ def run(job: Job, simulated: Pair, real: Pair | None) -> list[ExampleRun]:
 
 
 def _results(answer: Answer[Results], may_need_gpu: bool) -> Results | None:
-    """Host code may run only on a real GPU, which is no fault where there is one."""
+    """Host code, or an op, may run only on a real GPU, which is no fault where there is one."""
     try:
         return answer.result()
     except Failure as failure:
-        if may_need_gpu and failure.kind == "example":
+        if may_need_gpu and failure.kind in ("example", "simulator"):
             return None
         raise
 

@@ -36,6 +36,7 @@ class Job:
     target_name: str  # what to call the target's file, which is not written yet
     support: range  # the target's lines of support code, of which no coverage is asked
     examples: tuple[str, ...] = ()
+    has_run: bool = False  # the user gave a --run command
     recorded: Mapping[str, list[Case]] = field(default_factory=dict)  # what a --run command launched, by kernel
     seeds: Mapping[int, list[Seed]] = field(default_factory=dict)  # the file's own calls of each program, by its line
     arch: str | None = None
@@ -91,7 +92,7 @@ class Job:
         who = subject if is_source else self.target_of(subject)
         code, happened = {
             "environment": ("E301", ""),
-            "simulator": ("G206", f"{who} cannot be simulated: "),
+            "simulator": ("G206", f"{who} is beyond the simulator: "),
             "worker": ("G207", f"the process that ran {who} ended: "),
             "load": ("G205" if is_source else "G201", f"{who} fails to load: "),
             "example": ("G205" if is_source else "G202", f"the example fails with {who}: "),
@@ -100,6 +101,9 @@ class Job:
         }[failure.kind]
         message = happened + failure.message + ("" if is_source else self.in_target(failure.line))
         message += f"\n  inputs: {failure.inputs}" if failure.inputs else ""
+        if failure.kind == "simulator":
+            where = self.in_source(failure.line, kernel) if is_source else self.to_mend(kernel, failure.line)
+            return Diagnostic(code, message, where, self._advice_beyond_simulator(is_source))
         if is_source:
             return Diagnostic(code, message, self.in_source(failure.line, kernel))
         if self.is_translation:
@@ -107,6 +111,12 @@ class Job:
         else:
             advice = "Fix the candidate, and verify again." if code in ("G201", "G202") else ""
         return Diagnostic(code, message, self.to_mend(kernel, failure.line), advice)
+
+    def _advice_beyond_simulator(self, is_source: bool) -> str:
+        if not self.is_translation:
+            return ""
+        needs_call = is_source and not (self.examples or self.has_run)
+        return f"A GPU can settle it: run this on a machine with one{', and add an --example' if needs_call else ''}."
 
     @contextlib.contextmanager
     def explaining(self, kernel: KernelFacts | None = None) -> Iterator[None]:

@@ -1,16 +1,18 @@
 """The gate's one loop: find a case, run both sides, compare, and add up coverage."""
 
 import copy
+from dataclasses import replace
 
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
-from translate.gate.comparison import Difference
+from translate.gate.comparison import Difference, NotForGpu
 from translate.gate.finders.base import AnyFinder
 from translate.gate.job import given
 from translate.gate.observation import Observation, Trial
 from translate.gate.values import NOT_FINITE
 
-_FIX_THE_CANDIDATE = "Fix the candidate. If the difference is harmless, --tolerance or --precision tf32 allows it."
+_FIX_THE_CANDIDATE = "Fix the candidate. If the difference is harmless, a larger --tolerance allows it."
+_OR_TF32 = " So may --precision tf32."
 _ASSUME_FINITE = "If your inputs are never NaN or infinite, say so with --assume finite."
 _GAPS_NAMED = 6
 
@@ -18,12 +20,54 @@ _GAPS_NAMED = 6
 def validate(finder: AnyFinder) -> None:
     """Raises a Refusal unless the two sides agree, on cases that are enough to go by."""
     with finder.job.explaining(finder.facts):
-        for trial in filter(finder.is_assumed, finder.trials()):
-            check(finder, trial)
-        if not finder.coverage.is_complete():
-            raise _inconclusive(finder)
-        for trial in filter(finder.is_assumed, finder.probes()):
-            check(finder, trial)
+        try:
+            _cover(finder)
+        except Failure as failure:
+            if not finder.comparison.leaves_to_gpu(failure):
+                raise
+            _check_on_gpu_alone(finder, failure)
+        if finder.comparison.unsimulated:
+            _warn_of_gpu_alone(finder, finder.comparison.unsimulated)
+
+
+def _cover(finder: AnyFinder) -> None:
+    for trial in filter(finder.is_assumed, finder.trials()):
+        check(finder, trial)
+    if not finder.coverage.is_complete():
+        raise _inconclusive(finder)
+    for trial in filter(finder.is_assumed, finder.probes()):
+        check(finder, trial)
+
+
+def _check_on_gpu_alone(finder: AnyFinder, failure: Failure) -> None:
+    """For a source that is beyond its simulator. Nothing then says which inputs are valid but the user's own calls."""
+    is_evidence = False
+    for case in finder.cases_for_gpu() if finder.sides.real_source else ():
+        try:
+            with given(case):
+                is_evidence |= finder.comparison.compare_without_simulators(case)
+        except Difference as difference:
+            raise _refusal_of(finder, difference) from None
+    if not is_evidence:
+        advice = _advice_for_gpu_alone(finder)
+        raise Refusal(replace(finder.job.explain(failure, finder.facts), advice=advice))
+    finder.comparison.unsimulated = failure
+
+
+def _advice_for_gpu_alone(finder: AnyFinder) -> str:
+    if not finder.sides.real_source:
+        return "It takes a GPU on which the source runs."
+    if finder.job.examples or finder.job.has_run:
+        return "None of your calls will do for the GPU: it takes one that launches this first, and gives finite values."
+    return "The GPU can settle it on real calls. Add one with --example, or take your tests' launches with --run."
+
+
+def _warn_of_gpu_alone(finder: AnyFinder, failure: Failure) -> None:
+    name = finder.facts.name
+    side, cases = ("source", "your own calls") if failure.is_source else ("translation", "the GPU")
+    message = f"the {side} of `{name}` is beyond the simulator, so {cases} alone settled it: {failure.message}"
+    finder.verdict.diagnostics.append(Diagnostic("W420", message, finder.facts.location))
+    finder.pool.verdict.unchecked.append(f"The {side} of {name} was not simulated.")
 
 
 def check(finder: AnyFinder, trial: Trial) -> Observation | None:
@@ -34,6 +78,8 @@ def check(finder: AnyFinder, trial: Trial) -> Observation | None:
         try:
             with given(f"{trial.case}{finder.remark}"):
                 expectation, found = comparison.compare(trial)
+        except NotForGpu:
+            return None
         except (Difference, Failure) as problem:
             if isinstance(problem, Difference) and (wider := finder.with_leeway(trial)):
                 comparison.coverage = before
@@ -68,7 +114,7 @@ def _refusal_of(finder: AnyFinder, difference: Difference) -> Refusal:
         message += f"\n  likely cause: {cause}"
     where = job.to_mend(finder.facts, target_line, mismatch.source_line)
     is_about_nan = case.call and case.call.fill in NOT_FINITE
-    advice = _ASSUME_FINITE if is_about_nan else _FIX_THE_CANDIDATE
+    advice = _ASSUME_FINITE if is_about_nan else _FIX_THE_CANDIDATE + ("" if job.is_tf32 else _OR_TF32)
     return Refusal(Diagnostic("G202", message, where, "" if job.is_translation and not is_about_nan else advice))
 
 

@@ -102,6 +102,10 @@ class CaseFinder(ABC, Generic[Source, Target]):
     def advice(self) -> str:
         """For a check that is inconclusive."""
 
+    def cases_for_gpu(self) -> list[Case]:
+        """Those on which the source is known to be defined, though it cannot be simulated."""
+        return []
+
     # The benchmark
 
     @abstractmethod

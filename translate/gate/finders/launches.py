@@ -166,7 +166,19 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
 
     def advice(self) -> str:
         call = _host_function(self.job.source_lines, (*self.facts.route, self.facts.name)[0])
-        return f"Add a real call that does, such as --example '{call}', or take your tests' launches with --run."
+        job = self.job
+        if not (job.examples or job.has_run):
+            return f"Add a real call that does, such as --example '{call}', or take your tests' launches with --run."
+        if self.verdict.example_cases:
+            return "The calls that you gave were checked, and leave the same gap. It takes one with other arguments."
+        if self.real_calls():
+            return "The calls that you gave are too large to simulate, or undefined. It takes a small, valid one."
+        return f"Nothing that you gave launches `{self.facts.name}`. It takes a call such as `{call}`."
+
+    def cases_for_gpu(self) -> list[Case]:
+        """Real launches whose inputs are known in full."""
+        calls = (case for case in self.real_calls() if case.is_real)
+        return [case for case in calls if all(each.values is not None for each in case.arrays().values())]
 
     def source_binary(self, case: Case) -> Binary | None:
         source: Any = self.sides.source

@@ -253,14 +253,21 @@ class Explorer:
             found.reads -= found.reference.writers.keys()
         return found
 
-    def replay(self, call: Case) -> Trial | None:
-        """A real call, unless it is too large."""
+    def runnable(self, call: Case) -> tuple[Built, Case]:
+        """A real call, as a case that either side can run."""
         assert call.program
         built = self.builder.require(self.builder.complete(Seed(call.program.setting)))
-        if not _blocks_to_run(built) or any(each.values is None for each in call.arrays().values()):
-            return None
         case = self._filler.case(built, "normal", {}, 0, call.arguments)
-        found = self.trial(built, replace(case, is_example=True, is_real=call.is_real))
+        return built, replace(case, is_example=True, is_real=call.is_real)
+
+    def replay(self, call: Case) -> Trial | None:
+        """A real call, unless it is too large."""
+        if any(each.values is None for each in call.arrays().values()):
+            return None
+        built, case = self.runnable(call)
+        if not _blocks_to_run(built):
+            return None
+        found = self.trial(built, case)
         return simulation.with_influence(self._simulator, built.kernel, found, self._influential, _mode(found.case))
 
     def realistic(self, elements: int) -> list[Case]:

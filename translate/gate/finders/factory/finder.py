@@ -104,6 +104,10 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
     def _retry(self, case: Case) -> Trial:
         return self.sides.source.retry(case)
 
+    def cases_for_gpu(self) -> list[Case]:
+        calls = (case for case in super().cases_for_gpu() if case.program and case.program.route == self.facts.route)
+        return list(map(self.sides.source.runnable, calls))
+
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """The gate may have made up a tile that the translation can decline, or a case that the source cannot build."""
         case = trial.case

@@ -75,6 +75,9 @@ class FactorySource(LaunchSide):
     def replay(self, case: Case) -> Trial | None:
         return self._explorer.replay(case)
 
+    def runnable(self, call: Case) -> Case:
+        return self._explorer.runnable(call)[1]
+
     def with_leeway(self, trial: Trial) -> Trial:
         return simulation.with_leeway(self, self._built(trial.case).kernel, trial)
 

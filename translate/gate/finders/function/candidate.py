@@ -199,7 +199,7 @@ class CandidateFinder(FunctionFinder):
         self._warn("the candidate declines some sizes that the source takes: ", failure.message, failure.line)
 
     def advice(self) -> str:
-        return "Add a call that does with --example."
+        return "The calls so far leave this gap. It takes one more --example, with other arguments."
 
     def inspect_build(self, built: CallLog) -> None:
         comparison = self.comparison

@@ -91,7 +91,7 @@ class FromTorchFinder(FunctionFinder):
             self.timed_fill, self._has_timed_fill = call.fill, True
 
     def advice(self) -> str:
-        return ""
+        return "No fill of these arguments shows it. If other arguments would, add them as one more --example."
 
     def conclude(self) -> None:
         verdict = self.pool.verdict

@@ -215,6 +215,10 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         if case.largest_array() < SMALL_BYTES and not self.remark:
             self._last_case = case
 
+    def cases_for_gpu(self) -> list[Case]:
+        own, (_, place) = self._own_instances(), self._inner_kernels()
+        return [case for case in super().cases_for_gpu() if case.instance in (own if case.closure is None else [place])]
+
     def smaller(self, difference: Difference) -> Difference:
         return shrinking.shrunk(difference, self._replay, self.with_leeway, self.comparison)
 

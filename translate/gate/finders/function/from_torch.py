@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from translate.core.failure import Failure
 from translate.gate import policy
@@ -47,16 +48,22 @@ class FromTorchFinder(FunctionFinder):
         if (count := reference.size(ragged)) > _AT_ALL:
             message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
             raise self.comparison.refusal("G203", message, 0, "Give a smaller --example.")
-        yield HostCall(ragged, "normal", "strided"), RunSettings(falls_back=True)
-        if not self._takes_strides:
-            yield _PackedCall(ragged, "normal"), RunSettings(falls_back=True)
-        yield _PackedCall(sizes.shrunk(is_aligned=True), "uniform"), usual
-        yield _PackedCall(sizes.separated(ragged), "normal"), RunSettings(has_small_tiles=True)
+        yield from self._on_each_path(sizes)
         for fill in ("wide", "small", "uniform", "large positive"):
             if self.coverage.unshown_results():
                 yield _PackedCall(ragged, fill), usual
-        if self.coverage.unshown_results():
-            yield _PackedCall(ragged, "normal", keeps_casts=True), usual
+        for call, settings in self._on_each_path(sizes) if self.coverage.unshown_results() else ():
+            if not self.coverage.is_complete():
+                yield replace(call, keeps_casts=True), settings
+
+    def _on_each_path(self, sizes: SmallSizes) -> Iterator[tuple[HostCall, RunSettings]]:
+        """Calls that together take the ways in which the translation can launch its kernels."""
+        ragged = self._ragged
+        yield HostCall(ragged, "normal", "strided"), RunSettings(falls_back=True)
+        if not self._takes_strides:
+            yield _PackedCall(ragged, "normal"), RunSettings(falls_back=True)
+        yield _PackedCall(sizes.shrunk(is_aligned=True), "uniform"), RunSettings()
+        yield _PackedCall(sizes.separated(ragged), "normal"), RunSettings(has_small_tiles=True)
 
     def probes(self) -> Iterator[Trial]:
         """At sizes whose kernels are compiled. A long model gets the first few."""

@@ -3,8 +3,9 @@
 import contextlib
 from dataclasses import replace
 
+import numpy as np
 import pytest
-from harness import Pair
+from harness import Pair, normal
 
 from translate.checking import judging
 from translate.compiler.convert import convert
@@ -80,3 +81,21 @@ def test_a_torch_result_that_is_rounding_error(write, cast, codes):
     wrong = {"half": "tl.float16", "bfloat16": "tl.bfloat16", "float": "tl.float32"}[cast]
     verdict = judging.judge(path, replace(draft, text=draft.text.replace("tl.float16", wrong)), options)
     assert [each["code"] for each in verdict["diagnostics"]] == codes
+
+
+def test_a_short_product_with_a_float16_total_rounds_once(write, tmp_path):
+    path = write("""
+        import cuda.tile as ct
+
+
+        @ct.kernel
+        def kernel(a, b, total):
+            tiles = ct.load(a, (0, 0), (16, 8)), ct.load(b, (0, 0), (8, 16)), ct.load(total, (0, 0), (16, 16))
+            ct.store(total, (0, 0), ct.mma(*tiles))
+    """)
+    a, b, total = (normal(*shape, dtype=np.float16) for shape in ((16, 8), (8, 16), (16, 16)))
+    expected = (a.astype(np.float64) @ b.astype(np.float64) + total).astype(np.float16)
+    (tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(path, tmp_path / "draft")) as pair:
+        pair.run("kernel", 1, a, b, total)
+    assert (total == expected).mean() > 0.98

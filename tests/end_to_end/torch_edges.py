@@ -77,6 +77,12 @@ def steps_see_rounded_values():
         Translation(f"({steps})", x, y).is_exact()
 
 
+def a_step_in_a_later_kernel_sees_an_exact_quotient():
+    divisors = torch.arange(1.0, 201)
+    multiples = torch.arange(1.0, 41)[:, None] * divisors
+    Translation("(q := (x @ y) / z, (q.flip(0) + q).floor())", multiples, torch.eye(200), divisors).is_exact()
+
+
 def explicit_casts_round():
     x = normal(50)
     Translation("(x - x.half().float(), x - torch.empty_like(x, dtype=torch.bfloat16).copy_(x))", x).is_exact()

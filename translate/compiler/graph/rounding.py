@@ -48,18 +48,22 @@ def before_steps(nodes: Iterable[Node], tensors: Collection[Node]) -> set[Node]:
     return beneath(node for node in leading if node in tensors)
 
 
-def compared(nodes: Iterable[Node]) -> set[Node]:
-    """The ops with a fast form that lead to a comparison of two tensors, as in `y == y.max()`.
+def fast_before_steps(nodes: Iterable[Node]) -> set[Node]:
+    """The ops with a fast form that lead to a step function, as in `y.floor()` or `y == y.max()`.
 
-    The kernel that compares takes the exact form, so the others that work out `y` have to take it too.
+    The kernel that has the step takes the exact form, so any other that works out `y` has to take it too.
     """
-    tests = (node for node in nodes if isinstance(node, graph.Map) and node.op in static.COMPARISONS)
-    operands: list[Node] = []
-    for test in tests:
-        if not any(isinstance(arg, graph.Fill) for arg in test.args):
-            operands += test.args
-    leading = graph.ancestors(operands, lambda node: isinstance(node, graph.Anchor))
+    operands = [arg for node in nodes if _is_step(node) and not _is_sign_test(node) for arg in node.args]
+    leading = graph.ancestors(
+        operands, lambda node: isinstance(node, graph.Anchor) and not isinstance(node, graph.Keep)
+    )
     return {node for node in leading if isinstance(node, graph.Map) and node.op in _HAVE_FAST_FORMS}
+
+
+def _is_sign_test(node: Node) -> bool:
+    """Rounding does not move a value across zero."""
+    is_comparison = isinstance(node, graph.Map) and node.op in static.COMPARISONS
+    return is_comparison and any(isinstance(arg, graph.Fill) and arg.value == 0 for arg in node.args)
 
 
 def _is_step(node: Node) -> bool:

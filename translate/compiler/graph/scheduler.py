@@ -47,7 +47,7 @@ def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Seque
     phases = [{buffer: g.cast(node, buffer.dtype) for buffer, node in phase.items()} for phase in phases]
     results = [node for phase in phases for node in phase.values()]
     nodes = graph.ancestors(results)
-    precision = rounding.Precision(rounding.before_steps(nodes, g.tensors), rounding.compared(nodes))
+    precision = rounding.Precision(rounding.before_steps(nodes, g.tensors), rounding.fast_before_steps(nodes))
     if any(node.dtype in dtypes.HALVES for node in nodes):
         # Early kernels have to round what later ones store, so a first run only finds out what that is.
         trial = _Scheduler(g, Namer(namer.taken), inputs, results, precision)

@@ -86,8 +86,10 @@ class TranslationSide(FunctionSide):
         built: dict[str, Launched] = {}
 
         def on_launch(launch: Launch) -> None:
-            if launch.name not in built:
-                built[launch.name] = Launched(launch.language, launch.name, binary=launch.build().binary)
+            # Layers share kernels, and each may have tiles of its own.
+            key = repr([launch.name, *(size for name, size in launch.arguments.items() if name.startswith("TILE_"))])
+            if key not in built:
+                built[key] = Launched(launch.language, launch.name, binary=launch.build().binary)
 
         with self.blaming("example"), self._intercepting(on_launch):
             self.subject.meta_tensors(case.call.sizing, self.options.backward)

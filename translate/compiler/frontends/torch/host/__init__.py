@@ -63,7 +63,7 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Hos
     head = call(f"def {check}", checked, "", job.indent, ("(", "):"))
     text = [f"@{use('untraced')}", head, *(job.indent + line for line in lines), "", "", *text]
     body = Entry(job, trace, program, namer).body(check, checked, name)
-    return Fused([*w.names.kernels, copy], "\n".join(text), body)
+    return Fused([*w.names.kernels(), copy], "\n".join(text), body)
 
 
 def _sharing_check(w: Statements) -> list[str]:

@@ -202,8 +202,11 @@ class HostSizes:
     def limit(self) -> list[str]:
         """The condition that keeps those in range."""
         largest = []
+        hints = {size: size.hint for size in self._narrow}
         for size in self._narrow:
-            if not any(other != size and (other - size).is_natural for other in self._narrow):
+            # What is never smaller has all the same variables, and is no smaller in the example.
+            others = (other for other, hint in hints.items() if hint >= hints[size] and other != size)
+            if not any(size.atoms() <= other.atoms() and (other - size).is_natural for other in others):
                 largest.append(self.text(size))
         if not largest:
             return []

@@ -66,6 +66,9 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     stores = [(store.buffer, store.offset) for store in plan.stores]
     contiguous = tiling.contiguous_axes(loads + stores, merger)
     chosen = tiling.choose(plan, parallel, may_tile, contiguous, budget, context)
+    rows = product(axis.size for axis in parallel).hint
+    row_values = sum(product(buffer.shape).hint <= rows for buffer, _ in loads)
+    chosen = tiling.with_fewer_rows(chosen, may_tile, row_values)
 
     words = lettered(parallel, "ijkl") | lettered(reduced, "rst")
     if plan.part:

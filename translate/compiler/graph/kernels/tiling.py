@@ -12,6 +12,8 @@ from translate.compiler.ir.schedule import Choice, Context
 
 _MOST_AXES = 3
 _BLOCKS = 264  # two for each processor of a large GPU
+_ROW_REGISTERS = 128  # of a thread
+_FREE_ROW_VALUES = 4  # these fit anyway, since a thread has 32 elements
 # The side of a tile that is read along one axis and written along another.
 TRANSPOSE_TILE = Choice("transpose_tile", (16, 32, 64, 128), default=64)
 
@@ -63,6 +65,14 @@ def choose(
         if axis not in chosen and (is_needed or (len(chosen) < _MOST_AXES and covered < budget)):
             chosen[axis] = budget
     return chosen
+
+
+def with_fewer_rows(chosen: dict[Axis, int], reduced: Sequence[Axis], row_values: int) -> dict[Axis, int]:
+    """Where threads lie along a row, each keeps every row's `row_values` in registers for the whole loop."""
+    if row_values <= _FREE_ROW_VALUES or next(iter(chosen), None) not in reduced:
+        return chosen
+    rows = 1 << max(_ROW_REGISTERS // row_values, 1).bit_length() - 1
+    return {axis: most if axis in reduced else min(most, rows) for axis, most in chosen.items()}
 
 
 def host_choice(chosen: dict[Axis, int], budget: int, sizes: HostSizes) -> str:

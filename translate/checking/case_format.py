@@ -35,7 +35,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "ObjectInput": (ObjectInput, "module kind fields"),
     "MemberInput": (MemberInput, "module kind name members"),
     "HostCall": (HostCall, "sizing fill layout keeps_casts scalars"),
-    "Sizing": (Sizing, "call numbers"),
+    "Sizing": (Sizing, "call numbers state"),
     "RunSettings": (RunSettings, "tunes pick falls_back has_small_tiles reloads reuses launches open_values max_steps"),
 }
 _FILLS_OF_FORMAT_1 = {

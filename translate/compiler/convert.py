@@ -92,7 +92,9 @@ def _facts(module: Module, program: Program) -> list[KernelFacts]:
         return []
     with_dot = {function.origin for function in program.functions if walk.ops(function.body, "dot")}
     return [
-        KernelFacts(kernel.name, kernel.location, [], bool(with_dot & set(kernel.launches)), kernel.route)
+        KernelFacts(
+            kernel.name, kernel.location, [], bool(with_dot & set(kernel.launches)), kernel.route, state=kernel.state
+        )
         for kernel in module.kernels
         if not kernel.problems
     ]

@@ -41,6 +41,21 @@ class SettingFacts:
     is_dtype: bool = False
 
 
+@dataclass(frozen=True)
+class FreeSize:
+    tensor: str  # the first that has it, as the entry's body names that
+    axis: int
+    in_example: int
+
+
+@dataclass(frozen=True)
+class StateShapes:
+    """The shapes that a torch module's weights and buffers may have."""
+
+    free: dict[str, FreeSize]
+    formulas: dict[str, tuple[str, ...]]  # for each tensor's axes, as Python in terms of the free sizes
+
+
 @dataclass
 class KernelFacts:
     name: str
@@ -55,3 +70,4 @@ class KernelFacts:
     settings: list[SettingFacts] = field(default_factory=list)
     with_captured: "KernelFacts | None" = None  # the same, with what it takes from the code around it as parameters
     makes_closures: bool = False  # each case defines the kernel anew, with values for the `captured` parameters
+    state: StateShapes | None = None

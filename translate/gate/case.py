@@ -101,9 +101,10 @@ class Sizing:
 
     call: int
     numbers: tuple[int, ...]
+    state: tuple[tuple[str, tuple[int, ...]], ...] = ()  # other shapes for a module's own tensors, by their code
 
     def resized(self, positions: Sequence[int], value: int) -> "Sizing":
-        return Sizing(self.call, tuple(value if at in positions else n for at, n in enumerate(self.numbers)))
+        return replace(self, numbers=tuple(value if at in positions else n for at, n in enumerate(self.numbers)))
 
     def groups(self) -> list[list[int]]:
         """The positions of equal numbers, which are most often one size. The largest come first."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from translate.compiler.ir.nodes import Expr, Program
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
+from translate.core.facts import StateShapes
 
 SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
 SUPPORT_ENDS = "# ---- End of support code. ----"
@@ -56,6 +57,7 @@ class Kernel:
     problems: tuple[Diagnostic, ...] = ()
     route: tuple[str, ...] = ()  # as in `KernelFacts`, for one that brings its own grids and shapes
     launches: tuple[str, ...] = ()  # and then the origins of the functions that it launches
+    state: StateShapes | None = None
 
 
 @dataclass(frozen=True)

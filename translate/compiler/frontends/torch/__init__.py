@@ -4,6 +4,7 @@ import ast
 import contextlib
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import libcst as cst
 
@@ -14,8 +15,14 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK, Kernel, Module, Reference, Site, Span, Surroundings
 from translate.core.diagnostics import Location, refuse
 from translate.core.failure import Failure
+from translate.workers import remote
 from translate.workers.sandbox import Rights
 from translate.workers.worker import Worker
+
+if TYPE_CHECKING:
+    from translate.compiler.frontends.torch.fusing import fuse
+else:
+    fuse = remote.Name(f"{__name__}.fusing:fuse")
 
 Definition = cst.FunctionDef | cst.ClassDef
 
@@ -43,7 +50,7 @@ def read(path: Path, around: Surroundings) -> Module:
     names = tuple(kernel.name for kernel in fused.kernels)
     where = source.location(entry)
     start = source.lines_with_comments(entry).start
-    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names)]
+    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names, fused.state)]
     module.offers = fused.offers
     module.sites = [Site(name, Span(start, start)) for name in names]
     # It takes in one character, so that it comes after the kernels, which are inserted at the same place.
@@ -95,7 +102,7 @@ def _fuse(job: Job, entry: Location) -> Fused:
     rights = Rights(examples=bool(job.examples))
     with contextlib.closing(Worker(module=f"{__name__}.fusing", device="", rights=rights)) as worker:
         try:
-            return worker.call("fuse", job)
+            return remote.call(worker, fuse, job)
         except Failure as failure:
             where = entry
             if failure.line:

@@ -11,6 +11,7 @@ from translate.compiler.frontends.torch import host, tracing
 from translate.compiler.frontends.torch.host.statements import Launches
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
+from translate.compiler.frontends.torch.state_shapes import state_shapes
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Step, Trace
@@ -55,7 +56,7 @@ def _fused(job: Job, trace: Trace) -> Fused:
             symbols.learn(trace.conditions)
             context = Context(schedule=job.schedule)
             fused = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, context), namer).run(names)
-            return replace(fused, offers=tuple(context.offers.values()))
+            return replace(fused, offers=tuple(context.offers.values()), state=state_shapes(trace))
         except Relearned:
             continue
 

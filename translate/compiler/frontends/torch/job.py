@@ -5,6 +5,7 @@ from pathlib import Path
 
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Offer, Schedule
+from translate.core.facts import StateShapes
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,4 @@ class Fused:
     host: str  # the code that launches them
     body: list[str]  # the entry's new lines
     offers: tuple[Offer, ...] = ()
+    state: StateShapes | None = None

@@ -25,3 +25,4 @@ class Place:
     tensor: int = -1  # none, for the constructor's
     axis: int = 0
     rank: int = 0
+    name: str = ""  # the tensor's

@@ -12,7 +12,6 @@ from translate.gate.finders.function.records import Place, Shapes
 
 # The longest axis of a tensor of each rank, so that simulating is quick.
 _LONGEST = {0: 150, 1: 3000, 2: 150, 3: 40, 4: 13, 5: 7}
-_SEPARATE_TRIES = 40
 _PARTIAL_TRIES = 24
 _ALIGNMENT = 8
 
@@ -22,6 +21,8 @@ def elements(shapes: Shapes) -> int:
 
 
 class SmallSizes:
+    separate_tries = 40
+
     def __init__(
         self,
         call: int,
@@ -31,13 +32,17 @@ class SmallSizes:
     ) -> None:
         self.given = Sizing(call, tuple(n for n, _ in numbers))
         self._places, self._shapes, self._takes = [place for _, place in numbers], shapes, takes
-        self.shapes = shapes(self.given) or {}
+        self.shapes = shapes(self.for_calling(self.given)) or {}
         self._rank = min(max(map(len, self.shapes.values()), default=0), 5)
+
+    def for_calling(self, sizing: Sizing) -> Sizing:
+        """What the two sides are given for one of the search's own sizings."""
+        return sizing
 
     def _with(self, sizing: Sizing, positions: Sequence[int], value: int) -> Sizing | None:
         """The resized call, if both sides take it and none of its tensors loses an axis or has one collapse."""
         other = sizing.resized(positions, value)
-        shapes = self._shapes(other)
+        shapes = self._shapes(self.for_calling(other))
         if not shapes or list(map(len, shapes.values())) != list(map(len, self.shapes.values())):
             return None
         pairs = (
@@ -45,7 +50,8 @@ class SmallSizes:
             for old, new in zip(self.shapes.values(), shapes.values(), strict=True)
             for pair in zip(old, new, strict=True)
         )
-        return other if all(new >= min(old, 2) for old, new in pairs) and self._takes(other) else None
+        is_whole = all(new >= min(old, 2) for old, new in pairs)
+        return other if is_whole and self._takes(self.for_calling(other)) else None
 
     def shrunk(self, is_aligned: bool) -> Sizing:
         """Aligned sizes are multiples of 8, which bulk copies need. The others are as ragged as the source allows."""
@@ -80,7 +86,8 @@ class SmallSizes:
         rising = {wish * n // 2 // grain * grain for n in (2, 3, 4, 6, 10)}
         multiples = {each * max(-(-wish // each), 2) for each in others if not value % each}
         halves = {value >> n for n in range(1, 32) if not value % 2**n and value >> n >= wish}
-        options = sorted(each for each in rising | multiples | halves if 1 < each < value)
+        strides = {n * (value & -value) for n in (2, 3)}  # as an image that is halved again and again needs
+        options = sorted(each for each in rising | multiples | halves | strides if 1 < each < value)
         return next(filter(None, (self._with(sizing, positions, each) for each in options)), None)
 
     def separated(self, sizing: Sizing) -> Sizing:
@@ -91,6 +98,6 @@ class SmallSizes:
             for length in dict.fromkeys((1, 2, 3, len(positions))):
                 for part in itertools.combinations(positions, length):
                     is_unchanged = all(sizing.numbers[at] == value for at in part)
-                    if is_unchanged and (next(tries) < _SEPARATE_TRIES or length == len(positions)):
+                    if is_unchanged and (next(tries) < self.separate_tries or length == len(positions)):
                         sizing = self._with(sizing, part, value + next(step) % 4 + 1) or sizing
         return sizing

@@ -94,7 +94,7 @@ class FunctionSource(FunctionSide):
         """Of its results, inputs and state. None if it rejects these sizes."""
         if self.file.language == "torch":
             with contextlib.suppress(Exception):
-                return _shapes_of(self.subject.meta_tensors(sizing))
+                return _shapes_of(self.subject.meta_tensors(sizing, with_layers=bool(sizing.state)))
         if not self.options.shares_host_code:  # what we translate needs no values for its shapes
             with contextlib.suppress(Failure):
                 return _shapes_of(self.blank_call(sizing)[0])

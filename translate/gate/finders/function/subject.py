@@ -1,25 +1,42 @@
 """One side's function or module: it makes the examples' calls again at other sizes, and gathers what they give."""
 
+import contextlib
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import Array, Scalar, Sizing
 from translate.gate.finders.function.records import Place
 from translate.gate.finders.function.scalars import OF_THE_MODULE, scalars_in, with_scalars
+from translate.gate.finders.function.values import narrowed
 from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
 _LARGEST_FLAG = 8  # an integer up to this is more likely an axis or a flag than a size
+_WithState = tuple[Any, list[tuple[calls.Slot, torch.Tensor]]]  # a function or module, and what its constructor made
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Layers leave their weights unfilled, which is quick. The rest of a constructor may need its values."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.init.kaiming_uniform_:
+            return kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
+def _is_learned(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()
 
 
 def arrays_of(found: Tensors) -> dict[str, Array]:
@@ -105,11 +122,25 @@ def _by_name(arguments: calls.Arguments) -> dict[str, Any]:
     return {f"argument {position}": each for position, each in enumerate(arguments[0], 1)} | arguments[1]
 
 
+def _outputs_of_layers(model: torch.nn.Module) -> Tensors:
+    """It is filled as the model runs."""
+    found: Tensors = {}
+
+    def note(layer: torch.nn.Module, arguments: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor):
+            found[f"the output of layer {len(found)}"] = output
+
+    for layer in model.modules():
+        layer.register_forward_hook(note)
+    return found
+
+
 class Subject:
     def __init__(self, file: loading.Subject, follows_sizes: bool = False) -> None:
         """With `follows_sizes`, an integer argument that equals a tensor's size changes with it."""
         self.file, self.entry, self._follows_sizes = file, file.kernels[0], follows_sizes
         self.calls: list[calls.Call] = []
+        self._narrowed: dict[Hashable, _WithState] = {}
         self._keeps_grad_mode = False  # only calls that both sides found for themselves have it
         try:
             self.module = loading.load(file, True, 0)
@@ -170,13 +201,22 @@ class Subject:
             return n
 
         _with_integers(self.calls[call].made_with, note)
+        names = self._argument_names(self.calls[call])
         for n, tensor in enumerate(self.calls[call].tensors()):
-            found += [(size, Place(n, axis, tensor.dim())) for axis, size in enumerate(tensor.shape)]
+            found += [(size, Place(n, axis, tensor.dim(), names[id(tensor)])) for axis, size in enumerate(tensor.shape)]
         return found
 
     def _bound(self, call: calls.Call) -> inspect.BoundArguments:
         function = getattr(self.module, self.entry) if call.model is None else call.model.forward
         return (call.signature or inspect.signature(function)).bind(*call.arguments[0], **call.arguments[1])
+
+    def _argument_names(self, call: calls.Call) -> dict[int, str]:
+        """By id."""
+        return {
+            id(leaf): name + pytree.keystr(path)
+            for name, value in self._bound(call).arguments.items()
+            for path, leaf in pytree.tree_leaves_with_path(value)
+        }
 
     def scalars(self, number: int) -> dict[str, Scalar]:
         """A call's numbers and flags, but for those that change with its sizes or are one of its strides."""
@@ -211,10 +251,12 @@ class Subject:
         make: Maker,
         keep: Callable[[str, torch.Tensor], torch.Tensor],
         scalars: Iterable[tuple[str, Scalar]] = (),
+        has_values: bool = True,
     ) -> Instance:
         """`keep` is given each tensor of the state as the constructor made it."""
         call, numbers, changes = self.calls[sizing.call], iter(sizing.numbers), dict(scalars)
-        function = self._model(call, numbers, changes) if call.model is not None else getattr(self.module, self.entry)
+        made_with = _with_integers(call.made_with, lambda _: next(numbers))
+        function, state = self._function(sizing, made_with, changes, has_values)
         bound = self._bound(call)
         shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
         sizes = _changed_sizes(call.tensors(), shapes) if self._follows_sizes else {}
@@ -230,20 +272,39 @@ class Subject:
             bound.arguments[name] = pytree.tree_map_with_path(leaf, value)
         bound.arguments.update(with_scalars(bound.arguments, changes))
         learned = [name for name, each in tensors.items() if each.is_floating_point()]
-        state = calls.state_of(function if call.model is not None else None)
-        for slot, like in zip(state, calls.state_of(call.model), strict=True):
+        for (slot, made), like in zip(state, calls.state_of(call.model), strict=True):
             name = f"self.{slot.path}"
-            if isinstance(like.tensor, torch.nn.Parameter) and like.tensor.is_floating_point():
+            if _is_learned(like.tensor):
                 learned.append(name)
-            made = slot.tensor if like.tensor.dtype == slot.tensor.dtype else slot.tensor.to(like.tensor.dtype)
-            tensors[name] = slot.table[slot.key] = keep(name, made.detach())
+            tensors[name] = slot.table[slot.key] = keep(name, made)
         return Instance(
             function, (bound.args, bound.kwargs), tensors, learned, self._keeps_grad_mode and call.is_grad_enabled
         )
 
-    def _model(self, call: calls.Call, numbers: Iterator[int], changes: dict[str, Scalar]) -> torch.nn.Module:
+    def _function(
+        self, sizing: Sizing, made_with: calls.Arguments, changes: dict[str, Scalar], has_values: bool
+    ) -> _WithState:
+        call = self.calls[sizing.call]
+        if call.model is None:
+            return getattr(self.module, self.entry), []
+        key = sizing, repr(changes)
+        if has_values and key in self._narrowed:
+            return self._narrowed[key]
+        with contextlib.nullcontext() if has_values else _Uninitialised():
+            model = self._model(call, made_with, changes)
+        shapes, state = dict(sizing.state), []
+        for slot, like in zip(calls.state_of(model), calls.state_of(call.model), strict=True):
+            made = slot.tensor.detach() if has_values else slot.tensor.detach().to("meta")
+            if slot.code in shapes:
+                made = narrowed(made, shapes[slot.code], _is_learned(like.tensor))
+            state.append((slot, made if made.dtype == like.tensor.dtype else made.to(like.tensor.dtype)))
+        if shapes and has_values:  # its constructor has to fill the wide weights, which is slow
+            self._narrowed[key] = model, state
+        return model, state
+
+    def _model(self, call: calls.Call, made_with: calls.Arguments, changes: dict[str, Scalar]) -> torch.nn.Module:
         assert call.model is not None
-        args, kwargs = _with_integers(call.made_with, lambda _: next(numbers))
+        args, kwargs = made_with
         given = list(with_scalars(_by_name((args, kwargs)), changes, OF_THE_MODULE).values())
         model = getattr(self.module, self.entry)(
             *given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True))
@@ -252,12 +313,15 @@ class Subject:
             part.training = like.training
         return model
 
-    def meta_tensors(self, sizing: Sizing, with_gradients: bool = False) -> Tensors:
-        """The results of a call on tensors that have no memory."""
+    def meta_tensors(self, sizing: Sizing, with_gradients: bool = False, with_layers: bool = False) -> Tensors:
+        """The results of a call on tensors that have no memory. `with_layers` adds those of a module's parts."""
 
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
             return torch.empty(shape, dtype=like.dtype, device="meta")
 
         with torch.device("meta"):
-            instance = self.instance(sizing, make, lambda name, made: make(name, tuple(made.shape), made))
-            return instance.results(make if with_gradients else None)
+            instance = self.instance(
+                sizing, make, lambda name, made: make(name, tuple(made.shape), made), has_values=False
+            )
+            inner = _outputs_of_layers(instance.function) if with_layers else {}
+            return instance.results(make if with_gradients else None) | inner

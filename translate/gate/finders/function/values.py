@@ -1,6 +1,7 @@
 """Fills and lays out a host function's tensors."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -69,6 +70,19 @@ def varied(made: torch.Tensor) -> torch.Tensor:
     if made.is_floating_point() and bool((made == made.flatten()[0]).all()):
         return (made + (0.1 + 0.3 * made.abs()) * (2 * torch.rand(made.shape, device=made.device) - 1)).to(made.dtype)
     return made.clone()
+
+
+def narrowed(made: torch.Tensor, shape: tuple[int, ...], is_learned: bool) -> torch.Tensor:
+    """A corner of a module's tensor. Weights are scaled so that the first layers show in the last one's output."""
+    if made.shape == shape:
+        return made
+    if made.is_meta:
+        return made.new_empty(shape)
+    for axis, size in enumerate(shape):
+        made = made.index_select(axis, torch.arange(size) % made.shape[axis])
+    if not (is_learned and made.dim() > 1 and made.any()):
+        return made
+    return made * (math.sqrt(2 / made[0].numel()) / made.float().square().mean().sqrt())
 
 
 def laid_out(values: torch.Tensor, like: torch.Tensor, layout: str) -> torch.Tensor:

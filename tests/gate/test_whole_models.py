@@ -1,0 +1,58 @@
+"""A module with many layers, whose widths are written in its code."""
+
+from dataclasses import replace
+
+import pytest
+
+from translate.checking import judging
+from translate.compiler.convert import convert
+from translate.core.options import Options
+
+# One weight has more elements than the simulators take, and no number of the call gives a width.
+MODEL = """
+import torch
+from torch import nn
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = nn.Conv2d(3, 256, 1), nn.Conv2d(3, 768, 1)
+        widths = [1024 * 16 * 16, 320, 384, 448, 576]
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in zip(widths, widths[1:]))
+
+    def forward(self, x):
+        x = torch.cat([self.left(x).relu(), self.right(x).relu()], 1).flatten(1)
+        for layer in self.layers:
+            x = torch.tanh(layer(x))
+        return x
+
+
+def get_inputs():
+    return [torch.rand(4, 3, 16, 16)]
+"""
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    file = tmp_path_factory.mktemp("torch") / "model.py"
+    file.write_text(MODEL)
+    return file, convert(file, "torch", "triton")
+
+
+def test_layers_that_are_alike_share_a_kernel(model):
+    text = model[1].text
+    assert text.count("def linear_tanh_kernel") < text.count("    linear_tanh_kernel") == 4
+
+
+def test_it_is_checked_with_narrower_weights(model):
+    verdict = judging.judge(*model, Options("torch", min_speed=0))
+    assert not verdict["diagnostics"]
+
+
+def test_a_fault_in_its_first_layer_shows(model):
+    file, draft = model
+    assert "tl.maximum(" in draft.text
+    faulty = replace(draft, text=draft.text.replace(", 0.0, propagate_nan", ", -0.1, propagate_nan", 1))
+    (found,) = judging.judge(file, faulty, Options("torch", min_speed=0))["diagnostics"]
+    assert found["code"] == "G202"

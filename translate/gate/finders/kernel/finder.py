@@ -164,9 +164,14 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         return self.sides.source.retry(case)
 
     def _holds_data(self, name: str, case: Case) -> bool:
-        """Bit operations also mark an array as one of integers, and their operands are narrow or unsigned."""
+        """Bit operations also mark an array as one of integers, and their operands are narrow or unsigned.
+
+        Where all arrays are integers of one shape, the kernel is taken to compute with them element by element.
+        """
         (parameter,) = (each for each in self.facts.parameters if each.name == name.partition("[")[0])
-        return not parameter.integer or case.arrays()[name].dtype not in ("int32", "int64")
+        arrays = case.arrays()
+        is_elementwise = all("int" in each.dtype and each.shape == arrays[name].shape for each in arrays.values())
+        return is_elementwise or not parameter.integer or arrays[name].dtype not in ("int32", "int64")
 
     def _replayed_until_complete(self, cases: Iterator[Case]) -> Iterator[Trial]:
         while not self.coverage.is_complete() and (case := next(cases, None)):

@@ -99,3 +99,14 @@ def test_a_short_product_with_a_float16_total_rounds_once(write, tmp_path):
     with contextlib.closing(Pair(path, tmp_path / "draft")) as pair:
         pair.run("kernel", 1, a, b, total)
     assert (total == expected).mean() > 0.98
+
+
+def test_a_lucky_run_of_the_source_does_not_refuse_a_right_sum(write):
+    """The difference cancels, and on one element the source's error may happen to be next to nothing."""
+    translation = convert(
+        write(KERNEL.format("v * 1.1 + v * 0.63 - v * 1.7298"), "other/kernels.py"), "cutile", "triton"
+    )
+    path = write(KERNEL.format("v * 1.73 - v * 0.811 - v * 0.9188"))
+    with contextlib.closing(Pair(path, path.parent / "other", lambda _: translation.text)) as pair:
+        for seed in range(16):
+            pair.run("kernel", 1, normal(2, seed=seed), np.zeros(2, np.float32), approximate=True)

@@ -111,6 +111,7 @@ class Trial:
     undefined: dict[str, Array] = field(default_factory=dict)  # the elements of a result that the source leaves open
     # Its results with each value at the edge of a rounding step on one side, and on the other. All between is right.
     leaning: list[dict[str, Array]] = field(default_factory=list)
+    has_leeway: bool = False  # the source has been asked for those, and for more of its rounding errors
     met_step: bool = False
     met_bits_of_nan: bool = False
     is_sampled: bool = False

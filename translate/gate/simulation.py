@@ -10,11 +10,14 @@ from translate.gate.case import Array, ArrayInput, Case, changed_values, is_floa
 from translate.gate.compare import SHARP_ENOUGH, SIMULATED, Expectation
 from translate.gate.observation import Observation, Trial
 from translate.gate.toolkits import Mode, Run
+from translate.gate.values import neighbours
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 from translate.simulators.rounding import LEANING, OTHER_NANS, Rounding
 
 SAMPLED_BLOCKS = 48  # a grid with more blocks than this is sampled
+_ERROR_SAMPLES = 4
+_MOST_ERROR = 2**-6  # of an element; more is a step that the neighbour crossed, and no rounding error
 
 
 class Simulator(Protocol):
@@ -66,7 +69,7 @@ def _sharpened(runner: Simulator, kernel: Any, found: Trial, mode: Mode) -> Tria
 
 
 def with_leeway(runner: Simulator, kernel: Any, found: Trial) -> Trial:
-    """Adds what a right translation may do otherwise at a rounding step, or to the bits of a NaN that it computes."""
+    """Adds what a right translation may do otherwise: in its rounding errors, at a step, or to the bits of a NaN."""
     case, reference = found.case, found.reference.values
 
     def results(ways: Sequence[Rounding]) -> list[dict[str, Array]]:
@@ -78,7 +81,35 @@ def with_leeway(runner: Simulator, kernel: Any, found: Trial) -> Trial:
         for name, values in reference.items():
             are_both_nan = (values != values) & (other[name] != other[name])
             undefined[name] = undefined.get(name, False) | ~(same_bits(values, other[name]) | are_both_nan)
-    return replace(found, undefined=undefined, leaning=results(LEANING if found.met_step else ()))
+    leaning = results(LEANING if found.met_step else ())
+    errors = (_with_other_errors(runner, kernel, found, seed) for seed in range(_ERROR_SAMPLES))
+    return replace(found, undefined=undefined, leaning=leaning, alternatives=list(errors), has_leeway=True)
+
+
+def _with_other_errors(runner: Simulator, kernel: Any, found: Trial, seed: int) -> dict[str, Array]:
+    """The results, plus the error that the source makes on neighbouring inputs.
+
+    Where a few elements decide the source's own error, one run may happen to make far less than is usual.
+    """
+    random, mode = np.random.default_rng(seed), Mode(blocks=found.case.blocks)
+
+    def moved(name: str, array: ArrayInput) -> ArrayInput:
+        if array.values is None or not is_float(array.dtype):
+            return array
+        return replace(array, values=neighbours(random, array.values))
+
+    case = replace(found.case, arguments=map_arrays(found.case.arguments, ArrayInput, moved))
+    plain, precise = (_tolerantly(runner, kernel, case, replace(mode, precise=each)) for each in (False, True))
+    if not (plain and precise):
+        return {}
+    answers = {}
+    for name, values in found.reference.values.items():
+        if is_float(values.dtype.name) and name in plain.values and name in precise.values:
+            with np.errstate(invalid="ignore"):
+                error = plain.values[name].astype(np.float64) - precise.values[name].astype(np.float64)
+                error = np.where(np.abs(error) <= _MOST_ERROR * np.abs(values.astype(np.float64)), error, 0)
+                answers[name] = values.astype(np.float64) + error
+    return answers
 
 
 def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Observation | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import ml_dtypes
 import numpy as np
 
 from translate.gate.case import Array
@@ -73,6 +74,15 @@ def _with_one_each(random: Draws, values: Array, odd: list[float]) -> Array:
     if values.size > 8:
         values.flat[(random.random((len(odd),)) * values.size).astype(int)] = odd
     return values
+
+
+def neighbours(random: np.random.Generator, values: Array) -> Array:
+    """Floats with another last half of their digits. Whole numbers stay, since they may be labels or flags."""
+    bits = np.ascontiguousarray(values).view(f"uint{8 * values.itemsize}")
+    flips = random.integers(0, 2 ** (ml_dtypes.finfo(values.dtype).nmant // 2), bits.shape, bits.dtype)
+    others = (bits ^ flips).view(values.dtype).reshape(values.shape)
+    wide = values.astype(np.float64)
+    return np.where(np.isfinite(wide) & np.isfinite(others.astype(np.float64)) & (wide != wide.round()), others, values)
 
 
 def any_integers(random: np.random.Generator, shape: Sequence[int], dtype: str) -> Array:

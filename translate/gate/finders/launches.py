@@ -117,10 +117,8 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
             self.examples.append(case)
 
     def with_leeway(self, trial: Trial) -> Trial | None:
-        if not (trial.met_step or trial.met_bits_of_nan):
-            return None
         source: Any = self.sides.source
-        return replace(source.with_leeway(trial), met_step=False, met_bits_of_nan=False)
+        return None if trial.has_leeway else source.with_leeway(trial)
 
     @abstractmethod
     def _retry(self, case: Case) -> Trial:

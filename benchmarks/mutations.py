@@ -34,7 +34,6 @@ from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.core.options import Options
 from translate.gate import checker, validation
-from translate.gate.comparison import Difference
 from translate.gate.finders.base import AnyFinder
 from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job
@@ -91,6 +90,11 @@ def _code_of(finder: AnyFinder) -> set[str]:
     return remote.call(remote.worker_of(finder.sides.target), fingerprints.take)
 
 
+def _verdict_of(refusal: Refusal, finder: AnyFinder | None) -> str:
+    is_at_once = not (finder and finder.verdict.cases) and refusal.diagnostics[0].code in ("G201", "G206")
+    return BROKEN if is_at_once else CAUGHT
+
+
 class WholeCalls:
     """Judges copies of a file whose host function is compared."""
 
@@ -116,8 +120,7 @@ class WholeCalls:
             return MISSED, _code_of(finder)
         except Refusal as refusal:
             self._refusal = refusal
-            is_at_once = not (finder and finder.verdict.cases) and refusal.diagnostics[0].code in ("G201", "G206")
-            return BROKEN if is_at_once else CAUGHT, set()
+            return _verdict_of(refusal, finder), set()
         finally:
             pool.close()
 
@@ -129,6 +132,7 @@ class Kernels:
         self._kind = checker.launch_finder_for(pool.job)
         self._text = "\n".join(pool.job.target_lines)
         sides = self._kind.start(pool)
+        self._source = sides.source
         job = self._kind.with_real_calls(pool, sides)
         self._trials: list[list[Trial]] = []  # for each kernel
         for facts in job.kernels:
@@ -151,17 +155,19 @@ class Kernels:
     def _run(self, job: Job, function: str) -> tuple[str, set[str]]:
         pool, finder = WatchedPool(job, self._kind.modules(job)), None
         try:
-            sides = Sides(None, self._kind.load(pool, False, False).result())
+            sides = Sides(self._source, self._kind.load(pool, False, False).result())
             for facts, trials in zip(job.kernels, self._trials, strict=True):
                 finder = self._kind(pool, job, facts, sides)
-                for trial in trials if _may_run(self._text, facts.route or (facts.name,), function) else ():
-                    finder.comparison.compare(trial)
+                if _may_run(self._text, facts.route or (facts.name,), function):
+                    for trial in trials:
+                        validation.check(finder, trial)
+                    for trial in finder.probes():
+                        validation.check(finder, trial)
             return MISSED, _code_of(finder)
-        except (Difference, Refusal):
-            return CAUGHT, set()
-        except Failure as failure:
-            is_at_once = not (finder and finder.verdict.cases) and failure.kind in ("load", "rejected", "simulator")
-            return BROKEN if is_at_once else CAUGHT, set()
+        except Refusal as refusal:
+            return _verdict_of(refusal, finder), set()
+        except Failure:  # in loading it
+            return BROKEN, set()
         finally:
             pool.close()
 

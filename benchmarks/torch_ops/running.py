@@ -36,7 +36,7 @@ class _NoWorker:
 
     def call(self, name: str, *args: Any) -> Any:
         with mock.patch.object(fake_cuda, "install"), mock.patch.object(sys, "path", list(sys.path)):
-            return getattr(fusing, name)(*args)
+            return fusing.fuse(*args)
 
     def close(self) -> None:
         pass

@@ -130,11 +130,14 @@ def _cutile(family, dtype, probes, is_fixed, names, shape):
             lines.append(f"ct.store({out}, (ct.bid(1), block), {wide}_result[None, :])")
     lists = ["arrays"] if any("arrays" in probe.text for probe in probes) else []
     parameters = [*names, *lists, "floats", "integers", "scale: float", "count: int", "SCALE: ct.Constant[float]"]
+    has_tuple = any("SIZES" in probe.text for probe in probes)
+    parameters += ["SIZES: ct.Constant[tuple]"] * has_tuple
     head = "import cuda.tile as ct\nimport torch\n\n\n"
     if any("column(" in probe.text for probe in probes):
         head += "def column(tile, index):\n    return ct.extract(tile, (0, index), (128, 1)).reshape((128,))\n\n\n"
     head += f"@ct.kernel\ndef probes({', '.join(parameters)}):\n"
     given = '[inputs["X"].clone(), inputs["Y"].clone()], ' * len(lists) + f"floats, integers, {SCALE}, {COUNT}, {SCALE}"
+    given += ", (4, 5, 6)" * has_tuple
     grid = (1 if family == "products" else LANES // 128, len(probes) if family == "elementwise" else 1)
     launch = f"ct.launch(torch.cuda.current_stream(), {grid}, probes, (*arguments, {given}))"
     return head + _indented(lines, 1), launch

@@ -240,6 +240,7 @@ _CUTILE_COUNTS = {
     "stride": "X.strides[0]",
     "rank": "X.ndim",
     "list_length": "len(arrays)",
+    "length": "len(SIZES)",
     "attribute": "ct.static_eval(X.dtype.bitwidth)",
     "to_int": "int(SCALE * 100)",
     "to_float": "int(float(7) / 2)",

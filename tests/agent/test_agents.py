@@ -76,7 +76,7 @@ def test_the_server_takes_an_agent_from_a_refusal_to_a_pass(write, tmp_path):
         assert errors(await call("verify", **pair))[0][0] == "G202"  # the source rounds towards zero
         mended = changed(unmarked, "total = values", "total = libdevice.add_rz(values, 0.5)")
         (folder / "port.py").write_text(f"from triton.language.extra import libdevice\n{mended}")
-        assert (await call("verify", **pair))["status"].startswith("passed")
+        assert not errors(await call("verify", **pair))
         assert any(step.startswith("validate: shifted") for step in steps)
 
         for path in ("../outside.py", "link.py", str(tmp_path / "outside.py")):

@@ -10,7 +10,7 @@ from harness import has_gpu
 from ports import CUTILE, MATMUL, TORCH, changed, errors
 
 from translate import profile, reproduce, translate_file
-from translate.checking import bottlenecks, debugging, mismatches, profiles
+from translate.checking import bottlenecks, case_format, debugging, profiles
 from translate.cli import main
 from translate.cli.measurements import show_profile
 from translate.commands import pipeline, profiling, reproducing
@@ -63,7 +63,7 @@ def test_a_wrong_translation_leaves_a_small_case_that_reproduces_it(write, tmp_p
     plant(monkeypatch, "values < 0", "values < 1")
     result = translate_file(write(CUTILE, 'it\'s "odd".py'), dump=tmp_path / "dump")
     case = runpy.run_path(result["reproducer"])["CASE"]
-    assert mismatches.decoded(case["inputs"]).arguments["x"].values.size <= 40
+    assert case_format.case_from(case["inputs"], case["format"]).arguments["x"].values.size <= 40
     assert errors(reproduce(case))[0][0] == "G202"
     monkeypatch.undo()
     assert reproduce(case)["exit_code"] == 0

@@ -101,7 +101,7 @@ class FromTorchFinder(FunctionFinder):
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """Where the source's own result depends on strides, the translation takes packed inputs alone."""
         assert trial.case.call
-        is_guarded = isinstance(problem, Failure) and problem.raised.startswith("Unsupported")
+        is_guarded = isinstance(problem, Failure) and problem.raised.startswith("StridedInput")
         if is_guarded and trial.case.call.has_gaps:
             self._takes_strides = False
             return True

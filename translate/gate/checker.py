@@ -81,7 +81,7 @@ def _has_errors(verdict: Verdict) -> bool:
 
 def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
     job, verdict = pool.job, pool.verdict
-    count = _at_once(job)
+    count = _at_once(job, bool(verdict.gpu))
     idle: queue.Queue[Sides[Any, Any]] = queue.Queue()
     threads = ThreadPoolExecutor(count)
 
@@ -116,10 +116,11 @@ def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
     pool.note_what_ran(job)
 
 
-def _at_once(job: Job) -> int:
+def _at_once(job: Job, has_gpu: bool) -> int:
     if job.examples:  # their launches are kept by the workers that ran them
         return 1
-    by_cores = len(os.sched_getaffinity(0)) // 2  # one check keeps two cores busy
+    # A check's two simulated sides often wait for each other. Two more on a GPU keep another core busy.
+    by_cores = len(os.sched_getaffinity(0)) // (2 if has_gpu else 1)
     return max(min(len(job.kernels), by_cores, job.at_once), 1)
 
 

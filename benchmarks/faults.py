@@ -21,7 +21,7 @@ LAUNCHER_FAULTS = {
         ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.contiguous().stride(),"),
         ("tuple(arg.shape), arg.stride(),", "tuple(n + 1 for n in arg.shape), arg.stride(),"),
         ("else arg, shape, stride)", "else arg.contiguous(), shape, stride)"),
-        (">= 2**31", ">= 2**41"),
+        ("value))) >= 2**31", "value))) >= 2**41"),
         _SCRATCH,
         ("k.run(*grid,", "k.run(max(grid[0] - 1, 1), *grid[1:],"),
         ("n and n % 16 == 0", "n and n % 2 == 0"),
@@ -178,8 +178,9 @@ def _numeric_variants(node: ast.Call, name: str, target: str) -> Variants:
         yield "lost wrap or rounding", operands[0]
     elif any(each.arg == "propagate_nan" for each in node.keywords):
         yield "lost NaN", _call(node, propagate_nan=None)
-    elif target == "triton" and name == "load":
-        yield "flushed subnormals", f"tl.where(tl.abs({text}) < 2**-126, 0, {text})"
+    elif target == "triton" and text.startswith("tl.store("):
+        flushed = ast.Name(f"tl.where(tl.abs({operands[1]}) < 2**-126, 0, {operands[1]})")
+        yield "flushed subnormals", _call(node, [node.args[0], flushed, *node.args[2:]])
 
 
 def _swapped(indices: ast.Tuple) -> ast.Tuple:

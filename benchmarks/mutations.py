@@ -44,7 +44,7 @@ from translate.workers import remote
 from translate.workers.worker import Worker
 
 CAUGHT, MISSED, EXCUSED, BROKEN = "caught", "missed", "changes nothing", "does not compile"
-_POISONS = ("float('nan')", "30000", "-30000")
+_POISONS = ("30000", "-30000")  # finite, like the paddings that are planted
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ WRONG = {
     "a tie that goes the other way": (HALVED, "ct.ceil(v * 0.5 - 0.5).astype(ct.int32)"),
     "a wrong bit of a number": (BITS, f"{BITS} | 256"),
     "a loaded NaN of the other sign": (LOADED_BITS, f"{LOADED_BITS} ^ ct.where(v == v, 0, -(2**31))"),
+    "a result whose subnormals are flushed": ("v * 0.5", "ct.where(ct.abs(v * 0.5) < 2.0**-126, 0.0, v * 0.5)"),
     "a lost cast to fp8": (FAKE_FP8, "v / 3"),
     "the error of another format": (FP8_ERROR, FP8_ERROR.replace("float8_e4m3fn", "bfloat16")),
 }

@@ -13,12 +13,14 @@ import numpy as np
 from translate.gate import errors, lost_casts
 from translate.gate.case import Array, is_float, same_bits
 from translate.gate.observation import Observation, Trial
+from translate.gate.values import FLUSHABLE
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
 SHARP_ENOUGH = 0.04
 _ENOUGH_FINITE = 0.25  # of the elements that it writes
 _PROBE_SHARE = 2**-6  # of the largest element, which a probe allows on top: tanh by way of exp is that poor near 0
 _FEWEST_TELLING = 8  # elements, to tell one way of rounding from another
+_TELLING_SUBNORMAL = 2.0**-131  # four of bfloat16's smallest, so that no rounding gives 0
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,11 @@ class Strictness:
     source_errors: float  # how many times the source's own error is allowed
     relative: float  # of each element, for float32: fast exp and division are a few bits off
     absolute: float  # of the largest element, for float32: sums may come in another order
+    keeps_subnormals: bool = False
     tolerance: float = 0.0  # the user's own allowance, as a share of the largest element
 
 
-SIMULATED = Strictness(4, 2**-20, 2**-22)
+SIMULATED = Strictness(4, 2**-20, 2**-22, keeps_subnormals=True)
 ON_GPU = Strictness(8, 2**-18, 2**-19)
 
 
@@ -81,6 +84,7 @@ class Expectation:
     def __init__(self, trial: Trial, strictness: Strictness, real: Observation | None = None) -> None:
         """`real` is the source's result on a GPU, which then takes the simulated one's place."""
         self.trial, self._tolerance = trial, strictness.tolerance
+        self._keeps_subnormals = strictness.keeps_subnormals and trial.case.is_probe
         if trial.case.is_probe:
             strictness = replace(strictness, tolerance=strictness.tolerance + _PROBE_SHARE)
         self._inputs, self._results = trial.case.inputs(), (real or trial.reference).values
@@ -189,7 +193,21 @@ class Expectation:
             right = self._right(name, values)
             if not right.all():
                 return self._first_wrong(name, found, values, right)
-        return self._rounded_to_nearest(found) or self._rounded_elsewhere(found)
+        return self._rounded_to_nearest(found) or self._rounded_elsewhere(found) or self._flushed(found)
+
+    def _flushed(self, found: Observation) -> Mismatch | None:
+        """The allowance takes in every subnormal, but a result may not have zeros for nearly all of them."""
+        for name in self._allowed if self._keeps_subnormals else ():
+            if self._expected(name).dtype.name not in FLUSHABLE:
+                continue
+            sizes = (np.abs(each[name].astype(np.float64)) for each in (self._results, *self._answers) if name in each)
+            is_subnormal = np.all([(size > _TELLING_SUBNORMAL) & (size < 2.0**-126) for size in sizes], 0)
+            is_telling = is_subnormal & self._written[name] & ~self.trial.undefined.get(name, np.False_)
+            is_wrong = is_telling & (found.values.get(name, self._expected(name)).astype(np.float64) == 0)
+            if is_wrong.sum() >= max(_FEWEST_TELLING, 0.9 * is_telling.sum()):
+                remark = f" ({is_wrong.sum()} subnormal elements are flushed to zero)"
+                return replace(self._first_wrong(name, found, found.values[name], ~is_wrong), remark=remark, right=None)
+        return None
 
     def _rounded_elsewhere(self, found: Observation) -> Mismatch | None:
         if not (self.trial.case.checks_rounding and (moved := lost_casts.moved_elements(self.trial, found))):

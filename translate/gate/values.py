@@ -12,6 +12,7 @@ from translate.gate.case import Array
 # These look for a formula that breaks, such as a lost epsilon or an exp with no maximum taken off.
 PROBES = ("zeros", "huge", "tiny", "peaked")
 NOT_FINITE = ("nan", "infinite", "special")
+FLUSHABLE = ("float32", "bfloat16")
 _PEAK = 200  # exp of it overflows float32, and exp of its negative is 0
 
 
@@ -51,6 +52,8 @@ def floats(random: Draws, shape: Sequence[int], fill: str, dtype: str) -> Any:
             return values + (300 if dtype in ("float32", "float64") else 8)
         case "tiny":  # their squares are far below a usual epsilon
             return values * 2.0 ** (-4 if is_byte else -10 if is_half else -13)
+        case "subnormal":  # in the two dtypes whose subnormals a GPU's fast ops flush
+            return values * 2.0**-128 if dtype in FLUSHABLE else values
         case "huge":  # their squares overflow float16
             return values * 2.0 ** (5 if is_byte else 7 if is_half else 13)
         case "peaked":

@@ -133,6 +133,7 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         cases = sorted(self._plain_cases, key=total_bytes)[len(self._plain_cases) // 4 :]  # the smallest show little
         with_floats = [case for case in cases if any(is_float(each.dtype) for each in case.arrays().values())]
         probes = [_with_floats(case, fill) for case, fill in zip(itertools.cycle(with_floats), values.PROBES)]
+        probes += _with_subnormals(cases)
         for case in cases:
             integers = (name for name, each in case.arrays().items() if "int" in each.dtype)
             if names := [name for name in integers if self._holds_data(name, case)]:
@@ -218,6 +219,17 @@ def _refilled(case: Case, draw: Callable[[ArrayInput], Array]) -> Case:
 def _with_floats(case: Case, fill: str) -> Case:
     random = np.random.default_rng(0)
     return _refilled(case, lambda array: values.floats(random, array.shape, fill, array.dtype))
+
+
+def _with_subnormals(cases: list[Case]) -> list[Case]:
+    """In all arrays, for a sum. And in all but the first, since a product of two subnormals is 0."""
+    for case in cases:
+        dtypes = {each.dtype for each in case.arrays().values() if is_float(each.dtype)}
+        if dtypes and dtypes <= set(values.FLUSHABLE):
+            everywhere = _with_floats(case, "subnormal")
+            first = next(name for name, each in case.arrays().items() if is_float(each.dtype)).partition("[")[0]
+            return [everywhere, replace(everywhere, arguments=everywhere.arguments | {first: case.arguments[first]})]
+    return []
 
 
 def _with_fresh_roundings(case: Case) -> Case:

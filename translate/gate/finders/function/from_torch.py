@@ -19,7 +19,7 @@ from translate.gate.observation import Observation, Trial
 _AS_GIVEN = 2**18  # the most elements that an example may have to be simulated as it is
 _AT_ALL = 2**26  # and that a shrunken call may have
 _NARROW_ENOUGH = 2**22  # with the outputs of its layers
-_PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked")
+_PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked", "subnormal")
 _PROBE_STEPS = 100_000  # of the simulator, for all probes together
 _FEWEST_PROBES = 2
 _PackedCall = functools.partial(HostCall, layout="packed")

@@ -233,6 +233,12 @@ def test_comments_are_kept(evaluate):
     assert (above, store.comment) == (ir.Comment("# above"), "# beside")
 
 
+@pytest.mark.parametrize("body", ["for i in toy.unrolled(2.5):\n    toy.put(x, 0, i)", "toy.put(x, 0, (1, 2)[::0][0])"])
+def test_a_range_or_a_slice_that_python_rejects_is_refused(evaluate, body):
+    with pytest.raises(Refusal, match="takes whole numbers"):
+        evaluate(body)
+
+
 def test_every_problem_is_reported_once_at_its_line(evaluate):
     with pytest.raises(Refusal) as refusal:
         evaluate("""

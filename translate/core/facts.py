@@ -33,7 +33,7 @@ class ParameterFacts:
 
 @dataclass
 class SettingFacts:
-    """A module-level value that chooses between a kernel's arms."""
+    """A module-level value that chooses between a kernel's branches."""
 
     module: str  # empty for the file itself
     names: tuple[str, ...]  # its name there, and any attributes

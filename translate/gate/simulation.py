@@ -42,7 +42,7 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
         if _differ(reference, other):
             raise Fault("a value that the language leaves open reaches the output")
     if not case.is_example and run.trace.nearly_overflowed:
-        raise Fault("its values come so near to overflowing that the order of a sum decides the result")
+        raise Fault("its values come so near to overflowing that the order of a sum decides the result", "overflow")
     result = Trial(case, reference, _tolerantly(runner, kernel, case, replace(mode, precise=True)) or reference)
     if run.trace.narrowed:
         result = _sharpened(runner, kernel, result, mode)

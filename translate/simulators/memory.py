@@ -17,7 +17,7 @@ from translate.simulators.numbers import Tile
 _APART = 44  # virtual regions lie 2**44 bytes apart, so that even a wild pointer shows where it came from
 _TABLED_BYTES = 2**21
 _NOBODY, _SEVERAL = 0, -1
-_RIVALS = {"read": ("write", "update"), "write": ("read", "write", "update"), "update": ("read", "write")}
+_CONFLICTING = {"read": ("write", "update"), "write": ("read", "write", "update"), "update": ("read", "write")}
 
 
 class Fault(Reportable):
@@ -290,12 +290,12 @@ class Memory:
 
     def _check_race(self, region: Region, slots: Tile, who: Visitor, kind: str, changes: Tile) -> None:
         """Notes the first race between blocks. It counts only if the kernel turns out not to synchronise them."""
-        for rival in _RIVALS[kind]:
-            if rival not in region.log:
+        for earlier in _CONFLICTING[kind]:
+            if earlier not in region.log:
                 continue
-            blocks = region.log[rival][slots]
+            blocks = region.log[earlier][slots]
             # Two blocks may both write the same value.
-            if ((blocks != _NOBODY) & (blocks != who.block) & (changes if rival == "write" else True)).any():
+            if ((blocks != _NOBODY) & (blocks != who.block) & (changes if earlier == "write" else True)).any():
                 self.race = self.race or Fault(f"two blocks race on `{region.name}`", "race", region.name)
                 self.race.line = self.race.line or who.line
         before = region.column(kind)[slots]
@@ -304,12 +304,12 @@ class Memory:
     @staticmethod
     def _check_barrier(region: Region, slots: Tile, lanes: Tile, who: Visitor, kind: str) -> None:
         """Within a block, two accesses to an element need one lane, or a barrier between them."""
-        for rival in _RIVALS[kind]:
-            if f"{rival} phase" not in region.log:
+        for earlier in _CONFLICTING[kind]:
+            if f"{earlier} phase" not in region.log:
                 continue
-            same_phase = region.log[f"{rival} phase"][slots] == who.phase
-            if (same_phase & (region.log[f"{rival} lane"][slots] != lanes)).any():
-                message = f"a {rival} and a {kind} of `{region.name}` use different lanes, with no barrier between"
+            same_phase = region.log[f"{earlier} phase"][slots] == who.phase
+            if (same_phase & (region.log[f"{earlier} lane"][slots] != lanes)).any():
+                message = f"a {earlier} and a {kind} of `{region.name}` use different lanes, with no barrier between"
                 raise Fault(message, "barrier")
         again = region.column(f"{kind} phase")[slots] == who.phase
         lane = region.column(f"{kind} lane")

@@ -6,6 +6,7 @@ from typing import Any
 
 import libcst as cst
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Computed, Meaning, Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
@@ -70,6 +71,8 @@ def from_python(value: Any, library_value: Callable[[Symbol], Any] = lambda symb
 
 def range_items(*bounds: int) -> tuple[ir.Expr, ...]:
     """The items of a `range` that is to be unrolled. One too many is enough for that to be refused."""
+    if not all(isinstance(bound, int) for bound in bounds) or bounds[2:] == (0,):
+        raise Unsupported("`range` takes whole numbers, and a step that is not 0", "T104")
     return tuple(map(static.const, range(*bounds)[: limits.LOOP_COPIES + 1]))
 
 

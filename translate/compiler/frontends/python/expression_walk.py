@@ -6,6 +6,7 @@ from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 import libcst as cst
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import constants
 from translate.compiler.ir import static
 
@@ -100,5 +101,7 @@ def string_parts(node: cst.FormattedString, evaluate: Callable[[cst.BaseExpressi
 
 
 def slice_of(node: cst.Slice, literal: Callable[[cst.BaseExpression], Any]) -> slice:
-    ends = (node.lower, node.upper, node.step)
-    return slice(*(literal(end) if end else None for end in ends))
+    start, stop, step = (literal(end) if end else None for end in (node.lower, node.upper, node.step))
+    if step == 0 or not all(isinstance(end, int | None) for end in (start, stop, step)):
+        raise Unsupported("a slice takes whole numbers, and a step that is not 0", "T104")
+    return slice(start, stop, step)

@@ -49,8 +49,6 @@ def subscript(frame: Frame, node: cst.Subscript) -> Value:
 
 def _sliced(frame: Frame, owner: Value, node: cst.Slice) -> Value:
     part = slice_of(node, lambda end: as_literal(frame.evaluate(end), "this slice"))
-    if part.step == 0 or not all(isinstance(end, int | None) for end in (part.start, part.stop, part.step)):
-        raise Unsupported("a slice takes whole numbers, and a step that is not 0", "T104")
     return as_sequence(owner)[part]
 
 

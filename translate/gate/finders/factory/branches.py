@@ -3,7 +3,7 @@
 from collections import Counter
 
 from translate.gate.finders.factory import guesses
-from translate.gate.finders.factory.building import Arm, Builder, Built
+from translate.gate.finders.factory.building import Branch, Builder, Built
 from translate.gate.finders.factory.outline import Seed, Setting
 from translate.gate.observation import Trial
 from translate.simulators.machine import Goal
@@ -18,7 +18,7 @@ class Branches:
     def __init__(self, builder: Builder, plain: Built, first: Built, seed: Seed) -> None:
         """`plain` is the user's `first` setting, made small."""
         self._builder, self._plain, self._seed = builder, plain, seed
-        self._witnesses: dict[Arm, tuple[Setting, Built]] = {}  # the changes that select each, and what they make
+        self._witnesses: dict[Branch, tuple[Setting, Built]] = {}  # the changes that select each, and what they make
         self.undefined: Counter[Goal] = (
             Counter()
         )  # how often the source was undefined on all that was tried for a branch

@@ -21,7 +21,7 @@ from translate.gate.toolkits.tilelang import factories
 from translate.gate.toolkits.tilelang import outline as tilelang_outline
 from translate.simulators.tilelang import scope
 
-Arm = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
+Branch = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
 _OPEN_SIZE = 128
 _BUILDS_TO_START = 40
 _GUESSES_TO_MEND = 3
@@ -32,7 +32,7 @@ class Built:
     kernel: factories.Kernel
     program: Invocation
     outline: Outline
-    branches: frozenset[Arm]
+    branches: frozenset[Branch]
 
     @property
     def setting(self) -> Setting:

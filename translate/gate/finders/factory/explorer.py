@@ -212,9 +212,9 @@ class Explorer:
                 trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
             except Fault as fault:
                 self.builder.objection = fault.message, fault.line
-                if (not choices and (tries or "overflow" not in fault.message)) or fault.kind in ("steps", "waits"):
+                if (not choices and (tries or fault.kind != "overflow")) or fault.kind in ("steps", "waits"):
                     break
-                floats = "small" if "overflow" in fault.message else floats
+                floats = "small" if fault.kind == "overflow" else floats
                 continue
             found = trial
             if Expectation(trial, SIMULATED).is_evidence(0):

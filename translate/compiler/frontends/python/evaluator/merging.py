@@ -116,7 +116,7 @@ def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a:
         types = run_time_type(as_expression(a)), run_time_type(as_expression(b))
         kind = join_types(test if is_static else None, *types)
     if kind is None:
-        return Unusable(f"`{name}` has a different type after each arm of the `if`", node if is_static else None)
+        return Unusable(f"`{name}` has a different type after each branch of the `if`", node if is_static else None)
     for value in (a, b):
         as_variable(frame, name, value)  # restarts if either is a constant that was not stored
     return items_of(ir.Name(name, kind))

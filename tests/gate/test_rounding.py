@@ -111,3 +111,19 @@ def test_a_lucky_run_of_the_source_does_not_refuse_a_right_sum(write):
     with contextlib.closing(Pair(path, path.parent / "other", lambda _: translation.text)) as pair:
         for seed in range(16):
             pair.run("kernel", 1, normal(2, seed=seed), np.zeros(2, np.float32), approximate=True)
+
+
+def test_a_constant_argument_is_rounded_before_it_cancels_or_meets_a_step(write, tmp_path):
+    path = write("""
+        import cuda.tile as ct
+
+
+        @ct.kernel
+        def kernel(x, out, KEEP: ct.Constant[float], SHARE: ct.Constant[float]):
+            ct.store(out, (0,), (1.0 - KEEP) * 1e6 * ct.load(x, (0,), (4,)) + int(SHARE * 100))
+    """)
+    (tmp_path / "draft").mkdir()
+    out = np.zeros(4, np.float32)
+    with contextlib.closing(Pair(path, tmp_path / "draft")) as pair:
+        pair.run("kernel", 1, np.ones(4, np.float32), out, 0.999999, 0.29)
+    assert out == pytest.approx((1 - np.float32(0.999999)) * 1e6 + 29)

@@ -6,7 +6,10 @@ import pytest
 from harness import Pair
 
 from translate.core.diagnostics import Refusal
-from translate.gate import validation
+from translate.core.failure import Failure
+from translate.gate import speed, validation
+from translate.workers import remote
+from translate.workers.worker import Answer
 
 SOURCE = """
 import cuda.tile as ct
@@ -96,3 +99,21 @@ def test_a_gpu_settles_a_source_on_the_users_calls(check):
 def test_a_gpu_refuses_a_wrong_one(check, source, cosine, examples):
     problem = refusal(check, source, cosine, on_gpu="tl.sin(v)", examples=examples)
     assert (problem.code, "on the GPU" in problem.message) == ("G202", True)
+
+
+def test_a_source_whose_machine_code_crashes_is_not_the_users_fault(write, tmp_path):
+    class Crashing:
+        def call(self, name, *args):
+            raise Failure("fault", "an illegal instruction was encountered")
+
+        def submit(self, name, *args):
+            return Answer(lambda: self.call(name))
+
+    (tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(write(SOURCE), tmp_path / "draft")) as pair:
+        pair.sides.real_source, pair.sides.real_target = remote._Proxy(Crashing()), pair.sides.target
+        finder = pair.finder("kernel")
+        validation.validate(finder)
+        speed.benchmark(finder)
+    assert finder.verdict.gpu_cases > 5
+    assert "crashed" in finder.verdict.untimed

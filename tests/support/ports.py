@@ -77,7 +77,7 @@ def scale(X, W):
 
 def scaled(x, w):
     out = relu(*x.shape)(x.contiguous())
-    scale(out, w.contiguous())
+    scale(out, w.clone())  # a contiguous vector may still be misaligned
     return out
 """
 SCALED = "scaled(f32[3, 300], f32[300])"

@@ -52,6 +52,7 @@ class Comparison:
         self.coverage = Coverage(policy, exempt)
         self.logs: list[CallLog] = []  # of the target's simulated calls
         self.most_on_gpu = math.inf  # cases
+        self.has_lost_real_source = False  # after a crash, every later call on that GPU context fails
         self.unsimulated: Failure | None = None  # why cases ran on the GPU alone, if any did
 
     def refusal(self, code: str, message: str, target_line: int = 0, advice: str = "") -> Refusal:
@@ -170,14 +171,18 @@ class Comparison:
     def _compare_on_gpu(self, trial: Trial, simulated: Observation | None = None) -> Observation | None:
         """Returns what the target made of the case, unless there was nothing to compare that with."""
         assert self._sides.real_target
-        source = self._sides.real_source
+        source = None if self.has_lost_real_source else self._sides.real_source
         answer = source and remote.later(source.run, trial.case.with_settings(tunes=False))
         found = self._run(self._sides.real_target, trial)
         try:
             real = _without_garbage(trial, answer.result()) if answer else None
         except Failure as failure:
-            if failure.kind != "rejected":  # its back end may reject what its front end took
+            # Its back end may reject what its front end took. And the simulator has shown that one of the gate's own
+            # cases is defined, so a crash on it is that back end's too.
+            has_crashed = failure.kind == "fault" and not trial.case.is_example
+            if failure.kind != "rejected" and not has_crashed:
                 raise
+            self.has_lost_real_source |= has_crashed
             real = None
         if trial.is_sampled and not real:
             return None

@@ -86,6 +86,9 @@ def losses(source: Binary, target: Binary) -> str:
 
 def _time(finder: AnyFinder) -> None:
     job, verdict = finder.job, finder.verdict
+    if finder.comparison.has_lost_real_source:
+        verdict.untimed = "the source's own machine code crashed on a generated case"
+        return
     try:
         source = finder.timed_side(is_source=True)
         chosen = source and _enough_work(finder, source)

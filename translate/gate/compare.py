@@ -84,6 +84,7 @@ class Expectation:
     def __init__(self, trial: Trial, strictness: Strictness, real: Observation | None = None) -> None:
         """`real` is the source's result on a GPU, which then takes the simulated one's place."""
         self.trial, self._tolerance = trial, strictness.tolerance
+        self._strictness, self._real = strictness, real
         self._keeps_subnormals = strictness.keeps_subnormals and trial.case.is_probe
         if trial.case.is_probe:
             strictness = replace(strictness, tolerance=strictness.tolerance + _PROBE_SHARE)
@@ -104,6 +105,9 @@ class Expectation:
         self._open = dict(trial.undefined)
         if trial.case.is_probe:
             self._leave_extremes_open()
+
+    def with_trial(self, trial: Trial) -> "Expectation":
+        return Expectation(trial, self._strictness, self._real)
 
     def _leave_extremes_open(self) -> None:
         """Right formulas overflow at different points, and magnify a rounding error differently."""

@@ -34,6 +34,11 @@ class Difference(Exception):
     found: Observation
     mismatch: Mismatch
     where: str = ""
+    expectation: Expectation | None = None
+
+    def is_within(self, wider: Trial) -> bool:
+        """Whether this very result is right by another trial. A second run could hide a fault of the first."""
+        return self.expectation is not None and not self.expectation.with_trial(wider).mismatch(self.found)
 
 
 class NotForGpu(Exception):
@@ -153,7 +158,7 @@ class Comparison:
     @staticmethod
     def _require(expectation: Expectation, trial: Trial, found: Observation, where: str = "") -> None:
         if mismatch := expectation.mismatch(found):
-            raise Difference(trial, found, mismatch, where)
+            raise Difference(trial, found, mismatch, where, expectation)
 
     def _suits_gpu(self, trial: Trial) -> bool:
         case = trial.case

@@ -81,7 +81,7 @@ def check(finder: AnyFinder, trial: Trial) -> Observation | None:
         except NotForGpu:
             return None
         except (Difference, Failure) as problem:
-            if isinstance(problem, Difference) and (wider := finder.with_leeway(trial)):
+            if isinstance(problem, Difference) and (wider := finder.with_leeway(trial)) and problem.is_within(wider):
                 comparison.coverage = before
                 return check(finder, wider)
             if finder.excuses(trial, problem):

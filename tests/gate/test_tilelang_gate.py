@@ -185,3 +185,24 @@ def test_arguments_come_from_a_command(write):
 
 def test_numbers_that_a_macro_gives_one_name_are_told_apart(write):
     assert errors(translated(write(IMPORTS + FACTORS))) == []
+
+
+def test_a_float32_product_is_no_lost_cast(write):
+    """TileLang cuts its operands to tfloat32, and the translation rounds them."""
+    source = """
+@tilelang.jit(out_idx=[-1])
+def product(N=32):
+    @T.prim_func
+    def main(A: T.Tensor((N, N), "float32"), B: T.Tensor((N, N), "float32"), C: T.Tensor((N, N), "float32")):
+        with T.Kernel(1, threads=32):
+            a, b = T.alloc_shared((32, 32), "float32"), T.alloc_shared((32, 32), "float32")
+            total = T.alloc_fragment((32, 32), "float32")
+            T.copy(A[0, 0], a)
+            T.copy(B[0, 0], b)
+            T.clear(total)
+            T.gemm(a, b, total)
+            T.copy(total, C[0, 0])
+
+    return main
+"""
+    assert translate_file(write(IMPORTS + source), source="tilelang", min_speed=0)["exit_code"] == 0

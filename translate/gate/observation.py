@@ -116,6 +116,7 @@ class Trial:
     met_bits_of_nan: bool = False
     is_sampled: bool = False
     met_open_padding: bool = False
+    cut_operands: bool = False  # a product cut float32 to tfloat32, which a translation rounds
     reads: set[str] = field(default_factory=set)  # parameters
     depends_on: set[str] = field(default_factory=set)
     compared: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # scalars, by line

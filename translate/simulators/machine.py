@@ -43,6 +43,7 @@ class Trace:
     synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
     met_unspecified: bool = False  # some lane held a value that the language leaves open
     met_open_padding: bool = False
+    cut_operands: bool = False  # a product cut float32 to tfloat32
     met_step: bool = False  # a float32 went through an op whose result jumps
     met_bits_of_nan: bool = False
     narrowed: bool = False  # it cast a float to one of 16 bits or fewer

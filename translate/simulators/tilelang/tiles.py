@@ -96,6 +96,7 @@ def _gemm(scope: Scope, node: Node) -> Step:
         value = value.reshape(value.shape[-2:])
         if box.element.endswith("f32") and not threads.precise:
             value = numbers.rounded(value, "tf32", towards_zero=True)
+            threads.trace.cut_operands = True
         return value.T if is_flipped else value
 
     def step(threads: Threads) -> None:

@@ -1,8 +1,9 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint outputs
 
+# `dev` has every extra.
 # pip would write bytecode on one core. Some libraries ship files for a later Python, which do not compile.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	python3 -m venv $(VENV)
@@ -25,3 +26,9 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A test holds these current.
+outputs: $(VENV)/.installed
+	$(BIN)/translate cutile-to-triton examples/vector_add.py -o examples/outputs/vector_add_triton.py --overwrite
+	$(BIN)/translate cutile-to-tilelang examples/matmul.py -o examples/outputs/matmul_tilelang.py --overwrite
+	$(BIN)/translate torch-to-cutile examples/gated_norm.py -o examples/outputs/gated_norm_cutile.py --overwrite

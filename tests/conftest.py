@@ -13,6 +13,8 @@ from translate.source import output
 from translate.workers import scratch
 
 os.environ[VERIFY_VARIABLE] = "1"
+for _name in ("VIRTUAL_ENV", "CONDA_PREFIX"):  # the active environment would lend its packages
+    os.environ.pop(_name, None)
 
 
 def pytest_collection_modifyitems(items):

@@ -13,6 +13,7 @@ from ports import CUTILE, TILELANG, changed, errors
 
 from translate import translate_file
 from translate.cli import main
+from translate.core.resources import rules
 
 # Directed rounding does not translate.
 REFUSED = """
@@ -134,6 +135,9 @@ def test_the_skill_is_installed_and_an_edited_one_is_kept(tmp_path):
     assert install()["output"] == install()["output"] == str(skill)
     assert re.match(r"---\nname: tile-translate\ndescription: .{20,1024}\n---\n", skill.read_text())
     assert set(re.findall(r"(?:`|  )translate ([\w-]+)", skill.read_text())) <= set(main.commands)
+    options = {name for command in main.commands.values() for each in command.params for name in each.opts}
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", skill.read_text())) <= options
+    assert set(re.findall(r"\b[TGWE]\d{3}\b", skill.read_text())) <= set(rules("diagnostics"))
     skill.write_text("mine")
     assert (install()["exit_code"], skill.read_text()) == (2, "mine")
     assert install("--overwrite")["exit_code"] == 0

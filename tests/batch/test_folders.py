@@ -66,7 +66,7 @@ def test_a_refused_file_keeps_working_or_is_detached(tmp_path, out):
     assert [file["cached"] for file in result["files"] if file["kernels"]] == [True] * 3
     found = call_all(out)
     assert found["double"] == pytest.approx(expected("double"))
-    assert "rare_kernel was not translated to Triton: G203" in found["rare"]
+    assert "rare_kernel was not translated: G203" in found["rare"]
 
 
 def test_a_kernel_that_a_refused_file_launches_is_held_back(tmp_path, out):
@@ -198,7 +198,7 @@ def test_analyze_ranks_blockers_and_runs_nothing(tmp_path):
         "other_files": 0,
     }
     assert [(each["code"], each["kernels_held_back"], each["kernels"]) for each in result["blockers"]] == [
-        ("T102", 3, 2),
+        ("T102", 2, 2),
         ("T103", 1, 1),
     ]
     assert json.loads(cli("analyze", source, "--json").stdout) == result

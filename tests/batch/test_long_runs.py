@@ -55,7 +55,8 @@ def test_only_what_changed_is_checked_again(migrated, monkeypatch):
     assert (stages, times) == ([], {path: path.stat().st_mtime_ns for path in times})
 
     def pretend(task, *args):
-        return {"checked": {}, "kernels": [{"passed": True, "timing": None}], "summary": [], "diagnostics": []}
+        kernels = [{"line": each.location.line, "passed": True, "timing": None} for each in task.draft.kernels]
+        return {"checked": {}, "kernels": kernels, "summary": [], "diagnostics": []}
 
     monkeypatch.setattr(tasks, "check", pretend)
     append(source / "lib/cutile/shift.py", "# edited\n")

@@ -46,7 +46,7 @@ def add_down(N, distance, block=32):
 def test_what_only_a_gap_reads_is_still_there(write, source, target):
     result = translate_file(write(CUTILE if source == "cutile" else TILELANG), source=source, target=target, draft=True)
     assert "# GAP" in result["text"] and "__keep" not in result["text"]
-    kernel = next(each for each in ast.parse(result["text"]).body if getattr(each, "name", "").startswith("add_down"))
+    kernel = next(each for each in ast.parse(result["text"]).body if getattr(each, "name", "").startswith("_add_down"))
     bound = {each.arg for each in kernel.args.args}
     bound |= {each.id for each in ast.walk(kernel) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
     assert {"doubled", "bias", *(("Q", "distance", "i") if source == "tilelang" else ())} <= bound

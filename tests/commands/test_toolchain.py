@@ -52,12 +52,11 @@ def use_dot(a, c):
 """
 COMPILE = """
 import torch
-from draft import options_for, double as kernel
+from draft import _double, build_arguments, pass_configs
 from translate.gate.toolkits.tilelang import compiler
 
-args = [torch.empty(4096)]
-function = kernel.build(*kernel.facts(args, kernel.expand(args)[1]), threads=128)
-options = options_for({"vectorize": True})
+function = _double(*build_arguments(_double, {"x": torch.empty(4096)}, []), threads=128)
+options = pass_configs({"vectorize": True, "wide": False})
 assert compiler.build(compiler.lower(function, "sm_90", options)).startswith(b"\\x7fELF")
 """
 
@@ -113,14 +112,12 @@ def test_the_doctor_compiles_a_kernel_in_each_language(broken_nvcc):
 def test_wide_vectors_need_arrays_aligned_to_32_bytes(draft, monkeypatch, offset, is_wide):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (10, 0))
     module = loading.load(loading.Subject("tilelang", draft, draft, ("double",)), False, 1)
-    module.warp_size, kernel = lambda: 32, module.double
     memory = np.zeros(2**15, np.uint8)
     x = torch.from_numpy(memory[-memory.ctypes.data % 32 + offset :][: 2**14]).view(torch.float32)
-    args = [x]
-    key = kernel.expand(args)[1]
-    settings = {name: values[0] for name, values in kernel.choices(args, key).items()}
-    options = module.options_for(settings)
-    lowered = tilelang_compiler.lower(kernel.build(*kernel.facts(args, key), threads=128), "sm_100", options)
+    settings = module.first_of(module.with_alignment({}, [module.layout_of(x)]), {})
+    options = module.pass_configs(settings)
+    program = module._double(*module.build_arguments(module._double, {"x": x}, []), threads=128)
+    lowered = tilelang_compiler.lower(program, "sm_100", options)
     assert ("global_256" in lowered.source) == is_wide
     assert settings["vectorize"]
     assert x.data_ptr() % tilelang_compiler.alignment("sm_100", options) == 0

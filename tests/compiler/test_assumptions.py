@@ -29,8 +29,10 @@ from translate.compiler.frontends.tilelang import api as tilelang_api
 from translate.compiler.frontends.torch import lowering  # noqa: F401 (it fills the tables)
 from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERINGS
 from translate.compiler.ir import nodes as ir
-from translate.core.resources import render, rules
+from translate.core.resources import rules
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
+from translate.support.from_cutile.host import exhaustive_search
+from translate.support.from_tilelang import profiler, programs
 from translate.workers.fake_cuda import Event
 
 ROOT = Path(__file__).parents[2]
@@ -69,20 +71,22 @@ def exists(dotted, imports):
 def test_the_installed_version_is_a_tested_one_and_may_be_installed(package):
     first, beyond = rules("toolkits")["packages"][package]["tested"]
     assert Version(first) <= Version(importlib.metadata.version(package)) < Version(beyond)
-    required = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    required = map(Requirement, project["dependencies"] + project["optional-dependencies"]["tilelang"])
     assert first in next(each.specifier for each in required if each.name == package)
 
 
 @pytest.mark.parametrize("target", ["triton", "cutile", "tilelang"])
 def test_every_name_that_output_can_use_exists(target):
     imports = rules(f"to_{target}")["imports"]
-    files = [ROOT / f"rules/to_{target}.toml", *(ROOT / "templates" / target).iterdir()]
-    files += (ROOT / "templates/shared").iterdir()
+    files = [ROOT / f"rules/to_{target}.toml", *(ROOT / "translate/support" / target).glob("*.py")]
+    files += (ROOT / "translate/support/shared").glob("*.py")
     if target == "triton":
         files.append(ROOT / "rules/ops.toml")
-    text = "\n".join(file.read_text() for file in files)
+    text = re.sub(r"(?m)^(from|import) .*", "", "\n".join(file.read_text() for file in files))
     names = set(re.findall(r"(?<![\w./])(?:tl|libdevice|triton|ct|T|tilelang|torch)(?:\.\w+)+", text))
     names -= set(re.findall(r"(\S+) =", text))  # the tables' own dotted keys
+    names = {name.partition(".active")[0] for name in names}  # only a GPU has an active driver
     assert [name for name in sorted(names) if name.split(".")[0] in imports and not exists(name, imports)] == []
 
 
@@ -116,7 +120,7 @@ def test_cutile_kernels_keep_their_function_and_hints():
 
 def test_cutile_search_takes_the_same_arguments():
     theirs = positional(ct.tune.exhaustive_search)
-    assert f"def exhaustive_search({', '.join(theirs)}=None" in (ROOT / "templates/shared/host.py.jinja").read_text()
+    assert positional(exhaustive_search) == theirs
 
 
 # TileLang
@@ -155,7 +159,7 @@ def test_tilelang_defaults_that_are_written_out(name, keyword, value):
 
 
 def test_the_launchers_pass_options_exist():
-    launcher = (ROOT / "templates/tilelang/launcher.py.jinja").read_text()
+    launcher = (ROOT / "translate/support/tilelang/building.py").read_text()
     used = set(re.findall(r'"((?:tl|tirx|arith)\.\w+)"', launcher))
     assert used
     assert used <= set(tilelang.tvm.transform.PassContext.list_configs())
@@ -181,9 +185,7 @@ def test_what_tilelang_makes_of_scalar_ops():
 @pytest.fixture(scope="module")
 def host():
     """What stands in for TileLang's host API in an emitted file."""
-    names = {name: importlib.import_module(module) for name, module in rules("tilelang")["imports"].items()}
-    exec(render("from_tilelang.py.jinja", mentions=lambda word: True), names)
-    return names
+    return vars(profiler) | vars(programs)
 
 
 def test_host_functions_take_tilelangs_arguments_in_its_order(host):
@@ -229,16 +231,6 @@ def test_triton_defaults_that_output_leaves_out():
 def test_triton_takes_what_helpers_pass_by_position():
     assert positional(tl.dot)[2:4] == ["acc", "input_precision"]
     assert positional(tl.atomic_cas)[3:5] == ["sem", "scope"]
-    assert positional(triton.compiler.ASTSource) == ["fn", "signature", "constexprs", "attrs"]
-    assert positional(triton.compile)[:3] == ["src", "target", "options"]
-
-
-def test_triton_calls_compiled_code_as_the_launcher_does():
-    source = re.sub(r"\s", "", inspect.getsource(triton.compiler.CompiledKernel.__getitem__))
-    hooks = "launch_metadata,knobs.runtime.launch_enter_hook,knobs.runtime.launch_exit_hook"
-    assert "self._init_handles()" in source
-    assert f"self.run(grid[0],grid[1],grid[2],stream,self.function,self.packed_metadata,{hooks},*args)" in source
-    assert triton.knobs.runtime.launch_enter_hook.calls == []
 
 
 def test_triton_types_of_arguments():

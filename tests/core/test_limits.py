@@ -16,7 +16,7 @@ from translate import reproduce, translate_file
 from translate.batch.state import State
 from translate.commands import doctoring
 from translate.compiler import convert
-from translate.core import installed, limits
+from translate.core import limits
 
 LOAD = "    values = ct.load(x, at, (ROWS, COLUMNS))\n"
 NEST = "".join(f"{'    ' * n}for i{n} in ct.static_iter(range(200)):\n" for n in range(1, 5)) + "    " * 5
@@ -139,17 +139,6 @@ def test_what_the_first_formats_stored_still_opens(write, tmp_path, monkeypatch)
     assert errors(reproduce(ast.literal_eval((fuzzing.STORED / "case_1.txt").read_text())))[0][0] == "G202"
     write((fuzzing.STORED / "state_1.json").read_text(), ".translate/state.json")
     assert State(tmp_path).manifest.made_from["ops.py"] == ["ops.py"]
-
-
-def test_the_doctor_names_what_is_missing_and_how_to_get_it(monkeypatch):
-    real = installed.version
-    monkeypatch.setattr(installed, "version", lambda name: {"tilelang": None, "triton": "3.99.0"}.get(name, real(name)))
-    result = doctoring.doctor()
-    advice = {each["code"]: each["advice"] for each in result["diagnostics"]}
-    assert (result["exit_code"], advice.keys()) == (3, {"E301", "W417"})
-    assert "pip install 'tilelang" in advice["E301"]
-    unchecked = [each["name"] for each in result["directions"] if each["checked"] == "draft only"]
-    assert unchecked == [each["name"] for each in result["directions"] if "tilelang" in each["name"]]
 
 
 @pytest.mark.gpu

@@ -15,13 +15,12 @@ TARGETS = ("triton", "cutile", "tilelang")
 PROGRAMS = {f"{file.parent.name}/{file.stem}": file for file in sorted(HERE.glob("*/*.py"))}
 REFUSED = {"tilelang/gemv_thread_level": "T109"}
 TRANSLATED = [name for name in PROGRAMS if name not in REFUSED]
-# The gate judges these instead, against their sources.
-BEYOND_THE_INTERPRETER = [
+# These take other paths under the interpreter, so the gate judges them too, against their sources.
+ALSO_GATED = [
     "cutile/autotuned_swiglu",  # its host code times launches
-    "cutile/fp8_block_quantize",  # the interpreter rounds to float8 wrongly
-    "cutile/offset_overflow_int32",  # strides become 64 bits wide only when a kernel is compiled
+    "cutile/fp8_block_quantize",  # it rounds to float8
+    "cutile/offset_overflow_int32",  # its strides become 64 bits wide
 ]
-INTERPRETED = [name for name in TRANSLATED if name not in BEYOND_THE_INTERPRETER]
 EXAMPLES = ["[run(*c) for c in cases(device)]"]
 FAULTY = "faulty"
 
@@ -40,7 +39,7 @@ def stem_of(name):
 @pytest.fixture(scope="module")
 def faults(tmp_path_factory):
     """What check.py finds wrong with each Triton draft, by stem. One run judges them all, since starting is slow."""
-    texts = {stem_of(name): drafted(name, "triton")["text"] or "" for name in INTERPRETED}
+    texts = {stem_of(name): drafted(name, "triton")["text"] or "" for name in TRANSLATED}
     texts[FAULTY] = changed(texts["cutile_floor_mod_negative"], "return q, r, c", "return q, c, r")
     folder = tmp_path_factory.mktemp("drafts")
     for stem, text in texts.items():
@@ -52,13 +51,13 @@ def faults(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("name", INTERPRETED)
+@pytest.mark.parametrize("name", TRANSLATED)
 def test_the_triton_draft_computes_the_reference(faults, name):
     assert faults.get(stem_of(name)) is None
 
 
-@pytest.mark.parametrize("name", BEYOND_THE_INTERPRETER)
-def test_what_the_interpreter_cannot_run_passes_the_gate(name, tmp_path):
+@pytest.mark.parametrize("name", ALSO_GATED)
+def test_the_compiled_form_passes_the_gate(name, tmp_path):
     result = translate_file(PROGRAMS[name], output=tmp_path / "out.py", examples=EXAMPLES, min_speed=0)
     assert not errors(result)
     assert all(kernel["example_cases"] for kernel in result["kernels"])

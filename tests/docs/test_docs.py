@@ -70,6 +70,21 @@ def test_a_pages_commands_run_one_after_another(page, project, monkeypatch):
             assert (project / name).is_file()
 
 
+@pytest.mark.parametrize(
+    "command", re.findall(r"translate (.+/outputs/.+) --overwrite", (ROOT / "Makefile").read_text())
+)
+def test_the_stored_outputs_are_current(command, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    done = CliRunner().invoke(main, [*command.split(), "--check"])
+    assert done.exit_code == 0, f"`make outputs` writes them again.\n{done.output}"
+
+
+def test_the_readme_quotes_an_example_and_its_output():
+    quoted = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())
+    for text, path in zip(quoted, ("vector_add.py", "outputs/vector_add_triton.py"), strict=True):
+        assert " ".join(text.split()) in " ".join((ROOT / "examples" / path).read_text().split())
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for path, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())):

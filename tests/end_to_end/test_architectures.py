@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose
 
 from translate import translate_file
 from translate.cli import main
-from translate.compiler.convert import SUPPORT_ENDS
 from translate.core.resources import rules
 from translate.gate.case import ArrayInput, Case
 
@@ -64,14 +63,13 @@ def test_triton_is_compiled_for_each_of_nvidias_cards(tmp_path, arch):
     assert arch.encode() in binary
 
 
-def test_triton_for_amd_has_nothing_of_nvidias_and_becomes_a_binary(tmp_path):
+def test_triton_for_amd_has_no_descriptors_and_becomes_a_binary(tmp_path):
     usual = translate_file(HERE, draft=True)["text"]
     with contextlib.closing(Pair(HERE, tmp_path, target="triton", arch="gfx942")) as pair:
         assert_right(pair)
         assert machine_of(build(pair)) == EM_AMDGPU
     assert translate_file(HERE, draft=True, arch="gfx942")["text"].endswith(pair.text)
-    for word in ("inline_asm", "TensorDescriptor"):
-        assert [word in text.partition(SUPPORT_ENDS)[0] for text in (usual, pair.text)] == [True, False]
+    assert ["\nfrom triton.tools.tensor_descriptor" in text for text in (usual, pair.text)] == [True, False]
 
 
 def test_tilelang_for_amd_fills_a_wavefront_with_its_smallest_tile(tmp_path):

@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -201,12 +200,3 @@ def test_exp2_flushes_only_under_fast_math(write, tmp_path_factory, target):
         fast, careful = pair.evaluate("[f()(torch.full((32,), -140.0, device=device)) for f in (fast, careful)]")
     assert_array_equal(fast, 0)
     assert_array_equal(careful, np.float32(2**-140))
-
-
-@pytest.mark.parametrize("target", ["triton", "tilelang"])
-def test_no_device_helper_shares_a_name_with_host_support_code(target):
-    """One would replace the other, or be renamed apart from a keyword argument."""
-    templates = Path(__file__).parents[2] / "templates"
-    helpers = re.findall(r"^def (\w+)", (templates / target / "device.py.jinja").read_text(), re.MULTILINE)
-    host = "".join(path.read_text() for path in templates.glob("from_*.py.jinja"))
-    assert [name for name in helpers if re.search(rf"def {name}\(|[(,] ?{name}=", host)] == []

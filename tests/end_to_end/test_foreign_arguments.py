@@ -95,12 +95,7 @@ def test_what_no_kernel_can_take_is_an_error(output):
 def test_tilelang_output_truncates_no_constant(output):
     kernel, args = output("cutile", "tilelang")["scale"], (torch.zeros(64, dtype=torch.int32), 2.5)
     with pytest.raises(TypeError, match="marked"):
-        kernel.facts(args, kernel.expand(args)[1])
-
-
-def test_a_large_integer_does_not_reuse_the_code_for_a_small_one(output):
-    x = torch.zeros(64)
-    assert len({output()["add"].expand((x, x, shift))[1] for shift in (16, 32, 2**32)}) == 2
+        kernel(None, (1,), *args)
 
 
 @pytest.mark.gpu

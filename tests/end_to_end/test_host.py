@@ -12,7 +12,7 @@ import pytest
 from harness import Pair, has_gpu
 
 from translate import translate_file
-from translate.compiler.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.source.emitted import support_names
 
 FORMS = Path(__file__).with_name("host_forms.py")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -66,7 +66,8 @@ def test_the_output_is_clean_and_stands_alone(tmp_path, path):
     text = draft(path)
     imports = [ast.unparse(node) for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert not [line for line in imports if "cuda" in line or "translate" in line]
-    assert text[text.index(SUPPORT_BEGINS) : text.index(SUPPORT_ENDS)].count("\n") < 450
+    uses = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name) and type(node.ctx) is ast.Load}
+    assert set(support_names(text).values()) <= uses
     findings = []
     for code in (path.read_text(), text):
         command = [sys.executable, "-m", "ruff", "check", "--isolated", "--output-format", "concise", "-"]
@@ -82,6 +83,20 @@ def test_the_output_runs_under_tritons_interpreter(write):
         "import torch, ported; torch.cuda.current_stream = lambda: None;"
         "x, w, b = torch.randn(130, 70), torch.randn(20, 70), torch.randn(20);"
         "torch.testing.assert_close(ported.linear_relu(x, w, b), torch.relu(x @ w.T + b), atol=1e-4, rtol=0)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=path.parent, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
+    )
+
+
+@pytest.mark.skipif(has_gpu(), reason="the interpreter is for machines with no GPU")
+def test_the_interpreter_reaches_offsets_past_32_bits(write):
+    path = write(draft(EXAMPLES / "matmul.py"), "ported.py")
+    script = (
+        "import torch, ported; torch.cuda.current_stream = lambda: None;"
+        "x = torch.empty(3, 2**30 + 8, dtype=torch.float16)[:, :16].copy_(torch.randn(3, 16));"  # hardly touched
+        "w, b = torch.randn(20, 16).half(), torch.randn(20).half();"
+        "torch.testing.assert_close(ported.linear_relu(x, w, b), torch.relu(x.clone() @ w.T + b), atol=0.03, rtol=0)"
     )
     subprocess.run(
         [sys.executable, "-c", script], cwd=path.parent, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
@@ -132,6 +147,15 @@ def test_the_files_globals_do_not_disturb_the_support_code(write):
     }
 
 
+@pytest.mark.parametrize("hiding", ["from numpy import *", "def sum(x): return x.sum()\nmin = max = type = any = None"])
+def test_a_global_that_hides_a_builtin_is_not_called_in_its_place(tmp_path, hiding):
+    source = tmp_path / "hiding.py"
+    source.write_text(f"{hiding}\n{Path(__file__).with_name('launched_kernels.py').read_text()}")
+    result = translate_file(source, examples=["layer(f32[2800], f16[70, 48], f16[48, 40])"], min_speed=0)
+    assert result["exit_code"] == 0, result["diagnostics"]
+    assert "builtins.sum(" in Path(result["output"]).read_text()
+
+
 def test_line_endings_indentation_and_encoding_are_kept(tmp_path):
     path = tmp_path / "añadir uno.py"
     text = "#!/usr/bin/env python3\n# coding: latin-1\n" + ADD.replace("Adds", "Añade").replace("    ", "\t")
@@ -140,7 +164,7 @@ def test_line_endings_indentation_and_encoding_are_kept(tmp_path):
     assert [entry["code"] for entry in result["diagnostics"]] == ["W405"]
     written = Path(result["output"]).read_bytes()
     assert written.startswith(b"#!/usr/bin/env python3\r\n# coding: latin-1\r\n# Translated")
-    assert written.endswith(b"\treturn out")
+    assert b"\treturn out\r\n" in written and not written.endswith(b"\n")
     assert b'"""A\xf1ade' in written
     assert b"\n" not in written.replace(b"\r\n", b"")
     assert b"\n    " not in written

@@ -216,3 +216,19 @@ def test_overlapping_slices_are_written_in_order(run):
     out = zeros(7)
     run(paint, 1, out)
     assert_array_equal(out, [1, 2, 3, 3, 3, 3, 0])
+
+
+def first_row(array):
+    return ct.load(array, (0, 0), (1, 4))
+
+
+@ct.kernel
+def rows_of_views(x, parts, out):
+    part = parts[0]
+    ct.store(out, (0, 0), ct.maximum(first_row(x.slice(0, 1, 3)), first_row(parts[1])) + first_row(part))
+
+
+def test_a_helper_takes_a_slice_or_an_item_of_a_list(run):
+    x, parts, out = normal(3, 4), [normal(2, 4, seed=1), normal(2, 4, seed=2)], zeros(1, 4)
+    run(rows_of_views, 1, x, parts, out)
+    assert_array_equal(out[0], np.maximum(x[1], parts[1][0]) + parts[0][0])

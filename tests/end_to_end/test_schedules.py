@@ -7,6 +7,7 @@ from translate.compiler.convert import choices, convert
 from translate.compiler.ir.schedule import Schedule
 from translate.core.diagnostics import Refusal
 from translate.core.options import Options
+from translate.source.emitted import without_support
 
 TORCH = """
     import torch
@@ -82,14 +83,14 @@ def test_a_choice_at_one_site_leaves_the_others(write):
 def test_fixed_launch_settings_give_the_sources_results(write):
     values = {"panel": 2, "tma": False, "parts": False, "waves": 16, "stages": 2}
     text = checked(write(CUTILE), "cutile", "triton", values)
-    assert '"GRID_ROWS": [2]' in text
-    assert '"num_stages": [2], "waves": [16]' in text
+    assert "GRID_ROWS=[2]" in text
+    assert "num_stages=[2], waves=[16]" in text
     assert "a_desc" not in text and "PART_M" not in text
 
 
 def test_tilelang_gives_the_sources_results_without_its_pipeline(write):
     text = checked(write(CUTILE), "cutile", "tilelang", {"pipeline": False, "parts": False, "waves": 16})
-    assert "T.Pipelined(" not in text.partition("def matmul")[2]
+    assert "T.Pipelined(" not in without_support(text)
     assert '"waves": [16]' in text
 
 

@@ -32,7 +32,8 @@ def pair(tmp_path_factory):
 def module(pair, tmp_path_factory):
     path = tmp_path_factory.mktemp("emitted") / "kernels.py"
     path.write_text(pair.text)
-    return loading.load(loading.Subject("tilelang", path, Path(__file__), ("matmul", "attention", "peaks")), False, 2)
+    kernels = ("matmul", "attention", "peaks", "width_of")
+    return loading.load(loading.Subject("tilelang", path, Path(__file__), kernels), False, 2)
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +41,12 @@ def lower(module):
     """Lowers an emitted kernel for an H100, as its launcher would with these settings."""
 
     def lower(name, shapes, *constants, arch="sm_90", tma=False, reuse=False, prove=False, **settings):
-        kernel = getattr(module, name)
-        args = [*(torch.empty(shape, dtype=torch.float16, device="meta") for shape in shapes), *constants]
-        function = kernel.build(*kernel.facts(args, kernel.expand(args)[1]), **settings)
-        options = module.options_for({"vectorize": True, "tma": tma, "reuse": reuse, "prove": prove})
+        factory, names = getattr(module, f"_{name}"), getattr(module, name).names
+        arrays = (torch.empty(shape, dtype=torch.float16, device="meta") for shape in shapes)
+        function = factory(
+            *module.build_arguments(factory, dict(zip(names, arrays, strict=False)), constants), **settings
+        )
+        options = module.pass_configs({"vectorize": True, "wide": False, "tma": tma, "reuse": reuse, "prove": prove})
         return tilelang_compiler.lower(function, arch, options, must_fit=False)
 
     return lower
@@ -212,3 +215,23 @@ def test_numbers_that_go_to_one_helper_stay_apart(pair):
     x, out = normal(8), zeros(8)
     pair.run(two_factors, 1, x, out, 2.0, 8.0)
     assert_allclose(out, x * 2 + (x + 1) * 8, rtol=1e-6)
+
+
+@ct.kernel
+def width_of(x, out):
+    width = x.shape[1]
+    ct.store(out, (0,), ct.full((1,), width, ct.float32))
+
+
+def test_a_build_for_open_sizes_is_found_again(module, monkeypatch):
+    """TileLang renames a symbol after the variable that it is assigned to."""
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    for width in (5, 7):
+        arrays = {"x": torch.empty(3, width), "out": torch.empty(1)}
+        built_from = module.build_arguments(module._width_of, arrays, [])
+    search = module.BuildSearch(module._width_of, built_from, (1,), 2, list(arrays.values()), [], [])
+    settings = {"threads": 32, "vectorize": True, "wide": False}
+    key = search.key(settings)
+    module._width_of(*built_from)
+    assert "width" in str(built_from)
+    assert search.key(settings) == key

@@ -28,7 +28,9 @@ def translated(tmp_path, name, target="triton", **options):
 
 
 def kernels_in(text):
-    return [name for name in re.findall(r"^def (\w+_kernel(?:_\d+)?)\(", text, re.MULTILINE) if name != "copy_kernel"]
+    return [
+        name for name in re.findall(r"^def ([a-z]\w*_kernel(?:_\d+)?)\(", text, re.MULTILINE) if name != "copy_kernel"
+    ]
 
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in CHECKED_BELOW])
@@ -86,3 +88,17 @@ def test_with_no_shapes_it_shows_the_option_to_add(write):
 
 def test_torch_options_are_refused_for_other_sources(write):
     assert translate_file(write(""), backward=True)["exit_code"] == 2
+
+
+@pytest.mark.parametrize("target", ["triton", "cutile", "tilelang"])
+def test_functions_named_after_builtins(write, target):
+    path = write(
+        """
+        from torch import max, min, sum
+
+        def spread(x):
+            return (max(x, -1).values - min(x, -1).values) / sum(x * x, -1)
+        """
+    )
+    result = translate_file(path, source="torch", target=target, examples=["spread(f32[5, 300])"], min_speed=0)
+    assert result["exit_code"] == 0, result["diagnostics"]

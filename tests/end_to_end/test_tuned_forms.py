@@ -18,7 +18,7 @@ ZERO = ct.PaddingMode.ZERO
 @pytest.fixture(scope="module")
 def text_of():
     text = convert(Path(__file__), "cutile", "triton").text
-    return lambda name: next(part for part in text.split("\n\n\n") if f"def {name}(" in part)
+    return lambda name: next(part for part in text.split("\n\n\n") if f"def _{name}(" in part)
 
 
 @ct.kernel
@@ -75,7 +75,7 @@ def test_only_a_kernel_that_ignores_its_grid_may_get_a_larger_one(run, text_of):
     [
         ("triangular", "top + turn % height", "top + turn % rows"),
         ("product", "row * ROWS + (part_start + tl.arange", "row * ROWS + (tl.arange"),
-        ("persistent_with_index", '"num_stages": [3, 1]}', '"num_stages": [3, 1], "waves": [1, 4]}'),
+        ("persistent", "tl.program_id(0)", "tl.program_id(0) + (waves > 1)"),
     ],
 )
 def test_a_fault_in_a_form_that_only_tuning_picks_is_caught(tmp_path, kernel, old, new):
@@ -98,7 +98,7 @@ def test_a_guard_on_the_last_iterations_becomes_the_end_of_the_loop(run, text_of
     x, out = normal(7, 8), zeros(4, 8) + 1
     run(guarded, 4, x, out, 7, 3)
     assert_allclose(out, [x[:3].sum(0), x[3:6].sum(0), x[6], np.zeros(8)], atol=1e-6)
-    assert "if " not in text_of("guarded")
+    assert "if " not in text_of("guarded").replace("if HINTS", "")
 
 
 @ct.kernel
@@ -177,3 +177,21 @@ def test_rows_that_meet_are_not_split(text_of):
     assert "PARTS" in text_of("product")
     for kernel in ("centred_product", "square_product", "overlapping_products"):
         assert "PARTS" not in text_of(kernel)
+
+
+@ct.kernel
+def either_way(x, ROWS: ct.Constant[int], BY_ROWS: ct.Constant[bool]):
+    if BY_ROWS:  # noqa: SIM108
+        tile = ct.load(x, (0, 0), (ROWS, 8))
+    else:
+        tile = ct.load(x, (0, 0), (8, ROWS), order="F")
+    if BY_ROWS:
+        ct.store(x, (0, 0), tile - ct.reshape(ct.max(tile, 1), (ROWS, 1)))
+
+
+def test_a_vector_gains_an_axis_without_a_reshape(run, text_of):
+    x = normal(4, 8)
+    expected = x - x.max(1, keepdims=True)
+    run(either_way, 1, x, 4, True)
+    assert_array_equal(x, expected)
+    assert "reshape" not in text_of("either_way")

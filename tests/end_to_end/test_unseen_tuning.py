@@ -15,6 +15,7 @@ from harness import has_gpu, normal, zeros
 from numpy.testing import assert_array_equal
 
 from translate.compiler.convert import convert
+from translate.source.emitted import kernels_in
 from translate.tuning.effects import Effects
 
 
@@ -91,10 +92,10 @@ def output(tmp_path_factory):
     return runpy.run_path(str(path))
 
 
-def test_a_kernel_that_prints_or_waits_for_others_is_not_timed(output, monkeypatch):
-    monkeypatch.delenv("DISABLE_AUTOTUNE", raising=False)
-    timed = [output["may_tune"](output[name].spec) for name in ("printing", "waiting", "locking")]
-    assert timed == [False, False, True]
+def test_a_kernel_that_prints_or_waits_for_others_is_not_timed():
+    tree = ast.parse(convert(Path(__file__), "cutile", "triton").text)
+    decorators = {function.name: ast.unparse(kernel.decorator_list[0]) for function, kernel in kernels_in(tree)}
+    assert ["updates=None" in decorators[name] for name in ("printing", "waiting", "locking")] == [True, True, False]
 
 
 @pytest.mark.gpu
@@ -103,13 +104,13 @@ def test_a_print_comes_once(output, capfd):
     output["printing"](torch.cuda.current_stream(), (1,), x)
     torch.cuda.synchronize()
     assert (capfd.readouterr().out.count("seen") <= 1024, x[0].item()) == (True, 1)
-    assert not output["printing"].tuned
+    assert not output["REMEMBERED"]
 
 
 def test_copies_overlap_as_the_arguments_do(output):
     memory, other = torch.arange(40.0), torch.ones(3)
     args = [memory[1:20:2], 5, [memory[11:30].view(torch.int32)], other, memory[32:]]
-    written, number, (overlapping,), untouched, apart = output["with_copies"](args, "abcde", ["a"])
+    written, number, (overlapping,), untouched, apart = output["with_copies"](args, [], args[:1])
     assert (number, untouched is other, apart is args[4]) == (5, True, True)
     assert torch.equal(written, args[0]) and torch.equal(overlapping, args[2][0])
     assert (written.stride(), written.data_ptr() % 32) == ((2,), args[0].data_ptr() % 32)

@@ -83,16 +83,38 @@ def test_a_mismatch_is_shrunk_within_the_conditions_and_saved_with_them(judged):
 
 def test_a_kernels_cases_meet_a_condition(write):
     file = write(KERNEL, "scale.py")
-    draft = convert(file, "cutile", "triton")
-    wrong = replace(draft, text=changed(draft.text, "7 * ", "(7 + x_shape[0] % 48) * "))
-    assert errors(judging.judge(file, wrong, Options(min_speed=0)))
-    assert not errors(judging.judge(file, wrong, Options(min_speed=0, assume=["len(x) % 48 == 0"])))
+    assume = ["len(x) % 48 == 0"]
+    draft = convert(file, "cutile", "triton", assume=assume)
+    wrong = replace(draft, text=changed(draft.text, " 7 * ", " (7 + x_shape[0] % 48) * "))
+    assert not errors(judging.judge(file, wrong, Options(min_speed=0, assume=assume)))
+
+
+@pytest.mark.parametrize("assumption", ["contiguous", "aligned", "len(x) % 16 == 0"])
+def test_a_translation_has_to_check_what_is_assumed(write, assumption):
+    file = write(KERNEL, "scale.py")
+    unchecked = convert(file, "cutile", "triton")
+    ((code, message),) = errors(judging.judge(file, unchecked, Options(min_speed=0, assume=[assumption])))
+    assert (code, f"does not check --assume {assumption!r}" in message) == ("G202", True)
+
+
+@pytest.mark.parametrize(
+    ("assume", "example", "codes"),
+    [
+        ([], EXAMPLE, ["G202"]),
+        (["aligned"], "matmul(f16[70, 128], f16[128, 56])", []),
+        (["aligned"], EXAMPLE, ["T004"]),
+    ],
+)
+def test_a_candidates_cases_have_aligned_rows(judged, assume, example, codes):
+    whole_vectors = changed(MATMUL, "(k[None, :] < K)", "(k[None, :] < K // 8 * 8)")
+    assert [code for code, _ in errors(judged(PRODUCT, whole_vectors, example, assume=assume))] == codes
 
 
 def test_a_factorys_cases_meet_a_condition_and_the_header_has_it(write, tmp_path):
     given = {"source": "tilelang", "output": tmp_path / "out.py", "min_speed": 0, "assume": ["N % 64 == 0", "finite"]}
+    given["assume"] += ["contiguous", "aligned"]
     assert not errors(translate_file(write(FACTORY, "double.py"), **given))
-    assert "N % 64 == 0; finite." in (tmp_path / "out.py").read_text()
+    assert "N % 64 == 0; finite; contiguous; aligned." in (tmp_path / "out.py").read_text()
 
 
 def test_assumptions_add_up_from_the_settings(write):

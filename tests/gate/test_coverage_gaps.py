@@ -96,9 +96,9 @@ def test_a_fault_there_is_caught(write, name):
     source, old, new = CASES[name]
 
     def plant(text):
-        support, start, kernel = text.rpartition("def kernel(")
-        assert kernel.count(old) == 1, kernel
-        return support + start + kernel.replace(old, new)
+        support, start, kernel = text.rpartition("def _kernel(")
+        assert kernel.partition("@launcher")[0].count(old) == 1, kernel
+        return support + start + kernel.replace(old, new, 1)
 
     with pytest.raises(Refusal) as caught:
         validate(write(HEAD + source), plant)

@@ -10,7 +10,7 @@ from harness import Pair
 from translate import translate_file
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
-from translate.gate import in_worker, speed
+from translate.gate import in_worker, speed, toolkits
 from translate.gate.compare import SIMULATED, allowance
 from translate.gate.machine_code import Binary
 from translate.workers import remote
@@ -42,7 +42,7 @@ def mirror(x, out, TILE: ct.Constant[int]):
     ct.scatter(x, (ct.bid(0), lanes), 2 * ct.gather(x, (ct.bid(0), lanes)))
     ct.scatter(out, (ct.bid(0), lanes), ct.gather(x, (ct.bid(0), TILE - 1 - lanes)))
 """
-LAUNCH = "k.run(*grid,"
+LAUNCH = "_softmax[grid]("
 FAULTS = {
     "zeros in place of small values": (SOFTMAX, "(e / tl.sum(e))", "(e * 0)", "differ"),
     "a bad edge": (SOFTMAX, "offs[None, :] < out_shape[1]", "offs[None, :] < out_shape[1] - 1", "differ"),
@@ -62,20 +62,20 @@ FAULTS = {
         "    tl.debug_barrier()\n    tl.store(x + row * x_stride[0], 0.0)\n    e = ",
         "does not write",
     ),
-    "tuning on the real arrays": (SOFTMAX, 'writes="out counts"', 'writes="out"', "differ"),
-    "a kernel that never launches": (SOFTMAX, LAUNCH, "grid or k.run(*grid,", "0 times"),
+    "tuning on the real arrays": (SOFTMAX, ', writes=["out", "counts"], updates=["counts"]', "", "tuning wrote"),
+    "a kernel that never launches": (SOFTMAX, LAUNCH, "grid or _softmax[grid](", "0 times"),
     "32-bit offsets": (SOFTMAX, ">= 2**31", ">= 2**41", "outside"),
     "a missing barrier": (MIRROR, "tl.debug_barrier()", "pass", "no barrier"),
     "identity for ReLU": ("matmul.py", "tl.maximum(total, 0)", "total", "differ"),
     "TF32 for float32": ("matmul.py", "dot(a, b, total)", "dot(a, b, total, True)", "differ"),
-    "a fault on the TMA path alone": ("matmul.py", "x_desc.load([row * TILE_M", "x_desc.load([0", "differ"),
+    "a fault on the TMA path alone": ("matmul.py", "tl.cast(start[axis], tl.int32)", "0", "differ"),
     "a fault on the pointer path, for aligned arrays alone": (
         "matmul.py",
-        "* x_stride[0] +",
-        "* x_stride[0] * (x_stride[0] % 16 != 0) +",
+        "index * strides[spanned[position]]",
+        "index * strides[spanned[position]] * (strides[spanned[position]] % 16 != 0)",
         "fallback path",
     ),
-    "a misaligned descriptor": ("matmul.py", "n and n % 16 == 0", "n", "align"),
+    "a misaligned descriptor": ("matmul.py", "each and each % 16 == 0", "each", "align"),
 }
 
 
@@ -90,6 +90,20 @@ def test_a_planted_fault_is_caught(write, tmp_path, fault):
     (tmp_path / "draft").mkdir()
     path = EXAMPLES / source if source.endswith(".py") else write(source)
     with contextlib.closing(Pair(path, tmp_path / "draft", plant)) as pair, pytest.raises(Refusal, match=cause):
+        pair.validate(pair.job.kernels[0].name)
+
+
+def test_a_stray_load_in_the_helper_is_reported_at_the_kernels_line(tmp_path):
+    pair = Pair(EXAMPLES / "matmul.py", tmp_path, lambda text: text.replace("mask &= index <", "mask &= index <="))
+    with contextlib.closing(pair), pytest.raises(Refusal, match=r"[ab] = load_tile\("):
+        pair.validate(pair.job.kernels[0].name)
+
+
+def test_both_forms_of_a_load_have_to_run(tmp_path):
+    pair = Pair(
+        EXAMPLES / "matmul.py", tmp_path, lambda text: text.replace('descriptor(args, "weight", ', "None and (")
+    )
+    with contextlib.closing(pair), pytest.raises(Refusal, match="TMA form"):
         pair.validate(pair.job.kernels[0].name)
 
 
@@ -203,3 +217,31 @@ def test_a_worker_that_grows_is_killed_while_another_is_waited_for(monkeypatch):
         slow.call("exec", f"import time\nwhile ') Z ' not in open('/proc/{pid}/stat').read(): time.sleep(0.05)")
         with pytest.raises(Failure, match="of memory"):
             growing.result()
+
+
+BY_ROLE = """
+import cuda.tile as ct
+
+
+@ct.kernel
+def by_role(q, k, TILE: ct.Constant[int]):
+    row, role = ct.bid(0), ct.bid(1)
+    if role % 4 == 1:
+        ct.store(q, (row, role), ct.load(q, (row, role), (1, TILE)) * 2)
+    else:
+        ct.store(k, (row, role), ct.load(k, (row, role), (1, TILE)) * 3)
+"""
+
+
+def test_a_sample_can_climb_each_axis():
+    assert {*toolkits._along_axes((8, 4, 1))} == {(0, 0, 0), (1, 0, 0), (3, 0, 0), (7, 0, 0), (0, 1, 0), (0, 3, 0)}
+
+
+def test_inputs_to_be_timed_fit_the_blocks_of_every_branch(write, tmp_path):
+    (tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(write(BY_ROLE), tmp_path / "draft")) as pair:
+        facts = pair.job.kernels[0]
+        pair.sides.source.attempt(facts, 0, 1)
+        case = pair.sides.source.realistic(facts, 0, 2**25)
+    rows, roles, _ = case.grid
+    assert roles > 1 and all(array.shape[0] == rows for array in case.arrays().values())

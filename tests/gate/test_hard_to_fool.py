@@ -90,6 +90,13 @@ def test_a_port_has_to_be_right_on_any_values(judged, formula, right, wrong, exa
     assert judged(eager(formula), port(right), example)["diagnostics"] == []
 
 
+def test_a_port_that_reads_the_stride_of_a_vector_has_to_use_it(judged):
+    ignores = port("v + 1", "x = x.contiguous()", "a = x.stride(0)")
+    ((code, message),) = errors(judged(eager("x + 1"), ignores, FLOATS))
+    assert (code, "interleaved" in message) == ("G202", True), message
+    assert judged(eager("x + 1"), changed(ignores, "load(x + at,", "load(x + at * a,"), FLOATS)["diagnostics"] == []
+
+
 def test_indices_stay_in_range(judged):
     source = "def f(x, a):\n    return a[x.long()]\n"
     candidate = port(

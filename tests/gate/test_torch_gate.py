@@ -1,6 +1,7 @@
 """The gate refuses wrong translations of torch, and the output refuses calls that it was not made for."""
 
 import contextlib
+import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +14,14 @@ from translate.core.failure import Failure
 from translate.core.options import Options
 from translate.gate import in_worker
 from translate.gate.finders.function import modes
-from translate.gate.finders.function.records import CallOptions
+from translate.gate.finders.function.records import CallOptions, Place
+from translate.gate.finders.function.small_sizes import SmallSizes
+from translate.source.emitted import LATE_SUPPORT_BEGINS
 from translate.workers import remote
 from translate.workers.loading import Subject
 from translate.workers.worker import Worker
+
+CORPUS_CALLS = ["[run(*case) for case in cases(device)]"]
 
 # Its inputs are all positive, and too large to simulate.
 MODEL = """
@@ -77,6 +82,56 @@ def test_a_planted_fault_is_refused(model, old, new, cause):
     (found,) = judged(model, old, new)["diagnostics"]
     assert found["code"] == ("G209" if "torch" in cause else "G202")
     assert cause in found["message"]
+
+
+@functools.cache
+def corpus_draft(name):
+    file = Path(__file__).parents[1] / "corpus" / "torch" / f"{name}.py"
+    return file, convert(file, "torch", "triton", examples=CORPUS_CALLS, entry="run")
+
+
+def flushed(value):
+    return value, f"tl.where(tl.abs({value}) < 2**-126, 0, {value})"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "inputs"),
+    [
+        ("linear_gelu_residual", "0.7071067811865476", "0.70703125", "small-weight values"),
+        ("linear_gelu_residual", "m_tile = first + block", "m_tile = block", "misaligned"),
+        ("linear_gelu_residual", "source_stride[0]", "tl.cast(source_stride[0], tl.int32)", "past 2**31"),
+        (
+            "linear_gelu_residual",
+            "first + block % band % height",
+            "first + block % band % height + (rows == 1)",
+            "sliced",
+        ),
+        ("linear_gelu_residual", *flushed("convert(values, target.dtype.element_ty)"), "interleaved"),
+        ("conv_group_norm_pool", "0.0, propagate_nan=tl.PropagateNan.ALL", "0.0", "nan values"),
+        ("conv_group_norm_pool", *flushed("        x_tile"), "subnormal-data values"),
+        ("conv_group_norm_pool", *flushed("        w_tile"), "subnormal-weight values"),
+    ],
+)
+def test_a_fault_that_takes_a_special_case_is_refused(name, old, new, inputs):
+    file, draft = corpus_draft(name)
+    at = draft.text.rindex(old, 0, draft.text.index(LATE_SUPPORT_BEGINS))
+    before, after = draft.text[:at], draft.text[at + len(old) :]
+    assert before
+    options = Options("torch", entry="run", examples=CORPUS_CALLS)
+    (found,) = judging.judge(file, replace(draft, text=before + new + after), options)["diagnostics"]
+    assert inputs in found["message"]
+
+
+def test_strided_inputs_are_covered_where_signed_values_give_nan(tmp_path):
+    (file := tmp_path / "logs.py").write_text("def run(x):\n    return x.log().sum(1)\n")
+    examples = ["run(f32[900, 900])"]
+    draft = convert(file, "torch", "triton", examples=examples, entry="run")
+    assert not judging.judge(file, draft, Options("torch", entry="run", examples=examples))["diagnostics"]
+
+
+def test_an_odd_size_is_not_shrunk_to_almost_nothing():
+    sizes = SmallSizes(0, [(777, Place(0, 0, 2))], lambda sizing: {"x": (5, *sizing.numbers)}, lambda sizing: True)
+    assert 100 < sizes.shrunk(is_aligned=False).numbers[0] < 200
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from translate import translate_file
+from translate.source.emitted import without_support
 
 ROOT = Path(__file__).parents[2]
-END_OF_SUPPORT = "# ---- End of support code. ----\n"
 TARGETS = ("triton", "cutile", "tilelang")
 FILES = {
     "cutile": [
@@ -51,7 +51,7 @@ def draft(name):
 @pytest.mark.parametrize("name", DRAFTS)
 def test_a_draft_is_as_stored(name, assert_stored):
     """Support code is left out, since it is long and much the same in every file."""
-    assert_stored(f"drafts/{name}.txt", draft(name).rpartition(END_OF_SUPPORT)[2].lstrip("\n"))
+    assert_stored(f"drafts/{name}.txt", without_support(draft(name)))
 
 
 def test_no_other_draft_is_stored():

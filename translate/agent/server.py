@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -29,7 +30,9 @@ _INSTRUCTIONS = (
     "Ports GPU kernels, and checks the result. A refusal is a result: read its `diagnostics`. If `translate` refuses, "
     "call it with draft=true, save the text, write each part marked GAP, and `verify` until it passes. An example is "
     "a Python call such as 'softmax(f16[1024, 1000])'. Checking runs the files' code in a sandbox, and the examples "
-    "with the user's rights."
+    "with the user's rights. `python` names the virtual environment that has the packages which the files import. "
+    "Stop and report if `exit_code` is 3 or 4, or if three fixes bring the same diagnostic. Loosen `tolerance`, "
+    "`assume` or `min_speed` only if the user agrees."
 )
 
 
@@ -56,6 +59,13 @@ class Folders:
     def beside(self, given: str | None, path: str, suffix: str) -> str | None:
         """A default name is checked too, since a link may stand there."""
         return self(given or str(Path(path).with_name(Path(path).stem + suffix)))
+
+    def environment(self, python: str | None) -> str | None:
+        """A virtual environment's Python is a link that leads out of it, so the folder that holds it is checked."""
+        if not python:
+            return None
+        path = self.roots[0] / python
+        return self(python) if os.path.isdir(path) else str(Path(str(self(str(path.parent))), path.name))
 
 
 async def _run(context: Context[Any, Any], folder: Path, function: str, **keywords: Any) -> Json:
@@ -107,6 +117,8 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         output: str | None = None,
         examples: Sequence[str] = (),
         draft: bool = False,
+        in_place: bool = False,
+        emit_tests: bool = False,
         overwrite: bool = False,
         entry: str | None = None,
         backward: bool = False,
@@ -115,18 +127,25 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         min_speed: float | None = None,
         tolerance: float | None = None,
         assume: Sequence[str] = (),
+        python: str | None = None,
     ) -> Json:
         """Translates a file or a folder, and writes only what passes the checks.
 
         With `draft`, a file's unchecked translation is returned as `text`, with gaps marked. Nothing is written.
+        With `in_place`, a folder in a clean git work tree has its files replaced. `emit_tests` adds pytest files.
         """
         path = str(inside(path))
         given = {"source": source, "target": target, "examples": examples, "overwrite": overwrite, "arch": arch}
         given |= {"path": path, "min_speed": min_speed, "tolerance": tolerance, "assume": assume}
+        given["python"] = inside.environment(python)
+        given["emit_tests"] = emit_tests
         if Path(path).is_dir():
-            if draft or not output:
-                raise ToolError("a folder needs `output`, and has no draft; `analyze` previews it")
-            return await _run(context, home, "translate_folder", output=inside(output), **given)
+            if draft or not (output or in_place):
+                raise ToolError("a folder needs `output` or `in_place`, and has no draft; `analyze` previews it")
+            destination = inside(output or None)
+            return await _run(context, home, "translate_folder", output=destination, in_place=in_place, **given)
+        if in_place:
+            raise ToolError("`in_place` is for folders")
         of_a_file = {"draft": draft, "entry": entry, "backward": backward, "precision": precision}
         return await _run(
             context, home, "translate_file", output=inside.beside(output, path, f"_{target}.py"), **given, **of_a_file
@@ -147,15 +166,16 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         assume: Sequence[str] = (),
         ledger: str | None = None,
         change: str = "",
+        python: str | None = None,
     ) -> Json:
         """Checks that the file `candidate` computes what the file `source` does, in any two languages.
 
         The examples call a host function that both files have. `change` describes the candidate in the `ledger`.
-        `assume` lists what holds of every call: `finite`, or conditions on sizes such as `x.shape[1] % 32 == 0`.
+        `assume` lists what holds of every call: `finite`, `contiguous`, `aligned`, or `x.shape[1] % 32 == 0`.
         """
         files = {"source": inside(source), "candidate": inside(candidate), "ledger": inside(ledger)}
         given = {"examples": examples, "entry": entry, "backward": backward, "precision": precision, "arch": arch}
-        given["assume"] = assume
+        given |= {"assume": assume, "python": inside.environment(python)}
         return await _run(
             context, home, "verify", **files, **given, min_speed=min_speed, tolerance=tolerance, change=change
         )
@@ -173,6 +193,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         arch: str | None = None,
         ledger: str | None = None,
         overwrite: bool = False,
+        python: str | None = None,
     ) -> Json:
         """Searches each kernel's tile sizes and hints for `budget` seconds, and writes a checked copy of the file."""
         path = str(inside(path))
@@ -186,6 +207,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
             "assume": assume,
             "arch": arch,
             "overwrite": overwrite,
+            "python": inside.environment(python),
         }
         return await _run(context, home, "tune", path=path, output=written, ledger=book, **given)
 

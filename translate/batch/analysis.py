@@ -11,7 +11,7 @@ from translate.batch.imports import Imports
 from translate.batch.reading import Reading
 from translate.compiler.convert import check_direction
 from translate.compiler.ir.module import Kernel, Surroundings
-from translate.core import paths, results
+from translate.core import paths, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, refuse
 from translate.core.languages import KERNEL_SOURCES
 from translate.core.options import settings_for
@@ -49,6 +49,7 @@ def analyze(
         source = source or max(others, key=lambda each: len(reading.candidates(imports, each)))
         check_direction(source, target)
         settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
+        user_environment.select(settings.options.python)
         wanted, around = [root], Surroundings()
         if root.is_dir():
             wanted = reading.candidates(imports, source, lambda file: settings.selects(file, listing.root))
@@ -65,7 +66,7 @@ def analyze(
     files.sort(key=lambda file: file["source"])
     # A blocker is a finding here, and no failure of the command.
     result = results.concluded(result | {"direction": f"{source or KERNEL_SOURCES[0]}-to-{target}"}, found)
-    return result | {"totals": _totals(files), "blockers": _blockers(files), "files": files}
+    return result | {"totals": _totals(files), "blockers": _blockers(files, os.path.isdir(root)), "files": files}
 
 
 def _kernels_in_text(path: Path, source: str) -> list[Kernel]:
@@ -129,8 +130,8 @@ def _with_cause(diagnostics: list[Json], code: str, message: str) -> list[Json]:
     return [each for each in diagnostics if (each["code"], each["message"]) == (code, message)]
 
 
-def _blockers(files: list[Json]) -> list[Json]:
-    """A file is written whole or not at all, so a blocker holds back every kernel of the files that it is in."""
+def _blockers(files: list[Json], is_folder: bool) -> list[Json]:
+    """In a folder, a blocker holds back the kernels that have it. A lone file is written whole or not at all."""
     causes: dict[tuple[str, str], Json] = {}
     for file in files:
         for code, message in dict.fromkeys((each["code"], each["message"]) for each in file["diagnostics"]):
@@ -139,8 +140,9 @@ def _blockers(files: list[Json]) -> list[Json]:
                 blank = {"kernels": 0, "kernels_held_back": 0, "files": 0, "places": []}
                 causes[code, message] = {"code": code, "message": message, "advice": sites[0]["advice"], **blank}
             cause = causes[code, message]
-            cause["kernels"] += sum(bool(_with_cause(each["diagnostics"], code, message)) for each in file["kernels"])
-            cause["kernels_held_back"] += len(file["kernels"])
+            affected = sum(bool(_with_cause(each["diagnostics"], code, message)) for each in file["kernels"])
+            cause["kernels"] += affected
+            cause["kernels_held_back"] += affected if is_folder else len(file["kernels"])
             cause["files"] += 1
             cause["places"] += [f"{each['file']}:{each['line'] or 1}" for each in sites]
     return sorted(

@@ -12,7 +12,7 @@ from typing import Any
 
 from translate.batch import tasks, threads
 from translate.batch.tasks import Task
-from translate.core import results
+from translate.core import extras, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, refuse
 from translate.core.options import Options
 from translate.core.results import Json
@@ -30,10 +30,9 @@ def connected(address: str, options: Options, files: Sequence[Path]) -> Iterator
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if not address:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray's switch for binding to loopback, on any system
-    try:
-        import ray
-    except ImportError:
-        raise refuse("E301", "--ray needs Ray", None, "Install it with `pip install 'tile-translate[ray]'`.") from None
+    extras.require("--ray", "ray")
+    import ray
+
     with contextlib.ExitStack() as cleanup:
         if not ray.is_initialized():
             settings = {} if address else _local_settings(options, cleanup)
@@ -108,6 +107,7 @@ def _toolchain() -> Json:
 
 def _check(task: Task, files: dict[Path, bytes], recorded: dict[Path, bytes]) -> Json:
     """Runs on a node, in a copy of the files under their own paths."""
+    user_environment.select(task.options.python)
     with tempfile.TemporaryDirectory(prefix="translate-") as folder:
         base = Path(folder).resolve()
 

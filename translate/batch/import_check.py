@@ -51,10 +51,20 @@ class _Importer:
         self._importer = None
 
 
+def failing_sources(rewritten: dict[str, str], imports: Imports, options: Options) -> set[str]:
+    """Those that do not import as they are."""
+    with contextlib.closing(_Importer(imports.tree.root, imports, options, "")) as importer:
+        names = (rewritten[name] for name in _worth_importing(rewritten, imports.tree.root))
+        return {name for name in names if importer.problem_with(name, name)}
+
+
 def failed_imports(
-    rewritten: dict[str, str], destination: Path, imports: Imports, options: Options
+    rewritten: dict[str, str], destination: Path, imports: Imports, options: Options, failing: set[str] | None = None
 ) -> list[Diagnostic]:
-    """`rewritten` gives each output's source. Each is imported by name, since a package may hide a failure."""
+    """`rewritten` gives each output's source. Each is imported by name, since a package may hide a failure.
+
+    Where the sources are gone, `failing` has what `failing_sources` found beforehand.
+    """
     module, found = LANGUAGES[options.source].module, dict[Problem, Diagnostic]()
     ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
     try:
@@ -63,7 +73,9 @@ def failed_imports(
                 continue
             message, file, line = problem
             where = Location(file, line, 1)
-            if theirs.problem_with(rewritten[name], rewritten[name]) and module not in message:
+            source = rewritten[name]
+            source_fails = theirs.problem_with(source, source) if failing is None else source in failing
+            if source_fails and module not in message:
                 found[problem] = Diagnostic(
                     "W410", f"{name} does not import here, nor does its source: {message}", where
                 )

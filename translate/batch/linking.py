@@ -36,6 +36,7 @@ class Linked:
     texts: dict[Path, str] = field(default_factory=dict)
     modules: dict[Path, Module] = field(default_factory=dict)  # of the user's files
     support_files: list[Path] = field(default_factory=list)
+    support_of: dict[Path, Path] = field(default_factory=dict)  # for each of the user's files
 
 
 def link(files: dict[Path, Lowered], imports: Imports, layout: Layout, target: str, bridge: str) -> Linked:
@@ -113,14 +114,14 @@ class _Group:
         return replace(module, sites=sites, untranslated=list(unused.values()))
 
     def print(self, bridge: str, result: Linked) -> None:
-        preamble = render(f"{self.target}/module.py.jinja")
+        preamble = '"""What the translated kernels share: their launcher, and the helpers that the toolkit lacks."""\n'
         language = next(iter(self.files.values())).module.language
         shared = Module(preamble, "utf-8", "\n", "    ", ir.Program(()), language, code_start=len(preamble))
         modules = {file: self._with_guests(file, each.module) for file, each in self.files.items()}
         modules[self.support] = self._with_guests(self.support, shared)
         named = {file: convert.name(module, self._program_of(file)) for file, module in modules.items()}
         support_module, support_program = modules[self.support], named[self.support][0]
-        support_links = Links(is_general=True, bridge=bridge)
+        support_links = Links(bridge=bridge)
         provider: Backend = convert.backend_for(self.target, support_module, support_program, support_links)
         for file in self.files:
             program, names = named[file]
@@ -137,6 +138,7 @@ class _Group:
                 splice(support_module, support_program, provider, support_links).rstrip() + "\n"
             )
             result.support_files.append(self.support)
+            result.support_of |= dict.fromkeys(self.files, self.support)
             for post in {post for file in self.files for post in self.layout.signposts_for(file)}:
                 depth = len(post.parents) - len(self.support.parents)
                 result.texts[post] = render("signpost.py.jinja", depth=depth)

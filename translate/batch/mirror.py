@@ -47,14 +47,21 @@ def apply(
     """Writes what differs from the plan, and removes earlier outputs that are no longer in it."""
     ours, found = state.manifest.outputs, list[Diagnostic]()
     present = {name: digest_at(destination / name) for name in (*plan, *ours)}
+    reformatted = {
+        name
+        for name, known in ours.items()
+        if present[name] not in known and state.manifest.is_reformatted(destination / name, known)
+    }
     writes = {}
     for name, entry in plan.items():
         where = Location(str(destination / name))
-        if not _is_reached_directly(destination, name) or present[name] == _NO_FILE:
+        if not is_reached_directly(destination, name) or present[name] == _NO_FILE:
             found.append(Diagnostic("T005", "a link or a folder is in the way of this output", where, "Move it away."))
         elif present[name] == entry.digest:
             ours[name] = [entry.digest]
-        elif overwrite or present[name] is None or present[name] in ours.get(name, ()):
+        elif name in reformatted and ours[name] == [entry.digest] and not overwrite:
+            continue  # it keeps the user's formatting
+        elif overwrite or present[name] is None or present[name] in ours.get(name, ()) or name in reformatted:
             writes[name] = entry
         elif entry.digest in ours.get(name, ()):
             found.append(
@@ -67,26 +74,28 @@ def apply(
     ours |= {name: [entry.digest, *ours.get(name, ())] for name, entry in writes.items()}
     state.save()
     for name in [name for name in ours if name not in plan]:
-        found += _remove(destination, name, present[name], ours.pop(name))
+        is_unedited = present[name] in ours.pop(name) or name in reformatted
+        if present[name] is not None:
+            found += _remove(destination, name, is_unedited)
     for name, entry in writes.items():
         if digest_at(destination / name) == present[name]:
             _write(destination / name, entry, state.scratch)
             ours[name] = [entry.digest]
-    for name in (name for name in folders if _is_reached_directly(destination, name)):
+    for name in (name for name in folders if is_reached_directly(destination, name)):
         with contextlib.suppress(OSError):
             (destination / name).mkdir(parents=True, exist_ok=True)
     return found
 
 
-def _is_reached_directly(destination: Path, name: str) -> bool:
+def is_reached_directly(destination: Path, name: str) -> bool:
     folders = [destination / parent for parent in Path(name).parents[:-1]]
     return not any(folder.is_symlink() or folder.is_file() for folder in folders)
 
 
-def _remove(destination: Path, name: str, digest: str | None, known: list[str]) -> list[Diagnostic]:
-    if digest is None or not _is_reached_directly(destination, name):
+def _remove(destination: Path, name: str, is_unedited: bool) -> list[Diagnostic]:
+    if not is_reached_directly(destination, name):
         return []
-    if digest not in known:
+    if not is_unedited:
         where = Location(str(destination / name))
         return [Diagnostic("W409", "this output's source is gone, but it was edited, so it was kept", where)]
     with contextlib.suppress(OSError):

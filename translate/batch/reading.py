@@ -47,8 +47,9 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
         reading.has_changes = any(
             (module.kernels, module.references, module.import_edits, module.untranslated, module.problems)
         )
-        if lowered and module.kernels and not module.problems and not around.detached:
-            draft = convert.alone(lowered, options.target, is_general=True)
+        if lowered and module.kernels and not module.problems and not around.drops_toolkit:
+            bridge = options.source if around.keeps_kernels else ""
+            draft = convert.alone(lowered, options.target, bridge=bridge)
             reading.draft = draft if keeps_code else None
     return reading
 

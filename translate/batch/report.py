@@ -10,6 +10,8 @@ from translate.core import results
 from translate.core.diagnostics import Diagnostic
 from translate.core.results import Json
 
+_STATUSES = ("passed", "partial", "rewritten", "refused", "excluded")
+
 
 def blank(folder: Path, direction: str) -> Json:
     return results.outline(folder) | {
@@ -36,11 +38,12 @@ def of(
         {
             "source": str(folder / member.file.relative_to(outputs.tree.root)),
             "output": str(destination / outputs.name_for(member.file)),
+            "tests": str(destination / outputs.tests[member.file]) if member.file in outputs.tests else None,
             "status": _status(member),
             "detached": member.is_detached,
             "cached": member.is_cached,
             "checked": member.verdict.get("checked"),
-            "kernels": member.verdict.get("kernels") or _unchecked(member),
+            "kernels": _kernels(member),
             "diagnostics": [as_given(each) for each in member.diagnostics],
         }
         for member in sorted(members, key=lambda member: member.file)
@@ -48,7 +51,7 @@ def of(
     kernels = [kernel for file in files if file["status"] != "excluded" for kernel in file["kernels"]]
     counts = Counter(file["status"].removesuffix("_untimed") for file in files)
     totals = {"kernels": len(kernels), "kernels_passed": sum(kernel["passed"] for kernel in kernels)}
-    totals |= {f"files_{status}": counts[status] for status in ("passed", "rewritten", "refused", "excluded")}
+    totals |= {f"files_{status}": counts[status] for status in _STATUSES}
     totals["files_copied"] = len(outputs.tree.files) - len(files)
     return {
         "status": judging.status_of(kernels),
@@ -70,7 +73,17 @@ def _status(member: Member) -> str:
         return "excluded"
     if member.refusal:
         return "refused"
+    if member.is_partial:
+        return "partial"
     return judging.status_of(member.verdict["kernels"]) if member.reading.kernels else "rewritten"
+
+
+def _kernels(member: Member) -> list[Json]:
+    """Each as the last verdict on it has it. One that is left out has not passed, whatever the gate found."""
+    found = {kernel["line"]: kernel for kernel in _unchecked(member)}
+    for verdict in (*member.earlier, member.verdict):
+        found |= {kernel["line"]: kernel for kernel in verdict.get("kernels", ())}
+    return [kernel | {"passed": False} if line in member.left else kernel for line, kernel in found.items()]
 
 
 def _unchecked(member: Member) -> list[Json]:

@@ -3,6 +3,7 @@
 Each step can refuse another file, which changes what the rest must keep, so the steps repeat until nothing changes.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from translate.batch import linking, reading
 from translate.batch.imports import Imports
 from translate.batch.layout import Layout
 from translate.batch.linking import Linked
-from translate.batch.member import Member
+from translate.batch.member import Member, reason_for
 from translate.compiler import convert
+from translate.compiler.ir.module import Kernel
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.options import Options
 from translate.gate.same_code import Fingerprints
@@ -27,7 +29,7 @@ def settle(members: list[Member], imports: Imports, options: Options, jobs: int)
         if before != [(member.is_rewritten, member.around, bool(member.refusal)) for member in members]:
             continue
         files = {each.file: each.latest.lowered for each in members if each.is_rewritten and each.latest.lowered}
-        some_kernels_stay = any(not each.is_rewritten and each.reading.kernels for each in members)
+        some_kernels_stay = any(each.needs_toolkit and each.reading.kernels for each in members)
         bridge = options.source if some_kernels_stay else ""
         linked = linking.link(files, imports, layout, options.target, bridge)
         if _is_what_was_checked(members, linked, imports):
@@ -40,13 +42,18 @@ def settle(members: list[Member], imports: Imports, options: Options, jobs: int)
 def _needs_of_the_rest(members: dict[Path, Member], imports: Imports, options: Options) -> dict[Path, set[str]]:
     """The names that must stay in the source language. A file whose kernel is one of them is held back."""
     kept: dict[Path, set[str]] = {}
-    for user in (each for each in members.values() if not each.is_rewritten):
+    for user in (each for each in members.values() if each.needs_toolkit):
         if options.detach and user.is_selected:
             continue
-        values, functions = imports.needed_unchanged(user.file, user.kernel_names)
+        staying = _outermost_names(user.left_kernels) if user.is_partial else user.kernel_names
+        values, functions = imports.needed_unchanged(user.file, staying)
         for file, name in sorted(values | functions):
             home = members.get(file)
             if not (home and home.is_rewritten):
+                continue
+            if user.is_partial and (home is user or name in _outermost_names(home.reading.kernels)):
+                continue  # its front end has kept what it needs of its own, and its launches serve either language
+            if home.needs_toolkit and name in _outermost_names(home.left_kernels):
                 continue
             if name not in home.kernel_names:
                 if (file, name) in values:
@@ -62,12 +69,19 @@ def _needs_of_the_rest(members: dict[Path, Member], imports: Imports, options: O
     return kept
 
 
+def _outermost_names(kernels: Iterable[Kernel]) -> set[str]:
+    """A program goes by its factory."""
+    return {kernel.route[0] if kernel.route else kernel.name for kernel in kernels}
+
+
 def _read_again(members: list[Member], kept: dict[Path, set[str]], options: Options, jobs: int) -> None:
     changed = {}
     for member in members:
         refusal = member.refusal if member.is_selected else None
-        reason = f"{refusal['code']}, {refusal['message'].splitlines()[0]}" if refusal and options.detach else ""
+        reason = reason_for(refusal) if refusal and options.detach else ""
         around = replace(member.around, kept=frozenset(kept.get(member.file, ())), detached=reason)
+        if member.left:
+            around = replace(around, detaches=options.detach)
         if around != member.around and (reason or member.is_rewritten):
             member.around, changed[member.file] = around, member
     for file, found in reading.read_all([(file, each.around) for file, each in changed.items()], options, jobs):
@@ -88,7 +102,7 @@ def _is_what_was_checked(members: list[Member], linked: Linked, imports: Imports
     real = {file: text for file, text in linked.texts.items() if file in linked.modules or file in linked.support_files}
     written, is_same = Fingerprints(real, locate), True
     for member in members:
-        if (draft := member.reading.draft) and member.is_rewritten and not member.refusal:
+        if (draft := member.checked.draft) and member.is_rewritten and not member.refusal:
             names = member.device_kernel_names
             checked = Fingerprints({member.file: draft.text}).of_kernels(member.file, names)
             if not checked or checked != written.of_kernels(member.file, names):

@@ -1,4 +1,4 @@
-"""`--check` for a folder: compares both trees with what the last run recorded. It translates nothing."""
+"""`--check` for a folder: compares both trees with what the last run recorded. Formatting changes nothing."""
 
 from pathlib import Path
 
@@ -21,7 +21,10 @@ def stale_outputs(tree: Tree, destination: Path, manifest: Manifest, settings: s
     if not manifest.sources:
         return [stale("", "no finished run is recorded in this folder's .translate/state.json")]
     now = source_digests(tree, {name for names in manifest.made_from.values() for name in names[1:]})
-    found = [] if settings == manifest.settings else [stale("", "[tool.translate] has changed")]
+    for name, digest in manifest.sources.items():
+        if now.get(name) != digest and manifest.is_reformatted(tree.root / name, [digest]):
+            now[name] = digest
+    found = [] if settings == manifest.settings else [stale("", "--assume or [tool.translate] has changed")]
     found += [stale(name, "the output is missing: its source is new") for name in now if name not in manifest.sources]
     for name, digests in manifest.outputs.items():
         changed = [each for each in manifest.made_from.get(name, ()) if now.get(each) != manifest.sources.get(each)]
@@ -29,8 +32,10 @@ def stale_outputs(tree: Tree, destination: Path, manifest: Manifest, settings: s
             found.append(
                 stale(name, f"the output is stale: {changed[0]} {'has changed' if changed[0] in now else 'is gone'}")
             )
-        elif (digest := digest_at(destination / name)) != digests[0] or len(digests) > 1:
-            found.append(
-                stale(name, "the output is not what the last run wrote" if digest else "the output is missing")
-            )
+        elif (present := digest_at(destination / name)) is None:
+            found.append(stale(name, "the output is missing"))
+        elif len(digests) > 1 or not (
+            present in digests or manifest.is_reformatted(destination / name, digests, ignores_tuning=True)
+        ):
+            found.append(stale(name, "the output is not what the last run wrote"))
     return found

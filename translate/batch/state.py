@@ -2,9 +2,10 @@
 
 import contextlib
 import fcntl
+import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from translate.batch.tree import STATE_FOLDER
 from translate.core.diagnostics import Location, refuse
 from translate.core.results import Json
-from translate.source import output
+from translate.source import meaning, output
 from translate.source.output import key_of
 
 FORMAT = 1
@@ -27,6 +28,27 @@ class Manifest:
     sources: dict[str, str] = field(default_factory=dict)  # the digests that the last whole run read
     made_from: dict[str, list[str]] = field(default_factory=dict)  # for each output, its source and then its helpers'
     settings: str = ""  # the digest of [tool.translate]
+    meanings: dict[str, list[str]] = field(default_factory=dict)  # by a Python file's digest: its `Meaning`
+
+    def is_reformatted(self, path: Path, digests: Iterable[str | None], ignores_tuning: bool = False) -> bool:
+        """Whether formatting is all that sets a file apart from one with any of these digests."""
+        known = [self.meanings[digest] for digest in digests if digest in self.meanings]
+        found = meaning.at(path) if known else None
+        if found is None:
+            return False
+        return any(each[0] == found.code if ignores_tuning else each == list(found) for each in known)
+
+    def note_meaning(self, digest: str, content: bytes | Path) -> None:
+        if digest in self.meanings:
+            return
+        with contextlib.suppress(OSError):
+            data = content.read_bytes() if isinstance(content, Path) else content
+            if hashlib.sha256(data).hexdigest() == digest and (found := meaning.of(data)):
+                self.meanings[digest] = list(found)
+
+    def drop_unused_meanings(self) -> None:
+        used = {*self.sources.values(), *(digest for digests in self.outputs.values() for digest in digests)}
+        self.meanings = {digest: each for digest, each in sorted(self.meanings.items()) if digest in used}
 
 
 class State:
@@ -103,7 +125,7 @@ class State:
 
 
 def _is_well_formed(manifest: Manifest) -> bool:
-    lists = (*manifest.outputs.values(), *manifest.made_from.values())
+    lists = (*manifest.outputs.values(), *manifest.made_from.values(), *manifest.meanings.values())
     stays_inside = not any(name.startswith("/") or ".." in name.split("/") for name in manifest.outputs)
     return stays_inside and all(
         isinstance(each, list) and each and all(isinstance(item, str) for item in each) for each in lists

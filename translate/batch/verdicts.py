@@ -8,16 +8,17 @@ import os
 import shlex
 import symtable
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from translate.batch import partial
 from translate.batch.imports import Imports
 from translate.batch.member import Member
 from translate.batch.mirror import digest_at
 from translate.batch.state import State
 from translate.batch.tasks import Machines, Task
-from translate.core import results
+from translate.core import results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.options import Options, Settings
 from translate.core.results import Json
@@ -26,6 +27,7 @@ from translate.source.output import key_of
 from translate.workers.examples_scope import GIVEN_NAMES
 
 _AFFECT_A_VERDICT = ("source", "target", "examples", "run", "arch", "require_gpu", "min_speed", "tolerance", "assume")
+_AFFECT_ITS_CONTENT = ("emit_tests",)
 _ROOT = "<root>"  # stands for the input folder in a stored verdict, which then holds wherever the folder is
 
 
@@ -61,34 +63,43 @@ class Verdicts:
         self.command = command_digest(settings)
         self.found: list[Diagnostic] = []
         self.inputs: set[Path] = set()  # every file that some verdict depends on
+        self._launches: Mapping[str, Sequence[Path]] | None = None  # what --run recorded, by each file's digest
 
-    def obtain(self, members: list[Member], machines: Machines) -> None:
-        """Gives each selected member that has a draft its verdict."""
-        by_file = {each.file: each for each in members}
-        tasks = [
-            Task(each.file, each.reading.draft, self._options(each), self.imports.roots)
-            for each in members
-            if each.reading.draft and each.is_selected
-        ]
+    def obtain(self, members: list[Member], machines: Machines, jobs: int) -> None:
+        """Gives each selected member that has a draft its verdict. What remains after a refusal is checked anew."""
+        partial.leave_out_refused(members, self.settings.options, jobs)
+        unchecked = [each for each in members if each.checked.draft and each.is_selected]
         for example in self.settings.given.get("examples", ()):
-            if not any(example in task.options.examples for task in tasks):
+            if not any(example in self._options(each).examples for each in unchecked):
                 raise refuse("T004", f"no file with kernels defines the names that --example {example!r} uses")
-        keys = {task.file: self._key(task, by_file[task.file]) for task in tasks}
-        for task in tasks:
-            self._recall(by_file[task.file], keys[task.file])
-        pending = [task for task in tasks if not by_file[task.file].is_cached]
         with tempfile.TemporaryDirectory(prefix="translate-") as folder:
-            finished = machines.check(self._with_launches(pending, members, Path(folder)))
-            with contextlib.closing(finished):  # type: ignore[type-var]
-                self.progress("check", f"{len(tasks) - len(pending)}/{len(tasks)}")
-                for done, (task, verdict) in enumerate(finished, len(tasks) - len(pending) + 1):
-                    self._accept(by_file[task.file], keys[task.file], verdict)
-                    self.progress("check", f"{done}/{len(tasks)} {task.file.relative_to(self.root)}")
+            while unchecked:
+                self._check(unchecked, members, machines, Path(folder))
+                unchecked = partial.leave_out_refused(unchecked, self.settings.options, jobs)
+
+    def _check(self, unchecked: list[Member], members: list[Member], machines: Machines, folder: Path) -> None:
+        by_file = {each.file: each for each in unchecked}
+        tasks = [
+            Task(each.file, each.checked.draft, self._options(each), self.imports.roots)
+            for each in unchecked
+            if each.checked.draft
+        ]
+        keys = {task.file: self._key(task, by_file[task.file]) for task in tasks}
+        pending = [task for task in tasks if not self._recall(by_file[task.file], keys[task.file])]
+        kernels = sum(len(task.draft.kernels) for task in pending)
+        finished = machines.check(self._with_launches(pending, members, folder))
+        with contextlib.closing(finished):  # type: ignore[type-var]
+            self.progress("check", f"{len(tasks) - len(pending)}/{len(tasks)} (kernels left: {kernels})")
+            for done, (task, verdict) in enumerate(finished, len(tasks) - len(pending) + 1):
+                self._accept(by_file[task.file], keys[task.file], verdict)
+                kernels -= len(task.draft.kernels)
+                name = task.file.relative_to(self.root)
+                self.progress("check", f"{done}/{len(tasks)} {name} (kernels left: {kernels})")
 
     def _options(self, member: Member) -> Options:
         """An example on the command line is for the files that define its names."""
-        assert member.reading.draft
-        options, text = self.settings.for_file(member.file), member.reading.draft.source_text
+        assert member.checked.draft
+        options, text = self.settings.for_file(member.file), member.checked.draft.source_text
         if not (given := self.settings.given.get("examples")):
             return options
         symbols = symtable.symtable(text, "", "exec").get_symbols()
@@ -98,26 +109,36 @@ class Verdicts:
         )
 
     def _key(self, task: Task, member: Member) -> str:
-        assert member.reading.lowered
+        assert member.checked.lowered
         files = {
             *self.imports.closure(task.file, with_packages=bool(task.options.examples)),
-            *member.reading.lowered.module.read_files,
+            *member.checked.lowered.module.read_files,
         }
         self.inputs |= files
         names = sorted(os.path.relpath(file, self.root) for file in files)
         digests = {name: self.imports.tree.files.get(name) or digest_at(self.root / name) for name in names}
-        options = {name: value for name, value in asdict(task.options).items() if name in _AFFECT_A_VERDICT}
+        options = {
+            name: value
+            for name, value in asdict(task.options).items()
+            if name in (*_AFFECT_A_VERDICT, *_AFFECT_ITS_CONTENT)
+        }
         options |= {name: float(options[name]) for name in ("min_speed", "tolerance")}
-        return key_of(digests, task.draft.text, options, self.toolchain)
+        return key_of(digests, task.draft.text, options, self.toolchain, user_environment.libraries())
 
-    def _recall(self, member: Member, key: str) -> None:
-        stored = self.state.recall(f"verdict of {member.file.relative_to(self.root)}", key)
+    def _name_of(self, member: Member) -> str:
+        """A file has one verdict for each draft of it."""
+        name = f"verdict of {member.file.relative_to(self.root)}"
+        return f"{name} without {len(member.left)} kernels" if member.left else name
+
+    def _recall(self, member: Member, key: str) -> bool:
+        stored = self.state.recall(self._name_of(member), key)
         # A pass stands when the --run command's tests change. A refusal may not.
         if stored and (stored["command"] == self.command or not results.exit_code_of(stored["diagnostics"])):
             member.verdict, member.is_cached = _moved(stored, _ROOT, str(self.root)), True
+        return bool(member.verdict)
 
     def _accept(self, member: Member, key: str, verdict: Json) -> None:
-        member.verdict = verdict
+        member.verdict, member.is_cached = verdict, False
         if broken := [each for each in verdict["diagnostics"] if results.exit_code_of([each]) == 3]:
             # It would refuse every other file too.
             raise Refusal(
@@ -128,17 +149,20 @@ class Verdicts:
             )
         if is_lasting(verdict["diagnostics"]):
             value = _moved(verdict, str(self.root), _ROOT) | {"command": self.command}
-            self.state.remember(f"verdict of {member.file.relative_to(self.root)}", key, value)
+            self.state.remember(self._name_of(member), key, value)
 
     def _with_launches(self, tasks: list[Task], members: list[Member], folder: Path) -> list[Task]:
         options, tree = self.settings.options, self.imports.tree
         if not (options.run and tasks):
             return tasks
-        self.progress("record", options.run)
         digests = {each.file: tree.files[str(tree.name_of(each.file))] for each in members if each.reading.kernels}
-        found = recording.record(options, self.settings.run_folder, folder, set(digests.values()), self.imports.roots)
-        self.found += found.diagnostics
-        return [replace(task, recorded=found.cases.get(digests[task.file], ())) for task in tasks]
+        if self._launches is None:
+            self.progress("record", options.run)
+            wanted = set(digests.values())
+            found = recording.record(options, self.settings.run_folder, folder, wanted, self.imports.roots)
+            self.found += found.diagnostics
+            self._launches = found.cases
+        return [replace(task, recorded=self._launches.get(digests[task.file], ())) for task in tasks]
 
 
 def _free_names(expression: str) -> set[str]:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from translate.checking import judging
-from translate.compiler.convert import support_in
+from translate.core import user_environment
 from translate.core.diagnostics import refuse
 from translate.core.facts import KernelFacts
 from translate.core.options import Options, settings_for
 from translate.gate.job import Job
 from translate.source import scanning
+from translate.source.emitted import support_in
 from translate.source.python_files import lines_of
 from translate.workers.loading import Subject
 
@@ -19,6 +20,7 @@ def options_for(file: scanning.File, target: str, **given: Any) -> Options:
     """The settings of `pyproject.toml` apply, as they do to a translation."""
     # Any file is called as a torch source is, so it takes the same options.
     settings = settings_for(file.path, source="torch", target="triton" if target == "torch" else target, **given)
+    user_environment.select(settings.options.python)
     return settings.for_file(file.path)
 
 

@@ -5,14 +5,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from translate.compiler.convert import Draft, support_in
+from translate.compiler.convert import Draft
 from translate.core import results
-from translate.core.assumptions import Assumptions
+from translate.core.assumptions import FINITE, Assumptions
 from translate.core.diagnostics import Diagnostic
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
 from translate.core.resources import rules
-from translate.source import output
+from translate.source import output, winners
+from translate.source.emitted import support_in
 from translate.source.python_files import lines_of
 
 if TYPE_CHECKING:
@@ -66,25 +67,42 @@ def job_options(options: Options) -> dict[str, Any]:
 
 
 def judge(file: Path, draft: Draft, options: Options, dump: Path | None = None, **extra: Any) -> results.Json:
-    """Returns `checked`, `kernels` and `diagnostics` as the JSON has them, and the `summary` for a header.
+    """Returns `checked`, `kernels` and `diagnostics` as the JSON has them, a header's `summary`, and the `winners`.
 
+    `refusals` lists the line and the first error of each kernel that failed. With --emit-tests, `tests` has each one's.
     `extra` sets further fields of the job. With `saves_mismatch`, the answer also has the first `mismatch`.
     """
+    from translate.checking.sample_choice import tests_of
     from translate.gate.checker import check
 
     found: list[Diagnostic] = []
-    answer: results.Json = {"checked": None, "kernels": [], "summary": []}
+    answer: results.Json = {"checked": None, "kernels": [], "summary": [], "refusals": [], "tests": [], "winners": {}}
     with results.collecting(found, file), tempfile.TemporaryDirectory(prefix="translate-") as folder:
         # With as many lines of header as --draft prints, so that messages can point into that.
         marked = replace(draft, text=output.with_header(draft.text, ["", ""], draft.newline))
-        settings = job_options(options) | extra
+        settings: dict[str, Any] = job_options(options) | {"keeps_samples": options.emit_tests} | extra
         job = job_for(file, options.source, options.target, marked, Path(folder, "draft.py"), **settings)
         verdict = check(replace(job, target=replace(job.target, dump=dump)))
         found += [*verdict.diagnostics, *(each for kernel in verdict.kernels for each in kernel.diagnostics)]
         answer = report(verdict, options) | {"summary": summary(verdict, options)}
+        answer["winners"] = winners_of(verdict)
+        answer["refusals"] = _refusals(verdict)
+        if job.keeps_samples:
+            pairs = zip(draft.kernels, verdict.kernels, strict=True)
+            answer["tests"] = [tests_of(facts, found, draft.text) for facts, found in pairs]
         if job.saves_mismatch:
             answer["mismatch"] = next((kernel.mismatch for kernel in verdict.kernels if kernel.mismatch), None)
     return answer | {"diagnostics": results.as_json(found)}
+
+
+def _refusals(verdict: "Verdict") -> list[results.Json]:
+    errors = {kernel.line: [each for each in kernel.diagnostics if each.exit_status] for kernel in verdict.kernels}
+    return [{"line": line, "error": found[0].to_json()} for line, found in errors.items() if found]
+
+
+def winners_of(verdict: "Verdict") -> winners.Winners:
+    """What the target's tuning found at real sizes on a GPU."""
+    return winners.merged(verdict.winners, *(kernel.winners for kernel in verdict.kernels))
 
 
 def status_of(kernels: list[results.Json]) -> str:
@@ -138,7 +156,8 @@ def summary(verdict: "Verdict", options: Options) -> list[str]:
     if options.tolerance:
         notes.append(f"Tolerance loosened to {options.tolerance:g}.")
     if options.assume:
-        notes.append(f"Assumed, and not checked on a call: {'; '.join(options.assume)}.")
+        unchecked = " No call is checked for `finite`." if FINITE in options.assume else ""
+        notes.append(f"Assumed: {'; '.join(options.assume)}.{unchecked}")
     if options.min_speed < Options.min_speed:
         notes.append(f"Minimum speed {options.min_speed:g}.")
     real_launches = sum(kernel.example_cases for kernel in verdict.kernels)

@@ -11,7 +11,7 @@ from translate.core.resources import render
 from translate.core.results import Json
 from translate.source import output
 
-_OPTIONS = ("source", "target", "examples", "arch", "tolerance", "assume", "entry", "backward", "precision")
+_OPTIONS = ("source", "target", "examples", "arch", "tolerance", "assume", "entry", "backward", "precision", "python")
 
 
 def save(

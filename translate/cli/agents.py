@@ -1,11 +1,14 @@
 """The commands that set a coding agent up."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from translate.cli import display
 from translate.cli.common import JSON, finish, main
+from translate.core import extras, results
+from translate.core.diagnostics import Refusal
 
 
 @main.command()
@@ -16,6 +19,12 @@ def mcp(folders: tuple[Path, ...]) -> None:
 
     It takes paths only under FOLDERS, or under the current folder if none is given.
     """
+    try:
+        extras.require("`translate mcp`", "mcp")
+    except Refusal as refusal:
+        result = results.concluded(results.outline(""), list(refusal.diagnostics))
+        display.show_diagnostics(result["diagnostics"])  # standard output is for the protocol
+        sys.exit(result["exit_code"])
     from translate.agent.server import server_for
 
     server_for(folders or [Path.cwd()]).run("stdio")

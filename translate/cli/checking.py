@@ -10,7 +10,7 @@ from translate.cli.common import finish, main, reporting, with_options
 
 _ENTRY = click.option("--entry", metavar="NAME", help="The host function or module.  [default: what --example calls]")
 _BACKWARD = click.option("--backward", is_flag=True, help="Take the gradients too.")
-_WHERE = with_options(common.EXAMPLE, _ENTRY, _BACKWARD, common.ARCH, common.REQUIRE_GPU, common.TIMEOUT)
+_WHERE = with_options(common.EXAMPLE, _ENTRY, _BACKWARD, common.ARCH, common.REQUIRE_GPU, common.TIMEOUT, common.PYTHON)
 _RESULT = with_options(common.REPORT, common.JSON)
 
 

@@ -22,6 +22,9 @@ JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as
 EXAMPLE = click.option(
     "--example", "examples", multiple=True, metavar="EXPR", help="A real call: 'softmax(f16[64, 1000])'."
 )
+PYTHON = click.option(
+    "--python", metavar="PATH", help="The environment that has your code's packages.  [default: the active one]"
+)
 ARCH = click.option("--arch", metavar="ARCH", help="The GPU to compile for.  [default: the one here, or sm_90]")
 REQUIRE_GPU = click.option("--require-gpu", is_flag=True, help="Fail if there is no GPU to run on.")
 MIN_SPEED = click.option(
@@ -31,7 +34,10 @@ TOLERANCE = click.option(
     "--tolerance", type=float, help="Extra error to allow, as a share of an output's largest value."
 )
 ASSUME = click.option(
-    "--assume", multiple=True, metavar="WHAT", help="What holds of every call: finite, or 'K % 32 == 0'."
+    "--assume",
+    multiple=True,
+    metavar="WHAT",
+    help="What holds of every call: finite, contiguous, aligned, or 'K % 32 == 0'.",
 )
 TIMEOUT = click.option(
     "--timeout", type=float, metavar="SECONDS", help="The limit for one step of a check.  [default: 300]"
@@ -124,9 +130,8 @@ def _profile_of(result: Json, options: Json) -> Json | None:
     written = not result["exit_code"] and "files" not in result and (result.get("candidate") or result.get("output"))
     if not (written and (options.get("examples") or options.get("source") == "torch")):
         return None
-    return translate.profile(
-        written, **{name: options[name] for name in ("examples", "entry", "arch", "timeout") if name in options}
-    )
+    shared = ("examples", "entry", "arch", "timeout", "python")
+    return translate.profile(written, **{name: options[name] for name in shared if name in options})
 
 
 def _draft_of(result: Json, options: Json) -> str | None:

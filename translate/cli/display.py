@@ -9,13 +9,21 @@ from typing import Any
 
 import click
 
+from translate.cli.countdown import Countdown
+
 
 @contextlib.contextmanager
 def progress(quiet: bool) -> Iterator[Callable[[str, str], None]]:
+    countdown = Countdown()
     if quiet:
         yield lambda stage, detail: None
     elif not sys.stderr.isatty():
-        yield lambda stage, detail: click.echo(f"{stage}: {detail}", err=True)
+
+        def write(stage: str, detail: str) -> None:
+            countdown.note(stage, detail)
+            click.echo(f"{stage}: {detail}{countdown.remark()}", err=True)
+
+        yield write
     else:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -25,9 +33,10 @@ def progress(quiet: bool) -> Iterator[Callable[[str, str], None]]:
             task = bar.add_task("", total=None)
 
             def update(stage: str, detail: str) -> None:
-                counts = re.match(r"(\d+)/(\d+)", detail)
-                done, total = map(int, counts.groups()) if counts else (0, 1)
-                bar.update(task, description=f"{stage}: {detail}", completed=done, total=total + 0.01)  # never finished
+                countdown.note(stage, detail)
+                text = f"{stage}: {detail}{countdown.remark()}"
+                total = max(countdown.total, 1) + 0.01  # never finished
+                bar.update(task, description=text, completed=countdown.done, total=total)
 
             yield update
 
@@ -38,6 +47,8 @@ def show(result: dict[str, Any]) -> None:
     show_findings(result)
     if result["output"]:
         wrote(result["output"], f"{how_far(result['checked'])} {result['checked']['what_ran']}")
+        if result["tests"]:
+            wrote(result["tests"])
     elif result["status"] == "up_to_date":
         click.echo("Up to date.", err=True)
     elif result["exit_code"]:

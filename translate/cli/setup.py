@@ -1,7 +1,10 @@
 """The command that looks at the installation."""
 
+import click
+
 from translate.cli import display
 from translate.cli.common import JSON, finish, main
+from translate.core import extras
 from translate.core.results import Json
 
 
@@ -16,14 +19,29 @@ def doctor(as_json: bool) -> None:
 
 def _show(result: Json) -> None:
     rows = [["GPU", f"{result['gpu']} ({result['arch']})" if result["gpu"] else "none"], ["Python", result["python"]]]
-    rows += [[each["name"], each["version"] if each["works"] else "missing or broken"] for each in result["toolkits"]]
+    if theirs := result["environment"]:
+        rows.append(["Your packages", f"not used: {theirs['problem']}" if theirs["problem"] else theirs["path"]])
+    left_out = {each["name"]: each for each in result["extras"] if each["problem"]}
+    rows += [[each["name"], _version(each)] for each in result["toolkits"] if each["name"] not in left_out]
     rows += [[each["name"], each["path"] or "missing"] for each in result["compilers"]]
-    rows += [[f"A {each['name']} kernel", _how_far(each)] for each in result["languages"]]
+    rows += [
+        [f"A {each['name']} kernel", _how_far(each)] for each in result["languages"] if each["name"] not in left_out
+    ]
     rows.append(["Sandbox", "Landlock and seccomp" if result["sandbox"] else "none"])
     display.table(["Part", "Found"], rows)
     directions = [[each["name"], each["checked"], ", ".join(each["missing"])] for each in result["directions"]]
     display.table(["Direction", "Checked here", "Lacks"], directions)
+    for name, extra in left_out.items():
+        click.echo(f"Optional: {extra['problem']}. To add the `{name}` extra, run:\n  {extra['install']}")
+        if extra["version"]:
+            click.echo(f"  {extras.IF_PINNED}")
     display.show_diagnostics(result["diagnostics"])
+
+
+def _version(toolkit: Json) -> str:
+    if not toolkit["works"]:
+        return "missing or broken"
+    return toolkit["version"] if toolkit["tested"] else f"{toolkit['version']} (not tested)"
 
 
 def _how_far(language: Json) -> str:

@@ -1,5 +1,6 @@
 """Shows what became of a folder, or what would."""
 
+import os
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from translate.cli.display import how_far, show_diagnostics, table, wrote
 _PLACES_SHOWN = 2
 _FATES = {
     "passed": "translated",
+    "partial": "translated in part",
     "rewritten": "rewritten with no kernel",
     "refused": "refused",
     "excluded": "excluded",
@@ -17,7 +19,7 @@ _FATES = {
 _IMPORT_CHECKS = {
     "passed": "It imports with the source toolkit blocked. That check ran its modules, in a sandbox if there is one.",
     "failed": "It does not import with the source toolkit blocked.",
-    "skipped": "It still needs the source toolkit, for the files that were left as they were.",
+    "skipped": "It still needs the source toolkit, for what was left as it was.",
 }
 
 
@@ -39,6 +41,8 @@ def show_migration(result: dict[str, Any]) -> None:
         _show_refused(result["files"])
         _show_totals(result["files"], result["totals"])
         wrote(result["output"], _IMPORT_CHECKS[result["import_check"]])
+        if tests := [file["tests"] for file in result["files"] if file["tests"]]:
+            wrote(os.path.dirname(tests[0]), f"It has the tests of {_count(len(tests), 'file')}.")
     elif stale := sum(each["code"] == "T008" for each in result["diagnostics"]):
         _say(f"{_count(stale, 'output')} out of date.")
     else:
@@ -52,6 +56,10 @@ def _show_refused(files: list[dict[str, Any]]) -> None:
             fate = "detached" if file["detached"] else "left as it was"
             cause = f"{reason['code']} {reason['message'].splitlines()[0]}"
             _say(f"{click.style('Refused', fg='red')} {file['source']} ({fate}): {cause}")
+        elif file["status"] == "partial":
+            left = [f"{each['name']} (line {each['line']})" for each in file["kernels"] if not each["passed"]]
+            fate = "Detached" if file["detached"] else "Not translated"
+            _say(f"{click.style('Partial', fg='yellow')} {file['source']}. {fate}: {', '.join(left)}")
 
 
 def _show_totals(files: list[dict[str, Any]], totals: dict[str, int]) -> None:
@@ -60,7 +68,9 @@ def _show_totals(files: list[dict[str, Any]], totals: dict[str, int]) -> None:
     top_levels = {name for file in files for name in (file["checked"] or {}).get("top_levels_run", ())}
     if top_levels:
         _say(f"The checks ran top-level code of {_count(len(top_levels), 'file')}, which the headers name.")
-    for line in sorted({how_far(file["checked"]) for file in files if file["status"].startswith("passed")}):
+    for line in sorted(
+        {how_far(file["checked"]) for file in files if file["status"].startswith(("passed", "partial"))}
+    ):
         _say(line)
     counts = {status: totals[f"files_{status}"] for status in _FATES}
     parts = [f"{count} {_FATES[status]}" for status, count in counts.items() if count or status == "passed"]

@@ -17,7 +17,7 @@ from translate.core.languages import DIRECTIONS, KERNEL_SOURCES, TARGETS, TRACED
 _JOBS = click.option("-j", "--jobs", type=int, help="How many files to work on at once.  [default: one a core]")
 _INCLUDE = click.option("--include", multiple=True, metavar="PATTERN", help="Folder: translate only these files.")
 _EXCLUDE = click.option("--exclude", multiple=True, metavar="PATTERN", help="Folder: leave these files as they are.")
-_FOLDER_ONLY = ("include", "exclude", "detach", "rename_backend", "ray")
+_FOLDER_ONLY = ("in_place", "include", "exclude", "detach", "rename_backend", "ray")
 _FILE_ONLY = ("draft", "sanitize", "dump")
 
 
@@ -29,6 +29,7 @@ def _options_of(source: str) -> common.Decorator:
     ]
     of_kernels = [
         click.option("--run", metavar="CMD", help="Check the launches that a command makes too: 'pytest tests'."),
+        click.option("--in-place", is_flag=True, help="Folder: replace the files of a clean git work tree."),
         _INCLUDE,
         _EXCLUDE,
         click.option(
@@ -51,8 +52,10 @@ def _add_direction(source: str, target: str) -> None:
     @click.option("-o", "--output", metavar="PATH", help=f"Where to write.  [default for a file: NAME_{target}.py]")
     @with_options(common.EXAMPLE, common.ARCH, common.REQUIRE_GPU, common.MIN_SPEED, common.TOLERANCE, common.TIMEOUT)
     @common.ASSUME
+    @common.PYTHON
     @click.option("--draft", is_flag=True, help="File: print an unverified translation. Nothing is run or written.")
     @common.DIFF
+    @click.option("--emit-tests", is_flag=True, help="Write a pytest file too, from the cases that were checked.")
     @click.option("--check", is_flag=True, help="Write nothing, and fail if an output is stale.")
     @click.option("--overwrite", is_flag=True, help="Replace files that exist, or that were edited.")
     @with_options(_options_of(source), common.SANITIZE, common.DUMP, common.REPORT, common.JSON)
@@ -75,11 +78,14 @@ def _translate_file(path: str, options: dict[str, Any], as_json: bool) -> None:
 def _translate_folder(path: str, options: dict[str, Any], as_json: bool) -> None:
     if options["source"] == TRACED:
         raise click.UsageError("torch is translated one file at a time, since each needs its own example")
-    if options["draft"] or not options["output"]:
-        raise click.UsageError("a folder needs -o FOLDER, and has no --draft; `translate analyze` previews it")
+    if options["draft"]:
+        raise click.UsageError("a folder has no --draft; `translate analyze` previews it")
+    if options["report"] and not options["output"]:
+        raise click.UsageError("--report needs -o FOLDER, since its page shows each output beside its source")
     if options["sanitize"] or options["dump"]:
         raise click.UsageError("--sanitize and --dump are for one file")
     options = {name: value for name, value in options.items() if name not in _FILE_ONLY}
+    options["output"] = options["output"] or None
     finish(reporting(translate.translate_folder, path, **options), summary.show_migration, as_json)
 
 

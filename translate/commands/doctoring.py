@@ -1,11 +1,10 @@
 """`translate doctor`: what is installed here, which directions work, and what would mend the rest."""
 
 import contextlib
-import re
 import sys
 
-from translate.core import installed, results
-from translate.core.diagnostics import Diagnostic
+from translate.core import extras, installed, results, user_environment
+from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import DIRECTIONS, LANGUAGES, TRACED
 from translate.core.resources import rules
@@ -20,8 +19,12 @@ def doctor() -> Json:
     """Returns what `translate doctor --json` prints."""
     found: list[Diagnostic] = []
     table = rules("toolkits")
-    toolkits = [_toolkit(name, entry, found) for name, entry in table["packages"].items()]
-    compilers = [_compiler(name, entry, found) for name, entry in table["compilers"].items()]
+    user_environment.select("")
+    optional = [_extra(name) for name in table["extras"]]
+    # Nothing is amiss where an extra is left out, or what only that extra needs.
+    unwanted = {part for each in optional if each["problem"] for part in table["needs"].get(each["name"], ())}
+    toolkits = [_toolkit(name, entry, name not in unwanted, found) for name, entry in table["packages"].items()]
+    compilers = [_compiler(name, entry, name not in unwanted, found) for name, entry in table["compilers"].items()]
     lacking = {each["name"] for each in (*toolkits, *compilers) if not each["works"]}
     where = None if "torch" in lacking else environment.find(None, False)
     languages = [_language(name, where, lacking, found) for name in table["broken"]]
@@ -35,6 +38,8 @@ def doctor() -> Json:
         "status": "healthy",
         "python": sys.version.split()[0],
         "toolkits": toolkits,
+        "extras": optional,
+        "environment": _user_environment(),
         "compilers": compilers,
         "languages": languages,
         "sandbox": sandbox,
@@ -49,6 +54,9 @@ def _language(name: str, where: Verdict | None, lacking: set[str], found: list[D
     """Whether the simplest kernel compiles, and runs. It is not tried if a part is known to be missing."""
     if not where or lacking.intersection(_needs("torch", name)):
         return {"name": name, "compiles": False, "runs": False, "problem": None}
+    if mixed := toolchain.mixed_releases(name):
+        found.append(mixed)
+        return {"name": name, "compiles": False, "runs": False, "problem": mixed.message}
     if problem := toolchain.problem(name, where.arch):
         found.append(toolchain.diagnostic(name, problem))
         return {"name": name, "compiles": False, "runs": False, "problem": problem}
@@ -88,21 +96,34 @@ def _direction(source: str, target: str, lacking: set[str], on_gpu: set[str]) ->
     return {"name": f"{source}-to-{target}", "checked": checked, "missing": missing}
 
 
-def _toolkit(name: str, entry: Json, found: list[Diagnostic]) -> Json:
-    version = installed.version(name)
-    problem = _import_error(entry["module"]) if version else "it is not installed"
+def _toolkit(name: str, entry: Json, is_wanted: bool, found: list[Diagnostic]) -> Json:
+    version, requirement = installed.version(name), entry["requires"]
     low, high = entry["tested"]
+    is_tested = bool(version and installed.satisfies(version, f"{name}>={low},<{high}"))
+    if not is_wanted:
+        return {"name": name, "version": version, "works": False, "tested": is_tested}
+    problem = _import_error(entry["module"]) if version else "it is not installed"
+    command = installed.install_command(requirement)
     if problem:
-        advice = f"Run: pip install {entry['install']}"
-        found.append(Diagnostic("E301", f"{name} cannot be used: {problem}", None, advice))
-    elif not _release(low) <= _release(version or "") < _release(high):
-        message = f"{name} is {version}, and was tested from {low} to before {high}"
-        found.append(Diagnostic("W417", message, None, f"If it misbehaves, run: pip install '{name}>={low},<{high}'"))
-    return {"name": name, "version": version, "works": not problem}
+        found.append(Diagnostic("E301", f"{name} cannot be used: {problem}", None, f"Run: {command}"))
+    elif version and not installed.satisfies(version, requirement):
+        message = f"{name} is {version}, and tile-translate works with {requirement}"
+        found.append(Diagnostic("W417", message, None, f"If it misbehaves, run: {command}"))
+    return {"name": name, "version": version, "works": not problem, "tested": is_tested}
 
 
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+def _extra(name: str) -> Json:
+    problem = extras.problem(name) or None
+    return {"name": name, "version": installed.version(name), "problem": problem, "install": extras.command(name)}
+
+
+def _user_environment() -> Json | None:
+    """The active one, unless that is ours."""
+    try:
+        theirs = user_environment.find("")
+    except Refusal as refusal:
+        return {"path": user_environment.active(), "problem": refusal.diagnostics[0].message}
+    return {"path": str(theirs.prefix), "problem": None} if theirs else None
 
 
 def _import_error(module: str) -> str:
@@ -113,7 +134,9 @@ def _import_error(module: str) -> str:
             return failure.message
 
 
-def _compiler(name: str, entry: Json, found: list[Diagnostic]) -> Json:
-    if not (path := installed.program(name, entry.get("package"))):
-        found.append(Diagnostic("E301", f"`{name}` was not found", None, f"Run: {entry['fix']}"))
+def _compiler(name: str, entry: Json, is_wanted: bool, found: list[Diagnostic]) -> Json:
+    path = installed.program(name, entry.get("package"))
+    if is_wanted and not path:
+        command = entry["fix"].format(pip=installed.install_command())
+        found.append(Diagnostic("E301", f"`{name}` was not found", None, f"Run: {command}"))
     return {"name": name, "path": path, "works": bool(path)}

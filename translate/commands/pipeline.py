@@ -1,6 +1,7 @@
 """One file, from its path to a checked translation on disk."""
 
 import contextlib
+import importlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -8,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from translate.checking import debugging, judging, mismatches
+from translate.checking import debugging, emitted_tests, judging, mismatches
 from translate.commands import gaps
 from translate.compiler.convert import Draft, check_direction, convert
-from translate.core import paths, results
+from translate.core import paths, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.languages import TRACED
 from translate.core.options import Options, Settings, settings_for
-from translate.source import output
+from translate.gate import toolchain
+from translate.source import formatting, meaning, output, winners
 from translate.workers import fork_server
 
 _AT_ONCE = 8  # how many of one file's kernels are checked side by side, without --jobs
@@ -31,6 +33,7 @@ def translate_file(
     output: str | os.PathLike[str] | None = None,
     examples: Sequence[str] = (),
     run: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     arch: str | None = None,
     require_gpu: bool = False,
     min_speed: float | None = None,
@@ -42,6 +45,7 @@ def translate_file(
     diff: bool = False,
     check: bool = False,
     overwrite: bool = False,
+    emit_tests: bool = False,
     entry: str | None = None,
     backward: bool = False,
     precision: str | None = None,
@@ -54,10 +58,11 @@ def translate_file(
     `progress` is called with the name of a stage and a detail. docs/reference.md describes the rest.
     """
     file = Path(path)
-    result = results.outline(file) | {"output": None, "reproducer": None}
+    result = results.outline(file) | {"output": None, "tests": None, "reproducer": None}
     result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
     given = {"examples": examples, "run": run, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
     given |= {"entry": entry, "backward": backward, "precision": precision, "assume": assume}
+    given["emit_tests"] = emit_tests
     found: list[Diagnostic] = []
     with results.collecting(found, file):
         check_direction(source, target, is_one_file=True)
@@ -65,8 +70,9 @@ def translate_file(
         if file.is_dir():
             raise refuse("T001", "this is a folder, which `translate_folder` takes", Location(str(file)))
         settings = settings_for(
-            file, source=source, target=target, tolerance=tolerance, timeout=timeout, jobs=jobs, **given
+            file, source=source, target=target, tolerance=tolerance, timeout=timeout, jobs=jobs, python=python, **given
         )
+        user_environment.select(settings.options.python)
         destination = Path(output) if output else file.with_name(f"{file.stem}_{target}.py")
         paths.check_output(destination)
         translation = _Translation(
@@ -103,9 +109,14 @@ class _Translation:
 
     def judge_and_write(self, diff: bool, overwrite: bool, sanitize: bool) -> None:
         output.check_destination(self.destination, self.file, overwrite)
+        if self.options.emit_tests:
+            output.check_destination(self._tests_path, self.file, overwrite)
+        toolchain.require(self.options.source, self.options.target)
         fork_server.start_early(self.options.source, self.options.target)
+        if self.options.source == TRACED:  # converting has to wait for those libraries, so this costs nothing now
+            importlib.import_module("translate.gate.checker")
         draft = self._convert()
-        verdict, summary = self._judge(draft)
+        verdict = self._judge(draft)
         if results.exit_code_of(verdict["diagnostics"]):
             return
         if sanitize:
@@ -115,9 +126,27 @@ class _Translation:
         if not str(self.destination.resolve()).isascii():
             where = Location(str(self.destination))
             self.diagnostics.append(Diagnostic("W405", "the output's path is not ASCII", where))
-        data = self._final_text(draft, summary, diff).encode(draft.encoding)
+        text = winners.with_winners(self._final_text(draft, verdict["summary"]), verdict["winners"])
+        data = text.encode(draft.encoding)
+        data = formatting.for_file(data, self.destination, self.diagnostics)
+        if diff:
+            self._add_diff(draft, data.decode(draft.encoding))
         output.write(self.destination, data, output.mode_of(self.file), overwrite)
         self.result |= {"status": judging.status_of(verdict["kernels"]), "output": str(self.destination)}
+        if self.options.emit_tests:
+            self._write_tests(verdict["tests"], overwrite)
+
+    @property
+    def _tests_path(self) -> Path:
+        return self.destination.with_name(f"test_{self.destination.stem.replace('.', '_')}.py")
+
+    def _write_tests(self, kernels: list[results.Json], overwrite: bool) -> None:
+        path = self._tests_path
+        data = emitted_tests.file_for(kernels, path, self.destination, (), self.options.target)
+        data = formatting.for_file(data, path, self.diagnostics)
+        output.write(path, data, output.mode_of(self.file) & 0o666, overwrite)
+        self.diagnostics += emitted_tests.warnings_for(kernels, self.file)
+        self.result["tests"] = str(path)
 
     def give_draft(self, diff: bool) -> None:
         notes = [_TRACED_DRAFT if self.options.source == TRACED else _DRAFT]
@@ -130,7 +159,9 @@ class _Translation:
             self.diagnostics += refusal.diagnostics
             draft, unplaced_gaps = incomplete
             notes += ["INCOMPLETE: write each part that is marked GAP, and then verify.", *unplaced_gaps]
-        self.result |= {"status": "draft", "text": self._final_text(draft, notes, diff)}
+        self.result |= {"status": "draft", "text": self._final_text(draft, notes)}
+        if diff:
+            self._add_diff(draft, self.result["text"])
 
     def compare_with_output(self) -> None:
         draft = self._convert()
@@ -138,7 +169,9 @@ class _Translation:
         if not self.destination.is_file():
             raise refuse("T008", "the output is missing", where)
         written = self.destination.read_bytes().decode(draft.encoding, errors="replace")
-        if output.without_header(written) != draft.text:
+        texts = output.without_header(written), draft.text
+        found, wanted = (meaning.of(text.encode(draft.encoding, errors="replace")) for text in texts)
+        if not (texts[0] == texts[1] or (found and wanted and found.code == wanted.code)):
             raise refuse("T008", f"the output is not what {self.file.name} translates to", where)
         self.result["status"] = "up_to_date"
 
@@ -158,12 +191,13 @@ class _Translation:
             entry=options.entry,
             backward=options.backward,
             precision=options.precision,
+            assume=tuple(options.assume),
         )
         self.diagnostics += draft.warnings
         return draft
 
-    def _judge(self, draft: Draft) -> tuple[results.Json, list[str]]:
-        """Enters the verdict in the result. Returns it, and its summary for the header."""
+    def _judge(self, draft: Draft) -> results.Json:
+        """Enters the verdict in the result too."""
         verdict = judging.judge(
             self.file,
             draft,
@@ -174,27 +208,25 @@ class _Translation:
             at_once=self.options.jobs or _AT_ONCE,
             progress=self.progress,
         )
-        summary = verdict.pop("summary")
-        mismatch = verdict.pop("mismatch", None)
-        self.result |= verdict
-        if mismatch:
+        self.result |= {key: verdict[key] for key in ("checked", "kernels", "diagnostics")}
+        if mismatch := verdict.get("mismatch"):
             # A draft of torch depends on its examples, so it is kept. Any other is made again from its source.
             kept = draft.text if self.options.source == TRACED else None
             self.result["reproducer"] = mismatches.save(mismatch, self.file, kept, self.options, self.dump)
-        return verdict, summary
+        return verdict
 
     def _sanitize(self, draft: Draft, gpu: str | None) -> None:
         entry = draft.kernels[0].name if self.options.source == TRACED else ""
         with self._on_disk(draft) as copy:
             self.diagnostics += debugging.sanitize(copy, self.file, self.options, entry, gpu)
 
-    def _final_text(self, draft: Draft, notes: list[str], diff: bool) -> str:
-        """The draft under its header. With `diff`, the result also gets its difference from the source."""
+    def _final_text(self, draft: Draft, notes: list[str]) -> str:
+        """The draft under its header."""
         header = [judging.origin_line(self.file, self.options.source), *notes]
-        text = output.with_header(draft.text, header, draft.newline)
-        if diff:
-            self.result["diff"] = output.diff(draft.source_text, text, str(self.file), str(self.destination))
-        return text
+        return output.with_header(draft.text, header, draft.newline)
+
+    def _add_diff(self, draft: Draft, text: str) -> None:
+        self.result["diff"] = output.diff(draft.source_text, text, str(self.file), str(self.destination))
 
     def _draft_with_gaps(self, problems: Sequence[Diagnostic]) -> tuple[Draft, list[str]] | None:
         """Stand-ins help only with kernels that are valid Python (T101), and where the code itself was refused."""

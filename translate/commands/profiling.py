@@ -40,6 +40,7 @@ def profile(
     entry: str | None = None,
     backward: bool = False,
     baseline: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     arch: str | None = None,
     require_gpu: bool = False,
     timeout: float | None = None,
@@ -57,7 +58,7 @@ def profile(
     with results.collecting(found, Path(path)):
         file = scanning.read(Path(path))
         given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
-        options = jobs.options_for(file, file.language, timeout=timeout, **given)
+        options = jobs.options_for(file, file.language, timeout=timeout, python=python, **given)
         job = jobs.job_for(file, file, options, file.path, progress=progress or (lambda *_: None))
         other = baseline and _baseline_job(job, file, options, baseline)
         with checker.workers_for(job) as pool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from translate.checking import case_format, jobs, judging
 from translate.compiler.convert import convert
-from translate.core import results
+from translate.core import results, user_environment
 from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
 from translate.gate import checker, validation
@@ -21,11 +21,12 @@ def reproduce(case: dict[str, Any]) -> dict[str, Any]:
     result, found = results.outline("") | {"status": "passed_untimed"}, list[Diagnostic]()
     with results.collecting(found, Path()):
         source, candidate, options, inputs = _read(case)
+        user_environment.select(options.python)
         result["source"] = str(source)
         if candidate:
             _check_call(source, candidate, options, inputs, bool(case.get("is_translation")))
         else:
-            draft = convert(source, options.source, options.target, arch=options.arch)
+            draft = convert(source, options.source, options.target, arch=options.arch, assume=tuple(options.assume))
             name = inputs.program.route[-1] if inputs.program else inputs.kernel
             result["diagnostics"] = judging.judge(source, draft, options, recorded={name: [inputs]})["diagnostics"]
     return results.concluded(result, found)

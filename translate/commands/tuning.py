@@ -36,6 +36,7 @@ def tune(
     budget: float = 120,
     pin: bool = False,
     ledger: str | os.PathLike[str] | None = None,
+    python: str | os.PathLike[str] | None = None,
     arch: str | None = None,
     require_gpu: bool = False,
     tolerance: float | None = None,
@@ -65,7 +66,9 @@ def tune(
             raise refuse("T004", "--budget must be more than 0")
         given = {"examples": examples, "entry": entry, "backward": backward, "arch": arch, "require_gpu": require_gpu}
         given["assume"] = assume
-        options = options_for(source, source.language, tolerance=tolerance, timeout=timeout, jobs=jobs, **given)
+        options = options_for(
+            source, source.language, tolerance=tolerance, timeout=timeout, jobs=jobs, python=python, **given
+        )
         if source.language == "torch":
             advice = "Translate it first, with torch-to-triton."
             raise refuse("T107", "this file imports no kernel language", source.at(0), advice)

@@ -28,6 +28,7 @@ def verify(
     entry: str | None = None,
     backward: bool = False,
     precision: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     arch: str | None = None,
     require_gpu: bool = False,
     min_speed: float | None = None,
@@ -48,7 +49,7 @@ def verify(
         original, port = scanning.read(Path(source)), scanning.read(Path(candidate))
         given = {"examples": examples, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
         given |= {"entry": entry, "backward": backward, "precision": precision, "tolerance": tolerance}
-        options = options_for(original, port.language, timeout=timeout, assume=assume, **given)
+        options = options_for(original, port.language, timeout=timeout, assume=assume, python=python, **given)
         result["direction"] = f"{original.language}-to-{port.language}"
         if gaps := [n for n, text in enumerate(lines_of(port.text), 1) if GAP.search(text)]:
             raise Refusal(*(Diagnostic("T113", "this gap is still marked", port.at(n)) for n in gaps))

@@ -1,6 +1,5 @@
 """Source text to target text: front end, passes, back end, splice. Nothing here checks what comes out."""
 
-import ast
 import importlib
 import os
 import warnings
@@ -10,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from translate.compiler.backends.host.placement import move_support_down
 from translate.compiler.backends.host.splice import Backend, splice
 from translate.compiler.ir import walk
 from translate.compiler.ir.describe import describe
-from translate.compiler.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS, HostReads, Links, Module, Surroundings
+from translate.compiler.ir.module import HostReads, Links, Module, Surroundings
 from translate.compiler.ir.naming import Namer
 from translate.compiler.ir.nodes import Program
 from translate.compiler.ir.schedule import BadSchedule, Card, Context, Offer, Schedule
@@ -25,6 +25,7 @@ from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.facts import KernelFacts
 from translate.core.languages import DIRECTIONS, TRACED
 from translate.source import scanning
+from translate.source.python_files import syntax_tree
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,6 @@ class Lowered:
     program: Program
     kernels: list[KernelFacts]
     offers: tuple[Offer, ...] = ()
-
-
-def support_in(lines: list[str]) -> range:
-    """The numbers of the lines of support code, if a file has any."""
-    if SUPPORT_BEGINS not in lines or SUPPORT_ENDS not in lines:
-        return range(0)
-    return range(lines.index(SUPPORT_BEGINS) + 1, lines.index(SUPPORT_ENDS) + 2)
 
 
 def read(path: Path, source: str, around: Surroundings) -> Module:
@@ -120,18 +114,19 @@ def check_direction(source: str, target: str, is_one_file: bool = False) -> None
         raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
 
-def alone(lowered: Lowered, target: str, absolute_imports: bool = False, is_general: bool = False) -> Draft:
-    """A file that defines all that it needs. With `is_general`, it has the support code that a folder shares."""
-    module, links = lowered.module, Links(is_general=is_general)
+def alone(lowered: Lowered, target: str, absolute_imports: bool = False, bridge: str = "") -> Draft:
+    """A file that defines all that it needs. `bridge` is as in `Links`."""
+    module, links = lowered.module, Links(bridge=bridge)
     program = name(module, lowered.program)[0]
     text = splice(module, program, backend_for(target, module, program, links), links, absolute_imports)
     try:
         with warnings.catch_warnings(action="ignore"):
-            ast.parse(text)
+            tree = syntax_tree(text)
     except SyntaxError as error:
         where = module.kernels[0].location if module.kernels else None
         message = f"this would not be Python once translated: {(error.text or error.msg).strip()}"
         raise refuse("T103", message, where) from None
+    text = move_support_down(text, tree, module.newline)
     return Draft(
         text, module.text, module.encoding, module.newline, lowered.kernels, warnings_of(module), lowered.offers
     )

@@ -1,4 +1,4 @@
-"""What `--assume` says of a user's calls: that their floats are finite, or conditions on their sizes.
+"""What `--assume` says of a user's calls: that their floats are finite, their arrays' layout, or conditions on sizes.
 
 A condition is read as integer arithmetic, and is never run as Python.
 """
@@ -7,11 +7,17 @@ import ast
 import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 FINITE = "finite"
+CONTIGUOUS = "contiguous"  # row-major and packed
+ALIGNED = "aligned"  # an array and each of its rows start on 16 bytes
+WORDS = (FINITE, CONTIGUOUS, ALIGNED)
+ALIGNMENT = 16
+KEEP_SHAPE = ("contiguous", "clone", "detach", "to", "cuda", "float", "half", "bfloat16")  # methods of a tensor
 Sizes = Mapping[str, int | tuple[int, ...]]  # integers by their names, and shapes as `x.shape`
 _LONGEST_TEXT = 200
 _MOST_BITS = 64
@@ -43,14 +49,14 @@ class NoValue(Exception):
 
 def is_readable(text: str) -> bool:
     try:
-        tree = _parsed(text)
+        tree = parsed(text)
     except (SyntaxError, ValueError):
         return False
     is_condition = isinstance(tree, ast.Compare | ast.BoolOp | ast.UnaryOp)
-    return text == FINITE or (is_condition and all(map(_is_allowed, ast.walk(tree))))
+    return text in WORDS or (is_condition and all(map(_is_allowed, ast.walk(tree))))
 
 
-def _parsed(text: str) -> ast.expr:
+def parsed(text: str) -> ast.expr:
     if len(text) > _LONGEST_TEXT or not text.isprintable():
         raise ValueError(text)
     return ast.parse(text.strip(), mode="eval").body
@@ -120,39 +126,72 @@ class Assumptions:
         return FINITE in self.texts
 
     @property
+    def is_contiguous(self) -> bool:
+        return CONTIGUOUS in self.texts
+
+    @property
+    def is_aligned(self) -> bool:
+        return ALIGNED in self.texts
+
+    @property
+    def layouts(self) -> tuple[str, ...]:
+        return tuple(word for word in (CONTIGUOUS, ALIGNED) if word in self.texts)
+
+    def broken_by_layout(self, shape: Sequence[int], strides: Sequence[int], itemsize: int, start: int = 0) -> str:
+        """The word that an array contradicts, if there is one. It `start`s so many bytes after an aligned address."""
+        axes = [axis for axis, size in enumerate(shape) if size > 1]
+        is_packed = 0 in shape or all(strides[axis] == math.prod(shape[axis + 1 :]) for axis in axes)
+        if self.is_contiguous and not is_packed:
+            return CONTIGUOUS
+        starts = [start, *(strides[axis] * itemsize for axis in axes if axis < len(shape) - 1)]
+        return ALIGNED if self.is_aligned and any(each % ALIGNMENT for each in starts) else ""
+
+    @property
     def conditions(self) -> list[str]:
-        return [text for text in self.texts if text != FINITE]
+        return [text for text in self.texts if text not in WORDS]
 
     def answers(self, sizes: Sizes) -> dict[str, bool]:
         """Whether each condition holds. One that names something else is left out, as being about another kernel."""
         found = {}
         for text in self.conditions:
             with contextlib.suppress(NoValue):
-                found[text] = bool(value_of(_parsed(text), sizes))
+                found[text] = bool(value_of(parsed(text), sizes))
         return found
 
     def allow(self, sizes: Sizes) -> bool:
         return all(self.answers(sizes).values())
 
     def names(self) -> set[str]:
-        nodes = (node for text in self.conditions for node in ast.walk(_parsed(text)))
+        nodes = (node for text in self.conditions for node in ast.walk(parsed(text)))
         return {node.id for node in nodes if isinstance(node, ast.Name)}
 
-    def grown_to_fit(self, sizes: Sizes) -> Sizes:
-        """For each condition that fails, one size grows by as little as makes it hold, if that can."""
+    def grown_to_fit(self, sizes: Sizes, tiles: Collection[str] = ()) -> Sizes:
+        """For each condition that fails, one size changes by as little as makes it hold, if that can.
+
+        It grows if that will do. The sizes of `tiles` change last, and only to powers of two.
+        """
         for text, holds in self.answers(sizes).items():
             if not holds:
                 alone = Assumptions([text])
-                sizes = next(filter(alone.allow, _grown(sizes, alone.names())), sizes)
+                sizes = next(filter(alone.allow, _changed(sizes, alone.names(), tiles)), sizes)
         return sizes
 
+    def breaches(self, sizes: Sizes) -> Iterator[tuple[str, Sizes]]:
+        """Each condition that holds, with sizes close to these that break it."""
+        for text, holds in self.answers(sizes).items():
+            alone = Assumptions([text])
+            if holds and (other := next(filterfalse(alone.allow, _changed(sizes, alone.names(), ())), None)):
+                yield text, other
 
-def _grown(sizes: Sizes, names: set[str]) -> Iterator[Sizes]:
+
+def _changed(sizes: Sizes, names: set[str], tiles: Collection[str]) -> Iterator[Sizes]:
     named = {name: value for name, value in sizes.items() if name.partition(".")[0] in names}
-    for growth in range(1, _MOST_GROWTH):
+    for growth in (*range(1, _MOST_GROWTH), *range(-1, -_MOST_GROWTH, -1)):
         for name, value in named.items():
-            if isinstance(value, int):
+            if isinstance(value, tuple):
+                axes = (axis for axis, size in enumerate(value) if size + growth > 0)
+                yield from ({**sizes, name: (*value[:at], value[at] + growth, *value[at + 1 :])} for at in axes)
+            elif name not in tiles and (growth > 0 or value + growth > 0):
                 yield {**sizes, name: value + growth}
-                continue
-            for axis, size in enumerate(value):
-                yield {**sizes, name: (*value[:axis], size + growth, *value[axis + 1 :])}
+    for name in sorted(named.keys() & tiles):
+        yield from ({**sizes, name: 2**bits} for bits in range(_MOST_GROWTH.bit_length()))

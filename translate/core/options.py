@@ -10,7 +10,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from translate.core import assumptions
+from translate.core import assumptions, user_environment
 from translate.core.diagnostics import Location, refuse
 from translate.core.resources import rules
 
@@ -18,7 +18,8 @@ _NUMBER, _TEXTS = (int, float), list
 _OF_A_FILE: dict[str, Any] = {"examples": _TEXTS, "assume": _TEXTS, "tolerance": _NUMBER, "min-speed": _NUMBER}
 _OF_A_RUN: dict[str, Any] = {"tolerance": _NUMBER, "min-speed": _NUMBER, "timeout": _NUMBER, "jobs": int, "files": dict}
 _OF_A_RUN |= {"arch": str, "run": str, "rename-backend": str, "require-gpu": bool, "detach": bool}
-_OF_A_RUN |= {"include": _TEXTS, "exclude": _TEXTS, "assume": _TEXTS}
+_OF_A_RUN |= {"include": _TEXTS, "exclude": _TEXTS, "assume": _TEXTS, "python": str}
+_OF_A_RUN |= {"in-place": bool, "emit-tests": bool}
 _WORDS = {_NUMBER: "a number", _TEXTS: "a list of strings", int: "a whole number", dict: "a table", str: "a string"}
 
 
@@ -28,6 +29,7 @@ class Options:
     target: str = "triton"
     examples: Sequence[str] = ()
     run: str = ""
+    python: str = ""
     arch: str | None = None
     require_gpu: bool = False
     min_speed: float = 0.8
@@ -39,6 +41,8 @@ class Options:
     exclude: Sequence[str] = ()
     detach: bool = False
     rename_backend: str = ""
+    in_place: bool = False
+    emit_tests: bool = False
     entry: str = ""
     backward: bool = False
     precision: str = ""
@@ -74,7 +78,8 @@ class Options:
                 yield f"--example {expression!r} is not a Python expression: {error}"
         for text in self.assume:
             if not assumptions.is_readable(text):
-                yield f"--assume {text!r} is neither `finite` nor a condition on sizes, such as 'K % 32 == 0'"
+                words = ", ".join(f"`{word}`" for word in assumptions.WORDS)
+                yield f"--assume {text!r} is none of {words}, nor a condition on sizes such as 'K % 32 == 0'"
         patterns([*self.include, *self.exclude])  # it refuses a bad one itself
 
 
@@ -93,7 +98,10 @@ class Settings:
 
     @property
     def options(self) -> Options:
-        return Options(**_keywords({key: value for key, value in self.table.items() if key != "files"}) | self.given)
+        stored = _keywords({key: value for key, value in self.table.items() if key != "files"})
+        if self.file and stored.get("python"):
+            stored["python"] = user_environment.anchored(stored["python"], self.file.parent)
+        return Options(**stored | self.given)
 
     @property
     def run_folder(self) -> Path:
@@ -132,6 +140,8 @@ def settings_for(path: Path, **given: Any) -> Settings:
         key: (given[key],) if isinstance(given[key], str) else tuple(given[key])
         for key in given.keys() & {"examples", "assume", "include", "exclude"}
     }
+    if "python" in given:
+        given["python"] = user_environment.anchored(str(given["python"]), Path.cwd())
     Options(**given).check()
     start = path.resolve()
     nearest_first = (folder / "pyproject.toml" for folder in (start, *start.parents))

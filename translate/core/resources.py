@@ -29,6 +29,11 @@ def rules(name: str) -> dict[str, Any]:
     return table
 
 
+def support_text(name: str) -> str:
+    """A module of the code that is copied into emitted files, such as `shared/tuning`."""
+    return (_PACKAGE / "support" / f"{name}.py").read_text(encoding="utf-8")
+
+
 def own_files() -> list[Path]:
     """All that decides what this release writes."""
     return sorted([*_PACKAGE.rglob("*.py"), *_ROOT.glob("rules/*.toml"), *_ROOT.glob("templates/**/*.jinja")])

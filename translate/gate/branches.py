@@ -5,8 +5,11 @@ import contextlib
 import operator
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
+
+from translate.source.emitted import kernels_in
+from translate.source.python_files import syntax_tree
 
 Values = dict[Any, Any]  # by name; and by `_Question`, the answers that hold on the way here
 _FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b)}
@@ -43,13 +46,20 @@ class Route:
     counts_trips: bool = False  # the body of a loop that is known to make no trip is not live
 
 
+@lru_cache(4)  # each kernel of a file asks
+def _functions_in(text: str | bytes) -> tuple[dict[str, ast.FunctionDef], list[ast.FunctionDef], dict[Any, Any]]:
+    """Those at the top level, by name; all; and the kernel behind each launch function."""
+    tree = syntax_tree(text)
+    outermost = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    return outermost, [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)], dict(kernels_in(tree))
+
+
 class StaticBranches:
     def __init__(self, text: str | bytes, kernel: str | Set[str], constants: Mapping[str, Any] | None = None) -> None:
         """`constants` are the module's."""
-        tree = ast.parse(text)
-        self._helpers = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+        self._helpers, functions, behind = _functions_in(text)
         names = {kernel} if isinstance(kernel, str) else kernel
-        named = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name in names]
+        named = [behind.get(node, node) for node in functions if node.name in names]
         self._kernels = [node for node in named if not any(node in other.body for other in named)]
         self._constants = {
             name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float)

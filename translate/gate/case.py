@@ -118,13 +118,16 @@ class HostCall:
 
     sizing: Sizing
     fill: str = "uniform"  # `given` for the example's own values
-    layout: str = "given"  # the example's order of axes; or packed, strided, or padded with misaligned rows
+    # The example's order of axes; or packed, strided, or padded with misaligned rows. Four are only simulated:
+    # `misaligned` is packed, `sliced` is too but for the strides of axes of length 1, `interleaved` has gaps even in
+    # a vector, and `far apart` has offsets past 2**31.
+    layout: str = "given"
     keeps_casts: bool = False  # the float64 run rounds where the source casts, for a result that is that rounding
     scalars: tuple[tuple[str, Scalar], ...] = ()  # the arguments that differ from the example's
 
     @property
     def has_gaps(self) -> bool:
-        return self.layout in ("strided", "padded")
+        return self.layout in ("strided", "padded", "interleaved", "far apart")
 
     @property
     def is_extreme(self) -> bool:
@@ -140,6 +143,9 @@ class RunSettings:
     pick: int = 0  # the configuration that each search finds fastest
     falls_back: bool = False  # our launchers take their other paths: no TMA, and blocks in another order
     has_small_tiles: bool = False  # output from torch picks the smallest tiles, so that small sizes span several
+    moves_arrays: bool = False  # each launch of a program gets them strided, misaligned, and with offsets past 2**31
+    assumed: tuple[str, ...] = ()  # but as far as these words of `--assume` allow
+    breaks: str = ""  # or else so that they contradict this one
     reloads: bool = False  # the file is loaded afresh, so its caches are cold
     reuses: bool = False  # the last call's tensors, with new values
     launches: bool = True  # else its kernels do nothing
@@ -210,7 +216,7 @@ class Case:
             if key not in buffers:
                 # Mapped and not allocated, since an array with huge strides touches a few pages of gigabytes.
                 size = 2 * GUARD_BYTES + self.end_of(array)
-                buffers[key] = _mapped(size)
+                buffers[key] = mapped(size)
             dtype = numpy_dtype(array.dtype)
             strides = tuple(stride * dtype.itemsize for stride in array.strides)
             result: Array = np.ndarray(array.shape, dtype, buffers[key], GUARD_BYTES + array.offset, strides)
@@ -241,7 +247,8 @@ class Case:
             return text
         if not self.arguments:
             return FULL_SIZE
-        layout = ", strided" if self.call.has_gaps else ""
+        layouts = {"given": "", "packed": "", "padded": ", strided", "far apart": ", strided past 2**31"}
+        layout = layouts.get(self.call.layout, f", {self.call.layout}")
         scalars = (f"{name}={value}" for name, value in self.call.scalars)
         return f"{self.call.fill} values{layout}: {', '.join([*scalars, *shown])}"[:600]
 
@@ -278,7 +285,7 @@ def changed_values(case: Case, arrays: dict[str, Array], written: Sequence[str] 
     }
 
 
-def _mapped(size: int) -> mmap.mmap:
+def mapped(size: int) -> mmap.mmap:
     return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
 
 
@@ -286,7 +293,7 @@ def _mapped(size: int) -> mmap.mmap:
 def has_room_for_huge_strides() -> bool:
     """Not under `ulimit -v`, or where the system sets memory aside for every address."""
     try:
-        _mapped(_HUGE_CASE_BYTES).close()
+        mapped(_HUGE_CASE_BYTES).close()
     except OSError:
         return False
     return True

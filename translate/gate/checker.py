@@ -27,10 +27,12 @@ def check(job: Job) -> Verdict:
     with workers_for(job) as pool:
         job.progress("compile", "loading both files")
         if kind := launch_finder_for(job):
-            _check_kernels(pool, kind)
+            _check_file(pool, kind)
+        elif job.is_translation:
+            builds_ahead = not pool.verdict.gpu and len(os.sched_getaffinity(0)) > 1
+            pool.verdict.kernels = [judge(FromTorchFinder(pool, job, Reference(pool), builds_ahead=builds_ahead))]
         else:
-            finder = function_finder_for(job)(pool, job, Reference(pool))
-            pool.verdict.kernels = [judge(finder)]
+            pool.verdict.kernels = [judge(CandidateFinder(pool, job, Reference(pool)))]
         return pool.verdict
 
 
@@ -79,7 +81,18 @@ def _has_errors(verdict: Verdict) -> bool:
     return any(each.exit_status for kernel in verdict.kernels for each in kernel.diagnostics)
 
 
-def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
+def _check_file(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
+    verdict = pool.verdict
+    cache = VerdictCache(pool.job, verdict)
+    if earlier := cache.recall_file():
+        verdict.kernels, verdict.source_ran_on_gpu = earlier, bool(verdict.gpu)
+    else:
+        _check_kernels(pool, kind, cache)
+        cache.remember_file(verdict)
+    kind.conclude_file(pool)
+
+
+def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]], cache: VerdictCache) -> None:
     job, verdict = pool.job, pool.verdict
     count = _at_once(job, bool(verdict.gpu))
     idle: queue.Queue[Sides[Any, Any]] = queue.Queue()
@@ -89,7 +102,7 @@ def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
         sides = idle.get()
         try:
             finder = kind(pool, job, facts, sides)
-            key = cache.key_of(facts, finder.real_calls())
+            key = cache.key_of(facts, job.seeds.get(facts.location.line), finder.real_calls())
             if earlier := cache.recall(key, facts):
                 return earlier
             cache.remember(key, judge(finder))
@@ -105,14 +118,16 @@ def _check_kernels(pool: WorkerPool, kind: type[LaunchFinder[Any]]) -> None:
             idle.put(sides)
         runs = _run_examples(pool, started[0])
         job = kind.with_real_calls(pool, started[0])
-        cache = VerdictCache(job, verdict, started[0].source.surroundings())
-        verdict.kernels = list(threads.map(check_kernel, job.kernels))
+        cache.note_loading(started[0].source.surroundings(), verdict.source_ran_on_gpu)
+        job.progress("check", f"0/{len(job.kernels)}")
+        for done, found in enumerate(threads.map(check_kernel, job.kernels), 1):
+            verdict.kernels.append(found)
+            job.progress("check", f"{done}/{len(job.kernels)} {found.name}")
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
     if not _has_errors(verdict):
         looseness = max((kernel.looseness for kernel in verdict.kernels), default=0.0)
         verdict.diagnostics += example_runs.differences(job, runs, looseness)
-    kind.conclude_file(pool)
     pool.note_what_ran(job)
 
 
@@ -129,6 +144,8 @@ def _run_examples(pool: WorkerPool, sides: Sides[Any, Any]) -> list[example_runs
         return []
     real = (sides.real_source, sides.real_target) if sides.real_source and sides.real_target else None
     runs = example_runs.run(pool.job, (sides.source, sides.target), real)
+    if sides.real_target:
+        pool.verdict.winners = sides.real_target.winners()
     # An example may go through the file's package, and so never reach the translation.
     pool.verdict.host_code_run = any(side.has_launched() for side in (sides.target, sides.real_target) if side)
     return runs

@@ -13,14 +13,12 @@ import numpy as np
 from translate.gate import errors, lost_casts
 from translate.gate.case import Array, is_float, same_bits
 from translate.gate.observation import Observation, Trial
-from translate.gate.values import FLUSHABLE
+from translate.gate.values import FEWEST_TELLING, FLUSHABLE, is_clearly_subnormal
 
 # A case counts as evidence only if the allowance is under this share of the output, so that zeros would fail it.
 SHARP_ENOUGH = 0.04
 _ENOUGH_FINITE = 0.25  # of the elements that it writes
 _PROBE_SHARE = 2**-6  # of the largest element, which a probe allows on top: tanh by way of exp is that poor near 0
-_FEWEST_TELLING = 8  # elements, to tell one way of rounding from another
-_TELLING_SUBNORMAL = 2.0**-131  # four of bfloat16's smallest, so that no rounding gives 0
 
 
 @dataclass(frozen=True)
@@ -141,6 +139,10 @@ class Expectation:
     def changed(self) -> list[str]:
         return list(self._written)
 
+    def demand(self, name: str) -> tuple[Array, Array, Array | None]:
+        """A changed array's right values, the elements that are written, and for floats their allowances."""
+        return self._expected(name), self._written[name], self._allowed.get(name)
+
     def _values_written(self, name: str) -> Array:
         return np.asarray(self._expected(name).astype(np.float64)[self._written[name]])
 
@@ -204,11 +206,11 @@ class Expectation:
         for name in self._allowed if self._keeps_subnormals else ():
             if self._expected(name).dtype.name not in FLUSHABLE:
                 continue
-            sizes = (np.abs(each[name].astype(np.float64)) for each in (self._results, *self._answers) if name in each)
-            is_subnormal = np.all([(size > _TELLING_SUBNORMAL) & (size < 2.0**-126) for size in sizes], 0)
+            answers = (each[name] for each in (self._results, *self._answers) if name in each)
+            is_subnormal = np.all(list(map(is_clearly_subnormal, answers)), 0)
             is_telling = is_subnormal & self._written[name] & ~self.trial.undefined.get(name, np.False_)
             is_wrong = is_telling & (found.values.get(name, self._expected(name)).astype(np.float64) == 0)
-            if is_wrong.sum() >= max(_FEWEST_TELLING, 0.9 * is_telling.sum()):
+            if is_wrong.sum() >= max(FEWEST_TELLING, 0.9 * is_telling.sum()):
                 remark = f" ({is_wrong.sum()} subnormal elements are flushed to zero)"
                 return replace(self._first_wrong(name, found, found.values[name], ~is_wrong), remark=remark, right=None)
         return None
@@ -228,7 +230,7 @@ class Expectation:
             with np.errstate(invalid="ignore"):
                 is_telling = (np.abs(expected - nearest) > 0) & ~self._open.get(name, np.False_)
                 is_wrong = is_telling & (values == nearest)
-            if is_wrong.sum() >= max(_FEWEST_TELLING, 0.9 * is_telling.sum()):
+            if is_wrong.sum() >= max(FEWEST_TELLING, 0.9 * is_telling.sum()):
                 remark = (
                     f" ({is_wrong.sum()} elements are rounded to nearest, where the source rounds in one direction)"
                 )

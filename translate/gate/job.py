@@ -13,7 +13,9 @@ from translate.core.failure import Failure
 from translate.gate.case import Case
 from translate.gate.finders.factory.outline import Seed
 from translate.gate.observation import Launched
+from translate.gate.samples import Sample
 from translate.source import python_files
+from translate.source.winners import Winners
 from translate.workers.loading import Subject
 from translate.workers.sandbox import Rights
 from translate.workers.worker import SECONDS_PER_CALL
@@ -34,7 +36,7 @@ class Job:
     source_lines: list[str]
     target_lines: list[str]
     target_name: str  # what to call the target's file, which is not written yet
-    support: range  # the target's lines of support code, of which no coverage is asked
+    support: frozenset[int]  # the target's lines of support code, of which no coverage is asked
     examples: tuple[str, ...] = ()
     has_run: bool = False  # the user gave a --run command
     recorded: Mapping[str, list[Case]] = field(default_factory=dict)  # what a --run command launched, by kernel
@@ -50,6 +52,7 @@ class Job:
     backward: bool = False  # a torch source's gradients are to be compared too
     is_tf32: bool = False  # its float32 products may be that coarse
     saves_mismatch: bool = False  # a case on which the sides differ is shrunk, and kept in the verdict
+    keeps_samples: bool = False  # small cases that pass are kept in the verdict, for tests
     progress: Progress = lambda stage, detail: None
 
     @property
@@ -163,8 +166,10 @@ class KernelVerdict:
     is_cached: bool = False
     timing: Timing | None = None
     untimed: str = ""  # why not
+    winners: Winners = field(default_factory=dict)  # of the target's tuning, in the runs that were timed
     errors: dict[str, Any] | None = None  # where they lie, in one result
     mismatch: Case | None = None  # the case to reproduce
+    samples: list[Sample] = field(default_factory=list)
     launches: list[Launched] = field(default_factory=list)  # at real sizes, compiled
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
@@ -182,5 +187,6 @@ class Verdict:
     notes: list[str] = field(default_factory=list)  # on what was run, where that is whole calls
     contract: dict[str, Any] | None = None
     imported: list[Path] = field(default_factory=list)  # the user's other files that the source loaded
+    winners: Winners = field(default_factory=dict)  # of the target's tuning, as the examples ran on a GPU
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)

@@ -17,7 +17,8 @@ _OF_OWN_ERROR = 0.35
 
 def moved_elements(trial: Trial, found: Observation) -> tuple[str, Array] | None:
     """A result that is rounded differently, and where. One value on the edge of a step can do that once, by chance."""
-    if trial.reordered or trial.cut_operands or not _is_fair(trial.case):  # atomics add in any order
+    is_order_open = trial.reordered or trial.summed_halves  # of atomics, or of a sum
+    if is_order_open or trial.cut_operands or not _is_fair(trial.case):
         return None
     for name, lines in trial.reference.writers.items():
         sides = [each.values.get(name) for each in (trial.reference, trial.in_float64, found)]

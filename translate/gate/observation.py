@@ -63,6 +63,7 @@ class CallLog:
     allocated_bytes: int = 0
     dropouts: int = 0
     loose_on: set[str] = field(default_factory=set)  # the fills on which right kernels differ from its eager ops
+    spreads_nan: bool = False  # right kernels may give NaN in more places than its eager ops
     searches: int = 0
     rehints: int = 0
     choices: int = 1
@@ -116,6 +117,7 @@ class Trial:
     met_bits_of_nan: bool = False
     is_sampled: bool = False
     met_open_padding: bool = False
+    summed_halves: bool = False  # in 16 bits, where a translation may keep more or take another order
     cut_operands: bool = False  # a product cut float32 to tfloat32, which a translation rounds
     reads: set[str] = field(default_factory=set)  # parameters
     depends_on: set[str] = field(default_factory=set)

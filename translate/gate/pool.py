@@ -29,6 +29,7 @@ class Sides(Generic[Source, Target]):
 class WorkerPool:
     def __init__(self, job: Job, modules: str) -> None:
         """`modules` are those that every worker has loaded as it starts."""
+        toolchain.require(job.source.language, job.target.language)
         self.job, self._modules = job, modules
         self.verdict = environment.find(job.arch, job.require_gpu, job.device)
         self._workers: list[Worker] = []

@@ -1,5 +1,6 @@
 """Runs the user's command, and collects the launches that it makes, as cases for the gate."""
 
+import importlib.metadata
 import os
 import pickle
 import subprocess
@@ -9,15 +10,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from translate.core import installed, user_environment
 from translate.core.diagnostics import Diagnostic, refuse
 from translate.core.options import Options
-from translate.core.resources import render
+from translate.core.resources import render, rules
 from translate.gate import environment, toolchain
 from translate.gate.case import Case
 from translate.workers import architectures
+from translate.workers.libraries import is_for_libraries
 
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
+_PROBLEMS = "problems.txt"  # a line from each process whose recorder did not start
 _RECORDERS = {"cutile": "finders.kernel.recorder", "tilelang": "finders.factory.real_calls"}
 
 
@@ -42,7 +46,7 @@ def record(options: Options, folder: Path, into: Path, digests: Collection[str],
     variables = {
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
         "PYTHONDONTWRITEBYTECODE": "1",
-        "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]),
+        "PATH": os.pathsep.join(map(str, _program_folders(options.source))),
     }
     with tempfile.TemporaryFile() as log:
         status = subprocess.call(
@@ -58,10 +62,43 @@ def record(options: Options, folder: Path, into: Path, digests: Collection[str],
         last_words = "".join(f"\n  | {line}" for line in log.read().decode(errors="replace").splitlines()[-5:])
     found = Recording({digest: files for digest in digests if (files := sorted(into.glob(f"{digest}/*.case")))})
     if not found.cases:
-        raise refuse("T007", f"--run {command!r} launched none of the kernels, and exited with {status}{last_words}")
+        message = f"--run {command!r} launched none of the kernels, and exited with {status}"
+        raise refuse("T007", message + _problems_in(into) + last_words)
     if status:
         found.diagnostics.append(Diagnostic("W407", f"--run {command!r} exited with {status}{last_words}"))
     return found
+
+
+def _program_folders(language: str) -> list[str | Path]:
+    """The command's PATH. Its `python` and `pytest` are those of the user's environment, or failing that ours."""
+    theirs = user_environment.selected()
+    folders: list[str | Path] = [theirs.prefix / "bin"] if theirs else []
+    folders += [os.environ.get("PATH", os.defpath), Path(sys.executable).parent]
+    # In another environment, cuTile does not find our tileiras among pip's packages, and then looks here.
+    if language == "cutile" and (tileiras := installed.program("tileiras", "nvidia-cuda-tileiras")):
+        folders.append(Path(tileiras).parent)
+    return folders
+
+
+def _problems_in(into: Path) -> str:
+    file = into / _PROBLEMS
+    lines = file.read_text(errors="replace").splitlines() if file.exists() else []
+    return "".join(f"\n  note: {line[:_LOG_SHOWN]}" for line in dict.fromkeys(lines))
+
+
+def _link_toolkit(language: str, folder: Path) -> Path:
+    """Makes a folder from which our copy of the language's toolkit can be imported, and nothing else of ours."""
+    folder.mkdir()
+    for package, name in rules("toolkits")["lent"][language].items():
+        if not installed.version(package):
+            continue
+        distribution = importlib.metadata.distribution(package)
+        # Some find their own version and their libraries through their metadata.
+        metadata = {each.parts[0] for each in distribution.files or () if each.parts[0].endswith(".dist-info")}
+        for entry in (name, *metadata):
+            (folder / entry).parent.mkdir(exist_ok=True)
+            (folder / entry).symlink_to(os.path.abspath(str(distribution.locate_file(entry))))
+    return folder
 
 
 def _write_hook(options: Options, into: Path, digests: Collection[str]) -> Path:
@@ -78,6 +115,11 @@ def _write_hook(options: Options, into: Path, digests: Collection[str]) -> Path:
     hook = render(
         "sitecustomize.py.jinja",
         home=repr(home),
+        version=repr(user_environment.OUR_VERSION),
+        prefix=repr(sys.prefix),
+        toolkit=repr(str(_link_toolkit(options.source, into / "toolkit"))),
+        libraries=repr([os.path.abspath(each) for each in sys.path if is_for_libraries(each)]),
+        problems=repr(str(into / _PROBLEMS)),
         architectures=repr(architectures.added),
         recorder=_RECORDERS[options.source],
         settings=repr(settings),

@@ -10,20 +10,11 @@ from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
 
+from translate.source.emitted import launcher_of, usual_name
+from translate.source.python_files import syntax_tree
+
 Locate = Callable[[Path, str, int], Path | None]  # the file that an import names: importer, module, leading dots
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_LAUNCH_FACTS = (
-    *("names", "arrays", "scalars", "numbers", "writes", "tile", "dot", "rows"),
-    *("checks", "takes", "tuned", "descriptors", "bulk", "likely", "inside"),
-)
-_DEVICE_DECORATORS = ("jit", "constexpr_f", ".macro", ".function")
-
-
-def _launcher_decorators(definition: ast.AST) -> list[ast.expr]:
-    """A kernel's decorators from its launcher inwards. Anything else has none."""
-    decorators = getattr(definition, "decorator_list", [])
-    is_launcher = [any(word.arg == "tile" for word in getattr(each, "keywords", ())) for each in decorators]
-    return decorators[is_launcher.index(True) :] if True in is_launcher else []
 
 
 def _local_names(definition: ast.AST) -> list[str]:
@@ -43,14 +34,14 @@ def _local_names(definition: ast.AST) -> list[str]:
 class Fingerprints:
     def __init__(self, texts: dict[Path, str], locate: Locate = lambda *_: None) -> None:
         self._locate = locate
-        self._tree = cache(lambda file: ast.parse(texts[file]))
+        self._tree = cache(lambda file: syntax_tree(texts[file]))
         self._bindings = cache(self._read_bindings)
         self._known: dict[ast.AST, str] = {}
 
     def of_kernels(self, file: Path, names: Collection[str]) -> list[str]:
         nodes = (node for node in ast.walk(self._tree(file)) if isinstance(node, ast.FunctionDef))
         kernels = sorted(
-            (node for node in nodes if node.name in names and _launcher_decorators(node)), key=lambda node: node.lineno
+            (node for node in nodes if node.name in names and launcher_of(node)), key=lambda node: node.lineno
         )
         return [
             f"{node.name}({', '.join(arg.arg for arg in node.args.args)}) {self._of(file, node)}" for node in kernels
@@ -72,44 +63,39 @@ class Fingerprints:
                 pending += reversed(list(ast.iter_child_nodes(node)))
         return found
 
-    def _meaning(self, file: Path, name: str, is_support: bool) -> str:
+    def _meaning(self, file: Path, name: str) -> str:
         """A fingerprint of the code that a name stands for; or, for code that is not followed, its name."""
         binding = self._bindings(file).get(name)
         if isinstance(binding, tuple):
             module, dots, member = binding
             home = self._locate(file, module, dots)
             is_defined = home is not None and isinstance(self._bindings(home).get(member), _DEFINITIONS)
-            meaning = self._meaning(home, member, is_support) if home and is_defined else member
+            meaning = self._meaning(home, member) if home and is_defined else member
             return ".".join(part for part in (module, member) if part) if meaning == member else meaning
-        decorators = map(ast.unparse, getattr(binding, "decorator_list", ()))
-        is_device = any(word in each for each in decorators for word in _DEVICE_DECORATORS)
-        return self._of(file, binding, not is_device) if binding and (is_support or is_device) else name
+        return self._of(file, binding) if binding else usual_name(name)
 
-    def _of(self, file: Path, definition: ast.AST, is_support: bool = False) -> str:
-        """`is_support` is for the launcher's host code, in which every name is followed."""
+    def _of(self, file: Path, definition: ast.AST) -> str:
         if definition not in self._known:
             self._known[definition] = "itself"  # what a recursive reference sees
             numbers = {name: f"local {number}" for number, name in enumerate(_local_names(definition))}
 
-            def spell(node: object, field: str = "", local: dict[str, str] = numbers) -> object:
+            def spell(node: object, local: dict[str, str] = numbers) -> object:
                 if isinstance(node, list):
-                    return [spell(item, field, local) for item in node]
+                    return [spell(item, local) for item in node]
                 if isinstance(node, ast.Name):
-                    return local.get(node.id) or self._meaning(file, node.id, is_support)
+                    return local.get(node.id) or self._meaning(file, node.id)
                 if isinstance(node, ast.arg):
                     return numbers[node.arg], spell(node.annotation, local={})
-                if isinstance(node, ast.Call) and field == "decorator_list" and isinstance(node.func, ast.Name):
-                    # The launcher. What else it is given are the user's own hints, which are host code.
-                    facts = [each for each in node.keywords if each.arg in _LAUNCH_FACTS]
-                    return self._meaning(file, node.func.id, True), spell(facts)
+                if isinstance(node, ast.keyword) and node.arg == "captured":  # it names the user's host code
+                    return node.arg
                 if not isinstance(node, ast.AST):
                     return repr(node)
                 parts = dict(ast.iter_fields(node))
                 if node is definition:
-                    decorators = _launcher_decorators(definition) or parts["decorator_list"][-2:]
-                    parts |= {"name": "", "decorator_list": decorators}
+                    launcher = launcher_of(definition)  # the decorators above it are the user's own
+                    parts |= {"name": "", "decorator_list": [launcher] if launcher else parts["decorator_list"]}
                 return type(node).__name__, [
-                    spell(value, name, {} if name == "defaults" else local) for name, value in parts.items()
+                    spell(value, {} if name == "defaults" else local) for name, value in parts.items()
                 ]
 
             self._known[definition] = hashlib.sha256(repr(spell(definition)).encode()).hexdigest()

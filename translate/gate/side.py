@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -15,10 +13,11 @@ from translate.core.failure import Failure, Reportable, describe, line_in
 from translate.gate import examples, simulation, tensors, timing
 from translate.gate.case import Array, Case, RunSettings
 from translate.gate.observation import CallLog, Launched, Observation, Prepared
+from translate.gate.surroundings import Surroundings
 from translate.gate.toolkits import Mode, SourceRunner, runner_for, stages
-from translate.source import output
+from translate.gate.toolkits.variants import SupportCode
+from translate.source.winners import Winners, merged
 from translate.workers import fake_cuda, loading
-from translate.workers.libraries import is_users
 
 EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 
@@ -47,6 +46,21 @@ class Side(ABC):
         assert self._timed
         with self.blaming("example"):
             return timing.measure(*self._timed, runs)
+
+    @abstractmethod
+    def _loaded(self) -> ModuleType: ...
+
+    def searches(self) -> list[str]:
+        """The keys of those that an emitted file has made so far."""
+        return list(self._remembered())
+
+    def winners(self, without: Collection[str] = ()) -> Winners:
+        """What those searches found."""
+        records = (each for key, each in self._remembered().items() if key not in without and "kind" in each)
+        return merged(*({each["kernel"]: {each["card"]: {each["kind"]: each["settings"]}}} for each in records))
+
+    def _remembered(self) -> dict[str, dict[str, Any]]:
+        return dict(SupportCode(self._loaded()).get("REMEMBERED", {}))
 
     @contextlib.contextmanager
     def blaming(self, kind: str) -> Iterator[None]:
@@ -101,6 +115,9 @@ class LaunchSide(Side):
     def _as_function(self, case: Case) -> Callable[[dict[str, Any]], Any]:
         """What launches the case on a GPU, given its arguments."""
 
+    def _loaded(self) -> ModuleType:
+        return self.module
+
     def run(self, case: Case) -> Observation:
         if not self.on_gpu:
             return self._simulate(case, _mode_for(case.settings, case.blocks))
@@ -134,13 +151,8 @@ class LaunchSide(Side):
         """Whether an example reached one of its kernels."""
         return self._has_launched
 
-    def surroundings(self) -> list[object]:
-        """What the file took from outside its own text: the user's other modules, and its plain values."""
-        files = {vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType)}
-        others = {Path(each).resolve() for each in files if isinstance(each, str) and is_users(each)} - {self.file.path}
-        digests = [output.digest_of(each) for each in sorted(others) if each.is_file()]
-        plain = {name: value for name, value in vars(self.module).items() if type(value) in (bool, int, float, str)}
-        return [digests, {name: repr(value) for name, value in plain.items() if not name.startswith("__")}]
+    def surroundings(self) -> Surroundings:
+        return Surroundings.of(self.module, self.file.path)
 
     def _log_of(self, name: str, binaries: Iterable[bytes]) -> CallLog:
         return CallLog([Launched(self.file.language, name, binary=binary) for binary in binaries])

@@ -52,7 +52,7 @@ def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:
     result.is_sampled = np.prod(case.grid).item() > mode.blocks
     result.compared = run.trace.compared
     result.met_open_padding = run.trace.met_open_padding
-    result.cut_operands = run.trace.cut_operands
+    result.cut_operands, result.summed_halves = run.trace.cut_operands, run.trace.summed_halves
     read = {name for region in run.memory.regions if region.was_read for name in region.arrays}
     result.reads = {name.partition("[")[0] for name in read & case.arrays().keys()}
     return result

@@ -52,12 +52,12 @@ def _first_that_fits(finder: AnyFinder, cases: Sequence[Case]) -> tuple[Case, Ca
     for case in cases[:-1]:
         try:
             with given(case):
-                return case, finder.sides.target.build(case)
+                return case, finder.build(case)
         except Failure as failure:
             if failure.kind != "rejected" or finder.source_binary(case):  # else its tiles suit another card
                 raise
     with given(cases[-1]):
-        return cases[-1], finder.sides.target.build(cases[-1])
+        return cases[-1], finder.build(cases[-1])
 
 
 def _compare_binaries(finder: AnyFinder, case: Case, built: CallLog, may_use_tensor_cores: bool) -> str:
@@ -103,11 +103,15 @@ def _time(finder: AnyFinder) -> None:
     target = finder.timed_side(is_source=False)
     assert target
     with _GPU_LOCKS[job.device], given(prepared.description):  # its tuning times things too
+        earlier = target.searches()  # of the small cases
         found = target.prepare(finder.facts.name, workload.case)
         assert found
         finder.inspect_results(prepared, found)
         _require_speed(finder, prepared.description, *in_turns([source, target]))
         finder.inspect_timing(source, target)
+        for case in finder.other_real_sizes():
+            target.prepare(finder.facts.name, case)
+        verdict.winners = target.winners(earlier)
 
 
 def _enough_work(finder: AnyFinder, source: "in_worker.Side") -> tuple[Workload, Prepared] | None:

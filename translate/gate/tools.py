@@ -4,11 +4,14 @@ import json
 import os
 import shutil
 import signal
+import site
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+
+from translate.core import user_environment
 
 FINISHED = "The examples have run."
 
@@ -30,7 +33,7 @@ def run_examples(
     # Without torch's pool every tensor is an allocation of its own, so that an access past its end is seen.
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "DISABLE_AUTOTUNE": "0" if tunes else "1"}
     with tempfile.TemporaryDirectory(prefix="translate-", ignore_cleanup_errors=True) as folder:
-        job = json.dumps([str(file), str(home), list(examples), entry, folder, tunes])
+        job = json.dumps([str(file), str(home), list(examples), entry, folder, tunes, user_environment.libraries()])
         return _output_of([*tool, sys.executable, "-B", "-c", start, job], environment | {"TMPDIR": folder}, seconds)
 
 
@@ -58,9 +61,11 @@ def main() -> None:
     from translate.workers import calls, loading, running, sandbox
     from translate.workers.examples import evaluate
 
-    file, home, examples, entry, folder, tunes = json.loads(sys.argv[1])
+    file, home, examples, entry, folder, tunes, libraries = json.loads(sys.argv[1])
     torch.cuda.synchronize()  # the tool attaches as CUDA starts, through sockets and files of its own
     sandbox.enter(Path(folder), sandbox.Rights(examples=True))
+    for library in libraries:
+        site.addsitedir(library)
     running.start()
     module = loading.load(loading.Subject("tool", Path(file), Path(home), ()), True, 0)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
+from translate.gate.case import Case
 from translate.gate.comparison import Difference, NotForGpu
 from translate.gate.finders.base import AnyFinder
 from translate.gate.job import given
@@ -14,6 +15,7 @@ from translate.gate.values import NOT_FINITE
 _FIX_THE_CANDIDATE = "Fix the candidate. If the difference is harmless, a larger --tolerance allows it."
 _OR_TF32 = " So may --precision tf32."
 _ASSUME_FINITE = "If your inputs are never NaN or infinite, say so with --assume finite."
+_BROKEN_ASSUMPTION = "this was translated with --assume"  # how the output's error begins
 _GAPS_NAMED = 6
 
 
@@ -37,6 +39,22 @@ def _cover(finder: AnyFinder) -> None:
         raise _inconclusive(finder)
     for trial in filter(finder.is_assumed, finder.probes()):
         check(finder, trial)
+    for assumption, case in finder.breaches():
+        _require_an_error(finder, assumption, case)
+
+
+def _require_an_error(finder: AnyFinder, assumption: str, case: Case) -> None:
+    """The translation relies on the assumption, so it must not go ahead with a call that breaks it."""
+    try:
+        with given(case):
+            finder.sides.target.run(case)
+    except Failure as failure:
+        if _BROKEN_ASSUMPTION in failure.message:
+            return
+        if failure.kind not in ("rejected", "example", "fault"):
+            raise
+    message = f"the translation of `{finder.facts.name}` does not check --assume {assumption!r}\n  inputs: {case}"
+    raise finder.comparison.refusal("G202", message)
 
 
 def _check_on_gpu_alone(finder: AnyFinder, failure: Failure) -> None:
@@ -91,6 +109,8 @@ def check(finder: AnyFinder, trial: Trial) -> Observation | None:
                 raise _refusal_of(finder, problem) from None
             raise
     finder.note(expectation, found)
+    if finder.job.keeps_samples:
+        finder.keep_sample(trial, found)
     return found
 
 

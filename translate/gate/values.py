@@ -13,6 +13,7 @@ from translate.gate.case import Array
 PROBES = ("zeros", "huge", "tiny", "peaked")
 NOT_FINITE = ("nan", "infinite", "special")
 FLUSHABLE = ("float32", "bfloat16")
+FEWEST_TELLING = 8  # elements, to tell one way of rounding from another
 _PEAK = 200  # exp of it overflows float32, and exp of its negative is 0
 
 
@@ -53,7 +54,14 @@ def floats(random: Draws, shape: Sequence[int], fill: str, dtype: str) -> Any:
         case "tiny":  # their squares are far below a usual epsilon
             return values * 2.0 ** (-4 if is_byte else -10 if is_half else -13)
         case "subnormal":  # in the two dtypes whose subnormals a GPU's fast ops flush
-            return values * 2.0**-128 if dtype in FLUSHABLE else values
+            return values * 2.0**-129 if dtype in FLUSHABLE else values
+        case "root of subnormal":  # rows differ in scale, so that a sum of few products or of many is one
+            scales = 2.0 ** (-64 - 5 * random.random((*shape[:-1], 1) if len(shape) > 1 else shape))
+            return values * scales if dtype in FLUSHABLE else values
+        case "very wide":  # exp of their differences is often subnormal
+            return values * 24 if dtype in FLUSHABLE else values
+        case "positive subnormal":
+            return (0.5 + abs(values)) * 2.0**-129 if dtype in FLUSHABLE else values
         case "huge":  # their squares overflow float16
             return values * 2.0 ** (5 if is_byte else 7 if is_half else 13)
         case "peaked":
@@ -77,6 +85,12 @@ def _with_one_each(random: Draws, values: Array, odd: list[float]) -> Array:
     if values.size > 8:
         values.flat[(random.random((len(odd),)) * values.size).astype(int)] = odd
     return values
+
+
+def is_clearly_subnormal(values: Array) -> Array:
+    """In float32 and bfloat16, and at least four of the latter's smallest, so that no rounding gives 0."""
+    size = np.abs(values.astype(np.float64))
+    return (size > 2.0**-131) & (size < 2.0**-126)
 
 
 def neighbours(random: np.random.Generator, values: Array) -> Array:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from translate.source import scanning
+from translate.source.emitted import kernels_in
 from translate.source.python_files import lines_of
 
 _MOST_LINES = 20_000  # comparing is quadratic at worst
@@ -64,8 +65,10 @@ def _statements(text: str) -> dict[tuple[str, str], list[list[int]]]:
     """The lines of each, by its function and by what it assigns, loops over or stores into."""
     found = defaultdict(list)
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        for function in (each for each in ast.parse(text).body if isinstance(each, ast.FunctionDef | ast.ClassDef)):
-            owner = re.sub(r"_kernel(_\d+)?$", "", function.name)
+        tree = ast.parse(text)
+        public_names: dict[ast.AST, str] = {kernel: function.name for function, kernel in kernels_in(tree)}
+        for function in (each for each in tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)):
+            owner = re.sub(r"_kernel(_\d+)?$", "", public_names.get(function, function.name))
             nodes = sorted(
                 (each for each in ast.walk(function) if isinstance(each, ast.stmt)), key=lambda each: each.lineno
             )

@@ -4,13 +4,13 @@ import contextlib
 import os
 from pathlib import Path
 
-from translate.compiler.convert import support_in
 from translate.core import paths
 from translate.core.diagnostics import Refusal, refuse
 from translate.core.resources import render
 from translate.core.results import Json
 from translate.reports import charts, linking
 from translate.source import output, scanning
+from translate.source.emitted import support_blocks
 from translate.source.python_files import lines_of
 
 _MARK = b'<meta name="generator" content="tile-translate">'
@@ -100,7 +100,7 @@ def _pane(name: str | None, text: str, groups: dict[int, int], flagged: set[int]
     rows = [
         {"number": n, "text": line, "group": groups.get(n), "flagged": n in flagged} for n, line in enumerate(lines, 1)
     ]
-    return {"name": name, "rows": rows, "support": support_in(lines)}
+    return {"name": name, "rows": rows, "support": support_blocks(lines)}
 
 
 def _times(result: Json, profile: Json | None) -> list[tuple[str, float, str]]:

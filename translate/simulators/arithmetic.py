@@ -284,8 +284,10 @@ Arrange = Callable[[Sequence[Tile], Sequence[Tile]], Sequence[Tile]]  # a combin
 
 def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
     """Combines neighbours, then their results, so that a combiner need not commute."""
+    sums_halves = any(each.name.endswith("addf") and each.types[-1].element in ("f16", "bf16") for each in op.walk())
 
     def step(machine: Machine, *tiles: Tile) -> Any:
+        machine.trace.summed_halves |= sums_halves
         order = axis, *(other for other in range(np.ndim(tiles[0])) if other != axis)
         values = [tile.transpose(order) for tile in tiles]
         while (size := len(values[0])) > 1:

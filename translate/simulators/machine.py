@@ -43,6 +43,7 @@ class Trace:
     synchronised: bool = False  # blocks wait for each other, so their sharing of memory is no race
     met_unspecified: bool = False  # some lane held a value that the language leaves open
     met_open_padding: bool = False
+    summed_halves: bool = False  # a sum rounded to 16 bits as it went, in an order that the language leaves open
     cut_operands: bool = False  # a product cut float32 to tfloat32
     met_step: bool = False  # a float32 went through an op whose result jumps
     met_bits_of_nan: bool = False
@@ -87,6 +88,7 @@ class Program:
         self.goals: set[Goal] = set()
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
         self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
+        self.dropped: set[Op] = set()  # those that such a run leaves out
         self._code: dict[bool, dict[Block, list[_Instruction]]] = {}
         self.largest_tile = max((math.prod(kind.shape) for op in entry.walk() for kind in op.types), default=1)
         check_tile(self.largest_tile)
@@ -106,8 +108,9 @@ class Program:
                 step, operands = steps[op]
                 return _Instruction(op, step, _fetcher(operands), op.line, getattr(step, "is_pure", False))
 
+            dropped = self.dropped if skips else set()
             blocks = (block for op in self.entry.walk() for region in op.regions for block in region)
-            self._code[skips] = {block: list(map(instruction, block.ops)) for block in blocks}
+            self._code[skips] = {block: [instruction(op) for op in block.ops if op not in dropped] for block in blocks}
         return self._code[skips]
 
 
@@ -117,7 +120,7 @@ def check_tile(elements: int) -> None:
 
 
 def tagged(step: Step, **notes: Any) -> Step:
-    """Gives a step its `goals`, or `operands` other than those that its text lists."""
+    """Gives a step its `goals`, `operands` other than those that its text lists, or a cheaper step `if_unread`."""
     vars(step).update(notes)
     return step
 

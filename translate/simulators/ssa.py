@@ -98,8 +98,8 @@ def values_in(text: str) -> list[str]:
     return _VALUE.findall(text)
 
 
-def parse(text: str, file: str) -> Op:
-    """The whole text as one op, with each op's line in `file`."""
+def parse(text: str, file: str, skipped: range = range(0)) -> Op:
+    """The whole text as one op, with each op's line in `file`. An op from the `skipped` lines has its caller's."""
     root = Op("root", [], "", [[Block()]])
     open_ops = [root]
     places: dict[str, str] = {}  # what each `#loc` alias stands for
@@ -113,7 +113,7 @@ def parse(text: str, file: str) -> Op:
                 _read_line(*_without_places(line), open_ops)
     except IndexError:
         raise Unreadable("the regions do not nest") from None
-    lines = {place: _line_of(place, places, file, 0) for place in {op.place for op in root.walk()}}
+    lines = {place: _line_of(place, places, file, skipped, 0) for place in {op.place for op in root.walk()}}
     for op in root.walk():
         op.line = lines[op.place]
     return root
@@ -174,15 +174,15 @@ def _without_places(line: str) -> tuple[str, str]:
     return re.sub(r"\s+//.*", "", line) if line.startswith("^") else line.rstrip(), place
 
 
-def _line_of(place: str, places: dict[str, str], file: str, depth: int) -> int:
+def _line_of(place: str, places: dict[str, str], file: str, skipped: range, depth: int) -> int:
     """The innermost position that lies in the file."""
     if depth >= 64:  # aliases that refer to each other
         return 0
     for path, line, alias in _PLACE.findall(place):
         if alias:
-            found = _line_of(places.get(alias, ""), places, file, depth + 1)
+            found = _line_of(places.get(alias, ""), places, file, skipped, depth + 1)
         else:
-            found = int(line) if _is_file(path, file) else 0
+            found = int(line) if _is_file(path, file) and int(line) not in skipped else 0
         if found:
             return found
     return 0

@@ -27,10 +27,9 @@ class Descriptor:
 
 class TritonProgram(Program):
     @ssa.reading()
-    def __init__(self, text: str, file: str) -> None:
-        entry = next(
-            (op for op in ssa.parse(text, file).walk() if op.name == "tt.func" and " public " in op.text), None
-        )
+    def __init__(self, text: str, file: str, skipped: range = range(0)) -> None:
+        ops = ssa.parse(text, file, skipped).walk()
+        entry = next((op for op in ops if op.name == "tt.func" and " public " in op.text), None)
         if entry is None:
             raise ssa.Unreadable("there is no kernel in the TTIR")
         self.parameters = [part.partition(": ")[::2] for part in re.split(r"[(,] ?(?=%)", entry.text)[1:]]
@@ -107,6 +106,7 @@ def _descriptor(op: Op) -> Step:
 def _descriptor_access(op: Op) -> Step:
     result = op.types[-1]
     kind = op.name.rpartition("_")[2]
+    goal = (f"descriptor {kind}", op.line)  # one line may load both ways
     block = op.numbers(r"tensordesc<(?:tensor<)?((?:\d+x)+)")
     size = numbers.storage(result.element).itemsize
 
@@ -115,7 +115,7 @@ def _descriptor_access(op: Op) -> Step:
         in_bytes = [source.address, *(n * size for n in (*source.strides[:-1], block[-1], int(starts[-1])))]
         if any(n % 16 for n in in_bytes) or source.strides[-1] != 1:
             raise Fault(f"a descriptor {kind} is not 16-byte aligned")
-        machine.reach((kind, op.line))
+        machine.reach(goal)
         firsts = list(map(int, starts))
         spans = tuple(map(boxes.span_inside, firsts, block, source.shape))
         offsets, mask = boxes.layout(tuple(block), tuple(stride * size for stride in source.strides), spans)
@@ -125,7 +125,7 @@ def _descriptor_access(op: Op) -> Step:
             return machine.memory.store(addresses, mask, np.reshape(rest[-1], block), result.element, machine.who)
         return machine.memory.load(addresses, mask, padding, result.element, machine.who).reshape(result.shape)
 
-    return tagged(step, goals={(kind, op.line)})
+    return tagged(step, goals={goal})
 
 
 def _barrier(op: Op) -> Step:

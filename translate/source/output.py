@@ -15,6 +15,7 @@ from translate.core import paths
 from translate.core.diagnostics import Location, Refusal, refuse
 from translate.source.python_files import lines_of
 
+OWN_FILE = "Written by tile-translate."  # the header of a file that has no source
 _MUST_COME_FIRST = re.compile(r"#!|[ \t\f]*#.*?coding[:=]")
 
 
@@ -38,6 +39,14 @@ def without_header(text: str) -> str:
     return re.sub(
         r"(?m)^# Translated from .* by tile-translate\.(?:\r\n?|\n)(?:#.*?(?:\r\n?|\n)){2}", "", text, count=1
     )
+
+
+def is_own_file(data: bytes) -> bool:
+    return bool(re.search(rf"(?m)^# {re.escape(OWN_FILE)}".encode(), data))
+
+
+def is_translation(data: bytes, source_title: str) -> bool:
+    return bool(re.search(rf"(?m)^# Translated from .* \({source_title}\) by tile-translate\.".encode(), data))
 
 
 def diff(before: str, after: str, old_name: str, new_name: str) -> str:

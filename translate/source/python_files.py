@@ -4,12 +4,15 @@ import ast
 import io
 import re
 import stat
+import threading
 import tokenize
 import warnings
 from pathlib import Path
 
 from translate.core import limits
 from translate.core.diagnostics import Location, refuse
+
+_PARSING = threading.RLock()
 
 
 def lines_of(text: str) -> list[str]:
@@ -42,10 +45,16 @@ def read(path: Path) -> tuple[str, str]:
         raise refuse("T101", f"the file is not text in its stated encoding: {error}", where) from None
 
 
+def syntax_tree(text: str | bytes, name: str = "<unknown>") -> ast.Module:
+    """Before Python 3.11.8, two threads that parse at once can fail each other."""
+    with _PARSING:
+        return ast.parse(text, name)
+
+
 def parse(path: Path, text: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, str(path))
+            tree = syntax_tree(text, str(path))
             _check_nesting(path, text, tree)
             compile(tree, str(path), "exec", dont_inherit=True)  # some errors show only here
     except SyntaxError as error:

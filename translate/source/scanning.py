@@ -114,6 +114,7 @@ def outline(function: ast.FunctionDef, tree: ast.Module) -> Outline:
     }
     # "onst" is in both `constexpr` and `Constant`.
     arrays = [each.arg for each in function.args.args if "onst" not in ast.unparse(each.annotation or ast.Pass())]
+    arrays = [name for name in arrays if re.sub("_(shape|stride)$", "", name) not in {*arrays} - {name}]
     arrays += [name for name, maker in makers.items() if maker == "empty"]
     reads, writes, called = _accesses(function, tree, arrays, ())
     steps = [

@@ -14,7 +14,9 @@ _SEARCHES = "autotune|exhaustive_search|AutoTuner"
 _REHINTS = "replace_hints"
 
 
-def tuning_lines(file: File, pattern: str = f"{_SEARCHES}|{_REHINTS}", support: range = range(0)) -> list[int]:
+def tuning_lines(
+    file: File, pattern: str = f"{_SEARCHES}|{_REHINTS}", support: frozenset[int] = frozenset()
+) -> list[int]:
     """The lines outside the support code that call a function whose name matches."""
     calls = (node for node in ast.walk(file.tree) if isinstance(node, ast.Call))
     return sorted(

@@ -35,6 +35,7 @@ class Form:
 
     def __init__(self, text: Text, function: ast.FunctionDef, launch: Launched) -> None:
         self.text, self.function, self.launch, self.name = text, function, launch, function.name
+        self.kernel_names = {launch.factory or launch.name}  # in a file that we emitted, `name` is a host function's
         self.parameters = [each.arg for each in function.args.args]
         self.constants: dict[str, Constant] = {}
         self.hints: list[Knob] = []

@@ -4,6 +4,7 @@ import ast
 import json
 
 from translate.gate.observation import Launched
+from translate.source.emitted import launcher_of
 from translate.source.scanning import last_name
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, as_keywords, listed
@@ -99,6 +100,8 @@ class LauncherForm(CuTileForm):
     imports = ("import os", "from types import SimpleNamespace", "import torch")
 
     def _passed(self) -> list[str]:
+        if launcher_of(self.function):
+            return self.parameters[2:]
         keywords = {
             each.arg: each.value
             for decorator in self.function.decorator_list

@@ -91,6 +91,8 @@ class Search:
             measured = self.stopwatch.start()
             if not record["time_us"]:
                 self.book.note(self.run, self.baseline, time_us=measured.time_us, spread=measured.spread, speed=1.0)
+            if self.variants.has_winners and "winners" not in record:
+                self.book.note(self.run, self.baseline, winners=self.stopwatch.winners())
 
     def _compile(self, finder: CandidateFinder, edits: list[Edit]) -> Json | None:
         """Loads a copy of the file with these edits, and describes the kernel's machine code."""
@@ -98,7 +100,7 @@ class Search:
         case = self.variants.reference.at_full_size()
         with finder.job.explaining():
             log = finder.sides.target.build(case)
-        return evidence.compiled(launches_of(log, self.form.name))
+        return evidence.compiled(launches_of(log, self.form.kernel_names))
 
     def _wave(self, options: Iterator[Settings], limit: int, parent: str) -> None:
         """Candidates are compiled and validated side by side, and timed while nothing else runs."""
@@ -152,8 +154,8 @@ class Search:
         ratio = source.time_us / candidate.time_us
         spread = max(candidate.spread, source.spread)
         fields: Json = {"time_us": candidate.time_us, "spread": spread, "speed": ratio}
-        if self.form.template == "launcher":
-            fields["launcher"] = stopwatch.launcher_settings(lane, self.form.name)
+        if self.variants.has_winners:
+            fields["winners"] = stopwatch.winners(lane)
         self.book.note(self.run, name, **fields, promoted=beats(ratio, spread, best_of(self.records)))
 
 

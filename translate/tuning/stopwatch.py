@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from translate.core.failure import Failure
-from translate.core.results import Json
 from translate.gate import in_worker, speed
 from translate.gate.finders.function.candidate import CandidateFinder
 from translate.gate.finders.function.finder import load
 from translate.gate.observation import Prepared
 from translate.gate.pool import WorkerPool
+from translate.source.winners import Winners
 from translate.tuning.variants import Variants
 from translate.workers import remote
 
@@ -64,9 +64,20 @@ class Stopwatch:
         lane.finder.require_possible(self._variants.base, found[1].time_us)
         return found
 
-    def launcher_settings(self, lane: Lane, kernel: str) -> Json:
-        assert lane.timed
-        return lane.timed.launcher_settings(kernel)
+    def winners(self, lane: Lane | None = None) -> Winners:
+        """What an emitted file's own tuning found when it was last timed: a lane's candidate, or else the file."""
+        side = lane.timed if lane else self._source
+        assert side
+        return side.winners()
+
+    def winners_of(self, text: str) -> Winners:
+        """What this text's own tuning finds at the sizes of all the examples."""
+        job, reference = self._variants.job_for(text), self._variants.reference
+        with job.explaining():
+            side = load(self._pool, job, reference, is_source=False, on_gpu=True).result()
+            for case in (self._case, *reference.at_other_sizes()):
+                side.prepare(case.kernel, case)
+            return side.winners()
 
 
 def stopwatch_for(pool: WorkerPool, variants: Variants) -> Stopwatch | None:

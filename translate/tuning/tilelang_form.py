@@ -3,7 +3,8 @@
 import ast
 
 from translate.gate.observation import Launched
-from translate.source.scanning import last_name
+from translate.source.emitted import usual_name
+from translate.source.scanning import last_name, names_in
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import ByArch, Constant, Form, Untunable, as_keywords, listed
 from translate.tuning.scopes import defaults_of
@@ -163,3 +164,26 @@ class TileLangForm(Form):
                 for items in (targets, getattr(statement.value, "elts", ())):
                     edits += text.dropping(items, [items[at] for at in dropped])
         return edits
+
+
+class FactoryForm(TileLangForm):
+    """A factory in output from TileLang. It is host code there, and still holds the tile sizes of its kernels."""
+
+    def __init__(self, text: Text, function: ast.FunctionDef, launch: Launched) -> None:
+        super().__init__(text, function, launch)
+        self.cannot_search = "its tile sizes are a factory's"
+        runs = runs_in(function)
+        in_grids = {name for call in runs for name in names_in(call.args[1])}
+        passed = {name for call in runs for each in call.args[2:] for name in names_in(each)}
+        # Local constants of one value reach a kernel as one argument, so they have to change together.
+        local = {name: each.value for name, each in self.constants.items() if each.node}
+        for name in sorted(local.keys() & (in_grids - passed)):
+            if twin := next((each for each in local if each in passed and local[each] == local[name]), None):
+                self._places[twin] += self._places.pop(name)
+                del self.constants[name]
+
+
+def runs_in(function: ast.FunctionDef) -> list[ast.Call]:
+    """Its calls of `run_kernel(kernel, grid, *arguments)`."""
+    calls = (each for each in ast.walk(function) if isinstance(each, ast.Call) and len(each.args) > 1)
+    return [each for each in calls if usual_name(last_name(each)) == "run_kernel"]

@@ -1,6 +1,7 @@
 """Tunes a file's kernels one after another, and checks the text that comes of it."""
 
 import ast
+import functools
 import os
 import time
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,11 @@ from translate.core.results import Json
 from translate.gate import checker
 from translate.gate.finders.function.candidate import CandidateFinder
 from translate.gate.pool import WorkerPool
-from translate.source import output
+from translate.source import output, winners
+from translate.source.emitted import kernels_in
 from translate.tuning import audit, finding, standings, writing
 from translate.tuning.forms import Form, Untunable
+from translate.tuning.launch_form import LauncherForm
 from translate.tuning.search import Search
 from translate.tuning.space import Space, classify
 from translate.tuning.stopwatch import Lane, stopwatch_for
@@ -64,9 +67,23 @@ class Tuner:
             if outcome.reason:
                 fate = "its winner is pinned" if outcome.written else "it can only be pinned, on a GPU"
                 self._leave(outcome.form.function, f"{outcome.reason}, so {fate}")
-        return self._checked(self._text.edited(edits)) if edits else None
+        text = self._text.edited(edits)
+        if self.pins and self.variants.has_winners:
+            text = self._pinned(text, outcomes)
+        return self._checked(text) if text != self._text.text else None
+
+    def _pinned(self, text: str, outcomes: list[writing.Outcome]) -> str:
+        """One of our outputs, with the winners of its own searches, and with none of those left."""
+        if self._stopwatch:
+            self._job.progress("tune", "finding the winners to pin")
+            found = self._stopwatch.winners_of(winners.with_pin(text, False))
+        else:
+            found = winners.merged(*(outcome.best.get("winners") for outcome in outcomes))
+        return winners.with_pin(winners.with_winners(text, found), True)
 
     def _refuse_what_cannot_be_tuned(self) -> None:
+        if self.pins:
+            self._refuse_what_cannot_be_pinned()
         if audit.tuning_lines(self._text.file, support=self._job.support):
             self._job.progress("validate", "the file's own tuning")
             if mistakes := audit.mistakes(self._text.file, self._lanes[0].finder, self.variants.base):
@@ -75,6 +92,17 @@ class Tuner:
         if self.pins and not self._stopwatch and not any(each["time_us"] for each in known):
             advice = "Run it on a GPU, or without --pin to write a search that times on first use."
             raise refuse("E302", "--pin needs timings, and there is no GPU and none in the ledger", None, advice)
+
+    def _refuse_what_cannot_be_pinned(self) -> None:
+        """Such a file would still search at run time."""
+        tree, where = self._text.tree, self._text.file.at(0)
+        if not self.variants.has_winners and (self._job.support or any(kernels_in(tree))):
+            message = "--pin finds no table of winners here: an earlier release wrote this file, or it is a folder's"
+            raise refuse("T107", message, where, "Translate its source again, as a single file, and pin that.")
+        classes = [each.name.rstrip("_") for each in tree.body if isinstance(each, ast.ClassDef)]
+        if self.variants.has_winners and LauncherForm.support_name in classes:
+            message = "--pin cannot remove the search that `tune` wrote into this file"
+            raise refuse("T107", message, where, "Pin the file that it was tuned from.")
 
     def _leave(self, function: ast.FunctionDef, reason: str) -> None:
         """Warns that a kernel gets no search."""
@@ -86,13 +114,20 @@ class Tuner:
         if not launches:
             where = self._text.file.at(0)
             raise refuse("T107", "the examples launch no kernel of this file", where, "Tune the file that defines it.")
-        forms = []
+        picked = functools.cache(self._picked_tiles)
+        forms: dict[tuple[ast.FunctionDef, str], Form] = {}
         for function, launch in finding.launched(self._text, launches, self._job.support):
             try:
-                forms.append(finding.form_of(self._text, function, launch))
+                for form in finding.forms_of(self._text, function, launch, picked):
+                    # The kernels of one factory share its settings.
+                    forms.setdefault((form.function, form.name), form).kernel_names |= form.kernel_names
             except Untunable as reason:
                 self._leave(function, str(reason))
-        return forms
+        return list(forms.values())
+
+    def _picked_tiles(self) -> dict[int, list[int]]:
+        with self._job.explaining():
+            return self._lanes[0].finder.sides.target.picked_tiles(self._reference.largest)
 
     def _search(self, form: Form, deadline: float) -> writing.Outcome | None:
         self._job.progress("tune", f"finding the settings of {form.name}")
@@ -127,4 +162,6 @@ class Tuner:
         self.result |= judging.report(self.pool.verdict, self.options)
         if errors := [each for each in finder.verdict.diagnostics if each.exit_status]:
             raise Refusal(*errors)
+        if not self.pins:
+            text = winners.with_winners(text, judging.winners_of(self.pool.verdict))
         return output.with_header(text, [origin, *judging.summary(self.pool.verdict, self.options)], newline)

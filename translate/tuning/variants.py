@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from translate.compiler.convert import support_in
 from translate.core.diagnostics import Refusal
 from translate.gate import validation
 from translate.gate.case import HostCall, RunSettings, Sizing
@@ -16,6 +15,8 @@ from translate.gate.finders.function.sizes import TiledSizes
 from translate.gate.job import Job
 from translate.gate.observation import CallLog, Launched, Observation
 from translate.gate.pool import WorkerPool
+from translate.source import winners
+from translate.source.emitted import support_in
 from translate.source.python_files import lines_of
 from translate.tuning.editing import Edit, Text
 from translate.tuning.forms import Form
@@ -29,6 +30,7 @@ class Variants:
         """`patience` is how many seconds one step may take on a copy. Some settings keep a compiler for minutes."""
         self._patience = min(patience, pool.job.timeout)
         self.text, self.job, self._pool, self._folder = text, pool.job, pool, folder
+        self.has_winners = winners.has_table(text.text)  # as our own outputs have
         self.reference = reference = Reference(pool, is_strict=True)
         sizes = TiledSizes(reference)
         self.base = sizes.base()
@@ -103,7 +105,7 @@ class Variants:
         found, trial = _check(finder, call), self.reference.trial(call)
         if not (found and trial):
             return None
-        return launches_of(trial.reference.log, form.name), launches_of(found.log, form.name)
+        return launches_of(trial.reference.log, form.kernel_names), launches_of(found.log, form.kernel_names)
 
     def _revealing(self, tile: int) -> Iterator[Sizing]:
         """The usual sizes, and then each axis in turn made longer than the tile."""
@@ -120,8 +122,8 @@ def _check(finder: CandidateFinder, call: HostCall) -> Observation | None:
     return validation.check(finder, trial) if trial else None
 
 
-def launches_of(log: CallLog, kernel: str) -> list[Launched]:
-    return [each for each in log.launches if kernel in (each.name, each.factory)]
+def launches_of(log: CallLog, kernels: set[str]) -> list[Launched]:
+    return [each for each in log.launches if kernels & {each.name, each.factory}]
 
 
 def _total(launches: Sequence[Launched], measure: str) -> int:

@@ -44,9 +44,5 @@ def edits_for(text: Text, outcomes: Sequence[Outcome], pins: bool) -> list[Edit]
             changed = {name: n for name, n in outcome.best["settings"].items() if n != outcome.fixed[name]}
             edits += form.pinned(changed, is_final=True)
             outcome.written = "pinned"
-            if pins and (settings := outcome.best.get("launcher")):
-                supports["pin"] = text.unused("pinned")
-                listed = ", ".join(f"{name}={value!r}" for name, value in settings.items() if name.isidentifier())
-                edits.append(text.above(form.function, f"@{supports['pin']}({listed})"))
     code = "\n\n".join(render(f"tuning/{template}.py.jinja", name=name) for template, name in supports.items())
     return edits + (text.with_support(imports, code.strip()) if code else [])

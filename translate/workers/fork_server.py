@@ -8,6 +8,7 @@ import importlib
 import os
 import pickle
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from translate.core import user_environment
 from translate.core.languages import LANGUAGES
 from translate.workers import architectures, sandbox, scratch
 
@@ -42,6 +44,7 @@ class _Fork:
     scratch_folder: Path
     rights: sandbox.Rights
     cards: dict[str, Any]
+    libraries: Sequence[str]  # the folders of the user's environment
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,10 @@ class ForkServer:
         atexit.unregister(self._process.kill)
         with self._lock, contextlib.suppress(OSError, ValueError):
             released, self._released = self._released, []
-            fork = _Fork(modules[0], _environment() | environment, os.getcwd(), folder, rights, architectures.added)
+            # A worker that is not confined runs none of the user's code, and a .pth file is code.
+            libraries = [] if rights.unconfined else user_environment.libraries()
+            variables = _environment() | environment
+            fork = _Fork(modules[0], variables, os.getcwd(), folder, rights, architectures.added, libraries)
             socket.send_fds(self._socket, [pickle.dumps(_Request(modules, fork, released))], [connection, log])
             return int(self._socket.recv(32))
         return None
@@ -215,6 +221,8 @@ def _become_worker(fork: _Fork, connection: int, log: int, serve: Callable[[str,
             os.dup2(log, stream)
         architectures.add(fork.cards)
         sandbox.enter(fork.scratch_folder, fork.rights)
+        for folder in fork.libraries:
+            site.addsitedir(folder)
         serve(fork.module, connection)
     except Exception:
         traceback.print_exc()

@@ -22,6 +22,11 @@ def is_users(file: str | None) -> bool:
     return not is_installed and not path.is_relative_to(_OURS)
 
 
+def is_for_libraries(folder: str) -> bool:
+    """Whether pip installs into it."""
+    return any(Path(folder).glob("*.dist-info"))
+
+
 def _is_installed(path: Path) -> bool:
     """Whether pip put this package or module here, as it does with `--target`."""
     return path.name in _installed_in(path.parent)

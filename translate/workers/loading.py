@@ -10,6 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from translate.source.emitted import kernels_in
 from translate.source.packages import package_of
 from translate.workers import inner_kernels, running, tolerant_loading
 from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
@@ -103,11 +104,13 @@ def make_inner(
 
     `place` says which of the inner kernels of that name it is.
     """
-    found = inner_kernels.find(ast.parse(subject.path.read_bytes(), str(subject.path)), name)
+    tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    found = inner_kernels.find(tree, name)
     if place >= len(found):
         return
     kernel = found[place].definition
     fixed = [each for each in found[place].fixed if not names_bound(each) & closure.keys()]
+    fixed += [each for launch, each in kernels_in(tree) if launch is kernel and each not in fixed]
     known = {*vars(module), *closure, *dir(builtins), *(name for each in fixed for name in names_bound(each))}
     kernel.decorator_list = kernel.decorator_list[-own_decorators:]
     for decorator in (each for each in kernel.decorator_list if isinstance(each, ast.Call)):
@@ -156,6 +159,8 @@ def _holding(tree: ast.Module, kernels: set[str]) -> set[ast.stmt]:
                 kept.add(statement)
                 if node is not statement:
                     factories |= names_bound(statement)
+    if not factories:
+        return kept
     binds = {statement: names_bound(statement) for statement in tree.body}
     reads = {statement: names_read(statement) for statement in tree.body}
     while users := [each for each in tree.body if reads[each] & factories and not binds[each] <= factories]:

@@ -52,6 +52,7 @@ def use(folder: Path) -> list[Path]:
     kept = cache_variables()
     os.environ.update(kept or _variables_for(folder))
     os.environ["TMPDIR"] = os.environ["CUDA_TILE_TEMP_DIR"] = tempfile.tempdir = str(folder)
+    os.environ["TILE_TRANSLATE_TUNING_DIR"] = str(folder / "tuning")  # an output's winners, apart from the user's
     if cutile := sys.modules.get("cuda.tile._cext"):  # it has read its variables already
         config = cutile.default_tile_context.config
         config.temp_dir = str(folder)

@@ -1,11 +1,15 @@
 """What a module's top-level statements define, use and do."""
 
 import ast
+import functools
 import re
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*_FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
-_HARMLESS_CALL = re.compile(r"math\.\w+|abs|bool|dict|float|int|len|list|max|min|range|round|set|sum|tuple")
+_HARMLESS_CALL = re.compile(
+    r"math\.\w+|_?weakref\.Weak\w+|_?threading\.local|"
+    r"abs|bool|dict|float|int|len|list|max|min|range|round|set|sum|tuple|type"
+)
 
 
 def names_bound(node: ast.AST) -> set[str]:
@@ -64,11 +68,11 @@ def _assigned_in(function: ast.AST) -> set[str]:
 def needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:
     """These statements, and whatever they refer to."""
     binds = {statement: names_bound(statement) for statement in tree.body}
-    reads = {statement: names_read(statement) for statement in tree.body}
+    reads = functools.cache(names_read)
     imports = (each for each in tree.body if isinstance(each, ast.ImportFrom))
     kept |= {each for each in imports if each.module == "__future__" or each.names[0].name == "*"}
     while True:
-        wanted = {name for statement in kept for name in reads[statement]}
+        wanted = {name for statement in kept for name in reads(statement)}
         more = {each for each in tree.body if binds[each] & wanted and not is_main_guard(each)} - kept
         if not more:
             return [statement for statement in tree.body if statement in kept]

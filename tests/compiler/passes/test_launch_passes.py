@@ -10,6 +10,7 @@ from translate.compiler.passes.barriers import insert_barriers
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.triton.in_place import insert_triton_barriers
 from translate.compiler.passes.waves import allow_waves
 
 MATRICES = "a, b, c, TM: ct.Constant[int], TN: ct.Constant[int], TK: ct.Constant[int]"
@@ -65,6 +66,75 @@ def test_a_kernel_that_waits_for_another_is_never_timed():
 def test_a_barrier_goes_between_accesses_that_may_meet(second, has_barrier):
     before = kernel(f"tile = ct.load(x, (0,), (TILE,))\nct.store(y, (0,), tile)\n{second}\n")
     assert bool(walk.ops(body(insert_barriers(before)), "barrier")) == has_barrier
+
+
+def reasons(program):
+    return [each.comment for each in walk.find(body(program), ir.Evaluate) if walk.ops(each, "barrier")]
+
+
+def test_a_barrier_says_why_it_is_there():
+    before = kernel("ct.scatter(y, n, 1)\na = ct.gather(y, 1) + ct.gather(x, 0)\nct.scatter(x, 1, a)")
+    assert reasons(insert_barriers(before)) == [
+        "# other threads may still be writing y",
+        "# other threads may still be reading x",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("loop", "index", "has_barrier"),
+    [
+        ("range(n)", "lanes + i * TILE", False),
+        ("range(n)", "n + TILE * i + ct.arange(TILE, dtype=ct.int32)", False),
+        ("range(0, n, TILE)", "i + lanes", False),
+        ("range(n)", "(i, lanes)", False),
+        ("range(n)", "i + lanes", True),
+        ("range(n)", "i * 8 + lanes", True),
+        ("range(n)", "i * TILE + 2 * lanes", True),
+        ("range(n)", "i // 2 * TILE + lanes", True),
+        ("range(n)", "i * TILE + lanes - i", True),
+        ("range(n)", "i * TILE + lanes + ct.gather(x, i).astype(ct.int32)", True),
+        ("range(n)", "(i * TILE + lanes).astype(ct.int8)", True),
+        ("range(n)", "i * TILE + lanes + shift", True),
+    ],
+)
+def test_iterations_that_never_meet_need_no_barrier(loop, index, has_barrier):
+    before = kernel(f"""
+        lanes = ct.arange(TILE, dtype=ct.int32)
+        shift = n
+        for i in {loop}:
+            shift = shift - 1
+            at = {index}
+            ct.scatter(y, at, ct.gather(y, at) * 2)
+    """)
+    assert bool(reasons(insert_barriers(before))) == has_barrier
+
+
+def test_a_loop_that_runs_again_meets_its_own_stores():
+    before = kernel("""
+        for sweep in range(2):
+            for i in range(n):
+                ct.store(y, (i,), ct.load(y, (i,), (TILE,)) * 2)
+    """)
+    assert reasons(insert_barriers(before))
+
+
+@pytest.mark.parametrize(
+    ("shape", "rest", "has_barrier"),
+    [
+        ("1, TILE", "ct.store(x, at, a * b)", False),
+        ("1, TILE", "ct.store(x, at, a * b); ct.store(y, at, a + 1)", False),
+        ("1, TILE", "ct.store(y, at, a + 1)", True),  # nothing waits for b
+        ("1, TILE", "ct.store(x, at, a - ct.sum(a))", True),
+        ("1, TILE", "ct.store(x, at, a * 2); ct.scatter(z, 0, ct.sum(a))", True),
+        ("1, TILE", "ct.store(x, (n, 1), a * 2)", True),
+        ("1, TILE", "n = n + 1; ct.store(x, (n, 0), a * 2)", True),
+        ("TILE, TILE", "ct.store(x, at, a * b)", True),
+    ],
+)
+def test_triton_needs_no_barrier_where_a_store_waits_for_the_load(shape, rest, has_barrier):
+    loads = f"a = ct.load(x, (n, 0), ({shape}))\nb = ct.load(y, (n, 0), ({shape}))\n"
+    before = kernel(loads + rest.replace(" at,", " (n, 0),"), "x, y, z, n: int, TILE: ct.Constant[int]")
+    assert bool(reasons(insert_triton_barriers(before))) == has_barrier
 
 
 def test_a_barrier_parts_one_iteration_from_the_next():

@@ -11,6 +11,7 @@ from translate.compiler.passes.triton.flushing import use_flushing_instructions
 from translate.compiler.passes.triton.ops import lower_triton_ops
 from translate.compiler.passes.triton.pipelining import pipeline_loops
 from translate.compiler.passes.triton.pointers import lower_to_pointers
+from translate.compiler.passes.triton.repeats import name_repeats
 from translate.compiler.passes.triton.runs import hide_narrowed_runs
 from translate.compiler.passes.triton.types import match_triton_types
 
@@ -28,8 +29,23 @@ SQUARE = """
 def test_a_products_operand_gets_a_descriptor(array, options, described):
     after = through(use_descriptors, kernel(SQUARE.format(array)), **options)
     assert [descriptor.array for descriptor in after.kernels[0].launch.descriptors] == described
-    assert op_names(after).count("descriptor_load") == len(described)
-    assert len(walk.find(body(after), ir.Load)) == 1  # for arrays that take no descriptor
+    assert op_names(after).count("load_tile") == len(described)
+    assert len(walk.find(body(after), ir.Load)) == 1 - len(described)
+
+
+@pytest.mark.parametrize(
+    ("load", "options"),
+    [
+        ("(0, 0, 0), (1, TILE, TILE)", {}),
+        ("(0, 0, 0), (TILE, 1, TILE)", {"axes": [-3, -1]}),
+        ("(0, 0, 0), (1, TILE, TILE), order=(0, 2, 1)", {"axes": [-1, -2]}),
+        ("(n - 1, 0, 0), (1, TILE, TILE), padding_mode=ct.PaddingMode.ZERO", {"guarded": [-3]}),
+    ],
+)
+def test_one_call_loads_a_tile_along_any_axes(load, options):
+    before = kernel(SQUARE.replace("{}, (n, 0), (TILE, TILE))", f"x, {load}).reshape((TILE, TILE))"))
+    (call,) = walk.ops(body(through(use_descriptors, before)), "load_tile")
+    assert {name: [axis.value for axis in axes.args] for name, axes in call.options} == options
 
 
 @pytest.mark.parametrize(("arch", "expected"), [("sm_90", "add_ftz"), ("gfx942", "flushed")])
@@ -86,3 +102,36 @@ def test_an_op_that_triton_lacks_takes_one_that_it_has(call, expected):
 def test_a_run_that_a_cast_may_wrap_is_hidden(dtype, is_hidden):
     before = kernel(f"run = n + ct.arange(TILE, dtype=ct.int32)\ncast = run.astype(ct.{dtype})")
     assert ("opaque" in op_names(hide_narrowed_runs(before))) == is_hidden
+
+
+def assigned(block):
+    return [each.target.id for each in block if isinstance(each, ir.Assign)]
+
+
+@pytest.mark.parametrize(("start", "is_ahead"), [("n", True), ("i", False), ("7 // n", False)])
+def test_an_index_that_a_loop_does_not_change_is_set_ahead_of_it(start, is_ahead):
+    before = kernel(f"for i in range(n):\n    ct.store(y, (i, {start}), ct.zeros((1, TILE), y.dtype))")
+    assert assigned(body(through(lower_to_pointers, before))) == ["offs"] * is_ahead
+
+
+@pytest.mark.parametrize(("between", "names"), [("pass", ["y_ptrs", "y_mask"]), ("at = at + 1", [])])
+def test_what_two_accesses_share_has_a_name(between, names):
+    before = kernel(f"at = ct.arange(TILE, dtype=ct.int32)\na = ct.gather(y, at)\n{between}\nct.scatter(y, at, a + a)")
+    assert [name for name in assigned(body(through(name_repeats, before))) if name.startswith("y_")] == names
+
+
+def test_a_computed_dtype_is_spelled_once():
+    before = kernel("a = ct.load(x, (0,), (TILE,))\nct.scatter(y, 0, ct.max(a) - ct.min(a))")
+    assert op_names(through(name_repeats, before)).count("promote") == 1
+
+
+def test_a_function_of_any_dtype_is_one_call():
+    before = kernel("a = ct.gather(x, 0)\nb = ct.exp(a)")
+    assert op_names(body(through(match_triton_types, before))[-1]) == ["exp_in_dtype"]
+
+
+@pytest.mark.parametrize(("bound", "casts"), [(0, 1), (300, 2)])
+def test_a_maximum_is_cast_once_where_that_is_exact(bound, casts):
+    before = kernel(f"a = ct.gather(x, 0)\nb = ct.maximum(a, {bound}).astype(y.dtype)")
+    value = body(through(match_triton_types, before))[-1].value
+    assert [op.name for op in walk.ops(value, "cast", "max")] == ["max", *["cast"] * casts]

@@ -299,7 +299,7 @@ def requires_grad(forms):
     return forms.moded(matrix(), matrix().requires_grad_())
 
 
-@use("moded", "id(x)")
+@use("moded", "count_distinct(x, y) is 1")
 def identity(forms):
     x = matrix()
     return forms.moded(x, x)

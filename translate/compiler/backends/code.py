@@ -21,6 +21,7 @@ class Group:
     brackets: str
     items: tuple["Code", ...]
     is_tuple: bool = False
+    is_filled: bool = False  # if it is broken, its items share lines
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def flat(code: Code) -> str:
 def lines(code: Code, indent: str, unit: str, before: str = "", after: str = "", enclosed: bool = False) -> list[str]:
     """Breaks at the outermost brackets or operators first. `enclosed` says that brackets are open already."""
     text = f"{indent}{before}{flat(code)}{after}"
-    if _fits(text) or isinstance(code, str):
+    if fits(text) or isinstance(code, str):
         return [text]
     if isinstance(code, Affix):
         return lines(code.inner, indent, unit, before + code.before, code.after + after, enclosed)
@@ -126,11 +127,23 @@ def lines(code: Code, indent: str, unit: str, before: str = "", after: str = "",
     together = inside + ", ".join(map(flat, code.items))
     if len(code.items) == 1 and not code.is_tuple:
         body = lines(code.items[0], inside, unit, enclosed=True)
-    elif _fits(together) and code.brackets == "()" and not code.is_tuple:
+    elif fits(together) and code.brackets == "()" and not code.is_tuple:
         body = [together]
+    elif code.is_filled:
+        body = _filled_lines(code, inside, unit)
     else:
         body = [line for item in code.items for line in lines(item, inside, unit, after=",", enclosed=True)]
     return [f"{indent}{before}{flat(code.head)}{code.brackets[0]}", *body, f"{indent}{code.brackets[1]}{after}"]
+
+
+def _filled_lines(group: Group, indent: str, unit: str) -> list[str]:
+    result: list[str] = []
+    for item in group.items:
+        if result and fits(joined := f"{result[-1]} {flat(item)},"):
+            result[-1] = joined
+        else:
+            result += lines(item, indent, unit, after=",", enclosed=True)
+    return result
 
 
 def _chain_lines(chain: Chain, indent: str, unit: str, before: str, after: str) -> list[str]:
@@ -140,12 +153,12 @@ def _chain_lines(chain: Chain, indent: str, unit: str, before: str, after: str) 
         start = f"{symbol} " if at else before
         end = after if at == len(chain.parts) - 1 else ""
         joined = f"{result[-1]} {start}{flat(part)}{end}" if result else ""
-        if joined and _fits(joined) and chain.level >= PRECEDENCE["+"]:
+        if joined and fits(joined) and chain.level >= PRECEDENCE["+"]:
             result[-1] = joined
         else:
             result += lines(part, indent, unit, start, end, enclosed=True)
     return result
 
 
-def _fits(line: str) -> bool:
+def fits(line: str) -> bool:
     return len(line.expandtabs(4)) <= WIDTH

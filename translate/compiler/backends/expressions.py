@@ -17,9 +17,9 @@ class ExpressionPrinter:
     language: str
     silent_options: tuple[str, ...] = ()
 
-    def __init__(self, use: Callable[[str], str], owner: str = "") -> None:
+    def __init__(self, use: Callable[[str], str], spelling: str = "{}") -> None:
         self.use = use  # turns a name that support code or an import provides into the name that it has in this file
-        self.owner = owner  # in host code, the object that holds the kernel's parameters
+        self.spelling = spelling  # of a variable, which host code may take from an object or a dictionary
 
     def __call__(self, expr: ir.Expr) -> Code:
         match expr:
@@ -28,7 +28,7 @@ class ExpressionPrinter:
             case ir.Const():
                 return code.literal(expr.value)
             case ir.Name():
-                return f"{self.owner}{expr.id}"
+                return self.spelling.format(expr.id)
             case ir.FunctionRef():
                 return expr.name
             case ir.Call():
@@ -61,9 +61,6 @@ class ExpressionPrinter:
 
     def _tuple(self, op: ir.Op) -> Code:
         return code.Group("", "()", tuple(map(self, op.args)), is_tuple=True)
-
-    def _list(self, op: ir.Op) -> Code:
-        return code.Group("", "[]", tuple(map(self, op.args)))
 
     def subscript(self, owner: ir.Expr, *items: Code) -> Code:
         return code.Group(code.at_least(code.PRECEDENCE["atom"], self(owner)), "[]", items)

@@ -1,15 +1,17 @@
 """What every back end does alike for a file: host references, support code and imports."""
 
 import re
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
 from translate.compiler.backends.expressions import ExpressionPrinter
-from translate.compiler.backends.functions import FunctionPrinter, table
+from translate.compiler.backends.functions import FunctionPrinter
+from translate.compiler.backends.launching import LaunchPrinter, names, table
 from translate.compiler.backends.support import Support
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir.module import MARK, HostReads, Links, Module, Reference
+from translate.compiler.ir import static
+from translate.compiler.ir.module import MARK, HostReads, Links, Module, Reference, Site
 from translate.core.resources import rules
 
 
@@ -18,67 +20,49 @@ class FileBackend:
 
     expression_printer: type[ExpressionPrinter]
     function_printer: type[FunctionPrinter]
+    launch_printer: type[LaunchPrinter]
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
-        parameters = [parameter for kernel in program.kernels for parameter in kernel.parameters]
-        launches = [kernel.launch for kernel in program.kernels if kernel.launch]
-        self._host_reads = module.host_reads
-        reads = module.host_reads.values()
-        is_foreign = module.language != "torch"  # its callers may pass other libraries' arrays, streams and numbers
-        features = {
-            "lists": any(launch.lists for launch in launches),
-            "dot": any(launch.dot for launch in launches),
-            "no_dot": not all(launch.dot for launch in launches),
-            "tuned": any(launch.tuned for launch in launches),
-            "waves": any("waves" in dict(launch.tuned) for launch in launches),
-            "converts": is_foreign or any(isinstance(parameter.name.type, ir.DType) for parameter in parameters),
-            "foreign": is_foreign,
-            "objects": module.language == "cutile" and any(p.name.type == ir.Number("any") for p in parameters),
-            "searches": "autotune" in module.text.lower() and module.language == "tilelang",
-            "untimed": any(launch.untimed for launch in launches),
-            "attributes": any(each.attributes for each in reads),
-            "assumed": any(each.assumed for each in reads),
-            "signature": "signature(" in module.text,
-            "captured": any(each.captured or each.assumed for each in reads),
-            "detaches": False,
-            **self.features(program, launches),
-        }
-        if links.is_general or links.support:  # shared support code has to serve any kernel
-            features = dict.fromkeys(features, True)
+        self._module = module
         self._rules = rules(f"to_{self.expression_printer.language}")
-        self._support = Support(self.expression_printer.language, module, program, links, features)
+        self._support = Support(self.expression_printer.language, module, program, links)
         self._printer = self.function_printer(self.expression_printer(self._support.use), module.indent)
 
-    def features(self, program: ir.Program, launches: Sequence[ir.Launch]) -> Mapping[str, bool]:
-        """More flags for the target's templates, which leave out what no kernel of the file needs."""
-        return {}
+    def function(self, function: ir.Function, indent: str) -> list[str]:
+        return self._printer.function(function, indent)
 
-    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]:
-        reads = self._reads(function, self._host_reads[function.origin]) if function.origin in self._host_reads else []
-        untimed = ["untimed=True"] if function.launch and function.launch.untimed else []
-        return self._printer.function(function, indent, [*untimed, *reads, *hints])
+    def kernel(self, kernel: ir.Function, site: Site) -> tuple[list[str], list[str]]:
+        """The launch function takes the kernel's name, since host code knows it by that."""
+        suffixed = f"{kernel.name}_{self.launch_printer.suffix}"
+        name = self._support.fresh(*([suffixed] if kernel.name.startswith("_") else [f"_{kernel.name}", suffixed]))
+        launch = self.launch_printer(self._printer, kernel, site.owner + name, self._module.is_loosely_typed)
+        reads = self._module.host_reads.get(kernel.origin)
+        definition = [*launch.decorators(site.indent), *self._printer.function(replace(kernel, name=name), site.indent)]
+        return definition, launch.function(site.indent, self._captured(kernel, reads) if reads else None)
 
-    def _reads(self, kernel: ir.Function, reads: HostReads) -> list[Code]:
-        """The launcher's arguments that say where it finds what no caller passes."""
+    def _captured(self, kernel: ir.Function, reads: HostReads) -> Code | None:
+        """What reads the values that no caller passes."""
 
-        def reader(name: str, entries: list[tuple[str, Code]], texts: list[str]) -> Code:
+        def reader(entries: list[tuple[str, Code]], texts: list[str]) -> Code:
             used = {word for text in texts for word in re.findall(r"\w+", text)}
             early = ", ".join(f"{each}={self._marked(text)}" for each, text in reads.early.items() if each in used)
-            head = f"lambda {early}" if early else "lambda"
-            return code.Affix(f"{name}={head}: ", table(entries))
+            return code.Affix(f"lambda {early}: " if early else "lambda: ", table(entries))
 
         captured = {p.name.id: reads.captured[p.captured] for p in kernel.parameters if p.captured}
         found: list[Code] = []
         if captured:
             values: list[tuple[str, Code]] = [(name, self._marked(text)) for name, text in captured.items()]
-            found.append(reader("captured", values, list(captured.values())))
+            found.append(reader(values, list(captured.values())))
         if reads.assumed:
             checks: list[tuple[str, Code]] = [
                 (label, f"({self._marked(text)}, {code.flat(code.literal(expected))})")
                 for label, (text, expected) in reads.assumed.items()
             ]
-            found.append(reader("assumed", checks, [text for text, _ in reads.assumed.values()]))
-        return [*found, "attributes=True"] if found and reads.attributes else found
+            found.append(code.Affix("assumed=", reader(checks, [text for text, _ in reads.assumed.values()])))
+        if found and reads.attributes:
+            given = (p for p in kernel.parameters if p.default is None and not p.captured)
+            found.append(code.Affix("constants=", names([p.name.id for p in given if static.is_static(p.name)])))
+        return code.call(self._support.use("Captured"), found) if found else None
 
     def _marked(self, text: str) -> str:
         """Host code, with its marked names of support code as this file spells them."""
@@ -95,10 +79,10 @@ class FileBackend:
         if reference.role == "unavailable":
             name = self._support.use(self._rules["host"]["unavailable"])
             return code.flat(code.call(name, [code.literal(reference.literal)]))
-        return self._support.use(self._rules["host"][reference.role])
+        return self._support.provide(self._rules["host"][reference.role])
 
     def provide(self, piece: str) -> str:
-        return self._support.use(piece)
+        return self._support.provide(piece)
 
     def support(self) -> str:
         return self._support.text()

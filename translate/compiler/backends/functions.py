@@ -1,7 +1,5 @@
 """Prints IR functions as Python: the signatures and statements that every target writes alike."""
 
-from collections.abc import Sequence
-
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
 from translate.compiler.backends.expressions import ExpressionPrinter
@@ -17,7 +15,7 @@ class FunctionPrinter:
         self.unit = unit
         self.expression = expression
 
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str) -> list[str]:
         raise NotImplementedError
 
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
@@ -27,8 +25,8 @@ class FunctionPrinter:
     def iterable(self, loop: ir.For) -> Code:
         return code.call("range", self.bounds(loop))
 
-    def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
-        result = [*self.decorators(function, indent, hints), *self.signature(function, indent)]
+    def function(self, function: ir.Function, indent: str) -> list[str]:
+        result = [*self.decorators(function, indent), *self.signature(function, indent)]
         result[-1] += trailing_comment(function.comment)
         if function.docstring:
             result.append(indent + self.unit + function.docstring)
@@ -36,11 +34,6 @@ class FunctionPrinter:
         if function.docstring and body == [f"{indent}{self.unit}pass"]:
             return result
         return result + body
-
-    def launcher(self, settings: Sequence[tuple[str, Code | None]], hints: Sequence[Code], indent: str) -> list[str]:
-        """The decorator that binds a kernel to its launcher. Settings that are None are left out."""
-        arguments = [code.Affix(f"{name}=", value) for name, value in settings if value is not None]
-        return code.lines(code.call(self.use("launcher"), [*arguments, *hints]), indent, self.unit, before="@")
 
     def signature(self, function: ir.Function, indent: str) -> list[str]:
         entries = [
@@ -83,8 +76,7 @@ class FunctionPrinter:
 
     def statement(self, statement: ir.Stmt, indent: str, keyword: str = "if") -> list[str]:
         def line(before: str, value: Code, after: str = "") -> list[str]:
-            result = code.lines(value, indent, self.unit, before, after)
-            return [*result[:-1], result[-1] + trailing_comment(statement.comment)]
+            return self._commented(value, indent, before, after, trailing_comment(statement.comment))
 
         inside = indent + self.unit
         match statement:
@@ -115,6 +107,16 @@ class FunctionPrinter:
                 return [*result, f"{indent}else:", *self.block(other, inside)]
         raise AssertionError(f"{type(statement).__name__} was not lowered")
 
+    def _commented(self, value: Code, indent: str, before: str, after: str, comment: str) -> list[str]:
+        """A call is broken to make room for its comment, if that is enough."""
+        is_call = isinstance(value, code.Group) and isinstance(value.head, str) and value.head and value.items
+        if comment and is_call:
+            broken = code.lines(value, indent, self.unit, before, after + comment)
+            if all(map(code.fits, broken)):
+                return broken
+        *first, last = code.lines(value, indent, self.unit, before, after)
+        return [*first, last + comment]
+
     def _bare(self, value: ir.Expr) -> Code:
         """A short tuple needs no parentheses beside `=` or `return`."""
         spelled = self.expression(value)
@@ -140,25 +142,6 @@ class FunctionPrinter:
         if loop.step == static.ONE:
             bounds = [loop.stop] if loop.start == static.ZERO else bounds[:2]
         return list(map(self.expression, bounds))
-
-
-def words(names: Sequence[str]) -> Code:
-    return code.literal(" ".join(names))
-
-
-def table(entries: Sequence[tuple[str, Code]]) -> Code:
-    return code.Group("", "{}", tuple(code.Affix(f'"{name}": ', value) for name, value in entries))
-
-
-def of_parameters(value: Code) -> Code:
-    return code.Affix("lambda p: ", value)
-
-
-def tuned(launch: ir.Launch) -> Code | None:
-    """The kernel's own settings for its launcher to time."""
-    if not launch.tuned:
-        return None
-    return table([(name, str(list(values))) for name, values in launch.tuned])
 
 
 def trailing_comment(comment: str) -> str:

@@ -76,3 +76,4 @@ class KernelCall:
     arguments: list[str]
     writes: list[Buffer]
     reads: list[Buffer]
+    packed: frozenset[str] = frozenset()  # the parameters that are given contiguous views

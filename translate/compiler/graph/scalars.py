@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from translate.compiler.ir import dtypes
+from translate.compiler.ir import dtypes, static
 
 
 def wide(dtype: str) -> str:
@@ -15,6 +15,17 @@ def rounded(number: float, dtype: str) -> float:
     """The nearest number of a float dtype. As in torch, a narrow one is reached by way of float32."""
     with np.errstate(over="ignore"):
         return float(np.float64(number).astype(wide(dtype)).astype(getattr(ml_dtypes, dtype, dtype)))
+
+
+def shortest(number: float) -> float:
+    """The number with the fewest digits that is the same float32: 1e-06 for 9.999999974752427e-07."""
+    if rounded(number, "float32") != number:  # it is as its author wrote it
+        return number
+    short = float(str(np.float32(number)))
+    # Toolkits treat a literal outside the normal range in ways of their own.
+    is_normal = static.LEAST_NORMAL < abs(short) < float(np.finfo(np.float32).max)
+    is_same = is_normal and rounded(short, "float32") == number
+    return short if is_same and len(repr(short)) < len(repr(number)) else number
 
 
 def as_dtype(number: float, dtype: str) -> bool | int | float:

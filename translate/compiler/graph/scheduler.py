@@ -119,8 +119,9 @@ class _Scheduler:
             return self._results[node]
         word = _word_for(node)
         candidates = [word, f"{word}_2"]
-        if node.origin.variable and not isinstance(node, graph.Keep | graph.Reduce):
-            candidates.insert(0, node.origin.variable)
+        variable = _under_views(node).origin.variable
+        if variable and not isinstance(node, graph.Keep | graph.Reduce):
+            candidates.insert(0, variable)
         return Buffer(self._namer.fresh(*candidates), node.shape, node.dtype)
 
     def _cut_long_chain(self, anchor: Node) -> None:
@@ -274,13 +275,19 @@ class _Scheduler:
         return varying, rows if side else columns
 
 
+def _under_views(node: Node) -> Node:
+    """What made the values. A view is often the work of the op that reads them."""
+    while isinstance(node, View | graph.Keep):
+        node = node.args[0]
+    return node
+
+
 def _word_for(node: Node) -> str:
     """What to call the node's buffer, if no variable of the source names it."""
-    op = node.origin.op or "values"
+    made = _under_views(node)
+    op = made.origin.op or node.origin.op or "values"
     if isinstance(node, graph.Keep):
-        under_views = graph.ancestors([node], lambda each: not isinstance(each, View | graph.Keep))
-        name = next((each.name for each in under_views if isinstance(each, graph.Input)), op)
-        return f"{name}_packed"
+        return f"{made.name if isinstance(made, graph.Input) else made.origin.variable or op}_packed"
     if isinstance(node, graph.Reduce) and node.which != "value":
         return f"{op}_{node.which}"
     return f"{op}_out"

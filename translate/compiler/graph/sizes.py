@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from translate.compiler.analysis.polynomials import Poly
@@ -87,8 +87,10 @@ class Relearned(Exception):
 class HostSizes:
     """The host code's variables, with what defines each and what has to hold of them."""
 
-    def __init__(self, namer: Namer) -> None:
+    def __init__(self, namer: Namer, roles: Mapping[int, tuple[str, ...]] | None = None) -> None:
+        """`roles` has better names for some variables, by their serials."""
         self._namer = namer
+        self.roles = roles or {}
         self._variables: dict[str, Variable] = {}  # by their names if inputs give them, or else by their definitions
         self._meanings: dict[Variable, Size] = {}  # the numbers or products that some turned out to be
         self._narrow: dict[Size, None] = {}  # the sizes that have to fit 32 bits
@@ -99,9 +101,12 @@ class HostSizes:
 
     def given(self, wishes: Iterable[str], hint: int) -> Variable:
         """A variable that an input's shape gives."""
-        name = self._namer.fresh(*wishes)
+        name = self._namer.fresh(*self.roles.get(len(self._variables), ()), *wishes)
         self._variables[name] = Variable(len(self._variables), name, hint)
         return self._variables[name]
+
+    def variables(self) -> list[Variable]:
+        return list(self._variables.values())
 
     def value(self, variable: Variable) -> Size:
         meaning = self._meanings.get(variable)
@@ -113,7 +118,8 @@ class HostSizes:
     def derived(self, text: str, hint: int, wish: str) -> Size:
         """A variable that this host code defines."""
         if text not in self._variables:
-            self._variables[text] = Variable(len(self._variables), self._namer.fresh(wish), hint)
+            serial = len(self._variables)
+            self._variables[text] = Variable(serial, self._namer.fresh(*self.roles.get(serial, [wish])), hint)
             self.definitions[self._variables[text].name] = text
         return self.value(self._variables[text])
 

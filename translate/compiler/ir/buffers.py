@@ -12,6 +12,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.ops import effect
 
 INDEX = ir.Tile(dtypes.INT32)
+PRODUCTS = ("gemm", "any_gemm")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Host code as text. Names of support code are marked, since the file may need to spell them otherwise."""
 
+import re
+from collections.abc import Collection
+
 from translate.compiler.ir.module import MARK
 
 _WIDTH = 120
@@ -7,6 +10,11 @@ _WIDTH = 120
 
 def use(piece: str) -> str:
     return f"{MARK}{piece}{MARK}"
+
+
+def with_builtins(text: str, names: Collection[str]) -> str:
+    """Marks its calls of these builtins."""
+    return re.sub(r"(?<![\w.])(?<!def )\w+(?=\()", lambda call: use(call[0]) if call[0] in names else call[0], text)
 
 
 def call(before: str, arguments: list[str], indent: str, unit: str, ends: tuple[str, str] = ("(", ")")) -> str:

@@ -9,8 +9,6 @@ from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.facts import StateShapes
 
-SUPPORT_BEGINS = "# ---- Support code for the kernels below. ----"
-SUPPORT_ENDS = "# ---- End of support code. ----"
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
 KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
 
@@ -33,7 +31,8 @@ class Site:
     origin: str
     span: Span  # the text that it replaces; empty when the source function stays, or lives elsewhere
     indent: str = ""
-    hints: tuple[Span, ...] = ()  # the arguments of a kernel's decorator
+    top: int | None = None  # where a kernel's own decorators begin, which stay with its launch function
+    owner: str = ""  # the classes in whose body it stands, each with a dot
     beside: bool = False  # other code needs the source function too, so the translation needs a name of its own
     name: str = ""  # of the source function, where this file defines it
 
@@ -88,13 +87,30 @@ class Surroundings:
     wanted: frozenset[str] = frozenset()  # the names that they import from it
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
+    left: Mapping[int, str] = field(default_factory=dict)  # why the kernel on each of these lines is not translated
+    detaches: bool = False  # those kernels are to raise an error too, where they would stay on their toolkit
     text: str | None = None  # to be read in place of what the file holds
     leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
     calls: tuple[str, ...] = ()  # expressions that call into it
+    assume: tuple[str, ...] = ()  # what the user says of every call
     entry: str = ""  # for a source that is traced: what to translate,
     backward: bool = False  # whether its gradients too,
     precision: str = ""  # and whether float32 products may be `tf32`
     schedule: Schedule = field(default_factory=Schedule)  # for the choices of a front end that fuses
+
+    @property
+    def keeps_kernels(self) -> bool:
+        """Whether some of the file's kernels stay on the source toolkit."""
+        return bool(self.left) and not self.detaches
+
+    @property
+    def drops_toolkit(self) -> bool:
+        """Whether a use of the toolkit that has no counterpart is to raise an error, and not to refuse the file."""
+        return bool(self.detached or (self.left and self.detaches))
+
+    def refusal_of(self, line: int) -> str:
+        """Why the kernel on this line is not translated. Empty if it is."""
+        return self.detached or self.left.get(line, "")
 
 
 @dataclass(frozen=True)
@@ -104,7 +120,6 @@ class Links:
     support: str = ""  # the module of support code, as an import in this file spells it
     provide: Callable[[str], str] = str  # has that module define a piece of support code, and gives its name there
     functions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # by name here: the module, the name there
-    is_general: bool = False  # its own support code is to serve any kernel, as a shared module's does
     bridge: str = ""  # the source language, if support code is to serve kernels that are still in it
 
 
@@ -146,6 +161,7 @@ class Module:
     indent: str
     program: Program
     language: str = ""  # the source's
+    is_loosely_typed: bool = False  # a constant may be given a float, though it is marked `int`
     kernels: list[Kernel] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
     read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
@@ -158,6 +174,9 @@ class Module:
     relative_imports: list[tuple[Span, str]] = field(default_factory=list)  # each module with its absolute name
     imported: dict[str, str] = field(default_factory=dict)  # names that the leading imports bind, and to what
     identifiers: set[str] = field(default_factory=set)  # names that the host code binds or reads
+    # Those that only functions and classes bind, each with where it hides a global of the same name.
+    local_names: dict[str, list[Span]] = field(default_factory=dict)
+    hidden_builtins: set[str] = field(default_factory=set)  # those that a global of the file replaces
     code_start: int = 0  # after the docstring and the leading imports
     warnings: list[Diagnostic] = field(default_factory=list)
     offers: tuple[Offer, ...] = ()  # the choices that the front end made

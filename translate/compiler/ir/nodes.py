@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from translate.compiler.ir.conditions import Condition
 from translate.core.diagnostics import Location
 
 
@@ -133,6 +134,8 @@ class View(Node):
     aligned: bool = True  # every offset is a multiple of its extent
     non_negative: frozenset[int] = frozenset()  # the offsets that are proven so
     may_miss: frozenset[int] = frozenset()  # box axes along which it may start before the array, or past its end
+    whole: frozenset[int] = frozenset()  # box axes along which it is proven not to hang over the end
+    has_dense_rows: bool = False  # the array's last stride is 1
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,8 @@ class Gather(Node):
     checked: Expr
     flat: bool = False  # the one index counts elements from the array's start, whatever the strides
     non_negative: frozenset[int] = frozenset()  # the indices that are proven so
+    inside: frozenset[int] = frozenset()  # those that are proven to lie within their axes
+    has_dense_rows: bool = False  # the array's last stride is 1
 
 
 Access = View | Gather
@@ -247,6 +252,11 @@ class Parameter:
     captured: str = ""  # the host expression that supplies it, when the caller does not
     parts: tuple[Name, ...] = ()  # what follows it once it is expanded, such as an array's shape and strides
     is_count: bool = False  # it is a size or a number of things, which the host never lets be negative
+    is_contiguous: bool = False  # the launch function checks these two of a kernel's array, or list of arrays
+    is_aligned: bool = False
+    known_as: str = ""  # in the kernel's conditions, whatever it is renamed to
+    # A word for each axis of an array, or its size in digits, or "". The host gives axes of one word the same size.
+    sizes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -256,6 +266,7 @@ class Descriptor:
     name: str
     array: str
     block: tuple[Expr, ...]
+    unless: tuple[Expr, ...] = ()  # the flags that rule it out
 
 
 @dataclass(frozen=True)
@@ -265,10 +276,12 @@ class Launch:
     arrays: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    updates: tuple[str, ...] = ()  # those of them that it also reads
     tile: Expr | None = None  # how many elements a block holds in registers
     dot: bool = False
     rows: Expr | None = None  # the tile size along which a block may be split among several
     descriptors: tuple[Descriptor, ...] = ()
+    unspecialised: tuple[str, ...] = ()  # parameters that only tuning reads, so that no code is compiled for them
     checks: bool = False  # it has run-time assertions
     untimed: bool = False  # a timed run would show or never end: it prints, or waits for something outside itself
     fits: bool = False  # its tiles were chosen to fit one block
@@ -287,6 +300,7 @@ class Function:
     comment: str = ""
     launch: Launch | None = None  # kernels have one
     indices_fit: bool = False  # the host guards its sizes, so only int32 and int64 ops marked `wrapping` can overflow
+    conditions: tuple[Condition, ...] = ()  # on a kernel's sizes, which its launch function checks
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ def renamed(function: ir.Function, names: Mapping[str, str]) -> ir.Function:
             parts["roots"] = frozenset(names.get(root, root) for root in item.roots)
         return replace(item, **parts)
 
-    return replace(function, parameters=visit(function.parameters), body=visit(function.body))
+    launch = function.launch and replace(function.launch, hints=visit(function.launch.hints))
+    return replace(function, parameters=visit(function.parameters), body=visit(function.body), launch=launch)
 
 
 def canonical_form(function: ir.Function) -> str:

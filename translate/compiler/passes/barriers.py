@@ -4,13 +4,16 @@ In the IR a block sees its own earlier stores. On such a target two accesses may
 so a barrier goes between any two of which one writes, unless their lanes provably match or never meet.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from translate.compiler.analysis.iterations import apart_across_iterations
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 
+Pairs = set[tuple[int, int]]  # of an earlier access and a later one, by the `id` of their nodes
 _MAX_DEPTH = 8  # of the variables that an index is followed through
 _MOVES_LANES = ("permute", "reshape", "broadcast", "cat", "extract", "insert", "to_bytes", "from_bytes")
 
@@ -24,36 +27,48 @@ class _Use:
     lanes: Any = None  # equal for two accesses that are either apart or lane for lane the same
     releases: bool = False
     acquires: bool = False
+    access: ir.Access | None = None  # None for one that a helper makes
+    site: int = 0  # the `id` of its node; 0 once it is from an earlier iteration
+    misses: frozenset[ir.Access] = frozenset()  # what it cannot meet, being from an earlier iteration
 
 
 def insert_barriers(program: ir.Program) -> ir.Program:
+    return order_accesses(program, lambda body: set())
+
+
+def order_accesses(program: ir.Program, already_ordered: Callable[[ir.Block], Pairs]) -> ir.Program:
+    """`already_ordered` gives the loads and stores of a function's body that the target keeps in order itself."""
+
     def order(function: ir.Function) -> ir.Block:
-        body, _ = _Orderer(program, function).block(function.body, frozenset())
-        return body
+        orderer = _Orderer(program, function)
+        body = walk.map_statements(function.body, orderer.split)
+        orderer.ordered = already_ordered(body)
+        return orderer.block(body, frozenset())[0]
 
     return walk.map_bodies(program, order)
 
 
-def _barrier() -> ir.Stmt:
-    return ir.Evaluate(build.op("barrier", (), ir.Static()))
-
-
-def _any_conflict(earlier: frozenset[_Use], later: frozenset[_Use]) -> bool:
-    return any(_conflict(first, second) for first in earlier for second in later)
+def _reason(earlier: _Use, later: _Use) -> str:
+    if earlier.acquires:
+        return "all threads wait for the atomic that one of them ran"
+    if later.releases:
+        return "all threads finish before one of them runs the atomic"
+    verb = "reading" if earlier.kind == "load" else "writing"
+    return f"other threads may still be {verb} {min(earlier.roots & later.roots)}"
 
 
 def _conflict(earlier: _Use, later: _Use) -> bool:
     # A scalar atomic is a lock or a flag: one thread runs it, on behalf of the whole block.
     if (later.releases and (earlier.kind != "load" or later.lanes == "xchg")) or earlier.acquires:
         return not (earlier.acquires and later.kind == "atomic" and (later.acquires or later.releases))
-    if not earlier.roots & later.roots:
+    if not earlier.roots & later.roots or later.access in earlier.misses:
         return False
     if earlier.kind != later.kind:
         return True
     return earlier.kind == "store" and (earlier.lanes is None or earlier.lanes != later.lanes)
 
 
-def _unmasked(access: ir.Access) -> ir.Access:
+def unmasked(access: ir.Access) -> ir.Access:
     return replace(access, mask=None) if isinstance(access, ir.Gather) else access
 
 
@@ -65,6 +80,7 @@ class _Orderer:
     def __init__(self, program: ir.Program, function: ir.Function) -> None:
         self.program = program
         self.namer = Namer.of(function)
+        self.ordered: Pairs = set()
         self.definitions: dict[str, list[ir.Expr | None]] = {}  # each variable's values; None for an unknown one
         for statement in walk.statements(function.body):
             for name in walk.targets(statement):
@@ -76,10 +92,10 @@ class _Orderer:
     def block(self, block: ir.Block, pending: frozenset[_Use]) -> tuple[ir.Block, frozenset[_Use]]:
         """The block with its barriers, and the accesses that are still pending at its end."""
         result: list[ir.Stmt] = []
-        for statement in (part for whole in block for part in self._split(whole)):
+        for statement in block:
             current = self.uses(walk.header(statement))
-            if _any_conflict(pending, current):
-                result.append(_barrier())
+            if barrier := self._barrier(pending, current):
+                result += barrier
                 pending = frozenset()
             pending |= current
             if isinstance(statement, ir.If):
@@ -93,10 +109,35 @@ class _Orderer:
             result.append(statement)
         return tuple(result), pending
 
+    def _barrier(self, pending: frozenset[_Use], current: frozenset[_Use]) -> ir.Block:
+        """One barrier that says why it is there, or nothing."""
+        reasons = [
+            _reason(earlier, later)
+            for earlier in pending
+            for later in current
+            if _conflict(earlier, later) and (earlier.site, later.site) not in self.ordered
+        ]
+        return (ir.Evaluate(build.op("barrier", (), ir.Static()), comment=f"# {min(reasons)}"),) if reasons else ()
+
     def _loop(
         self, loop: ir.For | ir.While, pending: frozenset[_Use], test: frozenset[_Use]
     ) -> tuple[ir.Stmt, frozenset[_Use]]:
-        carried = self.uses(loop.body) if _has_jump(loop) else self.block(loop.body, pending)[1]
+        carried = self.uses(loop.body) if _has_jump(loop) else frozenset()
+        while True:  # a barrier that moves up leaves more accesses pending at the end
+            earlier = self._from_earlier_iteration(loop, carried)
+            body, end = self.block(loop.body, pending | earlier)
+            made = end - earlier  # what an iteration leaves, beyond that
+            if made <= carried:
+                break
+            carried |= made
+        if isinstance(loop, ir.While):
+            body += self._barrier(end, test)
+        # What follows the loop may meet any iteration.
+        left = {replace(use, misses=frozenset()) for use in self._from_earlier_iteration(loop, carried - pending)}
+        return replace(loop, body=body), pending | left
+
+    def _from_earlier_iteration(self, loop: ir.For | ir.While, uses: frozenset[_Use]) -> frozenset[_Use]:
+        apart = apart_across_iterations(loop, self.definitions) if isinstance(loop, ir.For) and uses else {}
         # A slice that the loop makes may start somewhere else in the next iteration. A list's items lie apart.
         assignments = (statement for statement in walk.statements(loop.body) if isinstance(statement, ir.Assign))
         remade = {
@@ -105,16 +146,14 @@ class _Orderer:
             if walk.ops(statement.value, "slice") or not walk.ops(statement.value, "list_item")
             for name in walk.targets(statement)
         }
-        carried = frozenset(
-            replace(use, lanes=None) if use.kind == "store" and use.lanes and use.lanes[0] in remade else use
-            for use in carried
-        )
-        body, end = self.block(loop.body, pending | carried)
-        if isinstance(loop, ir.While) and _any_conflict(end, test):
-            body += (_barrier(),)
-        return replace(loop, body=body), pending | carried | end
+        result = set()
+        for use in uses:
+            lanes = None if use.kind == "store" and use.lanes and use.lanes[0] in remade else use.lanes
+            misses = apart.get(use.access, frozenset()) if use.access else frozenset()
+            result.add(replace(use, lanes=lanes, site=0, misses=use.misses | misses))
+        return frozenset(result)
 
-    def _split(self, statement: ir.Stmt) -> list[ir.Stmt]:
+    def split(self, statement: ir.Stmt) -> list[ir.Stmt]:
         """Takes apart a store whose value reads other lanes of the same array, so that a barrier fits between."""
         if not isinstance(statement, ir.Store):
             return [statement]
@@ -122,7 +161,7 @@ class _Orderer:
         reads = [access for access, _ in walk.accesses(statement.value) if walk.roots(access.array) & roots]
         calls = walk.find(statement.value, ir.Call)
         reads_in_helper = any(use.roots & roots for call in calls for use in self.uses(call))
-        reads_elsewhere = any(_unmasked(access) != _unmasked(statement.access) for access in reads)
+        reads_elsewhere = any(unmasked(access) != unmasked(statement.access) for access in reads)
         moves_lanes = reads and walk.ops(statement.value, *_MOVES_LANES)
         if not (reads_elsewhere or moves_lanes or reads_in_helper):
             return [statement]
@@ -132,7 +171,7 @@ class _Orderer:
     def uses(self, tree: Any) -> frozenset[_Use]:
         found = set()
         for access, node in walk.accesses(tree):
-            use = _Use(walk.roots(access.array), type(node).__name__.lower())
+            use = _Use(walk.roots(access.array), type(node).__name__.lower(), access=access, site=id(node))
             if isinstance(node, ir.Store):
                 use = replace(use, lanes=self._lanes(access))
             elif isinstance(node, ir.Atomic) and not static.squeezed(build.shape_of(node)):
@@ -145,7 +184,8 @@ class _Orderer:
                 arguments = walk.arguments(call, callee)
                 for use in _Orderer(self.program, callee).uses(callee.body):
                     roots = frozenset(root for name in use.roots for root in walk.roots(arguments[name]))
-                    found.add(replace(use, roots=roots, lanes=use.lanes if use.kind == "atomic" else None))
+                    lanes = use.lanes if use.kind == "atomic" else None
+                    found.add(replace(use, roots=roots, lanes=lanes, access=None, site=0))
         return frozenset(found)
 
     def _lanes(self, access: ir.Access) -> Any:

@@ -18,10 +18,12 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
     names = [parameter.name for parameter in kernel.parameters]
     has_dot = bool(walk.ops(code, "dot"))
     changed = written(program, kernel)
+    updated = changed & _arrays(program, kernel, _reads)
     return ir.Launch(
         arrays=tuple(name.id for name in names if isinstance(name.type, ir.Array)),
         lists=tuple(name.id for name in names if isinstance(name.type, ir.ArrayList)),
         writes=tuple(name.id for name in names if name.id in changed),
+        updates=tuple(name.id for name in names if name.id in updated),
         tile=_held(program, kernel, has_dot),
         dot=has_dot,
         checks=bool(walk.ops_with(code, "assert")),
@@ -55,6 +57,10 @@ def written(program: ir.Program, function: ir.Function) -> set[str]:
 
 def _changes(body: ir.Block) -> list[ir.Access]:
     return [access for access, node in walk.accesses(body) if not isinstance(node, ir.Load)]
+
+
+def _reads(body: ir.Block) -> list[ir.Access]:
+    return [access for access, node in walk.accesses(body) if not isinstance(node, ir.Store)]
 
 
 def _arrays(program: ir.Program, function: ir.Function, pick: Callable[[ir.Block], list[ir.Access]]) -> set[str]:

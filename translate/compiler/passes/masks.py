@@ -114,7 +114,7 @@ def _wraps(value: ir.Expr, known: Known) -> ir.Expr | None:
             return _wraps(known[name], known)
         case ir.Op(name, (inner, *_)) if name in _RESHAPING:
             return _wraps(inner, known)
-        case ir.Op("add", terms) if any(_is_aligned_run(*pair) for pair in (terms, terms[::-1])):
+        case ir.Op("add", (a, b)) if _is_aligned_run(a, b, known) or _is_aligned_run(b, a, known):
             return None
         case ir.Op("add" | "sub") if build.shape_of(value):
             least, greatest = (_end(value, is_upper, known) for is_upper in (False, True))
@@ -133,9 +133,13 @@ def _is_run(value: ir.Expr, known: Known) -> bool:
     return isinstance(value, ir.Op) and value.name == "arange" and value.args[0] == static.ZERO
 
 
-def _is_aligned_run(start: ir.Expr, run: ir.Expr) -> bool:
-    while isinstance(run, ir.Op) and run.name in _RESHAPING:
-        run = run.args[0]
+def _is_aligned_run(start: ir.Expr, run: ir.Expr, known: Known) -> bool:
+    """Whether it counts along a tile from a multiple of the tile's size. That is a power of two, so it cannot wrap."""
+    match run:
+        case ir.Name(name) if name in known and _is_run(run, known):
+            return _is_aligned_run(start, known[name], known)
+        case ir.Op(name, (inner, *_)) if name in _RESHAPING:
+            return _is_aligned_run(start, inner, known)
     is_run = isinstance(run, ir.Op) and run.name == "arange" and not build.shape_of(start)
     return is_run and quotient(start, build.shape_of(run)[0]) is not None
 

@@ -8,8 +8,9 @@ from typing import Any, Generic
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import in_worker
+from translate.gate.assumed_layouts import broken_by
 from translate.gate.case import Case
-from translate.gate.compare import Expectation
+from translate.gate.compare import ON_GPU, Expectation
 from translate.gate.comparison import Comparison, Difference
 from translate.gate.coverage import Coverage
 from translate.gate.job import Job, KernelVerdict
@@ -17,7 +18,10 @@ from translate.gate.machine_code import Binary
 from translate.gate.observation import CallLog, Observation, Prepared, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides, Source, Target, WorkerPool
+from translate.gate.samples import Sample, sample_of
 from translate.gate.values import NOT_FINITE
+
+_MOST_SAMPLES = 48
 
 
 @dataclass(frozen=True)
@@ -70,15 +74,36 @@ class CaseFinder(ABC, Generic[Source, Target]):
         assumed, case = self.job.assumptions, trial.case
         if case.is_example:
             return True
-        if any(assumed.answers(case.sizes()).values()):
+        if any(assumed.answers(case.sizes()).values()) or (assumed.is_contiguous and assumed.is_aligned):
             self.coverage.needs_edges = False
         if assumed.is_finite and (case.call.fill in NOT_FINITE if case.call else not case.is_finite()):
             return False
-        return assumed.allow(case.sizes())
+        return self.allows(case)
+
+    def allows(self, case: Case) -> bool:
+        """By its sizes and layouts. A host function's call is laid out later, by the side that runs it."""
+        assumed = self.job.assumptions
+        arrays = () if case.call else case.arrays().values()
+        return assumed.allow(case.sizes()) and not any(broken_by(array, assumed) for array in arrays)
+
+    def breaches(self) -> Iterator[tuple[str, Case]]:
+        """Assumptions that the target has to check, each with a case that breaks it."""
+        return iter(())
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         """Hears of each trial on which the sides agreed."""
         return None
+
+    def keep_sample(self, trial: Trial, found: Observation) -> None:
+        if self.remark or len(self.verdict.samples) >= _MOST_SAMPLES:
+            return
+        sample = sample_of(self.comparison.expectation(trial, ON_GPU), found, self.job.tolerance)
+        if sample and (sample := self.completed(sample)):
+            self.verdict.samples.append(sample)
+
+    def completed(self, sample: Sample) -> Sample | None:
+        """With all else that a test needs to make the call. None if it cannot."""
+        return sample
 
     def with_leeway(self, trial: Trial) -> Trial | None:
         """The trial with more right answers, if it may have any. They are dear, so only a difference asks for them."""
@@ -112,6 +137,10 @@ class CaseFinder(ABC, Generic[Source, Target]):
     def for_building(self) -> tuple[list[Case], bool]:
         """Cases to compile, of which the first that fits counts; and whether the source may use tensor cores."""
 
+    def build(self, case: Case) -> CallLog:
+        """Compiles the target for one of those cases."""
+        return self.sides.target.build(case)
+
     def inspect_build(self, built: CallLog) -> None:
         """Raises a Refusal if the target does something at real sizes that no case has checked."""
         return None
@@ -122,6 +151,10 @@ class CaseFinder(ABC, Generic[Source, Target]):
 
     @abstractmethod
     def for_timing(self) -> Iterator[Workload]: ...
+
+    def other_real_sizes(self) -> list[Case]:
+        """Calls that are not timed, and that the target is to keep the winners of its tuning for."""
+        return []
 
     def timed_side(self, is_source: bool) -> "in_worker.Side | None":
         return self.sides.real_source if is_source else self.sides.real_target

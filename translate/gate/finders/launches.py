@@ -4,7 +4,7 @@ import ast
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,43 @@ from translate.gate.machine_code import Binary
 from translate.gate.observation import Observation, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides, Source, WorkerPool
+from translate.source.python_files import syntax_tree
 from translate.workers import remote
 from translate.workers.worker import Answer, Worker
 
 _ENOUGH_US, _TOO_SMALL_US = 100, 20
 _SUSPECTS_RETRIED = 2
+_MOST_ALONE = 3  # arrays that take turns at being the only subnormal one
+_MOST_CASES = 4  # to try subnormals on, where sizes or scalars keep them from a result
+_ENOUGH_WRITTEN = 64  # elements of a result, since not all of them will be subnormal
 _BUDGETS = (2**25, 2**28, 2**30)  # of bytes, for inputs that are made to be timed
+
+
+@dataclass(frozen=True)
+class _Flushable:
+    """A case that has results in a dtype whose subnormals a GPU may flush."""
+
+    case: Case
+    inputs: list[str]  # the parameters of such a dtype that it reads
+    results: dict[str, int]  # how many elements of each it writes, but for zeros, which may be padding
+
+    @classmethod
+    def of(cls, trial: Trial) -> "_Flushable | None":
+        names = [name for name, each in trial.case.arrays().items() if each.dtype in values.FLUSHABLE]
+        inputs = [name for name in dict.fromkeys(name.partition("[")[0] for name in names) if name in trial.reads]
+        found = trial.reference
+        written = {name: found.values[name][lines != 0] for name, lines in found.writers.items() if name in names}
+        results = {name: int(np.count_nonzero(each)) for name, each in written.items()}
+        return cls(trial.case.with_settings(tunes=False), inputs, results) if inputs or results else None
+
+    def telling(self) -> set[str]:
+        """The results with enough elements to show a flush."""
+        return {name for name, count in self.results.items() if count >= values.FEWEST_TELLING}
+
+    def merit(self) -> tuple[int, ...]:
+        """Of those that write enough of each result, the smallest is best."""
+        fewest = min(self.results.values(), default=0)
+        return len(self.inputs) + len(self.results), min(fewest, _ENOUGH_WRITTEN), -total_bytes(self.case)
 
 
 class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
@@ -38,6 +69,7 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         self.examples: list[Case] = []  # the real launches that were checked
         self._plain_cases: list[Case] = []  # of the gate's own, those that were evidence
         self._rounded_differently: list[Case] = []
+        self._flushable: list[_Flushable] = []
 
     @staticmethod
     @abstractmethod
@@ -82,6 +114,8 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
     @staticmethod
     def conclude_file(pool: WorkerPool) -> None:
         """Adds to the file's verdict what holds for all of its units."""
+        if pool.job.assumptions.is_contiguous:  # only gaps give a small array such offsets
+            pool.verdict.unchecked.append("Offsets past 2^31 not checked.")
 
     def every_side(self) -> list[Any]:
         return [side for side in vars(self.sides).values() if side]
@@ -133,27 +167,42 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         cases = sorted(self._plain_cases, key=total_bytes)[len(self._plain_cases) // 4 :]  # the smallest show little
         with_floats = [case for case in cases if any(is_float(each.dtype) for each in case.arrays().values())]
         probes = [_with_floats(case, fill) for case, fill in zip(itertools.cycle(with_floats), values.PROBES)]
-        probes += _with_subnormals(cases)
         for case in cases:
             integers = (name for name, each in case.arrays().items() if "int" in each.dtype)
             if names := [name for name in integers if self._holds_data(name, case)]:
                 probes.append(_with_any_integers(case, names))
                 break
         probes += map(_with_fresh_roundings, self._rounded_differently[:_SUSPECTS_RETRIED])
-        for probe in probes:
-            try:
-                trial = self._retry(probe)
-            except Failure as failure:
-                if failure.kind != "fault":
-                    raise
-            else:
-                yield trial
+        yield from filter(None, map(self._if_defined, probes))
+        yield from self._with_subnormal_results()
+
+    def _if_defined(self, probe: Case) -> Trial | None:
+        try:
+            return self._retry(probe)
+        except Failure as failure:
+            if failure.kind != "fault":
+                raise
+            return None
+
+    def _with_subnormal_results(self) -> Iterator[Trial]:
+        """Tries ways to make results subnormal, until each has been. The target runs only those that add one."""
+        cases = sorted(self._flushable, key=_Flushable.merit, reverse=True)
+        wanting = {name for each in cases for name in each.telling()}
+        for number, probe in enumerate(_with_subnormals(cases, wanting)):
+            if number and not wanting:
+                break
+            if trial := self._if_defined(probe):
+                shown = wanting & _subnormal_results(trial)
+                wanting -= shown
+                if shown or not number:  # subnormal inputs may matter to any result
+                    yield trial
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         case = expectation.trial.case
         is_plain = not (case.is_example or case.is_probe or case.contended or self.remark)
         if is_plain and case.largest_array() < SMALL_BYTES and expectation.is_evidence(self.job.tolerance):
             self._plain_cases.append(case.with_settings(tunes=False))
+            self._flushable += filter(None, [_Flushable.of(expectation.trial)])
             if not self.job.tolerance and lost_casts.moved_elements(expectation.trial, found):
                 self._rounded_differently.append(self._plain_cases[-1])
         if expectation.trial.case.is_example:
@@ -221,15 +270,33 @@ def _with_floats(case: Case, fill: str) -> Case:
     return _refilled(case, lambda array: values.floats(random, array.shape, fill, array.dtype))
 
 
-def _with_subnormals(cases: list[Case]) -> list[Case]:
-    """In all arrays, for a sum. And in all but the first, since a product of two subnormals is 0."""
-    for case in cases:
-        dtypes = {each.dtype for each in case.arrays().values() if is_float(each.dtype)}
-        if dtypes and dtypes <= set(values.FLUSHABLE):
-            everywhere = _with_floats(case, "subnormal")
-            first = next(name for name, each in case.arrays().items() if is_float(each.dtype)).partition("[")[0]
-            return [everywhere, replace(everywhere, arguments=everywhere.arguments | {first: case.arguments[first]})]
-    return []
+def _with_subnormals(cases: list[_Flushable], wanting: set[str]) -> Iterator[Case]:
+    """In all arrays, for a sum. In one, for a product. Their roots, for a square. Wide, for exp. Positive, for a mean.
+
+    The best case comes first. `wanting` are the results that have not been subnormal yet, and shrinks meanwhile.
+    """
+    for best in cases[:1]:
+        everywhere = _with_floats(best.case, "subnormal")
+        yield everywhere
+        for name in best.inputs[:_MOST_ALONE] if len(best.inputs) > 1 else ():
+            yield replace(everywhere, arguments=best.case.arguments | {name: everywhere.arguments[name]})
+        yield _with_floats(best.case, "root of subnormal")
+        # Few of its results will be subnormal, so it takes many.
+        largest = max(cases, key=lambda each: (len(each.inputs), sum(each.results.values())))
+        yield _with_floats(largest.case, "very wide")
+    unlike_first = [*cases[:1], *reversed(cases[1:])]
+    for each in itertools.islice((each for each in unlike_first if each.telling() & wanting), _MOST_CASES):
+        yield _with_floats(each.case, "positive subnormal")
+
+
+def _subnormal_results(trial: Trial) -> set[str]:
+    """Those with enough subnormal elements to show a flush."""
+    found = trial.reference
+    return {
+        name
+        for name, lines in found.writers.items()
+        if (values.is_clearly_subnormal(found.values[name]) & (lines != 0)).sum() >= values.FEWEST_TELLING
+    }
 
 
 def _with_fresh_roundings(case: Case) -> Case:
@@ -254,7 +321,7 @@ def total_bytes(case: Case) -> int:
 
 def _host_function(lines: list[str], kernel: str) -> str:
     """A call of the first function that mentions the kernel, for the user to fill in."""
-    tree = ast.parse("\n".join(lines))
+    tree = syntax_tree("\n".join(lines))
     for function in (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name != kernel):
         if any(getattr(node, "id", getattr(node, "name", None)) == kernel for node in ast.walk(function)):
             return f"{function.name}({', '.join(f'<{arg.arg}>' for arg in function.args.args)})"

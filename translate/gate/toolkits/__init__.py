@@ -6,7 +6,7 @@ and launchers.py those of an emitted file, in any language.
 """
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -26,6 +26,7 @@ class Mode:
     """How to simulate."""
 
     blocks: int = 10**9  # a larger grid is sampled
+    climbs_axes: bool = False  # the sample also has blocks at every scale along each axis
     parts: int = 1  # the grid's last axis splits each block into so many, and a sample takes them all
     backwards: bool = False
     precise: bool = False  # compute in float64
@@ -132,6 +133,13 @@ def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: boo
     return importlib.import_module(f"{__name__}.{language}.source").KernelRunner(file, arch, on_gpu)
 
 
+def _along_axes(grid: Grid) -> Iterator[Grid]:
+    for axis, size in enumerate(grid):
+        for power in range(size.bit_length()):
+            x, y, z = (2**power - 1 if each == axis else 0 for each in range(3))
+            yield x, y, z
+
+
 def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any], mode: Mode) -> Run:
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
     memory.contended = mode.contended
@@ -140,6 +148,8 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
     machine.observer, machine.max_steps, machine.poisons = mode.observer, mode.max_steps, mode.poisons
     parts = mode.parts
     whole = sampled_blocks((grid[0], grid[1], grid[2] // parts), mode.blocks)
+    if mode.climbs_axes:
+        whole = sorted({*whole, *_along_axes(grid)})
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]
     trace = machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks)
     return Run(memory, trace, set(program.goals), grids=[grid])

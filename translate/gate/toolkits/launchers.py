@@ -1,6 +1,6 @@
-"""All that the gate knows of an emitted file's launchers, which are alike in every target.
+"""Runs an emitted file's kernels through their launch functions, which are alike in every target.
 
-A launcher always runs as it is written. Without a GPU, its language's `Toolkit` catches what it launches.
+A launch function always runs as it is written. Without a GPU, its language's `Toolkit` catches what it launches.
 """
 
 import contextlib
@@ -21,47 +21,19 @@ from translate.gate import tensors
 from translate.gate.case import DTypeInput, named_arrays
 from translate.gate.toolkits import Mode, OnLaunch, Run, stages
 from translate.gate.toolkits.launches import Built, Launch, Toolkits, toolkit_of
+from translate.gate.toolkits.variants import SupportCode, Variants
 from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault, Memory
 from translate.workers import fake_cuda
 
 _HAS_TMA, _LACKS_TMA = (9, 0), (8, 0)  # compute capabilities
-_COMPILER_HINTS = {"num_stages", "stages", "threads", "ALLOW_TMA"}  # tuned options that leave each block its work
 
 
-class Variant:
-    """The one hook into a launcher's tuning: the form of a kernel that differs most from its first choice."""
-
-    def __init__(self, launcher: Any, may_move_blocks: bool) -> None:
-        spec = launcher.spec
-        self._launcher = launcher
-        # These renumber or multiply the blocks.
-        self.moving_options = set(spec.get("tuned", {})) - _COMPILER_HINTS if may_move_blocks else set()
-        self.moves_tiles = "scope" in spec.get("takes", "")  # from fragments to shared memory, if layouts conflict
-        self.restores_checks = "inside" in spec  # of bounds, which the first choice skips where it can
-
-    def launcher(self) -> Any:
-        """A copy that takes this form."""
-        copy = _unplanned(self._launcher)
-        copy.spec["tuned"] = copy.spec.get("tuned", {}) | {name: [2] for name in self.moving_options}
-        copy.spec.pop("inside", None)
-        if self.moves_tiles:
-            offered = copy.choices
-            copy.choices = lambda *args: offered(*args) | {"scope": ["shared.dyn"]}
-        return copy
-
-
-def _unplanned(launcher: Any) -> Any:
-    """A copy that remembers no earlier call."""
-    copy = launcher.replace_hints()
-    copy.plans, copy.tuned, copy.compiled = {}, {}, {}
-    return copy
-
-
-def _launcher_class(module: ModuleType) -> Any:
-    """It has another name in a file that uses its own."""
-    classes = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
-    return next(each for each in classes if hasattr(each, "replace_hints") and hasattr(each, "plan"))
+def _written(run: Run, arguments: dict[str, Any]) -> list[str]:
+    """The arrays among these whose memory a run wrote to."""
+    spans = [range(each.start, each.start + each.bytes.size) for each in run.memory.regions if each.was_written]
+    arrays = named_arrays(arguments, np.ndarray)
+    return [name for name, array in arrays if any(array.ctypes.data in span for span in spans)]
 
 
 @contextlib.contextmanager
@@ -79,21 +51,27 @@ def _offering_tma(is_offered: bool) -> Iterator[None]:
 class LauncherRunner:
     def __init__(self, language: str, file: str, arch: str, on_gpu: bool) -> None:
         self._file, self._toolkit = file, toolkit_of(language)
-        self.own_decorators = 1 + self._toolkit.decorators
+        self.own_decorators = 1
+        self._variants = Variants()
         self._toolkits = None if on_gpu else Toolkits(arch, emitted=file)
         if self._toolkits:
             self._toolkits.install_only(language)
         self._launchers: list[Any] = []  # in the order in which they were made, without copies
         self._on_launch: OnLaunch | None = None
         self._real_call: Any = None
+        self._first_seen: dict[str, Any] = {}
         gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
         if self._real_call is None:
-            kind = _launcher_class(module)
+            support = SupportCode(module)
+            kind = support["Launcher"]
+            if self._toolkits:
+                self._variants.install(support, self._toolkits)
             oldest_first = (each for generation in (2, 1, 0) for each in gc.get_objects(generation))
-            self._launchers = [each for each in oldest_first if type(each) is kind and each._pyfunc is each]
+            self._launchers = [each for each in oldest_first if issubclass(type(each), kind) and each._pyfunc is each]
             self._watch(kind)
+            self._first_seen = support.get("FIRST_SEEN", {})
         gc.enable()
 
     def _watch(self, kind: Any) -> None:
@@ -103,7 +81,8 @@ class LauncherRunner:
             make(launcher, *args, **kwargs)
             self._launchers.append(launcher)
 
-        def call(launcher: Any, stream: Any, grid: Any, *arguments: Any) -> None:
+        def call(launcher: Any, stream: Any, grid: Any, *arguments: Any, **keywords: Any) -> None:
+            arguments += tuple(keywords[name] for name in launcher.names[len(arguments) :] if keywords)
             if self._on_launch:
                 with fake_cuda.apart():
                     self._on_launch(launcher, stream, grid, arguments)
@@ -121,8 +100,9 @@ class LauncherRunner:
     def forget_values(self) -> None:
         for launcher in self._launchers:
             if captured := getattr(launcher, "captured", None):
-                for cache in (captured.seen, captured.readers, captured.readings, launcher.plans):
-                    cache.clear()
+                captured.readers.clear()
+                captured.readings.clear()
+        self._first_seen.clear()
 
     def limited_compiler(self) -> AbstractContextManager[None]:
         """A translation has to compile for every case, however long that takes."""
@@ -147,33 +127,37 @@ class LauncherRunner:
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
         assert self._toolkits
+        forms = self._variants.of(kernel)
         # A sample of moved blocks would no longer match the source's.
-        variant = Variant(kernel, may_move_blocks=math.prod(grid) <= mode.blocks)
+        may_move_blocks = math.prod(grid) <= mode.blocks
         mode = replace(mode, poisons=True)
-        if mode.falls_back:
-            kernel = variant.launcher()
-            mode = replace(mode, blocks=2 * mode.blocks) if variant.moving_options else mode
+        if mode.falls_back and may_move_blocks and forms.moves_blocks:
+            mode = replace(mode, blocks=2 * mode.blocks)
         runs: list[Run] = []
+        outputs = {name: each for name, each in arguments.items() if name in getattr(kernel, "writes", ())}
+        spoilt: list[str] = []
 
         def run(launch: Launch) -> None:
             if fake_cuda.is_timing():  # on copies, which shows only whether tuning touches the caller's arrays
-                launch.simulate(replace(mode, lenient=True))
+                spoilt.extend(_written(launch.simulate(replace(mode, lenient=True)), outputs))
             else:
                 # A launcher may split each block along a free last axis.
                 parts = max(launch.grid[2], 1) if launch.grid and grid[2] == 1 else 1
                 runs.append(launch.simulate(replace(mode, parts=parts)))
 
-        self._toolkits.infers_layouts = not (mode.tunes or (mode.falls_back and variant.moves_tiles))
-        with _offering_tma(not mode.falls_back):
+        self._toolkits.infers_layouts = not (mode.tunes or (mode.falls_back and forms.moves_tiles))
+        with _offering_tma(not mode.falls_back), self._variants.taking(forms, mode.falls_back, may_move_blocks):
             self._call(kernel, grid, arguments, run, mode.tunes)
+        if spoilt:  # which shows in the results only where the kernel reads them, or another argument overlaps them
+            raise Fault(f"tuning wrote to the caller's `{spoilt[0]}`")
         if not runs and 0 in grid:
             return Run(Memory(dict(named_arrays(arguments, np.ndarray)), virtual=False), Trace())
         if len(runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(runs)} times")
         (found,) = runs
         found.goals = {goal for goal in found.goals if goal[0] != "mask edge"}  # those that can be met are the source's
-        found.has_fallback |= variant.restores_checks
-        found.has_variant = bool(variant.moving_options) or variant.moves_tiles
+        found.has_fallback |= forms.skips_checks
+        found.has_variant = (forms.moves_blocks and may_move_blocks) or forms.moves_tiles
         return found
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
@@ -181,7 +165,8 @@ class LauncherRunner:
         built: list[Built] = []
         self._toolkits.builds = True
         try:
-            self._call(_unplanned(kernel), (1, 1, 1), arguments, lambda launch: built.append(launch.build()), False)
+            with self._variants.unplanned("PLANS", "COMPILED"):
+                self._call(kernel, (1, 1, 1), arguments, lambda launch: built.append(launch.build()), False)
         finally:
             self._toolkits.builds = False
         return stages.keep(kernel.__name__, built[-1].print_stages, built[-1].binary)

@@ -62,8 +62,6 @@ def tensors_in(arguments: dict[str, Any]) -> dict[str, torch.Tensor]:
 class Toolkit(ABC):
     """Stands in for one language's runtime, from the moment that it is made. It hands each launch to `Toolkits`."""
 
-    decorators = 1  # that make a kernel of a function
-
     @abstractmethod
     def __init__(self, toolkits: "Toolkits") -> None: ...
 
@@ -88,6 +86,7 @@ class Toolkits:
     on_launch: Callable[[Launch], None] = lambda launch: None
     builds: bool = False  # compilers go on to machine code, and reject what does not fit
     infers_layouts: bool = False  # short of that, a compiler that is apt to reject a few tiles goes as far as those
+    forgets_choices: bool = False  # a tuner chooses afresh, and keeps nothing
     given: Arrays = field(default_factory=dict)  # the caller's arrays, if a launch may reach no others by address
     pick: int = 0  # the configuration that a search finds fastest
     choices: int = 1  # the most that a search had

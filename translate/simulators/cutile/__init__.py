@@ -56,6 +56,19 @@ class TileProgram(Program):
             is_costly = op.name in _COSTLY or op.name.endswith("f")
             if is_costly and op.name != "if" and len(op.results) == 1 and numbers.is_float(op.types[-1].element):
                 self.skipping[op] = functools.partial(_known, np.ones(op.types[-1].shape)), []
+        self._drop_unread()
+
+    def _drop_unread(self) -> None:
+        """Nor need it work out what only those floats were made of."""
+        read: set[str] = set()
+        for op, (step, operands) in reversed((self.steps | self.skipping).items()):
+            is_pure = op in self.skipping or getattr(step, "is_pure", False)
+            if is_pure and read.isdisjoint(op.results):
+                self.dropped.add(op)
+                continue
+            if hasattr(step, "if_unread") and op.results[0] not in read:
+                self.skipping[op] = step.if_unread, operands
+            read.update(operands)
 
     def bind(self, values: Sequence[int | float]) -> dict[str, Tile]:
         return {
@@ -202,7 +215,8 @@ def _compare(op: Op) -> Step:
         machine.note_comparison(a, b)
         return compare(machine, a, b)
 
-    return step
+    is_of_tiles = math.prod(op.types[0].shape) > 1  # only scalars are noted
+    return pure(compare) if is_of_tiles else step
 
 
 def _extreme(ignoring_nan: Any, keeping_nan: Any) -> Builder:
@@ -211,7 +225,7 @@ def _extreme(ignoring_nan: Any, keeping_nan: Any) -> Builder:
 
 def _permute(op: Op) -> Step:
     order = op.numbers(r"\[([^\]]*)\]")
-    return lambda machine, value: np.transpose(value, order)
+    return pure(lambda machine, value: np.transpose(value, order))
 
 
 def _cat(op: Op) -> Step:

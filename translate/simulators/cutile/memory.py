@@ -175,7 +175,14 @@ def load_view(op: Op) -> Step:
             padding = _open_padding(machine, view.tensor.element, mask.shape)
         return [machine.memory.load(addresses, mask, padding, view.tensor.element, machine.who)]
 
-    return tagged(step, goals=_view_goals(op, "load"))
+    def only_reporting(machine: Machine, view: _Tiling, *indices: Tile) -> list[Tile]:
+        if view.sparse >= 0 or op.is_hoisted:
+            return step(machine, view, *indices)
+        for axis, index, distance, length in zip(view.axes, indices, view.steps, view.tile, strict=True):
+            _check_start(machine, op, view.tensor, axis, int(index) * distance, length)
+        return []
+
+    return tagged(step, goals=_view_goals(op, "load"), if_unread=only_reporting)
 
 
 def store_view(op: Op) -> Step:
@@ -262,7 +269,8 @@ class PointerOps:
             padding = args[-1] if has_padding else _open_padding(machine, element, addresses.shape)
             return machine.memory.load(addresses, mask, padding, element, machine.who)
 
-        return self._access(op, "load", 1, act)
+        only_reporting = self._access(op, "load", 1, lambda *args: None)
+        return tagged(self._access(op, "load", 1, act), if_unread=only_reporting)
 
     def store(self, op: Op) -> Step:
         def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: tuple[Tile, ...]) -> None:

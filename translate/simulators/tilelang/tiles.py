@@ -138,6 +138,7 @@ def _sum(threads: Threads, value: Tile, element: str) -> Tile:
     """Adds neighbours, then their sums, in the result's type."""
     if threads.precise or element == "f64" or not numbers.is_float(element):
         return value.sum(0, keepdims=True)
+    threads.trace.summed_halves |= element in ("f16", "bf16")
     value = value.astype(numbers.storage(element))
     while (size := len(value)) > 1:
         sums = value[0 : size - 1 : 2] + value[1::2]

@@ -1,15 +1,13 @@
 """Builds the output file as a list of edits to the source text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Protocol
 
 from translate.compiler.backends.host.imports import Wanted, insertions
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import (
-    SUPPORT_BEGINS,
-    SUPPORT_ENDS,
     Links,
     Module,
     Reference,
@@ -18,12 +16,16 @@ from translate.compiler.ir.module import (
     Untranslated,
 )
 from translate.core.diagnostics import Location
+from translate.source.emitted import SUPPORT_BEGINS, SUPPORT_ENDS
 
 Edit = tuple[Span, str]
 
 
 class Backend(Protocol):
-    def function(self, function: ir.Function, indent: str, hints: Sequence[str]) -> list[str]: ...
+    def function(self, function: ir.Function, indent: str) -> list[str]: ...
+    def kernel(self, kernel: ir.Function, site: Site) -> tuple[list[str], list[str]]:
+        """The kernel itself, and the function that launches it."""
+
     def reference(self, reference: Reference) -> str: ...
     def support(self) -> str: ...
     def imports(self) -> Wanted: ...
@@ -35,14 +37,11 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
     def written(text: str) -> str:
         return re.sub(r"\r\n?|\n", module.newline, text)
 
-    references = [(reference.span, written(backend.reference(reference))) for reference in module.references]
-    hints = [hint for site in module.sites for hint in site.hints]
-    edits = [edit for edit in references if not any(hint.contains(edit[0]) for hint in hints)]
+    edits = [(reference.span, written(backend.reference(reference))) for reference in module.references]
     for site in module.sites:
         functions = [function for function in program.functions if function.origin == site.origin]
         functions = [function for function in functions if function.name not in links.functions]
-        text = _functions(module, site, functions, references, backend) if functions else ""
-        edits.append((site.span, written(text)))
+        edits += [(span, written(text)) for span, text in _functions(site, functions, backend)]
     edits += [(each.span, written(_as_comment(module, each, backend))) for each in module.untranslated]
     edits += _imports(module, backend, absolute_imports)
 
@@ -70,18 +69,24 @@ def _support_block(module: Module, support: str) -> str:
     return f"{lead}\n\n{SUPPORT_BEGINS}\n{support}\n\n\n{SUPPORT_ENDS}\n" + ("" if is_spaced else "\n")
 
 
-def _functions(
-    module: Module, site: Site, functions: list[ir.Function], references: list[Edit], backend: Backend
-) -> str:
-    hints = []
-    for hint in site.hints:
-        inside = [edit for edit in references if hint.contains(edit[0])]
-        hints.append(_apply(module.text, inside, hint))
+def _functions(site: Site, functions: list[ir.Function], backend: Backend) -> list[Edit]:
     gap = "\n" if site.indent else "\n\n"
-    text = gap.join("\n".join(backend.function(function, site.indent, hints)) + "\n" for function in functions)
-    if site.beside:
-        return gap + text
-    return text + gap if site.span.start == site.span.end else text
+    edits = []
+    texts = []
+    for function in functions:
+        if function.launch:
+            kernel, lines = backend.kernel(function, site)
+            top = site.span.start if site.top is None else site.top
+            edits.append((Span(top, top), "\n".join(kernel) + "\n" + gap))
+        else:
+            lines = backend.function(function, site.indent)
+        texts.append("\n".join(lines) + "\n")
+    text = gap.join(texts)
+    if text and site.beside:
+        text = gap + text
+    elif text and site.span.start == site.span.end:
+        text += gap
+    return [*edits, (site.span, text)]
 
 
 def _as_comment(module: Module, function: Untranslated, backend: Backend) -> str:
@@ -112,12 +117,12 @@ def _imports(module: Module, backend: Backend, absolute: bool) -> list[Edit]:
     return list(edits.items())
 
 
-def _apply(text: str, edits: Iterable[Edit], within: Span | None = None) -> str:
+def _apply(text: str, edits: Iterable[Edit]) -> str:
     """Insertions at one place keep their order, and come before a replacement that starts there."""
-    position, end = (within.start, within.end) if within else (0, len(text))
+    position = 0
     parts = []
     for span, replacement in sorted(edits, key=lambda edit: edit[0]):
         if span.start >= position:
             parts += [text[position : span.start], replacement]
             position = span.end
-    return "".join([*parts, text[position:end]])
+    return "".join([*parts, text[position:]])

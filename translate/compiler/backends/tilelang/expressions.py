@@ -88,10 +88,6 @@ class TileLangExpressions(ExpressionPrinter):
     def _fill(self, op: ir.Op) -> Code:
         return self._call("T.fill", *map(self, reversed(op.args)))
 
-    def _gemm(self, op: ir.Op) -> Code:
-        flags = {key: self(value) for key, value in op.options}
-        return self._call("T.gemm", *map(self, op.args), **flags, policy=self.use("T.GemmWarpPolicy.FullRow"))
-
     def _reduce_into(self, op: ir.Op) -> Code:
         return self._call(f"T.reduce_{op.option('kind')}", *map(self, op.args), dim=str(op.option("dim")))
 

@@ -1,12 +1,11 @@
-"""Prints each kernel as a function that builds a `@T.prim_func`, with a launcher on it; and helpers as macros."""
+"""Prints each kernel as a function that builds a `@T.prim_func`, and helpers as macros."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.functions import FunctionPrinter, of_parameters, trailing_comment, tuned, words
-from translate.compiler.backends.tilelang.expressions import TileLangExpressions
+from translate.compiler.backends.functions import FunctionPrinter, trailing_comment
+from translate.compiler.backends.launching import is_array
 from translate.compiler.ir import buffers, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.diagnostics import Refusal
@@ -23,18 +22,20 @@ class TileLangFunctions(FunctionPrinter):
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
         return ""
 
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str) -> list[str]:
         return [f"{indent}@{self.use('T.macro')}"]
 
-    def function(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+    def function(self, function: ir.Function, indent: str) -> list[str]:
         launch = function.launch
         inside = indent + self.unit
         if not isinstance(launch, buffers.FactoryLaunch):
-            return super().function(function, indent, hints)
+            return super().function(function, indent)
+        # The arrays come first, so that a launch can pass them apart from the rest.
+        parameters = sorted(function.parameters, key=lambda each: not is_array(each))
+        function = replace(function, parameters=tuple(parameters))
         # The builder takes what is known of an array or a number, in place of the thing itself.
-        facts = [replace(p, name=p.parts[0], parts=p.parts[1:]) if p.parts else p for p in function.parameters]
-        result = self.launcher(self._settings(function, launch), hints, indent)
-        result += self.signature(replace(function, parameters=tuple(p for p in facts if not _is_passed(p))), indent)
+        facts = [replace(p, name=p.parts[0], parts=p.parts[1:]) if p.parts else p for p in parameters]
+        result = self.signature(replace(function, parameters=tuple(p for p in facts if not _is_passed(p))), indent)
         result[-1] += trailing_comment(function.comment)
         if function.docstring:
             result += [inside + function.docstring, ""]
@@ -45,27 +46,6 @@ class TileLangFunctions(FunctionPrinter):
     def _inner_name(self, kernel: ir.Function) -> str:
         taken = walk.names((kernel.body, tuple((p.name, p.parts) for p in kernel.parameters)))
         return f"{kernel.name}_" if kernel.name in taken else kernel.name
-
-    def _settings(self, kernel: ir.Function, launch: buffers.FactoryLaunch) -> list[tuple[str, Code | None]]:
-        on_host = TileLangExpressions(self.use, owner="p.")
-        given = [p for p in kernel.parameters if p.default is None and not p.captured]
-        scalars = [p for p in given if isinstance(p.name.type, ir.Tile)]
-        typed = [p.name.id for p in scalars if not p.parts]
-        numbers = [p.name.id for p in scalars if p.parts]
-        assert launch.tile is not None
-        return [
-            ("names", words([p.name.id for p in given])),
-            ("arrays", words((*launch.arrays, *launch.lists))),
-            ("scalars", words(typed) if typed else None),
-            ("numbers", words(numbers) if numbers else None),
-            ("writes", words(launch.writes)),
-            ("tile", of_parameters(on_host(launch.tile))),
-            ("dot", "True" if launch.dot else None),
-            ("takes", words(launch.settings[1:]) if launch.settings[1:] else None),
-            ("bulk", words(launch.bulk) if launch.bulk else None),
-            ("rows", of_parameters(on_host(launch.rows)) if launch.rows else None),
-            ("tuned", tuned(launch)),
-        ]
 
     def _kernel(self, kernel: ir.Function, launch: buffers.FactoryLaunch, indent: str) -> list[str]:
         inside = indent + self.unit

@@ -1,5 +1,7 @@
 """Spells IR expressions in Triton, mostly from the rows of rules/ops.toml."""
 
+from dataclasses import replace
+
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
 from translate.compiler.backends.expressions import ExpressionPrinter
@@ -37,6 +39,13 @@ class TritonExpressions(ExpressionPrinter):
     def _dtype_of(self, op: ir.Op) -> Code:
         return code.member(self(op.args[0]), "dtype.element_ty" if isinstance(op.args[0].type, ir.Array) else "dtype")
 
+    def _load_tile(self, op: ir.Op) -> Code:
+        keywords = [code.Affix(f"{name}=", self(value)) for name, value in op.options]
+        return code.Group(self.use("load_tile"), "()", (*self.arguments(op.args), *keywords), is_filled=True)
+
     def _promote(self, op: ir.Op) -> Code:
+        match op.args:
+            case (ir.Op(name="promote", args=(inner, static.ZERO)), number) if number == static.const(0.0):
+                return self._promote(replace(op, args=(inner, number)))  # a float of it is the same either way
         shorthand = {static.const(0.0): "float_of", static.ZERO: "at_least_int"}.get(op.args[1])  # type: ignore[call-overload]
         return code.call(self.use(shorthand), [self(op.args[0])]) if shorthand else self.from_rules(op)

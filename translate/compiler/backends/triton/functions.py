@@ -1,46 +1,28 @@
-"""Prints IR functions as `@triton.jit` functions, with a launcher on each kernel."""
-
-from collections.abc import Sequence
+"""Prints IR functions as `@triton.jit` functions."""
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
-from translate.compiler.backends.functions import FunctionPrinter, of_parameters, table, tuned, words
-from translate.compiler.backends.triton.expressions import TritonExpressions
+from translate.compiler.backends.functions import FunctionPrinter
+from translate.compiler.backends.launching import names
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 
 
 class TritonFunctions(FunctionPrinter):
-    def decorators(self, function: ir.Function, indent: str, hints: Sequence[Code]) -> list[str]:
+    def decorators(self, function: ir.Function, indent: str) -> list[str]:
         self.use("tl")  # Triton's interpreter looks for it in the module of every function
-        above = self.launcher(self._settings(function, function.launch), hints, indent) if function.launch else []
-        return [*above, f"{indent}@{self.use('triton.jit')}"]
-
-    def _settings(self, kernel: ir.Function, launch: ir.Launch) -> list[tuple[str, Code | None]]:
-        on_host = TritonExpressions(self.use, owner="p.")
-        blocks: list[tuple[str, Code]] = []
-        for descriptor in launch.descriptors:
-            sizes = code.Group("", "[]", tuple(map(on_host, descriptor.block)))
-            pair = code.Group("", "()", (code.literal(descriptor.array), sizes), is_tuple=True)
-            blocks.append((descriptor.name, pair))
-        likely = [(name, on_host(value)) for name, value in launch.hints if name in ("threads", "stages")]
-        assert launch.tile is not None
-        return [
-            ("arrays", words((*launch.arrays, *launch.lists))),
-            ("writes", words(launch.writes)),
-            ("tile", of_parameters(on_host(launch.tile))),
-            ("dot", "True" if launch.dot else None),
-            ("rows", of_parameters(on_host(launch.rows)) if launch.rows else None),
-            ("checks", "True" if launch.checks else None),
-            ("likely", of_parameters(table(likely)) if likely else None),
-            ("tuned", tuned(launch)),
-            ("descriptors", of_parameters(table(blocks)) if blocks else None),
-        ]
+        options: list[tuple[str, Code]] = []
+        if function.launch and function.launch.checks:
+            options.append(("debug", "True"))
+        if function.launch and function.launch.unspecialised:
+            options.append(("do_not_specialize", names(function.launch.unspecialised)))
+        head = self.use("triton.jit")
+        return code.lines(code.call(head, [], options) if options else head, indent, self.unit, before="@")
 
     def annotation(self, name: ir.Name, is_kernel: bool) -> str:
         if static.is_static(name):
             return self.use("tl.constexpr")
-        return self.use("tl.int64") if is_kernel and name.type == ir.Tile(dtypes.INT64) else ""  # the launcher reads it
+        return self.use("tl.int64") if is_kernel and name.type == ir.Tile(dtypes.INT64) else ""
 
     def assignment(self, statement: ir.Assign) -> tuple[str, Code]:
         if isinstance(statement.target, ir.Name) and static.is_static(statement.target):

@@ -20,6 +20,8 @@ _TOOLKIT_IMPORT = re.compile(r"(?m)^\s*(?:import|from) +cuda\b.*\btile\b")
 
 
 class CuTile(Dialect):
+    hints = ("latency", "allow_tma")
+
     def library_value(self, symbol: Symbol) -> Value:
         return from_symbol(symbol)
 

@@ -1,5 +1,6 @@
 """Describes the parts of a file that the splice needs, whatever its language: imports, names, where code starts."""
 
+import builtins
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable
@@ -15,6 +16,10 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Import, ImportEdit, Module, Span
 from translate.core.diagnostics import Diagnostic
+
+# The builtins that `import *` replaces, if it is from torch, from NumPy, or from a module that imports from those.
+_ARRAY_NAMES = {"abs", "all", "any", "bool", "divmod", "float", "int", "max", "min", "pow", "range", "round", "sum"}
+_HIDE_NONE = ("typing", "cuda", "tilelang")  # the toolkits' imports go
 
 
 def describe(source: SourceFile, program: ir.Program, language: str) -> Module:
@@ -39,7 +44,41 @@ def describe(source: SourceFile, program: ir.Program, language: str) -> Module:
                 source.span(statement.relative[0]).start, source.span(statement.module or statement.relative[-1]).end
             )
             module.relative_imports.append((span, absolute_module(source, statement)))
+    module.local_names = _local_names(source)
+    module.hidden_builtins = _hidden_builtins(source)
     return module
+
+
+def _hidden_builtins(source: SourceFile) -> set[str]:
+    imports = (cst.ensure_type(node, cst.ImportFrom) for node in source.find(cst.ImportFrom))
+    starred = {absolute_module(source, each) for each in imports if isinstance(each.names, cst.ImportStar)}
+    may_hide = any(name.partition(".")[0] not in _HIDE_NONE for name in starred)
+    return (source.scope_names() & vars(builtins).keys()) | (_ARRAY_NAMES if may_hide else set())
+
+
+def _local_names(source: SourceFile) -> dict[str, list[Span]]:
+    """The names that are never a global, each with the functions and classes that bind it."""
+    holders: dict[str, set[cst.CSTNode]] = {}
+    elsewhere = source.scope_names()
+    for node in source.find(cst.Name):
+        name = cst.ensure_type(node, cst.Name).value
+        if name in elsewhere or not _is_identifier(source, node):
+            continue
+        scopes = [binding.scope for binding in source.scope(node)[name]]
+        nodes = [scope.node for scope in scopes if hasattr(scope, "node")]  # the module's and the builtins' have none
+        if scopes and len(nodes) == len(scopes):
+            holders.setdefault(name, set()).update(nodes)
+        else:
+            elsewhere.add(name)
+    return {name: sorted(map(source.lines, nodes)) for name, nodes in holders.items() if name not in elsewhere}
+
+
+def _is_identifier(source: SourceFile, node: cst.CSTNode) -> bool:
+    """Whether a name is a variable, and not the module that a `from` import names."""
+    whole = node
+    while isinstance(parent := source.parents[whole], cst.Attribute):
+        whole = parent
+    return is_variable(source, node) and not (isinstance(parent, cst.ImportFrom) and parent.module is whole)
 
 
 def _written_module(source: SourceFile, node: cst.ImportFrom) -> str:
@@ -72,7 +111,7 @@ def identifiers(source: SourceFile, ignored: list[Span]) -> set[str]:
     """The variable names in the file, outside the ignored spans."""
     names, left_out = set(), _Spans(ignored)
     for node in source.find(cst.Name):
-        if is_variable(source, node) and not left_out.contain(source.span(node)):
+        if _is_identifier(source, node) and not left_out.contain(source.span(node)):
             names.add(cst.ensure_type(node, cst.Name).value)
     return names
 
@@ -102,7 +141,7 @@ def _is_import_line(line: cst.CSTNode) -> bool:
     return isinstance(line, cst.SimpleStatementLine) and isinstance(line.body[0], cst.Import | cst.ImportFrom)
 
 
-def imports_only_for(source: SourceFile, module: Module, replaced: list[Span], kept: list[Span]) -> set[str]:
+def imports_only_for(source: SourceFile, module: Module, replaced: list[Span]) -> set[str]:
     """Imported names that only the replaced device code used, and that its translation does not."""
     parameters = [parameter for function in module.program.functions for parameter in function.parameters]
     texts = [parameter.captured for parameter in parameters]
@@ -110,11 +149,10 @@ def imports_only_for(source: SourceFile, module: Module, replaced: list[Span], k
         texts += [*(text for text, _ in reads.assumed.values()), *reads.early.values()]
     needed = {match[1] for text in texts if (match := re.match(r'(?:len\(|globals\(\)\[")*(\w+)', text))}
     needed |= walk.names(tuple(parameter.default for parameter in parameters))
-    replaced_spans, kept_spans = _Spans(replaced), _Spans(kept)
+    replaced_spans = _Spans(replaced)
 
     def is_gone(node: cst.CSTNode) -> bool:
-        span = source.span(node)
-        return replaced_spans.contain(span) and not kept_spans.contain(span)
+        return replaced_spans.contain(source.span(node))
 
     bindings = (each for each in source.scope(source.module).assignments if isinstance(each, ImportAssignment))
     unused = {each.name for each in bindings if each.references and all(is_gone(use.node) for use in each.references)}

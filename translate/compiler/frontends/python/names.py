@@ -11,6 +11,7 @@ from libcst.helpers import get_full_name_for_node
 from libcst.metadata import Assignment, BuiltinAssignment, ImportAssignment, Scope
 
 from translate.compiler.frontends.python.source import SourceFile, imported_file
+from translate.core import user_environment
 from translate.core.diagnostics import Refusal
 from translate.core.languages import PACKAGES
 from translate.source.packages import module_file
@@ -51,6 +52,7 @@ class Resolver:
         """`exports` has what a star import of each of the toolkit's modules binds."""
         self.main = main
         self._roots = [main.import_root, main.path.resolve().parent, *roots, *map(Path, sys.path)]
+        self._roots += user_environment.import_folders()
         self._modules: dict[str, Path | None] = {}
         self._imports: dict[tuple[Scope, str], str] = {}
         self._origins: dict[str, str] = {}

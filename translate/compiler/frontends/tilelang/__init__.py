@@ -7,10 +7,12 @@ from pathlib import Path
 
 import libcst as cst
 
+from translate.compiler.frontends.assuming import warn_of_unbound
 from translate.compiler.frontends.python import layout, places, toolkit
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang import kernels
+from translate.compiler.frontends.tilelang import kernels, remaining
+from translate.compiler.frontends.tilelang.assuming import assuming, conditions_at
 from translate.compiler.frontends.tilelang.host import HostEditor
 from translate.compiler.frontends.tilelang.kernels import Translated
 from translate.compiler.frontends.tilelang.outline import DEVICE_NAMES, Outline
@@ -31,10 +33,18 @@ def read(path: Path, around: Surroundings) -> Module:
     source = SourceFile(path, around.text)
     resolver = Resolver(source, LANGUAGES["tilelang"].module, _exports(), around.roots)
     outline = Outline(resolver)
+    staying = remaining.statements(resolver, outline, around.left) if around.keeps_kernels else set()
+    outline.leave_out(staying)
     results = _translate(resolver, outline, around)
+    conditions = {launch: conditions_at(resolver, launch, around.assume) for launch in results}
+    for launch, result in results.items():
+        if isinstance(result, Translated):
+            results[launch] = assuming(result, conditions[launch], around.assume)
     done = {launch: each for launch, each in results.items() if isinstance(each, Translated)}
     module = layout.describe(source, ir.Program(tuple(each.function for each in done.values())), "tilelang")
     for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
+        if around.refusal_of(source.location(program).line):
+            continue
         refusals = (results[launch] for launch in launches)
         problems = tuple(problem for each in refusals if isinstance(each, Refusal) for problem in each.diagnostics)
         origins = tuple(kernels.origin_of(resolver, launch) for launch in launches)
@@ -44,11 +54,12 @@ def read(path: Path, around: Surroundings) -> Module:
     for launch, each in done.items():
         start = source.lines_with_comments(source.top_statement(launch)).start
         module.sites.append(Site(each.function.origin, Span(start, start)))
-    _read_host(module, resolver, outline, results, around)
+    _read_host(module, resolver, outline, results, staying, around)
     module.problems += [
         problem for each in results.values() if isinstance(each, Refusal) for problem in each.diagnostics
     ]
     module.problems = layout.in_order(module.problems)
+    warn_of_unbound(module, around.assume, (each for bound in conditions.values() for each in bound))
     module.read_files = resolver.files_read()
     return module
 
@@ -72,6 +83,13 @@ def _kernel_name(outline: Outline, launch: cst.With, programs: list[cst.Function
     return f"{name}_{siblings.index(launch) + 1}" if len(siblings) > 1 else name
 
 
+def _refusal_of(source: SourceFile, outline: Outline, launch: cst.With, around: Surroundings) -> str:
+    """Why a launch is to raise an error. Empty if it is to be translated."""
+    programs = (program for program, launches in outline.programs.items() if launch in launches)
+    reasons = (around.refusal_of(source.location(program).line) for program in programs)
+    return next(filter(None, reasons), around.detached)
+
+
 def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Results:
     source, results = resolver.main, Results()
     namer, given = Namer(layout.identifiers(source, [])), given_integers(source, around.calls)
@@ -80,7 +98,7 @@ def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Re
         programs = [program for program, launches in outline.programs.items() if launch in launches]
         name = _kernel_name(outline, launch, programs)
         try:
-            if around.detached:
+            if _refusal_of(source, outline, launch, around):
                 raise Refusal()
             if not programs:
                 message = "no function of this file makes this launch, so it cannot be checked"
@@ -118,13 +136,21 @@ def _remove_device_code(module: Module, editor: HostEditor, results: Results, ar
     return gone
 
 
-def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Results, around: Surroundings) -> None:
+def _read_host(
+    module: Module,
+    resolver: Resolver,
+    outline: Outline,
+    results: Results,
+    staying: set[cst.CSTNode],
+    around: Surroundings,
+) -> None:
     source = resolver.main
-    kept = layout.statements_binding(source, around.kept)
+    kept = layout.statements_binding(source, around.kept) + [source.lines(each) for each in staying]
     editor = HostEditor(resolver, outline, kept)
     editor.rewrite()
     for launch, result in results.items():
-        reason = around.detached or next((each.message for each in getattr(result, "diagnostics", ())), "")
+        messages = (each.message for each in getattr(result, "diagnostics", ()))
+        reason = _refusal_of(source, outline, launch, around) or next(messages, "")
         editor.launch(launch, result if isinstance(result, Translated) else reason)
     editor.define({launch: each.definitions for launch, each in results.items() if isinstance(each, Translated)})
     gone = _remove_device_code(module, editor, results, around)
@@ -132,13 +158,14 @@ def _read_host(module: Module, resolver: Resolver, outline: Outline, results: Re
     found = editor.problems(references)
     if any(each.code == "T109" for kernel in module.kernels for each in kernel.problems):
         found = [each for each in found if each.code != "T109"]  # its kernels say so already
-    module.problems += [each for each in found if each.exit_status and not around.detached]
+    module.problems += [each for each in found if each.exit_status and not around.drops_toolkit]
     module.warnings += [each for each in found if not each.exit_status]
     commented = {each.span for each in module.untranslated}
     module.references = [each for each in references if each.span not in commented]
-    module.references += toolkit.import_probes(source, toolkit_name)
+    if not staying:
+        module.references += toolkit.import_probes(source, toolkit_name)
     written = " ".join(str(each.literal) for each in references)
-    unneeded = layout.imports_only_for(source, module, gone, []) - around.wanted - set(re.findall(r"\w+", written))
+    unneeded = layout.imports_only_for(source, module, gone) - around.wanted - set(re.findall(r"\w+", written))
     helpers = gone[: -len(outline.launches) or None] if around.wanted else list(commented)
     unneeded -= places.imported_values(resolver, unneeded, helpers)
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from translate.compiler.analysis.liveness import without_dead_stores
+from translate.compiler.analysis.whole_boxes import Pair
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.names import Resolver
@@ -41,6 +42,8 @@ class Translated:
     checks: list[str]  # host statements that come before the launch
     inlined: set[cst.CSTNode] = field(default_factory=set)
     definitions: dict[str, str] = field(default_factory=dict)  # globals that the arguments need
+    texts: dict[ir.Name, str] = field(default_factory=dict)  # the host code of each value that was read, passed or not
+    equal: list[Pair] = field(default_factory=list)  # sizes that the host code makes equal
 
 
 def translate(
@@ -101,7 +104,15 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     )
     inlined = {node for each in readings for node in each.inlined}
     checks = [*lessons.settings.checks, *_checks(readings)]
-    return Translated(function, [texts[each.id] for each in names], checks, inlined, lessons.settings.definitions)
+    arguments = [texts[each.id] for each in names]
+    read = {name: text for reading in readings for name, text in reading.w.parameters.read().items()}
+    return Translated(function, arguments, checks, inlined, lessons.settings.definitions, read, _equal_sizes(readings))
+
+
+def _equal_sizes(readings: list[Reading]) -> list[Pair]:
+    """Those that hold under every compile-time condition."""
+    first, *others = (each.w.parameters.equal_sizes() for each in readings)
+    return [pair for pair in first if all(pair in each for each in others)]
 
 
 def _learn_signs(lessons: Lessons, readings: list[Reading]) -> None:

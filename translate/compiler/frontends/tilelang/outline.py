@@ -33,6 +33,13 @@ class Outline:
         marks = {each: syntax.decorators(resolver, source, each) for each in self.programs}
         self.eager = {each for each in self.programs if "jit" in marks[each] and "T.prim_func" not in marks[each]}
 
+    def leave_out(self, statements: set[cst.CSTNode]) -> None:
+        """Forgets the programs and launches in these statements of the module, which stay as they are."""
+        top = self._source.top_statement
+        self.launches = [launch for launch in self.launches if top(launch) not in statements]
+        self.programs = {each: launches for each, launches in self.programs.items() if top(each) not in statements}
+        self.eager &= self.programs.keys()
+
     def references(self, function: cst.FunctionDef) -> list[cst.CSTNode]:
         bindings = self._source.scope(function)[function.name.value]
         return [

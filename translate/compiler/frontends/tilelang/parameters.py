@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from translate.compiler.analysis.prover import Prover
+from translate.compiler.analysis.whole_boxes import Pair, size_of
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.tilelang import host_text
@@ -248,6 +249,17 @@ class Parameters:
             case ir.Expr():
                 return host_text.of(static.resolve(value), self.texts)
         raise Unsupported(f"host code would have to be given {describe(value)}")
+
+    def read(self) -> dict[ir.Name, str]:
+        return {name: text for (text, _), name in self._names.items()}
+
+    def equal_sizes(self) -> list[Pair]:
+        """Each tensor's sizes with its declared ones, and each parameter with the value that it is given."""
+        found: list[Pair] = []
+        for array, shape in self.shapes.items():
+            found += [(size_of(array, axis), static.resolve(size)) for axis, size in enumerate(shape or ())]
+        meanings = self.algebra.meanings
+        return found + [(name, static.resolve(meanings[name.id])) for name in self.read() if name.id in meanings]
 
     def used_by(self, tree: Any) -> list[ir.Name]:
         types = [node.type for node in walk.find(tree, ir.Expr) if isinstance(node.type, ir.Tile | ir.Array)]

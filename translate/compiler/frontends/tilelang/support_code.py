@@ -11,7 +11,8 @@ from translate.compiler.frontends.tilelang import arithmetic
 from translate.compiler.frontends.tilelang.values import Function, Value, as_number
 from translate.compiler.ir import build, dtypes
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir.module import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.source.emitted import support_in
+from translate.source.python_files import lines_of
 
 
 def meaning(function: Function) -> Callable[..., Value] | None:
@@ -19,8 +20,8 @@ def meaning(function: Function) -> Callable[..., Value] | None:
         return None
     # It gets an underscore where the file has that name already.
     known = _HELPERS.get(function.node.name.value.strip("_"))
-    text, start = function.source.text, function.source.span(function.node).start
-    return known if 0 <= text.find(SUPPORT_BEGINS) < start < text.find(SUPPORT_ENDS) else None
+    source = function.source
+    return known if known and source.location(function.node).line in support_in(lines_of(source.text)) else None
 
 
 def _flushing(name: str, **options: bool) -> Callable[..., ir.Expr]:

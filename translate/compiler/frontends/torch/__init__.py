@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,12 @@ import libcst as cst
 
 from translate.compiler.frontends.python import layout
 from translate.compiler.frontends.python.source import SourceFile
+from translate.compiler.frontends.torch.assuming import condition_checks
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.host_code import with_builtins
 from translate.compiler.ir.module import MARK, Kernel, Module, Reference, Site, Span, Surroundings
+from translate.core.assumptions import Assumptions
 from translate.core.diagnostics import Location, refuse
 from translate.core.failure import Failure
 from translate.workers import remote
@@ -33,6 +37,7 @@ def read(path: Path, around: Surroundings) -> Module:
     parameters = (*function.params.posonly_params, *function.params.params)
     is_method = entry is not function
     lines = tuple(re.split(r"\r\n?|\n", source.text))
+    checks, in_constructor = condition_checks(source, entry, function, around.assume)
     job = Job(
         file=path.resolve(),
         entry=entry.name.value,
@@ -44,9 +49,12 @@ def read(path: Path, around: Surroundings) -> Module:
         indent=source.module.default_indent,
         first_parameter=parameters[0].name.value if is_method and parameters else "",
         schedule=around.schedule,
+        assumptions=Assumptions(around.assume),
     )
     fused = _fuse(job, source.location(function))
     module = layout.describe(source, ir.Program(tuple(fused.kernels)), "torch")
+    body = [with_builtins(line, module.hidden_builtins) for line in fused.body]
+    fused = replace(fused, host=with_builtins(fused.host, module.hidden_builtins), body=body)
     names = tuple(kernel.name for kernel in fused.kernels)
     where = source.location(entry)
     start = source.lines_with_comments(entry).start
@@ -55,7 +63,7 @@ def read(path: Path, around: Surroundings) -> Module:
     module.sites = [Site(name, Span(start, start)) for name in names]
     # It takes in one character, so that it comes after the kernels, which are inserted at the same place.
     host = Reference(Span(start, start + 1), "text", where, f"{fused.host}\n\n\n{source.text[start]}")
-    module.references = [host, _body(source, function, fused.body)]
+    module.references = [host, *in_constructor, _body(source, function, [*checks, *fused.body])]
     written = re.sub(f"{MARK}.*?{MARK}", "", " ".join([fused.host, *fused.body]))
     module.identifiers = (layout.identifiers(source, []) | set(re.findall(r"\w+", written))) - {*names}
     return module

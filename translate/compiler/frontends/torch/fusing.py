@@ -11,6 +11,7 @@ from translate.compiler.frontends.torch import host, tracing
 from translate.compiler.frontends.torch.host.statements import Launches
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
+from translate.compiler.frontends.torch.size_roles import Renamed, role_names
 from translate.compiler.frontends.torch.state_shapes import state_shapes
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
@@ -36,20 +37,23 @@ def fuse(job: Job) -> Fused:
     trace = _trace(job)
     sys.setrecursionlimit(limits.FUSING_DEPTH)  # a value is worked out from all the ops that lead to it
     try:
-        return _fused(job, trace)
+        try:
+            return _fused(job, trace, {})
+        except Renamed as renamed:
+            return _fused(job, trace, renamed.wishes)
     except RecursionError:
         raise Failure("T114", "this is too long a chain of elementwise ops to fuse") from None
     except BadSchedule as error:
         raise Failure("T004", str(error)) from None
 
 
-def _fused(job: Job, trace: Trace) -> Fused:
+def _fused(job: Job, trace: Trace, roles: dict[int, tuple[str, ...]]) -> Fused:
     namer = Namer({*RESERVED, *host.RESERVED})
     # A size is named after the first input that has it: arguments give the best names, and then weights.
     trace.inputs.sort(key=lambda given: (given.is_state, given.is_state and "weight" not in given.word))
     names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
     namer.taken |= set(trace.parameters)
-    sizes = HostSizes(namer)
+    sizes = HostSizes(namer, roles)
     symbols = Symbols(trace.env, sizes, trace.inputs)
     while True:
         try:
@@ -172,6 +176,8 @@ class _Lowering:
         }
         self._steps(trace.backward, partial_gradients(trace).joined)
         # From here on nothing is learned about sizes, so names are handed out once.
+        if not sizes.roles and (roles := role_names(values.values(), sizes)):
+            raise Renamed(roles)
         outputs = {ref: self._result(ref, "out")[0] for ref in returned}
         bases = {ref: self._result(ref, "whole")[0] for ref in hidden}
         changed = {

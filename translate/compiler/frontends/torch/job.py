@@ -1,10 +1,11 @@
 """What the worker is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Offer, Schedule
+from translate.core.assumptions import Assumptions
 from translate.core.facts import StateShapes
 
 
@@ -20,6 +21,7 @@ class Job:
     indent: str  # one level of it
     first_parameter: str  # of a module's `forward`
     schedule: Schedule
+    assumptions: Assumptions = field(default_factory=Assumptions)
 
 
 @dataclass(frozen=True)

@@ -49,12 +49,15 @@ class Window:
     strides: Shape
     start: Size
 
+    @property
+    def is_packed(self) -> bool:
+        return self.strides == tuple(product(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+
     def text(self, sizes: HostSizes) -> str:
         """The host code that makes it."""
         name = self.buffer.name
-        packed = tuple(product(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
         listed = ", ".join(map(sizes.text, self.shape))
-        if self.start == ZERO and self.strides == packed and product(self.shape) == product(self.buffer.shape):
+        if self.start == ZERO and self.is_packed and product(self.shape) == product(self.buffer.shape):
             return name if self.shape == self.buffer.shape else f"{name}.view({listed})"
         arguments = [name, f"[{listed}]", f"[{', '.join(map(sizes.text, self.strides))}]"]
         if self.start != ZERO:

@@ -23,8 +23,10 @@ def kernel(name: str, rank: int, location: Location) -> ir.Function:
             ir.Assign(indices[0], build.elementwise("mod", rest, extent)),
             ir.Assign(rest, build.elementwise("floordiv", rest, extent)),
         ]
+    axes = frozenset(range(rank))
+    remainders = axes - {0}
     read, written = (
-        ir.Gather(each, (rest, *indices), None, static.TRUE, non_negative=frozenset(range(rank)))
+        ir.Gather(each, (rest, *indices), None, static.TRUE, non_negative=axes, inside=remainders)
         for each in (source, target)
     )
     values = ir.Name("values", ir.Tile(dtypes.of(source), (size,)))

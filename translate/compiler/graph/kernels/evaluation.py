@@ -9,8 +9,9 @@ from translate.compiler.graph.graph import HostNumber
 from translate.compiler.graph.index import Atom, Axis, Index, Part
 from translate.compiler.graph.kernels.arrays import Merger, window_for
 from translate.compiler.graph.kernels.values import Value
-from translate.compiler.graph.kernels.writer import Writer
-from translate.compiler.graph.plans import Plan, Store
+from translate.compiler.graph.kernels.writer import Scope, Writer
+from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Plan, ProductPlan, Store
+from translate.compiler.graph.scalars import shortest
 from translate.compiler.graph.sizes import LONGEST, ONE, ZERO, Size
 from translate.compiler.graph.terms import EXACT, Buffer, Term, reachable, values_in
 from translate.compiler.ir import build, dtypes, static, walk
@@ -19,13 +20,61 @@ from translate.compiler.ir.host_code import use
 
 _LONGEST = 8  # ops in one statement
 _LEAST_TILE = 16  # of a matrix product, however short the axis
+_FUNCTIONS = ("exp", "log", "tanh", "erf", "sin", "cos")  # whose names say what their values are
+_ROOTS = {"sqrt": "root", "rsqrt": "inverse_root"}
+# What to call the result of one of torch's operators. It gets no variable just for being one.
+_OPERATORS = {
+    "add": "summed",
+    "sub": "difference",
+    "rsub": "difference",
+    "mul": "product",
+    "div": "quotient",
+    "neg": "negated",
+    "pow": "power",
+}
 _Reached = tuple[ir.Access, tuple[Axis, ...]]  # an access, and the axes of the tile that it reads or writes
 
 
 def _word_for(term: Term, value: Value) -> str:
     if term.op == "load":
         return f"{term.data[0].name}_{'tile' if value.axes else 'value'}"
-    return term.word or ("mask" if term.dtype == "bool" else "value")
+    if term.word:
+        return (_ROOTS | _OPERATORS).get(term.word, term.word)
+    if term.dtype == "bool":
+        return "mask"
+    return term.op if term.op in _FUNCTIONS else _ROOTS.get(term.op, "value")
+
+
+def _is_wordy(value: Value) -> bool:
+    return len(walk.find(value.expr, ir.Op)) > _LONGEST + 2 * len(value.axes)
+
+
+def _operands(plan: Plan) -> list[Term]:
+    """What is multiplied or reduced."""
+    if isinstance(plan, ProductPlan):
+        return [plan.a, plan.b, *([plan.v] if isinstance(plan, AttentionPlan) else [])]
+    return [reduction.value for reduction in plan.reductions] if isinstance(plan, LoopPlan) else []
+
+
+def _in_reading_order(plan: Plan, terms: Sequence[Term]) -> list[Term]:
+    """The loads among the terms: what is multiplied or reduced, and then the rest as the source reads it."""
+    first = _loads_in(_operands(plan))
+    rest = _loads_in([*(store.value for store in plan.stores), *terms])
+    # A bias goes with its weight, and elsewhere data comes before what scales it.
+    rest.sort(key=lambda load: len(load.data[0].shape), reverse=not isinstance(plan, ProductPlan))
+    needed = set(terms)
+    return [load for load in (*first, *rest) if load in needed]
+
+
+def _loads_in(terms: Sequence[Term]) -> list[Term]:
+    """From left to right."""
+    found: dict[Term, None] = {}
+    pending = list(reversed(terms))
+    while pending:
+        if (term := pending.pop()) not in found:
+            found[term] = None
+            pending += reversed([*term.args, *(each for index in term.indices for each in values_in(index))])
+    return [term for term in found if term.op == "load"]
 
 
 def terms_of(plan: Plan, others: Iterable[Term]) -> list[Term]:
@@ -38,6 +87,18 @@ def terms_of(plan: Plan, others: Iterable[Term]) -> list[Term]:
 def indices_of(plan: Plan, terms: Iterable[Term]) -> list[Index]:
     of_stores = (index for store in plan.stores for index in (store.offset, *map(Index.of, store.inside)))
     return [*of_stores, *(index for term in terms for index in term.indices)]
+
+
+def _with_short_numbers(operands: list[Value]) -> list[Value]:
+    """Beside float32 tiles a number is rounded to float32, so it needs no more digits than that has."""
+    tiles = [each.expr for each in operands if not static.is_static(each.expr)]
+    if not tiles or not all(dtypes.always(dtypes.of(each), "float32") for each in tiles):
+        return operands
+    numbers = (static.literal(each.expr) for each in operands)
+    return [
+        Value(static.const(shortest(number))) if isinstance(number, float) else operand
+        for operand, number in zip(operands, numbers, strict=True)
+    ]
 
 
 def _with_infinities(narrow: ir.Expr, value: ir.Expr) -> ir.Expr:
@@ -64,10 +125,12 @@ class Evaluator:
     def __init__(self, w: Writer, plan: Plan, terms: Sequence[Term], merger: Merger) -> None:
         self.w = w
         self._merger = merger
+        self._number_word = "scale" if isinstance(plan, AttentionPlan) else ""
         self._uses = Counter(arg for term in terms for arg in term.args)
+        self._roots = {*_operands(plan), *(store.value for store in plan.stores)}  # `_uses` does not count these uses
         self._axes: dict[object, frozenset[Axis]] = {}
-        loads = [term.data for term in reversed(terms) if term.op == "load"]
-        loads.sort(key=lambda load: load[0].name)
+        self._users: list[Scope] = []  # the scopes of the terms that are being worked out
+        loads = [term.data for term in _in_reading_order(plan, terms)]
         stores = [(store.buffer, store.offset) for store in plan.stores if not store.buffer.assertion]
         for buffer, offset in (*loads, *stores):  # this is the order of the kernel's parameters
             w.array(window_for(buffer, offset, merger)[0])
@@ -105,9 +168,12 @@ class Evaluator:
         w = self.w
         scope = w.scope_of(self.axes(term))
         if term not in scope.known:
+            is_hoisted = scope is not (self._users or w.scopes)[-1]
+            self._users.append(scope)
             value = self._work_out(term)
-            is_long = len(walk.find(value.expr, ir.Op)) > _LONGEST + 2 * len(value.axes)
-            is_wanted = term.op == "load" or term.word or self._uses[term] > 1 or is_long or scope is not w.scopes[-1]
+            self._users.pop()
+            has_word = term.op == "load" or (term.word and (term.word not in _OPERATORS or term in self._roots))
+            is_wanted = has_word or self._uses[term] > 1 or _is_wordy(value) or is_hoisted
             is_plain = not isinstance(value.expr, ir.Op | ir.Load) or term.op == "number"
             scope.known[term] = w.bind(_word_for(term, value), value, scope) if is_wanted and not is_plain else value
         return scope.known[term]
@@ -133,6 +199,7 @@ class Evaluator:
         first = 1 if term.op == "where" else 0
         if all(static.is_static(arg.expr) for arg in args[first:]):  # plain numbers have no dtype to give the result
             args[first] = tiles.cast(args[first], term.args[first].dtype)
+        args[first:] = _with_short_numbers(args[first:])
         if term.data == EXACT:
             return w.op(term.op, *args, exact=True)
         if term.op in ("min", "max") and term.dtype in dtypes.FLOATS:
@@ -145,7 +212,7 @@ class Evaluator:
 
     def _host_number(self, text: str, dtype: str) -> Value:
         w = self.w
-        value = w.tiles.cast(w.scalar(text, "float32"), dtype)
+        value = w.tiles.cast(w.scalar(text, "float32", self._number_word), dtype)
         if dtype != "float64":
             return value
         rest = w.scalar(f"{use('float32_rest')}({text})", "float32", "rest")
@@ -274,9 +341,13 @@ class Evaluator:
         access, axes = self._access(term.data[0], term.data[1], None, True)
         # Compared by text, since -0.0 has to keep its sign.
         padding = static.ZERO if repr(static.literal(padding)) in ("0.0", "False") else padding
-        return Value(ir.Load(access, padding, ir.Tile(dtypes.of(access.array), self.w.tiles.shape(axes))), axes)
+        is_inside = isinstance(access, ir.View) and not axes and not access.may_miss  # one element, at a counter
+        kind = ir.Tile(dtypes.of(access.array), self.w.tiles.shape(axes))
+        return Value(ir.Load(access, None if is_inside else padding, kind), axes)
 
-    def masked(self, term: Term, axes: Sequence[Axis], fill: float, dtype: str = "", word: str = "") -> Value:
+    def masked(
+        self, term: Term, axes: Sequence[Axis], fill: float, dtype: str = "", word: str = "", is_read_once: bool = False
+    ) -> Value:
         """The term's value, with `fill` past the ends of these axes."""
         w = self.w
         dtype = dtype or term.dtype
@@ -289,7 +360,8 @@ class Evaluator:
         value = w.tiles.cast(self.value(term), term.dtype)
         inside = w.inside(tiled)
         value = w.tiles.cast(w.op("where", inside, value, fill) if inside else value, dtype)
-        return value if isinstance(value.expr, ir.Name) else w.bind(word or "masked", value)
+        is_plain = isinstance(value.expr, ir.Name) or (is_read_once and not _is_wordy(value))
+        return value if is_plain else w.bind(word or "masked", value)
 
     def store(self, store: Store, axes: Sequence[Axis]) -> None:
         """`axes` are all that the value is stored along."""

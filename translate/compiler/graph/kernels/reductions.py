@@ -54,7 +54,8 @@ def _folded(e: Evaluator, reduction: Reduction, rows: Sequence[Axis], reduced: S
     axes = w.tiles.ordered([*rows, *reduced])
     total = w.bind(f"{word}_lanes" if has_lanes else word, w.tiles.full(axes, start, dtype))
     yield None
-    x = e.masked(reduction.value, reduced, start) if has_lanes else e.value(reduction.value)
+    is_read_once = op in ("add", "mul")  # a target may spell out a minimum or a maximum, to keep NaN
+    x = e.masked(reduction.value, reduced, start, is_read_once=is_read_once) if has_lanes else e.value(reduction.value)
     w.update(total, w.op(op, total, x, **options, **_wrapping(op, dtype)))
     yield None
     yield {"value": w.bind(word, w.tiles.reduce(across_lanes, total, reduced, **options)) if has_lanes else total}

@@ -197,8 +197,9 @@ class Writer:
             ir.Parameter(name, is_count=text.isidentifier() and name.type == _INDEX)
             for text, name in self._scalars.items()
         ]
+        words = self._size_words(size for window in arrays for size in window.shape)
         parameters = (
-            *map(ir.Parameter, arrays.values()),
+            *(ir.Parameter(name, sizes=tuple(words[size] for size in window.shape)) for window, name in arrays.items()),
             *scalars,
             *(ir.Parameter(name, is_count=True) for name in names),
         )
@@ -207,7 +208,19 @@ class Writer:
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
         writes = list(dict.fromkeys(store.buffer for store in plan.stores if not store.buffer.assertion))
         reads = [window.buffer for window in arrays if window.buffer not in writes]
-        return KernelCall(function, [name.id for name in names], choice, blocks, arguments, writes, reads)
+        packed = frozenset(name.id for window, name in arrays.items() if window.is_packed)
+        return KernelCall(function, [name.id for name in names], choice, blocks, arguments, writes, reads, packed)
+
+    def _size_words(self, sizes: Iterable[Size]) -> dict[Size, str]:
+        """As in `ir.Parameter`. A size is called what the host calls it, or else after an axis that has it."""
+        namer = Namer(RESERVED)
+        of_axes = {axis.size: f"{word}_size" for axis, word in self.words.items()}
+        words = {}
+        for size in dict.fromkeys(sizes):
+            text = self.sizes.text(size)
+            word = text if text.isidentifier() else of_axes.get(size, "")
+            words[size] = text if text.isdigit() else word and namer.fresh(word)
+        return words
 
     def _host_count(self, axis: Axis) -> str:
         """`count`, as host code."""

@@ -1,11 +1,12 @@
 """The passes that cuTile needs, in order."""
 
 from translate.compiler.passes.block_order import order_blocks
+from translate.compiler.passes.copies import join_copies
 from translate.compiler.passes.cutile.doubles import keep_doubles
 from translate.compiler.passes.cutile.latency import hint_latency
 from translate.compiler.passes.cutile.memory import lower_accesses
 from translate.compiler.passes.cutile.ops import lower_cutile_ops
-from translate.compiler.passes.cutile.ranges import check_ranges_at_launch
+from translate.compiler.passes.cutile.ranges import avoid_reserved_names, check_ranges_at_launch
 from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
 from translate.compiler.passes.cutile.tma import make_tma_optional
 from translate.compiler.passes.dead_code import remove_dead_code
@@ -19,6 +20,7 @@ from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
     refuse_what_is_missing,
+    avoid_reserved_names,
     # These read the source's meaning, so they come before anything is lowered.
     fold_loop_guards,
     skip_whole_masks,
@@ -33,5 +35,6 @@ PASSES: tuple[Pass, ...] = (
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,
+    join_copies,
     rename_retyped,  # last, as it needs the final control flow
 )

@@ -101,7 +101,7 @@ def _load(load: ir.Load, hints: Hints) -> ir.Expr:
 def _load_box(view: ir.View, shape: build.Shape, mode: str, hints: Hints) -> ir.Expr:
     index, steps = placement(view)
     dtype = dtypes.of(view.array)
-    can_overhang = static.squeezed(view.shape) and static.literal(view.checked) is not False
+    can_overhang = len(static.squeezed(view.shape)) > len(view.whole) and static.literal(view.checked) is not False
     padding = named(f"ct.PaddingMode.{mode}") if can_overhang else None
     options = {"check_bounds": _check(view), **hints}
     if steps == view.shape:

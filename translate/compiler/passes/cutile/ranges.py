@@ -13,11 +13,17 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.cutile.spans import FLAG, Spans
+from translate.compiler.passes.reserved_names import rename_imported, rename_reserved
 
 
 @dataclass(frozen=True)
 class FlaggedView(ir.View):
     inside: ir.Expr = static.FALSE  # a constant that says that it misses along no axis
+
+
+def avoid_reserved_names(program: ir.Program) -> ir.Program:
+    """The launch function's tests call the block's indices `bid`."""
+    return rename_reserved(rename_imported(program, "cutile"), ["bid"])
 
 
 def check_ranges_at_launch(program: ir.Program) -> ir.Program:

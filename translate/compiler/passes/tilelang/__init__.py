@@ -17,7 +17,7 @@ from translate.compiler.passes.tilelang.fusion import fuse_loops
 from translate.compiler.passes.tilelang.helpers import inline_tile_helpers
 from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
-from translate.compiler.passes.tilelang.names import choose_names
+from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
@@ -28,6 +28,7 @@ from translate.compiler.passes.tuples import split_tuples
 from translate.compiler.passes.waves import allow_waves
 
 PASSES: tuple[Pass, ...] = (
+    avoid_reserved_names,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.
     fold_loop_guards,
     remove_jumps,

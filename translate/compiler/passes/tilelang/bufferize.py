@@ -314,7 +314,7 @@ def _is_computed_in(buffer: ir.Name, block: list[ir.Stmt], other: list[ir.Stmt],
     writers = [each for each in block if buffer.id in buffers.writes((each,))]
     is_own = is_made_after(buffer, first) and buffer.id not in walk.names(tuple(other))
     is_plain = all(isinstance(each, buffers.Parallel) and not buffers.touches_arrays(each) for each in writers)
-    return is_own and is_plain and not walk.ops(tuple(block), "any_gemm")
+    return is_own and is_plain and not walk.ops(tuple(block), *buffers.PRODUCTS)
 
 
 def _guard(test: ir.Expr, sides: list[ir.Expr]) -> ir.Expr:

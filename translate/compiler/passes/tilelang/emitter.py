@@ -180,23 +180,18 @@ class Emitter:
         return layout[0], static.const(layout[1] != [0, 1])
 
     def product(self, op: ir.Op, left: tuple[ir.Expr, ir.Expr], right: tuple[ir.Expr, ir.Expr], total: ir.Name) -> None:
-        """T.gemm where it takes the operands as they are, and otherwise the support code, which takes any."""
+        """`gemm` where T.gemm may take the operands as they are, and otherwise `any_gemm`."""
         rows, depth = build.shape_of(op.args[0])
         _, columns = build.shape_of(op.args[1])
         args = left[0], right[0], total
         transposed = {"transpose_A": left[1], "transpose_B": right[1]}
         flags = {key: flag for key, flag in transposed.items() if flag != static.FALSE}
-        general = buffers.step("any_gemm", *args, threads=self.threads, **flags, tf32=op.option("tf32"))
-        dtype = dtypes.of(op.args[0])
-        sizes = (rows, columns, depth)
-        if op.option("truncates"):  # as T.gemm does to float32, which it takes in the same shapes as halves
-            dtype = dtypes.named("float16")
-        is_too_small = any((static.literal(size) or 16) < 16 for size in sizes)
-        if not dtypes.may_be(dtype, *dtypes.HALVES) or is_too_small:
-            self.emit(general)
-            return
-        fits = build.op("fits_gemm", (*sizes, dtype, self.threads), ir.Number("bool"))
-        self.emit(ir.If(fits, (buffers.step("gemm", *args, **flags),), (general,)))
+        options = {"threads": self.threads, **flags, "tf32": op.option("tf32")}
+        has_dtype = op.option("truncates") or dtypes.may_be(dtypes.of(op.args[0]), *dtypes.HALVES)
+        if has_dtype and all((static.literal(size) or 16) >= 16 for size in (rows, columns, depth)):
+            self.emit(buffers.step("gemm", *args, **options, truncates=op.option("truncates")))
+        else:
+            self.emit(buffers.step("any_gemm", *args, **options))
 
 
 def _without_unit_axes(value: ir.Expr) -> ir.Expr:

@@ -25,6 +25,7 @@ class _Points:
     checked: bool
     inside: frozenset[int]  # the axes along which it starts inside the array
     aligned: bool = False
+    whole: frozenset[int] = frozenset()  # the axes along which it ends inside too
 
 
 def _whole(array: ir.Expr) -> tuple[ir.Expr, list[Cut]]:
@@ -178,7 +179,8 @@ class Memory:
         # Outside the array is undefined, yet padding on an axis of size 1 shows that the author counts on it.
         inside = (n for n, axis in enumerate(axes) if axis not in access.may_miss)
         inside = (n for n in inside if not (padded and static.is_one(shape[n])))
-        return _Points(access.array, given, shape, None, checked, frozenset(inside), access.aligned)
+        whole = frozenset(access.order[axis] for axis in access.whole)
+        return _Points(access.array, given, shape, None, checked, frozenset(inside), access.aligned, whole)
 
     def _raw(self, access: ir.Gather) -> tuple[ir.Expr, tuple[ir.Expr, ...]]:
         whole, cuts = _whole(access.array)
@@ -198,7 +200,7 @@ class Memory:
             index = reader.operand(given, points.shape, at)
             plain = Elements().operand(given, points.shape, at)  # with no variables of the loop's
             starts = [start for along, start, _ in cuts if along % len(points.indices) == axis]
-            is_ours = points.checked and (explicit or bool(starts))
+            is_ours = points.checked and axis not in points.whole and (explicit or bool(starts))
             may_be_outside = axis not in points.inside
             if may_be_outside and not self.ranges.is_natural(plain) and (is_ours or self.ranges.may_wrap(plain)):
                 tests.append(_test("ge", index, static.ZERO))

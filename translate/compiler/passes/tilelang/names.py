@@ -9,11 +9,16 @@ from dataclasses import replace
 from translate.compiler.ir import buffers, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
+from translate.compiler.passes.reserved_names import rename_imported
 from translate.compiler.passes.statements import comment_of
 
 _BUILTINS = ("abs", "float", "int", "len", "list", "max", "min", "range")
 _LANES = ("i j k l m n o p", "r c s t u v w z", "ii jj kk ll mm nn oo pp")
 _SETTINGS = {"threads": 128, "stages": 2, "scope": "local.fragment"}
+
+
+def avoid_reserved_names(program: ir.Program) -> ir.Program:
+    return rename_imported(program, "tilelang")
 
 
 def choose_names(program: ir.Program) -> ir.Program:

@@ -41,7 +41,8 @@ class _Pipeliner:
         self.context = context
         self.shared = _allocated(kernel.body, "alloc_shared")
         self.variables = _allocated(kernel.body, "alloc_var")
-        self.operands = walk.names(tuple(op.args[:2] for op in walk.ops(kernel.body, "any_gemm"))) & self.shared
+        products = walk.ops(kernel.body, *buffers.PRODUCTS)
+        self.operands = walk.names(tuple(op.args[:2] for op in products)) & self.shared
 
     def kernel(self) -> ir.Function:
         body = walk.map_statements(self.function.body, lambda statement: [self._mark(statement)])

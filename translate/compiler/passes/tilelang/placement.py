@@ -35,7 +35,7 @@ def _leaves(block: ir.Block) -> Iterator[ir.Stmt]:
 
 def _is_leaf(statement: ir.Stmt) -> bool:
     """Whether it is one step on whole tiles."""
-    return isinstance(statement, buffers.Parallel) or not walk.blocks(statement) or _is_product(statement)
+    return isinstance(statement, buffers.Parallel) or not walk.blocks(statement)
 
 
 def _axes(element: ir.Op) -> tuple[int, ...] | None:
@@ -79,7 +79,7 @@ class _Placer:
             if isinstance(leaf, buffers.Parallel):
                 whole = self._whole(leaf)
                 self.parents |= {self._family(other): self._family(whole[0]) for other in whole}
-        totals = [_id(op.args[2]) for op in walk.ops(body, "any_gemm")]
+        totals = [_id(op.args[2]) for op in walk.ops(body, *buffers.PRODUCTS)]
         self.accumulators = set(totals)
         self.accumulated = set(map(self._family, totals))  # their families
         self.layouts: dict[str, Layout] = dict.fromkeys(self.accumulated, _ACCUMULATED)
@@ -115,8 +115,8 @@ class _Placer:
             if mark := self._need(op.args[1], self._reduced(op)):
                 self.scopes[_id(op.args[1])] = mark
             return statement
-        if _is_product(statement) or buffers.step_of(statement, "any_gemm"):
-            return self._mark_operands(statement, walk.ops(statement, "any_gemm")[0], always=_is_product(statement))
+        if op := buffers.step_of(statement, *buffers.PRODUCTS):
+            return self._mark_operands(statement, op, always=op.name == "gemm")
         blocks = [tuple(map(self._mark, block)) for block in walk.blocks(statement)]
         return with_blocks(self._mark_elements(walk.header(statement), "", 0), blocks)
 
@@ -136,7 +136,7 @@ class _Placer:
         return walk.rewrite(statement, rule)
 
     def _mark_operands(self, statement: ir.Stmt, op: ir.Op, always: bool) -> ir.Stmt:
-        """The support code takes fragments too. What is loaded goes to shared memory, where it can arrive early."""
+        """`any_gemm` takes fragments too. What is loaded goes to shared memory, where it can arrive early."""
         left, right = op.args[:2]
         is_result = (
             isinstance(left, ir.Name) and left.id not in self.loaded and self._family(left.id) in self.accumulated
@@ -148,7 +148,7 @@ class _Placer:
         ]
 
         def rule(node: Any) -> Any:
-            is_product = buffers.is_op(node, "gemm", "any_gemm")
+            is_product = buffers.is_op(node, *buffers.PRODUCTS)
             return replace(node, args=(*operands, node.args[2])) if is_product else node
 
         return walk.rewrite(statement, rule)
@@ -189,7 +189,3 @@ class _Placer:
         if scope == _EITHER:
             args.append(SCOPE)
         return ir.Assign(buffer, build.op("alloc_shared" if scope == _SHARED else "alloc_fragment", args, buffer.type))
-
-
-def _is_product(statement: ir.Stmt) -> bool:
-    return isinstance(statement, ir.If) and buffers.is_op(statement.condition, "fits_gemm")

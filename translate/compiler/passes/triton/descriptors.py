@@ -1,7 +1,7 @@
 """Gives the loads of matrix kernels a second form, through a bulk-copy (TMA) descriptor.
 
-Whether a descriptor is legal depends on the real tensor, and whether it is faster on the card. So the kernel keeps both
-forms, and the launcher passes None for a descriptor that it does not use.
+Whether a descriptor is legal depends on the real tensor, and whether it is faster on the card. So `load_tile` has
+both forms, and the launcher passes None for a descriptor that it does not use.
 """
 
 from dataclasses import replace
@@ -14,8 +14,10 @@ from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.boxes import in_array_order, quotient
 from translate.compiler.passes.launch import for_caller, known_at_launch, written
 from translate.compiler.passes.statements import with_blocks
+from translate.compiler.passes.triton.pointers import checks_unit_axis
 
 _MAX_RANK = 5
+_LAST_TWO = (-2, -1)
 TMA = Choice("tma", (TIMED, False), default=TIMED)
 
 
@@ -60,24 +62,26 @@ class _Planner:
             return [statement]
         loads = [(load, name) for load in walk.find(statement.value, ir.Load) if (name := self._for_load(load))]
         if len(loads) == 1 and not walk.ops(statement.value, "dot") and not static.is_static(statement.target):
-            return [_both_forms(statement, *loads[0])]
+            return [_swap(statement, loads[0][0], _load_tile(*loads[0]))]
         hoisted: list[ir.Stmt] = []
         for load, descriptor in loads:
             name = ir.Name(self.namer.fresh(f"{min(walk.roots(load.access.array)).lower()}_tile"), load.type)
-            hoisted.append(_both_forms(ir.Assign(name, load, location=statement.location), load, descriptor))
+            hoisted.append(ir.Assign(name, _load_tile(load, descriptor), location=statement.location))
             statement = _swap(statement, load, name)
         return [*hoisted, statement]
 
-    def _descriptor(self, array: ir.Expr, block: build.Shape) -> ir.Name | None:
+    def _descriptor(self, array: ir.Expr, block: build.Shape, unless: list[ir.Expr]) -> ir.Name | None:
         if not (isinstance(array, ir.Name) and array.id in self.arrays):
             return None
-        if not all(known_at_launch(size, self.function) for size in block):
+        if not all(known_at_launch(each, self.function) for each in (*block, *unless)):
             return None
         if (array.id, block) not in self.descriptors:
             suffix = "".join(size_word(size) for size in static.squeezed(block))
             name = self.namer.fresh(f"{array.id}_desc", f"{array.id}_desc_{suffix}".rstrip("_"))
             self.descriptors[array.id, block] = ir.Descriptor(name, array.id, block)
-        return ir.Name(self.descriptors[array.id, block].name, ir.Handle())
+        known = self.descriptors[array.id, block]
+        self.descriptors[array.id, block] = replace(known, unless=tuple(dict.fromkeys((*known.unless, *unless))))
+        return ir.Name(known.name, ir.Handle())
 
     def _for_load(self, load: ir.Load) -> ir.Name | None:
         view = load.access
@@ -93,7 +97,7 @@ class _Planner:
         has_small_offsets = getattr(view.array.type, "index_dtype", "") == "int32"
         if len(static.squeezed(block)) < 2 or static.is_one(block[-1]) or not pads_with_zero or not has_small_offsets:
             return None
-        return self._descriptor(view.array, block)
+        return self._descriptor(view.array, block, list(filter(None, map(_wide_flag, view.offsets))))
 
     def _pass_on(self, node: Any) -> Any:
         """Adds to a call the descriptors that its callee needs."""
@@ -104,40 +108,47 @@ class _Planner:
         extra = []
         for need in self.needs.get(callee.name, ()):
             block = tuple(for_caller(size, node, callee) for size in need.block)
-            extra.append(self._descriptor(arguments[need.array], block) or static.NONE)
+            unless = [for_caller(flag, node, callee) for flag in need.unless]
+            extra.append(self._descriptor(arguments[need.array], block, unless) or static.NONE)
         return replace(node, args=(*node.args, *extra)) if extra else node
 
 
-def _chosen_width(offset: ir.Expr) -> ir.Expr | None:
-    """An offset's dtype, if that is int64 only in the calls whose offsets need it."""
-    dtype = dtypes.of(offset)
-    is_chosen = isinstance(dtype, ir.Name) and dtype.definition and dtypes.choices(dtype) == {"int32", "int64"}
-    return dtype if is_chosen else None
-
-
-def _as_int32(offset: ir.Expr) -> ir.Expr:
-    if static.is_static(offset) or dtypes.always(dtypes.of(offset), "int32") or _chosen_width(offset):
-        return offset
-    return build.op("scalar_cast", (offset, dtypes.INT32), ir.Tile(dtypes.INT32))
+def _wide_flag(offset: ir.Expr) -> ir.Expr | None:
+    """The flag that makes an offset int64 in the calls that need that. A descriptor takes 32 bits."""
+    match static.resolve(dtypes.of(offset)):
+        case ir.Op(name="select", args=(flag, dtypes.INT64, dtypes.INT32)):
+            return flag
+    return None
 
 
 def _swap(statement: ir.Assign, old: ir.Expr, new: ir.Expr) -> ir.Assign:
     return walk.rewrite(statement, lambda node: new if node == old else node)
 
 
-def _both_forms(statement: ir.Assign, load: ir.Load, descriptor: ir.Name) -> ir.Stmt:
+def _load_tile(load: ir.Load, descriptor: ir.Name) -> ir.Expr:
     view = load.access
     assert isinstance(view, ir.View)
-    offsets = build.op("list", map(_as_int32, in_array_order(view, view.offsets)), ir.Handle())
-    block = in_array_order(view, view.shape)
-    value: ir.Expr = build.op("descriptor_load", (descriptor, offsets), ir.Tile(dtypes.of(load), block))
-    kept = [axis for axis, size in zip(view.order, view.shape, strict=True) if not static.is_one(size)]
-    if kept != sorted(kept):
-        value = build.permute(build.reshape(value, static.squeezed(block)), [sorted(kept).index(axis) for axis in kept])
-        if isinstance(value, ir.Op) and len(kept) == 2:
-            value = build.op("transpose", value.args[:1], value.type)
-    bulk = _swap(statement, load, build.reshape(value, build.shape_of(load)))
-    is_there = build.negate(build.op("is_none", (descriptor,), ir.Number("bool")))
-    for dtype in dict.fromkeys(filter(None, map(_chosen_width, view.offsets))):  # a descriptor takes 32 bits
-        is_there = build.elementwise("logical_and", is_there, static.integer("eq", dtype, dtypes.INT32))
-    return ir.If(is_there, (bulk,), (replace(statement, comment=""),), location=statement.location)
+    from_end = [axis - len(view.order) for axis in view.order]
+    sizes = {axis: size for axis, size in zip(from_end, view.shape, strict=True) if not static.is_one(size)}
+    axes = tuple(sizes if len(sizes) == 2 else sorted(sizes))  # the helper transposes only matrices
+    guarded = [axis for box_axis, axis in enumerate(from_end) if _is_guarded(load, view, box_axis)]
+    size = tuple(sizes[axis] for axis in axes)
+    whole = sorted(from_end[box_axis] for box_axis in view.whole)
+    checked = view.checked if guarded or len(whole) < len(sizes) else static.FALSE
+    tile = build.op(
+        "load_tile",
+        (view.array, descriptor, static.pack(in_array_order(view, view.offsets)), static.pack(size)),
+        ir.Tile(dtypes.of(load), size),
+        axes=None if axes == _LAST_TWO else static.pack(map(static.const, axes)),
+        guarded=static.pack(map(static.const, sorted(guarded))) if guarded else None,
+        masked=None if static.literal(checked) is True else checked,
+        whole=static.pack(map(static.const, whole)) if whole and checked != static.FALSE else None,
+    )
+    return build.reshape(build.permute(tile, [axes.index(axis) for axis in sizes]), build.shape_of(load))
+
+
+def _is_guarded(load: ir.Load, view: ir.View, box_axis: int) -> bool:
+    """Whether the axis needs more than a test of the tile's far end."""
+    if static.is_one(view.shape[box_axis]):
+        return checks_unit_axis(view, box_axis, padded=load.padding is not None)
+    return box_axis in view.may_miss - view.non_negative

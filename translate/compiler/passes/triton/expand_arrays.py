@@ -74,6 +74,8 @@ class _Expander:
                 is_array = isinstance(arg.type, ir.Array | ir.ArrayList)
                 args += self._parts(arg) if is_array else (arg,)
             return replace(node, args=tuple(args))
+        if isinstance(node, ir.Op) and node.name == "load_tile":
+            return replace(node, args=(*self._parts(node.args[0]), *node.args[1:]))
         if not isinstance(node, ir.Op) or node.name not in ("pointer", "shape", "stride", "rank", "list_length"):
             return node
         pointer, shape, stride = self._parts(node.args[0])

@@ -82,7 +82,8 @@ def _reshape(op: ir.Op) -> ir.Expr:
         return build.op("only_element", (value,), op.type)
     if not old:
         return build.full(new, value, dtypes.of(op))
-    if static.same_shape(old, static.squeezed(new)):
+    # A vector keeps its length, however that is spelt. Triton gives a reshape a layout that can spill a whole softmax.
+    if len(old) == len(static.squeezed(new)) == 1 or static.same_shape(old, static.squeezed(new)):
         return build.expand(value, [axis for axis, size in enumerate(new) if static.is_one(size)])
     return op
 
@@ -125,6 +126,8 @@ def _cast(op: ir.Op) -> ir.Expr:
     is_narrowing = dtypes.always(source, "float32") and dtypes.always(dtype, *dtypes.HALVES)
     if op.option("rounding") and not is_narrowing:
         return build.op("cast_to_zero", op.args, op.type)
+    if not op.option("bitcast") and dtypes.always(dtype, *dtypes.FP8):
+        return build.op("to_float8", op.args, op.type)
     if not op.option("bitcast") and _strains_float8(op):
         return build.op("convert", op.args, op.type)
     # Such a scalar may be a plain number, which has no methods.

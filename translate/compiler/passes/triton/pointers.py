@@ -5,7 +5,7 @@ launcher widens the strides of an array that is too large for that.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
@@ -16,6 +16,16 @@ from translate.compiler.passes.triton import constants
 from translate.core.resources import rules
 
 _PLAIN_NUMBERS = ("0", "1", "0.0", "1.0", "False", "True")
+_HARMLESS = ("add", "sub", "mul", "arange", "cast", "scalar_cast", "expand", "block_id", "shape", "item", "dtype_of")
+
+
+@dataclass
+class _Ahead:
+    """The place just ahead of a loop, where an index that the loop does not change can be set."""
+
+    statements: list[ir.Stmt]
+    available: set[ir.Expr]
+    changed: set[str]
 
 
 def lower_to_pointers(program: ir.Program) -> ir.Program:
@@ -29,18 +39,23 @@ class _Lowering:
         self.available: set[ir.Expr] = set()  # the indices whose names hold their values here
         self.before: list[ir.Stmt] | None = None  # None where nothing may be computed ahead
         self.statement: ir.Stmt = ir.Return()
+        self.loops: tuple[_Ahead, ...] = ()  # those around the statement with no branch between, outermost first
 
-    def block(self, block: ir.Block, available: set[ir.Expr]) -> ir.Block:
+    def block(self, block: ir.Block, available: set[ir.Expr], loops: tuple[_Ahead, ...] = ()) -> ir.Block:
         result: list[ir.Stmt] = []
         for statement in block:
             self.available = available
             self.statement = statement
+            self.loops = loops
             self.before = None if isinstance(statement, ir.While) else result
             head = self._lower(walk.header(statement))
             changed = walk.assigned((statement,))
             still_valid = {index for index in available if not walk.names(index) & changed}
             inside = available if isinstance(statement, ir.If) else still_valid
-            result.append(with_blocks(head, [self.block(body, set(inside)) for body in walk.blocks(statement)]))
+            is_loop = isinstance(statement, ir.For) and not static.is_static(statement.counter)
+            around = (*loops, _Ahead(result, still_valid, changed)) if is_loop else ()
+            bodies = [self.block(body, set(inside), around) for body in walk.blocks(statement)]
+            result.append(with_blocks(head, bodies))
             available = still_valid
         return tuple(result)
 
@@ -69,7 +84,7 @@ class _Lowering:
         return build.op("pointer_load", (pointer,), load.type, mask=mask, other=other if mask else None)
 
     def _atomic(self, atomic: ir.Atomic) -> ir.Expr:
-        pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False)
+        pointer, mask = self._address(atomic.access, build.shape_of(atomic), padded=False, is_atomic=True)
         if atomic.name in ("load", "store"):
             order = (static.const(atomic.order), static.const(rules("to_triton")["scopes"][atomic.scope]))
             return build.op(f"atomic_{atomic.name}", (pointer, *atomic.values, *order), atomic.type, mask=mask)
@@ -90,13 +105,25 @@ class _Lowering:
             return index
         if index not in self.names:
             self.names[index] = ir.Name(self.namer.fresh(*candidates), index.type)
-        if index not in self.available:
-            self.before.append(ir.Assign(self.names[index], index, location=self.statement.location))
-            if not walk.ops_with(index, "read") and not walk.has_effects(index):
-                self.available.add(index)
+        if index in self.available:
+            return self.names[index]
+        definition = ir.Assign(self.names[index], index, location=self.statement.location)
+        is_pure = not walk.ops_with(index, "read") and not walk.has_effects(index)
+        # A loop may not run at all, so nothing moves ahead of it that could be undefined, as a division is.
+        may_move = is_pure and all(op.name in _HARMLESS for op in walk.find(index, ir.Op))
+        left = [loop for loop in self.loops if may_move and not walk.names(index) & loop.changed]
+        if left:
+            _insert_above_comments(left[0].statements, definition)
+        else:
+            self.before.append(definition)
+        if is_pure:
+            for available in (self.available, *(loop.available for loop in left)):
+                available.add(index)
         return self.names[index]
 
-    def _address(self, access: ir.Access, shape: build.Shape, padded: bool) -> tuple[ir.Expr, ir.Expr | None]:
+    def _address(
+        self, access: ir.Access, shape: build.Shape, padded: bool, is_atomic: bool = False
+    ) -> tuple[ir.Expr, ir.Expr | None]:
         terms, checks = self._box(access, shape, padded) if isinstance(access, ir.View) else self._points(access)
         pointer = _base(access)
         for term in sorted(terms, key=lambda term: bool(build.shape_of(term))):  # scalars first: they are added once
@@ -107,7 +134,10 @@ class _Lowering:
             pointer = ir.Op("add", (pointer, zeros), ir.Handle())
         mask = build.all_of(checks) if static.literal(access.checked) is not False else None
         if mask and static.literal(access.checked) is None:
-            mask = build.elementwise("or", mask, build.negate(access.checked))
+            if static.is_static(access.checked) and build.shape_of(mask) and not is_atomic:
+                mask = build.op("select", (access.checked, mask, static.TRUE), mask.type)
+            else:  # an atomic takes no plain True
+                mask = build.elementwise("or", mask, build.negate(access.checked))
         extra = access.mask if isinstance(access, ir.Gather) else None
         return pointer, build.all_of(part for part in (extra, mask) if part)
 
@@ -127,14 +157,14 @@ class _Lowering:
                 candidates = (word, f"{array}_{word}", f"{target}_{word}", f"{target}_{rough}", f"{array}_{rough}")
                 vector = self._named(build.index("add", offset, build.arange(size)), *candidates)
                 index = build.along(vector, next(positions), len(shape))
-                checks += _in_bounds(view.array, axis, index, non_negative=is_proven or not may_miss)
+                if box_axis not in view.whole:
+                    checks += _in_bounds(view.array, axis, index, non_negative=is_proven or not may_miss)
             else:
                 index = offset
-                # Outside the array is undefined, yet padding on such an axis shows that the author counts on it.
-                if may_miss or (padded and (not is_proven or not static.squeezed(view.shape))):
+                if checks_unit_axis(view, box_axis, padded):
                     index = self._named(offset, f"{array}_index")
                     checks += _in_bounds(view.array, axis, index, is_proven)
-            terms.append(build.index("mul", index, _extent(view.array, "stride", axis)))
+            terms.append(_scaled(index, view, axis, len(view.order)))
         return terms, checks
 
     def _points(self, gather: ir.Gather) -> tuple[list[ir.Expr], list[ir.Expr]]:
@@ -147,9 +177,23 @@ class _Lowering:
             if static.literal(gather.checked) is not False:
                 word = _axis_word(axis, len(gather.indices))
                 index = self._named(index, f"{array}_{word}", f"{array}_index")
-            checks += _in_bounds(gather.array, axis, index, axis in gather.non_negative)
-            terms.append(build.index("mul", index, _extent(gather.array, "stride", axis)))
+            if axis not in gather.inside:
+                checks += _in_bounds(gather.array, axis, index, axis in gather.non_negative)
+            terms.append(_scaled(index, gather, axis, len(gather.indices)))
         return terms, checks
+
+
+def _insert_above_comments(statements: list[ir.Stmt], new: ir.Stmt) -> None:
+    position = len(statements)
+    while position and isinstance(statements[position - 1], ir.Comment):
+        position -= 1
+    statements.insert(position, new)
+
+
+def checks_unit_axis(view: ir.View, box_axis: int, padded: bool) -> bool:
+    """Outside the array is undefined, yet padding on an axis of size 1 shows that the author counts on it."""
+    is_proven = box_axis in view.non_negative
+    return box_axis in view.may_miss or (padded and (not is_proven or not static.squeezed(view.shape)))
 
 
 def _axis_word(axis: int, rank: int) -> str:
@@ -165,6 +209,12 @@ def _base(access: ir.Access) -> ir.Expr:
 def _extent(array: ir.Expr, which: str, axis: int) -> ir.Expr:
     """As the launcher passes it, which for a stride may be wider than the user's code sees."""
     return build.op(which, (array, static.const(axis)), ir.Tile(dtypes.INT32), raw=True)
+
+
+def _scaled(index: ir.Expr, access: ir.Access, axis: int, rank: int) -> ir.Expr:
+    if access.has_dense_rows and axis == rank - 1:
+        return index
+    return build.index("mul", index, _extent(access.array, "stride", axis))
 
 
 def _in_bounds(array: ir.Expr, axis: int, index: ir.Expr, non_negative: bool) -> list[ir.Expr]:

@@ -27,6 +27,8 @@ def _match(node: Any) -> Any:
         return node
     if node.name in ("sum", "cumsum", "cumprod", "reduce_max", "reduce_min"):
         return _reduction(node)
+    if node.name == "cast" and not node.options:
+        return replace(node, args=(_without_cast_back(node.args[0]), node.args[1]))
     if node.name == "where":
         return replace(node, args=(node.args[0], *_operands(node, node.args[1:])), options=())
     if not is_elementwise(node.name) or node.name in ("not", "logical_and", "logical_or"):
@@ -78,6 +80,16 @@ def _cast_back(op: ir.Op) -> ir.Expr:
     return build.op("cast", (op, dtypes.of(op)), op.type)
 
 
+def _without_cast_back(value: ir.Expr) -> ir.Expr:
+    """A minimum or maximum has the same value in Triton's wider dtype, so another cast can start from that."""
+    match value:
+        case ir.Op(name="cast", args=(ir.Op(name="min" | "max") as extreme, dtype), options=()):
+            is_exact = all(static.literal(arg) == 0 for arg in extreme.args if static.is_static(arg))
+            if is_exact and dtypes.equal(dtype, dtypes.of(extreme)):
+                return extreme
+    return value
+
+
 def _operands(op: ir.Op, args: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
     if len(args) != 2:
         return args
@@ -101,6 +113,11 @@ def _in_wide_float(op: ir.Op) -> ir.Expr:
     is_fixed = not dtypes.may_be(result, "float64") or dtypes.always(result, "float64")
     wide = dtypes.named("float64") if dtypes.always(result, "float64") else dtypes.FLOAT32
 
+    if not is_fixed and f"{op.name}_in_dtype" in rules("ops") and _is_exactly_typed(op.args[0]):
+        narrows = dtypes.may_be(result, *dtypes.HALVES)
+        if narrows and dtypes.equal(result, dtypes.to_float(dtypes.of(op.args[0]))):
+            return build.op(f"{op.name}_in_dtype", op.args, op.type)
+
     def widen(value: ir.Expr) -> ir.Expr:
         if is_fixed:
             if constants.is_plain_float32(value) and dtypes.always(result, "float32"):
@@ -114,6 +131,12 @@ def _in_wide_float(op: ir.Op) -> ir.Expr:
     name = "div_rn" if op.name == "div_exact" and is_fixed and wide == dtypes.FLOAT32 else op.name
     call = replace(op, name=name, args=tuple(map(widen, op.args)))
     return _cast_back(call) if dtypes.may_be(result, *dtypes.HALVES) else call
+
+
+def _is_exactly_typed(value: ir.Expr) -> bool:
+    """Whether Triton is sure to give a tile the IR's dtype. Where two open dtypes met, it may have taken float32."""
+    promotions = walk.ops(static.resolve(dtypes.of(value)), "promote")
+    return isinstance(value.type, ir.Tile) and all(isinstance(op.args[1].type, ir.Number) for op in promotions)
 
 
 def _reduction(op: ir.Op) -> ir.Expr:

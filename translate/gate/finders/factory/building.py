@@ -3,6 +3,7 @@
 import ast
 import enum
 import itertools
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import Any
 from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure, describe, line_in
+from translate.gate.assumed_layouts import aligned_length
 from translate.gate.case import DTypeInput, Invocation
 from translate.gate.finders.factory import asserts, guesses, objects
 from translate.gate.finders.factory.flow import Flow
@@ -82,7 +84,20 @@ class Builder:
         chosen = {name: value for name, value in setting.items() if name in fixed or name in usual or name == PADDING}
         program = replace(program, setting={**self._assumptions.grown_to_fit(usual), **chosen})
         branches = frozenset((line, answer) for file, line, answer in kernel.notes.branches if file == self._file)
-        return Built(kernel, program, kernel.outline(program.setting), branches)
+        outline = kernel.outline(program.setting)
+        self._require_assumed(outline)
+        return Built(kernel, program, outline, branches)
+
+    def _require_assumed(self, outline: Outline) -> None:
+        assumed = self._assumptions
+        tensors = {name: each for name, each in outline.parameters.items() if each.shape}
+        shapes = {f"{name}.shape": tuple(each.shape or ()) for name, each in tensors.items()}
+        rows = [
+            (each.shape[-1], each.dtype) for each in tensors.values() if each.shape and math.prod(each.shape[:-1]) > 1
+        ]
+        is_misaligned = assumed.is_aligned and any(aligned_length(*row) != row[0] for row in rows)
+        if is_misaligned or not assumed.allow(shapes):
+            raise Failure("rejected", "--assume rules these sizes out")
 
     def build(self, setting: Setting) -> Built | None:
         try:

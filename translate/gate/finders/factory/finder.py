@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,12 @@ from translate.gate.case import Case
 from translate.gate.comparison import Difference
 from translate.gate.finders.factory.outline import Seed
 from translate.gate.finders.factory.patterns import PATTERNS
-from translate.gate.finders.launches import LaunchFinder
+from translate.gate.finders.launches import LaunchFinder, total_bytes
 from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
+from translate.source.python_files import syntax_tree
 from translate.source.scanning import names_in
 from translate.workers import remote
 from translate.workers.loading import Subject
@@ -27,15 +28,17 @@ from translate.workers.sandbox import Rights
 from translate.workers.worker import Answer
 
 _MAX_ATTEMPTS, _PATIENCE = 40, 10  # in all, and in a row with nothing gained
+_MOST_MOVED = 2**22  # bytes of a case that is run in other layouts
 
 
 class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
     policy = policy.FACTORIES
+    _against_conditions: Sequence[tuple[str, Case]] = ()
 
     @staticmethod
     def dead_lines(job: Job, facts: KernelFacts) -> set[int]:
         text = "\n".join(job.target_lines)
-        functions = [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)]
+        functions = [node for node in syntax_tree(text).body if isinstance(node, ast.FunctionDef)]
         used = {name for node in functions if node.name == facts.route[0] for name in names_in(node)}
         kernels = {node.name for node in functions if node.name in used and len(node.decorator_list) > 1}
         return StaticBranches(text, kernels).dead_lines()
@@ -72,6 +75,7 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
         facts = self.facts
         calls = _calls_of(self.job, facts.route)
         seeds = [_seed_of(case) for case in calls] + self.job.seeds.get(facts.location.line, [])
+        self._against_conditions = list(self._find_breaches(seeds))
         if not self.sides.source.start(facts, seeds, self.job.assumptions):
             return
         for case in calls:
@@ -97,6 +101,29 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
             left = len([*self.coverage.source_gaps(), *self.coverage.target_gaps(), *self.coverage.idle_inputs()])
             if left < fewest or tested or not is_aimed:
                 fewest, last_progress = left, number
+
+    def probes(self) -> Iterator[Trial]:
+        yield from super().probes()
+        small = [case for case in self._plain_cases if total_bytes(case) < _MOST_MOVED]
+        if small:
+            case = sorted(small, key=total_bytes)[len(small) // 2]
+            self.remark = "\n  layouts: strided or misaligned, with offsets past 2^31"
+            trial = self._retry(replace(case, is_probe=True))
+            yield trial.with_settings(moves_arrays=True, assumed=self.job.assumptions.layouts)
+            self.remark = ""
+
+    def breaches(self) -> Iterator[tuple[str, Case]]:
+        assumed = self.job.assumptions
+        for case in sorted(self._plain_cases, key=total_bytes)[-1:]:
+            for word in assumed.layouts:
+                yield word, case.with_settings(moves_arrays=True, assumed=assumed.layouts, breaks=word)
+        yield from self._against_conditions
+
+    def _find_breaches(self, seeds: list[Seed]) -> Iterator[tuple[str, Case]]:
+        """A program's tensors follow from its sizes, so only the source can make a case that breaks a condition."""
+        for text in self.job.assumptions.conditions:
+            if case := self.sides.source.case_against(self.facts, seeds, text):
+                yield text, case
 
     def _replay(self, case: Case) -> Trial | None:
         return self.sides.source.replay(case)
@@ -126,7 +153,7 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
         if self.coverage.source_gaps() or not self.coverage.shown:
             return set()
         for kind, line in self.coverage.target_gaps():
-            if kind != "compile-time branch":
+            if kind not in ("compile-time branch", "load's TMA form"):
                 continue
             tested = _tested_for(self.job.target_lines, line)
             if self.sides.source.can_probe(tested):
@@ -168,7 +195,7 @@ def _seed_of(case: Case) -> Seed:
 
 def _tested_for(lines: list[str], line: int) -> set[str]:
     """The names in the test of the `if` whose branch starts on this line."""
-    nodes = list(ast.walk(ast.parse("\n".join(lines))))
+    nodes = list(ast.walk(syntax_tree("\n".join(lines))))
     ifs = (node for node in nodes if isinstance(node, ast.If))
     tests = [node.test for node in ifs if any(block and block[0].lineno == line for block in (node.body, node.orelse))]
     imported = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from translate.gate import tensors
 from translate.gate.case import Array, Case, changed_values
-from translate.gate.finders.factory import calling, real_calls
+from translate.gate.finders.factory import calling, layouts, real_calls
 from translate.gate.observation import CallLog, Observation
 from translate.gate.side import EXAMPLE_MODE, LaunchSide
 from translate.gate.toolkits import Mode, OnLaunch, Run
@@ -46,7 +46,9 @@ class FactorySide(LaunchSide):
         arrays = {name: placed[name] for name in case.arrays()}
 
         def on_launch(kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
-            run = self.runner.simulate(kernel, tensors.as_grid(grid), self._as_arrays(kernel, arguments), mode)
+            named, settings = self._as_arrays(kernel, arguments), case.settings
+            with layouts.moved(named, settings) if settings.moves_arrays else contextlib.nullcontext(named) as given:
+                run = self.runner.simulate(kernel, tensors.as_grid(grid), given, mode)
             _add_run(found, run, arrays)
 
         with self._launching(on_launch), self.blaming("rejected"):

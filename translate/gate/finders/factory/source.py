@@ -26,6 +26,8 @@ from translate.workers import loading
 PRELOAD = ("translate.gate.finders.factory.side", "torch.fx.experimental.symbolic_shapes")
 _CALLS_KEPT = 8  # of each program, from the examples
 
+_TRIES_AGAINST = 4
+
 
 class FactorySource(LaunchSide):
     def __init__(self, file: loading.Subject, arch: str, whole: bool, on_gpu: bool) -> None:
@@ -71,6 +73,18 @@ class FactorySource(LaunchSide):
             if self._explorer.is_too_large() and self._builder.flow.vary(numbers):
                 self._explorer = Explorer(self, self._builder, self._builder.start(seeds) or found, seeds)
         return bool(found)
+
+    def case_against(self, facts: KernelFacts, seeds: list[Seed], condition: str) -> Case | None:
+        """One that breaks a condition, if that is about the program. Afterwards the side has to `start` again."""
+        assumptions = Assumptions([condition])
+        if not self.start(facts, seeds, Assumptions()):
+            return None
+        for number in range(_TRIES_AGAINST):
+            for trial in self.attempt(number, [], set()):
+                answers = assumptions.answers(trial.case.sizes())
+                if not answers.get(condition):
+                    return trial.case if answers else None
+        return None
 
     def replay(self, case: Case) -> Trial | None:
         return self._explorer.replay(case)

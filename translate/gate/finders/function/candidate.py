@@ -108,9 +108,23 @@ class CandidateFinder(FunctionFinder):
             self._step = _Step(HostCall(small, fill), settings[fill], causes.BY_FILL[fill])
             if trial := self.probe(self._step.call, self._step.settings):
                 yield trial
+        yield from self._with_gaps_in_vectors()
         yield from self._with_other_scalars()
         if reference.size(reference.largest) > AFFORDABLE and not self.sides.real_target:
             self._account_for_full_size()
+
+    def _with_gaps_in_vectors(self) -> Iterator[Trial]:
+        """Triton code commonly takes a vector to be packed. One that reads the stride has to use it rightly."""
+        places = (place for _, place in self.reference.numbers[self._small.call])
+        vectors = [place.name for place in places if place.rank == 1]
+        if (
+            vectors
+            and self.job.target.language == "triton"
+            and self.sides.target.asks_for_strides(self._small, vectors)
+        ):
+            self._step = _Step(HostCall(self._small, "normal", "interleaved"), TUNED, "it ignores a vector's stride")
+            if trial := self.probe(self._step.call, self._step.settings):
+                yield trial
 
     def _with_other_scalars(self) -> Iterator[Trial]:
         for name, others in list(self.reference.other_scalars(self._small).items())[:_MOST_SCALARS]:

@@ -19,6 +19,7 @@ from translate.gate.machine_code import Binary
 from translate.gate.observation import Observation, Prepared, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.samples import Sample
 from translate.gate.toolkits import modules_for
 from translate.workers import remote
 from translate.workers.worker import Answer
@@ -88,6 +89,11 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
 
     def note(self, expectation: Expectation, found: Observation) -> None:
         self.has_dropout |= expectation.trial.reference.log.dropouts > 0
+
+    def completed(self, sample: Sample) -> Sample | None:
+        call = sample.case.call
+        outline = self.reference.outline(call.sizing) if call and not call.scalars else None
+        return replace(sample, outline=outline) if outline else None
 
     def _to_reproduce(self, settings: RunSettings) -> RunSettings:
         return settings

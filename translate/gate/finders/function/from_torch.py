@@ -1,20 +1,28 @@
 """The cases for our own translation of a torch function."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
+from translate.core.assumptions import ALIGNED, CONTIGUOUS
 from translate.core.failure import Failure
-from translate.gate import policy
-from translate.gate.case import HostCall, RunSettings, Sizing
+from translate.gate import in_worker, policy
+from translate.gate.case import Case, HostCall, RunSettings, Sizing, has_room_for_huge_strides
 from translate.gate.compare import Expectation
 from translate.gate.comparison import Difference
-from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder
+from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder, load
 from translate.gate.finders.function.narrowing import NarrowSizes, has_own_widths
-from translate.gate.finders.function.records import ANY_INTEGERS
+from translate.gate.finders.function.records import ANY_INTEGERS, FILLS_BY_ROLE, SMALL_WEIGHTS
+from translate.gate.finders.function.reference import Reference
 from translate.gate.finders.function.small_sizes import SmallSizes
-from translate.gate.observation import Observation, Trial
+from translate.gate.job import Job
+from translate.gate.observation import CallLog, Observation, Trial
+from translate.gate.pool import WorkerPool
+from translate.gate.values import FLUSHABLE
+from translate.workers import remote
 
 _AS_GIVEN = 2**18  # the most elements that an example may have to be simulated as it is
 _AT_ALL = 2**26  # and that a shrunken call may have
@@ -22,15 +30,36 @@ _NARROW_ENOUGH = 2**22  # with the outputs of its layers
 _PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked", "subnormal")
 _PROBE_STEPS = 100_000  # of the simulator, for all probes together
 _FEWEST_PROBES = 2
+_SHORT_STEPS = 20_000  # a model whose cheapest case takes more gets no extreme sizes
+_LONG_ENOUGH = 2**20  # elements of a call with many rows
+_BREAKING_LAYOUTS = {CONTIGUOUS: "interleaved", ALIGNED: "misaligned"}
+_GROWTHS = (1, 2, 64, 1024)  # of a size, to break a condition
 _PackedCall = functools.partial(HostCall, layout="packed")
 
 
 class FromTorchFinder(FunctionFinder):
     policy = policy.FROM_TORCH
+    _sizes: SmallSizes
+    _smallest: Sizing  # in that search's own numbers
     _ragged: Sizing
     _loose_on: frozenset[str] = frozenset()
     _takes_strides = True
     _has_timed_fill = False
+
+    def __init__(
+        self, pool: WorkerPool, job: Job, reference: Reference, on_gpu: bool = True, builds_ahead: bool = False
+    ) -> None:
+        """If it `builds_ahead`, one more worker makes the machine code while the cases are simulated."""
+        builder = load(pool, job, reference, is_source=False, on_gpu=False) if builds_ahead else None
+        super().__init__(pool, job, reference, on_gpu)
+        with job.explaining():
+            self._built = remote.later(builder.result().build, reference.at_full_size()) if builder else None
+
+    def build(self, case: Case) -> CallLog:
+        return self._built.result() if self._built else super().build(case)
+
+    def other_real_sizes(self) -> list[Case]:
+        return self.reference.at_other_sizes(self.timed_fill)
 
     def trials(self) -> Iterator[Trial]:
         for call, settings in self._calls():
@@ -45,15 +74,22 @@ class FromTorchFinder(FunctionFinder):
         for given in reference.given[:MOST_CALLS]:
             if reference.size(given) <= _AS_GIVEN:
                 yield _PackedCall(given, "given"), usual
-        sizes, smallest = self._search_for_sizes()
+        sizes, smallest = self._sizes, self._smallest = self._search_for_sizes()
         ragged = self._ragged = sizes.for_calling(smallest)
         if (count := reference.size(ragged)) > _AT_ALL:
             message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
             raise self.comparison.refusal("G203", message, 0, "Give a smaller --example.")
         yield from self._on_each_path(sizes, smallest)
+        if len(reference.matrices(ragged)) > 1:  # the rounding of a large product would hide what is done with it
+            yield _PackedCall(ragged, SMALL_WEIGHTS), RunSettings(falls_back=True)
         for fill in ("wide", "small", "uniform", "large positive"):
             if self.coverage.unshown_results():
                 yield _PackedCall(ragged, fill), usual
+        # A path is not covered if the source is ill-conditioned or NaN on the values that it got.
+        has_gaps = self._has_timed_fill and self.coverage.target_gaps()
+        for call, settings in self._on_each_path(sizes, smallest) if has_gaps else ():
+            if self.coverage.target_gaps() and call.fill != self.timed_fill:
+                yield replace(call, fill=self.timed_fill), settings
         for call, settings in self._on_each_path(sizes, smallest) if self.coverage.unshown_results() else ():
             if not self.coverage.is_complete():
                 yield replace(call, keeps_casts=True), settings
@@ -65,18 +101,82 @@ class FromTorchFinder(FunctionFinder):
         if not self._takes_strides:
             yield _PackedCall(ragged, "normal"), RunSettings(falls_back=True)
         yield _PackedCall(sizes.for_calling(sizes.shrunk(is_aligned=True)), "uniform"), RunSettings()
-        yield _PackedCall(sizes.for_calling(sizes.separated(smallest)), "normal"), RunSettings(has_small_tiles=True)
+        # A launcher may build a kernel for open sizes once it has met two.
+        layout = "strided" if self._takes_strides and self._steps() <= _SHORT_STEPS else "packed"
+        yield (
+            HostCall(sizes.for_calling(sizes.separated(smallest)), "normal", layout),
+            RunSettings(has_small_tiles=True),
+        )
+
+    def _steps(self) -> int:
+        """Of the simulator, on the cheapest case so far."""
+        return min((sum(each.steps for each in log.launches) for log in self.comparison.logs), default=0)
 
     def probes(self) -> Iterator[Trial]:
-        """At sizes whose kernels are compiled. A long model gets the first few."""
+        """At sizes whose kernels are compiled. A long model gets the first few, and a short one other sizes too."""
+        steps = self._steps()
+        for fill in self._probe_fills()[: max(_PROBE_STEPS // max(steps, 1), _FEWEST_PROBES)]:
+            call = HostCall(self._ragged, fill, self._layout_for(fill))
+            if trial := self.probe(call, RunSettings(falls_back=True)):
+                yield trial
+        for sizing, layout in self._extreme_sizes() if steps <= _SHORT_STEPS else ():
+            call = HostCall(sizing, "normal", layout if self._takes_strides else "packed")
+            if trial := self.probe(call, RunSettings()):
+                yield trial
+
+    def breaches(self) -> Iterator[tuple[str, Case]]:
+        assumed, ragged = self.job.assumptions, self._ragged
+        if not (assumed.layouts or assumed.conditions):
+            return
+        usual = self.reference.usual(ragged).case
+        is_scalar = all(math.prod(each.shape) == 1 for each in usual.arrays().values())
+        for word in () if is_scalar else assumed.layouts:
+            yield word, replace(usual, call=HostCall(ragged, layout=_BREAKING_LAYOUTS[word]))
+        wanting = set(assumed.conditions)
+        for positions, growth in itertools.product(ragged.groups(), _GROWTHS if wanting else ()):
+            sizing = ragged.resized(positions, ragged.numbers[positions[0]] + growth)
+            for text in wanting.intersection(self.reference.conditions_broken_by(sizing)):
+                if trial := self.reference.trial(_PackedCall(sizing), is_whole=False):
+                    wanting.remove(text)
+                    yield text, trial.case
+
+    def _extreme_sizes(self) -> Iterator[tuple[Sizing, str]]:
+        """Each with a layout that the host code passes on as it is."""
+        if longer := self._with_many_rows():
+            yield longer, "misaligned"
+        if (collapsed := self._sizes.collapsed(self._smallest)) != self._smallest:
+            yield self._sizes.for_calling(collapsed), "sliced"
+
+    def _probe_fills(self) -> list[str]:
         fills = [ANY_INTEGERS] if self.reference.has_integer_data(self._ragged) else []
         fills += [fill for fill in _PROBES if fill not in self._loose_on]
         if self.job.backward:
             fills = [fill for fill in fills if fill != "infinite"]
-        steps = min(sum(each.steps for each in log.launches) for log in self.comparison.logs)
-        for fill in fills[: max(_PROBE_STEPS // max(steps, 1), _FEWEST_PROBES)]:
-            if trial := self.probe(_PackedCall(self._ragged, fill), RunSettings(falls_back=True)):
-                yield trial
+        # A product of two subnormals is zero, whether or not an earlier kernel flushed them.
+        has_earlier_kernels = all(len(log.launches) > 1 for log in self.comparison.logs)
+        if has_earlier_kernels and sum(dtype in FLUSHABLE for dtype in self.reference.matrices(self._ragged)) > 1:
+            fills += [fill for fill in FILLS_BY_ROLE if fill != SMALL_WEIGHTS]
+        return fills
+
+    def _layout_for(self, fill: str) -> str:
+        """Two probes also go through the kernel that packs strided inputs."""
+        if self._takes_strides and fill == "zeros" and has_room_for_huge_strides():
+            return "far apart"
+        return "interleaved" if self._takes_strides and fill == "subnormal" else "packed"
+
+    def _with_many_rows(self) -> Sizing | None:
+        """The smallest call in which the product or attention that comes nearest to it has many tiles of rows."""
+        target, sizes = cast("in_worker.TranslationSide", self.sides.target), self._sizes
+        shortfalls = target.shortfalls(self._ragged)
+        if not (nearest := min((each for each in shortfalls if each > 1), default=0)):
+            return None
+        position = shortfalls.index(nearest)
+        options = map(sizes.for_calling, sizes.lengthened(self._smallest, math.ceil(nearest) | 1))
+        for longer in sorted(options, key=self.reference.size):
+            is_affordable = self.reference.size(longer) <= _LONG_ENOUGH
+            if is_affordable and any(each <= 1 for each in target.shortfalls(longer)[position : position + 1]):
+                return longer
+        return None
 
     def _search_for_sizes(self) -> tuple[SmallSizes, Sizing]:
         """With the smallest ragged sizes that it found."""

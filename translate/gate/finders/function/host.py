@@ -5,6 +5,7 @@ import math
 import operator
 import pickle
 from collections.abc import Callable, Iterator
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -60,6 +61,9 @@ class Host(Side):
         elif self.options.portable_calls:
             with self.blaming("example"):
                 self.subject.adopt_calls(pickle.loads(self.options.portable_calls))
+
+    def _loaded(self) -> ModuleType:
+        return self.subject.module
 
     def patched(self) -> str:
         """The name of a timer or a part of the gate that the file has replaced, or ""."""

@@ -49,12 +49,15 @@ def kept(seed: np.ndarray[Any, Any], count: int, probability: float) -> np.ndarr
 class ReferenceMode(TorchDispatchMode):
     """With `noise`, what is summed or multiplied is first moved by that share, as one more rounding would move it."""
 
+    only_observes = True  # or else output from torch would refuse to be the source of `tune`
+
     def __init__(
         self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False, keeps_casts: bool = False
     ) -> None:
         super().__init__()
         self.draws = 0
         self.loose_on: set[str] = set()
+        self.spreads_nan = False
         self._is_wide, self._noise, self._truncates = is_wide, noise, truncates
         self._kept_casts = (*_FLOAT8, torch.float16, torch.bfloat16) if keeps_casts else _FLOAT8
         self._has_softmax = False
@@ -78,9 +81,10 @@ class ReferenceMode(TorchDispatchMode):
         is_strided = name == "convolution" and (args[6] or max(args[3]) > 1)
         is_attention = "attention" in name or (name == "bmm" and self._has_softmax)
         self._has_softmax |= "softmax" in name
-        if is_strided or is_attention or name == "convolution_backward":
+        self.spreads_nan |= bool(is_strided)
+        if is_attention or name == "convolution_backward":
             self.loose_on |= {"nan", "infinite"}
-        if any(word in name for word in _LOOSE_ON_INFINITY):
+        if is_strided or any(word in name for word in _LOOSE_ON_INFINITY):
             self.loose_on.add("infinite")
         if "shift" in name and isinstance(args[-1], torch.Tensor):
             counts = args[-1].long()

@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 INTEGER_POISON = 91  # what new memory holds, where floats hold NaN
 ANY_INTEGERS = "whole-range integer"  # a fill, for those of a call's integers that are data
+# Fills for a call with several matrices among its arguments: of the first, of the later ones, and of its vectors.
+SMALL_WEIGHTS = "small-weight"
+FILLS_BY_ROLE = {
+    SMALL_WEIGHTS: ("normal", "small", "normal"),
+    "subnormal-data": ("fading", "normal", "blank"),
+    "subnormal-weight": ("normal", "subnormal", "blank"),
+}
 Shapes = dict[str, tuple[int, ...]]
 
 

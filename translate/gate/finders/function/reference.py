@@ -2,9 +2,11 @@
 
 import ast
 import contextlib
+import itertools
 import math
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,15 @@ from translate.core.assumptions import Sizes
 from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
 from translate.gate import in_worker
-from translate.gate.case import Case, HostCall, Scalar, Sizing, is_float
+from translate.gate.assumed_layouts import aligned_length
+from translate.gate.case import Case, HostCall, Scalar, Sizing, is_float, numpy_dtype
 from translate.gate.finders.function import size_names
 from translate.gate.finders.function.records import CallOptions, Shapes
 from translate.gate.finders.function.small_sizes import elements
 from translate.gate.job import Job
 from translate.gate.observation import CallLog, Trial
 from translate.gate.pool import WorkerPool
+from translate.gate.samples import CallOutline
 from translate.workers import remote
 
 AFFORDABLE = 2**22  # the most elements that a call may have to be simulated
@@ -47,6 +51,8 @@ class Reference:
             self._entries = _entries_of(self.job) if self.job.assumptions.conditions else []
             for sizing in self.given if self.job.assumptions.conditions else ():
                 self._require_assumed(sizing)
+            self._examples = [self._side.layouts(each.call) for each in self.given if self.job.assumptions.layouts]
+            self._require_assumed_layouts()
             for sizing in () if self.job.is_translation else self.given:
                 if self.shapes(sizing) is None:
                     self._side.require(sizing)  # raises the reason
@@ -71,10 +77,44 @@ class Reference:
                 advice = f"That example has {', '.join(f'{name} = {value}' for name, value in sizes.items())}."
                 raise refuse("T004", f"--assume {text!r} {problem}", self.job.in_source(0), advice)
 
+    def _require_assumed_layouts(self) -> None:
+        for each in itertools.chain.from_iterable(self._examples):
+            itemsize = numpy_dtype(each["dtype"]).itemsize
+            if word := self.job.assumptions.broken_by_layout(each["shape"], each["strides"], itemsize):
+                advice = f"That example has a {each['dtype']}{each['shape']} with the strides {each['strides']}."
+                raise refuse("T004", f"--assume {word!r} does not hold of an example", self.job.in_source(0), advice)
+
+    def _has_aligned_rows(self, sizing: Sizing) -> bool:
+        """A sizing's last numbers are the shapes of its call's tensors, which are laid out without gaps."""
+        numbers = list(sizing.numbers)
+        for each in reversed(self._examples[sizing.call]):
+            shape = [numbers.pop() for _ in each["shape"]][::-1]
+            if math.prod(shape[:-1]) > 1 and aligned_length(shape[-1], each["dtype"]) != shape[-1]:
+                return False
+        return True
+
+    def _as_assumed(self, call: HostCall) -> HostCall:
+        assumed = self.job.assumptions
+        is_ruled_out = assumed.is_contiguous and call.has_gaps
+        is_ruled_out |= assumed.is_aligned and call.layout not in ("packed", "sliced", "interleaved")
+        return replace(call, layout="packed") if is_ruled_out else call
+
+    def conditions_broken_by(self, sizing: Sizing) -> list[str]:
+        with self._asking():
+            answers = self.job.assumptions.answers(self._named_sizes(sizing))
+        return [text for text, holds in answers.items() if not holds]
+
     def at_full_size(self, fill: str = "uniform") -> Case:
         """The largest example, with no values."""
+        return self._without_values(self.largest, fill)
+
+    def at_other_sizes(self, fill: str = "uniform") -> list[Case]:
+        """The other examples, likewise."""
+        return [self._without_values(each, fill) for each in self.given if each != self.largest]
+
+    def _without_values(self, sizing: Sizing, fill: str) -> Case:
         layout = "packed" if self.job.is_translation else "given"
-        return Case.of_call(self.job.kernels[0].name, HostCall(self.largest, fill, layout))
+        return Case.of_call(self.job.kernels[0].name, HostCall(sizing, fill, layout))
 
     def shapes(self, sizing: Sizing) -> Shapes | None:
         """None where the source rejects the sizes, or the user's assumptions do."""
@@ -82,14 +122,20 @@ class Reference:
             with self._asking() as side:
                 assumed = self.job.assumptions
                 is_allowed = not assumed.conditions or assumed.allow(self._named_sizes(sizing))
+                is_allowed &= not assumed.is_aligned or self._has_aligned_rows(sizing)
                 self._shapes[sizing] = side.shapes(sizing) if is_allowed else None
         return self._shapes[sizing]
+
+    def outline(self, sizing: Sizing) -> CallOutline | None:
+        with self._asking() as side:
+            return side.outline(sizing)
 
     def size(self, sizing: Sizing) -> int:
         return elements(self.shapes(sizing) or {})
 
     def answer(self, call: HostCall, is_whole: bool = True) -> Trial | Failure:
         """Other right answers take several more runs, so a trial has them only once it is asked for whole."""
+        call = self._as_assumed(call)
         with self._asking() as side:
             if call not in self._answers or (is_whole and call not in self._whole):
                 try:
@@ -120,6 +166,10 @@ class Reference:
     def has_integer_data(self, sizing: Sizing) -> bool:
         with self._asking() as side:
             return side.has_integer_data(sizing.call)
+
+    def matrices(self, sizing: Sizing) -> list[str]:
+        with self._asking() as side:
+            return side.matrices(sizing.call)
 
     def replay(self, case: Case) -> Trial:
         with self._asking() as side:

@@ -1,10 +1,13 @@
 """A file whose host function is being judged or timed, in a worker. It is never sent the right answers."""
 
 import math
+import sys
 import zlib
 from typing import Any
+from unittest import mock
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from translate.core.failure import Failure
 from translate.gate import tensors, timing
@@ -19,9 +22,23 @@ from translate.gate.finders.function.values import laid_out, random_on_gpu, vari
 from translate.gate.observation import CallLog, Observation, Prepared
 from translate.gate.side import allow_tuning
 from translate.gate.toolkits import Mode
+from translate.gate.toolkits.variants import SupportCode
 from translate.workers import loading
 
 _COMPARED = 2**18  # elements of each result, at the example's own sizes
+
+
+class _StrideWatch(TorchFunctionMode):
+    only_observes = True  # or else a translation of torch would refuse to run under it
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.asked: list[torch.Tensor] = []  # for their strides
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.stride:
+            self.asked.append(args[0])
+        return func(*args, **kwargs or {})
 
 
 class FunctionSide(Host):
@@ -47,7 +64,8 @@ class FunctionSide(Host):
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
             if name not in inputs:
                 return like
-            return laid_out(tensors.as_tensor(inputs[name]).to("cuda"), like, call.layout)
+            is_spared = call.layout == "far apart" and name != next(iter(inputs))  # each takes gigabytes of addresses
+            return laid_out(tensors.as_tensor(inputs[name]).to("cuda"), like, "packed" if is_spared else call.layout)
 
         def keep(name: str, made: torch.Tensor) -> torch.Tensor:
             if self.options.shares_host_code:  # our kernels take weights in any layout too
@@ -73,6 +91,31 @@ class FunctionSide(Host):
         """Runs a few blocks of each launch, at any size."""
         allow_tuning(False)
         return self.blank_call(sizing, full_size.sampling)[1]
+
+    def asks_for_strides(self, sizing: Sizing, names: list[str]) -> bool:
+        """Whether its host code reads the stride of each of these arguments."""
+        allow_tuning(False)
+        with _StrideWatch() as watch:
+            found = self.blank_call(sizing)[0]
+        return {storage_of(found[name]) for name in names} <= set(map(storage_of, watch.asked))
+
+    def picked_tiles(self, sizing: Sizing) -> dict[int, list[int]]:
+        """In output from torch, the tiles that each line of host code picks for a product or for attention."""
+        tiles, found = SupportCode(self.subject.module)["Tiles"], dict[int, list[int]]()
+
+        def noting(name: str) -> Any:
+            pick = getattr(tiles, name)
+
+            def noted(*args: Any, **options: Any) -> Any:
+                found[sys._getframe(1).f_lineno] = sizes = list(pick(*args, **options))
+                return sizes
+
+            return mock.patch.object(tiles, name, noted)
+
+        allow_tuning(False)
+        with noting("product"), noting("attention"):
+            self.blank_call(sizing)
+        return found
 
     def _has_changed_earlier_results(self) -> bool:
         now = arrays_of(self._last_results)
@@ -125,11 +168,6 @@ class FunctionSide(Host):
         assert self._timed
         with self.blaming("example"):
             return timing.by_kernel(self._timed[0])
-
-    def launcher_settings(self, kernel: str) -> dict[str, Any]:
-        """What an emitted launcher chose last."""
-        chosen = list(getattr(getattr(self.subject.module, kernel, None), "tuned", {}).values())
-        return dict(chosen[-1]) if chosen else {}
 
     def eager_work(self, sizing: Sizing) -> list[dict[str, Any]]:
         with self.blaming("example"), WorkCounter() as counter:

@@ -5,14 +5,13 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from translate.core.assumptions import NoValue, Sizes, value_of
-
-_KEEP_SHAPE = ("contiguous", "clone", "detach", "to", "cuda", "float", "half", "bfloat16")
+from translate.core.assumptions import KEEP_SHAPE, NoValue, Sizes, value_of
+from translate.source.python_files import syntax_tree
 
 
 def entry_in(lines: Sequence[str], name: str) -> ast.FunctionDef | None:
     """A file's function of that name, or its class's `forward`."""
-    found = next((each for each in ast.parse("\n".join(lines)).body if getattr(each, "name", "") == name), None)
+    found = next((each for each in syntax_tree("\n".join(lines)).body if getattr(each, "name", "") == name), None)
     if isinstance(found, ast.ClassDef):
         found = next((each for each in found.body if getattr(each, "name", "") == "forward"), None)
     return found if isinstance(found, ast.FunctionDef) else None
@@ -41,7 +40,7 @@ def _assign(target: ast.expr, value: ast.expr, scope: dict[str, Any]) -> None:
         case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
             for pair in zip(targets, values, strict=True):
                 _assign(*pair, scope)
-        case ast.Name(name), ast.Call(ast.Attribute(ast.Name(tensor), method)) if method in _KEEP_SHAPE:
+        case ast.Name(name), ast.Call(ast.Attribute(ast.Name(tensor), method)) if method in KEEP_SHAPE:
             if f"{tensor}.shape" in scope:
                 scope[f"{name}.shape"] = scope[f"{tensor}.shape"]
         case _:

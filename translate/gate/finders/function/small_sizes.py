@@ -73,7 +73,8 @@ class SmallSizes:
     def _wish(self, order: int, positions: Sequence[int], is_aligned: bool) -> int:
         """The length to shrink to. It varies with the group's `order`, so that unequal sizes stay unequal."""
         is_leading = all(self._places[at].tensor >= 0 and self._places[at].axis == 0 for at in positions)
-        if self._rank > 2 and is_leading:  # a batch
+        has_data = any(self._places[at].tensor == 0 for at in positions)  # a weight's first axis is its channels
+        if self._rank > 2 and is_leading and has_data:  # a batch
             return 3
         longest = _LONGEST[self._rank]
         wish = longest - (1, 3, 2, 5)[order % 4] * (1 + longest // 16) + 1
@@ -86,9 +87,29 @@ class SmallSizes:
         rising = {wish * n // 2 // grain * grain for n in (2, 3, 4, 6, 10)}
         multiples = {each * max(-(-wish // each), 2) for each in others if not value % each}
         halves = {value >> n for n in range(1, 32) if not value % 2**n and value >> n >= wish}
-        strides = {n * (value & -value) for n in (2, 3)}  # as an image that is halved again and again needs
+        # As an image that is halved again and again needs:
+        strides = {each for n in (2, 3) if (each := n * (value & -value)) >= wish}
         options = sorted(each for each in rising | multiples | halves | strides if 1 < each < value)
         return next(filter(None, (self._with(sizing, positions, each) for each in options)), None)
+
+    def _groups(self, sizing: Sizing) -> list[list[int]]:
+        """The positions of each size. Shrinking may have made two of them equal."""
+        pairs = list(zip(self.given.numbers, sizing.numbers, strict=True))
+        return [[at for at, each in enumerate(pairs) if each == pair] for pair in dict.fromkeys(pairs) if pair[1] > 1]
+
+    def lengthened(self, sizing: Sizing, factor: int) -> list[Sizing]:
+        """Each size in turn, `factor` times as long. So it keeps its divisors."""
+        options = (self._with(sizing, group, factor * sizing.numbers[group[0]]) for group in self._groups(sizing))
+        return [each for each in options if each]
+
+    def collapsed(self, sizing: Sizing) -> Sizing:
+        """Each of the arguments' sizes is 1, wherever both sides take that."""
+        for group in self._groups(sizing):
+            other = sizing.resized(group, 1)
+            is_of_arguments = all(self._places[at].tensor >= 0 for at in group)
+            if is_of_arguments and self._shapes(self.for_calling(other)) and self._takes(self.for_calling(other)):
+                sizing = other
+        return sizing
 
     def separated(self, sizing: Sizing) -> Sizing:
         """Other sizes again, in which numbers that need not be equal are not."""

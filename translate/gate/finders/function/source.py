@@ -20,11 +20,12 @@ from translate.gate.compare import results_differ
 from translate.gate.finders.function import acts, alternatives, scalars
 from translate.gate.finders.function.host_watch import LIBRARIES, POISONS
 from translate.gate.finders.function.modes import ReferenceMode
-from translate.gate.finders.function.records import ANY_INTEGERS, CallOptions, Place, Shapes
+from translate.gate.finders.function.records import ANY_INTEGERS, FILLS_BY_ROLE, CallOptions, Place, Shapes
 from translate.gate.finders.function.side import FunctionSide
 from translate.gate.finders.function.subject import Maker, Tensors, arrays_of
-from translate.gate.finders.function.values import generator, laid_out, may_be_data, random_values, varied
+from translate.gate.finders.function.values import generator, is_matrix, laid_out, may_be_data, random_values, varied
 from translate.gate.observation import CallLog, Observation, Trial
+from translate.gate.samples import CallOutline
 from translate.gate.side import allow_tuning
 from translate.gate.toolkits import Mode
 from translate.gate.values import any_integers, small_integers
@@ -100,6 +101,12 @@ class FunctionSource(FunctionSide):
                 return _shapes_of(self.blank_call(sizing)[0])
         return None
 
+    def outline(self, sizing: Sizing) -> CallOutline | None:
+        """None if an argument is more than tensors and plain values."""
+        with contextlib.suppress(Exception):
+            return self.subject.outline(sizing)
+        return None
+
     def trial(self, call: HostCall, is_whole: bool) -> Trial:
         """Raises where the source is not defined. Unless `is_whole`, the other right answers are left out."""
         self._count += 1
@@ -129,6 +136,7 @@ class FunctionSource(FunctionSide):
         real = self._examples[number].tensors() if self._examples else []
         given = self.subject.calls[number].tensors()
         pairs = zip(given, real, strict=False)
+        first_matrix = next(filter(is_matrix, given), None)
         self._data = set()
         originals = {id(like): each for like, each in pairs if not isinstance(each, FakeTensor)}
 
@@ -139,6 +147,9 @@ class FunctionSource(FunctionSide):
             if may_be_data(originals.get(id(like), like), given):
                 self._data.add(name)
             fill = "normal" if name.startswith("the ") or call.fill in ("given", ANY_INTEGERS) else call.fill
+            if fill in FILLS_BY_ROLE:
+                first, later, vectors = FILLS_BY_ROLE[fill]
+                fill = first if like is first_matrix else later if is_matrix(like) else vectors
             return random_values(shape, like.dtype, fill, limit or 10)
 
         return values
@@ -191,6 +202,10 @@ class FunctionSource(FunctionSide):
         given = self.subject.calls[number].tensors()
         return any(may_be_data(each, given) for each in given)
 
+    def matrices(self, number: int) -> list[str]:
+        """The dtype of each argument that has floats on several axes."""
+        return [tensors.dtype_name(each) for each in self.subject.calls[number].tensors() if is_matrix(each)]
+
     def _trial(self, call: HostCall, inputs: Tensors, values: Maker | None, is_whole: bool) -> Trial:
         expected, log = self._run(call, inputs, values)
         if values and call.fill == ANY_INTEGERS:
@@ -209,6 +224,8 @@ class FunctionSource(FunctionSide):
             trial.in_float64 = Observation(precise)
         if not self.options.shares_host_code:
             self._leave_extremes_open(trial, call, inputs)
+        elif call.fill == "nan" and log.spreads_nan:  # the kernels may add a NaN, and may not lose one
+            _leave_open(trial, {name: np.asarray(expected[name] == expected[name]) for name in trial.reference.writers})
         return trial
 
     def _run(
@@ -231,7 +248,7 @@ class FunctionSource(FunctionSide):
             instance = self.subject.instance(call.sizing, make, keep, call.scalars)
         with ReferenceMode() as mode:
             found, log = self.call(instance, make, acts.simulating(replace(self._usual_mode, **changes)), poison)
-        log.dropouts, log.loose_on = mode.draws, mode.loose_on
+        log.dropouts, log.loose_on, log.spreads_nan = mode.draws, mode.loose_on, mode.spreads_nan
         return arrays_of(found), log
 
     def _add_answers_of_kernels(self, trial: Trial, call: HostCall, inputs: Tensors, is_whole: bool) -> None:

@@ -13,10 +13,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
-from translate.gate.case import Array, Scalar, Sizing
+from translate.gate.case import Array, DTypeInput, Scalar, Sizing
 from translate.gate.finders.function.records import Place
 from translate.gate.finders.function.scalars import OF_THE_MODULE, scalars_in, with_scalars
 from translate.gate.finders.function.values import narrowed
+from translate.gate.samples import CallOutline, TensorName
 from translate.gate.tensors import copy_of
 from translate.workers import calls, loading
 
@@ -312,6 +313,32 @@ class Subject:
         for part, like in zip(model.modules(), call.model.modules(), strict=True):
             part.training = like.training
         return model
+
+    def outline(self, sizing: Sizing) -> CallOutline:
+        """Raises TypeError for a call that cannot be written down."""
+
+        def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+            return torch.empty(shape, dtype=like.dtype, device="meta")
+
+        def plain(leaf: Any) -> Any:
+            if isinstance(leaf, torch.dtype):
+                return DTypeInput(str(leaf).removeprefix("torch."))
+            if type(leaf) in (int, float, bool, str, type(None)):
+                return leaf
+            if id(leaf) not in names:
+                raise TypeError(f"{type(leaf).__name__} has no literal")
+            return TensorName(names[id(leaf)])
+
+        call, numbers = self.calls[sizing.call], iter(sizing.numbers)
+        with torch.device("meta"):
+            instance = self.instance(sizing, make, lambda name, made: made, has_values=False)
+        names = {id(tensor): name for name, tensor in instance.tensors.items()}
+        modes = {part.training for part in call.model.modules()} if call.model is not None else set()
+        if len(modes) > 1:
+            raise TypeError("only some of its layers are training")
+        made_with = pytree.tree_map(plain, _with_integers(call.made_with, lambda _: next(numbers))) if modes else None
+        arguments = pytree.tree_map(plain, instance.arguments)
+        return CallOutline(arguments, made_with, any(modes), instance.is_grad_enabled, instance.learned)
 
     def meta_tensors(self, sizing: Sizing, with_gradients: bool = False, with_layers: bool = False) -> Tensors:
         """The results of a call on tensors that have no memory. `with_layers` adds those of a module's parts."""

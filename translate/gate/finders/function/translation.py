@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
@@ -15,6 +16,9 @@ from translate.gate.observation import CallLog, Launched, Observation
 from translate.gate.toolkits import Mode
 from translate.gate.toolkits.launches import Built, Launch
 from translate.workers import loading
+
+# A product's blocks go in bands of 8 tiles of 64 rows, and attention takes up to 128 queries at a time.
+_TELLING_ROWS = {"product": 9 * 64 + 1, "attention": 128 + 1}
 
 
 class TranslationSide(FunctionSide):
@@ -67,10 +71,13 @@ class TranslationSide(FunctionSide):
     def _mode(self, settings: RunSettings) -> Mode:
         return Mode(checks_barriers=True, checks_races=True, falls_back=settings.falls_back, max_steps=acts.MAX_STEPS)
 
-    def run(self, case: Case) -> Observation:
-        # The support code's `Tiles`, whose name may have been changed to avoid one of the user's.
+    def _tiles(self) -> Any:
+        """The support code's `Tiles`, whose name may have been changed to avoid one of the user's."""
         classes = (each for each in vars(self.subject.module).values() if isinstance(each, type))
-        tiles: Any = next(each for each in classes if hasattr(each, "covering"))
+        return next(each for each in classes if hasattr(each, "covering"))
+
+    def run(self, case: Case) -> Observation:
+        tiles = self._tiles()
         tiles.is_checked = case.settings.has_small_tiles
         try:
             return super().run(case)
@@ -80,6 +87,23 @@ class TranslationSide(FunctionSide):
     def require(self, sizing: Sizing) -> None:
         with self.blaming("example"), self._intercepting(lambda launch: None):
             self.subject.meta_tensors(sizing)
+
+    def shortfalls(self, sizing: Sizing) -> list[float]:
+        """For each product and attention, how many times as many rows it needs to take every turn of its loops."""
+        tiles, found = self._tiles(), []
+
+        def noting(name: str) -> Any:
+            pick = getattr(tiles, name)
+
+            def noted(rows: int, *args: Any, **options: Any) -> Any:
+                found.append(_TELLING_ROWS[name] / rows)
+                return pick(rows, *args, **options)
+
+            return mock.patch.object(tiles, name, noted)
+
+        with noting("product"), noting("attention"), self.blaming("example"), self._intercepting(lambda launch: None):
+            self.subject.meta_tensors(sizing, self.options.backward)
+        return found
 
     def build(self, case: Case, measures: bool = False) -> CallLog:
         assert case.call

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from translate.gate.case import mapped, packed_strides
 from translate.gate.values import floats
 
 _LOOKED_AT = 2**16  # of an example's integers
@@ -26,8 +27,18 @@ def random_values(shape: tuple[int, ...], dtype: torch.dtype, fill: str, limit: 
     """Integers stay under `limit`, since they may be indices."""
     if not dtype.is_floating_point:
         return torch.randint(0, 2 if dtype == torch.bool else limit, shape).to(dtype)
+    if fill == "blank":
+        return torch.zeros(shape, dtype=dtype)
+    if fill == "fading":  # ever deeper among the subnormals, so that a result which magnifies them has some too
+        scales = 2.0 ** -torch.tensor([0.0, 10.0, 5.0])[torch.arange(shape[0]) % 3]
+        subnormal = random_values(shape, dtype, "subnormal", limit).float()
+        return (subnormal.movedim(0, -1) * scales).movedim(-1, 0).to(dtype)
     drawn = floats(generator(), shape, fill, str(dtype).removeprefix("torch."))
     return torch.from_numpy(np.asarray(drawn)).float().to(dtype)
+
+
+def is_matrix(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.dim() > 1
 
 
 def generator() -> np.random.Generator:
@@ -89,12 +100,41 @@ def laid_out(values: torch.Tensor, like: torch.Tensor, layout: str) -> torch.Ten
     """A copy in one of `HostCall`'s layouts. `like` is the example's tensor."""
     if layout == "strided":
         return _strided(values)
+    if layout == "misaligned":
+        return _in_mapped_memory(values, packed_strides(values.shape), offset=1)
+    if layout == "sliced":
+        pairs = zip(values.shape, packed_strides(values.shape), strict=True)
+        return _in_mapped_memory(values, tuple(stride if size > 1 else 64 for size, stride in pairs), offset=0)
+    if layout == "interleaved":
+        return _in_mapped_memory(values, tuple(2 * stride for stride in packed_strides(values.shape)), offset=0)
+    if layout == "far apart":
+        return _in_mapped_memory(values, _far_strides(tuple(values.shape)), offset=0)
     keeps_order = layout != "packed" and like.dim() == values.dim()
     order = list(like.dim_order() if keeps_order else range(values.dim()))
     gaps = [3 if layout == "padded" and axis == order[-1] else 0 for axis in range(values.dim())]
     sizes = [size + gap for size, gap in zip(values.shape, gaps, strict=True)]
     room = torch.empty_permuted(sizes, order, dtype=values.dtype, device=values.device)
     return room[tuple(slice(1, -2) if gap else slice(None) for gap in gaps)].copy_(values).detach()
+
+
+def _far_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The last offsets need more than 32 bits, and no stride does."""
+    strides = list(packed_strides(shape))
+    axis = next((axis for axis, size in enumerate(shape) if size > 2), None)
+    if axis is not None:
+        strides[axis] = max(2**31 // (shape[axis] - 1) + 1, math.prod(shape) // shape[axis])
+        strides[:axis] = packed_strides(shape[:axis] + shape[axis + 1 :])[:axis]
+    return tuple(strides)
+
+
+def _in_mapped_memory(values: torch.Tensor, strides: tuple[int, ...], offset: int) -> torch.Tensor:
+    """A copy on the CPU, `offset` elements past an aligned address. Its gaps take no memory."""
+    if not values.numel():
+        return values.clone()
+    last = sum((size - 1) * stride for size, stride in zip(values.shape, strides, strict=True))
+    memory = mapped((offset + last + 1) * values.itemsize)
+    flat = torch.frombuffer(memory, dtype=values.dtype, offset=offset * values.itemsize)
+    return flat.as_strided(values.shape, strides).copy_(values).detach()
 
 
 def _strided(tensor: torch.Tensor) -> torch.Tensor:

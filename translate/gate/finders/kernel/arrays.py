@@ -21,7 +21,17 @@ def make_array(name: str, seed: int, dtype: str, shape: Sequence[int], fill: str
         flat = floats(random, [count], fill, dtype) if is_float(dtype) else _integers(random, count, fill, dtype)
         values = flat.astype(numpy_dtype(dtype)).reshape(shape)
     strides, offset = _layout(np.random.default_rng([seed, len(name), *name.encode()]), tuple(shape), layout)
-    return ArrayInput(dtype, tuple(shape), strides, values, offset * numpy_dtype(dtype).itemsize)
+    array = ArrayInput(dtype, tuple(shape), strides, values, offset * numpy_dtype(dtype).itemsize)
+    return with_huge_stride(array) if layout == "huge" else array
+
+
+def with_huge_stride(array: ArrayInput) -> ArrayInput:
+    """It fits 32 bits, and the last offsets do not. Two of them, since an array may be longer than is needed."""
+    axis = next((axis for axis, size in enumerate(array.shape) if 2 < size <= 4096), None)
+    if axis is None or not has_room_for_huge_strides():
+        return array
+    stride = (2**31 // max(array.shape[axis] - 2, 2) + 32) // 16 * 16
+    return replace(array, strides=(*array.strides[:axis], stride, *array.strides[axis + 1 :]))
 
 
 def with_swapped(array: ArrayInput, old: Any, new: Any) -> ArrayInput:
@@ -63,7 +73,4 @@ def _layout(random: np.random.Generator, shape: tuple[int, ...], layout: str) ->
         step = int(random.integers(least, 4))
     permuted = packed_strides([shape[axis] + 1 for axis in order])
     strides = [step * permuted[int(np.flatnonzero(order == axis)[0])] for axis in range(len(shape))]
-    if layout == "huge" and 2 < shape[0] <= 4096 and has_room_for_huge_strides():
-        # The last offsets need more than 32 bits, and the stride does not.
-        strides[0] = (2**31 // (shape[0] - 1) + 32) // 16 * 16
     return tuple(strides), 0

@@ -100,11 +100,16 @@ class Explorer:
         return simulation.with_influence(self.runner, self.kernel_of(found.case), found, self._influential, mode)
 
     def fitter(self, recipe: Recipe) -> Fitter:
-        return Fitter(self.runner, self.kernel_of, self.facts, self.instance, recipe, self.random.randrange(2**31))
+        return self._fitter(recipe, self.random.randrange(2**31))
 
     def refitter(self, recipe: Recipe, base: Success) -> Fitter:
         """One that makes the arrays of an earlier case again."""
-        return Fitter(self.runner, self.kernel_of, self.facts, self.instance, recipe, base.seed)
+        return self._fitter(recipe, base.seed)
+
+    def _fitter(self, recipe: Recipe, seed: int) -> Fitter:
+        fitter = Fitter(self.runner, self.kernel_of, self.facts, self.instance, recipe, seed)
+        fitter.assumptions = self.assumptions
+        return fitter
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
         case = self.fitter(recipe).case((1, 1, 1))
@@ -162,7 +167,7 @@ class Explorer:
             grid: Grid = (sizes[0], sizes[1], sizes[2])
             if needs_fit:
                 fitter.fit(grid)
-            fitter.respect(self.assumptions)
+            fitter.respect(layout)
             try:
                 case = fitter.case(grid, layout)
                 return fitter, simulation.trial(self.runner, self.kernel_of(case), case, MODE)

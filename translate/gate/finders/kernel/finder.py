@@ -1,16 +1,18 @@
 """Finds cases for a kernel that is launched on a grid, until they cover it and its translation."""
 
-import ast
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from translate.core.assumptions import Assumptions, Sizes
 from translate.core.diagnostics import Diagnostic
 from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
 from translate.gate import in_worker, policy
+from translate.gate.assumed_layouts import as_assumed, breaking, broken_by
 from translate.gate.branches import StaticBranches
-from translate.gate.case import ArrayInput, Case, has_room_for_huge_strides, map_arrays
+from translate.gate.case import ArrayInput, Case, has_room_for_huge_strides, map_arrays, packed_strides
 from translate.gate.compare import Expectation
 from translate.gate.comparison import SMALL_BYTES, Difference
 from translate.gate.finders.kernel import closures, settings, shrinking
@@ -21,6 +23,7 @@ from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
 from translate.simulators.machine import Goal
+from translate.source.python_files import syntax_tree
 from translate.workers import inner_kernels, remote
 from translate.workers.worker import Answer
 
@@ -31,6 +34,7 @@ _MAX_PURSUITS, _FAILURES_IN_A_ROW = 32, 3
 _MAX_INSTANCES = 8
 _MAX_VARIATIONS = 24  # of the module-level values
 _ATTEMPTS_PER_VARIATION = 12
+_MIXED_TRIES = 3  # of one case's arrays with another's constants
 _RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
 
 
@@ -107,7 +111,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     def _inner_kernels(self) -> tuple[list[inner_kernels.InnerKernel], int | None]:
         """The definitions of this name that stand inside other code, and which of them this kernel is."""
-        found = inner_kernels.find(ast.parse("\n".join(self.job.source_lines)), self.facts.name)
+        found = inner_kernels.find(syntax_tree("\n".join(self.job.source_lines)), self.facts.name)
         lines = [each.definition.lineno for each in found]
         return found, lines.index(self.facts.location.line) if self.facts.location.line in lines else None
 
@@ -162,6 +166,46 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     def _retry(self, case: Case) -> Trial:
         return self.sides.source.retry(case)
+
+    def probes(self) -> Iterator[Trial]:
+        yield from super().probes()
+        mixed = (self._with_constants_of(other, case) for case, other in itertools.permutations(self._plain_cases, 2))
+        for probe in itertools.islice(filter(None, mixed), _MIXED_TRIES):
+            try:
+                trial = self._retry(probe)
+            except Failure as failure:
+                if failure.kind not in ("fault", "rejected"):
+                    raise
+            else:
+                yield trial
+                break
+
+    def breaches(self) -> Iterator[tuple[str, Case]]:
+        assumed = self.job.assumptions
+        seen: set[tuple[str, str]] = set()
+        for case in self._plain_cases:  # an optional array is in only some
+            for word, (name, array) in itertools.product(assumed.layouts, case.arrays().items()):
+                if (word, name) not in seen and broken_by(other := breaking(array, word), assumed):
+                    seen.add((word, name))
+                    yield word, _with_arrays(case, {name: other})
+            for text, sizes in assumed.breaches(case.sizes()):
+                if (text, "") not in seen:
+                    seen.add((text, ""))
+                    yield text, _resized(case, sizes, assumed)
+
+    def _with_constants_of(self, other: Case, case: Case) -> Case | None:
+        """The same arrays with smaller tiles, for which a launcher may not reuse what it compiled."""
+        kinds = [[(array.dtype, len(array.shape)) for array in each.arrays().values()] for each in (case, other)]
+        if kinds[0] != kinds[1] or (case.instance, case.closure) != (other.instance, other.closure):
+            return None
+        names = [each.name for each in self.facts.parameters if each.kind == "constant" and not each.captured]
+        constants = {name: other.arguments[name] for name in names}
+        tiles: list[tuple[Any, Any]]
+        tiles = [(constants.get(p.name), case.arguments.get(p.name)) for p in self.facts.parameters if p.tile_size]
+        changes = [(new, old) for new, old in tiles if type(new) is type(old) is int and new != old]
+        if not changes or any(new > old for new, old in changes):
+            return None
+        return replace(case, arguments=case.arguments | constants, is_probe=True)
 
     def _holds_data(self, name: str, case: Case) -> bool:
         """Bit operations also mark an array as one of integers, and their operands are narrow or unsigned.
@@ -234,7 +278,8 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         return f"no input was found that the source accepts; its last objection was: {objection}", line
 
     def _realistic(self, budget: int) -> Case | None:
-        return self.sides.source.realistic(self._hints, self._instance(0), budget)
+        case = self.sides.source.realistic(self._hints, self._instance(0), budget)
+        return case if case and self.allows(case) else None
 
     def for_building(self) -> tuple[list[Case], bool]:
         case = max(self.examples, key=total_bytes, default=None) or self._realistic(0) or self._last_case
@@ -243,10 +288,25 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     @staticmethod
     def conclude_file(pool: WorkerPool) -> None:
-        if not has_room_for_huge_strides():
+        LaunchFinder.conclude_file(pool)
+        if not (has_room_for_huge_strides() or pool.job.assumptions.is_contiguous):
             pool.verdict.unchecked.append("Offsets past 2^31 not checked.")
             message = "offsets past 2^31 were not checked, since the address space is limited"
             pool.verdict.diagnostics.append(Diagnostic("W419", message, pool.job.in_source(0)))
+
+
+def _with_arrays(case: Case, arrays: dict[str, ArrayInput]) -> Case:
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, lambda name, old: arrays.get(name, old)))
+
+
+def _resized(case: Case, sizes: Sizes, assumptions: Assumptions) -> Case:
+    arrays = {}
+    for name, array in case.arrays().items():
+        shape = sizes[f"{name}.shape"]
+        if isinstance(shape, tuple) and shape != array.shape:
+            arrays[name] = as_assumed(ArrayInput(array.dtype, shape, packed_strides(shape), None), assumptions)
+    integers = {name: sizes[name] for name in case.arguments.keys() & sizes.keys()}
+    return _with_arrays(replace(case, arguments=case.arguments | integers), arrays)
 
 
 def _is_stalled(history: list[list[Goal]]) -> bool:

@@ -11,16 +11,18 @@ import numpy as np
 
 from translate.core.assumptions import Assumptions
 from translate.core.facts import KernelFacts
+from translate.gate.assumed_layouts import aligned_length, as_assumed
 from translate.gate.case import ArrayInput, Case, is_float, numpy_dtype
-from translate.gate.finders.kernel.arrays import make_array, with_swapped
+from translate.gate.finders.kernel.arrays import make_array, with_huge_stride, with_swapped
 from translate.gate.finders.kernel.recipes import Recipe, is_array
-from translate.gate.toolkits import Mode, Run, Runner
+from translate.gate.toolkits import Mode, Runner
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 Shapes = dict[str, list[int]]
 KernelOf = Callable[[Case], Any]
 _LIST_LENGTH = 3
+_ROUNDS = 4
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Fitter:
         self.probing = Mode(lenient=True, max_steps=150_000)
         self.blank_floats = False  # for timing, where the values of floats do not matter
         self.measured: set[tuple[str, int]] = set()  # the axes whose sizes the kernel reads
+        self.assumptions = Assumptions()
         self.shapes: Shapes = {}
         for parameter in facts.parameters:
             if is_array(parameter) and recipe.values[parameter.name]:
@@ -82,6 +85,7 @@ class Fitter:
                     fill = self.recipe.fills[parameter.name] if parameter.integer or self.blank_floats else "wide"
                 members = self._members(parameter.name, parameter.kind)
                 arrays = [make_array(name, self.seed, dtype, self.shapes[name], fill, layout) for name in members]
+                arrays = [self._as_assumed(array, layout) for array in arrays]
                 if parameter.name in self.recipe.signals:
                     arrays = [_uniform(array, self.recipe.signals[parameter.name]) for array in arrays]
                 elif swap := self.recipe.swaps.get(parameter.name):
@@ -94,13 +98,18 @@ class Fitter:
             return replace(case, closure={p.captured: arguments[p.name] for p in self.facts.parameters if p.captured})
         return case
 
-    def probe(self, grid: Grid) -> tuple[Demands, Run]:
+    def _as_assumed(self, array: ArrayInput, layout: str) -> ArrayInput:
+        allowed = as_assumed(array, self.assumptions)
+        is_huge = layout == "huge" and allowed is not array and not self.assumptions.is_contiguous
+        return with_huge_stride(allowed) if is_huge else allowed
+
+    def probe(self, grid: Grid) -> Demands:
         """Runs the kernel leniently on the present shapes, to see which indices it asks for."""
         demands = Demands()
         mode = replace(self.probing, observer=demands, contended=self.recipe.contended)
         case = self.case(grid)
-        run = self.runner.simulate(self.kernel_of(case), grid, case.place(), mode)
-        return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes}), run
+        self.runner.simulate(self.kernel_of(case), grid, case.place(), mode)
+        return Demands({key: demand for key, demand in demands.items() if key[0] in self.shapes})
 
     def fit(self, grid: Grid) -> None:
         """Leaves most axes ending inside their last tile."""
@@ -112,7 +121,7 @@ class Fitter:
         is_tied = self.random.random() < 0.5 and sizes != "short"
         for _ in range(5):
             before = repr(self.shapes)
-            demands = self.probe(grid)[0]
+            demands = self.probe(grid)
             for (name, axis), demand in demands.items():
                 size, low = self.shapes[name][axis], max(demand.start + 1, demand.needed)
                 high = max(demand.end, low)
@@ -129,11 +138,26 @@ class Fitter:
                 if demand.width == 1 and self.shapes[name][axis] > max(demand.needed, 1) and self.random.random() < 0.4:
                     self.shapes[name][axis] -= 1
 
-    def respect(self, assumptions: Assumptions) -> None:
-        """Grows the axes and integers that the user's conditions name, until those hold."""
+    def respect(self, layout: str = "packed") -> None:
+        """Changes axes and integers until the user's assumptions hold. Meeting one may break another."""
+        for _ in range(_ROUNDS):
+            before = repr((self.shapes, self.recipe.values))
+            if self.assumptions.is_contiguous and (self.assumptions.is_aligned or layout == "aligned"):
+                self._align_rows()
+            self._meet_conditions()
+            if repr((self.shapes, self.recipe.values)) == before:
+                return
+
+    def _align_rows(self) -> None:
+        for name, shape in self.shapes.items():
+            if len(shape) > 1:
+                shape[-1] = aligned_length(shape[-1], self.recipe.values[name.partition("[")[0]])
+
+    def _meet_conditions(self) -> None:
+        tiles = [each.name for each in self.facts.parameters if each.tile_size]
         integers = {name: value for name, value in self.recipe.values.items() if type(value) is int}
         shapes = {f"{name}.shape": tuple(shape) for name, shape in self.shapes.items()}
-        for name, value in assumptions.grown_to_fit(integers | shapes).items():
+        for name, value in self.assumptions.grown_to_fit(integers | shapes, tiles).items():
             if isinstance(value, tuple):
                 self.shapes[name.removesuffix(".shape")] = list(value)
             else:
@@ -141,7 +165,7 @@ class Fitter:
 
     def _size_measured_axes(self) -> None:
         """Some that are read in tiles of one width get one size, in case the kernel counts on that."""
-        demands, _ = self.probe((1, 1, 1))
+        demands = self.probe((1, 1, 1))
         shared: dict[int, int] = {}
         for name, axis in sorted(self.measured):
             size = self._free_size(demands.get((name, axis)))

@@ -92,6 +92,7 @@ class RecipeMaker:
     def __init__(self, facts: KernelFacts, generator: random.Random) -> None:
         self.facts, self.random = facts, generator
         self._lessons: dict[tuple[str, str], Any] = {}  # by parameter, and for an array by the pattern's dtype
+        self._were_single: set[str] = set()  # the tile sizes that a mended recipe has had at 1
         self._last: Recipe | None = None
         self._seen: set[Any] = set()
 
@@ -119,6 +120,10 @@ class RecipeMaker:
         ]
         if any(parameter.tile_size for parameter in changed):  # they may have to suit each other
             changed += [parameter for parameter in self.facts.parameters if parameter.tile_size]
+        # A tile of one element has no edge to test, so it is kept only once it has been needed again.
+        single = {p.name for p in changed if p.tile_size and final.values[p.name] == 1}
+        changed = [p for p in changed if p.name not in single - self._were_single]
+        self._were_single |= single
         self._lessons |= {self._key(parameter, final.pattern): final.values[parameter.name] for parameter in changed}
 
     def _key(self, parameter: ParameterFacts, pattern: LaunchPattern) -> tuple[str, str]:

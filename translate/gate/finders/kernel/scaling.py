@@ -1,5 +1,7 @@
 """Turns a small case that works into one with realistic tiles, and enough work to be timed."""
 
+import bisect
+import functools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,7 +16,11 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 _SAMPLE = Mode(blocks=4, max_steps=70_000)
+_WIDE_SAMPLE = Mode(blocks=16, climbs_axes=True, max_steps=900_000)
 _STEPS_PER_BLOCK, _STEPS_PER_PERSISTENT_BLOCK = 3000, 16_000
+_MAX_REUSE = 128  # elements moved for each byte of the budget; blocks that share memory would grow without end
+_STEPS_TO_GIVE_UP = 2 * _STEPS_PER_BLOCK
+_MAX_DOUBLINGS = 9  # of the tiles
 _MAX_GRID = (2**24, 2**15, 2**15)
 _Knob = int | str | tuple[str, int]  # what can be doubled: an axis of the grid, a parameter, or an array's axis
 
@@ -45,7 +51,23 @@ class Scaler:
         """The largest case found within a budget of bytes."""
         while self._state and budget and self._grow(budget):
             pass
-        return self._state.fitter.case(self._state.grid) if self._state else None
+        state = self._state
+        if state and budget:
+            state = self._for_every_block(state, 4 * budget)
+        return state.fitter.case(state.grid) if state else None
+
+    def _for_every_block(self, state: _State, budget: int) -> _State | None:
+        """A GPU runs the blocks that no sample saw. Grids and tiles are powers of two, so axes grow to the next."""
+        wider = self._measure(replace(state, fitter=state.fitter.copy()), budget, _WIDE_SAMPLE)
+        if not wider:
+            return None
+        for name, shape in wider.fitter.shapes.items():
+            for axis, size in enumerate(shape):
+                if (name, axis) not in wider.fitter.measured:
+                    shape[axis] = 1 << (size - 1).bit_length()
+        wider.fitter.respect()
+        is_too_large = sum(map(math.prod, wider.fitter.shapes.values())) > wider.fitter.max_elements
+        return None if is_too_large else wider
 
     def _start(self, small: Recipe) -> _State | None:
         parameters = self._explorer.facts.parameters
@@ -76,8 +98,10 @@ class Scaler:
         for lowered in ([], *([name] for name in extents), extents):
             trial = fitter.copy()
             trial.recipe.values |= dict.fromkeys(lowered, 2)
+            if lowered != extents:  # a block that runs long is passed over, so it need not be followed to its end
+                trial.probing = replace(fitter.probing, max_steps=_STEPS_TO_GIVE_UP)
             try:
-                demands = trial.probe((1, 1, 1))[0]
+                demands = trial.probe((1, 1, 1))
             except (Fault, Failure):
                 continue
             for name, axis in trial.measured:
@@ -93,33 +117,47 @@ class Scaler:
 
     def _enlarge_tiles(self, recipe: Recipe, tiles: list[str]) -> Outline | None:
         """Doubles the recipe's tiles while they compile and are not too large. None if they never compile."""
-        limit = 128 * 128 if self._explorer.facts.has_dot else 4096
-        best = None
-        for _ in range(10):
+        has_dot = self._explorer.facts.has_dot
+        limit = 128 * 128 if has_dot else 4096
+
+        def doubled(times: int) -> dict[str, int]:
+            return {name: recipe.values[name] << times for name in tiles}
+
+        @functools.cache
+        def outline(times: int) -> Outline | None:
+            larger = recipe.copy()
+            larger.values |= doubled(times)
             try:
-                case = self._explorer.fitter(recipe).case((1, 1, 1))
-                outline = self._explorer.runner.outline(self._explorer.kernel_of(case), case.place())
+                case = self._explorer.fitter(larger).case((1, 1, 1))
+                return self._explorer.runner.outline(self._explorer.kernel_of(case), case.place())
             except Failure:
-                outline = None
-            is_large = self._explorer.facts.has_dot and min((recipe.values[name] for name in tiles), default=0) > 64
-            if best and (outline is None or outline.largest_tile > limit or is_large):
-                recipe.values |= {name: recipe.values[name] // 2 for name in tiles}
-                break
-            best = outline
-            if not tiles or not best:
-                break
-            recipe.values |= {name: recipe.values[name] * 2 for name in tiles}
+                return None
+
+        def is_too_large(times: int) -> bool:
+            if has_dot and min(doubled(times).values()) > 64:
+                return True
+            found = outline(times)
+            return found is None or found.largest_tile > limit
+
+        first = outline(0)
+        if not (first and tiles):
+            return first
+        times = bisect.bisect_left(range(1, _MAX_DOUBLINGS + 1), True, key=is_too_large)
+        best = outline(times)
+        recipe.values |= doubled(times)
         return best
 
-    def _measure(self, state: _State, budget: int) -> _State | None:
+    def _measure(self, state: _State, budget: int, sample: Mode = _SAMPLE) -> _State | None:
         """Fits the arrays to the state, and checks a sample of its blocks. None if it is no good."""
         fitter = state.fitter
+        fitter.probing = replace(sample, lenient=True)
         try:
             for _ in range(4):
                 before = repr(fitter.shapes)
-                for (name, axis), demand in fitter.probe(state.grid)[0].items():
+                for (name, axis), demand in fitter.probe(state.grid).items():
                     if (name, axis) not in fitter.measured or fitter.shapes[name][axis] < demand.needed:
                         fitter.shapes[name][axis] = max(demand.end, demand.needed, 1)
+                fitter.respect()
                 sizes = (
                     math.prod(shape) * numpy_dtype(fitter.recipe.values[name.partition("[")[0]]).itemsize
                     for name, shape in fitter.shapes.items()
@@ -129,10 +167,10 @@ class Scaler:
                 if repr(fitter.shapes) == before:
                     break
             case = fitter.case(state.grid)
-            run = fitter.runner.simulate(fitter.kernel_of(case), state.grid, case.place(), _SAMPLE)
+            run = fitter.runner.simulate(fitter.kernel_of(case), state.grid, case.place(), sample)
         except (Fault, Failure):
             return None
-        blocks = min(math.prod(state.grid), _SAMPLE.blocks)
+        blocks = min(math.prod(state.grid), sample.blocks)
         return replace(
             state, work=run.memory.elements_moved / blocks * math.prod(state.grid), steps=run.trace.steps / blocks
         )
@@ -165,7 +203,9 @@ class Scaler:
             for partner in (None, *partners):
                 doubled = self._doubled(self._state, knob)
                 found = self._measure(doubled if partner is None else self._doubled(doubled, partner), budget)
-                if found and found.steps <= max(limit, 1.1 * self._state.steps) and found.work > 1.3 * self._state.work:
+                if not found or found.steps > max(limit, 1.1 * self._state.steps):
+                    continue
+                if 1.3 * self._state.work < found.work <= _MAX_REUSE * budget:
                     self._state = found
                     break
             else:

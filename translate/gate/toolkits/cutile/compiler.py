@@ -1,6 +1,7 @@
 """Runs cuTile's compiler ahead of time, and simulates the Tile IR that its front end makes."""
 
 import dataclasses
+import functools
 import inspect
 import io
 import shutil
@@ -32,6 +33,7 @@ class CuTileCompiler:
         self._disassembler = _find_tool("tileirdisasm")
         _find_tool("tileiras")
         self._programs: dict[tuple[Any, str], TileProgram | Failure] = {}
+        _read_signatures_once()
 
     def parameters(self, kernel: Any) -> list[str]:
         return list(inspect.signature(kernel._pyfunc).parameters)
@@ -107,6 +109,15 @@ class CuTileCompiler:
         return done.stdout
 
 
+@functools.cache  # once is enough
+def _read_signatures_once() -> None:
+    """cuTile inspects a function again for each call of it, and for each operator."""
+    from cuda.tile._passes import hir2ir
+
+    if hasattr(hir2ir, "get_signature"):
+        hir2ir.get_signature = functools.cache(hir2ir.get_signature)
+
+
 def rejection(error: BaseException, file: str) -> Failure:
     """At the innermost line that is in the file."""
     where = getattr(error, "loc", None)
@@ -118,7 +129,7 @@ def rejection(error: BaseException, file: str) -> Failure:
 def _find_tool(name: str) -> str:
     if found := shutil.which(name) or installed.program(name, "nvidia-cuda-tileiras"):
         return found
-    raise Failure("environment", f"cuTile's `{name}` is not installed; `pip install nvidia-cuda-tileiras` provides it")
+    raise Failure("environment", f"cuTile's `{name}` is not installed; `translate doctor` says how to add it")
 
 
 def native(value: Any) -> Any:

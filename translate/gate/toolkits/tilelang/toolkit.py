@@ -22,8 +22,6 @@ _jit: Any = importlib.import_module("tilelang.jit")  # the package's attribute o
 
 
 class TileLangToolkit(Toolkit):
-    decorators = 0  # its kernels are made inside a function
-
     def __init__(self, toolkits: Toolkits) -> None:
         self._toolkits = toolkits
         self._strict = StrictChecks(toolkits.emitted, toolkits.arch) if toolkits.emitted else None

@@ -2,6 +2,8 @@
 
 import ast
 import functools
+import linecache
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +20,10 @@ from translate.core.resources import rules
 from translate.gate.toolkits import is_amd
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
+from translate.source.emitted import support_in, usual_name
 
 _HAS_TMA = 90
+_LOADER = "load_tile"
 OnRun = Callable[["Compiled", tuple[int, int, int], tuple[Any, ...]], None]
 
 
@@ -90,6 +94,7 @@ class StandIn:
         self._builds, self._real_compile = builds, triton.compile
         self._front_ends: dict[str, FrontEnd] = {}
         self._goals, self._reached = set[Goal](), set[Goal]()  # of the latest compilation
+        self._lock = threading.Lock()
         triton.compile = triton.compiler.compile = self._compile
         cache.triton_key = _installation_key
         self._watch_branches()
@@ -104,6 +109,10 @@ class StandIn:
         return compiled.front_end or self._front_end(compiled.source, compiled.options)
 
     def _compile(self, source: Any, options: dict[str, Any], target: Any = None) -> Compiled:
+        with self._lock:  # a tuner may compile in threads
+            return self._compile_alone(source, options)
+
+    def _compile_alone(self, source: Any, options: dict[str, Any]) -> Compiled:
         compiled = Compiled(source, options, self._on_run)
         if not self._builds():
             compiled.front_end = self._front_end(source, options)
@@ -119,17 +128,16 @@ class StandIn:
         key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
         if key not in self._front_ends:
             self._goals, self._reached = set(), set()
-            program = TritonProgram(self._ttir(source, options), source.fn.fn.__code__.co_filename)
+            function = source.fn.fn
+            program = TritonProgram(self._ttir(source, options), function.__code__.co_filename, _loader_lines(function))
             self._front_ends[key] = FrontEnd(program, self._goals, self._reached)
         return self._front_ends[key]
 
     def _ttir(self, source: Any, options: dict[str, Any]) -> str:
         target = self.target()
-        backend, context = make_backend(target), ir.context()
+        backend, context = _backend_for(target)
         # Without `debug` the checks for overflow are built, and then dropped as dead code.
         parsed = backend.parse_options(options | ({} if options.get("debug") else {"sanitize_overflow": False}))
-        ir.load_dialects(context)
-        backend.load_dialects(context)
         functions = backend.get_codegen_implementation(parsed)
         module = source.make_ir(target, parsed, functions, backend.get_module_map(), context)
         return str(backend.make_ttir(module, {}, parsed, *([] if target is self._amd else [target.arch])))
@@ -145,14 +153,47 @@ class StandIn:
                 self._reached.add(("compile-time branch", above + node.lineno))
                 if isinstance(node, ast.If):
                     self._goals |= {("compile-time branch", above + line) for line in _branch_lines(node)}
+            if _calls_loader(node) and generator.jit_fn.fn.__code__.co_filename == self._file:
+                goal = ("load's TMA form", lines_above(generator.jit_fn) + node.lineno)
+                self._goals.add(goal)
+                if isinstance(generator.lscope.get(ast.unparse(node.args[3])), triton.language.tensor_descriptor):
+                    self._reached.add(goal)
             return visit(generator, node)
 
         code_generator.CodeGenerator.visit = watching
 
 
+def _calls_loader(node: Any) -> bool:
+    """The helper has two forms, and each call of it has to be seen in both. Every case also runs on pointers."""
+    is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    return is_call and usual_name(node.func.id) == _LOADER and len(node.args) > 3
+
+
+def _loader_lines(kernel: Any) -> range:
+    """Where the kernel's file has that helper, whose loads count as those of the line that calls it."""
+    file = kernel.__code__.co_filename
+    support = support_in([line.rstrip("\n") for line in linecache.getlines(file)])
+    for name, helper in kernel.__globals__.items():
+        is_loader = usual_name(name) == _LOADER and isinstance(helper, triton.JITFunction)
+        if is_loader and helper.fn.__code__.co_filename == file and helper.starting_line_number in support:
+            return range(helper.starting_line_number, helper.starting_line_number + len(helper.raw_src))
+    return range(0)
+
+
+@functools.cache
+def _backend_for(target: GPUTarget) -> tuple[Any, Any]:
+    """With an MLIR context, which is dear to make and can serve every compilation."""
+    backend, context = make_backend(target), ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    return backend, context
+
+
 @functools.cache
 def _branch_lines(node: ast.If) -> list[int]:
     """Where each branch starts, but for one that only refuses to compile."""
+    if ast.unparse(node.test) == "HINTS is not None":  # it may take arrays that not every machine has room for
+        return []
     branches = [branch for branch in (node.body, node.orelse) if branch]
     return [branch[0].lineno for branch in branches if not any(map(_is_refusal, branch))]
 

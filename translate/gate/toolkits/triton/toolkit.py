@@ -30,7 +30,7 @@ class TritonToolkit(Toolkit):
         self._toolkits = toolkits
         self._addressed = {} if toolkits.emitted else _watch_addresses()
         self._stand_in = StandIn(toolkits.emitted, toolkits.arch, self._launch, lambda: toolkits.builds)
-        _replace_driver(toolkits.arch, self._stand_in.target)
+        _replace_driver(toolkits, self._stand_in.target)
         triton.testing.do_bench = triton.testing.do_bench_cudagraph = _bench
         _steer_searches(toolkits)
 
@@ -52,6 +52,8 @@ class TritonToolkit(Toolkit):
 
     def _launch(self, compiled: Compiled, grid: Grid, args: tuple[Any, ...]) -> None:
         function, blocks = compiled.source.fn, tensors.as_grid(grid)
+        if 0 in blocks:  # which only loads the kernel
+            return
         named = dict(zip(function.arg_names, args, strict=True))
 
         def ops() -> list[str]:
@@ -109,12 +111,12 @@ def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
             yield value.data_ptr() if isinstance(value, torch.Tensor) else value
 
 
-def _replace_driver(arch: str, target: Callable[[], Any]) -> None:
-    card = rules("architectures")[arch]
+def _replace_driver(toolkits: Toolkits, target: Callable[[], Any]) -> None:
+    card = rules("architectures")[toolkits.arch]
     properties = {"multiprocessor_count": card["processors"], "max_shared_mem": card["shared"]}
     properties |= {"max_num_regs": 2**16, "warpSize": 32}
     driver = SimpleNamespace(
-        get_current_device=lambda: 0,
+        get_current_device=lambda: int(toolkits.builds),  # each device has its own compiled kernels
         get_current_stream=lambda device=0: torch.cuda.current_stream().cuda_stream,
         get_current_target=target,
         get_active_torch_device=lambda: torch.device("cpu"),
@@ -151,7 +153,15 @@ def _bench(call: Callable[[], Any], *args: Any, quantiles: Any = None, **options
 
 def _steer_searches(toolkits: Toolkits) -> None:
     """Configurations run from the picked one on, until one works. The rest lose without being compiled."""
-    prune, bench = Autotuner.prune_configs, Autotuner._bench
+    prune, bench, run = Autotuner.prune_configs, Autotuner._bench, Autotuner.run
+
+    def run_tuned(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kept = tuner.cache
+        tuner.cache = {} if toolkits.forgets_choices else kept
+        try:
+            return run(tuner, *args, **kwargs)
+        finally:
+            tuner.cache = kept
 
     def pruned(tuner: Any, kwargs: Any) -> list[Any]:
         configs = list(prune(tuner, kwargs))
@@ -164,4 +174,4 @@ def _steer_searches(toolkits: Toolkits) -> None:
         tuner.has_winner |= times[0] == 1.0  # what `_bench` gives; a configuration that fails gets infinity
         return times
 
-    Autotuner.prune_configs, Autotuner._bench = pruned, benched
+    Autotuner.prune_configs, Autotuner._bench, Autotuner.run = pruned, benched, run_tuned

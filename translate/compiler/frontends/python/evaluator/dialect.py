@@ -35,6 +35,8 @@ class LoopForm:
 class Dialect(ABC):
     """A method raises `Unsupported` at what it cannot translate, and the evaluator adds the position."""
 
+    hints: tuple[str, ...] = ()  # the keywords of library calls that the translation drops
+
     @abstractmethod
     def library_value(self, symbol: Symbol) -> Value:
         """The constant that a library's name stands for, such as a dtype. Otherwise the symbol itself."""

@@ -1,5 +1,6 @@
 """A helper's parameters, as one call types them."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 
 from translate.compiler.frontends.errors import Unsupported
@@ -14,14 +15,20 @@ from translate.compiler.ir import nodes as ir
 class Signature:
     """A helper's view of one call: types that say no more than the helper needs, and the way back from them."""
 
-    def __init__(self, values: dict[str, Value], reassigned: set[str], literals: bool) -> None:
-        """With `literals`, the helper is read for the very values of its literal arguments."""
+    def __init__(
+        self, values: dict[str, Value], reassigned: set[str], literals: bool, like: Sequence[ir.Parameter] = ()
+    ) -> None:
+        """With `literals`, the helper is read for the very values of its literal arguments.
+
+        A tile may have any dtype that its namesake in `like` may have, if that covers its own.
+        """
         self.env: dict[str, Value] = {}
         self.parameters: list[ir.Name] = []
         self.arguments: list[ir.Expr] = []
         self.prologue: list[ir.Stmt] = []
         self._actual: dict[ir.Expr, ir.Expr] = {}  # each symbol of the helper's, and what it is for this caller
         self._reassigned = reassigned
+        self._wider = {each.name.id: each.name.type.dtype for each in like if isinstance(each.name.type, ir.Tile)}
 
         passed = {name: as_expression(value) for name, value in values.items() if _is_passed(value)}
         constants = {}
@@ -68,7 +75,13 @@ class Signature:
                 return tuple(map(swap, node))
             if not isinstance(node, ir.Expr):
                 return node
-            return self._actual[node] if node in self._actual else walk.map_children(node, swap)
+            if node in self._actual:
+                return self._actual[node]
+            swapped = walk.map_children(node, swap)
+            # A slice or a list's item has the dtype of what it comes from, which is known before it is made.
+            if isinstance(swapped, ir.Op) and swapped.name == "dtype_of" and isinstance(swapped.args[0].type, ir.Array):
+                return swapped.args[0].type.dtype
+            return swapped
 
         result = swap(static.resolve(value))
         assert isinstance(result, ir.Expr)
@@ -96,7 +109,9 @@ class Signature:
         return kind
 
     def _generalise_tile(self, holder: ir.Expr, kind: ir.Tile, name: str) -> ir.Tile:
-        dtype = self._symbol(dtypes.symbol(holder, _choices(kind.dtype)), kind.dtype, name, "dtype")
+        wider = self._wider.get(name, kind.dtype)
+        choices = _choices(wider if dtypes.choices(kind.dtype) <= dtypes.choices(wider) else kind.dtype)
+        dtype = self._symbol(dtypes.symbol(holder, choices), kind.dtype, name, "dtype")
         sizes = build.op("attribute", (holder,), ir.Static(), attribute="shape")
         shape = []
         for axis, size in enumerate(kind.shape):

@@ -32,7 +32,8 @@ def read_suite(frame: Frame, suite: cst.BaseSuite | None, rest: Sequence[Stateme
     pending: list[Statement] = [*(suite.body if suite else ()), *rest]
     while pending and not walk.always_jumps(tuple(frame.output[-1:])):
         node = pending.pop(0)
-        frame.output.extend(comments.own_lines(getattr(node, "leading_lines", ())))
+        above = comments.own_lines(getattr(node, "leading_lines", ()))
+        frame.output.extend(comments.above_dropped(above, comments.hints_in(node, frame.dialect.hints)))
         if isinstance(node, cst.If) and node in frame.inferred.splits:
             _read_or_report(frame, node, pending)
             return
@@ -125,11 +126,12 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
 
 def _line(frame: Frame, node: cst.SimpleStatementLine) -> None:
     """A comment at the end of the line goes with the last statement that came of it."""
-    frame.emit_comments(comments.within(*node.body))
+    hints = comments.hints_in(node, frame.dialect.hints)
+    frame.emit_comments(comments.beside_dropped(comments.within(*node.body), hints))
     start = len(frame.output)
     for small in node.body:
         _statement(frame, small, ())
-    for text in comments.within(node.trailing_whitespace):
+    for text in comments.beside_dropped(comments.within(node.trailing_whitespace), hints):
         if len(frame.output) > start:
             frame.output[-1] = replace(frame.output[-1], comment=text)
         else:

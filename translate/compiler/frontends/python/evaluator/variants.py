@@ -66,7 +66,8 @@ def _specialise(
 ) -> tuple[Signature, Variant]:
     context, definition = frame.context, definition_of(callee)
     node, name = definition.node, _name_of(frame, callee)
-    signature = Signature(values, set(assignment_counts(node.body)), literals)
+    reassigned = set(assignment_counts(node.body))
+    signature = Signature(values, reassigned, literals)
     call_key = f"{given} {signature.key}"
 
     # A recursion that no literal ends gets a copy of the helper for each level.
@@ -77,6 +78,12 @@ def _specialise(
 
     key = node, f"{level} {call_key}"
     context.helpers.add(node)
+    # A variant that takes more dtypes serves this call too.
+    for known, variant in context.variants.items():
+        if known[0] is node and key not in context.variants:
+            wider = Signature(values, reassigned, literals, variant.function.parameters)
+            if known[1] == f"{level} {given} {wider.key}":
+                signature, key = wider, (node, known[1])
     if key not in context.variants:
         new_frame = partial(Frame, context, frame.helper_calls, definition, name, Inferred())
         context.call_stack.append((node, call_key))

@@ -52,7 +52,7 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Hos
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}")
         shared = [each for each in variables if each in words(backward)]
         text = _with_backward(w, kind, forward, backward, shared, partial)
-        text += ["", "", f"{name} = {use('untraced')}({kind}.apply)"]
+        text += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
     else:
         if outputs:
             forward.append(f"return {', '.join(_names(outputs))}")
@@ -61,9 +61,9 @@ def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: Hos
     lines = check_lines(trace, job.indent)
     checked = [each for each in dict.fromkeys(["self", *trace.parameters]) if each in variables_in(lines)]
     head = call(f"def {check}", checked, "", job.indent, ("(", "):"))
-    text = [f"@{use('untraced')}", head, *(job.indent + line for line in lines), "", "", *text]
+    text = [head, *(job.indent + line for line in lines), "", "", *text]
     body = Entry(job, trace, program, namer).body(check, checked, name)
-    return Fused([*w.names.kernels(), copy], "\n".join(text), body)
+    return Fused([*w.names.kernels(), *([copy] if w.needs_copies else [])], "\n".join(text), body)
 
 
 def _sharing_check(w: Statements) -> list[str]:

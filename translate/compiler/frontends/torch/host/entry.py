@@ -25,6 +25,7 @@ class Entry:
     def body(self, check: str, checked: Iterable[str], function: str) -> list[str]:
         """`check` and `function` are the names of the two host functions."""
         trace, program = self._trace, self._program
+        self._check_layouts()
         self._call(check, map(self._own, checked))
         arguments = self._codes(program.inputs)
         returned = ", ".join(buffer.name for buffer in program.outputs.values())
@@ -37,6 +38,15 @@ class Entry:
         for given, sources in trace.changed_from.items():
             self._call(use("mark_changed"), self._codes([given, *sources]))
         return [*self._lines, *stores, f"return {result}"]
+
+    def _check_layouts(self) -> None:
+        """A weight need not be aligned, since the caller does not choose its rows."""
+        assumed, inputs = self._job.assumptions, self._program.inputs
+        named = {given: f"{buffer.name}={self._own(given.code)}" for given, buffer in inputs.items()}
+        if assumed.is_contiguous:
+            self._call(use("require_contiguous"), named.values())
+        if assumed.is_aligned and (arguments := [named[given] for given in inputs if not given.is_state]):
+            self._call(use("require_aligned"), arguments)
 
     def _call(self, before: str, arguments: Iterable[str]) -> None:
         self._lines += statement(before, list(arguments), self._job.indent, 2 if self._job.first_parameter else 1)

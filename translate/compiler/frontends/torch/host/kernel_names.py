@@ -5,13 +5,15 @@ Layers that are alike share a kernel.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
+from translate.compiler.frontends.torch.host.kernel_words import words_for
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.graph import graph
 from translate.compiler.graph.kernels.writer import RESERVED
-from translate.compiler.graph.plans import AttentionPlan, Plan
+from translate.compiler.graph.plans import Plan
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import renaming
+from translate.compiler.ir import renaming, walk
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Location
 
@@ -26,21 +28,15 @@ class _Kernel:
     lines: set[int] = field(default_factory=set)
 
 
-def _words(plan: Plan, nodes: Sequence[graph.Node]) -> list[str]:
-    if isinstance(plan, AttentionPlan):
-        return ["attention"]
-    anchors = [node for node in nodes if isinstance(node, graph.Anchor)]
-    first = min((node.serial for node in anchors), default=0)
-    computed = [node for node in nodes if node in anchors or (isinstance(node, graph.Map) and node.serial > first)]
-    words = list(dict.fromkeys(node.origin.op for node in computed if node.origin.op.isidentifier()))
-    return words[:_MOST_WORDS] or ["pack"]
+def _takes(function: ir.Function, word: str) -> bool:
+    return any(each.name.id.rpartition("_")[2] == word for each in function.parameters)
 
 
-def _shared_name(names: Sequence[str]) -> str:
-    """The words that they all have: `weight` for `conv1_weight` and `layer1_0_conv2_weight`."""
+def _shared_name(names: Sequence[str], role: str) -> str:
+    """The words that they all have: `weight` for `conv1_weight` and `layer1_0_conv2_weight`. Failing that, the role."""
     first, *others = (name.split("_") for name in names)
     common = "_".join(word for word in first if not word.isdigit() and all(word in each for each in others))
-    return common if common.isidentifier() else names[0]
+    return common if common.isidentifier() and not (role and common.endswith("out")) else role or names[0]
 
 
 def _merged(uses: Sequence[ir.Function]) -> ir.Function:
@@ -48,25 +44,64 @@ def _merged(uses: Sequence[ir.Function]) -> ir.Function:
     alternatives = {names[0]: names for names in zip(*map(renaming.variables, uses), strict=True)}
     differing = {first: names for first, names in alternatives.items() if len(set(names)) > 1}
     namer = Namer({*RESERVED, *alternatives.keys() - differing.keys()})
-    return renaming.renamed(uses[0], {first: namer.fresh(_shared_name(names)) for first, names in differing.items()})
+    stored = tuple(store.access.array for store in walk.find(uses[0].body, ir.Store))
+    roles = {each.name.id: "x" for each in uses[0].parameters[:1]} | dict.fromkeys(walk.names(stored), "out")
+    shared = {first: namer.fresh(_shared_name(names, roles.get(first, ""))) for first, names in differing.items()}
+    return renaming.renamed(_with_sizes(uses[0], _shared_sizes(uses)), shared)
+
+
+def _shared_sizes(uses: Sequence[ir.Function]) -> list[tuple[str, ...]]:
+    """Each parameter's words for its sizes. Two axes have one word only if they do in every launch."""
+    namer = Namer(RESERVED)
+
+    @cache
+    def shared(*words: str) -> str:
+        if not all(words):
+            return ""
+        if all(map(str.isdigit, words)):
+            return words[0] if len(set(words)) == 1 else ""
+        names = [word for word in words if not word.isdigit()]
+        return namer.fresh(names[0] if len(set(names)) == 1 else _shared_name(names, ""))
+
+    alike = zip(*(function.parameters for function in uses), strict=True)
+    return [tuple(map(shared, *(each.sizes for each in parameters))) for parameters in alike]
+
+
+def _with_sizes(function: ir.Function, sizes: Sequence[tuple[str, ...]]) -> ir.Function:
+    parameters = (replace(each, sizes=words) for each, words in zip(function.parameters, sizes, strict=True))
+    return replace(function, parameters=tuple(parameters))
 
 
 class KernelNames:
     def __init__(self, job: Job, namer: Namer) -> None:
         self._job, self._namer = job, namer
-        self._kernels: dict[tuple[str, bool], _Kernel] = {}
+        self._kernels: dict[tuple[str, tuple[bool, ...], bool], _Kernel] = {}
 
     def add(self, plan: Plan, function: ir.Function, is_backward: bool) -> str:
         """Returns the kernel's name."""
         nodes = sorted(plan.nodes, key=lambda node: node.serial)
-        key = renaming.canonical_form(function), is_backward
+        layouts = tuple(each.is_contiguous for each in function.parameters)
+        without_sizes = _with_sizes(function, [()] * len(function.parameters))
+        key = renaming.canonical_form(without_sizes), layouts, is_backward
         if key not in self._kernels:
-            name = "_".join([*_words(plan, nodes), "backward_kernel" if is_backward else "kernel"])
-            self._kernels[key] = _Kernel(self._namer.fresh(name), is_backward)
+            self._kernels[key] = _Kernel(self._name(words_for(plan, nodes), function, is_backward), is_backward)
         kernel = self._kernels[key]
         kernel.uses.append(function)
         kernel.lines |= {node.origin.line for node in nodes if node.origin.line and not isinstance(node, graph.Fill)}
         return kernel.name
+
+    def _name(self, words: list[str], function: ir.Function, is_backward: bool) -> str:
+        """Where the usual name is taken, one that says how this kernel differs, and only then a number."""
+        suffix = "backward_kernel" if is_backward else "kernel"
+        short = words[:_MOST_WORDS]
+        usual = "_".join([*short, suffix])
+        candidates = [short, words[: _MOST_WORDS + 1], words[: _MOST_WORDS + 2]]
+        namesake = next((each for each in self._kernels.values() if each.name == usual), None)
+        if words == ["pack"]:
+            candidates.append(["pack", "weight" if _takes(function, "weight") else "input"])
+        elif namesake and _takes(namesake.uses[0], "bias") != _takes(function, "bias"):
+            candidates.append([*short, "with_bias" if _takes(function, "bias") else "without_bias"])
+        return self._namer.fresh(*("_".join([*each, suffix]) for each in candidates))
 
     def kernels(self) -> list[ir.Function]:
         return list(map(self._finished, self._kernels.values()))

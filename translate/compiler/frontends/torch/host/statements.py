@@ -1,7 +1,7 @@
 """The statements that check what the kernels assume, allocate, and launch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.text import literal, statement, targets, words
@@ -11,6 +11,7 @@ from translate.compiler.frontends.torch.tracing.steps import Given, Ref
 from translate.compiler.graph.plans import KernelCall, Plan
 from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
+from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.naming import Namer
 
@@ -40,13 +41,17 @@ class Statements:
         self.program, self.sizes = program, sizes
         self.names = KernelNames(job, namer)
         self.unit = job.indent
+        self.is_contiguous = job.assumptions.is_contiguous
         self.depth = 2 if job.backward else 1
         self.copy = namer.fresh("copy_kernel")
+        # A gradient may come in any layout, whatever is assumed of the arguments.
+        self.needs_copies = bool(not self.is_contiguous or job.backward or program.changed or views)
         shapes = [buffer.shape for buffer in (*program.inputs.values(), *program.incoming.values())]
         self.rank = max(1, *map(len, shapes), *(len(ref.shape) for ref in views))
 
     def opening(self, device: str) -> str:
-        return f"gpu = {use('Gpu')}({device}, {self.copy}, rank={self.rank})"
+        copying = f", {self.copy}, rank={self.rank}" if self.needs_copies else ""
+        return f"gpu = {use('Gpu')}({device}{copying})"
 
     def call(self, before: str, arguments: Sequence[str]) -> list[str]:
         return statement(before, arguments, self.unit, self.depth)
@@ -69,7 +74,7 @@ class Statements:
                     lines += self.call(f"{buffer.name} = gpu.empty", [self.shape(buffer), self.dtype(buffer)])
             if launch.tiles:
                 lines.append(f"{targets(launch.tiles)} = {launch.choice}")
-            name = self.names.add(plan, launch.function, is_backward)
+            name = self.names.add(plan, self._function(launch), is_backward)
             lines += self.call(name, ["gpu.stream", f"({launch.blocks},)", *launch.arguments])
             later = launches[n + 1 :]
             needed = {*kept, *(buffer for _, other in later for buffer in (*other.reads, *other.writes))}
@@ -77,6 +82,12 @@ class Statements:
             if freed and later:
                 lines.append(f"del {', '.join(freed)}")
         return lines
+
+    def _function(self, launch: KernelCall) -> ir.Function:
+        """Where the user has asked for no strides, it takes them only for views that have gaps."""
+        packed = launch.packed if self.is_contiguous else ()
+        parameters = (replace(each, is_contiguous=each.name.id in packed) for each in launch.function.parameters)
+        return replace(launch.function, parameters=tuple(parameters))
 
     def checks(self, inputs: Sequence[Given], symbols: Symbols, rest: list[str]) -> tuple[list[str], list[str]]:
         """The lines that take the inputs and define the sizes that `rest` uses; and the sizes' names."""

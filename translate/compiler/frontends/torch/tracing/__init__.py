@@ -90,7 +90,7 @@ def _identity_checks(tracer: Tracer, traced: Trace) -> list[Check]:
         groups.append([each.path for each in settings.containers.values() if isinstance(each.value, dict | list)])
         groups[-1] = [path for path in groups[-1] if path.partition("[")[0] in traced.parameters]
     return [
-        Check("expect", f"len({{{', '.join(f'id({each})' for each in group)}}})", (len(group),))
+        Check("expect", f"{use('count_distinct')}({', '.join(group)})", (len(group),))
         for group in groups
         if len(group) > 1
     ]

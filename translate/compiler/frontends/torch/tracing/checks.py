@@ -1,14 +1,13 @@
 """The checks that the output makes before it launches, and the functions that it makes them with."""
 
 import functools
-import importlib
 import math
 import re
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from translate.core.resources import render, rules
+from translate.core.resources import support_text
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ def quoted(value: Any) -> str:
 @functools.cache
 def support() -> Any:
     """The output's own support code, so that a value is described here just as it will be there."""
-    names = {name: importlib.import_module(module) for name, module in rules("torch")["imports"].items()}
-    exec(compile(render("from_torch.py.jinja"), __file__, "exec"), names)
+    names: dict[str, Any] = {}
+    for module in ("fingerprints", "summaries"):
+        exec(compile(support_text(f"from_torch/{module}"), __file__, "exec"), names)
     return SimpleNamespace(**names)

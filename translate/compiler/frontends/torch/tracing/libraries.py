@@ -86,4 +86,4 @@ def module_code(name: str) -> str:
     """Host code that gives a module."""
     if name.partition(".")[0] == "torch":
         return use("torch") + name.removeprefix("torch")
-    return f'{use("importlib")}.import_module("{name}")'
+    return f'{use("module_named")}("{name}")'

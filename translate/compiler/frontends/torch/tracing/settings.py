@@ -106,7 +106,7 @@ class Container:
 
 class Settings:
     def __init__(self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool]) -> None:
-        support()  # loading it runs ops, which must not be traced
+        support()  # loading it must not be traced
         self.checks: dict[str, Check] = {}
         self.containers: dict[int, Container] = {}
         self.stored_keys: dict[tuple[int, Any], int] = {}  # with the id of their dict, and the line

@@ -38,6 +38,9 @@ class SizeEnv(ShapeEnv):
             return sympy.true if hint else sympy.false
         return super().evaluate_expr(orig_expr, hint, *args, **kwargs)
 
+    def _get_user_frame(self) -> None:
+        """torch wants it only for its logs, and imports all of `torch.export` to find it."""
+
     def _is_choosing_strides(self) -> bool:
         op = self._watcher.origin().op
         if op in _FOR_ANY_SIZES or _is_elementwise(op):

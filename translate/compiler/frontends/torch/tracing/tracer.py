@@ -24,6 +24,7 @@ from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors
 from translate.compiler.frontends.torch.tracing.reads import Reads
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
+from translate.compiler.frontends.torch.tracing.short_paths import short_paths
 from translate.compiler.frontends.torch.tracing.size_conditions import SizeEnv
 from translate.compiler.frontends.torch.tracing.steps import Given, Trace
 from translate.compiler.frontends.torch.tracing.tensor_calls import TensorCalls
@@ -179,9 +180,11 @@ class Tracer:
     def _with_fake_state(self) -> Iterator[None]:
         module, model = self.run.module, self.run.call.model
         with contextlib.ExitStack() as undo:
-            for slot in state_of(model):
+            slots = state_of(model)
+            words = short_paths([slot.path for slot in slots])
+            for slot in slots:
                 undo.callback(slot.table.__setitem__, slot.key, slot.tensor)
-                slot.table[slot.key] = self.given(slot.tensor, slot.code, slot.path, is_state=True)
+                slot.table[slot.key] = self.given(slot.tensor, slot.code, words[slot.path], is_state=True)
             for name, value in global_tensors(module, self.function, model).items():
                 code = self.reads.variable_code(name)
                 undo.enter_context(patched(module, name, self.argument(code, name, value, is_state=True)))

@@ -1,0 +1,50 @@
+"""Prints the function that launches a cuTile kernel."""
+
+from translate.compiler.backends import code
+from translate.compiler.backends.code import Code
+from translate.compiler.backends.launching import LaunchPrinter, choices_for, lazy_choices, listing
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static, walk
+
+
+class CuTileLaunch(LaunchPrinter):
+    suffix = "tiles"
+
+    def body(self, indent: str) -> list[str]:
+        arguments = [self._argument(each.name) for each in self.given]
+        usual = code.call(self.use("for_product" if self.launch.dot else "for_tiles"), [self.expression(self.tile)])
+        tested = walk.names(tuple(test for _, test in self._worked_out(static.FALSE)))
+        lists = {
+            "constants": [each.name.id for each in self.given if static.is_static(each.name)],
+            "sizes": [
+                each.name.id for each in self.given if isinstance(each.name.type, ir.Tile) and each.name.id in tested
+            ],
+        }
+        options = [("choices", lazy_choices(usual, self._own_choices()))]
+        options += [(keyword, listing("", "[]", values)) for keyword, values in lists.items() if values]
+        head = [self.stream, self.grid, self.reference, listing("", "[]", arguments)]
+        return code.lines(code.call(self.use("launch_tuned"), head, [*options, *self.effects()]), indent, self.unit)
+
+    def _argument(self, name: ir.Name) -> str:
+        return f"{self.use('as_dtype')}({name.id})" if isinstance(name.type, ir.DType) else name.id
+
+    def _worked_out(self, default: ir.Expr) -> list[tuple[str, ir.Expr]]:
+        """The added constants that have this default, each with the host code that gives its value."""
+        added = {each.name.id for each in self.kernel.parameters if each.default == default}
+        return [(name, value) for name, value in self.launch.hints if name in added]
+
+    def _own_choices(self) -> list[tuple[str, Code]]:
+        choices = choices_for(self.launch)
+        if stages := dict(self.launch.hints).get("latency"):
+            count = static.integer("min", static.integer("max", stages, static.const(2)), static.const(10))
+            choices.append(("LATENCY", code.Group("", "[]", ("None", self.expression(count)))))
+        for name, test in self._worked_out(static.FALSE):  # whether boxes start inside their arrays
+            holds = code.call(
+                self.use("in_every_block"), [self.grid, code.Affix("lambda bid: ", self.expression(test))]
+            )
+            choices.append((name, code.Group("", "[]", (holds,))))
+        for name, number in self._worked_out(static.ZERO):
+            bits = code.call(self.use("float_bits"), [code.Affix("lambda: ", self.expression(number))])
+            choices.append((name, code.Group("", "[]", (bits,))))
+        order = [*(each.name.id for each in self.kernel.parameters), "waves"]  # they are passed by position
+        return sorted(choices, key=lambda choice: order.index(choice[0]))

@@ -1,0 +1,1 @@
+"""What stands in for cuTile in host code, whatever the target."""

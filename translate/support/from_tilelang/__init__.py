@@ -1,0 +1,1 @@
+"""What stands in for TileLang in host code, whatever the target."""

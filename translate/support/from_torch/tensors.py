@@ -1,0 +1,120 @@
+"""Allocates, checks and packs the tensors that the kernels take."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from translate.support.from_torch.checks import require, unsupported
+from translate.support.from_torch.tiles import cdiv
+from translate.support.shared.graphs import is_tracing
+
+
+def window(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int], start: int = 0) -> torch.Tensor:
+    if not is_tracing():
+        return tensor.as_strided(shape, strides, tensor.storage_offset() + start)
+    # A graph has no guard on an input's storage offset, so it must not name one. Inductor takes it for zero.
+    if tensor.storage_offset():
+        tensor = tensor.clone()
+    return tensor.as_strided([2, *shape], [start, *strides])[1] if start else tensor.as_strided(shape, strides)
+
+
+def float32_rest(number: float) -> float:
+    """What float32 rounds off a number. Kernels take floats in 32 bits, so one in float64 is passed as two."""
+    return number - ctypes.c_float(number).value
+
+
+class Float8:
+    """What this torch makes of a number too large for float8_e4m3fn: NaN in older releases, and 448 in newer ones."""
+
+    overflow = torch.tensor(1e6, device="cpu").to(torch.float8_e4m3fn).item()
+
+
+def has_shape(tensor: torch.Tensor, shape: Sequence[int | None]) -> bool:
+    """None stands for any size but zero."""
+    if tensor.dim() != len(shape):
+        return False
+    for size, wanted in zip(tensor.shape, shape, strict=True):
+        if size == 0 or (wanted is not None and size != wanted):
+            return False
+    return True
+
+
+class Gpu:
+    """Allocates, and moves tensors to and from the packed form that the kernels take."""
+
+    # Any other subclass may give the source's ops a meaning of its own.
+    plain_types = (
+        torch.Tensor,
+        torch.nn.Parameter,
+        torch._subclasses.FakeTensor,
+        torch._subclasses.functional_tensor.FunctionalTensor,
+    )
+
+    def __init__(self, device: torch.device, copy_kernel: Callable[..., None] | None = None, rank: int = 1) -> None:
+        self.device = device
+        self.copy_kernel = copy_kernel
+        self.rank = rank
+        self.is_interpreted = getattr(device, "type", "") == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+        self.is_traced = is_tracing()
+        self._stream = None
+
+    @property
+    def stream(self) -> Any:
+        if self._stream is None and not (self.is_interpreted or self.is_traced):
+            self._stream = torch.cuda.current_stream(self.device)
+        return self._stream
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, device=self.device)
+
+    def seed(self) -> torch.Tensor:
+        if self.is_traced:  # a compiler knows that this op has to run each time
+            return torch.randint(2**31 - 1, [2], dtype=torch.int32, device=self.device)
+        return self.empty([2], torch.int32).random_()
+
+    def take(self, tensor: Any, name: str, dtype: torch.dtype, shape: Sequence[int | None]) -> torch.Tensor:
+        is_on_gpu = isinstance(tensor, torch.Tensor) and (tensor.is_cuda or self.is_interpreted)
+        if not is_on_gpu or tensor.device != self.device:
+            raise unsupported(f"{name} has to be a tensor on the same GPU as the others")
+        if type(tensor) not in self.plain_types or tensor.layout != torch.strided or tensor.is_neg():
+            found = f"{type(tensor).__name__} ({tensor.layout})"
+            raise ValueError(f"{name} has to be a plain, dense tensor, and is a {found}")
+        if tensor.dtype != dtype or not has_shape(tensor, shape):
+            found = f"{tensor.dtype} {list(tensor.shape)}"
+            raise unsupported(f"{name} has to be {dtype} {shape} and not empty, and is {found}")
+        return self.packed(tensor)
+
+    def take_gradient(self, gradient: Any, name: str, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        """It is None if its result was not used."""
+        if gradient is None:
+            return torch.zeros(shape, dtype=dtype, device=self.device)
+        return self.take(gradient, name, dtype, shape)
+
+    def packed(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_contiguous():
+            return tensor
+        return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+
+    def reshape(self, tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+        if self.is_traced:  # a tracer would record the view that fails
+            return tensor.reshape(shape)
+        try:
+            return tensor.view(shape)
+        except (RuntimeError, ValueError):  # its strides allow no such view
+            return self.packed(tensor).view(shape)
+
+    def write_back(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        if self.is_traced:  # a compiler ends with such a copy anyway
+            tensor.copy_(values)
+        else:
+            torch.autograd.graph.increment_version(self.copy(values, tensor))
+
+    def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        require(source.numel() < 2**31 - 1024)
+        leading = (None,) * (self.rank - source.dim())
+        assert self.copy_kernel  # a file that has none takes only contiguous tensors
+        self.copy_kernel(self.stream, (cdiv(source.numel(), 1024),), source[leading], target[leading], 1024)
+        return target

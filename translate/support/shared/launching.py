@@ -1,0 +1,94 @@
+"""What makes a launch function a kernel's public name: devices, streams and graphs."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from translate.support.shared.graphs import add_to_graph, is_tracing, register
+from translate.support.shared.timing import tensors_in, time_launch, with_copies
+
+
+def stream_handle(stream: Any) -> int:
+    """0 is the default stream."""
+    if hasattr(stream, "cuda_stream"):
+        return stream.cuda_stream
+    if type(stream) is torch.Stream:
+        stream = torch.cuda.Stream(stream_id=stream.stream_id, device_index=stream.device_index, device_type=1)
+        return stream.cuda_stream
+    return 0 if stream in (None, 1) else int(stream)
+
+
+def on_stream(stream: Any, device: int, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Calls `function(stream, ...)`, with that device and stream current. The device -1 is the CPU."""
+    if device < 0 and not torch.cuda.is_available():  # under Triton's interpreter
+        return function(stream, *arguments, **keywords)
+    handle = stream_handle(stream)
+    current_device = torch.cuda.current_device()
+    current = torch.cuda.current_stream(current_device)
+    if device in (-1, current_device) and handle == stream_handle(current):  # switching costs more than a launch
+        return function(current, *arguments, **keywords)
+    with torch.cuda.device(device):
+        stream = torch.cuda.ExternalStream(handle) if handle else torch.cuda.default_stream()
+        with torch.cuda.stream(stream):
+            return function(stream, *arguments, **keywords)
+
+
+def device_of(arguments: Sequence[Any]) -> int:
+    for tensor in tensors_in(arguments):
+        return tensor.get_device()
+    return -1
+
+
+class Launcher:
+    """Wraps a function that launches a kernel. It is called as `kernel(stream, grid, *arguments)`."""
+
+    def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.names = inspect.getfullargspec(function).args[2:]
+        self.writes = writes
+        self.name_in_graphs = register(self)
+        self._pyfunc = self  # the kernel that a copy with other hints was made from
+
+    def __call__(self, stream: Any, grid: Sequence[int], /, *arguments: Any, **keywords: Any) -> None:
+        if keywords:
+            arguments = inspect.signature(self.function).bind_partial(stream, grid, *arguments, **keywords).args[2:]
+        if is_tracing():
+            self.trace(grid, arguments)
+        else:
+            self.run(stream, grid, arguments)
+
+    def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
+        if 0 not in grid:
+            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
+
+    def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        """A graph runs its launches in order, on the stream that is current then."""
+        add_to_graph(self.name_in_graphs, grid, arguments, self.written(arguments))
+
+    def written(self, arguments: Sequence[Any]) -> list[Any]:
+        return [arguments[self.names.index(name)] for name in self.writes]
+
+    def time(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> float:
+        """The microseconds that one launch takes, on copies of what it writes."""
+        copies = functools.partial(with_copies, arguments, self.written(arguments))
+
+        def measure(current: Any) -> float:
+            launch = functools.partial(self.run, current, grid)
+            launch(copies())  # it may compile and tune
+            return time_launch(launch, copies)
+
+        return on_stream(stream, device_of(arguments), measure)
+
+    def replace_hints(self, **hints: Any) -> "Launcher":
+        """Hints have no effect, since the kernel tunes itself."""
+        return copy.copy(self)
+
+
+def launcher(writes: Sequence[str]) -> Callable[[Callable[..., None]], Launcher]:
+    """`writes` names the arrays that the kernel changes."""
+    return functools.partial(Launcher, writes=writes)

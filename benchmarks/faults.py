@@ -7,43 +7,48 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from translate.compiler.convert import SUPPORT_ENDS
+from translate.source.emitted import kernels_in, support_in
 
-_MARKS = r"^launcher\(|^triton\.jit|^T\.macro"
+_MARKS = r"^triton\.jit|^T\.macro"
 _PADDING = "PADDING_"  # and then the number that stands there
 Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it
 
 # Each is a piece of the launcher, and what a careless one would say.
-_SCRATCH = "copies |= copy_region(region)", "pass"
+_SCRATCH = "copies |= stand_ins(", "stand_ins("
+_GRID = "self.function, tuple(grid),", "self.function, (max(grid[0] - 1, 1), *grid[1:]),"
+_WAVES = "min(grid[0] * waves,", "min(max(grid[0] - 1, 1) * waves,"
 LAUNCHER_FAULTS = {
     "triton": [
-        ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.stride()[::-1],"),
-        ("tuple(arg.shape), arg.stride(),", "tuple(arg.shape), arg.contiguous().stride(),"),
-        ("tuple(arg.shape), arg.stride(),", "tuple(n + 1 for n in arg.shape), arg.stride(),"),
-        ("else arg, shape, stride)", "else arg.contiguous(), shape, stride)"),
-        ("value))) >= 2**31", "value))) >= 2**41"),
+        ("tuple(array.shape), array.stride())", "tuple(array.shape), array.stride()[::-1])"),
+        ("tuple(array.shape), array.stride())", "tuple(array.shape), array.contiguous().stride())"),
+        ("tuple(array.shape), array.stride())", "tuple(n + 1 for n in array.shape), array.stride())"),
+        ("else (array, tuple(", "else (array.contiguous(), tuple("),
+        ("strides)) >= 2**31", "strides)) >= 2**41"),
         _SCRATCH,
-        ("k.run(*grid,", "k.run(max(grid[0] - 1, 1), *grid[1:],"),
-        ("n and n % 16 == 0", "n and n % 2 == 0"),
-        (" and t.stride(-1) == 1", ""),
+        _GRID,
+        ("each and each % 16 == 0", "each and each % 2 == 0"),
+        (" or array.stride(-1) != 1", ""),
     ],
     "tilelang": [
-        ("arg.shape, arg.stride(),", "arg.shape, arg.stride()[::-1],"),
-        ("arg.shape, arg.stride(),", "arg.shape, arg.contiguous().stride(),"),
-        ("arg.detach() if arg.dim()", "arg.detach().contiguous() if arg.dim()"),
-        ("arg.data_ptr() % 16 == 0", "arg.data_ptr() % 2 == 0"),
-        ("if strides[outer] == strides[inner] * shape[inner] else", "if True else"),
-        ("None if name in self.scalars else arg", "None"),
+        ("    strides = array.stride()", "    strides = array.stride()[::-1]"),
+        ("    strides = array.stride()", "    strides = array.contiguous().stride()"),
+        ("array.detach() if array.dim()", "array.detach().contiguous() if array.dim()"),
+        ("math.gcd(array.data_ptr(), 32)", "32"),
+        ("if strides[outer] == strides[inner] * shape[inner]:", "if True:"),
+        ("layouts, repr(constants)", "layouts"),
         _SCRATCH,
-        ("min(x * waves,", "min(max(x - 1, 1) * waves,"),
+        _WAVES,
     ],
     "cutile": [
         _SCRATCH,
-        ("tuple(grid), kernel, args", "(max(grid[0] - 1, 1), *grid[1:]), kernel, args"),
-        ("min(x * waves,", "min(max(x - 1, 1) * waves,"),
-        ("kernel, args + rest)", "kernel, (*(a.clone() if torch.is_tensor(a) else a for a in args), *rest))"),
-        ("Span(index).ends[0] >= 0 and ", ""),
-        (" and Span(index).ends[1] < size", ""),
+        _GRID,
+        _WAVES,
+        (
+            "hinted, (*arguments, *rest))",
+            "hinted, (*(a.clone() if torch.is_tensor(a) else a for a in arguments), *rest))",
+        ),
+        ("span.low >= 0 and ", ""),
+        (" and span.high < min(size, 2**31)", ""),
     ],
 }
 
@@ -70,13 +75,13 @@ class Fault:
 def faults_in(text: str, target: str) -> list[Fault]:
     data = text.encode()
     starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
-    support_ends, found = text[: text.index(SUPPORT_ENDS)].count("\n"), []
+    support, found = support_in(text.splitlines()), []
     for old, new in LAUNCHER_FAULTS[target]:
         if (at := data.find(old.encode())) >= 0:
             found.append(Fault("launcher", "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))
     for function in _device_functions(ast.parse(text)):
         guards = _guards(function) if target == "tilelang" else []
-        for node in _nodes(function) if function.lineno > support_ends else ():
+        for node in _nodes(function) if function.lineno not in support else ():
             span = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
             unguarded = [("dropped mask", ast.unparse(rest)) for rest in (ast.Constant(True), *_terms(node))]
             for kind, after in (*_variants(node, target), *(unguarded if node in guards else ())):
@@ -88,6 +93,7 @@ def _device_functions(tree: ast.Module) -> list[ast.FunctionDef]:
     """Kernels, what is marked as device code, and what those call: cuTile has no mark for a helper."""
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     found = [f for f in functions if any(re.search(_MARKS, ast.unparse(each)) for each in f.decorator_list)]
+    found += [kernel for _, kernel in kernels_in(tree) if kernel not in found]
     for function in found:
         called = {ast.unparse(node.func) for node in ast.walk(function) if isinstance(node, ast.Call)}
         found += [each for each in functions if each.name in called and each not in found]
@@ -179,7 +185,10 @@ def _numeric_variants(node: ast.Call, name: str, target: str) -> Variants:
     elif any(each.arg == "propagate_nan" for each in node.keywords):
         yield "lost NaN", _call(node, propagate_nan=None)
     elif target == "triton" and text.startswith("tl.store("):
-        flushed = ast.Name(f"tl.where(tl.abs({operands[1]}) < 2**-126, 0, {operands[1]})")
+        # A GPU flushes only these two dtypes.
+        dtype, value = f"{operands[0]}.dtype.element_ty", operands[1]
+        is_flushable = f"{dtype}.is_fp32() or {dtype}.is_bf16()"
+        flushed = ast.Name(f"tl.where(tl.abs({value}) < 2**-126, 0, {value}) if {is_flushable} else {value}")
         yield "flushed subnormals", _call(node, [node.args[0], flushed, *node.args[2:]])
 
 

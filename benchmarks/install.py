@@ -2,10 +2,11 @@
 
 Usage: install.py [--python PROGRAM] [--cuda-torch VERSION] [CHECK...]
 
-wheel, sdist, git   Each is installed with the versions of constraints.txt, and a file goes through the gate.
+wheel, sdist, git   Each is installed with constraints.txt and no extra, and a file goes through the gate.
 readme              `make demo` and `make test`, in a new clone.
-python              Under --python, all the dependencies resolve, and a draft needs none of the toolkits.
+python              Under --python, the dependencies of every extra resolve, and a draft needs none of the toolkits.
 cuda-torch          A CUDA build of torch is installed first, and has to stay as it is.
+nvcc                nvcc 13.0 and TileLang 0.1.12 are installed first, as by vLLM. They stay, and torch is translated.
 triton              The examples go through the gate with each release of Triton, which compiles what is emitted.
 
 What is installed is the last commit.
@@ -23,8 +24,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 URL = f"git+{ROOT.as_uri()}"
+WITH_EXTRAS = f"tile-translate[all] @ {URL}"
+SERVING_PINS = ("cuda-toolkit[nvcc,cccl]==13.0.*", "tilelang==0.1.12", "apache-tvm-ffi==0.1.11")
 TRAVELS = "import translate, pathlib; assert (pathlib.Path(translate.__file__).parent / 'py.typed').is_file()"
-FOR_DRAFTS = ("click", "jinja2", "libcst", "pathspec", "rich")
+FOR_DRAFTS = ("click", "jinja2", "libcst", "packaging", "pathspec", "rich")
 TRITONS = ("3.6", "3.7", "3.8", "3.9")
 TO_TRITON = [
     ["cutile-to-triton", "matmul.py", "--example", "linear_relu(f16[300, 200], f16[150, 200], f16[150])"],
@@ -77,7 +80,8 @@ def as_the_readme_says(folder: Path) -> str:
 def under_python(python: str, folder: Path) -> str:
     programs = empty_environment(folder, python)
     run(programs / "pip", "install", "--upgrade", "pip", cwd=folder)  # older ones download what they only resolve
-    plan = json.loads(run(programs / "pip", "install", "--dry-run", "--quiet", "--report", "-", URL, cwd=folder))
+    report = run(programs / "pip", "install", "--dry-run", "--quiet", "--report", "-", WITH_EXTRAS, cwd=folder)
+    plan = json.loads(report)
     run(programs / "pip", "install", *FOR_DRAFTS, cwd=folder)
     run(programs / "pip", "install", "--no-deps", URL, cwd=folder)
     draft = run(programs / "translate", "cutile-to-triton", "matmul.py", "--draft", cwd=folder)
@@ -88,14 +92,28 @@ def under_python(python: str, folder: Path) -> str:
 def beside_cuda_torch(version: str, folder: Path) -> str:
     programs = empty_environment(folder)
     run(programs / "pip", "install", f"torch=={version}", cwd=folder)
-    before = set(run(programs / "pip", "freeze", cwd=folder).splitlines())
     cuda = run(programs / "python", "-c", "import torch; print(torch.version.cuda or '')", cwd=folder).strip()
     if not cuda:
         sys.exit(f"torch {version} is no CUDA build")
-    run(programs / "pip", "install", URL, cwd=folder)
+    kept = install_beside(programs, WITH_EXTRAS, folder)
+    return f"torch {version} for CUDA {cuda} and its {kept - 1} packages stay; {try_out(programs, folder)}"
+
+
+def beside_older_nvcc(folder: Path) -> str:
+    programs = empty_environment(folder)
+    run(programs / "pip", "install", "torch==2.13.0", *SERVING_PINS, cwd=folder)
+    kept = install_beside(programs, URL, folder)
+    run(programs / "translate", "torch-to-triton", "gated_norm.py", cwd=folder)
+    return f"{kept} packages stay; {(folder / 'gated_norm_triton.py').read_text().splitlines()[1]}"
+
+
+def install_beside(programs: Path, package: str, folder: Path) -> int:
+    """Returns how many packages were there before, all of which have to stay."""
+    before = set(run(programs / "pip", "freeze", cwd=folder).splitlines())
+    run(programs / "pip", "install", package, cwd=folder)
     if changed := before - set(run(programs / "pip", "freeze", cwd=folder).splitlines()):
         sys.exit(f"installing replaced {', '.join(sorted(changed))}")
-    return f"torch {version} for CUDA {cuda} and its {len(before) - 1} packages stay; {try_out(programs, folder)}"
+    return len(before)
 
 
 def with_each_triton(folder: Path) -> str:
@@ -120,6 +138,7 @@ def main() -> None:
         "readme": as_the_readme_says,
         "python": partial(under_python, args.python),
         "cuda-torch": partial(beside_cuda_torch, args.cuda_torch),
+        "nvcc": beside_older_nvcc,
         "triton": with_each_triton,
     }
     if unknown := set(args.checks) - set(checks):

@@ -56,6 +56,15 @@ def sample(result: torch.Tensor) -> torch.Tensor:
     return result.reshape(-1)[:: result.numel() // 2**18 | 1].double()
 
 
+def forget_winners(module: Any) -> None:
+    """It tuned on a busy GPU."""
+    module.recall = lambda key: {}
+    getattr(module, "PLANS", {}).clear()
+    for kernel in vars(module).values():
+        if type(kernel).__name__ == "Autotuner":
+            kernel.cache.clear()
+
+
 def serve(file: Path, drafts: dict[str, Path | None], connection: Any, room: Any) -> None:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     torch.set_grad_enabled(False)
@@ -73,10 +82,8 @@ def serve(file: Path, drafts: dict[str, Path | None], connection: Any, room: Any
         torch.cuda.empty_cache()
     connection.send("ready")
     connection.recv()
-    for launcher in (each for module in modules.values() for each in vars(module).values()):
-        if not isinstance(launcher, type) and hasattr(launcher, "plans"):  # it tuned on a busy GPU
-            launcher.plans.clear()
-            launcher.tuned.clear()
+    for module in modules.values():
+        forget_winners(module)
     inputs = inputs_of(source)
     expected = sample(models["eager"](*inputs))
     for way, model in models.items():

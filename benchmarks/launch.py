@@ -1,4 +1,4 @@
-"""Measures the host time of one launch on the GPU: through the emitted launcher, and as plain Triton.
+"""Measures the host time of one call on the GPU: of a translated wrapper, and of one that is written by hand.
 
 Usage: launch.py
 """
@@ -20,11 +20,37 @@ from translate import translate_file
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+@triton.autotune([triton.Config({}, num_warps=4), triton.Config({}, num_warps=8)], key=["size"])
 @triton.jit
-def add_by_hand(a, b, out, size, TILE: tl.constexpr):
+def add_kernel(a, b, out, size, TILE: tl.constexpr):
     offsets = tl.program_id(0) * TILE + tl.arange(0, TILE)
     inside = offsets < size
     tl.store(out + offsets, tl.load(a + offsets, mask=inside) + tl.load(b + offsets, mask=inside), mask=inside)
+
+
+def add_by_hand(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    out = torch.empty_like(a)
+    add_kernel[(triton.cdiv(a.numel(), 1024),)](a, b, out, a.numel(), 1024)
+    return out
+
+
+@triton.autotune([triton.Config({}, num_warps=4), triton.Config({}, num_warps=8)], key=["a_size"])
+@triton.jit
+def strided_kernel(a, a_size, a_stride, b, b_size, b_stride, out, out_size, out_stride, TILE: tl.constexpr):
+    offsets = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    x = tl.load(a + offsets * a_stride, mask=offsets < a_size)
+    y = tl.load(b + offsets * b_stride, mask=offsets < b_size)
+    tl.store(out + offsets * out_stride, x + y, mask=offsets < out_size)
+
+
+def add_strided(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """It serves what the translation does: any strides, on any device."""
+    out = torch.empty_like(a)
+    with torch.cuda.device(a.device):
+        strided_kernel[(triton.cdiv(a.numel(), 1024),)](
+            a, a.shape[0], a.stride(0), b, b.shape[0], b.stride(0), out, out.shape[0], out.stride(0), 1024
+        )
+    return out
 
 
 def host_us(call: Callable[[], object]) -> float:
@@ -42,13 +68,15 @@ def main() -> None:
         sys.path.insert(0, folder)
         module = importlib.import_module("translated")
         a, b, out = (torch.randn(4096, device="cuda") for _ in range(3))
-        stream, kernel = torch.cuda.current_stream(), module.add_kernel
+        stream = torch.cuda.current_stream()
+        arrays, traits = module.strided(a, b, out), module.traits(a, b, out)
         calls = {
-            "the emitted launcher": lambda: module.launch(stream, (4,), kernel, (a, b, out, 1024)),
-            "the same kernel as `kernel[grid](...)`": lambda: kernel.fn[(4,)](
-                a, tuple(a.shape), a.stride(), b, tuple(b.shape), b.stride(), out, tuple(out.shape), out.stride(), 1024
-            ),
-            "a hand-written kernel with five arguments": lambda: add_by_hand[(4,)](a, b, out, a.numel(), 1024),
+            "By hand, for contiguous arrays": lambda: add_by_hand(a, b),
+            "By hand, for any strides and device": lambda: add_strided(a, b),
+            "Translated": lambda: module.add(a, b),
+            "Of that, the source's own `torch.cuda.current_stream()`": torch.cuda.current_stream,
+            "Of that, the launch function": lambda: module.add_kernel(stream, (4,), a, b, out, 1024),
+            "Of that, `kernel[grid](...)`": lambda: module._add_kernel[(4,)](*arrays, 1024, **traits),
         }
         rounds = [[host_us(call) for call in calls.values()] for _ in range(15)]
     print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}: median µs of host time for a vector add")

@@ -36,7 +36,7 @@ def pytest_configure() -> None:
 
     def watched(stream: Any, grid: Any, kernel: Any, arguments: Any) -> None:
         launch(stream, grid, kernel, arguments)
-        function = kernel._pyfunc if SETTINGS["is_source"] else kernel.fn.fn
+        function = kernel._pyfunc
         launched.add(f"{function.__module__}:{function.__name__}")
 
     owner.launch = watched

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from corpus import kernel_files
 
-from translate.compiler.convert import SUPPORT_BEGINS, SUPPORT_ENDS
+from translate.source.emitted import support_in, without_support
 
 
 def timed_draft(file: Path) -> tuple[str, float, float]:
@@ -49,9 +49,9 @@ def main() -> None:
     print(f"{os.cpu_count()} cores\n| file | longest function | support lines | new lint | draft s | draft MB |")
     for file in kernel_files([Path(path) for path in sys.argv[1:]]):
         source, (text, seconds, megabytes) = file.read_text(), timed_draft(file)
-        before, after = function_lengths(source), function_lengths(text[text.index(SUPPORT_ENDS) :])
+        before, after = function_lengths(source), function_lengths(without_support(text))
         growth = max(after[name] / length for name, length in before.items() if name in after)
-        support = text[text.index(SUPPORT_BEGINS) : text.index(SUPPORT_ENDS)].count("\n") + 1
+        support = len(support_in(text.splitlines()))
         new = ", ".join(findings(text, file) - findings(source, file)) or "none"
         print(f"| {file.name} | {growth:.2f}x | {support} | {new} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
 

@@ -61,8 +61,9 @@ def work(folder: str, is_source: bool, log: str, names: list[str]) -> None:
 
 def start(folder: str, is_source: bool, log: str, names: list[str], seconds: float | None = None) -> None:
     command = [sys.executable, __file__, "--work", json.dumps([folder, is_source, log, names])]
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        subprocess.run(command, env=os.environ | {"DISABLE_FALLBACK": "1"}, capture_output=True, timeout=seconds)
+    with contextlib.suppress(subprocess.TimeoutExpired), tempfile.TemporaryDirectory() as winners:
+        variables = {"DISABLE_FALLBACK": "1", "TILE_TRANSLATE_TUNING_DIR": winners}  # each run searches afresh
+        subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=seconds)
 
 
 def report(names: list[str], source: dict[str, Any], ours: dict[str, Any]) -> None:

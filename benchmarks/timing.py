@@ -2,7 +2,9 @@
 
 import contextlib
 import multiprocessing
+import os
 import statistics
+import tempfile
 import time
 import traceback
 from collections import Counter
@@ -54,7 +56,9 @@ def side_by_side(prepare: Callable[[str, str], Run], jobs: Sequence[Job], second
     context = multiprocessing.get_context("fork")
 
     def warm(job: Job) -> None:
-        with contextlib.suppress(Exception):  # the second run reports it
+        # Its winners are those of a busy GPU, so they are not kept. The second run reports any error.
+        with contextlib.suppress(Exception), tempfile.TemporaryDirectory() as winners:
+            os.environ["TILE_TRANSLATE_TUNING_DIR"] = winners
             prepare(*job)()
 
     def work(job: Job, pipe: Any) -> None:

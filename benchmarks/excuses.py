@@ -1,0 +1,104 @@
+"""Shows that a planted fault which survived can change no result. It shares no analysis with the translator."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ssa_terms
+import terms
+import z3
+from declared_shapes import declared_shapes
+from faults import Fault
+from fingerprints import Code, taken_from
+from launch_sizes import launch_sizes
+
+from translate.core.failure import Failure
+from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
+from translate.gate.machine_code import disassemble
+from translate.simulators import ssa
+
+_POISONS = ("30000", "-30000")  # finite, like the paddings that are planted
+
+
+@dataclass(frozen=True)
+class Survivor:
+    fault: Fault
+    text: str  # of the correct file
+    code: list[Code]  # each kernel that was compiled, in order
+    correct_code: list[Code]  # likewise, of the correct file on the same cases
+    survives_padding: Callable[[str], bool]  # with another number as its padding
+    builds_alike: Callable[[], bool]  # by `machine_code_of`
+    is_repeatable: bool  # no kernel of the file reads what it writes
+    is_whole_call: bool  # so its kernels get only what its host code gives them
+
+
+def excuse(survivor: Survivor) -> str:
+    """The reason, or "" if none is found."""
+    fault = survivor.fault
+    if fault.kind == "launcher":
+        return _excuse_of_launcher(survivor)
+    if "index_dtype" in fault.before and fault.kind == "lost cast":
+        return ""  # it matters to tensors with 2**31 elements along an axis, for which no kernel was compiled
+    if {each.fingerprint for each in survivor.code} == {each.fingerprint for each in survivor.correct_code}:
+        return "the compiler's IR is the same"
+    if _is_proved_same(survivor):
+        return "z3 proves that the IR makes the same accesses and stores the same values"
+    if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
+        return "poison in place of this padding reaches no store"
+    is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)  # for which there are no proofs
+    return "the machine code is the same" if is_tir and survivor.builds_alike() else ""
+
+
+def _excuse_of_launcher(survivor: Survivor) -> str:
+    if "stand_ins" in survivor.fault.before and survivor.is_repeatable:
+        return "no kernel reads what it writes, so tuning on the real arrays is harmless"
+    ranks = {rank for each in survivor.correct_code for rank in each.ranks}
+    needs_two_axes = "stride()[::-1]" in survivor.fault.after or "strides[outer]" in survivor.fault.before
+    if needs_two_axes and ranks == {1}:
+        return "every kernel takes arrays of one axis"
+    return ""
+
+
+def code_for_any_sizes(side: Any, case: Case) -> list[str]:
+    """The case's fingerprints. TileLang's launcher leaves open the sizes that have changed between calls."""
+
+    def grown(name: str, array: ArrayInput) -> ArrayInput:
+        shape = tuple(size + 16 for size in array.shape)
+        return ArrayInput(array.dtype, shape, packed_strides(shape), None)
+
+    with contextlib.suppress(Failure):
+        side.run(replace(case, grid=(1, 1, 1), arguments=map_arrays(case.arguments, ArrayInput, grown)))
+    taken_from(side)
+    with contextlib.suppress(Failure):
+        side.run(case)
+    return [each.fingerprint for each in taken_from(side)]
+
+
+def machine_code_of(side: Any, case: Case) -> str:
+    """Empty if it does not build."""
+    try:
+        return "".join(disassemble(launch.binary) for launch in side.build(case).launches)
+    except Failure:
+        return ""
+
+
+def _is_proved_same(survivor: Survivor) -> bool:
+    correct, faulty = survivor.correct_code, survivor.code
+    if len(correct) != len(faulty):
+        return False
+    pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
+    try:
+        return all(terms.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
+    except (z3.Z3Exception, ssa.Unreadable, LookupError, ValueError):  # a form that is not modelled
+        return False
+
+
+def _trace(code: Code, survivor: Survivor) -> terms.Trace:
+    if not isinstance(code.ir, ssa.Op):
+        raise LookupError("TIR is not modelled")
+    kernel = code.launch["kernel"]
+    shapes = declared_shapes(survivor.text, kernel, code.launch["integers"])
+    if survivor.is_whole_call and not shapes and code.ir.name == "tt.func":
+        shapes = launch_sizes(survivor.text, kernel)
+    return ssa_terms.trace_of(code.ir, shapes, code.launch["arrays"])

@@ -180,6 +180,13 @@ def test_a_launch_at_the_limit_of_memory_is_not_searched(megabytes, timed):
     assert len(search.timed) == timed
 
 
+def test_an_array_that_is_given_twice_is_read_once():
+    search = Table()
+    keys = torch.empty(1000, dtype=torch.uint8)
+    search.arguments = [keys, keys[:]]
+    assert search.size() == 1000
+
+
 def test_once_two_kernels_that_are_alike_agree_a_third_takes_their_winner():
     def large(name, tile):
         search = Table()

@@ -165,7 +165,8 @@ class Search:
 
     def size(self) -> int:
         """The bytes that a launch moves, if it reads or writes each element once."""
-        arrays = tensors_in([*self.arguments, *(self.updates or ())])
+        once = {(each.data_ptr(), each.shape, each.stride()): each for each in tensors_in(self.arguments)}
+        arrays = [*once.values(), *tensors_in(self.updates or ())]
         return sum(min(each.numel(), span(each)) * each.itemsize for each in arrays if each.numel())
 
     def fastest(self, best: Settings, choices: Choices) -> Settings:

@@ -41,6 +41,21 @@ def test_an_index_that_wraps_stays_inside_its_table(run):
 
 
 @ct.kernel
+def by_constant(x, quotients, remainders, DIVISOR: Constant):
+    tile = ct.load(x, (0,), (8,))
+    ct.store(quotients, (0,), tile // DIVISOR)
+    ct.store(remainders, (0,), tile % DIVISOR)
+
+
+@pytest.mark.parametrize("divisor", [1, 2, 64, 2**30, -4, 6])
+def test_division_by_a_constant_rounds_down(run, divisor):
+    x = np.array([-LARGEST - 1, -65, -64, -1, 0, 63, 64, LARGEST], np.int32)
+    quotients, remainders = zeros(8, dtype=np.int32), zeros(8, dtype=np.int32)
+    run(by_constant, 1, x, quotients, remainders, divisor)
+    assert_array_equal([quotients, remainders], [x // divisor, x % divisor])
+
+
+@ct.kernel
 def split_block(out, PARTS: Constant):
     block = ct.bid(0)
     ct.store(out, (block, 0), ct.full((1, 1), block // PARTS, ct.int32))

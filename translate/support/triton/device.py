@@ -264,19 +264,33 @@ def trunc_mod(a, b):
     return opaque(a) % b
 
 
+@triton.constexpr_function
+def shift_for(a, b):
+    """The power of two that b is, if it is a constant that a signed tile can be shifted by. Otherwise 0."""
+    is_power = isinstance(b, int) and b > 0 and b.bit_count() == 1
+    fits = is_power and isinstance(a, tl.tensor) and a.dtype.is_int_signed() and b < 2 ** (a.dtype.int_bitwidth - 1)
+    return b.bit_length() - 1 if fits else 0
+
+
 @triton.jit
 def floor_div(a, b):
     """Rounds down, where // rounds towards zero."""
     a = opaque(a)
-    rest = a % b
-    return a // b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    if shift_for(a, b) > 0:
+        return a >> shift_for(a, b)
+    else:
+        rest = a % b
+        return a // b - ((rest != 0) & ((rest < 0) != (b < 0)))
 
 
 @triton.jit
 def floor_mod(a, b):
     """Takes the sign of the divisor, where % takes that of the dividend."""
-    rest = opaque(a) % b
-    return tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    if shift_for(a, b) > 0:
+        return a & (b - 1)
+    else:
+        rest = opaque(a) % b
+        return tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
 @triton.jit

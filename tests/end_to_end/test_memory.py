@@ -1,11 +1,13 @@
 """Loads, stores, views and atomics."""
 
+import contextlib
 import mmap
+from pathlib import Path
 
 import cuda.tile as ct
 import numpy as np
 import pytest
-from harness import normal, zeros
+from harness import Pair, normal, zeros
 from numpy.testing import assert_array_equal
 
 Size = ct.Constant[int]
@@ -196,6 +198,22 @@ def sum_each(arrays, results, sizes: tuple[int, int], TILE: ct.Constant[tuple[in
         if bias is not None:
             total += ct.load(bias, (0,), ())
         ct.store(results[n], (0,), total)
+
+
+@ct.kernel
+def copy_or_add(x, out, bias, unused, HAS_BIAS: ct.Constant[bool]):
+    tile = ct.load(x, (0,), (4,))
+    if HAS_BIAS:
+        tile += ct.load(bias, (0,), (4,))
+    ct.store(out, (0,), tile)
+
+
+@pytest.mark.parametrize("target", ["triton", "tilelang"])
+def test_a_number_may_stand_for_an_array_that_goes_unused(target, tmp_path):
+    x, out = np.arange(4, dtype=np.float32), zeros(4)
+    with contextlib.closing(Pair(Path(__file__), tmp_path, target=target)) as pair:
+        pair.run(copy_or_add, 1, x, out, 0, 1.5, False)
+    assert_array_equal(out, x)
 
 
 @pytest.mark.parametrize("bias", [None, np.full(1, 100, np.float32)])

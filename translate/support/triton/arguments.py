@@ -16,19 +16,19 @@ from translate.support.shared.constants import converted
 from translate.support.shared.lists import list_layout, list_rows, table_of
 
 
-def strided(*arrays: torch.Tensor | None) -> list[Any]:
-    """A kernel takes each array with its shape and its strides."""
+def strided(*arrays: Any) -> list[Any]:
+    """A kernel takes each array with its shape and its strides. A number or None may stand for one that goes unused."""
     result: list[Any] = []
     for array in arrays:
-        result += (None, (), ()) if array is None else (array, tuple(array.shape), array.stride())
+        result += (array, tuple(array.shape), array.stride()) if isinstance(array, torch.Tensor) else (array, (), ())
     return result
 
 
-def shaped(*arrays: torch.Tensor | None) -> list[Any]:
+def shaped(*arrays: Any) -> list[Any]:
     """A kernel takes each contiguous array with its shape."""
     result: list[Any] = []
     for array in arrays:
-        result += (None, ()) if array is None else (array, tuple(array.shape))
+        result += (array, tuple(array.shape)) if isinstance(array, torch.Tensor) else (array, ())
     return result
 
 
@@ -95,11 +95,13 @@ def traits_of(layouts: tuple[Any, ...], others: tuple[Any, ...]) -> dict[str, An
     return {"size_class": hash(tuple(marks)) % 2**31, "HINTS": tuple(hints) if is_hinted else None}
 
 
-def traits(*arrays: torch.Tensor | None, others: Sequence[Any] = ()) -> dict[str, Any]:
+def traits(*arrays: Any, others: Sequence[Any] = ()) -> dict[str, Any]:
     """The kernel's `HINTS` for these arrays, and a `size_class` that is equal where one configuration will do."""
     # `others` are its lists of arrays, and its integers.
     layouts = [
-        ((), (), 0, 0) if each is None else (each.shape, each.stride(), each.data_ptr() % 16, each.get_device())
+        (each.shape, each.stride(), each.data_ptr() % 16, each.get_device())
+        if isinstance(each, torch.Tensor)
+        else ((), (), 0, 0)
         for each in arrays
     ]
     marks = [
@@ -111,7 +113,7 @@ def traits(*arrays: torch.Tensor | None, others: Sequence[Any] = ()) -> dict[str
 def descriptor(arguments: dict[str, Any], name: str, block: list[int], unless: bool = False) -> TensorDescriptor | None:
     """None unless TMA can read the array: it needs contiguous rows that start on 16 bytes."""
     array = arguments[name]
-    if unless or not arguments["USE_TMA"] or array is None or array.dim() != len(block):
+    if unless or not arguments["USE_TMA"] or not isinstance(array, torch.Tensor) or array.dim() != len(block):
         return None
     if not array.numel() or array.stride(-1) != 1 or min(block) <= 0:
         return None

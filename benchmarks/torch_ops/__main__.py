@@ -179,7 +179,7 @@ def parsed() -> argparse.Namespace:
 def main() -> int:
     options = parsed()
     deadline = time.monotonic() + options.seconds
-    os.environ["DISABLE_AUTOTUNE"] = "1"
+    os.environ["DISABLE_AUTOTUNE"] = os.environ["TILE_TRANSLATE_STRICT"] = "1"
     warnings.simplefilter("ignore")
     samples.op_infos()  # before torch is told of a GPU that it lacks
     running.prepare()

@@ -22,7 +22,7 @@ FORMS = {
 ANYWHERE = [
     *("tilelang_compile", "tilelang_dynamic_sizes", "tilelang_guards", "tilelang_export", "tilelang_kept_winner"),
     *("function_compile", "function_guards", "function_export"),
-    *("module_compile", "module_guards", "module_export"),
+    *("module_compile", "module_guards", "module_fallback", "module_export"),
     *("backward_compile", "backward_export"),
 ]
 ON_A_GPU = {
@@ -40,6 +40,7 @@ def outcomes_of(cases, target, folder, **variables):
         (folder / f"{form}_output.py").write_text(draft.text)
     shutil.copy(HERE / "uses.py", folder)
     environment = os.environ | {"TILE_TRANSLATE_TUNING_DIR": str(folder / "winners"), "DISABLE_AUTOTUNE": "0"}
+    environment["TILE_TRANSLATE_STRICT"] = "1"
     environment |= {"TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     command = [sys.executable, "uses.py", *cases]
     done = subprocess.run(command, cwd=folder, env=environment | variables, capture_output=True, text=True, check=False)

@@ -1,4 +1,4 @@
-"""Output from torch gives eager's result or raises, whatever differs from the example."""
+"""Output from torch gives eager's result, whatever differs from the example, and says when its source has to run."""
 
 import ast
 import json
@@ -28,7 +28,7 @@ def translated(entry, **options):
     return result["text"]
 
 
-def test_each_use_agrees_with_eager_or_raises(tmp_path):
+def test_each_use_agrees_with_eager_and_names_the_cause_of_a_fallback(tmp_path):
     for entry in EXAMPLES:
         (tmp_path / f"{entry}_triton.py").write_text(translated(entry, draft=True))
     environment = os.environ | {"DISABLE_AUTOTUNE": "1"}
@@ -40,9 +40,13 @@ def test_each_use_agrees_with_eager_or_raises(tmp_path):
     wrong = {
         name: outcome
         for name, (outcome, error) in outcomes.items()
-        if not (re.match(f"raised .*{re.escape(error)}", outcome) if error else outcome == "agreed")
+        if not (
+            re.match(f"(raised|agreed, and warned) .*{re.escape(error)}", outcome) if error else outcome == "agreed"
+        )
     }
     assert not wrong, "\n".join(f"{name}: {outcome}" for name, outcome in wrong.items())
+    raised = {name for name, (outcome, _) in outcomes.items() if outcome.startswith("raised")}
+    assert raised == {"gradient_penalty", "gradient_in_place"}
 
 
 @pytest.mark.parametrize("entry", ["cached", "flattened", "moded", "Trained"])

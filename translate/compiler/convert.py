@@ -87,7 +87,12 @@ def _facts(module: Module, program: Program) -> list[KernelFacts]:
     with_dot = {function.origin for function in program.functions if walk.ops(function.body, "dot")}
     return [
         KernelFacts(
-            kernel.name, kernel.location, [], bool(with_dot & set(kernel.launches)), kernel.route, state=kernel.state
+            kernel.name,
+            kernel.location,
+            [],
+            bool(with_dot & set(kernel.launches)),
+            kernel.route,
+            variants=kernel.variants,
         )
         for kernel in module.kernels
         if not kernel.problems

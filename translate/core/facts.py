@@ -56,6 +56,14 @@ class StateShapes:
     formulas: dict[str, tuple[str, ...]]  # for each tensor's axes, as Python in terms of the free sizes
 
 
+@dataclass(frozen=True)
+class VariantFacts:
+    """One of the sets of launches that a translation of torch chooses between."""
+
+    calls: tuple[int, ...]  # the places, among the examples' calls, of those that it serves
+    state: StateShapes
+
+
 @dataclass
 class KernelFacts:
     name: str
@@ -70,4 +78,4 @@ class KernelFacts:
     settings: list[SettingFacts] = field(default_factory=list)
     with_captured: "KernelFacts | None" = None  # the same, with what it takes from the code around it as parameters
     makes_closures: bool = False  # each case defines the kernel anew, with values for the `captured` parameters
-    state: StateShapes | None = None
+    variants: tuple[VariantFacts, ...] = ()

@@ -60,6 +60,10 @@ class Coverage:
         """The target again, on a case that has been added, in another form that tuning may pick."""
         self._target[""].add(set(), found.reached, bool(self._policy.evidence(expectation)))
 
+    def forget_results(self) -> None:
+        """Other launches are about to make results of the same names."""
+        self._wanted, self.shown = set(), {}
+
     def unshown_results(self) -> list[str]:
         return sorted(self._wanted - self.shown.keys())
 

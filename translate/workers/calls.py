@@ -6,7 +6,7 @@ import inspect
 import keyword
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -16,8 +16,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
-from translate.workers import fake_cuda, sandbox
+from translate.workers import autocast, fake_cuda, sandbox
 from translate.workers.examples import evaluate
+from translate.workers.snapshots import Snapshot
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -29,6 +30,21 @@ class Call:
     made_with: Arguments = ((), {})  # the constructor's
     signature: inspect.Signature | None = None  # of another file's function, whose names the arguments go by
     is_grad_enabled: bool = False
+    autocast: torch.dtype | None = None
+    snapshot: Snapshot = field(default_factory=Snapshot)  # of the model
+
+    def restore(self) -> None:
+        """Puts its model back as it was before the call. Later calls may have changed it, and so may this one."""
+        self.snapshot.restore()
+
+    @contextlib.contextmanager
+    def surroundings(self) -> Iterator[None]:
+        """For making it again on the CPU."""
+        with autocast.as_on_gpu(), autocast.set_to(self.autocast):
+            yield
+
+    def is_empty_batch(self) -> bool:
+        return any(not tensor.numel() for tensor in self.tensors()[:1])
 
     def tensors(self) -> list[torch.Tensor]:
         return [leaf for leaf in pytree.tree_leaves(self.arguments) if isinstance(leaf, torch.Tensor)]
@@ -51,7 +67,7 @@ def _find(
     calls: list[Call] = []
     values = contextlib.nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
     try:
-        with _watching(module, entry, calls, is_real, runs), _on_cpu(), values:
+        with _watching(module, entry, calls, is_real, runs), _on_cpu(), autocast.as_on_gpu(), values:
             for expression in examples or [default_example(module, entry)]:
                 torch.manual_seed(zlib.crc32(expression.encode()))
                 before = len(calls)
@@ -88,7 +104,9 @@ class _ToCpu(TorchFunctionMode):
 def _on_cpu() -> Iterator[None]:
     """An example need not say where its tensors are, even on a machine with a GPU."""
     stream = patched(torch.cuda, "current_stream", lambda *_: fake_cuda.Stream())
-    with _ToCpu(), stream, patched(torch.Tensor, "is_cuda", property(lambda _: True)):
+    # `Module.to` swaps fake parameters, which torch refuses once a call has used them.
+    swapping = patched(torch.utils, "swap_tensors", lambda old, new: setattr(old, "data", new.data))
+    with _ToCpu(), stream, swapping, patched(torch.Tensor, "is_cuda", property(lambda _: True)):
         yield
 
 
@@ -112,9 +130,10 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
             arguments = (args[1:] if is_class else args), kwargs
             # This also copies dicts and lists, which the call may store into.
             arguments = pytree.tree_map_only(torch.Tensor, _copy if copies else lambda each: each, arguments)
-            calls.append(Call(arguments, is_grad_enabled=torch.is_grad_enabled()))
+            calls.append(Call(arguments, is_grad_enabled=torch.is_grad_enabled(), autocast=autocast.setting()))
             if is_class:
                 calls[-1].model, calls[-1].made_with = args[0], made_with.get(id(args[0]), ((), {}))
+                calls[-1].snapshot = Snapshot(args[0])
         depth += 1
         try:
             return function(*args, **kwargs) if runs else None

@@ -5,8 +5,10 @@ Each argument names a case. The outcomes go to `outcomes.json`.
 
 import importlib
 import json
+import os
 import sys
 import traceback
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -274,7 +276,16 @@ def module_guards(output):
             except AssertionError as problem:
                 problems.append(f"{words}: {problem}")
     assert not problems, "\n".join(problems)
-    raises("no subclass", compiled, x.as_subclass(Marked))
+    raises("plain, dense tensor", compiled, x.as_subclass(Marked))
+
+
+@torch.no_grad()
+def module_fallback(output):
+    block = output.Block().to(DEVICE).double()
+    x = randn(70, 16).double()
+    with mock.patch.dict(os.environ, TILE_TRANSLATE_STRICT="0"), warnings.catch_warnings(record=True) as caught:
+        same(whole(block)(x), eager_block(block, x))
+    assert any("has to be torch.float32" in str(each.message) for each in caught)
 
 
 def module_export(output):

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import sys
+import warnings
 from unittest import mock
 
 import knobs
@@ -24,7 +25,7 @@ USES = {}
 
 
 def use(entry, error=""):
-    """With an `error`, the translation has to raise one that says so. Otherwise it has to agree."""
+    """With an `error`, the translation has to warn that it falls back for that cause, or raise it."""
 
     def register(function):
         USES[function.__name__] = entry, function, error
@@ -310,7 +311,7 @@ def size_turned_into_a_number(forms):
     return forms.sized(torch.randn(4, 1))
 
 
-@use("sized")
+@use("sized", "rows != 1")
 def one_row_in_training(forms):
     with contextlib.suppress(ValueError):
         return forms.sized(torch.randn(1, 8))
@@ -338,15 +339,19 @@ def outcome(entry, function):
     torch.manual_seed(0)
     expected = function(importlib.import_module("forms"))
     torch.manual_seed(0)
+    output = importlib.import_module(f"{entry}_triton")
+    output.HAVE_WARNED.clear()
     try:
-        found = function(importlib.import_module(f"{entry}_triton"))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            found = function(output)
     except Exception as error:
         return f"raised {error}"
     try:
         torch.testing.assert_close(found, expected, rtol=2e-3, atol=2e-3)
     except AssertionError as error:
         return f"differed: {error}"
-    return "agreed"
+    causes = [str(each.message) for each in caught if each.category is output.FallbackWarning]
+    return f"agreed, and warned {causes[0]}" if causes else "agreed"
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 from translate.compiler.ir.nodes import Expr, Program
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
-from translate.core.facts import StateShapes
+from translate.core.facts import VariantFacts
 
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
 KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
@@ -56,7 +56,7 @@ class Kernel:
     problems: tuple[Diagnostic, ...] = ()
     route: tuple[str, ...] = ()  # as in `KernelFacts`, for one that brings its own grids and shapes
     launches: tuple[str, ...] = ()  # and then the origins of the functions that it launches
-    state: StateShapes | None = None
+    variants: tuple[VariantFacts, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,47 +3,28 @@
 Dynamo traces the `expect` functions, so what they read becomes the guards of its graph.
 """
 
-import ast
-import linecache
-import re
-import sys
+import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from translate.support.from_torch.fingerprints import definition, fingerprint
+from translate.support.from_torch.fingerprints import fingerprint
 from translate.support.from_torch.summaries import class_name, function_name, hooks, summary, unbound
 from translate.support.shared.tracing import at_trace_time
 
 
 class Unsupported(ValueError):
-    """The kernels were not made for this call."""
-
-
-def unsupported(reason: str) -> Unsupported:
-    return Unsupported(f"{reason}. To support this call, translate the source again with it as an --example.")
+    """The kernels were not made for this call. In a message, `{}` stands for what the check was given first."""
 
 
 def require(condition: bool) -> None:
-    """Its message quotes the caller's line, with the sizes in it."""
-    if condition:
-        return
-    frame = sys._getframe(1)
-    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
-    words = re.findall(r"\w+", line)
-    sizes = [f"{name} = {n}" for name, n in frame.f_locals.items() if type(n) is int and name in words]
-    raise unsupported(f"the kernels {line}, and here {', '.join(sizes)}")
+    if not condition:
+        raise Unsupported("the kernels need {}")
 
 
 def mismatch(problem: str) -> Unsupported:
-    """The error for a check that has failed. Its message begins with the text of the check's first argument."""
-    if not torch.compiler.is_dynamo_compiling():
-        frame = sys._getframe(2)
-        function = definition(frame.f_code)
-        for statement in function.body if function else ():
-            if statement.lineno == frame.f_lineno:
-                return unsupported(ast.unparse(statement.value.args[0]) + problem)
-    return unsupported("a setting" + problem)
+    return Unsupported("{}" + problem)
 
 
 def difference(value: Any, expected: Any) -> str:
@@ -97,10 +78,48 @@ def expect_layer(layer: Any, kind: str, /, **settings: Any) -> None:
             raise mismatch(f".{name}{problem}")
 
 
-class StridedInput(ValueError):
-    pass
-
-
 def expect_contiguous(*tensors: torch.Tensor) -> None:
     if not all(tensor.is_contiguous() for tensor in tensors):
-        raise StridedInput("every input has to be contiguous, because what the source does depends on their strides")
+        raise Unsupported("every input has to be contiguous, because what the source does depends on their strides")
+
+
+@at_trace_time
+def is_interpreted() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def gpu_of(tensor: Any) -> torch.device:
+    if not (isinstance(tensor, torch.Tensor) and (tensor.is_cuda or is_interpreted())):
+        raise mismatch(" has to be a tensor on a GPU")
+    return tensor.device
+
+
+@at_trace_time
+def is_plain_tensor(kind: type) -> bool:
+    """Any other subclass may give the source's ops a meaning of its own."""
+    traced = torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor
+    return kind is torch.Tensor or kind is torch.nn.Parameter or kind in traced
+
+
+def expect_tensor(tensor: Any, device: torch.device, dtype: torch.dtype, shape: Sequence[int | None]) -> Any:
+    """Returns its shape. None stands for any size but zero."""
+    if not isinstance(tensor, torch.Tensor) or tensor.device != device:
+        raise mismatch(" has to be a tensor on the same GPU as the others")
+    if not is_plain_tensor(type(tensor)) or tensor.layout != torch.strided or tensor.is_nested:
+        raise mismatch(" has to be a plain, dense tensor")
+    if tensor.dtype != dtype:
+        raise mismatch(f" has to be {dtype}, and is {tensor.dtype}")
+    if not has_shape(tensor, shape):
+        if torch.compiler.is_dynamo_compiling():  # it cannot print a size that is symbolic
+            raise mismatch(" has another shape than the kernels take")
+        raise mismatch(f" has to be {shape} and not empty, and is {list(tensor.shape)}")
+    return tensor.shape
+
+
+def has_shape(tensor: torch.Tensor, shape: Sequence[int | None]) -> bool:
+    if tensor.dim() != len(shape):
+        return False
+    for size, wanted in zip(tensor.shape, shape, strict=True):
+        if size == 0 or (wanted is not None and size != wanted):
+            return False
+    return True

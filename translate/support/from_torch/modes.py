@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from translate.support.from_torch.checks import Unsupported
 from translate.support.from_torch.fingerprints import definition
 from translate.support.shared.tracing import at_trace_time
 
@@ -25,9 +26,17 @@ def is_autocast_harmless(*harmless: torch.dtype) -> bool:
 def expect_autocast(*harmless: torch.dtype) -> None:
     """Autocast has to be off, or set to a dtype that leaves every op as it is."""
     if not is_autocast_harmless(*harmless):
-        raise ValueError(
-            "autocast would change the dtypes that the kernels were made for. Turn it off around this call."
-        )
+        raise Unsupported("autocast would change the dtypes that the kernels were made for")
+
+
+@at_trace_time
+def is_autocast_to(dtype: torch.dtype) -> bool:
+    return torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") == dtype
+
+
+def expect_autocast_to(dtype: torch.dtype) -> None:
+    if not is_autocast_to(dtype):
+        raise Unsupported(f"the kernels were made for autocast to {dtype}")
 
 
 def expect_no_modes() -> None:
@@ -43,9 +52,9 @@ def expect_no_modes() -> None:
 
 def expect_observer(mode: Any, handler: str) -> None:
     if not (getattr(mode, "only_observes", False) or is_observer(type(mode), handler)):
-        raise ValueError(
-            f"{type(mode).__name__} may change torch's ops, which the kernels do not run. "
-            "If it changes none, set its `only_observes` to True."
+        raise Unsupported(
+            f"{type(mode).__name__} may change torch's ops, which the kernels do not run "
+            "(if it changes none, set its `only_observes` to True)"
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from translate.support.from_torch.checks import Unsupported
 from translate.support.from_torch.run_time_checks import as_check_op
 from translate.support.shared.graphs import is_tracing
 
@@ -35,7 +36,7 @@ def require_no_overlap(tensors: Sequence[torch.Tensor], changed: int) -> None:
         within_reach = [(end, m) for end, m in within_reach if end > start]
         for _, m in within_reach:
             if min(m, n) < changed and may_overlap(tensors[m], tensors[n]):
-                raise ValueError("an input that changes in place overlaps another input")
+                raise Unsupported("an input that changes in place overlaps another input")
         within_reach.append((start + storages[n].nbytes(), n))
 
 
@@ -48,7 +49,7 @@ def require_unshared(changed: Sequence[torch.Tensor], others: Sequence[torch.Ten
     """The kernels read every input before they change one, so they would miss a change that shows in another."""
     for tensor in changed:
         if any(size > 1 and stride == 0 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
-            raise ValueError("an input that changes in place has elements that share memory")
+            raise Unsupported("an input that changes in place has elements that share memory")
     tensors = [*changed, *others]
     if is_tracing():  # a graph has no guard on addresses
         is_apart = check_overlap([tensor.detach() for tensor in tensors], len(changed))

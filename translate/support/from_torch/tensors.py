@@ -1,13 +1,12 @@
-"""Allocates, checks and packs the tensors that the kernels take."""
+"""Allocates and packs the tensors that the kernels take."""
 
 import ctypes
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from translate.support.from_torch.checks import require, unsupported
+from translate.support.from_torch.checks import is_interpreted, is_plain_tensor
 from translate.support.from_torch.tiles import cdiv
 from translate.support.shared.graphs import is_tracing
 
@@ -32,32 +31,14 @@ class Float8:
     overflow = torch.tensor(1e6, device="cpu").to(torch.float8_e4m3fn).item()
 
 
-def has_shape(tensor: torch.Tensor, shape: Sequence[int | None]) -> bool:
-    """None stands for any size but zero."""
-    if tensor.dim() != len(shape):
-        return False
-    for size, wanted in zip(tensor.shape, shape, strict=True):
-        if size == 0 or (wanted is not None and size != wanted):
-            return False
-    return True
-
-
 class Gpu:
     """Allocates, and moves tensors to and from the packed form that the kernels take."""
-
-    # Any other subclass may give the source's ops a meaning of its own.
-    plain_types = (
-        torch.Tensor,
-        torch.nn.Parameter,
-        torch._subclasses.FakeTensor,
-        torch._subclasses.functional_tensor.FunctionalTensor,
-    )
 
     def __init__(self, device: torch.device, copy_kernel: Callable[..., None] | None = None, rank: int = 1) -> None:
         self.device = device
         self.copy_kernel = copy_kernel
         self.rank = rank
-        self.is_interpreted = getattr(device, "type", "") == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+        self.is_interpreted = getattr(device, "type", "") == "cpu" and is_interpreted()
         self.is_traced = is_tracing()
         self._stream = None
 
@@ -75,25 +56,16 @@ class Gpu:
             return torch.randint(2**31 - 1, [2], dtype=torch.int32, device=self.device)
         return self.empty([2], torch.int32).random_()
 
-    def take(self, tensor: Any, name: str, dtype: torch.dtype, shape: Sequence[int | None]) -> torch.Tensor:
-        is_on_gpu = isinstance(tensor, torch.Tensor) and (tensor.is_cuda or self.is_interpreted)
-        if not is_on_gpu or tensor.device != self.device:
-            raise unsupported(f"{name} has to be a tensor on the same GPU as the others")
-        if type(tensor) not in self.plain_types or tensor.layout != torch.strided or tensor.is_neg():
-            found = f"{type(tensor).__name__} ({tensor.layout})"
-            raise ValueError(f"{name} has to be a plain, dense tensor, and is a {found}")
-        if tensor.dtype != dtype or not has_shape(tensor, shape):
-            found = f"{tensor.dtype} {list(tensor.shape)}"
-            raise unsupported(f"{name} has to be {dtype} {shape} and not empty, and is {found}")
-        return self.packed(tensor)
-
-    def take_gradient(self, gradient: Any, name: str, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
-        """It is None if its result was not used."""
+    def gradient(self, gradient: torch.Tensor | None, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        """It is None if its result was not used. Autograd has checked its shape, dtype and device."""
         if gradient is None:
             return torch.zeros(shape, dtype=dtype, device=self.device)
-        return self.take(gradient, name, dtype, shape)
+        if not is_plain_tensor(type(gradient)) or gradient.layout != torch.strided:
+            raise ValueError(f"the backward kernels take plain, dense gradients, and got a {type(gradient).__name__}")
+        return self.packed(gradient)
 
     def packed(self, tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
         if tensor.is_contiguous():
             return tensor
         return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
@@ -113,7 +85,8 @@ class Gpu:
             torch.autograd.graph.increment_version(self.copy(values, tensor))
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        require(source.numel() < 2**31 - 1024)
+        if source.numel() >= 2**31 - 1024:  # the kernel counts in 32 bits
+            return target.copy_(source)
         leading = (None,) * (self.rank - source.dim())
         assert self.copy_kernel  # a file that has none takes only contiguous tensors
         self.copy_kernel(self.stream, (cdiv(source.numel(), 1024),), source[leading], target[leading], 1024)

@@ -1,4 +1,4 @@
-"""The torch front end. A worker traces the entry and fuses its ops; the entry's body becomes a call of the kernels."""
+"""The torch front end. A worker traces the entry and fuses its ops; the entry then starts by calling the kernels."""
 
 import ast
 import contextlib
@@ -45,6 +45,7 @@ def read(path: Path, around: Surroundings) -> Module:
         backward=around.backward,
         is_tf32=around.precision == "tf32",
         taken=frozenset(source.scope_names()),
+        entry_words=frozenset(re.findall(r"\w+", source.code(function))),
         lines=lines,
         indent=source.module.default_indent,
         first_parameter=parameters[0].name.value if is_method and parameters else "",
@@ -58,12 +59,12 @@ def read(path: Path, around: Surroundings) -> Module:
     names = tuple(kernel.name for kernel in fused.kernels)
     where = source.location(entry)
     start = source.lines_with_comments(entry).start
-    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names, fused.state)]
+    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names, fused.variants)]
     module.offers = fused.offers
     module.sites = [Site(name, Span(start, start)) for name in names]
     # It takes in one character, so that it comes after the kernels, which are inserted at the same place.
     host = Reference(Span(start, start + 1), "text", where, f"{fused.host}\n\n\n{source.text[start]}")
-    module.references = [host, *in_constructor, _body(source, function, [*checks, *fused.body])]
+    module.references = [host, *in_constructor, _opening(source, function, [*checks, *fused.body])]
     written = re.sub(f"{MARK}.*?{MARK}", "", " ".join([fused.host, *fused.body]))
     module.identifiers = (layout.identifiers(source, []) | set(re.findall(r"\w+", written))) - {*names}
     return module
@@ -85,7 +86,7 @@ def _entry_name(defined: dict[str, Definition], around: Surroundings, where: Loc
 
 
 def _entry(source: SourceFile, around: Surroundings) -> tuple[Definition, cst.FunctionDef]:
-    """What to translate, and the function whose body is replaced."""
+    """What to translate, and the function whose work the kernels do."""
     defined = {each.name.value: each for each in source.module.body if isinstance(each, Definition)}
     name = _entry_name(defined, around, Location(str(source.path)))
     entry = defined[name]
@@ -120,18 +121,15 @@ def _fuse(job: Job, entry: Location) -> Fused:
             raise refuse(code, failure.message, where) from None
 
 
-def _body(source: SourceFile, function: cst.FunctionDef, lines: list[str]) -> Reference:
-    """The edit that replaces the function's body by these lines. The docstring stays."""
+def _opening(source: SourceFile, function: cst.FunctionDef, lines: list[str]) -> Reference:
+    """The edit that puts these lines before the function's own, and after its docstring."""
     indent = source.indent(function) + source.module.default_indent
     text = "".join(f"{indent}{line}\n" for line in lines)
     statements = function.body.body
-    end = source.lines(statements[-1]).end
     where = source.location(function)
     if isinstance(function.body, cst.SimpleStatementSuite):  # the body is on the line of the `def`
-        start = source.span(statements[0]).start
-        if source.text[start - 1] == " ":
-            start -= 1
-        return Reference(Span(start, end), "text", where, f"\n{text}")
+        end = source.span(statements[0]).start
+        return Reference(Span(len(source.text[:end].rstrip()), end), "text", where, f"\n{text}{indent}")
     has_docstring = function.get_docstring() is not None and len(statements) > 1
     start = source.lines(statements[0]).end if has_docstring else source.lines_with_comments(statements[0]).start
-    return Reference(Span(start, end), "text", where, text)
+    return Reference(Span(start, start), "text", where, text)

@@ -1,86 +1,83 @@
-"""What the worker does: from a call of the entry to kernels and the host code around them."""
+"""What the worker does: from the examples' calls of the entry to kernels and the host code around them."""
 
 import sys
 from dataclasses import replace
-from typing import Any
-
-from torch.utils import _pytree as pytree
+from types import ModuleType
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch import host, tracing
-from translate.compiler.frontends.torch.host.statements import Launches
 from translate.compiler.frontends.torch.job import Fused, Job
-from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
-from translate.compiler.frontends.torch.size_roles import Renamed, role_names
+from translate.compiler.frontends.torch.serving import served_by
 from translate.compiler.frontends.torch.state_shapes import state_shapes
-from translate.compiler.frontends.torch.symbols import Symbols
-from translate.compiler.frontends.torch.tracing.sharing import refs_in
-from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Step, Trace
-from translate.compiler.frontends.torch.tracing.unused_results import Results, is_used_code, partial_gradients
-from translate.compiler.graph import graph, kernels
-from translate.compiler.graph.builder import Builder
-from translate.compiler.graph.kernels.writer import RESERVED
-from translate.compiler.graph.scheduler import schedule
-from translate.compiler.graph.sizes import HostSizes, Relearned
-from translate.compiler.graph.terms import Buffer
-from translate.compiler.ir.naming import Namer
+from translate.compiler.frontends.torch.tracing.steps import Trace
+from translate.compiler.frontends.torch.variant import variant_of
 from translate.compiler.ir.schedule import BadSchedule, Context
 from translate.core import limits
+from translate.core.facts import VariantFacts
 from translate.core.failure import Failure, describe, line_in
 from translate.workers import calls, fake_cuda, loading
 
 PRELOAD = ("torch._dynamo",)  # before the GPU is faked, which it would trip over
+_MOST_VARIANTS = 16
 
 
 def fuse(job: Job) -> Fused:
     """A failure's kind is the code of its diagnostic."""
-    trace = _trace(job)
+    module = _load(job)
+    examples, failure = _examples(job, module)
     sys.setrecursionlimit(limits.FUSING_DEPTH)  # a value is worked out from all the ops that lead to it
+    context = Context(schedule=job.schedule)
+    variants: list[host.Variant] = []
+    facts = []
+    # A size of 1 is traced as a constant, so the example with the fewest gives the most general kernels.
+    waiting = sorted(range(len(examples)), key=lambda n: _generality(examples[n]))
+    while waiting:
+        if len(variants) == _MOST_VARIANTS:
+            raise Failure("T114", f"the examples need more than {_MOST_VARIANTS} variants")
+        first, *others = waiting
+        variants.append(_variant(job, _trace(job, module, examples[first], failure), context))
+        served = served_by(job, module, variants[-1], {n: examples[n] for n in others})
+        facts.append(VariantFacts((first, *served), state_shapes(variants[-1].trace)))
+        waiting = [n for n in others if n not in served]
+    return replace(host.write(job, variants), offers=tuple(context.offers.values()), variants=tuple(facts))
+
+
+def _generality(call: calls.Call) -> tuple[bool, int]:
+    """The less, the more."""
+    sizes = [size for tensor in call.tensors() for size in tensor.shape]
+    return 0 in sizes, sizes.count(1)
+
+
+def _variant(job: Job, trace: Trace, context: Context) -> host.Variant:
     try:
-        try:
-            return _fused(job, trace, {})
-        except Renamed as renamed:
-            return _fused(job, trace, renamed.wishes)
+        return variant_of(job, trace, context)
     except RecursionError:
         raise Failure("T114", "this is too long a chain of elementwise ops to fuse") from None
     except BadSchedule as error:
         raise Failure("T004", str(error)) from None
 
 
-def _fused(job: Job, trace: Trace, roles: dict[int, tuple[str, ...]]) -> Fused:
-    namer = Namer({*RESERVED, *host.RESERVED})
-    # A size is named after the first input that has it: arguments give the best names, and then weights.
-    trace.inputs.sort(key=lambda given: (given.is_state, given.is_state and "weight" not in given.word))
-    names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
-    namer.taken |= set(trace.parameters)
-    sizes = HostSizes(namer, roles)
-    symbols = Symbols(trace.env, sizes, trace.inputs)
-    while True:
-        try:
-            symbols.learn(trace.conditions)
-            context = Context(schedule=job.schedule)
-            fused = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, context), namer).run(names)
-            return replace(fused, offers=tuple(context.offers.values()), state=state_shapes(trace))
-        except Relearned:
-            continue
-
-
-def _trace(job: Job) -> Trace:
+def _load(job: Job) -> ModuleType:
     fake_cuda.install("sm_90")
-    subject = loading.Subject("torch", job.file, job.file, ())
     try:
-        module = loading.load(subject, True, 0)
+        return loading.load(loading.Subject("torch", job.file, job.file, ()), True, 0)
     except (Exception, SystemExit) as error:
         raise Failure("G205", f"the file fails to load: {describe(error)}", line_in(error, job.file)) from None
+
+
+def _examples(job: Job, module: ModuleType) -> tuple[list[calls.Call], Failure | None]:
+    """With what stopped them, if anything did."""
     examples, failure = calls.find(module, job.entry, job.examples)
-    if not examples and job.examples:  # an example may need values to make its inputs
+    needs_values = not examples or (failure and failure.raised.startswith("DataDependent"))
+    if needs_values and job.examples:
         examples, failure = calls.find(module, job.entry, job.examples, is_real=True)
     if not examples and failure:
         raise Failure("G205", f"the example fails: {failure.message}", failure.line)
-    if len({tuple((tensor.dim(), tensor.dtype) for tensor in call.tensors()) for call in examples}) > 1:
-        raise Failure("T103", "the examples differ in a rank or a dtype, and a translation is made for one of each")
-    # A size of 1 is traced as a constant, so the example with the fewest gives the most general kernels.
-    call = min(examples, key=lambda example: sum(tuple(tensor.shape).count(1) for tensor in example.tensors()))
+    return examples, failure
+
+
+def _trace(job: Job, module: ModuleType, call: calls.Call, failure: Failure | None) -> Trace:
+    code = "G205" if failure else "T103"
     for is_symbolic in (True, False):
         try:
             return tracing.trace(tracing.Run(module, job.entry, call, job.backward, is_symbolic))
@@ -89,124 +86,6 @@ def _trace(job: Job) -> Trace:
         except Unsupported as error:
             raise Failure(error.code, error.message, line_in(error, job.file)) from None
         except Exception as error:  # some of torch, and of the user's code, takes only plain sizes
-            failure = Failure(
-                "G205" if failure else "T103",
-                f"this cannot be traced: {describe(error)[:600]}",
-                line_in(error, job.file),
-            )
+            failure = Failure(code, f"this cannot be traced: {describe(error)[:600]}", line_in(error, job.file))
     assert failure
     raise failure
-
-
-class _Lowering:
-    """One attempt to lower and schedule a trace. `Relearned` ends it, and the next starts afresh."""
-
-    def __init__(self, job: Job, trace: Trace, symbols: Symbols, builder: Builder, namer: Namer) -> None:
-        self.job, self.trace, self.symbols, self.g, self.namer = job, trace, symbols, builder, namer
-        self.tensors = Tensors(builder)
-        self.buffers: dict[graph.Node, Buffer] = {}
-
-    def _input(self, ref: Ref, name: str) -> graph.Node:
-        node = graph.Input(self.symbols.shape(ref.shape), ref.dtype, name=name)
-        self.tensors.define(ref.number, node)
-        self.buffers[node] = Buffer(name, node.shape, node.dtype)
-        return node
-
-    def _if_used(self, gradient: graph.Node, results: Results) -> graph.Node:
-        """The gradient, or zeros if none of the results that it comes from was used."""
-        is_used = self.g.fill((), graph.HostNumber(f"float({is_used_code(results)})"), "float32")
-        return self.g.map("where", self.g.map("gt", is_used, 0.0), gradient, 0.0, dtype=gradient.dtype)
-
-    def _step(self, step: Step, partial: dict[Ref, Results]) -> None:
-        def value(each: Any) -> Any:
-            if not isinstance(each, Ref):
-                return self.symbols.number(each)
-            node = self.tensors[each.number]
-            return self._if_used(node, partial[each]) if each in partial else node
-
-        g = self.g
-        g.origin = step.origin
-        args, options = pytree.tree_map(value, (step.args, step.options))
-        results = [Result(self.symbols.shape(ref.shape), ref.dtype) if ref else None for ref in step.results]
-        first = next(result for result in results if result)
-        out = Result(first.shape, first.dtype, results[1:])
-        if step.name in ("view", "_unsafe_view"):
-            self.symbols.align(args[0].shape, out.shape)
-        if step.kind == "view" and step.results[0]:
-            self.tensors.view(step.results[0].number, step.args[0].number, step.name, out, args[1:], options)
-            return
-        lowered = LOWERINGS[step.name](g, out, *args, **options)
-        nodes = lowered if isinstance(lowered, list | tuple) else [lowered]
-        assign = self.tensors.write if step.kind == "write" else self.tensors.define
-        for n, (ref, node) in enumerate(zip(step.results, nodes, strict=False)):
-            if ref:
-                assign(ref.number, g.expand(g.cast(node, ref.dtype), out.shape) if n == 0 else node)
-
-    def _steps(self, steps: list[Step], partial: dict[int, dict[Ref, Results]]) -> None:
-        for n, step in enumerate(steps):
-            try:
-                self._step(step, partial.get(n, {}))
-            except Unsupported as error:
-                raise Failure(error.code, error.message, step.origin.line) from None
-
-    def _result(self, ref: Ref, wish: str) -> tuple[Buffer, graph.Node]:
-        """A new buffer for a tensor, and the tensor's latest value."""
-        return Buffer(self.namer.fresh(wish), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
-
-    def _launches(self, *phases: dict[Buffer, graph.Node]) -> list[Launches]:
-        """For each phase, the kernels that fill its buffers."""
-        scheduled = schedule(self.g, self.namer, self.buffers, phases)
-        return [[(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans] for plans in scheduled]
-
-    def run(self, names: dict[Given, str]) -> Fused:
-        trace, sizes = self.trace, self.g.sizes
-        inputs = {given: self._input(given.ref, name) for given, name in names.items()}
-        self._steps(trace.forward, {})
-        checks = list(self.g.checks)  # the backward pass would only repeat them
-        given_refs = [given.ref for given in inputs]
-        results = dict.fromkeys(refs_in((trace.result, [store.value for store in trace.stores])))
-        # The entry returns an input itself, unless the backward kernels account for it.
-        returned = [ref for ref in results if ref not in given_refs or ref in trace.output_gradients]
-        viewed = dict.fromkeys(view.base for view in trace.views.values())
-        hidden = [ref for ref in viewed if ref not in results and ref not in given_refs]
-        values = {ref: self.tensors[ref.number] for ref in (*returned, *hidden, *given_refs)}
-        incoming = {
-            ref: self._input(grad, f"grad_out_{n + 1}" if n else "grad_out")
-            for n, (ref, grad) in enumerate(trace.output_gradients.items())
-        }
-        self._steps(trace.backward, partial_gradients(trace).joined)
-        # From here on nothing is learned about sizes, so names are handed out once.
-        if not sizes.roles and (roles := role_names(values.values(), sizes)):
-            raise Renamed(roles)
-        outputs = {ref: self._result(ref, "out")[0] for ref in returned}
-        bases = {ref: self._result(ref, "whole")[0] for ref in hidden}
-        changed = {
-            given: self._result(given.ref, f"new_{names[given]}")[0]
-            for given, node in inputs.items()
-            if values[given.ref] is not node
-        }
-        gradients = {
-            given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")
-            for given in inputs
-            if given.ref in trace.input_gradients
-        }
-        self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
-        wanted = {buffer: values[ref] for ref, buffer in (outputs | bases).items() if ref not in trace.views}
-        wanted |= {buffer: values[given.ref] for given, buffer in changed.items()}
-        if not (wanted or results):
-            raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
-        wanted |= {Buffer("is_valid", check.shape, check.dtype, check.message): check for check in checks}
-        forward, backward = self._launches(wanted, dict(gradients.values()))
-        self.namer.taken |= self.job.taken  # local names may hide the file's, and the kernels' may not
-        program = host.Program(
-            inputs={given: self.buffers[node] for given, node in inputs.items()},
-            seeds=[self.buffers[seed] for seed in self.g.seeds],
-            outputs=outputs,
-            bases=bases,
-            changed=changed,
-            incoming={ref: self.buffers[node] for ref, node in incoming.items()},
-            gradients={given: buffer for given, (buffer, _) in gradients.items()},
-            forward=forward,
-            backward=backward,
-        )
-        return host.write(self.job, trace, program, self.symbols, sizes, self.namer)

@@ -6,7 +6,7 @@ from pathlib import Path
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.assumptions import Assumptions
-from translate.core.facts import StateShapes
+from translate.core.facts import VariantFacts
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Job:
     backward: bool
     is_tf32: bool
     taken: frozenset[str]  # the names of the file's own scope
+    entry_words: frozenset[str]  # and all that stand in the function that is translated
     lines: tuple[str, ...]
     indent: str  # one level of it
     first_parameter: str  # of a module's `forward`
@@ -28,6 +29,6 @@ class Job:
 class Fused:
     kernels: list[ir.Function]
     host: str  # the code that launches them
-    body: list[str]  # the entry's new lines
+    body: list[str]  # the lines that go before the entry's own
     offers: tuple[Offer, ...] = ()
-    state: StateShapes | None = None
+    variants: tuple[VariantFacts, ...] = ()

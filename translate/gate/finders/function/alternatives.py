@@ -24,7 +24,8 @@ def in_float64(subject: Subject, call: HostCall, inputs: Tensors, options: CallO
             found = instance.results(wide if options.backward else None)
         return arrays_of(found)
 
-    noise = max((torch.finfo(each.dtype).eps for each in inputs.values() if each.is_floating_point()), default=0.0)
+    dtypes = [*(each.dtype for each in inputs.values()), subject.calls[call.sizing.call].autocast]
+    noise = max((torch.finfo(each).eps for each in dtypes if each and each.is_floating_point), default=0.0)
     if noise >= 1e-6:  # half an epsilon for the narrow floats, and a whole one for float32
         noise /= 2
     plain = ReferenceMode(is_wide=True, keeps_casts=call.keeps_casts)

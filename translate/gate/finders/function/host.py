@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -34,6 +35,7 @@ class Host(Side):
 
     def __init__(self, file: loading.Subject, arch: str, options: CallOptions, on_gpu: bool) -> None:
         super().__init__(file, arch, on_gpu)
+        os.environ["TILE_TRANSLATE_STRICT"] = "1"  # or output from torch would pass by running its source
         self.options = options
         self.toolkits = None if on_gpu or options.shares_host_code else Toolkits(arch)
         self._seal: Seal | None = None

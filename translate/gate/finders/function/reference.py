@@ -106,13 +106,13 @@ class Reference:
 
     def at_full_size(self, fill: str = "uniform") -> Case:
         """The largest example, with no values."""
-        return self._without_values(self.largest, fill)
+        return self.without_values(self.largest, fill)
 
     def at_other_sizes(self, fill: str = "uniform") -> list[Case]:
         """The other examples, likewise."""
-        return [self._without_values(each, fill) for each in self.given if each != self.largest]
+        return [self.without_values(each, fill) for each in self.given if each != self.largest]
 
-    def _without_values(self, sizing: Sizing, fill: str) -> Case:
+    def without_values(self, sizing: Sizing, fill: str = "uniform") -> Case:
         layout = "packed" if self.job.is_translation else "given"
         return Case.of_call(self.job.kernels[0].name, HostCall(sizing, fill, layout))
 

@@ -19,7 +19,7 @@ from translate.gate.finders.function.scalars import OF_THE_MODULE, scalars_in, w
 from translate.gate.finders.function.values import narrowed
 from translate.gate.samples import CallOutline, TensorName
 from translate.gate.tensors import copy_of
-from translate.workers import calls, loading
+from translate.workers import autocast, calls, loading
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
@@ -77,6 +77,7 @@ class Instance:
     tensors: Tensors  # its arguments, and then its state
     learned: list[str]  # those that have a gradient
     is_grad_enabled: bool = False  # in the example; the function may ask
+    autocast: torch.dtype | None = None
 
     def results(self, incoming: Maker | None = None) -> Tensors:
         """The outputs, what became of the inputs, and with `incoming`, the gradients."""
@@ -85,7 +86,12 @@ class Instance:
         has_containers = any(isinstance(each, dict | list | tuple) for each in _flat(self.arguments))
         # The call may store into them, so it gets copies.
         arguments = pytree.tree_map(lambda each: each, self.arguments) if has_containers else self.arguments
-        with torch.set_grad_enabled(incoming is not None or self.is_grad_enabled):
+        is_on_gpu = any(each.device.type == "cuda" for each in self.tensors.values())
+        with (
+            torch.set_grad_enabled(incoming is not None or self.is_grad_enabled),
+            contextlib.nullcontext() if is_on_gpu else autocast.as_on_gpu(),
+            autocast.set_to(self.autocast),
+        ):
             result = self.function(*arguments[0], **arguments[1])
         leaves = {f"the result{pytree.keystr(path)}": leaf for path, leaf in pytree.tree_leaves_with_path(result)}
         if has_containers:
@@ -168,6 +174,7 @@ class Subject:
 
         found = []
         for call in self.calls:
+            call.restore()
             function = getattr(self.module, self.entry) if call.model is None else call.model.forward
             parameters = inspect.signature(function).parameters.values()
             plain = [
@@ -177,12 +184,12 @@ class Subject:
             modes = call.model and {name: part.training for name, part in call.model.named_modules()}
             dtypes = {slot.path: slot.tensor.dtype for slot in calls.state_of(call.model)}
             arguments = pytree.tree_map_only(torch.Tensor, bare, call.arguments)
-            found.append((arguments, inspect.Signature(plain), call.made_with, modes, dtypes))
+            found.append((arguments, inspect.Signature(plain), call.made_with, modes, dtypes, call.autocast))
         return found
 
     def adopt_calls(self, portable: list[tuple[Any, ...]]) -> None:
         self.calls = []
-        for arguments, signature, made_with, modes, dtypes in portable:
+        for arguments, signature, made_with, modes, dtypes, narrow in portable:
             model = None
             if modes:
                 with torch.device("meta"):
@@ -191,7 +198,7 @@ class Subject:
                     part.training = modes.get(name, modes[""])
                 for slot in calls.state_of(model):
                     slot.tensor.data = slot.tensor.to(dtypes.get(slot.path))
-            self.calls.append(calls.Call(arguments, model, made_with, signature))
+            self.calls.append(calls.Call(arguments, model, made_with, signature, autocast=narrow))
 
     def numbers(self, call: int) -> list[tuple[int, Place]]:
         """A call's constructor's integers, and then its tensors' sizes: the order of a `Sizing`."""
@@ -256,6 +263,7 @@ class Subject:
     ) -> Instance:
         """`keep` is given each tensor of the state as the constructor made it."""
         call, numbers, changes = self.calls[sizing.call], iter(sizing.numbers), dict(scalars)
+        call.restore()
         made_with = _with_integers(call.made_with, lambda _: next(numbers))
         function, state = self._function(sizing, made_with, changes, has_values)
         bound = self._bound(call)
@@ -278,9 +286,8 @@ class Subject:
             if _is_learned(like.tensor):
                 learned.append(name)
             tensors[name] = slot.table[slot.key] = keep(name, made)
-        return Instance(
-            function, (bound.args, bound.kwargs), tensors, learned, self._keeps_grad_mode and call.is_grad_enabled
-        )
+        is_grad_enabled = self._keeps_grad_mode and call.is_grad_enabled
+        return Instance(function, (bound.args, bound.kwargs), tensors, learned, is_grad_enabled, call.autocast)
 
     def _function(
         self, sizing: Sizing, made_with: calls.Arguments, changes: dict[str, Scalar], has_values: bool
@@ -334,6 +341,8 @@ class Subject:
             instance = self.instance(sizing, make, lambda name, made: made, has_values=False)
         names = {id(tensor): name for name, tensor in instance.tensors.items()}
         modes = {part.training for part in call.model.modules()} if call.model is not None else set()
+        if call.autocast:
+            raise TypeError("it runs under autocast")
         if len(modes) > 1:
             raise TypeError("only some of its layers are training")
         made_with = pytree.tree_map(plain, _with_integers(call.made_with, lambda _: next(numbers))) if modes else None

@@ -106,7 +106,9 @@ class TranslationSide(FunctionSide):
         return found
 
     def build(self, case: Case, measures: bool = False) -> CallLog:
-        assert case.call
+        return self.build_all([case])
+
+    def build_all(self, cases: Sequence[Case]) -> CallLog:
         built: dict[str, Launched] = {}
 
         def on_launch(launch: Launch) -> None:
@@ -116,7 +118,9 @@ class TranslationSide(FunctionSide):
                 built[key] = Launched(launch.language, launch.name, binary=launch.build().binary)
 
         with self.blaming("example"), self._intercepting(on_launch):
-            self.subject.meta_tensors(case.call.sizing, self.options.backward)
+            for case in cases:
+                assert case.call
+                self.subject.meta_tensors(case.call.sizing, self.options.backward)
         return CallLog(list(built.values()))
 
 

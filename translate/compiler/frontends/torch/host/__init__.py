@@ -1,78 +1,124 @@
-"""Writes the host code: one function around the launches, and the entry's new body, which calls it."""
+"""Writes the host code: for each variant a check and a function around its launches, and the entry's first lines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from translate.compiler.frontends.torch.host.checking import check_lines
-from translate.compiler.frontends.torch.host.entry import Entry
-from translate.compiler.frontends.torch.host.statements import Program, Statements
-from translate.compiler.frontends.torch.host.text import literal, statement, targets, variables_in, words
+from translate.compiler.frontends.torch.host.entry import Entry, dispatch
+from translate.compiler.frontends.torch.host.kernel_names import KernelNames
+from translate.compiler.frontends.torch.host.statements import Program, Statements, Variant
+from translate.compiler.frontends.torch.host.text import statement, targets, variables_in, words
+from translate.compiler.frontends.torch.host.variant_names import suffixes
 from translate.compiler.frontends.torch.host.views import Views
 from translate.compiler.frontends.torch.job import Fused, Job
-from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Trace
 from translate.compiler.frontends.torch.tracing.unused_results import PartialGradients, is_used_code, partial_gradients
 from translate.compiler.graph.kernels import copying
-from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import call, use
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Location
 from translate.core.failure import Failure
 
-__all__ = ["RESERVED", "Program", "write"]
+__all__ = ["RESERVED", "Program", "Variant", "check_function", "write"]
 
 RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed", "is_used")
 
 
-def write(job: Job, trace: Trace, program: Program, symbols: Symbols, sizes: HostSizes, namer: Namer) -> Fused:
+@dataclass(frozen=True)
+class _Written:
+    """One variant's host code, but for the head of its check."""
+
+    check: str  # its name
+    checks: list[str]
+    functions: list[str]
+    branch: list[str]  # what the entry does for a call that passes the check
+
+
+def write(job: Job, variants: Sequence[Variant]) -> Fused:
+    # A variable may hide one of the file's names, and no variable may hide one of these.
+    namer = Namer({*job.taken, *job.entry_words, *(name for each in variants for name in each.namer.taken)})
+    names = KernelNames(job, namer)
+    copy = namer.fresh("copy_kernel")
+    rank = max(each.rank for each in variants)
+    # A gradient may come in any layout, whatever is assumed of the arguments.
+    is_packed_already = job.assumptions.is_contiguous and not job.backward
+    needs_copies = not is_packed_already or any(each.program.changed or each.packed_views for each in variants)
+    copies = f", {copy}, rank={rank}" if needs_copies else ""
+    written = [
+        _write_variant(job, each, Statements(job, each, names, copies), namer, suffix)
+        for each, suffix in zip(variants, suffixes([each.trace for each in variants]), strict=True)
+    ]
+    read = variables_in(line for each in written for line in each.checks)
+    parameters = [each for each in dict.fromkeys(["self", *variants[0].trace.parameters]) if each in read]
+    text: list[str] = []
+    for each in written:
+        text += [*_check(job, each.check, parameters, each.checks), "", "", *each.functions, "", ""]
+    checks = f"[{written[0].check}]"
+    if len(written) > 1:
+        checks = namer.fresh(f"{_word(job).upper()}_VARIANTS")
+        text += [call(f"{checks} = ", [each.check for each in written], "", job.indent, ("[", "]")), "", ""]
+    body = dispatch(job, checks, {each.check: each.branch for each in written}, parameters, namer)
+    kernels = [*names.kernels(), *([copying.kernel(copy, rank, Location(str(job.file)))] if needs_copies else [])]
+    return Fused(kernels, "\n".join(text[:-2]), body)
+
+
+def check_function(job: Job, variant: Variant) -> str:
+    """A function named `check`, which takes `self` and then the entry's other parameters."""
+    w = Statements(job, variant, KernelNames(job, Namer(())))
+    checks = _write_variant(job, variant, w, Namer(variant.namer.taken), "").checks
+    return "\n".join(_check(job, "check", [*dict.fromkeys(["self", *variant.trace.parameters])], checks))
+
+
+def _word(job: Job) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job.entry).lower()
+
+
+def _check(job: Job, name: str, parameters: list[str], lines: list[str]) -> list[str]:
+    return [call(f"def {name}", parameters, "", job.indent, ("(", "):")), *(job.indent + line for line in lines)]
+
+
+def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suffix: str) -> _Written:
+    trace, program = variant.trace, variant.program
     if not program.inputs:
         raise Failure("T107", f"`{job.entry}` takes no tensor")
-    packed = [ref for view in trace.views.values() for step in view.steps for ref in step.results if ref]
-    w = Statements(job, program, sizes, namer, packed)
     outputs = list(program.outputs.values())
-    saved = _saved(program)
     forward = [f"{seed.name} = gpu.seed()" for seed in program.seeds]
-    kept = [*outputs, *program.bases.values(), *program.changed.values(), *saved]
+    kept = [*outputs, *program.bases.values(), *program.changed.values(), *_saved(program)]
     forward += w.launches(program.forward, kept, is_backward=False)
     for given, new in program.changed.items():
         forward.append(f"gpu.write_back({program.inputs[given].name}_given, {new.name})")
-    forward += _view_lines(trace, program, Views(symbols, sizes, trace.packed))
+    forward += _view_lines(trace, program, Views(variant.symbols, variant.sizes, trace.packed))
     backward = []
-    partial = partial_gradients(trace)
-    take = "take_gradient" if partial else "take"
     for each in program.incoming.values():
-        backward += w.call(f"{each.name} = gpu.{take}", [each.name, literal(each.name), w.dtype(each), w.shape(each)])
+        backward += w.call(f"{each.name} = gpu.gradient", [each.name, w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
-    checks, variables = w.checks([*program.inputs], symbols, [*forward, *backward])
-    forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *_sharing_check(w), *checks, *forward]
-    word = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", job.entry).lower()
+    taking, variables = w.taking([*forward, *backward])
+    forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *taking, *forward]
+    word = _word(job) + suffix
     name, check = namer.fresh(f"fused_{word}"), namer.fresh(f"check_{word}")
     if job.backward:
-        kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}")
+        kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}{suffix.title().replace('_', '')}")
         shared = [each for each in variables if each in words(backward)]
-        text = _with_backward(w, kind, forward, backward, shared, partial)
-        text += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
+        functions = _with_backward(w, kind, forward, backward, shared, partial_gradients(trace))
+        functions += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
     else:
         if outputs:
             forward.append(f"return {', '.join(_names(outputs))}")
-        text = [f"@{use('forward_only')}", *_function(w, name, _names(program.inputs.values()), forward)]
-    copy = copying.kernel(w.copy, w.rank, Location(str(job.file)))
-    lines = check_lines(trace, job.indent)
-    checked = [each for each in dict.fromkeys(["self", *trace.parameters]) if each in variables_in(lines)]
-    head = call(f"def {check}", checked, "", job.indent, ("(", "):"))
-    text = [head, *(job.indent + line for line in lines), "", "", *text]
-    body = Entry(job, trace, program, namer).body(check, checked, name)
-    return Fused([*w.names.kernels(), *([copy] if w.needs_copies else [])], "\n".join(text), body)
+        functions = [f"@{use('forward_only')}", *_function(w, name, _names(program.inputs.values()), forward)]
+    device = Namer(variant.namer.taken).fresh("device", "gpu_device")
+    checks = [*check_lines(trace, job.indent), *w.tensor_checks(device, variables), *_sharing_check(w)]
+    return _Written(check, checks, functions, Entry(job, trace, program, namer).branch(name))
 
 
 def _sharing_check(w: Statements) -> list[str]:
     inputs, changed = w.program.inputs, w.program.changed
     if not changed:
         return []
-    groups = ([inputs[each] for each in changed], [inputs[each] for each in inputs if each not in changed])
-    lines = statement("changed = ", _names(groups[0]), w.unit, w.depth, ("[", "]"))
-    return lines + statement("", _names(groups[1]), w.unit, w.depth, (f"{use('require_unshared')}(changed, [", "])"))
+    lines = statement("changed = ", [each.code for each in changed], w.unit, 1, ("[", "]"))
+    others = [each.code for each in inputs if each not in changed]
+    return lines + statement("", others, w.unit, 1, (f"{use('require_unshared')}(changed, [", "])"))
 
 
 def _view_lines(trace: Trace, program: Program, views: Views) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from translate.compiler.frontends.torch.host.text import literal, statement
+from translate.compiler.frontends.torch.host.text import literal, statement, variables_in
 from translate.compiler.frontends.torch.tracing.checks import Check
 from translate.compiler.frontends.torch.tracing.settings import attribute_code
 from translate.compiler.frontends.torch.tracing.steps import Trace
@@ -34,6 +34,13 @@ def check_lines(trace: Trace, unit: str) -> list[str]:
         for key, (function, arguments) in calls.items()
         for line in statement(use(function), [*arguments, *keywords[key]], unit, 1)
     ]
+
+
+def variables_read(trace: Trace) -> set[str]:
+    """Those that the paths of its checks and its inputs start from."""
+    return variables_in(
+        [*filter(None, (check.subject for check in trace.checks)), *(each.code for each in trace.inputs)]
+    )
 
 
 def _call(check: Check) -> tuple[str, list[str]]:

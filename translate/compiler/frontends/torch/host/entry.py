@@ -1,4 +1,4 @@
-"""Writes the entry's new body: it checks the call, runs the kernels, and stores and returns what the source did."""
+"""Writes the entry's first lines: they pick a variant, run its kernels, and store and return what the source would."""
 
 import re
 from collections.abc import Iterable
@@ -16,19 +16,41 @@ from translate.compiler.ir.naming import Namer
 from translate.core.failure import Failure
 
 
+def dispatch(job: Job, checks: str, branches: dict[str, list[str]], checked: Iterable[str], namer: Namer) -> list[str]:
+    """`checks` is code for a list of them, and `branches` are by their names. They take what is `checked`."""
+    arguments = [checks, *(_own(job, each) for each in checked)]
+    depth = 2 if job.first_parameter else 1
+    if len(branches) == 1:
+        lines = statement(f"if {use('choose_variant')}", arguments, job.indent, depth, ("(", "):"))
+        return [*lines, *(job.indent + line for branch in branches.values() for line in branch)]
+    chosen = namer.fresh("variant")
+    lines = statement(f"{chosen} = {use('choose_variant')}", arguments, job.indent, depth)
+    for check, branch in branches.items():
+        lines += [f"if {chosen} is {check}:", *(job.indent + line for line in branch)]
+    return lines
+
+
+def _own(job: Job, code: str) -> str:
+    """With the name that this method has for `self`."""
+    return re.sub(r"\bself\b", job.first_parameter or "self", code, count=1)
+
+
 class Entry:
     def __init__(self, job: Job, trace: Trace, program: Program, namer: Namer) -> None:
         self._job, self._trace, self._program, self._namer = job, trace, program, namer
         self._lines: list[str] = []
         self._held: dict[str, str] = {}  # the local variable for each path
+        # The source's own code follows, so these must hide nothing that it reads.
+        own = Namer(job.entry_words)
+        self._outputs = {ref: own.fresh(buffer.name, f"fused_{buffer.name}") for ref, buffer in program.outputs.items()}
+        namer.taken.update(self._outputs.values())
 
-    def body(self, check: str, checked: Iterable[str], function: str) -> list[str]:
-        """`check` and `function` are the names of the two host functions."""
+    def branch(self, function: str) -> list[str]:
+        """`function` launches the kernels."""
         trace, program = self._trace, self._program
         self._check_layouts()
-        self._call(check, map(self._own, checked))
         arguments = self._codes(program.inputs)
-        returned = ", ".join(buffer.name for buffer in program.outputs.values())
+        returned = ", ".join(self._outputs.values())
         result = self._literal(trace.result, 0)
         stores = [self._store(store) for store in trace.stores]
         if result in (returned, f"({returned})") and not (stores or trace.changed_from):
@@ -42,29 +64,25 @@ class Entry:
     def _check_layouts(self) -> None:
         """A weight need not be aligned, since the caller does not choose its rows."""
         assumed, inputs = self._job.assumptions, self._program.inputs
-        named = {given: f"{buffer.name}={self._own(given.code)}" for given, buffer in inputs.items()}
+        named = {given: f"{buffer.name}={_own(self._job, given.code)}" for given, buffer in inputs.items()}
         if assumed.is_contiguous:
             self._call(use("require_contiguous"), named.values())
         if assumed.is_aligned and (arguments := [named[given] for given in inputs if not given.is_state]):
             self._call(use("require_aligned"), arguments)
 
     def _call(self, before: str, arguments: Iterable[str]) -> None:
-        self._lines += statement(before, list(arguments), self._job.indent, 2 if self._job.first_parameter else 1)
-
-    def _own(self, code: str) -> str:
-        """With the name that this method has for `self`."""
-        return re.sub(r"\bself\b", self._job.first_parameter or "self", code, count=1)
+        self._lines += statement(before, list(arguments), self._job.indent, 3 if self._job.first_parameter else 2)
 
     def _codes(self, inputs: Iterable[Given]) -> list[str]:
-        return [self._own(given.code) for given in inputs]
+        return [_own(self._job, given.code) for given in inputs]
 
     def _kept(self, path: str) -> str:
         """Code for what a path gives now, which stays right after the stores."""
         if path.isidentifier() or not self._trace.stores:
-            return self._own(path)
+            return _own(self._job, path)
         if path not in self._held:
             self._held[path] = self._namer.fresh(re.sub(r"\W+", "_", path).strip("_"))
-            self._lines.append(f"{self._held[path]} = {self._own(path)}")
+            self._lines.append(f"{self._held[path]} = {_own(self._job, path)}")
         return self._held[path]
 
     def _literal(self, value: Any, line: int) -> str:
@@ -72,8 +90,7 @@ class Entry:
 
         def code(leaf: Any) -> Any:
             if isinstance(leaf, Ref):
-                output = self._program.outputs.get(leaf)
-                return Code(output.name if output else self._kept(inputs[leaf].code))
+                return Code(self._outputs.get(leaf) or self._kept(inputs[leaf].code))
             return Code(self._kept(leaf.text)) if isinstance(leaf, Code) else leaf
 
         try:

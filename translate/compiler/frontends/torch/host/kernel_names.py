@@ -13,7 +13,7 @@ from translate.compiler.graph import graph
 from translate.compiler.graph.kernels.writer import RESERVED
 from translate.compiler.graph.plans import Plan
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import renaming, walk
+from translate.compiler.ir import renaming, static, walk
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Location
 
@@ -30,6 +30,11 @@ class _Kernel:
 
 def _takes(function: ir.Function, word: str) -> bool:
     return any(each.name.id.rpartition("_")[2] == word for each in function.parameters)
+
+
+def _first_dtype(function: ir.Function) -> str:
+    arrays = (each.name.type for each in function.parameters if isinstance(each.name.type, ir.Array))
+    return next((str(static.literal(each.dtype)) for each in arrays), "")
 
 
 def _shared_name(names: Sequence[str], role: str) -> str:
@@ -99,6 +104,8 @@ class KernelNames:
         namesake = next((each for each in self._kernels.values() if each.name == usual), None)
         if words == ["pack"]:
             candidates.append(["pack", "weight" if _takes(function, "weight") else "input"])
+        elif namesake and _first_dtype(namesake.uses[0]) != _first_dtype(function):
+            candidates.insert(1, [*short, _first_dtype(function)])
         elif namesake and _takes(namesake.uses[0], "bias") != _takes(function, "bias"):
             candidates.append([*short, "with_bias" if _takes(function, "bias") else "without_bias"])
         return self._namer.fresh(*("_".join([*each, suffix]) for each in candidates))

@@ -1,13 +1,13 @@
 """The statements that check what the kernels assume, allocate, and launch."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
-from translate.compiler.frontends.torch.host.text import literal, statement, targets, words
+from translate.compiler.frontends.torch.host.text import statement, targets, words
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.symbols import Symbols
-from translate.compiler.frontends.torch.tracing.steps import Given, Ref
+from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Trace
 from translate.compiler.graph.plans import KernelCall, Plan
 from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
@@ -33,25 +33,41 @@ class Program:
     backward: Launches
 
 
+@dataclass
+class Variant:
+    """All that is made for one kind of call."""
+
+    trace: Trace
+    program: Program
+    symbols: Symbols
+    sizes: HostSizes
+    namer: Namer  # of its host functions' variables
+
+    @property
+    def packed_views(self) -> list[Ref]:
+        """Those that the host code makes, and may have to pack."""
+        return [ref for view in self.trace.views.values() for step in view.steps for ref in step.results if ref]
+
+    @property
+    def rank(self) -> int:
+        """The highest of any tensor that may have to be packed."""
+        buffers = (*self.program.inputs.values(), *self.program.incoming.values())
+        return max(1, *(len(each.shape) for each in (*buffers, *self.packed_views)))
+
+
 class Statements:
     """Writes the lines of the host functions' bodies, without their indent. Its callers name it `w`."""
 
-    def __init__(self, job: Job, program: Program, sizes: HostSizes, namer: Namer, views: Sequence[Ref]) -> None:
-        """`views` are those that the host code makes, and may have to pack."""
-        self.program, self.sizes = program, sizes
-        self.names = KernelNames(job, namer)
+    def __init__(self, job: Job, variant: Variant, names: KernelNames, copying: str = "") -> None:
+        """`copying` has the arguments that give `Gpu` its kernel."""
+        self.program, self.sizes, self.names = variant.program, variant.sizes, names
         self.unit = job.indent
         self.is_contiguous = job.assumptions.is_contiguous
         self.depth = 2 if job.backward else 1
-        self.copy = namer.fresh("copy_kernel")
-        # A gradient may come in any layout, whatever is assumed of the arguments.
-        self.needs_copies = bool(not self.is_contiguous or job.backward or program.changed or views)
-        shapes = [buffer.shape for buffer in (*program.inputs.values(), *program.incoming.values())]
-        self.rank = max(1, *map(len, shapes), *(len(ref.shape) for ref in views))
+        self._sources, self._copying = variant.symbols.sources, copying
 
     def opening(self, device: str) -> str:
-        copying = f", {self.copy}, rank={self.rank}" if self.needs_copies else ""
-        return f"gpu = {use('Gpu')}({device}{copying})"
+        return f"gpu = {use('Gpu')}({device}{self._copying})"
 
     def call(self, before: str, arguments: Sequence[str]) -> list[str]:
         return statement(before, arguments, self.unit, self.depth)
@@ -89,35 +105,52 @@ class Statements:
         parameters = (replace(each, is_contiguous=each.name.id in packed) for each in launch.function.parameters)
         return replace(launch.function, parameters=tuple(parameters))
 
-    def checks(self, inputs: Sequence[Given], symbols: Symbols, rest: list[str]) -> tuple[list[str], list[str]]:
-        """The lines that take the inputs and define the sizes that `rest` uses; and the sizes' names."""
+    def _size_names(self, given: Given, wanted: Collection[str]) -> list[str]:
+        """For each axis of an input, the variable that it gives, or `_`."""
+        names = (self._sources.get((given, axis), "_") for axis in range(len(given.ref.shape)))
+        return [name if name in wanted else "_" for name in names]
+
+    def taking(self, rest: list[str]) -> tuple[list[str], list[str]]:
+        """The lines that pack the inputs and define the sizes that `rest` uses; and the sizes' names."""
         lines: list[str] = []
         bound: list[str] = []
+        derived = self._derived(words(rest))
+        used = words([*rest, *(self.sizes.definitions[name] for name in derived)])
+        for given, buffer in self.program.inputs.items():
+            names = self._size_names(given, used)
+            if f"{buffer.name}_given" in used:
+                lines.append(f"{buffer.name}_given = {buffer.name}")
+            lines.append(f"{buffer.name} = gpu.packed({buffer.name})")
+            if set(names) - {"_"}:
+                lines.append(f"{targets(names)} = {buffer.name}.shape")
+            bound += [name for name in names if name != "_"]
+        lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
+        return lines, [*bound, *derived]
+
+    def tensor_checks(self, device: str, used_sizes: Sequence[str]) -> list[str]:
+        """The lines that check the inputs, and all that the kernels need of their sizes. `device` is a free name."""
+        inputs = self.program.inputs
+        lines = [f"{device} = {use('gpu_of')}({next(iter(inputs)).code})"]
+        bound: set[str] = set()
         required: list[str] = []
-        used = words(rest)
-        for given in inputs:
-            buffer = self.program.inputs[given]
-            names = [symbols.sources.get((given, axis), "_") for axis in range(len(buffer.shape))]
+        for given, buffer in inputs.items():
+            names = self._size_names(given, self._sources.values())
             expected = []
             for axis, text in enumerate(map(self.sizes.text, buffer.shape)):
                 is_known = all(word in bound or word.isdigit() for word in words([text]))
                 expected.append(text if is_known else "None")
                 if not is_known and names[axis] == "_":  # it is checked once all sizes have values
-                    required.append(f"{buffer.name}.shape[{axis}] == {text}")
-            if f"{buffer.name}_given" in used:
-                lines.append(f"{buffer.name}_given = {buffer.name}")
-            arguments = [buffer.name, literal(given.code), self.dtype(buffer), f"[{', '.join(expected)}]"]
-            lines += self.call(f"{buffer.name} = gpu.take", arguments)
-            if set(names) - {"_"}:
-                lines.append(f"{targets(names)} = {buffer.name}.shape")
-            bound += [name for name in names if name != "_"]
+                    required.append(f"{given.code}.shape[{axis}] == {text}")
+            before = f"{targets(names)} = " if set(names) - {"_"} else ""
+            arguments = [given.code, device, self.dtype(buffer), f"[{', '.join(expected)}]"]
+            lines += statement(before + use("expect_tensor"), arguments, self.unit, 1)
+            bound.update(names)
         required += [*self.sizes.requirements, *self.sizes.limit()]
-        derived = self._derived(words([*rest, *required]))
+        derived = self._derived(words([*used_sizes, *required]))
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
         if derived:
             required.append(f"min({', '.join(derived)}) > 0" if len(derived) > 1 else f"{derived[0]} > 0")
-        lines += [f"{use('require')}({condition})" for condition in required]
-        return lines, [*bound, *derived]
+        return lines + [f"{use('require')}({condition})" for condition in required]
 
     def _derived(self, used: set[str]) -> list[str]:
         """The derived sizes among these words, and those that they need, in the order of their definitions."""

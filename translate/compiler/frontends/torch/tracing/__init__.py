@@ -120,7 +120,9 @@ def _dtype_checks(tracer: Tracer, traced: Trace) -> list[Check]:
     if dtype_settings.uses_default_dtype(calls, traced.forward):
         checks.append(Check("expect", f"{use('torch')}.get_default_dtype()", (str(torch.get_default_dtype()),)))
     harmless = dtype_settings.harmless_autocasts(calls, traced.forward)
-    if len(harmless) < len(HALVES):
+    if dtype := tracer.run.call.autocast:
+        checks.append(Check("expect_autocast_to", "", (Code(use(str(dtype))),)))
+    elif len(harmless) < len(HALVES):
         checks.append(Check("expect_autocast", "", tuple(Code(f"{use('torch')}.{each}") for each in harmless)))
     return checks
 

@@ -8,14 +8,9 @@ import torch
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
 from translate.compiler.frontends.torch.tracing.steps import Step, TorchCall
 from translate.compiler.ir.dtypes import HALVES
+from translate.workers import autocast
 
-# Autocast runs these in its own dtype. It runs all else that it knows in float32, or in the widest dtype given.
-_NARROWED = {
-    *("linear", "matmul", "rmatmul", "mm", "bmm", "mv", "addmm", "addmv", "addr", "addbmm", "baddbmm", "einsum"),
-    *("linalg_matmul", "linalg_vecdot", "linalg_multi_dot", "chain_matmul", "scaled_dot_product_attention", "prelu"),
-    *("convolution", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))),
-    *("lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"),
-}
+_NARROWED = {*autocast.NARROWED, "rmatmul", "linalg_matmul"}
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "mv", "convolution")
 _COPIES = ("_to_copy", "clone", "copy", "cat")
 _CASTS = ("float", "double", "half", "bfloat16", "type")

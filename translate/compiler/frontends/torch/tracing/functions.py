@@ -16,9 +16,10 @@ from torch.overrides import TorchFunctionMode
 from translate.compiler.frontends.torch.tracing import losses
 from translate.compiler.frontends.torch.tracing.resizing import interpolate
 from translate.compiler.graph.graph import Origin
+from translate.workers import autocast
 
 
-def attention(
+def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -43,6 +44,9 @@ def attention(
         scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -math.inf)
     weights = scores.softmax(-1) if attn_mask is None else torch._safe_softmax(scores, -1)
     return F.dropout(weights.to(value.dtype), dropout_p) @ value
+
+
+attention = autocast.like("scaled_dot_product_attention", _attention)
 
 
 def _max_pool1d(
@@ -85,11 +89,11 @@ _PLAINER: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention,
     "max_pool1d": _max_pool1d,
     "chunk": _chunk,
-    "interpolate": interpolate,
+    "interpolate": autocast.like("upsample_nearest2d", interpolate),
     "one_hot": _one_hot,
-    "binary_cross_entropy": losses.binary_cross_entropy,
-    "multi_margin_loss": losses.multi_margin_loss,
-    "multilabel_margin_loss": losses.multilabel_margin_loss,
+    "binary_cross_entropy": autocast.like("binary_cross_entropy", losses.binary_cross_entropy),
+    "multi_margin_loss": autocast.like("multi_margin_loss", losses.multi_margin_loss),
+    "multilabel_margin_loss": autocast.like("multilabel_margin_loss", losses.multilabel_margin_loss),
     "layer_norm": _norm(F.layer_norm),
     "rms_norm": _norm(F.rms_norm),
 }

@@ -209,8 +209,9 @@ class Reads:
         return self._local(frame, name, place)
 
     def variable_code(self, name: str) -> str:
-        """Host code for one of the file's variables, which a parameter may hide."""
-        return f"globals()[{quoted(name)}]" if name in self.arguments or name == "self" else name
+        """Host code for one of the file's variables, which one of the entry's own may hide."""
+        is_hidden = name in ("self", *self._entry.co_varnames, *self._entry.co_cellvars)
+        return f"globals()[{quoted(name)}]" if is_hidden else name
 
     def _global_code(self, frame: FrameType, name: str) -> str:
         scope = frame.f_globals

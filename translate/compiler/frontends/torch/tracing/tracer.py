@@ -112,11 +112,7 @@ class Tracer:
         def symbolic_root(number: Any) -> Any:
             return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else root(number)
 
-        def no_autocast(_: Any) -> None:
-            raise Unsupported("autocast inside the function is not supported; cast with `.to`", "T102")
-
         with (
-            patched(torch.autocast, "__enter__", no_autocast),
             patched(torch.SymBool, "__bool__", tested),
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(FakeTensor, "device", tensor_calls.device_property()),
@@ -152,6 +148,7 @@ class Tracer:
     def trace(self) -> Trace:
         """The ops and the results. What else the call read is left in `reads` and `tensor_calls`."""
         run, settings = self.run, self.reads.settings
+        run.call.restore()
         bound = inspect.signature(self.function).bind(*run.call.arguments[0], **run.call.arguments[1])
         bound.apply_defaults()
         for name, value in bound.arguments.items():
@@ -161,7 +158,7 @@ class Tracer:
         self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
         containers = stores.containers_in(list(bound.arguments.values()))
         with self._with_fake_state():
-            with self.running(), self.watcher, self.tensor_calls, self.reads.watching():
+            with run.call.surroundings(), self.running(), self.watcher, self.tensor_calls, self.reads.watching():
                 result = self.function(*bound.args, **bound.kwargs)
             self._check_effects()
             made = stores.stores(settings, containers)

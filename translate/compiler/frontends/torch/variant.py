@@ -1,0 +1,164 @@
+"""Makes the launches of one variant: it lowers a trace, and schedules the graph."""
+
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.torch import host
+from translate.compiler.frontends.torch.host.checking import variables_read
+from translate.compiler.frontends.torch.host.statements import Launches
+from translate.compiler.frontends.torch.job import Job
+from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
+from translate.compiler.frontends.torch.size_roles import Renamed, role_names
+from translate.compiler.frontends.torch.symbols import Symbols
+from translate.compiler.frontends.torch.tracing.sharing import refs_in
+from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Step, Trace
+from translate.compiler.frontends.torch.tracing.unused_results import Results, is_used_code, partial_gradients
+from translate.compiler.graph import graph, kernels
+from translate.compiler.graph.builder import Builder
+from translate.compiler.graph.kernels.writer import RESERVED
+from translate.compiler.graph.scheduler import schedule
+from translate.compiler.graph.sizes import HostSizes, Relearned
+from translate.compiler.graph.terms import Buffer
+from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import Context
+from translate.core.failure import Failure
+
+
+def variant_of(job: Job, trace: Trace, context: Context) -> host.Variant:
+    try:
+        return _variant_of(job, trace, context, {})
+    except Renamed as renamed:
+        return _variant_of(job, trace, context, renamed.wishes)
+
+
+def _variant_of(job: Job, trace: Trace, context: Context, roles: dict[int, tuple[str, ...]]) -> host.Variant:
+    namer = Namer({*RESERVED, *host.RESERVED})
+    # A size is named after the first input that has it: arguments give the best names, and then weights.
+    trace.inputs.sort(key=lambda given: (given.is_state, given.is_state and "weight" not in given.word))
+    names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
+    namer.taken |= {*trace.parameters, *variables_read(trace)}
+    sizes = HostSizes(namer, roles)
+    symbols = Symbols(trace.env, sizes, trace.inputs)
+    while True:
+        try:
+            symbols.learn(trace.conditions)
+            attempt = Context(schedule=job.schedule)
+            program = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, attempt), namer).run(names)
+        except Relearned:
+            continue
+        context.offers.update(attempt.offers)
+        return host.Variant(trace, program, symbols, sizes, namer)
+
+
+class _Lowering:
+    """One attempt to lower and schedule a trace. `Relearned` ends it, and the next starts afresh."""
+
+    def __init__(self, job: Job, trace: Trace, symbols: Symbols, builder: Builder, namer: Namer) -> None:
+        self.job, self.trace, self.symbols, self.g, self.namer = job, trace, symbols, builder, namer
+        self.tensors = Tensors(builder)
+        self.buffers: dict[graph.Node, Buffer] = {}
+
+    def _input(self, ref: Ref, name: str) -> graph.Node:
+        node = graph.Input(self.symbols.shape(ref.shape), ref.dtype, name=name)
+        self.tensors.define(ref.number, node)
+        self.buffers[node] = Buffer(name, node.shape, node.dtype)
+        return node
+
+    def _if_used(self, gradient: graph.Node, results: Results) -> graph.Node:
+        """The gradient, or zeros if none of the results that it comes from was used."""
+        is_used = self.g.fill((), graph.HostNumber(f"float({is_used_code(results)})"), "float32")
+        return self.g.map("where", self.g.map("gt", is_used, 0.0), gradient, 0.0, dtype=gradient.dtype)
+
+    def _step(self, step: Step, partial: dict[Ref, Results]) -> None:
+        def value(each: Any) -> Any:
+            if not isinstance(each, Ref):
+                return self.symbols.number(each)
+            node = self.tensors[each.number]
+            return self._if_used(node, partial[each]) if each in partial else node
+
+        g = self.g
+        g.origin = step.origin
+        args, options = pytree.tree_map(value, (step.args, step.options))
+        results = [Result(self.symbols.shape(ref.shape), ref.dtype) if ref else None for ref in step.results]
+        first = next(result for result in results if result)
+        out = Result(first.shape, first.dtype, results[1:])
+        if step.name in ("view", "_unsafe_view"):
+            self.symbols.align(args[0].shape, out.shape)
+        if step.kind == "view" and step.results[0]:
+            self.tensors.view(step.results[0].number, step.args[0].number, step.name, out, args[1:], options)
+            return
+        lowered = LOWERINGS[step.name](g, out, *args, **options)
+        nodes = lowered if isinstance(lowered, list | tuple) else [lowered]
+        assign = self.tensors.write if step.kind == "write" else self.tensors.define
+        for n, (ref, node) in enumerate(zip(step.results, nodes, strict=False)):
+            if ref:
+                assign(ref.number, g.expand(g.cast(node, ref.dtype), out.shape) if n == 0 else node)
+
+    def _steps(self, steps: list[Step], partial: dict[int, dict[Ref, Results]]) -> None:
+        for n, step in enumerate(steps):
+            try:
+                self._step(step, partial.get(n, {}))
+            except Unsupported as error:
+                raise Failure(error.code, error.message, step.origin.line) from None
+
+    def _result(self, ref: Ref, wish: str) -> tuple[Buffer, graph.Node]:
+        """A new buffer for a tensor, and the tensor's latest value."""
+        return Buffer(self.namer.fresh(wish), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
+
+    def _launches(self, *phases: dict[Buffer, graph.Node]) -> list[Launches]:
+        """For each phase, the kernels that fill its buffers."""
+        scheduled = schedule(self.g, self.namer, self.buffers, phases)
+        return [[(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans] for plans in scheduled]
+
+    def run(self, names: dict[Given, str]) -> host.Program:
+        trace, sizes = self.trace, self.g.sizes
+        inputs = {given: self._input(given.ref, name) for given, name in names.items()}
+        self._steps(trace.forward, {})
+        checks = list(self.g.checks)  # the backward pass would only repeat them
+        given_refs = [given.ref for given in inputs]
+        results = dict.fromkeys(refs_in((trace.result, [store.value for store in trace.stores])))
+        # The entry returns an input itself, unless the backward kernels account for it.
+        returned = [ref for ref in results if ref not in given_refs or ref in trace.output_gradients]
+        viewed = dict.fromkeys(view.base for view in trace.views.values())
+        hidden = [ref for ref in viewed if ref not in results and ref not in given_refs]
+        values = {ref: self.tensors[ref.number] for ref in (*returned, *hidden, *given_refs)}
+        incoming = {
+            ref: self._input(grad, f"grad_out_{n + 1}" if n else "grad_out")
+            for n, (ref, grad) in enumerate(trace.output_gradients.items())
+        }
+        self._steps(trace.backward, partial_gradients(trace).joined)
+        # From here on nothing is learned about sizes, so names are handed out once.
+        if not sizes.roles and (roles := role_names(values.values(), sizes)):
+            raise Renamed(roles)
+        outputs = {ref: self._result(ref, "out")[0] for ref in returned}
+        bases = {ref: self._result(ref, "whole")[0] for ref in hidden}
+        changed = {
+            given: self._result(given.ref, f"new_{names[given]}")[0]
+            for given, node in inputs.items()
+            if values[given.ref] is not node
+        }
+        gradients = {
+            given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")
+            for given in inputs
+            if given.ref in trace.input_gradients
+        }
+        self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
+        wanted = {buffer: values[ref] for ref, buffer in (outputs | bases).items() if ref not in trace.views}
+        wanted |= {buffer: values[given.ref] for given, buffer in changed.items()}
+        if not (wanted or results):
+            raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
+        wanted |= {Buffer("is_valid", check.shape, check.dtype, check.message): check for check in checks}
+        forward, backward = self._launches(wanted, dict(gradients.values()))
+        return host.Program(
+            inputs={given: self.buffers[node] for given, node in inputs.items()},
+            seeds=[self.buffers[seed] for seed in self.g.seeds],
+            outputs=outputs,
+            bases=bases,
+            changed=changed,
+            incoming={ref: self.buffers[node] for ref, node in incoming.items()},
+            gradients={given: buffer for given, (buffer, _) in gradients.items()},
+            forward=forward,
+            backward=backward,
+        )

@@ -62,6 +62,7 @@ class VariantFacts:
 
     calls: tuple[int, ...]  # the places, among the examples' calls, of those that it serves
     state: StateShapes
+    takes_numbers: bool = False  # at run time
 
 
 @dataclass

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
-from translate.workers import autocast, fake_cuda, sandbox
+from translate.workers import autocast, fake_cuda, holders, sandbox
 from translate.workers.examples import evaluate
 from translate.workers.snapshots import Snapshot
 
@@ -32,6 +32,7 @@ class Call:
     is_grad_enabled: bool = False
     autocast: torch.dtype | None = None
     snapshot: Snapshot = field(default_factory=Snapshot)  # of the model
+    is_as_built: bool = True  # else its constructor would not give the model that the call met
 
     def restore(self) -> None:
         """Puts its model back as it was before the call. Later calls may have changed it, and so may this one."""
@@ -114,26 +115,29 @@ def _on_cpu() -> Iterator[None]:
 def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, runs: bool) -> Iterator[None]:
     """Adds the entry's calls to `calls`, except those that it makes of itself."""
     subject = getattr(module, entry)
-    made_with: dict[int, Arguments] = {}  # by the id of each model
+    built: dict[int, tuple[Arguments, Snapshot]] = {}  # by the id of each model
     depth = 0
     is_class = isinstance(subject, type)
     function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
 
     def constructing(model: Any, *args: Any, **kwargs: Any) -> None:
-        made_with[id(model)] = args, kwargs
         construct(model, *args, **kwargs)  # type: ignore[misc]
+        built[id(model)] = (args, kwargs), Snapshot(model)
 
     @functools.wraps(function)
     def calling(*args: Any, **kwargs: Any) -> Any:
         nonlocal depth
         if depth == 0:
             arguments = (args[1:] if is_class else args), kwargs
-            # This also copies dicts and lists, which the call may store into.
+            holders.look_into(arguments)
+            # This also copies dicts, lists and objects, which the call may store into.
             arguments = pytree.tree_map_only(torch.Tensor, _copy if copies else lambda each: each, arguments)
             calls.append(Call(arguments, is_grad_enabled=torch.is_grad_enabled(), autocast=autocast.setting()))
             if is_class:
-                calls[-1].model, calls[-1].made_with = args[0], made_with.get(id(args[0]), ((), {}))
-                calls[-1].snapshot = Snapshot(args[0])
+                call = calls[-1]
+                call.model, call.snapshot = args[0], Snapshot(args[0])
+                call.made_with, when_built = built.get(id(call.model), (call.made_with, None))
+                call.is_as_built = when_built is not None and when_built.is_like(call.snapshot)
         depth += 1
         try:
             return function(*args, **kwargs) if runs else None

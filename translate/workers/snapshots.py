@@ -21,6 +21,15 @@ class Snapshot:
             table.clear()
             table.update({name: self._as_it_was(value) for name, value in before.items()})
 
+    def is_like(self, other: "Snapshot") -> bool:
+        """Whether the model has changed in no more than its modes and dtypes."""
+        return self._outline() == other._outline()
+
+    def _outline(self) -> list[dict[str, Any]]:
+        return [
+            {name: _identity(each) for name, each in table.items() if name != "training"} for _, table in self._tables
+        ]
+
     def _as_it_was(self, value: Any) -> Any:
         """`Module.to` keeps a parameter, and changes its dtype."""
         if not isinstance(value, torch.Tensor) or value.dtype == self._dtypes[id(value)]:
@@ -29,3 +38,7 @@ class Snapshot:
             converted = value.detach().to(self._dtypes[id(value)])
             self._converted[id(value)] = torch.nn.Parameter(converted, value.requires_grad)
         return self._converted[id(value)]
+
+
+def _identity(value: Any) -> Any:
+    return tuple(value.shape) if isinstance(value, torch.Tensor) else id(value)

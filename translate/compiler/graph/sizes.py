@@ -17,11 +17,12 @@ from translate.compiler.ir.naming import Namer
 
 @dataclass(frozen=True, order=True)
 class Variable:
-    """A size that the host code has a name for. It is never less than 1."""
+    """A size that the host code has a name for. It is never less than 1, unless it is a position."""
 
     serial: int
     name: str = field(compare=False)
     hint: int = field(compare=False)  # its value in the example
+    may_be_zero: bool = field(default=False, compare=False)
 
 
 class Size(Poly[Variable]):
@@ -34,7 +35,7 @@ class Size(Poly[Variable]):
     @property
     def is_natural(self) -> bool:
         """Whether it is never negative."""
-        return self.is_never_negative(is_positive=lambda variable: True)
+        return self.is_never_negative(is_positive=lambda variable: not variable.may_be_zero)
 
     def ordered_terms(self) -> list[tuple[list[Variable], int]]:
         """Each term's factors and coefficient, in the order in which the variables were made. The number is last."""
@@ -105,6 +106,11 @@ class HostSizes:
         self._variables[name] = Variable(len(self._variables), name, hint)
         return self._variables[name]
 
+    def position(self, name: str, hint: int) -> Variable:
+        """A variable that one of the call's integers gives."""
+        self._variables[name] = Variable(len(self._variables), name, hint, may_be_zero=True)
+        return self._variables[name]
+
     def variables(self) -> list[Variable]:
         return list(self._variables.values())
 
@@ -125,7 +131,7 @@ class HostSizes:
 
     def named(self, size: Size, wish: str = "") -> Size:
         """The size as a plain product: a sum gets a variable of its own."""
-        if size.literal is not None or (len(size.terms) == 1 and size.is_natural):
+        if size.literal is not None or (len(size.terms) == 1 and (size - 1).is_natural):
             return size
         return self.derived(str(size), size.hint, wish or f"out_{self.word(size)}")
 

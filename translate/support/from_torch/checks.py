@@ -3,6 +3,7 @@
 Dynamo traces the `expect` functions, so what they read becomes the guards of its graph.
 """
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -40,6 +41,15 @@ def difference(value: Any, expected: Any) -> str:
 def expect(value: Any, expected: Any) -> None:
     if problem := difference(value, expected):
         raise mismatch(problem)
+
+
+def expect_number(value: Any, kind: type) -> Any:
+    """For one that the kernels take at run time."""
+    if kind is float and not (type(value) is float and abs(value) < math.inf):
+        raise mismatch(" has to be a finite float")
+    if kind is int and not (type(value) is int and 0 <= value < 2**30):
+        raise mismatch(" has to be an integer from 0 to 2**30")
+    return value
 
 
 @at_trace_time

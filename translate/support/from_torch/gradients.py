@@ -19,8 +19,10 @@ def refuse_gradient(gradients: list[torch.Tensor], unused: int) -> None:
     )
 
 
-def note_inputs(ctx: Any, tensors: Sequence[torch.Tensor]) -> None:
-    ctx.inputs = [(tensor.shape, tensor.dtype) for tensor in tensors] if is_tracing() else None
+def note_inputs(ctx: Any, inputs: Sequence[Any]) -> None:
+    ctx.inputs = None
+    if is_tracing():
+        ctx.inputs = [(each.shape, each.dtype) if isinstance(each, torch.Tensor) else (None, None) for each in inputs]
 
 
 def failing_gradients(ctx: Any, gradients: Sequence[torch.Tensor], message: str) -> tuple[Any, ...]:
@@ -35,9 +37,9 @@ def failing_gradients(ctx: Any, gradients: Sequence[torch.Tensor], message: str)
 def forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
     class NoBackward(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, *tensors: torch.Tensor) -> Any:
-            results = function(*tensors)
-            note_inputs(ctx, tensors)
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            results = function(*inputs)
+            note_inputs(ctx, inputs)
             return results
 
         @staticmethod

@@ -1,5 +1,6 @@
 """What the worker does: from the examples' calls of the entry to kernels and the host code around them."""
 
+import contextlib
 import sys
 from dataclasses import replace
 from types import ModuleType
@@ -35,9 +36,10 @@ def fuse(job: Job) -> Fused:
         if len(variants) == _MOST_VARIANTS:
             raise Failure("T114", f"the examples need more than {_MOST_VARIANTS} variants")
         first, *others = waiting
-        variants.append(_variant(job, _trace(job, module, examples[first], failure), context))
+        variants.append(_most_general(job, module, examples[first], failure, context))
         served = served_by(job, module, variants[-1], {n: examples[n] for n in others})
-        facts.append(VariantFacts((first, *served), state_shapes(variants[-1].trace)))
+        trace = variants[-1].trace
+        facts.append(VariantFacts((first, *served), state_shapes(trace), bool(trace.numbers)))
         waiting = [n for n in others if n not in served]
     return replace(host.write(job, variants), offers=tuple(context.offers.values()), variants=tuple(facts))
 
@@ -46,6 +48,18 @@ def _generality(call: calls.Call) -> tuple[bool, int]:
     """The less, the more."""
     sizes = [size for tensor in call.tensors() for size in tensor.shape]
     return 0 in sizes, sizes.count(1)
+
+
+def _most_general(
+    job: Job, module: ModuleType, call: calls.Call, failure: Failure | None, context: Context
+) -> host.Variant:
+    """With the call's numbers as arguments of the kernels, unless something in its way takes only plain ones."""
+    run = tracing.Run(module, job.entry, call, job.backward, is_symbolic=True, plain_numbers=frozenset())
+    with contextlib.suppress(Exception):
+        variant = _variant(job, tracing.trace(run), context)
+        if not variant.trace.numbers or served_by(job, module, variant, {0: call}):
+            return variant
+    return _variant(job, _trace(job, module, call, failure), context)
 
 
 def _variant(job: Job, trace: Trace, context: Context) -> host.Variant:

@@ -1,5 +1,6 @@
 """Turns torch's symbolic numbers into sizes and host code."""
 
+import ast
 import re
 from collections.abc import Sequence
 from functools import reduce
@@ -10,10 +11,12 @@ import torch
 from torch.utils._sympy.functions import FloorDiv, Max
 from torch.utils._sympy.printers import PythonPrinter
 
-from translate.compiler.frontends.torch.tracing.steps import Given
+from translate.compiler.frontends.torch.tracing.steps import Given, Number, Trace
 from translate.compiler.graph.graph import HostNumber
 from translate.compiler.graph.sizes import HostSizes, Shape, Size, Variable, product
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.module import MARK
+from translate.compiler.ir.naming import Namer
 
 _AXES = {  # by rank: what to call a tensor's sizes
     1: ("size",),
@@ -22,6 +25,7 @@ _AXES = {  # by rank: what to call a tensor's sizes
     4: ("batch", "channels", "height", "width"),
     5: ("batch", "channels", "depth", "height", "width"),
 }
+_MARK_IN_NAMES = "__support__"
 _WEIGHT_AXES = ("outputs", "inputs", *_AXES[3])
 
 
@@ -32,6 +36,15 @@ def _name_wishes(given: Given, axis: int) -> list[str]:
     word = words[axis] if axis < len(words) else "size"
     qualified = f"{given.word.removesuffix('_weight')}_{word}"
     return [qualified] if given.is_state else [word, qualified]
+
+
+def _name_of(number: Number, trace: Trace, namer: Namer) -> str:
+    path = number.paths[0]
+    if path in trace.parameters:
+        return path
+    words = [word for word in re.findall(r"\w+", path.replace(MARK, "")) if word != "self"]
+    ends = ("_".join(words[start:]) for start in reversed(range(len(words))))
+    return namer.fresh(*(end for end in ends if end.isidentifier()), "number")
 
 
 class _Printer(PythonPrinter):
@@ -45,19 +58,26 @@ class _Printer(PythonPrinter):
 
 
 class Symbols:
-    def __init__(self, env: Any, sizes: HostSizes, inputs: Sequence[Given]) -> None:
-        self._env, self._sizes = env, sizes
+    def __init__(self, trace: Trace, sizes: HostSizes, namer: Namer) -> None:
+        self._env, self._sizes = trace.env, sizes
+        self.numbers = {_name_of(each, trace, namer): each for each in trace.numbers}  # by their variables
         self._variables: dict[Any, Variable] = {}
-        self._hints: dict[Any, int] = {}
+        self._hints: dict[Any, float] = {}
         self._quotients: dict[Size, tuple[Size, Size]] = {}
         self.sources: dict[tuple[Given, int], str] = {}  # the variable that an input's axis gives
-        for given in inputs:
+        self._paths = {each.symbol: each.paths[0] for each in trace.numbers}  # how the entry's body names each symbol
+        for name, each in self.numbers.items():
+            self._hints[each.symbol] = each.value
+            if isinstance(each.value, int):
+                self._variables[each.symbol] = sizes.position(name, each.value)
+        for given in trace.inputs:
             for axis, size in enumerate(given.ref.shape):
                 symbol = self._expression(size)
                 if symbol.is_Symbol and symbol not in self._variables:
                     self._variables[symbol] = sizes.given(_name_wishes(given, axis), size.node.hint)
                     self._hints[symbol] = size.node.hint
                     self.sources[given, axis] = self._variables[symbol].name
+                    self._paths[symbol] = f"{given.code}.shape[{axis}]"
 
     def _expression(self, number: Any) -> Any:
         return self._env.replace(number.node.expr) if hasattr(number, "node") else sympy.sympify(number)
@@ -93,13 +113,24 @@ class Symbols:
                 self._quotients[quotient] = a, b
                 return quotient
             return self._sizes.floordiv(a + b, b) - 1  # a window's count, less one, may be 0, and a variable may not
-        hint = int(expression.xreplace({symbol: sympy.Integer(n) for symbol, n in self._hints.items()}))
+        hint = int(expression.xreplace({symbol: sympy.sympify(n) for symbol, n in self._hints.items()}))
         return self._sizes.derived(self.text(expression), hint, "size")
 
     def text(self, expression: Any) -> str:
+        names = {symbol: variable.name for symbol, variable in self._variables.items()}
+        return self._printed(expression, names | {each.symbol: name for name, each in self.numbers.items()})
+
+    def in_entry(self, number: Any) -> str:
+        """Code for a symbolic number that the entry returns or stores."""
+        text = self._printed(self._expression(number), self._paths)
+        return f"float({text})" if isinstance(number, torch.SymFloat) and "." not in text else text
+
+    def _printed(self, expression: Any, names: dict[Any, str]) -> str:
         printer = _Printer()
-        printer.names = {symbol: variable.name for symbol, variable in self._variables.items()}
-        text = re.sub(r"(?<=[\w)])\*(?=[\w(])", " * ", printer.doprint(expression))
+        printer.names = names
+        # torch's printer puts every operand in parentheses.
+        text = ast.unparse(ast.parse(printer.doprint(expression).replace("(-1)*", "-").replace(MARK, _MARK_IN_NAMES)))
+        text = text.replace("+ -", "- ").replace(_MARK_IN_NAMES, MARK)
         return (
             text.replace("torch.sym_float", "float")
             .replace("math.", use("math") + ".")
@@ -108,6 +139,9 @@ class Symbols:
 
     def learn(self, conditions: Sequence[Any]) -> None:
         """Requires the conditions of every call. One that says a size is a multiple takes that size apart."""
+        for name, each in self.numbers.items():
+            if (meaning := self._env.replace(each.symbol)) != each.symbol:  # torch has found that sizes give it
+                self._sizes.require(f"{name} == {self.text(meaning)}")
         for condition in map(self._env.replace, conditions):
             # torch's strides allow for empty tensors, and no size here is 0.
             condition = condition.replace(

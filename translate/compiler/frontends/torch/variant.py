@@ -40,7 +40,7 @@ def _variant_of(job: Job, trace: Trace, context: Context, roles: dict[int, tuple
     names = {given: namer.fresh(given.word, f"{given.word}_tensor") for given in trace.inputs}
     namer.taken |= {*trace.parameters, *variables_read(trace)}
     sizes = HostSizes(namer, roles)
-    symbols = Symbols(trace.env, sizes, trace.inputs)
+    symbols = Symbols(trace, sizes, namer)
     while True:
         try:
             symbols.learn(trace.conditions)

@@ -78,7 +78,7 @@ class Writer:
         root = self.scopes[0]
         text = self.sizes.text(size)
         if size not in root.known:
-            self.sizes.counted_in_int32(size)
+            self.sizes.counted_in_int32(size if size.hint >= 0 else size * -1)
             window = next((window for window in self._arrays if size in window.shape), None)
             if window is None:
                 return self.scalar(text, index_dtype(size), base_name)

@@ -31,6 +31,7 @@ _NARROW_ENOUGH = 2**22  # with the outputs of its layers
 _PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked", "subnormal")
 _PROBE_STEPS = 100_000  # of the simulator, for all probes together
 _FEWEST_PROBES = 2
+_MOST_NUMBERS = 6
 _SHORT_STEPS = 20_000  # a model whose cheapest case takes more gets no extreme sizes
 _LONG_ENOUGH = 2**20  # elements of a call with many rows
 _BREAKING_LAYOUTS = {CONTIGUOUS: "interleaved", ALIGNED: "misaligned"}
@@ -148,9 +149,23 @@ class FromTorchFinder(FunctionFinder):
             call = HostCall(self._now.ragged, fill, self._layout_for(fill))
             if trial := self.probe(call, RunSettings(falls_back=True)):
                 yield trial
+        yield from self._with_other_numbers()
         for sizing, layout in self._extreme_sizes() if steps <= _SHORT_STEPS else ():
             call = HostCall(sizing, "normal", layout if self._now.takes_strides else "packed")
             if trial := self.probe(call, RunSettings()):
+                yield trial
+
+    def _with_other_numbers(self) -> Iterator[Trial]:
+        """Those that the kernels take at run time. `excuses` passes over one that turns out to be fixed."""
+        variant = self._now
+        has_numbers = any(each.takes_numbers and variant.ragged.call in each.calls for each in self.facts.variants)
+        others = self.reference.other_scalars(variant.ragged) if has_numbers else {}
+        changes = [(name, values[0]) for name, values in others.items() if type(values[0]) is not bool]
+        for change in changes[: max(_PROBE_STEPS // max(variant.steps, 1) // 4, 1)][:_MOST_NUMBERS]:
+            call = _PackedCall(variant.ragged, variant.shown_by or "normal", scalars=(change,))
+            if change[0] not in self.job.assumptions.names() and (
+                trial := self.probe(call, RunSettings(falls_back=True))
+            ):
                 yield trial
 
     def breaches(self) -> Iterator[tuple[str, Case]]:
@@ -212,7 +227,9 @@ class FromTorchFinder(FunctionFinder):
         reference = self.reference
         arguments = largest.call, reference.numbers[largest.call], reference.shapes, self.takes
         found: list[tuple[SmallSizes, Sizing]] = []
-        if state and reference.size(largest) > _AS_GIVEN and has_own_widths(state, largest):
+        has_integers = any(place.tensor < 0 for _, place in reference.numbers[largest.call])  # of a constructor
+        may_narrow = state and state.formulas and (has_own_widths(state, largest) or not has_integers)
+        if state and may_narrow and reference.size(largest) > _AS_GIVEN:
             narrow = NarrowSizes(*arguments, state)
             found.append((narrow, narrow.shrunk(is_aligned=False)))
             if 0 < self._size(*found[0]) <= _NARROW_ENOUGH:
@@ -226,8 +243,10 @@ class FromTorchFinder(FunctionFinder):
         return self.reference.size(sizes.for_calling(sizing))
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
-        """Where the source's own result depends on strides, the translation takes packed inputs alone."""
+        """The translation need not serve another number, nor strided inputs if the source's result depends on that."""
         assert trial.case.call
+        if trial.case.call.scalars and isinstance(problem, Failure) and problem.raised == "Unsupported":
+            return True
         is_guarded = isinstance(problem, Failure) and _NEEDS_CONTIGUOUS in problem.message
         if is_guarded and trial.case.call.has_gaps:
             self._now.takes_strides = False

@@ -148,7 +148,7 @@ class FunctionSide(Host):
         return Prepared(FULL_SIZE, samples)
 
     def _weight(self, name: str, made: torch.Tensor) -> torch.Tensor:
-        if self.options.shares_host_code:
+        if self.options.shares_host_code and all(call.is_as_built for call in self.subject.calls):
             return varied(made.to("cuda"))
         if not made.is_floating_point():
             return made.to("cuda")

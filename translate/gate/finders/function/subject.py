@@ -5,7 +5,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from translate.gate.finders.function.values import narrowed
 from translate.gate.samples import CallOutline, TensorName
 from translate.gate.tensors import copy_of
 from translate.workers import autocast, calls, loading
+from translate.workers.snapshots import Snapshot
 
 Tensors = dict[str, torch.Tensor]
 Maker = Callable[[str, tuple[int, ...], torch.Tensor], torch.Tensor]  # from a name, a shape and the example's tensor
@@ -83,9 +84,11 @@ class Instance:
         """The outputs, what became of the inputs, and with `incoming`, the gradients."""
         for name in self.learned:
             self.tensors[name].requires_grad_(incoming is not None)
-        has_containers = any(isinstance(each, dict | list | tuple) for each in _flat(self.arguments))
+        has_containers = not all(map(pytree.tree_is_leaf, _flat(self.arguments)))
         # The call may store into them, so it gets copies.
         arguments = pytree.tree_map(lambda each: each, self.arguments) if has_containers else self.arguments
+        model = self.function if isinstance(self.function, torch.nn.Module) else None
+        before, snapshot = _state_by_name(model), Snapshot(model)
         is_on_gpu = any(each.device.type == "cuda" for each in self.tensors.values())
         with (
             torch.set_grad_enabled(incoming is not None or self.is_grad_enabled),
@@ -96,6 +99,11 @@ class Instance:
         leaves = {f"the result{pytree.keystr(path)}": leaf for path, leaf in pytree.tree_leaves_with_path(result)}
         if has_containers:
             leaves |= self._stored(arguments)
+        after = _state_by_name(model)
+        leaves |= {
+            f"what is stored in self.{name}": each for name, each in after.items() if before.get(name) is not each
+        }
+        snapshot.restore()
         found = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
         if incoming:
             outputs = {name: each for name, each in found.items() if each.requires_grad}
@@ -118,6 +126,10 @@ class Instance:
             for path, leaf in pytree.tree_leaves_with_path(_flat(after))
             if before.get(path) is not leaf
         }
+
+
+def _state_by_name(model: torch.nn.Module | None) -> Tensors:
+    return {slot.path: slot.tensor for slot in calls.state_of(model)}
 
 
 def _flat(arguments: calls.Arguments) -> list[Any]:
@@ -156,12 +168,12 @@ class Subject:
 
     def find_calls(self, examples: tuple[str, ...]) -> None:
         self.calls, failure = calls.find(self.module, self.entry, examples)
-        if (
-            failure and examples and (not self.calls or failure.raised.startswith("DataDependent"))
-        ):  # one may need values
+        needs_values = failure and examples and (not self.calls or failure.raised.startswith("DataDependent"))
+        if needs_values or not all(call.is_as_built for call in self.calls):
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
         if failure:
             raise failure
+        self.calls = [call if call.is_as_built else replace(call, made_with=((), {})) for call in self.calls]
         self._keeps_grad_mode = True
 
     def portable_calls(self) -> list[tuple[Any, ...]]:
@@ -240,7 +252,7 @@ class Subject:
         call, numbers = self.calls[sizing.call], iter(sizing.numbers)
         args, kwargs = _with_integers(call.made_with, lambda _: next(numbers))
         found: dict[str, Any] = {}
-        if call.model is not None:
+        if call.model is not None and call.is_as_built:
             built_with = inspect.signature(type(call.model)).bind(*args, **kwargs).arguments
             found |= {name: each for name, each in scalars_in(built_with).items() if type(each) is int}
         shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
@@ -312,6 +324,8 @@ class Subject:
 
     def _model(self, call: calls.Call, made_with: calls.Arguments, changes: dict[str, Scalar]) -> torch.nn.Module:
         assert call.model is not None
+        if not call.is_as_built:
+            return copy.deepcopy(call.model, {id(slot.tensor): slot.tensor for slot in calls.state_of(call.model)})
         args, kwargs = made_with
         given = list(with_scalars(_by_name((args, kwargs)), changes, OF_THE_MODULE).values())
         model = getattr(self.module, self.entry)(
@@ -341,8 +355,8 @@ class Subject:
             instance = self.instance(sizing, make, lambda name, made: made, has_values=False)
         names = {id(tensor): name for name, tensor in instance.tensors.items()}
         modes = {part.training for part in call.model.modules()} if call.model is not None else set()
-        if call.autocast:
-            raise TypeError("it runs under autocast")
+        if call.autocast or not call.is_as_built:
+            raise TypeError("it runs under autocast, or its module has been changed")
         if len(modes) > 1:
             raise TypeError("only some of its layers are training")
         made_with = pytree.tree_map(plain, _with_integers(call.made_with, lambda _: next(numbers))) if modes else None

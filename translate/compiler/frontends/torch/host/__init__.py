@@ -96,20 +96,25 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
     taking, variables = w.taking([*forward, *backward])
     forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *taking, *forward]
+    numbers = {name: each.paths[0] for name, each in variant.symbols.numbers.items() if name in variables}
     word = _word(job) + suffix
     name, check = namer.fresh(f"fused_{word}"), namer.fresh(f"check_{word}")
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}{suffix.title().replace('_', '')}")
         shared = [each for each in variables if each in words(backward)]
-        functions = _with_backward(w, kind, forward, backward, shared, partial_gradients(trace))
+        functions = _with_backward(w, kind, [*numbers], forward, backward, shared, partial_gradients(trace))
         functions += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
     else:
         if outputs:
             forward.append(f"return {', '.join(_names(outputs))}")
-        functions = [f"@{use('forward_only')}", *_function(w, name, _names(program.inputs.values()), forward)]
+        functions = [
+            f"@{use('forward_only')}",
+            *_function(w, name, [*_names(program.inputs.values()), *numbers], forward),
+        ]
     device = Namer(variant.namer.taken).fresh("device", "gpu_device")
-    checks = [*check_lines(trace, job.indent), *w.tensor_checks(device, variables), *_sharing_check(w)]
-    return _Written(check, checks, functions, Entry(job, trace, program, namer).branch(name))
+    checks = [*check_lines(trace, job.indent), *w.number_checks(), *w.tensor_checks(device, variables)]
+    checks += _sharing_check(w)
+    return _Written(check, checks, functions, Entry(job, variant, namer).branch(name, numbers.values()))
 
 
 def _sharing_check(w: Statements) -> list[str]:
@@ -153,7 +158,13 @@ def _function(w: Statements, name: str, parameters: list[str], lines: list[str])
 
 
 def _with_backward(
-    w: Statements, kind: str, forward: list[str], backward: list[str], sizes: list[str], partial: PartialGradients
+    w: Statements,
+    kind: str,
+    numbers: list[str],
+    forward: list[str],
+    backward: list[str],
+    sizes: list[str],
+    partial: PartialGradients,
 ) -> list[str]:
     """The lines of a `torch.autograd.Function` with these two bodies. `sizes` are the variables that both need."""
     program = w.program
@@ -176,7 +187,7 @@ def _with_backward(
     for given in codes:
         if given.ref in partial.final:
             codes[given] += f" if {is_used_code(partial.final[given.ref])} else None"
-    gradients = [codes.get(each, "None") for each in program.inputs]
+    gradients = [codes.get(each, "None") for each in program.inputs] + ["None"] * len(numbers)
     incoming = [
         program.incoming[ref].name if ref in program.incoming else f"_{each.name}"
         for ref, each in program.outputs.items()
@@ -184,7 +195,7 @@ def _with_backward(
     return [
         f"class {kind}({use('torch')}.autograd.Function):",
         f"{w.unit}@staticmethod",
-        *_function(w, "forward", ["ctx", *_names(program.inputs.values())], forward),
+        *_function(w, "forward", ["ctx", *_names(program.inputs.values()), *numbers], forward),
         "",
         f"{w.unit}@staticmethod",
         f"{w.unit}@{use('first_order')}",

@@ -38,9 +38,8 @@ def check_lines(trace: Trace, unit: str) -> list[str]:
 
 def variables_read(trace: Trace) -> set[str]:
     """Those that the paths of its checks and its inputs start from."""
-    return variables_in(
-        [*filter(None, (check.subject for check in trace.checks)), *(each.code for each in trace.inputs)]
-    )
+    paths = [*(each.code for each in trace.inputs), *(path for each in trace.numbers for path in each.paths)]
+    return variables_in([*filter(None, (check.subject for check in trace.checks)), *paths])
 
 
 def _call(check: Check) -> tuple[str, list[str]]:

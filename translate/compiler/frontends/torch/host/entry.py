@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.torch.host.statements import Program
+from translate.compiler.frontends.torch.host.statements import Variant
 from translate.compiler.frontends.torch.host.text import literal, statement
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.tracing.checks import Code
-from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Store, Trace
+from translate.compiler.frontends.torch.tracing.settings import attribute_code
+from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Store
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.module import MARK
 from translate.compiler.ir.naming import Namer
 from translate.core.failure import Failure
 
@@ -32,11 +35,13 @@ def dispatch(job: Job, checks: str, branches: dict[str, list[str]], checked: Ite
 
 def _own(job: Job, code: str) -> str:
     """With the name that this method has for `self`."""
-    return re.sub(r"\bself\b", job.first_parameter or "self", code, count=1)
+    return re.sub(r"(?<![\w.\"'])self\b", job.first_parameter or "self", code)
 
 
 class Entry:
-    def __init__(self, job: Job, trace: Trace, program: Program, namer: Namer) -> None:
+    def __init__(self, job: Job, variant: Variant, namer: Namer) -> None:
+        trace, program = variant.trace, variant.program
+        self._symbols = variant.symbols
         self._job, self._trace, self._program, self._namer = job, trace, program, namer
         self._lines: list[str] = []
         self._held: dict[str, str] = {}  # the local variable for each path
@@ -45,11 +50,11 @@ class Entry:
         self._outputs = {ref: own.fresh(buffer.name, f"fused_{buffer.name}") for ref, buffer in program.outputs.items()}
         namer.taken.update(self._outputs.values())
 
-    def branch(self, function: str) -> list[str]:
-        """`function` launches the kernels."""
+    def branch(self, function: str, numbers: Iterable[str]) -> list[str]:
+        """`function` launches the kernels. It takes the inputs, and then the numbers at these paths."""
         trace, program = self._trace, self._program
         self._check_layouts()
-        arguments = self._codes(program.inputs)
+        arguments = [*self._codes(program.inputs), *(_own(self._job, path) for path in numbers)]
         returned = ", ".join(self._outputs.values())
         result = self._literal(trace.result, 0)
         stores = [self._store(store) for store in trace.stores]
@@ -76,12 +81,12 @@ class Entry:
     def _codes(self, inputs: Iterable[Given]) -> list[str]:
         return [_own(self._job, given.code) for given in inputs]
 
-    def _kept(self, path: str) -> str:
+    def _kept(self, path: str, word: str = "") -> str:
         """Code for what a path gives now, which stays right after the stores."""
         if path.isidentifier() or not self._trace.stores:
             return _own(self._job, path)
         if path not in self._held:
-            self._held[path] = self._namer.fresh(re.sub(r"\W+", "_", path).strip("_"))
+            self._held[path] = self._namer.fresh(word or re.sub(r"\W+", "_", path.replace(MARK, "")).strip("_"))
             self._lines.append(f"{self._held[path]} = {_own(self._job, path)}")
         return self._held[path]
 
@@ -91,6 +96,12 @@ class Entry:
         def code(leaf: Any) -> Any:
             if isinstance(leaf, Ref):
                 return Code(self._outputs.get(leaf) or self._kept(inputs[leaf].code))
+            if isinstance(leaf, torch.SymInt | torch.SymFloat):
+                return Code(self._kept(self._symbols.in_entry(leaf), "number"))
+            if isinstance(leaf, torch.dtype):
+                return Code(use(str(leaf)))
+            if isinstance(leaf, torch.device) and leaf.type == "cuda":
+                return Code(self._kept(f"{next(iter(self._program.inputs)).code}.device"))
             return Code(self._kept(leaf.text)) if isinstance(leaf, Code) else leaf
 
         try:
@@ -100,6 +111,13 @@ class Entry:
 
     def _store(self, store: Store) -> str:
         container, value = self._kept(store.container), self._literal(store.value, store.line)
+        if store.kind == "attribute":
+            code = attribute_code(container, store.key)
+            return (
+                f"{code} = {value}"
+                if code.startswith(f"{container}.")
+                else f"setattr({container}, {literal(store.key)}, {value})"
+            )
         if store.kind == "delete":
             return f"del {container}[{literal(store.key)}]"
         if store.kind == "extend":

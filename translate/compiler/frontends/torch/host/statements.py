@@ -65,6 +65,7 @@ class Statements:
         self.is_contiguous = job.assumptions.is_contiguous
         self.depth = 2 if job.backward else 1
         self._sources, self._copying = variant.symbols.sources, copying
+        self._numbers = variant.symbols.numbers
 
     def opening(self, device: str) -> str:
         return f"gpu = {use('Gpu')}({device}{self._copying})"
@@ -111,7 +112,7 @@ class Statements:
         return [name if name in wanted else "_" for name in names]
 
     def taking(self, rest: list[str]) -> tuple[list[str], list[str]]:
-        """The lines that pack the inputs and define the sizes that `rest` uses; and the sizes' names."""
+        """The lines that pack the inputs and define the sizes that `rest` uses; and all the numbers that it uses."""
         lines: list[str] = []
         bound: list[str] = []
         derived = self._derived(words(rest))
@@ -125,13 +126,22 @@ class Statements:
                 lines.append(f"{targets(names)} = {buffer.name}.shape")
             bound += [name for name in names if name != "_"]
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
-        return lines, [*bound, *derived]
+        return lines, [*(name for name in self._numbers if name in used), *bound, *derived]
+
+    def number_checks(self) -> list[str]:
+        lines = []
+        for name, number in self._numbers.items():
+            first, *others = number.paths
+            check = f"{use('expect_number')}({first}, {type(number.value).__name__})"
+            lines.append(check if name == first else f"{name} = {check}")
+            lines += [f"{use('expect')}({path}, {name})" for path in others]
+        return lines
 
     def tensor_checks(self, device: str, used_sizes: Sequence[str]) -> list[str]:
         """The lines that check the inputs, and all that the kernels need of their sizes. `device` is a free name."""
         inputs = self.program.inputs
         lines = [f"{device} = {use('gpu_of')}({next(iter(inputs)).code})"]
-        bound: set[str] = set()
+        bound = set(self._numbers)
         required: list[str] = []
         for given, buffer in inputs.items():
             names = self._size_names(given, self._sources.values())

@@ -1,6 +1,7 @@
 """Traces one call, and finds all that has to hold of another call for the same ops to be right."""
 
 import contextlib
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from torch.utils import _pytree as pytree
 
 from translate.compiler.frontends.torch.tracing import dtype_settings, libraries
 from translate.compiler.frontends.torch.tracing.checks import Check, Code
-from translate.compiler.frontends.torch.tracing.settings import is_torch_function
+from translate.compiler.frontends.torch.tracing.numbers import symbols_in
+from translate.compiler.frontends.torch.tracing.settings import attribute_code, is_torch_function
 from translate.compiler.frontends.torch.tracing.sharing import Sharing, refs_in
 from translate.compiler.frontends.torch.tracing.size_conditions import required_conditions
 from translate.compiler.frontends.torch.tracing.steps import Ref, Trace
@@ -25,6 +27,9 @@ _MOST_CONTRADICTED = 8  # questions; each costs a trace
 
 def trace(run: Run) -> Trace:
     tracer, traced = _once(run)
+    while (settled := _with_numbers_settled(run, tracer, traced)) != run:
+        run = settled
+        tracer, traced = _once(run)
     if tracer.reads.library.asks_grad_mode and not _agrees(traced, replace(run, is_grad_enabled=False)):
         if not (run.call.is_grad_enabled or run.with_gradients):
             run = replace(run, is_grad_enabled=False)
@@ -41,6 +46,34 @@ def trace(run: Run) -> Trace:
     return traced
 
 
+def _with_numbers_settled(run: Run, tracer: Tracer, traced: Trace) -> Run:
+    """Without symbols for the numbers that have to be fixed, and with them for the integers that the call counts up."""
+    if run.plain_numbers is None:
+        return run
+    settings, numbers = tracer.reads.settings, tracer.numbers
+    stored = (each for each in settings.stored_attributes.values() if each.was_integer)
+    counters = {attribute_code(settings.path_of(each.owner), each.name) for each in stored}
+    fixed = numbers.fixed(traced.conditions)
+    plain = {path for symbol in fixed for path in numbers.read[symbol].paths}
+    if not (numbers.are_inspected or fixed & _symbols_used(traced)):  # only their values got anywhere
+        plain = set()
+    return replace(run, plain_numbers=run.plain_numbers | plain, counters=run.counters | counters)
+
+
+def _symbols_used(traced: Trace) -> set[Any]:
+    values = [(step.args, step.options) for step in (*traced.forward, *traced.backward)]
+    values += [traced.result, *(store.value for store in traced.stores)]
+    return symbols_in(values).union(*(each.free_symbols for each in traced.conditions))
+
+
+def _number_checks(tracer: Tracer, traced: Trace) -> list[Check]:
+    """Of those that are fixed. The others are left to the kernels."""
+    fixed = tracer.numbers.fixed(traced.conditions)
+    traced.numbers = [each for symbol, each in tracer.numbers.read.items() if symbol not in fixed]
+    numbers = (each for symbol, each in tracer.numbers.read.items() if symbol in fixed)
+    return [Check("expect", path, (each.value,)) for each in numbers for path in each.paths]
+
+
 def _once(run: Run) -> tuple[Tracer, Trace]:
     tracer = Tracer(run)
     traced = tracer.trace()
@@ -52,6 +85,7 @@ def _once(run: Run) -> tuple[Tracer, Trace]:
     traced.changed_from = sharing.gradients_of_changes()
     traced.checks = [
         *tracer.reads.settings.checks.values(),
+        *_number_checks(tracer, traced),
         *_drop_unused_inputs(tracer, traced, results),
         *_identity_checks(tracer, traced),
         *_function_checks(tracer, traced),
@@ -88,7 +122,9 @@ def _identity_checks(tracer: Tracer, traced: Trace) -> list[Check]:
         groups.append(list(settings.inputs_read))
     if traced.stores:
         groups.append([each.path for each in settings.containers.values() if isinstance(each.value, dict | list)])
-        groups[-1] = [path for path in groups[-1] if path.partition("[")[0] in traced.parameters]
+        groups[-1] = [path for path in groups[-1] if re.split(r"[\[.]", path)[0] in traced.parameters]
+    for kind in dict.fromkeys(type(each.owner) for each in settings.stored_attributes.values()):
+        groups.append([path for path, value in settings.known() if type(value) is kind])
     return [
         Check("expect", f"{use('count_distinct')}({', '.join(group)})", (len(group),))
         for group in groups
@@ -166,4 +202,4 @@ def _outline(traced: Trace) -> str:
         for n, ref in enumerate(refs_in(step.results)):
             names.setdefault(ref, f"{len(lines)}.{n} {ref.dtype}")
     made = [(store.container, store.kind, store.key, named(store.value)) for store in traced.stores]
-    return repr((lines, named(traced.result), made, sorted(map(str, traced.conditions))))
+    return repr((lines, named(traced.result), made, sorted(map(str, traced.conditions)), traced.numbers))

@@ -18,6 +18,7 @@ from translate.compiler.frontends.torch.tracing.checks import quoted
 from translate.compiler.frontends.torch.tracing.cursor import UNKNOWN, Cursor
 from translate.compiler.frontends.torch.tracing.libraries import Owner
 from translate.compiler.frontends.torch.tracing.library_uses import LibraryUses
+from translate.compiler.frontends.torch.tracing.numbers import is_instance
 from translate.compiler.frontends.torch.tracing.settings import Settings, attribute_code
 
 _OF_TENSORS = frozenset(dir(torch.Tensor))
@@ -31,6 +32,7 @@ class Attributes:
             "setattr": self._setattr,
             "delattr": self._delattr,
             "vars": self._vars,
+            "isinstance": is_instance,
         }
         self._settings, self._cursor, self._library = settings, cursor, library
 

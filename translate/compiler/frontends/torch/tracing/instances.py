@@ -4,6 +4,7 @@ Those classes are patched while the call runs, which also shows what torch's own
 """
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable
 from types import FrameType, FunctionType
@@ -15,7 +16,7 @@ from translate.compiler.frontends.torch.tracing.bytecode import Place
 from translate.compiler.frontends.torch.tracing.checks import quoted
 from translate.compiler.frontends.torch.tracing.cursor import UNKNOWN, Cursor
 from translate.compiler.frontends.torch.tracing.libraries import Owner
-from translate.compiler.frontends.torch.tracing.settings import Settings, attribute_code
+from translate.compiler.frontends.torch.tracing.settings import Settings, StoredAttribute, attribute_code
 from translate.workers.calls import patched
 
 _NORMS = (torch.nn.LayerNorm.forward.__code__, torch.nn.RMSNorm.forward.__code__)
@@ -30,31 +31,45 @@ class Instances:
 
     def patch(self, kind: Any) -> None:
         get, assign, delete = kind.__getattribute__, kind.__setattr__, kind.__delattr__
+        is_plain = all("__setattr__" not in vars(each) or self._is_stock(each) for each in kind.__mro__)
 
         def get_attribute(owner: Any, name: str) -> Any:
-            if self._cursor.is_busy or type(owner) is not kind or not self._settings.path_of(owner):
+            is_outer = type(owner) is kind and self._settings.path_of(owner)
+            if self._cursor.is_busy or not is_outer or (id(owner), name) in self._settings.stored_attributes:
                 return get(owner, name)
             return self._get(owner, name, get, sys._getframe(1))
 
         def set_attribute(owner: Any, name: str, value: Any) -> None:
-            self._set(owner, name, value)
-            assign(owner, name, value)
+            self._set(owner, name, value, is_plain)
+            with self._cursor.busy() if is_plain else contextlib.nullcontext():  # torch looks into its own tables
+                assign(owner, name, value)
 
         def delete_attribute(owner: Any, name: str) -> None:
-            self._set(owner, name, UNKNOWN)
+            self._set(owner, name, UNKNOWN, is_plain)
             delete(owner, name)
 
         self._undo.enter_context(patched(kind, "__getattribute__", get_attribute))
         self._undo.enter_context(patched(kind, "__setattr__", set_attribute))
         self._undo.enter_context(patched(kind, "__delattr__", delete_attribute))
 
-    def _set(self, owner: Any, name: str, value: Any) -> None:
+    def _is_stock(self, kind: type) -> bool:
+        """Whether the `__setattr__` that it has is Python's, torch's, or the one that `patch` put there."""
+        return self._settings.owner_of(vars(kind)["__setattr__"]) is Owner.LIBRARY
+
+    def _set(self, owner: Any, name: str, value: Any, is_plain: bool) -> None:
+        """With `is_plain`, the assignment runs none of the user's code."""
         path = self._settings.path_of(owner)
         if not path or self._cursor.is_busy:
             return
-        # `self.total += x` assigns a tensor that has only changed in place.
-        if value is UNKNOWN or getattr(owner, name, UNKNOWN) is not value:
-            self._settings.refuse_store(attribute_code(path, name))
+        with self._cursor.busy():
+            old = getattr(owner, name, UNKNOWN)
+            if old is value and isinstance(value, torch.Tensor):  # `self.total += x` has only changed it in place
+                return
+            if value is UNKNOWN or not is_plain or inspect.isdatadescriptor(getattr(type(owner), name, None)):
+                self._settings.refuse_store(attribute_code(path, name))
+                return
+        stored = StoredAttribute(owner, name, self._settings.line, type(old) is int)
+        self._settings.stored_attributes.setdefault((id(owner), name), stored)
 
     def _get(self, owner: Any, name: str, get: Callable[[Any, str], Any], reader: FrameType) -> Any:
         settings, kind = self._settings, type(owner)
@@ -81,6 +96,7 @@ class Instances:
                 settings.expect(f"hasattr({path}, {quoted(name)})", False)
             raise
         with self._cursor.busy():
+            value = settings.numbers.of_attribute(attribute_code(path, name), name, value)
             self._note(owner, name, value, reader, place)
         if place[0].name:
             self._cursor.top = value

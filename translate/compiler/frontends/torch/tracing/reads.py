@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -19,16 +19,15 @@ from translate.compiler.frontends.torch.tracing.functions import Watcher
 from translate.compiler.frontends.torch.tracing.instances import Instances
 from translate.compiler.frontends.torch.tracing.libraries import Owner
 from translate.compiler.frontends.torch.tracing.library_uses import LibraryUses
+from translate.compiler.frontends.torch.tracing.numbers import SYMBOLIC
 from translate.compiler.frontends.torch.tracing.settings import Settings
 from translate.compiler.ir.host_code import use
 from translate.workers.calls import patched
 
 
 class Reads:
-    def __init__(
-        self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool], watcher: Watcher
-    ) -> None:
-        self.settings = Settings(module, entry, is_traced)
+    def __init__(self, module: ModuleType, entry: CodeType, settings: Settings, watcher: Watcher) -> None:
+        self.settings = settings
         self.library = LibraryUses(self.settings)
         self.arguments: dict[str, Any] = {}  # the entry's
         self.collected: list[str] = []  # its `*args` and `**kwargs`, of which the call makes copies
@@ -150,6 +149,7 @@ class Reads:
     def _instruction(self, frame: FrameType, place: Place) -> Any:
         """Notes what it is about to read or store. Returns the value that it gives, if that is known."""
         kind, name = place[0].name, place[0].argument
+        self.settings.numbers.are_inspected |= _may_inspect_number(frame, place)
         if "LOAD_FAST" in kind and kind != "LOAD_FAST_AND_CLEAR":
             names = name if isinstance(name, tuple) else (name,)  # Python 3.13 joins two instructions
             return [self._local(frame, each, place if each is names[-1] else Place()) for each in names][-1]
@@ -246,6 +246,15 @@ class Reads:
         with contextlib.suppress(ImportError):
             self._imported = importlib.import_module(name, frame.f_globals.get("__package__"))
             self.settings.name(libraries.module_code(self._imported.__name__), self._imported)
+
+
+def _may_inspect_number(frame: FrameType, place: Place) -> bool:
+    """Whether it is about to ask for the class or the text of something that may be a number."""
+    if place[0].name == "LOAD_GLOBAL" and place[0].argument in ("type", "str", "repr", "format"):
+        if place[1].name == "LOAD_FAST" and place[2] == Instruction("CALL", 1):
+            return isinstance(frame.f_locals.get(place[1].argument), SYMBOLIC)
+        return place[1].name not in ("CALL", "BUILD_TUPLE")  # there it is an argument of `isinstance`
+    return place[0].name.startswith(("FORMAT_", "MATCH_CLASS")) or place[0].loads_attribute("format")
 
 
 def _is_asked_for_class(place: Place) -> bool:

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering import LOWERINGS
+from translate.compiler.frontends.torch.tracing.numbers import Numbers
 from translate.compiler.frontends.torch.tracing.special import SPECIALS
 from translate.compiler.frontends.torch.tracing.steps import Ref, Step
 from translate.compiler.graph.graph import Origin
@@ -21,10 +22,10 @@ _DTYPES = (*dtypes.FLOATS, *dtypes.SIGNED, "uint8", "bool")
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, origin: Callable[[], Origin]) -> None:
+    def __init__(self, origin: Callable[[], Origin], numbers: Numbers) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self._origin = origin
+        self._origin, self._numbers = origin, numbers
         self._depth = 0  # of decompositions and other stand-ins
         self._refs: dict[int, Ref] = {}
         self._alive: list[torch.Tensor] = []  # so that no id is used twice
@@ -48,6 +49,7 @@ class Recorder(TorchDispatchMode):
         self, name: str, args: Sequence[Any], options: dict[str, Any], run: Callable[[], Any], kind: str = "value"
     ) -> Any:
         refs, options = pytree.tree_map_only(torch.Tensor, self.ref, (list(args), options))
+        refs, options = pytree.tree_map_only(float, self._numbers.for_op, (refs, options))
         result = run()
         several = result if isinstance(result, tuple | list) else [result]
         results = [refs[0]] if kind == "write" else [None if each is None else self.new(each) for each in several]

@@ -35,6 +35,7 @@ from translate.compiler.frontends.torch.tracing import bytecode, libraries
 from translate.compiler.frontends.torch.tracing.bytecode import Place
 from translate.compiler.frontends.torch.tracing.checks import Check, quoted, support
 from translate.compiler.frontends.torch.tracing.libraries import Owner
+from translate.compiler.frontends.torch.tracing.numbers import SYMBOLIC, Numbers, symbols_in
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import MARK
 from translate.core.failure import Failure
@@ -75,7 +76,7 @@ def _has_stable_summary(value: Any) -> bool:
         return all(type(key) in PLAIN and _has_stable_summary(each) for key, each in value.items())
     if isinstance(value, tuple | list):
         return all(map(_has_stable_summary, value))
-    return not (inspect.isroutine(value) or isinstance(value, ModuleType))
+    return not (inspect.isroutine(value) or isinstance(value, (ModuleType, *SYMBOLIC)))
 
 
 def _contents(container: Any) -> Any:
@@ -104,12 +105,24 @@ class Container:
         return list(map(id, now)) != list(map(id, self.before))
 
 
+@dataclass
+class StoredAttribute:
+    owner: Any
+    name: str
+    line: int
+    was_integer: bool  # as a count of steps or of cached tokens is
+
+
 class Settings:
-    def __init__(self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool]) -> None:
+    def __init__(
+        self, module: ModuleType, entry: CodeType, is_traced: Callable[[torch.Tensor], bool], numbers: Numbers
+    ) -> None:
         support()  # loading it must not be traced
+        self.numbers = numbers
         self.checks: dict[str, Check] = {}
         self.containers: dict[int, Container] = {}
         self.stored_keys: dict[tuple[int, Any], int] = {}  # with the id of their dict, and the line
+        self.stored_attributes: dict[tuple[int, str], StoredAttribute] = {}  # by the id of their object
         self.functions: dict[CodeType, dict[str, Any]] = collections.defaultdict(dict)  # by path, with inner code too
         self.inputs_read: dict[str, None] = {}  # the paths of the tensors among them
         self.cached_code: set[CodeType] = set()  # of functions whose caches were emptied
@@ -186,6 +199,8 @@ class Settings:
         """The call has got hold of this value. `place` is the instruction that gave it."""
         if _is_literal(value) or isinstance(value, torch.dtype):
             self.expect(path, value)
+        elif isinstance(value, SYMBOLIC):
+            self.numbers.note_read(value)
         elif isinstance(value, torch.Tensor):
             self._tensor(path, value)
         elif isinstance(value, _CACHED):
@@ -304,6 +319,8 @@ class Settings:
             self.expect(f"list({path})", keys)
         else:
             self.expect(f"len({path})", len(items))
+        if symbols_in(container):  # which has kept its summary from saying what it is
+            self.expect(f"type({path})", type(container))
         if type(container) not in (tuple, list, dict):
             self._same(path, container)
         for n, key in enumerate(keys):
@@ -407,7 +424,7 @@ class Settings:
 
     def refuse_store(self, path: str) -> None:
         self.refuse(
-            f"this assigns `{path}`; kernels can only change a tensor in place, or store into a dict or list argument"
+            f"this assigns `{path}`; the output can store only into an object's attribute, or a dict or list argument"
         )
 
     def refuse_impure(self, name: str) -> None:

@@ -68,6 +68,8 @@ def required_conditions(asked: Sequence[Any], env: ShapeEnv) -> list[Any]:
 
 def _is_about_layout(condition: Any) -> bool:
     """Whether it only says that sizes differ, or that one is more than 1."""
+    if not all(symbol.is_integer for symbol in condition.free_symbols):
+        return False
     kind = type(condition).__name__
     is_not_one = (kind, *condition.args[1:]) in (("StrictGreaterThan", 1), ("GreaterThan", 2))
     is_not_one |= (kind, *condition.args[:1]) in (("StrictLessThan", 1), ("LessThan", 2))

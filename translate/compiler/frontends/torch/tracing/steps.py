@@ -37,6 +37,15 @@ class Given:
 
 
 @dataclass(frozen=True)
+class Number:
+    """An integer or a float that comes from outside, and that the kernels take at run time."""
+
+    symbol: Any  # of sympy
+    value: int | float  # in the example
+    paths: list[str]  # host code for it, and for others that have to equal it
+
+
+@dataclass(frozen=True)
 class TorchCall:
     """A call of one of torch's functions, by the user's code or a layer's."""
 
@@ -51,10 +60,10 @@ class TorchCall:
 
 @dataclass(frozen=True)
 class Store:
-    """A change to a dict or a list that is an argument."""
+    """A change to an object's attribute, or to a dict or a list that is an argument."""
 
     container: str  # host code
-    kind: str  # set, delete, extend or refill
+    kind: str  # set, delete, extend, refill or attribute
     key: Any
     value: Any
     line: int
@@ -77,6 +86,7 @@ class Trace:
     env: Any
     parameters: list[str] = field(default_factory=list)  # the entry's
     checks: list[Check] = field(default_factory=list)  # of all else that it read
+    numbers: list[Number] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     views: dict[Ref, SharedView] = field(default_factory=dict)
     packed: set[Ref] = field(default_factory=set)  # the results of `contiguous`, where that made no copy

@@ -1,4 +1,4 @@
-"""What a call stored into the dicts and lists that it was given. The output makes the same stores."""
+"""What a call stored into its module and its arguments. The output makes the same stores."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,14 +9,15 @@ from translate.compiler.frontends.torch.tracing.settings import PLAIN, Container
 from translate.compiler.frontends.torch.tracing.steps import Store
 from translate.compiler.ir.module import MARK
 from translate.core.failure import Failure
+from translate.workers import holders
 
 
 def containers_in(value: Any) -> set[int]:
-    """The ids of the dicts and lists that an argument is made of."""
+    """The ids of the dicts, lists and objects that an argument is made of."""
     found = set()
 
     def note(each: Any) -> bool:
-        if isinstance(each, dict | list):
+        if isinstance(each, dict | list) or holders.is_holder(each):
             found.add(id(each))
         return False
 
@@ -24,9 +25,15 @@ def containers_in(value: Any) -> set[int]:
     return found
 
 
-def stores(settings: Settings, arguments: set[int]) -> list[Store]:
-    """`arguments` are the ids of the containers that may change."""
+def stores(settings: Settings, arguments: set[int], owners: set[int]) -> list[Store]:
+    """These are the ids of the containers that may change, and of the objects whose attributes may."""
     found: list[Store] = []
+    for each in settings.stored_attributes.values():
+        path = settings.path_of(each.owner)
+        if id(each.owner) not in owners:
+            message = f"this assigns `{path}.{each.name}`; only a module or an argument may be stored into"
+            raise Failure("T103", message.replace(MARK, ""), each.line)
+        found.append(Store(path, "attribute", each.name, getattr(each.owner, each.name), each.line))
     for identity, container in settings.containers.items():
         keys = [key for owner, key in settings.stored_keys if owner == identity]
         if not (container.line or keys):

@@ -9,6 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from translate.compiler.frontends.torch.tracing.numbers import Numbers
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
 from translate.compiler.frontends.torch.tracing.steps import Ref, TorchCall
 from translate.workers import fake_cuda
@@ -49,7 +50,9 @@ def _plain(argument: Any) -> Any:
 
 
 class TensorCalls(TorchFunctionMode):
-    def __init__(self, recorder: Recorder, refuse: Callable[[str], None], contradicted: int | None) -> None:
+    def __init__(
+        self, recorder: Recorder, numbers: Numbers, refuse: Callable[[str], None], contradicted: int | None
+    ) -> None:
         """`contradicted` is the number of a question that is to get the other answer."""
         super().__init__()
         self.inputs: set[int] = set()  # by id
@@ -60,13 +63,15 @@ class TensorCalls(TorchFunctionMode):
         self.reads_strides = False
         self.packed: set[Ref] = set()
         self._recorder, self._refuse, self._contradicted = recorder, refuse, contradicted
+        self._numbers = numbers
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.device:
+        if func is torch.device or _name(func).lstrip("_").startswith("sym_"):  # these take no tensor
             return func(*args, **kwargs or {})
         name = _name(func)
+        args, kwargs = self._numbers.for_function(name, args, kwargs or {})
         args = tuple(map(_plain, args))
-        kwargs = {key: _plain(each) for key, each in (kwargs or {}).items()}
+        kwargs = {key: _plain(each) for key, each in kwargs.items()}
         leaves = pytree.tree_leaves((args, kwargs))
         tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
         self.used.update(map(id, tensors))

@@ -22,13 +22,16 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.tracing import functions, stores, tensor_calls
 from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors
+from translate.compiler.frontends.torch.tracing.numbers import Numbers
 from translate.compiler.frontends.torch.tracing.reads import Reads
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
+from translate.compiler.frontends.torch.tracing.settings import Settings
 from translate.compiler.frontends.torch.tracing.short_paths import short_paths
 from translate.compiler.frontends.torch.tracing.size_conditions import SizeEnv
 from translate.compiler.frontends.torch.tracing.steps import Given, Trace
 from translate.compiler.frontends.torch.tracing.tensor_calls import TensorCalls
 from translate.core.failure import Failure
+from translate.workers import holders
 from translate.workers.calls import Call, patched, state_of
 
 
@@ -43,6 +46,8 @@ class Run:
     is_symbolic: bool
     is_grad_enabled: bool = True
     contradicted: int | None = None  # see `TensorCalls`
+    plain_numbers: frozenset[str] | None = None  # see `Numbers`
+    counters: frozenset[str] = frozenset()
 
 
 class Tracer:
@@ -52,11 +57,14 @@ class Tracer:
         self.watcher = functions.Watcher(Path(str(module.__file__)))
         self.env = SizeEnv(self.watcher)
         self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
-        self.recorder = Recorder(self.watcher.origin)
+        self.numbers = Numbers(self.env, run.plain_numbers, run.counters)
+        self.recorder = Recorder(self.watcher.origin, self.numbers)
         self.inputs: list[tuple[Given, torch.Tensor]] = []
         self.asked: list[Any] = []  # what the user's own code tested of the sizes
-        self.reads = Reads(module, inspect.unwrap(self.function).__code__, self.recorder.knows, self.watcher)
-        self.tensor_calls = TensorCalls(self.recorder, self.reads.settings.refuse, run.contradicted)
+        code = inspect.unwrap(self.function).__code__
+        settings = Settings(module, code, self.recorder.knows, self.numbers)
+        self.reads = Reads(module, code, settings, self.watcher)
+        self.tensor_calls = TensorCalls(self.recorder, self.numbers, settings.refuse, run.contradicted)
         self.run = run
 
     def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
@@ -85,14 +93,17 @@ class Tracer:
         return tensor
 
     def argument(self, name: str, word_for: str, value: Any, is_state: bool = False) -> Any:
-        """The value, with a fake tensor for each tensor in it."""
+        """The value, with a fake tensor for each tensor in it, and a symbol for each number."""
 
         def leaf(path: Any, each: Any) -> Any:
             code = name + pytree.keystr(path)
             if isinstance(each, torch.nn.Module):
                 raise Unsupported(f"`{code}` is a module; translate a module that holds it")
-            word = word_for + pytree.keystr(path)
-            return self.given(each, code, word, is_state) if isinstance(each, torch.Tensor) else each
+            if isinstance(each, torch.Tensor):
+                return self.given(each, code, word_for + pytree.keystr(path), is_state)
+            # An object's own numbers get their symbols as they are read.
+            is_attribute = any(isinstance(key, pytree.GetAttrKey) for key in path)
+            return each if is_state or is_attribute else self.numbers.of_argument(code, each)
 
         return pytree.tree_map_with_path(leaf, value)
 
@@ -157,11 +168,12 @@ class Tracer:
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
         containers = stores.containers_in(list(bound.arguments.values()))
+        owners = {*containers, *map(id, run.call.model.modules() if run.call.model is not None else ())}
         with self._with_fake_state():
             with run.call.surroundings(), self.running(), self.watcher, self.tensor_calls, self.reads.watching():
                 result = self.function(*bound.args, **bound.kwargs)
             self._check_effects()
-            made = stores.stores(settings, containers)
+            made = stores.stores(settings, containers, owners)
             result, values = pytree.tree_map(
                 self._named, (result, [each.value for each in made]), is_leaf=self._is_outer
             )
@@ -177,10 +189,10 @@ class Tracer:
     def _with_fake_state(self) -> Iterator[None]:
         module, model = self.run.module, self.run.call.model
         with contextlib.ExitStack() as undo:
+            undo.callback(self.run.call.restore)
             slots = state_of(model)
             words = short_paths([slot.path for slot in slots])
             for slot in slots:
-                undo.callback(slot.table.__setitem__, slot.key, slot.tensor)
                 slot.table[slot.key] = self.given(slot.tensor, slot.code, words[slot.path], is_state=True)
             for name, value in global_tensors(module, self.function, model).items():
                 code = self.reads.variable_code(name)
@@ -200,8 +212,9 @@ class Tracer:
                 raise Failure("T103", f"this changes the shape of `{given.code}` in place; make a view of it", line)
 
     def _is_outer(self, value: Any) -> bool:
-        """Whether it is a container from outside the call, which has to be handed on itself and not as a copy."""
-        return id(value) in self.reads.settings.containers
+        """Whether it is an object from outside the call, which has to be handed on itself and not as a copy."""
+        settings = self.reads.settings
+        return id(value) in settings.containers or (holders.is_holder(value) and bool(settings.path_of(value)))
 
     def _named(self, value: Any) -> Any:
         return Code(self.reads.settings.path_of(value)) if self._is_outer(value) else value

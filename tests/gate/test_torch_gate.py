@@ -13,7 +13,7 @@ from translate.compiler.convert import convert
 from translate.core.failure import Failure
 from translate.core.options import Options
 from translate.gate import in_worker
-from translate.gate.finders.function import modes
+from translate.gate.finders.function import draws
 from translate.gate.finders.function.records import CallOptions, Place
 from translate.gate.finders.function.small_sizes import SmallSizes
 from translate.source.emitted import LATE_SUPPORT_BEGINS
@@ -164,7 +164,7 @@ def run_output(file, draft, example):
 
 @pytest.mark.parametrize("probability", [0.1, 0.5, 0.8])
 def test_dropout_keeps_its_share_and_differs_between_draws(probability):
-    a, b = (modes.kept(modes.seed_for(draw), 200_000, probability) for draw in range(2))
+    a, b = (draws.kept(draws.seed_for(draw), 200_000, probability) for draw in range(2))
     assert abs(a.mean() - probability) < 0.005
     assert abs(np.corrcoef(a, b)[0, 1]) < 0.01
     assert abs(np.corrcoef(a[1:], a[:-1])[0, 1]) < 0.01

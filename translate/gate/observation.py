@@ -61,7 +61,7 @@ class CallLog:
     stores: dict[str, float] = field(default_factory=dict)  # into each new result, as a share of its elements
     allocations: int = 0
     allocated_bytes: int = 0
-    dropouts: int = 0
+    draws: int = 0
     loose_on: set[str] = field(default_factory=set)  # the fills on which right kernels differ from its eager ops
     spreads_nan: bool = False  # right kernels may give NaN in more places than its eager ops
     searches: int = 0

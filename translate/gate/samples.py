@@ -56,7 +56,7 @@ def sample_of(expectation: Expectation, found: Observation, tolerance: float) ->
     case, inputs = trial.case, trial.case.inputs()
     is_inner = case.closure is not None or (case.instance and not case.program)
     is_special = is_inner or case.is_probe or case.contended or not case.is_real
-    if is_special or trial.is_sampled or trial.has_leeway or trial.reference.log.dropouts:
+    if is_special or trial.is_sampled or trial.has_leeway or trial.reference.log.draws:
         return None
     storages = [array.storage for array in case.arrays().values() if array.storage is not None]
     if len(inputs) < len(case.arrays()) or len(set(storages)) < len(storages) or case.largest_array() > _MOST_SPAN:

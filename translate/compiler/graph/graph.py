@@ -98,9 +98,9 @@ class Gather(Node):
 
 @dataclass(eq=False)
 class Random(Node):
-    """Whether each element is kept. Its argument is the seed."""
+    """Whether each element is kept, or with no probability, a uniform number. Its argument is the seed."""
 
-    probability: float = 0.5
+    probability: float | None = None
 
 
 @dataclass(eq=False)
@@ -154,8 +154,11 @@ class Attention(Anchor):
 
 
 @dataclass(eq=False)
-class ScatterAdd(Anchor):
-    """Its first argument, plus the second's elements at the indices that the others give."""
+class Scatter(Anchor):
+    """Its first argument, with the second's elements put or added at the indices that the others give."""
+
+    adds: bool = False
+    views: tuple[View, ...] = ()  # through which it writes, the outermost first. With no indices it fills that one.
 
 
 def ancestors(nodes: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:

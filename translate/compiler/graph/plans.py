@@ -1,10 +1,10 @@
 """What the scheduler asks of a kernel, and what the host code has to know of the kernel that was written."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from translate.compiler.graph.graph import Node
 from translate.compiler.graph.index import Axis, Index, Part
-from translate.compiler.graph.terms import Buffer, Term
+from translate.compiler.graph.terms import Buffer, Term, reachable, values_in
 from translate.compiler.ir import nodes as ir
 
 
@@ -15,6 +15,7 @@ class Store:
     value: Term
     inside: tuple[Part, ...] = ()  # checked indices, outside which there is nothing to store
     adds: bool = False
+    is_partial: bool = False  # the rest of the buffer keeps what an earlier kernel wrote
 
 
 @dataclass(eq=False)
@@ -35,11 +36,38 @@ class Plan:
     reduced: list[Axis] = field(default_factory=list)
     site: str = field(kw_only=True)  # where a schedule makes its choices
 
+    def operands(self) -> list[Term]:
+        """What is multiplied or reduced."""
+        return []
+
+    def loads(self) -> list[Term]:
+        in_offsets = (term for store in self.stores for term in values_in(store.offset))
+        terms = reachable([*self._roots(), *(store.value for store in self.stores), *in_offsets])
+        return [term for term in terms if term.op == "load"]
+
+    def _roots(self) -> list[Term]:
+        return self.operands()
+
+    def read(self) -> list[Buffer]:
+        return list(dict.fromkeys(load.data[0] for load in self.loads()))
+
+    def written(self) -> list[Buffer]:
+        return list(dict.fromkeys(store.buffer for store in self.stores if not store.buffer.assertion))
+
+    def rename(self, old: Buffer, new: Buffer) -> None:
+        """Has it read and write another buffer of the same shape."""
+        for load in self.loads():
+            load.data = (new, load.data[1]) if load.data[0] is old else load.data
+        self.stores = [replace(store, buffer=new) if store.buffer is old else store for store in self.stores]
+
 
 @dataclass
 class LoopPlan(Plan):
     reductions: list[Reduction] = field(default_factory=list)
     is_serial: bool = False
+
+    def operands(self) -> list[Term]:
+        return [reduction.value for reduction in self.reductions]
 
 
 @dataclass(kw_only=True)
@@ -55,6 +83,9 @@ class ProductPlan(Plan):
     dtype: str
     is_tf32: bool
 
+    def operands(self) -> list[Term]:
+        return [self.a, self.b]
+
 
 @dataclass(kw_only=True)
 class AttentionPlan(ProductPlan):
@@ -65,6 +96,12 @@ class AttentionPlan(ProductPlan):
     product: Term
     scores: Term
     is_safe: bool
+
+    def operands(self) -> list[Term]:
+        return [self.a, self.b, self.v]
+
+    def _roots(self) -> list[Term]:
+        return [*self.operands(), self.scores]
 
 
 @dataclass

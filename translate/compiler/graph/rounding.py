@@ -34,7 +34,7 @@ def beneath(nodes: Iterable[Node]) -> set[Node]:
             continue
         seen.add(node)
         is_same = isinstance(node, graph.Map) and node.op == "same"
-        if is_same or isinstance(node, graph.View | graph.Keep | graph.Concat | graph.Gather):
+        if is_same or isinstance(node, graph.View | graph.Keep | graph.Concat | graph.Gather | graph.Scatter):
             pending += node.args
         elif not isinstance(node, graph.Input | graph.Fill):
             found.add(node)

@@ -141,10 +141,10 @@ class _Scheduler:
 
     def _anchor(self, node: Node, later: Sequence[Node]) -> set[Node]:
         """Plans the anchor's kernel, and returns the nodes that it took in."""
-        if isinstance(node, graph.Keep | graph.ScatterAdd):
+        if isinstance(node, graph.Keep | graph.Scatter):
             buffer = self._buffer(node)
             self._copy({buffer: node.args[0]})
-            if isinstance(node, graph.ScatterAdd):
+            if isinstance(node, graph.Scatter):
                 self._plans.append(_splitting(partial(self._scatter, node, buffer)))
             self.stored[node] = buffer
             return set()
@@ -182,11 +182,14 @@ class _Scheduler:
 
         self._plans.append(_splitting(plan))
 
-    def _scatter(self, node: Node, buffer: Buffer, axes: Axes) -> Plan:
+    def _scatter(self, node: graph.Scatter, buffer: Buffer, axes: Axes) -> Plan:
         at, groups = _position(axes, node.args[1].shape)
         terms = self._terms({})
-        offset = flat(terms.lookup(node.args[2:], at, node.shape), node.shape)
-        store = Store(buffer, offset, terms.at(node.args[1], at), adds=True)
+        place = terms.lookup(node.args[2:], at, (*node.views, node)[0].shape) if node.args[2:] else at
+        for view in node.views:
+            place = view.source(place)
+        offset = flat(place, node.shape)
+        store = Store(buffer, offset, terms.to_convert(node.args[1], at), adds=node.adds, is_partial=True)
         return LoopPlan([store], _joined(groups), [*terms.nodes, node], site=node.origin.site)
 
     def _rows(self, node: graph.Reduce | graph.Scan, axes: Axes, later: Sequence[Node]) -> _Kernel:

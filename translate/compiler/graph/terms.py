@@ -218,6 +218,9 @@ class Terms:
                 bits.word = "bits"
                 bits = op("xor", bits, op("rshift", bits, shift))
                 bits = op("mul", bits, factor) if factor > 1 else bits
+        if node.probability is None:
+            drawn = self.apply("cast", "float32", op("rshift", bits, 32 - _RANDOM_BITS))
+            return self.apply("mul", "float32", drawn, self.number(2.0**-_RANDOM_BITS, "float32"))
         limit = self.number(round(node.probability * 2**_RANDOM_BITS), "uint32")
         return self.term("lt", "bool", op("rshift", bits, 32 - _RANDOM_BITS), limit)
 

@@ -94,12 +94,12 @@ def expect_contiguous(*tensors: torch.Tensor) -> None:
 
 
 @at_trace_time
-def is_interpreted() -> bool:
+def is_in_interpreter() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
 def gpu_of(tensor: Any) -> torch.device:
-    if not (isinstance(tensor, torch.Tensor) and (tensor.is_cuda or is_interpreted())):
+    if not (isinstance(tensor, torch.Tensor) and (tensor.is_cuda or is_in_interpreter())):
         raise mismatch(" has to be a tensor on a GPU")
     return tensor.device
 

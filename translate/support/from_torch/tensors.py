@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from translate.support.from_torch.checks import is_interpreted, is_plain_tensor
+from translate.support.from_torch.checks import is_in_interpreter, is_plain_tensor
 from translate.support.from_torch.tiles import cdiv
 from translate.support.shared.graphs import is_tracing
 
@@ -38,7 +38,7 @@ class Gpu:
         self.device = device
         self.copy_kernel = copy_kernel
         self.rank = rank
-        self.is_interpreted = getattr(device, "type", "") == "cpu" and is_interpreted()
+        self.is_interpreted = getattr(device, "type", "") == "cpu" and is_in_interpreter()
         self.is_traced = is_tracing()
         self._stream = None
 
@@ -70,6 +70,10 @@ class Gpu:
             return tensor
         return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
 
+    def writable(self, tensor: torch.Tensor) -> torch.Tensor:
+        """For kernels to change. A graph could not follow their writes through windows on an input."""
+        return tensor.clone(memory_format=torch.contiguous_format) if self.is_traced else self.packed(tensor)
+
     def reshape(self, tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
         if self.is_traced:  # a tracer would record the view that fails
             return tensor.reshape(shape)
@@ -82,7 +86,7 @@ class Gpu:
         if self.is_traced:  # a compiler ends with such a copy anyway
             tensor.copy_(values)
         else:
-            torch.autograd.graph.increment_version(self.copy(values, tensor))
+            torch.autograd.graph.increment_version(tensor if values is tensor else self.copy(values, tensor))
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         if source.numel() >= 2**31 - 1024:  # the kernel counts in 32 bits

@@ -50,7 +50,11 @@ class Tiles:
                 rows //= 2
             else:
                 columns //= 2
-        return rows, columns, cls.covering(k, 16 if exact else 128 // itemsize, 16)
+        return (
+            rows,
+            columns,
+            cls.covering(k, 16 if exact else 128 // itemsize, 32 if itemsize == 1 and not exact else 16),
+        )
 
     @classmethod
     def attention(

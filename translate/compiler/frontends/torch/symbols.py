@@ -133,6 +133,7 @@ class Symbols:
         text = text.replace("+ -", "- ").replace(_MARK_IN_NAMES, MARK)
         return (
             text.replace("torch.sym_float", "float")
+            .replace("torch._sym_sqrt", "torch.sym_sqrt")
             .replace("math.", use("math") + ".")
             .replace("torch.", use("torch") + ".")
         )
@@ -142,7 +143,7 @@ class Symbols:
         for name, each in self.numbers.items():
             if (meaning := self._env.replace(each.symbol)) != each.symbol:  # torch has found that sizes give it
                 self._sizes.require(f"{name} == {self.text(meaning)}")
-        for condition in map(self._env.replace, conditions):
+        for condition in (each for whole in conditions for each in sympy.And.make_args(self._env.replace(whole))):
             # torch's strides allow for empty tensors, and no size here is 0.
             condition = condition.replace(
                 lambda each: isinstance(each, Max) and each.args[:-1] == (1,), lambda each: each.args[-1]

@@ -17,7 +17,9 @@ from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Step, T
 from translate.compiler.frontends.torch.tracing.unused_results import Results, is_used_code, partial_gradients
 from translate.compiler.graph import graph, kernels
 from translate.compiler.graph.builder import Builder
+from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.kernels.writer import RESERVED
+from translate.compiler.graph.plans import Plan
 from translate.compiler.graph.scheduler import schedule
 from translate.compiler.graph.sizes import HostSizes, Relearned
 from translate.compiler.graph.terms import Buffer
@@ -107,10 +109,8 @@ class _Lowering:
         """A new buffer for a tensor, and the tensor's latest value."""
         return Buffer(self.namer.fresh(wish), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
 
-    def _launches(self, *phases: dict[Buffer, graph.Node]) -> list[Launches]:
-        """For each phase, the kernels that fill its buffers."""
-        scheduled = schedule(self.g, self.namer, self.buffers, phases)
-        return [[(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans] for plans in scheduled]
+    def _launches(self, plans: list[Plan]) -> Launches:
+        return [(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans]
 
     def run(self, names: dict[Given, str]) -> host.Program:
         trace, sizes = self.trace, self.g.sizes
@@ -150,15 +150,19 @@ class _Lowering:
         if not (wanted or results):
             raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")
         wanted |= {Buffer("is_valid", check.shape, check.dtype, check.message): check for check in checks}
-        forward, backward = self._launches(wanted, dict(gradients.values()))
+        forward, backward = schedule(self.g, self.namer, self.buffers, [wanted, dict(gradients.values())])
+        olds = {buffer: self.buffers[inputs[given]] for given, buffer in changed.items()}
+        kept = {*wanted.keys() - olds.keys(), *(buffer for plan in backward for buffer in plan.read())}
+        forward = in_place(forward, olds, kept)
+        written = {buffer for plan in forward for buffer in plan.written()}
         return host.Program(
             inputs={given: self.buffers[node] for given, node in inputs.items()},
             seeds=[self.buffers[seed] for seed in self.g.seeds],
             outputs=outputs,
             bases=bases,
-            changed=changed,
+            changed={given: new if new in written else olds[new] for given, new in changed.items()},
             incoming={ref: self.buffers[node] for ref, node in incoming.items()},
             gradients={given: buffer for given, (buffer, _) in gradients.items()},
-            forward=forward,
-            backward=backward,
+            forward=self._launches(forward),
+            backward=self._launches(backward),
         )

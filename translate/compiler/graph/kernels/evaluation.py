@@ -10,7 +10,7 @@ from translate.compiler.graph.index import Atom, Axis, Index, Part
 from translate.compiler.graph.kernels.arrays import Merger, window_for
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Scope, Writer
-from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Plan, ProductPlan, Store
+from translate.compiler.graph.plans import AttentionPlan, Plan, ProductPlan, Store
 from translate.compiler.graph.scalars import shortest
 from translate.compiler.graph.sizes import LONGEST, ONE, ZERO, Size
 from translate.compiler.graph.terms import EXACT, Buffer, Term, reachable, values_in
@@ -19,7 +19,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 
 _LONGEST = 8  # ops in one statement
-_LEAST_TILE = 16  # of a matrix product, however short the axis
+_LEAST_TILE = 32  # of a product of bytes, however short the axis
 _FUNCTIONS = ("exp", "log", "tanh", "erf", "sin", "cos")  # whose names say what their values are
 _ROOTS = {"sqrt": "root", "rsqrt": "inverse_root"}
 # What to call the result of one of torch's operators. It gets no variable just for being one.
@@ -49,16 +49,9 @@ def _is_wordy(value: Value) -> bool:
     return len(walk.find(value.expr, ir.Op)) > _LONGEST + 2 * len(value.axes)
 
 
-def _operands(plan: Plan) -> list[Term]:
-    """What is multiplied or reduced."""
-    if isinstance(plan, ProductPlan):
-        return [plan.a, plan.b, *([plan.v] if isinstance(plan, AttentionPlan) else [])]
-    return [reduction.value for reduction in plan.reductions] if isinstance(plan, LoopPlan) else []
-
-
 def _in_reading_order(plan: Plan, terms: Sequence[Term]) -> list[Term]:
     """The loads among the terms: what is multiplied or reduced, and then the rest as the source reads it."""
-    first = _loads_in(_operands(plan))
+    first = _loads_in(plan.operands())
     rest = _loads_in([*(store.value for store in plan.stores), *terms])
     # A bias goes with its weight, and elsewhere data comes before what scales it.
     rest.sort(key=lambda load: len(load.data[0].shape), reverse=not isinstance(plan, ProductPlan))
@@ -127,10 +120,11 @@ class Evaluator:
         self._merger = merger
         self._number_word = "scale" if isinstance(plan, AttentionPlan) else ""
         self._uses = Counter(arg for term in terms for arg in term.args)
-        self._roots = {*_operands(plan), *(store.value for store in plan.stores)}  # `_uses` does not count these uses
+        self._roots = {*plan.operands(), *(store.value for store in plan.stores)}  # `_uses` does not count these uses
         self._axes: dict[object, frozenset[Axis]] = {}
         self._users: list[Scope] = []  # the scopes of the terms that are being worked out
         loads = [term.data for term in _in_reading_order(plan, terms)]
+        self._loads = [term for term in terms if term.op == "load"]
         stores = [(store.buffer, store.offset) for store in plan.stores if not store.buffer.assertion]
         for buffer, offset in (*loads, *stores):  # this is the order of the kernel's parameters
             w.array(window_for(buffer, offset, merger)[0])
@@ -374,6 +368,9 @@ class Evaluator:
                 end = w.size(part.size)
                 tests += [w.op("ge", self.atom(part), 0), w.op("lt", self.atom(part), end)]
         value = self.value(store.value)
+        for load in self._loads:  # a later store may need what this one replaces
+            if load.data[0] is store.buffer and self._uses[load] + (load in self._roots):
+                self.value(load)
         mask = w.inside([axis for axis in axes if axis not in atoms], *tests)
         if store.buffer.assertion:
             self._assert(value, mask, store.buffer.assertion)

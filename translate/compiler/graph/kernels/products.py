@@ -29,7 +29,7 @@ _LEAST_TILE = 16  # that the targets multiply
 
 def operand(e: Evaluator, term: Term, axes: Sequence[Axis], inner: Axis, dtype: str, word: str) -> Value:
     """Zero past the end of the axis that is summed over."""
-    value = e.masked(term, [inner], 0.0, dtype, word)
+    value = e.masked(term, [inner], 0.0 if dtype in dtypes.FLOATS else 0, dtype, word)
     return Value(e.w.tiles.spread(value, axes, dtype), tuple(axes))
 
 
@@ -40,7 +40,7 @@ def dot(w: Writer, plan: ProductPlan, a: Value, b: Value, total: Value) -> Value
 
 def precision(plan: ProductPlan) -> str:
     """The last arguments with which the host picks tiles."""
-    has_cores = plan.is_tf32 or plan.dtype in dtypes.HALVES
+    has_cores = plan.is_tf32 or plan.dtype in (*dtypes.HALVES, "int8")
     itemsize = f"itemsize={dtypes.bits(plan.dtype) // 8}"
     return itemsize if has_cores else f"{itemsize}, exact=True"
 
@@ -65,7 +65,7 @@ def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
     e = Evaluator(w, plan, terms, merger)
     e.declare(plan.total, [*batch, m, n])
     _place(w, batch, m, n, context.choose(GROUP_ROWS, plan.site))
-    total = w.bind("total", w.tiles.full([m, n], 0.0, plan.total.dtype))
+    total = w.bind("total", w.tiles.full([m, n], 0.0 if plan.dtype in dtypes.FLOATS else 0, plan.total.dtype))
     with w.loop([*plan.reduced, k], plan.part):
         left = operand(e, plan.a, [m, k], k, plan.dtype, "left")
         right = operand(e, plan.b, [k, n], k, plan.dtype, "right")

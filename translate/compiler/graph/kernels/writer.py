@@ -206,7 +206,7 @@ class Writer:
         function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True), indices_fit=True)
         blocks = " * ".join(map(self._host_count, self._grid)) or "1"
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
-        writes = list(dict.fromkeys(store.buffer for store in plan.stores if not store.buffer.assertion))
+        writes = plan.written()
         reads = [window.buffer for window in arrays if window.buffer not in writes]
         packed = frozenset(name.id for window, name in arrays.items() if window.is_packed)
         return KernelCall(function, [name.id for name in names], choice, blocks, arguments, writes, reads, packed)

@@ -13,6 +13,7 @@ from translate.gate.case import FULL_SIZE, Case, HostCall, RunSettings, Sizing, 
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.comparison import Difference
 from translate.gate.finders.base import CaseFinder, Workload
+from translate.gate.finders.function.records import REPEATED_INDICES
 from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job
 from translate.gate.machine_code import Binary
@@ -46,7 +47,7 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
             sides = Sides(reference, simulated.result(), None, real.result() if real else None)
         super().__init__(pool, job, job.kernels[0], sides, self.policy, job.support)
         self.objections: dict[Sizing, Failure | None] = {}  # the target's, to each sizing that was tried
-        self.has_dropout = False
+        self.varies_on_gpu = False
         self.timed_fill = "uniform"
 
     @staticmethod
@@ -88,7 +89,8 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         return attempt is not None and attempt.mismatch is None
 
     def note(self, expectation: Expectation, found: Observation) -> None:
-        self.has_dropout |= expectation.trial.reference.log.dropouts > 0
+        log = expectation.trial.reference.log
+        self.varies_on_gpu |= log.draws > 0 or REPEATED_INDICES in log.loose_on
 
     def completed(self, sample: Sample) -> Sample | None:
         call = sample.case.call
@@ -130,7 +132,7 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         return load(self.pool, self.job, self.reference, is_source, on_gpu=True).result()
 
     def inspect_results(self, source: Prepared, target: Prepared) -> None:
-        for name, looseness in () if self.has_dropout else self.coverage.shown.items():
+        for name, looseness in () if self.varies_on_gpu else self.coverage.shown.items():
             expected, found = source.samples[name], target.samples[name]
             share = max(_FULL_SIZE_SHARE, 8 * looseness) + self.job.tolerance
             if is_float(expected.dtype.name) and (how := compare.results_differ(expected, found, share)):

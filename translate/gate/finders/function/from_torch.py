@@ -273,7 +273,7 @@ class FromTorchFinder(FunctionFinder):
         verdict = self.pool.verdict
         verdict.host_code_run = True
         verdict.notes = [f"{self._results_word()} compared with eager torch."]
-        is_compared_in_full = verdict.source_ran_on_gpu and not self.has_dropout
+        is_compared_in_full = verdict.source_ran_on_gpu and not self.varies_on_gpu
         if self.reference.size(self.reference.largest) > _AS_GIVEN and not is_compared_in_full:
             verdict.notes.append("Only at shrunken sizes.")
 

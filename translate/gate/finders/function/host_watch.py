@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from translate.gate.finders.function import modes
+from translate.gate.finders.function import draws
 from translate.gate.finders.function.records import INTEGER_POISON
 from translate.gate.observation import CallLog
 from translate.workers.calls import patched
@@ -44,7 +44,7 @@ class HostWatch(TorchDispatchMode):
         super().__init__()
         self.log, self._file, self._poison = log, file, poison
         self.storages_read: set[int] = set()
-        self._seeds = modes.DropoutSeeds()
+        self._seeds = draws.Seeds()
         self._started_at: int | None = None  # the line that started its thread
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -1,14 +1,13 @@
-"""Changes how torch runs a source: wider, noisier, and with the kernels' own dropout masks."""
+"""Changes how torch runs a source: wider, noisier, and with the kernels' own choices where torch leaves one open."""
 
-import itertools
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from translate.gate.finders.function.records import ANY_INTEGERS
+from translate.gate.finders.function.draws import RANDOM_OPS, Draws
+from translate.gate.finders.function.records import ANY_INTEGERS, REPEATED_INDICES
 
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward")
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
@@ -16,34 +15,40 @@ _LOOSE_ON_INFINITY = ("var", "std", "norm", "upsample", "grid_sampler")
 _SUMS = ("sum", "mean", "cumsum", "cumprod", "prod", "mv", "dot", "var", "std", "linalg_vector_norm", "_softmax")
 
 
-def seed_for(draw: int) -> np.ndarray[Any, Any]:
-    """The two words that both sides take for their n-th dropout."""
-    return np.random.default_rng(draw).integers(0, 2**31, 2, dtype=np.int32)
+def _stably_sorted(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[torch.Tensor, ...]:
+    """torch leaves the order of equal elements open."""
+    x, *rest = args
+    count = rest.pop(0) if name == "topk" else None
+    axis, is_descending = (*rest, *(kwargs.get("dim", -1), kwargs.get("descending", name == "topk"))[len(rest) :])[:2]
+    results = torch.sort(x, stable=True, dim=axis, descending=is_descending)
+    return tuple(each if count is None else each.narrow(axis, 0, count).contiguous() for each in results)
 
 
-class DropoutSeeds:
-    """Stands in for the seeds that a translation's host code draws, so that its masks are the source's."""
-
-    def __init__(self) -> None:
-        self._draws = itertools.count()
-
-    @staticmethod
-    def is_drawn_by(op: str, args: Any) -> bool:
-        return op == "random_" and args[0].numel() == 2
-
-    def draw(self, into: torch.Tensor) -> torch.Tensor:
-        return into.copy_(torch.from_numpy(seed_for(next(self._draws))))
+def _scaled_product(a: Any, b: Any, *rest: Any, is_wide: bool) -> torch.Tensor:
+    """Spelt out, since the CPU's has neither float64 nor a scale for each row."""
+    scale_a, scale_b, bias, _, dtype = (*rest, None, None, None)[:5]
+    total = a.double() @ b.double() * scale_a * scale_b + (0 if bias is None else bias)
+    return total if is_wide else total.to(dtype or a.dtype)
 
 
-def kept(seed: np.ndarray[Any, Any], count: int, probability: float) -> np.ndarray[Any, Any]:
-    """The generator that docs/from-torch.md defines."""
-    bits = np.arange(count, dtype=np.uint32)
-    for word in seed.astype(np.uint32):
-        bits ^= word
-        bits = (bits ^ bits >> 15) * np.uint32(0x2C1B3C6D)
-        bits = (bits ^ bits >> 12) * np.uint32(0x297A2D39)
-        bits ^= bits >> 15
-    return bits >> 8 < round(probability * 2**24)
+def _writes_at_indices(name: str, args: Any) -> bool:
+    if name.removesuffix("_") in ("index_put", "_index_put_impl"):
+        is_masked = any(each is not None and each.dtype == torch.bool for each in args[1])
+        return not (is_masked or any(args[3:4]))
+    return name.removesuffix("_") in ("index_copy", "index_fill", "scatter")
+
+
+def _require_single_writes(op: Any, args: Any) -> None:
+    """Which of several writes to one element stays is left to chance, on a GPU."""
+    counts = torch.zeros(args[0].shape, dtype=torch.int64)
+    if "put" in op.__name__:
+        torch.ops.aten.index_put_(counts, args[1], torch.ones((), dtype=torch.int64), True)
+    elif "scatter" in op.__name__:
+        counts.scatter_add_(args[1], args[2], torch.ones_like(args[2], dtype=torch.int64))
+    else:
+        counts = args[2].unique(return_counts=True)[1]
+    if counts.numel() and counts.max() > 1:
+        raise IndexError("it writes an element twice, and which value stays is undefined; give distinct indices")
 
 
 class ReferenceMode(TorchDispatchMode):
@@ -55,7 +60,7 @@ class ReferenceMode(TorchDispatchMode):
         self, is_wide: bool = False, noise: float = 0.0, truncates: bool = False, keeps_casts: bool = False
     ) -> None:
         super().__init__()
-        self.draws = 0
+        self.draws = Draws()
         self.loose_on: set[str] = set()
         self.spreads_nan = False
         self._is_wide, self._noise, self._truncates = is_wide, noise, truncates
@@ -94,12 +99,16 @@ class ReferenceMode(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
         self._note(name, args)
-        if name in ("bernoulli_", "bernoulli"):
-            probability = args[1] if len(args) > 1 else kwargs.get("p", 0.5)
-            mask = kept(seed_for(self.draws), args[0].numel(), probability)
-            self.draws += 1
-            target = args[0] if name.endswith("_") else torch.empty_like(args[0])
-            return target.copy_(torch.from_numpy(mask).view(target.shape))
+        if name in RANDOM_OPS:
+            result = func(*args, **kwargs)
+            return result.copy_(self.draws.values(name, args, result))
+        if name in ("topk", "sort") and args[0].dim():
+            return _stably_sorted(name, args, kwargs)
+        if name == "_scaled_mm":
+            return _scaled_product(*args, **kwargs, is_wide=self._is_wide)
+        if _writes_at_indices(name, args):
+            self.loose_on.add(REPEATED_INDICES)
+            _require_single_writes(func, args)
         if self._is_wide and name == "_to_copy" and kwargs.get("dtype") in self._kept_casts:
             return func(*args, **kwargs).double()  # it is the point of the call, and no error to allow for
         if self._is_wide and not (func.is_view or func._schema.is_mutable):

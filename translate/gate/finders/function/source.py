@@ -23,7 +23,15 @@ from translate.gate.finders.function.modes import ReferenceMode
 from translate.gate.finders.function.records import ANY_INTEGERS, FILLS_BY_ROLE, CallOptions, Place, Shapes
 from translate.gate.finders.function.side import FunctionSide
 from translate.gate.finders.function.subject import Maker, Tensors, arrays_of
-from translate.gate.finders.function.values import generator, is_matrix, laid_out, may_be_data, random_values, varied
+from translate.gate.finders.function.values import (
+    distinct_integers,
+    generator,
+    is_matrix,
+    laid_out,
+    may_be_data,
+    random_values,
+    varied,
+)
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.samples import CallOutline
 from translate.gate.side import allow_tuning
@@ -115,11 +123,14 @@ class FunctionSource(FunctionSide):
             self._examples, failure = calls.find(subject.module, subject.entry, self.options.examples, is_real=True)
             if failure:
                 raise failure
-        *limits, last = self._integer_limits(call)
-        for limit in limits:
-            with contextlib.suppress(Failure, Reportable):
-                return self._trial(call, {}, self._maker(call, limit), is_whole)
-        return self._trial(call, {}, self._maker(call, last), is_whole)
+        limits = self._integer_limits(call)
+        failures: list[Exception] = []
+        for are_distinct, limit in [*((False, each) for each in limits), *((True, each) for each in limits if each)]:
+            try:
+                return self._trial(call, {}, self._maker(call, limit, are_distinct), is_whole)
+            except (Failure, Reportable) as failure:
+                failures.append(failure)
+        raise failures[len(limits) - 1]
 
     def _integer_limits(self, call: HostCall) -> list[int]:
         """Integers may be indices, so ever smaller ones are tried."""
@@ -130,7 +141,7 @@ class FunctionSource(FunctionSide):
         # A candidate may count on what the example's integers have in common, such as their order.
         return limits[-8:] if self.options.shares_host_code else [_OWN_INTEGERS, *limits[-5:]]
 
-    def _maker(self, call: HostCall, limit: int) -> Maker:
+    def _maker(self, call: HostCall, limit: int, are_distinct: bool) -> Maker:
         torch.manual_seed(self._count)
         number = call.sizing.call
         real = self._examples[number].tensors() if self._examples else []
@@ -150,6 +161,8 @@ class FunctionSource(FunctionSide):
             if fill in FILLS_BY_ROLE:
                 first, later, vectors = FILLS_BY_ROLE[fill]
                 fill = first if like is first_matrix else later if is_matrix(like) else vectors
+            if are_distinct and like.dtype in (torch.int32, torch.int64):
+                return distinct_integers(shape, like.dtype, limit)
             return random_values(shape, like.dtype, fill, limit or 10)
 
         return values
@@ -248,7 +261,7 @@ class FunctionSource(FunctionSide):
             instance = self.subject.instance(call.sizing, make, keep, call.scalars)
         with ReferenceMode() as mode:
             found, log = self.call(instance, make, acts.simulating(replace(self._usual_mode, **changes)), poison)
-        log.dropouts, log.loose_on, log.spreads_nan = mode.draws, mode.loose_on, mode.spreads_nan
+        log.draws, log.loose_on, log.spreads_nan = mode.draws.count, mode.loose_on, mode.spreads_nan
         return arrays_of(found), log
 
     def _add_answers_of_kernels(self, trial: Trial, call: HostCall, inputs: Tensors, is_whole: bool) -> None:

@@ -128,6 +128,10 @@ class Instance:
         }
 
 
+def _as_complex(parts: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_complex(parts.clone(memory_format=torch.contiguous_format))
+
+
 def _state_by_name(model: torch.nn.Module | None) -> Tensors:
     return {slot.path: slot.tensor for slot in calls.state_of(model)}
 
@@ -282,22 +286,28 @@ class Subject:
         shapes = {id(each): tuple(next(numbers) for _ in each.shape) for each in call.tensors()}
         sizes = _changed_sizes(call.tensors(), shapes) if self._follows_sizes else {}
         tensors: Tensors = {}
+        pairs = set()  # the names of complex tensors, for which `tensors` has their parts
         for name, value in bound.arguments.items():
 
             def leaf(path: Any, each: Any, name: str = name) -> Any:
                 name += pytree.keystr(path)
+                if isinstance(each, torch.Tensor) and each.is_complex():
+                    pairs.add(name)
+                    tensors[name] = make(name, (*shapes[id(each)], 2), torch.view_as_real(each))
+                    return _as_complex(tensors[name])
                 if isinstance(each, torch.Tensor):
                     return tensors.setdefault(name, make(name, shapes[id(each)], each))
                 return sizes.get(each, each) if type(each) is int else each
 
             bound.arguments[name] = pytree.tree_map_with_path(leaf, value)
         bound.arguments.update(with_scalars(bound.arguments, changes))
-        learned = [name for name, each in tensors.items() if each.is_floating_point()]
+        learned = [name for name, each in tensors.items() if each.is_floating_point() and name not in pairs]
         for (slot, made), like in zip(state, calls.state_of(call.model), strict=True):
             name = f"self.{slot.path}"
             if _is_learned(like.tensor):
                 learned.append(name)
-            tensors[name] = slot.table[slot.key] = keep(name, made)
+            tensors[name] = keep(name, torch.view_as_real(made) if made.is_complex() else made)
+            slot.table[slot.key] = _as_complex(tensors[name]) if made.is_complex() else tensors[name]
         is_grad_enabled = self._keeps_grad_mode and call.is_grad_enabled
         return Instance(function, (bound.args, bound.kwargs), tensors, learned, is_grad_enabled, call.autocast)
 

@@ -37,6 +37,11 @@ def random_values(shape: tuple[int, ...], dtype: torch.dtype, fill: str, limit: 
     return torch.from_numpy(np.asarray(drawn)).float().to(dtype)
 
 
+def distinct_integers(shape: tuple[int, ...], dtype: torch.dtype, limit: int) -> torch.Tensor:
+    """None comes twice along any axis that is no longer than `limit`."""
+    return torch.randperm(limit, dtype=dtype)[torch.from_numpy(np.asarray(np.indices(shape).sum(0) % limit))]
+
+
 def is_matrix(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dim() > 1
 

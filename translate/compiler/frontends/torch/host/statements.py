@@ -26,7 +26,7 @@ class Program:
     seeds: list[Buffer]
     outputs: dict[Ref, Buffer]
     bases: dict[Ref, Buffer]  # what several outputs are views of, if it is no output itself
-    changed: dict[Given, Buffer]  # the new values of inputs
+    changed: dict[Given, Buffer]  # where the new values of inputs are, which may be where the old ones were
     incoming: dict[Ref, Buffer]  # the gradients of outputs
     gradients: dict[Given, Buffer]
     forward: Launches
@@ -86,7 +86,7 @@ class Statements:
         for n, (plan, launch) in enumerate(launches):
             lines.append("")
             for buffer in launch.writes:
-                if buffer not in allocated:
+                if buffer not in allocated and buffer not in self.program.inputs.values():
                     allocated.add(buffer)
                     lines += self.call(f"{buffer.name} = gpu.empty", [self.shape(buffer), self.dtype(buffer)])
             if launch.tiles:
@@ -121,7 +121,8 @@ class Statements:
             names = self._size_names(given, used)
             if f"{buffer.name}_given" in used:
                 lines.append(f"{buffer.name}_given = {buffer.name}")
-            lines.append(f"{buffer.name} = gpu.packed({buffer.name})")
+            is_written = self.program.changed.get(given) is buffer
+            lines.append(f"{buffer.name} = gpu.{'writable' if is_written else 'packed'}({buffer.name})")
             if set(names) - {"_"}:
                 lines.append(f"{targets(names)} = {buffer.name}.shape")
             bound += [name for name in names if name != "_"]

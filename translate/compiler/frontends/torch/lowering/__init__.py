@@ -18,6 +18,7 @@ from translate.compiler.frontends.torch.lowering import (  # noqa: F401 (they fi
     shapes,
 )
 from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERINGS, Result
+from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Node
 
@@ -39,6 +40,12 @@ class _Cell:
             self.value, self.seen = self.derive(now), now
         return self.value
 
+    def owner(self) -> "_Cell | None":
+        """The tensor whose memory it is in, unless it has some element of that twice."""
+        if not self.viewed:
+            return self
+        return self.viewed.owner() if self.invert else None
+
     def write(self, value: Node) -> None:
         self.value = value
         if self.viewed and self.invert:
@@ -46,6 +53,15 @@ class _Cell:
             self.seen = self.viewed.read()
         elif self.viewed:
             raise Unsupported("this writes in place through a view that cannot be undone; `clone` it first", "T102")
+
+
+def _views_between(node: Node, base: Node) -> list[graph.View]:
+    """Empty unless the node is a view of the base."""
+    views = []
+    while node is not base and isinstance(node, graph.View):
+        views.append(node)
+        node = node.args[0]
+    return views if node is base else []
 
 
 class Tensors:
@@ -63,7 +79,22 @@ class Tensors:
 
     def write(self, tensor: int, value: Node) -> None:
         self._g.tensors.add(value)
-        self._cells[tensor].write(value)
+        cell = self._cells[tensor]
+        owner = cell.owner()
+        if value is cell.read():  # as after `x[0] += 1`, which assigns the slice to itself
+            return
+        # A tensor in memory gets just these elements. Any other is worked out whole, by the kernel that reads it.
+        is_in_memory = owner and isinstance(owner.value, graph.Input | graph.Scatter)
+        views = _views_between(cell.read(), owner.value) if owner and is_in_memory else []
+        is_indexed = isinstance(value, graph.Scatter) and value.args[0] is cell.read()
+        if not (owner and views and (is_indexed or any(view.kind == "slice" for view in views))):
+            cell.write(value)
+            return
+        whole = owner.value
+        args, adds = (
+            (value.args[1:], value.adds) if isinstance(value, graph.Scatter) and is_indexed else ((value,), False)
+        )
+        owner.value = graph.Scatter(whole.shape, whole.dtype, (whole, *args), adds, tuple(views), origin=self._g.origin)
 
     def view(
         self, tensor: int, viewed: int, name: str, result: Result, args: list[Any], options: dict[str, Any]

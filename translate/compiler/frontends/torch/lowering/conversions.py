@@ -50,6 +50,11 @@ def _clone(g: Builder, out: Result, x: Node, *_: Any, **__: Any) -> Node:
     return x
 
 
+@lowers("keep")
+def _keep(g: Builder, out: Result, x: Node) -> Node:
+    return x if isinstance(x, graph.Input) else g.keep(x)
+
+
 def _filler(position: int | None, number: int = 0) -> Callable[..., Node]:
     """Fills with the op's argument at this position, or with `number` if it has none."""
 
@@ -70,7 +75,7 @@ LOWERINGS |= {"new_full": _filler(2), "scalar_tensor": _filler(0)}
 @lowers("constant")
 def _constant(g: Builder, out: Result, values: list[Any]) -> Node:
     if not values:
-        raise Unsupported("an empty tensor cannot be fused", "T102")
+        return g.fill(out.shape, 0, out.dtype)  # `cat` passes over it
     if len(values) > _LARGEST_CONSTANT:
         raise Unsupported(
             f"a tensor that is written out has over {_LARGEST_CONSTANT} elements; make it a buffer", "T102"

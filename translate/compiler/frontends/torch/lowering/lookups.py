@@ -91,7 +91,14 @@ def _added(g: Builder, x: Node, values: Node, indices: list[Node]) -> Node:
     dtype = wide(x.dtype) if x.dtype in dtypes.FLOATS else "int64"
     shape = indices[0].shape
     spread = g.expand(g.cast(values, dtype), shape)
-    return g.cast(g.make(graph.ScatterAdd, x.shape, dtype, g.cast(x, dtype), spread, *indices), x.dtype)
+    return g.cast(g.make(graph.Scatter, x.shape, dtype, g.cast(x, dtype), spread, *indices, adds=True), x.dtype)
+
+
+def _put(g: Builder, x: Node, values: Node, indices: list[Node]) -> Node:
+    """Where an index is repeated, any of its values may stay, as in torch."""
+    shape = indices[0].shape
+    values = g.reshape(values, values.shape[-len(shape) :]) if shape else g.reshape(values, ())
+    return g.make(graph.Scatter, x.shape, x.dtype, x, g.expand(g.cast(values, x.dtype), shape), *indices)
 
 
 def _like(g: Builder, source: Value, index: Node, dtype: str) -> Node:
@@ -117,8 +124,12 @@ def _scatter(
     x, index = _with_an_axis(g, x), _with_an_axis(g, index)
     axis %= len(x.shape)
     others = [(a, b) for n, (a, b) in enumerate(zip(x.shape, index.shape, strict=True)) if n != axis]
-    if reduce or index.shape[axis] != ONE or any(a.hint != b.hint for a, b in others):
-        raise Unsupported("`scatter` is supported with one index for each row; `scatter_add` takes any", "T102")
+    if reduce:
+        raise Unsupported("`scatter` with `reduce` is not supported; use `scatter_add`", "T102")
+    is_in_memory = isinstance(x, graph.Input | graph.Scatter)
+    if is_in_memory or index.shape[axis] != ONE or any(a.hint != b.hint for a, b in others):
+        indices = _elementwise(g, x.shape, axis, index)
+        return g.reshape(_put(g, x, _like(g, source, index, x.dtype), indices), out.shape)
     g.sizes.require(*(f"{a} == {b}" for a, b in others if a != b))
     check_index(g, index, x.shape[axis])
     is_chosen = g.map("eq", g.iota(x.shape, axis), index)
@@ -133,9 +144,13 @@ def _index_put(
     if len(indices) == 1 and indices[0] is at[0] and indices[0].dtype == "bool" and not values.shape:
         mask = g.reshape(indices[0], indices[0].shape + (ONE,) * (len(x.shape) - len(indices[0].shape)))
         return g.map("where", mask, g.map("add", x, values) if accumulate else values, x, dtype=x.dtype)
-    if not accumulate:
-        raise Unsupported("an assignment at a tensor of indices is supported only with `accumulate=True`", "T102")
-    return _added(g, x, values, _checked(g, x.shape, at))
+    return (_added if accumulate else _put)(g, x, values, _checked(g, x.shape, at))
+
+
+@lowers("index_copy")
+def _index_copy(g: Builder, out: Result, x: Node, axis: int, index: Node, source: Node) -> Node:
+    x = _with_an_axis(g, x)
+    return g.reshape(_put(g, x, source, _on_axis(g, x.shape, axis, _with_an_axis(g, index))), out.shape)
 
 
 @lowers("index_add")

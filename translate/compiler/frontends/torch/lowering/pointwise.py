@@ -176,7 +176,16 @@ def _isnan(g: Builder, out: Result, x: Node) -> Node:
 def _bernoulli(g: Builder, out: Result, x: Node, p: Any = None, generator: Any = None) -> Node:
     """Every kind of dropout comes down to this."""
     if not isinstance(p, float) or generator is not None:
-        raise Unsupported("of random ops, only dropout is supported", "T102")
+        raise Unsupported("`bernoulli_` is supported with a plain probability, and torch's own generator", "T102")
+    return g.cast(g.make(graph.Random, out.shape, "bool", _seed(g, out), probability=p), out.dtype)
+
+
+@lowers("draw")
+def _draw(g: Builder, out: Result) -> Node:
+    return g.make(graph.Random, out.shape, "float32", _seed(g, out))
+
+
+def _seed(g: Builder, out: Result) -> Node:
     g.sizes.at_most(product(out.shape), Size.of(2**31 - 1))
     g.seeds.append(graph.Input((Size.of(2),), "int32", name="seed"))
-    return g.cast(g.make(graph.Random, out.shape, "bool", g.seeds[-1], probability=p), out.dtype)
+    return g.seeds[-1]

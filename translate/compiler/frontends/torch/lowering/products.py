@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import SPLIT, Builder
@@ -16,27 +17,28 @@ _FEW_TILES, _LONG = 64, 2048  # with fewer tiles than this, an inner axis that l
 FLASH_ATTENTION = Choice("flash_attention", (True, False), default=True)
 
 
-def multiply(g: Builder, a: Node, b: Node, taps: int = 0) -> Node:
+def multiply(g: Builder, a: Node, b: Node, taps: int = 0, dtype: str = "") -> Node:
     """a @ b, where both have all the leading axes. The last `taps` of those are summed over too."""
+    dtype = dtype or a.dtype
     batch = a.shape[: len(a.shape) - 2 - taps]
     rows, depth = a.shape[-2:]
     columns = b.shape[-1]
     shape = (*batch, rows, columns)
-    if ONE in (rows, depth, columns) or a.dtype not in dtypes.FLOATS:
-        terms = g.map("mul", g.unsqueeze(a, -1), g.unsqueeze(b, -3), dtype=wide(a.dtype))
+    if ONE in (rows, depth, columns) or (a.dtype not in dtypes.FLOATS and (a.dtype, dtype) != ("int8", "int32")):
+        terms = g.map("mul", g.unsqueeze(a, -1), g.unsqueeze(b, -3), dtype=wide(dtype))
         summed = [*range(len(batch), len(batch) + taps), -2]
-        return g.cast(g.reshape(g.reduce(terms, "sum", summed), shape), a.dtype)
+        return g.cast(g.reshape(g.reduce(terms, "sum", summed), shape), dtype)
     is_tf32 = g.is_tf32 and a.dtype == "float32"
     blocks = product(batch).hint * -(-rows.hint // 128) * -(-columns.hint // 128)
     split = g.choose(SPLIT)
     would_pay = blocks < _FEW_TILES and depth.hint >= _LONG
     if not split or (split == AUTO and not would_pay):
-        return g.make(graph.Product, shape, a.dtype, a, b, taps=taps, is_tf32=is_tf32)
+        return g.make(graph.Product, shape, dtype, a, b, taps=taps, is_tf32=is_tf32)
     counts = [size.operand for size in batch if size != ONE] + [f"({size} // 128 + 1)" for size in (rows, columns)]
     tiles = " * ".join(counts)
     parts = g.parts(f"4 * {tiles}", f"{depth.operand} // 256", max(256 // blocks, 2))
-    shares = g.make(graph.Product, (parts, *shape), wide(a.dtype), a, b, taps=taps, parts=parts, is_tf32=is_tf32)
-    return g.cast(g.combine(shares, "sum"), a.dtype)
+    shares = g.make(graph.Product, (parts, *shape), wide(dtype), a, b, taps=taps, parts=parts, is_tf32=is_tf32)
+    return g.cast(g.combine(shares, "sum"), dtype)
 
 
 def _batch_of(x: Node) -> Shape:
@@ -58,6 +60,29 @@ def _matmul(g: Builder, out: Result, a: Node, b: Node) -> Node:
     batch = max(_batch_of(a), _batch_of(b), key=lambda axes: len(axes) > 1) if len(a.shape) == 3 else ()
     a, b = _unmerged(g, a, batch), _unmerged(g, b, batch)
     return g.reshape(_attention(g, a, b) or multiply(g, a, b), out.shape)
+
+
+@lowers("_int_mm")
+def _integer_product(g: Builder, out: Result, a: Node, b: Node) -> Node:
+    if a.dtype != b.dtype:
+        a, b = g.cast(a, out.dtype), g.cast(b, out.dtype)
+    return multiply(g, a, b, dtype=out.dtype)
+
+
+@lowers("_scaled_mm")
+def _scaled_product(
+    g: Builder, out: Result, a: Node, b: Node, scale_a: Node, scale_b: Node, bias: Node | None = None, *_: Any
+) -> Node:
+    """float16 holds every float8, and its products are summed with all of float32's bits."""
+    fits = (
+        each.shape in ((), (ONE,), (ONE, ONE), along)
+        for each, along in ((scale_a, (out.shape[0], ONE)), (scale_b, (ONE, out.shape[1])))
+    )
+    if out.dtype in dtypes.FP8 or not all(fits):
+        raise Unsupported("`_scaled_mm` is supported with a scale for each tensor or row, and a wider result", "T102")
+    total = multiply(g, g.cast(a, "float16"), g.cast(b, "float16"), dtype="float32")
+    total = g.map("mul", g.map("mul", total, scale_a), scale_b)
+    return total if bias is None else g.map("add", total, bias)
 
 
 @lowers("mv", "dot")

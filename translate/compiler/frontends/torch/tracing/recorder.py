@@ -10,14 +10,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering import LOWERINGS
+from translate.compiler.frontends.torch.tracing.complex_numbers import as_pairs
+from translate.compiler.frontends.torch.tracing.constants import Constants
 from translate.compiler.frontends.torch.tracing.numbers import Numbers
-from translate.compiler.frontends.torch.tracing.special import SPECIALS
+from translate.compiler.frontends.torch.tracing.special import SPECIALS, for_each
 from translate.compiler.frontends.torch.tracing.steps import Ref, Step
 from translate.compiler.graph.graph import Origin
 from translate.compiler.ir import dtypes
 
 _IGNORED = ("device", "layout", "pin_memory", "memory_format", "dtype", "requires_grad", "non_blocking")
-_READS_VALUES = ("_local_scalar_dense", "item", "equal", "is_nonzero", "allclose", "nonzero", "masked_select")
+_GIVES_NUMBER = ("_local_scalar_dense", "item", "equal", "is_nonzero", "allclose")
+_READS_VALUES = (*_GIVES_NUMBER, "nonzero", "masked_select")
+_MAKES_COMPLEX = ("view_as_complex", "complex", "polar")
 _DTYPES = (*dtypes.FLOATS, *dtypes.SIGNED, "uint8", "bool")
 
 
@@ -25,6 +29,8 @@ class Recorder(TorchDispatchMode):
     def __init__(self, origin: Callable[[], Origin], numbers: Numbers) -> None:
         super().__init__()
         self.steps: list[Step] = []
+        self.constants = Constants()
+        self._pairs: dict[int, torch.Tensor] = {}  # the parts of each complex tensor, by its id
         self._origin, self._numbers = origin, numbers
         self._depth = 0  # of decompositions and other stand-ins
         self._refs: dict[int, Ref] = {}
@@ -41,6 +47,8 @@ class Recorder(TorchDispatchMode):
         return id(value) in self._refs
 
     def ref(self, tensor: torch.Tensor) -> Ref:
+        if id(tensor) in self._pairs:
+            raise Unsupported("a complex tensor cannot be a result; return `torch.view_as_real` of it", "T102")
         if id(tensor) not in self._refs:
             raise Unsupported("this reads a tensor that is no argument, and no attribute of a module", "T103")
         return self._refs[id(tensor)]
@@ -66,8 +74,15 @@ class Recorder(TorchDispatchMode):
             self._depth -= 1
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, schema = func.overloadpacket.__name__, func._schema
         kwargs = kwargs or {}
+        if func.overloadpacket.__name__ in _GIVES_NUMBER and self.constants.has_all((args, kwargs)):
+            return self.constants.result(func, args, kwargs)
+        result = self._dispatch(func, args, dict(kwargs))
+        self.constants.follow(func, args, kwargs, result)
+        return result
+
+    def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name, schema = func.overloadpacket.__name__, func._schema
         if name in _READS_VALUES or (torch.Tag.dynamic_output_shape in func.tags and name not in ("index", "one_hot")):
             raise Unsupported(f"what happens here depends on a tensor's values (`{name}`)", "T111")
         if name == "_assert_async":
@@ -78,6 +93,10 @@ class Recorder(TorchDispatchMode):
             raise Unsupported(f"`{func}` is not supported", "T102")
         positional = [each for each in schema.arguments if not each.kwarg_only]
         args = [*args, *(kwargs.pop(each.name, each.default_value) for each in positional[len(args) :])]
+        if name.startswith("_foreach_"):
+            return for_each(self, name.removeprefix("_foreach_"), args, kwargs)
+        if name in _MAKES_COMPLEX or any(id(each) in self._pairs for each in args):
+            return self._complex(func, args, kwargs)
         if name in SPECIALS and (result := SPECIALS[name](self, *args, **kwargs)) is not NotImplemented:
             return result
         with self:  # a composite op is no stand-in: torch itself runs its parts, and rounds between them
@@ -94,6 +113,28 @@ class Recorder(TorchDispatchMode):
         if func in decomposition_table and self._depth < 32:
             return self.within(decomposition_table[func], *args, **kwargs)
         raise Unsupported(f"`{name}` is not supported", "T102")
+
+    def _complex(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> torch.Tensor:
+        with self:
+            if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+                return result
+        if func._schema.is_mutable or kwargs.get("alpha", 1) != 1:
+            raise Unsupported(f"`{func}` of a complex tensor is not supported", "T102")
+        result = func(*args, **kwargs)
+        pairs = self.within(as_pairs, func.overloadpacket.__name__, args, result, lambda each: self._pairs[id(each)])
+        if not result.is_complex():
+            return pairs
+        self.pair(result, pairs)
+        return result
+
+    def pair(self, tensor: torch.Tensor, parts: torch.Tensor) -> None:
+        """Notes the real tensor that stands for a complex one."""
+        self._alive.append(tensor)
+        self._pairs[id(tensor)] = parts
+
+    def require_at_most(self, low: Any, high: Any) -> None:
+        """Unlike `torch._check`, it holds even if it only says that a size is more than 1."""
+        self.record("at_most", [low, high], {}, lambda: torch.empty((), dtype=torch.bool))
 
     def _assert(self, condition: torch.Tensor, message: str = "an assertion fails") -> None:
         self.record("assertion", [condition, message], {}, lambda: torch.empty_like(condition))

@@ -8,20 +8,18 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.torch.tracing import sorting
+from translate.compiler.frontends.torch.tracing.draws import DRAWS
 from translate.compiler.frontends.torch.tracing.losses import smooth_l1_gradient
 from translate.compiler.frontends.torch.tracing.resizing import grid_sample
 
+_IN_FOR_EACH = {"maximum": "clamp_min", "minimum": "clamp_max", "norm": "linalg_vector_norm"}
 _POOLS = {"max_pool2d_with_indices": 2, "max_pool3d_with_indices": 3, "avg_pool2d": 2, "avg_pool3d": 3}
-
-
-def _require_at_most(recorder: Any, low: Any, high: Any) -> None:
-    """Unlike `torch._check`, it holds even if it only says that a size is more than 1."""
-    recorder.record("at_most", [low, high], {}, lambda: torch.empty((), dtype=torch.bool))
 
 
 def _reflection_pad(recorder: Any, x: Tensor, amounts: list[Any]) -> Any:
     for n, amount in enumerate(amounts):
-        _require_at_most(recorder, amount + 1, x.shape[-1 - n // 2])
+        recorder.require_at_most(amount + 1, x.shape[-1 - n // 2])
     return NotImplemented
 
 
@@ -87,7 +85,7 @@ def _batch_norm(recorder: Any, x: Tensor, weight: Tensor | None, bias: Tensor | 
         torch._check(each is None or each.shape[0] == x.shape[1])
     if not is_training:
         return NotImplemented
-    _require_at_most(recorder, 2, x.numel() // x.shape[1])
+    recorder.require_at_most(2, x.numel() // x.shape[1])
 
     def results() -> tuple[Tensor, ...]:
         wide = torch.promote_types(x.dtype, torch.float32)
@@ -145,7 +143,9 @@ def _constant(recorder: Any, values: Tensor) -> Any:
         return NotImplemented
     with unset_fake_temporarily():
         numbers = values.flatten().tolist()
-    return recorder.record("constant", [numbers], {}, lambda: torch.empty(values.shape, dtype=values.dtype))
+    result = recorder.record("constant", [numbers], {}, lambda: torch.empty(values.shape, dtype=values.dtype))
+    recorder.constants.note(result, values)
+    return result
 
 
 def _dropout(recorder: Any, x: Tensor, p: float, is_training: bool | None) -> Any:
@@ -160,6 +160,25 @@ def _index(recorder: Any, x: Tensor, indices: list[Tensor | None]) -> Any:
     if any(each is not None and each.dtype in (torch.bool, torch.uint8) for each in indices):
         raise Unsupported("a mask as an index gives a size that depends on the data; use `torch.where`", "T111")
     return NotImplemented
+
+
+def for_each(recorder: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A `_foreach_` op, as the op of this name on each of its lists' elements."""
+    word, mark = name.removesuffix("_"), "_" * name.endswith("_")
+    word = _IN_FOR_EACH.get(word, word)
+    if word in ("addcmul", "addcdiv"):
+        if isinstance(args[3], Tensor):
+            raise Unsupported(f"`_foreach_{name}` with a tensor of values is not supported", "T102")
+        args, kwargs = args[:3], {"value": args[3]}
+    op = getattr(torch.ops.aten, word + mark)
+    count = max(len(each) for each in args if isinstance(each, list))
+
+    def one(n: int) -> Any:
+        rest = [each[n] if isinstance(each, list) else each for each in (*args, *kwargs.values())]
+        return op(*rest[: len(args)], **dict(zip(kwargs, rest[len(args) :], strict=True)))
+
+    results = recorder.within(lambda: [one(n) for n in range(count)])
+    return None if mark else results
 
 
 # Each takes the recorder and the op's arguments. It returns `NotImplemented` to leave the op to the usual route.
@@ -180,4 +199,7 @@ SPECIALS: dict[str, Callable[..., Any]] = {
     "slice_scatter": _view_scatter(torch.ops.aten.slice.Tensor),
     "unbind": _unbind,
     "index": _index,
+    "topk": sorting.top,
+    "sort": sorting.sort,
+    **DRAWS,
 }

@@ -30,6 +30,7 @@ from translate.compiler.frontends.torch.tracing.short_paths import short_paths
 from translate.compiler.frontends.torch.tracing.size_conditions import SizeEnv
 from translate.compiler.frontends.torch.tracing.steps import Given, Trace
 from translate.compiler.frontends.torch.tracing.tensor_calls import TensorCalls
+from translate.compiler.ir.host_code import use
 from translate.core.failure import Failure
 from translate.workers import holders
 from translate.workers.calls import Call, patched, state_of
@@ -77,6 +78,8 @@ class Tracer:
             symbol = self.env.create_symbol(hint, source, DimDynamic.DYNAMIC)
             return self.env.create_symintnode(symbol, hint=hint, source=source)
 
+        if like.is_complex():
+            return self._complex(like, code, word)
         if not like.numel():
             raise Unsupported(f"`{code}` is empty in the example", "T112")
         with self.fake:
@@ -90,6 +93,16 @@ class Tracer:
         if word[0].isdigit():
             word = f"layer_{word}"
         self.inputs.append((Given(self.recorder.new(tensor), word, code, is_state), tensor))
+        return tensor
+
+    def _complex(self, like: torch.Tensor, code: str, word: str) -> torch.Tensor:
+        """The kernels take its parts, which have no gradient."""
+        parts = self.given(torch.view_as_real(like.detach()), f"{use('torch')}.view_as_real({code})", word, True)
+        with self.fake:
+            torch._check(parts.shape[-1] == 2)
+            tensor = torch.empty(parts.shape[:-1], dtype=like.dtype)
+        self.recorder.pair(tensor, parts)
+        self.reads.settings.name(code, tensor)
         return tensor
 
     def argument(self, name: str, word_for: str, value: Any, is_state: bool = False) -> Any:

@@ -1,0 +1,76 @@
+"""What models do beyond plain layers. Each function's docstring has the arguments of its example."""
+
+import math
+
+import torch
+
+
+@torch.no_grad()
+def adamw(p, grad, m, v, step, lr, betas=(0.9, 0.999), eps=1e-8, decay=0.01):
+    """f32[9, 20], f32[9, 20], f32[9, 20], f32[9, 20].abs(), 3, 0.1"""
+    first, second = betas
+    if decay != 0:
+        p.mul_(1 - lr * decay)
+    m.lerp_(grad, 1 - first)
+    v.mul_(second).addcmul_(grad, grad, value=1 - second)
+    denominator = (v.sqrt() / math.sqrt(1 - second**step)).add_(eps)
+    p.addcdiv_(m, denominator, value=-lr / (1 - first**step))
+
+
+def for_each(weights, gradients, lr):
+    """[f32[5, 7], f32[9]], [f32[5, 7], f32[9]], 0.25"""
+    squares = torch._foreach_mul(gradients, gradients)
+    torch._foreach_add_(squares, 1.0)
+    torch._foreach_addcdiv_(weights, gradients, squares, -lr)
+    return torch.stack(torch._foreach_norm(gradients))
+
+
+def at_position(cache, k, position, temperature):
+    """f16[2, 24, 8], f16[2, 3, 8], 5, 0.7"""
+    end = position + k.shape[1]
+    cache[:, position:end] = k * 2
+    return (cache[:, :end] / temperature).sum(1), end
+
+
+def at_indices(cache, counts, k, positions):
+    """f32[2, 24, 8], f32[24], f32[2, 3, 8], torch.tensor([7, 2, 11])"""
+    cache.index_copy_(1, positions, k)
+    cache[0, positions] = k[1] + 1
+    counts.index_add_(0, positions, k[0, :, 0])
+    return cache.sum(1)
+
+
+def shifted(x, y):
+    """f32[6, 9], f32[6, 9]"""
+    old = x.clone()
+    x[1:] = old[:-1]
+    x[:, 2] += y[:, 0]
+    y.copy_(old)
+
+
+def routed(logits):
+    """f32[11, 8]"""
+    weights, experts = logits.topk(3)
+    return torch.zeros_like(logits).scatter(1, experts, weights.softmax(-1)), experts
+
+
+def ordered(x, n):
+    """f16[5, 40], i32[21, 3]"""
+    return *x.sort(descending=True), *n.sort(0), *x.topk(2, largest=False)
+
+
+def rotated(x, turns):
+    """f16[2, 7, 3, 8], torch.polar(f32[7, 4], f32[7, 4])"""
+    pairs = torch.view_as_complex(x.float().reshape(*x.shape[:-1], -1, 2))
+    return torch.view_as_real(pairs * turns[None, :, None]).flatten(3).type_as(x)
+
+
+def quantised(a, b, c, d, scale):
+    """i8[40, 48], i8[48, 24], f32[32, 48].to(torch.float8_e4m3fn), f32[16, 48].to(torch.float8_e4m3fn), f32[1]"""
+    return torch._int_mm(a, b), torch._scaled_mm(c, d.t(), scale, scale, out_dtype=torch.float32)
+
+
+def noisy(x):
+    """f32[9, 30]"""
+    noise = torch.randn_like(x) * torch.tensor(4.0).sqrt().item() + torch.rand(x.shape[1], device=x.device)
+    return x + noise, torch.randint(3, 50, x.shape, device=x.device), torch.bernoulli(x.sigmoid().round() * 0.7)

@@ -74,3 +74,40 @@ def noisy(x):
     """f32[9, 30]"""
     noise = torch.randn_like(x) * torch.tensor(4.0).sqrt().item() + torch.rand(x.shape[1], device=x.device)
     return x + noise, torch.randint(3, 50, x.shape, device=x.device), torch.bernoulli(x.sigmoid().round() * 0.7)
+
+
+def scanned(x, decay):
+    """f32[3, 9, 10], f32[10, 10]"""
+    state = torch.zeros_like(x[:, 0])
+    states = []
+    for t in range(x.shape[1]):
+        state = torch.tanh(state @ decay * 0.3 + x[:, t])
+        states.append(state)
+    return torch.stack(states, dim=1), state
+
+
+def chunked(x):
+    """f32[3, 20]"""
+    out, total = torch.empty_like(x), x.new_zeros(x.shape[0], 1)
+    for start in range(0, x.shape[1], 4):
+        chunk = x[:, start : start + 4]
+        out[:, start : start + 4] = chunk.cumsum(1) + total
+        total += chunk.sum(1, keepdim=True)
+    return out, total
+
+
+def left_to_torch(x, w):
+    """f32[2, 3, 17], f32[4, 3, 3]"""
+    values, places = torch.nn.functional.conv1d(x.sin(), w).cummax(-1)
+    return values * 2 + places
+
+
+class Recurrent(torch.nn.Module):
+    """Takes and gives its state."""
+
+    def __init__(self, kind, width, **options):
+        super().__init__()
+        self.layer = getattr(torch.nn, kind)(width, width + 4, **options)
+
+    def forward(self, x, state=None):
+        return self.layer(x, state)

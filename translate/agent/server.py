@@ -122,6 +122,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         overwrite: bool = False,
         entry: str | None = None,
         backward: bool = False,
+        library_calls: bool = False,
         precision: Literal["exact", "tf32"] | None = None,
         arch: str | None = None,
         min_speed: float | None = None,
@@ -147,6 +148,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         if in_place:
             raise ToolError("`in_place` is for folders")
         of_a_file = {"draft": draft, "entry": entry, "backward": backward, "precision": precision}
+        of_a_file["library_calls"] = library_calls
         return await _run(
             context, home, "translate_file", output=inside.beside(output, path, f"_{target}.py"), **given, **of_a_file
         )

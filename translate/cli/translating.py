@@ -25,6 +25,7 @@ def _options_of(source: str) -> common.Decorator:
     of_torch = [
         click.option("--entry", metavar="NAME", help="What to translate.  [default: what --example calls, or Model]"),
         click.option("--backward", is_flag=True, help="Write kernels for the gradients too."),
+        click.option("--library-calls", is_flag=True, help="Leave to torch what has no kernel, and convolutions."),
         common.PRECISION,
     ]
     of_kernels = [

@@ -5,7 +5,7 @@ import importlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ def translate_file(
     emit_tests: bool = False,
     entry: str | None = None,
     backward: bool = False,
+    library_calls: bool = False,
     precision: str | None = None,
     sanitize: bool = False,
     dump: str | os.PathLike[str] | None = None,
@@ -60,9 +61,10 @@ def translate_file(
     file = Path(path)
     result = results.outline(file) | {"output": None, "tests": None, "reproducer": None}
     result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
+    result["library_calls"] = []
     given = {"examples": examples, "run": run, "arch": arch, "require_gpu": require_gpu, "min_speed": min_speed}
     given |= {"entry": entry, "backward": backward, "precision": precision, "assume": assume}
-    given["emit_tests"] = emit_tests
+    given |= {"emit_tests": emit_tests, "library_calls": library_calls}
     found: list[Diagnostic] = []
     with results.collecting(found, file):
         check_direction(source, target, is_one_file=True)
@@ -190,10 +192,12 @@ class _Translation:
             examples=options.examples,
             entry=options.entry,
             backward=options.backward,
+            library_calls=options.library_calls,
             precision=options.precision,
             assume=tuple(options.assume),
         )
         self.diagnostics += draft.warnings
+        self.result["library_calls"] = [asdict(call) for kernel in draft.kernels for call in kernel.library_calls]
         return draft
 
     def _judge(self, draft: Draft) -> results.Json:
@@ -223,6 +227,8 @@ class _Translation:
     def _final_text(self, draft: Draft, notes: list[str]) -> str:
         """The draft under its header."""
         header = [judging.origin_line(self.file, self.options.source), *notes]
+        if calls := [f"{each['op']} (line {each['line']})" for each in self.result["library_calls"]]:
+            header[-1] += f" Left to torch: {', '.join(calls)}."
         return output.with_header(draft.text, header, draft.newline)
 
     def _add_diff(self, draft: Draft, text: str) -> None:

@@ -93,6 +93,7 @@ def _facts(module: Module, program: Program) -> list[KernelFacts]:
             bool(with_dot & set(kernel.launches)),
             kernel.route,
             variants=kernel.variants,
+            library_calls=kernel.library_calls,
         )
         for kernel in module.kernels
         if not kernel.problems

@@ -65,6 +65,14 @@ class VariantFacts:
     takes_numbers: bool = False  # at run time
 
 
+@dataclass(frozen=True)
+class LibraryCall:
+    """An op that a translation of torch leaves to torch."""
+
+    op: str  # such as `aten.cummax.default`
+    line: int  # of the source
+
+
 @dataclass
 class KernelFacts:
     name: str
@@ -80,3 +88,4 @@ class KernelFacts:
     with_captured: "KernelFacts | None" = None  # the same, with what it takes from the code around it as parameters
     makes_closures: bool = False  # each case defines the kernel anew, with values for the `captured` parameters
     variants: tuple[VariantFacts, ...] = ()
+    library_calls: tuple[LibraryCall, ...] = ()

@@ -45,6 +45,7 @@ class Options:
     emit_tests: bool = False
     entry: str = ""
     backward: bool = False
+    library_calls: bool = False
     precision: str = ""
 
     def check(self, where: Location | None = None) -> "Options":
@@ -67,8 +68,8 @@ class Options:
             r"([A-Za-z_]\w*)=(?!\1$)[A-Za-z_]\w*", self.rename_backend, re.ASCII
         ):
             yield "--rename-backend takes two different names, such as cutile=triton"
-        if self.source != "torch" and (self.entry or self.backward or self.precision):
-            yield "--entry, --backward and --precision are for torch as a source"
+        if self.source != "torch" and (self.entry or self.backward or self.library_calls or self.precision):
+            yield "--entry, --backward, --library-calls and --precision are for torch as a source"
         if self.precision not in ("", "exact", "tf32"):
             yield "--precision takes exact or tf32"
         for expression in self.examples:

@@ -29,8 +29,11 @@ def broken_rule(
     if not is_simulated:
         return None
     of_source = trial.reference.log
+    listed = {call.op.split(".")[1] for kernel in job.kernels for call in kernel.library_calls}
     for name, line in forbidden_ops(policy, log, has_float_results(trial)).items():
-        if not (of_source.launches and name in of_source.computed):  # a kernel source's host code may do so too
+        if name not in listed and not (
+            of_source.launches and name in of_source.computed
+        ):  # a kernel source's host code may do so too
             return f"falls back to torch: its host code computes `{name}`", line
     if not (log.launches or policy.is_trusted):
         is_later = any(each.launches for each in earlier)

@@ -1,6 +1,7 @@
 """Makes nodes. It broadcasts, skips what changes nothing, and splits work that would leave the GPU idle."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -49,6 +50,13 @@ class Builder:
         if key not in self._known:
             self._known[key] = kind(shape, dtype, args, origin=self.origin, **fields)
         return self._known[key]
+
+    @contextmanager
+    def apart(self) -> Iterator[int]:
+        """For a loop's body, whose nodes nothing later may share. Theirs are the serials above this one."""
+        outer = dict(self._known)
+        yield graph.next_serial()
+        self._known = outer
 
     def fill(self, shape: Shape, value: Number, dtype: str) -> Node:
         value = value.literal if isinstance(value, Size) and value.literal is not None else value

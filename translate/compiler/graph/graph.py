@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from translate.compiler.graph.index import Index, Position
-from translate.compiler.graph.sizes import Shape, Size
+from translate.compiler.graph.sizes import Shape, Size, Variable
 
 _SERIALS = itertools.count()
 
@@ -159,6 +159,52 @@ class Scatter(Anchor):
 
     adds: bool = False
     views: tuple[View, ...] = ()  # through which it writes, the outermost first. With no indices it fills that one.
+
+
+@dataclass(eq=False)
+class Outcome(Anchor):
+    """One of the tensors that its argument, a `HostWork`, leaves in memory."""
+
+
+@dataclass(eq=False)
+class HostWork(Anchor):
+    """Work that the host code does or directs. It has no elements of its own."""
+
+    outcomes: list[Outcome | None] = field(default_factory=list)
+
+    def outcome(self, shape: Shape, dtype: str) -> Outcome:
+        node = Outcome(shape, dtype, (self,), origin=self.origin)
+        self.outcomes.append(node)
+        return node
+
+
+@dataclass(eq=False)
+class LibraryCall(HostWork):
+    op: str = ""  # such as `aten.cummax.default`
+    arguments: Callable[[list[Any]], Any] = list  # all of the op's, given what stands for each of the node's
+
+
+@dataclass(eq=False)
+class HostLoop(HostWork):
+    """Its arguments are the first values of what is `carried`, and then all that its body reads from outside.
+
+    Its outcomes are the last values of what is `carried` and `kept`, and then all values of what is `stacked`.
+    """
+
+    counter: Variable = field(init=False)
+    count: Size = field(init=False)
+    carried: list[tuple[Input, Node]] = field(init=False)  # each as a round gets it, and as it hands it on
+    kept: list[Node] = field(init=False)
+    stacked: list[Node] = field(init=False)
+
+    @property
+    def results(self) -> list[Node]:
+        """Of one round."""
+        return [*(node for _, node in self.carried), *self.kept, *self.stacked]
+
+
+def next_serial() -> int:
+    return next(_SERIALS)
 
 
 def ancestors(nodes: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:

@@ -11,23 +11,29 @@ def in_place(plans: Sequence[Plan], changes: Mapping[Buffer, Buffer], kept: Coll
     plans = list(plans)
     for plan in plans[:]:  # several writes to one tensor each start with a copy of it
         source = _copied(plan.stores[0]) if isinstance(plan, LoopPlan) and len(plan.stores) == 1 else None
-        at = plans.index(plan)
-        is_temporary = source not in (*kept, *changes) and any(source in each.written() for each in plans[:at])
+        at = _place_of(plan, plans) if source else 0
+        writers = [each for each in plans[:at] if source in each.written()] if source else []
+        is_temporary = writers and source not in (*kept, *changes) and all(each.stores for each in writers)
         if source and is_temporary and _is_free(source, plan.stores[0].buffer, plans[at + 1 :]):
-            plans.remove(plan)
+            del plans[at]
             _rename(plans, source, plan.stores[0].buffer)
     for new, old in changes.items():
         at, plan = next((at, plan) for at, plan in enumerate(plans) if new in plan.written())
         stores = [store for store in plan.stores if store.buffer is new]
-        is_needed = old in kept or new in kept or not _is_free(old, new, plans[at + 1 :])
+        is_looped_over = any(new in each.written() and not each.stores for each in plans)
+        is_needed = old in kept or new in kept or is_looped_over or not _is_free(old, new, plans[at + 1 :])
         if is_needed or len(stores) != 1 or not _reads_only_what_it_writes(plan, old, stores[0]):
             continue
         if _copied(stores[0]) is old:
-            plan.stores.remove(stores[0])
+            plan.stores = [store for store in plan.stores if store.buffer is not new]
         if not plan.stores:
-            plans.remove(plan)
+            del plans[at]
         _rename(plans, new, old)
     return plans
+
+
+def _place_of(plan: Plan, plans: Sequence[Plan]) -> int:
+    return next(at for at, each in enumerate(plans) if each is plan)
 
 
 def _copied(store: Store) -> Buffer | None:

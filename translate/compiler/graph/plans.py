@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from translate.compiler.graph.graph import Node
 from translate.compiler.graph.index import Axis, Index, Part
+from translate.compiler.graph.sizes import ZERO, Size
 from translate.compiler.graph.terms import Buffer, Term, reachable, values_in
 from translate.compiler.ir import nodes as ir
 
@@ -54,11 +55,14 @@ class Plan:
     def written(self) -> list[Buffer]:
         return list(dict.fromkeys(store.buffer for store in self.stores if not store.buffer.assertion))
 
-    def rename(self, old: Buffer, new: Buffer) -> None:
-        """Has it read and write another buffer of the same shape."""
+    def rename(self, old: Buffer, new: Buffer, start: Size = ZERO) -> None:
+        """Has it read and write another buffer, from this offset on."""
         for load in self.loads():
-            load.data = (new, load.data[1]) if load.data[0] is old else load.data
-        self.stores = [replace(store, buffer=new) if store.buffer is old else store for store in self.stores]
+            load.data = (new, load.data[1] + start) if load.data[0] is old else load.data
+        self.stores = [
+            replace(each, buffer=new, offset=each.offset + start) if each.buffer is old else each
+            for each in self.stores
+        ]
 
 
 @dataclass

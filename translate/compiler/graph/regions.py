@@ -123,6 +123,6 @@ class Region:
 
 
 def _feeds_product(node: Node, users: Mapping[Node, list[Node]]) -> bool:
-    if isinstance(node, graph.Product | graph.Attention):
+    if isinstance(node, graph.Product | graph.Attention | graph.LibraryCall):
         return True
     return isinstance(node, View) and any(_feeds_product(user, users) for user in users.get(node, ()))

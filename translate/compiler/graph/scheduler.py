@@ -4,6 +4,7 @@ Anchors are taken in order. Each takes with it as much as it can of what follows
 stored is worked out again by each kernel that reads it, unless it has become a long chain.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +13,13 @@ from typing import Any, TypeVar
 from translate.compiler.graph import graph, rounding
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.host_plans import HostLoopPlan, LibraryPlan, Operand
+from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.index import ORIGIN, Axes, Axis, Index, Position, Split, flat
 from translate.compiler.graph.plans import AttentionPlan, LoopPlan, Plan, ProductPlan, Reduction, Store
 from translate.compiler.graph.regions import Region
 from translate.compiler.graph.scalars import wide
-from translate.compiler.graph.sizes import ONE, Shape
+from translate.compiler.graph.sizes import ONE, Shape, Size, product
 from translate.compiler.graph.terms import Buffer, Term, Terms, direct_parts, reachable
 from translate.compiler.ir import dtypes
 from translate.compiler.ir.naming import Namer
@@ -47,6 +50,8 @@ def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Seque
     phases = [{buffer: g.cast(node, buffer.dtype) for buffer, node in phase.items()} for phase in phases]
     results = [node for phase in phases for node in phase.values()]
     nodes = graph.ancestors(results)
+    in_loops = [each for node in nodes if isinstance(node, graph.HostLoop) for each in node.results]
+    nodes = graph.ancestors([*results, *in_loops])
     precision = rounding.Precision(rounding.before_steps(nodes, g.tensors), rounding.fast_before_steps(nodes))
     if any(node.dtype in dtypes.HALVES for node in nodes):
         # Early kernels have to round what later ones store, so a first run only finds out what that is.
@@ -54,7 +59,9 @@ def schedule(g: Builder, namer: Namer, inputs: dict[Node, Buffer], phases: Seque
         for phase in phases:
             trial.phase(phase)
         operands = [each for matrices in trial.matrices.values() for each in matrices]
-        precision.rounded.update(rounding.beneath([*results, *trial.stored, *operands]))
+        precision.rounded.update(
+            rounding.beneath([*results, *in_loops, *trial.stored, *trial.stored_in_loops, *operands])
+        )
     scheduler = _Scheduler(g, namer, inputs, results, precision)
     return [scheduler.phase(phase) for phase in phases]
 
@@ -73,6 +80,7 @@ class _Scheduler:
         self._namer = namer
         self._precision = precision
         self.stored = dict(inputs)
+        self.stored_in_loops: list[Node] = []
         self.matrices: dict[Node, list[Node]] = {}  # the operands of each product, as its kernel reads them
         self._users: dict[Node, list[Node]] = {}
         for node in graph.ancestors(results):
@@ -141,6 +149,9 @@ class _Scheduler:
 
     def _anchor(self, node: Node, later: Sequence[Node]) -> set[Node]:
         """Plans the anchor's kernel, and returns the nodes that it took in."""
+        if isinstance(node, graph.LibraryCall | graph.HostLoop):
+            self._plans.append(self._library_call(node) if isinstance(node, graph.LibraryCall) else self._loop(node))
+            return set()
         if isinstance(node, graph.Keep | graph.Scatter):
             buffer = self._buffer(node)
             self._copy({buffer: node.args[0]})
@@ -159,6 +170,61 @@ class _Scheduler:
         self._plans.append(kernel.finish(list(stores.values())))
         self.stored |= {each: store.buffer for each, store in stores.items()}
         return set(kernel.region.placed)
+
+    def _library_call(self, node: graph.LibraryCall) -> Plan:
+        inputs = []
+        for arg in node.args:
+            whole = arg.args[0] if isinstance(arg, View) and arg.kind == "reshape" else arg
+            if whole not in self.stored:
+                buffer = self._buffer(whole)
+                self._copy({buffer: whole})
+                self.stored[whole] = buffer
+            inputs.append(Operand(self.stored[whole], arg.shape))
+        results = [each and self._own_buffer(each) for each in node.outcomes]
+        fields: dict[str, Any] = {"op": node.op, "line": node.origin.line, "arguments": node.arguments(inputs)}
+        return LibraryPlan([], [], [node], site=node.origin.site, inputs=inputs, results=results, **fields)
+
+    def _own_buffer(self, node: Node) -> Buffer:
+        """For a node that is written with its own shape, which a result's buffer may not have."""
+        buffer = self._buffer(node)
+        if buffer.shape != node.shape:
+            buffer = Buffer(self._namer.fresh(_word_for(node)), node.shape, node.dtype)
+        self.stored[node] = buffer
+        return buffer
+
+    def _loop(self, node: graph.HostLoop) -> Plan:
+        def new(word: str, like: Node) -> Buffer:
+            return Buffer(self._namer.fresh(word), like.shape, like.dtype)
+
+        outcomes = iter(each for each in node.outcomes if each)
+        rows = {new("row", value): value for value in node.stacked}
+        # A state that is stacked too is just the latest row, and so cannot be a result's own buffer.
+        row_of = {value: row for row, value in rows.items()}
+        states = {}
+        for (state, value), outcome in zip(node.carried, outcomes, strict=False):
+            is_own = outcome in self._results and value not in row_of
+            states[state] = self._own_buffer(outcome) if is_own else new(value.origin.variable or "state", state)
+            self.stored[outcome] = states[state]
+        kept = {self._own_buffer(outcome): value for value, outcome in zip(node.kept, outcomes, strict=False)}
+        stacks = {row: self._own_buffer(outcome) for row, outcome in zip(rows, outcomes, strict=True)}
+        for buffer, first in zip(states.values(), node.args, strict=False):
+            self._copy({buffer: first})
+        following = {states[s]: row_of.get(value) or new(f"next_{states[s].name}", value) for s, value in node.carried}
+        results = rows | {following[states[state]]: value for state, value in node.carried} | kept
+        inner = _Scheduler(self._g, self._namer, self.stored | states, [*results.values()], self._precision)
+        changes = {buffer: state for state, buffer in following.items() if buffer not in rows}
+        body = in_place(inner.phase(results), changes, [*rows, *kept])
+        self.stored_in_loops += inner.stored
+        self.matrices |= inner.matrices
+        written = {buffer for plan in body for buffer in plan.written()}
+        for plan, (row, stack) in itertools.product(body, stacks.items()):
+            if isinstance(plan, LibraryPlan) and row in (*plan.read(), *plan.written()):
+                raise NotImplementedError("a library call cannot work on a row of a stack")
+            plan.rename(row, stack, product(row.shape) * Size.of(node.counter))
+        moved = {state: stacks.get(buffer, buffer) for state, buffer in following.items() if buffer in written}
+        fields: dict[str, Any] = {"counter": node.counter, "count": node.count, "states": [*states.values()]}
+        fields |= {"following": moved, "kept": [*kept], "stacks": [*stacks.values()]}
+        return HostLoopPlan([], [], [node], site=node.origin.site, body=body, **fields)
 
     def _grown(self, node: Node, later: Sequence[Node], axes: Axes) -> _Kernel:
         """Everything is worked out here once, since that may ask for another split."""

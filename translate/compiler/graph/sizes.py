@@ -96,6 +96,7 @@ class HostSizes:
         self._meanings: dict[Variable, Size] = {}  # the numbers or products that some turned out to be
         self._narrow: dict[Size, None] = {}  # the sizes that have to fit 32 bits
         self._parted: list[Variable] = []  # those that `exact` took apart
+        self.rounds: dict[Variable, Size] = {}  # of each loop, by its counter
         self.definitions: dict[str, str] = {}
         self.requirements: dict[str, None] = {}
         self._lasting: dict[str, None] = {}  # the requirements that the meanings rest on
@@ -201,15 +202,27 @@ class HostSizes:
         """Whether a <= b in the example. Every call is then required to agree."""
         holds = a.hint <= b.hint
         spare = b - a if holds else a - b
-        if not spare.is_natural:
-            more = Size.sum(term for term in spare.terms.items() if term[1] > 0)
-            less = more - spare
-            self.require(f"{less} <= {more}" if more.literal is not None else f"{more} >= {less}")
+        for least in self._at_both_ends(spare):
+            if not least.is_natural:
+                more = Size.sum(term for term in least.terms.items() if term[1] > 0)
+                less = more - least
+                self.require(f"{less} <= {more}" if more.literal is not None else f"{more} >= {less}")
         return holds
+
+    def _at_both_ends(self, size: Size) -> list[Size]:
+        """In the first round of a loop and in the last. It is linear in the counter, so the rest lie between."""
+        counter = next((each for each in self.rounds if each in size.atoms()), None)
+        if counter is None:
+            return [size]
+        first = Size.sum(term for term in size.terms.items() if counter not in term[0].factors())
+        slope = (size - first).over(Size.of(counter))
+        assert slope is not None and counter not in slope.atoms()
+        return [first, first + slope * (self.rounds[counter] - 1)]
 
     def counted_in_int32(self, *sizes: Size) -> None:
         """Notes those that kernels index with 32 bits, as the example allows."""
-        self._narrow |= dict.fromkeys(each for each in sizes if each.literal is None and each.hint < LONGEST)
+        ends = (end for each in sizes for end in self._at_both_ends(each))
+        self._narrow |= dict.fromkeys(each for each in ends if each.literal is None and each.hint < LONGEST)
 
     def limit(self) -> list[str]:
         """The condition that keeps those in range."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from translate.compiler.ir.nodes import Expr, Program
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
-from translate.core.facts import VariantFacts
+from translate.core.facts import LibraryCall, VariantFacts
 
 MARK = "\0"  # stands on both sides of a name of support code, in host code that a front end writes
 KEEP = "__keep_for_gap__"  # a call of it keeps the variables that a gap in a draft reads
@@ -57,6 +57,7 @@ class Kernel:
     route: tuple[str, ...] = ()  # as in `KernelFacts`, for one that brings its own grids and shapes
     launches: tuple[str, ...] = ()  # and then the origins of the functions that it launches
     variants: tuple[VariantFacts, ...] = ()
+    library_calls: tuple[LibraryCall, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Surroundings:
     entry: str = ""  # for a source that is traced: what to translate,
     backward: bool = False  # whether its gradients too,
     precision: str = ""  # and whether float32 products may be `tf32`
+    library_calls: bool = False  # whether some of its ops may be left to torch
     schedule: Schedule = field(default_factory=Schedule)  # for the choices of a front end that fuses
 
     @property

@@ -1,5 +1,6 @@
 """Allocates and packs the tensors that the kernels take."""
 
+import contextlib
 import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -69,6 +70,13 @@ class Gpu:
         if tensor.is_contiguous():
             return tensor
         return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+
+    def call(self, op: Callable[..., Any], /, *arguments: Any, **options: Any) -> list[Any]:
+        """Runs one of torch's own ops. What autocast does to its inputs has been done."""
+        with torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else contextlib.nullcontext():
+            results = op(*arguments, **options)
+        listed = results if isinstance(results, tuple | list) else [results]
+        return [each if each is None else self.packed(each) for each in listed]
 
     def writable(self, tensor: torch.Tensor) -> torch.Tensor:
         """For kernels to change. A graph could not follow their writes through windows on an input."""

@@ -51,6 +51,7 @@ def read(path: Path, around: Surroundings) -> Module:
         first_parameter=parameters[0].name.value if is_method and parameters else "",
         schedule=around.schedule,
         assumptions=Assumptions(around.assume),
+        library_calls=around.library_calls,
     )
     fused = _fuse(job, source.location(function))
     module = layout.describe(source, ir.Program(tuple(fused.kernels)), "torch")
@@ -59,7 +60,7 @@ def read(path: Path, around: Surroundings) -> Module:
     names = tuple(kernel.name for kernel in fused.kernels)
     where = source.location(entry)
     start = source.lines_with_comments(entry).start
-    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names, fused.variants)]
+    module.kernels = [Kernel(job.entry, where, (), (job.entry,), names, fused.variants, fused.library_calls)]
     module.offers = fused.offers
     module.sites = [Site(name, Span(start, start)) for name in names]
     # It takes in one character, so that it comes after the kernels, which are inserted at the same place.

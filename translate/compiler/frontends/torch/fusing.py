@@ -1,6 +1,5 @@
 """What the worker does: from the examples' calls of the entry to kernels and the host code around them."""
 
-import contextlib
 import sys
 from dataclasses import replace
 from types import ModuleType
@@ -53,13 +52,17 @@ def _generality(call: calls.Call) -> tuple[bool, int]:
 def _most_general(
     job: Job, module: ModuleType, call: calls.Call, failure: Failure | None, context: Context
 ) -> host.Variant:
-    """With the call's numbers as arguments of the kernels, unless something in its way takes only plain ones."""
-    run = tracing.Run(module, job.entry, call, job.backward, is_symbolic=True, plain_numbers=frozenset())
-    with contextlib.suppress(Exception):
-        variant = _variant(job, tracing.trace(run), context)
-        if not variant.trace.numbers or served_by(job, module, variant, {0: call}):
-            return variant
-    return _variant(job, _trace(job, module, call, failure), context)
+    """With loops as loops and numbers as arguments, as far as the call allows."""
+    plain = tracing.Run(module, job.entry, call, job.backward, is_symbolic=True, library_calls=job.library_calls)
+    run = replace(plain, plain_numbers=frozenset())
+    for each in [run] if job.backward else [replace(run, keeps_loops=True), run]:
+        try:
+            variant = _variant(job, tracing.trace(each), context)
+            if not (variant.trace.numbers or variant.trace.loops) or served_by(job, module, variant, {0: call}):
+                return variant
+        except Exception:  # the plainest trace says what is wrong, if anything still is
+            continue
+    return _variant(job, _trace(job, plain, failure), context)
 
 
 def _variant(job: Job, trace: Trace, context: Context) -> host.Variant:
@@ -90,11 +93,11 @@ def _examples(job: Job, module: ModuleType) -> tuple[list[calls.Call], Failure |
     return examples, failure
 
 
-def _trace(job: Job, module: ModuleType, call: calls.Call, failure: Failure | None) -> Trace:
+def _trace(job: Job, run: tracing.Run, failure: Failure | None) -> Trace:
     code = "G205" if failure else "T103"
     for is_symbolic in (True, False):
         try:
-            return tracing.trace(tracing.Run(module, job.entry, call, job.backward, is_symbolic))
+            return tracing.trace(replace(run, is_symbolic=is_symbolic))
         except Failure:
             raise
         except Unsupported as error:

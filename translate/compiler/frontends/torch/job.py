@@ -6,7 +6,7 @@ from pathlib import Path
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.assumptions import Assumptions
-from translate.core.facts import VariantFacts
+from translate.core.facts import LibraryCall, VariantFacts
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Job:
     first_parameter: str  # of a module's `forward`
     schedule: Schedule
     assumptions: Assumptions = field(default_factory=Assumptions)
+    library_calls: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,4 @@ class Fused:
     body: list[str]  # the lines that go before the entry's own
     offers: tuple[Offer, ...] = ()
     variants: tuple[VariantFacts, ...] = ()
+    library_calls: tuple[LibraryCall, ...] = ()

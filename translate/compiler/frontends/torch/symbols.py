@@ -70,6 +70,10 @@ class Symbols:
             self._hints[each.symbol] = each.value
             if isinstance(each.value, int):
                 self._variables[each.symbol] = sizes.position(name, each.value)
+        self.counters = {loop.counter: sizes.position(namer.fresh("step"), 1) for loop in trace.loops}
+        self._loops = trace.loops
+        self._variables |= self.counters
+        self._hints |= dict.fromkeys(self.counters, 1)
         for given in trace.inputs:
             for axis, size in enumerate(given.ref.shape):
                 symbol = self._expression(size)
@@ -140,6 +144,7 @@ class Symbols:
 
     def learn(self, conditions: Sequence[Any]) -> None:
         """Requires the conditions of every call. One that says a size is a multiple takes that size apart."""
+        self._sizes.rounds = {self.counters[loop.counter]: self.shape([loop.count])[0] for loop in self._loops}
         for name, each in self.numbers.items():
             if (meaning := self._env.replace(each.symbol)) != each.symbol:  # torch has found that sizes give it
                 self._sizes.require(f"{name} == {self.text(meaning)}")

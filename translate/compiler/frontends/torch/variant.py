@@ -1,5 +1,6 @@
 """Makes the launches of one variant: it lowers a trace, and schedules the graph."""
 
+import functools
 from typing import Any
 
 from torch.utils import _pytree as pytree
@@ -7,19 +8,20 @@ from torch.utils import _pytree as pytree
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch import host
 from translate.compiler.frontends.torch.host.checking import variables_read
-from translate.compiler.frontends.torch.host.statements import Launches
+from translate.compiler.frontends.torch.host.launches import launches_for
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
+from translate.compiler.frontends.torch.lowering.library import FASTER_IN_LIBRARY, library_call
+from translate.compiler.frontends.torch.lowering.loops import lower_loop
 from translate.compiler.frontends.torch.size_roles import Renamed, role_names
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Step, Trace
 from translate.compiler.frontends.torch.tracing.unused_results import Results, is_used_code, partial_gradients
-from translate.compiler.graph import graph, kernels
+from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.kernels.writer import RESERVED
-from translate.compiler.graph.plans import Plan
 from translate.compiler.graph.scheduler import schedule
 from translate.compiler.graph.sizes import HostSizes, Relearned
 from translate.compiler.graph.terms import Buffer
@@ -85,18 +87,31 @@ class _Lowering:
         args, options = pytree.tree_map(value, (step.args, step.options))
         results = [Result(self.symbols.shape(ref.shape), ref.dtype) if ref else None for ref in step.results]
         first = next(result for result in results if result)
-        out = Result(first.shape, first.dtype, results[1:])
+        out = Result(first.shape, first.dtype, results[1:], is_absent=results[0] is None)
         if step.name in ("view", "_unsafe_view"):
             self.symbols.align(args[0].shape, out.shape)
         if step.kind == "view" and step.results[0]:
             self.tensors.view(step.results[0].number, step.args[0].number, step.name, out, args[1:], options)
             return
-        lowered = LOWERINGS[step.name](g, out, *args, **options)
+        if self.job.library_calls and step.name in FASTER_IN_LIBRARY:
+            lowered = library_call(g, out, FASTER_IN_LIBRARY[step.name], *args, **options)
+        else:
+            lowered = LOWERINGS[step.name](g, out, *args, **options)
         nodes = lowered if isinstance(lowered, list | tuple) else [lowered]
         assign = self.tensors.write if step.kind == "write" else self.tensors.define
         for n, (ref, node) in enumerate(zip(step.results, nodes, strict=False)):
             if ref:
                 assign(ref.number, g.expand(g.cast(node, ref.dtype), out.shape) if n == 0 else node)
+
+    def _forward(self) -> None:
+        steps, done = self.trace.forward, 0
+        for loop in self.trace.loops:
+            self._steps(steps[done : loop.first.start], {})
+            (count,) = self.symbols.shape([loop.count])
+            body = functools.partial(self._steps, steps[loop.body.start : loop.body.stop], {})
+            lower_loop(self.g, self.tensors, loop, self.symbols.counters[loop.counter], count, body)
+            done = loop.body.stop
+        self._steps(steps[done:], {})
 
     def _steps(self, steps: list[Step], partial: dict[int, dict[Ref, Results]]) -> None:
         for n, step in enumerate(steps):
@@ -109,13 +124,10 @@ class _Lowering:
         """A new buffer for a tensor, and the tensor's latest value."""
         return Buffer(self.namer.fresh(wish), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
 
-    def _launches(self, plans: list[Plan]) -> Launches:
-        return [(plan, kernels.write(plan, self.g.sizes, self.g.context)) for plan in plans]
-
     def run(self, names: dict[Given, str]) -> host.Program:
         trace, sizes = self.trace, self.g.sizes
         inputs = {given: self._input(given.ref, name) for given, name in names.items()}
-        self._steps(trace.forward, {})
+        self._forward()
         checks = list(self.g.checks)  # the backward pass would only repeat them
         given_refs = [given.ref for given in inputs]
         results = dict.fromkeys(refs_in((trace.result, [store.value for store in trace.stores])))
@@ -163,6 +175,6 @@ class _Lowering:
             changed={given: new if new in written else olds[new] for given, new in changed.items()},
             incoming={ref: self.buffers[node] for ref, node in incoming.items()},
             gradients={given: buffer for given, (buffer, _) in gradients.items()},
-            forward=self._launches(forward),
-            backward=self._launches(backward),
+            forward=launches_for(forward, sizes, self.g.context),
+            backward=launches_for(backward, sizes, self.g.context),
         )

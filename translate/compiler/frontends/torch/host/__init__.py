@@ -19,6 +19,7 @@ from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import call, use
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Location
+from translate.core.facts import LibraryCall
 from translate.core.failure import Failure
 
 __all__ = ["RESERVED", "Program", "Variant", "check_function", "write"]
@@ -44,7 +45,9 @@ def write(job: Job, variants: Sequence[Variant]) -> Fused:
     rank = max(each.rank for each in variants)
     # A gradient may come in any layout, whatever is assumed of the arguments.
     is_packed_already = job.assumptions.is_contiguous and not job.backward
-    needs_copies = not is_packed_already or any(each.program.changed or each.packed_views for each in variants)
+    needs_copies = not is_packed_already or any(
+        each.program.changed or each.packed_views or each.library_plans for each in variants
+    )
     copies = f", {copy}, rank={rank}" if needs_copies else ""
     written = [
         _write_variant(job, each, Statements(job, each, names, copies), namer, suffix)
@@ -61,7 +64,8 @@ def write(job: Job, variants: Sequence[Variant]) -> Fused:
         text += [call(f"{checks} = ", [each.check for each in written], "", job.indent, ("[", "]")), "", ""]
     body = dispatch(job, checks, {each.check: each.branch for each in written}, parameters, namer)
     kernels = [*names.kernels(), *([copying.kernel(copy, rank, Location(str(job.file)))] if needs_copies else [])]
-    return Fused(kernels, "\n".join(text[:-2]), body)
+    left = dict.fromkeys(LibraryCall(plan.op, plan.line) for each in variants for plan in each.library_plans)
+    return Fused(kernels, "\n".join(text[:-2]), body, library_calls=tuple(left))
 
 
 def check_function(job: Job, variant: Variant) -> str:
@@ -145,8 +149,8 @@ def _names(buffers: Iterable[Buffer]) -> list[str]:
 
 def _saved(program: Program) -> list[Buffer]:
     """What the backward pass reads of the forward one."""
-    local = {*program.incoming.values(), *(each for _, launch in program.backward for each in launch.writes)}
-    saved = list(dict.fromkeys(each for _, launch in program.backward for each in launch.reads if each not in local))
+    local = {*program.incoming.values(), *(each for launch in program.backward for each in launch.writes)}
+    saved = list(dict.fromkeys(each for launch in program.backward for each in launch.reads if each not in local))
     if clash := next((given for given in program.changed if program.inputs[given] in saved), None):
         raise Failure("T103", f"`{clash.code}` changes in place, and the backward pass needs its old value")
     return saved

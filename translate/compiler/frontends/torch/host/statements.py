@@ -1,21 +1,19 @@
 """The statements that check what the kernels assume, allocate, and launch."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
+from translate.compiler.frontends.torch.host.launches import Launch, LaunchLines, library_plans
 from translate.compiler.frontends.torch.host.text import statement, targets, words
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Trace
-from translate.compiler.graph.plans import KernelCall, Plan
+from translate.compiler.graph.host_plans import LibraryPlan
 from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.graph.terms import Buffer
-from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.naming import Namer
-
-Launches = Sequence[tuple[Plan, KernelCall]]
 
 
 @dataclass
@@ -29,8 +27,8 @@ class Program:
     changed: dict[Given, Buffer]  # where the new values of inputs are, which may be where the old ones were
     incoming: dict[Ref, Buffer]  # the gradients of outputs
     gradients: dict[Given, Buffer]
-    forward: Launches
-    backward: Launches
+    forward: Sequence[Launch]
+    backward: Sequence[Launch]
 
 
 @dataclass
@@ -49,9 +47,14 @@ class Variant:
         return [ref for view in self.trace.views.values() for step in view.steps for ref in step.results if ref]
 
     @property
+    def library_plans(self) -> list[LibraryPlan]:
+        return library_plans([*self.program.forward, *self.program.backward])
+
+    @property
     def rank(self) -> int:
         """The highest of any tensor that may have to be packed."""
         buffers = (*self.program.inputs.values(), *self.program.incoming.values())
+        buffers += tuple(buffer for plan in self.library_plans for buffer in plan.written())
         return max(1, *(len(each.shape) for each in (*buffers, *self.packed_views)))
 
 
@@ -62,10 +65,11 @@ class Statements:
         """`copying` has the arguments that give `Gpu` its kernel."""
         self.program, self.sizes, self.names = variant.program, variant.sizes, names
         self.unit = job.indent
-        self.is_contiguous = job.assumptions.is_contiguous
+        self._job = job
         self.depth = 2 if job.backward else 1
         self._sources, self._copying = variant.symbols.sources, copying
         self._numbers = variant.symbols.numbers
+        self._counters = {each.name for each in variant.symbols.counters.values()}
 
     def opening(self, device: str) -> str:
         return f"gpu = {use('Gpu')}({device}{self._copying})"
@@ -79,32 +83,9 @@ class Statements:
     def shape(self, buffer: Buffer) -> str:
         return f"[{', '.join(map(self.sizes.text, buffer.shape))}]"
 
-    def launches(self, launches: Launches, kept: Sequence[Buffer], is_backward: bool) -> list[str]:
-        """Each buffer is allocated just before its first launch, and freed after its last unless it is `kept`."""
-        lines: list[str] = []
-        allocated: set[Buffer] = set()
-        for n, (plan, launch) in enumerate(launches):
-            lines.append("")
-            for buffer in launch.writes:
-                if buffer not in allocated and buffer not in self.program.inputs.values():
-                    allocated.add(buffer)
-                    lines += self.call(f"{buffer.name} = gpu.empty", [self.shape(buffer), self.dtype(buffer)])
-            if launch.tiles:
-                lines.append(f"{targets(launch.tiles)} = {launch.choice}")
-            name = self.names.add(plan, self._function(launch), is_backward)
-            lines += self.call(name, ["gpu.stream", f"({launch.blocks},)", *launch.arguments])
-            later = launches[n + 1 :]
-            needed = {*kept, *(buffer for _, other in later for buffer in (*other.reads, *other.writes))}
-            freed = dict.fromkeys(buffer.name for buffer in launch.reads if buffer in allocated - needed)
-            if freed and later:
-                lines.append(f"del {', '.join(freed)}")
-        return lines
-
-    def _function(self, launch: KernelCall) -> ir.Function:
-        """Where the user has asked for no strides, it takes them only for views that have gaps."""
-        packed = launch.packed if self.is_contiguous else ()
-        parameters = (replace(each, is_contiguous=each.name.id in packed) for each in launch.function.parameters)
-        return replace(launch.function, parameters=tuple(parameters))
+    def launches(self, launches: Sequence[Launch], kept: Sequence[Buffer], is_backward: bool) -> list[str]:
+        writer = LaunchLines(self._job, self.sizes, self.names, self.depth, is_backward)
+        return writer.lines(launches, set(self.program.inputs.values()), set(kept))
 
     def _size_names(self, given: Given, wanted: Collection[str]) -> list[str]:
         """For each axis of an input, the variable that it gives, or `_`."""
@@ -157,6 +138,8 @@ class Statements:
             lines += statement(before + use("expect_tensor"), arguments, self.unit, 1)
             bound.update(names)
         required += [*self.sizes.requirements, *self.sizes.limit()]
+        if self._counters & words([*required, *self.sizes.definitions.values()]):
+            raise NotImplementedError("a size depends on a loop's counter in a way that cannot be checked beforehand")
         derived = self._derived(words([*used_sizes, *required]))
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
         if derived:

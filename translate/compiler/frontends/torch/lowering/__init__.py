@@ -10,6 +10,7 @@ from translate.compiler.frontends.torch.lowering import (  # noqa: F401 (they fi
     conversions,
     convolutions,
     divisions,
+    library,
     lookups,
     pointwise,
     pooling,
@@ -76,6 +77,10 @@ class Tensors:
     def define(self, tensor: int, value: Node) -> None:
         self._g.tensors.add(value)
         self._cells[tensor] = _Cell(value)
+
+    def replace(self, tensor: int, value: Node) -> None:
+        """Gives a tensor that is no view another value, as a loop's round does."""
+        self._cells.setdefault(tensor, _Cell(value)).value = value
 
     def write(self, tensor: int, value: Node) -> None:
         self._g.tensors.add(value)

@@ -21,6 +21,7 @@ class Result:
     shape: Shape
     dtype: str
     others: Sequence["Result | None"] = ()
+    is_absent: bool = False  # the first was not asked for, and these are the shape and dtype of another
 
 
 def lowers(*names: str) -> Callable[[F], F]:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.torch.tracing import dtype_settings, libraries
+from translate.compiler.frontends.torch.tracing import dtype_settings, libraries, loop_effects
 from translate.compiler.frontends.torch.tracing.checks import Check, Code
 from translate.compiler.frontends.torch.tracing.numbers import symbols_in
 from translate.compiler.frontends.torch.tracing.settings import attribute_code, is_torch_function
@@ -63,6 +63,7 @@ def _with_numbers_settled(run: Run, tracer: Tracer, traced: Trace) -> Run:
 def _symbols_used(traced: Trace) -> set[Any]:
     values = [(step.args, step.options) for step in (*traced.forward, *traced.backward)]
     values += [traced.result, *(store.value for store in traced.stores)]
+    values += [loop.count for loop in traced.loops]
     return symbols_in(values).union(*(each.free_symbols for each in traced.conditions))
 
 
@@ -82,6 +83,8 @@ def _once(run: Run) -> tuple[Tracer, Trace]:
     sharing = Sharing(traced.inputs, traced.forward, tracer.tensor_calls.calls)
     traced.views, traced.packed = sharing.shared_views(results), tracer.tensor_calls.packed
     traced.needs_contiguous = tracer.tensor_calls.reads_strides or sharing.depends_on_copying(results)
+    for loop in traced.loops:
+        loop_effects.settle(loop, traced, sharing)
     traced.changed_from = sharing.gradients_of_changes()
     traced.checks = [
         *tracer.reads.settings.checks.values(),
@@ -193,7 +196,8 @@ def _outline(traced: Trace) -> str:
     def named(value: Any) -> Any:
         return pytree.tree_map_only(Ref, names.__getitem__, value)
 
-    lines = []
+    names |= {ref: f"all of {each.number}" for loop in traced.loops for each, ref in loop.stacked}
+    lines: list[Any] = [str(loop.count) for loop in traced.loops]
     for step in traced.forward:
         if step.results[0] in traced.packed:
             names[step.results[0]] = names[step.args[0]]

@@ -4,7 +4,7 @@ import dis
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 _PADDING = ("EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL")
@@ -68,6 +68,34 @@ def places(code: CodeType) -> dict[int, Place]:
             instructions.append(Instruction(each.opname, each.argval))
             prefix = None
     return found
+
+
+def running(frame: FrameType) -> Place:
+    known = places(frame.f_code)
+    return known[max(offset for offset in known if offset <= frame.f_lasti)]
+
+
+@functools.cache
+def lists_only_stacked(code: CodeType) -> set[str]:
+    """The variables that are given `[]`, and are only appended to and passed to `stack` or `cat`."""
+    made, others = set(), {*code.co_cellvars, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
+    for place in places(code).values():
+        kind, name = place[0].name, place[0].argument
+        if kind == "STORE_FAST" and place[-1] == Instruction("BUILD_LIST", 0):
+            made.add(name)
+        elif "FAST" in kind:
+            is_joined = place[-1].loads_attribute("stack") or place[-1].loads_attribute("cat")
+            is_joined &= place[-2] == Instruction("LOAD_GLOBAL", "torch") and _is_whole_argument(place)
+            if kind != "LOAD_FAST" or not (is_joined or place[1].loads_attribute("append")):
+                others.update(name if isinstance(name, tuple) else [name])
+    return made - others
+
+
+def _is_whole_argument(place: Place) -> bool:
+    """Whether the call follows, with at most a constant between."""
+    return place[2 if place[1].is_constant else 1].name in ("CALL", "KW_NAMES") or (
+        place[1].is_constant and place[3].name == "CALL_KW"
+    )
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:

@@ -85,8 +85,32 @@ def _one_hot(tensor: Tensor, num_classes: Any = -1) -> Tensor:
     return result
 
 
+def _selected(x: Tensor, index: Any) -> tuple[Tensor, Any]:
+    """Takes symbolic integers out of an index, where torch would fix their values."""
+    entries = list(index) if isinstance(index, tuple) else [index]
+    is_basic = all(each is None or each is ... or type(each) in (int, slice, torch.SymInt) for each in entries)
+    if not is_basic or not any(isinstance(each, torch.SymInt) for each in entries):
+        return x, index
+    for at in reversed(range(len(entries))):
+        if isinstance(entries[at], torch.SymInt):
+            is_from_end = any(each is ... for each in entries[:at])
+            count = sum(each is not None for each in (entries[at:] if is_from_end else entries[:at]))
+            x = x.select(-count if is_from_end else count, entries.pop(at))
+    return x, tuple(entries)
+
+
+def _get_item(x: Tensor, index: Any) -> Tensor:
+    return Tensor.__getitem__(*_selected(x, index))
+
+
+def _set_item(x: Tensor, index: Any, value: Any) -> None:
+    Tensor.__setitem__(*_selected(x, index), value)
+
+
 _PLAINER: dict[str, Callable[..., Any]] = {
     "scaled_dot_product_attention": attention,
+    "getitem": _get_item,
+    "setitem": _set_item,
     "max_pool1d": _max_pool1d,
     "chunk": _chunk,
     "interpolate": autocast.like("upsample_nearest2d", interpolate),
@@ -106,6 +130,7 @@ class Watcher(TorchFunctionMode):
     def __init__(self, file: Path) -> None:
         super().__init__()
         self.is_inside = False  # a function of torch is running
+        self.plainer = dict(_PLAINER)
         self._file = str(file)
         self._origins = [Origin()]  # one for each call so far
         self._marks = [0]  # for each of those, the number that autograd was to give its next node
@@ -135,6 +160,6 @@ class Watcher(TorchFunctionMode):
         self._marks.append(torch._C._autograd._get_sequence_nr())
         self.is_inside = True
         try:
-            return _PLAINER.get(name, func)(*args, **kwargs or {})
+            return self.plainer.get(name, func)(*args, **kwargs or {})
         finally:
             self.is_inside = False

@@ -36,6 +36,8 @@ class Reads:
         self._module, self._entry, self._watcher = module, entry, watcher
         self._cursor = Cursor()
         self._attributes = Attributes(self.settings, self._cursor, self.library)
+        self.builtins = self._attributes.builtins  # what stands in for each, by its name
+        self.busy = self._cursor.busy
         self._undo = contextlib.ExitStack()
         self._entry_frame: FrameType | None = None
         self._imported: Any = None

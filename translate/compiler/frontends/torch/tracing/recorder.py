@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode_temporarily
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch.lowering import LOWERINGS
@@ -21,17 +21,19 @@ from translate.compiler.ir import dtypes
 _IGNORED = ("device", "layout", "pin_memory", "memory_format", "dtype", "requires_grad", "non_blocking")
 _GIVES_NUMBER = ("_local_scalar_dense", "item", "equal", "is_nonzero", "allclose")
 _READS_VALUES = (*_GIVES_NUMBER, "nonzero", "masked_select")
+_OR_LIBRARY = "; --library-calls leaves it to torch"
 _MAKES_COMPLEX = ("view_as_complex", "complex", "polar")
 _DTYPES = (*dtypes.FLOATS, *dtypes.SIGNED, "uint8", "bool")
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, origin: Callable[[], Origin], numbers: Numbers) -> None:
+    def __init__(self, origin: Callable[[], Origin], numbers: Numbers, library_calls: bool) -> None:
         super().__init__()
         self.steps: list[Step] = []
         self.constants = Constants()
         self._pairs: dict[int, torch.Tensor] = {}  # the parts of each complex tensor, by its id
         self._origin, self._numbers = origin, numbers
+        self._may_call_library = library_calls
         self._depth = 0  # of decompositions and other stand-ins
         self._refs: dict[int, Ref] = {}
         self._alive: list[torch.Tensor] = []  # so that no id is used twice
@@ -77,9 +79,36 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if func.overloadpacket.__name__ in _GIVES_NUMBER and self.constants.has_all((args, kwargs)):
             return self.constants.result(func, args, kwargs)
-        result = self._dispatch(func, args, dict(kwargs))
+        start = len(self.steps)
+        try:
+            result = self._dispatch(func, args, dict(kwargs))
+        except Unsupported as error:
+            if error.code != "T102" or self._depth or not self._suits_library(func, args, kwargs):
+                raise
+            if not self._may_call_library:
+                raise Unsupported(error.message.removesuffix(_OR_LIBRARY) + _OR_LIBRARY, "T102") from None
+            del self.steps[start:]
+            result = self.record("library", [str(func), *args], kwargs, lambda: func(*args, **kwargs))
         self.constants.follow(func, args, kwargs, result)
         return result
+
+    def _suits_library(self, func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        """Whether it only makes new tensors, which its arguments alone decide."""
+        has_aliases = any(each.alias_info for each in (*func._schema.arguments, *func._schema.returns))
+        is_complex = any(id(each) in self._pairs for each in pytree.tree_leaves((args, kwargs)))
+        if has_aliases or is_complex or torch.Tag.nondeterministic_seeded in func.tags:
+            return False
+        results = pytree.tree_leaves(func(*args, **kwargs))
+        return all(
+            each is None or str(getattr(each, "dtype", "")).removeprefix("torch.") in _DTYPES for each in results
+        )
+
+    def like(self, shape: Sequence[Any], other: torch.Tensor) -> torch.Tensor:
+        """A tensor that no op makes."""
+        with torch._C.DisableTorchFunction(), _pop_mode_temporarily():
+            tensor = other.new_empty(shape)
+        self.new(tensor)
+        return tensor
 
     def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name, schema = func.overloadpacket.__name__, func._schema

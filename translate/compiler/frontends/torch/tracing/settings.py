@@ -79,7 +79,7 @@ def _has_stable_summary(value: Any) -> bool:
     return not (inspect.isroutine(value) or isinstance(value, (ModuleType, *SYMBOLIC)))
 
 
-def _contents(container: Any) -> Any:
+def contents(container: Any) -> Any:
     if isinstance(container, np.ndarray | bytearray):
         return container.tobytes() if isinstance(container, np.ndarray) else bytes(container)
     if isinstance(container, collections.OrderedDict):  # which keeps an order of its own
@@ -97,7 +97,7 @@ class Container:
     line: int = 0  # that changed it
 
     def has_changed(self) -> bool:
-        now = _contents(self.value)
+        now = contents(self.value)
         if isinstance(now, bytes):
             return now != self.before
         if isinstance(now, dict):
@@ -181,7 +181,7 @@ class Settings:
             return
         self._objects[id(value)] = path, value
         if isinstance(value, _MUTABLE):
-            self.containers[id(value)] = Container(path, value, _contents(value))
+            self.containers[id(value)] = Container(path, value, contents(value))
         if type(value) in (SimpleNamespace, FunctionType):
             self.name(f"vars({path})", vars(value))  # so that a store into it shows
         if isinstance(value, torch.nn.Module):

@@ -78,6 +78,20 @@ class SharedView:
 
 
 @dataclass
+class Loop:
+    """A loop of which two rounds were traced. The second stands for all."""
+
+    counter: Any  # a symbol of sympy, which counts the rounds from 0
+    count: Any
+    first: range  # the places of each round's ops among the forward steps
+    body: range
+    carried: list[tuple[Ref, Ref, Ref]] = field(default_factory=list)  # before the loop, before a round, and after it
+    stacked: list[tuple[Ref, Ref]] = field(default_factory=list)  # what a round adds to a list, and all of those
+    written: list[Ref] = field(default_factory=list)  # the tensors from outside that it changes in place
+    kept: list[Ref] = field(default_factory=list)  # those of the last round that are read afterwards
+
+
+@dataclass
 class Trace:
     inputs: list[Given]
     forward: list[Step]
@@ -87,6 +101,7 @@ class Trace:
     parameters: list[str] = field(default_factory=list)  # the entry's
     checks: list[Check] = field(default_factory=list)  # of all else that it read
     numbers: list[Number] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     views: dict[Ref, SharedView] = field(default_factory=dict)
     packed: set[Ref] = field(default_factory=set)  # the results of `contiguous`, where that made no copy

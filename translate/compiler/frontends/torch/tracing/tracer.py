@@ -19,9 +19,10 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic
 from torch.utils import _pytree as pytree
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.torch.tracing import functions, stores, tensor_calls
+from translate.compiler.frontends.torch.tracing import functions, recurrent, stores, tensor_calls
 from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors
+from translate.compiler.frontends.torch.tracing.loops import Loops, NoLoop
 from translate.compiler.frontends.torch.tracing.numbers import Numbers
 from translate.compiler.frontends.torch.tracing.reads import Reads
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
@@ -49,6 +50,8 @@ class Run:
     contradicted: int | None = None  # see `TensorCalls`
     plain_numbers: frozenset[str] | None = None  # see `Numbers`
     counters: frozenset[str] = frozenset()
+    keeps_loops: bool = False
+    library_calls: bool = False
 
 
 class Tracer:
@@ -59,13 +62,17 @@ class Tracer:
         self.env = SizeEnv(self.watcher)
         self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
         self.numbers = Numbers(self.env, run.plain_numbers, run.counters)
-        self.recorder = Recorder(self.watcher.origin, self.numbers)
+        self.recorder = Recorder(self.watcher.origin, self.numbers, run.library_calls)
         self.inputs: list[tuple[Given, torch.Tensor]] = []
         self.asked: list[Any] = []  # what the user's own code tested of the sizes
         code = inspect.unwrap(self.function).__code__
         settings = Settings(module, code, self.recorder.knows, self.numbers)
         self.reads = Reads(module, code, settings, self.watcher)
         self.tensor_calls = TensorCalls(self.recorder, self.numbers, settings.refuse, run.contradicted)
+        self.loops = Loops(self.env, self.recorder, settings, self.reads.busy)
+        if run.keeps_loops:
+            self.reads.builtins["range"] = self.loops.range
+            self.watcher.plainer |= {"stack": self.loops.joining(torch.stack), "cat": self.loops.joining(torch.cat)}
         self.run = run
 
     def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
@@ -136,7 +143,13 @@ class Tracer:
         def symbolic_root(number: Any) -> Any:
             return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else root(number)
 
+        def over_time(layer: torch.nn.Module, input: Any, hx: Any = None) -> Any:
+            return recurrent.forward(layer, input, hx, self.reads.builtins.get("range", range))
+
         with (
+            patched(torch.nn.RNN, "forward", over_time),
+            patched(torch.nn.LSTM, "forward", over_time),
+            patched(torch.nn.GRU, "forward", over_time),
             patched(torch.SymBool, "__bool__", tested),
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(FakeTensor, "device", tensor_calls.device_property()),
@@ -186,12 +199,14 @@ class Tracer:
             with run.call.surroundings(), self.running(), self.watcher, self.tensor_calls, self.reads.watching():
                 result = self.function(*bound.args, **bound.kwargs)
             self._check_effects()
+            if self.loops.begun > len(self.loops.found):
+                raise NoLoop
             made = stores.stores(settings, containers, owners)
             result, values = pytree.tree_map(
                 self._named, (result, [each.value for each in made]), is_leaf=self._is_outer
             )
             traced = Trace([given for given, _ in self.inputs], self.recorder.steps, self._refs(result), [], self.env)
-            traced.parameters = list(bound.arguments)
+            traced.parameters, traced.loops = list(bound.arguments), self.loops.found
             traced.stores = [replace(store, value=self._refs(each)) for store, each in zip(made, values, strict=True)]
             if run.with_gradients and run.is_grad_enabled:
                 self.differentiate((result, values), traced)

@@ -5,13 +5,18 @@ import functools
 import inspect
 import keyword
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    FakeTensor,
+    FakeTensorMode,
+    unset_fake_temporarily,
+)
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -68,7 +73,13 @@ def _find(
     calls: list[Call] = []
     values = contextlib.nullcontext() if is_real else FakeTensorMode(allow_non_fake_inputs=True)
     try:
-        with _watching(module, entry, calls, is_real, runs), _on_cpu(), autocast.as_on_gpu(), values:
+        with (
+            _watching(module, entry, calls, is_real, runs),
+            _on_cpu(),
+            autocast.as_on_gpu(),
+            quick_recurrence(),
+            values,
+        ):
             for expression in examples or [default_example(module, entry)]:
                 torch.manual_seed(zlib.crc32(expression.encode()))
                 before = len(calls)
@@ -121,7 +132,12 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
     function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
 
     def constructing(model: Any, *args: Any, **kwargs: Any) -> None:
-        construct(model, *args, **kwargs)  # type: ignore[misc]
+        assert construct
+        try:
+            construct(model, *args, **kwargs)
+        except DataDependentOutputException:  # it needs values, though the example's large inputs need none
+            with unset_fake_temporarily():
+                construct(model, *args, **kwargs)
         built[id(model)] = (args, kwargs), Snapshot(model)
 
     @functools.wraps(function)
@@ -153,6 +169,27 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
         yield
 
 
+@contextlib.contextmanager
+def quick_recurrence() -> Iterator[None]:
+    """On tensors with no values, one step of a recurrent layer shows the shapes of all."""
+
+    def shortened(run: Callable[..., Any]) -> Callable[..., Any]:
+        def first_step(x: torch.Tensor, *rest: Any) -> Any:
+            is_packed = not isinstance(rest[2], bool)  # there `has_biases` comes one place later
+            if is_packed or not (x.is_meta or isinstance(x, FakeTensor)):
+                return run(x, *rest)
+            axis = int(rest[-1])  # `batch_first`
+            output, *states = run(x.narrow(axis, 0, 1), *rest)
+            return output.repeat_interleave(x.shape[axis], axis), *states
+
+        return first_step
+
+    with contextlib.ExitStack() as undo:
+        for name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+            undo.enter_context(patched(torch._VF, name, shortened(getattr(torch._VF, name))))
+        yield
+
+
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone()
 
@@ -177,26 +214,34 @@ class Slot:
     path: str  # as `state_dict` spells it
     table: dict[str, Any]
     key: str
+    code: str  # how a method of the model names it
 
     @property
     def tensor(self) -> torch.Tensor:
         return self.table[self.key]
 
-    @property
-    def code(self) -> str:
-        text = "self"
-        for name in self.path.split("."):
-            is_plain = name.isidentifier() and not keyword.iskeyword(name)
-            text = f"{text}.{name}" if is_plain else f"getattr({text}, {name!r})"
-        return text
-
 
 def state_of(model: torch.nn.Module | None) -> list[Slot]:
     """Parameters, buffers and tensors that are plain attributes."""
     return [
-        Slot(f"{prefix}.{key}".lstrip("."), table, key)
+        Slot(f"{prefix}.{key}".lstrip("."), table, key, _member(_code_of(model, prefix), part, key))
         for prefix, part in (model.named_modules() if model is not None else ())
         for table in (part._parameters, part._buffers, vars(part))
         for key, value in table.items()
         if isinstance(value, torch.Tensor)
     ]
+
+
+def _code_of(model: Any, path: str) -> str:
+    code = "self"
+    for name in path.split(".") if path else ():
+        code, model = _member(code, model, name), model._modules[name]
+    return code
+
+
+def _member(code: str, owner: torch.nn.Module, name: str) -> str:
+    if name.isidentifier() and not keyword.iskeyword(name):
+        return f"{code}.{name}"
+    is_list = type(owner) in (torch.nn.Sequential, torch.nn.ModuleList) and name.isdigit()
+    is_numbered = is_list and list(owner._modules)[int(name) :][:1] == [name]
+    return f"{code}[{name}]" if is_numbered else f"getattr({code}, {name!r})"

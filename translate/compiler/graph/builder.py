@@ -36,6 +36,7 @@ class Builder:
     context: Context = field(default_factory=Context)
     origin: Origin = field(default_factory=Origin)
     softmaxes: dict[Node, tuple[Node, bool]] = field(default_factory=dict)  # over last axes: the scores, and if safe
+    joined: dict[tuple[Any, ...], Node] = field(default_factory=dict)  # each `cat`, by its axis and parts
     seeds: list[graph.Input] = field(default_factory=list)
     checks: dict[graph.Check, None] = field(default_factory=dict)
     tensors: set[Node] = field(default_factory=set)  # those that torch itself has in memory
@@ -54,9 +55,9 @@ class Builder:
     @contextmanager
     def apart(self) -> Iterator[int]:
         """For a loop's body, whose nodes nothing later may share. Theirs are the serials above this one."""
-        outer = dict(self._known)
+        outer = dict(self._known), dict(self.joined)
         yield graph.next_serial()
-        self._known = outer
+        self._known, self.joined = outer
 
     def fill(self, shape: Shape, value: Number, dtype: str) -> Node:
         value = value.literal if isinstance(value, Size) and value.literal is not None else value

@@ -1,6 +1,7 @@
 """Has kernels write an input's new value where its old one lies, wherever nothing needs the old one afterwards."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from translate.compiler.graph.plans import LoopPlan, Plan, Store
 from translate.compiler.graph.terms import Buffer, values_in
@@ -25,7 +26,7 @@ def in_place(plans: Sequence[Plan], changes: Mapping[Buffer, Buffer], kept: Coll
         if is_needed or len(stores) != 1 or not _reads_only_what_it_writes(plan, old, stores[0]):
             continue
         if _copied(stores[0]) is old:
-            plan.stores = [store for store in plan.stores if store.buffer is not new]
+            plans[at] = plan = replace(plan, stores=[store for store in plan.stores if store.buffer is not new])
         if not plan.stores:
             del plans[at]
         _rename(plans, new, old)
@@ -56,10 +57,11 @@ def _is_free(old: Buffer, new: Buffer, later: Sequence[Plan]) -> bool:
 
 def _reads_only_what_it_writes(plan: Plan, old: Buffer, store: Store) -> bool:
     """Then one block reads and writes each element. Indices from a tensor may name an element twice."""
-    offsets = {load.data[1] for load in plan.loads() if load.data[0] is old}
+    offsets = {load.data[1] for load in plan.loads if load.data[0] is old}
     return not offsets or (offsets == {store.offset} and not values_in(store.offset))
 
 
 def _rename(plans: Sequence[Plan], old: Buffer, new: Buffer) -> None:
     for plan in plans:
-        plan.rename(old, new)
+        if old in plan.read() or old in plan.written():
+            plan.rename(old, new)

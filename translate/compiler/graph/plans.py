@@ -1,5 +1,6 @@
 """What the scheduler asks of a kernel, and what the host code has to know of the kernel that was written."""
 
+import functools
 from dataclasses import dataclass, field, replace
 
 from translate.compiler.graph.graph import Node
@@ -41,6 +42,7 @@ class Plan:
         """What is multiplied or reduced."""
         return []
 
+    @functools.cached_property
     def loads(self) -> list[Term]:
         in_offsets = (term for store in self.stores for term in values_in(store.offset))
         terms = reachable([*self._roots(), *(store.value for store in self.stores), *in_offsets])
@@ -50,14 +52,14 @@ class Plan:
         return self.operands()
 
     def read(self) -> list[Buffer]:
-        return list(dict.fromkeys(load.data[0] for load in self.loads()))
+        return list(dict.fromkeys(load.data[0] for load in self.loads))
 
     def written(self) -> list[Buffer]:
         return list(dict.fromkeys(store.buffer for store in self.stores if not store.buffer.assertion))
 
     def rename(self, old: Buffer, new: Buffer, start: Size = ZERO) -> None:
         """Has it read and write another buffer, from this offset on."""
-        for load in self.loads():
+        for load in self.loads:
             load.data = (new, load.data[1] + start) if load.data[0] is old else load.data
         self.stores = [
             replace(each, buffer=new, offset=each.offset + start) if each.buffer is old else each

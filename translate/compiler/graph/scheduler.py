@@ -28,6 +28,7 @@ from translate.compiler.ir.schedule import AUTO, Choice
 T = TypeVar("T")
 Results = dict[Buffer, Node]
 _WORTH_TURNING = 256  # rows of the other operand, for which one is worth copying to have its inner axis contiguous
+_MOST_SUMMED = 2
 
 FUSE = Choice("fuse", (True, False), default=True)  # whether an anchor's kernel takes in what follows it
 PACK = Choice("pack", (AUTO, False, True), default=AUTO)  # whether a product's operand is copied first
@@ -105,6 +106,7 @@ class _Scheduler:
         for at, node in enumerate(order):
             if isinstance(node, graph.Anchor) and node not in self.stored and node not in done:
                 self._cut_long_chain(node)
+                self._cut_long_sum(node, order[at + 1 :])
                 done |= self._anchor(node, order[at + 1 :])
         copies |= {buffer: node for node, buffer in self._results.items() if self.stored.get(node) is not buffer}
         for shape in dict.fromkeys(node.shape for node in copies.values()):
@@ -142,10 +144,32 @@ class _Scheduler:
             may_be_long = isinstance(node, graph.Map) and length > min(map(int, LONGEST_REPEATED.values))
             is_repeated = may_be_long and any(user.serial > anchor.serial for user in self._users.get(node, ()))
             if is_repeated and length > self._choose(LONGEST_REPEATED, anchor):
-                buffer = self._buffer(node)
-                self._copy({buffer: node})
-                self.stored[node] = buffer
+                self._store(node)
                 return
+
+    def _cut_long_sum(self, anchor: Node, later: Sequence[Node]) -> None:
+        """Stores a residual stream once it adds up several layers' results. Else each layer would read them all."""
+        following = next((node for node in later if isinstance(node, graph.Product)), None)
+        nodes = graph.ancestors(anchor.args[:2], self.stored.__contains__) if following else []
+        read: dict[Node, set[Node]] = {}
+        for node in nodes:
+            read[node] = {node} if node in self.stored else set().union(*(read[arg] for arg in node.args))
+        for node in reversed(nodes):
+            if not isinstance(node, graph.Map) or node in self.stored:
+                continue
+            size = product(node.shape).hint
+            layers = [
+                each for each in read[node] if product(each.shape).hint >= size and not isinstance(each, graph.Input)
+            ]
+            is_carried_on = following and any(user.serial > following.serial for user in self._users.get(node, ()))
+            if is_carried_on and len(layers) > _MOST_SUMMED:
+                self._store(node)
+                return
+
+    def _store(self, node: Node) -> None:
+        buffer = self._buffer(node)
+        self._copy({buffer: node})
+        self.stored[node] = buffer
 
     def _anchor(self, node: Node, later: Sequence[Node]) -> set[Node]:
         """Plans the anchor's kernel, and returns the nodes that it took in."""
@@ -176,9 +200,7 @@ class _Scheduler:
         for arg in node.args:
             whole = arg.args[0] if isinstance(arg, View) and arg.kind == "reshape" else arg
             if whole not in self.stored:
-                buffer = self._buffer(whole)
-                self._copy({buffer: whole})
-                self.stored[whole] = buffer
+                self._store(whole)
             inputs.append(Operand(self.stored[whole], arg.shape))
         results = [each and self._own_buffer(each) for each in node.outcomes]
         fields: dict[str, Any] = {"op": node.op, "line": node.origin.line, "arguments": node.arguments(inputs)}

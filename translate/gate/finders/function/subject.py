@@ -37,6 +37,14 @@ class _Uninitialised(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+class _BlankWeights(TorchFunctionMode):
+    """Layers make their weights with `torch.empty`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_empty = getattr(func, "__name__", "") == "empty"
+        return func(*args, **(kwargs or {}) | ({"device": "meta"} if is_empty else {}))
+
+
 def _is_learned(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()
 
@@ -171,7 +179,7 @@ class Subject:
             raise Failure("load", describe(error), line_in(error, file.path)) from None
 
     def find_calls(self, examples: tuple[str, ...]) -> None:
-        self.calls, failure = calls.find(self.module, self.entry, examples)
+        self.calls, failure = calls.find(self.module, self.entry, examples, runs=bool(examples))
         needs_values = failure and examples and (not self.calls or failure.raised.startswith("DataDependent"))
         if needs_values or not all(call.is_as_built for call in self.calls):
             self.calls, failure = calls.find(self.module, self.entry, examples, is_real=True)
@@ -320,8 +328,7 @@ class Subject:
         key = sizing, repr(changes)
         if has_values and key in self._narrowed:
             return self._narrowed[key]
-        with contextlib.nullcontext() if has_values else _Uninitialised():
-            model = self._model(call, made_with, changes)
+        model = (self._model if has_values else self._blank_model)(call, made_with, changes)
         shapes, state = dict(sizing.state), []
         for slot, like in zip(calls.state_of(model), calls.state_of(call.model), strict=True):
             made = slot.tensor.detach() if has_values else slot.tensor.detach().to("meta")
@@ -331,6 +338,14 @@ class Subject:
         if shapes and has_values:  # its constructor has to fill the wide weights, which is slow
             self._narrowed[key] = model, state
         return model, state
+
+    def _blank_model(self, call: calls.Call, made_with: calls.Arguments, changes: dict[str, Scalar]) -> torch.nn.Module:
+        try:
+            with _Uninitialised():
+                return self._model(call, made_with, changes)
+        except (RuntimeError, NotImplementedError):  # its constructor may read the values of small tensors
+            with torch.device("cpu"), _BlankWeights():
+                return self._model(call, made_with, changes)
 
     def _model(self, call: calls.Call, made_with: calls.Arguments, changes: dict[str, Scalar]) -> torch.nn.Module:
         assert call.model is not None
@@ -379,7 +394,7 @@ class Subject:
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
             return torch.empty(shape, dtype=like.dtype, device="meta")
 
-        with torch.device("meta"):
+        with torch.device("meta"), calls.quick_recurrence():
             instance = self.instance(
                 sizing, make, lambda name, made: make(name, tuple(made.shape), made), has_values=False
             )

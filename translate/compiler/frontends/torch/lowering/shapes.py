@@ -116,7 +116,12 @@ def _flip(g: Builder, out: Result, x: Node, axes: list[int]) -> Node:
 def _cat(g: Builder, out: Result, parts: list[Node], axis: int = 0) -> Node:
     axis %= len(out.shape)
     parts = [g.cast(part, out.dtype) for part in parts if ZERO not in part.shape]
-    return parts[0] if len(parts) == 1 else g.make(graph.Concat, out.shape, out.dtype, *parts, axis=axis)
+    if len(parts) == 1:
+        return parts[0]
+    # A list that grows layer by layer is joined from its last form, so that one kernel serves every layer.
+    earlier = g.joined.get((axis, *parts[:-1]))
+    args = [g.keep(earlier), parts[-1]] if earlier else parts
+    return g.joined.setdefault((axis, *parts), g.make(graph.Concat, out.shape, out.dtype, *args, axis=axis))
 
 
 @lowers("constant_pad_nd")

@@ -3,6 +3,7 @@
 If the second round repeats the first one's ops, and leaves Python in the same state, so does every later round.
 """
 
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -79,7 +80,7 @@ class Loops:
         settings = self._settings
         variables = {name: each for name, each in frame.f_locals.items() if not any(each is own for own in lists)}
         attributes = {key: getattr(each.owner, each.name) for key, each in settings.stored_attributes.items()}
-        containers = {key: contents(each.value) for key, each in settings.containers.items()}
+        containers = {key: contents(each.value) for key, each in settings.containers.items() if each.has_changed()}
         return pytree.tree_flatten([variables, attributes, containers], lambda each: bool(settings.path_of(each)))
 
     def _match(self, loop: Loop, first: list[Step], second: list[Step]) -> dict[Ref, Ref]:
@@ -97,7 +98,7 @@ class Loops:
                     raise NoLoop
             elif not self._is_same(earlier, later, repeats):
                 raise NoLoop
-        if any(self._type(a) != self._type(b) for a, b in (*repeats.items(), *initial.items())):
+        if not all(_is_alike(a, b) for a, b in (*repeats.items(), *initial.items())):
             raise NoLoop
         loop.carried = [(before, inside, repeats[inside]) for inside, before in initial.items()]
         return repeats
@@ -128,9 +129,6 @@ class Loops:
     def _text(self, value: Any) -> str:
         return repr(self._env.replace(value.node.expr) if isinstance(value, SYMBOLIC) else value)
 
-    def _type(self, ref: Ref) -> tuple[str, ...]:
-        return ref.dtype, *map(self._text, ref.shape)
-
     def _stack(self, loop: Loop, filled: list[Any], repeats: dict[Ref, Ref]) -> None:
         if len(filled) != 2 or not all(isinstance(each, torch.Tensor) for each in filled):
             raise NoLoop
@@ -157,6 +155,11 @@ class Loops:
             return stacked.movedim(0, dim).clone(memory_format=torch.contiguous_format).flatten(dim, dim + 1)
 
         return join
+
+
+def _is_alike(a: Ref, b: Ref) -> bool:
+    """Sizes that are equal in the example are then required to be."""
+    return (a.dtype, len(a.shape)) == (b.dtype, len(b.shape)) and all(map(operator.eq, a.shape, b.shape))
 
 
 def _pairs(first: tuple[list[Any], Any], second: tuple[list[Any], Any]) -> Iterator[tuple[Any, Any]]:

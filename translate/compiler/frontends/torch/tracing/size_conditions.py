@@ -36,6 +36,9 @@ class SizeEnv(ShapeEnv):
         is_ordering = isinstance(orig_expr, Relational) and orig_expr.rel_op not in ("==", "!=")
         if is_ordering and hint is not None and self._watcher.is_inside and self._is_choosing_strides():
             return sympy.true if hint else sympy.false
+        # The answer would not be required anyway, and proving it can take sympy seconds.
+        if isinstance(hint, bool) and self._watcher.is_inside and _is_about_layout(orig_expr if hint else ~orig_expr):
+            return sympy.true if hint else sympy.false
         return super().evaluate_expr(orig_expr, hint, *args, **kwargs)
 
     def _get_user_frame(self) -> None:

@@ -44,7 +44,7 @@ class SettingFacts:
 @dataclass(frozen=True)
 class FreeSize:
     tensor: str  # the first that has it, as the entry's body names that
-    axis: int
+    axis: int  # -1 for a factor of one
     in_example: int
 
 

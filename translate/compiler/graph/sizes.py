@@ -170,6 +170,15 @@ class HostSizes:
         self._parted.append(variable)
         raise self._relearned(condition)
 
+    def take_apart(self, variable: Variable, divisor: Size) -> Variable:
+        """Before anything is built with it. Returns the quotient."""
+        text = f"{variable.name} // {divisor.operand}"
+        quotient = self.derived(text, variable.hint // divisor.hint, f"{self.word(Size.of(variable))}_part")
+        self._meanings[variable] = divisor * quotient
+        self._parted.append(variable)
+        self._relearned(f"{variable.name} % {divisor.operand} == 0")
+        return self._variables[text]
+
     def fixed(self, size: Size | int) -> int:
         """The size's value in the example, which every call is then required to have."""
         size = Size.of(size)

@@ -19,6 +19,9 @@ def state_shapes(trace: Trace) -> StateShapes:
         for axis, size in enumerate(shape):
             if size.is_Symbol and size not in free:
                 free[size] = FreeSize(given.code, axis, given.ref.shape[axis].node.hint)
+    for given, shape in shapes.items():  # a factor that a reshape took out of a size is on no axis by itself
+        factors = sorted({each for size in shape for each in size.free_symbols} - free.keys(), key=str)
+        free |= {each: FreeSize(given.code, -1, trace.env.hints[each]) for each in factors if each in trace.env.hints}
     of_state = {given.code for given in shapes if given.is_state}
     tied = _solved(trace, [symbol for symbol, size in free.items() if size.tensor in of_state])
     formulas = {

@@ -82,6 +82,26 @@ class Symbols:
                     self._hints[symbol] = size.node.hint
                     self.sources[given, axis] = self._variables[symbol].name
                     self._paths[symbol] = f"{given.code}.shape[{axis}]"
+        while self._define_factor(trace):
+            pass
+
+    def _define_factor(self, trace: Trace) -> bool:
+        """Gives a variable to one more of the factors that reshapes have taken out of the inputs' sizes."""
+        for given in trace.inputs:
+            for axis, size in enumerate(given.ref.shape):
+                expression = self._expression(size)
+                unknown = expression.free_symbols - self._variables.keys()
+                factor = next(iter(unknown), None)
+                if len(unknown) != 1 or factor not in sympy.Mul.make_args(expression):
+                    continue
+                rest = expression / factor
+                whole = self._sizes.given(_name_wishes(given, axis), size.node.hint)
+                self.sources[given, axis] = whole.name
+                self._variables[factor] = self._sizes.take_apart(whole, self._size(rest))
+                self._hints[factor] = self._variables[factor].hint
+                self._paths[factor] = f"({given.code}.shape[{axis}] // ({self._printed(rest, self._paths)}))"
+                return True
+        return False
 
     def _expression(self, number: Any) -> Any:
         return self._env.replace(number.node.expr) if hasattr(number, "node") else sympy.sympify(number)

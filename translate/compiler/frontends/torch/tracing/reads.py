@@ -24,6 +24,8 @@ from translate.compiler.frontends.torch.tracing.settings import Settings
 from translate.compiler.ir.host_code import use
 from translate.workers.calls import patched
 
+_TYPE = Instruction("LOAD_GLOBAL", "type")
+
 
 class Reads:
     def __init__(self, module: ModuleType, entry: CodeType, settings: Settings, watcher: Watcher) -> None:
@@ -62,6 +64,10 @@ class Reads:
             for path, value in self.settings.known():
                 if type(value) is SimpleNamespace:
                     self.settings.read(f"vars({path})", vars(value))
+
+    def is_by_call(self, frame: FrameType) -> bool:
+        """Whether the frame runs the call's own code, and not torch's or the tracer's."""
+        return not self._cursor.is_busy and self.settings.owner_of_frame(frame) is not Owner.LIBRARY
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         if self._cursor.is_busy:
@@ -151,7 +157,7 @@ class Reads:
     def _instruction(self, frame: FrameType, place: Place) -> Any:
         """Notes what it is about to read or store. Returns the value that it gives, if that is known."""
         kind, name = place[0].name, place[0].argument
-        self.settings.numbers.are_inspected |= _may_inspect_number(frame, place)
+        self.settings.numbers.are_inspected |= _may_ask_class_of_number(place, self._cursor.top)
         if "LOAD_FAST" in kind and kind != "LOAD_FAST_AND_CLEAR":
             names = name if isinstance(name, tuple) else (name,)  # Python 3.13 joins two instructions
             return [self._local(frame, each, place if each is names[-1] else Place()) for each in names][-1]
@@ -250,17 +256,25 @@ class Reads:
             self.settings.name(libraries.module_code(self._imported.__name__), self._imported)
 
 
-def _may_inspect_number(frame: FrameType, place: Place) -> bool:
-    """Whether it is about to ask for the class or the text of something that may be a number."""
-    if place[0].name == "LOAD_GLOBAL" and place[0].argument in ("type", "str", "repr", "format"):
-        if place[1].name == "LOAD_FAST" and place[2] == Instruction("CALL", 1):
-            return isinstance(frame.f_locals.get(place[1].argument), SYMBOLIC)
-        return place[1].name not in ("CALL", "BUILD_TUPLE")  # there it is an argument of `isinstance`
-    return place[0].name.startswith(("FORMAT_", "MATCH_CLASS")) or place[0].loads_attribute("format")
+def _may_ask_class_of_number(place: Place, top: Any) -> bool:
+    """`top` is the latest value. It is the argument where a call of `type` is given a variable or an attribute."""
+    if place[0] == _TYPE:
+        return place[1].name not in ("CALL", "BUILD_TUPLE") and place[_past_name(place, 1)] != Instruction("CALL", 1)
+    if place[0] == Instruction("CALL", 1) and place[_past_name(place, -1)] == _TYPE:
+        return top is UNKNOWN or isinstance(top, SYMBOLIC)
+    return place[0].name == "MATCH_CLASS"
+
+
+def _past_name(place: Place, direction: int) -> int:
+    """The distance of the nearest instruction that loads no variable or attribute."""
+    distance = direction
+    while place[distance].name in ("LOAD_FAST", "LOAD_DEREF", "LOAD_ATTR"):
+        distance += direction
+    return distance
 
 
 def _is_asked_for_class(place: Place) -> bool:
     """A class's own attribute, as in `type(self).scale`, is checked by itself."""
-    if place[-1] == Instruction("LOAD_GLOBAL", "type"):
+    if place[-1] == _TYPE:
         return place[2].name not in bytecode.ATTRIBUTE_LOADS or place[2].argument.startswith("__")
     return place[-1] == Instruction("LOAD_GLOBAL", "isinstance") or place[2].loads_attribute("__name__")

@@ -9,7 +9,9 @@ from typing import Any
 import sympy
 import torch
 from sympy.core.relational import Relational
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch._dynamo.source import ConstantSource
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils._sympy.functions import FloorDiv
 
 from translate.compiler.frontends.torch.tracing.functions import Watcher
 
@@ -31,6 +33,36 @@ class SizeEnv(ShapeEnv):
     def __init__(self, watcher: Watcher) -> None:
         super().__init__(duck_shape=False, specialize_zero_one=False)
         self._watcher = watcher
+        self.hints: dict[sympy.Symbol, int] = {}  # of the sizes' symbols
+
+    def new_size(self, hint: int) -> torch.SymInt:
+        source = ConstantSource(f"size_{len(self.hints)}")
+        symbol = self.create_symbol(hint, source, DimDynamic.DYNAMIC)
+        self.hints[symbol] = hint
+        return self.create_symintnode(symbol, hint=hint, source=source)
+
+    def before_reshape(self, old: Sequence[Any], new: Sequence[Any]) -> None:
+        """Takes apart a size that the reshape divides. Quotients of quotients would get ever slower and longer."""
+        known = [each for each in new if not (isinstance(each, int) and each == -1)]
+        whole, part = (sympy.Mul(*(getattr(getattr(n, "node", n), "expr", n) for n in each)) for each in (old, known))
+        if whole != part:
+            for quotient in (
+                sorted((whole * part).atoms(FloorDiv), key=sympy.count_ops) if len(known) == len(new) else ()
+            ):
+                self._take_apart(*quotient.args)
+            if len(known) < len(new):
+                self._take_apart(whole, part)
+
+    def _take_apart(self, dividend: Any, divisor: Any) -> None:
+        dividend, divisor = sympy.fraction(self.replace(dividend) / self.replace(divisor))
+        symbol = dividend.as_coeff_Mul()[1]
+        is_plain = all(each.is_Integer or each in self.hints for each in sympy.Mul.make_args(divisor))
+        if divisor == 1 or symbol not in self.hints or not is_plain:
+            return
+        quotient, rest = divmod(self.hints[symbol], int(divisor.xreplace(self.hints)) or 1)
+        if not rest:
+            factor = self.new_size(quotient).node.expr if quotient > 1 else 1
+            self._set_replacement(symbol, divisor * factor, "a reshape divides it")
 
     def evaluate_expr(self, orig_expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
         is_ordering = isinstance(orig_expr, Relational) and orig_expr.rel_op not in ("==", "!=")

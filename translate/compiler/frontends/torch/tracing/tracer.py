@@ -2,10 +2,11 @@
 
 import contextlib
 import inspect
+import itertools
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -13,9 +14,7 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo.source import ConstantSource
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic
 from torch.utils import _pytree as pytree
 
 from translate.compiler.frontends.errors import Unsupported
@@ -23,7 +22,7 @@ from translate.compiler.frontends.torch.tracing import functions, recurrent, sto
 from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.frontends.torch.tracing.global_tensors import global_tensors
 from translate.compiler.frontends.torch.tracing.loops import Loops, NoLoop
-from translate.compiler.frontends.torch.tracing.numbers import Numbers
+from translate.compiler.frontends.torch.tracing.numbers import SYMBOLIC, Numbers
 from translate.compiler.frontends.torch.tracing.reads import Reads
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
 from translate.compiler.frontends.torch.tracing.settings import Settings
@@ -70,27 +69,32 @@ class Tracer:
         self.reads = Reads(module, code, settings, self.watcher)
         self.tensor_calls = TensorCalls(self.recorder, self.numbers, settings.refuse, run.contradicted)
         self.loops = Loops(self.env, self.recorder, settings, self.reads.busy)
+        self.watcher.plainer |= {name: self._reshaping(name) for name in ("view", "reshape", "unflatten")}
         if run.keeps_loops:
             self.reads.builtins["range"] = self.loops.range
             self.watcher.plainer |= {"stack": self.loops.joining(torch.stack), "cat": self.loops.joining(torch.cat)}
         self.run = run
 
+    def _reshaping(self, name: str) -> Callable[..., torch.Tensor]:
+        def reshape(x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+            sizes = [size for each in args for size in (each if isinstance(each, tuple | list) else [each])]
+            if sizes and not kwargs and all(isinstance(size, int | torch.SymInt) for size in sizes):
+                self.env.before_reshape(*(([x.shape[args[0]]], sizes[1:]) if name == "unflatten" else (x.shape, sizes)))
+            return getattr(torch.Tensor, name)(x, *args, **kwargs)
+
+        return reshape
+
     def given(self, like: torch.Tensor, code: str, word: str, is_state: bool = False) -> torch.Tensor:
         """A fake tensor that stands for an input. `code` is how the entry's body names it."""
-
-        def size(axis: int, hint: int) -> Any:
-            if hint < 2 or not self.run.is_symbolic:
-                return hint
-            source = ConstantSource(f"input_{len(self.inputs)}_{axis}")
-            symbol = self.env.create_symbol(hint, source, DimDynamic.DYNAMIC)
-            return self.env.create_symintnode(symbol, hint=hint, source=source)
 
         if like.is_complex():
             return self._complex(like, code, word)
         if not like.numel():
             raise Unsupported(f"`{code}` is empty in the example", "T112")
         with self.fake:
-            tensor = torch.empty([size(*pair) for pair in enumerate(like.shape)], dtype=like.dtype)
+            tensor = torch.empty(
+                [self.env.new_size(n) if n > 1 and self.run.is_symbolic else n for n in like.shape], dtype=like.dtype
+            )
         is_learned = isinstance(like, torch.nn.Parameter) or like.requires_grad or not is_state
         tensor.requires_grad_(self.run.with_gradients and like.is_floating_point() and is_learned)
         tensor._is_param = isinstance(like, torch.nn.Parameter)  # which is what `isinstance` goes by
@@ -143,13 +147,16 @@ class Tracer:
         def symbolic_root(number: Any) -> Any:
             return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else root(number)
 
+        def as_text(number: Any, form: str = "") -> str:
+            self.numbers.are_inspected |= not self.watcher.is_inside and self.reads.is_by_call(sys._getframe(1))
+            return format(number.node.hint, form) if form else str(number.node)
+
         def over_time(layer: torch.nn.Module, input: Any, hx: Any = None) -> Any:
             return recurrent.forward(layer, input, hx, self.reads.builtins.get("range", range))
 
         with (
-            patched(torch.nn.RNN, "forward", over_time),
-            patched(torch.nn.LSTM, "forward", over_time),
-            patched(torch.nn.GRU, "forward", over_time),
+            _all_patched(SYMBOLIC, ("__repr__", "__format__"), as_text),
+            _all_patched((torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU), ("forward",), over_time),
             patched(torch.SymBool, "__bool__", tested),
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(FakeTensor, "device", tensor_calls.device_property()),
@@ -249,3 +256,11 @@ class Tracer:
 
     def _refs(self, value: Any) -> Any:
         return pytree.tree_map_only(torch.Tensor, self.recorder.ref, value)
+
+
+@contextlib.contextmanager
+def _all_patched(owners: Sequence[type], names: Sequence[str], value: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for owner, name in itertools.product(owners, names):
+            undo.enter_context(patched(owner, name, value))
+        yield

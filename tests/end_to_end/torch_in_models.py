@@ -111,3 +111,9 @@ class Recurrent(torch.nn.Module):
 
     def forward(self, x, state=None):
         return self.layer(x, state)
+
+
+def pooled(x, w):
+    """f32[2, 8, 9, 7].to(memory_format=torch.channels_last), f32[6, 8, 3, 3]"""
+    y = torch.nn.functional.conv2d(x, w, padding=1).relu()
+    return y + x[:, :6], torch.nn.functional.adaptive_avg_pool2d(y, 1)

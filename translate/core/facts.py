@@ -63,6 +63,7 @@ class VariantFacts:
     calls: tuple[int, ...]  # the places, among the examples' calls, of those that it serves
     state: StateShapes
     takes_numbers: bool = False  # at run time
+    is_permuted: bool = False  # its arguments are `channels_last` or the like
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,16 @@ from translate.workers.examples import evaluate
 from translate.workers.snapshots import Snapshot
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+Order = tuple[int, ...]  # a tensor's axes, from the outermost in memory. It is empty for the usual order.
+
+
+def order_of(tensor: torch.Tensor) -> Order:
+    """Such as that of `channels_last`. A tensor with gaps has none."""
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return ()
+    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis)))
+    with torch._C.DisableTorchFunction():
+        return order if not tensor.is_contiguous() and tensor.permute(order).is_contiguous() else ()
 
 
 @dataclass
@@ -37,6 +47,7 @@ class Call:
     is_grad_enabled: bool = False
     autocast: torch.dtype | None = None
     snapshot: Snapshot = field(default_factory=Snapshot)  # of the model
+    result_orders: list[Order] = field(default_factory=list)  # of each tensor that it returned
     is_as_built: bool = True  # else its constructor would not give the model that the call met
 
     def restore(self) -> None:
@@ -156,9 +167,13 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
                 call.is_as_built = when_built is not None and when_built.is_like(call.snapshot)
         depth += 1
         try:
-            return function(*args, **kwargs) if runs else None
+            result = function(*args, **kwargs) if runs else None
         finally:
             depth -= 1
+        if depth == 0:
+            tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))
+            calls[-1].result_orders = list(map(order_of, tensors))
+        return result
 
     with contextlib.ExitStack() as undo:
         if is_class:

@@ -93,6 +93,11 @@ def expect_contiguous(*tensors: torch.Tensor) -> None:
         raise Unsupported("every input has to be contiguous, because what the source does depends on their strides")
 
 
+def expect_order(tensor: torch.Tensor, order: Sequence[int]) -> None:
+    if not tensor.permute(order).is_contiguous():
+        raise mismatch(f" has to lie in memory with its axes in the order {order}")
+
+
 @at_trace_time
 def is_in_interpreter() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"

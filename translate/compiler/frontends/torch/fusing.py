@@ -30,7 +30,7 @@ def fuse(job: Job) -> Fused:
     variants: list[host.Variant] = []
     facts = []
     # A size of 1 is traced as a constant, so the example with the fewest gives the most general kernels.
-    waiting = sorted(range(len(examples)), key=lambda n: _generality(examples[n]))
+    waiting = sorted(range(len(examples)), key=lambda n: _urgency(examples[n]))
     while waiting:
         if len(variants) == _MOST_VARIANTS:
             raise Failure("T114", f"the examples need more than {_MOST_VARIANTS} variants")
@@ -38,15 +38,17 @@ def fuse(job: Job) -> Fused:
         variants.append(_most_general(job, module, examples[first], failure, context))
         served = served_by(job, module, variants[-1], {n: examples[n] for n in others})
         trace = variants[-1].trace
-        facts.append(VariantFacts((first, *served), state_shapes(trace), bool(trace.numbers)))
+        facts.append(
+            VariantFacts((first, *served), state_shapes(trace), bool(trace.numbers), bool(variants[-1].permuted))
+        )
         waiting = [n for n in others if n not in served]
     return replace(host.write(job, variants), offers=tuple(context.offers.values()), variants=tuple(facts))
 
 
-def _generality(call: calls.Call) -> tuple[bool, int]:
-    """The less, the more."""
+def _urgency(call: calls.Call) -> tuple[bool, bool, int]:
+    """The less, the sooner it gets a variant. One for the usual layout would serve any other, by packing it."""
     sizes = [size for tensor in call.tensors() for size in tensor.shape]
-    return 0 in sizes, sizes.count(1)
+    return 0 in sizes, not any(map(calls.order_of, call.tensors())), sizes.count(1)
 
 
 def _most_general(

@@ -9,6 +9,7 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch import host
 from translate.compiler.frontends.torch.host.checking import variables_read
 from translate.compiler.frontends.torch.host.launches import launches_for
+from translate.compiler.frontends.torch.host.views import inverse
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
 from translate.compiler.frontends.torch.lowering.library import FASTER_IN_LIBRARY, library_call
@@ -65,8 +66,9 @@ class _Lowering:
         self.buffers: dict[graph.Node, Buffer] = {}
 
     def _input(self, ref: Ref, name: str) -> graph.Node:
-        node = graph.Input(self.symbols.shape(ref.shape), ref.dtype, name=name)
-        self.tensors.define(ref.number, node)
+        shape, order = self.symbols.shape(ref.shape), self.trace.orders.get(ref, range(len(ref.shape)))
+        node = graph.Input(tuple(shape[axis] for axis in order), ref.dtype, name=name)
+        self.tensors.define(ref.number, self.g.permute(node, inverse(order)))
         self.buffers[node] = Buffer(name, node.shape, node.dtype)
         return node
 
@@ -122,7 +124,9 @@ class _Lowering:
 
     def _result(self, ref: Ref, wish: str) -> tuple[Buffer, graph.Node]:
         """A new buffer for a tensor, and the tensor's latest value."""
-        return Buffer(self.namer.fresh(wish), self.symbols.shape(ref.shape), ref.dtype), self.tensors[ref.number]
+        shape = self.symbols.shape(ref.shape)
+        in_memory = tuple(shape[axis] for axis in self.trace.orders.get(ref, range(len(shape))))
+        return Buffer(self.namer.fresh(wish), in_memory, ref.dtype), self.tensors[ref.number]
 
     def run(self, names: dict[Given, str]) -> host.Program:
         trace, sizes = self.trace, self.g.sizes
@@ -149,7 +153,7 @@ class _Lowering:
         changed = {
             given: self._result(given.ref, f"new_{names[given]}")[0]
             for given, node in inputs.items()
-            if values[given.ref] is not node
+            if values[given.ref] is not node and given.ref not in trace.orders
         }
         gradients = {
             given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")
@@ -158,6 +162,8 @@ class _Lowering:
         }
         self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
         wanted = {buffer: values[ref] for ref, buffer in (outputs | bases).items() if ref not in trace.views}
+        for ref in trace.orders.keys() & outputs.keys() - trace.views.keys():
+            wanted[outputs[ref]] = self.g.permute(values[ref], trace.orders[ref])
         wanted |= {buffer: values[given.ref] for given, buffer in changed.items()}
         if not (wanted or results):
             raise Failure("T107", f"`{self.job.entry}` neither returns nor changes a tensor")

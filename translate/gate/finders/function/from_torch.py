@@ -37,6 +37,7 @@ _LONG_ENOUGH = 2**20  # elements of a call with many rows
 _BREAKING_LAYOUTS = {CONTIGUOUS: "interleaved", ALIGNED: "misaligned"}
 _GROWTHS = (1, 2, 64, 1024)  # of a size, to break a condition
 _NEEDS_CONTIGUOUS = "every input has to be contiguous"  # how the output says so
+_NEEDS_ORDER = "has to lie in memory with its axes in the order"
 _PackedCall = functools.partial(HostCall, layout="packed")
 
 
@@ -89,12 +90,20 @@ class FromTorchFinder(FunctionFinder):
             self.coverage.forget_results()
             for call, settings in self._calls(examples, state):
                 self.job.progress("validate", f"{self.facts.name}, {call.fill} values")
-                answer = self.reference.answer(call)
+                answer = self.reference.answer(self._as_laid_out(call))
                 if isinstance(answer, Failure):
                     raise answer
                 yield answer.with_settings(**vars(settings))
             if self.coverage.unshown_results() or not self.coverage.shown:
                 return
+
+    def _as_laid_out(self, call: HostCall) -> HostCall:
+        """For some variants, a tensor without gaps has its axes in the example's order."""
+        is_permuted = any(each.is_permuted and call.sizing.call in each.calls for each in self.facts.variants)
+        return replace(call, layout="given") if is_permuted and call.layout == "packed" else call
+
+    def trial(self, call: HostCall, settings: RunSettings) -> Trial | None:
+        return super().trial(self._as_laid_out(call), settings)
 
     def _calls(self, examples: list[Sizing], state: StateShapes | None) -> Iterator[tuple[HostCall, RunSettings]]:
         reference, usual = self.reference, RunSettings()
@@ -248,6 +257,9 @@ class FromTorchFinder(FunctionFinder):
         if trial.case.call.scalars and isinstance(problem, Failure) and problem.raised == "Unsupported":
             return True
         is_guarded = isinstance(problem, Failure) and _NEEDS_CONTIGUOUS in problem.message
+        if isinstance(problem, Failure) and _NEEDS_ORDER in problem.message and trial.case.call.layout != "given":
+            self._now.takes_strides = False
+            return True
         if is_guarded and trial.case.call.has_gaps:
             self._now.takes_strides = False
             return True

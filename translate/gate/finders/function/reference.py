@@ -113,7 +113,8 @@ class Reference:
         return [self.without_values(each, fill) for each in self.given if each != self.largest]
 
     def without_values(self, sizing: Sizing, fill: str = "uniform") -> Case:
-        layout = "packed" if self.job.is_translation else "given"
+        variants = (each for kernel in self.job.kernels for each in kernel.variants if sizing.call in each.calls)
+        layout = "packed" if self.job.is_translation and not any(each.is_permuted for each in variants) else "given"
         return Case.of_call(self.job.kernels[0].name, HostCall(sizing, fill, layout))
 
     def shapes(self, sizing: Sizing) -> Shapes | None:

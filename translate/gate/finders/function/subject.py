@@ -392,7 +392,9 @@ class Subject:
         """The results of a call on tensors that have no memory. `with_layers` adds those of a module's parts."""
 
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
-            return torch.empty(shape, dtype=like.dtype, device="meta")
+            return torch.empty_permuted(
+                shape, calls.order_of(like) or [*range(len(shape))], dtype=like.dtype, device="meta"
+            )
 
         with torch.device("meta"), calls.quick_recurrence():
             instance = self.instance(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translate.compiler.frontends.torch.host.checking import check_lines
 from translate.compiler.frontends.torch.host.entry import Entry, dispatch
@@ -10,7 +10,7 @@ from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.statements import Program, Statements, Variant
 from translate.compiler.frontends.torch.host.text import statement, targets, variables_in, words
 from translate.compiler.frontends.torch.host.variant_names import suffixes
-from translate.compiler.frontends.torch.host.views import Views
+from translate.compiler.frontends.torch.host.views import Views, inverse
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.frontends.torch.tracing.steps import Trace
 from translate.compiler.frontends.torch.tracing.unused_results import PartialGradients, is_used_code, partial_gradients
@@ -53,6 +53,9 @@ def write(job: Job, variants: Sequence[Variant]) -> Fused:
         _write_variant(job, each, Statements(job, each, names, copies), namer, suffix)
         for each, suffix in zip(variants, suffixes([each.trace for each in variants]), strict=True)
     ]
+    # Any layout can be packed, so one is asked for only where another variant would do without that.
+    if not all(each.permuted == variants[0].permuted for each in variants):
+        written = [replace(a, checks=a.checks + _order_checks(b)) for a, b in zip(written, variants, strict=True)]
     read = variables_in(line for each in written for line in each.checks)
     parameters = [each for each in dict.fromkeys(["self", *variants[0].trace.parameters]) if each in read]
     text: list[str] = []
@@ -71,8 +74,12 @@ def write(job: Job, variants: Sequence[Variant]) -> Fused:
 def check_function(job: Job, variant: Variant) -> str:
     """A function named `check`, which takes `self` and then the entry's other parameters."""
     w = Statements(job, variant, KernelNames(job, Namer(())))
-    checks = _write_variant(job, variant, w, Namer(variant.namer.taken), "").checks
+    checks = _write_variant(job, variant, w, Namer(variant.namer.taken), "").checks + _order_checks(variant)
     return "\n".join(_check(job, "check", [*dict.fromkeys(["self", *variant.trace.parameters])], checks))
+
+
+def _order_checks(variant: Variant) -> list[str]:
+    return [f"{use('expect_order')}({code}, {order})" for code, order in variant.permuted.items()]
 
 
 def _word(job: Job) -> str:
@@ -94,6 +101,9 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     for given, new in program.changed.items():
         forward.append(f"gpu.write_back({program.inputs[given].name}_given, {new.name})")
     forward += _view_lines(trace, program, Views(variant.symbols, variant.sizes, trace.packed))
+    for ref, buffer in program.outputs.items():
+        if ref in trace.orders and ref not in trace.views:  # autograd allows no write into a function's view
+            forward.append(f"{buffer.name} = {buffer.name}.permute{tuple(inverse(trace.orders[ref]))}.detach()")
     backward = []
     for each in program.incoming.values():
         backward += w.call(f"{each.name} = gpu.gradient", [each.name, w.dtype(each), w.shape(each)])

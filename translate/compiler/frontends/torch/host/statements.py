@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.launches import Launch, LaunchLines, library_plans
 from translate.compiler.frontends.torch.host.text import statement, targets, words
+from translate.compiler.frontends.torch.host.views import inverse
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Trace
@@ -51,6 +52,12 @@ class Variant:
         return library_plans([*self.program.forward, *self.program.backward])
 
     @property
+    def permuted(self) -> dict[str, tuple[int, ...]]:
+        """The arguments whose axes it takes in another order, by their code."""
+        arguments = (given for given in self.trace.inputs if not given.is_state)
+        return {given.code: given.order for given in arguments if given.ref in self.trace.orders}
+
+    @property
     def rank(self) -> int:
         """The highest of any tensor that may have to be packed."""
         buffers = (*self.program.inputs.values(), *self.program.incoming.values())
@@ -65,7 +72,7 @@ class Statements:
         """`copying` has the arguments that give `Gpu` its kernel."""
         self.program, self.sizes, self.names = variant.program, variant.sizes, names
         self.unit = job.indent
-        self._job = job
+        self._job, self._orders = job, variant.trace.orders
         self.depth = 2 if job.backward else 1
         self._sources, self._copying = variant.symbols.sources, copying
         self._numbers = variant.symbols.numbers
@@ -102,10 +109,11 @@ class Statements:
             names = self._size_names(given, used)
             if f"{buffer.name}_given" in used:
                 lines.append(f"{buffer.name}_given = {buffer.name}")
-            is_written = self.program.changed.get(given) is buffer
-            lines.append(f"{buffer.name} = gpu.{'writable' if is_written else 'packed'}({buffer.name})")
             if set(names) - {"_"}:
                 lines.append(f"{targets(names)} = {buffer.name}.shape")
+            way = "writable" if self.program.changed.get(given) is buffer else "packed"
+            order = self._orders.get(given.ref)
+            lines.append(f"{buffer.name} = gpu.{way}({buffer.name}{f'.permute{order}' if order else ''})")
             bound += [name for name in names if name != "_"]
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
         return lines, [*(name for name in self._numbers if name in used), *bound, *derived]
@@ -128,7 +136,8 @@ class Statements:
         for given, buffer in inputs.items():
             names = self._size_names(given, self._sources.values())
             expected = []
-            for axis, text in enumerate(map(self.sizes.text, buffer.shape)):
+            shape = [buffer.shape[axis] for axis in inverse(self._orders.get(given.ref, range(len(buffer.shape))))]
+            for axis, text in enumerate(map(self.sizes.text, shape)):
                 is_known = all(word in bound or word.isdigit() for word in words([text]))
                 expected.append(text if is_known else "None")
                 if not is_known and names[axis] == "_":  # it is checked once all sizes have values

@@ -23,5 +23,6 @@ def _traits(trace: Trace) -> tuple[str, ...]:
         next(floats, ""),
         "autocast" if has_autocast else "",
         next(("training" if mode else "eval" for mode in modes), ""),
+        "permuted" if trace.orders else "",
         next((f"{len(given.ref.shape)}d" for given in trace.inputs), ""),
     )

@@ -1,6 +1,7 @@
 """Host code for a result that is a view. It is made as the source made it, so that it shares the same memory."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from translate.compiler.frontends.torch.symbols import Symbols
@@ -10,6 +11,11 @@ from translate.core.failure import Failure
 
 _RESHAPES = ("view", "_unsafe_view", "_reshape_alias", "view_of", "split_dim", "collapse_view", "reshape")
 _METHODS = ("t", "transpose", "permute", "select", "unsqueeze", "unfold", "diagonal", "detach")
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    """The permutation that undoes this one."""
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 class Views:

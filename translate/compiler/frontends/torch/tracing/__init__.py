@@ -42,8 +42,21 @@ def trace(run: Run) -> Trace:
             traced.needs_contiguous = True
         else:
             traced.checks += _requires_grad_checks(tracer, tensor, answer)
+    traced.orders = {} if traced.needs_contiguous else _orders(traced, run.call.result_orders)
     traced.checks = list({repr(check): check for check in traced.checks}.values())
     return traced
+
+
+def _orders(traced: Trace, of_results: list[tuple[int, ...]]) -> dict[Ref, tuple[int, ...]]:
+    """Where an input is `channels_last` or the like, results are laid out as eager torch lays them out."""
+    sharing = Sharing(traced.inputs, traced.forward, ())
+    written = {sharing.lineage(step.args[0])[-1] for step in traced.forward if step.kind == "write"}
+    orders = {given.ref: given.order for given in traced.inputs if given.order and given.ref not in written}
+    shared = {*traced.views, *(view.base for view in traced.views.values())}
+    results = refs_in(traced.result)
+    if orders and len(results) == len(of_results):
+        orders |= {ref: order for ref, order in zip(results, of_results, strict=True) if order and ref not in shared}
+    return orders
 
 
 def _with_numbers_settled(run: Run, tracer: Tracer, traced: Trace) -> Run:

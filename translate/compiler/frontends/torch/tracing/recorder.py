@@ -32,7 +32,7 @@ class Recorder(TorchDispatchMode):
         self.steps: list[Step] = []
         self.constants = Constants()
         self._pairs: dict[int, torch.Tensor] = {}  # the parts of each complex tensor, by its id
-        self._origin, self._numbers = origin, numbers
+        self.origin, self._numbers = origin, numbers
         self._may_call_library = library_calls
         self._depth = 0  # of decompositions and other stand-ins
         self._refs: dict[int, Ref] = {}
@@ -63,7 +63,7 @@ class Recorder(TorchDispatchMode):
         result = run()
         several = result if isinstance(result, tuple | list) else [result]
         results = [refs[0]] if kind == "write" else [None if each is None else self.new(each) for each in several]
-        self.steps.append(Step(name, refs, options, results, self._origin(), kind))
+        self.steps.append(Step(name, refs, options, results, self.origin(), kind))
         return result
 
     def within(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -162,6 +162,13 @@ def _index(recorder: Any, x: Tensor, indices: list[Tensor | None]) -> Any:
     return NotImplemented
 
 
+def _restrided(recorder: Any, x: Tensor, shape: list[Any], strides: list[Any], start: Any = None) -> Any:
+    """torch gives a pooled image other strides along its axes of size 1, which changes nothing."""
+    axes = zip(x.shape, x.stride(), shape, strides, strict=False)
+    is_same = len(shape) == x.dim() and all(a == b and (a == 1 or step == new) for a, step, b, new in axes)
+    return x if is_same and start is None and "pool" in recorder.origin().op else NotImplemented
+
+
 def for_each(recorder: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """A `_foreach_` op, as the op of this name on each of its lists' elements."""
     word, mark = name.removesuffix("_"), "_" * name.endswith("_")
@@ -197,6 +204,7 @@ SPECIALS: dict[str, Callable[..., Any]] = {
     "grid_sampler_2d": lambda recorder, *args: recorder.within(grid_sample, *args),
     "select_scatter": _view_scatter(torch.ops.aten.select.int),
     "slice_scatter": _view_scatter(torch.ops.aten.slice.Tensor),
+    **dict.fromkeys(("as_strided", "as_strided_"), _restrided),
     "unbind": _unbind,
     "index": _index,
     "topk": sorting.top,

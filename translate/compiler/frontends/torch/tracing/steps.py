@@ -34,6 +34,7 @@ class Given:
     word: str
     code: str  # how the entry's body names it
     is_state: bool = False
+    order: tuple[int, ...] = ()  # of its axes in the example's memory, unless that is the usual one
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Trace:
     checks: list[Check] = field(default_factory=list)  # of all else that it read
     numbers: list[Number] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+    orders: dict[Ref, tuple[int, ...]] = field(default_factory=dict)  # of inputs and results, as the kernels have them
     stores: list[Store] = field(default_factory=list)
     views: dict[Ref, SharedView] = field(default_factory=dict)
     packed: set[Ref] = field(default_factory=set)  # the results of `contiguous`, where that made no copy

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from translate.commands.reproducing import reproduce
     from translate.commands.tuning import tune
     from translate.commands.verifying import verify
+    from translate.live.fusing import fuse
 
-__all__ = ["analyze", "profile", "reproduce", "translate_file", "translate_folder", "tune", "verify"]
+__all__ = ["analyze", "fuse", "profile", "reproduce", "translate_file", "translate_folder", "tune", "verify"]
 _HOMES = {
     "analyze": "batch.analysis",
+    "fuse": "live.fusing",
     "profile": "commands.profiling",
     "reproduce": "commands.reproducing",
     "translate_file": "commands.pipeline",

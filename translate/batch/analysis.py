@@ -9,11 +9,12 @@ from typing import Any
 from translate.batch import reading, threads, tree
 from translate.batch.imports import Imports
 from translate.batch.reading import Reading
+from translate.checking import ranking
 from translate.compiler.convert import check_direction
 from translate.compiler.ir.module import Kernel, Surroundings
 from translate.core import paths, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, refuse
-from translate.core.languages import KERNEL_SOURCES
+from translate.core.languages import KERNEL_SOURCES, TRACED
 from translate.core.options import settings_for
 from translate.core.results import Json
 
@@ -27,6 +28,7 @@ def analyze(
     *,
     source: str | None = None,
     target: str = "triton",
+    examples: Sequence[str] = (),
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     jobs: int | None = None,
@@ -34,12 +36,22 @@ def analyze(
 ) -> dict[str, Any]:
     """Returns what `translate analyze --json` prints, for a file or a folder.
 
-    With no `source`, it is the language that most files use.
+    With no `source`, it is the language that most files use. For torch, it runs the examples on tensors with no values.
     """
     root = Path(path)
     found: list[Diagnostic] = []
     files: list[Json] = []
     result = results.outline(root) | {"status": "analyzed"}
+    if source == TRACED or examples:
+        result |= {"direction": f"{TRACED}-to-{target}", "submodules": []}
+        with results.collecting(found, root):
+            if source not in (None, TRACED):
+                raise refuse("T004", "analyze takes an --example for torch alone")
+            paths.check_input(root)
+            options = settings_for(root, source=TRACED, target=target, examples=examples).for_file(root)
+            user_environment.select(options.python)
+            result["submodules"] = ranking.submodules(root, options.examples)
+        return results.concluded(result, found)
     with results.collecting(found, root):
         paths.check_input(root)
         if not (root.is_dir() or root.is_file()):

@@ -100,7 +100,9 @@ def finish(work: Callable[..., Json], show: Callable[[Any], None], as_json: bool
     sys.exit(result["exit_code"])
 
 
-def reporting(function: Callable[..., Json], *paths: str, report: str | None, **options: Any) -> Callable[..., Json]:
+def reporting(
+    function: Callable[..., Json], *paths: str | None, report: str | None, **options: Any
+) -> Callable[..., Json]:
     """The work of a command, with its page if one is asked for."""
 
     def work(progress: Callable[[str, str], None]) -> Json:

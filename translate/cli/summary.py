@@ -79,9 +79,22 @@ def _show_totals(files: list[dict[str, Any]], totals: dict[str, int]) -> None:
     _say(f"Files: {', '.join(parts)}.{from_cache}")
 
 
+def _show_ranking(rows: list[dict[str, Any]]) -> None:
+    cells = [
+        [each["class"], each["calls"], each["ops"], *(f"{each[key] / 1e6:.1f}" for key in ("bytes", "saved_bytes"))]
+        for each in rows
+    ]
+    table(["Module", "Calls", "Ops", "MB moved", "MB saved at most"], cells)
+    if rows:
+        click.echo("A module's figures take in those of its parts. The examples ran on tensors with no values.")
+
+
 def show_analysis(result: dict[str, Any]) -> None:
     show_diagnostics(result["diagnostics"])
     if result["exit_code"] > 1:
+        return
+    if "submodules" in result:
+        _show_ranking(result["submodules"])
         return
     totals = result["totals"]
     files = [file for file in result["files"] if file["kernels"] or not file["translates"]]

@@ -23,7 +23,11 @@ _FILE_ONLY = ("draft", "sanitize", "dump")
 
 def _options_of(source: str) -> common.Decorator:
     of_torch = [
-        click.option("--entry", metavar="NAME", help="What to translate.  [default: what --example calls, or Model]"),
+        click.option(
+            "--entry",
+            metavar="NAME",
+            help="What to translate; or package.module:Class, with no PATH.  [default: what --example calls, or Model]",
+        ),
         click.option("--backward", is_flag=True, help="Write kernels for the gradients too."),
         click.option("--library-calls", is_flag=True, help="Leave to torch what has no kernel, and convolutions."),
         common.PRECISION,
@@ -49,7 +53,7 @@ def _add_direction(source: str, target: str) -> None:
     subject = "function or module" if source == TRACED else "file or folder"
 
     @main.command(f"{source}-to-{target}", help=f"Translate a {source} {subject} to {target}, and check the result.")
-    @click.argument("path")
+    @click.argument("path", required=source != TRACED)
     @click.option("-o", "--output", metavar="PATH", help=f"Where to write.  [default for a file: NAME_{target}.py]")
     @with_options(common.EXAMPLE, common.ARCH, common.REQUIRE_GPU, common.MIN_SPEED, common.TOLERANCE, common.TIMEOUT)
     @common.ASSUME
@@ -60,17 +64,17 @@ def _add_direction(source: str, target: str) -> None:
     @click.option("--check", is_flag=True, help="Write nothing, and fail if an output is stale.")
     @click.option("--overwrite", is_flag=True, help="Replace files that exist, or that were edited.")
     @with_options(_options_of(source), common.SANITIZE, common.DUMP, common.REPORT, common.JSON)
-    def command(path: str, as_json: bool, **options: Any) -> None:
+    def command(path: str | None, as_json: bool, **options: Any) -> None:
         options |= {"source": source, "target": target}
-        if os.path.isdir(path):
+        if path and os.path.isdir(path):
             _translate_folder(path, options, as_json)
         else:
             _translate_file(path, options, as_json)
 
 
-def _translate_file(path: str, options: dict[str, Any], as_json: bool) -> None:
+def _translate_file(path: str | None, options: dict[str, Any], as_json: bool) -> None:
     misplaced = [name for name in _FOLDER_ONLY if options.get(name) not in (None, False, ())]
-    if misplaced and os.path.exists(path):
+    if misplaced and path and os.path.exists(path):
         raise click.UsageError(f"--{misplaced[0].replace('_', '-')} is for folders")
     options = {name: value for name, value in options.items() if name not in _FOLDER_ONLY}
     finish(reporting(translate.translate_file, path, **options), display.show, as_json, quiet=options["draft"])
@@ -99,16 +103,20 @@ for _direction in DIRECTIONS:
 @click.option(
     "--from",
     "source",
-    type=click.Choice(sorted(KERNEL_SOURCES)),
+    type=click.Choice([*sorted(KERNEL_SOURCES), TRACED]),
     help="[default: the one that most files use]",
 )
 @click.option("--to", "target", default="triton", show_default=True, type=click.Choice(sorted(TARGETS)))
+@click.option("--example", "examples", multiple=True, metavar="EXPR", help="torch: a call of your model.")
 @_INCLUDE
 @_EXCLUDE
 @_JOBS
 @common.JSON
 def analyze(path: str, as_json: bool, **options: Any) -> None:
-    """Show what would translate in a file or folder, and what blocks the rest. Nothing is run."""
+    """Show what would translate in a file or folder, and what blocks the rest. Nothing is run.
+
+    For torch, rank a model's submodules by the memory traffic that fusing would save.
+    """
     finish(partial(translate.analyze, path, **options), summary.show_analysis, as_json, quiet=not sys.stderr.isatty())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from translate.checking import debugging, emitted_tests, judging, mismatches
-from translate.commands import gaps
+from translate.commands import gaps, subclassing
 from translate.compiler.convert import Draft, check_direction, convert
 from translate.core import paths, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
@@ -26,7 +26,7 @@ _TRACED_DRAFT = "UNVERIFIED DRAFT: the source was run to trace it. Nothing of th
 
 
 def translate_file(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None,
     *,
     source: str = "cutile",
     target: str = "triton",
@@ -56,9 +56,10 @@ def translate_file(
 ) -> dict[str, Any]:
     """Translates one file, and returns what `--json` prints. A refusal is a result, and raises nothing.
 
-    `progress` is called with the name of a stage and a detail. docs/reference.md describes the rest.
+    `path` is None for an `entry` such as `package.module:Class`. `progress` is called with the name of a stage and a
+    detail. docs/reference.md describes the rest.
     """
-    file = Path(path)
+    file = Path(path if path is not None else entry or "")
     result = results.outline(file) | {"output": None, "tests": None, "reproducer": None}
     result |= {"direction": f"{source}-to-{target}", "checked": None, "kernels": [], "text": None, "diff": None}
     result["library_calls"] = []
@@ -68,6 +69,18 @@ def translate_file(
     found: list[Diagnostic] = []
     with results.collecting(found, file):
         check_direction(source, target, is_one_file=True)
+        beside = file.parent
+        stem = file.stem
+        if source == TRACED and (path is None or subclassing.is_import_path(entry)):
+            if path is not None or not (entry and subclassing.is_import_path(entry)):
+                raise refuse("T004", "give either a file, or --entry package.module:Class")
+            beside, given["entry"] = Path(), entry.partition(":")[2]
+            stem = subclassing.stem_of(entry.partition(":")[2])
+            user_environment.select(
+                settings_for(Path(), source=source, python=python, examples=examples).options.python
+            )
+            file = subclassing.source_for(entry, examples)
+            result["source"] = str(file)
         paths.check_input(file)
         if file.is_dir():
             raise refuse("T001", "this is a folder, which `translate_folder` takes", Location(str(file)))
@@ -75,7 +88,7 @@ def translate_file(
             file, source=source, target=target, tolerance=tolerance, timeout=timeout, jobs=jobs, python=python, **given
         )
         user_environment.select(settings.options.python)
-        destination = Path(output) if output else file.with_name(f"{file.stem}_{target}.py")
+        destination = Path(output) if output else beside / f"{stem}_{target}.py"
         paths.check_output(destination)
         translation = _Translation(
             file=file,

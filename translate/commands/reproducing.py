@@ -1,5 +1,6 @@
 """Runs the case of a saved mismatch again."""
 
+import re
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from translate.checking import case_format, jobs, judging
 from translate.compiler.convert import convert
 from translate.core import results, user_environment
 from translate.core.diagnostics import Diagnostic, refuse
+from translate.core.facts import LibraryCall
 from translate.core.options import Options
 from translate.gate import checker, validation
 from translate.gate.case import Case
@@ -36,6 +38,8 @@ def _check_call(source: Path, candidate: Path, options: Options, case: Case, is_
     job = jobs.job_for(scanning.read(source), scanning.read(candidate), options, source if is_translation else None)
     if is_translation:
         job = replace(job, target=replace(job.target, language=options.target, beside=job.source.language))
+        ops = re.findall(r"gpu\.call\(\s*\w+\.ops\.([\w.]+)", "\n".join(job.target_lines))
+        job.kernels[0].library_calls = tuple(LibraryCall(op, 0) for op in ops)
     with checker.workers_for(job) as pool:
         finder = checker.function_finder_for(job)(pool, job, Reference(pool))
         validation.check(finder, finder.reference.replay(case))

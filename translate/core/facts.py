@@ -64,6 +64,7 @@ class VariantFacts:
     state: StateShapes
     takes_numbers: bool = False  # at run time
     is_permuted: bool = False  # its arguments are `channels_last` or the like
+    is_live: bool = False  # its module is not as its constructor made it
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from translate.gate.importing import Importer as Importer
     from translate.gate.side import LaunchSide as LaunchSide
     from translate.gate.side import Side as Side
+    from translate.gate.traffic import traffic_by_class as traffic_by_class
     from translate.gate.trial_kernels import gpus as gpus
     from translate.gate.trial_kernels import toolchain_problem as toolchain_problem
 else:
@@ -30,5 +31,6 @@ else:
     LaunchSide = Name("translate.gate.side:LaunchSide")
     Side = Name("translate.gate.side:Side")
     TranslationSide = Name("translate.gate.finders.function.translation:TranslationSide")
+    traffic_by_class = Name("translate.gate.traffic:traffic_by_class")
     gpus = Name("translate.gate.trial_kernels:gpus")
     toolchain_problem = Name("translate.gate.trial_kernels:toolchain_problem")

@@ -86,7 +86,7 @@ def _find(
     try:
         with (
             _watching(module, entry, calls, is_real, runs),
-            _on_cpu(),
+            on_cpu(),
             autocast.as_on_gpu(),
             quick_recurrence(),
             values,
@@ -124,7 +124,7 @@ class _ToCpu(TorchFunctionMode):
 
 
 @contextlib.contextmanager
-def _on_cpu() -> Iterator[None]:
+def on_cpu() -> Iterator[None]:
     """An example need not say where its tensors are, even on a machine with a GPU."""
     stream = patched(torch.cuda, "current_stream", lambda *_: fake_cuda.Stream())
     # `Module.to` swaps fake parameters, which torch refuses once a call has used them.

@@ -36,13 +36,14 @@ def choose_variant(checks: Sequence[Callable[..., None]], *arguments: Any) -> An
 
 
 def objection(check: Callable[..., None], arguments: Sequence[Any]) -> str:
+    """Why the call does not pass the check, or nothing if it does."""
     try:
         check(*arguments)
     except Exception as error:
         if torch.compiler.is_dynamo_compiling():
             return error.args[0] if isinstance(error, Unsupported) else "a check failed"
         return cause_of(error)
-    return "nothing is wrong on a second look"
+    return ""
 
 
 def cause_of(error: Exception) -> str:

@@ -37,12 +37,14 @@ def fuse(job: Job) -> Fused:
         first, *others = waiting
         variants.append(_most_general(job, module, examples[first], failure, context))
         served = served_by(job, module, variants[-1], {n: examples[n] for n in others})
-        trace = variants[-1].trace
-        facts.append(
-            VariantFacts((first, *served), state_shapes(trace), bool(trace.numbers), bool(variants[-1].permuted))
-        )
+        facts.append(_facts(variants[-1], (first, *served), examples[first]))
         waiting = [n for n in others if n not in served]
     return replace(host.write(job, variants), offers=tuple(context.offers.values()), variants=tuple(facts))
+
+
+def _facts(variant: host.Variant, served: tuple[int, ...], call: calls.Call) -> VariantFacts:
+    trace = variant.trace
+    return VariantFacts(served, state_shapes(trace), bool(trace.numbers), bool(variant.permuted), not call.is_as_built)
 
 
 def _urgency(call: calls.Call) -> tuple[bool, bool, int]:

@@ -1,6 +1,7 @@
 """Finds which of the examples' calls a variant serves, by making the checks that the output will make."""
 
 import contextlib
+import functools
 import importlib
 import inspect
 import re
@@ -13,7 +14,7 @@ import torch
 from translate.compiler.frontends.torch import host
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.ir.module import MARK
-from translate.core.resources import rules
+from translate.core.resources import rules, support_text
 from translate.workers.calls import Call
 
 
@@ -21,7 +22,7 @@ def served_by(job: Job, module: ModuleType, variant: host.Variant, calls: Mappin
     """The keys of those calls. The source's own code serves an empty batch."""
     if not calls:
         return []
-    scope = vars(module) | {"__support__": _support}
+    scope = vars(module) | {"__support__": _piece}
     exec(re.sub(rf"{MARK}(\w+)(.*?){MARK}", r'__support__("\1")\2', host.check_function(job, variant)), scope)
     served = []
     for key, call in calls.items():
@@ -36,9 +37,14 @@ def served_by(job: Job, module: ModuleType, variant: host.Variant, calls: Mappin
     return served
 
 
-def _support(name: str) -> Any:
-    for each in rules("torch")["support"]:
-        part = importlib.import_module(f"translate.support.{each.replace('/', '.')}")
-        if name in vars(part):
-            return vars(part)[name]
-    return importlib.import_module(name)
+@functools.cache
+def _support() -> dict[str, Any]:
+    names: dict[str, Any] = {"__name__": "checks"}
+    for module in rules("torch")["support"]:
+        exec(compile(support_text(module), __file__, "exec"), names)
+    return names
+
+
+def _piece(name: str) -> Any:
+    """Of the support code, or else a module."""
+    return _support()[name] if name in _support() else importlib.import_module(name)

@@ -26,6 +26,7 @@ from translate.gate.values import FLUSHABLE
 from translate.workers import remote
 
 _AS_GIVEN = 2**18  # the most elements that an example may have to be simulated as it is
+_AS_GIVEN_LIVE = 2**23  # and one whose module has weights of its own
 _AT_ALL = 2**26  # and that a shrunken call may have
 _NARROW_ENOUGH = 2**22  # with the outputs of its layers
 _PROBES = ("zeros", "nan", "large negative", "huge", "tiny", "infinite", "peaked", "subnormal")
@@ -97,6 +98,9 @@ class FromTorchFinder(FunctionFinder):
             if self.coverage.unshown_results() or not self.coverage.shown:
                 return
 
+    def _is_live(self, example: Sizing) -> bool:
+        return any(each.is_live and example.call in each.calls for each in self.facts.variants)
+
     def _as_laid_out(self, call: HostCall) -> HostCall:
         """For some variants, a tensor without gaps has its axes in the example's order."""
         is_permuted = any(each.is_permuted and call.sizing.call in each.calls for each in self.facts.variants)
@@ -112,7 +116,7 @@ class FromTorchFinder(FunctionFinder):
         self._now = _Variant(examples, sizes, smallest, ragged)
         self._variants.append(self._now)
         for given in sorted(examples, key=lambda each: each.call)[:MOST_CALLS]:
-            if reference.size(given) <= _AS_GIVEN:
+            if reference.size(given) <= (_AS_GIVEN_LIVE if self._is_live(given) else _AS_GIVEN):
                 yield _PackedCall(given, "given"), usual
         if (count := reference.size(ragged)) > _AT_ALL:
             message = f"the check of `{self.facts.name}` is inconclusive: it cannot be shrunk below {count} elements"
@@ -254,6 +258,8 @@ class FromTorchFinder(FunctionFinder):
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """The translation need not serve another number, nor strided inputs if the source's result depends on that."""
         assert trial.case.call
+        if not self._variants:
+            return False
         if trial.case.call.scalars and isinstance(problem, Failure) and problem.raised == "Unsupported":
             return True
         is_guarded = isinstance(problem, Failure) and _NEEDS_CONTIGUOUS in problem.message
@@ -268,6 +274,8 @@ class FromTorchFinder(FunctionFinder):
     def note(self, expectation: Expectation, found: Observation) -> None:
         """Full sizes get the first random values that were evidence for every result."""
         super().note(expectation, found)
+        if not self._variants:  # a reproducer's case
+            return
         self._now.logs.append(found.log)
         self._now.loose_on |= expectation.trial.reference.log.loose_on
         if expectation.trial.case.is_probe:
@@ -286,7 +294,11 @@ class FromTorchFinder(FunctionFinder):
         verdict.host_code_run = True
         verdict.notes = [f"{self._results_word()} compared with eager torch."]
         is_compared_in_full = verdict.source_ran_on_gpu and not self.varies_on_gpu
-        if self.reference.size(self.reference.largest) > _AS_GIVEN and not is_compared_in_full:
+        largest = self.reference.largest
+        if (
+            self.reference.size(largest) > (_AS_GIVEN_LIVE if self._is_live(largest) else _AS_GIVEN)
+            and not is_compared_in_full
+        ):
             verdict.notes.append("Only at shrunken sizes.")
 
 

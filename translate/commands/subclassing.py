@@ -29,7 +29,7 @@ def is_import_path(entry: str | None) -> bool:
 
 
 def stem_of(class_name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", class_name).lower()
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", class_name).lower()
 
 
 def _folder_of(package: str) -> Path:

@@ -1,5 +1,6 @@
 """Translates a model's distinct submodules, from the largest down, and puts the translations in their places."""
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 import torch
 
@@ -66,6 +68,7 @@ class _Job:
     overwrite: bool
     options: dict[str, Any]
     reports: list[Json] = field(default_factory=list)
+    loaded: dict[type, types.ModuleType] = field(default_factory=dict)  # the latest output for each class
     replacements: list[tuple[torch.nn.Module, type]] = field(default_factory=list)
 
     def try_all(self, modules: Named) -> Named:
@@ -73,9 +76,10 @@ class _Job:
         groups = [(each, Recording(_class_of(each).__name__, self.scratch)) for each in kinds.by_kind(modules)]
         recordings = {id(module): recording for group, recording in groups for module in group.values()}
 
-        def record(module: torch.nn.Module, args: Any, kwargs: Any) -> None:
-            if id(module) in recordings:
-                recordings[id(module)].add(module, args, kwargs)
+        def record(module: torch.nn.Module, args: Any, kwargs: Any) -> Callable[[Any], None] | None:
+            if recording := recordings.get(id(module)):
+                recording.add(module, args, kwargs)
+            return recording.note_result if recording else None
 
         run_examples(self.model, self.examples, record)
         left: Named = {}
@@ -95,7 +99,9 @@ class _Job:
             return None, "its class has to be at the top level of a module that can be imported"
         if recording.problem:
             return None, recording.problem
-        namesakes = sum(each["class"] == kind.__name__ and bool(each["output"]) for each in self.reports)
+        if (earlier := self.loaded.get(kind)) and not self._unserved(group, earlier):
+            return self._replace(group, earlier), ""
+        namesakes = len({each["output"] for each in self.reports if each["class"] == kind.__name__} - {None})
         file = (
             self.folder / f"{stem_of(kind.__name__)}{f'_{namesakes + 1}' * bool(namesakes)}_{self.options['target']}.py"
         )
@@ -119,9 +125,13 @@ class _Job:
                 result = translated(overwrite=self.overwrite)
             if result["exit_code"]:
                 return None, next(each["message"] for each in result["diagnostics"] if each["severity"] == "error")
-        fused = getattr(_load(file), kind.__name__)
+        self.loaded[kind] = _load(file)
+        return self._replace(group, self.loaded[kind]), ""
+
+    def _replace(self, group: Named, output: types.ModuleType) -> Path:
+        fused = getattr(output, _class_of(group).__name__)
         self.replacements += [(module, fused) for module in group.values()]
-        return file, ""
+        return Path(str(output.__file__))
 
     def _unserved(self, group: Named, draft: Any) -> str:
         """Why a call of one of these modules would fall back. The draft's checks run, and its kernels do not."""
@@ -131,17 +141,16 @@ class _Job:
             objections = [draft.objection(check, arguments) for check in checks]
             is_empty = any(not each.numel() for each in arguments if isinstance(each, torch.Tensor))
             if all(objections) and not is_empty:
-                causes.append(f"one file cannot serve all its calls: {'; '.join(objections)}")
+                causes.append(f"one file cannot serve all its calls: {'; '.join(dict.fromkeys(objections))}")
 
-        draft.choose_variant, draft.is_in_interpreter = choose_none, lambda: True  # the model may be on the CPU
         kind = _class_of(group)
-        try:
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(mock.patch.object(draft, "choose_variant", choose_none))
+            undo.enter_context(mock.patch.object(draft, "is_in_interpreter", lambda: True))  # it may be on the CPU
             for module in group.values():
+                undo.callback(setattr, module, "__class__", kind)
                 module.__class__ = getattr(draft, kind.__name__)
             run_examples(self.model, self.examples, lambda *call: None)
-        finally:
-            for module in group.values():
-                module.__class__ = kind
         return next(iter(causes), "")
 
 

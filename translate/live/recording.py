@@ -25,8 +25,6 @@ class Recording:
         if key in self._seen or len(self.examples) == _MOST_CALLS:
             return
         self._seen.add(key)
-        tensors = [each for each in (*leaves, *module.parameters()) if isinstance(each, torch.Tensor)]
-        self.needs_gradients |= torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
         file = self._folder / f"call_{id(self)}_{len(self.examples)}.pt"
         try:
             torch.save((module, *pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))), file)
@@ -39,6 +37,9 @@ class Recording:
         if not torch.is_grad_enabled():
             call = f"torch.no_grad()({call})"
         self.examples.append(f"{call}(*torch.load({str(file)!r}, map_location='cpu', weights_only=False))")
+
+    def note_result(self, result: Any) -> None:
+        self.needs_gradients |= any(getattr(each, "requires_grad", False) for each in pytree.tree_leaves(result))
 
 
 def _kind_of_argument(value: Any) -> Hashable:

@@ -7,7 +7,8 @@ from unittest import mock
 
 import torch
 
-Watcher = Callable[[torch.nn.Module, tuple[Any, ...], dict[str, Any]], None]
+# It is shown a module and its arguments, and may return what is to be shown the result.
+Watcher = Callable[[torch.nn.Module, tuple[Any, ...], dict[str, Any]], Callable[[Any], None] | None]
 
 
 def run_examples(model: torch.nn.Module, examples: Any, watcher: Watcher) -> None:
@@ -15,8 +16,11 @@ def run_examples(model: torch.nn.Module, examples: Any, watcher: Watcher) -> Non
     call = torch.nn.Module._call_impl
 
     def watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        watcher(module, args, kwargs)
-        return call(module, *args, **kwargs)
+        afterwards = watcher(module, args, kwargs)
+        result = call(module, *args, **kwargs)
+        if afterwards:
+            afterwards(result)
+        return result
 
     buffers = [(each, each.clone()) for each in model.buffers()]
     devices = {each.device for each in model.parameters() if each.is_cuda}

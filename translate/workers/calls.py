@@ -138,9 +138,9 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
     """Adds the entry's calls to `calls`, except those that it makes of itself."""
     subject = getattr(module, entry)
     built: dict[int, tuple[Arguments, Snapshot]] = {}  # by the id of each model
-    depth = 0
     is_class = isinstance(subject, type)
     function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
+    place = (subject, "forward") if is_class else (module, entry)
 
     def constructing(model: Any, *args: Any, **kwargs: Any) -> None:
         assert construct
@@ -153,34 +153,25 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
 
     @functools.wraps(function)
     def calling(*args: Any, **kwargs: Any) -> Any:
-        nonlocal depth
-        if depth == 0:
-            arguments = (args[1:] if is_class else args), kwargs
-            holders.look_into(arguments)
-            # This also copies dicts, lists and objects, which the call may store into.
-            arguments = pytree.tree_map_only(torch.Tensor, _copy if copies else lambda each: each, arguments)
-            calls.append(Call(arguments, is_grad_enabled=torch.is_grad_enabled(), autocast=autocast.setting()))
-            if is_class:
-                call = calls[-1]
-                call.model, call.snapshot = args[0], Snapshot(args[0])
-                call.made_with, when_built = built.get(id(call.model), (call.made_with, None))
-                call.is_as_built = when_built is not None and when_built.is_like(call.snapshot)
-        depth += 1
-        try:
+        arguments = (args[1:] if is_class else args), kwargs
+        holders.look_into(arguments)
+        # This also copies dicts, lists and objects, which the call may store into.
+        arguments = pytree.tree_map_only(torch.Tensor, _copy if copies else lambda each: each, arguments)
+        call = Call(arguments, is_grad_enabled=torch.is_grad_enabled(), autocast=autocast.setting())
+        calls.append(call)
+        if is_class:
+            call.model, call.snapshot = args[0], Snapshot(args[0])
+            call.made_with, when_built = built.get(id(call.model), (call.made_with, None))
+            call.is_as_built = when_built is not None and when_built.is_like(call.snapshot)
+        with patched(*place, function):
             result = function(*args, **kwargs) if runs else None
-        finally:
-            depth -= 1
-        if depth == 0:
-            tensors = (each for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor))
-            calls[-1].result_orders = list(map(order_of, tensors))
+        call.result_orders = [order_of(each) for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor)]
         return result
 
     with contextlib.ExitStack() as undo:
+        undo.enter_context(patched(*place, calling))
         if is_class:
-            undo.enter_context(patched(subject, "forward", calling))
             undo.enter_context(patched(subject, "__init__", constructing))
-        else:
-            undo.enter_context(patched(module, entry, calling))
         yield
 
 

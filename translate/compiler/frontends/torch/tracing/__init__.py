@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from translate.compiler.frontends.torch.tracing import dtype_settings, libraries, loop_effects
 from translate.compiler.frontends.torch.tracing.checks import Check, Code
 from translate.compiler.frontends.torch.tracing.numbers import symbols_in
-from translate.compiler.frontends.torch.tracing.settings import attribute_code, is_torch_function
+from translate.compiler.frontends.torch.tracing.settings import Settings, attribute_code, is_torch_function
 from translate.compiler.frontends.torch.tracing.sharing import Sharing, refs_in
 from translate.compiler.frontends.torch.tracing.size_conditions import required_conditions
 from translate.compiler.frontends.torch.tracing.steps import Ref, Trace
@@ -60,15 +60,19 @@ def _orders(traced: Trace, of_results: list[tuple[int, ...]]) -> dict[Ref, tuple
 
 
 def _with_numbers_settled(run: Run, tracer: Tracer, traced: Trace) -> Run:
-    """Without symbols for the numbers that have to be fixed, and with them for the integers that the call counts up."""
+    """With no symbols for numbers that have to be fixed, and with them for integers that count up or index."""
     if run.plain_numbers is None:
         return run
     settings, numbers = tracer.reads.settings, tracer.numbers
     stored = (each for each in settings.stored_attributes.values() if each.was_integer)
     counters = {attribute_code(settings.path_of(each.owner), each.name) for each in stored}
+    integers = (each for each in settings.checks.values() if each.attribute and type(each.expected[0]) is int)
+    counters |= {
+        attribute_code(each.subject, each.attribute) for each in integers if each.expected[0] in settings.indices
+    }
     fixed = numbers.fixed(traced.conditions)
     plain = {path for symbol in fixed for path in numbers.read[symbol].paths}
-    if not (numbers.are_inspected or fixed & _symbols_used(traced)):  # only their values got anywhere
+    if not (numbers.are_inspected or settings.items or fixed & _symbols_used(traced)):  # only their values got anywhere
         plain = set()
     return replace(run, plain_numbers=run.plain_numbers | plain, counters=run.counters | counters)
 
@@ -107,6 +111,7 @@ def _once(run: Run) -> tuple[Tracer, Trace]:
         *_function_checks(tracer, traced),
         *_dtype_checks(tracer, traced),
     ]
+    _follow_items(traced, tracer.reads.settings)
     if run.with_gradients:
         constants = (
             given for given, tensor in tracer.inputs if "float" in given.ref.dtype and not tensor.requires_grad
@@ -115,6 +120,26 @@ def _once(run: Run) -> tuple[Tracer, Trace]:
             Check("expect", f"{each.code}.requires_grad", (False,)) for each in constants if each in traced.inputs
         ]
     return tracer, traced
+
+
+def _follow_items(traced: Trace, settings: Settings) -> None:
+    """Has the paths of tensors go through a list by the index that the call used, and not by its value."""
+
+    def followed(code: str) -> str:
+        for literal, taken in settings.items.items():
+            code = re.sub(rf"(?<![\w.]){re.escape(literal)}", lambda _, taken=taken: taken, code)
+        return code
+
+    # Where it reached an item by its place too, the index has to be that place.
+    for literal, taken in settings.items.items():
+        path, _, place = literal[:-1].rpartition("[")
+        if taken != literal and path in settings.lists_read:
+            traced.checks.append(Check("expect", taken[len(path) + 1 : -1], (int(place),)))
+    if settings.items:
+        renamed = {given: replace(given, code=followed(given.code)) for given in traced.inputs}
+        traced.inputs = list(renamed.values())
+        traced.changed_from = {renamed[a]: [renamed[b] for b in rest] for a, rest in traced.changed_from.items()}
+        traced.checks = [replace(check, subject=followed(check.subject)) for check in traced.checks]
 
 
 def _drop_unused_inputs(tracer: Tracer, traced: Trace, results: list[Ref]) -> list[Check]:

@@ -51,6 +51,7 @@ class Numbers:
         self._numbers: dict[sympy.Symbol, Number] = {}
         self._fixed: set[sympy.Symbol] = set()
         self._markers: dict[float, torch.SymFloat] = {}
+        self._free_index: torch.SymInt | None = None
         self._unseen: set[float] = set()
 
     def of_argument(self, path: str, value: Any) -> Any:
@@ -80,6 +81,17 @@ class Numbers:
 
     def note_read(self, value: Any) -> None:
         self.read |= {each: self._numbers[each] for each in value.node._expr.free_symbols if each in self._numbers}
+
+    def as_index(self, index: torch.SymInt) -> str:
+        """Its path, if it is just one of the numbers. Its next use as an index then does not fix it."""
+        number = self._numbers.get(index.node._expr)
+        self._free_index = index if number else None
+        return number.paths[0] if number else ""
+
+    def index(self, number: torch.SymInt) -> int:
+        """Stands in for `SymInt.__index__`."""
+        is_free, self._free_index = number is self._free_index, None
+        return number.node.hint if is_free else number.node.int_()
 
     def for_function(self, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The arguments that one of torch's functions is given in place of these."""

@@ -159,6 +159,8 @@ class Reads:
         kind, name = place[0].name, place[0].argument
         self.settings.numbers.are_inspected |= _may_ask_class_of_number(place, self._cursor.top)
         if "LOAD_FAST" in kind and kind != "LOAD_FAST_AND_CLEAR":
+            if self.settings.subscripted:
+                self.settings.read_item(frame.f_locals.get(name))
             names = name if isinstance(name, tuple) else (name,)  # Python 3.13 joins two instructions
             return [self._local(frame, each, place if each is names[-1] else Place()) for each in names][-1]
         if kind == "LOAD_DEREF":

@@ -13,7 +13,7 @@ import os
 import sys
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
@@ -128,6 +128,11 @@ class Settings:
         self.cached_code: set[CodeType] = set()  # of functions whose caches were emptied
         self.classes: list[type] = []  # those that can be patched, of the objects that have paths
         self.on_class: Callable[[type], None] = lambda kind: None
+        self.subscripted: tuple[str, list[Any]] | None = None  # by the variable that is loaded next
+        self.indices: set[int] = set()  # those that such lists were given
+        self.items: dict[str, str] = {}  # the path that the call took to each of those items
+        self.lists_read: set[str] = set()  # whole
+        self.in_arguments: Collection[int] = ()  # the ids of the containers and objects that those are made of
         self.refusal: Failure | None = None
         self.line = 0  # of the file, that is running
         self.is_lenient = False  # an installed package is running
@@ -211,6 +216,7 @@ class Settings:
 
     def _matters(self, value: Any) -> bool:
         is_cache = self.is_lenient and isinstance(value, _MUTABLE) and id(value) not in self._objects
+        is_cache = is_cache and id(value) not in self.in_arguments
         return not (is_cache or isinstance(value, logging.Logger | TypeVar) or value is os.environ)
 
     def read_attribute(self, owner: Any, name: str, value: Any, place: Place) -> None:
@@ -264,6 +270,10 @@ class Settings:
             return True
         if not is_dict and place[1].loads_attribute("append"):
             return True
+        is_in_argument = path.partition(".")[0] in set(self._entry.co_varnames) - {path, "self"}
+        if not is_dict and is_in_argument and (place[1].name, place[2].name) == ("LOAD_FAST", "BINARY_SUBSCR"):
+            self.subscripted = path, container
+            return True
         if not is_dict or self.containers[id(container)].path != path:
             return False
         is_get = place[1].loads_attribute("get") and place.after(1).constant_arguments()
@@ -281,6 +291,26 @@ class Settings:
         else:
             self.expect(f"{quoted(key)} in {path}", False)
         return True
+
+    def read_item(self, index: Any) -> None:
+        """Of the list that is being `subscripted`. A layer finds its part of a cache so, by a number of its own."""
+        assert self.subscripted
+        (path, container), self.subscripted = self.subscripted, None
+        position = index.node.hint if isinstance(index, torch.SymInt) else index
+        is_plain = type(position) is int and 0 <= position < len(container)
+        code = ""
+        if is_plain and not self.containers[id(container)].has_changed():
+            code = self.numbers.as_index(index) if isinstance(index, torch.SymInt) else str(index)
+        if not code:
+            self.read(path, container)
+            return
+        self.indices.add(position)
+        self.read(f"{path}[{code}]", container[position])
+        # Its tensors have their paths already, and one path has to do for all that reach them.
+        first = self.items.setdefault(f"{path}[{position}]", f"{path}[{code}]")
+        if first != f"{path}[{code}]" or sum(each.startswith(f"{path}[") for each in self.items) > 1:
+            self.lists_read.add(path)
+            self.expect(code, position)
 
     def _same(self, path: str, value: Any) -> None:
         """What is read of an object is checked by its first path, so any other has to lead to the same object."""
@@ -310,6 +340,7 @@ class Settings:
             self._object(path, value)
 
     def _items(self, path: str, container: Any) -> None:
+        self.lists_read.add(path)
         items = self.containers[id(container)].before if id(container) in self.containers else tuple(container)
         keys = list(items) if isinstance(items, dict) else range(len(items))
         is_listed = _has_stable_summary(items)

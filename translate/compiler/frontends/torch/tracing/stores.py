@@ -5,28 +5,32 @@ from typing import Any
 
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.torch.tracing.settings import PLAIN, Container, Settings
+from translate.compiler.frontends.torch.tracing.settings import PLAIN, Container, Settings, contents
 from translate.compiler.frontends.torch.tracing.steps import Store
 from translate.compiler.ir.module import MARK
 from translate.core.failure import Failure
 from translate.workers import holders
 
 
-def containers_in(value: Any) -> set[int]:
-    """The ids of the dicts, lists and objects that an argument is made of."""
-    found = set()
+def containers_in(value: Any) -> dict[int, Container]:
+    """The dicts, lists and objects that an argument is made of, by their ids."""
+    found = {}
 
     def note(each: Any) -> bool:
         if isinstance(each, dict | list) or holders.is_holder(each):
-            found.add(id(each))
+            table = vars(each) if holders.is_holder(each) else each
+            found[id(each)] = Container("", table, contents(table))
         return False
 
     pytree.tree_leaves(value, is_leaf=note)
     return found
 
 
-def stores(settings: Settings, arguments: set[int], owners: set[int]) -> list[Store]:
-    """These are the ids of the containers that may change, and of the objects whose attributes may."""
+def stores(settings: Settings, arguments: dict[int, Container], owners: set[int]) -> list[Store]:
+    """The `arguments` may change, and so may the attributes of the objects whose ids are `owners`."""
+    seen = {*settings.containers, *(owner for owner, _ in settings.stored_attributes)}
+    if any(each.has_changed() for identity, each in arguments.items() if identity not in seen):
+        raise Failure("T103", "this changes an argument in a way that cannot be followed", settings.line)
     found: list[Store] = []
     for each in settings.stored_attributes.values():
         path = settings.path_of(each.owner)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -56,7 +56,7 @@ class Run:
 class Tracer:
     def __init__(self, run: Run) -> None:
         module, model = run.module, run.call.model
-        self.function = getattr(module, run.entry) if model is None else model.forward
+        self.function = getattr(module, run.entry) if model is None else _own_forward(model)
         self.watcher = functions.Watcher(Path(str(module.__file__)))
         self.env = SizeEnv(self.watcher)
         self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
@@ -157,6 +157,7 @@ class Tracer:
         with (
             _all_patched(SYMBOLIC, ("__repr__", "__format__"), as_text),
             _all_patched((torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU), ("forward",), over_time),
+            patched(torch.SymInt, "__index__", lambda number: self.numbers.index(number)),
             patched(torch.SymBool, "__bool__", tested),
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(FakeTensor, "device", tensor_calls.device_property()),
@@ -200,7 +201,7 @@ class Tracer:
         self.reads.arguments = bound.arguments
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
-        containers = stores.containers_in(list(bound.arguments.values()))
+        containers = settings.in_arguments = stores.containers_in(list(bound.arguments.values()))
         owners = {*containers, *map(id, run.call.model.modules() if run.call.model is not None else ())}
         with self._with_fake_state():
             with run.call.surroundings(), self.running(), self.watcher, self.tensor_calls, self.reads.watching():
@@ -256,6 +257,15 @@ class Tracer:
 
     def _refs(self, value: Any) -> Any:
         return pytree.tree_map_only(torch.Tensor, self.recorder.ref, value)
+
+
+def _own_forward(model: torch.nn.Module) -> Any:
+    """A base class may have wrapped it. Such a wrapper runs around the kernels too, so it is not traced."""
+
+    def is_torch(function: Any) -> bool:
+        return function.__globals__.get("__name__", "").startswith("torch.")
+
+    return MethodType(inspect.unwrap(type(model).forward, stop=is_torch), model)
 
 
 @contextlib.contextmanager

@@ -81,7 +81,7 @@ def scanned(x, decay):
     state = torch.zeros_like(x[:, 0])
     states = []
     for t in range(x.shape[1]):
-        state = torch.tanh(state @ decay * 0.3 + x[:, t])
+        state = torch.sigmoid(state @ decay * 0.3 + x[:, t])
         states.append(state)
     return torch.stack(states, dim=1), state
 
@@ -117,3 +117,58 @@ def pooled(x, w):
     """f32[2, 8, 9, 7].to(memory_format=torch.channels_last), f32[6, 8, 3, 3]"""
     y = torch.nn.functional.conv2d(x, w, padding=1).relu()
     return y + x[:, :6], torch.nn.functional.adaptive_avg_pool2d(y, 1)
+
+
+class Cache:
+    def __init__(self, layers):
+        self.layers = [Entry() for _ in range(layers)]
+
+
+class Entry:
+    def __init__(self):
+        self.keys, self.seen = None, 0
+
+    def add(self, keys):
+        self.keys = keys if self.keys is None else torch.cat([self.keys, keys], 1)
+        self.seen += keys.shape[1]
+        return self.keys
+
+
+class Cached(torch.nn.Module):
+    """Stores into its cache and into itself."""
+
+    def __init__(self, index):
+        super().__init__()
+        self.index, self.calls = index, 0
+        self.norm = torch.nn.LayerNorm(8)
+
+    def forward(self, x, cache):
+        index = self.index
+        self.calls += 1
+        self.latest = self.norm(x)
+        return cache.layers[index].add(self.latest * 2).sum(1) / self.calls
+
+
+class Gated(torch.nn.Module):
+    """Treats its leading axes alike."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.norm = torch.nn.RMSNorm(width, eps=1e-6)
+        self.up = torch.nn.Linear(width, 2 * width)
+        self.dropout = torch.nn.Dropout(0.25)
+
+    def forward(self, x):
+        gate, values = self.up(self.norm(x)).chunk(2, -1)
+        return self.dropout(torch.nn.functional.silu(gate) * values) + x / x.shape[-1]
+
+
+class Stack(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = torch.nn.ModuleList(Gated(width) for width in (8, 8, 8))
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x

@@ -118,23 +118,40 @@ def is_plain_tensor(kind: type) -> bool:
 
 def expect_tensor(tensor: Any, device: torch.device, dtype: torch.dtype, shape: Sequence[int | None]) -> Any:
     """Returns its shape. None stands for any size but zero."""
+    expect_plain(tensor, device, dtype)
+    return expect_shape(tensor.shape, shape)
+
+
+def expect_rows(tensor: Any, device: torch.device, dtype: torch.dtype, shape: Sequence[int | None]) -> Any:
+    """The same, for a tensor that may have any number of leading axes."""
+    expect_plain(tensor, device, dtype)
+    return expect_shape(folded_shape(tensor.shape, len(shape)), shape)
+
+
+def folded_shape(shape: Sequence[int], rank: int) -> Sequence[int]:
+    if len(shape) in (0, rank):
+        return shape
+    return [*[1] * (rank - 2), math.prod(shape[:-1]), shape[-1]]
+
+
+def expect_plain(tensor: Any, device: torch.device, dtype: torch.dtype) -> None:
     if not isinstance(tensor, torch.Tensor) or tensor.device != device:
         raise mismatch(" has to be a tensor on the same GPU as the others")
     if not is_plain_tensor(type(tensor)) or tensor.layout != torch.strided or tensor.is_nested:
         raise mismatch(" has to be a plain, dense tensor")
     if tensor.dtype != dtype:
         raise mismatch(f" has to be {dtype}, and is {tensor.dtype}")
-    if not has_shape(tensor, shape):
+
+
+def expect_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> Sequence[int]:
+    if not has_shape(shape, wanted):
         if torch.compiler.is_dynamo_compiling():  # it cannot print a size that is symbolic
             raise mismatch(" has another shape than the kernels take")
-        raise mismatch(f" has to be {shape} and not empty, and is {list(tensor.shape)}")
-    return tensor.shape
+        raise mismatch(f" has to be {wanted} and not empty, and is {list(shape)}")
+    return shape
 
 
-def has_shape(tensor: torch.Tensor, shape: Sequence[int | None]) -> bool:
-    if tensor.dim() != len(shape):
+def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    if len(shape) != len(wanted):
         return False
-    for size, wanted in zip(tensor.shape, shape, strict=True):
-        if size == 0 or (wanted is not None and size != wanted):
-            return False
-    return True
+    return all(size != 0 and (each is None or size == each) for size, each in zip(shape, wanted, strict=True))

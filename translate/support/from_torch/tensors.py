@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from translate.support.from_torch.checks import is_in_interpreter, is_plain_tensor
+from translate.support.from_torch.checks import folded_shape, is_in_interpreter, is_plain_tensor
 from translate.support.from_torch.tiles import cdiv
 from translate.support.shared.graphs import is_tracing
 
@@ -63,7 +63,17 @@ class Gpu:
             return torch.zeros(shape, dtype=dtype, device=self.device)
         if not is_plain_tensor(type(gradient)) or gradient.layout != torch.strided:
             raise ValueError(f"the backward kernels take plain, dense gradients, and got a {type(gradient).__name__}")
-        return self.packed(gradient)
+        return self.folded(gradient, len(shape))
+
+    def folded(self, tensor: torch.Tensor, rank: int) -> torch.Tensor:
+        """Packed, and with its leading axes made one if it has another rank."""
+        tensor = self.packed(tensor)
+        return tensor if tensor.dim() == rank else tensor.view(folded_shape(tensor.shape, rank))
+
+    def unfolded(self, tensor: torch.Tensor, leading: Sequence[int]) -> torch.Tensor:
+        if tensor.dim() == len(leading) + 1:
+            return tensor
+        return tensor.view(*leading, tensor.shape[-1]).detach()  # autograd allows no write into a function's view
 
     def packed(self, tensor: torch.Tensor) -> torch.Tensor:
         tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
@@ -97,7 +107,7 @@ class Gpu:
             torch.autograd.graph.increment_version(tensor if values is tensor else self.copy(values, tensor))
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        if source.numel() >= 2**31 - 1024:  # the kernel counts in 32 bits
+        if source.numel() >= 2**31 - 1024 or source.dim() > self.rank:  # the kernel has 32 bits, and so many axes
             return target.copy_(source)
         leading = (None,) * (self.rank - source.dim())
         assert self.copy_kernel  # a file that has none takes only contiguous tensors

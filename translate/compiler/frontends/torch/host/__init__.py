@@ -24,7 +24,7 @@ from translate.core.failure import Failure
 
 __all__ = ["RESERVED", "Program", "Variant", "check_function", "write"]
 
-RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed", "is_used")
+RESERVED = ("gpu", "ctx", "self", "grad_out", "math", "changed", "is_used", "leading")
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,19 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     for ref, buffer in program.outputs.items():
         if ref in trace.orders and ref not in trace.views:  # autograd allows no write into a function's view
             forward.append(f"{buffer.name} = {buffer.name}.permute{tuple(inverse(trace.orders[ref]))}.detach()")
+    batched = trace.batched if variant.batched else set()
+    unfolding = [
+        f"{each.name} = gpu.unfolded({each.name}, leading)" for ref, each in program.outputs.items() if ref in batched
+    ]
     backward = []
     for each in program.incoming.values():
         backward += w.call(f"{each.name} = gpu.gradient", [each.name, w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
+    backward += [
+        f"{each.name} = gpu.unfolded({each.name}, leading)"
+        for given, each in program.gradients.items()
+        if given.ref in batched
+    ]
     taking, variables = w.taking([*forward, *backward])
     forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *taking, *forward]
     numbers = {name: each.paths[0] for name, each in variant.symbols.numbers.items() if name in variables}
@@ -116,9 +125,10 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}{suffix.title().replace('_', '')}")
         shared = [each for each in variables if each in words(backward)]
-        functions = _with_backward(w, kind, [*numbers], forward, backward, shared, partial_gradients(trace))
+        functions = _with_backward(w, kind, [*numbers], forward, unfolding, backward, shared, partial_gradients(trace))
         functions += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
     else:
+        forward += unfolding
         if outputs:
             forward.append(f"return {', '.join(_names(outputs))}")
         functions = [
@@ -176,6 +186,7 @@ def _with_backward(
     kind: str,
     numbers: list[str],
     forward: list[str],
+    unfolding: list[str],
     backward: list[str],
     sizes: list[str],
     partial: PartialGradients,
@@ -184,7 +195,7 @@ def _with_backward(
     program = w.program
     saved = _names(_saved(program))
     without_gradient = [each.name for ref, each in program.outputs.items() if ref not in program.incoming]
-    forward = [*forward, *w.call("ctx.save_for_backward", saved), f"ctx.sizes = [{', '.join(sizes)}]"]
+    forward = [*forward, *w.call("ctx.save_for_backward", saved), f"ctx.sizes = [{', '.join(sizes)}]", *unfolding]
     if without_gradient:
         forward += w.call("ctx.mark_non_differentiable", without_gradient)
     restores = [w.opening(f"{next(iter(program.incoming.values())).name}.device")]

@@ -52,6 +52,11 @@ class Variant:
         return library_plans([*self.program.forward, *self.program.backward])
 
     @property
+    def batched(self) -> list[Given]:
+        """The inputs whose leading axes, however many, are folded into the kernels' own."""
+        return [given for given in self.program.inputs if given.ref in self.trace.batched]
+
+    @property
     def permuted(self) -> dict[str, tuple[int, ...]]:
         """The arguments whose axes it takes in another order, by their code."""
         arguments = (given for given in self.trace.inputs if not given.is_state)
@@ -75,6 +80,7 @@ class Statements:
         self._job, self._orders = job, variant.trace.orders
         self.depth = 2 if job.backward else 1
         self._sources, self._copying = variant.symbols.sources, copying
+        self._batched = variant.batched
         self._numbers = variant.symbols.numbers
         self._counters = {each.name for each in variant.symbols.counters.values()}
 
@@ -109,13 +115,18 @@ class Statements:
             names = self._size_names(given, used)
             if f"{buffer.name}_given" in used:
                 lines.append(f"{buffer.name}_given = {buffer.name}")
+            if given in self._batched:
+                lines += [f"leading = {buffer.name}.shape[:-1]"] if given is self._batched[0] else []
+                lines.append(f"{buffer.name} = gpu.folded({buffer.name}, {len(buffer.shape)})")
             if set(names) - {"_"}:
                 lines.append(f"{targets(names)} = {buffer.name}.shape")
             way = "writable" if self.program.changed.get(given) is buffer else "packed"
             order = self._orders.get(given.ref)
-            lines.append(f"{buffer.name} = gpu.{way}({buffer.name}{f'.permute{order}' if order else ''})")
+            if given not in self._batched:
+                lines.append(f"{buffer.name} = gpu.{way}({buffer.name}{f'.permute{order}' if order else ''})")
             bound += [name for name in names if name != "_"]
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
+        bound += ["leading"] if self._batched else []
         return lines, [*(name for name in self._numbers if name in used), *bound, *derived]
 
     def number_checks(self) -> list[str]:
@@ -144,8 +155,11 @@ class Statements:
                     required.append(f"{given.code}.shape[{axis}] == {text}")
             before = f"{targets(names)} = " if set(names) - {"_"} else ""
             arguments = [given.code, device, self.dtype(buffer), f"[{', '.join(expected)}]"]
-            lines += statement(before + use("expect_tensor"), arguments, self.unit, 1)
+            lines += statement(
+                before + use("expect_rows" if given in self._batched else "expect_tensor"), arguments, self.unit, 1
+            )
             bound.update(names)
+        required += [f"{each.code}.shape[:-1] == {self._batched[0].code}.shape[:-1]" for each in self._batched[1:]]
         required += [*self.sizes.requirements, *self.sizes.limit()]
         if self._counters & words([*required, *self.sizes.definitions.values()]):
             raise NotImplementedError("a size depends on a loop's counter in a way that cannot be checked beforehand")

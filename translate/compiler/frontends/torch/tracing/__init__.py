@@ -43,14 +43,22 @@ def trace(run: Run) -> Trace:
         else:
             traced.checks += _requires_grad_checks(tracer, tensor, answer)
     traced.orders = {} if traced.needs_contiguous else _orders(traced, run.call.result_orders)
+    is_plain = not (traced.views or traced.stores or traced.orders or traced.loops or traced.needs_contiguous)
+    if not is_plain or _written(traced) & {given.ref for given in traced.inputs}:
+        traced.batched = set()
     traced.checks = list({repr(check): check for check in traced.checks}.values())
     return traced
 
 
+def _written(traced: Trace) -> set[Ref]:
+    """The tensors whose memory it changes in place."""
+    sharing = Sharing(traced.inputs, traced.forward, ())
+    return {sharing.lineage(step.args[0])[-1] for step in traced.forward if step.kind == "write"}
+
+
 def _orders(traced: Trace, of_results: list[tuple[int, ...]]) -> dict[Ref, tuple[int, ...]]:
     """Where an input is `channels_last` or the like, results are laid out as eager torch lays them out."""
-    sharing = Sharing(traced.inputs, traced.forward, ())
-    written = {sharing.lineage(step.args[0])[-1] for step in traced.forward if step.kind == "write"}
+    written = _written(traced)
     orders = {given.ref: given.order for given in traced.inputs if given.order and given.ref not in written}
     shared = {*traced.views, *(view.base for view in traced.views.values())}
     results = refs_in(traced.result)
@@ -222,6 +230,7 @@ def _agrees(traced: Trace, other_run: Run) -> bool:
         _, other = _once(other_run)
         if _outline(other) == _outline(traced):
             traced.checks += other.checks
+            traced.batched = traced.batched if other.batched else set()
             traced.needs_contiguous |= other.needs_contiguous
             return True
     return False

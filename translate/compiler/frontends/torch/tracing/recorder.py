@@ -1,6 +1,6 @@
 """Records ATen ops. One that has no lowering is run through torch's decomposition of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -47,6 +47,9 @@ class Recorder(TorchDispatchMode):
 
     def knows(self, value: Any) -> bool:
         return id(value) in self._refs
+
+    def refs_by_id(self, identities: Iterable[int]) -> set[Ref]:
+        return {self._refs[each] for each in identities if each in self._refs}
 
     def ref(self, tensor: torch.Tensor) -> Ref:
         if id(tensor) in self._pairs:

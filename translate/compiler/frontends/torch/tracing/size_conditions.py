@@ -78,7 +78,7 @@ class SizeEnv(ShapeEnv):
 
     def _is_choosing_strides(self) -> bool:
         op = self._watcher.origin().op
-        if op in _FOR_ANY_SIZES or _is_elementwise(op):
+        if op in _FOR_ANY_SIZES or is_elementwise(op):
             return True
         frame: FrameType | None = sys._getframe()
         while frame:
@@ -89,7 +89,7 @@ class SizeEnv(ShapeEnv):
         return False
 
 
-def _is_elementwise(op: str) -> bool:
+def is_elementwise(op: str) -> bool:
     packet = getattr(torch.ops.aten, op, None) if op else None
     overloads = [getattr(packet, name, None) for name in ("default", "Tensor", "Tensor_Tensor")]
     return any(torch.Tag.pointwise in each.tags for each in overloads if each is not None)

@@ -104,6 +104,7 @@ class Trace:
     numbers: list[Number] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     orders: dict[Ref, tuple[int, ...]] = field(default_factory=dict)  # of inputs and results, as the kernels have them
+    batched: set[Ref] = field(default_factory=set)  # the inputs and results that may have any leading axes
     stores: list[Store] = field(default_factory=list)
     views: dict[Ref, SharedView] = field(default_factory=dict)
     packed: set[Ref] = field(default_factory=set)  # the results of `contiguous`, where that made no copy

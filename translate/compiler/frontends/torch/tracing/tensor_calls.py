@@ -9,6 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from translate.compiler.frontends.torch.tracing.leading_axes import LeadingAxes
 from translate.compiler.frontends.torch.tracing.numbers import Numbers
 from translate.compiler.frontends.torch.tracing.recorder import Recorder
 from translate.compiler.frontends.torch.tracing.steps import Ref, TorchCall
@@ -63,6 +64,7 @@ class TensorCalls(TorchFunctionMode):
         self.reads_strides = False
         self.packed: set[Ref] = set()
         self._recorder, self._refuse, self._contradicted = recorder, refuse, contradicted
+        self.leading = LeadingAxes()
         self._numbers = numbers
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -91,6 +93,7 @@ class TensorCalls(TorchFunctionMode):
             is_method = getattr(torch.Tensor, name, None) is func
             self.calls.append(TorchCall(name, given, results, steps, _is_differentiated(), names_dtype, is_method))
         self.functions[func] = None
+        self.leading.note(name, args, kwargs, result)
         return result if not tensors or _is_called_by_torch() else self._answer(name, tensors[0], result)
 
     def _refs(self, values: list[Any]) -> list[Ref]:

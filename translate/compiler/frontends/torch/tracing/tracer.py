@@ -198,6 +198,7 @@ class Tracer:
         bound.apply_defaults()
         for name, value in bound.arguments.items():
             bound.arguments[name] = self.argument(name, name, value)
+        self.tensor_calls.leading.start([tensor for given, tensor in self.inputs if not given.is_state])
         self.reads.arguments = bound.arguments
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         self.reads.collected = [name for name, each in bound.signature.parameters.items() if each.kind in variadic]
@@ -214,6 +215,8 @@ class Tracer:
                 self._named, (result, [each.value for each in made]), is_leaf=self._is_outer
             )
             traced = Trace([given for given, _ in self.inputs], self.recorder.steps, self._refs(result), [], self.env)
+            seen = {*self.tensor_calls.used, *map(id, pytree.tree_leaves(result))}
+            traced.batched = self.tensor_calls.leading.refs(self.recorder, seen)
             traced.parameters, traced.loops = list(bound.arguments), self.loops.found
             traced.stores = [replace(store, value=self._refs(each)) for store, each in zip(made, values, strict=True)]
             if run.with_gradients and run.is_grad_enabled:

@@ -108,7 +108,7 @@ class _Job:
 
         def translated(**more: Any) -> Json:
             given = {"entry": f"{kind.__module__}:{kind.__name__}", "backward": recording.needs_gradients}
-            options = self.options | given | more
+            options: dict[str, Any] = self.options | given | more
             return translate_file(None, source="torch", examples=recording.examples, output=file, **options)
 
         if file.exists() and not self.overwrite:

@@ -1,14 +1,14 @@
 """Sorts a model's submodules into kinds, each of which one file can serve."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
 Named = dict[str, torch.nn.Module]
 
 
-def kind_of(module: torch.nn.Module) -> Hashable:
+def kind_of(module: torch.nn.Module) -> object:
     """Sizes do not count, since kernels take them at run time."""
     tensors = (*module.named_parameters(), *module.named_buffers())
     parts = tuple((name, type(each)) for name, each in module.named_modules())
@@ -16,7 +16,7 @@ def kind_of(module: torch.nn.Module) -> Hashable:
 
 
 def by_kind(modules: Named) -> list[Named]:
-    groups: dict[Hashable, Named] = {}
+    groups: dict[object, Named] = {}
     for name, module in modules.items():
         groups.setdefault(kind_of(module), {})[name] = module
     return list(groups.values())

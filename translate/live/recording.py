@@ -1,6 +1,5 @@
 """Saves the calls that a kind of submodule gets, as examples that a worker can make again."""
 
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ class Recording:
         self.needs_gradients = False
         self.problem = ""  # that kept a call from being saved
         self._class_name, self._folder = class_name, folder
-        self._seen: set[Hashable] = set()
+        self._seen: set[object] = set()
 
     def add(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         leaves, structure = pytree.tree_flatten((args, kwargs))
@@ -42,7 +41,7 @@ class Recording:
         self.needs_gradients |= any(getattr(each, "requires_grad", False) for each in pytree.tree_leaves(result))
 
 
-def _kind_of_argument(value: Any) -> Hashable:
+def _kind_of_argument(value: Any) -> object:
     if isinstance(value, torch.Tensor):
         return value.dtype, *(min(size, 2) for size in value.shape)
     return repr(value) if isinstance(value, bool | str | None) else type(value)

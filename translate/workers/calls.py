@@ -140,7 +140,7 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
     built: dict[int, tuple[Arguments, Snapshot]] = {}  # by the id of each model
     is_class = isinstance(subject, type)
     function, construct = (subject.forward, subject.__init__) if is_class else (subject, None)
-    place = (subject, "forward") if is_class else (module, entry)
+    owner, name = (subject, "forward") if is_class else (module, entry)
 
     def constructing(model: Any, *args: Any, **kwargs: Any) -> None:
         assert construct
@@ -163,13 +163,13 @@ def _watching(module: ModuleType, entry: str, calls: list[Call], copies: bool, r
             call.model, call.snapshot = args[0], Snapshot(args[0])
             call.made_with, when_built = built.get(id(call.model), (call.made_with, None))
             call.is_as_built = when_built is not None and when_built.is_like(call.snapshot)
-        with patched(*place, function):
+        with patched(owner, name, function):
             result = function(*args, **kwargs) if runs else None
         call.result_orders = [order_of(each) for each in pytree.tree_leaves(result) if isinstance(each, torch.Tensor)]
         return result
 
     with contextlib.ExitStack() as undo:
-        undo.enter_context(patched(*place, calling))
+        undo.enter_context(patched(owner, name, calling))
         if is_class:
             undo.enter_context(patched(subject, "__init__", constructing))
         yield

@@ -24,13 +24,14 @@ def forward_of(folder: str, module_name: str, class_name: str, wanted: Collectio
     sys.path.insert(0, folder)
     try:
         module = importlib.import_module(module_name)
-        kind = getattr(module, class_name)
+        kind: Any = getattr(module, class_name)
     except (Exception, SystemExit) as error:
         raise Failure("T004", f"{module_name}:{class_name} cannot be imported: {describe(error)}") from None
-    if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
+    if torch.nn.Module not in getattr(kind, "__mro__", ()):
         raise Failure("T004", f"{module_name}:{class_name} is no subclass of torch.nn.Module")
     _, *given = inspect.signature(kind.forward).parameters.values()
-    parameters, arguments = [], []
+    parameters: list[str] = []
+    arguments = []
     for each in given:
         stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")  # type: ignore[call-overload]
         if each.kind == each.KEYWORD_ONLY and not any(text.startswith("*") for text in parameters):

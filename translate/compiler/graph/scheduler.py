@@ -202,7 +202,7 @@ class _Scheduler:
             if whole not in self.stored:
                 self._store(whole)
             inputs.append(Operand(self.stored[whole], arg.shape))
-        results = [each and self._own_buffer(each) for each in node.outcomes]
+        results = [self._own_buffer(each) if each else None for each in node.outcomes]
         fields: dict[str, Any] = {"op": node.op, "line": node.origin.line, "arguments": node.arguments(inputs)}
         return LibraryPlan([], [], [node], site=node.origin.site, inputs=inputs, results=results, **fields)
 

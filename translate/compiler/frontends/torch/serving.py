@@ -22,7 +22,7 @@ def served_by(job: Job, module: ModuleType, variant: host.Variant, calls: Mappin
     """The keys of those calls. The source's own code serves an empty batch."""
     if not calls:
         return []
-    scope = vars(module) | {"__support__": _piece}
+    scope: dict[str, Any] = vars(module) | {"__support__": _piece}
     exec(re.sub(rf"{MARK}(\w+)(.*?){MARK}", r'__support__("\1")\2', host.check_function(job, variant)), scope)
     served = []
     for key, call in calls.items():

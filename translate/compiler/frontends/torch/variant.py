@@ -10,10 +10,10 @@ from translate.compiler.frontends.torch import host
 from translate.compiler.frontends.torch.host.checking import variables_read
 from translate.compiler.frontends.torch.host.launches import launches_for
 from translate.compiler.frontends.torch.host.views import inverse
+from translate.compiler.frontends.torch.host_loops import lower_loop
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
 from translate.compiler.frontends.torch.lowering.library import FASTER_IN_LIBRARY, library_call
-from translate.compiler.frontends.torch.lowering.loops import lower_loop
 from translate.compiler.frontends.torch.size_roles import Renamed, role_names
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
@@ -103,6 +103,7 @@ class _Lowering:
         assign = self.tensors.write if step.kind == "write" else self.tensors.define
         for n, (ref, node) in enumerate(zip(step.results, nodes, strict=False)):
             if ref:
+                assert node
                 assign(ref.number, g.expand(g.cast(node, ref.dtype), out.shape) if n == 0 else node)
 
     def _forward(self) -> None:

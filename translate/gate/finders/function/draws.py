@@ -65,7 +65,7 @@ class Draws:
             low, high = (0, *numbers)[-2:]
             return (unit * (high - low)).floor().long() + low
         if name in ("randn", "randn_like", "normal_"):
-            mean, deviation = (*numbers, *(0.0, 1.0)[len(numbers) :])
+            mean, deviation = numbers + [0.0, 1.0][len(numbers) :]
             return (-2 * (1 - unit).log()).sqrt() * (2 * math.pi * self._next(result)).cos() * deviation + mean
-        low, high = (*numbers, *(0.0, 1.0)[len(numbers) :])
+        low, high = numbers + [0.0, 1.0][len(numbers) :]
         return unit.clamp_max(1 - torch.finfo(result.dtype).eps / 2) * (high - low) + low

@@ -75,7 +75,8 @@ class FromTorchFinder(FunctionFinder):
         self._groups = _by_variant(self.facts, reference)
         cases = [reference.without_values(examples[0]) for examples, _ in self._groups]
         with job.explaining():
-            self._built = remote.later(builder.result().build_all, cases) if builder else None
+            side = cast("in_worker.TranslationSide", builder.result()) if builder else None
+            self._built = remote.later(side.build_all, cases) if side else None
 
     def build(self, case: Case) -> CallLog:
         """Every variant, each for its own largest example."""

@@ -65,9 +65,9 @@ class Variant:
     @property
     def rank(self) -> int:
         """The highest of any tensor that may have to be packed."""
-        buffers = (*self.program.inputs.values(), *self.program.incoming.values())
-        buffers += tuple(buffer for plan in self.library_plans for buffer in plan.written())
-        return max(1, *(len(each.shape) for each in (*buffers, *self.packed_views)))
+        buffers = [*self.program.inputs.values(), *self.program.incoming.values()]
+        buffers += [buffer for plan in self.library_plans for buffer in plan.written()]
+        return max(1, *(len(each.shape) for each in buffers), *(len(each.shape) for each in self.packed_views))
 
 
 class Statements:

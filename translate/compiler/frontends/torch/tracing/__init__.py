@@ -135,7 +135,7 @@ def _follow_items(traced: Trace, settings: Settings) -> None:
 
     def followed(code: str) -> str:
         for literal, taken in settings.items.items():
-            code = re.sub(rf"(?<![\w.]){re.escape(literal)}", lambda _, taken=taken: taken, code)
+            code = re.sub(rf"(?<![\w.]){re.escape(literal)}", taken.replace("\\", r"\\"), code)
         return code
 
     # Where it reached an item by its place too, the index has to be that place.

@@ -70,7 +70,7 @@ class Loops:
         loop = Loop(symbol, count, range(marks[0], marks[1]), range(marks[1], marks[2]))
         repeats = self._match(loop, steps[marks[0] : marks[1]], steps[marks[1] :])
         with self._busy():
-            self._compare(*states, repeats)
+            self._compare(states[0], states[1], repeats)
         for each in filter(None, lists):
             self._stack(loop, each, repeats)
         self.found.append(loop)

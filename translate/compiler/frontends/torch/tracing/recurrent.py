@@ -47,7 +47,7 @@ def forward(layer: Any, x: Any, initial: Any, steps: Range) -> tuple[Tensor, Any
     directions = ("", "_reverse") if layer.bidirectional else ("",)
     x = x.unsqueeze(1) if not is_batched else x.transpose(0, 1) if layer.batch_first else x
     states = _initial_states(layer, x, initial, is_batched, layer.num_layers * len(directions))
-    finals = []
+    finals: list[Any] = []
     for depth in range(layer.num_layers):
         if depth and layer.training:
             x = F.dropout(x, layer.dropout)

@@ -19,8 +19,10 @@ import statistics
 import sys
 import tempfile
 import threading
+import traceback
 import types
 import uuid
+import warnings
 import weakref
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -182,8 +184,10 @@ def refuse_gradient(gradients: list[torch.Tensor], unused: int) -> None:
     )
 
 
-def note_inputs(ctx: Any, tensors: Sequence[torch.Tensor]) -> None:
-    ctx.inputs = [(tensor.shape, tensor.dtype) for tensor in tensors] if is_tracing() else None
+def note_inputs(ctx: Any, inputs: Sequence[Any]) -> None:
+    ctx.inputs = None
+    if is_tracing():
+        ctx.inputs = [(each.shape, each.dtype) if isinstance(each, torch.Tensor) else (None, None) for each in inputs]
 
 
 def failing_gradients(ctx: Any, gradients: Sequence[torch.Tensor], message: str) -> tuple[Any, ...]:
@@ -198,9 +202,9 @@ def failing_gradients(ctx: Any, gradients: Sequence[torch.Tensor], message: str)
 def forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
     class NoBackward(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, *tensors: torch.Tensor) -> Any:
-            results = function(*tensors)
-            note_inputs(ctx, tensors)
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            results = function(*inputs)
+            note_inputs(ctx, inputs)
             return results
 
         @staticmethod
@@ -224,6 +228,7 @@ def _rms_norm_kernel(
     x,
     norm_weight,
     out,
+    eps: float,
     TILE_R: ct.Constant[int],
     TILE_I: ct.Constant[int],
     ALLOW_TMA: ct.Constant[bool] = False,
@@ -245,7 +250,7 @@ def _rms_norm_kernel(
         r = r_tile * TILE_R + ct.arange(TILE_R, dtype=ct.int32)
         total_lanes += ct.where((r < columns)[None, :], product * product, 0.0)
     total = ct.sum(total_lanes, axis=1)
-    inverse_root = ct.rsqrt(total / columns.astype(ct.float32) + 1e-6)
+    inverse_root = ct.rsqrt(total / columns.astype(ct.float32) + eps)
     for r_tile in range(ct.cdiv(columns, TILE_R)):
         gate_tile = ct.load(
             gate, index=(i_tile, r_tile), shape=(TILE_I, TILE_R), padding_mode=ct.PaddingMode.ZERO, allow_tma=ALLOW_TMA
@@ -267,12 +272,12 @@ def _rms_norm_kernel(
 
 
 @launcher(writes=["out"])
-def rms_norm_kernel(stream, grid, gate, x, norm_weight, out, TILE_R, TILE_I):
+def rms_norm_kernel(stream, grid, gate, x, norm_weight, out, eps, TILE_R, TILE_I):
     launch_tuned(
         stream,
         grid,
         _rms_norm_kernel,
-        [gate, x, norm_weight, out, TILE_R, TILE_I],
+        [gate, x, norm_weight, out, eps, TILE_R, TILE_I],
         choices=lambda: for_tiles(TILE_I * TILE_R) | {"ALLOW_TMA": [False, True]},
         constants=[TILE_R, TILE_I],
         writes=[out],
@@ -302,26 +307,35 @@ def copy_kernel(stream, grid, source, target, TILE):
     )
 
 
-def check_model(self):
-    expect_layer(self.norm, "torch.nn.RMSNorm", eps=1e-06)
+def check_model(self, gate, x):
+    expect_layer(self.norm, "torch.nn.RMSNorm")
     expect_code(swiglu, "88565d3c")
     expect(global_hooks(), [])
     expect_unpatched(torch.nn.functional, "silu", "rms_norm")
     expect_no_modes()
+    eps = expect_number(self.norm.eps, float)
+    device = gpu_of(gate)
+    rows, columns = expect_rows(gate, device, torch.float32, [None, None])
+    expect_rows(x, device, torch.float32, [rows, columns])
+    expect_tensor(self.norm.weight, device, torch.float32, [columns])
+    require(x.shape[:-1] == gate.shape[:-1])
+    require(eps > 0.0)
+    require(rows * columns < 2**31 - 2**16)
 
 
 @forward_only
-def fused_model(gate, x, norm_weight):
+def fused_model(gate, x, norm_weight, eps):
     gpu = Gpu(gate.device, copy_kernel, rank=2)
-    gate = gpu.take(gate, "gate", torch.float32, [None, None])
+    leading = gate.shape[:-1]
+    gate = gpu.folded(gate, 2)
     rows, columns = gate.shape
-    x = gpu.take(x, "x", torch.float32, [rows, columns])
-    norm_weight = gpu.take(norm_weight, "self.norm.weight", torch.float32, [columns])
-    require(rows * columns < 2**31 - 2**16)
+    x = gpu.folded(x, 2)
+    norm_weight = gpu.packed(norm_weight)
 
     out = gpu.empty([rows, columns], torch.float32)
     TILE_R, TILE_I = Tiles.fit(4096, columns, rows)
-    rms_norm_kernel(gpu.stream, (cdiv(rows, TILE_I),), gate, x, norm_weight, out, TILE_R, TILE_I)
+    rms_norm_kernel(gpu.stream, (cdiv(rows, TILE_I),), gate, x, norm_weight, out, eps, TILE_R, TILE_I)
+    out = gpu.unfolded(out, leading)
     return out
 
 
@@ -331,8 +345,9 @@ class Model(nn.Module):
         self.norm = nn.RMSNorm(width, eps=1e-6)
 
     def forward(self, gate, x):
-        check_model(self)
-        return fused_model(gate, x, self.norm.weight)
+        if choose_variant([check_model], self, gate, x):
+            return fused_model(gate, x, self.norm.weight, self.norm.eps)
+        return self.norm(swiglu(gate, x))
 
 
 def get_init_inputs():
@@ -620,7 +635,8 @@ class Search:
 
     def size(self) -> int:
         """The bytes that a launch moves, if it reads or writes each element once."""
-        arrays = tensors_in([*self.arguments, *(self.updates or ())])
+        once = {(each.data_ptr(), each.shape, each.stride()): each for each in tensors_in(self.arguments)}
+        arrays = [*once.values(), *tensors_in(self.updates or ())]
         return sum(min(each.numel(), span(each)) * each.itemsize for each in arrays if each.numel())
 
     def fastest(self, best: Settings, choices: Choices) -> Settings:
@@ -923,33 +939,16 @@ def global_hooks() -> list[Any]:
 
 
 class Unsupported(ValueError):
-    """The kernels were not made for this call."""
-
-
-def unsupported(reason: str) -> Unsupported:
-    return Unsupported(f"{reason}. To support this call, translate the source again with it as an --example.")
+    """The kernels were not made for this call. In a message, `{}` stands for what the check was given first."""
 
 
 def require(condition: bool) -> None:
-    """Its message quotes the caller's line, with the sizes in it."""
-    if condition:
-        return
-    frame = sys._getframe(1)
-    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
-    words = re.findall(r"\w+", line)
-    sizes = [f"{name} = {n}" for name, n in frame.f_locals.items() if type(n) is int and name in words]
-    raise unsupported(f"the kernels {line}, and here {', '.join(sizes)}")
+    if not condition:
+        raise Unsupported("the kernels need {}")
 
 
 def mismatch(problem: str) -> Unsupported:
-    """The error for a check that has failed. Its message begins with the text of the check's first argument."""
-    if not torch.compiler.is_dynamo_compiling():
-        frame = sys._getframe(2)
-        function = definition(frame.f_code)
-        for statement in function.body if function else ():
-            if statement.lineno == frame.f_lineno:
-                return unsupported(ast.unparse(statement.value.args[0]) + problem)
-    return unsupported("a setting" + problem)
+    return Unsupported("{}" + problem)
 
 
 def difference(value: Any, expected: Any) -> str:
@@ -965,6 +964,15 @@ def difference(value: Any, expected: Any) -> str:
 def expect(value: Any, expected: Any) -> None:
     if problem := difference(value, expected):
         raise mismatch(problem)
+
+
+def expect_number(value: Any, kind: type) -> Any:
+    """For one that the kernels take at run time."""
+    if kind is float and not (type(value) is float and abs(value) < math.inf):
+        raise mismatch(" has to be a finite float")
+    if kind is int and not (type(value) is int and 0 <= value < 2**30):
+        raise mismatch(" has to be an integer from 0 to 2**30")
+    return value
 
 
 @at_trace_time
@@ -1003,6 +1011,65 @@ def expect_layer(layer: Any, kind: str, /, **settings: Any) -> None:
             raise mismatch(f".{name}{problem}")
 
 
+@at_trace_time
+def is_in_interpreter() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def gpu_of(tensor: Any) -> torch.device:
+    if not (isinstance(tensor, torch.Tensor) and (tensor.is_cuda or is_in_interpreter())):
+        raise mismatch(" has to be a tensor on a GPU")
+    return tensor.device
+
+
+@at_trace_time
+def is_plain_tensor(kind: type) -> bool:
+    """Any other subclass may give the source's ops a meaning of its own."""
+    traced = torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor
+    return kind is torch.Tensor or kind is torch.nn.Parameter or kind in traced
+
+
+def expect_tensor(tensor: Any, device: torch.device, dtype: torch.dtype, shape: Sequence[int | None]) -> Any:
+    """Returns its shape. None stands for any size but zero."""
+    expect_plain(tensor, device, dtype)
+    return expect_shape(tensor.shape, shape)
+
+
+def expect_rows(tensor: Any, device: torch.device, dtype: torch.dtype, shape: Sequence[int | None]) -> Any:
+    """The same, for a tensor that may have any number of leading axes."""
+    expect_plain(tensor, device, dtype)
+    return expect_shape(folded_shape(tensor.shape, len(shape)), shape)
+
+
+def folded_shape(shape: Sequence[int], rank: int) -> Sequence[int]:
+    if len(shape) in (0, rank):
+        return shape
+    return [*[1] * (rank - 2), math.prod(shape[:-1]), shape[-1]]
+
+
+def expect_plain(tensor: Any, device: torch.device, dtype: torch.dtype) -> None:
+    if not isinstance(tensor, torch.Tensor) or tensor.device != device:
+        raise mismatch(" has to be a tensor on the same GPU as the others")
+    if not is_plain_tensor(type(tensor)) or tensor.layout != torch.strided or tensor.is_nested:
+        raise mismatch(" has to be a plain, dense tensor")
+    if tensor.dtype != dtype:
+        raise mismatch(f" has to be {dtype}, and is {tensor.dtype}")
+
+
+def expect_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> Sequence[int]:
+    if not has_shape(shape, wanted):
+        if torch.compiler.is_dynamo_compiling():  # it cannot print a size that is symbolic
+            raise mismatch(" has another shape than the kernels take")
+        raise mismatch(f" has to be {wanted} and not empty, and is {list(shape)}")
+    return shape
+
+
+def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    if len(shape) != len(wanted):
+        return False
+    return all(size != 0 and (each is None or size == each) for size, each in zip(shape, wanted, strict=True))
+
+
 def expect_no_modes() -> None:
     """The kernels run none of the source's ops, so a mode cannot change them."""
     if torch._C._len_torch_function_stack():
@@ -1016,9 +1083,9 @@ def expect_no_modes() -> None:
 
 def expect_observer(mode: Any, handler: str) -> None:
     if not (getattr(mode, "only_observes", False) or is_observer(type(mode), handler)):
-        raise ValueError(
-            f"{type(mode).__name__} may change torch's ops, which the kernels do not run. "
-            "If it changes none, set its `only_observes` to True."
+        raise Unsupported(
+            f"{type(mode).__name__} may change torch's ops, which the kernels do not run "
+            "(if it changes none, set its `only_observes` to True)"
         )
 
 
@@ -1097,7 +1164,11 @@ class Tiles:
                 rows //= 2
             else:
                 columns //= 2
-        return rows, columns, cls.covering(k, 16 if exact else 128 // itemsize, 16)
+        return (
+            rows,
+            columns,
+            cls.covering(k, 16 if exact else 128 // itemsize, 32 if itemsize == 1 and not exact else 16),
+        )
 
     @classmethod
     def attention(
@@ -1114,32 +1185,14 @@ class Tiles:
         return 3 if cls.is_checked else max(min(1024 // max(blocks, 1), steps), 1)
 
 
-def has_shape(tensor: torch.Tensor, shape: Sequence[int | None]) -> bool:
-    """None stands for any size but zero."""
-    if tensor.dim() != len(shape):
-        return False
-    for size, wanted in zip(tensor.shape, shape, strict=True):
-        if size == 0 or (wanted is not None and size != wanted):
-            return False
-    return True
-
-
 class Gpu:
     """Allocates, and moves tensors to and from the packed form that the kernels take."""
-
-    # Any other subclass may give the source's ops a meaning of its own.
-    plain_types = (
-        torch.Tensor,
-        torch.nn.Parameter,
-        torch._subclasses.FakeTensor,
-        torch._subclasses.functional_tensor.FunctionalTensor,
-    )
 
     def __init__(self, device: torch.device, copy_kernel: Callable[..., None] | None = None, rank: int = 1) -> None:
         self.device = device
         self.copy_kernel = copy_kernel
         self.rank = rank
-        self.is_interpreted = getattr(device, "type", "") == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+        self.is_interpreted = getattr(device, "type", "") == "cpu" and is_in_interpreter()
         self.is_traced = is_tracing()
         self._stream = None
 
@@ -1157,28 +1210,40 @@ class Gpu:
             return torch.randint(2**31 - 1, [2], dtype=torch.int32, device=self.device)
         return self.empty([2], torch.int32).random_()
 
-    def take(self, tensor: Any, name: str, dtype: torch.dtype, shape: Sequence[int | None]) -> torch.Tensor:
-        is_on_gpu = isinstance(tensor, torch.Tensor) and (tensor.is_cuda or self.is_interpreted)
-        if not is_on_gpu or tensor.device != self.device:
-            raise unsupported(f"{name} has to be a tensor on the same GPU as the others")
-        if type(tensor) not in self.plain_types or tensor.layout != torch.strided or tensor.is_neg():
-            found = f"{type(tensor).__name__} ({tensor.layout})"
-            raise ValueError(f"{name} has to be a plain, dense tensor, and is a {found}")
-        if tensor.dtype != dtype or not has_shape(tensor, shape):
-            found = f"{tensor.dtype} {list(tensor.shape)}"
-            raise unsupported(f"{name} has to be {dtype} {shape} and not empty, and is {found}")
-        return self.packed(tensor)
-
-    def take_gradient(self, gradient: Any, name: str, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
-        """It is None if its result was not used."""
+    def gradient(self, gradient: torch.Tensor | None, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        """It is None if its result was not used. Autograd has checked its shape, dtype and device."""
         if gradient is None:
             return torch.zeros(shape, dtype=dtype, device=self.device)
-        return self.take(gradient, name, dtype, shape)
+        if not is_plain_tensor(type(gradient)) or gradient.layout != torch.strided:
+            raise ValueError(f"the backward kernels take plain, dense gradients, and got a {type(gradient).__name__}")
+        return self.folded(gradient, len(shape))
+
+    def folded(self, tensor: torch.Tensor, rank: int) -> torch.Tensor:
+        """Packed, and with its leading axes made one if it has another rank."""
+        tensor = self.packed(tensor)
+        return tensor if tensor.dim() == rank else tensor.view(folded_shape(tensor.shape, rank))
+
+    def unfolded(self, tensor: torch.Tensor, leading: Sequence[int]) -> torch.Tensor:
+        if tensor.dim() == len(leading) + 1:
+            return tensor
+        return tensor.view(*leading, tensor.shape[-1]).detach()  # autograd allows no write into a function's view
 
     def packed(self, tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor.resolve_neg() if tensor.is_neg() else tensor
         if tensor.is_contiguous():
             return tensor
         return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+
+    def call(self, op: Callable[..., Any], /, *arguments: Any, **options: Any) -> list[Any]:
+        """Runs one of torch's own ops. What autocast does to its inputs has been done."""
+        with torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else contextlib.nullcontext():
+            results = op(*arguments, **options)
+        listed = results if isinstance(results, tuple | list) else [results]
+        return [each if each is None else self.packed(each) for each in listed]
+
+    def writable(self, tensor: torch.Tensor) -> torch.Tensor:
+        """For kernels to change. A graph could not follow their writes through windows on an input."""
+        return tensor.clone(memory_format=torch.contiguous_format) if self.is_traced else self.packed(tensor)
 
     def reshape(self, tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
         if self.is_traced:  # a tracer would record the view that fails
@@ -1192,14 +1257,85 @@ class Gpu:
         if self.is_traced:  # a compiler ends with such a copy anyway
             tensor.copy_(values)
         else:
-            torch.autograd.graph.increment_version(self.copy(values, tensor))
+            torch.autograd.graph.increment_version(tensor if values is tensor else self.copy(values, tensor))
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        require(source.numel() < 2**31 - 1024)
+        if source.numel() >= 2**31 - 1024 or source.dim() > self.rank:  # the kernel has 32 bits, and so many axes
+            return target.copy_(source)
         leading = (None,) * (self.rank - source.dim())
         assert self.copy_kernel  # a file that has none takes only contiguous tensors
         self.copy_kernel(self.stream, (cdiv(source.numel(), 1024),), source[leading], target[leading], 1024)
         return target
+
+
+HAVE_WARNED: set[str] = set()
+
+
+class FallbackWarning(UserWarning):
+    """A call ran in torch, since the kernels were not made for it."""
+
+
+def choose_variant(checks: Sequence[Callable[..., None]], *arguments: Any) -> Any:
+    """The first of the checks that the call passes, or None."""
+    for check in checks:
+        try:
+            check(*arguments)
+        except Exception:  # a check changes nothing, so whatever stops it only rules its variant out
+            continue
+        return check
+    tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+    is_empty_batch = bool(tensors) and not tensors[0].is_nested and tensors[0].numel() == 0
+    if not is_empty_batch and has_to_report(checks[0].__name__):
+        report_fallback(checks[0].__name__, "; ".join([objection(check, arguments) for check in checks]))
+    return None
+
+
+def objection(check: Callable[..., None], arguments: Sequence[Any]) -> str:
+    """Why the call does not pass the check, or nothing if it does."""
+    try:
+        check(*arguments)
+    except Exception as error:
+        if torch.compiler.is_dynamo_compiling():
+            return error.args[0] if isinstance(error, Unsupported) else "a check failed"
+        return cause_of(error)
+    return ""
+
+
+def cause_of(error: Exception) -> str:
+    """With the text of what was checked, and the values of the numbers in that."""
+    problem = str(error) if isinstance(error, Unsupported) else f"`{{}}` fails with {error!r}"
+    frame, line = list(traceback.walk_tb(error.__traceback__))[1]  # the check's own
+    function = definition(frame.f_code)
+    statement = next((each for each in function.body if each.lineno == line), None) if function else None
+    given = getattr(getattr(statement, "value", None), "args", None)
+    if not given or "{}" not in problem:
+        return problem.replace("{}", "a setting", 1)
+    names = dict.fromkeys(node.id for node in ast.walk(given[0]) if isinstance(node, ast.Name))
+    numbers = [f"{name} = {frame.f_locals[name]}" for name in names if type(frame.f_locals.get(name)) in (int, float)]
+    is_condition = numbers and not isinstance(given[0], ast.Name)
+    return problem.replace("{}", ast.unparse(given[0]), 1) + (
+        f", and here {', '.join(numbers)}" if is_condition else ""
+    )
+
+
+def is_strict() -> bool:
+    return os.environ.get("TILE_TRANSLATE_STRICT", "0") not in ("", "0")
+
+
+@at_trace_time
+def has_to_report(name: str) -> bool:
+    return name not in HAVE_WARNED or is_strict()
+
+
+@at_trace_time
+def report_fallback(name: str, causes: str) -> bool:
+    causes = causes.replace("{}", "an input or a setting")
+    advice = "To support this call, translate the source again with it as one more --example."
+    if is_strict():
+        raise Unsupported(f"{causes}. {advice}")
+    HAVE_WARNED.add(name)
+    warnings.warn(f"the kernels do not serve this call, so torch runs it: {causes}. {advice}", FallbackWarning, 3)
+    return True
 
 
 # ---- End of that support code. ----

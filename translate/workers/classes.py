@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+os.environ["TILE_TRANSLATE_STRICT"] = "1"  # a fallback would time torch
 
 import torch
 from kernelbench import label, problems

@@ -57,7 +57,7 @@ def train(module: Any, steps: int) -> tuple[list[float], float]:
 
 
 def main(target: str = "triton", steps: str = "20") -> None:
-    os.environ["DISABLE_AUTOTUNE"] = "1"
+    os.environ["DISABLE_AUTOTUNE"] = os.environ["TILE_TRANSLATE_STRICT"] = "1"
     example, has_gpu = "Block(32, 2)(f32[2, 20, 32])", torch.cuda.is_available()
     result = translate_file(FORMS, source="torch", target=target, examples=[example], backward=True, draft=True)
     with tempfile.TemporaryDirectory() as folder:

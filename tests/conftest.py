@@ -13,6 +13,7 @@ from translate.source import output
 from translate.workers import scratch
 
 os.environ[VERIFY_VARIABLE] = "1"
+os.environ["TILE_TRANSLATE_STRICT"] = "1"  # or output from torch could agree with its source by running it
 for _name in ("VIRTUAL_ENV", "CONDA_PREFIX"):  # the active environment would lend its packages
     os.environ.pop(_name, None)
 

@@ -645,7 +645,8 @@ class Search:
 
     def size(self) -> int:
         """The bytes that a launch moves, if it reads or writes each element once."""
-        arrays = tensors_in([*self.arguments, *(self.updates or ())])
+        once = {(each.data_ptr(), each.shape, each.stride()): each for each in tensors_in(self.arguments)}
+        arrays = [*once.values(), *tensors_in(self.updates or ())]
         return sum(min(each.numel(), span(each)) * each.itemsize for each in arrays if each.numel())
 
     def fastest(self, best: Settings, choices: Choices) -> Settings:
@@ -899,9 +900,14 @@ def as_constant(value: Any) -> Any:
     return T.dtype(str(value).removeprefix("torch.")) if isinstance(value, torch.dtype) else value
 
 
-def allows_tma(array: torch.Tensor | None) -> bool:
+def is_absent(array: Any) -> bool:
+    """A number or None may stand for an array that goes unused."""
+    return array is None or isinstance(array, int | float)
+
+
+def allows_tma(array: Any) -> bool:
     """Bulk copies need contiguous rows, each a multiple of 16 bytes after the last."""
-    if array is None:
+    if is_absent(array):
         return True
     if not 0 < array.dim() <= 5 or not array.numel() or array.stride(-1) != 1:
         return False
@@ -927,7 +933,7 @@ def as_value(array: Any) -> Any:
     """An array, or a list of them, as a compiled kernel takes it."""
     if isinstance(array, list | tuple):
         return table_of(list_rows(array), array[0].device)
-    if array is None:
+    if is_absent(array):
         return None
     return array.detach() if array.dim() else array.detach().view(1)
 
@@ -938,7 +944,7 @@ def layout_of(array: Any) -> Any:
         rows = list_rows(array)
         alignment, *columns = list_layout(rows)
         return array[0].dtype, alignment, (len(rows), len(rows[0])), tuple(columns), array[0].get_device()
-    if array is None:
+    if is_absent(array):
         return None
     return array.dtype, math.gcd(array.data_ptr(), 32), array.shape, array.stride(), array.get_device()
 
@@ -969,7 +975,7 @@ def build_arguments(factory: Any, arrays: dict[str, Any], constants: Sequence[An
     family = repr([constants, [layout and (layout[0], len(layout[2])) for layout in layouts]])
     result: list[Any] = []
     for (name, array), layout in zip(arrays.items(), layouts, strict=True):
-        if array is None:
+        if is_absent(array):
             result += [(), (), T.uint8]
         elif isinstance(array, torch.Tensor):
             tensor = as_value(array)

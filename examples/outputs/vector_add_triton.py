@@ -512,7 +512,8 @@ class Search:
 
     def size(self) -> int:
         """The bytes that a launch moves, if it reads or writes each element once."""
-        arrays = tensors_in([*self.arguments, *(self.updates or ())])
+        once = {(each.data_ptr(), each.shape, each.stride()): each for each in tensors_in(self.arguments)}
+        arrays = [*once.values(), *tensors_in(self.updates or ())]
         return sum(min(each.numel(), span(each)) * each.itemsize for each in arrays if each.numel())
 
     def fastest(self, best: Settings, choices: Choices) -> Settings:
@@ -679,11 +680,11 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     return value
 
 
-def strided(*arrays: torch.Tensor | None) -> list[Any]:
-    """A kernel takes each array with its shape and its strides."""
+def strided(*arrays: Any) -> list[Any]:
+    """A kernel takes each array with its shape and its strides. A number or None may stand for one that goes unused."""
     result: list[Any] = []
     for array in arrays:
-        result += (None, (), ()) if array is None else (array, tuple(array.shape), array.stride())
+        result += (array, tuple(array.shape), array.stride()) if isinstance(array, torch.Tensor) else (array, (), ())
     return result
 
 
@@ -738,11 +739,13 @@ def traits_of(layouts: tuple[Any, ...], others: tuple[Any, ...]) -> dict[str, An
     return {"size_class": hash(tuple(marks)) % 2**31, "HINTS": tuple(hints) if is_hinted else None}
 
 
-def traits(*arrays: torch.Tensor | None, others: Sequence[Any] = ()) -> dict[str, Any]:
+def traits(*arrays: Any, others: Sequence[Any] = ()) -> dict[str, Any]:
     """The kernel's `HINTS` for these arrays, and a `size_class` that is equal where one configuration will do."""
     # `others` are its lists of arrays, and its integers.
     layouts = [
-        ((), (), 0, 0) if each is None else (each.shape, each.stride(), each.data_ptr() % 16, each.get_device())
+        (each.shape, each.stride(), each.data_ptr() % 16, each.get_device())
+        if isinstance(each, torch.Tensor)
+        else ((), (), 0, 0)
         for each in arrays
     ]
     marks = [

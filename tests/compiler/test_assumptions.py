@@ -245,7 +245,7 @@ def test_every_op_with_a_lowering_is_one_of_torchs():
     def is_known(name):
         return hasattr(torch.ops.aten, name) or hasattr(torch.ops.prims, name)
 
-    made_by_the_tracer = ["assertion", "at_most", "batch_statistics", "constant"]
+    made_by_the_tracer = ["assertion", "at_most", "batch_statistics", "constant", "draw", "keep", "library"]
     assert sorted(name for name in (*LOWERINGS, *INVERSES) if not is_known(name)) == made_by_the_tracer
 
 

@@ -31,7 +31,7 @@ def translated(entry, **options):
 def test_each_use_agrees_with_eager_and_names_the_cause_of_a_fallback(tmp_path):
     for entry in EXAMPLES:
         (tmp_path / f"{entry}_triton.py").write_text(translated(entry, draft=True))
-    environment = os.environ | {"DISABLE_AUTOTUNE": "1"}
+    environment = os.environ | {"DISABLE_AUTOTUNE": "1", "TILE_TRANSLATE_STRICT": "0"}
     command = [sys.executable, "-B", FOLDER / "uses.py"]
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

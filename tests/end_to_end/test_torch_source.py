@@ -69,7 +69,7 @@ def test_a_transformer_block_becomes_a_few_named_kernels(tmp_path):
         ("y = x * 2 if x.sum() > 0 else x", "T111"),
         ("y = x[x > 0]", "T111"),
         ("y = torch.linalg.inv(x)", "T102"),
-        ("y = x + torch.rand_like(x)", "T102"),
+        ("y = torch.poisson(x)", "T102"),
         ("y = x @ torch.ones(3, 3)", "G205"),
     ],
 )

@@ -43,7 +43,7 @@ class Translation:
         try:
             found = self(*tensors)
         except Exception as error:
-            assert "assert" in str(error).lower() or "require" in str(error), error
+            assert "assert" in str(error).lower() or "kernels need" in str(error), error
         else:
             raise AssertionError(f"{tensors} gave {found}")
 

@@ -137,11 +137,11 @@ def test_an_odd_size_is_not_shrunk_to_almost_nothing():
 @pytest.mark.parametrize(
     ("example", "cause"),
     [
-        ("Model(8, 0.25)(f32[4, 8])", "self.scale is 0.25, and the kernels were made for 0.5"),
+        ("Model(8, 2)(f32[4, 8])", "self.scale has to be a finite float"),
         ("Model(8, 0.5)(f16[4, 8])", "x has to be torch.float32"),
         ("Model(8, 0.5)(f32[4, 9])", "self.weight has to be"),
         ("Model(8, 0.5)(f32[1, 8])", "rows != 1"),
-        ("Model(8, 0.5)(f32[2**31, 8])", r"< 2\*\*31"),
+        ("Model(8, 0.5)(f32[2**31, 8])", r"< 2 \*\* 31"),
     ],
 )
 def test_the_output_checks_what_it_assumes(model, example, cause):

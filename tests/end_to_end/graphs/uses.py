@@ -257,7 +257,7 @@ def module_guards(output):
     compiled = whole(block)
     x = randn(70, 16)
     changes = {
-        "were made for 2.0": lambda: mock.patch.object(block, "scale", 3.0),
+        "has to be a finite float": lambda: mock.patch.object(block, "scale", 3),
         "has hooks": lambda: block.linear.register_forward_hook(lambda layer, inputs, result: result + 1),
         "were made for []": lambda: torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: None),
         "is of class": lambda: mock.patch.dict(block._modules, linear=torch.nn.Sequential(block.linear)),

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from translate.core.failure import Failure, Reportable
 from translate.gate import tensors
@@ -251,7 +251,8 @@ class FunctionSource(FunctionSide):
         def make(name: str, shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
             if name not in inputs:
                 assert values
-                inputs[name] = values(name, shape, like)
+                with _disable_current_modes():  # a gradient is made during the call, and is none of its draws
+                    inputs[name] = values(name, shape, like)
             return laid_out(inputs[name], like, layout)
 
         def keep(name: str, made: torch.Tensor) -> torch.Tensor:

@@ -79,9 +79,8 @@ def measure(side, folder):
 def in_a_process(side, folder, deadline):
     """The measurements, or else why there are none."""
     variables = {name: str(folder / side / name) for name in CACHES}
-    variables |= {"DISABLE_AUTOTUNE": "0", "TILE_TRANSLATE_STRICT": "1"} | (
-        {} if HAS_GPU else {"TRITON_INTERPRET": "1"}
-    )
+    variables |= {"DISABLE_AUTOTUNE": "0", "TILE_TRANSLATE_STRICT": "1"}
+    variables |= {} if HAS_GPU else {"TRITON_INTERPRET": "1"}
     for name in CACHES:
         os.makedirs(variables[name], exist_ok=True)
     command = [sys.executable, __file__, "--measure", side, folder]

@@ -23,13 +23,14 @@ _PTX_PRODUCT = re.compile(rb"wgmma\.mma_async\.|tcgen05\.mma\.|mma\.sync\.aligne
 class Binary:
     uses_tensor_cores: bool
     spilled_bytes: int  # for each thread
+    spilling: str = ""  # the kernel that spills most
 
     @classmethod
     def of(cls, built: CallLog, reads_code: bool = True) -> "Binary":
         """Of all its launches together. Unless it `reads_code`, which is slow, it finds no tensor cores."""
-        cubins = [launch.binary for launch in built.launches if is_cubin(launch.binary)]
-        spilled = max((_most("STACK", _dump(cubin, "-res-usage")) for cubin in cubins), default=0)
-        return cls(reads_code and _uses_tensor_cores(cubins), spilled)
+        launches = [each for each in built.launches if is_cubin(each.binary)]
+        spills = ((_most("STACK", _dump(each.binary, "-res-usage")), each.name) for each in launches)
+        return cls(reads_code and _uses_tensor_cores([each.binary for each in launches]), *max(spills, default=(0, "")))
 
 
 def _uses_tensor_cores(cubins: Sequence[bytes]) -> bool:

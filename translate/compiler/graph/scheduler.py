@@ -29,6 +29,7 @@ T = TypeVar("T")
 Results = dict[Buffer, Node]
 _WORTH_TURNING = 256  # rows of the other operand, for which one is worth copying to have its inner axis contiguous
 _MOST_SUMMED = 2
+_MOST_JOINED = 3
 
 FUSE = Choice("fuse", (True, False), default=True)  # whether an anchor's kernel takes in what follows it
 PACK = Choice("pack", (AUTO, False, True), default=AUTO)  # whether a product's operand is copied first
@@ -107,6 +108,7 @@ class _Scheduler:
             if isinstance(node, graph.Anchor) and node not in self.stored and node not in done:
                 self._cut_long_chain(node)
                 self._cut_long_sum(node, order[at + 1 :])
+                self._cut_wide_join(node)
                 done |= self._anchor(node, order[at + 1 :])
         copies |= {buffer: node for node, buffer in self._results.items() if self.stored.get(node) is not buffer}
         for shape in dict.fromkeys(node.shape for node in copies.values()):
@@ -165,6 +167,13 @@ class _Scheduler:
             if is_carried_on and len(layers) > _MOST_SUMMED:
                 self._store(node)
                 return
+
+    def _cut_wide_join(self, anchor: Node) -> None:
+        """Stores a `cat` of many parts before a reduction, whose loop would hold the addresses of all of them."""
+        nodes = graph.ancestors(anchor.args, self.stored.__contains__) if isinstance(anchor, graph.Reduce) else ()
+        for node in nodes:
+            if isinstance(node, graph.Concat) and len(node.args) > _MOST_JOINED and node not in self.stored:
+                self._store(node)
 
     def _store(self, node: Node) -> None:
         buffer = self._buffer(node)

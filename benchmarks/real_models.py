@@ -9,17 +9,14 @@ TRITON_INTERPRET=1. With --weights, llama or gpt2 takes a pretrained model, such
 import argparse
 import copy
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 import transformers
-import triton.language as tl
 
 import translate
 
@@ -48,9 +45,6 @@ def fused(model: Any, example: Callable[[Any], Any], target: str) -> Any:
     result = translate.fuse(copy.deepcopy(model), example, target=target, output=folder, min_speed=0)
     print(f"  {time.monotonic() - began:.0f} s for {', '.join(sorted(each.name for each in folder.iterdir()))}")
     os.environ["TILE_TRANSLATE_STRICT"] = "1"
-    for module in {sys.modules[type(each).__module__] for each in result.modules()} if DEVICE == "cpu" else ():
-        if hasattr(module, "libdevice"):  # Triton's interpreter has none
-            module.libdevice = SimpleNamespace(exp=lambda x: tl.exp(x), tanh=lambda x: 2 / (1 + tl.exp(-2 * x)) - 1)
     return result
 
 

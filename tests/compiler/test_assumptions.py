@@ -78,7 +78,7 @@ def test_the_installed_version_is_a_tested_one_and_may_be_installed(package):
 
 @pytest.mark.parametrize("target", ["triton", "cutile", "tilelang"])
 def test_every_name_that_output_can_use_exists(target):
-    imports = rules(f"to_{target}")["imports"]
+    imports = rules(f"to_{target}")["imports"] | {"libdevice": "triton.language.extra.libdevice"}
     files = [ROOT / f"rules/to_{target}.toml", *(ROOT / "translate/support" / target).glob("*.py")]
     files += (ROOT / "translate/support/shared").glob("*.py")
     if target == "triton":

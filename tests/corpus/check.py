@@ -49,14 +49,12 @@ def check(path, target):
         sys.modules.update({module: None for name, module in TOOLKIT.items() if name != target})
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu":
-        import cpu
+        importlib.import_module("cpu")
     torch.backends.cudnn.allow_tf32 = False
     sys.path.insert(0, str(path.parent))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    if device == "cpu":
-        cpu.replace_libdevice(module)
     for mine, theirs in zip(module.cases(device), module.cases(device), strict=True):
         got, want = as_tuple(module.run(*mine)), as_tuple(module.reference(*theirs))
         for g, w in zip(got, want, strict=True):

@@ -8,7 +8,8 @@ import math
 
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
+
+from translate.support.triton.libdevice import libdevice
 
 
 @triton.constexpr_function

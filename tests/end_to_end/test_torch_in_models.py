@@ -23,7 +23,7 @@ EXAMPLES = {
 }
 EXAMPLES["Cached"] = "(m := Cached(1), c := Cache(3), m(f32[2, 5, 8], c), m(f32[2, 1, 8], c))"
 EXAMPLES["Gated"] = "(m := Gated(8), m(f32[9, 8]), m.eval()(f32[9, 8]), m.half()(f16[9, 8]))"
-USED = ("adamw", "at_position", "scanned", "pooled", "Cached", "Gated")
+USED = ("adamw", "at_position", "scanned", "pooled", "halves", "Cached", "Gated")
 CASES = [
     node.name
     for node in ast.parse(USES.read_text()).body
@@ -48,13 +48,14 @@ def test_results_agree_with_torch(tmp_path, name):
     ("example", "options"),
     [
         (EXAMPLES["routed"], {"backward": True}),
+        (EXAMPLES["halves"], {"backward": True}),
         (EXAMPLES["at_position"], {"target": "cutile"}),
         (EXAMPLES["adamw"], {"target": "tilelang"}),
         ("Recurrent('LSTM', 6, batch_first=True, bidirectional=True, proj_size=3)(f32[3, 4, 6])", {}),
         ("Recurrent('GRU', 6, num_layers=2, dropout=0.2)(f32[4, 3, 6], f32[2, 3, 10])", {"target": "cutile"}),
         ("(m := Gated(24), m(f32[9, 24]), torch.autocast('cuda', torch.float16)(m.eval())(f32[2, 9, 24]))", {}),
     ],
-    ids=["topk", "position", "adamw", "lstm", "gru", "autocast"],
+    ids=["topk", "gaps", "position", "adamw", "lstm", "gru", "autocast"],
 )
 def test_gradients_other_targets_and_modules_agree(tmp_path, example, options):
     assert translated(example, output=tmp_path / "out.py", **options)["kernels"][0]["passed"]

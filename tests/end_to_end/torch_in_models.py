@@ -119,6 +119,13 @@ def pooled(x, w):
     return y + x[:, :6], torch.nn.functional.adaptive_avg_pool2d(y, 1)
 
 
+def halves(gate, up, keys, w):
+    """*f32[2, 5, 32].chunk(2, -1), f32[2, 9, 3, 16][:, :7, 1], f32[24, 16][:, 4:12]"""
+    hidden = torch.nn.functional.silu(gate) * up
+    scores = (hidden @ keys.mT).softmax(-1)
+    return scores @ keys, hidden.flatten(0, 1)[:, :8] @ w.T, up.flip(1).reshape(-1, 4).sum(0)
+
+
 class Cache:
     def __init__(self, layers):
         self.layers = [Entry() for _ in range(layers)]

@@ -63,7 +63,7 @@ class VariantFacts:
     calls: tuple[int, ...]  # the places, among the examples' calls, of those that it serves
     state: StateShapes
     takes_numbers: bool = False  # at run time
-    is_permuted: bool = False  # its arguments are `channels_last` or the like
+    has_own_layouts: bool = False  # it reads arguments as they lay in the example, such as `channels_last` or with gaps
     is_live: bool = False  # its module is not as its constructor made it
 
 

@@ -80,9 +80,8 @@ def losses(source: Binary, target: Binary) -> str:
     if source.uses_tensor_cores and not target.uses_tensor_cores:
         return "the source uses tensor cores, and it does not"
     if target.spilled_bytes > 2 * source.spilled_bytes + _HEAVY_SPILL_BYTES:
-        return (
-            f"`{target.spilling}` spills {target.spilled_bytes} bytes a thread, and the source {source.spilled_bytes}"
-        )
+        spill = f"{target.spilled_bytes} bytes a thread in `{target.spilling}`"
+        return f"it spills {spill}, and the source {source.spilled_bytes}"
     return ""
 
 

@@ -38,6 +38,13 @@ def order_of(tensor: torch.Tensor) -> Order:
         return order if not tensor.is_contiguous() and tensor.permute(order).is_contiguous() else ()
 
 
+def has_gaps(tensor: torch.Tensor) -> bool:
+    """Between rows that have none, as in a slice of a larger tensor."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_contiguous() or order_of(tensor):
+        return False
+    return tensor.stride(-1) == 1 and min(tensor.stride()) > 0
+
+
 @dataclass
 class Call:
     arguments: Arguments
@@ -197,6 +204,8 @@ def quick_recurrence() -> Iterator[None]:
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    if has_gaps(tensor):
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor.detach())
     return tensor.detach().clone()
 
 

@@ -145,6 +145,17 @@ def channels_last_comes_in_and_goes_out():
     assert found.is_contiguous(memory_format=torch.channels_last)
 
 
+def slices_are_read_where_they_lie():
+    gate, up = randn(3, 9, 40)[1:, 2:6, 8:].chunk(2, -1)
+    arguments = gate, up, randn(6, 2, 16).transpose(0, 1), randn(24, 8)
+    module = importlib.import_module("halves_triton")
+    with mock.patch.object(module.Gpu, "copy", side_effect=AssertionError("it repacked")):
+        same(module.halves(*arguments), source.halves(*arguments))
+    same(compiled(module.halves)(*arguments), source.halves(*arguments))
+    others = gate, randn(2, 1, 16).expand(2, 4, 16), randn(2, 16, 6).mT, randn(24, 16)[:, ::2]
+    same(module.halves(*others), source.halves(*others))
+
+
 def checkpointing_gives_the_same_gradients():
     fused, model = pair("Gated", 8)
     x = randn(5, 8)

@@ -160,6 +160,14 @@ class Builder:
         shape = resized(x.shape, axis, length)
         return self.view(x, shape, "slice", lambda at: replaced(at, axis, at[axis] * step + start), (axis, start, step))
 
+    def strided(self, x: Node, shape: Shape, strides: Sequence[Size]) -> Node:
+        """Elements of a vector, all of which have to lie in it."""
+
+        def source(at: Position) -> Position:
+            return (sum((index * stride for index, stride in zip(at, strides, strict=True)), ORIGIN),)
+
+        return self.view(x, shape, "strided", source, strides)
+
     def pad(self, x: Node, axis: int, before: Size, length: Size, fill: float = 0) -> Node:
         """Pads an axis to a new length. `before` may be negative."""
         old = x.shape[axis]

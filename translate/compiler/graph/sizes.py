@@ -69,7 +69,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def index_dtype(size: Size) -> str:
-    """The dtype that kernels count it in. `HostSizes.limit` keeps other calls within that."""
+    """The dtype that kernels count it in. The host's checks keep other calls within that."""
     return "int32" if abs(size.hint) < LONGEST else "int64"
 
 
@@ -233,8 +233,8 @@ class HostSizes:
         ends = (end for each in sizes for end in self._at_both_ends(each))
         self._narrow |= dict.fromkeys(each for each in ends if each.literal is None and each.hint < LONGEST)
 
-    def limit(self) -> list[str]:
-        """The condition that keeps those in range."""
+    def limited(self) -> list[str]:
+        """The largest of those, each of which has to stay below `LONGEST`."""
         largest = []
         hints = {size: size.hint for size in self._narrow}
         for size in self._narrow:
@@ -242,10 +242,7 @@ class HostSizes:
             others = (other for other, hint in hints.items() if hint >= hints[size] and other != size)
             if not any(size.atoms() <= other.atoms() and (other - size).is_natural for other in others):
                 largest.append(self.text(size))
-        if not largest:
-            return []
-        listed = f"max({', '.join(largest)})" if len(largest) > 1 else largest[0]
-        return [f"{listed} < 2**31 - 2**16"]
+        return largest
 
     def require(self, *conditions: str) -> None:
         self.requirements |= dict.fromkeys(conditions)

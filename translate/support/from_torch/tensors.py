@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from translate.support.from_torch.checks import folded_shape, is_in_interpreter, is_plain_tensor
+from translate.support.from_torch.gaps import is_read_in_place, offsets_spanned
 from translate.support.from_torch.tiles import cdiv
 from translate.support.shared.graphs import is_tracing
 
@@ -19,6 +20,13 @@ def window(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int], s
     if tensor.storage_offset():
         tensor = tensor.clone()
     return tensor.as_strided([2, *shape], [start, *strides])[1] if start else tensor.as_strided(shape, strides)
+
+
+def memory_of(tensor: torch.Tensor, gpu: "Gpu") -> torch.Tensor:
+    """All that it spans, as one axis. `layout_of` says where its elements are in that."""
+    if is_read_in_place(tensor):
+        return tensor.as_strided([offsets_spanned(tensor)], [1])
+    return gpu.packed(tensor).view(-1)
 
 
 def float32_rest(number: float) -> float:

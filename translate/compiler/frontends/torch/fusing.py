@@ -44,13 +44,15 @@ def fuse(job: Job) -> Fused:
 
 def _facts(variant: host.Variant, served: tuple[int, ...], call: calls.Call) -> VariantFacts:
     trace = variant.trace
-    return VariantFacts(served, state_shapes(trace), bool(trace.numbers), bool(variant.permuted), not call.is_as_built)
+    has_own_layouts = bool(variant.permuted or trace.spaced)
+    return VariantFacts(served, state_shapes(trace), bool(trace.numbers), has_own_layouts, not call.is_as_built)
 
 
 def _urgency(call: calls.Call) -> tuple[bool, bool, int]:
     """The less, the sooner it gets a variant. One for the usual layout would serve any other, by packing it."""
     sizes = [size for tensor in call.tensors() for size in tensor.shape]
-    return 0 in sizes, not any(map(calls.order_of, call.tensors())), sizes.count(1)
+    is_packed = not any(calls.order_of(each) or calls.has_gaps(each) for each in call.tensors())
+    return 0 in sizes, is_packed, sizes.count(1)
 
 
 def _most_general(

@@ -84,6 +84,14 @@ class Symbols:
                     self._paths[symbol] = f"{given.code}.shape[{axis}]"
         while self._define_factor(trace):
             pass
+        # How many elements each spans, and its strides but the last.
+        self.layouts = {given.ref: self._layout(given) for given in trace.inputs if given.ref in trace.spaced}
+
+    def _layout(self, given: Given) -> list[Variable]:
+        lengths = (each.node.hint if isinstance(each, torch.SymInt) else each for each in given.ref.shape)
+        span = 1 + sum((length - 1) * stride for length, stride in zip(lengths, given.strides, strict=True))
+        hints = {"span": span} | {f"stride_{axis}": stride for axis, stride in enumerate(given.strides[:-1])}
+        return [self._sizes.given([f"{given.word}_{word}"], hint) for word, hint in hints.items()]
 
     def _define_factor(self, trace: Trace) -> bool:
         """Gives a variable to one more of the factors that reshapes have taken out of the inputs' sizes."""

@@ -24,7 +24,7 @@ from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.kernels.writer import RESERVED
 from translate.compiler.graph.scheduler import schedule
-from translate.compiler.graph.sizes import HostSizes, Relearned
+from translate.compiler.graph.sizes import ONE, HostSizes, Relearned, Size
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
 from translate.compiler.ir.schedule import Context
@@ -67,8 +67,13 @@ class _Lowering:
 
     def _input(self, ref: Ref, name: str) -> graph.Node:
         shape, order = self.symbols.shape(ref.shape), self.trace.orders.get(ref, range(len(ref.shape)))
-        node = graph.Input(tuple(shape[axis] for axis in order), ref.dtype, name=name)
-        self.tensors.define(ref.number, self.g.permute(node, inverse(order)))
+        if ref in self.symbols.layouts:
+            span, *strides = map(Size.of, self.symbols.layouts[ref])
+            node = graph.Input((span,), ref.dtype, name=name)
+            self.tensors.define(ref.number, self.g.strided(node, shape, [*strides, ONE]))
+        else:
+            node = graph.Input(tuple(shape[axis] for axis in order), ref.dtype, name=name)
+            self.tensors.define(ref.number, self.g.permute(node, inverse(order)))
         self.buffers[node] = Buffer(name, node.shape, node.dtype)
         return node
 
@@ -154,7 +159,7 @@ class _Lowering:
         changed = {
             given: self._result(given.ref, f"new_{names[given]}")[0]
             for given, node in inputs.items()
-            if values[given.ref] is not node and given.ref not in trace.orders
+            if values[given.ref] is not node and given.ref not in (*trace.orders, *trace.spaced)
         }
         gradients = {
             given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")

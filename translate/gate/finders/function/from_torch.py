@@ -103,9 +103,9 @@ class FromTorchFinder(FunctionFinder):
         return any(each.is_live and example.call in each.calls for each in self.facts.variants)
 
     def _as_laid_out(self, call: HostCall) -> HostCall:
-        """For some variants, a tensor without gaps has its axes in the example's order."""
-        is_permuted = any(each.is_permuted and call.sizing.call in each.calls for each in self.facts.variants)
-        return replace(call, layout="given") if is_permuted and call.layout == "packed" else call
+        """Some variants get the example's layout in place of the packed one."""
+        has_own_layouts = any(each.has_own_layouts and call.sizing.call in each.calls for each in self.facts.variants)
+        return replace(call, layout="given") if has_own_layouts and call.layout == "packed" else call
 
     def trial(self, call: HostCall, settings: RunSettings) -> Trial | None:
         return super().trial(self._as_laid_out(call), settings)

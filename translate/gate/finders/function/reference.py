@@ -114,7 +114,7 @@ class Reference:
 
     def without_values(self, sizing: Sizing, fill: str = "uniform") -> Case:
         variants = (each for kernel in self.job.kernels for each in kernel.variants if sizing.call in each.calls)
-        layout = "packed" if self.job.is_translation and not any(each.is_permuted for each in variants) else "given"
+        layout = "packed" if self.job.is_translation and not any(each.has_own_layouts for each in variants) else "given"
         return Case.of_call(self.job.kernels[0].name, HostCall(sizing, fill, layout))
 
     def shapes(self, sizing: Sizing) -> Shapes | None:

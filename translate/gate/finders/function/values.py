@@ -9,6 +9,7 @@ import torch
 
 from translate.gate.case import mapped, packed_strides
 from translate.gate.values import floats
+from translate.workers.calls import has_gaps
 
 _LOOKED_AT = 2**16  # of an example's integers
 
@@ -116,10 +117,14 @@ def laid_out(values: torch.Tensor, like: torch.Tensor, layout: str) -> torch.Ten
         return _in_mapped_memory(values, _far_strides(tuple(values.shape)), offset=0)
     keeps_order = layout != "packed" and like.dim() == values.dim()
     order = list(like.dim_order() if keeps_order else range(values.dim()))
-    gaps = [3 if layout == "padded" and axis == order[-1] else 0 for axis in range(values.dim())]
+    gaps, start = [0] * values.dim(), 0
+    if layout == "padded" and order:
+        gaps[order[-1]], start = 3, 1
+    elif layout == "given" and keeps_order and has_gaps(like):
+        gaps = [8 if axis == order[-1] else 1 for axis in range(values.dim())]  # aligned rows stay so
     sizes = [size + gap for size, gap in zip(values.shape, gaps, strict=True)]
     room = torch.empty_permuted(sizes, order, dtype=values.dtype, device=values.device)
-    return room[tuple(slice(1, -2) if gap else slice(None) for gap in gaps)].copy_(values).detach()
+    return room.as_strided(values.shape, room.stride(), start).copy_(values).detach()
 
 
 def _far_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from translate.compiler.frontends.torch.host.checking import check_lines
 from translate.compiler.frontends.torch.host.entry import Entry, dispatch
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.statements import Program, Statements, Variant
-from translate.compiler.frontends.torch.host.text import statement, targets, variables_in, words
+from translate.compiler.frontends.torch.host.text import statement, variables_in, words
 from translate.compiler.frontends.torch.host.variant_names import suffixes
 from translate.compiler.frontends.torch.host.views import Views, inverse
 from translate.compiler.frontends.torch.job import Fused, Job
@@ -195,7 +195,8 @@ def _with_backward(
     program = w.program
     saved = _names(_saved(program))
     without_gradient = [each.name for ref, each in program.outputs.items() if ref not in program.incoming]
-    forward = [*forward, *w.call("ctx.save_for_backward", saved), f"ctx.sizes = [{', '.join(sizes)}]", *unfolding]
+    forward = [*forward, *w.call("ctx.save_for_backward", saved)]
+    forward += [*statement("ctx.sizes = ", sizes, w.unit, w.depth, ("[", "]")), *unfolding]
     if without_gradient:
         forward += w.call("ctx.mark_non_differentiable", without_gradient)
     restores = [w.opening(f"{next(iter(program.incoming.values())).name}.device")]
@@ -207,7 +208,7 @@ def _with_backward(
     if saved:
         restores += statement("", saved, w.unit, w.depth, ("[", "] = ctx.saved_tensors"))
     if sizes:
-        restores.append(f"{targets(sizes)} = ctx.sizes")
+        restores += statement("", sizes, w.unit, w.depth, ("[", "] = ctx.sizes"))
     codes = {given: buffer.name for given, buffer in program.gradients.items()}
     for given in codes:
         if given.ref in partial.final:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.launches import Launch, LaunchLines, library_plans
 from translate.compiler.frontends.torch.host.text import statement, targets, words
-from translate.compiler.frontends.torch.host.views import inverse
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.steps import Given, Ref, Trace
@@ -65,9 +64,9 @@ class Variant:
     @property
     def rank(self) -> int:
         """The highest of any tensor that may have to be packed."""
-        buffers = [*self.program.inputs.values(), *self.program.incoming.values()]
-        buffers += [buffer for plan in self.library_plans for buffer in plan.written()]
-        return max(1, *(len(each.shape) for each in buffers), *(len(each.shape) for each in self.packed_views))
+        refs = [*(given.ref for given in self.program.inputs), *self.program.incoming, *self.packed_views]
+        results = (buffer for plan in self.library_plans for buffer in plan.written())
+        return max(1, *(len(each.shape) for each in refs), *(len(each.shape) for each in results))
 
 
 class Statements:
@@ -80,7 +79,7 @@ class Statements:
         self._job, self._orders = job, variant.trace.orders
         self.depth = 2 if job.backward else 1
         self._sources, self._copying = variant.symbols.sources, copying
-        self._batched = variant.batched
+        self._batched, self._symbols = variant.batched, variant.symbols
         self._numbers = variant.symbols.numbers
         self._counters = {each.name for each in variant.symbols.counters.values()}
 
@@ -105,6 +104,9 @@ class Statements:
         names = (self._sources.get((given, axis), "_") for axis in range(len(given.ref.shape)))
         return [name if name in wanted else "_" for name in names]
 
+    def _layout_names(self, given: Given) -> list[str]:
+        return [each.name for each in self._symbols.layouts.get(given.ref, ())]
+
     def taking(self, rest: list[str]) -> tuple[list[str], list[str]]:
         """The lines that pack the inputs and define the sizes that `rest` uses; and all the numbers that it uses."""
         lines: list[str] = []
@@ -122,9 +124,12 @@ class Statements:
                 lines.append(f"{targets(names)} = {buffer.name}.shape")
             way = "writable" if self.program.changed.get(given) is buffer else "packed"
             order = self._orders.get(given.ref)
-            if given not in self._batched:
+            if layout := self._layout_names(given):
+                lines.append(f"{targets(layout)} = {use('layout_of')}({buffer.name})")
+                lines.append(f"{buffer.name} = {use('memory_of')}({buffer.name}, gpu)")
+            elif given not in self._batched:
                 lines.append(f"{buffer.name} = gpu.{way}({buffer.name}{f'.permute{order}' if order else ''})")
-            bound += [name for name in names if name != "_"]
+            bound += [name for name in (*names, *layout) if name != "_"]
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
         bound += ["leading"] if self._batched else []
         return lines, [*(name for name in self._numbers if name in used), *bound, *derived]
@@ -147,8 +152,7 @@ class Statements:
         for given, buffer in inputs.items():
             names = self._size_names(given, self._sources.values())
             expected = []
-            shape = [buffer.shape[axis] for axis in inverse(self._orders.get(given.ref, range(len(buffer.shape))))]
-            for axis, text in enumerate(map(self.sizes.text, shape)):
+            for axis, text in enumerate(map(self.sizes.text, self._symbols.shape(given.ref.shape))):
                 is_known = all(word in bound or word.isdigit() for word in words([text]))
                 expected.append(text if is_known else "None")
                 if not is_known and names[axis] == "_":  # it is checked once all sizes have values
@@ -158,16 +162,23 @@ class Statements:
             lines += statement(
                 before + use("expect_rows" if given in self._batched else "expect_tensor"), arguments, self.unit, 1
             )
+            if layout := self._layout_names(given):
+                lines.append(f"{targets(layout)} = {use('layout_of')}({given.code})")
             bound.update(names)
         required += [f"{each.code}.shape[:-1] == {self._batched[0].code}.shape[:-1]" for each in self._batched[1:]]
-        required += [*self.sizes.requirements, *self.sizes.limit()]
-        if self._counters & words([*required, *self.sizes.definitions.values()]):
+        required += self.sizes.requirements
+        limited = self.sizes.limited()
+        if self._counters & words([*required, *limited, *self.sizes.definitions.values()]):
             raise NotImplementedError("a size depends on a loop's counter in a way that cannot be checked beforehand")
-        derived = self._derived(words([*used_sizes, *required]))
+        derived = self._derived(words([*used_sizes, *required, *limited]))
         lines += [f"{name} = {self.sizes.definitions[name]}" for name in derived]
-        if derived:
-            required.append(f"min({', '.join(derived)}) > 0" if len(derived) > 1 else f"{derived[0]} > 0")
-        return lines + [f"{use('require')}({condition})" for condition in required]
+        lines += [f"{use('require')}({condition})" for condition in required]
+        return lines + self._bound("max", limited, "< 2**31 - 2**16") + self._bound("min", derived, "> 0")
+
+    def _bound(self, extreme: str, sizes: Sequence[str], bound: str) -> list[str]:
+        if len(sizes) > 1:
+            return statement(use("require"), sizes, self.unit, 1, (f"({extreme}(", f") {bound})"))
+        return [f"{use('require')}({size} {bound})" for size in sizes]
 
     def _derived(self, used: set[str]) -> list[str]:
         """The derived sizes among these words, and those that they need, in the order of their definitions."""

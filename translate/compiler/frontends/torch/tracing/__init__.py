@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils import _pytree as pytree
 
-from translate.compiler.frontends.torch.tracing import dtype_settings, libraries, loop_effects
+from translate.compiler.frontends.torch.tracing import dtype_settings, layouts, libraries, loop_effects
 from translate.compiler.frontends.torch.tracing.checks import Check, Code
 from translate.compiler.frontends.torch.tracing.numbers import symbols_in
 from translate.compiler.frontends.torch.tracing.settings import Settings, attribute_code, is_torch_function
@@ -42,29 +42,9 @@ def trace(run: Run) -> Trace:
             traced.needs_contiguous = True
         else:
             traced.checks += _requires_grad_checks(tracer, tensor, answer)
-    traced.orders = {} if traced.needs_contiguous else _orders(traced, run.call.result_orders)
-    is_plain = not (traced.views or traced.stores or traced.orders or traced.loops or traced.needs_contiguous)
-    if not is_plain or _written(traced) & {given.ref for given in traced.inputs}:
-        traced.batched = set()
+    layouts.settle(traced, run.call.result_orders)
     traced.checks = list({repr(check): check for check in traced.checks}.values())
     return traced
-
-
-def _written(traced: Trace) -> set[Ref]:
-    """The tensors whose memory it changes in place."""
-    sharing = Sharing(traced.inputs, traced.forward, ())
-    return {sharing.lineage(step.args[0])[-1] for step in traced.forward if step.kind == "write"}
-
-
-def _orders(traced: Trace, of_results: list[tuple[int, ...]]) -> dict[Ref, tuple[int, ...]]:
-    """Where an input is `channels_last` or the like, results are laid out as eager torch lays them out."""
-    written = _written(traced)
-    orders = {given.ref: given.order for given in traced.inputs if given.order and given.ref not in written}
-    shared = {*traced.views, *(view.base for view in traced.views.values())}
-    results = refs_in(traced.result)
-    if orders and len(results) == len(of_results):
-        orders |= {ref: order for ref, order in zip(results, of_results, strict=True) if order and ref not in shared}
-    return orders
 
 
 def _with_numbers_settled(run: Run, tracer: Tracer, traced: Trace) -> Run:

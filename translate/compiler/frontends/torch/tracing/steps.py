@@ -35,6 +35,7 @@ class Given:
     code: str  # how the entry's body names it
     is_state: bool = False
     order: tuple[int, ...] = ()  # of its axes in the example's memory, unless that is the usual one
+    strides: tuple[int, ...] = ()  # in the example, if its rows have gaps between them
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class Trace:
     numbers: list[Number] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     orders: dict[Ref, tuple[int, ...]] = field(default_factory=dict)  # of inputs and results, as the kernels have them
+    spaced: set[Ref] = field(default_factory=set)  # the inputs whose strides the kernels take at run time
     batched: set[Ref] = field(default_factory=set)  # the inputs and results that may have any leading axes
     stores: list[Store] = field(default_factory=list)
     views: dict[Ref, SharedView] = field(default_factory=dict)

@@ -33,7 +33,7 @@ from translate.compiler.frontends.torch.tracing.tensor_calls import TensorCalls
 from translate.compiler.ir.host_code import use
 from translate.core.failure import Failure
 from translate.workers import holders
-from translate.workers.calls import Call, order_of, patched, state_of
+from translate.workers.calls import Call, has_gaps, order_of, patched, state_of
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ class Tracer:
         word = re.sub(r"\W+", "_", word).strip("_")
         if word[0].isdigit():
             word = f"layer_{word}"
-        self.inputs.append((Given(self.recorder.new(tensor), word, code, is_state, order_of(like)), tensor))
+        strides = like.stride() if has_gaps(like) and not is_state else ()
+        self.inputs.append((Given(self.recorder.new(tensor), word, code, is_state, order_of(like), strides), tensor))
         return tensor
 
     def _complex(self, like: torch.Tensor, code: str, word: str) -> torch.Tensor:

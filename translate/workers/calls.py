@@ -45,6 +45,13 @@ def has_gaps(tensor: torch.Tensor) -> bool:
     return tensor.stride(-1) == 1 and min(tensor.stride()) > 0
 
 
+def is_depthwise(layer: Any) -> bool:
+    """Whether it is one of torch's convolutions, with a group for each channel."""
+    if type(layer) not in (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d):
+        return False
+    return bool(layer.groups == layer.in_channels == layer.out_channels > 1)
+
+
 @dataclass
 class Call:
     arguments: Arguments

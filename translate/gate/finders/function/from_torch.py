@@ -16,9 +16,9 @@ from translate.gate.compare import Expectation
 from translate.gate.comparison import Difference
 from translate.gate.finders.function.finder import MOST_CALLS, FunctionFinder, load
 from translate.gate.finders.function.narrowing import NarrowSizes, has_own_widths
-from translate.gate.finders.function.records import ANY_INTEGERS, FILLS_BY_ROLE, SMALL_WEIGHTS
+from translate.gate.finders.function.records import ANY_INTEGERS, FILLS_BY_ROLE, LAYER_OUTPUT, SMALL_WEIGHTS
 from translate.gate.finders.function.reference import Reference
-from translate.gate.finders.function.small_sizes import SmallSizes
+from translate.gate.finders.function.small_sizes import SmallSizes, elements
 from translate.gate.job import Job
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.pool import WorkerPool
@@ -250,11 +250,12 @@ class FromTorchFinder(FunctionFinder):
                 return found[0]
         sizes = SmallSizes(*arguments)
         found.append((sizes, sizes.shrunk(is_aligned=False)))
-        return min(found, key=lambda each: self._size(*each) or math.inf)
+        return min(found, key=lambda each: self._size(*each, with_layers=False) or math.inf)
 
-    def _size(self, sizes: SmallSizes, sizing: Sizing) -> int:
-        """0 if the source rejects it."""
-        return self.reference.size(sizes.for_calling(sizing))
+    def _size(self, sizes: SmallSizes, sizing: Sizing, with_layers: bool = True) -> int:
+        """0 if the source rejects it. Only a narrowed model's shapes have the outputs of its layers."""
+        shapes = self.reference.shapes(sizes.for_calling(sizing)) or {}
+        return elements({name: each for name, each in shapes.items() if with_layers or LAYER_OUTPUT not in name})
 
     def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
         """The translation need not serve another number, nor strided inputs if the source's result depends on that."""

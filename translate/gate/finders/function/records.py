@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 INTEGER_POISON = 91  # what new memory holds, where floats hold NaN
+LAYER_OUTPUT = "the output of layer"  # how the names of those shapes begin
 ANY_INTEGERS = "whole-range integer"  # a fill, for those of a call's integers that are data
 REPEATED_INDICES = "repeated-index"  # values on which a write at a tensor of indices has no one result
 # Fills for a call with several matrices among its arguments: of the first, of the later ones, and of its vectors.

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from translate.core.failure import Failure, describe, line_in
 from translate.gate.case import Array, DTypeInput, Scalar, Sizing
-from translate.gate.finders.function.records import Place
+from translate.gate.finders.function.records import LAYER_OUTPUT, Place
 from translate.gate.finders.function.scalars import OF_THE_MODULE, scalars_in, with_scalars
 from translate.gate.finders.function.values import narrowed
 from translate.gate.samples import CallOutline, TensorName
@@ -140,6 +140,14 @@ def _as_complex(parts: torch.Tensor) -> torch.Tensor:
     return torch.view_as_complex(parts.clone(memory_format=torch.contiguous_format))
 
 
+def _regroup(model: torch.nn.Module, state: list[tuple[calls.Slot, torch.Tensor]]) -> None:
+    """A depthwise convolution has as many groups as its narrowed weight has channels."""
+    weights = {id(slot.table): tensor for slot, tensor in state if slot.key == "weight"}
+    for layer in filter(calls.is_depthwise, model.modules()):
+        if id(layer._parameters) in weights:
+            layer.groups = len(weights[id(layer._parameters)])
+
+
 def _state_by_name(model: torch.nn.Module | None) -> Tensors:
     return {slot.path: slot.tensor for slot in calls.state_of(model)}
 
@@ -159,7 +167,7 @@ def _outputs_of_layers(model: torch.nn.Module) -> Tensors:
 
     def note(layer: torch.nn.Module, arguments: Any, output: Any) -> None:
         if isinstance(output, torch.Tensor):
-            found[f"the output of layer {len(found)}"] = output
+            found[f"{LAYER_OUTPUT} {len(found)}"] = output
 
     for layer in model.modules():
         layer.register_forward_hook(note)
@@ -335,6 +343,8 @@ class Subject:
             if slot.code in shapes:
                 made = narrowed(made, shapes[slot.code], _is_learned(like.tensor))
             state.append((slot, made if made.dtype == like.tensor.dtype else made.to(like.tensor.dtype)))
+        if shapes:
+            _regroup(model, state)
         if shapes and has_values:  # its constructor has to fill the wide weights, which is slow
             self._narrowed[key] = model, state
         return model, state

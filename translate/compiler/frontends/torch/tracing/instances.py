@@ -17,7 +17,7 @@ from translate.compiler.frontends.torch.tracing.checks import quoted
 from translate.compiler.frontends.torch.tracing.cursor import UNKNOWN, Cursor
 from translate.compiler.frontends.torch.tracing.libraries import Owner
 from translate.compiler.frontends.torch.tracing.settings import Settings, StoredAttribute, attribute_code
-from translate.workers.calls import patched
+from translate.workers.calls import is_depthwise, patched
 
 _NORMS = (torch.nn.LayerNorm.forward.__code__, torch.nn.RMSNorm.forward.__code__)
 # What torch reads of a layer only to call it, or to look up its attributes.
@@ -96,6 +96,9 @@ class Instances:
                 settings.expect(f"hasattr({path}, {quoted(name)})", False)
             raise
         with self._cursor.busy():
+            if name == "groups" and is_depthwise(owner) and reader.f_code.co_name == "_conv_forward":
+                settings.expect(f"{path}.groups == {path}.weight.shape[0]", True)
+                return owner.weight.shape[0]  # so that layers of any width share a kernel
             value = settings.numbers.of_attribute(attribute_code(path, name), name, value)
             self._note(owner, name, value, reader, place)
         if place[0].name:

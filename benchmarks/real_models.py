@@ -9,6 +9,7 @@ TRITON_INTERPRET=1. With --weights, llama or gpt2 takes a pretrained model, such
 import argparse
 import copy
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,6 +24,7 @@ import translate
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 WORDS = 200
+INTERPRETED_TILES = 16, 256, 256  # of a product: the interpreter's time goes by their number
 
 
 def llama() -> Any:
@@ -45,6 +47,9 @@ def fused(model: Any, example: Callable[[Any], Any], target: str) -> Any:
     result = translate.fuse(copy.deepcopy(model), example, target=target, output=folder, min_speed=0)
     print(f"  {time.monotonic() - began:.0f} s for {', '.join(sorted(each.name for each in folder.iterdir()))}")
     os.environ["TILE_TRANSLATE_STRICT"] = "1"
+    for module in {sys.modules[type(each).__module__] for each in result.modules()} if DEVICE == "cpu" else ():
+        if hasattr(module, "Tiles"):
+            module.Tiles.product = lambda *sizes, **options: INTERPRETED_TILES
     return result
 
 

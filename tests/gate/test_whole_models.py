@@ -56,3 +56,32 @@ def test_a_fault_in_its_first_layer_shows(model):
     faulty = replace(draft, text=draft.text.replace(", 0.0, propagate_nan", ", -0.1, propagate_nan", 1))
     (found,) = judging.judge(file, faulty, Options("torch", min_speed=0))["diagnostics"]
     assert found["code"] == "G202"
+
+
+SEPARABLE = """
+import torch
+from torch import nn
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        pairs = ((3, 640), (640, 768))
+        blocks = ((nn.Conv2d(a, b, 1), nn.Conv2d(b, b, 3, groups=b)) for a, b in pairs)
+        self.layers = nn.Sequential(*(layer for block in blocks for layer in block))
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+def get_inputs():
+    return [torch.rand(2, 3, 9, 9)]
+"""
+
+
+def test_depthwise_layers_of_any_width_share_a_kernel(write):
+    file = write(SEPARABLE)
+    draft = convert(file, "torch", "triton")
+    assert "expect(self.layers[3].groups == self.layers[3].weight.shape[0], True)" in draft.text
+    assert "768" not in draft.text.replace("(640, 768)", "")
+    assert not judging.judge(file, draft, Options("torch", min_speed=0))["diagnostics"]

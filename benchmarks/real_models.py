@@ -24,7 +24,6 @@ import translate
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 WORDS = 200
-INTERPRETED_TILES = 16, 256, 256  # of a product: the interpreter's time goes by their number
 
 
 def llama() -> Any:
@@ -40,6 +39,13 @@ def moe() -> Any:
     return transformers.MixtralForCausalLM(config)
 
 
+def enlarge(tiles: Any) -> None:
+    """The interpreter's time goes by the number of tiles."""
+    fit = tiles.fit
+    tiles.fit = lambda elements, *sizes: fit(64 * elements, *sizes)
+    tiles.product = lambda *sizes, **options: (16, 256, 256)
+
+
 def fused(model: Any, example: Callable[[Any], Any], target: str) -> Any:
     """A copy, in which a call that would fall back raises."""
     began = time.monotonic()
@@ -49,7 +55,7 @@ def fused(model: Any, example: Callable[[Any], Any], target: str) -> Any:
     os.environ["TILE_TRANSLATE_STRICT"] = "1"
     for module in {sys.modules[type(each).__module__] for each in result.modules()} if DEVICE == "cpu" else ():
         if hasattr(module, "Tiles"):
-            module.Tiles.product = lambda *sizes, **options: INTERPRETED_TILES
+            enlarge(module.Tiles)
     return result
 
 

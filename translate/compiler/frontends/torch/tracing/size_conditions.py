@@ -11,7 +11,7 @@ import torch
 from sympy.core.relational import Relational
 from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
-from torch.utils._sympy.functions import FloorDiv
+from torch.utils._sympy.functions import FloorDiv, TruncToInt
 
 from translate.compiler.frontends.torch.tracing.functions import Watcher
 
@@ -65,6 +65,9 @@ class SizeEnv(ShapeEnv):
             self._set_replacement(symbol, divisor * factor, "a reshape divides it")
 
     def evaluate_expr(self, orig_expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(orig_expr, TruncToInt):  # `int(size / 64.0)`: torch would learn nothing about the size from it
+            for symbol in sorted(self.replace(orig_expr).free_symbols & self.hints.keys(), key=str):
+                super().evaluate_expr(symbol, self.hints[symbol])
         is_ordering = isinstance(orig_expr, Relational) and orig_expr.rel_op not in ("==", "!=")
         if is_ordering and hint is not None and self._watcher.is_inside and self._is_choosing_strides():
             return sympy.true if hint else sympy.false

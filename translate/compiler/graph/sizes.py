@@ -236,11 +236,11 @@ class HostSizes:
     def limited(self) -> list[str]:
         """The largest of those, each of which has to stay below `LONGEST`."""
         largest = []
-        hints = {size: size.hint for size in self._narrow}
-        for size in self._narrow:
+        known = [(size, size.hint, size.atoms()) for size in self._narrow]
+        for size, hint, atoms in known:
             # What is never smaller has all the same variables, and is no smaller in the example.
-            others = (other for other, hint in hints.items() if hint >= hints[size] and other != size)
-            if not any(size.atoms() <= other.atoms() and (other - size).is_natural for other in others):
+            others = (other for other, its_hint, its_atoms in known if its_hint >= hint and atoms <= its_atoms)
+            if not any(other is not size and (other - size).is_natural for other in others):
                 largest.append(self.text(size))
         return largest
 

@@ -244,10 +244,11 @@ class FromTorchFinder(FunctionFinder):
         has_integers = any(place.tensor < 0 for _, place in reference.numbers[largest.call])  # of a constructor
         may_narrow = state and state.formulas and (has_own_widths(state, largest) or not has_integers)
         if state and may_narrow and reference.size(largest) > _AS_GIVEN:
-            narrow = NarrowSizes(*arguments, state)
-            found.append((narrow, narrow.shrunk(is_aligned=False)))
-            if 0 < self._size(*found[0]) <= _NARROW_ENOUGH:
-                return found[0]
+            for divisor in (1, 2):
+                narrow = NarrowSizes(*arguments, state, divisor)
+                found.append((narrow, narrow.shrunk(is_aligned=False)))
+                if 0 < self._size(*found[-1]) <= _NARROW_ENOUGH:
+                    return found[-1]
         sizes = SmallSizes(*arguments)
         found.append((sizes, sizes.shrunk(is_aligned=False)))
         return min(found, key=lambda each: self._size(*each, with_layers=False) or math.inf)

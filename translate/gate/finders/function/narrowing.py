@@ -31,7 +31,9 @@ class NarrowSizes(SmallSizes):
         shapes: Callable[[Sizing], Shapes | None],
         takes: Callable[[Sizing], bool],
         state: StateShapes,
+        divisor: int,
     ) -> None:
+        """Its sizes are that many times shorter than usual."""
         self._formulas, self._usual = state.formulas, len(numbers)
         self._positions: dict[str, int] = {}
         of_arguments = {(place.name, place.axis): at for at, (_, place) in enumerate(numbers)}
@@ -41,6 +43,7 @@ class NarrowSizes(SmallSizes):
             if self._positions[variable] == len(extended):
                 extended.append((size.in_example, Place()))
         super().__init__(call, extended, shapes, takes)
+        self.longest = -(-self.longest // divisor)
 
     def for_calling(self, sizing: Sizing) -> Sizing:
         values = {variable: sizing.numbers[at] for variable, at in self._positions.items()}

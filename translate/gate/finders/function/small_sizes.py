@@ -34,6 +34,7 @@ class SmallSizes:
         self._places, self._shapes, self._takes = [place for _, place in numbers], shapes, takes
         self.shapes = shapes(self.for_calling(self.given)) or {}
         self._rank = min(max(map(len, self.shapes.values()), default=0), 5)
+        self.longest = _LONGEST[self._rank]
 
     def for_calling(self, sizing: Sizing) -> Sizing:
         """What the two sides are given for one of the search's own sizings."""
@@ -76,7 +77,7 @@ class SmallSizes:
         has_data = any(self._places[at].tensor == 0 for at in positions)  # a weight's first axis is its channels
         if self._rank > 2 and is_leading and has_data:  # a batch
             return 3
-        longest = _LONGEST[self._rank]
+        longest = self.longest
         wish = longest - (1, 3, 2, 5)[order % 4] * (1 + longest // 16) + 1
         return -(-wish // _ALIGNMENT) * _ALIGNMENT if is_aligned else max(wish, 3)
 

@@ -1,5 +1,6 @@
 """Ops that are recorded in another form. torch's own shape rules for them would fix sizes, or pick a library."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -85,14 +86,14 @@ def _batch_norm(recorder: Any, x: Tensor, weight: Tensor | None, bias: Tensor | 
         torch._check(each is None or each.shape[0] == x.shape[1])
     if not is_training:
         return NotImplemented
-    recorder.require_at_most(2, x.numel() // x.shape[1])
+    count = math.prod(x.shape[2:], start=x.shape[0])
+    recorder.require_at_most(2, count)
 
     def results() -> tuple[Tensor, ...]:
         wide = torch.promote_types(x.dtype, torch.float32)
         return x.new_empty(x.shape), *(x.new_empty(x.shape[1:2], dtype=wide) for _ in range(3))
 
     def update() -> None:
-        count = x.numel() // x.shape[1]
         for old, new in zip(running, (mean, variance * count / (count - 1)), strict=False):
             if old is not None:
                 old.copy_(old * (1 - momentum) + new * momentum)

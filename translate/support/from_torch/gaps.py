@@ -18,7 +18,7 @@ def is_read_in_place(tensor: torch.Tensor) -> bool:
     return min(tensor.stride()) > 0 and max(offsets_spanned(tensor), *tensor.stride()) < 2**30
 
 
-def layout_of(tensor: torch.Tensor) -> tuple[int, ...]:
+def span_and_strides(tensor: torch.Tensor) -> tuple[int, ...]:
     """As the kernels get it: how many elements it spans, and its strides but the last, which is 1."""
     if is_read_in_place(tensor):
         return offsets_spanned(tensor), *tensor.stride()[:-1]

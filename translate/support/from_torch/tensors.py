@@ -23,7 +23,7 @@ def window(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int], s
 
 
 def memory_of(tensor: torch.Tensor, gpu: "Gpu") -> torch.Tensor:
-    """All that it spans, as one axis. `layout_of` says where its elements are in that."""
+    """All that it spans, as one axis. `span_and_strides` says where its elements are in that."""
     if is_read_in_place(tensor):
         return tensor.as_strided([offsets_spanned(tensor)], [1])
     return gpu.packed(tensor).view(-1)

@@ -125,7 +125,7 @@ class Statements:
             way = "writable" if self.program.changed.get(given) is buffer else "packed"
             order = self._orders.get(given.ref)
             if layout := self._layout_names(given):
-                lines.append(f"{targets(layout)} = {use('layout_of')}({buffer.name})")
+                lines.append(f"{targets(layout)} = {use('span_and_strides')}({buffer.name})")
                 lines.append(f"{buffer.name} = {use('memory_of')}({buffer.name}, gpu)")
             elif given not in self._batched:
                 lines.append(f"{buffer.name} = gpu.{way}({buffer.name}{f'.permute{order}' if order else ''})")
@@ -163,7 +163,7 @@ class Statements:
                 before + use("expect_rows" if given in self._batched else "expect_tensor"), arguments, self.unit, 1
             )
             if layout := self._layout_names(given):
-                lines.append(f"{targets(layout)} = {use('layout_of')}({given.code})")
+                lines.append(f"{targets(layout)} = {use('span_and_strides')}({given.code})")
             bound.update(names)
         required += [f"{each.code}.shape[:-1] == {self._batched[0].code}.shape[:-1]" for each in self._batched[1:]]
         required += self.sizes.requirements

@@ -124,3 +124,9 @@ def outcomes(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_in_use(outcomes, case):
     assert outcomes[case] == "passed", outcomes[case]
+
+
+def test_an_input_with_no_axes_goes_to_tilelang(write):
+    file = write("def f(x, scale):\n    return x * scale\n")
+    result = translate_file(file, source="torch", target="tilelang", examples=["f(f32[40], torch.tensor(1.5))"])
+    assert not result["diagnostics"]

@@ -145,7 +145,7 @@ def _portable(value: Any, depth: int) -> Any:
         return objects.as_member(value)
     if isinstance(value, T.dtype):
         return DTypeInput(str(value))
-    if isinstance(value, np.generic) or (isinstance(value, torch.Tensor) and not value.dim()):
+    if isinstance(value, np.generic) or (isinstance(value, torch.Tensor) and not (value.dim() or value.is_meta)):
         return value.item()
     if isinstance(value, int | float | str | torch.dtype | None):
         return value.value if isinstance(value, enum.Enum) else value

@@ -251,7 +251,7 @@ class FromTorchFinder(FunctionFinder):
                     return found[-1]
         sizes = SmallSizes(*arguments)
         found.append((sizes, sizes.shrunk(is_aligned=False)))
-        return min(found, key=lambda each: self._size(*each, with_layers=False) or math.inf)
+        return min(found, key=lambda each: self._size(each[0], each[1], with_layers=False) or math.inf)
 
     def _size(self, sizes: SmallSizes, sizing: Sizing, with_layers: bool = True) -> int:
         """0 if the source rejects it. Only a narrowed model's shapes have the outputs of its layers."""

@@ -1260,7 +1260,8 @@ class Gpu:
             torch.autograd.graph.increment_version(tensor if values is tensor else self.copy(values, tensor))
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        if source.numel() >= 2**31 - 1024 or source.dim() > self.rank:  # the kernel has 32 bits, and so many axes
+        # The kernel has 32 bits and so many axes, and does not know of a view that negates its memory.
+        if source.numel() >= 2**31 - 1024 or source.dim() > self.rank or target.is_neg():
             return target.copy_(source)
         leading = (None,) * (self.rank - source.dim())
         assert self.copy_kernel  # a file that has none takes only contiguous tensors

@@ -75,6 +75,14 @@ def a_strided_cache_is_written_too():
     same(cache[:, 4:7], k * 2)
 
 
+def a_negated_view_is_written_with_its_sign():
+    cache, k = torch._neg_view(randn(2, 24, 8).half()), randn(2, 3, 8).half()
+    expected = cache.resolve_neg()
+    expected[:, 4:7] = k * 2
+    output("at_position")(cache, k, 4, 1.0)
+    same(cache.resolve_neg(), expected)
+
+
 def writes_and_loops_work_in_a_graph():
     both("at_position", randn(2, 24, 8).half(), randn(2, 3, 8).half(), 6, 1.5, wrap=compiled)
     both("scanned", randn(2, 3, 10), randn(10, 10), wrap=compiled)

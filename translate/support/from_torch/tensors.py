@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from translate.support.from_torch.checks import folded_shape, is_in_interpreter, is_plain_tensor
-from translate.support.from_torch.gaps import is_read_in_place, offsets_spanned
+from translate.support.from_torch.gaps import is_read_in_place
 from translate.support.from_torch.tiles import cdiv
 from translate.support.shared.graphs import is_tracing
+from translate.support.shared.timing import span
 
 
 def window(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int], start: int = 0) -> torch.Tensor:
@@ -25,7 +26,7 @@ def window(tensor: torch.Tensor, shape: Sequence[int], strides: Sequence[int], s
 def memory_of(tensor: torch.Tensor, gpu: "Gpu") -> torch.Tensor:
     """All that it spans, as one axis. `span_and_strides` says where its elements are in that."""
     if is_read_in_place(tensor):
-        return tensor.as_strided([offsets_spanned(tensor)], [1])
+        return tensor.as_strided([span(tensor)], [1])
     return gpu.packed(tensor).view(-1)
 
 

@@ -1,6 +1,7 @@
 """What a migrated folder holds, and that it runs."""
 
 import json
+import math
 import os
 import shutil
 
@@ -103,6 +104,28 @@ def test_loose_files_a_shared_plain_helper_and_a_handed_on_import(tmp_path):
     start += "from translate.workers import fake_cuda; fake_cuda.install('sm_90')\n"
     for line in ("from deep.er import ops", "sys.path.insert(0, 'deep/er'); import ops"):
         assert json.loads(python(f"{start}{line}; print(ops.apply(torch.arange(6.0)))", out)) == [0, 1, 4, 9, 16, 25]
+
+
+def test_a_kernel_that_uses_a_variable_of_the_support_code(tmp_path):
+    text = """
+        import cuda.tile as ct
+        import torch
+
+        @ct.kernel
+        def kernel(x):
+            ct.store(x, (ct.bid(0),), ct.sinh(ct.load(x, (ct.bid(0),), (4,))))
+
+        def apply(x):
+            ct.launch(torch.cuda.current_stream(), (1,), kernel, (x,))
+            return x.tolist()
+    """
+    out = tmp_path / "out"
+    result = migrate(make(tmp_path / "src", {"ops.py": text}), out)
+    assert (result["exit_code"], result["import_check"]) == (0, "passed")
+    assert b"libdevice.sinh" in contents(out)["ops.py"]
+    start = "import os; os.environ |= {'TRITON_INTERPRET': '1', 'CUDA_VISIBLE_DEVICES': ''}; import ops, torch\n"
+    call = "x = torch.arange(4.0); ops.kernel(None, (1,), x); print(x.tolist())"
+    assert json.loads(python(start + call, out)) == pytest.approx([math.sinh(n) for n in range(4)])
 
 
 def test_ignores_patterns_and_links(tmp_path, out):

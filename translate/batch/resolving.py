@@ -100,7 +100,7 @@ def _is_what_was_checked(members: list[Member], linked: Linked, imports: Imports
         return next((file for file in files if file in real), None)
 
     real = {file: text for file, text in linked.texts.items() if file in linked.modules or file in linked.support_files}
-    written, is_same = Fingerprints(real, locate), True
+    written, is_same = Fingerprints(real, locate, linked.support_files), True
     for member in members:
         if (draft := member.checked.draft) and member.is_rewritten and not member.refusal:
             names = member.device_kernel_names

@@ -32,8 +32,11 @@ def _local_names(definition: ast.AST) -> list[str]:
 
 
 class Fingerprints:
-    def __init__(self, texts: dict[Path, str], locate: Locate = lambda *_: None) -> None:
+    def __init__(
+        self, texts: dict[Path, str], locate: Locate = lambda *_: None, support_files: Collection[Path] = ()
+    ) -> None:
         self._locate = locate
+        self._support_files = support_files
         self._tree = cache(lambda file: syntax_tree(texts[file]))
         self._bindings = cache(self._read_bindings)
         self._known: dict[ast.AST, str] = {}
@@ -69,6 +72,8 @@ class Fingerprints:
         if isinstance(binding, tuple):
             module, dots, member = binding
             home = self._locate(file, module, dots)
+            if home and home in self._support_files:  # a file that stands alone has all of that in itself
+                return self._meaning(home, member)
             is_defined = home is not None and isinstance(self._bindings(home).get(member), _DEFINITIONS)
             meaning = self._meaning(home, member) if home and is_defined else member
             return ".".join(part for part in (module, member) if part) if meaning == member else meaning

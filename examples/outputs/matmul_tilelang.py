@@ -379,14 +379,18 @@ def stream_handle(stream: Any) -> int:
     return 0 if stream in (None, 1) else int(stream)
 
 
+def current_handle(device: int) -> int:
+    return stream_handle(torch.cuda.current_stream(device))
+
+
 def on_stream(stream: Any, device: int, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Calls `function(stream, ...)`, with that device and stream current. The device -1 is the CPU."""
     if device < 0 and not torch.cuda.is_available():  # under Triton's interpreter
         return function(stream, *arguments, **keywords)
     handle = stream_handle(stream)
     current_device = torch.cuda.current_device()
-    current = torch.cuda.current_stream(current_device)
-    if device in (-1, current_device) and handle == stream_handle(current):  # switching costs more than a launch
+    if device in (-1, current_device) and handle == current_handle(current_device):  # a switch costs a launch's time
+        current = stream if isinstance(stream, torch.cuda.Stream) else torch.cuda.current_stream(current_device)
         return function(current, *arguments, **keywords)
     with torch.cuda.device(device):
         stream = torch.cuda.ExternalStream(handle) if handle else torch.cuda.default_stream()
@@ -395,9 +399,9 @@ def on_stream(stream: Any, device: int, function: Callable[..., Any], /, *argume
 
 
 def device_of(arguments: Sequence[Any]) -> int:
-    for tensor in tensors_in(arguments):
-        return tensor.get_device()
-    return -1
+    if arguments and isinstance(arguments[0], torch.Tensor):
+        return arguments[0].get_device()
+    return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
 
 
 def tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:

@@ -255,8 +255,8 @@ def on_stream(stream: Any, device: int, function: Callable[..., Any], /, *argume
         return function(stream, *arguments, **keywords)
     handle = stream_handle(stream)
     current_device = torch.cuda.current_device()
-    current = torch.cuda.current_stream(current_device)
-    if device in (-1, current_device) and handle == stream_handle(current):  # switching costs more than a launch
+    if device in (-1, current_device) and handle == current_handle(current_device):  # a switch costs a launch's time
+        current = stream if isinstance(stream, torch.cuda.Stream) else torch.cuda.current_stream(current_device)
         return function(current, *arguments, **keywords)
     with torch.cuda.device(device):
         stream = torch.cuda.ExternalStream(handle) if handle else torch.cuda.default_stream()
@@ -265,9 +265,9 @@ def on_stream(stream: Any, device: int, function: Callable[..., Any], /, *argume
 
 
 def device_of(arguments: Sequence[Any]) -> int:
-    for tensor in tensors_in(arguments):
-        return tensor.get_device()
-    return -1
+    if arguments and isinstance(arguments[0], torch.Tensor):
+        return arguments[0].get_device()
+    return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
 
 
 def tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
@@ -849,6 +849,12 @@ class ConfigSearch(Search):
         if config.pre_hook:
             config.pre_hook(keywords)
         return keywords
+
+
+def current_handle(device: int) -> int:
+    if triton.knobs.runtime.interpret:  # that needs no driver
+        return torch.cuda.current_stream(device).cuda_stream
+    return triton.runtime.driver.active.get_current_stream(device)
 
 
 def dtype_name(value: Any) -> str | None:

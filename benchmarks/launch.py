@@ -76,7 +76,7 @@ def main() -> None:
             "Translated": lambda: module.add(a, b),
             "Of that, the source's own `torch.cuda.current_stream()`": torch.cuda.current_stream,
             "Of that, the launch function": lambda: module.add_kernel(stream, (4,), a, b, out, 1024),
-            "Of that, `kernel[grid](...)`": lambda: module._add_kernel[(4,)](*arrays, 1024, **traits),
+            "Its kernel alone, as `kernel[grid](...)`": lambda: module._add_kernel[(4,)](*arrays, 1024, **traits),
         }
         rounds = [[host_us(call) for call in calls.values()] for _ in range(15)]
     print(f"{torch.cuda.get_device_name()}, Triton {triton.__version__}: median µs of host time for a vector add")

@@ -60,6 +60,22 @@ def test_a_triton_kernel_is_launched_in_the_usual_way(use):
     """)
 
 
+@pytest.mark.gpu
+def test_a_repeated_launch_takes_the_new_arrays_and_keeps_none(use):
+    use("""
+        for rows in (70, 70, 70, 70, 33, 70):
+            check(output.layer, rows)
+        assert all(any(plans.values()) for plans in output.PLANS.values()) and output.PLANS
+        before = torch.cuda.memory_allocated()
+        for start, scale in [(0, 2.0)] * 3 + [(1, 2.0)] * 3 + [(1, -0.0), (1, 0.0), (1, 0.0), (1, -0.0)]:
+            total, x = torch.full([1001], -0.0, device=device)[start:][:1000], torch.rand(1000, device=device)
+            output.accumulate(None, (8,), total, x, scale, 128)
+            assert torch.equal(total.view(torch.int32), (-0.0 + scale * x).view(torch.int32))
+        del total, x
+        assert torch.cuda.memory_allocated() == before
+    """)
+
+
 def test_its_owner_can_list_other_configurations(use):
     listed = "[triton.Config({'TILE': 64}, num_warps=2), triton.Config({'TILE': 256}, num_warps=4)]"
     script = """

@@ -47,6 +47,7 @@ RELATIONS = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
+_LARGEST_IN_ORDER = 2**19  # multiplications. BLAS is far faster, but its order of summing varies.
 
 
 def direction_of(op: Op) -> str:
@@ -219,7 +220,13 @@ def matmul(machine: Device, a: Tile, b: Tile, total: Tile, element: str) -> Tile
         return numbers.wrap(product + total, numbers.width(element))
     kind = np.float64 if machine.precise or element == "f64" else np.float32
     machine.trace.nearly_overflowed |= _nearly_overflows(a, b)
-    return machine.round((np.asarray(a, kind) @ np.asarray(b, kind)).astype(np.float64) + total, element)
+    a, b = np.ascontiguousarray(a, kind), np.asarray(b, kind)
+    if np.size(total) * a.shape[-1] <= _LARGEST_IN_ORDER:
+        # A GPU sums each element in one order, wherever in a tile it lies, and attention's gradients count on that.
+        product = np.einsum("...mk,...nk->...mn", a, np.ascontiguousarray(b.mT))
+    else:
+        product = a @ b
+    return machine.round(product.astype(np.float64) + total, element)
 
 
 def _nearly_overflows(a: Tile, b: Tile) -> bool:

@@ -13,7 +13,7 @@ TORCH = """
     import torch
 
     def block(x, w):
-        h = x @ w
+        h = x @ w.tanh()
         attended = (h @ h.t() * 0.125).softmax(-1) @ h
         centred = attended - attended.mean(-1, keepdim=True)
         return centred, (x * 2).t().contiguous()
@@ -54,7 +54,7 @@ def test_other_tiles_give_torchs_results(write):
     text = checked(write(TORCH), "torch", "triton", values, (EXAMPLE,))
     assert "Tiles.product(" not in text
     assert "Tiles.fit(256, " in text
-    assert "w_packed" in text
+    assert "h_packed" in text
 
 
 def test_less_fusion_gives_torchs_results(write):

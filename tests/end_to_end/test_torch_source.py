@@ -58,8 +58,8 @@ def test_later_rounds_of_a_loop_do_not_repeat_all_the_earlier_ones(write):
 
 def test_a_transformer_block_becomes_a_few_named_kernels(tmp_path):
     text = translated(tmp_path, "Block", draft=True)
-    assert len(kernels_in(text)) == 8
-    assert {"rms_norm_kernel", "attention_kernel", "linear_silu_kernel"} <= set(kernels_in(text))
+    assert len(kernels_in(text)) == 7
+    assert {"rms_norm_kernel", "attention_kernel", "linear_silu_mul_kernel"} <= set(kernels_in(text))
     assert re.search(r"# \d+: attended = F.scaled_dot_product_attention", text)
 
 

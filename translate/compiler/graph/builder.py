@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from translate.compiler.graph import graph
 from translate.compiler.graph.graph import HostNumber, Node, Origin, View, replaced
 from translate.compiler.graph.index import ORIGIN, Index, Position, checked, flat, unflat
+from translate.compiler.graph.layouts import channels_last, has_channels_last
 from translate.compiler.graph.scalars import as_dtype, rounded, wide
 from translate.compiler.graph.sizes import ONE, ZERO, HostSizes, Shape, Size, product
 from translate.compiler.ir import dtypes, static
@@ -36,6 +37,8 @@ class Builder:
     context: Context = field(default_factory=Context)
     origin: Origin = field(default_factory=Origin)
     softmaxes: dict[Node, tuple[Node, bool]] = field(default_factory=dict)  # over last axes: the scores, and if safe
+    products: dict[Node, tuple[Node, Node]] = field(default_factory=dict)  # the matrices behind each `matmul`
+    attended: dict[Node, Any] = field(default_factory=dict)  # what the gradients need of each softmax that is fused
     joined: dict[tuple[Any, ...], Node] = field(default_factory=dict)  # each `cat`, by its axis and parts
     seeds: list[graph.Input] = field(default_factory=list)
     checks: dict[graph.Check, None] = field(default_factory=dict)
@@ -47,10 +50,19 @@ class Builder:
         return self.context.choose(choice, self.origin.site)
 
     def make(self, kind: type[N], shape: Shape, dtype: str, /, *args: Node, **fields: Any) -> N:
-        key = kind, shape, dtype, args, repr(fields)
+        # By their text, since 0.0 equals -0.0. Tuples hold no floats, and may hold nodes.
+        described = tuple((name, each if isinstance(each, tuple) else repr(each)) for name, each in fields.items())
+        key = kind, shape, dtype, args, described
         if key not in self._known:
             self._known[key] = kind(shape, dtype, args, origin=self.origin, **fields)
         return self._known[key]
+
+    def remade(self, node: Node, kind: type[N], shape: Shape, dtype: str, /, *args: Node, **fields: Any) -> N:
+        """As `make`, for one that takes this node's place, and so comes from the same call of torch."""
+        present, self.origin = self.origin, node.origin
+        made = self.make(kind, shape, dtype, *args, **fields)
+        self.origin = present
+        return made
 
     @contextmanager
     def apart(self) -> Iterator[int]:
@@ -235,10 +247,12 @@ class Builder:
     def _reduction_parts(self, x: Node, kind: str, axes: tuple[int, ...], rows: Size) -> Size | None:
         """Among how many blocks to split each row, if the rows are few and long."""
         length = product(x.shape[axis] for axis in axes)
-        innermost = max((axis for axis, size in enumerate(x.shape) if size != ONE), default=0)
+        order = channels_last(x.shape) if has_channels_last(x) else range(len(x.shape))
+        innermost = next((axis for axis in reversed(order) if x.shape[axis] != ONE), 0)
         is_by_columns = innermost not in axes
         per_block = 32 if is_by_columns else 1  # rows
-        least = 2**23 if kind in ("moments", "softmax") else 2**18  # elements that pay for a second kernel
+        is_cheap = is_by_columns or kind not in ("moments", "softmax")
+        least = 2**18 if is_cheap else 2**23  # elements that pay for a second kernel
         split = length != ONE and self.choose(SPLIT)
         would_pay = rows.hint < _BUSY * per_block and (rows * length).hint >= least
         if not split or (split == AUTO and not would_pay):

@@ -144,13 +144,69 @@ class Product(Anchor):
 
 
 @dataclass(eq=False)
-class Attention(Anchor):
-    """softmax(scores) @ v. Its arguments are q, k as [..., D, N], v, and the rest that `scores` reads."""
+class InKernel(Node):
+    """Stands for values that only an attention kernel has, a tile at a time."""
 
-    product: Node | None = None  # stands for q @ k in `scores`
-    scores: Node | None = None
-    is_safe: bool = False  # a row with no key left gives zeros
-    is_tf32: bool = False
+
+@dataclass(eq=False)
+class InnerProduct(InKernel):
+    """The sum of `left @ right.mT` over its pairs, each of which has [..., queries, width] and [..., keys, width]."""
+
+    pairs: tuple[tuple[Node, Node], ...] = ()
+
+
+@dataclass(frozen=True)
+class Band:
+    """Row `i` has the columns from `i + low` to `i + high`. None leaves that side open."""
+
+    low: Size | None = None
+    high: Size | None = None
+
+    def transposed(self) -> Band:
+        low, high = (None if each is None else each * -1 for each in (self.high, self.low))
+        return Band(low, high)
+
+
+@dataclass(eq=False, kw_only=True)
+class TiledProduct(Anchor):
+    """`weights @ values`, where the weights are a softmax's and never lie in memory.
+
+    `scores` and `weights` are [..., queries, keys], and are no arguments. Those are whatever they read from outside.
+    """
+
+    values: Node
+    products: tuple[InnerProduct, ...]
+    scores: Node
+    shares: InKernel  # stands for the softmax in `weights`
+    weights: Node
+    is_binary: bool  # the scores are exponents of 2, and not of e
+    band: Band  # outside it, the scores count as -inf
+    ends: tuple[Node, ...]  # for each row, if known: the first column that it sees, and the one past its last
+    is_tf32: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class Attention(TiledProduct):
+    """With `parts`, each block takes a share of the keys. A first axis counts them, and the sum is not yet divided."""
+
+    is_safe: bool  # a row with no key left gives zeros
+    parts: Size | None = None
+
+
+@dataclass(eq=False)
+class RowStatistic(Anchor):
+    """Of its argument, an `Attention`: the `top` score of each row, or the `weight` that its shares add up to."""
+
+    which: str = ""
+
+
+@dataclass(eq=False, kw_only=True)
+class AttentionGradient(TiledProduct):
+    """Its shares are `2 ** (scores - shift - offset)`, where only the first difference may need a change of base."""
+
+    shift: Node | None
+    offset: Node
+    is_by_keys: bool  # the weights are transposed, and `band` and `ends` speak of that
 
 
 @dataclass(eq=False)
@@ -218,6 +274,12 @@ def ancestors(nodes: Iterable[Node], stop: Callable[[Node], bool] = lambda node:
         elif node not in found:
             pending += [(node, True), *((arg, False) for arg in reversed(node.args))]
     return list(found)
+
+
+def under_views(node: Node) -> Node:
+    while isinstance(node, View):
+        node = node.args[0]
+    return node
 
 
 def replaced(position: Position, axis: int, *indices: Index) -> Position:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, product
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ class Index:
         if not all(each.is_natural for each in (self.start, *(step for _, step in self.terms))):
             return False
         return (size - sum((step * (atom.size - 1) for atom, step in self.terms), self.start) - 1).is_natural
+
+    def axes(self) -> set[Axis]:
+        """Those that it varies along, but for any behind a loaded value."""
+        inner = (part.inner for part in self.parts() if isinstance(part.inner, Index))
+        return {atom for index in (self, *inner) for atom, _ in index.terms if isinstance(atom, Axis)}
 
     def parts(self) -> Iterator[Part]:
         """The parts in it, and those inside them."""
@@ -168,14 +175,38 @@ class Axes:
     def learn(self, split: Split) -> None:
         self._splits[split.axis.key] = split.inner
 
-    def make(self, key: str, size: Size, may_split: bool = True) -> tuple[Index, list[Axis]]:
-        """The index that runs over a size, and its axes from the outermost."""
+    def make(self, key: str, size: Size, may_split: bool = True, least: int = 1) -> tuple[Index, list[Axis]]:
+        """The index that runs over a size, and its axes from the outermost. No split leaves the last under `least`."""
         if size == ONE:
             return ORIGIN, []
-        if key not in self._splits:
-            axis = Axis(key, size, may_split)
+        if key not in self._splits or self._splits[key].hint < least:
+            axis = Axis(key, size, may_split and key not in self._splits)
             return Index.of(axis), [axis]
         inner = self._splits[key]
         high, outer_axes = self.make(f"{key}a", size.over(inner) or ONE)
-        low, inner_axes = self.make(f"{key}b", inner)
+        low, inner_axes = self.make(f"{key}b", inner, least=least)
         return high * inner + low, outer_axes + inner_axes
+
+    def position(self, shape: Shape) -> tuple[Position, list[list[Axis]]]:
+        """A position that runs over a shape; and for each of its indices, the group of axes that make it up."""
+        pairs = [self.make(f"{n:02}", size) for n, size in enumerate(shape)]
+        return tuple(index for index, _ in pairs), [group for _, group in pairs]
+
+    def share(self, parts: Size | None) -> tuple[Index, Axis | None]:
+        """Which share of split work a block takes, and the axis that counts the shares, if it is split."""
+        index, axes = self.make("part", parts or ONE, may_split=False)
+        return index, next(iter(axes), None)
+
+
+def joined(groups: Sequence[list[Axis]]) -> list[Axis]:
+    return [axis for group in groups for axis in group]
+
+
+def splitting(attempt: Callable[[Axes], T]) -> T:
+    """Repeats the attempt until it asks for no more axes to be split."""
+    axes = Axes()
+    while True:
+        try:
+            return attempt(axes)
+        except Split as split:
+            axes.learn(split)

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, field, replace
 
-from translate.compiler.graph.graph import Node
+from translate.compiler.graph.graph import Band, Node
 from translate.compiler.graph.index import Axis, Index, Part
 from translate.compiler.graph.sizes import ZERO, Size
 from translate.compiler.graph.terms import Buffer, Term, reachable, values_in
@@ -45,10 +45,11 @@ class Plan:
     @functools.cached_property
     def loads(self) -> list[Term]:
         in_offsets = (term for store in self.stores for term in values_in(store.offset))
-        terms = reachable([*self._roots(), *(store.value for store in self.stores), *in_offsets])
+        terms = reachable([*self.roots(), *(store.value for store in self.stores), *in_offsets])
         return [term for term in terms if term.op == "load"]
 
-    def _roots(self) -> list[Term]:
+    def roots(self) -> list[Term]:
+        """All that it works out, but for what it stores."""
         return self.operands()
 
     def read(self) -> list[Buffer]:
@@ -77,37 +78,76 @@ class LoopPlan(Plan):
 
 
 @dataclass(kw_only=True)
+class TwoWayPlan(LoopPlan):
+    """Sums along rows and along columns at once. Each block takes a share of the rows, and holds a whole row."""
+
+    columns: list[Reduction]
+
+    def operands(self) -> list[Term]:
+        return [reduction.value for reduction in (*self.reductions, *self.columns)]
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Two matrices, and the `result` term to which their product is added."""
+
+    left: Term
+    right: Term
+    total: Term
+    width: Axis  # the one of their three axes that is not the plan's `m` or `n`
+    dtype: str
+
+
+@dataclass(kw_only=True)
 class ProductPlan(Plan):
-    """`parallel` is the batch, and `reduced` the taps."""
+    """`parallel` is the batch, and `reduced` the taps. Its products are all summed along one axis."""
 
     m: Axis
     n: Axis
-    k: Axis
-    a: Term
-    b: Term
-    total: Term
-    dtype: str
+    products: list[Factors]
     is_tf32: bool
 
     def operands(self) -> list[Term]:
-        return [self.a, self.b]
+        return [term for each in self.products for term in (each.left, each.right)]
 
 
 @dataclass(kw_only=True)
 class AttentionPlan(ProductPlan):
-    """`a` and `b` are the queries and the keys, whose product is `product`. `e` runs along a value."""
+    """A block takes some of `m`, and steps along `n`.
 
-    e: Axis
-    v: Term
-    product: Term
+    Its `products` are [m, width] by [n, width], and give the scores. The `outer` ones are [m, n] by [n, width].
+    """
+
     scores: Term
-    is_safe: bool
+    shares: Term
+    outer: list[Factors]
+    is_binary: bool
+    band: Band
+    ends: list[Term]
 
     def operands(self) -> list[Term]:
-        return [self.a, self.b, self.v]
+        return [*super().operands(), *(each.right for each in self.outer)]
 
-    def _roots(self) -> list[Term]:
-        return [*self.operands(), self.scores]
+    def roots(self) -> list[Term]:
+        return [*self.operands(), self.scores, *(each.left for each in self.outer), *self.ends]
+
+
+@dataclass(kw_only=True)
+class SoftmaxPlan(AttentionPlan):
+    """The forward pass. `statistics` has the terms of those that are stored."""
+
+    is_safe: bool
+    statistics: dict[str, Term]
+
+
+@dataclass(kw_only=True)
+class GradientPlan(AttentionPlan):
+    shift: Term | None
+    offset: Term
+    is_by_keys: bool
+
+    def roots(self) -> list[Term]:
+        return [*super().roots(), *filter(None, [self.shift]), self.offset]
 
 
 @dataclass

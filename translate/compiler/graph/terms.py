@@ -32,6 +32,18 @@ class Buffer:
     assertion: str = ""  # with a message here, it has no memory: what would be stored is asserted
 
 
+@dataclass(frozen=True)
+class Stored:
+    """Where a node's elements are. With an `order`, its axes lie in memory in that one."""
+
+    buffer: Buffer
+    order: tuple[int, ...] = ()
+
+    def offset(self, position: Position, shape: Shape) -> Index:
+        order = self.order or range(len(shape))
+        return flat([position[axis] for axis in order], tuple(shape[axis] for axis in order))
+
+
 @dataclass(eq=False)
 class Term:
     """An elementwise op of the IR, or one of these, with its `data`:
@@ -83,7 +95,7 @@ def direct_parts(index: Index) -> list[Part]:
 class Terms:
     """The terms of one kernel, in which equal terms are one object."""
 
-    def __init__(self, stored: Mapping[Node, Buffer], placed: Mapping[Node, Position], precision: Precision) -> None:
+    def __init__(self, stored: Mapping[Node, Stored], placed: Mapping[Node, Position], precision: Precision) -> None:
         """A node that is `placed` is only ever read there."""
         self._stored = stored
         self._placed = placed
@@ -96,6 +108,11 @@ class Terms:
     def term(self, op: str, dtype: str, *args: Term, data: Any = None) -> Term:
         key = op, dtype, args, repr(data) if op == "number" else data
         return self._terms.get(key) or self._terms.setdefault(key, Term(op, dtype, args, data))
+
+    def result(self, node: Node, data: Any) -> Term:
+        """The term for a node that the kernel's writer gives a value."""
+        self.results[node] = self.term("result", wide(node.dtype), data=data)
+        return self.results[node]
 
     def number(self, value: Any, dtype: str) -> Term:
         if isinstance(value, int | float):
@@ -130,7 +147,8 @@ class Terms:
     def _work_out(self, node: Node, at: Position) -> Term:
         dtype = wide(node.dtype)
         if node in self._stored:
-            return self.term("load", dtype, self.number(0, dtype), data=(self._stored[node], flat(at, node.shape)))
+            stored = self._stored[node]
+            return self.term("load", dtype, self.number(0, dtype), data=(stored.buffer, stored.offset(at, node.shape)))
         self.nodes[node] = None
         match node:
             case _ if node in self.results:
@@ -139,7 +157,7 @@ class Terms:
                 return self.number(node.value, dtype)
             case graph.Iota():
                 return self.term("index", dtype, data=at[node.axis])
-            case graph.View() if node in self._placed:
+            case graph.View() | graph.Keep() if node in self._placed:
                 return self.at(node.args[0], at)
             case graph.View():
                 return self._viewed(node, at)
@@ -242,6 +260,10 @@ class Terms:
             return self.number(getattr(operator, op)(a, b), dtype)
         if len(args) == 2 and (on_indices := self._on_indices(op, dtype, first, last)):
             return on_indices
+        if op in ("lt", "le", "gt", "ge") and first.op == "abs" and first.args[0].op == "index" and _as_index(last):
+            both = (first.args[0], self.term("index", first.dtype, data=first.args[0].data * -1))
+            tests = (self.apply(op, dtype, each, last) for each in both)
+            return self.apply("and" if op in ("lt", "le") else "or", dtype, *tests)
         if op in static.COMPARISONS and first.op == "where":
             # A choice between two numbers, compared with a third, may be just the choice's condition.
             condition, *choices = first.args

@@ -221,6 +221,7 @@ class For(Stmt):
     step: Expr
     body: Block
     stages: Expr | None = None  # how many iterations' loads to keep in flight
+    is_flattened: bool = False  # whether the loop inside it may fetch ahead into this one's next iteration
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _plan(program: ir.Program, kernel: ir.Function) -> ir.Launch:
         lists=tuple(name.id for name in names if isinstance(name.type, ir.ArrayList)),
         writes=tuple(name.id for name in names if name.id in changed),
         updates=tuple(name.id for name in names if name.id in updated),
-        tile=_held(program, kernel, has_dot),
+        tile=(kernel.launch and kernel.launch.tile) or _held(program, kernel, has_dot),
         dot=has_dot,
         checks=bool(walk.ops_with(code, "assert")),
         untimed=bool(walk.ops_with(code, "print")) or _waits_for_others(program, kernel),

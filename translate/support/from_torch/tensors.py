@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from translate.support.from_torch.checks import folded_shape, is_in_interpreter, is_plain_tensor
 from translate.support.from_torch.gaps import is_read_in_place
-from translate.support.from_torch.tiles import cdiv
+from translate.support.from_torch.tiles import Tiles, cdiv
 from translate.support.shared.graphs import is_tracing
 from translate.support.shared.timing import span
 
@@ -41,6 +42,11 @@ class Float8:
     overflow = torch.tensor(1e6, device="cpu").to(torch.float8_e4m3fn).item()
 
 
+@functools.cache
+def processor_count(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).multi_processor_count
+
+
 class Gpu:
     """Allocates, and moves tensors to and from the packed form that the kernels take."""
 
@@ -60,6 +66,10 @@ class Gpu:
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
+
+    def resident(self, blocks: int) -> int:
+        """The grid of a kernel whose blocks take one tile after another."""
+        return torch.sym_min(blocks, 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device))
 
     def seed(self) -> torch.Tensor:
         if self.is_traced:  # a compiler knows that this op has to run each time

@@ -9,6 +9,10 @@ def cdiv(size: int, tile: int) -> int:
     return -(-size // tile)
 
 
+def padded(size: int, tile: int) -> int:
+    return cdiv(size, tile) * tile
+
+
 def power_above(size: int, most: float = math.inf) -> int:
     """The least power of two that holds `size`. One that is over `most` may be cut short."""
     if not isinstance(size, torch.SymInt):
@@ -38,32 +42,51 @@ class Tiles:
 
     @classmethod
     def product(
-        cls, m: int, n: int, k: int, batch: int, itemsize: int, exact: bool = False, scatters: bool = False
+        cls,
+        m: int,
+        n: int,
+        k: int,
+        batch: int,
+        itemsize: int,
+        exact: bool = False,
+        scatters: bool = False,
+        totals: int = 1,
+        shares_processor: bool = False,
     ) -> tuple[int, int, int]:
+        """`totals` counts its products. With `shares_processor`, one block multiplies while another does the rest."""
+        if exact:
+            elements = 2**12 if scatters else 2**15 // itemsize
+        else:
+            elements = 2**13 if scatters else 2**14 if shares_processor else 2**15
+        elements //= power_above(totals)
         rows = cls.covering(m, 64 if exact else 128, 16)
-        widest = 512 // itemsize if exact else 256
-        if scatters:  # the addresses need registers too
-            widest = min(widest, (2**12 if exact else 2**13) // rows)
-        columns = cls.covering(n, widest, 16)
+        columns = cls.covering(n, min(elements // rows, 512 // itemsize if exact else 256), 16)
+        if columns == 256 and padded(n, 256) > padded(n, 128) + n // 16:  # too much of the last tile would be empty
+            rows, columns = cls.covering(m, 2 * rows, 16), 128
         while max(rows, columns) > 64 and batch * cdiv(m, rows) * cdiv(n, columns) < 128:
             if rows > columns:
                 rows //= 2
             else:
                 columns //= 2
-        return (
-            rows,
-            columns,
-            cls.covering(k, 16 if exact else 128 // itemsize, 32 if itemsize == 1 and not exact else 16),
-        )
+        depth = 16 if exact else 128 // itemsize
+        if columns <= 32 and not exact and m > 32:  # it only streams its rows, so it needs many bytes on their way
+            rows, depth = min(rows, 64), depth * 4 // power_above(totals)
+        return rows, columns, cls.covering(k, depth, 32 if itemsize == 1 and not exact else 16)
 
     @classmethod
     def attention(
-        cls, queries: int, keys: int, width: int, value_width: int, itemsize: int, exact: bool = False
+        cls, m: int, n: int, *widths: int, itemsize: int, exact: bool = False, backward: bool = False
     ) -> tuple[int, ...]:
-        widths = [max(power_above(each), 16) for each in (width, value_width)]
-        row_bytes = max(widths) * itemsize * (4 if exact else 1)
-        most_rows = 128 if row_bytes <= 256 else 64 if row_bytes <= 1024 else 32
-        return cls.covering(queries, most_rows, 16), cls.covering(keys, most_rows // 2, 16), *widths
+        """A block keeps a tile of `m`, and steps along `n`. One tile covers each of the heads' `widths`."""
+        tiles = [max(power_above(each), 16) for each in widths]
+        row_bytes = max(tiles) * itemsize * (4 if exact else 1)
+        rows = 128 if row_bytes <= 128 and not backward else 64 if row_bytes <= 1024 else 32
+        steps = 64 if row_bytes <= 256 else 32 if row_bytes <= (512 if backward else 1024) else 16
+        return cls.covering(m, rows, 16), cls.covering(n, steps, 16), *tiles
+
+    @classmethod
+    def whole_rows(cls, rows: int, length: int) -> tuple[int, int]:
+        return cls.covering(rows, max(4096 // power_above(length), 1)), power_above(length)
 
     @classmethod
     def parts(cls, blocks: int, steps: int) -> int:

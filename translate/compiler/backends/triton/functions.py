@@ -34,4 +34,6 @@ class TritonFunctions(FunctionPrinter):
             return code.call(self.use("tl.static_range"), self.bounds(loop))
         if loop.stages:
             return code.call(self.use("tl.range"), self.bounds(loop), [("num_stages", self.expression(loop.stages))])
+        if loop.is_flattened:
+            return code.call(self.use("tl.range"), self.bounds(loop), [("flatten", "True")])
         return super().iterable(loop)

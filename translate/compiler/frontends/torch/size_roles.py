@@ -19,10 +19,12 @@ def role_names(results: Iterable[graph.Node], sizes: HostSizes) -> dict[int, tup
     for node in graph.ancestors(results):
         if not isinstance(node, graph.Attention):
             continue
-        q, k, v = node.args[:3]
-        roles = {"head_size": q.shape[-1], "value_size": v.shape[-1], "length": q.shape[-2], "key_length": k.shape[-1]}
+        (q, k), v = node.products[0].pairs[0], node.values
+        roles = {"head_size": q.shape[-1], "value_size": v.shape[-1], "length": q.shape[-2], "key_length": k.shape[-2]}
         if len(q.shape) == 4:
             roles["heads"] = q.shape[1]
+        if getattr(v, "kind", "") == "heads":  # its rows are the heads of a group
+            roles = {{"length": "group", "heads": "key_heads"}.get(name, name): size for name, size in roles.items()}
         for name, size in roles.items():
             if variable := _lone(size):
                 wishes.setdefault(variable.serial, (name,))

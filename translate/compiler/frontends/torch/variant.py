@@ -23,7 +23,7 @@ from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.kernels.writer import RESERVED
-from translate.compiler.graph.scheduler import schedule
+from translate.compiler.graph.planning.scheduler import schedule
 from translate.compiler.graph.sizes import ONE, HostSizes, Relearned, Size
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
@@ -134,6 +134,19 @@ class _Lowering:
         in_memory = tuple(shape[axis] for axis in self.trace.orders.get(ref, range(len(shape))))
         return Buffer(self.namer.fresh(wish), in_memory, ref.dtype), self.tensors[ref.number]
 
+    def _gradients(self, names: dict[Given, str]) -> dict[Given, tuple[Buffer, graph.Node]]:
+        """Inputs with one gradient, as the terms of a sum have, are given one tensor. So they are in torch."""
+        found: dict[Given, tuple[Buffer, graph.Node]] = {}
+        for given, name in names.items():
+            if ref := self.trace.input_gradients.get(given.ref):
+                form = self.tensors[ref.number], given.ref in self.trace.batched, ref.dtype
+                alike = (each for other, each in found.items() if self._form_of(other, *each) == form)
+                found[given] = next(alike, None) or self._result(ref, f"grad_{name}")
+        return found
+
+    def _form_of(self, given: Given, buffer: Buffer, node: graph.Node) -> tuple[object, ...]:
+        return node, given.ref in self.trace.batched, buffer.dtype
+
     def run(self, names: dict[Given, str]) -> host.Program:
         trace, sizes = self.trace, self.g.sizes
         inputs = {given: self._input(given.ref, name) for given, name in names.items()}
@@ -161,11 +174,7 @@ class _Lowering:
             for given, node in inputs.items()
             if values[given.ref] is not node and given.ref not in (*trace.orders, *trace.spaced)
         }
-        gradients = {
-            given: self._result(trace.input_gradients[given.ref], f"grad_{names[given]}")
-            for given in inputs
-            if given.ref in trace.input_gradients
-        }
+        gradients = self._gradients(names)
         self.buffers |= {seed: Buffer(self.namer.fresh("seed"), seed.shape, seed.dtype) for seed in self.g.seeds}
         wanted = {buffer: values[ref] for ref, buffer in (outputs | bases).items() if ref not in trace.views}
         for ref in trace.orders.keys() & outputs.keys() - trace.views.keys():

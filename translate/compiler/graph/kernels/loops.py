@@ -31,7 +31,7 @@ def lettered(axes: Sequence[Axis], letters: str) -> dict[Axis, str]:
     return {axis: f"{letters[0]}{number}" for number, axis in enumerate(axes)}
 
 
-def _rounds(plan: LoopPlan) -> list[list[Reduction]]:
+def rounds_of(plan: LoopPlan) -> list[list[Reduction]]:
     """The reductions that the stores need, each after those that it needs itself."""
     levels: dict[Reduction, int] = {}
 
@@ -49,7 +49,7 @@ def _rounds(plan: LoopPlan) -> list[list[Reduction]]:
 
 
 def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
-    rounds = _rounds(plan)
+    rounds = rounds_of(plan)
     reductions = [reduction for each in rounds for reduction in each]
     terms = terms_of(plan, [reduction.value for reduction in reductions])
     is_scan = any("cum" in reduction.kind for reduction in reductions)

@@ -1,17 +1,19 @@
 """Kernels around a matrix product."""
 
+import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-from translate.compiler.graph.index import Axis
+from translate.compiler.graph.index import Axis, Part
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
 from translate.compiler.graph.kernels.loops import lettered
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
-from translate.compiler.graph.plans import KernelCall, ProductPlan
-from translate.compiler.graph.sizes import HostSizes, product
-from translate.compiler.graph.terms import Term
-from translate.compiler.ir import build, dtypes, walk
+from translate.compiler.graph.plans import Factors, KernelCall, ProductPlan
+from translate.compiler.graph.sizes import ONE, HostSizes, product
+from translate.compiler.graph.terms import Term, reachable
+from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.schedule import AUTO, Choice, Context
@@ -24,12 +26,15 @@ PRODUCT_TILES = Choice(
     (AUTO, "16x16x16", "32x32x32", "64x64x32", "64x128x32", "128x64x32", "128x128x32", "128x128x64", "128x256x64"),
     default=AUTO,
 )
+# Whether a block stays on its processor, and takes one tile after another.
+PERSISTENT = Choice("persistent", (AUTO, False, True), default=AUTO)
+_SEVERAL_WAVES = 2**23  # results
 _LEAST_TILE = 16  # that the targets multiply
 
 
-def operand(e: Evaluator, term: Term, axes: Sequence[Axis], inner: Axis, dtype: str, word: str) -> Value:
-    """Zero past the end of the axis that is summed over."""
-    value = e.masked(term, [inner], 0.0 if dtype in dtypes.FLOATS else 0, dtype, word)
+def operand(e: Evaluator, term: Term, axes: Sequence[Axis], summed: Sequence[Axis], dtype: str, word: str) -> Value:
+    """Zero past the ends of the axes that are summed over."""
+    value = e.masked(term, summed, 0.0 if dtype in dtypes.FLOATS else 0, dtype, word)
     return Value(e.w.tiles.spread(value, axes, dtype), tuple(axes))
 
 
@@ -40,8 +45,9 @@ def dot(w: Writer, plan: ProductPlan, a: Value, b: Value, total: Value) -> Value
 
 def precision(plan: ProductPlan) -> str:
     """The last arguments with which the host picks tiles."""
-    has_cores = plan.is_tf32 or plan.dtype in (*dtypes.HALVES, "int8")
-    itemsize = f"itemsize={dtypes.bits(plan.dtype) // 8}"
+    dtype = max((each.dtype for each in plan.products), key=dtypes.bits)
+    has_cores = plan.is_tf32 or dtype in (*dtypes.HALVES, "int8")
+    itemsize = f"itemsize={dtypes.bits(dtype) // 8}"
     return itemsize if has_cores else f"{itemsize}, exact=True"
 
 
@@ -52,8 +58,8 @@ def tiles_up_to(limits: str, axes: Sequence[Axis], sizes: HostSizes) -> str:
 
 
 def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
-    m, k, n = plan.m, plan.k, plan.n
-    terms = terms_of(plan, [plan.a, plan.b])
+    m, k, n = plan.m, plan.products[0].width, plan.n
+    terms = terms_of(plan, plan.roots())
     merger = Merger(indices_of(plan, terms))
     batch = merger.merge(plan.parallel)
     if plan.part:
@@ -63,42 +69,95 @@ def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
         words[plan.part] = "part"
     w = Writer(sizes, words, [m, k, n])
     e = Evaluator(w, plan, terms, merger)
-    e.declare(plan.total, [*batch, m, n])
-    _place(w, batch, m, n, context.choose(GROUP_ROWS, plan.site))
-    total = w.bind("total", w.tiles.full([m, n], 0.0 if plan.dtype in dtypes.FLOATS else 0, plan.total.dtype))
-    with w.loop([*plan.reduced, k], plan.part):
-        left = operand(e, plan.a, [m, k], k, plan.dtype, "left")
-        right = operand(e, plan.b, [k, n], k, plan.dtype, "right")
-        w.update(total, dot(w, plan, left, right, total))
-    e.define(plan.total, total)
-    for store in plan.stores:
-        e.store(store, [m, n])
+    for each in plan.products:
+        e.declare(each.total, [*batch, m, n])
+    is_heavy = _has_heavy_ending(e, plan)
+    persistent = context.choose(PERSISTENT, plan.site)
+    is_persistent = persistent is True or (persistent == AUTO and not is_heavy and _is_long_and_plain(plan))
+    grid = [*batch, m, n]
+    with w.resident(grid) if is_persistent else nullcontext(w.block_number(grid)) as number:
+        _place(w, Value(number), batch, m, n, context.choose(GROUP_ROWS, plan.site))
+        _multiply(e, plan)
+        for store in plan.stores:
+            e.store(store, [m, n])
+    held = static.product([static.const(len(plan.products) + is_heavy), *w.tiles.shape([m, n])])
     limits = context.choose(PRODUCT_TILES, plan.site)
     if limits != AUTO:
-        return w.finish(plan, [m, n, k], tiles_up_to(limits, [m, n, k], sizes))
-    batch_size = product(axis.size for axis in batch)
-    given = [sizes.text(size) for size in (m.size, n.size, k.size, batch_size)]
+        return w.finish(plan, [m, n, k], tiles_up_to(limits, [m, n, k], sizes), held)
+    given = [sizes.text(size) for size in (m.size, n.size, k.size, product(axis.size for axis in batch))]
     given.append(precision(plan))
-    if _scatters(w):
+    if _scatters(w, plan):
         given.append("scatters=True")
-    return w.finish(plan, [m, n, k], f"{use('Tiles')}.product({', '.join(given)})")
+    elif len(plan.products) > 1:
+        given.append(f"totals={len(plan.products)}")
+    elif not is_persistent and (is_heavy or not _is_plain(plan)):
+        given.append("shares_processor=True")
+    return w.finish(plan, [m, n, k], f"{use('Tiles')}.product({', '.join(given)})", held)
 
 
-def _scatters(w: Writer) -> bool:
-    """Whether the result is stored by indices, as a convolution's is. Each element then needs an address of its own."""
-    return any(isinstance(store.access, ir.Gather) for store in walk.find(tuple(w.scopes[0].block), ir.Store))
+def _multiply(e: Evaluator, plan: ProductPlan) -> None:
+    w, m, k, n = e.w, plan.m, plan.products[0].width, plan.n
+    totals = []
+    for each in plan.products:
+        word = f"{_word_for(each, plan.products)}_total" if plan.products[1:] else "total"
+        totals.append(w.bind(word, w.tiles.full([m, n], 0.0 if each.dtype in dtypes.FLOATS else 0, each.total.dtype)))
+    with w.loop([*plan.reduced, k], plan.part):
+        known: dict[Term, Value] = {}
+        for each, total in zip(plan.products, totals, strict=True):
+            for term, axes, side in ((each.left, [m, k], "left"), (each.right, [k, n], "right")):
+                is_shared = all(term in (other.left, other.right) for other in plan.products)
+                word = side if is_shared else f"{_word_for(each, plan.products)}_{side}"
+                known[term] = known.get(term) or operand(e, term, axes, [k], each.dtype, word)
+            w.update(total, dot(w, plan, known[each.left], known[each.right], total))
+    for each, total in zip(plan.products, totals, strict=True):
+        e.define(each.total, total)
 
 
-def _place(w: Writer, batch: list[Axis], m: Axis, n: Axis, group: int) -> None:
+def _word_for(factors: Factors, products: Sequence[Factors]) -> str:
+    """After the weight that it alone reads."""
+    own = factors.right if all(each.left is factors.left for each in products) else factors.left
+    loads = [term for term in reachable([own]) if term.op == "load"]
+    return loads[0].data[0].name.removesuffix("_weight") if loads else "product"
+
+
+def _is_plain(plan: ProductPlan) -> bool:
+    """Whether its operands are boxes, which go to the product as they are."""
+    return all(term.op == "load" and not any(term.data[1].parts()) for term in plan.operands())
+
+
+def _is_long_and_plain(plan: ProductPlan) -> bool:
+    """Whether each processor gets several of the largest tiles, and has room to fetch the next while it stores one."""
+    sizes = [axis.size.hint for axis in (plan.m, plan.n)]
+    count = product(axis.size for axis in plan.parallel).hint * math.prod(sizes)
+    is_single = len(plan.products) == 1 and not (plan.part or plan.reduced) and plan.products[0].dtype in dtypes.HALVES
+    return is_single and _is_plain(plan) and min(sizes) >= 256 and count >= _SEVERAL_WAVES
+
+
+def _has_heavy_ending(e: Evaluator, plan: ProductPlan) -> bool:
+    """Whether it moves more whole tiles than a residual and a result, after its loop."""
+    loads = [term.data[1] for term in terms_of(plan, []) if term.op == "load"]
+    whole = [each for each in (*loads, *(store.offset for store in plan.stores)) if e.axes(each) >= {plan.m, plan.n}]
+    return len(whole) > 2 or len(plan.stores) > 1 or any(any(offset.parts()) for offset in whole)
+
+
+def _scatters(w: Writer, plan: ProductPlan) -> bool:
+    """Whether each element of the result needs an address of its own, as where it is cropped to an image."""
+    in_rows = [atom for store in plan.stores for atom, step in store.offset.terms if step == ONE]
+    is_ragged = any(isinstance(atom, Part) and (atom.op != "mod" or atom.by.hint % 16) for atom in in_rows)
+    stores = walk.find(tuple(w.scopes[0].block), ir.Store)
+    is_gathered = any(isinstance(each.access, ir.Gather) for each in stores)
+    return is_gathered and (is_ragged or any(store.inside for store in plan.stores))
+
+
+def _place(w: Writer, number: Value, batch: list[Axis], m: Axis, n: Axis, group: int) -> None:
     """Blocks go down a few rows of tiles before they go along them."""
-    number = Value(w.block_number([*batch, m, n]))
-    rows = w.bind("m_tiles", w.count(m))
-    columns = w.bind("n_tiles", w.count(n))
+    rows = w.bind("m_tiles", w.count(m), w.scopes[0])
+    columns = w.bind("n_tiles", w.count(n), w.scopes[0])
     if batch:
         count = w.bind("tiles", w.op("mul", rows, columns))
         w.unravel(w.op("floordiv", number, count).expr, batch)
         number = w.bind("tile", w.op("mod", number, count))
-    band = w.bind("band", w.op("mul", group, columns))
+    band = w.bind("band", w.op("mul", group, columns), w.scopes[0])
     first = w.bind("first", w.op("mul", w.op("floordiv", number, band), group))
     height = w.bind("height", w.op("max", w.op("min", w.op("sub", rows, first), group), 1))
     w.unravel(w.op("add", first, w.op("mod", w.op("mod", number, band), height)).expr, [m])

@@ -52,11 +52,13 @@ def choose(
             chosen[first[1]] = context.choose(TRANSPOSE_TILE, plan.site)
         if first:
             chosen[first[0]] = budget
-    elif first and first[0] in parallel:
+    elif across := [axis for axis in first if axis in parallel and (axis is first[0] or plan.part)]:
         most = 128 if plan.part else product(axis.size for axis in parallel).hint // _BLOCKS
         width = next((each for each in (128, 64) if most >= each), 32)
         row_bits = (product(axis.size for axis in reduced).hint - 1).bit_length()
-        chosen = {first[0]: max(width, budget >> row_bits)}  # short rows leave room for more of them
+        chosen = {across[0]: max(width, budget >> row_bits)}  # short rows leave room for more of them
+        if along := [axis for axis in first if axis in reduced]:  # other arrays lie that way
+            chosen = {across[0]: min(chosen[across[0]], 64), along[0]: budget}
     elif first:
         chosen = {first[0]: budget}
     for axis in (*reversed(reduced[-2:]), *reversed(parallel)):

@@ -50,7 +50,9 @@ class Writer:
         self.scopes = [Scope()]
         self._arrays: dict[Window, ir.Name] = {}
         self._scalars: dict[str, ir.Name] = {}
+        self._counts: set[str] = set()  # the scalars that are never negative
         self._grid: list[Axis] = []
+        self._is_resident = False
 
     def array(self, window: Window) -> ir.Name:
         if window not in self._arrays:
@@ -81,6 +83,7 @@ class Writer:
             self.sizes.counted_in_int32(size if size.hint >= 0 else size * -1)
             window = next((window for window in self._arrays if size in window.shape), None)
             if window is None:
+                self._counts |= {text} if size.is_natural else set()
                 return self.scalar(text, index_dtype(size), base_name)
             axis = static.const(window.shape.index(size))
             extent = build.cast(build.extent(self._arrays[window], "shape", axis), dtypes.named(index_dtype(size)))
@@ -96,6 +99,12 @@ class Writer:
             return self.extent(axis)
         count = static.fold(build.elementwise("cdiv", self.extent(axis), self.tiles.sizes[axis]))
         return count if index_dtype(axis.size) == "int32" else build.cast(count, dtypes.INT32)
+
+    def steps(self, axes: Sequence[Axis]) -> ir.Expr:
+        total: ir.Expr = static.ONE
+        for axis in axes:
+            total = build.index("mul", total, self.count(axis))
+        return total
 
     def emit(self, statement: ir.Stmt) -> None:
         self.scopes[-1].block.append(statement)
@@ -160,6 +169,17 @@ class Writer:
         return self.bind("block", number).expr if axes[1:] else number
 
     @contextmanager
+    def resident(self, axes: Sequence[Axis]) -> Iterator[ir.Expr]:
+        """As `block_number`, but the grid has a block for each processor, which takes those numbers in turn."""
+        self._grid, self._is_resident = list(axes), True
+        stop = self.bind("blocks", self.steps(axes)).expr
+        counter = ir.Name(self.namer.fresh("block"), _INDEX)
+        with self.inner() as scope:
+            yield counter
+        start, step = (build.op(name, (static.ZERO,), _INDEX) for name in ("block_id", "num_blocks"))
+        self.emit(ir.For(counter, start, stop, step, tuple(scope.block), is_flattened=True))
+
+    @contextmanager
     def inner(self) -> Iterator[Scope]:
         """Opens a scope. Afterwards the names of its own variables are free again."""
         scope = Scope()
@@ -170,13 +190,12 @@ class Writer:
         self.namer.taken -= walk.assigned(tuple(scope.block)) - outer
 
     @contextmanager
-    def loop(self, axes: Sequence[Axis], part: Axis | None = None, stop: ir.Expr | None = None) -> Iterator[None]:
+    def loop(
+        self, axes: Sequence[Axis], part: Axis | None = None, start: ir.Expr = static.ZERO, stop: ir.Expr | None = None
+    ) -> Iterator[None]:
         """One loop over all the axes. With `part`, a block takes only its share of the steps."""
-        if stop is None:
-            stop = static.ONE
-            for axis in axes:
-                stop = build.index("mul", stop, self.count(axis))
-        start, step = (self.start(part), self.extent(part)) if part else (static.ZERO, static.ONE)
+        stop = self.steps(axes) if stop is None else stop
+        start, step = (build.index("add", start, self.start(part)), self.extent(part)) if part else (start, static.ONE)
         counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), _INDEX)
         with self.inner() as scope:
             if axes[1:]:
@@ -187,14 +206,14 @@ class Writer:
         self.namer.taken.discard(counter.id)
         self.emit(ir.For(counter, start, stop, step, tuple(scope.block)))
 
-    def finish(self, plan: Plan, tiles: Sequence[Axis], choice: str) -> KernelCall:
-        """`choice` is host code that gives the tile sizes of these axes."""
+    def finish(self, plan: Plan, tiles: Sequence[Axis], choice: str, held: ir.Expr | None = None) -> KernelCall:
+        """`choice` is host code that gives the tile sizes of these axes. Threads are chosen for `held` elements."""
         body = tuple(self.scopes[0].block)
         used = walk.names(body)
         arrays = {window: name for window, name in self._arrays.items() if name.id in used}
         names = [self.tiles.sizes[axis] for axis in tiles]
         scalars = [
-            ir.Parameter(name, is_count=text.isidentifier() and name.type == _INDEX)
+            ir.Parameter(name, is_count=(text.isidentifier() or text in self._counts) and name.type == _INDEX)
             for text, name in self._scalars.items()
         ]
         words = self._size_words(size for window in arrays for size in window.shape)
@@ -203,8 +222,11 @@ class Writer:
             *scalars,
             *(ir.Parameter(name, is_count=True) for name in names),
         )
-        function = ir.Function("", parameters, body, Location(""), "", launch=ir.Launch(fits=True), indices_fit=True)
+        launch = ir.Launch(tile=held, fits=True)
+        function = ir.Function("", parameters, body, Location(""), "", launch=launch, indices_fit=True)
         blocks = " * ".join(map(self._host_count, self._grid)) or "1"
+        if self._is_resident:
+            blocks = f"gpu.resident({blocks})"
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
         writes = plan.written()
         reads = [window.buffer for window in arrays if window.buffer not in writes]

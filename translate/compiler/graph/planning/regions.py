@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from translate.compiler.graph import graph
 from translate.compiler.graph.graph import Node, View
 from translate.compiler.graph.index import ORIGIN, Axis, Position, flat, unflat
+from translate.compiler.graph.layouts import permuted_in
 from translate.compiler.graph.sizes import ONE, product
+from translate.compiler.ir import dtypes
 
 
 @dataclass
@@ -30,10 +31,10 @@ class Region:
             position = self._place(node, next(iter(inside), self.row)) if may_join else None
             if position is None:
                 continue
-            if all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
+            if all(arg in self.placed or self.is_available(arg, stored) for arg in node.args):
                 self.placed[node] = position
 
-    def _is_available(self, node: Node, stored: Collection[Node]) -> bool:
+    def is_available(self, node: Node, stored: Collection[Node]) -> bool:
         """Whether what earlier kernels stored is enough to work it out."""
         for each in graph.ancestors([node], lambda each: each in stored or each in self._available):
             if each not in self._available:
@@ -46,6 +47,9 @@ class Region:
         anchor = self.anchor
         if isinstance(node, graph.Map):
             return at
+        if isinstance(node, graph.Keep):  # a block that has whole rows cannot store them across memory at speed
+            is_across = self.spans(at) and at[-1] != self.row[-1]
+            return None if is_across else at
         if isinstance(node, View) and node.target:
             return node.target(at)
         if not isinstance(anchor, graph.Reduce):
@@ -77,8 +81,7 @@ class Region:
 
     def spans(self, position: Position) -> bool:
         """Whether it has a whole row, and not one value for each."""
-        indices = [*position, *(part.inner for index in position for part in index.parts())]
-        return any(atom in self.reduced for index in indices for atom, _ in index.terms)
+        return any(not index.axes().isdisjoint(self.reduced) for index in position)
 
     def to_store(self, users: Mapping[Node, list[Node]], is_result: Callable[[Node], bool]) -> list[Node]:
         """Results and products' operands; and as little else as lets other kernels work out what they need."""
@@ -86,30 +89,42 @@ class Region:
         needed = dict[Node, None]()
         for node in self.placed:
             outside = [user for user in users.get(node, ()) if user not in self.placed]
-            if is_result(node):
+            if is_result(node) or isinstance(node, graph.Keep):
                 wanted[node] = None
             elif any(_feeds_product(user, users) for user in outside):
                 wanted[self._under_free_views(node)] = None
             elif outside:
                 needed[self._under_free_views(node)] = None
-
-        def ends(node: Node) -> bool:
-            is_short = not isinstance(node, View) and not self.spans(self.placed.get(node, ()))
-            return node in wanted or node not in self.placed or (isinstance(self.anchor, graph.Reduce) and is_short)
-
-        def is_cut(cut: Node, node: Node) -> bool:
-            return node is cut or ends(node)
-
-        if isinstance(self.anchor, graph.Reduce):
-            per_row = [node for node in graph.ancestors(needed, ends) if node in self.placed and ends(node)]
-            return list(dict.fromkeys([*wanted, *per_row]))
-        rest = [node for node in needed if self.anchor in graph.ancestors([node], ends) and node not in wanted]
-        if rest:  # one more store serves them all: the last node that lies on every path from the anchor to them
-            for node in reversed(self.placed):
-                if node is self.anchor or self.anchor not in graph.ancestors(rest, partial(is_cut, node)):
-                    wanted[self._under_free_views(node)] = None
-                    break
+        turned = [inner[0] for inner in map(permuted_in, wanted) if inner]  # they can be read there too
+        for anchor in (node for node in reversed(self.placed) if isinstance(node, graph.Anchor)):
+            if cut := self._cut(anchor, needed, {*wanted, *turned}):
+                wanted[cut] = None
         return [*wanted]
+
+    def _cut(self, anchor: Node, needed: Collection[Node], stored: Collection[Node]) -> Node | None:
+        """One more store serves all that need the anchor: the last node that lies on every path from it to them."""
+
+        def is_reached(nodes: Collection[Node], cut: Node | None) -> bool:
+            def ends(node: Node) -> bool:
+                is_own = isinstance(node, graph.Anchor) and not isinstance(node, graph.Keep)
+                return node is cut or node in stored or node not in self.placed or is_own
+
+            return anchor in graph.ancestors(nodes, ends)
+
+        if anchor in stored or isinstance(anchor, graph.Keep) or not is_reached(needed, None):
+            return None
+        for node in reversed(self.placed):
+            is_long = isinstance(anchor, graph.Reduce) and self.spans(self.placed[node])
+            if not is_long and node is not anchor and not is_reached(needed, node):
+                return self._narrowest(node)
+        return anchor
+
+    def _narrowest(self, node: Node) -> Node:
+        """The node under free views, and under casts that only add bits."""
+        node = self._under_free_views(node)
+        is_cast = isinstance(node, graph.Map) and node.op == "cast"
+        is_widened = is_cast and node.dtype == "float32" and node.args[0].dtype in dtypes.HALVES
+        return self._narrowest(node.args[0]) if is_widened else node
 
     def _under_free_views(self, node: Node) -> Node:
         """The node under views that cost their readers nothing."""
@@ -123,6 +138,6 @@ class Region:
 
 
 def _feeds_product(node: Node, users: Mapping[Node, list[Node]]) -> bool:
-    if isinstance(node, graph.Product | graph.Attention | graph.LibraryCall):
+    if isinstance(node, graph.Product | graph.TiledProduct | graph.LibraryCall):
         return True
     return isinstance(node, View) and any(_feeds_product(user, users) for user in users.get(node, ()))

@@ -50,6 +50,10 @@ class _Planner:
         self.function = function
         self.needs = needs
         self.namer = Namer.of(function)
+        # Shared memory is full of the next iteration's operands while a flattened loop ends this one.
+        flattened = (loop for loop in walk.find(function.body, ir.For) if loop.is_flattened)
+        endings = tuple(each for loop in flattened for each in loop.body if not isinstance(each, ir.For))
+        self.in_endings = walk.find(endings, ir.Load)
         self.descriptors: dict[tuple[str, build.Shape], ir.Descriptor] = {}
         arrays = {parameter.name.id for parameter in function.parameters if isinstance(parameter.name.type, ir.Array)}
         # Bulk copies are not ordered with the kernel's own stores.
@@ -85,7 +89,7 @@ class _Planner:
 
     def _for_load(self, load: ir.Load) -> ir.Name | None:
         view = load.access
-        if not (isinstance(view, ir.View) and 2 <= len(view.shape) <= _MAX_RANK):
+        if not (isinstance(view, ir.View) and 2 <= len(view.shape) <= _MAX_RANK) or load in self.in_endings:
             return None
         # A row of the box has to start on 16 bytes. The launcher sees to it that its length is a multiple of that.
         row_start = in_array_order(view, view.offsets)[-1]

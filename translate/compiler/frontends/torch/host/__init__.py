@@ -112,11 +112,8 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     for each in program.incoming.values():
         backward += w.call(f"{each.name} = gpu.gradient", [each.name, w.dtype(each), w.shape(each)])
     backward += w.launches(program.backward, [*program.gradients.values()], is_backward=True)
-    backward += [
-        f"{each.name} = gpu.unfolded({each.name}, leading)"
-        for given, each in program.gradients.items()
-        if given.ref in batched
-    ]
+    folded = dict.fromkeys(each.name for given, each in program.gradients.items() if given.ref in batched)
+    backward += [f"{name} = gpu.unfolded({name}, leading)" for name in folded]
     taking, variables = w.taking([*forward, *backward])
     forward = [w.opening(f"{next(iter(program.inputs.values())).name}.device"), *taking, *forward]
     numbers = {name: each.paths[0] for name, each in variant.symbols.numbers.items() if name in variables}
@@ -207,6 +204,7 @@ def _with_backward(
     forward.append(f"return {', '.join(_names(program.outputs.values()))}")
     if saved:
         restores += statement("", saved, w.unit, w.depth, ("[", "] = ctx.saved_tensors"))
+        restores.append("ctx.maybe_clear_saved_tensors()  # so that `del` frees them, unless the graph is retained")
     if sizes:
         restores += statement("", sizes, w.unit, w.depth, ("[", "] = ctx.sizes"))
     codes = {given: buffer.name for given, buffer in program.gradients.items()}

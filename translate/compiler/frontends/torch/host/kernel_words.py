@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from translate.compiler.graph import graph
-from translate.compiler.graph.plans import AttentionPlan, Plan
+from translate.compiler.graph.plans import AttentionPlan, GradientPlan, Plan
 
 # The ops that a norm is written with. Any other keeps a word of its own.
 _OF_NORMS = {"mean", "var", "std", "pow", "square", "sqrt", "rsqrt", "reciprocal", "add", "sub", "mul", "div"}
@@ -12,6 +12,8 @@ _CASTS = {"to", "float", "half", "bfloat16", "type", "type_as"}
 
 def words_for(plan: Plan, nodes: Sequence[graph.Node]) -> list[str]:
     """`nodes` are in the order in which they were made."""
+    if isinstance(plan, GradientPlan):
+        return ["attention", "keys" if plan.is_by_keys else "queries"]
     if isinstance(plan, AttentionPlan):
         return ["attention"]
     anchors = [node for node in nodes if isinstance(node, graph.Anchor)]

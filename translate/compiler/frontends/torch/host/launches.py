@@ -60,10 +60,19 @@ class LaunchLines:
     depth: int
     is_backward: bool
 
-    def lines(self, launches: Sequence[Launch], existing: Collection[Buffer], kept: Collection[Buffer]) -> list[str]:
-        """Each buffer is allocated just before its first launch, and freed after its last unless it is `kept`."""
+    def lines(
+        self,
+        launches: Sequence[Launch],
+        existing: Collection[Buffer],
+        kept: Collection[Buffer],
+        saved: Collection[Buffer] = (),
+    ) -> list[str]:
+        """Each buffer is allocated just before its first launch, and freed after its last unless it is `kept`.
+
+        Those that the forward pass has `saved` are freed too.
+        """
         lines: list[str] = []
-        allocated: set[Buffer] = set()
+        allocated = set(saved)
         last_uses = {buffer: n for n, each in enumerate(launches) for buffer in (*each.reads, *each.writes)}
         for n, launch in enumerate(launches):
             new = [buffer for buffer in launch.writes if buffer not in allocated and buffer not in existing]

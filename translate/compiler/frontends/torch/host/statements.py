@@ -96,8 +96,11 @@ class Statements:
         return f"[{', '.join(map(self.sizes.text, buffer.shape))}]"
 
     def launches(self, launches: Sequence[Launch], kept: Sequence[Buffer], is_backward: bool) -> list[str]:
+        inputs = set(self.program.inputs.values())
+        written = (buffer for launch in self.program.forward for buffer in launch.writes)
+        saved = set(written) - inputs if is_backward else ()
         writer = LaunchLines(self._job, self.sizes, self.names, self.depth, is_backward)
-        return writer.lines(launches, set(self.program.inputs.values()), set(kept))
+        return writer.lines(launches, inputs, set(kept), saved)
 
     def _size_names(self, given: Given, wanted: Collection[str]) -> list[str]:
         """For each axis of an input, the variable that it gives, or `_`."""

@@ -10,6 +10,7 @@ from translate.compiler.frontends.torch.lowering import (  # noqa: F401 (they fi
     conversions,
     convolutions,
     divisions,
+    gelu,
     library,
     lookups,
     pointwise,

@@ -1,14 +1,16 @@
-"""Convolutions, as matrix products whose operands are plain boxes.
+"""Convolutions, as matrix products whose operands are plain boxes. `implicit_convolutions.py` has the other way.
 
 The input is first packed: padded, with its channels last. A tap of the kernel then shifts the whole matrix of pixels by
 a number of rows. The rows that belong to the padding are computed too, and dropped. A transposed convolution is a plain
 one with an output channel for each phase of its stride.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from translate.compiler.frontends.torch.lowering import implicit_convolutions as implicit
 from translate.compiler.frontends.torch.lowering.products import multiply
+from translate.compiler.frontends.torch.lowering.sliding import Slide, slides, windows, windows_back
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized
@@ -17,62 +19,6 @@ from translate.compiler.graph.index import ORIGIN, Position, checked, flat, unfl
 from translate.compiler.graph.scalars import wide
 from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, product
 from translate.compiler.ir import dtypes
-
-
-@dataclass(frozen=True)
-class Slide:
-    """How a window moves along one axis."""
-
-    length: int
-    stride: int
-    padding: int
-    dilation: int
-
-    @property
-    def reach(self) -> int:
-        return (self.length - 1) * self.dilation + 1
-
-    @property
-    def is_spaced(self) -> bool:
-        """Whether it is both strided and dilated. Its dilation is then written out as zeros in the weight."""
-        return self.stride > 1 and self.dilation > 1
-
-    @property
-    def phase_length(self) -> int:
-        """How many taps fall in each phase of the stride."""
-        return -(-(self.reach if self.is_spaced else self.length) // self.stride)
-
-    @property
-    def phase_dilation(self) -> int:
-        return 1 if self.is_spaced else self.dilation
-
-
-def slides(g: Builder, lengths: Any, *others: Any) -> list[Slide]:
-    """One for each axis, from the lengths, strides, paddings and dilations. A single number serves all axes."""
-    columns = [each if len(each) == len(lengths) else each * len(lengths) for each in (lengths, *others)]
-    return [Slide(*map(g.sizes.fixed, row)) for row in zip(*columns, strict=True)]
-
-
-def windows(g: Builder, x: Node, moves: list[Slide], counts: Shape, fill: float = 0, overhangs: bool = False) -> Node:
-    """The last axes become the windows' positions, and their elements follow."""
-    first = len(x.shape) - len(moves)
-    for axis, (move, count) in enumerate(zip(moves, counts, strict=True), first):
-        needed = (count - 1) * move.stride + move.reach
-        if move.padding or overhangs:
-            x = g.pad(x, axis, Size.of(move.padding), g.sizes.named(needed), fill)
-        x = g.windows(x, axis, count, move.length, move.stride, move.dilation)
-    return x
-
-
-def windows_back(g: Builder, y: Node, moves: list[Slide], sizes: Shape, fill: float = 0) -> Node:
-    """For each element of an input of these sizes, the results of the windows that hold it, the last window first."""
-    first = len(y.shape) - len(moves)
-    for axis, (move, size) in enumerate(zip(moves, sizes, strict=True), first):
-        spaced = g.dilate(y, axis, move.stride, fill)
-        length = g.sizes.named(size + (move.reach - 1))
-        padded = g.pad(spaced, axis, Size.of(move.reach - 1 - move.padding), length, fill)
-        y = g.windows(padded, axis, size, move.length, 1, move.dilation)
-    return y
 
 
 def _depthwise(g: Builder, patches: Node, weight: Node) -> Node:
@@ -225,6 +171,8 @@ def _convolve(
 def _convolution(g: Builder, out: Result, x: Node, weight: Node, bias: Node | None, *rest: Any) -> Node:
     stride, padding, dilation, is_transposed, _, groups = rest
     moves = slides(g, weight.shape[2:], stride, padding, dilation)
+    if implicit.suits(g, x, weight, moves, is_transposed, Size.of(groups)):
+        return implicit.convolve(g, x, weight, bias, moves, is_transposed, out.shape)
     y = _convolve(g, x, weight, moves, is_transposed, Size.of(groups), out.shape)
     return y if bias is None else g.map("add", y, g.along(bias, 1, len(out.shape)))
 
@@ -248,8 +196,12 @@ def _convolution_backward(g: Builder, out: Result, grad: Node, x: Node, weight: 
     groups = Size.of(groups)
     image, windowed = (grad, x) if is_transposed else (x, grad)
     of_bias = g.reduce(grad, "sum", [0, *range(2, len(grad.shape))])
-    return [
-        _convolve(g, grad, weight, moves, not is_transposed, groups, x.shape),
-        g.reshape(_weight_gradient(g, image, windowed, moves, groups), weight.shape),
-        g.reshape(g.cast(of_bias, weight.dtype), grad.shape[1:2]),
-    ]
+    if implicit.suits(g, x, weight, moves, is_transposed, groups):
+        of_weight = implicit.weight_gradient(g, image, windowed, moves)
+    else:
+        of_weight = g.reshape(_weight_gradient(g, image, windowed, moves, groups), weight.shape)
+    if implicit.suits(g, grad, weight, moves, not is_transposed, groups):
+        of_input = implicit.convolve(g, grad, weight, None, moves, not is_transposed, x.shape)
+    else:
+        of_input = _convolve(g, grad, weight, moves, not is_transposed, groups, x.shape)
+    return [of_input, of_weight, g.reshape(g.cast(of_bias, weight.dtype), grad.shape[1:2])]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.torch.lowering.convolutions import Slide, slides, windows, windows_back
+from translate.compiler.frontends.torch.lowering.sliding import Slide, slides, windows, windows_back
 from translate.compiler.frontends.torch.lowering.table import LOWERINGS, Result
 from translate.compiler.graph.builder import Builder, resized
 from translate.compiler.graph.graph import Node

@@ -1,20 +1,24 @@
-"""Matrix products, and attention where one takes a softmax of another."""
+"""Matrix products."""
 
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.torch.lowering.attention.backward import gradient
+from translate.compiler.frontends.torch.lowering.attention.forward import attention
+from translate.compiler.frontends.torch.lowering.attention.frames import unwrapped
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import SPLIT, Builder
 from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.planning.products import THIN
 from translate.compiler.graph.scalars import wide
-from translate.compiler.graph.sizes import ONE, Shape, Size, product
+from translate.compiler.graph.sizes import ONE, Shape, product
 from translate.compiler.ir import dtypes
-from translate.compiler.ir.schedule import AUTO, Choice
+from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import AUTO
 
-_WIDEST_HEAD = 256
+_WAVE = 132  # blocks, on a large GPU
 _FEW_TILES, _LONG = 64, 2048  # with fewer tiles than this, an inner axis that long is split
-FLASH_ATTENTION = Choice("flash_attention", (True, False), default=True)
 
 
 def multiply(g: Builder, a: Node, b: Node, taps: int = 0, dtype: str = "") -> Node:
@@ -31,12 +35,16 @@ def multiply(g: Builder, a: Node, b: Node, taps: int = 0, dtype: str = "") -> No
     is_tf32 = g.is_tf32 and a.dtype == "float32"
     blocks = product(batch).hint * -(-rows.hint // 128) * -(-columns.hint // 128)
     split = g.choose(SPLIT)
-    would_pay = blocks < _FEW_TILES and depth.hint >= _LONG
+    steps = product((*a.shape[len(batch) : -2], depth))
+    # A thin product's tiles are narrower, and half the processors can draw all that the memory gives.
+    few = _FEW_TILES // 8 if min(rows.hint, columns.hint) <= THIN and a.dtype in dtypes.HALVES else _FEW_TILES
+    is_just_over_a_wave = _WAVE < blocks < 1.5 * _WAVE and steps.hint >= 4 * _LONG
+    would_pay = (blocks < few and steps.hint >= _LONG) or is_just_over_a_wave
     if not split or (split == AUTO and not would_pay):
         return g.make(graph.Product, shape, dtype, a, b, taps=taps, is_tf32=is_tf32)
-    counts = [size.operand for size in batch if size != ONE] + [f"({size} // 128 + 1)" for size in (rows, columns)]
-    tiles = " * ".join(counts)
-    parts = g.parts(f"4 * {tiles}", f"{depth.operand} // 256", max(256 // blocks, 2))
+    counts = [size.operand for size in batch if size != ONE] + [f"{use('cdiv')}({n}, 128)" for n in (rows, columns)]
+    waves = 4 if is_just_over_a_wave else 2
+    parts = g.parts(" * ".join([str(8 // waves), *counts]), f"{steps.operand} // 256", max(128 * waves // blocks, 2))
     shares = g.make(graph.Product, (parts, *shape), wide(dtype), a, b, taps=taps, parts=parts, is_tf32=is_tf32)
     return g.cast(g.combine(shares, "sum"), dtype)
 
@@ -59,7 +67,11 @@ def _unmerged(g: Builder, x: Node, batch: Shape) -> Node:
 def _matmul(g: Builder, out: Result, a: Node, b: Node) -> Node:
     batch = max(_batch_of(a), _batch_of(b), key=lambda axes: len(axes) > 1) if len(a.shape) == 3 else ()
     a, b = _unmerged(g, a, batch), _unmerged(g, b, batch)
-    return g.reshape(_attention(g, a, b) or multiply(g, a, b), out.shape)
+    result = gradient(g, a, b) or attention(g, a, b)
+    if result is None:
+        result = multiply(g, a, b)
+        g.products[unwrapped(result)] = a, b
+    return g.reshape(result, out.shape)
 
 
 @lowers("_int_mm")
@@ -99,32 +111,3 @@ def _add_product(g: Builder, out: Result, start: Node, a: Node, b: Node, beta: A
     if beta == 0:
         return y
     return g.map("add", y, start if beta == 1 else g.map("mul", start, beta))
-
-
-def _attention(g: Builder, weights: Node, v: Node) -> Node | None:
-    """`weights @ v` as one node, if the weights are a softmax of elementwise ops on one product."""
-    while weights not in g.softmaxes and isinstance(weights, graph.Map) and weights.op in ("cast", "round_to"):
-        weights = weights.args[0]
-    if weights not in g.softmaxes or v.dtype == "float64":
-        return None
-    scores, is_safe = g.softmaxes[weights]
-    elementwise = graph.ancestors([scores], lambda node: not isinstance(node, graph.Map))
-    leaves = [node for node in elementwise if not isinstance(node, graph.Map)]
-    products = [node for node in leaves if isinstance(node, graph.Product) and not (node.taps or node.parts)]
-    if len(products) != 1:
-        return None
-    q, k = products[0].args
-    others = [node for node in leaves if node is not products[0]]
-    if (
-        products[0] in graph.ancestors(others)
-        or max(q.shape[-1].hint, v.shape[-1].hint) > _WIDEST_HEAD
-        or v.shape[-1] == ONE
-        or not g.choose(FLASH_ATTENTION)
-    ):
-        return None
-    for width in (q.shape[-1], v.shape[-1]):
-        g.sizes.at_most(width, Size.of(_WIDEST_HEAD))
-    shape = (*scores.shape[:-1], v.shape[-1])
-    is_tf32 = g.is_tf32 and v.dtype == "float32"
-    fields: dict[str, Any] = {"product": products[0], "scores": scores, "is_safe": is_safe, "is_tf32": is_tf32}
-    return graph.Attention(shape, v.dtype, (q, k, v, *others), origin=g.origin, **fields)

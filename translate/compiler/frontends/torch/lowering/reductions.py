@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.torch.lowering.attention.backward import row_sums
 from translate.compiler.frontends.torch.lowering.pointwise import power
 from translate.compiler.frontends.torch.lowering.table import LOWERINGS, Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Node
+from translate.compiler.graph.layouts import has_channels_last
 from translate.compiler.graph.scalars import wide
-from translate.compiler.graph.sizes import ONE, Size, product
+from translate.compiler.graph.sizes import ONE, Shape, Size, product
 from translate.compiler.ir import dtypes
 
 _INFINITY = float("inf")
@@ -139,6 +141,17 @@ def softmax(g: Builder, out: Result, x: Node, dim: int, *_: Any, is_safe: bool =
 LOWERINGS["_safe_softmax"] = lambda g, out, x, dim, *_: softmax(g, out, x, dim, is_safe=True)
 
 
+@lowers("_softmax_backward_data")
+def _softmax_backward(g: Builder, out: Result, grad: Node, y: Node, dim: int, *_: Any) -> Node:
+    dtype = wide(out.dtype)
+    if total := row_sums(g, grad, y):
+        # That total is rounded in another way than `grad`, so they would not cancel for a key with all the weight.
+        slope = g.map("mul", y, g.map("sub", grad, total, dtype=dtype), dtype=dtype)
+        return g.map("where", g.map("eq", y, 1), 0, slope)
+    terms = g.map("mul", grad, y, dtype=dtype)
+    return g.map("sub", terms, g.map("mul", y, g.reduce(terms, "sum", _axes(y, dim)), dtype=dtype))
+
+
 @lowers("_log_softmax")
 def _log_softmax(g: Builder, out: Result, x: Node, dim: int, *_: Any) -> Node:
     shift, total = _exponentials(g, x, _axes(x, dim))
@@ -212,8 +225,24 @@ def _layer_norm(g: Builder, out: Result, x: Node, shape: Any, weight: Any, bias:
 def _group_norm(g: Builder, out: Result, x: Node, weight: Any, bias: Any, *rest: Any) -> list[Node]:
     groups, eps = Size.of(rest[-2]), rest[-1]
     rows = (x.shape[0], groups, g.sizes.exact(x.shape[1], groups, "group_size"), *x.shape[2:])
-    y, mean, scale, _ = _normalized(g, g.reshape(x, rows), range(2, len(rows)), eps)
+    if has_channels_last(x):
+        y, mean, scale = _normalized_by_channels(g, x, rows[:3], eps)
+    else:
+        y, mean, scale, _ = _normalized(g, g.reshape(x, rows), range(2, len(rows)), eps)
     return _with_saved(g, out, _affine(g, out, g.reshape(y, x.shape), weight, bias, 1), mean, scale)
+
+
+def _normalized_by_channels(g: Builder, x: Node, groups: Shape, eps: float) -> tuple[Node, Node, Node]:
+    """A group's few channels are a short run of memory, so each channel's moments come first."""
+    pixels = product(x.shape[2:])
+    means, squares = (g.reshape(each, groups) for each in _moments(g, x, range(2, len(x.shape))))
+    mean = g.map("truediv", g.reduce(means, "sum", [2]), groups[2])
+    apart = g.map("sub", means, mean)
+    total = g.reduce(g.map("add", g.map("truediv", squares, pixels), g.map("mul", apart, apart)), "sum", [2])
+    scale = g.map("rsqrt", g.map("add", g.map("truediv", total, groups[2]), eps))
+    of_channels = (*x.shape[:2], *[ONE] * len(x.shape[2:]))
+    shift, factor = (g.reshape(g.keep(g.expand(each, groups)), of_channels) for each in (mean, scale))
+    return g.map("mul", g.map("sub", x, shift, dtype=shift.dtype), factor), mean, scale
 
 
 @lowers("batch_statistics")

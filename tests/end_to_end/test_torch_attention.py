@@ -1,0 +1,40 @@
+"""Attention stores no scores, forward or backward, however it is spelt. The gate compares each with eager torch."""
+
+import re
+from pathlib import Path
+
+import pytest
+from scheduled import allocations, checked, examples_of
+
+FORMS = Path(__file__).with_name("torch_attention.py")
+EXAMPLES = examples_of(FORMS)
+SCHEDULES = {
+    "in_documents": {"find_ends": True},
+    "with_empty_rows": {"find_ends": True},
+    "decoding": {"split": True},
+    "drafting": {"split": True},
+}
+NEED_SCORES = ("biased", "with_its_weights")  # as the gradient of the bias, or as a result
+ONE_QUERY = ("decoding", "one_query")
+
+
+def has_scores(text):
+    """Whether a tensor ends in the two lengths."""
+    return any(re.search(r"(length|group), (key_)?length$", shape) for shape in allocations(text))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_results_and_gradients_agree_with_torch(name):
+    text = checked(FORMS, "triton", EXAMPLES[name], SCHEDULES.get(name, {}), backward=name not in ONE_QUERY)
+    assert "def attention_kernel(" in text
+    assert has_scores(text) == (name in NEED_SCORES)
+    assert ("key_heads" in text) == (name in ("decoding", "drafting"))
+    assert ("first_seen" in text) == (name in ("causal", "capped_window", "both_ways", "by_einsum", "drafting"))
+    assert ("row_starts" in text) == ("find_ends" in SCHEDULES.get(name, {}))
+
+
+@pytest.mark.parametrize("target", ["cutile", "tilelang"])
+@pytest.mark.parametrize("name", ["both_ways", "in_documents", "decoding"])
+def test_other_targets_agree(name, target):
+    text = checked(FORMS, target, EXAMPLES[name], SCHEDULES.get(name, {}), backward=name == "both_ways")
+    assert not has_scores(text)

@@ -1,0 +1,1 @@
+"""Finds attention and its gradients among plain ops, however they are spelt."""

@@ -60,7 +60,8 @@ def sample(result: torch.Tensor) -> torch.Tensor:
 def forget_winners(module: Any) -> None:
     """It tuned on a busy GPU."""
     module.recall = lambda key: {}
-    getattr(module, "PLANS", {}).clear()
+    for table in ("PLANS", "FAMILIES"):
+        getattr(module, table, {}).clear()
     for kernel in vars(module).values():
         if type(kernel).__name__ == "Autotuner":
             kernel.cache.clear()

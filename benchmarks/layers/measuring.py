@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity, profile
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 Step = Callable[[], list[torch.Tensor]]
 _RUNS, _LOOP_SECONDS = 6, 0.06
@@ -70,10 +71,21 @@ def card_limits() -> tuple[float, float]:
     return 2 * a.nbytes / device_times(lambda: b.copy_(a)).total(), 2 * 8192**3 / device_times(lambda: a @ b).total()
 
 
+class _Counting(TorchDispatchMode):
+    def __init__(self, seen: float) -> None:
+        super().__init__()
+        self.seen = seen
+        self.operations = 0.0
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **kwargs or {})
+        if count := flop_registry.get(op.overloadpacket):
+            self.operations += count(*args, **kwargs or {}, out_val=result) * (self.seen if "bmm" in str(op) else 1)
+        return result
+
+
 def work_of(step: Step, given: list[torch.Tensor], seen: float) -> tuple[float, float]:
     """The bytes of what is given and of the results, and the operations of the products that no mask hides."""
-    with FlopCounterMode(display=False) as counter:
+    with _Counting(seen) as counter:
         results = step()
-    counts = counter.get_flop_counts().get("Global", {})
-    operations = sum(count * (seen if "bmm" in str(op) else 1) for op, count in counts.items())
-    return sum(each.nbytes for each in (*given, *results)), operations
+    return sum(each.nbytes for each in (*given, *results)), counter.operations

@@ -34,7 +34,8 @@ with torch.no_grad():
 
 def test_equal_blocks_share_one_checked_file(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    environment = os.environ | {"PYTHONPATH": str(FORMS.parent), "TRITON_INTERPRET": str(int(not has_gpu()))}
+    path = os.pathsep.join(filter(None, [str(FORMS.parent), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "TRITON_INTERPRET": str(int(not has_gpu()))}
     done = subprocess.run(
         [sys.executable, "-B", "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )

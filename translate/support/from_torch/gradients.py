@@ -47,7 +47,11 @@ def forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
             message = f"{function.__name__} has no backward kernels; translate its source with --backward"
             return failing_gradients(ctx, gradients, message)
 
-    return as_one_call(NoBackward.apply)
+    def call(*inputs: Any) -> Any:
+        needs_autograd = torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0 or is_tracing()
+        return NoBackward.apply(*inputs) if needs_autograd else function(*inputs)
+
+    return as_one_call(call)
 
 
 class ChangedInPlace(torch.autograd.Function):

@@ -1,8 +1,13 @@
 """Picks tile sizes."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
+
+from translate.support.shared.graphs import is_tracing
 
 
 def cdiv(size: int, tile: int) -> int:
@@ -23,6 +28,19 @@ def power_above(size: int, most: float = math.inf) -> int:
     return power
 
 
+def remembered(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Working tiles out takes as long as a launch."""
+
+    @functools.lru_cache(1024)
+    def known(is_checked: bool, /, *arguments: Any, **options: Any) -> Any:
+        return rule(*arguments, **options)
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return rule(*arguments, **options) if is_tracing() else known(Tiles.is_checked, *arguments, **options)
+
+    return call
+
+
 class Tiles:
     """Picks tile sizes for a call's sizes. Warps and stages are tuned on the first launch."""
 
@@ -33,14 +51,16 @@ class Tiles:
         return max(min(power_above(size, most) >> cls.is_checked, most), least)
 
     @classmethod
-    def fit(cls, elements: int, *sizes: int) -> list[int]:
+    @remembered
+    def fit(cls, elements: int, *sizes: int) -> tuple[int, ...]:
         """Earlier axes get as much as they can use."""
         tiles: list[int] = []
         for size in sizes:
             tiles.append(cls.covering(size, elements // math.prod(tiles)))
-        return tiles
+        return tuple(tiles)
 
     @classmethod
+    @remembered
     def product(
         cls,
         m: int,
@@ -74,13 +94,15 @@ class Tiles:
         return rows, columns, cls.covering(k, depth, 32 if itemsize == 1 and not exact else 16)
 
     @classmethod
+    @remembered
     def attention(
         cls, m: int, n: int, *widths: int, itemsize: int, exact: bool = False, backward: bool = False
     ) -> tuple[int, ...]:
         """A block keeps a tile of `m`, and steps along `n`. One tile covers each of the heads' `widths`."""
         tiles = [max(power_above(each), 16) for each in widths]
         row_bytes = max(tiles) * itemsize * (4 if exact else 1)
-        rows = 128 if row_bytes <= 128 and not backward else 64 if row_bytes <= 1024 else 32
+        is_tall = row_bytes <= 128 and not backward and padded(m, 128) <= padded(m, 64) + m // 16
+        rows = 128 if is_tall else 64 if row_bytes <= 1024 else 32
         steps = 64 if row_bytes <= 256 else 32 if row_bytes <= (512 if backward else 1024) else 16
         return cls.covering(m, rows, 16), cls.covering(n, steps, 16), *tiles
 

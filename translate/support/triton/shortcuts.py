@@ -24,13 +24,14 @@ class Shortcut:
         return functools.partial(self.launch, grid)
 
     def launch(self, grid: tuple[int, ...], /, *arguments: Any, **keywords: Any) -> None:
+        values = *arguments, *keywords.values()
         described = [
             (each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device())
-            if isinstance(each, torch.Tensor)
-            else (each, type(each))
-            for each in (*arguments, *keywords.values())
+            if type(each) not in (tuple, int) and isinstance(each, torch.Tensor)
+            else each
+            for each in values
         ]
-        key = grid, *keywords, *described
+        key = grid, *keywords, *described, *map(type, values)
         plans = PLANS.get(self.kernel) or PLANS.setdefault(self.kernel, {})
         if repeat := plans.get(key):
             repeat(arguments)

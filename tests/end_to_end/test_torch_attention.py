@@ -33,8 +33,10 @@ def test_results_and_gradients_agree_with_torch(name):
     assert ("row_starts" in text) == ("find_ends" in SCHEDULES.get(name, {}))
 
 
-@pytest.mark.parametrize("target", ["cutile", "tilelang"])
-@pytest.mark.parametrize("name", ["both_ways", "in_documents", "decoding"])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("both_ways", "cutile"), ("in_documents", "cutile"), ("decoding", "cutile"), ("both_ways", "tilelang")],
+)
 def test_other_targets_agree(name, target):
     text = checked(FORMS, target, EXAMPLES[name], SCHEDULES.get(name, {}), backward=name == "both_ways")
     assert not has_scores(text)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 
 from translate.compiler.graph.index import Axis
 from translate.compiler.graph.kernels.arrays import Merger
@@ -43,8 +44,10 @@ def write(plan: AttentionPlan, sizes: HostSizes, context: Context) -> KernelCall
     limits = context.choose(ATTENTION_TILES, plan.site)
     if limits != AUTO:
         tiles = f"{tiles_up_to(limits, axes[:2], sizes)}, *{tiles}[2:]"
-    # Warps share a product that feeds another only by its rows, so those decide how many there should be.
-    return block.w.finish(plan, axes, tiles, static.product([block.w.tiles.sizes[plan.m], static.const(256)]))
+    rows, *columns = block.w.tiles.shape([plan.m, plan.n, *(each.width for each in plan.outer)])
+    # Warps share a product that feeds another only by its rows, so wide totals are no reason for more of them.
+    held = static.integer("min", reduce(partial(static.integer, "add"), columns), static.const(256))
+    return block.w.finish(plan, axes, tiles, static.product([rows, held]))
 
 
 class _Block:
@@ -103,7 +106,7 @@ class _Block:
     @contextmanager
     def steps(self) -> Iterator[Value]:
         """The loop, with each step's scores."""
-        with self.w.loop([self.plan.n], self.plan.part, *self._reach.tiles()):
+        with self.w.loop([self.plan.n], None, *self._reach.tiles()):
             scores = self.w.bind("scores", self.value(self.plan.scores))
             self._reach.hide(scores)
             yield scores

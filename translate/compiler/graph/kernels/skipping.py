@@ -32,7 +32,18 @@ class Reach:
         return index if by == ZERO else w.op("add", index, w.size(by, "ahead"))
 
     def tiles(self) -> tuple[ir.Expr, ir.Expr]:
-        """The number of the first tile, and of the one past the last."""
+        """The number of the block's first tile, and of the one past its last."""
+        w, part = self._e.w, self._plan.part
+        start, stop = self._seen_tiles()
+        if not part:
+            return start, stop
+        stop = w.bind("n_tiles", stop).expr
+        count = w.op("max", w.op("sub", stop, start), 0) if start != static.ZERO else Value(stop)
+        share = w.bind("tiles_per_part", w.op("cdiv", count, w.extent(part)))
+        first = w.bind("first_tile", w.op("add", start, w.op("mul", w.start(part), share)))
+        return first.expr, w.op("min", w.op("add", first, share), stop).expr
+
+    def _seen_tiles(self) -> tuple[ir.Expr, ir.Expr]:
         e, plan = self._e, self._plan
         w, op = e.w, e.w.op
         starts = [self._first] if self._first else []

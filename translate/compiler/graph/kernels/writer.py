@@ -193,9 +193,9 @@ class Writer:
     def loop(
         self, axes: Sequence[Axis], part: Axis | None = None, start: ir.Expr = static.ZERO, stop: ir.Expr | None = None
     ) -> Iterator[None]:
-        """One loop over all the axes. With `part`, a block takes only its share of the steps."""
+        """One loop over all the axes. With `part` in place of `start`, a block takes only its share of the steps."""
         stop = self.steps(axes) if stop is None else stop
-        start, step = (build.index("add", start, self.start(part)), self.extent(part)) if part else (start, static.ONE)
+        start, step = (self.start(part), self.extent(part)) if part else (start, static.ONE)
         counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), _INDEX)
         with self.inner() as scope:
             if axes[1:]:

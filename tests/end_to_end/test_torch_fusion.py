@@ -25,6 +25,10 @@ def test_a_norms_backward_pass_reads_its_inputs_in_one_kernel(name, target):
     assert "Tiles.whole_rows(" in text
 
 
+def test_sums_that_each_wait_for_the_others_partner():
+    assert "Tiles.whole_rows(" in run("crossed_sums")
+
+
 @pytest.mark.parametrize("target", ["triton", "cutile", "tilelang"])
 def test_a_persistent_product(target):
     assert "gpu.resident(" in run("activated", target, persistent=True)

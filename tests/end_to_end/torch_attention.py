@@ -98,3 +98,16 @@ def with_its_weights(q, k, v):
 def tempered(q, k, v, temperatures):
     """f32[2, 40, 16], f32[2, 50, 16], f32[2, 50, 16], f32[50].abs()"""
     return (q @ k.mT / (temperatures.detach().abs() + 0.5).sqrt().log1p()).softmax(-1) @ v
+
+
+def padded_on_the_left(q, k, v, starts):
+    """f32[2, 40, 16], f32[2, 40, 16], f32[2, 40, 16], i64[2]"""
+    i = torch.arange(q.shape[1], device=q.device)
+    scores = (q @ k.mT).masked_fill(i > i[:, None], -math.inf)
+    return scores.masked_fill(i < starts[:, None, None] % 2, -math.inf).softmax(-1) @ v
+
+
+def cleared(q, k, v):
+    """f32[2, 40, 16], f32[2, 40, 16], f32[2, 40, 16]"""
+    i = torch.arange(q.shape[1], device=q.device)
+    return (q @ k.mT).masked_fill(i >= i[:, None], -math.inf).softmax(-1).masked_fill(i >= i[:, None], 0) @ v

@@ -21,6 +21,12 @@ def layer_norm(x, weight, bias):
     return F.layer_norm(x, weight.shape, weight, bias)
 
 
+def crossed_sums(x, y):
+    """f32[8192, 80], f32[8192, 80]"""
+    first, second = x.sum(0), (x * y).sum(0)
+    return (x * second).sum(1), (x * y * first).sum(1)
+
+
 def gated(x, gate, up):
     """bf16[70, 48], bf16[80, 48], bf16[80, 48]"""
     return F.silu(F.linear(x, gate)) * F.linear(x, up)

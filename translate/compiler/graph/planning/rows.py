@@ -11,6 +11,7 @@ from translate.compiler.graph.planning.regions import Region
 from translate.compiler.graph.plans import LoopPlan, Plan, Reduction, Store, TwoWayPlan
 from translate.compiler.graph.sizes import ONE, Size, product
 from translate.compiler.graph.terms import Terms
+from translate.compiler.ir import dtypes
 
 _SHORTEST_ROW, _LONGEST_ROW = 64, 8192  # that a block holds whole
 _SHARES = 256  # of the rows, where columns are summed with them
@@ -33,7 +34,7 @@ def draft(memory: Memory, node: Reduce | graph.Scan, later: Sequence[Node], colu
     reductions = _reductions(region, terms, over)
     besides = {each: (row, terms.to_convert(each, row)) for each in _results_read(memory, node)}
     sums: list[Reduction] = []
-    if columns and len(reduced) == 1 and all(each.kind == "sum" for each in reductions):
+    if columns and len(reduced) == 1 and all(each.kind == "sum" and "float" in each.value.dtype for each in reductions):
         share, part = axes.share(_shared_out(memory, columns))
         for each in columns:
             sums.append(Reduction("sum", terms.at(memory.g.reshape(each.args[0], node.args[0].shape), row), ORIGIN))
@@ -85,6 +86,8 @@ def go_together(memory: Memory, rows: Node, columns: Node) -> bool:
     if not (isinstance(rows, Reduce) and isinstance(columns, Reduce) and rows.kind == columns.kind == "sum"):
         return False
     (first,), (second,) = rows.args, columns.args
+    if first.dtype not in dtypes.FLOATS or second.dtype not in dtypes.FLOATS:
+        return False
     is_by_rows = rows.axes == (len(first.shape) - 1,) and not (rows.parts or rows.is_serial)
     is_by_columns = columns.parts and product(columns.shape[1:]) == second.shape[-1] == columns.shape[-1]
     if not (is_by_rows and is_by_columns and _SHORTEST_ROW <= first.shape[-1].hint <= _LONGEST_ROW):

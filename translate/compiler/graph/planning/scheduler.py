@@ -56,6 +56,7 @@ class _Scheduler:
         self._plans: list[Plan] = []
         self._places: dict[Node, int] = {}  # of the present phase's nodes, in their order
         self._done: set[Node] = set()
+        self._is_waiting = False  # while one anchor waits for others, none of those may wait in turn
 
     def phase(self, results: Results) -> list[Plan]:
         """The kernels that fill these buffers."""
@@ -89,10 +90,13 @@ class _Scheduler:
 
     def _plan_before(self, node: Node) -> None:
         """Brings forward the kernels that a later anchor needs."""
+        was_waiting, self._is_waiting = self._is_waiting, True
         self._plan_all(sorted(self.memory.unstored(node.args), key=lambda each: each.serial))
+        self._is_waiting = was_waiting
 
     def _plan(self, node: Node) -> None:
-        later = list(self._places)[self._places[node] + 1 :]
+        following = list(self._places)[self._places[node] + 1 :]
+        later = [each for each in following if self._is_pending(each) or not isinstance(each, graph.Anchor)]
         for cut in cuts_before(self.memory, node, later):
             self._store(cut)
         match node:
@@ -118,7 +122,8 @@ class _Scheduler:
     def _rows(self, node: graph.Reduce | graph.Scan, later: Sequence[Node]) -> None:
         memory = self.memory
         others = [each for each in self._places if isinstance(each, graph.Reduce) and self._is_pending(each)]
-        if partner := next((each for each in others if rows.go_together(memory, each, node)), None):
+        partner = next((each for each in others if rows.go_together(memory, each, node)), None)
+        if partner and not self._is_waiting:
             self._plan_before(partner)
             self._plan_all([partner])
         if self._is_pending(node):

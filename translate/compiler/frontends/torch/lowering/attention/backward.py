@@ -44,7 +44,9 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
     if weights.shape[-2:] != shape[-2:] or ONE in shape[-2:]:
         return None
     masking = masks.masking_of(g, given, shape)
-    if not (is_safe or masks.has_no_empty_row(g, masking.band, shape)):  # such a row's NaN reaches outside the band
+    may_empty_rows = any(each.seen_if is not None and each not in masking.banded for each in masking.masks)
+    if not is_safe and (may_empty_rows or not masks.has_no_empty_row(g, masking.band, shape)):
+        # The NaN of a row with no key reaches outside the band.
         masking = masks.Masking(masking.masks)
     frame = Frame(g, shape, {}, masking.settled, masking.dropped)
     shares = frame.known[softmax] = g.make(InKernel, shape, softmax.dtype, forward.top)

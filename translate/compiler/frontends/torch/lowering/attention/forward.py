@@ -41,7 +41,9 @@ def attention(g: Builder, weights: Node, values: Node) -> Node | None:
     given, is_safe = g.softmaxes[softmax]
     shape = weights.shape
     products = [each for each in frames.sources(g, given) if Frame(g, shape).takes(each)]
-    if given.shape[-1] != shape[-1] or shape[-1] == ONE or not products or not g.choose(FLASH_ATTENTION):
+    if given.shape[-1] != shape[-1] or shape[-1] == ONE or not products or not _is_multiple(g, weights, softmax):
+        return None
+    if not g.choose(FLASH_ATTENTION):
         return None
     group = _group(g, shape, [values, *(g.products[each][1] for each in products)])
     masking = masks.masking_of(g, given, shape)
@@ -52,7 +54,7 @@ def attention(g: Builder, weights: Node, values: Node) -> Node | None:
     scores, is_binary = in_binary(g, frame.of(given))
     scaled = frame.of(weights)
     inner, others = frames.contents(scores, scaled)
-    if frames.factors(scaled, shares) is None or not frame.is_apart(others):
+    if not frame.is_apart(others):
         return None
     g.sizes.at_most(values.shape[-1], Size.of(WIDEST_HEAD))
     ends = masks.ends_of(g, masking, shape, by_keys=False, keeps_empty_rows=False)
@@ -64,6 +66,14 @@ def attention(g: Builder, weights: Node, values: Node) -> Node | None:
     top, weight = (g.reshape(each, (*shape[:-1], ONE)) for each in (top, weight))
     g.attended[softmax] = Attended(shape, weights, values, result, top, weight, is_binary)
     return result
+
+
+def _is_multiple(g: Builder, weights: Node, softmax: Node) -> bool:
+    """Whether the division by each row's total can wait. Not past a `where`, which may hide an empty row's NaN."""
+    shares = InKernel(weights.shape, softmax.dtype)
+    factors = frames.factors(Frame(g, weights.shape, {softmax: shares}).of(weights), shares)
+    is_safe = g.softmaxes[softmax][1]
+    return factors is not None and (is_safe or not any(op.startswith("where") for op, _ in factors))
 
 
 def arguments(fields: dict[str, Any], others: list[Node]) -> tuple[Node, ...]:

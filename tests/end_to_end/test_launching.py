@@ -37,10 +37,11 @@ def check(function, rows=70):
 def use(tmp_path):
     """Runs a script beside the translation: on a GPU, or under Triton's interpreter."""
 
-    def use(script, target="triton", edit=lambda text: text):
+    def use(script, target="triton", edit=lambda text: text, interprets=True):
         (tmp_path / "output.py").write_text(edit(convert(SOURCE, "cutile", target).text))
         environment = os.environ | {"TILE_TRANSLATE_TUNING_DIR": str(tmp_path / "winners"), "DISABLE_AUTOTUNE": "0"}
-        environment |= {} if has_gpu() else {"TRITON_INTERPRET": "1"}
+        if not has_gpu():
+            environment |= {"TRITON_INTERPRET": "1"} if interprets else {"DISABLE_AUTOTUNE": "1"}
         command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr[-3000:]
@@ -60,20 +61,52 @@ def test_a_triton_kernel_is_launched_in_the_usual_way(use):
     """)
 
 
-@pytest.mark.gpu
+SIMULATED = """
+if device == "cpu":  # the interpreter has no compiled kernels to go to
+    from translate.gate.toolkits import Mode
+    from translate.gate.toolkits.launches import Toolkits
+    from translate.workers import fake_cuda
+
+    fake_cuda.install("sm_90")
+    toolkits = Toolkits("sm_90", emitted=output.__file__)
+    toolkits.install_only("triton")
+    toolkits.begin(lambda launch: launch.simulate(Mode()))
+"""
+
+
 def test_a_repeated_launch_takes_the_new_arrays_and_keeps_none(use):
-    use("""
-        for rows in (70, 70, 70, 70, 33, 70):
-            check(output.layer, rows)
-        assert all(any(plans.values()) for plans in output.PLANS.values()) and output.PLANS
-        before = torch.cuda.memory_allocated()
-        for start, scale in [(0, 2.0)] * 3 + [(1, 2.0)] * 3 + [(1, -0.0), (1, 0.0), (1, 0.0), (1, -0.0)]:
-            total, x = torch.full([1001], -0.0, device=device)[start:][:1000], torch.rand(1000, device=device)
-            output.accumulate(None, (8,), total, x, scale, 128)
-            assert torch.equal(total.view(torch.int32), (-0.0 + scale * x).view(torch.int32))
-        del total, x
-        assert torch.cuda.memory_allocated() == before
-    """)
+    script = """
+for rows in (70, 70, 70, 70, 33, 70):
+    check(output.layer, rows)
+assert output.PLANS and all(any(plans.values()) for plans in output.PLANS.values())
+for start, scale in [(0, 2.0)] * 3 + [(1, 2.0)] * 3 + [(1, 0.0)] * 3 + [(1, -0.0)]:
+    total, x = torch.full([1001], -0.0, device=device)[start:][:1000], torch.rand(1000, device=device)
+    output.accumulate(None, (8,), total, x, scale, 128)
+    assert torch.equal(total.view(torch.int32), (-0.0 + scale * x).view(torch.int32))
+for x in (total, total, total, x):  # at first one array is both arguments
+    expected = total.add_(1) + x
+    output.accumulate(None, (8,), total, x, 1.0, 128)
+    assert torch.equal(total, expected)
+given = []
+for _ in range(4):
+    total = torch.zeros(512, device=device)
+    given.append(weakref.ref(total))
+    output.accumulate(None, (4,), total, x[:512], 1.0, 128)
+gc.collect()
+assert not any(each() is not None for each in given[1:-1])
+"""
+    use("import gc, weakref" + SIMULATED + script, interprets=False)
+
+
+def test_what_its_owner_adds_to_a_launch_function_runs_every_time(use):
+    script = """
+total, x = torch.zeros(1000, device=device), torch.ones(1000, device=device)
+for _ in range(5):
+    output.accumulate(None, (8,), total, x, 2.0, 128)
+assert torch.equal(total, 2 * x)
+"""
+    launch = "    _accumulate[grid]("
+    use(SIMULATED + script, edit=lambda text: text.replace(launch, "    total[:] = 0\n" + launch), interprets=False)
 
 
 def test_its_owner_can_list_other_configurations(use):

@@ -1,87 +1,112 @@
-"""Repeats a launch without Triton's work of finding its configuration and its compiled kernel again."""
+"""Repeats a launch without the work of finding its arguments, its configuration and its compiled kernel again."""
 
-import functools
+import ast
+import inspect
+import textwrap
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-# For each kernel, by all that a launch's arguments are: how to repeat it, or None if it has come only once.
+# For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
 PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
-class Shortcut:
-    """`Shortcut(kernel)[grid](...)` is `kernel[grid](...)`, in less host time once the same call has come twice."""
+def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+    """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
 
-    def __init__(self, kernel: Any) -> None:
-        self.kernel = kernel
-
-    def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
-        return functools.partial(self.launch, grid)
-
-    def launch(self, grid: tuple[int, ...], /, *arguments: Any, **keywords: Any) -> None:
-        values = *arguments, *keywords.values()
-        described = [
-            (each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device())
-            if type(each) not in (tuple, int) and isinstance(each, torch.Tensor)
-            else each
-            for each in values
-        ]
-        key = grid, *keywords, *described, *map(type, values)
-        plans = PLANS.get(self.kernel) or PLANS.setdefault(self.kernel, {})
-        if repeat := plans.get(key):
-            repeat(arguments)
-        elif key in plans and not triton.knobs.runtime.interpret:
-            plans[key] = recorded_launch(self.kernel, grid, arguments, keywords)
+    def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
+        key = None if captured else likeness(grid, arguments)
+        plans = PLANS.get(function) or PLANS.setdefault(function, {})
+        if key and key in plans and plans[key] is None:
+            plans[key] = recorded_launch(function, stream, grid, arguments)
+        elif plans.get(key):
+            plans[key](arguments)
         else:
+            function(stream, grid, *arguments, **captured)
             if len(plans) > 1000:  # as lengths that keep growing leave behind
                 plans.clear()
-            self.kernel[grid](*arguments, **keywords)
-            plans[key] = None
+            plans.setdefault(key)
+
+    return launch
 
 
-def recorded_launch(kernel: Any, grid: tuple[int, ...], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """Launches it, and returns a function that does so again with other arguments of the same kind, if one can."""
-    function = kernel
-    while not isinstance(function, triton.JITFunction):
-        function = function.fn
-    added: dict[int, dict[str, Any]] = {}  # by thread: the keywords, with those of the decorators
+def likeness(grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
+    key: list[Any] = [grid]
+    for each in arguments:
+        if type(each) in (int, float, bool, type(None)):
+            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
+        elif isinstance(each, torch.Tensor):
+            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
+        else:
+            return None
+    return tuple(key)
 
-    def watch(*_: Any, **given: Any) -> None:
-        added[threading.get_ident()] = given
 
-    function.add_pre_run_hook(watch)
+def only_kernel(function: Callable[..., None]) -> Any:
+    """The kernel that it launches, unless it does anything else. An edit of yours then runs on every call."""
     try:
-        compiled = kernel[grid](*arguments, **keywords)
-    finally:
-        function.pre_run_hooks.remove(watch)
-    if function.pre_run_hooks or any(config.pre_hook for config in getattr(kernel, "configs", ())):
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, SyntaxError):
         return None
-    given = added[threading.get_ident()]
-    rest = [given.get(each.name, each.default) for each in function.params[len(arguments) :]]
-    return repeating(compiled[(*grid, 1, 1)[:3]], arguments, rest)
+    used = inspect.getclosurevars(function)
+    converters = "strided", "shaped", "constants", "scalars", "traits"
+    names = {**used.globals, **used.nonlocals, **used.builtins, **dict.fromkeys(used.unbound)}
+    others = [each for name, each in names.items() if name.strip("_") not in converters]
+    is_one_call = [type(each) for each in getattr(definition, "body", ())] == [ast.Expr]
+    kernel = others[0] if is_one_call and len(others) == 1 else None
+    is_tuned = isinstance(kernel, triton.runtime.Autotuner) and not any(each.pre_hook for each in kernel.configs)
+    return kernel if is_tuned and not triton.knobs.runtime.interpret else None
 
 
-def repeating(run: Callable[..., None], arguments: tuple[Any, ...], rest: list[Any]) -> Any:
-    """It keeps no tensor, so each descriptor's has to be just one of the arguments."""
-    descriptors = {}
-    for at, value in enumerate(rest):
+def recorded_launch(function: Callable[..., None], stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
+    """Launches, and returns a function that does so again for other arguments like these, or else False."""
+    jitted = only_kernel(function)
+    while jitted is not None and not isinstance(jitted, triton.JITFunction):
+        jitted = jitted.fn
+    if jitted is None or jitted.pre_run_hooks:
+        function(stream, grid, *arguments)
+        return False
+    calls: dict[int, Any] = {}  # the latest of each thread, with what the decorators have added
+
+    def watch(*values: Any, **keywords: Any) -> None:
+        calls[threading.get_ident()] = values, keywords
+
+    jitted.add_pre_run_hook(watch)
+    try:
+        function(stream, grid, *arguments)
+    finally:
+        jitted.pre_run_hooks.remove(watch)
+    values, keywords = calls[threading.get_ident()]
+    compiled = jitted.warmup(*values, grid=grid, **keywords)
+    rest = [keywords.get(each.name, each.default) for each in jitted.params[len(values) :]]
+    return repeating(compiled[(*grid, 1, 1)[:3]], [*values, *rest], arguments)
+
+
+def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[Any]) -> Any:
+    """It keeps no tensor, so each has to be just one of the arguments."""
+    sources = []
+    for at, value in enumerate(values):
         if isinstance(value, TensorDescriptor | torch.Tensor):
-            places = [place for place, each in enumerate(arguments) if each is getattr(value, "base", rest)]
+            is_described = isinstance(value, TensorDescriptor)
+            places = [n for n, each in enumerate(arguments) if each is (value.base if is_described else value)]
             if len(places) != 1:
-                return None
-            descriptors[at] = places[0], vars(value) | {"base": None}
-            rest[at] = None
+                return False
+            sources.append((at, places[0], is_described and vars(value) | {"base": None}))
+            values[at] = None
 
-    def repeat(arguments: tuple[Any, ...]) -> None:
-        values = list(rest)
-        for at, (place, fields) in descriptors.items():
-            values[at] = object.__new__(TensorDescriptor)  # its checks have passed for a tensor like this one
-            vars(values[at]).update(fields, base=arguments[place])
-        run(*arguments, *values)
+    def repeat(arguments: Sequence[Any]) -> None:
+        given = list(values)
+        for at, place, fields in sources:
+            given[at] = arguments[place]
+            if fields:
+                given[at] = object.__new__(TensorDescriptor)  # its checks have passed for a tensor like this one
+                vars(given[at]).update(fields, base=arguments[place])
+        run(*given)
 
     return repeat

@@ -87,15 +87,8 @@ class TritonLaunch(LaunchPrinter):
             meta = self.namer.fresh("meta")
             grid = code.Affix(f"lambda {meta}: ", code.call(self.use("in_waves"), [grid, f'{meta}["waves"]']))
         arguments.append(code.Affix("**", listing(self.use("traits"), "()", self._tuned_on())))
-        has_shortcut = grid is self.grid and self._is_plain()
-        kernel = f"{self.use('Shortcut')}({self.reference})" if has_shortcut else self.reference
-        call = code.Group(f"{kernel}[{code.flat(grid)}]", "()", tuple(arguments))
+        call = code.Group(f"{self.reference}[{code.flat(grid)}]", "()", tuple(arguments))
         return result + code.lines(call, indent, self.unit)
-
-    def _is_plain(self) -> bool:
-        """Whether it takes only arrays and numbers, whose equality says that one compiled kernel serves them."""
-        kinds = [each.name.type for each in (*self.given, *self.captured)]
-        return not self.is_loosely_typed and all(isinstance(each, ir.Array | ir.Tile | ir.Number) for each in kinds)
 
     def _arguments(self) -> list[Code]:
         """Neighbours that need the same conversion share a call."""

@@ -35,12 +35,18 @@ from torch import nn
 
 
 # ---- Support code for the kernels below. ----
+def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+    """This toolkit's launches are quick as they are."""
+    return function
+
+
 class Launcher:
     """Wraps a function that launches a kernel. It is called as `kernel(stream, grid, *arguments)`."""
 
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
+        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -56,7 +62,7 @@ class Launcher:
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
         if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
+            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""
@@ -212,7 +218,11 @@ def forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
             message = f"{function.__name__} has no backward kernels; translate its source with --backward"
             return failing_gradients(ctx, gradients, message)
 
-    return as_one_call(NoBackward.apply)
+    def call(*inputs: Any) -> Any:
+        needs_autograd = torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0 or is_tracing()
+        return NoBackward.apply(*inputs) if needs_autograd else function(*inputs)
+
+    return as_one_call(call)
 
 
 # ---- End of support code. ----
@@ -1127,6 +1137,10 @@ def cdiv(size: int, tile: int) -> int:
     return -(-size // tile)
 
 
+def padded(size: int, tile: int) -> int:
+    return cdiv(size, tile) * tile
+
+
 def power_above(size: int, most: float = math.inf) -> int:
     """The least power of two that holds `size`. One that is over `most` may be cut short."""
     if not isinstance(size, torch.SymInt):
@@ -1135,6 +1149,19 @@ def power_above(size: int, most: float = math.inf) -> int:
     while power < most and power < size:  # comparisons leave a graph valid for a range of sizes
         power *= 2
     return power
+
+
+def remembered(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Working tiles out takes as long as a launch."""
+
+    @functools.lru_cache(1024)
+    def known(is_checked: bool, /, *arguments: Any, **options: Any) -> Any:
+        return rule(*arguments, **options)
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return rule(*arguments, **options) if is_tracing() else known(Tiles.is_checked, *arguments, **options)
+
+    return call
 
 
 class Tiles:
@@ -1147,46 +1174,74 @@ class Tiles:
         return max(min(power_above(size, most) >> cls.is_checked, most), least)
 
     @classmethod
-    def fit(cls, elements: int, *sizes: int) -> list[int]:
+    @remembered
+    def fit(cls, elements: int, *sizes: int) -> tuple[int, ...]:
         """Earlier axes get as much as they can use."""
         tiles: list[int] = []
         for size in sizes:
             tiles.append(cls.covering(size, elements // math.prod(tiles)))
-        return tiles
+        return tuple(tiles)
 
     @classmethod
+    @remembered
     def product(
-        cls, m: int, n: int, k: int, batch: int, itemsize: int, exact: bool = False, scatters: bool = False
+        cls,
+        m: int,
+        n: int,
+        k: int,
+        batch: int,
+        itemsize: int,
+        exact: bool = False,
+        scatters: bool = False,
+        totals: int = 1,
+        shares_processor: bool = False,
     ) -> tuple[int, int, int]:
+        """`totals` counts its products. With `shares_processor`, one block multiplies while another does the rest."""
+        if exact:
+            elements = 2**12 if scatters else 2**15 // itemsize
+        else:
+            elements = 2**13 if scatters else 2**14 if shares_processor else 2**15
+        elements //= power_above(totals)
         rows = cls.covering(m, 64 if exact else 128, 16)
-        widest = 512 // itemsize if exact else 256
-        if scatters:  # the addresses need registers too
-            widest = min(widest, (2**12 if exact else 2**13) // rows)
-        columns = cls.covering(n, widest, 16)
+        columns = cls.covering(n, min(elements // rows, 512 // itemsize if exact else 256), 16)
+        if columns == 256 and padded(n, 256) > padded(n, 128) + n // 16:  # too much of the last tile would be empty
+            rows, columns = cls.covering(m, 2 * rows, 16), 128
         while max(rows, columns) > 64 and batch * cdiv(m, rows) * cdiv(n, columns) < 128:
             if rows > columns:
                 rows //= 2
             else:
                 columns //= 2
-        return (
-            rows,
-            columns,
-            cls.covering(k, 16 if exact else 128 // itemsize, 32 if itemsize == 1 and not exact else 16),
-        )
+        depth = 16 if exact else 128 // itemsize
+        if columns <= 32 and not exact and m > 32:  # it only streams its rows, so it needs many bytes on their way
+            rows, depth = min(rows, 64), depth * 4 // power_above(totals)
+        return rows, columns, cls.covering(k, depth, 32 if itemsize == 1 and not exact else 16)
 
     @classmethod
+    @remembered
     def attention(
-        cls, queries: int, keys: int, width: int, value_width: int, itemsize: int, exact: bool = False
+        cls, m: int, n: int, *widths: int, itemsize: int, exact: bool = False, backward: bool = False
     ) -> tuple[int, ...]:
-        widths = [max(power_above(each), 16) for each in (width, value_width)]
-        row_bytes = max(widths) * itemsize * (4 if exact else 1)
-        most_rows = 128 if row_bytes <= 256 else 64 if row_bytes <= 1024 else 32
-        return cls.covering(queries, most_rows, 16), cls.covering(keys, most_rows // 2, 16), *widths
+        """A block keeps a tile of `m`, and steps along `n`. One tile covers each of the heads' `widths`."""
+        tiles = [max(power_above(each), 16) for each in widths]
+        row_bytes = max(tiles) * itemsize * (4 if exact else 1)
+        is_tall = row_bytes <= 128 and not backward and padded(m, 128) <= padded(m, 64) + m // 16
+        rows = 128 if is_tall else 64 if row_bytes <= 1024 else 32
+        steps = 64 if row_bytes <= 256 else 32 if row_bytes <= (512 if backward else 1024) else 16
+        return cls.covering(m, rows, 16), cls.covering(n, steps, 16), *tiles
+
+    @classmethod
+    def whole_rows(cls, rows: int, length: int) -> tuple[int, int]:
+        return cls.covering(rows, max(4096 // power_above(length), 1)), power_above(length)
 
     @classmethod
     def parts(cls, blocks: int, steps: int) -> int:
         """Into how many shares to split a long reduction that would leave the GPU idle."""
         return 3 if cls.is_checked else max(min(1024 // max(blocks, 1), steps), 1)
+
+
+@functools.cache
+def processor_count(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).multi_processor_count
 
 
 class Gpu:
@@ -1208,6 +1263,10 @@ class Gpu:
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
+
+    def resident(self, blocks: int) -> int:
+        """The grid of a kernel whose blocks take one tile after another."""
+        return torch.sym_min(blocks, 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device))
 
     def seed(self) -> torch.Tensor:
         if self.is_traced:  # a compiler knows that this op has to run each time

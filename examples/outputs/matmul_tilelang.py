@@ -33,12 +33,18 @@ import torch
 
 
 # ---- Support code for the kernels below. ----
+def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+    """This toolkit's launches are quick as they are."""
+    return function
+
+
 class Launcher:
     """Wraps a function that launches a kernel. It is called as `kernel(stream, grid, *arguments)`."""
 
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
+        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -54,7 +60,7 @@ class Launcher:
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
         if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
+            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""

@@ -19,6 +19,7 @@ import re
 import statistics
 import sys
 import tempfile
+import textwrap
 import threading
 import weakref
 import zlib
@@ -31,6 +32,7 @@ from typing import Any, Self
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 # ---- Support code for the kernels below. ----
@@ -40,6 +42,7 @@ class Launcher:
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
+        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -55,7 +58,7 @@ class Launcher:
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
         if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
+            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""
@@ -139,6 +142,106 @@ def search(
     return {"prune_configs_by": {"early_config_prune": prune}, "do_bench": skip_timing, "pre_hook": skip_run}
 
 
+# For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
+PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+
+
+def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+    """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
+
+    def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
+        key = None if captured else likeness(grid, arguments)
+        plans = PLANS.get(function) or PLANS.setdefault(function, {})
+        if key and key in plans and plans[key] is None:
+            plans[key] = recorded_launch(function, stream, grid, arguments)
+        elif plans.get(key):
+            plans[key](arguments)
+        else:
+            function(stream, grid, *arguments, **captured)
+            if len(plans) > 1000:  # as lengths that keep growing leave behind
+                plans.clear()
+            plans.setdefault(key)
+
+    return launch
+
+
+def likeness(grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
+    key: list[Any] = [grid]
+    for each in arguments:
+        if type(each) in (int, float, bool, type(None)):
+            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
+        elif isinstance(each, torch.Tensor):
+            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
+        else:
+            return None
+    return tuple(key)
+
+
+def only_kernel(function: Callable[..., None]) -> Any:
+    """The kernel that it launches, unless it does anything else. An edit of yours then runs on every call."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, SyntaxError):
+        return None
+    used = inspect.getclosurevars(function)
+    converters = "strided", "shaped", "constants", "scalars", "traits"
+    names = {**used.globals, **used.nonlocals, **used.builtins, **dict.fromkeys(used.unbound)}
+    others = [each for name, each in names.items() if name.strip("_") not in converters]
+    is_one_call = [type(each) for each in getattr(definition, "body", ())] == [ast.Expr]
+    kernel = others[0] if is_one_call and len(others) == 1 else None
+    is_tuned = isinstance(kernel, triton.runtime.Autotuner) and not any(each.pre_hook for each in kernel.configs)
+    return kernel if is_tuned and not triton.knobs.runtime.interpret else None
+
+
+def recorded_launch(function: Callable[..., None], stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
+    """Launches, and returns a function that does so again for other arguments like these, or else False."""
+    jitted = only_kernel(function)
+    while jitted is not None and not isinstance(jitted, triton.JITFunction):
+        jitted = jitted.fn
+    if jitted is None or jitted.pre_run_hooks:
+        function(stream, grid, *arguments)
+        return False
+    calls: dict[int, Any] = {}  # the latest of each thread, with what the decorators have added
+
+    def watch(*values: Any, **keywords: Any) -> None:
+        calls[threading.get_ident()] = values, keywords
+
+    jitted.add_pre_run_hook(watch)
+    try:
+        function(stream, grid, *arguments)
+    finally:
+        jitted.pre_run_hooks.remove(watch)
+    values, keywords = calls[threading.get_ident()]
+    compiled = jitted.warmup(*values, grid=grid, **keywords)
+    rest = [keywords.get(each.name, each.default) for each in jitted.params[len(values) :]]
+    return repeating(compiled[(*grid, 1, 1)[:3]], [*values, *rest], arguments)
+
+
+def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[Any]) -> Any:
+    """It keeps no tensor, so each has to be just one of the arguments."""
+    sources = []
+    for at, value in enumerate(values):
+        if isinstance(value, TensorDescriptor | torch.Tensor):
+            is_described = isinstance(value, TensorDescriptor)
+            places = [n for n, each in enumerate(arguments) if each is (value.base if is_described else value)]
+            if len(places) != 1:
+                return False
+            sources.append((at, places[0], is_described and vars(value) | {"base": None}))
+            values[at] = None
+
+    def repeat(arguments: Sequence[Any]) -> None:
+        given = list(values)
+        for at, place, fields in sources:
+            given[at] = arguments[place]
+            if fields:
+                given[at] = object.__new__(TensorDescriptor)  # its checks have passed for a tensor like this one
+                vars(given[at]).update(fields, base=arguments[place])
+        run(*given)
+
+    return repeat
+
+
 class ForeignLauncher(Launcher):
     """Also takes other libraries' arrays and streams. `captured` reads values from the code around the kernel."""
 
@@ -168,6 +271,10 @@ class ForeignLauncher(Launcher):
 def launcher(writes: Sequence[str], captured: Any = None) -> Callable[[Callable[..., None]], Launcher]:
     """`writes` names the arrays that the kernel changes."""
     return functools.partial(ForeignLauncher, writes=writes, captured=captured)
+
+
+def launch(stream: Any, grid: Sequence[int], kernel: Any, args: Sequence[Any], **options: Any) -> None:
+    kernel(stream, grid, *args)
 
 
 # ---- End of support code. ----
@@ -958,10 +1065,6 @@ def as_stream(stream: Any) -> Any:
 
 
 PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter, int, float, bool, type(None)}
-
-
-def launch(stream: Any, grid: Sequence[int], kernel: Any, args: Sequence[Any], **options: Any) -> None:
-    kernel(stream, grid, *args)
 
 
 # ---- End of that support code. ----

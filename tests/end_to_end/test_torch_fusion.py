@@ -13,7 +13,7 @@ def run(name, target="triton", backward=False, **schedule):
     return checked(FORMS, target, EXAMPLES[name], schedule, backward)
 
 
-@pytest.mark.parametrize("name", ["add_norm", "add_norm_in_place", "gated", "projected", "dequantized"])
+@pytest.mark.parametrize("name", ["add_norm", "add_norm_in_place", "gated", "projected", "repeated", "dequantized"])
 def test_one_kernel_does_it_all(name):
     assert len(launches(run(name))) == 1
 

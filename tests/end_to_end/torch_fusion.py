@@ -37,6 +37,11 @@ def projected(x, q, k, v):
     return F.linear(x, q) + F.linear(x, k) * F.linear(x, v)
 
 
+def repeated(v):
+    """f32[40]"""
+    return v.expand(v.shape[0], -1) @ v[:, None].expand(-1, v.shape[0])
+
+
 def dequantized(x, weight, scales):
     """f16[4, 96], i8[80, 96], f16[80, 3]"""
     return F.linear(x, (weight.unflatten(1, (-1, 32)).to(x.dtype) * scales[..., None]).flatten(1))

@@ -136,16 +136,13 @@ class _Lowering:
 
     def _gradients(self, names: dict[Given, str]) -> dict[Given, tuple[Buffer, graph.Node]]:
         """Inputs with one gradient, as the terms of a sum have, are given one tensor. So they are in torch."""
-        found: dict[Given, tuple[Buffer, graph.Node]] = {}
+        distinct: dict[object, tuple[Buffer, graph.Node]] = {}
+        found = {}
         for given, name in names.items():
             if ref := self.trace.input_gradients.get(given.ref):
-                form = self.tensors[ref.number], given.ref in self.trace.batched, ref.dtype
-                alike = (each for other, each in found.items() if self._form_of(other, *each) == form)
-                found[given] = next(alike, None) or self._result(ref, f"grad_{name}")
+                key = self.tensors[ref.number], ref.dtype, given.ref in self.trace.batched
+                found[given] = distinct[key] = distinct.get(key) or self._result(ref, f"grad_{name}")
         return found
-
-    def _form_of(self, given: Given, buffer: Buffer, node: graph.Node) -> tuple[object, ...]:
-        return node, given.ref in self.trace.batched, buffer.dtype
 
     def run(self, names: dict[Given, str]) -> host.Program:
         trace, sizes = self.trace, self.g.sizes

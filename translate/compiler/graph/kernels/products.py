@@ -102,13 +102,13 @@ def _multiply(e: Evaluator, plan: ProductPlan) -> None:
         word = f"{_word_for(each, plan.products)}_total" if plan.products[1:] else "total"
         totals.append(w.bind(word, w.tiles.full([m, n], 0.0 if each.dtype in dtypes.FLOATS else 0, each.total.dtype)))
     with w.loop([*plan.reduced, k], plan.part):
-        known: dict[Term, Value] = {}
+        known: dict[tuple[Term, str], Value] = {}
         for each, total in zip(plan.products, totals, strict=True):
             for term, axes, side in ((each.left, [m, k], "left"), (each.right, [k, n], "right")):
                 is_shared = all(term in (other.left, other.right) for other in plan.products)
                 word = side if is_shared else f"{_word_for(each, plan.products)}_{side}"
-                known[term] = known.get(term) or operand(e, term, axes, [k], each.dtype, word)
-            w.update(total, dot(w, plan, known[each.left], known[each.right], total))
+                known[term, side] = known.get((term, side)) or operand(e, term, axes, [k], each.dtype, word)
+            w.update(total, dot(w, plan, known[each.left, "left"], known[each.right, "right"], total))
     for each, total in zip(plan.products, totals, strict=True):
         e.define(each.total, total)
 

@@ -31,10 +31,10 @@ class Region:
             position = self._place(node, next(iter(inside), self.row)) if may_join else None
             if position is None:
                 continue
-            if all(arg in self.placed or self.is_available(arg, stored) for arg in node.args):
+            if all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
                 self.placed[node] = position
 
-    def is_available(self, node: Node, stored: Collection[Node]) -> bool:
+    def _is_available(self, node: Node, stored: Collection[Node]) -> bool:
         """Whether what earlier kernels stored is enough to work it out."""
         for each in graph.ancestors([node], lambda each: each in stored or each in self._available):
             if each not in self._available:

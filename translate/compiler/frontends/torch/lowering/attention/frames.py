@@ -7,7 +7,7 @@ from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized
 from translate.compiler.graph.graph import InKernel, InnerProduct, Map, Node, View, replaced
 from translate.compiler.graph.index import Axes, splitting
-from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, product
+from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size
 from translate.compiler.ir import dtypes
 from translate.compiler.ir.host_code import use
 
@@ -30,11 +30,6 @@ def _moves_only_ones(view: View) -> bool:
 def is_cast(node: Node) -> bool:
     """Whether it only converts between floats."""
     return isinstance(node, Map) and node.op in _CASTS and {node.dtype, node.args[0].dtype} <= set(dtypes.FLOATS)
-
-
-def uncast(node: Node) -> Node:
-    node = unwrapped(node)
-    return uncast(node.args[0]) if is_cast(node) else node
 
 
 def sources(g: Builder, node: Node) -> list[Node]:
@@ -193,7 +188,3 @@ def _flattened(op: str, node: Node) -> list[tuple[str, Node]]:
 
 def is_zero(node: Node) -> bool:
     return isinstance(node, graph.Fill) and node.value == 0
-
-
-def size_of(node: Node) -> int:
-    return product(node.shape).hint

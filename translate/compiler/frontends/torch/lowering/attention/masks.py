@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import reduce
 
-from translate.compiler.frontends.torch.lowering.attention.frames import is_cast, size_of, sources, unwrapped
+from translate.compiler.frontends.torch.lowering.attention.frames import is_cast, sources, unwrapped
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Band, Map, Node, View
@@ -140,7 +140,7 @@ def ends_of(g: Builder, masking: Masking, shape: Shape, by_keys: bool, keeps_emp
     seen = reduce(lambda a, b: g.map("and", a, b), [e.seen(g) for e in masking.masks if e.node.shape == frame])
     axis = len(frame) - (2 if by_keys else 1)
     # The search costs a pass over the mask, which pays only if several heads share that.
-    would_pay = frame[axis].hint >= _WORTH_SKIPPING and 4 * size_of(seen) <= product(frame).hint
+    would_pay = frame[axis].hint >= _WORTH_SKIPPING and 4 * product(seen.shape).hint <= product(frame).hint
     if seen.shape[axis] == ONE or not (find is True or would_pay):
         return ()
     if keeps_empty_rows:

@@ -39,7 +39,7 @@ def projected(x, q, k, v):
 
 def repeated(v):
     """f32[40]"""
-    return v.expand(v.shape[0], -1) @ v[:, None].expand(-1, v.shape[0])
+    return v.expand(v.shape[0], -1) @ v[:, None].expand(-1, v.shape[0]) + v
 
 
 def dequantized(x, weight, scales):

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 import triton
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 # For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
 PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -48,7 +47,7 @@ def likeness(grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...]
     return tuple(key)
 
 
-def only_kernel(function: Callable[..., None]) -> Any:
+def launched_by(function: Callable[..., None]) -> Any:
     """The kernel that it launches, unless it does anything else. An edit of yours then runs on every call."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
@@ -66,7 +65,7 @@ def only_kernel(function: Callable[..., None]) -> Any:
 
 def recorded_launch(function: Callable[..., None], stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
     """Launches, and returns a function that does so again for other arguments like these, or else False."""
-    jitted = only_kernel(function)
+    jitted = launched_by(function)
     while jitted is not None and not isinstance(jitted, triton.JITFunction):
         jitted = jitted.fn
     if jitted is None or jitted.pre_run_hooks:
@@ -92,20 +91,20 @@ def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[A
     """It keeps no tensor, so each has to be just one of the arguments."""
     sources = []
     for at, value in enumerate(values):
-        if isinstance(value, TensorDescriptor | torch.Tensor):
-            is_described = isinstance(value, TensorDescriptor)
-            places = [n for n, each in enumerate(arguments) if each is (value.base if is_described else value)]
+        tensor = getattr(value, "base", value)  # a TMA descriptor has one
+        if isinstance(tensor, torch.Tensor):
+            places = [place for place, each in enumerate(arguments) if each is tensor]
             if len(places) != 1:
                 return False
-            sources.append((at, places[0], is_described and vars(value) | {"base": None}))
+            sources.append((at, places[0], type(value), value is not tensor and vars(value) | {"base": None}))
             values[at] = None
 
     def repeat(arguments: Sequence[Any]) -> None:
         given = list(values)
-        for at, place, fields in sources:
+        for at, place, kind, fields in sources:
             given[at] = arguments[place]
             if fields:
-                given[at] = object.__new__(TensorDescriptor)  # its checks have passed for a tensor like this one
+                given[at] = object.__new__(kind)  # the descriptor's checks have passed for a tensor like this one
                 vars(given[at]).update(fields, base=arguments[place])
         run(*given)
 

@@ -76,7 +76,7 @@ def drafting(q, k, v):
     """f32[2, 6, 3, 16], f32[2, 2, 90, 16], f32[2, 2, 90, 16]"""
     k, v = (each.repeat_interleave(3, 1) for each in (k, v))
     is_seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril(k.shape[2] - q.shape[2])
-    return (q @ k.mT).masked_fill(~is_seen, -math.inf).softmax(-1) @ v
+    return (q @ k.mT * 0.3).masked_fill(~is_seen, -math.inf).softmax(-1) @ v
 
 
 def one_query(q, k, v):

@@ -1,6 +1,5 @@
 """Attention's gradients. Their kernels work the scores out again, from two numbers that each query has kept."""
 
-import math
 from collections import Counter
 from typing import Any
 
@@ -50,13 +49,14 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
         masking = masks.Masking(masking.masks)
     frame = Frame(g, shape, {}, masking.settled, masking.dropped)
     shares = frame.known[softmax] = g.make(InKernel, shape, softmax.dtype, forward.top)
-    scores, is_binary = in_binary(g, frame.of(given))
+    # The scores need the very bits that their top was taken of, so they take the forward pass's form.
+    scores, is_binary = in_binary(g, frame.of(given)) if forward.is_binary else (frame.of(given), False)
     rebuilt = frame.of(weights)
     inner, others = frames.contents(scores, rebuilt)
-    if not _vanishes(rebuilt, shares) or not frame.is_apart(others):
+    if is_binary != forward.is_binary or not _vanishes(rebuilt, shares) or not frame.is_apart(others):
         return None
     g.sizes.at_most(width, Size.of(WIDEST_HEAD))
-    shift, offset = (each and g.expand(each, shape) for each in _offsets(g, forward, is_safe, is_binary))
+    shift, offset = (each and g.expand(each, shape) for each in _offsets(g, forward, is_safe))
     values = g.reshape(values, (*shape[:-2], *values.shape[-2:]))
     fields: dict[str, Any] = {"values": g.transpose(values) if turns_values else values, "products": inner}
     fields |= {"scores": scores, "shares": shares, "weights": rebuilt, "is_binary": is_binary, "is_by_keys": by_keys}
@@ -68,14 +68,12 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
     return graph.AttentionGradient(result, values.dtype, args, origin=g.origin, **fields)
 
 
-def _offsets(g: Builder, forward: Attended, is_safe: bool, is_binary: bool) -> tuple[Node | None, Node]:
+def _offsets(g: Builder, forward: Attended, is_safe: bool) -> tuple[Node | None, Node]:
     """What to take off the scores. Adding the two first loses bits of the second, which only a half type can spare."""
     shift = shift_for(g, forward.top)
-    if is_binary != forward.is_binary:
-        shift = g.map("mul", shift, math.log2(math.e) if is_binary else math.log(2))
     offset = g.map("log2", forward.weight)
     offset = g.map("where", g.map("eq", forward.weight, 0), 0, offset) if is_safe else offset
-    if is_binary and forward.values.dtype in dtypes.HALVES:  # other scores may hold a mask's huge number
+    if forward.is_binary and forward.values.dtype in dtypes.HALVES:  # other scores may hold a mask's huge number
         return None, g.keep(g.map("add", shift, offset))
     return shift, g.keep(offset)
 

@@ -23,7 +23,7 @@ def has_scores(text):
     return any(re.search(r"(length|group), (key_)?length$", shape) for shape in allocations(text))
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "cleared"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in ("cleared", "looking_ahead")])
 def test_results_and_gradients_agree_with_torch(name):
     text = checked(FORMS, "triton", EXAMPLES[name], SCHEDULES.get(name, {}), backward=name not in ONE_QUERY)
     assert "def attention_kernel(" in text
@@ -31,6 +31,12 @@ def test_results_and_gradients_agree_with_torch(name):
     assert ("key_heads" in text) == (name in ("decoding", "drafting"))
     assert ("first_seen" in text) == (name in ("causal", "capped_window", "both_ways", "by_einsum", "drafting"))
     assert ("row_starts" in text) == ("find_ends" in SCHEDULES.get(name, {}))
+
+
+def test_a_bands_far_edge_has_to_fit_32_bits():
+    text = checked(FORMS, "triton", EXAMPLES["looking_ahead"], {})
+    (limited,) = re.findall(r"require\(max\(([^)]*)\) < 2\*\*31", text)
+    assert re.search(r"length \+ 2 \* ahead|2 \* ahead \+ length", limited)
 
 
 def test_a_row_with_no_key_may_be_cleared_after_the_softmax():

@@ -111,3 +111,9 @@ def cleared(q, k, v):
     """f32[2, 40, 16], f32[2, 40, 16], f32[2, 40, 16]"""
     i = torch.arange(q.shape[1], device=q.device)
     return (q @ k.mT).masked_fill(i >= i[:, None], -math.inf).softmax(-1).masked_fill(i >= i[:, None], 0) @ v
+
+
+def looking_ahead(q, k, v, ahead):
+    """f32[2, 40, 16], f32[2, 40, 16], f32[2, 40, 16], 3"""
+    i = torch.arange(q.shape[1], device=q.device)
+    return (q @ k.mT).masked_fill(i > i[:, None] + 2 * ahead, -math.inf).softmax(-1) @ v

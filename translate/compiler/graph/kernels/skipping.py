@@ -19,6 +19,9 @@ class Reach:
         if band.high is not None and band.low is None:  # the longest start first
             steps = w.scopes[0].steps
             steps[m] = w.bind("m_turned", w.op("sub", w.op("sub", w.count(m), 1), steps[m])).expr
+        for side in (band.low, band.high):
+            if side is not None and side != ZERO:  # a call may give it either sign
+                w.sizes.counted_in_int32(m.size + side, m.size - side)
         # The first and the last column that the block's first row sees.
         self._first, self._last = (
             None if side is None else w.bind(word, self._moved(Value(w.start(m)), side))

@@ -149,7 +149,7 @@ def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
     """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
 
     def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
-        key = None if captured else likeness(grid, arguments)
+        key = None if captured else likeness(stream, grid, arguments)
         plans = PLANS.get(function) or PLANS.setdefault(function, {})
         if key and key in plans and plans[key] is None:
             plans[key] = recorded_launch(function, stream, grid, arguments)
@@ -164,9 +164,9 @@ def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
     return launch
 
 
-def likeness(grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+def likeness(stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
     """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
-    key: list[Any] = [grid]
+    key: list[Any] = [grid, getattr(stream, "device_index", None)]  # the interpreter has no stream
     for each in arguments:
         if type(each) in (int, float, bool, type(None)):
             key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0

@@ -78,7 +78,8 @@ def _results_read(memory: Memory, node: Node) -> list[Node]:
     if not isinstance(node, Reduce) or node.is_serial or node.parts or not memory.choose(FUSE, node):
         return []
     read = graph.ancestors(node.args, lambda each: each in memory.stored or not isinstance(each, graph.Map))
-    return [each for each in read if isinstance(each, graph.Map) and each in memory.results.keys() - memory.stored]
+    results = (each for each in read if isinstance(each, graph.Map) and each in memory.results)
+    return [each for each in results if each not in memory.stored]
 
 
 def go_together(memory: Memory, rows: Node, columns: Node) -> bool:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from kernelbench_speed import load
+from turns import load
 
 from translate import translate_file
 from translate.gate import tensors

@@ -53,3 +53,33 @@ def test_convolutions_pad_nothing_and_hand_on_their_images(name):
 
 def test_cutile_gathers_patches_too():
     assert not any("padded" in shape for shape in allocations(run("Bottleneck", "cutile")))
+
+
+@pytest.mark.parametrize(("target", "backward"), [("triton", True), ("cutile", False)])
+def test_depthwise_convolutions_keep_their_channels_last(target, backward):
+    text = run("Separable", target, backward)
+    assert sum(shape.endswith("channels") for shape in allocations(text)) >= 3
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("rotated_halves", "triton"),
+        ("rotated_halves", "tilelang"),
+        ("rotated_parts", "cutile"),
+        ("rotated_pairs", "triton"),
+    ],
+)
+def test_a_rotation_joins_the_norm_before_it(name, target):
+    assert len(launches(run(name, target))) == 1
+
+
+@pytest.mark.parametrize("name", ["swapped_rows", "rotated_and_read_again"])
+def test_other_rows_statistics_come_from_memory(name):
+    assert len(launches(run(name, backward=True))) > 2
+
+
+@pytest.mark.parametrize("name", ["classified", "spread"])
+def test_a_gradient_replaces_what_it_comes_from(name):
+    sparing, plain = (allocations(run(name, backward=True, reuse=each)) for each in (True, False))
+    assert len(sparing) < len(plain)

@@ -1,5 +1,6 @@
 """Layers whose kernels are fused in ways of their own. Each docstring has its example."""
 
+import torch
 import torch.nn.functional as F
 from torch import nn
 
@@ -81,3 +82,58 @@ class Downsampling(nn.Module):
 
     def forward(self, x):
         return self.second(self.norm(self.first(x.tanh()))).flatten(1)
+
+
+class Separable(nn.Module):
+    """Separable(32)(f32[2, 32, 9, 11])"""
+
+    def __init__(self, width):
+        super().__init__()
+        self.wide = nn.Conv2d(width, width, 5, padding=2, groups=width)
+        self.mix = nn.Conv2d(width, width, 1)
+        self.down = nn.Conv2d(width, width, (3, 2), stride=2, padding=(2, 0), dilation=(2, 1), groups=width, bias=False)
+        self.up = nn.ConvTranspose2d(width, width, 3, stride=(2, 1), padding=1, groups=width)
+
+    def forward(self, x):
+        return self.up(self.down(self.mix(self.wide(x)).tanh()))
+
+
+def rotated_halves(x, weight, cos, sin):
+    """bf16[2, 9, 3, 32], bf16[32], bf16[9, 32], bf16[9, 32]"""
+    x = F.rms_norm(x, weight.shape, weight).transpose(1, 2)
+    half = x.shape[-1] // 2
+    return x * cos + torch.cat((-x[..., half:], x[..., :half]), -1) * sin
+
+
+def rotated_parts(x, cos, sin):
+    """f32[9, 3, 32], f32[9, 1, 16], f32[9, 1, 16]"""
+    a, b = F.layer_norm(x, x.shape[-1:]).chunk(2, -1)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), -1)
+
+
+def rotated_pairs(x, cos, sin):
+    """f32[9, 3, 32], f32[9, 1, 16], f32[9, 1, 16]"""
+    a, b = x.softmax(-1).unflatten(-1, (-1, 2)).unbind(-1)
+    return torch.stack((a * cos - b * sin, b * cos + a * sin), -1).flatten(-2)
+
+
+def swapped_rows(x):
+    """f32[10, 32]"""
+    a, b = x.softmax(-1).chunk(2, 0)
+    return torch.cat((b, -a), 0)
+
+
+def rotated_and_read_again(x):
+    """f32[10, 32]"""
+    a, b = x.softmax(-1).chunk(2, -1)
+    return torch.cat((b * 2, a), -1).sum(0), a.amax(0)
+
+
+def classified(x, weight, labels):
+    """f32[20, 32], f32[50, 32], torch.randint(50, [20])"""
+    return F.cross_entropy(F.linear(x, weight), labels)
+
+
+def spread(x, first, second):
+    """f32[20, 32], f32[50, 32], f32[40, 50]"""
+    return F.linear(F.linear(x, first).softmax(-1), second)

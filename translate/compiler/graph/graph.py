@@ -63,7 +63,7 @@ class Iota(Node):
 
 @dataclass(eq=False)
 class Map(Node):
-    """An elementwise op of the IR; or `cast`, `round_to` (a cast that must round) or `same`."""
+    """An elementwise op of the IR; or `cast`, `round_to` (which must round), `same`, `fast_exp2` or `fast_div`."""
 
     op: str = ""
 

@@ -23,7 +23,7 @@ def in_place(plans: Sequence[Plan], changes: Mapping[Buffer, Buffer], kept: Coll
         stores = [store for store in plan.stores if store.buffer is new]
         is_looped_over = any(new in each.written() and not each.stores for each in plans)
         is_needed = old in kept or new in kept or is_looped_over or not _is_free(old, new, plans[at + 1 :])
-        if is_needed or len(stores) != 1 or not _reads_only_what_it_writes(plan, old, stores[0]):
+        if is_needed or len(stores) != 1 or not reads_only_what_it_writes(plan, old, stores[0]):
             continue
         if _copied(stores[0]) is old:
             plans[at] = plan = replace(plan, stores=[store for store in plan.stores if store.buffer is not new])
@@ -50,12 +50,12 @@ def _is_free(old: Buffer, new: Buffer, later: Sequence[Plan]) -> bool:
     """Whether nothing reads it later, but for the write that the copy was made for."""
     for n, plan in enumerate(later):
         is_that_write = n == 0 and [store.buffer for store in plan.stores] == [new]
-        if old in plan.read() and not (is_that_write and _reads_only_what_it_writes(plan, old, plan.stores[0])):
+        if old in plan.read() and not (is_that_write and reads_only_what_it_writes(plan, old, plan.stores[0])):
             return False
     return True
 
 
-def _reads_only_what_it_writes(plan: Plan, old: Buffer, store: Store) -> bool:
+def reads_only_what_it_writes(plan: Plan, old: Buffer, store: Store) -> bool:
     """Then one block reads and writes each element. Indices from a tensor may name an element twice."""
     offsets = {load.data[1] for load in plan.loads if load.data[0] is old}
     return not offsets or (offsets == {store.offset} and not values_in(store.offset))

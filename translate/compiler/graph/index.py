@@ -115,22 +115,36 @@ def flat(position: Sequence[Index], shape: Shape) -> Index:
     total = ORIGIN
     for index, size in zip(position, shape, strict=True):
         total = total * size + index
-    while halves := _halves(total):
-        quotient, remainder, step = halves
-        rest = Index.sum((term for term in total.terms if term[0] not in (quotient, remainder)), total.start)
-        total = rest + remainder.inner * step
+    while shorter := _with_digits_joined(total):
+        total = shorter
     return total
 
 
-def _halves(index: Index) -> tuple[Atom, Part, Size] | None:
-    """A quotient and a remainder that add up to their dividend, with its step."""
-    for atom, step in index.terms:
-        if isinstance(atom, Part) and atom.op == "mod":
-            key = atom.key.replace("mod", "div", 1)
-            for other, other_step in index.terms:
-                if other.key == key and other_step == step * atom.by:
-                    return other, atom, step
+def _with_digits_joined(index: Index) -> Index | None:
+    """If it has a remainder and the digit above that, the index with one term for both."""
+    for low, step in index.terms:
+        if not (isinstance(low, Part) and low.op == "mod"):
+            continue
+        quotient = _quotient(low.inner, low.by, ONE)
+        for high in (atom for atom, each in index.terms if isinstance(atom, Part) and each == step * low.by):
+            rest = Index.sum((term for term in index.terms if term[0] not in (high, low)), index.start)
+            if high == quotient:
+                return rest + low.inner * step
+            if high.op == "mod" and high.inner == Index.of(quotient):
+                return rest + Index.of(_remainder(low.inner, low.by * high.by)) * step
     return None
+
+
+def _quotient(index: Index, by: Size, count: Size) -> Part:
+    """Two divisions in a row are one."""
+    inner = next(index.parts(), None)
+    if inner and inner.op == "div" and index == Index.of(inner):
+        return _quotient(inner.inner, inner.by * by, count)
+    return Part(f"div({index},{by})", count, "div", index, by)
+
+
+def _remainder(index: Index, by: Size) -> Part:
+    return Part(f"mod({index},{by})", by, "mod", index, by)
 
 
 def unflat(index: Index, shape: Shape) -> Position:
@@ -160,10 +174,7 @@ def divide(index: Index, by: Size, count: Size) -> tuple[Index, Index]:
         inner = by.over(step) if step.is_natural else None
         if isinstance(atom, Axis) and atom.may_split and inner and atom.size.over(inner) not in (None, ONE):
             raise Split(atom, inner)
-    key = f"({index},{by})"
-    quotient = Part(f"div{key}", count, "div", index, by)
-    remainder = Part(f"mod{key}", by, "mod", index, by)
-    return Index.of(quotient), Index.of(remainder)
+    return Index.of(_quotient(index, by, count)), Index.of(_remainder(index, by))
 
 
 class Axes:

@@ -37,6 +37,7 @@ class Plan:
     part: Axis | None = None  # which share of the reduced axes a block takes
     reduced: list[Axis] = field(default_factory=list)
     site: str = field(kw_only=True)  # where a schedule makes its choices
+    replaced: dict[Buffer, Buffer] = field(default_factory=dict, kw_only=True)  # whose memory each result takes over
 
     def operands(self) -> list[Term]:
         """What is multiplied or reduced."""
@@ -157,6 +158,5 @@ class KernelCall:
     choice: str  # host code that gives them
     blocks: str
     arguments: list[str]
-    writes: list[Buffer]
     reads: list[Buffer]
     packed: frozenset[str] = frozenset()  # the parameters that are given contiguous views

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,8 +96,15 @@ def direct_parts(index: Index) -> list[Part]:
 class Terms:
     """The terms of one kernel, in which equal terms are one object."""
 
-    def __init__(self, stored: Mapping[Node, Stored], placed: Mapping[Node, Position], precision: Precision) -> None:
-        """A node that is `placed` is only ever read there."""
+    def __init__(
+        self,
+        stored: Mapping[Node, Stored],
+        placed: Mapping[Node, Position],
+        precision: Precision,
+        reread: Collection[Node] = (),
+    ) -> None:
+        """A node that is `placed` is only ever read there, but on the way to those that are `reread`."""
+        self._reread = reread
         self._stored = stored
         self._placed = placed
         self._precision = precision
@@ -153,6 +161,8 @@ class Terms:
         match node:
             case _ if node in self.results:
                 return self.results[node]
+            case _ if node in self._reread:
+                return self._unplaced()._work_out(node, at)
             case graph.Fill():
                 return self.number(node.value, dtype)
             case graph.Iota():
@@ -176,6 +186,12 @@ class Terms:
                     return self.term(node.op, dtype, *args, data=EXACT)
                 return self.apply(node.op, node.dtype, *args)
         raise AssertionError(f"{type(node).__name__} was not scheduled")
+
+    def _unplaced(self) -> Terms:
+        """One with the same terms, which reads each node just where it is asked to."""
+        other = copy.copy(self)
+        other._placed, other._reread, other._known = {}, (), {}
+        return other
 
     def lookup(self, indices: Iterable[Node], at: Position, shape: Shape) -> Position:
         """The position in a shape that these index tensors give at `at`."""

@@ -111,6 +111,14 @@ class Gpu:
         """For kernels to change. A graph could not follow their writes through windows on an input."""
         return tensor.clone(memory_format=torch.contiguous_format) if self.is_traced else self.packed(tensor)
 
+    def unsaved(self, tensor: torch.Tensor) -> torch.Tensor:
+        """For a backward pass to write over: the saved tensor itself, unless another pass may need it."""
+        if self.is_traced:
+            return tensor.clone()
+        if torch._C._autograd._get_current_graph_task_keep_graph():
+            return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+        return tensor
+
     def reshape(self, tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
         if self.is_traced:  # a tracer would record the view that fails
             return tensor.reshape(shape)

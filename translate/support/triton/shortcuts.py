@@ -21,10 +21,11 @@ def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
     def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
         key = None if captured else likeness(stream, grid, arguments)
         plans = PLANS.get(function) or PLANS.setdefault(function, {})
-        if key and key in plans and plans[key] is None:
+        plan = plans.get(key, False)
+        if plan:
+            plan(arguments, stream.cuda_stream)
+        elif key and plan is None:
             plans[key] = recorded_launch(function, stream, grid, arguments)
-        elif plans.get(key):
-            plans[key](arguments)
         else:
             function(stream, grid, *arguments, **captured)
             if len(plans) > 1000:  # as lengths that keep growing leave behind
@@ -38,10 +39,12 @@ def likeness(stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> tu
     """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
     key: list[Any] = [grid, getattr(stream, "device_index", None)]  # the interpreter has no stream
     for each in arguments:
-        if type(each) in (int, float, bool, type(None)):
-            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
+        if type(each) is int:
+            key.append(each)
         elif isinstance(each, torch.Tensor):
             key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
+        elif type(each) in (float, bool, type(None)):
+            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
         else:
             return None
     return tuple(key)
@@ -99,13 +102,13 @@ def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[A
             sources.append((at, places[0], type(value), value is not tensor and vars(value) | {"base": None}))
             values[at] = None
 
-    def repeat(arguments: Sequence[Any]) -> None:
+    def repeat(arguments: Sequence[Any], stream: int) -> None:
         given = list(values)
         for at, place, kind, fields in sources:
             given[at] = arguments[place]
             if fields:
                 given[at] = object.__new__(kind)  # the descriptor's checks have passed for a tensor like this one
                 vars(given[at]).update(fields, base=arguments[place])
-        run(*given)
+        run(*given, stream=stream)
 
     return repeat

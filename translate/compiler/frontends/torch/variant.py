@@ -24,6 +24,7 @@ from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.in_place import in_place
 from translate.compiler.graph.kernels.writer import RESERVED
 from translate.compiler.graph.planning.scheduler import schedule
+from translate.compiler.graph.reuse import reuse_memory
 from translate.compiler.graph.sizes import ONE, HostSizes, Relearned, Size
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
@@ -184,6 +185,8 @@ class _Lowering:
         olds = {buffer: self.buffers[inputs[given]] for given, buffer in changed.items()}
         kept = {*wanted.keys() - olds.keys(), *(buffer for plan in backward for buffer in plan.read())}
         forward = in_place(forward, olds, kept)
+        callers = {*self.buffers.values(), *wanted, *olds.values()}
+        reuse_memory(backward, callers, [buffer for buffer, _ in gradients.values()], self.g.context)
         written = {buffer for plan in forward for buffer in plan.written()}
         return host.Program(
             inputs={given: self.buffers[node] for given, node in inputs.items()},

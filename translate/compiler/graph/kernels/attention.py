@@ -9,7 +9,7 @@ from translate.compiler.graph.index import Axis
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
 from translate.compiler.graph.kernels.loops import lettered
-from translate.compiler.graph.kernels.products import dot, operand, precision, tiles_up_to
+from translate.compiler.graph.kernels.products import GROUP_ROWS, dot, operand, precision, tiles_up_to
 from translate.compiler.graph.kernels.skipping import Reach
 from translate.compiler.graph.kernels.values import Value
 from translate.compiler.graph.kernels.writer import Writer
@@ -22,14 +22,14 @@ from translate.compiler.ir.schedule import AUTO, Choice, Context
 
 # The largest tile along the axis that a block keeps, and along the one that it steps through.
 ATTENTION_TILES = Choice(
-    "attention_tiles", (AUTO, "16x32", "32x16", "64x32", "64x64", "128x32", "128x64", "128x128"), default=AUTO
+    "attention_tiles", (AUTO, "16x32", "32x16", "64x32", "64x64", "64x128", "128x32", "128x64", "128x128"), default=AUTO
 )
 # The ops that make no infinity or NaN of the zeros past the end of an array.
 _TAME = ("load", "number", "result", "add", "sub", "mul", "neg", "cast", "where", "tanh", "min", "max")
 
 
 def write(plan: AttentionPlan, sizes: HostSizes, context: Context) -> KernelCall:
-    block = _Block(plan, sizes)
+    block = _Block(plan, sizes, context)
     if isinstance(plan, GradientPlan):
         _gradients(block, plan)
     else:
@@ -53,7 +53,7 @@ def write(plan: AttentionPlan, sizes: HostSizes, context: Context) -> KernelCall
 class _Block:
     """What the forward and the backward kernels both do."""
 
-    def __init__(self, plan: AttentionPlan, sizes: HostSizes) -> None:
+    def __init__(self, plan: AttentionPlan, sizes: HostSizes, context: Context) -> None:
         self.plan = plan
         m, n = plan.m, plan.n
         terms = terms_of(plan, plan.roots())
@@ -69,7 +69,7 @@ class _Block:
             e.declare(each.total, [*batch, m, each.width])
         for term in plan.statistics.values() if isinstance(plan, SoftmaxPlan) else ():
             e.declare(term, [*batch, m])
-        w.unravel(w.block_number([*batch, m]), [*batch, m])
+        _place(w, plan, batch, context)
         w.scopes[0].steps |= dict.fromkeys(self.widths, static.ZERO)  # one tile covers each
         self._reach = Reach(e, plan)
         self._tiles: dict[tuple[Term, Axis, Axis], Value] = {}
@@ -132,6 +132,19 @@ class _Block:
             weights = w.bind("weights" if isinstance(plan, SoftmaxPlan) else "grad_scores", weights)
         values = self._tile(factors.right, plan.n, factors)
         w.update(total, dot(w, plan, w.tiles.cast(weights, factors.dtype), values, total))
+
+
+def _place(w: Writer, plan: AttentionPlan, batch: list[Axis], context: Context) -> None:
+    """Under a causal mask, the long blocks of several heads start before the short ones, which then fill the gaps."""
+    number = w.block_number([*batch, plan.m])
+    is_uneven = (plan.band.low is None) != (plan.band.high is None) and not plan.part
+    if not (is_uneven and batch):
+        w.unravel(number, [*batch, plan.m])
+        return
+    heads, tiles = w.bind("all_heads", w.steps(batch)), w.bind("m_tiles", w.count(plan.m))
+    head, tile = w.in_bands(Value(number), heads, tiles, context.choose(GROUP_ROWS, plan.site))
+    w.unravel(w.bind("head", head).expr if batch[1:] else head.expr, batch)
+    w.unravel(tile.expr, [plan.m])
 
 
 def _words_for(plan: AttentionPlan) -> dict[Term, str]:

@@ -21,7 +21,7 @@ from translate.compiler.ir.host_code import use
 _LONGEST = 8  # ops in one statement
 _LEAST_TILE = 32  # of a product of bytes, however short the axis
 _FUNCTIONS = ("exp", "log", "tanh", "erf", "sin", "cos")  # whose names say what their values are
-_ROOTS = {"sqrt": "root", "rsqrt": "inverse_root"}
+_ROOTS = {"sqrt": "root", "rsqrt": "inverse_root", "fast_exp2": "power"}
 # What to call the result of one of torch's operators. It gets no variable just for being one.
 _OPERATORS = {
     "add": "summed",
@@ -194,6 +194,10 @@ class Evaluator:
         if all(static.is_static(arg.expr) for arg in args[first:]):  # plain numbers have no dtype to give the result
             args[first] = tiles.cast(args[first], term.args[first].dtype)
         args[first:] = _with_short_numbers(args[first:])
+        if term.op == "fast_exp2":
+            return w.op("exp2", *args, approximate=True)
+        if term.op == "fast_div":
+            return w.op("truediv", *args, approximate=True, flush=True)
         if term.data == EXACT:
             return w.op(term.op, *args, exact=True)
         if term.op in ("min", "max") and term.dtype in dtypes.FLOATS:

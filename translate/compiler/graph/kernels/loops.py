@@ -21,6 +21,9 @@ _BUDGETS = (256, 512, 1024, 2048, 4096, 8192)
 ELEMENTS = Choice("elements", _BUDGETS, default=2048)
 ROW_ELEMENTS = Choice("row_elements", _BUDGETS, default=4096)
 WINDOW_ELEMENTS = Choice("window_elements", _BUDGETS, default=1024)
+PATCH_ELEMENTS = Choice("patch_elements", _BUDGETS, default=4096)  # the same, with the channels last
+UNROLL = Choice("unroll", (True, False), default=True)  # a window's last axis, if it is short
+_LONGEST_UNROLLED = 7
 
 _UNCACHED_ELEMENTS = 2**22  # an array this large is gone from the cache by the time that it is read again
 
@@ -56,16 +59,17 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     merger = Merger([*indices_of(plan, terms), *(reduction.place for reduction in reductions)])
     parallel = merger.merge(plan.parallel)
     reduced = plan.reduced if plan.is_serial else merger.merge(plan.reduced)
-    if plan.is_serial:
-        budget = context.choose(WINDOW_ELEMENTS, plan.site)
-        may_tile = []
-    else:
-        budget = context.choose(ROW_ELEMENTS if reduced else ELEMENTS, plan.site)
-        may_tile = reduced[-1:] if is_scan else reduced
     loads = [term.data for term in terms if term.op == "load"]
     stores = [(store.buffer, store.offset) for store in plan.stores]
     contiguous = tiling.contiguous_axes(loads + stores, merger)
-    chosen = tiling.choose(plan, parallel, may_tile, contiguous, budget, context)
+    may_tile = [] if plan.is_serial else reduced[-1:] if is_scan else reduced
+    # Windows that slide across an image with its channels last share their pixels only if a tile has many.
+    is_across = plan.is_serial and len(contiguous) == 1 and contiguous[0] in parallel
+    if plan.is_serial:
+        budget = context.choose(PATCH_ELEMENTS if is_across else WINDOW_ELEMENTS, plan.site)
+    else:
+        budget = context.choose(ROW_ELEMENTS if reduced else ELEMENTS, plan.site)
+    chosen = tiling.choose(plan, parallel, may_tile, contiguous, budget, context, is_across)
     rows = product(axis.size for axis in parallel).hint
     row_values = sum(product(buffer.shape).hint <= rows for buffer, _ in loads)
     chosen = tiling.with_fewer_rows(chosen, may_tile, row_values)
@@ -82,8 +86,15 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     for term in results:
         e.declare(term, [*grid, *reduced] if is_scan else grid)
     w.unravel(w.block_number(grid), grid)
-    _Body(e, plan, parallel, reduced, results, is_scan).write(rounds)
+    _Body(e, plan, parallel, reduced, results, is_scan, _unrolled(plan, context)).write(rounds)
     return w.finish(plan, list(chosen), tiling.host_choice(chosen, budget, sizes))
+
+
+def _unrolled(plan: LoopPlan, context: Context) -> Axis | None:
+    """Its taps' loads can then all be on their way at once."""
+    last = plan.reduced[-1] if plan.is_serial and plan.reduced else None
+    is_short = last and last.size.literal is not None and last.size.literal <= _LONGEST_UNROLLED
+    return last if is_short and context.choose(UNROLL, plan.site) else None
 
 
 def _in_block_order(e: Evaluator, parallel: list[Axis], loads: list[tuple[Buffer, Index]]) -> list[Axis]:
@@ -102,6 +113,7 @@ class _Body:
     reduced: list[Axis]
     results: list[Term]
     is_scan: bool
+    unrolled: Axis | None
 
     def write(self, rounds: list[list[Reduction]]) -> None:
         whole_rows = [store for store in self.plan.stores if self.e.axes(store.offset) & set(self.reduced)]
@@ -141,5 +153,5 @@ class _Body:
         nest = [[axis] for axis in self.reduced] if self.plan.is_serial else [self.reduced]
         with ExitStack() as loops:
             for axes in nest:
-                loops.enter_context(self.e.w.loop(axes, self.plan.part))
+                loops.enter_context(self.e.w.loop(axes, self.plan.part, is_unrolled=axes == [self.unrolled]))
             yield

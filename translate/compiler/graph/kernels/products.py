@@ -18,12 +18,25 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.schedule import AUTO, Choice, Context
 
-# Rows of tiles whose blocks start together, and so share what they read in the cache.
-GROUP_ROWS = Choice("group_rows", (1, 2, 4, 8, 16), default=8)
+# Rows of tiles, or heads of attention, whose blocks start together, and so share what they read in the cache.
+GROUP_ROWS = Choice("group_rows", (1, 2, 4, 8, 16, 32), default=8)
 # The largest tile along M, N and K.
 PRODUCT_TILES = Choice(
     "product_tiles",
-    (AUTO, "16x16x16", "32x32x32", "64x64x32", "64x128x32", "128x64x32", "128x128x32", "128x128x64", "128x256x64"),
+    (
+        AUTO,
+        "16x16x16",
+        "32x32x32",
+        "64x64x32",
+        "64x128x32",
+        "128x64x32",
+        "128x128x32",
+        "128x128x64",
+        "128x256x64",
+        "128x64x64",
+        "256x64x64",
+        "256x128x64",
+    ),
     default=AUTO,
 )
 # Whether a block stays on its processor, and takes one tile after another.
@@ -157,8 +170,5 @@ def _place(w: Writer, number: Value, batch: list[Axis], m: Axis, n: Axis, group:
         count = w.bind("tiles", w.op("mul", rows, columns))
         w.unravel(w.op("floordiv", number, count).expr, batch)
         number = w.bind("tile", w.op("mod", number, count))
-    band = w.bind("band", w.op("mul", group, columns), w.scopes[0])
-    first = w.bind("first", w.op("mul", w.op("floordiv", number, band), group))
-    height = w.bind("height", w.op("max", w.op("min", w.op("sub", rows, first), group), 1))
-    w.unravel(w.op("add", first, w.op("mod", w.op("mod", number, band), height)).expr, [m])
-    w.unravel(w.op("floordiv", w.op("mod", number, band), height).expr, [n])
+    for axis, step in zip((m, n), w.in_bands(number, rows, columns, group), strict=True):
+        w.unravel(step.expr, [axis])

@@ -11,6 +11,7 @@ from translate.compiler.ir.host_code import use
 from translate.compiler.ir.schedule import Choice, Context
 
 _MOST_AXES = 3
+_CHANNELS = 64  # of a tile whose windows slide across them
 _BLOCKS = 264  # two for each processor of a large GPU
 _ROW_REGISTERS = 128  # of a thread
 _FREE_ROW_VALUES = 4  # these fit anyway, since a thread has 32 elements
@@ -43,6 +44,7 @@ def choose(
     contiguous: Sequence[Axis],
     budget: int,
     context: Context,
+    is_across: bool,
 ) -> dict[Axis, int]:
     """The tile axes, the most important first, each with the most elements that it may take."""
     first = [axis for axis in contiguous if axis in (*parallel, *reduced)]
@@ -51,7 +53,7 @@ def choose(
         if len(first) > 1:
             chosen[first[1]] = context.choose(TRANSPOSE_TILE, plan.site)
         if first:
-            chosen[first[0]] = budget
+            chosen[first[0]] = _CHANNELS if is_across else budget
     elif across := [axis for axis in first if axis in parallel and (axis is first[0] or plan.part)]:
         most = 128 if plan.part else product(axis.size for axis in parallel).hint // _BLOCKS
         width = next((each for each in (128, 64) if most >= each), 32)

@@ -162,6 +162,15 @@ class Writer:
             self.scopes[-1].steps[axis] = self.bind(self._word(axis), build.elementwise("mod", number, count)).expr
             number = build.elementwise("floordiv", number, count)
 
+    def in_bands(self, number: Value, rows: Value, columns: Value, group: int) -> tuple[Value, Value]:
+        """A row and a column. The numbers go down so many rows before they go along them."""
+        op = self.op
+        band = self.bind("band", op("mul", group, columns), self.scopes[0])
+        first = self.bind("first", op("mul", op("floordiv", number, band), group))
+        height = self.bind("height", op("max", op("min", op("sub", rows, first), group), 1))
+        place = op("mod", number, band)
+        return op("add", first, op("mod", place, height)), op("floordiv", place, height)
+
     def block_number(self, axes: Sequence[Axis]) -> ir.Expr:
         """The grid has one axis, and a block for each index or tile of these."""
         self._grid = list(axes)
@@ -191,12 +200,18 @@ class Writer:
 
     @contextmanager
     def loop(
-        self, axes: Sequence[Axis], part: Axis | None = None, start: ir.Expr = static.ZERO, stop: ir.Expr | None = None
+        self,
+        axes: Sequence[Axis],
+        part: Axis | None = None,
+        start: ir.Expr = static.ZERO,
+        stop: ir.Expr | None = None,
+        is_unrolled: bool = False,
     ) -> Iterator[None]:
         """One loop over all the axes. With `part` in place of `start`, a block takes only its share of the steps."""
         stop = self.steps(axes) if stop is None else stop
         start, step = (self.start(part), self.extent(part)) if part else (start, static.ONE)
-        counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), _INDEX)
+        kind = ir.Number("int") if is_unrolled else _INDEX
+        counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), kind)
         with self.inner() as scope:
             if axes[1:]:
                 self.unravel(counter, axes)
@@ -231,7 +246,7 @@ class Writer:
         writes = plan.written()
         reads = [window.buffer for window in arrays if window.buffer not in writes]
         packed = frozenset(name.id for window, name in arrays.items() if window.is_packed)
-        return KernelCall(function, [name.id for name in names], choice, blocks, arguments, writes, reads, packed)
+        return KernelCall(function, [name.id for name in names], choice, blocks, arguments, reads, packed)
 
     def _size_words(self, sizes: Iterable[Size]) -> dict[Size, str]:
         """As in `ir.Parameter`. A size is called what the host calls it, or else after an axis that has it."""

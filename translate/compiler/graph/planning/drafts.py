@@ -28,4 +28,4 @@ def grown(memory: Memory, region: Region, later: Sequence[Node]) -> Terms:
     """Lets the region take in what follows, and returns the terms for it."""
     if memory.choose(FUSE, region.anchor):
         region.grow(later, memory.stored)
-    return memory.terms(region.placed)
+    return memory.terms(region.placed, region.reread)

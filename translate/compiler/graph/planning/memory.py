@@ -1,6 +1,6 @@
 """What earlier kernels have stored, and the buffers for what later ones will."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from translate.compiler.graph import graph
@@ -32,8 +32,8 @@ class Memory:
     def choose(self, choice: Choice, node: Node) -> Any:
         return self.g.context.choose(choice, node.origin.site)
 
-    def terms(self, placed: dict[Node, Position] | None = None) -> Terms:
-        return Terms(self.stored, placed or {}, self.precision)
+    def terms(self, placed: dict[Node, Position] | None = None, reread: Collection[Node] = ()) -> Terms:
+        return Terms(self.stored, placed or {}, self.precision, reread)
 
     def unstored(self, nodes: Sequence[Node]) -> list[Node]:
         """What the nodes are made of, down to what is stored, and each after its arguments."""

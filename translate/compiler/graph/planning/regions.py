@@ -7,7 +7,9 @@ from translate.compiler.graph import graph
 from translate.compiler.graph.graph import Node, View
 from translate.compiler.graph.index import ORIGIN, Axis, Position, flat, unflat
 from translate.compiler.graph.layouts import permuted_in
+from translate.compiler.graph.planning.rereading import stays_in_row
 from translate.compiler.graph.sizes import ONE, product
+from translate.compiler.graph.terms import Stored
 from translate.compiler.ir import dtypes
 
 
@@ -19,9 +21,11 @@ class Region:
     placed: dict[Node, Position]  # which element of each node the kernel has
     row: Position = ()  # of a reduction: which element of its argument
     reduced: Sequence[Axis] = ()
+    reread: set[Node] = field(default_factory=set)  # those that are worked out from other elements of the row
+    _between: dict[Node, list[Node]] = field(default_factory=dict)  # what may lead to those, and its sources here
     _available: dict[Node, bool] = field(default_factory=dict)
 
-    def grow(self, later: Sequence[Node], stored: Collection[Node]) -> None:
+    def grow(self, later: Sequence[Node], stored: Mapping[Node, Stored]) -> None:
         """Takes in each later node that the kernel can work out from what it has."""
         for node in later:
             if node in self.placed or node in stored:
@@ -29,10 +33,27 @@ class Region:
             inside = {self.placed[arg] for arg in node.args if arg in self.placed}
             may_join = len(inside) == 1 or (not inside and isinstance(node, graph.Reduce))
             position = self._place(node, next(iter(inside), self.row)) if may_join else None
-            if position is None:
-                continue
-            if all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
+            if position is not None and all(arg in self.placed or self._is_available(arg, stored) for arg in node.args):
                 self.placed[node] = position
+            elif isinstance(self.anchor, graph.Reduce) and not isinstance(node, graph.Anchor):
+                self._reread(node, stored)
+
+    def _reread(self, node: Node, stored: Mapping[Node, Stored]) -> None:
+        """Takes in a node that has the elements of a whole row in another order."""
+        own = [arg for arg in node.args if arg in self.placed and self.spans(self.placed[arg])]
+        sources = list(dict.fromkeys([*own, *(each for arg in node.args for each in self._between.get(arg, ()))]))
+        alike = [] if isinstance(node, graph.Map) else [each for each in sources if each.shape == node.shape]
+        if alike and stays_in_row(node, self.placed[alike[0]], self.placed, stored):
+            self.placed[node] = self.placed[alike[0]]
+            self.reread.add(node)
+        elif sources:
+            self._between[node] = sources
+
+    def _is_inner(self, node: Node, users: Mapping[Node, list[Node]], is_result: Callable[[Node], bool]) -> bool:
+        """Whether it is here, or only leads to what is."""
+        if node in self.placed or not self.reread or node not in self._between or is_result(node):
+            return node in self.placed
+        return all(self._is_inner(user, users, is_result) for user in users.get(node, ()))
 
     def _is_available(self, node: Node, stored: Collection[Node]) -> bool:
         """Whether what earlier kernels stored is enough to work it out."""
@@ -88,7 +109,7 @@ class Region:
         wanted = dict[Node, None]()
         needed = dict[Node, None]()
         for node in self.placed:
-            outside = [user for user in users.get(node, ()) if user not in self.placed]
+            outside = [user for user in users.get(node, ()) if not self._is_inner(user, users, is_result)]
             if is_result(node) or isinstance(node, graph.Keep):
                 wanted[node] = None
             elif any(_feeds_product(user, users) for user in outside):
@@ -107,7 +128,8 @@ class Region:
         def is_reached(nodes: Collection[Node], cut: Node | None) -> bool:
             def ends(node: Node) -> bool:
                 is_own = isinstance(node, graph.Anchor) and not isinstance(node, graph.Keep)
-                return node is cut or node in stored or node not in self.placed or is_own
+                is_outside = node not in self.placed and node not in self._between
+                return node is cut or node in stored or is_outside or is_own
 
             return anchor in graph.ancestors(nodes, ends)
 

@@ -40,8 +40,11 @@ def launches_for(plans: Sequence[Plan], sizes: HostSizes, context: Context) -> l
             body = launches_for(plan.body, sizes, context) if isinstance(plan, HostLoopPlan) else ()
             found.append(Launch(plan, None, body, plan.read(), plan.written()))
         else:
+            writes = plan.written()
+            for new, old in plan.replaced.items():
+                plan.rename(new, old)
             kernel = kernels.write(plan, sizes, context)
-            found.append(Launch(plan, kernel, (), kernel.reads, kernel.writes))
+            found.append(Launch(plan, kernel, (), [*kernel.reads, *plan.replaced.values()], writes))
     return found
 
 
@@ -77,7 +80,10 @@ class LaunchLines:
         for n, launch in enumerate(launches):
             new = [buffer for buffer in launch.writes if buffer not in allocated and buffer not in existing]
             allocated.update(new)
-            lines += ["", *self._launch(launch, new, {*allocated, *existing})]
+            replaced = launch.plan.replaced
+            lines += ["", *(f"{old.name} = gpu.unsaved({old.name})" for old in replaced.values() if old in saved)]
+            lines += self._launch(launch, [each for each in new if each not in replaced], {*allocated, *existing})
+            lines += [f"{each.name} = {self._viewed(old, each.shape)}" for each, old in replaced.items()]
             done = (each for each in launch.reads if each in allocated and last_uses[each] == n and each not in kept)
             if (freed := dict.fromkeys(each.name for each in done)) and n + 1 < len(launches):
                 lines.append(f"del {', '.join(freed)}")
@@ -88,6 +94,9 @@ class LaunchLines:
 
     def _shape(self, shape: Shape) -> str:
         return f"[{', '.join(map(self.sizes.text, shape))}]"
+
+    def _viewed(self, buffer: Buffer, shape: Shape) -> str:
+        return buffer.name if shape == buffer.shape else f"{buffer.name}.view({self._shape(shape)})"
 
     def _allocations(self, buffers: Sequence[Buffer]) -> list[str]:
         calls = (
@@ -133,8 +142,7 @@ class LaunchLines:
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, Operand):
-            is_reshaped = value.shape != value.buffer.shape
-            return Code(value.buffer.name + (f".view({self._shape(value.shape)})" if is_reshaped else ""))
+            return Code(self._viewed(value.buffer, value.shape))
         if isinstance(value, Size | HostNumber):
             return Code(self.sizes.text(value) if isinstance(value, Size) else value.text)
         if isinstance(value, torch.dtype | torch.layout | torch.memory_format):

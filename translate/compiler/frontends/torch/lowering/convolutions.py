@@ -8,25 +8,17 @@ one with an output channel for each phase of its stride.
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.frontends.torch.lowering import depthwise
 from translate.compiler.frontends.torch.lowering import implicit_convolutions as implicit
 from translate.compiler.frontends.torch.lowering.products import multiply
-from translate.compiler.frontends.torch.lowering.sliding import Slide, slides, windows, windows_back
+from translate.compiler.frontends.torch.lowering.sliding import Slide, slides, windows
 from translate.compiler.frontends.torch.lowering.table import Result, lowers
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized
 from translate.compiler.graph.graph import Node, replaced
 from translate.compiler.graph.index import ORIGIN, Position, checked, flat, unflat
-from translate.compiler.graph.scalars import wide
 from translate.compiler.graph.sizes import ONE, ZERO, Shape, Size, product
 from translate.compiler.ir import dtypes
-
-
-def _depthwise(g: Builder, patches: Node, weight: Node) -> Node:
-    """`patches` is [batch, groups, positions..., taps...], and `weight` is [groups, channels of each, taps...]."""
-    count = len(weight.shape) - 2
-    spread = g.reshape(weight, (*weight.shape[:2], *[ONE] * count, *weight.shape[2:]))
-    terms = g.map("mul", g.unsqueeze(patches, 2), spread, dtype=wide(patches.dtype))
-    return g.reduce(terms, "sum", range(-count, 0), is_serial=True)
 
 
 def _phases(g: Builder, x: Node, axis: int, count: Size, stride: int) -> Node:
@@ -153,28 +145,36 @@ def _convolve(
     weight = g.transpose(weight, 1, 2) if is_transposed else weight
     if x.shape[2] == ONE and (groups != ONE or weight.shape[1] == ONE):
         x, weight = (g.reshape(each, resized(each.shape, 2)) for each in (x, weight))
-        if is_transposed:
-            for axis in range(2, len(weight.shape)):
-                weight = g.flip(weight, axis)
-            patches = windows_back(g, x, moves, shape[2:])
-        else:
-            patches = windows(g, x, moves, shape[2:])
-        y = _depthwise(g, patches, weight)
-        return g.reshape(g.cast(y, x.dtype), shape)
+        return g.reshape(g.cast(depthwise.convolve(g, x, weight, moves, is_transposed, shape[2:]), x.dtype), shape)
     convolve = _transposed if is_transposed else _plain
     y = convolve(g, x, weight, moves, shape[2:])
     y = g.reshape(g.permute(y, [2, 0, 1, *range(3, len(y.shape))]), shape)
     return g.make(graph.Map, shape, y.dtype, y, op="same")  # so that this is the layout that is stored
 
 
+def _best_way(
+    g: Builder,
+    x: Node,
+    weight: Node,
+    bias: Node | None,
+    moves: list[Slide],
+    is_transposed: bool,
+    groups: Size,
+    shape: Shape,
+) -> Node:
+    if implicit.suits(g, x, weight, moves, is_transposed, groups):
+        return implicit.convolve(g, x, weight, bias, moves, is_transposed, shape)
+    if depthwise.suits_channels_last(g, x, weight, moves, groups):
+        return depthwise.with_channels_last(g, x, weight, bias, moves, is_transposed, shape)
+    y = _convolve(g, x, weight, moves, is_transposed, groups, shape)
+    return y if bias is None else g.map("add", y, g.along(bias, 1, len(shape)))
+
+
 @lowers("convolution")
 def _convolution(g: Builder, out: Result, x: Node, weight: Node, bias: Node | None, *rest: Any) -> Node:
     stride, padding, dilation, is_transposed, _, groups = rest
     moves = slides(g, weight.shape[2:], stride, padding, dilation)
-    if implicit.suits(g, x, weight, moves, is_transposed, Size.of(groups)):
-        return implicit.convolve(g, x, weight, bias, moves, is_transposed, out.shape)
-    y = _convolve(g, x, weight, moves, is_transposed, Size.of(groups), out.shape)
-    return y if bias is None else g.map("add", y, g.along(bias, 1, len(out.shape)))
+    return _best_way(g, x, weight, bias, moves, is_transposed, Size.of(groups), out.shape)
 
 
 def _weight_gradient(g: Builder, x: Node, grad: Node, moves: list[Slide], groups: Size) -> Node:
@@ -200,8 +200,5 @@ def _convolution_backward(g: Builder, out: Result, grad: Node, x: Node, weight: 
         of_weight = implicit.weight_gradient(g, image, windowed, moves)
     else:
         of_weight = g.reshape(_weight_gradient(g, image, windowed, moves, groups), weight.shape)
-    if implicit.suits(g, grad, weight, moves, not is_transposed, groups):
-        of_input = implicit.convolve(g, grad, weight, None, moves, not is_transposed, x.shape)
-    else:
-        of_input = _convolve(g, grad, weight, moves, not is_transposed, groups, x.shape)
+    of_input = _best_way(g, grad, weight, None, moves, not is_transposed, groups, x.shape)
     return [of_input, of_weight, g.reshape(g.cast(of_bias, weight.dtype), grad.shape[1:2])]

@@ -9,7 +9,7 @@ from translate.compiler.frontends.torch.lowering.products import multiply
 from translate.compiler.frontends.torch.lowering.sliding import Slide
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
-from translate.compiler.graph.graph import Node, View
+from translate.compiler.graph.graph import Node
 from translate.compiler.graph.index import Position, checked, unflat
 from translate.compiler.graph.layouts import channels_first, channels_last, has_channels_last
 from translate.compiler.graph.sizes import ONE, Shape, Size, product
@@ -26,8 +26,12 @@ def suits(g: Builder, x: Node, weight: Node, moves: list[Slide], is_transposed: 
         return False
     if (choice := g.choose(IMPLICIT)) != AUTO:
         return choice
-    has_vectors = x.shape[1].hint >= _FEWEST_CHANNELS and x.shape[1].hint % _VECTOR == 0
-    return has_vectors and (_is_pointwise(moves) or not isinstance(x, graph.Input))
+    return has_vectors(x) and (_is_pointwise(moves) or not isinstance(x, graph.Input))
+
+
+def has_vectors(x: Node) -> bool:
+    """Whether a pixel's channels make for wide loads."""
+    return x.shape[1].hint >= _FEWEST_CHANNELS and x.shape[1].hint % _VECTOR == 0
 
 
 def _is_pointwise(moves: list[Slide]) -> bool:
@@ -40,14 +44,14 @@ def _is_read_in_place(x: Node, moves: list[Slide]) -> bool:
     return isinstance(x, graph.Input) and _is_pointwise(moves) and pixels >= _FEWEST_PIXELS and pixels % _VECTOR == 0
 
 
-def _channels_last(g: Builder, x: Node) -> Node:
+def with_channels_last(g: Builder, x: Node) -> Node:
     """In memory. That takes no copy if it is there already, or if the kernel that makes it can store it so."""
     return g.keep(g.permute(x, channels_last(x.shape)))
 
 
 def _patches(g: Builder, x: Node, moves: list[Slide], counts: Shape) -> Node:
     """[taps..., pixels, channels]: for each tap, the pixels that it meets."""
-    image = _channels_last(g, x)
+    image = with_channels_last(g, x)
     batch, *sizes, channels = image.shape
     taps = tuple(Size.of(move.length) for move in moves)
     shape = (*taps, batch * product(counts), channels)
@@ -85,32 +89,18 @@ def convolve(
         filters = filters if _is_pointwise(moves) or has_channels_last(weight) else g.keep(filters)
         y = multiply(g, _patches(g, x, moves, tuple(counts)), g.transpose(filters), len(moves))
     y = y if bias is None else g.map("add", y, bias)
-    return g.permute(_as_images(g, y, (batch, *counts, outputs)), channels_first(shape))
-
-
-def _as_images(g: Builder, y: Node, shape: Shape) -> Node:
-    """A reshape that finds the image and then the pixel, so that in torch's order too the pixels are one run."""
-    batch, *counts, _ = shape
-    plain = g.reshape(y, shape)
-    if len(y.shape) != 2 or not isinstance(plain, View) or plain.args[0] is not y:
-        return plain
-
-    def target(at: Position) -> Position:
-        picture, pixel = unflat(at[0], (batch, product(counts)))
-        return picture, *unflat(pixel, tuple(counts)), at[1]
-
-    return g.view(y, shape, "reshape", plain.source, "images", target=target)
+    return g.permute(g.reshape(y, (batch, *counts, outputs)), channels_first(shape))
 
 
 def weight_gradient(g: Builder, x: Node, grad: Node, moves: list[Slide]) -> Node:
     """[channels of `grad`, channels of `x`, taps...]"""
     batch, outputs, *counts = grad.shape
     if _is_read_in_place(x, moves):
-        rows = g.reshape(_channels_last(g, grad), (batch, product(counts), outputs))
+        rows = g.reshape(with_channels_last(g, grad), (batch, product(counts), outputs))
         matrices = g.reshape(x, (*x.shape[:2], product(counts)))
         found = multiply(g, g.transpose(rows), g.transpose(matrices), taps=1)
         return g.reshape(found, (*found.shape, *[ONE] * len(moves)))
     patches = _patches(g, x, moves, tuple(counts))
-    rows = g.transpose(g.reshape(_channels_last(g, grad), (batch * product(counts), outputs)))
+    rows = g.transpose(g.reshape(with_channels_last(g, grad), (batch * product(counts), outputs)))
     found = multiply(g, g.expand(rows, (*patches.shape[:-2], *rows.shape)), patches)
     return g.permute(found, [-2, -1, *range(len(moves))])

@@ -7,7 +7,7 @@ from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERING
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized
 from translate.compiler.graph.graph import Node, replaced
-from translate.compiler.graph.index import Position
+from translate.compiler.graph.index import Position, divide
 from translate.compiler.graph.scalars import rounded
 from translate.compiler.graph.sizes import ONE, ZERO, Size
 from translate.compiler.ir import dtypes
@@ -118,10 +118,30 @@ def _cat(g: Builder, out: Result, parts: list[Node], axis: int = 0) -> Node:
     parts = [g.cast(part, out.dtype) for part in parts if ZERO not in part.shape]
     if len(parts) == 1:
         return parts[0]
+    if rotated := _rotated(g, parts, axis):
+        return rotated
     # A list that grows layer by layer is joined from its last form, so that one kernel serves every layer.
     earlier = g.joined.get((axis, *parts[:-1]))
     args = [g.keep(earlier), parts[-1]] if earlier else parts
     return g.joined.setdefault((axis, *parts), g.make(graph.Concat, out.shape, out.dtype, *args, axis=axis))
+
+
+def _rotated(g: Builder, parts: list[Node], axis: int) -> Node | None:
+    """The two ends of one tensor trade places, and one may change its sign. Each element then takes only one load."""
+    ends = [part.args[0] if isinstance(part, graph.Map) and part.op == "neg" else part for part in parts]
+    if len(ends) != 2 or not all(isinstance(each, graph.View) and each.kind == "slice" for each in ends):
+        return None
+    whole, (rest, shift) = ends[0].args[0], (each.shape[axis] for each in ends)
+    size = whole.shape[axis]
+    if rest + shift != size or ends != [g.slice(whole, axis, shift, rest), g.slice(whole, axis, ZERO, shift)]:
+        return None
+
+    def source(at: Position) -> Position:
+        return replaced(at, axis, divide(at[axis] + shift, size, Size.of(2))[1])
+
+    rolled = g.view(whole, whole.shape, "roll", source, (axis, shift))
+    first, second = (rolled if end is part else g.map("neg", rolled) for end, part in zip(ends, parts, strict=True))
+    return first if first is second else g.map("where", g.map("lt", g.iota(whole.shape, axis), rest), first, second)
 
 
 @lowers("constant_pad_nd")

@@ -87,10 +87,10 @@ for x in (total, total, total, x):  # at first one array is both arguments
     expected = total.add_(1) + x
     output.accumulate(None, (8,), total, x, 1.0, 128)
     assert torch.equal(total, expected)
-plans = output.PLANS[output.accumulate.function]
-known = len(plans)
-output.accumulate.launch(types.SimpleNamespace(device_index=7), (8,), total, x, 1.0, 128)
-assert len(plans) == known + 1  # a compiled kernel belongs to one device
+repeats = lambda: output.took_shortcut(output.accumulate.function, None, (8,), (total, x, 1.0, 128))
+assert all([repeats(), repeats()])
+with mock.patch("torch.cuda.current_device", lambda: 7):
+    assert not repeats()  # a compiled kernel belongs to one device
 given = []
 for _ in range(4):
     total = torch.zeros(512, device=device)
@@ -99,7 +99,7 @@ for _ in range(4):
 gc.collect()
 assert not any(each() is not None for each in given[1:-1])
 """
-    use("import gc, types, weakref" + SIMULATED + script, interprets=False)
+    use("import gc, weakref; from unittest import mock" + SIMULATED + script, interprets=False)
 
 
 def test_what_its_owner_adds_to_a_launch_function_runs_every_time(use):

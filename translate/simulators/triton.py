@@ -162,10 +162,19 @@ def _assembly(op: Op) -> Step:
     text = op.attribute(r'^ "([^"]*)"')
     if re.fullmatch(r"fence\.acq_rel\.\w+; mov\.u32 \$0, 0;", text):
         return lambda machine: np.int64(0)
+    if text == "cvt.rn.bf16x2.f32 $0, $1, $2;" and op.types[-1].element == "f32":
+        return _upper_half
     found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|r[nzpm]))?(?:\.ftz)?\.f32 \$0, \$1(?:, \$2)?;", text)
     if not found or found[1] not in common.INSTRUCTIONS:
         raise ssa.Unreadable("inline assembly is not simulated")
     return of_floats(common.INSTRUCTIONS[found[1]])(op)
+
+
+def _upper_half(machine: Machine, high: Tile, low: Tile) -> Tile:
+    """A pair of bfloat16, read as one float32."""
+    if numbers.encode(low, "f32").any():
+        raise ssa.Unreadable("a pair of bfloat16 is simulated only with zero for its second")
+    return machine.round(high, "bf16")
 
 
 def _for(op: Op) -> Step:

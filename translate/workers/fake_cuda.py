@@ -50,6 +50,9 @@ class Event:
     def synchronize(self) -> None:
         pass
 
+    def query(self) -> bool:
+        return True
+
     def elapsed_time(self, end: "Event") -> float:
         return 1.0
 

@@ -174,6 +174,9 @@ def divide(index: Index, by: Size, count: Size) -> tuple[Index, Index]:
         inner = by.over(step) if step.is_natural else None
         if isinstance(atom, Axis) and atom.may_split and inner and atom.size.over(inner) not in (None, ONE):
             raise Split(atom, inner)
+    for atom, _ in rest.terms:
+        if whole and rest == Index.of(atom) and (own := atom.size.over(by)):  # the other digits need no division
+            return Index.sum(whole, start or ZERO) + Index.of(_quotient(rest, by, own)), Index.of(_remainder(rest, by))
     return Index.of(_quotient(index, by, count)), Index.of(_remainder(index, by))
 
 
@@ -202,6 +205,13 @@ class Axes:
         """A position that runs over a shape; and for each of its indices, the group of axes that make it up."""
         pairs = [self.make(f"{n:02}", size) for n, size in enumerate(shape)]
         return tuple(index for index, _ in pairs), [group for _, group in pairs]
+
+    def rows(self, key: str, size: Size) -> tuple[Index, list[Axis], Axis]:
+        """As `make`, for an axis that only the planner splits: the index, any outer axis, and the inner one."""
+        inner = self._splits.get(key, size)
+        high, outer = self.make(f"{key}_outer", size.over(inner) or ONE, may_split=False)
+        axis = Axis(key, inner, may_split=False)
+        return high * inner + Index.of(axis), outer, axis
 
     def share(self, parts: Size | None) -> tuple[Index, Axis | None]:
         """Which share of split work a block takes, and the axis that counts the shares, if it is split."""

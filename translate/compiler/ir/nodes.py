@@ -150,6 +150,7 @@ class Gather(Node):
     non_negative: frozenset[int] = frozenset()  # the indices that are proven so
     inside: frozenset[int] = frozenset()  # those that are proven to lie within their axes
     has_dense_rows: bool = False  # the array's last stride is 1
+    is_ragged: bool = False  # neighbours along its last axis mostly lie near each other, in a way that no compiler sees
 
 
 Access = View | Gather

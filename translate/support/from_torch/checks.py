@@ -154,4 +154,7 @@ def expect_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> Sequence
 def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
     if len(shape) != len(wanted):
         return False
-    return all(size != 0 and (each is None or size == each) for size, each in zip(shape, wanted, strict=True))
+    for size, each in zip(shape, wanted, strict=True):  # noqa: SIM110 (a generator takes twice as long)
+        if size == 0 or not (each is None or size == each):
+            return False
+    return True

@@ -61,15 +61,16 @@ class Gpu:
     @property
     def stream(self) -> Any:
         if self._stream is None and not (self.is_interpreted or self.is_traced):
-            self._stream = torch.cuda.current_stream(self.device)
+            self._stream = torch.cuda.current_stream(self.device.index)
         return self._stream
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
 
-    def resident(self, blocks: int) -> int:
+    def resident(self, blocks: int, per_processor: int) -> int:
         """The grid of a kernel whose blocks take one tile after another."""
-        return torch.sym_min(blocks, 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device))
+        processors = 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device)
+        return torch.sym_min(blocks, per_processor * processors)
 
     def seed(self) -> torch.Tensor:
         if self.is_traced:  # a compiler knows that this op has to run each time

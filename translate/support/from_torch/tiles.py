@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-from translate.support.shared.graphs import is_tracing
-
 
 def cdiv(size: int, tile: int) -> int:
     return -(-size // tile)
@@ -36,7 +34,10 @@ def remembered(rule: Callable[..., Any]) -> Callable[..., Any]:
         return rule(*arguments, **options)
 
     def call(*arguments: Any, **options: Any) -> Any:
-        return rule(*arguments, **options) if is_tracing() else known(Tiles.is_checked, *arguments, **options)
+        try:
+            return known(Tiles.is_checked, *arguments, **options)
+        except TypeError:  # a symbolic size has no hash
+            return rule(*arguments, **options)
 
     return call
 
@@ -79,7 +80,7 @@ class Tiles:
         else:
             elements = 2**13 if scatters else 2**14 if shares_processor else 2**15
         elements //= power_above(totals)
-        rows = cls.covering(m, 64 if exact else 128, 16)
+        rows = cls.covering(m, 64 if exact or scatters else 128, 16)
         columns = cls.covering(n, min(elements // rows, 512 // itemsize if exact else 256), 16)
         if columns == 256 and padded(n, 256) > padded(n, 128) + n // 16:  # too much of the last tile would be empty
             rows, columns = cls.covering(m, 2 * rows, 16), 128
@@ -88,9 +89,14 @@ class Tiles:
                 rows //= 2
             else:
                 columns //= 2
+        while (
+            columns > 16 and m <= 32 and batch * cdiv(n, columns) < 32
+        ):  # a few blocks would wait long for their loads
+            columns //= 2
         depth = 16 if exact else 128 // itemsize
-        if columns <= 32 and not exact and m > 32:  # it only streams its rows, so it needs many bytes on their way
-            rows, depth = min(rows, 64), depth * 4 // power_above(totals)
+        if min(rows, columns) <= 32 and not exact:  # it only streams one operand, so it needs many bytes on their way
+            rows = min(rows, 64)
+            depth *= max(512 // power_above(totals * max(rows, columns) + min(rows, columns)), 1)
         return rows, columns, cls.covering(k, depth, 32 if itemsize == 1 and not exact else 16)
 
     @classmethod

@@ -47,9 +47,9 @@ def device_of(arguments: Sequence[Any]) -> int:
     return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
 
 
-def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
     """This toolkit's launches are quick as they are."""
-    return function
+    return False
 
 
 class Launcher:
@@ -58,7 +58,6 @@ class Launcher:
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -73,8 +72,8 @@ class Launcher:
             self.run(stream, grid, arguments)
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
-        if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
+        if 0 not in grid and (captured or not took_shortcut(self.function, stream, grid, arguments)):
+            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""

@@ -67,17 +67,22 @@ def replaced(value: Any, copies: dict[int, torch.Tensor]) -> Any:
 
 def time_launch(launch: Callable[[list[Any]], object], fresh_arguments: Callable[[], list[Any]]) -> float:
     """The microseconds that one launch takes on the current stream."""
-    intervals = []
-    for _ in range(7):
+    intervals: list[Any] = []
+    head_start = 1
+    while len(intervals) < 7:
         arguments = fresh_arguments()
         start = torch.cuda.Event(enable_timing=True)
         end = torch.cuda.Event(enable_timing=True)
-        torch.zeros(2**28, dtype=torch.int8, device="cuda")  # empties the L2 cache, while the launch is queued
+        for _ in range(head_start):  # this empties the L2 cache, while the launch is queued
+            torch.zeros(2**28, dtype=torch.int8, device="cuda")
         start.record()
         try:
             launch(arguments)
         finally:
             end.record()
-        intervals.append((start, end))
+        if start.query() and head_start < 16:  # the GPU may have waited for the host, whose time does not count
+            head_start *= 2
+        else:
+            intervals.append((start, end))
     torch.cuda.current_stream().synchronize()
     return 1000 * statistics.median(start.elapsed_time(end) for start, end in intervals)

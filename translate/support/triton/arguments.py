@@ -118,4 +118,7 @@ def descriptor(arguments: dict[str, Any], name: str, block: list[int], unless: b
     if not array.numel() or array.stride(-1) != 1 or min(block) <= 0:
         return None
     in_bytes = [array.data_ptr(), *(count * array.itemsize for count in (*array.stride()[:-1], block[-1]))]
-    return TensorDescriptor.from_tensor(array, block) if all(each and each % 16 == 0 for each in in_bytes) else None
+    if not all(each and each % 16 == 0 for each in in_bytes):
+        return None
+    order = sorted(range(len(block)), key=lambda axis: block[axis] != 1)  # as in `box_order`
+    return TensorDescriptor(array, *([sizes[axis] for axis in order] for sizes in (array.shape, array.stride(), block)))

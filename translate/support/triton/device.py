@@ -178,6 +178,13 @@ def as_multiple(number, divisor: tl.constexpr):
     return number if divisor == 1 else number // divisor * divisor
 
 
+@triton.constexpr_function
+def box_order(rank, axes, sizes):
+    """A descriptor has its box's axes of size 1 first. A box with one in between would go through registers."""
+    long = [axis % rank for axis, size in zip(axes, sizes, strict=True) if size != 1]
+    return sorted(range(rank), key=lambda axis: axis in long)
+
+
 @triton.jit
 def load_tile(
     array, shape, strides, descriptor, start, size, axes=None, guarded=None, masked: tl.constexpr = True, whole=None
@@ -188,8 +195,8 @@ def load_tile(
     spanned: tl.constexpr = or_last_two(axes)
     if descriptor is not None:
         offsets = ()
-        for axis in tl.static_range(len(start)):
-            offsets += (tl.cast(start[axis], tl.int32),)
+        for position in tl.static_range(len(start)):
+            offsets += (tl.cast(start[box_order(len(start), spanned, size)[position]], tl.int32),)
         box = descriptor.load(offsets)
         tile = box.reshape(size) if spanned[0] < spanned[1] else tl.trans(box.reshape(size[1], size[0]))
     else:
@@ -416,6 +423,16 @@ def ptx(instruction: tl.constexpr, a, b=None):
         operands = [tl.cast(a, tl.float32), tl.cast(b, tl.float32)]
         result = tl.inline_asm_elementwise(instruction + ".f32 $0, $1, $2;", "=f,f,f", operands, tl.float32, True, 1)
     return result
+
+
+@triton.jit
+def round_bfloat16(x):
+    """Rounds float32 to the nearest bfloat16. The instruction for a pair leaves that in float32's upper half."""
+    if has_ptx() and tl.target_info.cuda_capability_geq(8):
+        y = ptx("cvt.rn.bf16x2", x, 0.0)
+    else:
+        y = x.to(tl.bfloat16).to(tl.float32)
+    return y
 
 
 @triton.jit

@@ -11,33 +11,31 @@ from typing import Any
 import torch
 import triton
 
+from translate.support.shared.launching import device_of, on_stream, stream_handle
+
 # For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
 PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
-def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
+def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
     """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
-
-    def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
-        key = None if captured else likeness(stream, grid, arguments)
-        plans = PLANS.get(function) or PLANS.setdefault(function, {})
-        plan = plans.get(key, False)
-        if plan:
-            plan(arguments, stream.cuda_stream)
-        elif key and plan is None:
-            plans[key] = recorded_launch(function, stream, grid, arguments)
-        else:
-            function(stream, grid, *arguments, **captured)
-            if len(plans) > 1000:  # as lengths that keep growing leave behind
-                plans.clear()
-            plans.setdefault(key)
-
-    return launch
+    key = likeness(grid, arguments)
+    plans = PLANS.get(function) or PLANS.setdefault(function, {})
+    plan = plans.get(key, False)
+    if plan:
+        return plan(stream_handle(stream), arguments)
+    if key and plan is None:
+        plans[key] = on_stream(stream, device_of(arguments), recorded_launch, function, tuple(grid), arguments)
+        return True
+    if len(plans) > 1000:  # as lengths that keep growing leave behind
+        plans.clear()
+    plans.setdefault(key)
+    return False
 
 
-def likeness(stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+def likeness(grid: Sequence[int], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
     """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
-    key: list[Any] = [grid, getattr(stream, "device_index", None)]  # the interpreter has no stream
+    key: list[Any] = [tuple(grid)]
     for each in arguments:
         if type(each) is int:
             key.append(each)
@@ -66,7 +64,7 @@ def launched_by(function: Callable[..., None]) -> Any:
     return kernel if is_tuned and not triton.knobs.runtime.interpret else None
 
 
-def recorded_launch(function: Callable[..., None], stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
+def recorded_launch(stream: Any, function: Callable[..., None], grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
     """Launches, and returns a function that does so again for other arguments like these, or else False."""
     jitted = launched_by(function)
     while jitted is not None and not isinstance(jitted, triton.JITFunction):
@@ -102,7 +100,11 @@ def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[A
             sources.append((at, places[0], type(value), value is not tensor and vars(value) | {"base": None}))
             values[at] = None
 
-    def repeat(arguments: Sequence[Any], stream: int) -> None:
+    device = torch.cuda.current_device()
+
+    def repeat(stream: int, arguments: Sequence[Any]) -> bool:
+        if torch.cuda.current_device() != device:  # a compiled kernel belongs to one
+            return False
         given = list(values)
         for at, place, kind, fields in sources:
             given[at] = arguments[place]
@@ -110,5 +112,6 @@ def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[A
                 given[at] = object.__new__(kind)  # the descriptor's checks have passed for a tensor like this one
                 vars(given[at]).update(fields, base=arguments[place])
         run(*given, stream=stream)
+        return True
 
     return repeat

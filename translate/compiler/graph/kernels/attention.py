@@ -115,7 +115,7 @@ class _Block:
         """It may flush a share under 2**-126 of the largest, where that one is sure to be summed with it."""
         op, plan = self.w.op, self.plan
         exponent = exponent if plan.is_binary else op("mul", exponent, math.log2(math.e))
-        is_summed = isinstance(plan, SoftmaxPlan) and plan.outer[0].left is plan.shares
+        is_summed = not plan.is_by_keys if isinstance(plan, GradientPlan) else plan.outer[0].left is plan.shares
         may_flush = is_summed or all(each.dtype == "float16" for each in plan.outer)
         return op("exp2", op("sub", exponent, less) if less else exponent, approximate=may_flush)
 
@@ -141,7 +141,8 @@ def _place(w: Writer, plan: AttentionPlan, batch: list[Axis], context: Context) 
     if not (is_uneven and batch):
         w.unravel(number, [*batch, plan.m])
         return
-    heads, tiles = w.bind("all_heads", w.steps(batch)), w.bind("m_tiles", w.count(plan.m))
+    heads = w.bind("all_heads", w.steps(batch)) if batch[1:] else Value(w.count(batch[0]))
+    tiles = w.bind("m_tiles", w.count(plan.m))
     head, tile = w.in_bands(Value(number), heads, tiles, context.choose(GROUP_ROWS, plan.site))
     w.unravel(w.bind("head", head).expr if batch[1:] else head.expr, batch)
     w.unravel(tile.expr, [plan.m])

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from translate.compiler.graph.graph import HostNumber
@@ -80,6 +81,14 @@ def terms_of(plan: Plan, others: Iterable[Term]) -> list[Term]:
 def indices_of(plan: Plan, terms: Iterable[Term]) -> list[Index]:
     of_stores = (index for store in plan.stores for index in (store.offset, *map(Index.of, store.inside)))
     return [*of_stores, *(index for term in terms for index in term.indices)]
+
+
+def is_ragged(offset: Index, axis: Axis) -> bool:
+    """Whether the axis runs through rows of memory whose length allows no vectors."""
+    in_rows = [Index.of(atom) for atom, step in offset.terms if step == ONE and isinstance(atom, Part)]
+    ends = (part for index in in_rows for part in index.parts() if part.op == "mod" and axis in part.inner.axes())
+    is_checked = any(part.op == "checked" for index in in_rows for part in index.parts())
+    return any(is_checked or part.by.hint % 16 for part in ends)
 
 
 def _with_short_numbers(operands: list[Value]) -> list[Value]:
@@ -380,6 +389,8 @@ class Evaluator:
             self._assert(value, mask, store.buffer.assertion)
             return
         access, along = self._access(store.buffer, store.offset, mask, is_load=False)
+        if isinstance(access, ir.Gather) and along[1:] and is_ragged(store.offset, along[-1]):
+            access = replace(access, is_ragged=True)
         laid = w.tiles.laid(w.tiles.cast(value, store.value.dtype), along)
         spread = build.broadcast(build.as_tile(laid), w.tiles.shape(along))
         stored = build.cast(spread, dtypes.named(store.buffer.dtype), implicit=True)

@@ -1,5 +1,6 @@
 """Kernels with no matrix product. A block takes some rows, and passes along them once for each round of reductions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from translate.compiler.graph.kernels.writer import Writer
 from translate.compiler.graph.plans import KernelCall, LoopPlan, Reduction, Store
 from translate.compiler.graph.sizes import HostSizes, product
 from translate.compiler.graph.terms import Buffer, Term, reachable
+from translate.compiler.ir import build, static
+from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import Choice, Context
 
 # How many elements a block holds: in an elementwise kernel, in one that reduces rows, and in one that reduces windows.
@@ -22,8 +25,6 @@ ELEMENTS = Choice("elements", _BUDGETS, default=2048)
 ROW_ELEMENTS = Choice("row_elements", _BUDGETS, default=4096)
 WINDOW_ELEMENTS = Choice("window_elements", _BUDGETS, default=1024)
 PATCH_ELEMENTS = Choice("patch_elements", _BUDGETS, default=4096)  # the same, with the channels last
-UNROLL = Choice("unroll", (True, False), default=True)  # a window's last axis, if it is short
-_LONGEST_UNROLLED = 7
 
 _UNCACHED_ELEMENTS = 2**22  # an array this large is gone from the cache by the time that it is read again
 
@@ -86,15 +87,20 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     for term in results:
         e.declare(term, [*grid, *reduced] if is_scan else grid)
     w.unravel(w.block_number(grid), grid)
-    _Body(e, plan, parallel, reduced, results, is_scan, _unrolled(plan, context)).write(rounds)
+    _Body(e, plan, parallel, reduced, results, is_scan, _steps_along_rows(w, plan, reduced, budget)).write(rounds)
     return w.finish(plan, list(chosen), tiling.host_choice(chosen, budget, sizes))
 
 
-def _unrolled(plan: LoopPlan, context: Context) -> Axis | None:
-    """Its taps' loads can then all be on their way at once."""
-    last = plan.reduced[-1] if plan.is_serial and plan.reduced else None
-    is_short = last and last.size.literal is not None and last.size.literal <= _LONGEST_UNROLLED
-    return last if is_short and context.choose(UNROLL, plan.site) else None
+def _steps_along_rows(w: Writer, plan: LoopPlan, reduced: Sequence[Axis], room: int) -> ir.Expr | None:
+    """A compiler that knows of a single step drops the loops, and keeps the row in registers from one to the next."""
+    is_tiled = reduced and all(axis in w.tiles for axis in reduced)
+    if not is_tiled or plan.part or math.prod(2 ** (axis.size.hint - 1).bit_length() for axis in reduced) > room:
+        return None
+    tests = " and ".join(f"{w.sizes.text(axis.size)} <= {w.tiles.sizes[axis].id}" for axis in reduced)
+    steps = build.as_tile(w.steps(reduced))
+    return w.bind(
+        "steps", ir.Op("select", (w.flag("IS_ONE_TILE", f"bool({tests})"), static.ONE, steps), steps.type)
+    ).expr
 
 
 def _in_block_order(e: Evaluator, parallel: list[Axis], loads: list[tuple[Buffer, Index]]) -> list[Axis]:
@@ -113,7 +119,7 @@ class _Body:
     reduced: list[Axis]
     results: list[Term]
     is_scan: bool
-    unrolled: Axis | None
+    steps: ir.Expr | None
 
     def write(self, rounds: list[list[Reduction]]) -> None:
         whole_rows = [store for store in self.plan.stores if self.e.axes(store.offset) & set(self.reduced)]
@@ -153,5 +159,5 @@ class _Body:
         nest = [[axis] for axis in self.reduced] if self.plan.is_serial else [self.reduced]
         with ExitStack() as loops:
             for axes in nest:
-                loops.enter_context(self.e.w.loop(axes, self.plan.part, is_unrolled=axes == [self.unrolled]))
+                loops.enter_context(self.e.w.loop(axes, self.plan.part, stop=self.steps))
             yield

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from translate.compiler.graph.index import Axis, Part
+from translate.compiler.graph.index import Axis, Index, Part
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
 from translate.compiler.graph.kernels.loops import lettered
@@ -42,6 +42,7 @@ PRODUCT_TILES = Choice(
 # Whether a block stays on its processor, and takes one tile after another.
 PERSISTENT = Choice("persistent", (AUTO, False, True), default=AUTO)
 _SEVERAL_WAVES = 2**23  # results
+_FEW_STEPS = 1024  # along the inner axis
 _LEAST_TILE = 16  # that the targets multiply
 
 
@@ -84,11 +85,15 @@ def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
     e = Evaluator(w, plan, terms, merger)
     for each in plan.products:
         e.declare(each.total, [*batch, m, n])
-    is_heavy = _has_heavy_ending(e, plan)
+    moved = _moved_at_the_end(e, plan)
+    is_heavy = len(moved) > 2 or len(plan.stores) > 1 or any(any(offset.parts()) for offset in moved)
+    # The ending is then much of the time, so one block has to multiply while another is at it.
+    is_brief = _is_long_and_plain(plan) and k.size.hint <= _FEW_STEPS
     persistent = context.choose(PERSISTENT, plan.site)
-    is_persistent = persistent is True or (persistent == AUTO and not is_heavy and _is_long_and_plain(plan))
+    would_pay = _is_long_and_plain(plan) and not is_heavy and not (is_brief and len(moved) > 1)
+    is_persistent = persistent is True or (persistent == AUTO and would_pay)
     grid = [*batch, m, n]
-    with w.resident(grid) if is_persistent else nullcontext(w.block_number(grid)) as number:
+    with w.resident(grid, 1 + is_brief) if is_persistent else nullcontext(w.block_number(grid)) as number:
         _place(w, Value(number), batch, m, n, context.choose(GROUP_ROWS, plan.site))
         _multiply(e, plan)
         for store in plan.stores:
@@ -103,7 +108,7 @@ def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
         given.append("scatters=True")
     elif len(plan.products) > 1:
         given.append(f"totals={len(plan.products)}")
-    elif not is_persistent and (is_heavy or not _is_plain(plan)):
+    elif is_brief or (not is_persistent and (is_heavy or not _is_plain(plan))):
         given.append("shares_processor=True")
     return w.finish(plan, [m, n, k], f"{use('Tiles')}.product({', '.join(given)})", held)
 
@@ -114,7 +119,9 @@ def _multiply(e: Evaluator, plan: ProductPlan) -> None:
     for each in plan.products:
         word = f"{_word_for(each, plan.products)}_total" if plan.products[1:] else "total"
         totals.append(w.bind(word, w.tiles.full([m, n], 0.0 if each.dtype in dtypes.FLOATS else 0, each.total.dtype)))
-    with w.loop([*plan.reduced, k], plan.part):
+    # Dividing a step's number by a constant costs next to nothing.
+    has_fixed_taps = all(axis.size.literal for axis in plan.reduced)
+    with w.loop([k, *plan.reduced] if has_fixed_taps else [*plan.reduced, k], plan.part):
         known: dict[tuple[Term, str], Value] = {}
         for each, total in zip(plan.products, totals, strict=True):
             for term, axes, side in ((each.left, [m, k], "left"), (each.right, [k, n], "right")):
@@ -146,11 +153,10 @@ def _is_long_and_plain(plan: ProductPlan) -> bool:
     return is_single and _is_plain(plan) and min(sizes) >= 256 and count >= _SEVERAL_WAVES
 
 
-def _has_heavy_ending(e: Evaluator, plan: ProductPlan) -> bool:
-    """Whether it moves more whole tiles than a residual and a result, after its loop."""
+def _moved_at_the_end(e: Evaluator, plan: ProductPlan) -> list[Index]:
+    """The offsets of the whole tiles that it loads and stores after its loop."""
     loads = [term.data[1] for term in terms_of(plan, []) if term.op == "load"]
-    whole = [each for each in (*loads, *(store.offset for store in plan.stores)) if e.axes(each) >= {plan.m, plan.n}]
-    return len(whole) > 2 or len(plan.stores) > 1 or any(any(offset.parts()) for offset in whole)
+    return [each for each in (*loads, *(store.offset for store in plan.stores)) if e.axes(each) >= {plan.m, plan.n}]
 
 
 def _scatters(w: Writer, plan: ProductPlan) -> bool:

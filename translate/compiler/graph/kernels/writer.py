@@ -50,9 +50,10 @@ class Writer:
         self.scopes = [Scope()]
         self._arrays: dict[Window, ir.Name] = {}
         self._scalars: dict[str, ir.Name] = {}
+        self._flags: dict[str, ir.Name] = {}
         self._counts: set[str] = set()  # the scalars that are never negative
         self._grid: list[Axis] = []
-        self._is_resident = False
+        self._residents = 0
 
     def array(self, window: Window) -> ir.Name:
         if window not in self._arrays:
@@ -72,6 +73,10 @@ class Writer:
                 base_name = f"{words[-1]}_{'factor' if 'float' in dtype else 'step'}"
             self._scalars[text] = ir.Name(self.namer.fresh(base_name), ir.Tile(dtypes.named(dtype)))
         return self._scalars[text]
+
+    def flag(self, name: str, text: str) -> ir.Name:
+        """A compile-time condition that the host works out."""
+        return self._flags.setdefault(text, ir.Name(self.namer.fresh(name), ir.Number("bool")))
 
     def size(self, size: Size, base_name: str = "") -> ir.Expr:
         """A size in the kernel. It is read off an array where one has it, and otherwise the host passes it."""
@@ -178,9 +183,9 @@ class Writer:
         return self.bind("block", number).expr if axes[1:] else number
 
     @contextmanager
-    def resident(self, axes: Sequence[Axis]) -> Iterator[ir.Expr]:
-        """As `block_number`, but the grid has a block for each processor, which takes those numbers in turn."""
-        self._grid, self._is_resident = list(axes), True
+    def resident(self, axes: Sequence[Axis], count: int) -> Iterator[ir.Expr]:
+        """As `block_number`, but the grid has so many blocks for each processor, which take those numbers in turn."""
+        self._grid, self._residents = list(axes), count
         stop = self.bind("blocks", self.steps(axes)).expr
         counter = ir.Name(self.namer.fresh("block"), _INDEX)
         with self.inner() as scope:
@@ -200,18 +205,12 @@ class Writer:
 
     @contextmanager
     def loop(
-        self,
-        axes: Sequence[Axis],
-        part: Axis | None = None,
-        start: ir.Expr = static.ZERO,
-        stop: ir.Expr | None = None,
-        is_unrolled: bool = False,
+        self, axes: Sequence[Axis], part: Axis | None = None, start: ir.Expr = static.ZERO, stop: ir.Expr | None = None
     ) -> Iterator[None]:
         """One loop over all the axes. With `part` in place of `start`, a block takes only its share of the steps."""
         stop = self.steps(axes) if stop is None else stop
         start, step = (self.start(part), self.extent(part)) if part else (start, static.ONE)
-        kind = ir.Number("int") if is_unrolled else _INDEX
-        counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), kind)
+        counter = ir.Name(self.namer.fresh("step" if axes[1:] else self._word(axes[0])), _INDEX)
         with self.inner() as scope:
             if axes[1:]:
                 self.unravel(counter, axes)
@@ -236,13 +235,15 @@ class Writer:
             *(ir.Parameter(name, sizes=tuple(words[size] for size in window.shape)) for window, name in arrays.items()),
             *scalars,
             *(ir.Parameter(name, is_count=True) for name in names),
+            *map(ir.Parameter, self._flags.values()),
         )
         launch = ir.Launch(tile=held, fits=True)
         function = ir.Function("", parameters, body, Location(""), "", launch=launch, indices_fit=True)
         blocks = " * ".join(map(self._host_count, self._grid)) or "1"
-        if self._is_resident:
-            blocks = f"gpu.resident({blocks})"
+        if self._residents:
+            blocks = f"gpu.resident({blocks}, {self._residents})"
         arguments = [*(window.text(self.sizes) for window in arrays), *self._scalars, *(name.id for name in names)]
+        arguments += self._flags
         writes = plan.written()
         reads = [window.buffer for window in arrays if window.buffer not in writes]
         packed = frozenset(name.id for window, name in arrays.items() if window.is_packed)

@@ -6,7 +6,7 @@ from typing import Any
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder
 from translate.compiler.graph.graph import Node, View
-from translate.compiler.graph.index import Position
+from translate.compiler.graph.index import Index, Position
 from translate.compiler.graph.layouts import channels_last, has_channels_last, permuted_in
 from translate.compiler.graph.rounding import Precision
 from translate.compiler.graph.terms import Buffer, Stored, Terms
@@ -52,16 +52,25 @@ class Memory:
         variable = _maker(node).origin.variable
         if variable and not isinstance(node, graph.Keep | graph.Reduce | graph.RowStatistic):
             candidates.insert(0, variable)
-        is_image = isinstance(node, graph.Map) and has_channels_last(node)
-        order = channels_last(node.shape) if is_image and not is_packed else ()
+        order = () if is_packed else _order_for(node)
         shape = tuple(node.shape[axis] for axis in order) or node.shape
         return Stored(Buffer(self.namer.fresh(*candidates), shape, node.dtype), order)
+
+    def offset_for(self, node: Node, at: Position) -> Index:
+        """Of this element, in the place that the node would get."""
+        return Stored(Buffer("", node.shape, node.dtype), () if node in self.results else _order_for(node)).offset(
+            at, node.shape
+        )
 
     def note(self, node: Node, place: Stored) -> None:
         """Says that the node is stored, and with it any that it has in another order."""
         self.stored[node] = place
         if (inner := permuted_in(node)) and inner[0] not in self.results:
             self.stored.setdefault(inner[0], Stored(place.buffer, inner[1]))
+
+
+def _order_for(node: Node) -> tuple[int, ...]:
+    return channels_last(node.shape) if isinstance(node, graph.Map) and has_channels_last(node) else ()
 
 
 def _maker(node: Node) -> Node:

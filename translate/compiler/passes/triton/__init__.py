@@ -30,6 +30,7 @@ from translate.compiler.passes.triton.pipelining import pipeline_loops
 from translate.compiler.passes.triton.pointers import lower_to_pointers
 from translate.compiler.passes.triton.promotions import drop_promotions
 from translate.compiler.passes.triton.repeats import name_repeats
+from translate.compiler.passes.triton.roundings import shorten_roundings
 from translate.compiler.passes.triton.runs import hide_narrowed_runs
 from translate.compiler.passes.triton.types import match_triton_types
 from translate.compiler.passes.triton.unit_checks import drop_unit_checks
@@ -61,6 +62,7 @@ PASSES: tuple[Pass, ...] = (
     use_flushing_instructions,
     match_triton_types,
     shorten_widening,
+    shorten_roundings,
     settle_merged_axes,
     lower_triton_ops,
     mark_dense_rows,

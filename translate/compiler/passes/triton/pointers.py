@@ -73,7 +73,12 @@ class _Lowering:
             return self._load(node)
         if isinstance(node, ir.Store):
             pointer, mask = self._address(node.access, build.shape_of(node.value), padded=False)
-            store = build.op("pointer_store", (pointer, _as_stored(node.value)), ir.Static(), mask=mask)
+            value = _as_stored(node.value)
+            is_whole = mask and build.shape_of(mask) == build.shape_of(value) == build.shape_of(node.value)
+            # Triton 3.6 would lay its threads along the first axis of a tile whose addresses show it no order.
+            if isinstance(node.access, ir.Gather) and node.access.is_ragged and mask and is_whole:
+                pointer, value, mask = (build.op("ravel", (each,), ir.Handle()) for each in (pointer, value, mask))
+            store = build.op("pointer_store", (pointer, value), ir.Static(), mask=mask)
             return ir.Evaluate(store, location=node.location, comment=node.comment)
         return self._atomic(node) if isinstance(node, ir.Atomic) else node
 

@@ -61,11 +61,11 @@ def _plain(g: Builder, x: Node, weight: Node, moves: list[Slide], counts: Shape)
     x, weight, rows = _padded(g, g.pad(x, 2, ZERO, width), g.pad(weight, 2, ZERO, width), moves, counts)
     outer = range(3, len(x.shape) - 1, 2)
     packed = g.keep(g.permute(x, [1, *(axis + 1 for axis in outer), 0, *outer, -1, 2]))
-    filters = g.keep(g.permute(weight, [0, *(axis + 1 for axis in outer), *outer, 1, -1, 2]))
+    filters = g.permute(weight, [0, *(axis + 1 for axis in outer), *outer, 1, -1, 2])
     if last.dilation == 1:  # neighbouring pixels are one run of memory
-        filters = g.reshape(filters, (*filters.shape[:-2], width * last.length))
+        filters = g.keep(g.reshape(filters, (*filters.shape[:-2], width * last.length)))
     else:
-        filters = g.transpose(filters, -2, -3)
+        filters = g.transpose(g.keep(filters), -2, -3)
     grid = (batch, *rows)
     image = packed.shape[len(moves) :]
     # The matrix ends at the last pixel that is wanted, so that no tap reads past the packed input.

@@ -7,7 +7,7 @@ from translate.compiler.frontends.torch.lowering.table import INVERSES, LOWERING
 from translate.compiler.graph import graph
 from translate.compiler.graph.builder import Builder, resized
 from translate.compiler.graph.graph import Node, replaced
-from translate.compiler.graph.index import Position, divide
+from translate.compiler.graph.index import ORIGIN, Position, divide
 from translate.compiler.graph.scalars import rounded
 from translate.compiler.graph.sizes import ONE, ZERO, Size
 from translate.compiler.ir import dtypes
@@ -132,12 +132,15 @@ def _rotated(g: Builder, parts: list[Node], axis: int) -> Node | None:
     if len(ends) != 2 or not all(isinstance(each, graph.View) and each.kind == "slice" for each in ends):
         return None
     whole, (rest, shift) = ends[0].args[0], (each.shape[axis] for each in ends)
-    size = whole.shape[axis]
+    size, two = whole.shape[axis], Size.of(2)
     if rest + shift != size or ends != [g.slice(whole, axis, shift, rest), g.slice(whole, axis, ZERO, shift)]:
         return None
 
     def source(at: Position) -> Position:
-        return replaced(at, axis, divide(at[axis] + shift, size, Size.of(2))[1])
+        half, inside = divide(at[axis], shift, two) if rest == shift else (ORIGIN, at[axis])
+        if rest != shift or any(inside.parts()):
+            return replaced(at, axis, divide(at[axis] + shift, size, two)[1])
+        return replaced(at, axis, divide(half + ONE, two, two)[1] * shift + inside)  # each half stays one run
 
     rolled = g.view(whole, whole.shape, "roll", source, (axis, shift))
     first, second = (rolled if end is part else g.map("neg", rolled) for end, part in zip(ends, parts, strict=True))

@@ -1,6 +1,6 @@
 """`nn.RNN`, `nn.LSTM` and `nn.GRU`, as loops over time. The input's share of every step is one product beforehand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,28 +10,24 @@ from torch import Tensor
 from translate.compiler.frontends.errors import Unsupported
 
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM its cell's
+Gates = Sequence[Tensor]
 Range = Callable[[Any], Any]
 
 
-def _elman(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor, State], State]:
-    return lambda given, recurrent, state: (activation(given + recurrent),)
+def _elman(activation: Callable[[Tensor], Tensor]) -> Callable[[Gates, Gates, State], State]:
+    return lambda given, recurrent, state: (activation(given[0] + recurrent[0]),)
 
 
-def _lstm(given: Tensor, recurrent: Tensor, state: State) -> State:
-    entering, keeping, candidate, leaving = _gates(given + recurrent, 4, state[1])
+def _lstm(given: Gates, recurrent: Gates, state: State) -> State:
+    entering, keeping, candidate, leaving = map(torch.add, given, recurrent)
     cell = keeping.sigmoid() * state[1] + entering.sigmoid() * candidate.tanh()
     return leaving.sigmoid() * cell.tanh(), cell
 
 
-def _gru(given: Tensor, recurrent: Tensor, state: State) -> State:
-    (hidden,) = state
-    resetting, keeping, candidate = zip(_gates(given, 3, hidden), _gates(recurrent, 3, hidden), strict=True)
+def _gru(given: Gates, recurrent: Gates, state: State) -> State:
+    resetting, keeping, candidate = zip(given, recurrent, strict=True)
     new = (candidate[0] + (resetting[0] + resetting[1]).sigmoid() * candidate[1]).tanh()
-    return (new + (keeping[0] + keeping[1]).sigmoid() * (hidden - new),)
-
-
-def _gates(joined: Tensor, count: int, like: Tensor) -> tuple[Tensor, ...]:
-    return joined.split([like.shape[-1]] * count, -1)
+    return (new + (keeping[0] + keeping[1]).sigmoid() * (state[0] - new),)
 
 
 _CELLS = {"RNN_TANH": _elman(torch.tanh), "RNN_RELU": _elman(torch.relu), "LSTM": _lstm, "GRU": _gru}
@@ -83,10 +79,14 @@ def _over_time(layer: Any, suffix: str, x: Tensor, state: State, steps: Range) -
     inputs = F.linear(x, getattr(layer, f"weight_ih_{suffix}"), biases[0])
     is_reversed = suffix.endswith("_reverse")
     length = x.shape[0]
+    widths = [state[-1].shape[-1]] * _GATES.get(layer.mode, 1)
     outputs = []
     for time in steps(length):
         given = inputs[length - 1 - time if is_reversed else time]
-        state = _CELLS[layer.mode](given, F.linear(state[0], weight, biases[1]), state)
+        # With a product for each gate, one kernel has all that a cell's element needs.
+        gate_biases = [None] * len(widths) if biases[1] is None else biases[1].split(widths)
+        recurrent = [F.linear(state[0], *pair) for pair in zip(weight.split(widths), gate_biases, strict=True)]
+        state = _CELLS[layer.mode](given.split(widths, -1), recurrent, state)
         if projection is not None:
             state = F.linear(state[0], projection), state[1]
         outputs.append(state[0])

@@ -69,6 +69,16 @@ def test_library_calls_are_asked_for_and_listed(tmp_path):
     assert re.search(r"(?m)^# .* Left to torch: aten.convolution.default \(line", (tmp_path / "out.py").read_text())
 
 
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(
+    ("name", "op"), [("attended_by_torch", "scaled_dot_product_attention"), ("convolved_by_torch", "convolution")]
+)
+def test_the_library_takes_its_arrays_where_they_lie(tmp_path, name, op, backward):
+    result = translated(EXAMPLES[name], output=tmp_path / "out.py", library_calls=True, backward=backward)
+    assert result["library_calls"][0]["op"] == f"aten.{op}.default"
+    assert re.search(r"gpu\.call\(\s*[\w.]+,\s*window\(", (tmp_path / "out.py").read_text())
+
+
 @pytest.mark.parametrize(
     "line",
     [

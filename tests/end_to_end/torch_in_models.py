@@ -179,3 +179,16 @@ class Stack(torch.nn.Module):
         for block in self.blocks:
             x = block(x)
         return x
+
+
+def attended_by_torch(qkv, cache):
+    """bf16[2, 20, 96], bf16[2, 1, 30, 16]"""
+    q, k, v = (each.unflatten(-1, (-1, 16)).transpose(1, 2) for each in qkv.chunk(3, -1))
+    h = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    h = torch.nn.functional.scaled_dot_product_attention(h.tanh(), cache, cache.sin(), scale=0.3, enable_gqa=True)
+    return h.transpose(1, 2).flatten(2) * 2
+
+
+def convolved_by_torch(x, wide, narrow):
+    """f32[2, 32, 6, 7], f32[32, 32, 3, 3], f32[40, 32, 1, 1]"""
+    return torch.nn.functional.conv2d(torch.nn.functional.conv2d(x.sin(), wide, padding=1).tanh(), narrow)

@@ -7,6 +7,8 @@ from translate.gate.job import Job
 from translate.gate.observation import CallLog, Trial
 from translate.gate.policy import Policy
 
+_ATTENTION_ON_A_CPU = {f"_scaled_dot_product_flash_attention_for_cpu{end}" for end in ("", "_backward")}
+
 
 def forbidden_ops(policy: Policy, log: CallLog, has_float_results: bool = True) -> dict[str, int]:
     """The ops that it left to torch and should not have, each with its line."""
@@ -30,6 +32,7 @@ def broken_rule(
         return None
     of_source = trial.reference.log
     listed = {call.op.split(".")[1] for kernel in job.kernels for call in kernel.library_calls}
+    listed |= _ATTENTION_ON_A_CPU if "scaled_dot_product_attention" in listed else set()
     for name, line in forbidden_ops(policy, log, has_float_results(trial)).items():
         if name not in listed and not (
             of_source.launches and name in of_source.computed

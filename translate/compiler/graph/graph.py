@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -238,6 +238,10 @@ class HostWork(Anchor):
 class LibraryCall(HostWork):
     op: str = ""  # such as `aten.cummax.default`
     arguments: Callable[[list[Any]], Any] = list  # all of the op's, given what stands for each of the node's
+    function: str = ""  # of the support code, if one runs the op
+    takes_views: bool = False  # its arguments may have any strides
+    # For each result, the order of its axes that the outcome has. None is for one that only another call reads.
+    orders: Sequence[tuple[int, ...] | None] = ()
 
 
 @dataclass(eq=False)

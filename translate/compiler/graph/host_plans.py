@@ -1,5 +1,6 @@
 """What the scheduler asks of the host code, apart from launching one kernel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,8 @@ from translate.compiler.graph.terms import Buffer
 class Operand:
     buffer: Buffer
     shape: Shape  # as which it is passed
+    strides: Shape | None = None  # unless it is the whole buffer, packed
+    start: Size = ZERO
 
 
 @dataclass(kw_only=True)
@@ -19,6 +22,8 @@ class LibraryPlan(Plan):
     """A call of one of torch's ops."""
 
     op: str
+    function: str  # this and `orders` are as in `graph.LibraryCall`
+    orders: Sequence[tuple[int, ...] | None]
     line: int
     arguments: Any  # its positional ones and its keywords, among which the `inputs` stand
     inputs: list[Operand]

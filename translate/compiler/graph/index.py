@@ -219,6 +219,11 @@ class Axes:
         return index, next(iter(axes), None)
 
 
+def whole_axes(shape: Shape) -> Position:
+    """A position that runs over a shape, with no axis split."""
+    return tuple(Axes().make(f"{n:02}", size, may_split=False)[0] for n, size in enumerate(shape))
+
+
 def joined(groups: Sequence[list[Axis]]) -> list[Axis]:
     return [axis for group in groups for axis in group]
 

@@ -105,8 +105,7 @@ class Gpu:
         """Runs one of torch's own ops. What autocast does to its inputs has been done."""
         with torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else contextlib.nullcontext():
             results = op(*arguments, **options)
-        listed = results if isinstance(results, tuple | list) else [results]
-        return [each if each is None else self.packed(each) for each in listed]
+        return list(results) if isinstance(results, tuple | list) else [results]
 
     def writable(self, tensor: torch.Tensor) -> torch.Tensor:
         """For kernels to change. A graph could not follow their writes through windows on an input."""

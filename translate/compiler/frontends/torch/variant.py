@@ -13,7 +13,7 @@ from translate.compiler.frontends.torch.host.views import inverse
 from translate.compiler.frontends.torch.host_loops import lower_loop
 from translate.compiler.frontends.torch.job import Job
 from translate.compiler.frontends.torch.lowering import LOWERINGS, Result, Tensors
-from translate.compiler.frontends.torch.lowering.library import FASTER_IN_LIBRARY, library_call
+from translate.compiler.frontends.torch.lowering.library import FASTER_IN_LIBRARY
 from translate.compiler.frontends.torch.size_roles import Renamed, role_names
 from translate.compiler.frontends.torch.symbols import Symbols
 from translate.compiler.frontends.torch.tracing.sharing import refs_in
@@ -102,7 +102,7 @@ class _Lowering:
             self.tensors.view(step.results[0].number, step.args[0].number, step.name, out, args[1:], options)
             return
         if self.job.library_calls and step.name in FASTER_IN_LIBRARY:
-            lowered = library_call(g, out, FASTER_IN_LIBRARY[step.name], *args, **options)
+            lowered = FASTER_IN_LIBRARY[step.name](g, out, *args)
         else:
             lowered = LOWERINGS[step.name](g, out, *args, **options)
         nodes = lowered if isinstance(lowered, list | tuple) else [lowered]

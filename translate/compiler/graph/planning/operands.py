@@ -6,9 +6,10 @@ from functools import partial
 
 from translate.compiler.graph import graph
 from translate.compiler.graph.graph import Node, View
-from translate.compiler.graph.index import Axes, Axis, Index, splitting
+from translate.compiler.graph.host_plans import Operand
+from translate.compiler.graph.index import Axes, Axis, Index, flat, splitting, whole_axes
 from translate.compiler.graph.planning.memory import Memory
-from translate.compiler.graph.sizes import ONE, product
+from translate.compiler.graph.sizes import ONE, ZERO, product
 from translate.compiler.graph.terms import direct_parts, reachable
 from translate.compiler.ir.schedule import AUTO, Choice
 
@@ -74,6 +75,21 @@ def companions(memory: Memory, node: Node, products: Iterable[graph.Product]) ->
     alike = (each for each in operands if isinstance(each, graph.Map) and each.shape == node.shape and each is not node)
     ready = (each for each in alike if each not in memory.stored and memory.is_available(each))
     return [each for each in ready if sources(each) & sources(node)]
+
+
+def view_of(memory: Memory, node: Node) -> Operand | None:
+    """If it is a strided view of a buffer, whose axes are each one run."""
+    at = whole_axes(node.shape)
+    term = memory.terms().to_convert(node, at)
+    if term.op != "load" or term.data[0].dtype != node.dtype or any(term.data[1].parts()):
+        return None
+    buffer, offset = term.data
+    if offset == flat(at, node.shape) and product(node.shape) == product(buffer.shape):
+        return Operand(buffer, node.shape)
+    # An axis of size 1 gets the stride that it would have as the outermost.
+    strides = tuple(offset.step(index.terms[0][0]) if index.terms else product(buffer.shape) for index in at)
+    is_plain = all(each.is_natural and each != ZERO for each in strides) and ONE in strides
+    return Operand(buffer, node.shape, strides, offset.start) if is_plain else None
 
 
 def _reading(memory: Memory, operand: Node, inner: int, axes: Axes) -> _Reading:

@@ -19,7 +19,7 @@ from translate.compiler.graph.planning import attention, products, rows
 from translate.compiler.graph.planning.cuts import cuts_before
 from translate.compiler.graph.planning.drafts import Draft
 from translate.compiler.graph.planning.memory import Memory, word_for
-from translate.compiler.graph.planning.operands import Use, companions, prepared
+from translate.compiler.graph.planning.operands import Use, companions, prepared, view_of
 from translate.compiler.graph.plans import LoopPlan, Plan, Store
 from translate.compiler.graph.sizes import Size, product
 from translate.compiler.graph.terms import Buffer, Stored
@@ -232,17 +232,20 @@ class _Scheduler:
 
     def _library_call(self, node: graph.LibraryCall) -> Plan:
         memory = self.memory
-        inputs = []
-        for arg in node.args:
-            whole = arg.args[0] if isinstance(arg, View) and arg.kind == "reshape" else arg
-            if whole not in memory.stored or memory.stored[whole].order:
-                place = memory.place_for(whole, is_packed=True)
-                self._copy({place: whole})
-                memory.stored[whole] = place
-            inputs.append(Operand(memory.stored[whole].buffer, arg.shape))
+        inputs = [(node.takes_views and view_of(memory, arg)) or self._packed(arg) for arg in node.args]
         results = [self._own_buffer(each) if each else None for each in node.outcomes]
-        fields: dict[str, Any] = {"op": node.op, "line": node.origin.line, "arguments": node.arguments(inputs)}
-        return LibraryPlan([], [], [node], site=node.origin.site, inputs=inputs, results=results, **fields)
+        fields: dict[str, Any] = {"op": node.op, "function": node.function, "orders": node.orders}
+        fields |= {"line": node.origin.line, "arguments": node.arguments(inputs), "inputs": inputs, "results": results}
+        return LibraryPlan([], [], [node], site=node.origin.site, **fields)
+
+    def _packed(self, node: Node) -> Operand:
+        memory = self.memory
+        whole = node.args[0] if isinstance(node, View) and node.kind == "reshape" else node
+        if whole not in memory.stored or memory.stored[whole].order:
+            place = memory.place_for(whole, is_packed=True)
+            self._copy({place: whole})
+            memory.stored[whole] = place
+        return Operand(memory.stored[whole].buffer, node.shape)
 
     def _own_buffer(self, node: Node) -> Buffer:
         """For a node that is written with its own shape, which a result's buffer may not have."""

@@ -77,7 +77,7 @@ class _Lowering:
             is_whole = mask and build.shape_of(mask) == build.shape_of(value) == build.shape_of(node.value)
             # Triton 3.6 would lay its threads along the first axis of a tile whose addresses show it no order.
             if isinstance(node.access, ir.Gather) and node.access.is_ragged and mask and is_whole:
-                pointer, value, mask = (build.op("ravel", (each,), ir.Handle()) for each in (pointer, value, mask))
+                pointer, value, mask = map(_raveled, (pointer, value, mask))
             store = build.op("pointer_store", (pointer, value), ir.Static(), mask=mask)
             return ir.Evaluate(store, location=node.location, comment=node.comment)
         return self._atomic(node) if isinstance(node, ir.Atomic) else node
@@ -205,6 +205,13 @@ def _axis_word(axis: int, rank: int) -> str:
     if rank == 1:
         return "index"
     return "cols" if axis == rank - 1 else "rows"
+
+
+def _raveled(tile: ir.Expr) -> ir.Expr:
+    kind = tile.type
+    return build.op(
+        "ravel", (tile,), replace(kind, shape=(static.product(kind.shape),)) if isinstance(kind, ir.Tile) else kind
+    )
 
 
 def _base(access: ir.Access) -> ir.Expr:

@@ -14,6 +14,7 @@ from translate.compiler.frontends.torch.tracing.checks import Code
 from translate.compiler.graph import kernels
 from translate.compiler.graph.graph import HostNumber
 from translate.compiler.graph.host_plans import HostLoopPlan, LibraryPlan, Operand
+from translate.compiler.graph.kernels.arrays import Window
 from translate.compiler.graph.plans import KernelCall, Plan
 from translate.compiler.graph.sizes import HostSizes, Shape, Size
 from translate.compiler.graph.terms import Buffer
@@ -135,12 +136,18 @@ class LaunchLines:
 
     def _library_call(self, plan: LibraryPlan) -> list[str]:
         args, options = pytree.tree_map(self._argument, plan.arguments)
-        listed = [use(f"torch.ops.{plan.op}"), *map(literal, args)]
+        options |= {"has_backward": self.job.backward} if plan.function == "attend" else {}
+        listed = [use(plan.function or f"torch.ops.{plan.op}"), *map(literal, args)]
         listed += [f"{name}={literal(each)}" for name, each in options.items()]
-        names = [each.name if each else "_" for each in plan.results]
-        return self._call(f"{targets(names)} = gpu.call", listed)
+        lines = self._call(f"{targets([each.name if each else '_' for each in plan.results])} = gpu.call", listed)
+        for result, order in zip(plan.results, plan.orders, strict=True):
+            if result and order is not None:
+                lines.append(f"{result.name} = gpu.packed({result.name}{f'.permute{order}' if order else ''})")
+        return lines
 
     def _argument(self, value: Any) -> Any:
+        if isinstance(value, Operand) and value.strides:
+            return Code(Window(value.buffer, value.shape, value.strides, value.start).text(self.sizes))
         if isinstance(value, Operand):
             return Code(self._viewed(value.buffer, value.shape))
         if isinstance(value, Size | HostNumber):

@@ -26,7 +26,7 @@ def suits(g: Builder, x: Node, weight: Node, moves: list[Slide], is_transposed: 
         return False
     if (choice := g.choose(IMPLICIT)) != AUTO:
         return choice
-    return has_vectors(x) and (_is_pointwise(moves) or not isinstance(x, graph.Input))
+    return has_vectors(x) and (is_pointwise(moves) or not isinstance(x, graph.Input))
 
 
 def has_vectors(x: Node) -> bool:
@@ -34,14 +34,14 @@ def has_vectors(x: Node) -> bool:
     return x.shape[1].hint >= _FEWEST_CHANNELS and x.shape[1].hint % _VECTOR == 0
 
 
-def _is_pointwise(moves: list[Slide]) -> bool:
+def is_pointwise(moves: list[Slide]) -> bool:
     return all((move.length, move.stride, move.padding) == (1, 1, 0) for move in moves)
 
 
 def _is_read_in_place(x: Node, moves: list[Slide]) -> bool:
     """Whether each image is a matrix of channels by pixels already."""
     pixels = product(x.shape[2:]).hint
-    return isinstance(x, graph.Input) and _is_pointwise(moves) and pixels >= _FEWEST_PIXELS and pixels % _VECTOR == 0
+    return isinstance(x, graph.Input) and is_pointwise(moves) and pixels >= _FEWEST_PIXELS and pixels % _VECTOR == 0
 
 
 def with_channels_last(g: Builder, x: Node) -> Node:
@@ -55,7 +55,7 @@ def _patches(g: Builder, x: Node, moves: list[Slide], counts: Shape) -> Node:
     batch, *sizes, channels = image.shape
     taps = tuple(Size.of(move.length) for move in moves)
     shape = (*taps, batch * product(counts), channels)
-    if _is_pointwise(moves):
+    if is_pointwise(moves):
         return g.reshape(image, shape)
 
     def source(at: Position) -> Position:
@@ -86,7 +86,7 @@ def convolve(
         y = multiply(g, matrices, g.expand(filters, (batch, *filters.shape)))
     else:
         filters = g.permute(weight, [*axes, 0, 1])
-        filters = filters if _is_pointwise(moves) or has_channels_last(weight) else g.keep(filters)
+        filters = filters if is_pointwise(moves) or has_channels_last(weight) else g.keep(filters)
         y = multiply(g, _patches(g, x, moves, tuple(counts)), g.transpose(filters), len(moves))
     y = y if bias is None else g.map("add", y, bias)
     return g.permute(g.reshape(y, (batch, *counts, outputs)), channels_first(shape))

@@ -18,6 +18,8 @@ from translate.compiler.frontends.torch.tracing.resizing import interpolate
 from translate.compiler.graph.graph import Origin
 from translate.workers import autocast
 
+_HALVES = (torch.float16, torch.bfloat16)
+
 
 def _attention(
     query: Tensor,
@@ -46,7 +48,28 @@ def _attention(
     return F.dropout(weights.to(value.dtype), dropout_p) @ value
 
 
-attention = autocast.like("scaled_dot_product_attention", _attention)
+def _library_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """As one op, where torch has its fastest kernels: for a half type, with heads of one width and no mask."""
+    is_plain = attn_mask is None and not dropout_p and query.dtype == key.dtype == value.dtype in _HALVES
+    if is_plain and query.dim() == key.dim() == 4 and key.shape == value.shape and query.shape[0] == key.shape[0]:
+        heads_fit = query.shape[1] % key.shape[1] == 0 if enable_gqa else query.shape[1] == key.shape[1]
+        if heads_fit and query.shape[3] == key.shape[3]:
+            fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+            return fused(query, key, value, 0.0, is_causal, scale=scale)[0]
+    return _attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+
+
+def attention(library_calls: bool) -> Callable[..., Tensor]:
+    return autocast.like("scaled_dot_product_attention", _library_attention if library_calls else _attention)
 
 
 def _max_pool1d(
@@ -108,7 +131,6 @@ def _set_item(x: Tensor, index: Any, value: Any) -> None:
 
 
 _PLAINER: dict[str, Callable[..., Any]] = {
-    "scaled_dot_product_attention": attention,
     "getitem": _get_item,
     "setitem": _set_item,
     "max_pool1d": _max_pool1d,
@@ -121,16 +143,17 @@ _PLAINER: dict[str, Callable[..., Any]] = {
     "layer_norm": _norm(F.layer_norm),
     "rms_norm": _norm(F.rms_norm),
 }
-_WORDS = {"truediv": "div", "getitem": "index", "setitem": "assign", "scaled_dot_product_attention": "attention"}
+_WORDS = {"truediv": "div", "getitem": "index", "setitem": "assign"}
+_WORDS |= dict.fromkeys(("scaled_dot_product_attention", "scaled_dot_product_flash_attention_for_cpu"), "attention")
 
 
 class Watcher(TorchFunctionMode):
     """Knows which line of the file, and which function of torch, the running op comes from."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, library_calls: bool) -> None:
         super().__init__()
         self.is_inside = False  # a function of torch is running
-        self.plainer = dict(_PLAINER)
+        self.plainer = _PLAINER | {"scaled_dot_product_attention": attention(library_calls)}
         self._file = str(file)
         self._origins = [Origin()]  # one for each call so far
         self._marks = [0]  # for each of those, the number that autograd was to give its next node

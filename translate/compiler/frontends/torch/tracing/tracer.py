@@ -57,7 +57,7 @@ class Tracer:
     def __init__(self, run: Run) -> None:
         module, model = run.module, run.call.model
         self.function = getattr(module, run.entry) if model is None else _own_forward(model)
-        self.watcher = functions.Watcher(Path(str(module.__file__)))
+        self.watcher = functions.Watcher(Path(str(module.__file__)), run.library_calls)
         self.env = SizeEnv(self.watcher)
         self.fake = FakeTensorMode(shape_env=self.env, allow_non_fake_inputs=True)
         self.numbers = Numbers(self.env, run.plain_numbers, run.counters)
@@ -163,7 +163,7 @@ class Tracer:
             patched(torch.SymBool, "__int__", lambda condition: int(tested(condition))),
             patched(FakeTensor, "device", tensor_calls.device_property()),
             patched(math, "sqrt", symbolic_root),
-            patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention),
+            patched(torch.nn.functional, "scaled_dot_product_attention", functions.attention(self.run.library_calls)),
             torch.set_grad_enabled(self.run.is_grad_enabled),
             enable_python_dispatcher(),
             self.fake,

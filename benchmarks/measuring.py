@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
@@ -27,8 +28,11 @@ def device_times(step: Callable[[], Any]) -> Counter[str]:
             cache.bitwise_not_()
             step()
         torch.cuda.synchronize()
-    events = (event for event in record.key_averages() if event.device_time_total and "bitwise_not" not in event.key)
-    return Counter({event.key: event.device_time_total / _RUNS for event in events})
+    times = Counter[str]()
+    for event in record.profiler.kineto_results.events():  # torch's own tables take seconds for a long call
+        if event.device_type() == DeviceType.CUDA and "bitwise_not" not in event.name():
+            times[event.name()[:70]] += event.duration_ns() / 1000 / _RUNS
+    return times
 
 
 def _loop_us(step: Step, count: int) -> float:
@@ -57,14 +61,14 @@ def measurement(step: Step) -> Callable[[], dict[str, Any]]:
     def measure() -> dict[str, Any]:
         step()
         torch.cuda.synchronize()
-        time.sleep(0.1)  # so that each side starts with the card as cool
+        time.sleep(0.05)  # so that each side starts with the card as cool
         kernels = device_times(step)
         count = max(round(_LOOP_SECONDS * 1e6 / max(kernels.total(), 300)), 1)
         return {
             "device_us": kernels.total(),
             "loop_us": min(_loop_us(step, count) for _ in range(3)),
             "peak_mb": _peak_mb(step),
-            "kernels": {name[:70]: round(us, 1) for name, us in kernels.most_common(30)},
+            "kernels": {name: round(us, 1) for name, us in kernels.most_common(30)},
             "card": torch.cuda.get_device_name(),
             "values": values,
         }

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 
 os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 os.environ["TILE_TRANSLATE_STRICT"] = "1"  # a fallback would time torch
+warnings.filterwarnings("ignore", ".*Profiler clears events")
 
 Job = TypeVar("Job", bound=Hashable)
 Result = dict[str, Any]

@@ -24,6 +24,7 @@ from translate.core import limits
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.facts import KernelFacts
 from translate.core.languages import DIRECTIONS, TRACED
+from translate.core.resources import rules
 from translate.source import scanning
 from translate.source.python_files import syntax_tree
 
@@ -155,7 +156,7 @@ def convert(
     `absolute_imports` is for an output that will not stand in its source's package.
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    schedule = schedule or Schedule()
+    schedule = Schedule({**rules(f"to_{target}").get("schedule", {}), **(schedule or Schedule()).values})
     surroundings = Surroundings(leaves_package=absolute_imports, calls=tuple(examples), schedule=schedule, **around)
     with in_proportion(path) as allow:
         module = read(path, source, surroundings)

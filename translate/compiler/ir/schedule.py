@@ -4,8 +4,9 @@ A pass declares a `Choice`, and asks its `Context` for the value wherever the ch
 results, so a pass asks only once it has proved that. The context notes each question as an `Offer`.
 """
 
+import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,3 +106,6 @@ class Context:
         offer = Offer(site, choice)
         self.offers[offer.key] = offer
         return self.schedule.value(offer)
+
+    def at(self, site: str) -> Callable[[Choice], Any]:
+        return functools.partial(self.choose, site=site)

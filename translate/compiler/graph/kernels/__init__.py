@@ -12,6 +12,6 @@ def write(plan: Plan, sizes: HostSizes, context: Context) -> KernelCall:
     if isinstance(plan, ProductPlan):
         return products.write(plan, sizes, context)
     if isinstance(plan, TwoWayPlan):
-        return two_way.write(plan, sizes)
+        return two_way.write(plan, sizes, context)
     assert isinstance(plan, LoopPlan)
     return loops.write(plan, sizes, context)

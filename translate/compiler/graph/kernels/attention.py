@@ -61,7 +61,9 @@ class _Block:
         batch = [*merger.merge(plan.parallel), *filter(None, [plan.part])]
         self.widths = list(dict.fromkeys(each.width for each in (*plan.products, *plan.outer)))
         words = lettered(batch, "bhg") | {m: "m", n: "n"} | lettered(self.widths, "def")
-        w = self.w = Writer(sizes, words | ({plan.part: "part"} if plan.part else {}), [m, n, *self.widths])
+        w = self.w = Writer(
+            sizes, words | ({plan.part: "part"} if plan.part else {}), [m, n, *self.widths], context.at(plan.site)
+        )
         e = self.e = Evaluator(w, plan, terms, merger)
         for term in (plan.shares, *(each.total for each in plan.products)):
             e.declare(term, [*batch, m, n])
@@ -69,7 +71,7 @@ class _Block:
             e.declare(each.total, [*batch, m, each.width])
         for term in plan.statistics.values() if isinstance(plan, SoftmaxPlan) else ():
             e.declare(term, [*batch, m])
-        _place(w, plan, batch, context)
+        _place(w, plan, batch)
         w.scopes[0].steps |= dict.fromkeys(self.widths, static.ZERO)  # one tile covers each
         self._reach = Reach(e, plan)
         self._tiles: dict[tuple[Term, Axis, Axis], Value] = {}
@@ -134,18 +136,18 @@ class _Block:
         w.update(total, dot(w, plan, w.tiles.cast(weights, factors.dtype), values, total))
 
 
-def _place(w: Writer, plan: AttentionPlan, batch: list[Axis], context: Context) -> None:
+def _place(w: Writer, plan: AttentionPlan, batch: list[Axis]) -> None:
     """Under a causal mask, the long blocks of several heads start before the short ones, which then fill the gaps."""
     number = w.block_number([*batch, plan.m])
     is_uneven = (plan.band.low is None) != (plan.band.high is None) and not plan.part
     if not (is_uneven and batch):
-        w.unravel(number, [*batch, plan.m])
+        w.place(number, [*batch, plan.m])
         return
     heads = w.bind("all_heads", w.steps(batch)) if batch[1:] else Value(w.count(batch[0]))
     tiles = w.bind("m_tiles", w.count(plan.m))
-    head, tile = w.in_bands(Value(number), heads, tiles, context.choose(GROUP_ROWS, plan.site))
-    w.unravel(w.bind("head", head).expr if batch[1:] else head.expr, batch)
-    w.unravel(tile.expr, [plan.m])
+    head, tile = w.in_bands(Value(number), heads, tiles, w.choose(GROUP_ROWS))
+    w.place(w.bind("head", head).expr if batch[1:] else head.expr, batch)
+    w.place(tile.expr, [plan.m])
 
 
 def _words_for(plan: AttentionPlan) -> dict[Term, str]:

@@ -18,6 +18,7 @@ from translate.compiler.graph.terms import EXACT, Buffer, Term, reachable, value
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import Choice
 
 _LONGEST = 8  # ops in one statement
 _LEAST_TILE = 32  # of a product of bytes, however short the axis
@@ -33,6 +34,8 @@ _OPERATORS = {
     "neg": "negated",
     "pow": "power",
 }
+# Whether a convolution's padding is a constant. TileLang fetches ahead only where no index can be proved negative.
+FIXED_PADDING = Choice("fixed_padding", (True, False), default=True)
 _Reached = tuple[ir.Access, tuple[Axis, ...]]  # an access, and the axes of the tile that it reads or writes
 
 
@@ -127,6 +130,7 @@ class Evaluator:
     def __init__(self, w: Writer, plan: Plan, terms: Sequence[Term], merger: Merger) -> None:
         self.w = w
         self._merger = merger
+        self._is_product = type(plan) is ProductPlan
         self._number_word = "scale" if isinstance(plan, AttentionPlan) else ""
         self._uses = Counter(arg for term in terms for arg in term.args)
         self._roots = {*plan.operands(), *(store.value for store in plan.stores)}  # `_uses` does not count these uses
@@ -257,6 +261,13 @@ class Evaluator:
     def index(self, index: Index) -> Value:
         return self._sum(self._merger.terms(index), index.start)
 
+    def _shifted(self, index: Index) -> Value:
+        """The index of a patch, which may start before its image."""
+        w, start = self.w, index.start.literal
+        if not (self._is_product and start and start < 0) or w.choose(FIXED_PADDING):
+            return self.index(index)
+        return w.op("add", self.index(index - index.start), w.scalar(str(start), "int32", "shift"))
+
     def _is_natural(self, index: Index) -> Value:
         """`index >= 0`, with what is subtracted moved to the right."""
         terms = self._merger.terms(index)
@@ -277,7 +288,7 @@ class Evaluator:
             return self.value(atom.inner)
         scope = w.scope_of(self.axes(atom))
         if atom not in scope.known:
-            value = self.index(atom.inner)
+            value = self._shifted(atom.inner) if atom.op == "checked" else self.index(atom.inner)
             if atom.op != "checked":
                 value = w.op("floordiv" if atom.op == "div" else "mod", value, w.size(atom.by))
             if isinstance(value.expr, ir.Op):
@@ -314,7 +325,7 @@ class Evaluator:
         tiled = [run.axis for run in runs if run.axis]
         if len(runs) == len(atoms) and len(set(tiled)) == len(tiled) and mask is None:
             return self._box(array, atoms, runs)
-        return self._gather(array, atoms, mask)
+        return self._gather(array, atoms, mask, is_load)
 
     def _box(self, array: ir.Name, atoms: list[Atom | None], runs: list[_Run]) -> _Reached:
         """The array's tiled axes trade places, so that the box has them in the order of the kernel's tiles."""
@@ -331,11 +342,13 @@ class Evaluator:
         non_negative = frozenset(range(len(order))) - may_miss
         return ir.View(array, order, offsets, shape, static.TRUE, aligned, non_negative, may_miss), axes
 
-    def _gather(self, array: ir.Name, atoms: list[Atom | None], mask: Value | None) -> _Reached:
+    def _gather(self, array: ir.Name, atoms: list[Atom | None], mask: Value | None, is_load: bool) -> _Reached:
         tiles = self.w.tiles
         values = [self.atom(atom) if atom else Value(static.ZERO) for atom in atoms]
         indexed = [axis for value in values for axis in value.axes]
         axes = tiles.ordered([*indexed, *mask.axes] if mask else indexed)
+        if is_load and self._is_product and len(axes) == 2 and values[-1].axes == axes[:1]:
+            axes = axes[::-1]  # so that the tile's rows are those of the memory
         indices = [tiles.laid(value, axes) for value in values]
         if set(indexed) != set(axes):  # the mask has axes that no index has
             indices[-1] = build.broadcast(build.as_tile(indices[-1]), tiles.shape(axes))
@@ -350,7 +363,9 @@ class Evaluator:
         padding = static.ZERO if repr(static.literal(padding)) in ("0.0", "False") else padding
         is_inside = isinstance(access, ir.View) and not axes and not access.may_miss  # one element, at a counter
         kind = ir.Tile(dtypes.of(access.array), self.w.tiles.shape(axes))
-        return Value(ir.Load(access, None if is_inside else padding, kind), axes)
+        loaded = Value(ir.Load(access, None if is_inside else padding, kind), axes)
+        ordered = self.w.tiles.ordered(axes)
+        return Value(self.w.tiles.laid(loaded, ordered), ordered)
 
     def masked(
         self, term: Term, axes: Sequence[Axis], fill: float, dtype: str = "", word: str = "", is_read_once: bool = False

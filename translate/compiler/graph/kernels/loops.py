@@ -78,7 +78,7 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     words = lettered(parallel, "ijkl") | lettered(reduced, "rst")
     if plan.part:
         words[plan.part] = "part"
-    w = Writer(sizes, words, sorted(chosen, key=lambda axis: axis.key))
+    w = Writer(sizes, words, sorted(chosen, key=lambda axis: axis.key), context.at(plan.site))
     e = Evaluator(w, plan, terms, merger)
     grid = _in_block_order(e, parallel, loads)
     if plan.part:
@@ -86,7 +86,7 @@ def write(plan: LoopPlan, sizes: HostSizes, context: Context) -> KernelCall:
     results = [term for term in terms if term.op == "result"]
     for term in results:
         e.declare(term, [*grid, *reduced] if is_scan else grid)
-    w.unravel(w.block_number(grid), grid)
+    w.place(w.block_number(grid), grid)
     _Body(e, plan, parallel, reduced, results, is_scan, _steps_along_rows(w, plan, reduced, budget)).write(rounds)
     return w.finish(plan, list(chosen), tiling.host_choice(chosen, budget, sizes))
 

@@ -81,7 +81,7 @@ def write(plan: ProductPlan, sizes: HostSizes, context: Context) -> KernelCall:
     words = lettered(batch, "bcd") | lettered(plan.reduced, "rstu") | {m: "m", k: "k", n: "n"}
     if plan.part:
         words[plan.part] = "part"
-    w = Writer(sizes, words, [m, k, n])
+    w = Writer(sizes, words, [m, k, n], context.at(plan.site))
     e = Evaluator(w, plan, terms, merger)
     for each in plan.products:
         e.declare(each.total, [*batch, m, n])
@@ -174,7 +174,7 @@ def _place(w: Writer, number: Value, batch: list[Axis], m: Axis, n: Axis, group:
     columns = w.bind("n_tiles", w.count(n), w.scopes[0])
     if batch:
         count = w.bind("tiles", w.op("mul", rows, columns))
-        w.unravel(w.op("floordiv", number, count).expr, batch)
+        w.place(w.op("floordiv", number, count).expr, batch)
         number = w.bind("tile", w.op("mod", number, count))
     for axis, step in zip((m, n), w.in_bands(number, rows, columns, group), strict=True):
-        w.unravel(step.expr, [axis])
+        w.place(step.expr, [axis])

@@ -9,21 +9,22 @@ from translate.compiler.graph.plans import KernelCall, TwoWayPlan
 from translate.compiler.graph.sizes import HostSizes
 from translate.compiler.ir import static
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.schedule import Context
 
 
-def write(plan: TwoWayPlan, sizes: HostSizes) -> KernelCall:
+def write(plan: TwoWayPlan, sizes: HostSizes, context: Context) -> KernelCall:
     assert plan.part
     along_rows = [reduction for each in rounds_of(plan) for reduction in each]
     terms = terms_of(plan, [reduction.value for reduction in (*along_rows, *plan.columns)])
     merger = Merger(indices_of(plan, terms))
     rows, (column,) = merger.merge(plan.parallel), plan.reduced
     tiled = [rows[-1], column]
-    w = Writer(sizes, lettered(rows, "ijkl") | {column: "r", plan.part: "part"}, tiled)
+    w = Writer(sizes, lettered(rows, "ijkl") | {column: "r", plan.part: "part"}, tiled, context.at(plan.site))
     e = Evaluator(w, plan, terms, merger)
     results = {term.data[0]: term for term in terms if term.op == "result"}
     for reduction, term in results.items():
         e.declare(term, [plan.part, column] if reduction in plan.columns else rows)
-    w.unravel(w.block_number([plan.part]), [plan.part])
+    w.place(w.block_number([plan.part]), [plan.part])
     w.scopes[0].steps[column] = static.ZERO  # one tile covers it
     lanes = {each: w.bind("column_lanes", w.tiles.full(tiled, 0, each.value.dtype)) for each in plan.columns}
     of_columns = [store for store in plan.stores if plan.part in e.axes(store.offset)]

@@ -44,7 +44,9 @@ class Tiles:
         """The value, with an axis of size 1 for each of these that it lacks. A scalar stays one."""
         if not value.axes:
             return value.expr
-        return build.expand(value.expr, [n for n, axis in enumerate(axes) if axis not in value.axes])
+        order = [value.axes.index(axis) for axis in axes if axis in value.axes]
+        turned = value.expr if order == sorted(order) else build.permute(value.expr, order)
+        return build.expand(turned, [n for n, axis in enumerate(axes) if axis not in value.axes])
 
     def spread(self, value: Value, axes: Sequence[Axis], dtype: str) -> ir.Expr:
         """The value, cast and broadcast to a whole tile of these axes."""

@@ -3,7 +3,7 @@
 import builtins
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
@@ -19,12 +19,15 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import MARK
 from translate.compiler.ir.naming import Namer
+from translate.compiler.ir.schedule import Choice
 from translate.core.diagnostics import Location
 
 RESERVED = frozenset(
     (*keyword.kwlist, *dir(builtins), "torch", "tl", "ct", "T", "tilelang", "triton", "threads", "stages")
 )
 _INDEX = ir.Tile(dtypes.INT32)
+# Whether a kernel says that its block lies in the grid, for a compiler that would check each element.
+STATE_BOUNDS = Choice("state_bounds", (False, True), default=False)
 
 
 @dataclass
@@ -39,8 +42,11 @@ class Scope:
 class Writer:
     """Collects one kernel's statements and parameters. The kernels' code calls it `w`."""
 
-    def __init__(self, sizes: HostSizes, words: dict[Axis, str], tiled: Sequence[Axis]) -> None:
-        """`words` names the axes."""
+    def __init__(
+        self, sizes: HostSizes, words: dict[Axis, str], tiled: Sequence[Axis], choose: Callable[[Choice], Any]
+    ) -> None:
+        """`words` names the axes, and `choose` gives the schedule's values for this kernel."""
+        self.choose = choose
         self.sizes = sizes
         self.words = words
         self.namer = Namer(RESERVED)
@@ -166,6 +172,14 @@ class Writer:
             count = self.bind(f"{self._word(axis)}s", count, self.scopes[0]).expr if isinstance(count, ir.Op) else count
             self.scopes[-1].steps[axis] = self.bind(self._word(axis), build.elementwise("mod", number, count)).expr
             number = build.elementwise("floordiv", number, count)
+
+    def place(self, number: ir.Expr, axes: Sequence[Axis]) -> None:
+        """As `unravel`, for axes of the grid. The host launches just as many blocks as those have steps."""
+        self.unravel(number, axes)
+        if axes and self.choose(STATE_BOUNDS):
+            step = self.scopes[-1].steps[axes[0]]
+            is_inside = self.op("and", self.op("ge", step, 0), self.op("lt", step, self.count(axes[0])))
+            self.emit(ir.Evaluate(build.op("assume", (is_inside.expr,), ir.Static())))
 
     def in_bands(self, number: Value, rows: Value, columns: Value, group: int) -> tuple[Value, Value]:
         """A row and a column. The numbers go down so many rows before they go along them."""

@@ -39,7 +39,7 @@ def named(name: str) -> ir.Expr:
 
 def _statement(statement: ir.Stmt) -> list[ir.Stmt]:
     match statement:
-        case ir.Evaluate(value=ir.Op(name="barrier")):
+        case ir.Evaluate(value=ir.Op(name="barrier" | "assume")):
             return list(comment_of(statement))
         case ir.Assign():
             return [replace(statement, value=_typed(statement.value, statement.target.type))]

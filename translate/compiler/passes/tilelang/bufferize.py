@@ -96,6 +96,8 @@ class _Lowering:
             emitter.loop(
                 build.shape_of(test), lambda reader, at: [buffers.step("assert", reader.of(test, at), *message)]
             )
+        elif buffers.is_op(op, "assume"):
+            emitter.emit(buffers.step("assume", emitter.scalar(op.args[0])))
         elif buffers.is_op(op, "static_assert", "barrier"):
             emitter.emit(ir.Evaluate(op))
 

@@ -10,26 +10,33 @@ from pathlib import Path
 import pytest
 
 from translate.compiler.convert import convert
+from translate.compiler.ir.schedule import Schedule
 
 HERE = Path(__file__).with_name("graphs")
 BLOCK = ["Block()(f32[70, 16])"]
+SPREAD = "spread(f32[20, 32], f32[50, 32], f32[40, 50])"
+ATTENDED = "attended(f16[2, 3, 20, 16], f16[2, 3, 20, 16], f16[2, 3, 20, 16])"
 FORMS = {
     "tilelang": ("tilelang", {}),
     "function": ("torch", {"examples": ["update(f32[70, 8], f32[70, 16])"]}),
     "module": ("torch", {"examples": BLOCK}),
     "backward": ("torch", {"examples": BLOCK, "backward": True}),
+    "reusing": ("torch", {"examples": [SPREAD], "backward": True, "schedule": Schedule({"reuse": True})}),
+    "library": ("torch", {"examples": [ATTENDED], "backward": True, "library_calls": True}),
 }
 ANYWHERE = [
     *("tilelang_compile", "tilelang_dynamic_sizes", "tilelang_guards", "tilelang_export", "tilelang_kept_winner"),
     *("function_compile", "function_guards", "function_export"),
     *("module_compile", "module_guards", "module_fallback", "module_export"),
-    *("backward_compile", "backward_export"),
+    *("backward_compile", "backward_export", "reusing_passes", "library_passes"),
 ]
 ON_A_GPU = {
     "tilelang": ["compile", "dynamic_sizes", "export", "capture", "reduce_overhead"],
     "function": ["compile", "guards", "export", "capture"],
     "module": ["compile", "guards", "export", "capture", "reduce_overhead"],
     "backward": ["compile", "reduce_overhead"],
+    "reusing": ["passes"],
+    "library": ["passes"],
 }
 
 

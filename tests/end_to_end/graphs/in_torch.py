@@ -22,3 +22,11 @@ class Block(torch.nn.Module):
 
     def forward(self, x):
         return halved(F.gelu(self.linear(x))) * self.scale + x
+
+
+def spread(x, first, second):
+    return F.linear(F.linear(x, first).softmax(-1), second)
+
+
+def attended(q, k, v):
+    return F.scaled_dot_product_attention(q * 2, k, v, is_causal=True) * 3

@@ -3,6 +3,7 @@
 Each argument names a case. The outcomes go to `outcomes.json`.
 """
 
+import functools
 import importlib
 import json
 import os
@@ -15,6 +16,7 @@ from unittest import mock
 import torch
 import torch.nn.functional as F
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils.checkpoint import checkpoint
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BACKEND = "inductor" if DEVICE == "cuda" else "aot_eager"
@@ -331,6 +333,34 @@ def backward_export(output):
 def backward_reduce_overhead(output):
     block = output.Block().to(DEVICE)
     with_cuda_graphs(block, lambda compiled: check_gradients(compiled, block))
+
+
+def check_passes(function, reference, tensors, tolerance=1e-3):
+    """A retained graph gives its gradients again, and so does a checkpoint."""
+    leaves = [each.requires_grad_() for each in tensors]
+    expected = reference(*leaves)
+    incoming = torch.randn_like(expected)
+    wanted = torch.autograd.grad(expected, leaves, incoming)
+    for call in (function, functools.partial(checkpoint, function, use_reentrant=False)):
+        result = call(*leaves)
+        for is_retained in (True, True, False):
+            found = torch.autograd.grad(result, leaves, incoming, retain_graph=is_retained)
+            torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
+    found = torch.autograd.grad(whole(function)(*leaves), leaves, incoming)
+    torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
+
+
+def reusing_passes(output):
+    assert "gpu.unsaved(" in Path(output.__file__).read_text()
+    tensors = randn(20, 32) / 4, randn(50, 32), randn(40, 50)
+    check_passes(output.spread, lambda x, first, second: (x @ first.T).softmax(-1) @ second.T, tensors)
+
+
+def library_passes(output):
+    def reference(q, k, v):
+        return F.scaled_dot_product_attention(q * 2, k, v, is_causal=True) * 3
+
+    check_passes(output.attended, reference, [randn(2, 3, 20, 16).half() for _ in range(3)], 3e-2)
 
 
 def outcome(case):

@@ -8,8 +8,8 @@ SCRIPT = """
 import torch
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
+from translate.support.triton.arguments import descriptor as describe
 from translate.support.triton.device import load_tile
 
 
@@ -32,7 +32,7 @@ for start, axes, guarded in [
     block = [1, 1, 1]
     block[axes[0]], block[axes[1]] = 4, 8
     box = padded[tuple(slice(8 + first, 8 + first + size) for first, size in zip(start, block))].squeeze()
-    for descriptor in None, TensorDescriptor.from_tensor(x, block):
+    for descriptor in None, describe({"x": x, "USE_TMA": True}, "x", block):
         if descriptor is not None and min(start) < 0:  # the interpreter's descriptors do not pad before an array
             continue
         out = torch.empty(4, 8)

@@ -117,7 +117,7 @@ class _Block:
         """It may flush a share under 2**-126 of the largest, where that one is sure to be summed with it."""
         op, plan = self.w.op, self.plan
         exponent = exponent if plan.is_binary else op("mul", exponent, math.log2(math.e))
-        is_summed = not plan.is_by_keys if isinstance(plan, GradientPlan) else plan.outer[0].left is plan.shares
+        is_summed = isinstance(plan, SoftmaxPlan) and plan.outer[0].left is plan.shares
         may_flush = is_summed or all(each.dtype == "float16" for each in plan.outer)
         return op("exp2", op("sub", exponent, less) if less else exponent, approximate=may_flush)
 

@@ -43,6 +43,7 @@ class FactoryLaunch(ir.Launch):
     grid: tuple[str, ...] = ()
     blocks: tuple[str, ...] = ()
     bulk: tuple[str, ...] = ()  # the arrays that bulk copies read
+    truncated: tuple[str, ...] = ()  # the float32 arrays that it declares as tfloat32
     settings: tuple[str, ...] = ()  # the parameters that the launcher chooses, by its own names for them
 
 

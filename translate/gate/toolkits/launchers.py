@@ -59,6 +59,7 @@ class LauncherRunner:
         self._launchers: list[Any] = []  # in the order in which they were made, without copies
         self._on_launch: OnLaunch | None = None
         self._real_call: Any = None
+        self._recording: Any = None
         self._first_seen: dict[str, Any] = {}
         gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
 
@@ -72,6 +73,7 @@ class LauncherRunner:
             self._launchers = [each for each in oldest_first if issubclass(type(each), kind) and each._pyfunc is each]
             self._watch(kind)
             self._first_seen = support.get("FIRST_SEEN", {})
+            self._recording = support.get("Recording")
         gc.enable()
 
     def _watch(self, kind: Any) -> None:
@@ -116,6 +118,8 @@ class LauncherRunner:
 
     def intercept(self, on_launch: OnLaunch | None) -> None:
         self._on_launch = on_launch
+        if self._recording:  # a call that is replayed goes past the launchers
+            self._recording.is_allowed = on_launch is None
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         try:

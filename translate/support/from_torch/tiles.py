@@ -78,9 +78,9 @@ class Tiles:
         if exact:
             elements = 2**12 if scatters else 2**15 // itemsize
         else:
-            elements = 2**13 if scatters else 2**14 if shares_processor else 2**15
+            elements = 2**14 if scatters or shares_processor else 2**15
         elements //= power_above(totals)
-        rows = cls.covering(m, 64 if exact or scatters else 128, 16)
+        rows = cls.covering(m, 64 if exact else 128, 16)
         columns = cls.covering(n, min(elements // rows, 512 // itemsize if exact else 256), 16)
         if columns == 256 and padded(n, 256) > padded(n, 128) + n // 16:  # too much of the last tile would be empty
             rows, columns = cls.covering(m, 2 * rows, 16), 128
@@ -102,12 +102,19 @@ class Tiles:
     @classmethod
     @remembered
     def attention(
-        cls, m: int, n: int, *widths: int, itemsize: int, exact: bool = False, backward: bool = False
+        cls,
+        m: int,
+        n: int,
+        *widths: int,
+        itemsize: int,
+        exact: bool = False,
+        backward: bool = False,
+        banded: bool = False,
     ) -> tuple[int, ...]:
         """A block keeps a tile of `m`, and steps along `n`. One tile covers each of the heads' `widths`."""
         tiles = [max(power_above(each), 16) for each in widths]
         row_bytes = max(tiles) * itemsize * (4 if exact else 1)
-        is_tall = row_bytes <= 128 and not backward and padded(m, 128) <= padded(m, 64) + m // 16
+        is_tall = row_bytes <= 128 and not (backward or banded) and padded(m, 128) <= padded(m, 64) + m // 16
         rows = 128 if is_tall else 64 if row_bytes <= 1024 else 32
         steps = 64 if row_bytes <= 256 else 32 if row_bytes <= (512 if backward else 1024) else 16
         return cls.covering(m, rows, 16), cls.covering(n, steps, 16), *tiles

@@ -47,6 +47,21 @@ def device_of(arguments: Sequence[Any]) -> int:
     return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
 
 
+def likeness(grid: Sequence[int], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
+    key: list[Any] = [tuple(grid)]
+    for each in arguments:
+        if type(each) is int:
+            key.append(each)
+        elif isinstance(each, torch.Tensor):
+            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
+        elif type(each) in (float, bool, type(None)):
+            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
+        else:
+            return None
+    return tuple(key)
+
+
 def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
     """This toolkit's launches are quick as they are."""
     return False

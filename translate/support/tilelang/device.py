@@ -238,10 +238,9 @@ def round_tf32(x):
     return T.if_then_else(T.isnan(x), x, bitcast((bits + 0xFFF + ((bits >> 13) & 1)) >> 13 << 13, T.float32))
 
 
-def as_tfloat32(*tiles):
-    """The same bits. TileLang gives Hopper's widest instructions to tfloat32 in shared memory, and not to float32."""
-    suits = all(each.dtype == T.float32 and each.scope().startswith("shared") for each in tiles)
-    return [T.view(each, dtype=T.tfloat32) for each in tiles] if suits and not torch.version.hip else tiles
+def tfloat32():
+    """float32's bits, of which a product reads the first 19. AMD has no such dtype."""
+    return T.float32 if torch.version.hip else T.tfloat32
 
 
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
@@ -249,7 +248,6 @@ def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, tru
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
     has_dtype = truncates or a.dtype in (T.float16, T.bfloat16)
     if has_dtype and min(rows, columns, depth) >= 16 and rows * columns >= 4 * threads:
-        a, b = as_tfloat32(a, b) if transpose_B and not transpose_A else (a, b)
         return T.gemm(a, b, c, transpose_A=transpose_A, transpose_B=transpose_B, policy=T.GemmWarpPolicy.FullRow)
     return any_gemm(a, b, c, threads, transpose_A, transpose_B, tf32)
 
@@ -283,7 +281,7 @@ def staged(tile, shape, dtype, transposed, rounds):
 
 @T.macro
 def whole_gemm(left, right, c):
-    T.gemm(*as_tfloat32(left, right), c, transpose_B=True, policy=T.GemmWarpPolicy.FullRow)
+    T.gemm(left, right, c, transpose_B=True, policy=T.GemmWarpPolicy.FullRow)
 
 
 @T.macro

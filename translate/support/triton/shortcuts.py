@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import triton
 
-from translate.support.shared.launching import device_of, on_stream, stream_handle
+from translate.support.shared.launching import device_of, likeness, on_stream, stream_handle
 
 # For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
 PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -31,21 +31,6 @@ def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int
         plans.clear()
     plans.setdefault(key)
     return False
-
-
-def likeness(grid: Sequence[int], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
-    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
-    key: list[Any] = [tuple(grid)]
-    for each in arguments:
-        if type(each) is int:
-            key.append(each)
-        elif isinstance(each, torch.Tensor):
-            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
-        elif type(each) in (float, bool, type(None)):
-            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
-        else:
-            return None
-    return tuple(key)
 
 
 def launched_by(function: Callable[..., None]) -> Any:

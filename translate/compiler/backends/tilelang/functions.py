@@ -53,7 +53,7 @@ class TileLangFunctions(FunctionPrinter):
         result = [f"{indent}@{self.use('T.prim_func')}", f"{indent}def {self._inner_name(kernel)}("]
         for p in passed:
             end = "," if p.parts else f",{trailing_comment(p.comment)}"
-            result += code.lines(self._type(p), inside, self.unit, f"{p.name.id}: ", end)
+            result += code.lines(self._type(p, launch), inside, self.unit, f"{p.name.id}: ", end)
         result += [inside + " ".join(f"{name}: {self.use('T.int32')}," for name in launch.grid), f"{indent}):"]
         parts = tuple(part.id for p in passed for part in p.parts)
         if self.postpones_annotations and parts:
@@ -64,8 +64,10 @@ class TileLangFunctions(FunctionPrinter):
         result += code.lines(head, inside, self.unit, "with ", f" as ({', '.join(launch.blocks)}):")
         return result + self.block(kernel.body[launch.setup :], inside + self.unit)
 
-    def _type(self, parameter: ir.Parameter) -> Code:
+    def _type(self, parameter: ir.Parameter, launch: buffers.FactoryLaunch) -> Code:
         parts = [part.id for part in parameter.parts]
+        if parameter.name.id in launch.truncated:
+            parts[-1] = f"{self.use('tfloat32')}()"
         if isinstance(parameter.name.type, ir.Array):
             return code.call(self.use("T.StridedTensor"), parts)
         if isinstance(parameter.name.type, ir.ArrayList):

@@ -8,7 +8,7 @@ from torch.utils import _pytree as pytree
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.torch import host
 from translate.compiler.frontends.torch.host.checking import variables_read
-from translate.compiler.frontends.torch.host.launches import launches_for
+from translate.compiler.frontends.torch.host.launches import launches_for, library_plans
 from translate.compiler.frontends.torch.host.views import inverse
 from translate.compiler.frontends.torch.host_loops import lower_loop
 from translate.compiler.frontends.torch.job import Job
@@ -28,8 +28,11 @@ from translate.compiler.graph.reuse import reuse_memory
 from translate.compiler.graph.sizes import ONE, HostSizes, Relearned, Size
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.naming import Namer
-from translate.compiler.ir.schedule import Context
+from translate.compiler.ir.schedule import Choice, Context
 from translate.core.failure import Failure
+
+# Whether a call like earlier ones only repeats their launches. Only Triton's launchers have the shortcuts for that.
+REPLAY = Choice("replay", (False, True), default=False)
 
 
 def variant_of(job: Job, trace: Trace, context: Context) -> host.Variant:
@@ -54,8 +57,10 @@ def _variant_of(job: Job, trace: Trace, context: Context, roles: dict[int, tuple
             program = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, attempt), namer).run(names)
         except Relearned:
             continue
+        only_launches = not (program.seeds or library_plans(program.forward) or job.backward)
+        is_replayed = only_launches and attempt.choose(REPLAY, "call")
         context.offers.update(attempt.offers)
-        return host.Variant(trace, program, symbols, sizes, namer)
+        return host.Variant(trace, program, symbols, sizes, namer, is_replayed)
 
 
 class _Lowering:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
 
+from translate.compiler.graph.graph import Band
 from translate.compiler.graph.index import Axis
 from translate.compiler.graph.kernels.arrays import Merger
 from translate.compiler.graph.kernels.evaluation import Evaluator, indices_of, terms_of
@@ -39,7 +40,10 @@ def write(plan: AttentionPlan, sizes: HostSizes, context: Context) -> KernelCall
         block.e.store(store, [plan.m, *(axis for axis in block.widths if axis in block.e.axes(store.value))])
     axes = [plan.m, plan.n, *block.widths]
     given = [*(sizes.text(axis.size) for axis in axes), precision(plan)]
-    given += ["backward=True"] if isinstance(plan, GradientPlan) else []
+    if isinstance(plan, GradientPlan):
+        given.append("backward=True")
+    elif plan.band != Band():
+        given.append("banded=True")
     tiles = f"{use('Tiles')}.attention({', '.join(given)})"
     limits = context.choose(ATTENTION_TILES, plan.site)
     if limits != AUTO:
@@ -196,6 +200,11 @@ def _gradients(block: _Block, plan: GradientPlan) -> None:
     with block.steps() as scores:
         if plan.shift:
             shares = block.power(w.op("sub", scores, e.value(plan.shift)), e.value(plan.offset))
+        elif plan.is_binary and all(each.dtype == "bfloat16" for each in plan.outer):
+            # The square of the quick power keeps subnormal shares, in fewer instructions than the full one.
+            exponent = w.op("sub", w.op("mul", scores, 0.5), w.op("mul", e.value(plan.offset), 0.5))
+            roots = w.bind("share_roots", w.op("exp2", exponent, approximate=True))
+            shares = w.op("mul", roots, roots)
         else:
             shares = block.power(w.op("sub", scores, e.value(plan.offset)))
         e.define(plan.shares, w.bind("shares", shares))

@@ -16,6 +16,7 @@ from translate.compiler.graph.terms import Terms, reachable
 THIN = 32  # rows, with which a product only streams its other operand
 _SHORTEST_STEP, _SHORTEST_ITEM = 32, 512
 _LONG, _LARGE = 2048, 2**23  # steps along the inner axis, and results
+_FUNCTIONS = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 Operands = Mapping[tuple[Product, int], Node]  # each product's two, as the kernel is to read them
 
 
@@ -111,7 +112,7 @@ def _item_length(memory: Memory, region: Region, terms: Terms, m: Axis) -> Size 
 
 
 def _is_better_alone(memory: Memory, region: Region, depth: Size) -> bool:
-    """An ending that moves many tiles needs small ones, which cost a long product more than the fusion saves."""
+    """An ending with many tiles or functions needs small tiles, which cost a long product more than fusing saves."""
     size = product(region.anchor.shape).hint
     if depth.hint < _LONG or size < _LARGE:
         return False
@@ -119,7 +120,8 @@ def _is_better_alone(memory: Memory, region: Region, depth: Size) -> bool:
     loaded = [node for node in read if node in memory.stored and product(node.shape).hint == size]
     from_operands = memory.unstored(region.anchor.args)
     stored = region.to_store(memory.users, memory.results.__contains__)
-    return len(set(loaded) - set(from_operands)) + len(stored) > 3
+    functions = [node for node in region.placed if isinstance(node, graph.Map) and node.op in _FUNCTIONS]
+    return len(set(loaded) - set(from_operands)) + len(stored) > 3 or len(functions) > 2
 
 
 def _is_better_transposed(plan: ProductPlan) -> bool:

@@ -21,6 +21,7 @@ from translate.compiler.passes.tilelang.names import avoid_reserved_names, choos
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
+from translate.compiler.passes.tilelang.tfloat32 import declare_tfloat32
 from translate.compiler.passes.tilelang.types import match_types
 from translate.compiler.passes.tilelang.unchecked import flatten_unchecked
 from translate.compiler.passes.tilelang.wrapping import mark_wrapping
@@ -58,6 +59,7 @@ PASSES: tuple[Pass, ...] = (
     hide_identities,
     match_types,
     remove_unused,
+    declare_tfloat32,
     arrange,
     choose_names,
 )

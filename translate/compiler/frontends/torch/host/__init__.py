@@ -130,6 +130,7 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
             forward.append(f"return {', '.join(_names(outputs))}")
         functions = [
             f"@{use('forward_only')}",
+            *([f"@{use('replayed')}"] if variant.is_replayed else []),
             *_function(w, name, [*_names(program.inputs.values()), *numbers], forward),
         ]
     device = Namer(variant.namer.taken).fresh("device", "gpu_device")

@@ -40,6 +40,7 @@ class Variant:
     symbols: Symbols
     sizes: HostSizes
     namer: Namer  # of its host functions' variables
+    is_replayed: bool
 
     @property
     def packed_views(self) -> list[Ref]:

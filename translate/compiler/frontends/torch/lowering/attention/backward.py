@@ -51,7 +51,7 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
     shares = frame.known[softmax] = g.make(InKernel, shape, softmax.dtype, forward.top)
     # The scores need the very bits that their top was taken of, so they take the forward pass's form.
     scores, is_binary = in_binary(g, frame.of(given)) if forward.is_binary else (frame.of(given), False)
-    rebuilt = frame.of(weights)
+    rebuilt, factor = _unscaled(g, frame.of(weights))
     inner, others = frames.contents(scores, rebuilt)
     if is_binary != forward.is_binary or not _vanishes(rebuilt, shares) or not frame.is_apart(others):
         return None
@@ -65,7 +65,23 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
     fields["is_tf32"] = g.is_tf32 and values.dtype == "float32"
     args = arguments(fields, [*others, *filter(None, [shift, offset])])
     result = (*shape[:-2], shape[-1 if by_keys else -2], width)
-    return graph.AttentionGradient(result, values.dtype, args, origin=g.origin, **fields)
+    if factor is None:
+        return graph.AttentionGradient(result, values.dtype, args, origin=g.origin, **fields)
+    total = graph.AttentionGradient(result, "float32", args, origin=g.origin, **fields)
+    return g.cast(g.map("mul", total, factor.value), values.dtype)
+
+
+def _unscaled(g: Builder, weights: Node) -> tuple[Node, graph.Fill | None]:
+    """The weights without a last factor that is one number, and that factor. It costs less after the loop."""
+    scaled = weights
+    while isinstance(scaled, Map) and scaled.op in ("cast", "same"):
+        scaled = scaled.args[0]
+    # In float16 the weights could overflow without it.
+    if weights.dtype == "bfloat16" and isinstance(scaled, Map) and scaled.op == "mul":
+        rest, factor = scaled.args
+        if isinstance(factor, graph.Fill) and scaled.dtype == "float32":
+            return g.cast(rest, weights.dtype), factor
+    return weights, None
 
 
 def _offsets(g: Builder, forward: Attended, is_safe: bool) -> tuple[Node | None, Node]:

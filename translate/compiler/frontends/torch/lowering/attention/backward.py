@@ -74,7 +74,7 @@ def _product(g: Builder, weights: Node, values: Node, by_keys: bool, turns_value
 def _unscaled(g: Builder, weights: Node) -> tuple[Node, graph.Fill | None]:
     """The weights without a last factor that is one number, and that factor. It costs less after the loop."""
     scaled = weights
-    while isinstance(scaled, Map) and scaled.op in ("cast", "same"):
+    while isinstance(scaled, Map) and scaled.op in ("cast", "round_to", "same"):
         scaled = scaled.args[0]
     # In float16 the weights could overflow without it.
     if weights.dtype == "bfloat16" and isinstance(scaled, Map) and scaled.op == "mul":

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -58,9 +59,17 @@ def cause_of(error: Exception) -> str:
     names = dict.fromkeys(node.id for node in ast.walk(given[0]) if isinstance(node, ast.Name))
     numbers = [f"{name} = {frame.f_locals[name]}" for name in names if type(frame.f_locals.get(name)) in (int, float)]
     is_condition = numbers and not isinstance(given[0], ast.Name)
-    return problem.replace("{}", ast.unparse(given[0]), 1) + (
-        f", and here {', '.join(numbers)}" if is_condition else ""
-    )
+    values = f", and here {', '.join(numbers)}" if is_condition else ""
+    return problem.replace("{}", full_path(given[0], function), 1) + values
+
+
+def full_path(checked: ast.expr, check: Any) -> str:
+    """With the paths of the layers that the check has named."""
+    named = [node for node in ast.walk(check) if isinstance(node, ast.NamedExpr)]
+    text = ast.unparse(checked.value if isinstance(checked, ast.NamedExpr) else checked)
+    for node in reversed(named):
+        text = re.sub(rf"(?<![\w.]){node.target.id}\b", ast.unparse(node.value), text)
+    return text
 
 
 def is_strict() -> bool:

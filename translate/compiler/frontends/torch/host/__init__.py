@@ -1,10 +1,11 @@
 """Writes the host code: for each variant a check and a function around its launches, and the entry's first lines."""
 
+import builtins
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from translate.compiler.frontends.torch.host.checking import check_lines
+from translate.compiler.frontends.torch.host.checking import check_lines, with_named_layers
 from translate.compiler.frontends.torch.host.entry import Entry, dispatch
 from translate.compiler.frontends.torch.host.kernel_names import KernelNames
 from translate.compiler.frontends.torch.host.statements import Program, Statements, Variant
@@ -87,6 +88,7 @@ def _word(job: Job) -> str:
 
 
 def _check(job: Job, name: str, parameters: list[str], lines: list[str]) -> list[str]:
+    lines = with_named_layers(lines, {*job.taken, *parameters, *dir(builtins)})
     return [call(f"def {name}", parameters, "", job.indent, ("(", "):")), *(job.indent + line for line in lines)]
 
 

@@ -1,12 +1,20 @@
 """Writes the checks of all that the kernels were built around, apart from their tensors' shapes and dtypes."""
 
+import functools
+import keyword
+import re
 from collections import defaultdict
+from collections.abc import Collection
 
 from translate.compiler.frontends.torch.host.text import literal, statement, variables_in
 from translate.compiler.frontends.torch.tracing.checks import Check
 from translate.compiler.frontends.torch.tracing.settings import attribute_code
 from translate.compiler.frontends.torch.tracing.steps import Trace
 from translate.compiler.ir.host_code import use
+from translate.compiler.ir.naming import Namer
+
+_OFTEN = 3
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 
 
 def check_lines(trace: Trace, unit: str) -> list[str]:
@@ -45,3 +53,31 @@ def variables_read(trace: Trace) -> set[str]:
 def _call(check: Check) -> tuple[str, list[str]]:
     subject = attribute_code(check.subject, check.attribute) if check.attribute else check.subject
     return check.function, [*filter(None, [subject]), *map(literal, check.expected)]
+
+
+def with_named_layers(lines: list[str], taken: Collection[str]) -> list[str]:
+    """A layer that is read often gets a variable where it is checked, since each step of a path costs a microsecond."""
+    text = "\n".join(lines)
+    namer = Namer({*taken, *keyword.kwlist, *variables_in(lines)})
+    # A layer's parts come after it, and so are found by its new name.
+    layer = re.compile(rf"{re.escape(use('expect_layer'))}\(\s*(\w+(?:\.\w+|\[\d+])+),")
+    start = 0
+    while found := layer.search(text, start):
+        path, start = found[1], found.end()
+        uses = re.compile(rf"{_STRING}|(?<![\w.])({re.escape(path)})(?!\w)")
+        before, after = text[: found.start(1)], text[found.end(1) :]
+        if sum(map(bool, uses.findall(after))) >= _OFTEN:
+            name = namer.fresh(*_names_for(path))
+            text = f"{before}{name} := {path}{uses.sub(functools.partial(_renamed, name), after)}"
+    return text.split("\n")
+
+
+def _renamed(name: str, found: re.Match[str]) -> str:
+    """Text in a string stays as it is."""
+    return name if found[1] else found[0]
+
+
+def _names_for(path: str) -> list[str]:
+    steps = re.findall(r"\w+", path)
+    whole = "_".join(steps[1:] if steps[0] == "self" and not steps[1].isdigit() else steps)
+    return [whole, f"{whole}_layer"]

@@ -18,6 +18,7 @@ Step = Callable[[], list[torch.Tensor]]
 Job = tuple[str, str]  # a case, and the side that computes it
 Sides = dict[str, dict[str, Any]]
 _RUNS, _LOOP_SECONDS = 6, 0.03
+_WARM_UPS = 3  # so that the values come from a replayed call, as the times do
 
 
 def device_times(step: Callable[[], Any]) -> Counter[str]:
@@ -53,8 +54,9 @@ def _peak_mb(step: Step) -> float:
 
 def measurement(step: Step) -> Callable[[], dict[str, Any]]:
     """Warms the step up, and gives the function that measures it."""
+    for _ in range(_WARM_UPS):
+        step()
     values = _sample(step())
-    step()
     device_times(torch.cuda.synchronize)  # the profiler's first use takes seconds
     torch.cuda.empty_cache()
 

@@ -30,7 +30,7 @@ def choose_variant(checks: Sequence[Callable[..., None]], *arguments: Any) -> An
             continue
         return check
     tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
-    is_empty_batch = bool(tensors) and not tensors[0].is_nested and tensors[0].numel() == 0
+    is_empty_batch = len(tensors) > 0 and not tensors[0].is_nested and tensors[0].numel() == 0
     if not is_empty_batch and has_to_report(checks[0].__name__):
         report_fallback(checks[0].__name__, "; ".join([objection(check, arguments) for check in checks]))
     return None

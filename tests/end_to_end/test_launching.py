@@ -113,6 +113,21 @@ assert torch.equal(total, 2 * x)
     use(SIMULATED + script, edit=lambda text: text.replace(launch, "    total[:] = 0\n" + launch), interprets=False)
 
 
+def test_threads_may_share_a_first_call(use):
+    use("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def count(size):
+            total, x = torch.zeros(size, device=device), torch.ones(size, device=device)
+            for _ in range(5):
+                output.accumulate(None, (size // 128,), total, x, 1.0, 128)
+            return torch.equal(total, 5 * x)
+
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(count, [256, 512, 1024, 2048]))
+    """)
+
+
 def test_its_owner_can_list_other_configurations(use):
     listed = "[triton.Config({'TILE': 64}, num_warps=2), triton.Config({'TILE': 256}, num_warps=4)]"
     script = """

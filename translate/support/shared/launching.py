@@ -3,6 +3,8 @@
 import copy
 import functools
 import inspect
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +12,8 @@ import torch
 
 from translate.support.shared.graphs import add_to_graph, is_tracing, register
 from translate.support.shared.timing import tensors_in, time_launch, with_copies
+
+LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def stream_handle(stream: Any) -> int:
@@ -62,6 +66,11 @@ def likeness(grid: Sequence[int], arguments: Sequence[Any]) -> tuple[Any, ...] |
     return tuple(key)
 
 
+def lock_of(function: Callable[..., None]) -> Any:
+    """A kernel's tuner keeps the arguments of its call, so threads have to take turns at its launch function."""
+    return LOCKS.get(function) or LOCKS.setdefault(function, threading.RLock())
+
+
 def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
     """This toolkit's launches are quick as they are."""
     return False
@@ -88,7 +97,8 @@ class Launcher:
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
         if 0 not in grid and (captured or not took_shortcut(self.function, stream, grid, arguments)):
-            on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
+            with lock_of(self.function):
+                on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import triton
 
-from translate.support.shared.launching import device_of, likeness, on_stream, stream_handle
+from translate.support.shared.launching import device_of, likeness, lock_of, on_stream, stream_handle
 
 # For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
 PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -25,7 +25,8 @@ def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int
     if plan:
         return plan(stream_handle(stream), arguments)
     if key and plan is None:
-        plans[key] = on_stream(stream, device_of(arguments), recorded_launch, function, tuple(grid), arguments)
+        with lock_of(function):
+            plans[key] = on_stream(stream, device_of(arguments), recorded_launch, function, tuple(grid), arguments)
         return True
     if len(plans) > 1000:  # as lengths that keep growing leave behind
         plans.clear()

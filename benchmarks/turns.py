@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import importlib.util
 import multiprocessing
 import os
@@ -42,8 +43,16 @@ def load(file: Path) -> Any:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     if hasattr(module, "time_launch"):
-        module.time_launch = _turn()(module.time_launch)  # type: ignore[attr-defined]
+        module.time_launch = functools.partial(_time_in_turn, module.time_launch)  # type: ignore[attr-defined]
     return module
+
+
+def _time_in_turn(
+    time_launch: Callable[..., float], launch: Callable[[Any], Any], arguments: Callable[[], Any]
+) -> float:
+    launch(arguments())  # cuTile compiles here, which the others need not wait for
+    with _turn():
+        return time_launch(launch, arguments)
 
 
 def _serve(prepare: Callable[[Job], Callable[[], Result]], job: Job, connection: Any) -> None:

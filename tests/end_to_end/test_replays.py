@@ -9,6 +9,7 @@ import pytest
 from harness import has_gpu
 
 from translate.compiler.convert import convert
+from translate.compiler.ir.schedule import Schedule
 
 SOURCE = """
 import torch
@@ -19,8 +20,19 @@ def step(total, x, weight, rate):
     first, second = (h - h.mean(0)).chunk(2, -1)
     total += rate * first.sum()
     return first * second, h.amax(0)
+
+
+def spread(x, weight, residual):
+    total = x + residual
+    logits = total @ weight
+    return logits.softmax(-1).square().sum(-1), total, logits.argmax(-1)
 """
-EXAMPLE = "step(f32[5], f32[20, 16], f32[16, 32], 0.5)"
+STEP = {"examples": ["step(f32[5], f32[20, 16], f32[16, 32], 0.5)"]}
+SPREAD = {
+    "examples": ["spread(f32[4, 5, 16], f32[16, 32], f32[4, 5, 16])"],
+    "backward": True,
+    "schedule": Schedule({"reuse": True}),
+}
 PRELUDE = """
 import gc, weakref
 import torch, output, source
@@ -50,14 +62,27 @@ def check(x, weight, rate=0.5):
     torch.testing.assert_close((found, total), (wanted, expected), atol=1e-3, rtol=1e-3)
     assert total._version and [each.stride() for each in found] == [each.stride() for each in wanted]
     return found
+
+def leaves():
+    return [randn(*shape).requires_grad_() for shape in ([4, 5, 16], [16, 32], [4, 5, 16])]
+
+def train(call=lambda function, *inputs: function(*inputs), used=2, passes=1):
+    inputs, gradients = leaves(), [randn(4, 5), randn(4, 5, 16)][:used]
+    wanted, found = source.spread(*inputs), call(output.spread, *inputs)
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-3)
+    assert [each.requires_grad for each in found] == [True, True, False]
+    expected = torch.autograd.grad(wanted[:used], inputs, gradients)
+    for left in reversed(range(passes)):
+        given = torch.autograd.grad(found[:used], inputs, gradients, retain_graph=left > 0)
+        torch.testing.assert_close(given, expected, atol=1e-4, rtol=1e-3)
 """
 
 
 @pytest.fixture
 def use(tmp_path):
-    def use(script, edit=lambda text: text):
+    def use(script, edit=lambda text: text, options=STEP):
         (tmp_path / "source.py").write_text(SOURCE)
-        draft = convert(tmp_path / "source.py", "torch", "triton", examples=[EXAMPLE])
+        draft = convert(tmp_path / "source.py", "torch", "triton", **options)
         (tmp_path / "output.py").write_text(edit(draft.text))
         variables = {"TILE_TRANSLATE_STRICT": "1", "DISABLE_AUTOTUNE": "0" if has_gpu() else "1"}
         command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
@@ -97,7 +122,38 @@ def test_inputs_that_share_memory_or_need_packing_are_not_recorded(use):
     """)
 
 
-@pytest.mark.parametrize("line", ["x[0] = x[0]", "print(end='')", "x *= 1", "x = x + 0"])
+def test_both_passes_of_a_training_step_repeat(use):
+    script = """
+        from torch.utils.checkpoint import checkpoint
+
+        for _ in range(5):
+            train()
+        assert len(bodies) == 6
+        train(lambda *given: checkpoint(*given, use_reentrant=False))
+        assert len(bodies) == 6
+        train(passes=2)  # the first may not write over what is saved
+        assert len(bodies) == 7
+        for _ in range(4):
+            train(used=1)  # torch makes the zeros that stand for the other gradient
+        assert len(bodies) == 11
+
+        inputs = leaves()
+        loss = output.spread(*inputs)[0].sum()
+        with torch.no_grad():
+            inputs[1] += 1
+        try:
+            loss.backward()
+        except RuntimeError as error:
+            assert "modified by an inplace operation" in str(error)
+        else:
+            raise AssertionError("a saved input changed unnoticed")
+    """
+    use(script, options=SPREAD)
+
+
+@pytest.mark.parametrize(
+    "line", ["x[0] = x[0]", "print(end='')", "x *= 1", "x = x + 0", "bool(x[0, 0])", "[0 for _ in 'a']"]
+)
 def test_what_its_owner_adds_runs_every_time(use, line):
     script = """
         for _ in range(5):

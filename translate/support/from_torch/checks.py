@@ -28,11 +28,18 @@ def mismatch(problem: str) -> Unsupported:
     return Unsupported("{}" + problem)
 
 
+def is_plainly_equal(value: Any, expected: Any) -> bool:
+    kind = type(expected)
+    if type(value) is not kind:
+        return False
+    if kind is tuple or kind is list:
+        return len(value) == len(expected) and all(map(is_plainly_equal, value, expected))
+    return (expected is None or kind in (int, bool, str) or (kind is float and expected != 0)) and value == expected
+
+
 def difference(value: Any, expected: Any) -> str:
     """Values are compared by their text, since 1 is not 1.0, 0.0 is not -0.0, and a NaN is a NaN."""
-    kind = type(expected)
-    is_exact = expected is None or kind in (bool, int, str) or (kind is float and expected != 0)
-    if is_exact and type(value) is kind and value == expected:
+    if is_plainly_equal(value, expected):
         return ""
     found = summary(value)
     return "" if repr(found) == repr(expected) else f" is {found!r}, and the kernels were made for {expected!r}"

@@ -57,7 +57,7 @@ def _variant_of(job: Job, trace: Trace, context: Context, roles: dict[int, tuple
             program = _Lowering(job, trace, symbols, Builder(sizes, job.is_tf32, attempt), namer).run(names)
         except Relearned:
             continue
-        only_launches = not (program.seeds or library_plans(program.forward) or job.backward)
+        only_launches = not (program.seeds or library_plans(program.forward) or trace.views)
         is_replayed = only_launches and attempt.choose(REPLAY, "call")
         context.offers.update(attempt.offers)
         return host.Variant(trace, program, symbols, sizes, namer, is_replayed)

@@ -14,7 +14,7 @@ from translate.compiler.frontends.torch.host.variant_names import suffixes
 from translate.compiler.frontends.torch.host.views import Views, inverse
 from translate.compiler.frontends.torch.job import Fused, Job
 from translate.compiler.frontends.torch.tracing.steps import Trace
-from translate.compiler.frontends.torch.tracing.unused_results import PartialGradients, is_used_code, partial_gradients
+from translate.compiler.frontends.torch.tracing.unused_results import is_used_code, partial_gradients
 from translate.compiler.graph.kernels import copying
 from translate.compiler.graph.terms import Buffer
 from translate.compiler.ir.host_code import call, use
@@ -124,7 +124,7 @@ def _write_variant(job: Job, variant: Variant, w: Statements, namer: Namer, suff
     if job.backward:
         kind = namer.fresh(f"Fused{job.entry[0].upper()}{job.entry[1:]}{suffix.title().replace('_', '')}")
         shared = [each for each in variables if each in words(backward)]
-        functions = _with_backward(w, kind, [*numbers], forward, unfolding, backward, shared, partial_gradients(trace))
+        functions = _with_backward(w, variant, kind, [*numbers], forward, unfolding, backward, shared)
         functions += ["", "", f"{name} = {use('as_one_call')}({kind}.apply)"]
     else:
         forward += unfolding
@@ -183,16 +183,16 @@ def _function(w: Statements, name: str, parameters: list[str], lines: list[str])
 
 def _with_backward(
     w: Statements,
+    variant: Variant,
     kind: str,
     numbers: list[str],
     forward: list[str],
     unfolding: list[str],
     backward: list[str],
     sizes: list[str],
-    partial: PartialGradients,
 ) -> list[str]:
     """The lines of a `torch.autograd.Function` with these two bodies. `sizes` are the variables that both need."""
-    program = w.program
+    program, partial = w.program, partial_gradients(variant.trace)
     saved = _names(_saved(program))
     without_gradient = [each.name for ref, each in program.outputs.items() if ref not in program.incoming]
     forward = [*forward, *w.call("ctx.save_for_backward", saved)]
@@ -222,9 +222,11 @@ def _with_backward(
     return [
         f"class {kind}({use('torch')}.autograd.Function):",
         f"{w.unit}@staticmethod",
+        *([f"{w.unit}@{use('replayed_forward')}"] if variant.is_replayed else []),
         *_function(w, "forward", ["ctx", *_names(program.inputs.values()), *numbers], forward),
         "",
         f"{w.unit}@staticmethod",
         f"{w.unit}@{use('first_order')}",
+        *([f"{w.unit}@{use('replayed_backward')}"] if variant.is_replayed else []),
         *_function(w, "backward", ["ctx", *incoming], [*restores, *backward, *w.call("return ", gradients)]),
     ]

@@ -181,8 +181,10 @@ def as_multiple(number, divisor: tl.constexpr):
 @triton.constexpr_function
 def box_order(rank, axes, sizes):
     """A descriptor has its box's axes of size 1 first. A box with one in between would go through registers."""
-    long = [axis % rank for axis, size in zip(axes, sizes, strict=True) if size != 1]
-    return sorted(range(rank), key=lambda axis: axis in long)
+    is_long = [False] * rank
+    for axis, size in zip(axes, sizes, strict=True):  # Triton would take a comprehension's variables for globals
+        is_long[axis] = size != 1
+    return sorted(range(rank), key=is_long.__getitem__)
 
 
 @triton.jit

@@ -39,7 +39,10 @@ def multiply(g: Builder, a: Node, b: Node, taps: int = 0, dtype: str = "") -> No
     # A thin product's tiles are narrower, and half the processors can draw all that the memory gives.
     few = _FEW_TILES // 8 if min(rows.hint, columns.hint) <= THIN and a.dtype in dtypes.HALVES else _FEW_TILES
     is_just_over_a_wave = _WAVE < blocks < 1.5 * _WAVE and steps.hint >= 4 * _LONG
-    would_pay = (blocks < few and steps.hint >= _LONG) or is_just_over_a_wave
+    # With tiles of half the side, most processors have work, and a short product ends before a second launch would.
+    fills_with_small_tiles = min(rows.hint, columns.hint) > 64 and 4 * blocks >= 0.7 * _WAVE
+    is_long = steps.hint >= (2 * _LONG if fills_with_small_tiles else _LONG)
+    would_pay = (blocks < few and is_long) or is_just_over_a_wave
     if not split or (split == AUTO and not would_pay):
         return g.make(graph.Product, shape, dtype, a, b, taps=taps, is_tf32=is_tf32)
     counts = [size.operand for size in batch if size != ONE] + [f"{use('cdiv')}({n}, 128)" for n in (rows, columns)]

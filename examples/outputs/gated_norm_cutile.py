@@ -35,18 +35,12 @@ from torch import nn
 
 
 # ---- Support code for the kernels below. ----
-def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
-    """This toolkit's launches are quick as they are."""
-    return function
-
-
 class Launcher:
     """Wraps a function that launches a kernel. It is called as `kernel(stream, grid, *arguments)`."""
 
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -61,8 +55,9 @@ class Launcher:
             self.run(stream, grid, arguments)
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
-        if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
+        if 0 not in grid and (captured or not took_shortcut(self.function, stream, grid, arguments)):
+            with lock_of(self.function):
+                on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""
@@ -241,14 +236,16 @@ def _rms_norm_kernel(
     eps: float,
     TILE_R: ct.Constant[int],
     TILE_I: ct.Constant[int],
+    IS_ONE_TILE: ct.Constant[bool],
     ALLOW_TMA: ct.Constant[bool] = False,
 ):
     # 8: return nn.functional.silu(gate) * x
     # 17: return self.norm(swiglu(gate, x))
     i_tile = ct.bid(0)
-    total_lanes = ct.zeros((TILE_I, TILE_R), dtype=ct.float32)
     columns = gate.shape[1]
-    for r_tile in range(ct.cdiv(columns, TILE_R)):
+    steps = 1 if IS_ONE_TILE else ct.cdiv(columns, TILE_R)
+    total_lanes = ct.zeros((TILE_I, TILE_R), dtype=ct.float32)
+    for r_tile in range(steps):
         gate_tile = ct.load(
             gate, index=(i_tile, r_tile), shape=(TILE_I, TILE_R), padding_mode=ct.PaddingMode.ZERO, allow_tma=ALLOW_TMA
         )
@@ -261,7 +258,7 @@ def _rms_norm_kernel(
         total_lanes += ct.where((r < columns)[None, :], product * product, 0.0)
     total = ct.sum(total_lanes, axis=1)
     inverse_root = ct.rsqrt(total / columns.astype(ct.float32) + eps)
-    for r_tile in range(ct.cdiv(columns, TILE_R)):
+    for r_tile in range(steps):
         gate_tile = ct.load(
             gate, index=(i_tile, r_tile), shape=(TILE_I, TILE_R), padding_mode=ct.PaddingMode.ZERO, allow_tma=ALLOW_TMA
         )
@@ -282,14 +279,14 @@ def _rms_norm_kernel(
 
 
 @launcher(writes=["out"])
-def rms_norm_kernel(stream, grid, gate, x, norm_weight, out, eps, TILE_R, TILE_I):
+def rms_norm_kernel(stream, grid, gate, x, norm_weight, out, eps, TILE_R, TILE_I, IS_ONE_TILE):
     launch_tuned(
         stream,
         grid,
         _rms_norm_kernel,
-        [gate, x, norm_weight, out, eps, TILE_R, TILE_I],
+        [gate, x, norm_weight, out, eps, TILE_R, TILE_I, IS_ONE_TILE],
         choices=lambda: for_tiles(TILE_I * TILE_R) | {"ALLOW_TMA": [False, True]},
-        constants=[TILE_R, TILE_I],
+        constants=[TILE_R, TILE_I, IS_ONE_TILE],
         writes=[out],
     )
 
@@ -344,7 +341,18 @@ def fused_model(gate, x, norm_weight, eps):
 
     out = gpu.empty([rows, columns], torch.float32)
     TILE_R, TILE_I = Tiles.fit(4096, columns, rows)
-    rms_norm_kernel(gpu.stream, (cdiv(rows, TILE_I),), gate, x, norm_weight, out, eps, TILE_R, TILE_I)
+    rms_norm_kernel(
+        gpu.stream,
+        (cdiv(rows, TILE_I),),
+        gate,
+        x,
+        norm_weight,
+        out,
+        eps,
+        TILE_R,
+        TILE_I,
+        bool(columns <= TILE_R),
+    )
     out = gpu.unfolded(out, leading)
     return out
 
@@ -369,6 +377,9 @@ def get_inputs():
 
 
 # ---- Support code that only a launch needs. ----
+LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
 def stream_handle(stream: Any) -> int:
     """0 is the default stream."""
     if hasattr(stream, "cuda_stream"):
@@ -402,6 +413,16 @@ def device_of(arguments: Sequence[Any]) -> int:
     if arguments and isinstance(arguments[0], torch.Tensor):
         return arguments[0].get_device()
     return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
+
+
+def lock_of(function: Callable[..., None]) -> Any:
+    """A kernel's tuner keeps the arguments of its call, so threads have to take turns at its launch function."""
+    return LOCKS.get(function) or LOCKS.setdefault(function, threading.RLock())
+
+
+def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
+    """This toolkit's launches are quick as they are."""
+    return False
 
 
 def tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
@@ -464,18 +485,23 @@ def replaced(value: Any, copies: dict[int, torch.Tensor]) -> Any:
 
 def time_launch(launch: Callable[[list[Any]], object], fresh_arguments: Callable[[], list[Any]]) -> float:
     """The microseconds that one launch takes on the current stream."""
-    intervals = []
-    for _ in range(7):
+    intervals: list[Any] = []
+    head_start = 1
+    while len(intervals) < 7:
         arguments = fresh_arguments()
         start = torch.cuda.Event(enable_timing=True)
         end = torch.cuda.Event(enable_timing=True)
-        torch.zeros(2**28, dtype=torch.int8, device="cuda")  # empties the L2 cache, while the launch is queued
+        for _ in range(head_start):  # this empties the L2 cache, while the launch is queued
+            torch.zeros(2**28, dtype=torch.int8, device="cuda")
         start.record()
         try:
             launch(arguments)
         finally:
             end.record()
-        intervals.append((start, end))
+        if start.query() and head_start < 16:  # the GPU may have waited for the host, whose time does not count
+            head_start *= 2
+        else:
+            intervals.append((start, end))
     torch.cuda.current_stream().synchronize()
     return 1000 * statistics.median(start.elapsed_time(end) for start, end in intervals)
 
@@ -965,11 +991,18 @@ def mismatch(problem: str) -> Unsupported:
     return Unsupported("{}" + problem)
 
 
+def is_plainly_equal(value: Any, expected: Any) -> bool:
+    kind = type(expected)
+    if type(value) is not kind:
+        return False
+    if kind is tuple or kind is list:
+        return len(value) == len(expected) and all(map(is_plainly_equal, value, expected))
+    return (expected is None or kind in (int, bool, str) or (kind is float and expected != 0)) and value == expected
+
+
 def difference(value: Any, expected: Any) -> str:
     """Values are compared by their text, since 1 is not 1.0, 0.0 is not -0.0, and a NaN is a NaN."""
-    kind = type(expected)
-    is_exact = expected is None or kind in (bool, int, str) or (kind is float and expected != 0)
-    if is_exact and type(value) is kind and value == expected:
+    if is_plainly_equal(value, expected):
         return ""
     found = summary(value)
     return "" if repr(found) == repr(expected) else f" is {found!r}, and the kernels were made for {expected!r}"
@@ -1081,7 +1114,10 @@ def expect_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> Sequence
 def has_shape(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
     if len(shape) != len(wanted):
         return False
-    return all(size != 0 and (each is None or size == each) for size, each in zip(shape, wanted, strict=True))
+    for size, each in zip(shape, wanted, strict=True):  # noqa: SIM110 (a generator takes twice as long)
+        if size == 0 or not (each is None or size == each):
+            return False
+    return True
 
 
 def expect_no_modes() -> None:
@@ -1159,7 +1195,10 @@ def remembered(rule: Callable[..., Any]) -> Callable[..., Any]:
         return rule(*arguments, **options)
 
     def call(*arguments: Any, **options: Any) -> Any:
-        return rule(*arguments, **options) if is_tracing() else known(Tiles.is_checked, *arguments, **options)
+        try:
+            return known(Tiles.is_checked, *arguments, **options)
+        except TypeError:  # a symbolic size has no hash
+            return rule(*arguments, **options)
 
     return call
 
@@ -1200,7 +1239,7 @@ class Tiles:
         if exact:
             elements = 2**12 if scatters else 2**15 // itemsize
         else:
-            elements = 2**13 if scatters else 2**14 if shares_processor else 2**15
+            elements = 2**14 if scatters or shares_processor else 2**15
         elements //= power_above(totals)
         rows = cls.covering(m, 64 if exact else 128, 16)
         columns = cls.covering(n, min(elements // rows, 512 // itemsize if exact else 256), 16)
@@ -1211,20 +1250,32 @@ class Tiles:
                 rows //= 2
             else:
                 columns //= 2
+        while (
+            columns > 16 and m <= 32 and batch * cdiv(n, columns) < 32
+        ):  # a few blocks would wait long for their loads
+            columns //= 2
         depth = 16 if exact else 128 // itemsize
-        if columns <= 32 and not exact and m > 32:  # it only streams its rows, so it needs many bytes on their way
-            rows, depth = min(rows, 64), depth * 4 // power_above(totals)
+        if min(rows, columns) <= 32 and not exact:  # it only streams one operand, so it needs many bytes on their way
+            rows = min(rows, 64)
+            depth *= max(512 // power_above(totals * max(rows, columns) + min(rows, columns)), 1)
         return rows, columns, cls.covering(k, depth, 32 if itemsize == 1 and not exact else 16)
 
     @classmethod
     @remembered
     def attention(
-        cls, m: int, n: int, *widths: int, itemsize: int, exact: bool = False, backward: bool = False
+        cls,
+        m: int,
+        n: int,
+        *widths: int,
+        itemsize: int,
+        exact: bool = False,
+        backward: bool = False,
+        banded: bool = False,
     ) -> tuple[int, ...]:
         """A block keeps a tile of `m`, and steps along `n`. One tile covers each of the heads' `widths`."""
         tiles = [max(power_above(each), 16) for each in widths]
         row_bytes = max(tiles) * itemsize * (4 if exact else 1)
-        is_tall = row_bytes <= 128 and not backward and padded(m, 128) <= padded(m, 64) + m // 16
+        is_tall = row_bytes <= 128 and not (backward or banded) and padded(m, 128) <= padded(m, 64) + m // 16
         rows = 128 if is_tall else 64 if row_bytes <= 1024 else 32
         steps = 64 if row_bytes <= 256 else 32 if row_bytes <= (512 if backward else 1024) else 16
         return cls.covering(m, rows, 16), cls.covering(n, steps, 16), *tiles
@@ -1258,15 +1309,16 @@ class Gpu:
     @property
     def stream(self) -> Any:
         if self._stream is None and not (self.is_interpreted or self.is_traced):
-            self._stream = torch.cuda.current_stream(self.device)
+            self._stream = torch.cuda.current_stream(self.device.index)
         return self._stream
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
 
-    def resident(self, blocks: int) -> int:
+    def resident(self, blocks: int, per_processor: int) -> int:
         """The grid of a kernel whose blocks take one tile after another."""
-        return torch.sym_min(blocks, 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device))
+        processors = 3 if self.is_interpreted or Tiles.is_checked else processor_count(self.device)
+        return torch.sym_min(blocks, per_processor * processors)
 
     def seed(self) -> torch.Tensor:
         if self.is_traced:  # a compiler knows that this op has to run each time
@@ -1301,12 +1353,19 @@ class Gpu:
         """Runs one of torch's own ops. What autocast does to its inputs has been done."""
         with torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else contextlib.nullcontext():
             results = op(*arguments, **options)
-        listed = results if isinstance(results, tuple | list) else [results]
-        return [each if each is None else self.packed(each) for each in listed]
+        return list(results) if isinstance(results, tuple | list) else [results]
 
     def writable(self, tensor: torch.Tensor) -> torch.Tensor:
         """For kernels to change. A graph could not follow their writes through windows on an input."""
         return tensor.clone(memory_format=torch.contiguous_format) if self.is_traced else self.packed(tensor)
+
+    def unsaved(self, tensor: torch.Tensor) -> torch.Tensor:
+        """For a backward pass to write over: the saved tensor itself, unless another pass may need it."""
+        if self.is_traced:
+            return tensor.clone()
+        if torch._C._autograd._get_current_graph_task_keep_graph():
+            return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+        return tensor
 
     def reshape(self, tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
         if self.is_traced:  # a tracer would record the view that fails
@@ -1348,7 +1407,7 @@ def choose_variant(checks: Sequence[Callable[..., None]], *arguments: Any) -> An
             continue
         return check
     tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
-    is_empty_batch = bool(tensors) and not tensors[0].is_nested and tensors[0].numel() == 0
+    is_empty_batch = len(tensors) > 0 and not tensors[0].is_nested and tensors[0].numel() == 0
     if not is_empty_batch and has_to_report(checks[0].__name__):
         report_fallback(checks[0].__name__, "; ".join([objection(check, arguments) for check in checks]))
     return None
@@ -1377,9 +1436,17 @@ def cause_of(error: Exception) -> str:
     names = dict.fromkeys(node.id for node in ast.walk(given[0]) if isinstance(node, ast.Name))
     numbers = [f"{name} = {frame.f_locals[name]}" for name in names if type(frame.f_locals.get(name)) in (int, float)]
     is_condition = numbers and not isinstance(given[0], ast.Name)
-    return problem.replace("{}", ast.unparse(given[0]), 1) + (
-        f", and here {', '.join(numbers)}" if is_condition else ""
-    )
+    values = f", and here {', '.join(numbers)}" if is_condition else ""
+    return problem.replace("{}", full_path(given[0], function), 1) + values
+
+
+def full_path(checked: ast.expr, check: Any) -> str:
+    """With the paths of the layers that the check has named."""
+    named = [node for node in ast.walk(check) if isinstance(node, ast.NamedExpr)]
+    text = ast.unparse(checked.value if isinstance(checked, ast.NamedExpr) else checked)
+    for node in reversed(named):
+        text = re.sub(rf"(?<![\w.]){node.target.id}\b", ast.unparse(node.value), text)
+    return text
 
 
 def is_strict() -> bool:

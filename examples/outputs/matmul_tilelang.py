@@ -33,18 +33,12 @@ import torch
 
 
 # ---- Support code for the kernels below. ----
-def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
-    """This toolkit's launches are quick as they are."""
-    return function
-
-
 class Launcher:
     """Wraps a function that launches a kernel. It is called as `kernel(stream, grid, *arguments)`."""
 
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -59,8 +53,9 @@ class Launcher:
             self.run(stream, grid, arguments)
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
-        if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
+        if 0 not in grid and (captured or not took_shortcut(self.function, stream, grid, arguments)):
+            with lock_of(self.function):
+                on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""
@@ -375,6 +370,9 @@ def scalar_gemm(left, right, c):
         c[i, j] += product[i, j]
 
 
+LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
 def stream_handle(stream: Any) -> int:
     """0 is the default stream."""
     if hasattr(stream, "cuda_stream"):
@@ -408,6 +406,16 @@ def device_of(arguments: Sequence[Any]) -> int:
     if arguments and isinstance(arguments[0], torch.Tensor):
         return arguments[0].get_device()
     return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
+
+
+def lock_of(function: Callable[..., None]) -> Any:
+    """A kernel's tuner keeps the arguments of its call, so threads have to take turns at its launch function."""
+    return LOCKS.get(function) or LOCKS.setdefault(function, threading.RLock())
+
+
+def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
+    """This toolkit's launches are quick as they are."""
+    return False
 
 
 def tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
@@ -470,18 +478,23 @@ def replaced(value: Any, copies: dict[int, torch.Tensor]) -> Any:
 
 def time_launch(launch: Callable[[list[Any]], object], fresh_arguments: Callable[[], list[Any]]) -> float:
     """The microseconds that one launch takes on the current stream."""
-    intervals = []
-    for _ in range(7):
+    intervals: list[Any] = []
+    head_start = 1
+    while len(intervals) < 7:
         arguments = fresh_arguments()
         start = torch.cuda.Event(enable_timing=True)
         end = torch.cuda.Event(enable_timing=True)
-        torch.zeros(2**28, dtype=torch.int8, device="cuda")  # empties the L2 cache, while the launch is queued
+        for _ in range(head_start):  # this empties the L2 cache, while the launch is queued
+            torch.zeros(2**28, dtype=torch.int8, device="cuda")
         start.record()
         try:
             launch(arguments)
         finally:
             end.record()
-        intervals.append((start, end))
+        if start.query() and head_start < 16:  # the GPU may have waited for the host, whose time does not count
+            head_start *= 2
+        else:
+            intervals.append((start, end))
     torch.cuda.current_stream().synchronize()
     return 1000 * statistics.median(start.elapsed_time(end) for start, end in intervals)
 

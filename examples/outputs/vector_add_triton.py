@@ -41,7 +41,6 @@ class Launcher:
     def __init__(self, function: Callable[..., None], writes: Sequence[str]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.launch = with_shortcut(function)
         self.names = inspect.getfullargspec(function).args[2:]
         self.writes = writes
         self.name_in_graphs = register(self)
@@ -56,8 +55,9 @@ class Launcher:
             self.run(stream, grid, arguments)
 
     def run(self, stream: Any, grid: Sequence[int], arguments: Sequence[Any], /, **captured: Any) -> None:
-        if 0 not in grid:
-            on_stream(stream, device_of(arguments), self.launch, tuple(grid), *arguments, **captured)
+        if 0 not in grid and (captured or not took_shortcut(self.function, stream, grid, arguments)):
+            with lock_of(self.function):
+                on_stream(stream, device_of(arguments), self.function, tuple(grid), *arguments, **captured)
 
     def trace(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         """A graph runs its launches in order, on the stream that is current then."""
@@ -141,106 +141,6 @@ def search(
     return {"prune_configs_by": {"early_config_prune": prune}, "do_bench": skip_timing, "pre_hook": skip_run}
 
 
-# For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
-PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
-
-
-def with_shortcut(function: Callable[..., None]) -> Callable[..., None]:
-    """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
-
-    def launch(stream: Any, grid: tuple[int, ...], /, *arguments: Any, **captured: Any) -> None:
-        key = None if captured else likeness(stream, grid, arguments)
-        plans = PLANS.get(function) or PLANS.setdefault(function, {})
-        if key and key in plans and plans[key] is None:
-            plans[key] = recorded_launch(function, stream, grid, arguments)
-        elif plans.get(key):
-            plans[key](arguments)
-        else:
-            function(stream, grid, *arguments, **captured)
-            if len(plans) > 1000:  # as lengths that keep growing leave behind
-                plans.clear()
-            plans.setdefault(key)
-
-    return launch
-
-
-def likeness(stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
-    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
-    key: list[Any] = [grid, getattr(stream, "device_index", None)]  # the interpreter has no stream
-    for each in arguments:
-        if type(each) in (int, float, bool, type(None)):
-            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
-        elif isinstance(each, torch.Tensor):
-            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
-        else:
-            return None
-    return tuple(key)
-
-
-def launched_by(function: Callable[..., None]) -> Any:
-    """The kernel that it launches, unless it does anything else. An edit of yours then runs on every call."""
-    try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except (OSError, SyntaxError):
-        return None
-    used = inspect.getclosurevars(function)
-    converters = "strided", "shaped", "constants", "scalars", "traits"
-    names = {**used.globals, **used.nonlocals, **used.builtins, **dict.fromkeys(used.unbound)}
-    others = [each for name, each in names.items() if name.strip("_") not in converters]
-    is_one_call = [type(each) for each in getattr(definition, "body", ())] == [ast.Expr]
-    kernel = others[0] if is_one_call and len(others) == 1 else None
-    is_tuned = isinstance(kernel, triton.runtime.Autotuner) and not any(each.pre_hook for each in kernel.configs)
-    return kernel if is_tuned and not triton.knobs.runtime.interpret else None
-
-
-def recorded_launch(function: Callable[..., None], stream: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
-    """Launches, and returns a function that does so again for other arguments like these, or else False."""
-    jitted = launched_by(function)
-    while jitted is not None and not isinstance(jitted, triton.JITFunction):
-        jitted = jitted.fn
-    if jitted is None or jitted.pre_run_hooks:
-        function(stream, grid, *arguments)
-        return False
-    calls: dict[int, Any] = {}  # the latest of each thread, with what the decorators have added
-
-    def watch(*values: Any, **keywords: Any) -> None:
-        calls[threading.get_ident()] = values, keywords
-
-    jitted.add_pre_run_hook(watch)
-    try:
-        function(stream, grid, *arguments)
-    finally:
-        jitted.pre_run_hooks.remove(watch)
-    values, keywords = calls[threading.get_ident()]
-    compiled = jitted.warmup(*values, grid=grid, **keywords)
-    rest = [keywords.get(each.name, each.default) for each in jitted.params[len(values) :]]
-    return repeating(compiled[(*grid, 1, 1)[:3]], [*values, *rest], arguments)
-
-
-def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[Any]) -> Any:
-    """It keeps no tensor, so each has to be just one of the arguments."""
-    sources = []
-    for at, value in enumerate(values):
-        tensor = getattr(value, "base", value)  # a TMA descriptor has one
-        if isinstance(tensor, torch.Tensor):
-            places = [place for place, each in enumerate(arguments) if each is tensor]
-            if len(places) != 1:
-                return False
-            sources.append((at, places[0], type(value), value is not tensor and vars(value) | {"base": None}))
-            values[at] = None
-
-    def repeat(arguments: Sequence[Any]) -> None:
-        given = list(values)
-        for at, place, kind, fields in sources:
-            given[at] = arguments[place]
-            if fields:
-                given[at] = object.__new__(kind)  # the descriptor's checks have passed for a tensor like this one
-                vars(given[at]).update(fields, base=arguments[place])
-        run(*given)
-
-    return repeat
-
-
 class ForeignLauncher(Launcher):
     """Also takes other libraries' arrays and streams. `captured` reads values from the code around the kernel."""
 
@@ -270,10 +170,6 @@ class ForeignLauncher(Launcher):
 def launcher(writes: Sequence[str], captured: Any = None) -> Callable[[Callable[..., None]], Launcher]:
     """`writes` names the arrays that the kernel changes."""
     return functools.partial(ForeignLauncher, writes=writes, captured=captured)
-
-
-def launch(stream: Any, grid: Sequence[int], kernel: Any, args: Sequence[Any], **options: Any) -> None:
-    kernel(stream, grid, *args)
 
 
 # ---- End of support code. ----
@@ -345,6 +241,9 @@ def as_multiple(number, divisor: tl.constexpr):
     return number if divisor == 1 else number // divisor * divisor
 
 
+LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
 def stream_handle(stream: Any) -> int:
     """0 is the default stream."""
     if hasattr(stream, "cuda_stream"):
@@ -374,6 +273,26 @@ def device_of(arguments: Sequence[Any]) -> int:
     if arguments and isinstance(arguments[0], torch.Tensor):
         return arguments[0].get_device()
     return next((tensor.get_device() for tensor in tensors_in(arguments)), -1)
+
+
+def likeness(grid: Sequence[int], arguments: Sequence[Any]) -> tuple[Any, ...] | None:
+    """All that a launch depends on, but for the addresses. None if it has more than arrays and numbers."""
+    key: list[Any] = [tuple(grid)]
+    for each in arguments:
+        if type(each) is int:
+            key.append(each)
+        elif isinstance(each, torch.Tensor):
+            key += each.shape, each.stride(), each.dtype, each.data_ptr() % 16, each.get_device()
+        elif type(each) in (float, bool, type(None)):
+            key.append(repr(each))  # 1 is not 1.0, and 0.0 is not -0.0
+        else:
+            return None
+    return tuple(key)
+
+
+def lock_of(function: Callable[..., None]) -> Any:
+    """A kernel's tuner keeps the arguments of its call, so threads have to take turns at its launch function."""
+    return LOCKS.get(function) or LOCKS.setdefault(function, threading.RLock())
 
 
 def tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
@@ -436,18 +355,23 @@ def replaced(value: Any, copies: dict[int, torch.Tensor]) -> Any:
 
 def time_launch(launch: Callable[[list[Any]], object], fresh_arguments: Callable[[], list[Any]]) -> float:
     """The microseconds that one launch takes on the current stream."""
-    intervals = []
-    for _ in range(7):
+    intervals: list[Any] = []
+    head_start = 1
+    while len(intervals) < 7:
         arguments = fresh_arguments()
         start = torch.cuda.Event(enable_timing=True)
         end = torch.cuda.Event(enable_timing=True)
-        torch.zeros(2**28, dtype=torch.int8, device="cuda")  # empties the L2 cache, while the launch is queued
+        for _ in range(head_start):  # this empties the L2 cache, while the launch is queued
+            torch.zeros(2**28, dtype=torch.int8, device="cuda")
         start.record()
         try:
             launch(arguments)
         finally:
             end.record()
-        intervals.append((start, end))
+        if start.query() and head_start < 16:  # the GPU may have waited for the host, whose time does not count
+            head_start *= 2
+        else:
+            intervals.append((start, end))
     torch.cuda.current_stream().synchronize()
     return 1000 * statistics.median(start.elapsed_time(end) for start, end in intervals)
 
@@ -963,6 +887,96 @@ def current_handle(device: int) -> int:
     return triton.runtime.driver.active.get_current_stream(device)
 
 
+# For each launch function, by what its arguments are like: a function that repeats that launch, if there is one yet.
+PLANS: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+
+
+def took_shortcut(function: Callable[..., None], stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> bool:
+    """A call that has come twice, with the same numbers and layouts, goes straight to its compiled kernel."""
+    key = likeness(grid, arguments)
+    plans = PLANS.get(function) or PLANS.setdefault(function, {})
+    plan = plans.get(key, False)
+    if plan:
+        return plan(stream_handle(stream), arguments)
+    if key and plan is None:
+        with lock_of(function):
+            plans[key] = on_stream(stream, device_of(arguments), recorded_launch, function, tuple(grid), arguments)
+        return True
+    if len(plans) > 1000:  # as lengths that keep growing leave behind
+        plans.clear()
+    plans.setdefault(key)
+    return False
+
+
+def launched_by(function: Callable[..., None]) -> Any:
+    """The kernel that it launches, unless it does anything else. An edit of yours then runs on every call."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, SyntaxError):
+        return None
+    used = inspect.getclosurevars(function)
+    converters = "strided", "shaped", "constants", "scalars", "traits"
+    names = {**used.globals, **used.nonlocals, **used.builtins, **dict.fromkeys(used.unbound)}
+    others = [each for name, each in names.items() if name.strip("_") not in converters]
+    is_one_call = [type(each) for each in getattr(definition, "body", ())] == [ast.Expr]
+    kernel = others[0] if is_one_call and len(others) == 1 else None
+    is_tuned = isinstance(kernel, triton.runtime.Autotuner) and not any(each.pre_hook for each in kernel.configs)
+    return kernel if is_tuned and not triton.knobs.runtime.interpret else None
+
+
+def recorded_launch(stream: Any, function: Callable[..., None], grid: tuple[int, ...], arguments: Sequence[Any]) -> Any:
+    """Launches, and returns a function that does so again for other arguments like these, or else False."""
+    jitted = launched_by(function)
+    while jitted is not None and not isinstance(jitted, triton.JITFunction):
+        jitted = jitted.fn
+    if jitted is None or jitted.pre_run_hooks:
+        function(stream, grid, *arguments)
+        return False
+    calls: dict[int, Any] = {}  # the latest of each thread, with what the decorators have added
+
+    def watch(*values: Any, **keywords: Any) -> None:
+        calls[threading.get_ident()] = values, keywords
+
+    jitted.add_pre_run_hook(watch)
+    try:
+        function(stream, grid, *arguments)
+    finally:
+        jitted.pre_run_hooks.remove(watch)
+    values, keywords = calls[threading.get_ident()]
+    compiled = jitted.warmup(*values, grid=grid, **keywords)
+    rest = [keywords.get(each.name, each.default) for each in jitted.params[len(values) :]]
+    return repeating(compiled[(*grid, 1, 1)[:3]], [*values, *rest], arguments)
+
+
+def repeating(run: Callable[..., None], values: list[Any], arguments: Sequence[Any]) -> Any:
+    """It keeps no tensor, so each has to be just one of the arguments."""
+    sources = []
+    for at, value in enumerate(values):
+        tensor = getattr(value, "base", value)  # a TMA descriptor has one
+        if isinstance(tensor, torch.Tensor):
+            places = [place for place, each in enumerate(arguments) if each is tensor]
+            if len(places) != 1:
+                return False
+            sources.append((at, places[0], type(value), value is not tensor and vars(value) | {"base": None}))
+            values[at] = None
+
+    device = torch.cuda.current_device()
+
+    def repeat(stream: int, arguments: Sequence[Any]) -> bool:
+        if torch.cuda.current_device() != device:  # a compiled kernel belongs to one
+            return False
+        given = list(values)
+        for at, place, kind, fields in sources:
+            given[at] = arguments[place]
+            if fields:
+                given[at] = object.__new__(kind)  # the descriptor's checks have passed for a tensor like this one
+                vars(given[at]).update(fields, base=arguments[place])
+        run(*given, stream=stream)
+        return True
+
+    return repeat
+
+
 def dtype_name(value: Any) -> str | None:
     """The name of a dtype of torch, NumPy or cuTile. None for anything else."""
     if isinstance(value, torch.dtype):
@@ -1064,6 +1078,10 @@ def as_stream(stream: Any) -> Any:
 
 
 PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter, int, float, bool, type(None)}
+
+
+def launch(stream: Any, grid: Sequence[int], kernel: Any, args: Sequence[Any], **options: Any) -> None:
+    kernel(stream, grid, *args)
 
 
 # ---- End of that support code. ----

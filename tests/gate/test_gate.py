@@ -68,7 +68,7 @@ FAULTS = {
     "a missing barrier": (MIRROR, "tl.debug_barrier()", "pass", "no barrier"),
     "identity for ReLU": ("matmul.py", "tl.maximum(total, 0)", "total", "differ"),
     "TF32 for float32": ("matmul.py", "dot(a, b, total)", "dot(a, b, total, True)", "differ"),
-    "a fault on the TMA path alone": ("matmul.py", "tl.cast(start[axis], tl.int32)", "0", "differ"),
+    "a fault on the TMA path alone": ("matmul.py", "descriptor.load(offsets)", "descriptor.load((0, 0))", "differ"),
     "a fault on the pointer path, for aligned arrays alone": (
         "matmul.py",
         "index * strides[spanned[position]]",

@@ -82,6 +82,6 @@ def get_inputs():
 def test_depthwise_layers_of_any_width_share_a_kernel(write):
     file = write(SEPARABLE)
     draft = convert(file, "torch", "triton")
-    assert "expect(self.layers[3].groups == self.layers[3].weight.shape[0], True)" in draft.text
+    assert "expect(layers_3.groups == layers_3.weight.shape[0], True)" in draft.text
     assert "768" not in draft.text.replace("(640, 768)", "")
     assert not judging.judge(file, draft, Options("torch", min_speed=0))["diagnostics"]

@@ -28,7 +28,7 @@ SINGLE = ("float32",)
 OPS = tomllib.loads((Path(__file__).parents[2] / "rules" / "ops.toml").read_text())
 
 # The ops that give no value to compare.
-SILENT = ("print", "assert", "static_assert", "barrier", "keep")
+SILENT = ("print", "assert", "static_assert", "barrier", "keep", "assume")
 UNCOMPILABLE = ("T.likely",)  # TileLang's CUDA back end has no form for it
 # What a function of floats may be off by, in units of the last place. Any other op is compared by its bits.
 ULPS = dict.fromkeys(("truediv", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log1p", "sin", "cos"), 4)

@@ -29,7 +29,7 @@ def _options_of(source: str) -> common.Decorator:
             help="What to translate; or package.module:Class, with no PATH.  [default: what --example calls, or Model]",
         ),
         click.option("--backward", is_flag=True, help="Write kernels for the gradients too."),
-        click.option("--library-calls", is_flag=True, help="Leave to torch what has no kernel, and convolutions."),
+        click.option("--library-calls", is_flag=True, help="Leave convolutions, SDPA and unknown ops to torch."),
         common.PRECISION,
     ]
     of_kernels = [

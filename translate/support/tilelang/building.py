@@ -1,5 +1,6 @@
 """Builds and compiles TileLang kernels."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -9,6 +10,7 @@ from typing import Any
 import tilelang
 import tilelang.language as T
 import torch
+from tilelang import instrumentation, tvm
 
 from translate.support.shared.tuning import Settings
 
@@ -42,16 +44,45 @@ def pass_configs(settings: Settings) -> dict[str, Any]:
         "tl.disable_vectorize_256": not settings["wide"],
         "tl.disable_warp_specialized": not settings.get("tma"),
         "tl.enable_aggressive_shared_memory_merge": settings.get("reuse", False),
-        "arith.z3_rlimit": 10**5 if settings.get("prove") else 1000,  # proofs about run-time divisions take minutes
+        "arith.z3_rlimit": 10**5 if settings.get("prove") else 1024,  # proofs about run-time divisions take minutes
         # A CUDA build of torch installs older runtime headers beside pip's nvcc.
         "tl.device_compile_flags": ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"],
     }
 
 
+@tvm.ir.instrument.pass_instrument
+class BarrierPass:
+    """Lifts the cap on proofs while barriers are placed. Cut short, they move a branch's barrier out of it."""
+
+    def __init__(self, uncapped: contextlib.ExitStack) -> None:
+        self.uncapped = uncapped
+
+    def run_before_pass(self, module: Any, info: Any) -> None:
+        if info.name == "tl.ThreadSync":
+            config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": 10**6}
+            self.uncapped.enter_context(tvm.transform.PassContext(config=config))
+
+    def run_after_pass(self, module: Any, info: Any) -> None:
+        self.uncapped.close()
+
+
+class BarrierProofs(instrumentation.PassInstrumentationTool):
+    """Puts that into one compilation."""
+
+    def __init__(self) -> None:
+        self.uncapped = contextlib.ExitStack()
+
+    def create_pass_instrument(self) -> Any:
+        return BarrierPass(self.uncapped)
+
+    def pipeline_scope(self, base_phase: str) -> Any:
+        return self.uncapped  # which then closes if the pass raises
+
+
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device):
+        with torch.cuda.device(device), instrumentation.compile_pass_instrumentation(tools=[BarrierProofs()]):
             return tilelang.compile(program, pass_configs=pass_configs(settings))
     except Exception as error:  # its passes raise every kind
         return error

@@ -9,6 +9,7 @@ from typing import Any
 
 import tilelang
 from tilelang import tvm
+from tilelang.instrumentation import create_pass_instruments
 from tilelang.language.eager import builder
 from tilelang.language.eager import utils as eager_utils
 from tilelang.transform.pass_config import normalize_pass_configs
@@ -68,7 +69,7 @@ def lower(
     attached = (function.attrs or {}).get("tilelang_pass_configs", {})
     settings = normalize_pass_configs({**attached, **(pass_configs or {})})
     try:
-        with tvm.transform.PassContext(opt_level=3, config=settings), target:
+        with tvm.transform.PassContext(opt_level=3, config=settings, instruments=create_pass_instruments()), target:
             made = tilelang.lower(function, target=target)
     except Exception as error:  # its passes raise every kind
         raise _rejection(error, file) from None

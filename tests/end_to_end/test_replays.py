@@ -26,6 +26,14 @@ def spread(x, weight, residual):
     total = x + residual
     logits = total @ weight
     return logits.softmax(-1).square().sum(-1), total, logits.argmax(-1)
+
+
+def scan(x, weight):
+    state, states = x[0] * 0, []
+    for step in range(x.shape[0]):
+        state = torch.tanh(x[step] + state @ weight)
+        states.append(state)
+    return torch.stack(states)
 """
 STEP = {"examples": ["step(f32[5], f32[20, 16], f32[16, 32], 0.5)"]}
 SPREAD = {
@@ -111,15 +119,43 @@ def test_it_takes_the_new_tensors_and_keeps_none(use):
     """)
 
 
-def test_inputs_that_share_memory_or_need_packing_are_not_recorded(use):
+def test_inputs_may_share_memory_while_they_are_recorded(use):
     use("""
         for _ in range(4):
             both = randn(832)
             check(both[:320].view(20, 16), both[320:].view(16, 32))
-            check(randn(16, 20).t(), randn(16, 32))
         check(randn(20, 16), randn(16, 32))
-        assert len(bodies) == 9
+        check(both[512:].view(20, 16), both[:512].view(16, 32))
+        assert len(bodies) == 3
     """)
+
+
+def test_a_loop_repeats_each_of_its_rounds(use):
+    script = """
+        for _ in range(5):
+            x, weight = randn(6, 4, 16), randn(16, 16) / 4
+            torch.testing.assert_close(output.scan(x, weight), source.scan(x, weight), atol=1e-4, rtol=1e-3)
+        assert len(bodies) == 3
+    """
+    use(script, options={"examples": ["scan(f32[6, 4, 16], f32[16, 16])"]})
+
+
+def test_an_input_that_needs_packing_is_not_recorded(use):
+    use("""
+        for _ in range(5):
+            check(randn(16, 20).t(), randn(16, 32))
+        assert len(bodies) == 5
+    """)
+
+
+def test_a_tensor_that_is_given_twice_is_not_recorded(use):
+    script = """
+        x, weight, residual = leaves()
+        for other in (x, x, x, x, residual):
+            torch.testing.assert_close(output.spread(x, weight, other), source.spread(x, weight, other))
+        assert len(bodies) == 5
+    """
+    use(script, options=SPREAD)
 
 
 def test_both_passes_of_a_training_step_repeat(use):

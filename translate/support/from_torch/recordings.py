@@ -3,11 +3,11 @@
 import ast
 import functools
 import types
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from translate.support.from_torch.fingerprints import definition
 from translate.support.from_torch.tensors import Gpu
@@ -19,7 +19,7 @@ PLAIN_NAMES = {
     *("Gpu", "empty", "packed", "folded", "unfolded", "writable", "write_back", "stream", "resident"),
     *("Tiles", "fit", "product", "attention", "parts", "covering", "whole_rows"),
     *("torch", "device", "shape", "view", "permute", "detach", "window", "memory_of", "span_and_strides"),
-    *("cdiv", "padded", "float32_rest", "bool", "float", "min", "max", "range"),
+    *("cdiv", "padded", "power_above", "float32_rest", "bool", "float", "min", "max", "range"),
     *("save_for_backward", "sizes", "mark_non_differentiable", "set_materialize_grads"),
     *("saved_tensors", "maybe_clear_saved_tensors", "gradient", "unsaved"),
 }
@@ -55,11 +55,21 @@ def filled_in(template: Any, tensors: Sequence[Any]) -> Any:
     return tensors[template] if kind is Place else template
 
 
+class View(NamedTuple):
+    base: int  # its place
+    start: int  # how many elements into that
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+    def of(self, tensors: Sequence[Any]) -> torch.Tensor:
+        return tensors[self.base].as_strided(self.shape, self.strides, tensors[self.base].storage_offset() + self.start)
+
+
 class Step(NamedTuple):
     """One launch, with the places of its tensors."""
 
     allocations: list[tuple[int, Sequence[int], torch.dtype]]
-    views: list[tuple[int, int, int]]  # each has its place, its base's, and how many elements into that it starts
+    views: list[tuple[int, View]]
     launch: Callable[[int, Sequence[Any]], bool]
     arguments: list[int]
     last_uses: list[int]
@@ -73,23 +83,28 @@ class Recording(torch.overrides.TorchFunctionMode):
     def __init__(self, inputs: Sequence[Any]) -> None:
         self.is_whole = True  # whether it has all that the call did
         self.places = self.inputs = len(inputs)
-        # By its storage: a tensor's place, the element at which it starts, its shape and its strides.
-        self.bases: weakref.WeakKeyDictionary[Any, tuple[Any, ...]] = weakref.WeakKeyDictionary()
+        # For each tensor, the one that it is a view of: its place, its first element, its shape and its strides.
+        self.bases = WeakTensorKeyDictionary()
         for place, each in enumerate(inputs):
             if isinstance(each, torch.Tensor):
                 self.add_base(each, place)
-        self.views: dict[tuple[int, int], int] = {}
+        self.views: dict[View, int] = {}
         self.steps: list[Step] = []
         self.next: Any = [], []  # the allocations and the views since the last launch
         self.changed: list[int] = []
-        self.result_views: dict[tuple[Any, ...], int] = {}  # by their base, start, shape and strides
+        self.result_views: dict[View, int] = {}
         self.kept: set[int] = set()
         self.results: Any = None
 
     def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
-        reads_a_value = getattr(function, "__name__", "") in ("__bool__", "__float__", "__index__")
-        self.is_whole &= not reads_a_value
-        return function(*args, **kwargs or {})
+        name = getattr(function, "__name__", "")
+        self.is_whole &= name not in ("__bool__", "__float__", "__index__")  # these read a value
+        result = function(*args, **kwargs or {})
+        is_row = name == "__getitem__" and type(args[1]) is int
+        if (is_row or name in ("view", "permute", "as_strided", "detach")) and args[0] in self.bases:
+            self.bases[result] = self.bases[args[0]]
+            self.is_whole &= result.dtype == args[0].dtype
+        return result
 
     def take(self, function: Callable[..., Any], call: Callable[[Callable[..., Any]], Any]) -> Any:
         """Has `call` run a copy of the function, whose allocations and launches are seen."""
@@ -106,32 +121,31 @@ class Recording(torch.overrides.TorchFunctionMode):
         self.is_whole &= bool(self.steps) and not self.next[0]
         self.bases.clear()
         for _, views, _, arguments, last_uses in reversed(self.steps):
-            used = {*arguments, *(base for _, base, _ in views)}
+            used = {*arguments, *(view.base for _, view in views)}
             last_uses.extend(used - self.kept)
             self.kept |= used
         return results
 
     def add_base(self, tensor: torch.Tensor, place: int) -> None:
-        self.is_whole &= tensor.untyped_storage() not in self.bases  # or a view would not show which it is of
-        self.bases[tensor.untyped_storage()] = place, tensor.storage_offset(), tensor.shape, tensor.stride()
+        self.is_whole &= tensor not in self.bases  # or a view would not show which argument it is of
+        self.bases[tensor] = place, tensor.storage_offset(), tensor.shape, tensor.stride()
         self.device = tensor.device
 
     def new_place(self) -> int:
         self.places += 1
         return self.places - 1
 
-    def find(self, tensor: torch.Tensor) -> tuple[int, int]:
-        """The place of the tensor that it is a view of, and how many elements into that it starts."""
-        self.is_whole &= tensor.untyped_storage() in self.bases
-        place, start, *_ = self.bases.get(tensor.untyped_storage(), (0, 0))
-        return place, tensor.storage_offset() - start
+    def as_view(self, tensor: torch.Tensor) -> View:
+        self.is_whole &= tensor in self.bases
+        place, start, *_ = self.bases.get(tensor, (0, 0))
+        return View(place, tensor.storage_offset() - start, tensor.shape, tensor.stride())
 
     def place_of(self, tensor: torch.Tensor) -> int:
-        base, start = self.find(tensor)
-        if start and (base, start) not in self.views:
-            self.views[base, start] = self.new_place()
-            self.next[1].append((self.views[base, start], base, start))
-        return self.views.get((base, start), base)
+        view = self.as_view(tensor)
+        if view.start and view not in self.views:
+            self.views[view] = self.new_place()
+            self.next[1].append((self.views[view], view))
+        return self.views.get(view, view.base)
 
     def template(self, value: Any) -> Any:
         """The value, with places for its tensors."""
@@ -139,12 +153,11 @@ class Recording(torch.overrides.TorchFunctionMode):
             return type(value)(map(self.template, value))
         if not isinstance(value, torch.Tensor):
             return value
-        base, start = self.find(value)
-        self.kept.add(base)
-        layout = value.shape, value.stride()
-        if self.bases.get(value.untyped_storage()) == (base, value.storage_offset(), *layout):
-            return Place(base)
-        return Place(self.result_views.setdefault((base, start, *layout), self.new_place()))
+        view = self.as_view(value)
+        self.kept.add(view.base)
+        if self.bases.get(value) == (view.base, value.storage_offset(), view.shape, view.strides):
+            return Place(view.base)
+        return Place(self.result_views.setdefault(view, self.new_place()))
 
     def launch(self, kernel: Launcher, stream: Any, grid: Sequence[int], *arguments: Any) -> None:
         kernel(stream, grid, *arguments)
@@ -166,13 +179,13 @@ class Recording(torch.overrides.TorchFunctionMode):
         for allocations, views, launch, arguments, last_uses in self.steps:
             for place, shape, dtype in allocations:
                 tensors[place] = torch.empty(shape, dtype=dtype, device=self.device)
-            for place, base, start in views:
-                tensors[place] = tensors[base].as_strided([1], [1], tensors[base].storage_offset() + start)
+            for place, view in views:
+                tensors[place] = view.of(tensors)
             launch(stream, [tensors[place] for place in arguments])
             for place in last_uses:
                 tensors[place] = None
-        for (base, start, shape, strides), place in self.result_views.items():
-            tensors[place] = tensors[base].as_strided(shape, strides, tensors[base].storage_offset() + start).detach()
+        for view, place in self.result_views.items():
+            tensors[place] = view.of(tensors).detach()
         return filled_in(self.results, tensors)
 
 
@@ -189,7 +202,7 @@ class RecordingGpu(Gpu):
 
     def write_back(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
         super().write_back(tensor, values)
-        self.recording.changed.append(self.recording.find(tensor)[0])
+        self.recording.changed.append(self.recording.as_view(tensor).base)
 
     def copy(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         self.recording.is_whole = False  # torch may be the one to make it

@@ -20,6 +20,7 @@ from translate.compiler.ir import dtypes, static
 # Dropout's generator: each step is a shift to xor with, and a factor. docs/from-torch.md defines it.
 _MIX = ((15, 0x2C1B3C6D), (12, 0x297A2D39), (15, 1))
 _RANDOM_BITS = 24
+_BYTES = ("bool", "int8", "uint8")
 EXACT = "exact"  # the `data` of an op that may not take its fast form
 
 
@@ -144,6 +145,8 @@ class Terms:
         term = _unrounded(term, dtype)
         if term.number is not None and dtype in dtypes.HALVES:
             return self.number(rounded(term.number, dtype), wide(dtype))
+        if dtype in dtypes.HALVES and term.op == "cast" and term.dtype == "float32" and term.args[0].dtype in _BYTES:
+            return term  # both half types hold every such number
         near = self.term("cast", wide(dtype), self.term("cast", dtype, term))
         if dtype != "float8_e5m2":
             return near

@@ -85,3 +85,25 @@ def test_depthwise_layers_of_any_width_share_a_kernel(write):
     assert "expect(layers_3.groups == layers_3.weight.shape[0], True)" in draft.text
     assert "768" not in draft.text.replace("(640, 768)", "")
     assert not judging.judge(file, draft, Options("torch", min_speed=0))["diagnostics"]
+
+
+GROUPED = """
+import torch
+from torch import nn
+
+
+class Model(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.register_buffer("weight", torch.randint(-127, 128, (outputs, inputs), dtype=torch.int8))
+        self.register_buffer("scale", torch.rand(outputs, inputs // 128))
+
+    def forward(self, x):
+        return x @ (self.weight.unflatten(1, (-1, 128)) * self.scale[..., None]).flatten(1).T
+"""
+
+
+def test_a_constructor_may_divide_a_width(write):
+    file, example = write(GROUPED), "Model(8192, 28672)(f32[8, 8192])"
+    draft = convert(file, "torch", "triton", examples=[example])
+    assert not judging.judge(file, draft, Options("torch", examples=(example,), min_speed=0))["diagnostics"]

@@ -93,6 +93,8 @@ def narrowed(made: torch.Tensor, shape: tuple[int, ...], is_learned: bool) -> to
     """A corner of a module's tensor. Weights are scaled so that the first layers show in the last one's output."""
     if made.shape == shape:
         return made
+    if not made.numel():  # as when the constructor divides a width that has been shrunk
+        raise ValueError("an empty tensor has no corner of that shape")
     if made.is_meta:
         return made.new_empty(shape)
     for axis, size in enumerate(shape):

@@ -1,5 +1,6 @@
 """TileLang's queries and settings."""
 
+import contextlib
 import random
 import sys
 from typing import Any
@@ -32,6 +33,11 @@ def fp8_name(fp8_format: str = "e4m3", device: Any = None) -> str:
 
 def fp8_dtype(fp8_format: str = "e4m3", device: Any = None) -> torch.dtype:
     return torch_dtype(fp8_name(fp8_format))
+
+
+def no_passes(*args: Any, **options: Any) -> contextlib.AbstractContextManager[None]:
+    """TileLang's passes do not run, so there is nothing to instrument."""
+    return contextlib.nullcontext()
 
 
 def ignore(*args: Any, **options: Any) -> None:

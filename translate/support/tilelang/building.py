@@ -50,39 +50,33 @@ def pass_configs(settings: Settings) -> dict[str, Any]:
     }
 
 
-@tvm.ir.instrument.pass_instrument
-class BarrierPass:
-    """Lifts the cap on proofs while barriers are placed. Cut short, they move a branch's barrier out of it."""
+def barrier_proofs() -> Any:
+    """Inside it, proofs are not capped while barriers are placed. Cut short, they move one out of its branch."""
+    uncapped = contextlib.ExitStack()
 
-    def __init__(self, uncapped: contextlib.ExitStack) -> None:
-        self.uncapped = uncapped
+    class AroundPass:
+        def run_before_pass(self, module: Any, info: Any) -> None:
+            if info.name == "tl.ThreadSync":
+                config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": 10**6}
+                uncapped.enter_context(tvm.transform.PassContext(config=config))
 
-    def run_before_pass(self, module: Any, info: Any) -> None:
-        if info.name == "tl.ThreadSync":
-            config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": 10**6}
-            self.uncapped.enter_context(tvm.transform.PassContext(config=config))
+        def run_after_pass(self, module: Any, info: Any) -> None:
+            uncapped.close()
 
-    def run_after_pass(self, module: Any, info: Any) -> None:
-        self.uncapped.close()
+    class Tool(instrumentation.PassInstrumentationTool):
+        def create_pass_instrument(self) -> Any:
+            return tvm.ir.instrument.pass_instrument(AroundPass)()
 
+        def pipeline_scope(self, base_phase: str) -> Any:
+            return uncapped  # which then closes if the pass raises
 
-class BarrierProofs(instrumentation.PassInstrumentationTool):
-    """Puts that into one compilation."""
-
-    def __init__(self) -> None:
-        self.uncapped = contextlib.ExitStack()
-
-    def create_pass_instrument(self) -> Any:
-        return BarrierPass(self.uncapped)
-
-    def pipeline_scope(self, base_phase: str) -> Any:
-        return self.uncapped  # which then closes if the pass raises
+    return instrumentation.compile_pass_instrumentation(tools=[Tool()])
 
 
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device), instrumentation.compile_pass_instrumentation(tools=[BarrierProofs()]):
+        with torch.cuda.device(device), barrier_proofs():
             return tilelang.compile(program, pass_configs=pass_configs(settings))
     except Exception as error:  # its passes raise every kind
         return error

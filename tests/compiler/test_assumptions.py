@@ -160,7 +160,7 @@ def test_tilelang_defaults_that_are_written_out(name, keyword, value):
 
 def test_the_launchers_pass_options_exist():
     launcher = (ROOT / "translate/support/tilelang/building.py").read_text()
-    used = set(re.findall(r'"((?:tl|tirx|arith)\.[a-z]\w+)"', launcher))
+    used = set(re.findall(r'"((?:tl|tirx|arith)\.\w+)"', launcher)) - {"tl.ThreadSync"}  # that is a pass
     assert used
     assert used <= set(tilelang.tvm.transform.PassContext.list_configs())
 

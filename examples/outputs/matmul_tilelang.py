@@ -889,7 +889,7 @@ def pass_configs(settings: Settings) -> dict[str, Any]:
 
 
 def barrier_proofs() -> Any:
-    """Inside it, proofs are not capped while barriers are placed. Cut short, they move one out of its branch."""
+    """Inside it, proofs get a far higher cap while barriers are placed. Cut short, they move one out of a branch."""
     uncapped = contextlib.ExitStack()
 
     class AroundPass:

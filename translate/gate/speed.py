@@ -4,17 +4,18 @@ import statistics
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
+from translate.core.resources import rules
 from translate.gate import in_worker
 from translate.gate.case import Case
 from translate.gate.finders.base import AnyFinder, Workload
 from translate.gate.job import Timing, given
 from translate.gate.machine_code import Binary
 from translate.gate.observation import CallLog, Prepared
-from translate.gate.toolkits import is_amd
+from translate.gate.toolkits import runs_on
 
 _HEAVY_SPILL_BYTES = 1024
 _ROUNDS, _RUNS = 3, 9
@@ -62,14 +63,18 @@ def _first_that_fits(finder: AnyFinder, cases: Sequence[Case]) -> tuple[Case, Ca
 
 def _compare_binaries(finder: AnyFinder, case: Case, built: CallLog, may_use_tensor_cores: bool) -> str:
     """Returns a remark if it could not compare. The source is compiled only if the target's code gives cause to ask."""
-    job = finder.job
-    if job.arch and is_amd(job.arch):
-        return f"; the source gives no machine code for {job.arch} to compare with"
-    if not (job.min_speed > 0 and losses(Binary(may_use_tensor_cores, 0), Binary.of(built, may_use_tensor_cores))):
+    job, arch = finder.job, finder.pool.verdict.arch
+    target = Binary.of(built, may_use_tensor_cores)
+    if not target.is_known:
+        return "; with no machine code, its matrix instructions and spills were not checked"
+    if not (job.min_speed > 0 and losses(Binary(may_use_tensor_cores, 0), target)):
         return ""
     source = finder.source_binary(case)
-    if not source:
+    if not (source and source.is_known):
         return "; the source gave no machine code to compare with"
+    if source.cubins and not runs_on(job.source.language, arch):  # so it was compiled for a card with other products
+        are_shared = not source.operands().isdisjoint(rules("architectures")[arch].get("products", ()))
+        source = replace(source, uses_tensor_cores=are_shared)
     if loss := losses(source, Binary.of(built)):
         message = f"{job.target_of(f'`{finder.facts.name}`')} would be slow: {loss}\n  inputs: {case}"
         raise finder.comparison.refusal("G204", message, 0, "Measure it on a GPU, or accept it with --min-speed 0.")

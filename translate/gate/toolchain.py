@@ -10,9 +10,25 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
-from translate.gate import in_worker
+from translate.gate import hip, in_worker
+from translate.gate.toolkits import is_amd
 from translate.workers import remote
 from translate.workers.worker import Worker
+
+MACHINE_CODE = "machine code"
+
+
+def own_compiler(arch: str, language: str) -> str | None:
+    """The program that takes a language to a card's machine code, if that is installed and is no Python package."""
+    compiler = hip.find(arch) if language == "tilelang" and is_amd(arch) else None
+    return compiler.clang if compiler else None
+
+
+def compiled_to(arch: str, language: str) -> str:
+    """How far the language can be compiled for that card, here."""
+    if own_compiler(arch, language):
+        return MACHINE_CODE
+    return str(rules("architectures")[arch].get("targets", {}).get(language, MACHINE_CODE))
 
 
 def require(*languages: str) -> None:

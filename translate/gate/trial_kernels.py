@@ -10,7 +10,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 from translate.core.failure import Failure, describe
-from translate.gate.toolkits import is_amd, runner_for
+from translate.gate.toolkits import is_amd, runner_for, warp_size
 
 
 def gpus() -> list[dict[str, Any]]:
@@ -66,7 +66,7 @@ def _try_triton(arch: str, on_gpu: bool) -> None:
     if on_gpu:
         kernel[(1,)](torch.zeros(1, device="cuda"))
     else:
-        target = GPUTarget("hip", arch, 64) if is_amd(arch) else GPUTarget("cuda", int(arch[3:]), 32)
+        target = GPUTarget("hip", arch, warp_size(arch)) if is_amd(arch) else GPUTarget("cuda", int(arch[3:]), 32)
         triton.compile(triton.compiler.ASTSource(kernel, {"out": "*fp32"}), target)
 
 

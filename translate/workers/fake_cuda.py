@@ -133,7 +133,8 @@ def _answer_queries(arch: str) -> None:
     properties.L2_cache_size, properties.max_threads_per_multi_processor = 2**25, 2048
     properties.memory_clock_rate, properties.memory_bus_width = 2_000_000, 4096  # kHz, and bits
     if card.get("vendor") == "amd":
-        torch.version.hip, properties.warp_size, properties.gcnArchName = "6.4.0", 64, arch
+        torch.version.hip, properties.warp_size, properties.gcnArchName = "6.4.0", card.get("warp", 32), arch
+        properties.shared_memory_per_multiprocessor = card["shared"]
     answers = {
         "is_available": True,
         "is_bf16_supported": True,

@@ -19,6 +19,7 @@ from translate.simulators.rounding import USUAL, Rounding
 
 OnLaunch = Callable[[Any, Any, Sequence[int], Sequence[Any]], None]  # kernel, stream, grid, arguments
 DEFAULT_ARCH = "sm_90"
+OTHER_CARD = "OtherCard"  # what a Failure has `raised`, if a source uses instructions that the card lacks
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,14 @@ def is_amd(arch: str) -> bool:
     return rules("architectures")[arch].get("vendor") == "amd"
 
 
+def warp_size(arch: str) -> int:
+    return int(rules("architectures")[arch].get("warp", 32))
+
+
+def runs_on(language: str, arch: str) -> bool:
+    return language in rules("architectures")[arch].get("targets", [language])
+
+
 def modules_for(*languages: str) -> str:
     """What a worker has to import to stand in for these languages, parted by spaces."""
     return " ".join([f"{__name__}.launchers", *(f"{__name__}.{each}.toolkit" for each in languages)])
@@ -126,7 +135,7 @@ def modules_for(*languages: str) -> str:
 
 def runner_for(language: str, file: str, arch: str, on_gpu: bool, is_target: bool = False) -> SourceRunner:
     """`is_target` says that the file was emitted."""
-    if language not in rules("architectures")[arch].get("targets", [language]):
+    if not runs_on(language, arch):
         arch = DEFAULT_ARCH  # a source that cannot run on that card is still simulated
     if is_target:
         return importlib.import_module(f"{__name__}.launchers").LauncherRunner(language, file, arch, on_gpu)

@@ -17,5 +17,7 @@ def keep(kernel: str, stages: Callable[[], dict[str, str]], binary: bytes) -> by
 
 def write(into: Path, kernel: str, stages: dict[str, str], binary: bytes) -> None:
     last = {"sass": machine_code.disassemble(binary)} if machine_code.is_cubin(binary) else {}
+    if assembly := machine_code.assembly_of(binary):
+        last["amdgcn"] = assembly
     for suffix, text in (stages | last).items():
         (into / f"{re.sub(r'[^A-Za-z0-9_]', '_', kernel)}.{suffix}").write_text(text, "utf-8")

@@ -9,13 +9,17 @@ from typing import Any
 
 import tilelang
 from tilelang import tvm
+from tilelang.env import TILELANG_TEMPLATE_PATH
 from tilelang.instrumentation import create_pass_instruments
 from tilelang.language.eager import builder
 from tilelang.language.eager import utils as eager_utils
+from tilelang.rocm.backend import hip_compile_flags
+from tilelang.rocm.target import with_rocm_target_attrs
 from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.core.failure import Failure, nvcc_message
 from translate.core.resources import rules
+from translate.gate import hip
 from translate.gate.toolkits import is_amd
 
 _rewrite = builder.mutate
@@ -48,7 +52,7 @@ def rewritten(function: Any) -> Any:
 
 def _target(arch: str) -> Any:
     if is_amd(arch):
-        return tvm.target.Target({"kind": "hip", "mcpu": arch})
+        return with_rocm_target_attrs(tvm.target.Target({"kind": "hip", "mcpu": arch}))
     # TileLang asks for a card's own instructions from Hopper on.
     return tvm.target.Target({"kind": "cuda", "arch": f"{arch}a" if int(arch[3:]) >= 90 else arch})
 
@@ -87,7 +91,10 @@ def require_fit(lowered: Lowered, arch: str) -> None:
 
 
 def build(lowered: Lowered) -> bytes:
-    """The cubin. The HIP source for AMD, whose compiler is no Python package."""
+    """The binary. For AMD that is the HIP source, unless a compiler is installed."""
+    if lowered.target.kind.name == "hip" and (compiler := hip.find(arch := str(lowered.target.attrs["mcpu"]))):
+        flags = hip_compile_flags(lowered.settings.get("tl.device_compile_flags"))
+        return compiler.build(lowered.source, arch, [f"-I{TILELANG_TEMPLATE_PATH}", *flags])
     if lowered.target.kind.name != "cuda":
         return lowered.source.encode()
     from tilelang.cuda.backend import tilelang_callback_cuda_compile

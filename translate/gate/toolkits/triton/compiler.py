@@ -17,7 +17,8 @@ from triton.compiler import code_generator, make_backend
 from triton.runtime import cache
 
 from translate.core.resources import rules
-from translate.gate.toolkits import is_amd
+from translate.gate import machine_code
+from translate.gate.toolkits import is_amd, warp_size
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 from translate.source.emitted import support_in, usual_name
@@ -90,7 +91,7 @@ class StandIn:
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
-        self._amd = GPUTarget("hip", arch, 64) if is_amd(arch) else None
+        self._amd = GPUTarget("hip", arch, warp_size(arch)) if is_amd(arch) else None
         self._builds, self._real_compile = builds, triton.compile
         self._front_ends: dict[str, FrontEnd] = {}
         self._goals, self._reached = set[Goal](), set[Goal]()  # of the latest compilation
@@ -121,6 +122,8 @@ class StandIn:
         real = self._real_compile(source, self.target(), options)
         compiled.cubin, compiled.shared, compiled.limit = real.kernel, real.metadata.shared, self._shared
         compiled.stages = {name: text for name, text in real.asm.items() if isinstance(text, str)}
+        if self._amd:
+            compiled.cubin = machine_code.with_assembly(real.kernel, real.asm["amdgcn"])
         return compiled
 
     def _front_end(self, source: Any, options: dict[str, Any]) -> FrontEnd:

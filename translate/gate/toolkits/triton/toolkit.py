@@ -15,7 +15,7 @@ from triton.runtime.autotuner import Autotuner
 from translate.core.failure import Failure, describe
 from translate.core.resources import rules
 from translate.gate import tensors
-from translate.gate.toolkits import Mode, Run, execute
+from translate.gate.toolkits import Mode, Run, execute, warp_size
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits, tensors_in
 from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above
 from translate.simulators.machine import Grid
@@ -114,7 +114,7 @@ def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
 def _replace_driver(toolkits: Toolkits, target: Callable[[], Any]) -> None:
     card = rules("architectures")[toolkits.arch]
     properties = {"multiprocessor_count": card["processors"], "max_shared_mem": card["shared"]}
-    properties |= {"max_num_regs": 2**16, "warpSize": 32}
+    properties |= {"max_num_regs": 2**16, "warpSize": warp_size(toolkits.arch)}
     driver = SimpleNamespace(
         get_current_device=lambda: int(toolkits.builds),  # each device has its own compiled kernels
         get_current_stream=lambda device=0: torch.cuda.current_stream().cuda_stream,

@@ -163,7 +163,8 @@ class TileLangProgram(Signature):
     def __init__(self, function: Node, file: str) -> None:
         super().__init__(function, file)
         root = function.body.block.alloc_buffers if kind_of(function.body) == "SBlockRealize" else ()
-        workspaces = [buffer for buffer in root if buffer.scope() == "global"]
+        made = (each.buffer for each in nodes_in(function.body) if kind_of(each) == "AllocBuffer")
+        workspaces = [buffer for buffer in (*root, *made) if buffer.scope() == "global"]
         self._workspaces = [self._declare(f"{each.name} (workspace {n})", each) for n, each in enumerate(workspaces)]
         try:
             self._body = statement(self.scope, function.body)

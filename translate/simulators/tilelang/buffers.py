@@ -58,7 +58,11 @@ class Access:
         indices = [index.astype("int32") if str(index.dtype) == "bool" else index for index in indices]
         self.start = read(scope, buffer.elem_offset)
         self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
-        self.varies = any(index.varies for index in self.indices)
+        self.is_per_thread = scope.has_threads and self.memory in ("local", "local.var")
+        self.varies = self.is_per_thread or any(index.varies for index in self.indices)
+        if scope.has_threads and self.varies and self.memory in ("local.fragment", "local.reducer"):
+            self.varies = False
+            self.indices = [_in_every_thread(index) for index in self.indices]
         self._unguarded = [axis for axis, index in enumerate(indices) if self.is_global and _is_literal(index)]
         self.safe = self._safe_value(scope, buffer, read)
         self._goal = scope.goal(kind) if self.is_global else None
@@ -165,8 +169,11 @@ class Access:
                 indices[axis] = np.clip(index, 0, size - 1)
                 is_inside = False
         offsets = self._flat(threads, indices, sizes)
-        if not self.is_packed and not _within(offsets, self.storage(threads).data.size):
+        size = self.storage(threads).data.size // (threads.threads if self.is_per_thread else 1)
+        if not self.is_packed and not _within(offsets, size):
             raise Fault(f"a view reaches outside `{self.name}`", "on-chip")
+        if self.is_per_thread:
+            offsets = offsets + size * np.arange(threads.threads)
         self._offsets = offsets if at is None and self._is_fixed and is_inside else None
         return offsets
 
@@ -220,6 +227,18 @@ class Access:
             return self._layout.offsets(threads, indices)
         strides = [stride.run(threads) for stride in self.strides] or _packed(sizes)
         return sum((index * stride for index, stride in zip(indices, strides, strict=True)), self.start.run(threads))
+
+
+def _in_every_thread(index: Value) -> Value:
+    def run(threads: Threads) -> Tile:
+        values = np.unique(
+            np.broadcast_to(index.run(threads), threads.shape)[np.broadcast_to(threads.mask, threads.shape)]
+        )
+        if len(values) > 1:
+            raise Fault("each thread picks another element of a fragment, whose layout is TileLang's choice")
+        return int(values.sum())
+
+    return Value(run)
 
 
 def _as_stored(value: Tile, element: str) -> Tile:

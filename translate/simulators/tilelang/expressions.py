@@ -11,11 +11,12 @@ from translate.simulators import numbers
 from translate.simulators.arithmetic import INSTRUCTIONS, STEP_FUNCTIONS
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import pointers, scalars
+from translate.simulators.tilelang import pointers, scalars, warps
 from translate.simulators.tilelang.buffers import Access
 from translate.simulators.tilelang.scalars import element_of
 from translate.simulators.tilelang.scope import Node, Scope, Value, call_name, fixed, kind_of
 from translate.simulators.tilelang.state import Threads
+from translate.simulators.tilelang.threads import agreed
 
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
@@ -101,7 +102,7 @@ def _variable(scope: Scope, node: Node) -> Value:
         return expression(scope, scope.deferred[key])
     if key not in scope.variables:
         raise Unreadable(f"no argument gives `{node.name}` its value")
-    return scope.variables[key]
+    return agreed(scope.variables[key]) if scope.is_together and key in scope.per_thread else scope.variables[key]
 
 
 def _literal(scope: Scope, node: Node) -> Value:
@@ -269,8 +270,8 @@ def _call(scope: Scope, node: Node) -> Value:
         return pointers.cuda_atomic(scope, node, expression)
     if name == "infinity":
         return Value(lambda threads: np.float64(np.inf))
-    if name == "launch_thread_idx":
-        raise Unreadable("code that tells one thread from another is not simulated")
+    if name in warps.EXCHANGES:
+        return warps.exchange(scope, node, expression)
     if name.startswith("ieee_") and kind_of(args[-1]) == "StringImm":
         rounding = args.pop().value
         if rounding != "rn":

@@ -1,6 +1,7 @@
 """TileLang's loops: over a grid's blocks, over lanes, and one step after another."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,8 +12,19 @@ from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang.expressions import expression
-from translate.simulators.tilelang.scope import Nest, Node, Scope, Step, call_name, fixed, kind_of, nodes_in
+from translate.simulators.tilelang.scope import (
+    Nest,
+    Node,
+    Scope,
+    Step,
+    call_name,
+    fixed,
+    kind_of,
+    nodes_in,
+    only_prints,
+)
 from translate.simulators.tilelang.state import Threads
+from translate.simulators.tilelang.threads import bound_axis, counts_in, name_index, together
 
 Reader = Callable[[Scope, Node], Step]
 _PARALLEL, _BOUND = 1, 4  # kinds of loop
@@ -26,12 +38,17 @@ class _Return(Exception):
 def counted(scope: Scope, node: Node, read: Reader) -> Step:
     if getattr(node, "step", None) is not None and scope.constant(node.step) != 1:
         raise Unreadable("a loop with a step of its own is not simulated")
+    if (axis := bound_axis(node)) is not None and scope.block_shape:
+        if (scope.constant(node.min), scope.constant(node.extent)) != (0, scope.block_shape[axis]):
+            raise Unreadable("a loop over other threads than the kernel has is not simulated")
+        name_index(scope, node.loop_var, axis)
+        return read(scope, node.body)
     if int(node.kind) == _BOUND:
         return _launch(scope, node, read)
     if int(node.kind) == _PARALLEL and not scope.nest:
         stored = _stored(scope, node)
         if {each.scope() for each in stored.values()} != {"local"}:  # else every thread runs all of it
-            return _parallel(scope, node, stored, read)
+            return together(scope, lambda: _parallel(scope, node, stored, read))
     start, count = expression(scope, node.min), expression(scope, node.extent)
     _bound(scope, node)
     key = scope.define(node.loop_var, start.varies)
@@ -88,8 +105,15 @@ def _repeat(scope: Scope, node: Node, turns: Callable[[Threads], Iterator[Tile]]
                 if not np.any(threads.mask):
                     break
         threads.mask, threads.left, threads.broken = before
+        if threads.exited is not False and threads.shape == threads.exited.shape:
+            _leave(threads, threads.exited)
 
     return run
+
+
+def _leave(threads: Threads, lanes: Tile) -> None:
+    threads.broken, threads.left = threads.broken | lanes, threads.left | lanes
+    threads.mask = threads.mask & ~lanes
 
 
 def jump(scope: Scope, name: str) -> Step:
@@ -99,7 +123,9 @@ def jump(scope: Scope, name: str) -> Step:
 
     def run(threads: Threads) -> None:
         if name == "thread_return":
-            raise _Return
+            if np.all(threads.mask | threads.exited):
+                raise _Return
+            threads.exited = threads.exited | threads.mask
         if name != "continue_loop":
             threads.broken = threads.broken | threads.mask
         threads.left = threads.left | threads.mask
@@ -114,7 +140,7 @@ def _bound(scope: Scope, loop: Node) -> None:
 
 def _nested(node: Node, kind: int) -> list[Node]:
     loops = [node]
-    while kind_of(inner := loops[-1].body) == "For" and int(inner.kind) == kind:
+    while kind_of(inner := loops[-1].body) == "For" and int(inner.kind) == kind and bound_axis(inner) is None:
         loops.append(inner)
     return loops
 
@@ -210,14 +236,17 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
     loops = _nested(node, _BOUND)
     tags = [str(loop.thread_binding.thread_tag) for loop in loops]
     if scope.in_kernel or tags != ["blockIdx.x", "blockIdx.y", "blockIdx.z"][: len(tags)]:
-        raise Unreadable("code that tells one thread from another is not simulated")
+        raise Unreadable("a launch inside a kernel, or over other axes than a grid's, is not simulated")
     counts = [expression(scope, loop.extent) for loop in loops]
     keys = [scope.define(loop.loop_var) for loop in loops]
     for loop in loops:
         _bound(scope, loop)
     scope.in_kernel = True
+    scope.block_shape = counts_in(loops[-1].body, only_prints)
+    lanes = (math.prod(scope.block_shape),) if scope.block_shape else ()
     body = read(scope, loops[-1].body)
     scope.in_kernel = False
+    scope.block_shape = None
     scope.layouts = {}
 
     def run(threads: Threads) -> None:
@@ -227,11 +256,13 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
 
         def block() -> None:
             threads.values.update(zip(keys, threads.block, strict=False))
+            threads.shape = lanes
             try:
                 with contextlib.suppress(_Return):
                     body(threads)
             finally:  # a block that is left waiting ends early too
                 threads.mask, threads.left, threads.broken = True, False, False
+                threads.shape, threads.exited = (), False
 
         blocks = sampled_blocks((x, y, z), threads.most_blocks)
         threads.grids.append((x, y, z))

@@ -59,7 +59,7 @@ def atomic(scope: Scope, node: Node, read: Reader) -> Value:
         element = scalars.element_of(operands[0].dtype)
         operand = read(scope, operands.pop(0))
     is_ordered = bool(operands and scope.constant(operands[0]))
-    is_repeated = not scope.nest and word != "load"
+    is_repeated = not (scope.nest or scope.has_threads) and word != "load"
     if "_ret_" in call_name(node) and (source or is_repeated or not access.is_global):
         raise Unreadable("an atomic that gives each thread its own result is not simulated")
     if word in ("load", "store") and not access.is_global:
@@ -78,7 +78,7 @@ def atomic(scope: Scope, node: Node, read: Reader) -> Value:
             threads.shape = shape
         return old
 
-    return Value(run, scope.nest is not None, is_guarded=True)
+    return Value(run, scope.nest is not None or scope.has_threads, is_guarded=True)
 
 
 def cuda_atomic(scope: Scope, node: Node, read: Reader) -> Value:

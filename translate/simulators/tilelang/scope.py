@@ -74,6 +74,19 @@ def nodes_in(root: Node) -> list[Node]:
     return found
 
 
+def only_prints(node: Node) -> bool:
+    """Or marks a profile."""
+    if kind_of(node) == "Evaluate":
+        return kind_of(node.value) == "Call" and call_name(node.value).startswith(
+            ("extern debug_print", "extern TL_IKET_")
+        )
+    if kind_of(node) == "IfThenElse":
+        return node.else_case is None and only_prints(node.then_case)
+    if kind_of(node) == "SeqStmt":
+        return only_prints(node.seq[-1]) and all(kind_of(each) == "Bind" or only_prints(each) for each in node.seq)
+    return kind_of(node) == "For" and only_prints(node.body)
+
+
 class Scope:
     def __init__(self, file: str) -> None:
         self.file, self.line = file, 0
@@ -87,6 +100,10 @@ class Scope:
         self.layouts: dict[int, Node] = {}  # of this kernel. On the chip they change no result.
         self.reducers: dict[int, str] = {}
         self.nest: Nest | None = None
+        self.block_shape: tuple[int, ...] | None = None  # of a kernel that tells one thread from another
+        self.is_together = False  # its threads share out the statement that is being read
+        self.per_thread: set[int] = set()  # the variables that may differ among them
+        self.combiner: Node = None  # of an allreduce
         self.in_kernel = self.is_pipelined = False
         self.is_like_c = False  # 8- and 16-bit integers are widened before they are computed with
         self.loop_line = -1  # of the serial loop that is being read; -1 where `break` has none to leave
@@ -104,8 +121,18 @@ class Scope:
 
     def define(self, variable: Node, varies: bool = False) -> int:
         key = hash(variable)
-        self.variables[key] = Value(lambda threads: threads.values[key], varies)
+        self.name(variable, Value(lambda threads: threads.values[key], varies))
         return key
+
+    def name(self, variable: Node, value: Value) -> None:
+        self.variables[hash(variable)] = value
+        if value.varies and self.has_threads:
+            self.per_thread.add(hash(variable))
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether the lanes are a block's threads."""
+        return self.block_shape is not None and not self.is_together
 
     def constant(self, node: Node) -> int | None:
         simple = node if kind_of(node) == "IntImm" else self.analyzer.simplify(node)

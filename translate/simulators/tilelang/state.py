@@ -29,6 +29,9 @@ class Threads(Device):
         self.mask: Tile = True  # the lanes that run this statement
         self.left: Tile = False  # the lanes that have left this iteration of a loop
         self.broken: Tile = False  # and the loop itself
+        self.exited: Tile = False  # the threads that have returned
+        self.role: Tile = None  # the threads that do a tile op between them
+        self.barriers: dict[int, list[Phases]] = {}
         self.lane = 0  # of a vector, whose lanes are computed in turn
 
     @classmethod
@@ -48,6 +51,14 @@ class Threads(Device):
 
 
 @dataclass
+class Phases:
+    """An mbarrier."""
+
+    count: int  # of the arrivals that complete a phase
+    arrivals: int = 0
+
+
+@dataclass
 class Global:
     """An array in global memory."""
 
@@ -62,6 +73,7 @@ class Storage:
 
     def __init__(self, threads: Threads, name: str, element: str, size: int) -> None:
         self.threads, self.name, self.element = threads, name, element
+        self.is_per_thread = False  # it holds each thread's copy, one after another
         self.private: dict[int, tuple[Tile, Tile]] | None = None  # each lane's own elements, and which it has set
         self.readers: Tile = None  # the lane that read each element, in a loop whose lanes may meet
         self.writers: Tile = None

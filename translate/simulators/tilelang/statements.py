@@ -8,19 +8,32 @@ from tilelang import tvm
 
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import loops, scalars
+from translate.simulators.tilelang import loops, mbarriers, scalars, warps
 from translate.simulators.tilelang.buffers import Access
 from translate.simulators.tilelang.expressions import cast, expression
-from translate.simulators.tilelang.scope import Node, Scope, Step, Value, call_name, kind_of, nodes_in
-from translate.simulators.tilelang.state import Global, Storage, Threads
-from translate.simulators.tilelang.tiles import TILE_OPS
+from translate.simulators.tilelang.scope import Node, Scope, Step, Value, call_name, kind_of, nodes_in, only_prints
+from translate.simulators.tilelang.state import Global, Phases, Storage, Threads
+from translate.simulators.tilelang.threads import is_index, name_index, together
+from translate.simulators.tilelang.tiles import TILE_OPS, in_each_thread
 
-_MEMORIES = ("shared", "shared.dyn", "local", "local.var", "local.fragment", "local.reducer")
+_MEMORIES = (
+    "shared",
+    "shared.dyn",
+    "shared.tmem",
+    "shared.barrier",
+    "local",
+    "local.var",
+    "local.fragment",
+    "local.reducer",
+)
 # These change when or how fast things happen, and no result.
 _HINTS = {"pdl_sync", "pdl_trigger", "finalize_reducer", "prefetch_l1", "prefetch_l2", "fence_proxy_async", "sync_warp"}
 _HINTS |= {"extern __threadfence", "extern __threadfence_system"}
 _HINTS |= {"set_max_nreg", "no_set_max_nreg", "annotate_producer_reg_dealloc", "annotate_consumer_reg_alloc"}
-_OF_THREADS = ("warp_specialize", "thread_extent", "reduce_scope", "pragma_import_c")
+_HINTS |= {"ptx_commit_group", "ptx_wait_group", "tma_store_arrive", "tma_store_wait", "deallocate_tmem", "wait_wgmma"}
+_HINTS |= {"warpgroup_arrive", "warpgroup_commit_batch", "warpgroup_wait", "warpgroup_fence_operand"}
+_HINTS |= {"tcgen05_before_thread_sync", "tcgen05_after_thread_sync"}
+_OF_THREADS = ("thread_extent", "pragma_import_c")
 _COMBINED = {"Add": "sum", "Max": "max", "Min": "min"}
 
 
@@ -62,6 +75,9 @@ def _bind(scope: Scope, node: Node) -> Step:
     key, value = hash(node.var), node.value
     if str(value.dtype) == "handle" and kind_of(value) == "Call" and call_name(value) == "reinterpret":
         return _pointer(scope, key, expression(scope, value.args[0]))
+    if is_index(value) and scope.block_shape:
+        name_index(scope, node.var, int(value.args[0]))
+        return _nothing
     # A part of a buffer that is given a name reaches its users as itself, and T.Persistent names its indices early.
     if kind_of(value) == "BufferRegion" or value.dtype.lanes != 1 or _needs_more(scope, value):
         scope.deferred[key] = value
@@ -70,7 +86,7 @@ def _bind(scope: Scope, node: Node) -> Step:
     if str(value.dtype).startswith(("int", "uint")):
         scope.analyzer.bind(node.var, value)
     if bound.is_fixed:
-        scope.variables[key] = bound
+        scope.name(node.var, bound)
         return _nothing
     scope.define(node.var, bound.varies)
 
@@ -93,7 +109,7 @@ def _pointer(scope: Scope, key: int, address: Value) -> Step:
 
 def _needs_more(scope: Scope, value: Node) -> bool:
     """Whether the value cannot be worked out yet: it needs the thread's index, or a variable that comes later."""
-    if kind_of(value) == "Call" and call_name(value) == "launch_thread_idx":
+    if is_index(value):
         return True
     nodes = nodes_in(value)
     is_pure = not any(kind_of(each) == "BufferLoad" for each in nodes)
@@ -111,7 +127,7 @@ def _store(scope: Scope, node: Node) -> Step:
     width = node.value.dtype.lanes
     if scope.nest and access.key in scope.nest.private and access.varies:
         raise Unreadable(f"each thread indexes its own `{access.name}` differently, which is not simulated")
-    is_common = not scope.nest and scope.in_kernel and not access.memory.startswith("local")
+    is_common = not (scope.nest or scope.has_threads) and scope.in_kernel and not access.memory.startswith("local")
     races = is_common and any(_is_same_element(each, node) for each in nodes_in(node.value))
 
     def run(threads: Threads) -> None:
@@ -168,12 +184,17 @@ def _barrier(threads: Threads) -> None:
 def _evaluate(scope: Scope, node: Node) -> Step:
     call = node.value
     name = call_name(call) if kind_of(call) == "Call" else ""
-    if not name or name in _HINTS or _only_prints(node):
+    if not name or name in _HINTS or only_prints(node):
         return _nothing
     if name in TILE_OPS:
         if scope.nest or not scope.in_kernel:
             raise Unreadable(f"`{name}` is simulated only in a kernel, and outside T.Parallel")
-        return TILE_OPS[name](scope, call)
+        own = in_each_thread(scope, call) if scope.has_threads else None
+        return own or together(scope, lambda: TILE_OPS[name](scope, call))
+    if name in mbarriers.SIGNALS:
+        return mbarriers.SIGNALS[name](scope, call, expression)
+    if name == "tvm_thread_allreduce":
+        return warps.allreduce(scope, call, expression)
     if name == "reducer_update":
         return _update(scope, *call.args)
     if name == "tvm_storage_sync" and len(call.args) == 1:
@@ -185,18 +206,8 @@ def _evaluate(scope: Scope, node: Node) -> Step:
     return expression(scope, call).run
 
 
-def _only_prints(node: Node) -> bool:
-    if kind_of(node) == "Evaluate":
-        return kind_of(node.value) == "Call" and call_name(node.value).startswith("extern debug_print")
-    if kind_of(node) == "IfThenElse":
-        return node.else_case is None and _only_prints(node.then_case)
-    if kind_of(node) == "SeqStmt":
-        return _only_prints(node.seq[-1]) and all(kind_of(each) == "Bind" or _only_prints(each) for each in node.seq)
-    return kind_of(node) == "For" and _only_prints(node.body)
-
-
 def _branch(scope: Scope, node: Node) -> Step:
-    if _only_prints(node):
+    if only_prints(node):
         return _nothing
     condition = expression(scope, node.condition)
     branches = []
@@ -227,6 +238,8 @@ def _branch(scope: Scope, node: Node) -> Step:
 def _attribute(scope: Scope, node: Node) -> Step:
     if node.attr_key in _OF_THREADS:
         raise Unreadable(f"`{node.attr_key}` is not simulated")
+    if node.attr_key == "reduce_scope":
+        scope.combiner = node.node
     return statement(scope, node.body)
 
 
@@ -238,10 +251,13 @@ def _allocation(scope: Scope, buffer: Node) -> Step:
     name, element = str(buffer.name), scalars.element_of(buffer.dtype)
     starts_at_zero = buffer.scope() == "local.var"
     extents = [expression(scope, extent) for extent in buffer.shape]
+    is_per_thread = scope.has_threads and buffer.scope() in ("local", "local.var")
 
     def run(threads: Threads) -> None:
         size = math.prod(int(extent.run(threads)) for extent in extents)
+        size *= threads.threads if is_per_thread else 1
         threads.on_chip[key] = storage = Storage(threads, name, element, size)
+        storage.is_per_thread = is_per_thread
         if starts_at_zero:
             storage.write_all((size,), scalars.holder(element)(0))
 
@@ -261,12 +277,14 @@ def _block(scope: Scope, node: Node) -> Step:
         _allocation(scope, buffer) for buffer in block.alloc_buffers if hash(buffer.data) not in scope.declared
     ]
     counts = [int(count) for count in notes.get("tl.launch_threads", [128])] if scope.in_kernel else [1]
+    barriers = {hash(data): list(map(int, each)) for data, each in notes.get("barrier_init", {}).items()}
     is_root = block.name_hint == "tilelang_root"
     body = statement(scope, block.body)
 
     def run(threads: Threads) -> None:
         if is_root:
             threads.threads = math.prod(counts)
+        threads.barriers |= {key: list(map(Phases, each)) for key, each in barriers.items()}
         for allocate in allocations:
             allocate(threads)
         body(threads)
@@ -283,6 +301,7 @@ _READERS: dict[str, Callable[[Scope, Node], Step]] = {
     "IfThenElse": _branch,
     "AttrStmt": _attribute,
     "SBlockRealize": _block,
+    "AllocBuffer": lambda scope, node: _nothing if node.buffer.scope() == "global" else _allocation(scope, node.buffer),
     "For": lambda scope, node: loops.counted(scope, node, statement),
     "While": lambda scope, node: loops.conditional(scope, node, statement),
 }

@@ -8,13 +8,13 @@ from translate.simulators import arithmetic, numbers
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import scalars
+from translate.simulators.tilelang import mbarriers, scalars
 from translate.simulators.tilelang.boxes import Box, lanes
 from translate.simulators.tilelang.expressions import cast, expression
 from translate.simulators.tilelang.scope import Node, Scope, Step, Value, call_name, kind_of
 from translate.simulators.tilelang.state import Threads
 
-_OTHER_COPIES = {"is_gather4", "is_scatter4", "dst_block", "cluster_mask", "barrier"}
+_OTHER_COPIES = {"is_gather4", "is_scatter4", "dst_block", "cluster_mask"}
 
 
 def _notes(node: Node) -> dict[str, Node]:
@@ -34,7 +34,7 @@ def _level(box: Box) -> int:
 
 def _copy(scope: Scope, node: Node) -> Step:
     if _OTHER_COPIES & _notes(node).keys():
-        raise Unreadable("a copy that gathers, signals a barrier or leaves its block is not simulated")
+        raise Unreadable("a copy that gathers or leaves its block is not simulated")
     source, target = Box(scope, node.args[0], "load"), Box(scope, node.args[1], "store")
     leader = source if _level(source) >= _level(target) else target  # its extents are the copy's
     # Such a copy may become a TMA load, which pads with zeros whatever the safe value.
@@ -86,8 +86,9 @@ def _transpose(scope: Scope, node: Node) -> Step:
 
 def _gemm(scope: Scope, node: Node) -> Step:
     a, b, c = (Box(scope, arg, "load") for arg in list(node.args)[:3])
-    if _notes(node).get("use_2cta") or kind_of(node.args[10]) != "IntImm":
-        raise Unreadable("a product that spans blocks or signals a barrier is not simulated")
+    if _notes(node).get("use_2cta"):
+        raise Unreadable("a product that spans blocks is not simulated")
+    commit = mbarriers.commit(scope, node.args[10], expression) if kind_of(node.args[10]) != "IntImm" else None
     flipped = [scope.constant(node.args[at]) for at in (3, 4)]
     clears = expression(scope, node.args[9])
 
@@ -103,6 +104,8 @@ def _gemm(scope: Scope, node: Node) -> Step:
         left, right = operand(threads, a, flipped[0]), operand(threads, b, flipped[1])
         total = 0 if clears.run(threads) else _whole(threads, c).reshape(len(left), -1)
         _put(threads, c, arithmetic.matmul(threads, left, right, total, c.element))
+        if commit:
+            commit(threads)
 
     return step
 
@@ -219,11 +222,39 @@ def _reducer_init(scope: Scope, node: Node) -> Step:
     return lambda threads: target.write(threads, target.shape(threads), neutral)
 
 
+def in_each_thread(scope: Scope, node: Node) -> Step | None:
+    """A copy or a fill that reaches a thread's own array is that thread's loop. None for any other op."""
+    name = call_name(node)
+    regions = {"copy": list(node.args)[:2], "fill": [node.args[0]]}.get(name, [])
+    corners = (each.args[0] if kind_of(each) == "Call" else each for each in regions)
+    if not any(corner.buffer.scope() in ("local", "local.var") for corner in corners):
+        return None
+    target = Box(scope, regions[-1], "store")
+    source = Box(scope, regions[0], "load") if name == "copy" else None
+    filler = None if source else _scalar(scope, node.args[1], target.element)
+    leader = source if source and _level(source) >= _level(target) else target
+
+    def element(threads: Threads, box: Box, steps: tuple[int, ...]) -> list[Tile]:
+        moves = dict(zip(box.axes, steps, strict=True))
+        return [start + moves.get(axis, 0) for axis, start in enumerate(box.access.at(threads))]
+
+    def step(threads: Threads) -> None:
+        if source and len(source.axes) != len(target.axes):
+            raise Fault("the two sides of a copy differ in rank")
+        for steps in np.ndindex(leader.shape(threads)):
+            if source:
+                value = source.access.load(threads, element(threads, source, steps))
+                value = scalars.converted(threads, value, source.element, target.element, threads.mask)
+            target.access.store(threads, filler.run(threads) if filler else value, element(threads, target, steps))
+
+    return step
+
+
 TILE_OPS: dict[str, Callable[[Scope, Node], Step]] = {
-    **dict.fromkeys(("copy", "finalize_reducer_v2"), _copy),
+    **dict.fromkeys(("copy", "async_copy", "tma_copy", "finalize_reducer_v2"), _copy),
     "fill": _fill,
     "transpose": _transpose,
-    "gemm": _gemm,
+    **dict.fromkeys(("gemm", "wgmma_gemm", "tcgen05_gemm"), _gemm),
     "reduce": _reduce,
     **dict.fromkeys(("cumsum", "cummax"), _scan),
     **dict.fromkeys(("atomicadd", "atomicmax", "atomicmin"), _atomic),

@@ -75,7 +75,7 @@ def shuffled(n):
     def main(x: T.Tensor((n,), DTYPE), out: T.Tensor((n,), DTYPE)):
         with T.Kernel(1, threads=32):
             twice(x, out, 0)
-            out[T.get_thread_binding()] = T.shfl_xor(x[T.get_thread_binding()], 1)
+            out[T.get_thread_binding()] = T.match_any_sync(T.int32(x[T.get_thread_binding()]))
 
     return main
 

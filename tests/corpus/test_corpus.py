@@ -13,8 +13,7 @@ from translate import translate_file
 HERE = Path(__file__).parent
 TARGETS = ("triton", "cutile", "tilelang")
 PROGRAMS = {f"{file.parent.name}/{file.stem}": file for file in sorted(HERE.glob("*/*.py"))}
-REFUSED = {"tilelang/gemv_thread_level": "T109"}
-TRANSLATED = [name for name in PROGRAMS if name not in REFUSED]
+TRANSLATED = list(PROGRAMS)
 # These take other paths under the interpreter, so the gate judges them too, against their sources.
 ALSO_GATED = [
     "cutile/autotuned_swiglu",  # its host code times launches
@@ -75,8 +74,3 @@ def test_the_other_targets_get_a_draft(name, target):
     result = drafted(name, target)
     assert not errors(result)
     compile(result["text"], name, "exec")
-
-
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_does_not_translate_is_refused_with_its_reason(name):
-    assert {code for code, _ in errors(drafted(name, "triton"))} == {REFUSED[name]}

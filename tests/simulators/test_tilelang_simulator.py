@@ -14,7 +14,6 @@ from translate.gate.toolkits import Mode
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.simulators.memory import Fault
-from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import Signature, Unfit
 
 tilelang_simulator.watch_lines(__file__)
@@ -356,9 +355,10 @@ def test_unwritten_values_show_even_through_a_maximum(flaw, leaks):
     assert (first != second).any() == leaks
 
 
-def test_thread_level_code_is_refused_with_its_line():
-    with pytest.raises(Unreadable, match=rf"one thread from another.*line {line_of('T.get_thread_binding()')}"):
+def test_a_parallel_loop_cannot_use_the_thread_index():
+    with pytest.raises(Fault, match="differs from thread to thread") as caught:
         simulate(flawed("thread"), normal(16, 16), zeros(16))
+    assert caught.value.line == line_of("T.get_thread_binding()")
 
 
 def test_a_narrow_sum_that_generated_code_may_not_wrap_is_open_in_a_translation():

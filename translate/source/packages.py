@@ -1,5 +1,7 @@
 """Works out which package a file stands in, from the folders around it."""
 
+import os
+import re
 from pathlib import Path
 
 
@@ -10,6 +12,12 @@ def package_of(file: Path) -> tuple[Path, list[str]]:
         names.insert(0, folder.name)
         folder = folder.parent
     return folder, names
+
+
+def named_roots(file: Path) -> list[Path]:
+    """A file may import its neighbours by way of a folder above it that has no `__init__.py`."""
+    tops = set(re.findall(rb"^\s*(?:from|import) +(\w+)\.", file.read_bytes(), re.MULTILINE))
+    return [folder.parent for folder in file.resolve().parents if os.fsencode(folder.name) in tops]
 
 
 def _is_package(folder: Path) -> bool:

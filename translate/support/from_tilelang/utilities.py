@@ -35,6 +35,12 @@ def fp8_dtype(fp8_format: str = "e4m3", device: Any = None) -> torch.dtype:
     return torch_dtype(fp8_name(fp8_format))
 
 
+def have_count(counts: Any, first: int, length: int, arrivals: int) -> bool:
+    """Whether so many arrivals complete a phase of each of these barriers."""
+    counts = [counts] if isinstance(counts, int) else counts
+    return all(count == arrivals for count in counts[first : first + length])
+
+
 def no_passes(*args: Any, **options: Any) -> contextlib.AbstractContextManager[None]:
     """TileLang's passes do not run, so there is nothing to instrument."""
     return contextlib.nullcontext()

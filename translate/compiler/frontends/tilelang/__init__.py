@@ -24,6 +24,7 @@ from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
+from translate.source.packages import named_roots
 
 Results = dict[cst.With, Translated | Refusal]
 
@@ -31,7 +32,7 @@ Results = dict[cst.With, Translated | Refusal]
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
     source = SourceFile(path, around.text)
-    resolver = Resolver(source, LANGUAGES["tilelang"].module, _exports(), around.roots)
+    resolver = Resolver(source, LANGUAGES["tilelang"].module, _exports(), (*around.roots, *named_roots(path)))
     outline = Outline(resolver)
     staying = remaining.statements(resolver, outline, around.left) if around.keeps_kernels else set()
     outline.leave_out(staying)

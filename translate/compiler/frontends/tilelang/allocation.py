@@ -165,6 +165,7 @@ def _const(w: Writer, value: Value, dtype: Value = None) -> Value:
 
 API: dict[str, Callable[..., Value]] = {
     "alloc_shared": _allocator("block", is_shared=True),
+    "alloc_tmem": _allocator("block", is_shared=True),
     "alloc_fragment": _allocator("block"),
     "alloc_local": _allocator("thread"),
     "alloc_var": alloc_var,

@@ -1,12 +1,23 @@
 """TileLang's functions on whole buffers. Each is a parallel loop that reads and writes elements."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.tilelang import arithmetic, buffers, generated_code, tensors
+from translate.compiler.frontends.tilelang import (
+    arithmetic,
+    buffers,
+    generated_code,
+    private,
+    reductions,
+    scatters,
+    tensors,
+    threads,
+    vector_loops,
+)
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
     Region,
@@ -27,24 +38,49 @@ _ORDERS = {"relaxed": "relaxed", "consume": "acquire", "acquire": "acquire", "re
 
 
 def read(w: Writer, buffer: Tensor | Buffer, indices: Shape) -> ir.Expr:
-    return tensors.load(w, buffer, indices) if isinstance(buffer, Tensor) else buffers.read(w, buffer, indices)
+    vector_loops.note(w, buffer, indices, "read")
+    if isinstance(buffer, Tensor):
+        if buffer.on_chip and w.lanes:
+            w.read_in_lanes.add(buffer.on_chip)
+        return tensors.load(w, buffer, indices)
+    if buffer.scope != "block":
+        return private.read(w, buffer, indices)
+    threads.note_role(w, buffer, writes=False)
+    if not buffer.is_shared and any(lane < w.thread_lanes for index in indices for lane in w.lanes_in(index)):
+        raise Unsupported("a thread picks an element of a fragment, whose layout is TileLang's choice", "T109")
+    return buffers.read(w, buffer, indices)
 
 
 def write(w: Writer, target: Region, value: Value) -> None:
     """`value` may be an element that is not read yet, which shows where a buffer's content comes from."""
     dtype = dtypes.of(target.buffer.array) if isinstance(target.buffer, Tensor) else target.buffer.dtype
     number = as_number(generated_code.converted(w, operand(w, value), dtype))
-    if isinstance(target.buffer, Tensor):
-        return tensors.store(w, target.buffer, target.starts, number)
-    lanes = [lane for index in target.starts for lane in w.lanes_in(index)]
-    origin = buffers.origin_of(w, value.buffer, value.starts, lanes) if isinstance(value, Region) else None
-    return buffers.write(w, target.buffer, target.starts, number, origin)
+    buffer, indices = target.buffer, target.starts
+    vector_loops.note(w, buffer, indices, "write")
+    origin = None
+    if isinstance(value, Region) and isinstance(buffer, Buffer) and not getattr(value.buffer, "storage", None):
+        lanes = [lane for index in indices for lane in w.lanes_in(index)]
+        origin = buffers.origin_of(w, value.buffer, value.starts, lanes)
+    if isinstance(buffer, Buffer) and buffer.scope != "block":
+        return private.write(w, buffer, indices, number, origin)
+    on_chip = buffer if isinstance(buffer, Buffer) else buffer.on_chip
+    is_fragment = on_chip is not None and not on_chip.is_shared
+    is_alike = (
+        not any(map(threads.varies, (target, number))) and threads.current_role(w) and len(w.lanes) == w.thread_lanes
+    )
+    with threads.together(w, target, number) if is_fragment or is_alike else nullcontext():
+        if isinstance(buffer, Buffer):
+            threads.note_role(w, buffer, writes=True)
+            return scatters.write(w, buffer, indices, number, origin)
+        if is_fragment and on_chip in w.read_in_lanes and tensors.box_of(w, indices) is None:
+            raise Unsupported("several iterations of this parallel loop may update one element of a fragment")
+        return tensors.store(w, buffer, indices, number)
 
 
 def operand(w: Writer, value: Value) -> Value:
     """Reads an element or a variable. Anything else stays as it is."""
     if isinstance(value, Buffer) and value.scope == "variable":
-        return buffers.read(w, value, (static.ZERO,))
+        return read(w, value, (static.ZERO,))
     return read(w, value.buffer, value.starts) if isinstance(value, Region) and value.is_element else value
 
 
@@ -97,16 +133,34 @@ def _at(w: Writer, region: Region, counters: list[ir.Expr]) -> Region:
     """The element that the counters reach. They run along the axes that are longer than 1."""
     rest = iter(counters)
     moves = (static.ZERO if static.is_one(size) else w.in_lanes(next(rest)) for size in _extents(w, region))
-    starts = tuple(build.index("add", start, move) for start, move in zip(region.starts, moves, strict=True))
+    corner = (w.in_lanes(start) for start in region.starts)
+    starts = tuple(build.index("add", start, move) for start, move in zip(corner, moves, strict=True))
     return Region(region.buffer, starts, (None,) * len(starts))
 
 
 @contextmanager
-def _over(w: Writer, extents: Shape) -> Iterator[list[ir.Expr]]:
-    if w.lanes:
-        raise Unsupported("an operation on a whole buffer stands inside a parallel loop")
-    with w.parallel(static.squeezed(extents)) as counters:
-        yield counters
+def _over(w: Writer, extents: Shape, *operands: Value) -> Iterator[list[ir.Expr]]:
+    """Where one of the operands is a thread's own, each thread does all of the work."""
+    if any(map(threads.is_own, operands)):
+        with w.parallel(static.squeezed(extents), kind="vector") as counters:
+            yield counters
+        return
+    with threads.together(w, *operands):
+        if w.lanes:
+            raise Unsupported("an operation on a whole buffer stands inside a parallel loop")
+        with w.parallel(static.squeezed(extents)) as counters:
+            yield counters
+
+
+def collective(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a tile op that only the threads together can do."""
+
+    @wraps(function)
+    def together(w: Writer, *args: Value, **keywords: Value) -> Any:
+        with threads.together(w, *args, *keywords.values()):
+            return function(w, *args, **keywords)
+
+    return together
 
 
 def _paired(w: Writer, source: Region, target: Region) -> tuple[Region, Region, Shape]:
@@ -126,7 +180,7 @@ def _paired(w: Writer, source: Region, target: Region) -> tuple[Region, Region, 
 def _nearness(buffer: Tensor | Buffer) -> int:
     """Global memory, shared memory and registers, in that order."""
     if isinstance(buffer, Tensor):
-        return 0
+        return _nearness(buffer.on_chip) if buffer.on_chip else 0
     return 1 if buffer.is_shared else 2
 
 
@@ -135,7 +189,7 @@ def copy(w: Writer, src: Value, dst: Value) -> None:
     if source.is_element and target.is_element:
         return write(w, target, source)
     source, target, extents = _paired(w, source, target)
-    with _over(w, extents) as counters:
+    with _over(w, extents, source, target) as counters:
         return write(w, _at(w, target, counters), _at(w, source, counters))
 
 
@@ -147,8 +201,8 @@ def transpose(w: Writer, src: Value, dst: Value) -> None:
 
 def fill(w: Writer, buffer: Value, value: Value) -> None:
     target, number = as_region(w, buffer), as_number(operand(w, value))
-    with _over(w, _extents(w, target)) as counters:
-        write(w, _at(w, target, counters), number)
+    with _over(w, _extents(w, target), target, number) as counters:
+        write(w, _at(w, target, counters), w.in_lanes(number))
 
 
 def _tile(w: Writer, region: Region) -> tuple[ir.Expr, set[int]]:
@@ -208,7 +262,7 @@ def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Ex
 
     def form(is_turned: bool) -> ir.Expr:
         axis = 1 - inner if is_turned else inner
-        value = tile if axis in zeroed else buffers.masked(w, tile, axis, extents[axis], static.ZERO)
+        value = tile if axis in zeroed else reductions.masked(w, tile, axis, extents[axis], static.ZERO)
         return build.permute(value, (1, 0)) if is_turned else value
 
     if isinstance(turned, ir.Const):
@@ -248,12 +302,12 @@ def _reduction(name: str, absolute: bool = False) -> Callable[..., None]:
         value = arithmetic.cast(_tile(w, source)[0], dtype)
         axis, extent = _axis(w, source, dim)
         value = arithmetic.unary("abs", value) if absolute else value
-        value = value if axis is None else buffers.reduce(w, name, value, axis, extent)
+        value = value if axis is None else reductions.reduce(w, name, value, axis, extent)
         if (clears := _flag(w, clear)) != static.TRUE:
             value = arithmetic.choose(clears, value, arithmetic.binary(name, _tile(w, target)[0], value))
         _set(w, target, value)
 
-    return reduction
+    return collective(reduction)
 
 
 def cumsum(w: Writer, src: Value, dst: Value = None, dim: Value = static.ZERO, reverse: Value = static.FALSE) -> None:
@@ -262,7 +316,7 @@ def cumsum(w: Writer, src: Value, dst: Value = None, dim: Value = static.ZERO, r
     axis, extent = _axis(w, source, dim)
     if axis is not None:
         backwards = _flag(w, reverse)
-        value = value if backwards == static.FALSE else buffers.masked(w, value, axis, extent, static.ZERO)
+        value = value if backwards == static.FALSE else reductions.masked(w, value, axis, extent, static.ZERO)
         value = build.op("cumsum", (value,), value.type, axis=axis, reverse=backwards != static.FALSE and backwards)
     _set(w, source if dst in (None, static.NONE) else as_region(w, dst), value)
 
@@ -273,23 +327,41 @@ def _atomic(name: str) -> Callable[..., Value]:
     ) -> Any:
         order = _ORDERS.get(as_literal(memory_order, "the memory order") or "relaxed", "acq_rel")
         target = as_region(w, dst)
-        if not isinstance(tensor := target.buffer, Tensor):
-            raise Unsupported("an atomic on shared memory is for threads to meet at", "T109")
         is_box = isinstance(value, Tensor | Region | Buffer) and getattr(value, "scope", "") != "variable"
         source = as_region(w, value) if is_box else None
         if target.is_element and (source is None or source.is_element):
-            if not w.lanes:
-                raise Unsupported("an atomic outside T.Parallel is done once by every thread", "T109")
-            result = tensors.atomic(w, name, tensor, target.starts, as_number(operand(w, value)), order)
-            return w.bind("old", result) if return_prev and as_literal(return_prev, "return_prev") else _run(w, result)
+            if not any(lane.kind == "parallel" for lane in w.lanes):
+                threads.require_lanes(w, "an atomic")  # each thread does it
+            is_wanted = bool(return_prev and as_literal(return_prev, "return_prev"))
+            return _update(w, name, target, as_number(operand(w, value)), order, is_wanted)
         extents = _extents(w, target)
         if source and not source.is_element:
             source, target, extents = _paired(w, source, target)
-        with _over(w, extents) as counters:
+        with _over(w, extents, target, value if source and not source.is_element else None) as counters:
             number = operand(w, value if source is None or source.is_element else _at(w, source, counters))
-            return _run(w, tensors.atomic(w, name, tensor, _at(w, target, counters).starts, as_number(number), order))
+            return _update(w, name, _at(w, target, counters), as_number(number), order, is_wanted=False)
 
     return update
+
+
+def _update(w: Writer, name: str, target: Region, value: ir.Expr, order: str, is_wanted: bool) -> ir.Expr | None:
+    """An atomic in each lane. With `is_wanted`, it gives the old values."""
+    buffer = target.buffer
+    vector_loops.note(w, buffer, target.starts, "atomic")
+    if is_wanted and w.vector_loops:
+        raise Unsupported("the results of a thread's atomics follow one another")
+    if isinstance(buffer, Tensor):
+        result = tensors.atomic(w, name, buffer, target.starts, value, order)
+        if is_wanted:
+            return w.bind("old", result)
+        _run(w, result)
+    elif not buffer.is_shared:
+        raise Unsupported("an atomic needs global or shared memory", "T104")
+    elif is_wanted or name not in scatters.REDUCIBLE:
+        scatters.move_to_scratch(w, buffer)
+    else:
+        scatters.accumulate(w, buffer, target.starts, name, value, lanes=None)
+    return None
 
 
 def _run(w: Writer, result: ir.Expr) -> None:
@@ -304,8 +376,8 @@ def _vector_add(count: int) -> Callable[..., None]:
 
     def update(w: Writer, dst: Value, value: Value) -> None:
         target, source = as_region(w, dst), as_region(w, value)
-        if not (w.lanes and isinstance(target.buffer, Tensor)):
-            raise Unsupported("an atomic outside T.Parallel is done once by every thread", "T109")
+        if not (w.lanes and w.lanes[-1].kind == "parallel" and isinstance(target.buffer, Tensor)):
+            raise Unsupported("an atomic on a vector has to stand in T.Parallel, and update global memory", "T109")
         lane = w.lanes[-1]
         stride = build.index("mul", w.in_lanes(lane.counter), static.const(count))
         starts = [w.algebra.difference(each.starts[-1], stride) for each in (target, source)]
@@ -327,7 +399,7 @@ def _vector_add(count: int) -> Callable[..., None]:
 def reducer_init(w: Writer, reducer: Value, init: Value = None) -> None:
     buffer = as_region(w, reducer).buffer
     assert isinstance(buffer, Buffer)
-    fill(w, reducer, buffers.neutral(w, buffer.reduction, buffer.dtype) if init is None else init)
+    fill(w, reducer, reductions.neutral(w, buffer.reduction, buffer.dtype) if init is None else init)
 
 
 def reducer_update(w: Writer, target: Value, value: Value) -> None:
@@ -378,7 +450,10 @@ def use_swizzle(w: Writer, panel_size: Value, order: Value = None, enable: Value
 
 
 API: dict[str, Callable[..., Any]] = {
-    **{f.__name__: f for f in (copy, transpose, fill, gemm, cumsum, im2col, reducer_init, reducer_update, use_swizzle)},
+    **{f.__name__: f for f in (copy, fill, reducer_init, reducer_update, use_swizzle)},
+    **{f.__name__: collective(f) for f in (transpose, cumsum, im2col)},
+    "device_assert": lambda w, condition, msg=None, no_stack_info=None: threads.device_assert(w, operand(w, condition)),
+    "evaluate": lambda w, value: None,
     **{f"reduce_{name}": _reduction(name) for name in ("max", "min")},
     **{f"atomic_{name}": _atomic(name) for name in ("add", "max", "min", "or")},
     **{f"atomic_addx{count}": _vector_add(count) for count in (2, 4)},
@@ -388,7 +463,7 @@ API: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("ceildiv", "cdiv"), ceildiv),
     "cast": cast,
     "Cast": lambda w, dtype, value: cast(w, value, dtype),
-    "c2d_im2col": im2col,
+    "c2d_im2col": collective(im2col),
     "clear": lambda w, buffer: fill(w, buffer, static.ZERO),
     "finalize_reducer": lambda w, reducer, dst=None: copy(w, reducer, dst) if dst else None,
 }

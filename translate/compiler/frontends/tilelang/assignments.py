@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.tilelang import api, buffers
+from translate.compiler.frontends.tilelang import api, buffers, private, scatters
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Buffer, Reference, Region, Unusable, Value, as_sequence
+from translate.compiler.frontends.tilelang.values import Buffer, Reference, Region, Tensor, Unusable, Value, as_sequence
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 
@@ -51,7 +51,12 @@ def bound(frame: Frame, name: str, value: Value) -> Value:
     if isinstance(value, tuple):
         return tuple(bound(frame, name, each) for each in value)
     if isinstance(value, Buffer) and not (value.name or value.base):
-        buffers.declare(w, value, name)
+        if value.scope != "block":
+            private.declare(w, value, name)
+        elif value.key in w.lessons.scratch:
+            return scatters.as_scratch(w, value, name)
+        else:
+            buffers.declare(w, value, name)
         return value
     value = api.operand(w, value)
     if not isinstance(value, ir.Expr) or not isinstance(value.type, ir.Number | ir.Tile) or frame.on_host:
@@ -69,6 +74,7 @@ def scoped(frame: Frame) -> Iterator[None]:
         yield
     finally:
         for name, value in frame.variables.items():
-            if value is not before.get(name) and not isinstance(value, Buffer | Unusable):
+            lives_on = isinstance(value, Buffer | Unusable) or (isinstance(value, Tensor) and value.on_chip)
+            if value is not before.get(name) and not lives_on:
                 reason = Unsupported(f"`{name}` was bound in a loop or branch that has ended; use T.alloc_var", "T104")
                 frame.variables[name] = Unusable(reason)

@@ -14,6 +14,7 @@ from translate.compiler.frontends.tilelang import (
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
+    Instance,
     Memory,
     Method,
     Region,
@@ -34,6 +35,8 @@ def attribute(frame: Frame, node: cst.Attribute) -> Value:
     known, name = meaning_of(owner), node.attr.value
     if isinstance(known, Symbol) and not dtype_named(known):
         return _of_module(frame, node, known, getattr(owner, "text", ""))
+    if isinstance(known, Instance):
+        return known.member(name)
     whole = owner.buffer if isinstance(owner, Region) else owner
     if name == "dtype" and isinstance(whole, Buffer):
         return whole.dtype

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.tilelang import api, arithmetic, assignments, expressions
+from translate.compiler.frontends.tilelang import api, arithmetic, assignments, expressions, threads
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Region, Tensor, Unusable, Value, as_number, is_number
+from translate.compiler.frontends.tilelang.values import Level, Region, Tensor, Unusable, Value, as_number, is_number
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -59,12 +59,16 @@ def _by_lane(frame: Frame, node: cst.If, test: ir.Expr, then: Body, otherwise: B
             )
             return api.write(w, region, arithmetic.choose(test, x, y))
     mask, before = w.bind("mask", test), dict(frame.variables)
+    roles, barriers = threads.roles(w, test), w.barriers
     with assignments.scoped(frame):
-        with w.only_where(mask), w.given(test):
+        with w.only_where(mask), threads.as_role(w, roles[0]), w.given(test):
             then()
+        waits, barriers = w.barriers > barriers, w.barriers
         changed, frame.variables = frame.variables, dict(before)
-        with w.only_where(arithmetic.negation(mask)), w.given(build.negate(test)):
+        with w.only_where(arithmetic.negation(mask)), threads.as_role(w, roles[1]), w.given(build.negate(test)):
             otherwise()
+        if waits and w.barriers > barriers:
+            raise Unsupported("the two sides of this branch may wait for each other", "T109")
         frame.variables = changed | {name: v for name, v in frame.variables.items() if v is not before.get(name)}
     return None
 
@@ -86,7 +90,7 @@ class _Branch:
 
 def _read_branch(frame: Frame, test: ir.Expr, read: Body, before: dict[str, Value]) -> _Branch:
     frame.variables = dict(before)
-    with frame.w.inner() as block, frame.w.given(test):
+    with frame.w.inner(level=Level(None, test, frame.w.location)) as block, frame.w.given(test):
         read()
     return _Branch(block, frame.variables, dict(frame.w.algebra.meanings), walk.assigned(tuple(block)))
 

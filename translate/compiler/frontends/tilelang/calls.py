@@ -15,8 +15,12 @@ from translate.compiler.frontends.tilelang import (
     arithmetic,
     host_text,
     iterables,
+    mbarriers,
+    schedulers,
     support_code,
     syntax,
+    threads,
+    warps,
 )
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.sizes import ROUNDED
@@ -43,7 +47,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK
 from translate.core.resources import rules
 
-_WITH_WRITER = api.API | allocation.API | iterables.API
+WITH_WRITER = api.API | allocation.API | iterables.API | threads.API | warps.API | mbarriers.API | schedulers.API
 _KINDS = {
     **dict.fromkeys(("builtins.int", "builtins.len", "math.ceil", "math.floor", "math.gcd", "math.lcm"), "int"),
     **dict.fromkeys(("builtins.float", "math.sqrt", "math.log", "math.log2", "math.exp", "math.pow"), "float"),
@@ -58,7 +62,7 @@ _LONGEST_NAME = 4  # in words
 def call(frame: Frame, node: cst.Call) -> Value:
     callee, table = frame.evaluate(node.func), rules("tilelang")
     name = (toolkit_name(callee.path) or "") if isinstance(callee, Symbol) else ""
-    if name.removeprefix("T.") in table["hints"] or callee == Symbol("builtins.print"):
+    if syntax.is_hint(name) or callee == Symbol("builtins.print"):
         return static.NONE
     if name == "T.annotate_layout":
         return _annotate_layout(frame, node)
@@ -90,12 +94,12 @@ def _library_call(frame: Frame, known: Symbol, args: list[Value], keywords: dict
     if problem := syntax.thread_level(name):
         raise Unsupported(problem, "T109")
     member = _member_of_language(name)
-    if member in _WITH_WRITER:
-        return _checked(f"`{name}`", _WITH_WRITER[member], [w, *args], keywords)
+    if member in WITH_WRITER:
+        return _checked(f"`{name}`", WITH_WRITER[member], [w, *args], keywords)
     args = [api.operand(w, arg) for arg in args]
     keywords = {key: api.operand(w, value) for key, value in keywords.items()}
     if member in (*_BLOCK_INDICES, *_GRID_SIZES):
-        values = frame.reading.blocks if member in _BLOCK_INDICES else frame.reading.grid
+        values = [block for block, _ in w.blocks] if member in _BLOCK_INDICES else frame.reading.grid
         axis = as_literal([*args, *keywords.values(), static.ZERO][0], "the axis")
         if member.endswith("s"):
             return tuple(values)

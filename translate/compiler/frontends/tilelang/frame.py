@@ -40,9 +40,7 @@ class Reading:
     # Expressions, calls and statements hold each other, so the lower modules are handed these two.
     evaluate: Callable[[Frame, cst.BaseExpression], Value]
     inline: Callable[[Frame, Function, list[Value], dict[str, Value]], Value]
-    blocks: list[ir.Expr] = field(default_factory=list)  # this block's indices
     grid: list[ir.Expr] = field(default_factory=list)
-    extents: list[ir.Expr] = field(default_factory=list)  # of the grid, as the host has them where that is known
     tests: dict[str, ir.Expr] = field(default_factory=dict)  # those of `assumed` that were met
     known: dict[object, Value] = field(default_factory=dict)  # the host's variables
     problems: list[Diagnostic] = field(default_factory=list)
@@ -101,11 +99,11 @@ class Frame:
     def aside(self) -> Iterator[None]:
         """For host code, which may emit nothing."""
         w = self.w
-        saved = w.block, w.lanes, w.mask
-        w.block, w.lanes, w.mask = [], [], None
+        saved = w.block, w.lanes, w.mask, w.is_aside
+        w.block, w.lanes, w.mask, w.is_aside = [], [], None, True
         try:
             yield
             if any(not isinstance(each, ir.Comment) for each in w.block):
                 raise Unsupported("this is device code, and stands outside `with T.Kernel`")
         finally:
-            w.block, w.lanes, w.mask = saved
+            w.block, w.lanes, w.mask, w.is_aside = saved

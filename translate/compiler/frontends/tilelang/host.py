@@ -13,7 +13,6 @@ from translate.compiler.ir import host_code
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import Reference, Span
 from translate.core.diagnostics import Diagnostic
-from translate.core.resources import rules
 
 _OF_TUNER = (
     *("configs", "do_not_specialize", "supply_type", "supply_prog", "ref_prog", "manual_check_prog", "skip_check"),
@@ -76,16 +75,16 @@ class HostEditor:
         above, text = source.parents[call or node], host_text.counterpart(name)
         if short in ("T.macro", "T.inline") and isinstance(above, cst.Decorator):
             self.edits[source.lines(above)] = ""
-        elif call and isinstance(above, cst.Expr) and name.removeprefix("T.") in rules("tilelang")["hints"]:
+        elif call and isinstance(above, cst.Expr) and syntax.is_hint(name):
             self.edits[source.span(above)] = "pass"
         elif call and short in ("T.const", "T.dynamic") and (sizes := self._measured(function, call)):
             self.edits[source.span(call)] = sizes
         elif not text or isinstance(parent, cst.AssignTarget):
             self.missing.append((node, name))
-            self.edits[source.span(node)] = stand_in(f"`{name}` has no counterpart")
+            self.edits[source.span(node)] = self._quoted_for(node, stand_in(f"`{name}` has no counterpart"))
         else:
             is_eager = short == "jit" and source.parents.get(above) in self.outline.eager
-            self.edits[source.span(node)] = use("eager") if is_eager else text
+            self.edits[source.span(node)] = use("eager") if is_eager else self._quoted_for(node, text)
             if is_eager and (
                 open_axes := eager.run_time(self.resolver, cst.ensure_type(source.parents[above], cst.FunctionDef))
             ):
@@ -94,6 +93,11 @@ class HostEditor:
                 self._drop_options(call, _KEPT_KEYWORDS[short], isinstance(above, cst.Decorator))
             elif call and text == use("empty_tensor") and function:
                 self._give_device(call, function)
+
+    def _quoted_for(self, node: cst.CSTNode, text: str) -> str:
+        """Before Python 3.12, an f-string cannot hold its own kind of quote."""
+        quotes = {each.end for each in self.source.ancestors(node) if isinstance(each, cst.FormattedString)}
+        return text.replace('"', "'") if '"' in quotes else text
 
     def _measured(self, function: cst.FunctionDef | None, call: cst.Call) -> str:
         return eager.measured(self.resolver, function, call) if function and function in self.outline.eager else ""

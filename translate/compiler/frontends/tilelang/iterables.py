@@ -47,13 +47,13 @@ def persistent(
 
 
 def _nest(kind: str) -> Callable[..., Loop]:
-    return lambda w, *extents: Loop(kind, tuple(_bounds(w, each) for each in extents))
+    return lambda w, *extents, prefer_async=None: Loop(kind, tuple(_bounds(w, each) for each in extents))
 
 
 API: dict[str, Callable[..., Loop]] = {
     **dict.fromkeys(("serial", "Serial", "unroll", "Unroll", "parallel"), serial),
     **dict.fromkeys(
-        ("vectorized", "Vectorized"), lambda w, start, stop=static.NONE: Loop("parallel", (_bounds(w, start, stop),))
+        ("vectorized", "Vectorized"), lambda w, start, stop=static.NONE: Loop("vectorized", (_bounds(w, start, stop),))
     ),
     "Pipelined": pipelined,
     "Persistent": persistent,

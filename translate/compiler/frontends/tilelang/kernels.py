@@ -13,14 +13,23 @@ from translate.compiler.analysis.whole_boxes import Pair
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.names import Resolver
-from translate.compiler.frontends.tilelang import expressions, host_text, inlining, lookup, statements, syntax
+from translate.compiler.frontends.tilelang import (
+    expressions,
+    host_text,
+    inlining,
+    lookup,
+    mbarriers,
+    statements,
+    syntax,
+    threads,
+)
 from translate.compiler.frontends.tilelang.fast_math import allow_fast_math
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reading
 from translate.compiler.frontends.tilelang.generated_code import widen_operands
 from translate.compiler.frontends.tilelang.parameters import Lessons, Settings
 from translate.compiler.frontends.tilelang.values import Value, as_number, is_number, meaning_of
 from translate.compiler.frontends.tilelang.wide_indices import Width, widen
-from translate.compiler.frontends.tilelang.writer import Writer
+from translate.compiler.frontends.tilelang.writer import Reread, Writer
 from translate.compiler.frontends.tilelang.zero_factors import fold_zero_factors
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
@@ -29,6 +38,7 @@ from translate.compiler.ir.module import MARK
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Refusal, refuse
 
+_DEFAULT_THREADS = 128
 _MAX_FLAGS = 4
 _MAX_READINGS = 8
 _MAX_REOPENED = 8  # module-level values that are tried one by one, when a kernel needs some to be known
@@ -75,14 +85,15 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     _refuse_thread_level(resolver, launch)
     for _ in range(_MAX_READINGS):
         size = lessons.size()
-        readings = _read(resolver, launch, lessons, {})
+        readings = _read_through(resolver, launch, lessons)
         _learn_signs(lessons, readings)
         if lessons.size() == size:
             break
     else:
         raise refuse("T103", "this kernel's types and sizes do not settle", source.location(launch))
     if problems := list(dict.fromkeys(problem for each in readings for problem in each.problems)):
-        raise Refusal(*([each for each in problems if each.code == "T109"] or problems))
+        of_threads = {each.message: each for each in reversed(problems) if each.code == "T109"}  # the first of each
+        raise Refusal(*(reversed(of_threads.values()) if of_threads else problems))
     definitions, flags = _widen(readings)
     body, hints = without_dead_stores(definitions + _joined(readings)), tuple(readings[0].w.hints.items())
     body = allow_fast_math(resolver, launch, fold_zero_factors(body))
@@ -131,7 +142,9 @@ def _widen(readings: list[Reading]) -> tuple[ir.Block, dict[ir.Name, str]]:
     counter = Width.named(namer.fresh("wide_counters"), namer.fresh("counter_dtype"))
     for reading in readings:
         reading.w.block = list(widen_operands(without_dead_stores(tuple(reading.w.block))))
-        reading.indices_fit = widen(reading.w, reading.extents, bool(reading.assumed), index, counter)
+        reading.indices_fit = widen(
+            reading.w, [extent for _, extent in reading.w.blocks], bool(reading.assumed), index, counter
+        )
     return (index.definition(), counter.definition()), {
         index.flag: f"{use('needs_int64')}({', '.join(index.bounds)})",
         counter.flag: f"{use('exceeds_int32')}({', '.join(counter.bounds)})",
@@ -151,7 +164,8 @@ def _joined(readings: list[Reading], depth: int = 0) -> ir.Block:
 def _arguments(lessons: Lessons, readings: list[Reading], used: Collection[str]) -> dict[str, str]:
     """The host code for each parameter. A tensor that stands in for a copy of it must not change meanwhile."""
     texts = {name: text for reading in readings for name, text in reading.w.parameters.texts.items()}
-    written = [texts[name] for name in sorted(lessons.written) if name in used]
+    scratches = {name for reading in readings for name in reading.w.parameters.scratches}
+    written = [texts[name] for name in sorted(lessons.written) if name in used and name not in scratches]
     for name in {name for reading in readings for name in reading.w.read_again} if written else ():
         texts[name] = f"{use('unshared')}({', '.join([texts[name], *written])})"
     return texts
@@ -184,13 +198,22 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
         raise Refusal(*found.values())
 
 
+def _read_through(resolver: Resolver, launch: cst.With, lessons: Lessons) -> list[Reading]:
+    while True:  # it ends, since each lesson is about one of the kernel's buffers or loops
+        with contextlib.suppress(Reread):
+            return _read(resolver, launch, lessons, {})
+
+
 def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool]) -> list[Reading]:
     """One reading for each answer to the compile-time conditions that the kernel's structure depends on."""
     reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.WALK.evaluate, inlining.inline)
     frame = Frame(reading, resolver.main)
     try:
         _enter(frame, launch)
-        statements.block(frame, launch.body.body)
+        with threads.opened(frame.w):
+            statements.block(frame, launch.body.body)
+        if not reading.problems:
+            _check_roles(reading)
     except Unsupported as error:
         raise refuse(error.code, error.message, resolver.main.location(launch)) from None
     except NeedsFlag as flag:
@@ -202,12 +225,20 @@ def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[
     return [reading]
 
 
+def _check_roles(reading: Reading) -> None:
+    try:
+        mbarriers.require_written_order(reading.w)
+    except Unsupported as error:
+        reading.problems.append(Diagnostic(error.code, error.message, reading.w.location))
+
+
 def _enter(frame: Frame, launch: cst.With) -> None:
     """Binds the block's indices, and notes what the launch says of them."""
     w, reading, item = frame.w, frame.reading, launch.items[0]
     call = item.item
     w.location = frame.source.location(launch)
-    if len(launch.items) > 1 or not isinstance(call, cst.Call):
+    others = (syntax.name_of(reading.resolver, frame.source, each.item) for each in launch.items[1:])
+    if not all(map(syntax.is_hint, others)) or not isinstance(call, cst.Call):
         raise Unsupported("`T.Kernel(...)` has to stand alone in its `with`")
     names = syntax.targets(item.asname.name) if item.asname else []
     function = syntax.owner(frame.source, launch)
@@ -226,18 +257,22 @@ def _enter(frame: Frame, launch: cst.With) -> None:
         w.emit(ir.Assign(block, index))
         extent = as_number(extents[axis]) if is_whole and is_number(extents[axis]) else size
         w.parameters.note_grid_size(extent)
-        reading.extents.append(extent)
         w.algebra.ranges[block.id] = static.ZERO, extent
-        reading.blocks.append(block)
+        w.blocks.append((block, extent))
         reading.grid.append(size)
-    values = reading.blocks if len(names) == count else [tuple(reading.blocks)]
+    blocks = [block for block, _ in w.blocks]
+    values = blocks if len(names) == count else [tuple(blocks)]
     frame.variables |= dict(zip(words, values, strict=False))
+    w.thread_counts = (static.const(_DEFAULT_THREADS), static.ONE, static.ONE)
     for arg in call.args:
         if arg.keyword and arg.keyword.value == "threads":
             _note_threads(frame.w, lookup.host_value(frame, arg.value))
 
 
-def _note_threads(w: Writer, threads: Value) -> None:
-    counts = meaning_of(threads) if isinstance(meaning_of(threads), tuple) else (threads,)
+def _note_threads(w: Writer, given: Value) -> None:
+    counts = meaning_of(given) if isinstance(meaning_of(given), tuple) else (given,)
+    w.thread_counts = None
     if all(is_number(count) and static.is_static(as_number(count)) for count in counts):
-        w.hints["threads"] = static.product(w.parameters.note_integer(as_number(count)) for count in counts)
+        sizes = [w.parameters.note_integer(as_number(count)) for count in counts]
+        w.hints["threads"] = static.product(sizes)
+        w.thread_counts = (*sizes, static.ONE, static.ONE)[:3]

@@ -10,9 +10,18 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported, unrolled
 from translate.compiler.frontends.python import constants
 from translate.compiler.frontends.python.source import descendants
-from translate.compiler.frontends.tilelang import api, arithmetic, assignments, buffers, expressions, syntax
+from translate.compiler.frontends.tilelang import (
+    api,
+    arithmetic,
+    assignments,
+    expressions,
+    reductions,
+    syntax,
+    threads,
+    vector_loops,
+)
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Loop, Shape, Value, as_number, as_sequence
+from translate.compiler.frontends.tilelang.values import Level, Loop, Shape, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -26,6 +35,8 @@ def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]
     body: Body = partial(block, node.body)
     if node.orelse:
         raise Unsupported("a loop with an `else` cannot be translated")
+    if isinstance(loop, ir.Expr) and not static.is_static(loop):  # T.thread_binding
+        loop = (loop,)
     if not isinstance(loop, Loop) or frame.is_python:
         _unroll(frame, node, _items(frame, loop), body)
         return
@@ -36,19 +47,44 @@ def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]
     with assignments.scoped(frame):
         if loop.kind == "parallel":
             extents = tuple(w.algebra.difference(stop, start) for start, stop, _ in loop.bounds)
-            if any((static.literal(extent) or 0) < 0 or extent == static.ZERO for extent in extents):
+            if any(map(_is_empty, extents)):
                 return
             extents, body = _narrowed(frame, node, names, loop, extents, block)
-            with w.parallel(extents, [_wish(name) for name in names]) as counters:
+            with threads.together(w), w.parallel(extents, [_wish(name) for name in names]) as counters:
                 for name, counter, (start, _, _) in zip(names, counters, loop.bounds, strict=True):
                     frame.variables[name] = counter
                     if start != static.ZERO:
                         frame.variables[name] = w.bind(name, build.index("add", start, w.in_lanes(counter)))
                 body()
+        elif _may_be_lane(w, node, loop):
+            _as_lane(frame, node, loop, names[0], body)
         elif loop.kind == "persistent":
             _persistent(frame, node, loop, names, body)
         else:
             _nested(frame, node, loop, names, body)
+
+
+def _is_empty(extent: ir.Expr) -> bool:
+    return (static.literal(extent) or 0) < 0 or extent == static.ZERO
+
+
+def _may_be_lane(w: Writer, node: cst.For, loop: Loop) -> bool:
+    (start, stop, step), *others = loop.bounds
+    is_own = loop.kind == "vectorized" or (loop.kind == "serial" and w.thread_lanes > 0 and not loop.stages)
+    is_plain = not others and step == static.ONE and static.is_static(start) and static.is_static(stop)
+    return is_own and is_plain and node not in w.lessons.serial_loops and not _is_empty(op("sub", stop, start))
+
+
+def _as_lane(frame: Frame, node: cst.For, loop: Loop, name: str, body: Body) -> None:
+    w, (start, stop, _) = frame.w, loop.bounds[0]
+    extent = w.algebra.difference(stop, start)
+    with vector_loops.attempted(
+        w, frame.reading.problems, node, extent, _wish(name), loop.kind == "vectorized"
+    ) as counter:
+        frame.variables[name] = counter
+        if start != static.ZERO:
+            frame.variables[name] = w.bind(name, build.index("add", start, w.in_lanes(counter)))
+        body()
 
 
 def _unroll(frame: Frame, node: cst.For, items: tuple[Value, ...], body: Body) -> None:
@@ -122,8 +158,8 @@ def _serial(
         longest = count
         for axis in reversed(range(len(build.shape_of(count)))):  # each lane stops at its own count
             extent = w.lanes[axis].extent if axis in w.lanes_in(count) else static.ONE
-            masked = buffers.masked(w, longest, axis, extent, static.ZERO)
-            longest = buffers.reduce(w, "max", masked, axis, build.shape_of(count)[axis])
+            masked = reductions.masked(w, longest, axis, extent, static.ZERO)
+            longest = reductions.reduce(w, "max", masked, axis, build.shape_of(count)[axis])
         with _serial(frame, key, f"{wish}_step", static.ZERO, longest, static.ONE, stages) as n:
             counter = w.bind(wish, build.index("add", start, build.index("mul", n, step)))
             with w.only_where(op("lt", n, count)) if build.shape_of(count) else nullcontext():
@@ -134,7 +170,8 @@ def _serial(
     w.algebra.ranges[counter.id] = start, stop
     if stages:
         w.hints.setdefault("stages", stages)
-    with w.inner(key) as block:
+    level = Level(counter, stop, key) if (start, step) == (static.ZERO, static.ONE) else None
+    with w.inner(key, level) as block:
         yield counter
     w.location = location
     w.emit(ir.For(counter, start, stop, step, tuple(block), stages))

@@ -6,9 +6,9 @@ import libcst as cst
 from libcst.metadata import Assignment
 
 from translate.compiler.frontends.python.names import Resolver
-from translate.compiler.frontends.tilelang import allocation, api, arithmetic, host_text, iterables, syntax
+from translate.compiler.frontends.tilelang import arithmetic, calls, host_text, syntax
 
-DEVICE_NAMES = {f"T.{name}" for name in (*api.API, *allocation.API, *arithmetic.API, *iterables.API)}
+DEVICE_NAMES = {f"T.{name}" for name in (*calls.WITH_WRITER, *arithmetic.API, "thread_return", "ws")}
 
 
 class Outline:

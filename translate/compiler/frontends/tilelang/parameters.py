@@ -56,6 +56,12 @@ class Lessons:
     unpadded: set[str] = field(default_factory=set)  # sizes whose tiles are reshaped, which padding would upset
     written: set[str] = field(default_factory=set)  # tensors
     changed: set[tuple[Any, Any]] = field(default_factory=set)  # each loop with each buffer that it writes
+    thread_level: set[bool] = field(default_factory=set)  # holds True if the threads are lanes
+    per_thread: set[tuple[Any, int]] = field(
+        default_factory=set
+    )  # a thread's own buffers, with each lane that they differ along
+    serial_loops: set[Any] = field(default_factory=set)  # a thread's own that cannot be lanes
+    scratch: set[Any] = field(default_factory=set)  # buffers that are kept in global memory
     names: dict[tuple[str, str], str] = field(default_factory=dict)  # by argument and role
 
     def size(self) -> int:
@@ -68,6 +74,7 @@ class Parameters:
         self.texts: dict[str, str] = {}  # the argument of each
         self.hosts: dict[str, Host] = {}
         self.shapes: dict[str, Shape | None] = {}  # of the tensors
+        self.scratches: set[str] = set()
         self.sizes: set[str] = set()  # that size something in every call, and so are not negative
         self.tile_sizes: set[str] = set()  # those of them that are the length of a tile
         self.factors: set[str] = set()  # what those are products and quotients of; the host checks their signs
@@ -104,7 +111,17 @@ class Parameters:
         self.shapes[array.id] = shape
         for size in shape or ():
             self.note_count(size)
-            self._note_dimension(size)
+            self.note_dimension(size)
+        return Tensor(array, text, shape)
+
+    def scratch(self, wish: str, dtype: ir.Expr, shape: Shape) -> Tensor:
+        """A tensor that the launch allocates."""
+        given = [self.texts[name] for name in self.shapes if name not in self.scratches]
+        beside = f", beside={given[0]}" if given else ""
+        text = f"{use('empty_tensor')}({self.text(shape)}, dtype={self.text(dtype)}{beside})"
+        array = self._add(text, wish, f"scratch {len(self.scratches)}", lambda name: ir.Array(dtype, frozenset({name})))
+        self.shapes[array.id] = shape
+        self.scratches.add(array.id)
         return Tensor(array, text, shape)
 
     def scalar(self, text: str, dtype: ir.Expr) -> ir.Expr:
@@ -227,7 +244,7 @@ class Parameters:
         ops = dict.fromkeys(("add", "sub", "mul", "min", "max"), slice(None))
         return self._through(size, ops | dict.fromkeys(("floordiv", "cdiv"), slice(1)) | {"select": slice(1, 3)})
 
-    def _note_dimension(self, size: ir.Expr) -> None:
+    def note_dimension(self, size: ir.Expr) -> None:
         self.lessons.dimensions |= self._parts(size)
 
     def note_unpadded(self, size: ir.Expr) -> None:

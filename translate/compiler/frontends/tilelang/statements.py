@@ -10,7 +10,16 @@ import libcst as cst
 from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
 from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.source import descendants
-from translate.compiler.frontends.tilelang import assignments, branches, buffers, expressions, loops, syntax
+from translate.compiler.frontends.tilelang import (
+    arithmetic,
+    assignments,
+    branches,
+    buffers,
+    contexts,
+    expressions,
+    loops,
+    syntax,
+)
 from translate.compiler.frontends.tilelang.frame import Frame, Reported
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
@@ -29,7 +38,12 @@ from translate.compiler.ir.module import KEEP
 from translate.core.diagnostics import Diagnostic
 
 RESULT = "<result>"
-_JUMPS = {"T.loop_break": ir.Break, "T.break_loop": ir.Break, "T.continue_loop": ir.Continue}
+_JUMPS = {
+    "T.loop_break": ir.Break,
+    "T.break_loop": ir.Break,
+    "T.continue_loop": ir.Continue,
+    "T.thread_return": ir.Return,
+}
 Statements = Sequence[cst.BaseStatement | cst.BaseSmallStatement]
 
 
@@ -40,6 +54,9 @@ def block(frame: Frame, statements: Statements) -> None:
             for line in comments.own_lines(getattr(node, "leading_lines", ())):
                 frame.w.emit(line)
         first = len(frame.w.block)
+        if _ends_some_threads(frame, node):
+            _with_the_others(frame, cst.ensure_type(node, cst.If), statements[position + 1 :])
+            return
         returns = isinstance(node, cst.If) and _has(node, cst.Return)
         try:
             _statement(frame, node, statements[position + 1 :] if returns else ())
@@ -57,6 +74,33 @@ def block(frame: Frame, statements: Statements) -> None:
         _remark(frame, node, first)
         if returns or RESULT in frame.variables:
             return
+
+
+def _ends_some_threads(frame: Frame, node: cst.CSTNode) -> bool:
+    """Whether it is `if test: T.thread_return()`, in the kernel's own body."""
+    match node:
+        case cst.If(_, cst.IndentedBlock([cst.SimpleStatementLine([cst.Expr(cst.Call() as call)])]), None):
+            is_outermost = frame.source.parents[node] is frame.reading.launch.body
+            name = syntax.name_of(frame.reading.resolver, frame.source, call)
+            return is_outermost and name == "T.thread_return" and frame.w.thread_lanes > 0
+    return False
+
+
+def _with_the_others(frame: Frame, node: cst.If, rest: Statements) -> None:
+    """The rest of the kernel, for the threads that go on."""
+    w = frame.w
+    try:
+        test = expressions.condition(frame, node.test)
+    except (Unsupported, Reported) as error:
+        if isinstance(error, Unsupported):
+            frame.reading.problems.append(Diagnostic(error.code, error.message, w.location))
+        return
+    if not build.shape_of(test):
+        w.emit(ir.If(test, (ir.Return(location=w.location),)))
+        block(frame, rest)
+        return
+    with w.only_where(w.bind("is_running", arithmetic.negation(test))), w.given(build.negate(test)):
+        block(frame, rest)
 
 
 def _is_under_a_switch(frame: Frame) -> bool:
@@ -132,8 +176,8 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
         case cst.Raise():
             _fail_to_compile(frame)
         case cst.With():
-            frame.evaluate(node.items[0].item)
-            raise Unsupported("a `with` inside a kernel cannot be translated")
+            with contexts.entered(frame, node):
+                block(frame, node.body.body)
         case cst.Pass() | cst.Expr() | cst.AnnAssign() | cst.Import() | cst.ImportFrom():
             pass
         case _:
@@ -149,7 +193,7 @@ def _keep(frame: Frame, names: list[cst.BaseExpression]) -> None:
                 case Tensor() as tensor:
                     kept.append(tensor.array)
                 case Buffer() as buffer:
-                    kept.append(buffer.private or buffers.whole(frame.w, buffer))
+                    kept.append(buffers.whole(frame.w, buffer.storage or buffer))
                 case Host() as host if "dtype" in host.wish or is_dtype(meaning_of(host)):
                     kept.append(as_dtype(host))
                 case value:
@@ -176,8 +220,11 @@ def _return(frame: Frame, node: cst.Return) -> None:
 
 
 def _jump(frame: Frame, jump: ir.Stmt) -> None:
-    if frame.w.mask or frame.w.lanes or frame.is_python:
+    w = frame.w
+    if len(w.lanes) > w.thread_lanes or frame.is_python:
         raise Unsupported("a jump inside a parallel loop or a plain function cannot be translated")
+    if w.mask or w.role:
+        raise Unsupported("only some of the threads take this jump", "T109")
     frame.w.emit(jump)
 
 

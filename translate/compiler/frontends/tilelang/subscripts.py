@@ -17,6 +17,7 @@ from translate.compiler.frontends.tilelang import (
 )
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import (
+    Barrier,
     Buffer,
     Region,
     Tensor,
@@ -38,6 +39,8 @@ def subscript(frame: Frame, node: cst.Subscript) -> Value:
     if isinstance(owner, Tensor | Buffer):
         return _region(frame, owner, parts)
     indices = [each.value for each in parts if isinstance(each, cst.Index)]
+    if isinstance(owner, Barrier) and len(indices) == 1:
+        return Barrier(owner.counts, owner, as_number(api.operand(frame.w, frame.evaluate(indices[0]))))
     if isinstance(owner, Symbol) and len(indices) == len(parts):  # T.Tensor[shape, dtype]
         return calls.apply(frame, owner, [frame.evaluate(each) for each in indices], {})
     if isinstance(owner, Symbol) or len(parts) != 1:

@@ -36,6 +36,11 @@ def is_macro(resolver: Resolver, source: SourceFile, function: cst.CSTNode) -> b
     return bool(decorators(resolver, source, function) & {"T.macro", "T.inline"})
 
 
+def is_hint(name: str) -> bool:
+    """Whether a call of this name changes no result."""
+    return name.removeprefix("T.") in rules("tilelang")["hints"]
+
+
 def is_launch(resolver: Resolver, source: SourceFile, node: cst.CSTNode) -> bool:
     return isinstance(node, cst.With) and bool(
         re.fullmatch(r"(T|ascend)\.\w*Kernel", name_of(resolver, source, node.items[0].item))

@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 import libcst as cst
 
+from translate.compiler.analysis.algebra import IndexPoly
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
+from translate.core.diagnostics import Location
 from translate.core.resources import rules
 
 Shape = tuple[ir.Expr, ...]
@@ -41,6 +43,7 @@ class Tensor:
     text: str  # in host code
     shape: Shape | None  # None where only the host knows
     stored_as: tuple[Tensor, Callable[[Shape], Shape]] | None = None  # under a layout, with the map of indices
+    on_chip: Buffer | None = None  # the buffer that it stands in for, as scratch
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,73 @@ class Piece:
     value: ir.Expr
 
 
+@dataclass(frozen=True)
+class Lane:
+    """The counter of a loop, as a vector. It is one axis of every tile that is computed in the loop."""
+
+    counter: ir.Name
+    extent: ir.Expr
+    size: ir.Expr  # more than the extent, where that is padded
+    kind: str  # parallel; thread; vector, for a thread's own loop; position, along a buffer that is scattered into
+
+
+@dataclass(frozen=True)
+class Role:
+    """A range of a block's threads."""
+
+    first: ir.Expr
+    end: ir.Expr
+    mask_depth: int  # how many masks it takes to leave just these
+    gaps: tuple[tuple[ir.Expr, ir.Expr], ...] = ()  # ranges within it that earlier branches took
+
+
+@dataclass(frozen=True)
+class Level:
+    """A loop that counts from 0 by 1. With no counter it is a compile-time branch, and `extent` is its test."""
+
+    counter: ir.Name | None
+    extent: ir.Expr
+    key: object
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier:
+    """An array of mbarriers, or one of them."""
+
+    counts: Value  # of the arrivals that complete a phase: a number, or a list with one for each
+    array: Barrier | None = None
+    index: ir.Expr = static.ZERO
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An arrival at an mbarrier, or a wait for it."""
+
+    array: Barrier
+    place: tuple[ir.Expr, ir.Expr] | None  # the first index and the length of its ring
+    nest: tuple[Level | None, ...]
+    arrivals: ir.Expr | None  # None for a wait
+    lag: int | None  # of a wait: 0 if it is for this turn's phase, and 1 if for the one before
+    is_of_some: bool  # not all threads take it
+    location: Location | None
+
+
+@dataclass(frozen=True)
+class Access:
+    buffer: Tensor | Buffer
+    indices: tuple[IndexPoly | None, ...]  # None for one that may change
+    kind: str
+
+
+@dataclass
+class VectorLoop:
+    """What a thread's own loop does, by the memory that it reaches."""
+
+    accesses: dict[object, list[Access]] = field(default_factory=dict)
+    combiners: dict[object, list[str]] = field(default_factory=dict)  # the op of each write that only accumulates
+    declared: set[object] = field(default_factory=set)
+
+
 @dataclass(eq=False)
 class Buffer:
     """A shared or fragment buffer, or a variable. It is one tile, without the axes of size 1."""
@@ -91,8 +161,12 @@ class Buffer:
     twins: list[Buffer] = field(default_factory=list)  # others that reuse its memory
     reduction: str = ""  # the op of a reducer
     initial: ir.Expr | None = None
-    depth: int = 0  # how many parallel axes were open where it was made
-    private: ir.Name | None = None  # its tile, while each lane of a parallel loop has its own value
+    owners: tuple[Lane, ...] = ()  # of a thread's own: the lanes along which it differs,
+    storage: Buffer | None = None  # and the buffer that has an axis for each of those
+    mask_depth: int = 0  # how many masks were open where it was made
+    was_written: bool = False
+    roles: set[Role | None] = field(default_factory=set)  # that use a fragment
+    belongs_to_a_role: bool = False
     spoilt: Unsupported | None = None  # why it cannot be read now
     origin: Origin | None = None
     pieces: list[Piece] = field(default_factory=list)
@@ -139,7 +213,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Loop:
-    kind: str  # serial, parallel or persistent
+    kind: str  # serial, vectorized, parallel or persistent
     bounds: tuple[tuple[ir.Expr, ir.Expr, ir.Expr], ...]  # start, stop and step
     stages: ir.Expr | None = None
     schedule: Shape = ()  # of a persistent loop: the blocks in a wave, this block's index, and the group size
@@ -148,6 +222,13 @@ class Loop:
 @dataclass(frozen=True)
 class Method:
     call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An object of one of TileLang's classes."""
+
+    member: Callable[[str], Value]
 
 
 @dataclass(frozen=True)

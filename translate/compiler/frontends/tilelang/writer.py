@@ -3,27 +3,22 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from translate.compiler.analysis.prover import Prover
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang.parameters import Lessons, Parameters
 from translate.compiler.frontends.tilelang.sizes import Sizes
-from translate.compiler.frontends.tilelang.values import Buffer, Shape, overlaid
+from translate.compiler.frontends.tilelang.values import Buffer, Lane, Level, Role, Shape, Signal, VectorLoop, overlaid
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
 from translate.core.diagnostics import Location
 
 
-@dataclass(frozen=True)
-class Lane:
-    """The counter of a parallel loop, as a vector. It is one axis of every tile that is computed in the loop."""
-
-    counter: ir.Name
-    extent: ir.Expr
-    size: ir.Expr  # more than the extent, where that is padded
+class Reread(Exception):
+    """This reading has learnt something that changes what it wrote before, and cannot go on."""
 
 
 class Writer:
@@ -35,6 +30,21 @@ class Writer:
         self.location: Location | None = None
         self.lanes: list[Lane] = []
         self.mask: ir.Expr | None = None  # the lanes that take the current branch
+        self.mask_depth = 0
+        self.nest: list[Level | None] = []  # the open loops and branches; None for one whose turns cannot be counted
+        self.blocks: list[tuple[ir.Expr, ir.Expr]] = []  # this block's index and the grid's size, along each axis
+        self.thread_counts: Shape | None = None
+        self.thread_indices: Shape = ()
+        self.role: Role | None = None
+        self.is_together = False  # the threads' lanes are closed, for a tile op
+        self.is_aside = False  # host code is being read
+        self.barriers = 0  # how many have been met
+        self.signals: list[Signal] = []
+        self.combiner = ""  # the op of an allreduce
+        self.vector_loops: list[VectorLoop] = []
+        self.own: list[Buffer] = []  # the threads' arrays and variables
+        self._per_thread: set[str] = set()  # names of tiles whose first axes are the threads'
+        self._lane_blocks: dict[Lane, list[ir.Stmt]] = {}
         self.may_be_vectors = False  # the innermost open loop is a parallel one, which TileLang may vectorise
         self.conditions: list[ir.Expr] = []  # of the run-time branches that are open
         self.hints: dict[str, ir.Expr] = {}
@@ -46,6 +56,15 @@ class Writer:
         self.mutable: set[str] = set()
         self._free: set[str] = set()  # names of variables that have gone out of scope
 
+    @property
+    def thread_lanes(self) -> int:
+        return sum(lane.kind == "thread" for lane in self.lanes)
+
+    def learn(self, lesson: set[Any], *items: Any) -> None:
+        if not lesson.issuperset(items):
+            lesson.update(items)
+            raise Reread
+
     def emit(self, statement: ir.Stmt) -> None:
         self.block.append(replace(statement, location=self.location))
 
@@ -56,6 +75,9 @@ class Writer:
         self._free.discard(name)
         self.namer.taken.add(name)
         self.algebra.forget(name)
+        self._per_thread.discard(name)
+        if getattr(kind, "shape", ()) and self.lessons.thread_level and not self.is_together:
+            self._per_thread.add(name)
         return ir.Name(name, kind)
 
     def bind(self, wish: str, value: ir.Expr) -> ir.Name:
@@ -92,7 +114,7 @@ class Writer:
         self._free -= names
 
     @contextmanager
-    def inner(self, loop: object = None) -> Iterator[list[ir.Stmt]]:
+    def inner(self, loop: object = None, level: Level | None = None) -> Iterator[list[ir.Stmt]]:
         """Collects the statements of a branch or a loop. What is known of the buffers that it writes ends with it."""
         outer, first, may_be_vectors = self.block, len(self.changed), self.may_be_vectors
         self.block, self.may_be_vectors = [], may_be_vectors and not loop
@@ -100,9 +122,11 @@ class Writer:
             if (loop, buffer.key) in self.lessons.changed:
                 self.forget(buffer)
                 buffer.spoilt = buffer.spoilt or (overlaid(buffer.twins[0]) if buffer.twins else None)
+        self.nest.append(level)
         try:
             yield self.block
         finally:
+            self.nest.pop()
             for buffer in self.changed[first:]:
                 self.forget(buffer)
                 if loop:
@@ -113,7 +137,7 @@ class Writer:
         buffer.origin, buffer.pieces = None, []
 
     @contextmanager
-    def parallel(self, extents: Shape, wishes: Sequence[str] = ()) -> Iterator[list[ir.Expr]]:
+    def parallel(self, extents: Shape, wishes: Sequence[str] = (), kind: str = "parallel") -> Iterator[list[ir.Expr]]:
         """Opens a lane for each extent, and gives their counters."""
         outer, mask, may_be_vectors = list(self.lanes), self.mask, self.may_be_vectors
         first = len(self.block)
@@ -128,23 +152,48 @@ class Writer:
             counter = self.variable(wish or f"{size_word(extent) or 'tile'}_index", vector.type)
             self.emit(ir.Assign(counter, vector))
             self.algebra.ranges[counter.id] = static.ZERO, extent
-            self.lanes.append(Lane(counter, extent, self.sizes.tile(extent)))
+            self.lanes.append(Lane(counter, extent, self.sizes.tile(extent), kind))
+            self._lane_blocks[self.lanes[-1]] = self.block
             counters.append(counter)
-        self.mask, self.may_be_vectors = mask and self.in_lanes(mask), True
+        self.mask, self.may_be_vectors = mask and self.in_lanes(mask), kind == "parallel"
         try:
             yield counters
         finally:
             self.lanes, self.mask, self.may_be_vectors = outer, mask, may_be_vectors
             self.release(self.block[first:], only_tiles=True)
-            for buffer in self.buffers:
-                if buffer.private and len(build.shape_of(buffer.private)) > len(outer):
-                    message = "a thread's own variable carries a value out of a parallel loop"
-                    buffer.private, buffer.spoilt = None, Unsupported(message, "T109")
+            for buffer in self.own:
+                if any(lane.kind != "thread" and lane not in outer for lane in buffer.owners):
+                    buffer.owners, buffer.storage = (), None
+                    buffer.spoilt = Unsupported(
+                        "a thread's own variable carries a value out of a parallel loop", "T109"
+                    )
+
+    @contextmanager
+    def before_loops(self, lane: Lane) -> Iterator[None]:
+        """Emits ahead of the serial loops and branches that have been opened since this lane was."""
+        inner, self.block = self.block, self._lane_blocks[lane]
+        try:
+            yield
+        finally:
+            self.block = inner
 
     @contextmanager
     def only_where(self, test: ir.Expr) -> Iterator[None]:
         outer = self.mask
         self.mask = build.all_of([outer, test] if outer else [test])
+        self.mask_depth += 1
+        try:
+            yield
+        finally:
+            for buffer in (each for each in self.own if each.mask_depth == self.mask_depth):
+                buffer.mask_depth = 0
+                buffer.spoilt = Unsupported("this was made in a branch that only some lanes took", "T109")
+            self.mask_depth -= 1
+            self.mask = outer
+
+    @contextmanager
+    def unmasked(self) -> Iterator[None]:
+        outer, self.mask = self.mask, None
         try:
             yield
         finally:
@@ -169,10 +218,21 @@ class Writer:
 
     def in_lanes(self, value: ir.Expr) -> ir.Expr:
         """A counter, or a value from an outer parallel loop, with an axis for each lane that is open now."""
+        if self.is_together and walk.names(value) & self._per_thread:
+            raise Unsupported("this value differs by thread, and stands where TileLang chooses the thread", "T109")
         if (axis := self.lane_of(value)) is not None:
             return build.along(value, axis, len(self.lanes))
-        rank = len(build.shape_of(value))
-        return build.expand(value, range(rank, len(self.lanes))) if rank else value
+        shape = build.shape_of(value)
+        added = range(len(shape), len(self.lanes))
+        if not (shape and added):
+            return value
+        match value:  # the new axes go on the names, where the prover sees through them
+            case ir.Op("expand", (inner,)):
+                return build.expand(inner, (*value.option("axes"), *added))
+            case ir.Op("add" | "sub" | "mul", operands, ir.Tile(dtype)):
+                kind = ir.Tile(dtype, (*shape, *(static.ONE for _ in added)))
+                return replace(value, args=tuple(map(self.in_lanes, operands)), type=kind)
+        return build.expand(value, added)
 
     def lanes_in(self, value: ir.Expr | None) -> list[int]:
         """The lanes along which a value varies."""

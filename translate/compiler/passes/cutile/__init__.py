@@ -15,12 +15,14 @@ from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
+from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
     refuse_what_is_missing,
     avoid_reserved_names,
+    spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.
     fold_loop_guards,
     skip_whole_masks,

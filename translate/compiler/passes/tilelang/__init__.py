@@ -8,6 +8,7 @@ from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
+from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
@@ -30,6 +31,7 @@ from translate.compiler.passes.waves import allow_waves
 
 PASSES: tuple[Pass, ...] = (
     avoid_reserved_names,
+    spell_out_takes,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.
     fold_loop_guards,
     remove_jumps,

@@ -1,0 +1,83 @@
+"""A thread's own loops, read as one more lane.
+
+A loop is first read that way, and its accesses are noted. Unless they show that no iteration needs another, or only
+through a sum, a maximum or a minimum, the kernel is read again with that loop as a serial one.
+"""
+
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+
+from translate.compiler.frontends.tilelang.values import Access, Buffer, Shape, Tensor, VectorLoop
+from translate.compiler.frontends.tilelang.writer import Writer
+from translate.compiler.ir import build, walk
+from translate.compiler.ir import nodes as ir
+
+
+def note(w: Writer, buffer: Tensor | Buffer, indices: Shape, kind: str) -> None:
+    """`kind` is read, write or atomic."""
+    if not w.vector_loops:
+        return
+    polynomials = tuple(w.algebra.poly(index) if w.is_steady(index) else None for index in indices)
+    if isinstance(buffer, Tensor):
+        places: list[object] = [buffer.on_chip] if buffer.on_chip else list(walk.roots(buffer.array))
+    else:
+        places = [buffer.base or buffer]
+    for loop in w.vector_loops:
+        for place in places:
+            loop.accesses.setdefault(place, []).append(Access(buffer, polynomials, kind))
+
+
+@contextmanager
+def attempted(
+    w: Writer, problems: Sized, key: object, extent: ir.Expr, wish: str, is_marked: bool
+) -> Iterator[ir.Expr]:
+    """`is_marked` says that the source calls the loop `T.vectorized`."""
+    known = len(problems)
+    loop, first = VectorLoop(), len(w.block)
+    with w.parallel((extent,), [wish], kind="vector") as (counter,):
+        w.may_be_vectors = is_marked
+        w.vector_loops.append(loop)
+        try:
+            yield counter
+        finally:
+            w.vector_loops.pop()
+    if not isinstance(counter, ir.Name):  # it has one iteration
+        return
+    inner = walk.assigned(tuple(w.block[first:]))
+    is_sound = len(problems) == known and all(
+        _is_independent(w, loop, place, counter, inner, is_marked) for place in loop.accesses
+    )
+    # A loop that is as long as a buffer on the chip makes no tile that is too large.
+    is_short = is_marked or any(_runs_along(loop, place, counter) for place in loop.accesses)
+    if not (is_sound and is_short):
+        w.learn(w.lessons.serial_loops, key)
+
+
+def _runs_along(loop: VectorLoop, place: object, counter: ir.Name) -> bool:
+    indices = (index for access in loop.accesses[place] for index in access.indices if index is not None)
+    return isinstance(place, Buffer) and any(counter in index.atoms() for index in indices)
+
+
+def _is_independent(
+    w: Writer, loop: VectorLoop, place: object, counter: ir.Name, inner: set[str], is_marked: bool
+) -> bool:
+    accesses = loop.accesses[place]
+    kinds = [access.kind for access in accesses]
+    if place in loop.declared or set(kinds) in ({"read"}, {"atomic"}):
+        return True
+    if any(access.buffer is not accesses[0].buffer for access in accesses):
+        return False
+    combiners = loop.combiners.get(place.key, []) if isinstance(place, Buffer) else []
+    if len(set(combiners)) == 1 and kinds.count("read") == kinds.count("write") == len(combiners):
+        return True
+    # TileLang puts a barrier between iterations that hand shared memory from one thread to another.
+    may_hand_over = isinstance(place, Buffer) and place.is_shared and not (is_marked and set(kinds) == {"write"})
+    for column in zip(*(access.indices for access in accesses), strict=True):
+        index = column[0]
+        if index is None or any(other != index for other in column):
+            continue
+        rest = index.without(counter)
+        is_apart = index - rest == index.of(counter) and not walk.names(tuple(rest.atoms())) & inner
+        if is_apart and not (may_hand_over and any(map(build.shape_of, rest.atoms()))):
+            return True
+    return False

@@ -11,7 +11,6 @@ from translate.core.assumptions import FINITE, Assumptions
 from translate.core.diagnostics import Diagnostic
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
-from translate.core.resources import rules
 from translate.source import output, winners
 from translate.source.emitted import support_in
 from translate.source.python_files import lines_of
@@ -111,7 +110,9 @@ def status_of(kernels: list[results.Json]) -> str:
 
 def _compiled_to(verdict: "Verdict", options: Options) -> str:
     """How far this architecture's compiler could be run."""
-    return rules("architectures")[verdict.arch].get("targets", {}).get(options.target, _MACHINE_CODE)
+    from translate.gate import toolchain
+
+    return _MACHINE_CODE if verdict.gpu else toolchain.compiled_to(verdict.arch, options.target)
 
 
 def report(verdict: "Verdict", options: Options) -> results.Json:

@@ -7,6 +7,7 @@ from translate.core.failure import Failure
 from translate.gate import compare, in_worker
 from translate.gate.case import Array
 from translate.gate.job import Job, given
+from translate.gate.toolkits import OTHER_CARD
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -38,11 +39,11 @@ def run(job: Job, simulated: Pair, real: Pair | None) -> list[ExampleRun]:
 
 
 def _results(answer: Answer[Results], may_need_gpu: bool) -> Results | None:
-    """Host code, or an op, may run only on a real GPU, which is no fault where there is one."""
+    """Host code, or an op, may run only on a real GPU, and a source only on another card. Neither is a fault."""
     try:
         return answer.result()
     except Failure as failure:
-        if may_need_gpu and failure.kind in ("example", "simulator"):
+        if failure.raised == OTHER_CARD or (may_need_gpu and failure.kind in ("example", "simulator")):
             return None
         raise
 

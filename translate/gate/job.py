@@ -166,6 +166,7 @@ class KernelVerdict:
     is_cached: bool = False
     timing: Timing | None = None
     untimed: str = ""  # why not
+    source_lacks: str = ""  # instructions that the source uses, and the card does not have
     winners: Winners = field(default_factory=dict)  # of the target's tuning, in the runs that were timed
     errors: dict[str, Any] | None = None  # where they lie, in one result
     mismatch: Case | None = None  # the case to reproduce

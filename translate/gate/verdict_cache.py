@@ -15,7 +15,7 @@ from typing import Any
 from translate.core import user_environment
 from translate.core.diagnostics import Refusal
 from translate.core.facts import KernelFacts
-from translate.gate import environment
+from translate.gate import environment, toolchain
 from translate.gate.case import Case, has_room_for_huge_strides
 from translate.gate.job import Job, KernelVerdict, Timing, Verdict
 from translate.gate.surroundings import Surroundings
@@ -29,8 +29,25 @@ from translate.workers.libraries import is_for_libraries
 # Any other field of a job is part of the key, so a new one cannot be forgotten.
 _KEYED_APART = ("source", "target", "kernels", "source_lines", "target_lines", "recorded", "seeds")
 _IRRELEVANT = ("target_name", "support", "device", "at_once", "timeout", "saves_mismatch", "progress")
-_STORED = ("cases", "example_cases", "gpu_cases", "simulator_disagreements", "untimed", "looseness", "winners")
-_COMPILERS_READ = ("CUDA_", "NVCC_", "TILELANG_", "TL_", "TRITON_")  # prefixes of environment variables
+_STORED = (
+    "cases",
+    "example_cases",
+    "gpu_cases",
+    "simulator_disagreements",
+    "untimed",
+    "looseness",
+    "winners",
+    "source_lacks",
+)
+_COMPILERS_READ = (
+    "CUDA_",
+    "NVCC_",
+    "HIP_",
+    "ROCM_",
+    "TILELANG_",
+    "TL_",
+    "TRITON_",
+)  # prefixes of environment variables
 
 
 class VerdictCache:
@@ -41,8 +58,9 @@ class VerdictCache:
         self._trees = [syntax_tree("\n".join(lines)) for lines in (job.source_lines, job.target_lines)]
         options = {name: value for name, value in vars(job).items() if name not in (*_KEYED_APART, *_IRRELEVANT)}
         machine = [where.arch, where.gpu, has_room_for_huge_strides(), shutil.which("nvcc")]
+        machine += [toolchain.own_compiler(where.arch, each.language) for each in (job.source, job.target)]
         variables = {name: value for name, value in os.environ.items() if name.startswith(_COMPILERS_READ)}
-        variables.pop("CUDA_VISIBLE_DEVICES", None)
+        variables = {name: value for name, value in variables.items() if not name.endswith("_VISIBLE_DEVICES")}
         languages = job.source.language, job.target.language
         shared = output.key_of(
             languages, options, machine, variables, environment.toolchain(), user_environment.libraries()

@@ -71,6 +71,16 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
             return replace(job, seeds=harvester.result().seeds(wanting))
         return job
 
+    @staticmethod
+    def conclude_file(pool: WorkerPool) -> None:
+        LaunchFinder.conclude_file(pool)
+        verdict = pool.verdict
+        for name, lacks in dict.fromkeys((each.name, each.source_lacks) for each in verdict.kernels):
+            if lacks:
+                verdict.unchecked.append(f"The source of {name} was only simulated: {verdict.arch} has no {lacks}.")
+        if all(each.source_lacks and not each.timing for each in verdict.kernels):
+            verdict.source_ran_on_gpu = False
+
     def trials(self) -> Iterator[Trial]:
         facts = self.facts
         calls = _calls_of(self.job, facts.route)
@@ -164,6 +174,7 @@ class FactoryFinder(LaunchFinder["in_worker.FactorySource"]):
         return set()
 
     def conclude(self) -> None:
+        self.verdict.source_lacks = self.sides.source.lacking()
         if not self.verdict.example_cases:  # examples that are too large to be cases go by the gate's own
             self.verdict.looseness = max(self.coverage.shown.values(), default=0.0)
 

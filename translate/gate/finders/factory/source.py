@@ -19,7 +19,7 @@ from translate.gate.finders.factory.outline import Seed
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.side import EXAMPLE_MODE, LaunchSide
 from translate.gate.toolkits import Mode, Run
-from translate.gate.toolkits.tilelang import compiler, factories, simulator
+from translate.gate.toolkits.tilelang import compiler, factories, instructions, simulator
 from translate.simulators.machine import Goal, Grid
 from translate.workers import loading
 
@@ -36,6 +36,7 @@ class FactorySource(LaunchSide):
         self._recorded: dict[str, dict[str, Case]] = {}
         self._is_whole_so_far = True  # no earlier call was sampled, so this one's inputs are the real ones
         self._compiled: dict[str, factories.Kernel] = {}
+        self._lacking = ""
         if not on_gpu:
             simulator.watch_lines(str(file.path))
         factories.watch(self._on_call, searches=on_gpu)
@@ -44,6 +45,7 @@ class FactorySource(LaunchSide):
 
     def _on_call(self, kernel: factories.Kernel, arguments: tuple[Any, ...]) -> Any:
         if self.on_gpu:
+            instructions.require(kernel.prim_func, self.arch)
             return kernel.real(*arguments)
         if kernel.code and kernel.code.co_filename == str(self.file.path):
             kept = self._recorded.setdefault(kernel.code.co_name, {})
@@ -59,13 +61,19 @@ class FactorySource(LaunchSide):
         return list(self._recorded.get(name, {}).values())
 
     def simulate(self, kernel: factories.Kernel, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
+        self._lacking = self._lacking or instructions.lacking(kernel.prim_func, self.arch)
         return simulator.simulate(kernel.prim_func, arguments, mode, str(self.file.path))
+
+    def lacking(self) -> str:
+        """Instructions that the program has used, and that the card does not have."""
+        return self._lacking
 
     def _simulate(self, case: Case, mode: Mode) -> Observation:
         return simulation.simulate(self, self._built(case).kernel, case, mode)[0]
 
     def start(self, facts: KernelFacts, seeds: list[Seed], assumptions: Assumptions) -> bool:
         """Turns to a program. Returns whether any arguments were found that make it."""
+        self._lacking = ""
         self._builder = Builder(self.module, self.file.path, facts, assumptions)
         if found := self._builder.start(seeds):
             self._explorer = Explorer(self, self._builder, found, seeds)
@@ -122,10 +130,13 @@ class FactorySource(LaunchSide):
         return self._builder.require(case.program.setting)
 
     def _lowered(self, built: Built) -> compiler.Lowered:
-        return compiler.lower(built.kernel.prim_func, self.arch, built.kernel.pass_configs, str(self.file.path))
+        arch = instructions.card_for(built.kernel.prim_func, self.arch)
+        return compiler.lower(built.kernel.prim_func, arch, built.kernel.pass_configs, str(self.file.path))
 
     def build(self, case: Case) -> CallLog:
-        return self._log_of(case.kernel, [compiler.build(self._lowered(self._built(case)))])
+        built = self._built(case)
+        instructions.require(built.kernel.prim_func, self.arch)
+        return self._log_of(case.kernel, [compiler.build(self._lowered(built))])
 
     def refuses_only(self, case: Case) -> bool:
         """Whether the source's compiler rejects this case, though it takes the program as the user makes it."""
@@ -147,6 +158,7 @@ class FactorySource(LaunchSide):
         assert program
         if (key := f"{program} {program.setting}") not in self._compiled:
             self._compiled[key] = factories.remake(self.module, program)
+        instructions.require(self._compiled[key].prim_func, self.arch)
         real = self._compiled[key].real
         return lambda arguments: real(*(value for name, value in arguments.items() if name not in program.returns))
 

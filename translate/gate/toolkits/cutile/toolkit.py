@@ -10,7 +10,7 @@ import torch
 
 from translate.core.failure import Failure
 from translate.gate import tensors
-from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, is_amd
+from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, runs_on
 from translate.gate.toolkits.cutile.compiler import CuTileCompiler, rejection
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 
@@ -18,7 +18,7 @@ from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 class CuTileToolkit(Toolkit):
     def __init__(self, toolkits: Toolkits) -> None:
         self._toolkits, self._rehint = toolkits, ct.kernel.replace_hints
-        arch = DEFAULT_ARCH if is_amd(toolkits.arch) else toolkits.arch
+        arch = toolkits.arch if runs_on("cutile", toolkits.arch) else DEFAULT_ARCH
         self._compiler_for = cache(lambda file: CuTileCompiler(file, arch))
 
         def counted(kernel: Any, **hints: Any) -> Any:

@@ -1,12 +1,15 @@
 """TileLang places the barriers of an output, and has to count the threads of a branch to do so."""
 
+import functools
 import importlib.util
 
 import pytest
 import tilelang
+import tilelang.language as T
 import torch
 
 from translate.compiler.convert import convert
+from translate.core.failure import Failure
 from translate.gate.toolkits.tilelang import compiler
 
 SOURCE = "import torch\n\ndef thin(x, weight, bias):\n    return torch.nn.functional.linear(x, weight, bias)\n"
@@ -38,3 +41,56 @@ def test_a_barrier_stays_among_the_warps_that_turn_a_tile(output, stages, monkey
     assert "total_shared)" in uses[-3]
     assert "__sync_thread_partial(3, 128)" in uses[-2]
     assert "total_shared)" in uses[-1]
+
+
+def exchange(condition, awaited=None):
+    """The threads of a branch read what those of another warp wrote."""
+
+    @T.prim_func
+    def kernel(x: T.Tensor((256,), "float32"), y: T.Tensor((256,), "float32")):
+        with T.Kernel(1, threads=256):
+            shared = T.alloc_shared((256,), "float32")
+            thread = T.get_thread_binding()
+            if condition(thread, x):
+                for step in T.serial(4):
+                    shared[thread] = x[thread] + step
+                    if awaited:
+                        T.sync_threads(5, awaited)
+                    y[thread] += shared[thread ^ 33]
+
+    return kernel
+
+
+def upper_half(thread, x):
+    return thread >= 128
+
+
+def test_barriers_that_are_right_pass_the_check(output):
+    with output.checked_passes():
+        assert "__sync_thread_partial(3, 128)" in compiler.lower(exchange(upper_half), "sm_90").source
+
+
+@pytest.mark.parametrize(
+    ("condition", "awaited", "proof_limit", "message"),
+    [
+        (upper_half, None, 30, "moved out of the branch"),  # the count runs out after a few threads
+        (lambda thread, x: x[thread] > 0, None, 10**6, "moved out of the branch"),
+        (upper_half, 96, 10**6, "waits for 96 threads, and 128 reach it"),
+        (lambda thread, x: thread % 128 < 64, None, 10**6, "waits for 256 threads, and 128 reach it"),
+    ],
+)
+def test_a_barrier_that_tilelang_lets_through_is_rejected(output, condition, awaited, proof_limit, message):
+    program = exchange(condition, awaited)
+    assert "__sync" in compiler.lower(program, "sm_90", {"arith.z3_rlimit": proof_limit}).source
+    with output.checked_passes(proof_limit), pytest.raises(Failure, match=message):
+        compiler.lower(program, "sm_90")
+
+
+def test_the_launcher_gives_up_bulk_copies_when_their_barrier_is_moved(output, monkeypatch):
+    monkeypatch.setattr(tilelang, "compile", lambda each, pass_configs: compiler.lower(each, "sm_90", pass_configs))
+    monkeypatch.setattr(output, "checked_passes", functools.partial(output.checked_passes, 30))
+    monkeypatch.setattr(output, "warp_size", lambda: 32)
+    settings = {"vectorize": True, "wide": False, "tma": True}
+    error = output.try_compile(exchange(upper_half), settings, -1)
+    assert "barrier was moved" in str(error)
+    assert output.simpler(settings, str(error)) == settings | {"tma": False}

@@ -134,7 +134,7 @@ def _answer_queries(arch: str) -> None:
     properties.memory_clock_rate, properties.memory_bus_width = 2_000_000, 4096  # kHz, and bits
     if card.get("vendor") == "amd":
         torch.version.hip, properties.warp_size, properties.gcnArchName = "6.4.0", card.get("warp", 32), arch
-        properties.shared_memory_per_multiprocessor = card["shared"]
+        properties.shared_memory_per_block = card["shared"]
     answers = {
         "is_available": True,
         "is_bf16_supported": True,

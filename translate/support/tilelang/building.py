@@ -19,6 +19,12 @@ def warp_size() -> int:
     return torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size
 
 
+def shared_memory_room() -> int:
+    """The most bytes that a block can have. A ROCm build of torch has another name for that."""
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    return getattr(card, "shared_memory_per_block_optin", 0) or getattr(card, "shared_memory_per_block", 2**16)
+
+
 def open_sizes(name: str, array: torch.Tensor, fixed: Sequence[int | None]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """A shape whose sizes are symbols unless `fixed`, and its strides. A symbol keeps the factors that vectors need."""
     shape = tuple(array.shape)
@@ -46,22 +52,94 @@ def pass_configs(settings: Settings) -> dict[str, Any]:
         "tl.enable_aggressive_shared_memory_merge": settings.get("reuse", False),
         "arith.z3_rlimit": 10**5 if settings.get("prove") else 1024,  # proofs about run-time divisions take minutes
         # A CUDA build of torch installs older runtime headers beside pip's nvcc.
-        "tl.device_compile_flags": ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"],
+        # The second flag keeps out of TileLang's cache any kernel whose barriers were not checked.
+        "tl.device_compile_flags": ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK", "-DBARRIERS_ARE_CHECKED"],
     }
 
 
-def barrier_proofs() -> Any:
-    """Inside it, proofs get a far higher cap while barriers are placed. Cut short, they move one out of a branch."""
+def nodes_in(statement: Any, kind: str) -> list[Any]:
+    found: list[Any] = []
+    tvm.tirx.stmt_functor.ir_transform(statement, found.append, lambda node: None, [f"tirx.{kind}"])
+    return found
+
+
+def barriers_in(statement: Any) -> list[Any]:
+    steps = [each for each in nodes_in(statement, "Evaluate") if isinstance(each.value, tvm.tirx.Call)]
+    return [each for each in steps if getattr(each.value.op, "name", "") == "tirx.tvm_storage_sync"]
+
+
+def threads_kept_out(condition: Any, thread: Any, count: int) -> tuple[set[int], set[int]]:
+    """Those that cannot take the first branch of an `if`, and those that cannot take the second."""
+    kept_out: tuple[set[int], set[int]] = set(), set()
+    if any(each.same_as(thread) for each in tvm.tirx.analysis.undefined_vars(condition)):
+        analyzer = tvm.arith.Analyzer()
+        for number in range(count):
+            known = {thread: tvm.tirx.IntImm(thread.dtype, number)}
+            value = analyzer.rewrite_simplify(tvm.tirx.stmt_functor.substitute(condition, known))
+            if isinstance(value, tvm.tirx.IntImm):
+                kept_out[bool(value.value)].add(number)
+            elif not tvm.tirx.analysis.undefined_vars(value):
+                raise RuntimeError(f"the threads that reach a barrier cannot be counted: {condition}")
+    return kept_out
+
+
+def check_barrier_counts(kernel: Any) -> None:
+    """Each barrier has to wait for just the threads that reach it. Here they are counted one by one, with no prover."""
+    axes = [each for each in nodes_in(kernel.body, "AttrStmt") if getattr(each.node, "thread_tag", "") == "threadIdx.x"]
+    absent: dict[Any, set[int]] = {each: set() for each in barriers_in(kernel.body)}
+    if not (axes and absent):
+        return
+    thread, count = axes[0].node.var, int(axes[0].value)
+    for test in nodes_in(kernel.body, "IfThenElse"):
+        branches = [barriers_in(each) if each is not None else [] for each in (test.then_case, test.else_case)]
+        if any(branches):
+            for barriers, threads in zip(branches, threads_kept_out(test.condition, thread, count), strict=True):
+                for barrier in barriers:
+                    absent[barrier] |= threads
+    for barrier, threads in absent.items():
+        awaited = int(barrier.value.args[2]) if len(barrier.value.args) > 2 else count
+        if count - len(threads) not in (0, awaited):
+            raise RuntimeError(f"a barrier waits for {awaited} threads, and {count - len(threads)} reach it")
+
+
+def check_barriers(module: Any, scopes: list[str]) -> None:
+    """Where a proof runs out, TileLang may miscount a barrier, or move it out of its branch, and then only warns."""
+    again = tilelang.transform.ThreadSync(scopes)(module)  # a barrier that was moved is still wanted where it was
+    for name, kernel in module.functions.items():
+        check_barrier_counts(kernel)
+        if len(barriers_in(again[name].body)) > len(barriers_in(kernel.body)):
+            raise RuntimeError("a barrier was moved out of the branch that needs it")
+
+
+def check_room(module: Any) -> None:
+    """On AMD's cards, a launch that does not fit fails with no reason given, and spoils the next one."""
+    for kernel in module.functions.values():
+        needed = int(kernel.attrs.get("dyn_shared_memory_buf", 0))
+        if needed > shared_memory_room():
+            raise RuntimeError(f"it needs {needed} bytes of shared memory, which is more than the GPU has")
+
+
+def checked_passes(proof_limit: int = 10**6) -> Any:
+    """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
+    scopes = ["shared", "shared.dyn"]
+    last_placed: list[Any] = []  # for AMD, each scope has a pass of its own
 
     class AroundPass:
         def run_before_pass(self, module: Any, info: Any) -> None:
+            config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":
-                config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": 10**6}
                 uncapped.enter_context(tvm.transform.PassContext(config=config))
+            elif last_placed:
+                with tvm.transform.PassContext(config=config):
+                    check_barriers(last_placed.pop(), scopes)
 
         def run_after_pass(self, module: Any, info: Any) -> None:
             uncapped.close()
+            if info.name == "tl.ThreadSync":
+                last_placed[:] = [module]
+            elif info.name == "tl.LowerDeviceKernelLaunch" and torch.version.hip:
+                check_room(module)
 
     class Tool(instrumentation.PassInstrumentationTool):
         def create_pass_instrument(self) -> Any:
@@ -76,7 +154,7 @@ def barrier_proofs() -> Any:
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device), barrier_proofs():
+        with torch.cuda.device(device), checked_passes():
             return tilelang.compile(program, pass_configs=pass_configs(settings))
     except Exception as error:  # its passes raise every kind
         return error
@@ -87,9 +165,8 @@ def simpler(settings: Settings, error: str) -> Settings | None:
     if "shared memory" in error and "ayout" not in error:
         if not settings.get("stages"):  # a loop's tiles can take turns in one place
             return None if settings.get("reuse") else settings | {"tma": False, "reuse": True}
-        card = torch.cuda.get_device_properties(torch.cuda.current_device())
         needed = max(map(int, re.findall(r"\b\d{5,7}\b", error)), default=1)
-        room = settings["stages"] * getattr(card, "shared_memory_per_block_optin", 2**16) // needed
+        room = settings["stages"] * shared_memory_room() // needed
         return settings | {"stages": min(settings["stages"] - 1, room)}
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}

@@ -62,9 +62,10 @@ def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others
     if rows:
         choices["PARTS"] = [row_parts(elements, rows)]
         elements //= choices["PARTS"][0]
-    few = min(max(elements // 8, warp_size()), 128)
-    choices["threads"] = [256] if elements > 2**14 else [128, 256] if elements >= 2**12 else [few]
-    if bulk and all(map(allows_tma, bulk)):
+    warp = warp_size()
+    few = min(max(elements // 8, warp), 4 * warp)
+    choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
+    if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
     if elements >= 2**16:  # that spills anyway
         return {name: values[:1] for name, values in choices.items()}
@@ -193,7 +194,7 @@ class BuildSearch(Search):
 def with_alignment(choices: Choices, layouts: Sequence[Any]) -> Choices:
     """Vectors, copies that run ahead and TMA need arrays that start on 16 bytes, and the widest vectors 32."""
     alignment = min((layout[1] for layout in layouts if layout), default=32)
-    is_wide = alignment == 32 and torch.cuda.get_device_capability()[0] >= 10
+    is_wide = alignment == 32 and not torch.version.hip and torch.cuda.get_device_capability()[0] >= 10
     result = choices | {"vectorize": [alignment >= 16], "wide": [is_wide]}
     if alignment < 16:
         result.pop("tma", None)

@@ -29,10 +29,18 @@ def configs(**choices: list[Any]) -> list[triton.Config]:
     return result
 
 
+def warp_size() -> int:
+    """64 on AMD's Instinct cards."""
+    if torch.version.hip and torch.cuda.is_available():
+        return torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size
+    return 32
+
+
 def for_tiles(elements: int, threads: int = 0, stages: int | None = None) -> Choices:
     """What is worth timing for tiles of so many elements. The source's own threads and stages come first."""
-    warps = min(next_power_of_two(elements // 1024), 16)
-    others = [count for count in (2 * warps, 4 * warps, warps // 2) if 1 <= count <= min(elements // 32, 32)]
+    warp = warp_size()
+    warps = min(next_power_of_two(elements // (32 * warp)), 16)
+    others = [count for count in (2 * warps, 4 * warps, warps // 2) if 1 <= count <= min(elements, 1024) // warp]
     hinted = [warps_for(max(threads, min(elements // 64, 512)))] if threads and others else []
     choices = {"num_warps": [*hinted, warps, *others]}
     return choices if stages is None else choices | {"num_stages": [stages or 1, 1, 3]}
@@ -40,11 +48,12 @@ def for_tiles(elements: int, threads: int = 0, stages: int | None = None) -> Cho
 
 def for_product(elements: int, threads: int = 0, stages: int | None = None) -> Choices:
     """What is worth timing for accumulators of so many elements. The source's own threads and stages come first."""
+    usual = [2, 3] if torch.version.hip else [3, 4, 2]  # AMD's cards have less shared memory
     if elements >= 2**16:  # that spills anyway
-        return {"num_warps": [8], "num_stages": [3]}
+        return {"num_warps": [8], "num_stages": usual[:1]}
     warps = [8, 4] if elements > 2**14 else [4, 8]
     hinted = [warps_for(max(threads, min(elements // 64, 256)))] if threads else []
-    return {"num_warps": hinted + warps, "num_stages": [3, 4, 2] if stages is None else [stages or 1, 3, 4, 2]}
+    return {"num_warps": hinted + warps, "num_stages": usual if stages is None else [stages or 1, *usual]}
 
 
 def warps_for(threads: int) -> int:

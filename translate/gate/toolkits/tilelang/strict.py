@@ -50,7 +50,9 @@ class StrictChecks:
                 self._verdicts[key] = None
                 self._lowered[name] += 1
             except Failure as failure:
-                self._verdicts[key] = failure
+                is_only_large = "bytes of shared memory" in failure.message  # as the launcher finds on AMD's cards
+                self._verdicts[key] = None if is_only_large else failure
+                self._lowered[name] += is_only_large
         if known := self._verdicts.get(key):
             raise Failure(known.kind, known.message, known.line)
 

@@ -153,11 +153,11 @@ def test_a_listed_card_has_its_own_limits():
 
 
 def test_an_unlisted_architecture_has_the_limits_that_its_gpu_reports(monkeypatch):
-    limits = {"capability": [8, 7], "shared": 166912, "processors": 16}
-    monkeypatch.setattr(environment, "_cards", lambda _: {"0": {"name": "Orin", "arch": "sm_87", "limits": limits}})
+    limits = {"capability": [7, 2], "shared": 98304, "processors": 8}
+    monkeypatch.setattr(environment, "_cards", lambda _: {"0": {"name": "Xavier", "arch": "sm_72", "limits": limits}})
     monkeypatch.setattr(architectures, "added", {})
     try:
         assert rules("architectures")[environment.find(None, False).arch] == limits
-        assert toolchain.problem("triton", "sm_87") == ""  # a worker knows it too
+        assert toolchain.problem("triton", "sm_72") == ""  # a worker knows it too
     finally:
-        del rules("architectures")["sm_87"]
+        del rules("architectures")["sm_72"]

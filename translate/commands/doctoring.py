@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from translate.core import extras, installed, results, user_environment
+from translate.core import extras, installed, results, rocm, user_environment
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import DIRECTIONS, LANGUAGES, TRACED
@@ -11,6 +11,7 @@ from translate.core.resources import rules
 from translate.core.results import Json
 from translate.gate import environment, toolchain
 from translate.gate.job import Verdict
+from translate.gate.toolkits import DEFAULT_ARCH, runs_on
 from translate.workers import remote, sandbox
 from translate.workers.worker import Worker
 
@@ -26,7 +27,7 @@ def doctor() -> Json:
     toolkits = [_toolkit(name, entry, name not in unwanted, found) for name, entry in table["packages"].items()]
     compilers = [_compiler(name, entry, name not in unwanted, found) for name, entry in table["compilers"].items()]
     lacking = {each["name"] for each in (*toolkits, *compilers) if not each["works"]}
-    where = None if "torch" in lacking else environment.find(None, False)
+    where = None if "torch" in lacking else environment.find(rocm.local_arch(), False)
     languages = [_language(name, where, lacking, found) for name in table["broken"]]
     lacking |= {_compiler_of(each["name"]) for each in languages if each["problem"] and not each["compiles"]}
     on_gpu = {each["name"] for each in languages if each["runs"]}
@@ -41,6 +42,7 @@ def doctor() -> Json:
         "extras": optional,
         "environment": _user_environment(),
         "compilers": compilers,
+        "card_compilers": [_card_compiler(name, entry) for name, entry in table["card_compilers"].items()],
         "languages": languages,
         "sandbox": sandbox,
         "gpu": where and where.gpu,
@@ -57,9 +59,12 @@ def _language(name: str, where: Verdict | None, lacking: set[str], found: list[D
     if mixed := toolchain.mixed_releases(name):
         found.append(mixed)
         return {"name": name, "compiles": False, "runs": False, "problem": mixed.message}
-    if problem := toolchain.problem(name, where.arch):
+    is_for_gpu = runs_on(name, where.arch)  # else it can still be a source, which is compiled for another card
+    if problem := toolchain.problem(name, where.arch if is_for_gpu else DEFAULT_ARCH):
         found.append(toolchain.diagnostic(name, problem))
         return {"name": name, "compiles": False, "runs": False, "problem": problem}
+    if not is_for_gpu:
+        return {"name": name, "compiles": True, "runs": False, "problem": f"it has no back end for {where.arch}"}
     problem = toolchain.problem(name, where.arch, on_gpu=True) if where.gpu else ""
     return {"name": name, "compiles": True, "runs": bool(where.gpu) and not problem, "problem": problem or None}
 
@@ -140,3 +145,11 @@ def _compiler(name: str, entry: Json, is_wanted: bool, found: list[Diagnostic]) 
         command = entry["fix"].format(pip=installed.install_command())
         found.append(Diagnostic("E301", f"`{name}` was not found", None, f"Run: {command}"))
     return {"name": name, "path": path, "works": bool(path)}
+
+
+def _card_compiler(name: str, entry: Json) -> Json:
+    """Nothing is amiss without it: checks for its cards then stop at source code, and say so."""
+    cards = [arch for arch, card in rules("architectures").items() if card.get("vendor") == entry["vendor"]]
+    found = {arch: path for arch in cards if (path := toolchain.own_compiler(arch, entry["language"]))}
+    lacking = [arch for arch in cards if arch not in found]
+    return {"name": name, "path": next(iter(found.values()), None), "lacking": lacking, "advice": entry["advice"]}

@@ -6,13 +6,12 @@ import os
 import sys
 from typing import Any
 
-from translate.core import installed, resources
+from translate.core import installed, resources, rocm
 from translate.core.diagnostics import refuse
 from translate.core.failure import Failure
 from translate.gate import in_worker
 from translate.gate.job import Verdict
 from translate.gate.toolkits import DEFAULT_ARCH as DEFAULT_ARCH
-from translate.gate.toolkits import is_amd
 from translate.workers import architectures, remote
 from translate.workers.fork_server import has_driver
 from translate.workers.sandbox import Rights
@@ -47,7 +46,7 @@ def _cards(device: str | None) -> dict[str, dict[str, Any]]:
         contextlib.suppress(Failure),
     ):
         found = remote.call(scout, in_worker.gpus)
-        visible = device or os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(len(found))))
+        visible = device or os.environ.get(rocm.visible_variable()) or ",".join(map(str, range(len(found))))
         return dict(zip(map(str.strip, visible.split(",")), found, strict=False))
     return {}
 
@@ -56,15 +55,11 @@ def find(arch: str | None, require_gpu: bool, device: str | None = None) -> Verd
     """A verdict that says where the checks will run, and nothing more."""
     card = next(iter(_cards(device).values()), {})
     gpu_arch = card.get("arch")
-    if gpu_arch and arch in (None, gpu_arch):
+    is_nvidia = bool(gpu_arch and gpu_arch.startswith("sm_"))  # a draft that names no card is for those
+    if gpu_arch and (arch == gpu_arch or (arch is None and is_nvidia)):
         architectures.add({gpu_arch: card["limits"]})
         return Verdict(gpu_arch, gpu=card["name"], processors=card["limits"]["processors"])
     if require_gpu:
-        if arch and is_amd(arch):
-            reason = f"the gate runs kernels on NVIDIA's only, not on {arch}"
-        elif gpu_arch:
-            reason = f"the GPU here is {gpu_arch}, not {arch}"
-        else:
-            reason = "torch finds none here"
+        reason = f"the GPU here is {gpu_arch}, not {arch or DEFAULT_ARCH}" if gpu_arch else "torch finds none here"
         raise refuse("E302", f"a GPU is required, and {reason}")
     return Verdict(arch or DEFAULT_ARCH)

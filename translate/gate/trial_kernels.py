@@ -15,16 +15,15 @@ from translate.gate.toolkits import is_amd, runner_for, warp_size
 
 def gpus() -> list[dict[str, Any]]:
     """Each GPU's `name`, its `arch`, and its `limits` as the table of architectures has them."""
-    count = torch.cuda.device_count() if torch.cuda.is_available() and not torch.version.hip else 0
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return [_described(torch.cuda.get_device_properties(number)) for number in range(count)]
 
 
 def _described(card: Any) -> dict[str, Any]:
-    limits = {
-        "capability": [card.major, card.minor],
-        "shared": card.shared_memory_per_block_optin,
-        "processors": card.multi_processor_count,
-    }
+    limits = {"capability": [card.major, card.minor], "processors": card.multi_processor_count}
+    if torch.version.hip:  # its name for the architecture goes on with features, such as `:xnack-`
+        return {"name": card.name, "arch": card.gcnArchName.partition(":")[0], "limits": limits}
+    limits["shared"] = card.shared_memory_per_block_optin
     return {"name": card.name, "arch": f"sm_{card.major}{card.minor}", "limits": limits}
 
 

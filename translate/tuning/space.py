@@ -9,9 +9,9 @@ from typing import Any
 
 from translate.core.resources import rules
 from translate.gate.observation import Launched
+from translate.gate.toolkits import warp_size
 
 Settings = dict[str, int]
-_WARP = 32
 _MOST_TILES = 4
 
 
@@ -51,7 +51,7 @@ class Space:
                 rest = _rest_of_tile(launch, knob) if len(table["tiles"]) == 1 else 1
                 return _converted(row["tiles"][places[knob.name]], lambda n: max(n // rest, 1))
             if knob.role == "threads" and "warps" in row:
-                return _converted(row["warps"], lambda n: _WARP * n)
+                return _converted(row["warps"], lambda n: warp_size(arch) * n)
             return row.get(knob.role, default)
 
         self._values = {knob.name: sorted({*from_row(table, knob, []), *_near(knob)}) for knob in knobs}
@@ -89,7 +89,8 @@ def _table_for(launch: Launched, arch: str) -> dict[str, Any]:
     tuning, kind = rules("tuning"), classify(launch)
     if kind == "persistent" and any(re.fullmatch(tuning["traits"]["product"], op) for op in launch.ops):
         kind = "matmul"
-    return {**tuning["classes"][kind], **tuning["architectures"].get(arch, {}).get(kind, {})}
+    own: Any = next((rows for pattern, rows in tuning["architectures"].items() if re.fullmatch(pattern, arch)), {})
+    return {**tuning["classes"][kind], **own.get(kind, {})}
 
 
 def _converted(entry: int | list[int], convert: Callable[[int], int]) -> int | list[int]:

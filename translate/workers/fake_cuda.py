@@ -132,6 +132,7 @@ def _answer_queries(arch: str) -> None:
     properties.multi_processor_count, properties.shared_memory_per_block_optin = card["processors"], card["shared"]
     properties.L2_cache_size, properties.max_threads_per_multi_processor = 2**25, 2048
     properties.memory_clock_rate, properties.memory_bus_width = 2_000_000, 4096  # kHz, and bits
+    torch.version.hip = None  # a ROCm build of torch stands in for NVIDIA's cards too
     if card.get("vendor") == "amd":
         torch.version.hip, properties.warp_size, properties.gcnArchName = "6.4.0", card.get("warp", 32), arch
         properties.shared_memory_per_block = card["shared"]

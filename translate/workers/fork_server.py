@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from translate.core import user_environment
+from translate.core import rocm, user_environment
 from translate.core.languages import LANGUAGES
 from translate.workers import architectures, sandbox, scratch
 
@@ -149,7 +149,7 @@ def start_early(*languages: str) -> None:
 
 def has_driver() -> bool:
     try:
-        return bool(ctypes.CDLL("libcuda.so.1"))
+        return rocm.has_driver() or bool(ctypes.CDLL("libcuda.so.1"))
     except OSError:
         return False
 

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from translate.core import rocm
 from translate.core.failure import Failure, Reportable, address_limit, lack_of_memory
 from translate.workers import fork_server, running, sandbox, scratch, sealing
 from translate.workers.sandbox import Rights
@@ -79,6 +80,8 @@ class Worker:
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {} if device is None else {"CUDA_VISIBLE_DEVICES": device}
+        if device is not None and rocm.has_driver():
+            environment["HIP_VISIBLE_DEVICES"] = device or "-1"  # to HIP, an empty list may mean all
         folder = scratch.make()
         self._remove_scratch = weakref.finalize(self, scratch.remove, folder)
         self._pid = self._server.fork(module.split(), theirs.fileno(), self._log.fileno(), environment, folder, rights)

@@ -49,6 +49,7 @@ class LaunchPrinter:
             *code.lines(code.call(self.use("launcher"), [], options), indent, self.unit, before="@"),
             *code.lines(listing(self.kernel.name, "()", parameters), indent, self.unit, "def ", ":"),
             *(line for check in self._checks() for line in code.lines(check, indent + self.unit, self.unit)),
+            *(indent + self.unit + line for line in self._conversions()),
             *self.body(indent + self.unit),
         ]
 
@@ -64,6 +65,12 @@ class LaunchPrinter:
         values = {each.known_as: each.name.id for each in self.given}
         for condition in self.kernel.conditions:
             yield code.call(self.use("require_sizes"), condition.arguments(values))
+
+    def _conversions(self) -> Iterator[str]:
+        """Of the arrays whose dtype the target lacks."""
+        for each in self.given:
+            if each.taken_through:
+                yield f"{each.name.id} = {self.use(each.taken_through)}({each.name.id})"
 
     def effects(self) -> list[tuple[str, Code]]:
         """The keywords that tell tuning what a timed run would change, by the arrays themselves."""

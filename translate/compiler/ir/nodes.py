@@ -256,6 +256,7 @@ class Parameter:
     is_count: bool = False  # it is a size or a number of things, which the host never lets be negative
     is_contiguous: bool = False  # the launch function checks these two of a kernel's array, or list of arrays
     is_aligned: bool = False
+    taken_through: str = ""  # a function of support/shared/narrow.py, which the launch function applies to the array
     known_as: str = ""  # in the kernel's conditions, whatever it is renamed to
     # A word for each axis of an array, or its size in digits, or "". The host gives axes of one word the same size.
     sizes: tuple[str, ...] = ()

@@ -24,6 +24,7 @@ def _show(result: Json) -> None:
     left_out = {each["name"]: each for each in result["extras"] if each["problem"]}
     rows += [[each["name"], _version(each)] for each in result["toolkits"] if each["name"] not in left_out]
     rows += [[each["name"], each["path"] or "missing"] for each in result["compilers"]]
+    rows += [[f"A {each['name']} compiler", each["path"] or "none"] for each in result["card_compilers"]]
     rows += [
         [f"A {each['name']} kernel", _how_far(each)] for each in result["languages"] if each["name"] not in left_out
     ]
@@ -35,6 +36,11 @@ def _show(result: Json) -> None:
         click.echo(f"Optional: {extra['problem']}. To add the `{name}` extra, run:\n  {extra['install']}")
         if extra["version"]:
             click.echo(f"  {extras.IF_PINNED}")
+    for each in result["card_compilers"]:
+        if each["lacking"]:
+            cards = ", ".join(each["lacking"])
+            click.echo(f"Optional: with no {each['name']} compiler, TileLang stops at source code for {cards}.")
+            click.echo(f"  {each['advice']}")
     display.show_diagnostics(result["diagnostics"])
 
 

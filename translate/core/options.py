@@ -10,7 +10,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from translate.core import assumptions, user_environment
+from translate.core import assumptions, rocm, user_environment
 from translate.core.diagnostics import Location, refuse
 from translate.core.resources import rules
 
@@ -102,7 +102,11 @@ class Settings:
         stored = _keywords({key: value for key, value in self.table.items() if key != "files"})
         if self.file and stored.get("python"):
             stored["python"] = user_environment.anchored(stored["python"], self.file.parent)
-        return Options(**stored | self.given)
+        options = Options(**stored | self.given)
+        # Drafts differ by vendor, so an AMD card has to be known before there is one.
+        if not options.arch and (arch := rocm.local_arch()):
+            return replace(options, arch=arch) if options.target in rules("architectures")[arch]["targets"] else options
+        return options
 
     @property
     def run_folder(self) -> Path:

@@ -11,6 +11,7 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
+from translate.compiler.ir.schedule import Context
 from translate.compiler.passes.statements import with_blocks
 from translate.compiler.passes.triton import constants
 from translate.core.resources import rules
@@ -28,12 +29,14 @@ class _Ahead:
     changed: set[str]
 
 
-def lower_to_pointers(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda function: _Lowering(function).block(function.body, set()))
+def lower_to_pointers(program: ir.Program, context: Context) -> ir.Program:
+    may_ravel = context.card.is_nvidia  # AMD's back end cannot reshape pointers
+    return walk.map_bodies(program, lambda function: _Lowering(function, may_ravel).block(function.body, set()))
 
 
 class _Lowering:
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, may_ravel: bool) -> None:
+        self.may_ravel = may_ravel
         self.namer = Namer.of(function)
         self.names: dict[ir.Expr, ir.Name] = {}  # one name for each index, wherever it is computed
         self.available: set[ir.Expr] = set()  # the indices whose names hold their values here
@@ -76,7 +79,7 @@ class _Lowering:
             value = _as_stored(node.value)
             is_whole = mask and build.shape_of(mask) == build.shape_of(value) == build.shape_of(node.value)
             # Triton 3.6 would lay its threads along the first axis of a tile whose addresses show it no order.
-            if isinstance(node.access, ir.Gather) and node.access.is_ragged and mask and is_whole:
+            if isinstance(node.access, ir.Gather) and node.access.is_ragged and mask and is_whole and self.may_ravel:
                 pointer, value, mask = map(_raveled, (pointer, value, mask))
             store = build.op("pointer_store", (pointer, value), ir.Static(), mask=mask)
             return ir.Evaluate(store, location=node.location, comment=node.comment)

@@ -37,6 +37,11 @@ def squashed_product(a, b, out, M: Size, K: Size):
     ct.store(out, (0, 0), ct.tanh(total, rounding_mode=ct.RoundingMode.APPROX))
 
 
+@pytest.fixture
+def no_hip(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+
+
 def build(pair):
     half, single = (ArrayInput(dtype, (512, 512), (512, 1), None) for dtype in ("float16", "float32"))
     case = Case("squashed_product", 0, (1, 1, 1), {"a": half, "b": half, "out": single, "M": 16, "K": 16})
@@ -72,12 +77,12 @@ def test_triton_for_amd_has_no_descriptors_and_becomes_a_binary(tmp_path):
     assert ["\nfrom triton.tools.tensor_descriptor" in text for text in (usual, pair.text)] == [True, False]
 
 
-def test_tilelang_for_amd_fills_a_wavefront_with_its_smallest_tile(tmp_path):
+def test_tilelang_for_amd_fills_a_wavefront_with_its_smallest_tile(tmp_path, no_hip):
     with contextlib.closing(Pair(HERE, tmp_path, target="tilelang", arch="gfx942")) as pair:
         assert b"tl_templates/hip" in build(pair)
 
 
-def test_the_verdict_says_that_hip_source_was_not_compiled(write):
+def test_the_verdict_says_that_hip_source_was_not_compiled(write, no_hip):
     path = write(COPY)
     done = CliRunner().invoke(main, ["cutile-to-tilelang", str(path), "--arch", "gfx942"])
     assert done.exit_code == 0, done.stderr

@@ -151,11 +151,25 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
     return instrumentation.compile_pass_instrumentation(tools=[Tool()])
 
 
+def float8_flags(program: Any) -> list[str]:
+    """For AMD, TileLang takes any float8 for the card's own kind: FNUZ on gfx942, and the usual one elsewhere."""
+    kinds = set(re.findall(r"float8_e[45]m[23](fnuz)?", program.script())) if torch.version.hip else set()
+    if not kinds:
+        return []
+    is_gfx942 = torch.cuda.get_device_properties(torch.cuda.current_device()).gcnArchName.startswith("gfx942")
+    if "fnuz" in kinds and (len(kinds) > 1 or not is_gfx942):
+        raise TypeError("TileLang reads a float8 of the FNUZ kind only on gfx942, and only in a kernel with no other")
+    as_gfx90a = ["-U__gfx942__", "-D__gfx90a__"]  # for which the headers convert the usual kind, in software
+    return as_gfx90a if is_gfx942 and "fnuz" not in kinds else []
+
+
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
         with torch.cuda.device(device), checked_passes():
-            return tilelang.compile(program, pass_configs=pass_configs(settings))
+            configs = pass_configs(settings)
+            configs["tl.device_compile_flags"] += float8_flags(program)
+            return tilelang.compile(program, pass_configs=configs)
     except Exception as error:  # its passes raise every kind
         return error
 

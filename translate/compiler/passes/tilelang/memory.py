@@ -97,7 +97,7 @@ class Memory:
         result = self.emitter.buffer(word, dtype, points.shape)
         view = build.reshape(result, points.shape)
         if is_zero and (region := self._region(points)):
-            self.emitter.emit(buffers.step("copy", region, result, aligned=points.aligned))
+            self.emitter.emit(buffers.step("copy", region, result, aligned=points.aligned, **self._start(points)))
         else:
             self.emitter.loop(points.shape, lambda reader, at: [ir.Assign(reader.of(view, at), value(reader, at))])
         return _as_accessed(view, load.access, build.shape_of(load))
@@ -108,7 +108,7 @@ class Memory:
         if static.squeezed(points.shape) and (region := self._region(points)):
             value = value.args[0] if is_plain_cast(value) and isinstance(value, ir.Op) else value
             source = self.emitter.as_buffer(f"{self._word(points)}_tile", build.broadcast(value, points.shape))
-            self.emitter.emit(buffers.step("copy", source, region))
+            self.emitter.emit(buffers.step("copy", source, region, **self._start(points)))
             return
         if static.squeezed(build.shape_of(value)) and not elements.is_cheap(value):
             value = self.emitter.keep(f"{self._word(points)}_tile", value)
@@ -229,6 +229,13 @@ class Memory:
                 start = build.op("span", (self._short(start), next(rest)), ir.Handle())
             items.append(start)
         return build.op("region", (element.args[0], *items), ir.Handle())
+
+    def _start(self, points: _Points) -> dict[str, bool]:
+        """A copy's option that says whether its box may start before the array."""
+        at = elements.every(points.shape)
+        unsure = (given for axis, given in enumerate(points.indices) if axis not in points.inside)
+        is_natural = all(self.ranges.is_natural(Elements().operand(given, points.shape, at)) for given in unsure)
+        return {"may_start_before": not is_natural}
 
     def _short(self, start: ir.Expr) -> ir.Expr:
         """Gives a long start a variable, since a span is printed with it twice."""

@@ -14,8 +14,11 @@ Combine = Callable[[Sequence[ir.Expr], Sequence[ir.Expr]], Sequence[ir.Expr]]
 _BYTE = dtypes.named("uint8")
 
 
-def lower_tile_ops(program: ir.Program) -> ir.Program:
-    return walk.map_bodies(program, lambda function: walk.map_statements(function.body, _Lowering().statement))
+def lower_tile_ops(program: ir.Program, has_cumsum: bool = True) -> ir.Program:
+    def lower(function: ir.Function) -> ir.Block:
+        return walk.map_statements(function.body, _Lowering(has_cumsum).statement)
+
+    return walk.map_bodies(program, lower)
 
 
 def widened(dtype: ir.Expr) -> ir.Expr:
@@ -65,7 +68,8 @@ def _part(value: ir.Expr, place: Sequence[ir.Expr], box: build.Shape) -> ir.Expr
 
 
 class _Lowering:
-    def __init__(self) -> None:
+    def __init__(self, has_cumsum: bool) -> None:
+        self.has_cumsum = has_cumsum
         self.numbers = itertools.count()
         self.before: list[ir.Stmt] = []
 
@@ -106,7 +110,8 @@ class _Lowering:
             nan = build.full((), static.const(float("nan")), dtypes.of(value))
             best = build.where(_any_nan(value, axis), nan, _reduced(node.name, value, axis))
             return build.reshape(best, build.shape_of(node))
-        if node.name in ("prod", "cumprod") or (node.name == "cumsum" and not _is_native_scan(node)):
+        is_native_scan = self.has_cumsum and _is_native_scan(node)
+        if node.name in ("prod", "cumprod") or (node.name == "cumsum" and not is_native_scan):
             name = "add" if node.name == "cumsum" else "mul"
             return self._by_doubling(node, [value], axis, lambda a, b: [build.elementwise(name, a[0], b[0])])[0]
         return node

@@ -243,10 +243,17 @@ def tfloat32():
     return T.float32 if torch.version.hip else T.tfloat32
 
 
+def card_multiplies(dtype):
+    """For AMD, T.gemm has no float64. Where wavefronts are 32 wide, it has only floats of 16 bits."""
+    if not torch.version.hip or dtype in (T.float16, T.bfloat16):
+        return True
+    return dtype != T.float64 and torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size == 64
+
+
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
     """c += a @ b. It is one T.gemm wherever that is exact, or may truncate, and can give each warp a part of c."""
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    has_dtype = truncates or a.dtype in (T.float16, T.bfloat16)
+    has_dtype = (truncates and card_multiplies(a.dtype)) or a.dtype in (T.float16, T.bfloat16)
     if has_dtype and min(rows, columns, depth) >= 16 and rows * columns >= 4 * threads:
         return T.gemm(a, b, c, transpose_A=transpose_A, transpose_B=transpose_B, policy=T.GemmWarpPolicy.FullRow)
     return any_gemm(a, b, c, threads, transpose_A, transpose_B, tf32)
@@ -257,7 +264,8 @@ def any_gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False)
     dtype = T.float16 if "float8" in str(a.dtype) else a.dtype  # the tensor cores round their sums of float8
     rounds = bool(tf32) and dtype == T.float32
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    if rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8:
+    has_dtype = rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8
+    if has_dtype and card_multiplies(dtype):
         is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads
         rows, depth = max(rows, 16), max(depth, 256 // dtype.bits, 8)
         multiply, columns = whole_gemm if is_whole else padded_gemm, max(columns, 16, 4 * threads // rows)

@@ -101,6 +101,20 @@ def highest(dtype: Any) -> float:
     return float("inf") if dtype.is_floating_point else torch.iinfo(dtype).max
 
 
+def limits(dtype: Any) -> Any:
+    """TileLang gives bfloat16 those of float32."""
+    dtype = torch.float32 if torch_dtype(dtype) == torch.bfloat16 else torch_dtype(dtype)
+    return torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+
+
+def max_value(dtype: Any) -> float:
+    return limits(dtype).max
+
+
+def min_value(dtype: Any) -> float:
+    return limits(dtype).min
+
+
 class GemmWarpPolicy(enum.IntEnum):
     Square = 0
     FullRow = 1

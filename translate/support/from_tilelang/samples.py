@@ -1,6 +1,6 @@
 """The tensors that TileLang's profiler and tuner make up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -34,6 +34,10 @@ class KernelParam:
 def samples_for(parameters: Sequence[KernelParam], supply_type: Any) -> list[Any]:
     generator = torch.Generator("cuda" if torch.cuda.is_available() else "cpu")  # so as to leave torch's own alone
     return [sample(p.shape, p.torch_dtype(), supply_type, generator) if p.shape else 1 for p in parameters]
+
+
+def tensor_supply(supply_type: Any = None) -> Callable[[KernelParam], Any]:
+    return lambda parameter: samples_for([parameter], supply_type)[0]
 
 
 def sample(shape: Sequence[Any], dtype: torch.dtype, supply_type: Any, generator: Any) -> torch.Tensor:

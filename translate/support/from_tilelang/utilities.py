@@ -3,11 +3,12 @@
 import contextlib
 import random
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from translate.support.from_tilelang.dtypes import torch_dtype
+from translate.support.from_tilelang.dtypes import DTypeName, torch_dtype
 
 
 def seed_everything(seed: int = 42) -> None:
@@ -22,11 +23,44 @@ def num_sms(device_id: int = 0) -> int:
 
 
 def shared_memory_limit(device: Any = None) -> int:
-    return torch.cuda.get_device_properties(device or torch.cuda.current_device()).shared_memory_per_block_optin
+    card = torch.cuda.get_device_properties(device or torch.cuda.current_device())
+    return getattr(card, "shared_memory_per_block_optin", None) or card.shared_memory_per_multiprocessor  # on ROCm
+
+
+def compute_version(target: Any = None) -> str:
+    return "{}.{}".format(*torch.cuda.get_device_capability())
+
+
+def version_numbers(version: str) -> tuple[int, int]:
+    major, minor = version.split(".")
+    return int(major), int(minor)
+
+
+def current_target(target: Any = "auto", return_object: bool = False) -> Any:
+    """The kernels compute what their sources do under CUDA, on any card. So host code takes that path too."""
+    attributes = {"arch": "sm_" + compute_version().replace(".", ""), "thread_warp_size": 32}
+    return SimpleNamespace(kind=SimpleNamespace(name="cuda"), attrs=attributes) if return_object else "cuda"
+
+
+def is_cuda_target(target: Any) -> bool:
+    return True
+
+
+def is_other_target(target: Any) -> bool:
+    return False
+
+
+def elements_per_metadata(a_dtype: Any, meta_dtype: Any) -> int:
+    """Of a sparse matrix. Four bits describe a group of four elements, or of two 32-bit ones."""
+    return DTypeName(meta_dtype).bits // 4 * (2 if DTypeName(a_dtype).bits == 32 else 4)
+
+
+def unchanged(function: Any) -> Any:
+    return function
 
 
 def fp8_name(fp8_format: str = "e4m3", device: Any = None) -> str:
-    if torch.version.hip:
+    if torch.version.hip and not torch.cuda.get_device_properties(device).gcnArchName.startswith("gfx950"):
         return f"float8_{fp8_format}fnuz"
     return "float8_e4m3fn" if fp8_format == "e4m3" else f"float8_{fp8_format}"
 

@@ -33,6 +33,7 @@ from translate.compiler.frontends.tilelang.values import (
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.host_code import use
 
 _ORDERS = {"relaxed": "relaxed", "consume": "acquire", "acquire": "acquire", "release": "release"}
 
@@ -109,6 +110,19 @@ def ceildiv(w: Writer, lhs: Value, rhs: Value) -> ir.Expr:
         w.parameters.divisors.add(static.resolve(b))  # the rest of the kernel may show that it is a count
         return arithmetic.binary("cdiv", a, b)
     return arithmetic.binary("floordiv", arithmetic.binary("sub", arithmetic.binary("add", a, b), static.ONE), b)
+
+
+def _limit(which: str) -> Callable[..., ir.Expr]:
+    """The host gives it for a dtype that is a parameter."""
+
+    def limit(w: Writer, dtype: Value) -> ir.Expr:
+        kind = as_dtype(dtype)
+        if static.literal(kind):
+            return arithmetic.API[which](kind)
+        text = w.parameters.only_when_reached(f"{use(which)}({w.parameters.text(dtype)})", "0")
+        return build.full((), as_number(w.parameters.host(text, which)), kind)
+
+    return limit
 
 
 def shape_of(w: Writer, buffer: Tensor | Buffer) -> Shape:
@@ -461,6 +475,7 @@ API: dict[str, Callable[..., Any]] = {
     "reduce_abssum": _reduction("add", absolute=True),
     "reduce_absmax": _reduction("max", absolute=True),
     **dict.fromkeys(("ceildiv", "cdiv"), ceildiv),
+    **{name: _limit(name) for name in ("max_value", "min_value")},
     "cast": cast,
     "Cast": lambda w, dtype, value: cast(w, value, dtype),
     "c2d_im2col": collective(im2col),

@@ -119,6 +119,18 @@ def write(w: Writer, buffer: Buffer, indices: Shape, value: ir.Expr, origin: Ori
     return None
 
 
+def combine(w: Writer, buffer: Buffer, indices: Shape, name: str, term: ir.Expr) -> None:
+    """Applies an op to a box and a term, whose axes are the box's lanes in their own order. No mask applies."""
+    box = tensors.box_of(w, _own_indices(w, buffer, indices))
+    assert box is not None
+    lanes = tensors.lanes_of(box)
+    if _covers(w, buffer, box) and lanes == sorted(lanes):
+        assign(w, buffer, arithmetic.cast(arithmetic.binary(name, whole(w, buffer), term), buffer.dtype))
+        return
+    with w.unmasked():
+        write(w, buffer, indices, arithmetic.binary(name, read(w, buffer, indices), w.spread(term, sorted(lanes))))
+
+
 def whole_name(buffer: Buffer) -> str:
     if buffer.base:
         return whole_name(buffer.base)

@@ -200,7 +200,7 @@ def _annotate_layout(frame: Frame, node: cst.Call) -> Value:
     if not isinstance(table, cst.Dict) or not all(isinstance(each, cst.DictElement) for each in table.elements):
         raise Unsupported("the argument of `T.annotate_layout` has to be a dictionary that is written out")
     for entry in (cst.ensure_type(each, cst.DictElement) for each in table.elements):
-        if not isinstance(target := frame.evaluate(entry.key), Tensor):
+        if not isinstance(target := frame.evaluate(entry.key), Tensor) or target.on_chip:
             continue
         if not isinstance(layout := meaning_of(frame.evaluate(entry.value)), Layout):
             raise Unsupported("a tensor's layout has to be a `T.Layout`")

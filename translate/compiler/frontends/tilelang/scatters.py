@@ -85,11 +85,20 @@ def _active(w: Writer, lanes: list[int]) -> ir.Expr | None:
     return build.all_of(filter(None, [w.mask, *map(w.inside, lanes)]))
 
 
+def _is_first_of(w: Writer, lanes: list[int]) -> bool:
+    """Whether the mask is `counter == 0`, for one of these lanes."""
+    match w.algebra.meanings.get(w.mask.id) if isinstance(w.mask, ir.Name) else None:
+        case ir.Op("eq", (counter, static.ZERO)):
+            return w.split(counter) in [(static.ZERO, lane) for lane in lanes]
+    return False
+
+
 def _write_one_of(w: Writer, buffer: Buffer, indices: Shape, value: ir.Expr, lanes: list[int]) -> None:
     """Of the lanes that write one element any may be the last, so a sound kernel gives them one value."""
-    active = _active(w, lanes)
     value = arithmetic.as_tile(value, buffer.dtype)
-    if set(w.lanes_in(value)) & set(lanes):
+    is_alike = not set(w.lanes_in(value)) & set(lanes)
+    active = None if is_alike and _is_first_of(w, lanes) else _active(w, lanes)
+    if not is_alike:
         value = selections.one_of(w, value, active, lanes)
     if active and (masked := [lane for lane in lanes if lane in w.lanes_in(active)]):
         active = build.cast(selections.one_of(w, active, None, masked), dtypes.BOOL)
@@ -135,10 +144,9 @@ def accumulate(w: Writer, buffer: Buffer, indices: Shape, name: str, term: ir.Ex
             raise _several_writers()
         shape = tuple(lane.size if at in (*own, *summed) else static.ONE for at, lane in enumerate(w.lanes))
         term = build.broadcast(term, shape)
-        for lane in summed:
-            term = reductions.reduce(w, name, term, lane, w.lanes[lane].extent, keepdims=True)
-        with w.unmasked():
-            buffers.write(w, buffer, boxed, arithmetic.binary(name, buffers.read(w, buffer, boxed), term))
+        for lane in reversed(summed):
+            term = reductions.reduce(w, name, term, lane, w.lanes[lane].extent)
+        buffers.combine(w, buffer, boxed, name, build.reshape(term, w.shape(sorted(own))))
 
 
 def move_to_scratch(w: Writer, buffer: Buffer) -> NoReturn:

@@ -142,6 +142,7 @@ class Access:
 class VectorLoop:
     """What a thread's own loop does, by the memory that it reaches."""
 
+    key: object
     accesses: dict[object, list[Access]] = field(default_factory=dict)
     combiners: dict[object, list[str]] = field(default_factory=dict)  # the op of each write that only accumulates
     declared: set[object] = field(default_factory=set)

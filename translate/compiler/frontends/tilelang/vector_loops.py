@@ -33,7 +33,7 @@ def attempted(
 ) -> Iterator[ir.Expr]:
     """`is_marked` says that the source calls the loop `T.vectorized`."""
     known = len(problems)
-    loop, first = VectorLoop(), len(w.block)
+    loop, first = VectorLoop(key), len(w.block)
     with w.parallel((extent,), [wish], kind="vector") as (counter,):
         w.may_be_vectors = is_marked
         w.vector_loops.append(loop)
@@ -49,8 +49,10 @@ def attempted(
     )
     # A loop that is as long as a buffer on the chip makes no tile that is too large.
     is_short = is_marked or any(_runs_along(loop, place, counter) for place in loop.accesses)
-    if not (is_sound and is_short):
+    if not is_short:
         w.learn(w.lessons.serial_loops, key)
+    if not is_sound:  # a loop around it may be the cause, and gives way first
+        w.learn(w.lessons.serial_loops, w.vector_loops[0].key if w.vector_loops else key)
 
 
 def _runs_along(loop: VectorLoop, place: object, counter: ir.Name) -> bool:

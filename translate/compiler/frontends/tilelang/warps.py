@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, arithmetic, reductions, selections, threads
-from translate.compiler.frontends.tilelang.values import Region, Value, as_literal, as_number
+from translate.compiler.frontends.tilelang.values import Region, Shape, Value, as_literal, as_number
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -32,22 +32,26 @@ def _require_whole_warps(w: Writer) -> None:
     threads.require(w, is_whole, "this needs whole warps along `threadIdx.x`")
 
 
-def _by_warp(w: Writer, value: ir.Expr, like: ir.Expr) -> ir.Expr:
-    """With an axis for the warps and one for their lanes, in place of the first."""
+def _warp_shape(w: Writer) -> Shape:
+    """How many warps lie along the first axis, and how many lanes each has."""
     if w.lane_of(w.thread_indices[0]) != 0:
         raise Unsupported("this needs more than one thread along `threadIdx.x`", "T109")
-    size, *others = shape = build.broadcast_shape(build.shape_of(like), build.shape_of(threads.index(w)))
-    lanes = static.integer("min", size, threads.WARP)
-    warps = static.integer("floordiv", size, lanes)
-    return build.reshape(build.broadcast(value, shape), (warps, lanes, *others))
-
-
-def _by_thread(w: Writer, value: ir.Expr) -> ir.Expr:
-    """The reverse of `_by_warp`. One value for a warp goes to each of its lanes."""
     size = w.lanes[0].size
-    warps, _, *others = build.shape_of(value)
-    value = build.broadcast(value, (warps, static.integer("min", size, threads.WARP), *others))
-    return build.reshape(value, (size, *others))
+    lanes = w.parameters.literal(size) and w.parameters.literal(static.integer("min", size, threads.WARP))
+    lanes = lanes or w.bind("lanes", static.integer("min", size, threads.WARP))
+    return static.integer("floordiv", size, lanes), lanes
+
+
+def _by_warp(w: Writer, value: ir.Expr, warps: Shape, *others: ir.Expr) -> ir.Expr:
+    """With those two axes in place of the first, and broadcast against the others."""
+    shape = build.broadcast_shape(*map(build.shape_of, (value, threads.index(w), *others)))
+    return build.reshape(build.broadcast(value, shape), (*warps, *shape[1:]))
+
+
+def _by_thread(w: Writer, value: ir.Expr, warps: Shape) -> ir.Expr:
+    """The reverse of `_by_warp`. One value for a warp goes to each of its lanes."""
+    others = build.shape_of(value)[2:]
+    return build.reshape(build.broadcast(value, (*warps, *others)), (w.lanes[0].size, *others))
 
 
 def _shuffle(kind: str) -> Callable[..., ir.Expr]:
@@ -56,12 +60,16 @@ def _shuffle(kind: str) -> Callable[..., ir.Expr]:
         own, step, group = _operand(w, value), w.index(as_number(api.operand(w, delta))), as_number(width)
         if not static.is_one(static.product(threads.counts(w)[1:])):
             _require_whole_warps(w)
+        if not static.is_static(group):
+            raise Unsupported("the width of a shuffle has to be known at compile time", "T109")
+        threads.require(w, op("le", w.index(group), threads.WARP), "a warp has only 32 lanes")
         if not build.shape_of(own):
             return own
         lane = op("mod", threads.index(w), threads.WARP)
         source = w.named("source_lane", _source_lane(kind, lane, step, group))
-        both = build.where(static.TRUE, own, source)  # only for its shape
-        return _by_thread(w, selections.take(_by_warp(w, own, both), _by_warp(w, source, both), axis=1))
+        warps = _warp_shape(w)
+        taken = selections.take(_by_warp(w, own, warps, source), _by_warp(w, source, warps, own), axis=1)
+        return _by_thread(w, taken, warps)
 
     return shuffle
 
@@ -87,7 +95,8 @@ def _source_lane(kind: str, lane: ir.Expr, step: ir.Expr, width: ir.Expr) -> ir.
 
 def _over_warp(w: Writer, name: str, value: ir.Expr) -> ir.Expr:
     _require_whole_warps(w)
-    return _by_thread(w, reductions.reduce(w, name, _by_warp(w, value, value), 1, threads.WARP, keepdims=True))
+    warps = _warp_shape(w)
+    return _by_thread(w, reductions.reduce(w, name, _by_warp(w, value, warps), 1, threads.WARP, keepdims=True), warps)
 
 
 def _warp_reduction(name: str) -> Callable[..., ir.Expr]:

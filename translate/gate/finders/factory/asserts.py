@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
+import torch
+
 from translate.gate.case import DTypeInput
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.outline import Setting
@@ -46,6 +48,7 @@ class Solver:
         """Of the arguments behind a test: the fewest first, and of those, the smallest changes first."""
         behind = sorted(self._flow.behind(names_in(test)) & setting.keys())
         mentioned = [node.value for node in ast.walk(test) if isinstance(node, ast.Constant)]
+        mentioned += [node.attr for node in ast.walk(test) if isinstance(node, ast.Attribute) and _is_dtype(node.attr)]
         for name in sorted(names_in(test)):
             mentioned += _items(self._constants.get(name))
         for name in behind:
@@ -62,6 +65,10 @@ class Solver:
             yield from (change for _, change in sorted(changes, key=lambda pair: pair[0]))
 
 
+def _is_dtype(name: str) -> bool:
+    return isinstance(getattr(torch, name, None), torch.dtype)
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
@@ -74,6 +81,8 @@ def _alternatives(value: Any, mentioned: list[Any]) -> list[Any]:
         found: list[Any] = [not value]
     elif isinstance(value, str | DTypeInput):
         found = [type(value)(each) for each in mentioned if isinstance(each, str)]
+    elif isinstance(value, torch.dtype):
+        found = [getattr(torch, each) for each in mentioned if isinstance(each, str) and _is_dtype(each)]
     elif isinstance(value, float):
         found = [each + step for each in mentioned if type(each) in (int, float) for step in (0.0, 0.5, -0.5)]
     elif isinstance(value, int):

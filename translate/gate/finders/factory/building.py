@@ -27,6 +27,7 @@ Branch = tuple[int, bool]  # the line of a compile-time `if`, and how it goes
 _OPEN_SIZE = 128
 _BUILDS_TO_START = 40
 _GUESSES_TO_MEND = 3
+_MOST_ON_CHIP = 2**16  # elements
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,26 @@ class Builder:
 
     def start(self, seeds: list[Seed]) -> tuple[Built, Seed] | None:
         """The first of the user's calls that makes the program, with guesses for what they leave open."""
+        found = self._first(seeds)
+        return found and (self._fitted(*found), found[1])
+
+    def _fitted(self, built: Built, seed: Seed) -> Built:
+        """Guesses can multiply up to tiles that no card holds. Those are halved, the one that helps most first."""
+        known = self.complete(seed)
+        guessed = [name for name in self.flow.parameters if name not in known and type(built.setting.get(name)) is int]
+        while built.outline.on_chip > _MOST_ON_CHIP:
+            halves = (
+                self.build(built.setting | {name: built.setting[name] // 2})
+                for name in guessed
+                if built.setting[name] > 2
+            )
+            smaller = min(filter(None, halves), key=lambda each: each.outline.on_chip, default=built)
+            if smaller.outline.on_chip >= built.outline.on_chip:
+                break
+            built = smaller
+        return built
+
+    def _first(self, seeds: list[Seed]) -> tuple[Built, Seed] | None:
         seeds = [*seeds, Seed({})]
         self._learn_fields(seeds)
         ways = (False, True) if len(self.flow.functions) > 1 else (False,)
@@ -168,7 +189,8 @@ class Builder:
         if isinstance(kind, type) and (fields := objects.declared_fields(kind)):
             defaults = {f"{name}.{field}": value for field, value in objects.declared_defaults(kind).items()}
             described = objects.ObjectInput(kind.__module__, kind.__qualname__, dict.fromkeys(fields))
-            return {name: described} | factories.portable(defaults)
+            known = {field: objects.by_item(value) for field, value in factories.portable(defaults).items()}
+            return {name: described} | objects.with_fields(known)
         fields = self.flow.attributes(name)
         if fields and not isinstance(guesses.guess(self.flow, name), DTypeInput):
             return {name: objects.namespace(fields)}

@@ -36,7 +36,7 @@ def _dotted(node: ast.AST) -> str:
     match node:
         case ast.Name(id=name):
             return name
-        case ast.Attribute(value=owner, attr=field) | ast.Subscript(value=owner, slice=ast.Constant(value=str(field))):
+        case ast.Attribute(value=owner, attr=field) | ast.Subscript(value=owner, slice=ast.Constant(value=field)):
             return _dotted(owner) and f"{_dotted(owner)}.{field}"
     return ""
 
@@ -187,6 +187,8 @@ class Flow:
             self._read(child, tested)
 
     def _assign(self, target: ast.expr, value: ast.expr, tested: set[str]) -> None:
+        if isinstance(target, ast.Tuple) and f"{_dotted(value)}.0" in self.parameters:
+            value = ast.Tuple([ast.Name(f"{_dotted(value)}.{n}") for n in range(len(target.elts))])
         if isinstance(target, ast.Tuple) and len(getattr(value, "elts", ())) == len(target.elts):
             for pair in zip(target.elts, value.elts, strict=True):  # type: ignore[attr-defined]
                 self._assign(*pair, tested)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from translate.gate.case import DTypeInput
 from translate.gate.finders.factory.flow import Flow
 from translate.gate.finders.factory.objects import MemberInput
@@ -52,6 +54,9 @@ def guess(flow: Flow, name: str, style: int = 0) -> Any:
 def other_dtypes(setting: Setting, name: str, seed: Seed) -> list[Setting]:
     """Arguments that share a dtype change together, since a product's operands must match."""
     value = setting[name]
+    if isinstance(value, torch.dtype):
+        others = _OTHER_DTYPES.get(str(value).removeprefix("torch."), ("bfloat16",) * value.is_floating_point)
+        return [{name: getattr(torch, each)} for each in others]
     same = [other for other in setting if repr(setting[other]) == repr(value)]
     word = value.name if isinstance(value, DTypeInput) else value
     if not isinstance(word, str):

@@ -18,6 +18,7 @@ from translate.gate.finders.factory.outline import Setting
 from translate.workers import loading
 from translate.workers.libraries import is_users
 
+_LONGEST_SHAPE = 4
 _MOST_FIELDS = 64  # a larger dict is data, and no configuration
 
 
@@ -30,6 +31,8 @@ class ObjectInput:
     fields: dict[str, Any]
 
     def __repr__(self) -> str:
+        if self.kind == "tuple":
+            return repr(tuple(self.fields.values()))
         return f"{self.kind}({', '.join(f'{name}={value!r}' for name, value in self.fields.items())})"
 
 
@@ -106,6 +109,12 @@ def namespace(fields: Iterable[str]) -> ObjectInput:
     return ObjectInput("types", "SimpleNamespace", dict.fromkeys(fields))
 
 
+def by_item(value: Any) -> Any:
+    """A short tuple of integers, such as a block's shape, with a field for each of them."""
+    is_shape = type(value) is tuple and 0 < len(value) <= _LONGEST_SHAPE and all(type(each) is int for each in value)
+    return ObjectInput("builtins", "tuple", {str(n): each for n, each in enumerate(value)}) if is_shape else value
+
+
 def find_class(module: ModuleType, home: str, name: str) -> Any:
     """The one that this side's file defines, or else that of the module `home`. None if neither has it."""
     outer, *inner = name.split(".")
@@ -118,6 +127,8 @@ def find_class(module: ModuleType, home: str, name: str) -> Any:
 
 def make(module: ModuleType, described: ObjectInput, fields: dict[str, Any]) -> Any:
     kind = find_class(module, described.module, described.kind) or SimpleNamespace
+    if kind is tuple:
+        return tuple(fields.values())
     if kind is dict or declared_fields(kind):
         return kind(**fields)
     made = kind.__new__(kind)  # its `__init__` may take other arguments than its fields

@@ -37,6 +37,7 @@ class Outline:
     grids: list[int] = field(default_factory=list)  # how many blocks each launch has
     work: float = 0  # roughly, how many statements on small tiles a simulation takes
     has_dot: bool = False
+    on_chip: int = 0  # how many elements a block's buffers hold, with every thread's own
 
     def extents(self) -> dict[Axis, int]:
         return {

@@ -111,6 +111,10 @@ def outline(function: Any, values: Setting) -> Outline:
         elif kind == "SBlock":
             buffers = (each for each in node.alloc_buffers if each.scope() != "global")
             found.tiles += [tuple(_value(size, known) or 0 for size in each.shape) for each in buffers]
+            threads = math.prod(map(int, node.annotations.get("tl.launch_threads", ())))
+            for each in (each for each in node.alloc_buffers if each.scope() != "global"):
+                copies = threads if each.scope() == "local" else 1
+                found.on_chip += copies * math.prod(_value(size, known) or 0 for size in each.shape)
             if not is_launched and "tl.launch_threads" in node.annotations:
                 found.grids.append(times)
                 is_launched = True

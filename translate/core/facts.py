@@ -20,9 +20,11 @@ class ParameterFacts:
     measured: list[int] = field(default_factory=list)  # the axes whose size the kernel reads
     integer: bool = False  # its values index an array, bound a loop or meet integer-only ops
     tile_size: bool = False
+    is_tile_side: bool = False  # some tile is just this long
     divisor: bool = False
     optional: bool = False  # the kernel asks whether it is None
     dot_operand: bool = False
+    scaled: str = ""  # its part in a block-scaled product: values, packed (two in a byte) or scales
     polled: bool = False  # a `while` loop reads it with an atomic or an ordered load
     signal: bool = False  # it is polled, and holds no data: a lock, a flag or a counter
     dtypes: list[str] = field(default_factory=list)  # stored into it, or compared with its dtype
@@ -91,3 +93,4 @@ class KernelFacts:
     makes_closures: bool = False  # each case defines the kernel anew, with values for the `captured` parameters
     variants: tuple[VariantFacts, ...] = ()
     library_calls: tuple[LibraryCall, ...] = ()
+    has_scaled_dot: bool = False

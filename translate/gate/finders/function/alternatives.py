@@ -25,6 +25,9 @@ def in_float64(subject: Subject, call: HostCall, inputs: Tensors, options: CallO
         return arrays_of(found)
 
     dtypes = [*(each.dtype for each in inputs.values()), subject.calls[call.sizing.call].autocast]
+    dtypes = [
+        each for each in dtypes if each != torch.float8_e8m0fnu
+    ]  # a scale is exact, and nothing rounds as it does
     noise = max((torch.finfo(each).eps for each in dtypes if each and each.is_floating_point), default=0.0)
     if noise >= 1e-6:  # half an epsilon for the narrow floats, and a whole one for float32
         noise /= 2
@@ -35,7 +38,8 @@ def in_float64(subject: Subject, call: HostCall, inputs: Tensors, options: CallO
 
 def moved(tensor: torch.Tensor, truncates: bool) -> torch.Tensor:
     """Each float goes to a neighbour that its own bits choose, so ties stay ties. Or it is cut to TF32."""
-    if not tensor.is_floating_point() or (truncates and tensor.dtype != torch.float32):
+    is_exact = not tensor.is_floating_point() or tensor.dtype == torch.float8_e8m0fnu
+    if is_exact or (truncates and tensor.dtype != torch.float32):
         return tensor
     bits = tensor.contiguous().view(getattr(torch, f"int{8 * tensor.itemsize}"))
     other = bits & -(2**13) if truncates else bits ^ 1

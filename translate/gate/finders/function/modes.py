@@ -10,7 +10,7 @@ from translate.gate.finders.function.draws import RANDOM_OPS, Draws
 from translate.gate.finders.function.records import ANY_INTEGERS, REPEATED_INDICES
 
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward")
-_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e8m0fnu)
 _LOOSE_ON_INFINITY = ("var", "std", "norm", "upsample", "grid_sampler")
 _SUMS = ("sum", "mean", "cumsum", "cumprod", "prod", "mv", "dot", "var", "std", "linalg_vector_norm", "_softmax")
 

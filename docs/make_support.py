@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from translate.compiler.ir.dtypes import ALL as ALL_DTYPES
 from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS
 from translate.core.resources import rules, unmerged_rules
 
@@ -24,7 +25,21 @@ functions, and the last sections list what they may not use."""
 _ARCHITECTURES = """\
 ## Architectures
 
-How far each target is compiled for `--arch`, with no such card present."""
+How far each target is compiled for `--arch`, with no such card present. Only `sm_90` has run any output.
+[Cards](cards.md) has the rest."""
+_DTYPES_ON_CARDS = """\
+## Dtypes on each card
+
+Every dtype is simulated. These tables say how much further a conversion and a matrix product of it get, as
+`benchmarks/dtypes_on_cards.py` finds. Cards whose columns are alike share one.
+
+| Cell | Meaning |
+|---|---|
+| compiled | To machine code |
+| compiled* | To machine code where [the card's compiler](cards.md#a-hip-compiler) is installed, and else to source code |
+| lowered | To source code. No compiler has been tried on that. |
+| no product | Conversions get that far, and a product does not compile. |
+| no | It does not compile, so the gate refuses a kernel that needs it. |"""
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -56,6 +71,37 @@ def refusals(source: str) -> list[str]:
     return [f"## Refused in {LANGUAGES[source].title} sources", table(("Name", "Why"), rows)] if rows else []
 
 
+def has_own_compiler(card: dict[str, Any], target: str) -> bool:
+    """One that may be installed, and that `dtypes_on_cards.py` has used."""
+    compilers = rules("toolkits")["card_compilers"]
+    return (card.get("vendor"), target) == (compilers["HIP"]["vendor"], compilers["HIP"]["language"])
+
+
+def stage(card: dict[str, Any], target: str) -> str:
+    reached = card.get("targets", {target: "machine code"}).get(target, "no")
+    return f"machine code with a HIP compiler, or else {reached}" if has_own_compiler(card, target) else reached
+
+
+def how_far(arch: str, target: str, dtype: str) -> str:
+    card = rules("architectures")[arch]
+    rows = (row for row in rules("dtypes_on_cards")["fails"] if row["target"] == target and arch in row["cards"])
+    failing = {use for row in rows if dtype in row["dtypes"] for use in row["uses"]}
+    if failing:
+        return "no" if "conversion" in failing else "no product"
+    if has_own_compiler(card, target):
+        return "compiled*"
+    return "compiled" if stage(card, target) == "machine code" else "lowered"
+
+
+def dtypes_on_cards(target: str) -> list[str]:
+    columns: dict[tuple[str, ...], list[str]] = {}
+    for arch, card in rules("architectures").items():
+        if stage(card, target) != "no":
+            columns.setdefault(tuple(how_far(arch, target, dtype) for dtype in ALL_DTYPES), []).append(arch)
+    head = ("Dtype", *(", ".join(cards) for cards in columns.values()))
+    return [f"### {LANGUAGES[target].title}", table(head, zip(ALL_DTYPES, *columns, strict=True))]
+
+
 def page() -> str:
     titles = [LANGUAGES[target].title for target in TARGETS]
     ops = unmerged_rules("ops")  # without the forms that only passes produce
@@ -65,9 +111,8 @@ def page() -> str:
         (name, *(f"`{each[name]}`" if name in each else "a product's precision" for each in dtypes))
         for name in max(dtypes, key=len)
     ]
-    everywhere = dict.fromkeys(TARGETS, "machine code")
     cards = [
-        (arch, f"{card['shared'] // 1024} KiB", *(card.get("targets", everywhere).get(each, "no") for each in TARGETS))
+        (arch, f"{card['shared'] // 1024} KiB", *(stage(card, target) for target in TARGETS))
         for arch, card in rules("architectures").items()
     ]
     parts = [
@@ -78,6 +123,8 @@ def page() -> str:
         table(("Dtype", *titles), named),
         _ARCHITECTURES,
         table(("Architecture", "Shared memory a block", *titles), cards),
+        _DTYPES_ON_CARDS,
+        *(part for target in TARGETS for part in dtypes_on_cards(target)),
         *(part for source in KERNEL_SOURCES for part in refusals(source)),
     ]
     return "\n\n".join(parts) + "\n"

@@ -195,7 +195,8 @@ def test_the_launchers_count_in_the_cards_wavefronts(monkeypatch, arch, warp):
     as_card(monkeypatch, arch)
     assert max(autotuning.for_tiles(2**16)["num_warps"]) * warp == 1024
     assert autotuning.for_product(2**14)["num_stages"][0] == 2
-    choices = launching.with_alignment(launching.for_product(2**14, bulk=[torch.zeros(8, 8)]), [])
+    choices = launching.with_alignment(launching.for_product(2**14, bulk=[torch.zeros(8, 8)], stages=[3, 4]), [])
+    assert choices["stages"] == [2, 3, 4]
     assert (choices["threads"], choices["wide"], "tma" in choices) == ([4 * warp, 8 * warp], [False], False)
 
 

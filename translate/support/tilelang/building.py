@@ -153,7 +153,7 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
 
 def float8_flags(program: Any) -> list[str]:
     """For AMD, TileLang takes any float8 for the card's own kind: FNUZ on gfx942, and the usual one elsewhere."""
-    kinds = set(re.findall(r"float8_e[45]m[23](fnuz)?", program.script())) if torch.version.hip else set()
+    kinds = set(re.findall(r"float8_e[45]m[23](fnuz)?", program.script()))
     if not kinds:
         return []
     is_gfx942 = torch.cuda.get_device_properties(torch.cuda.current_device()).gcnArchName.startswith("gfx942")
@@ -163,12 +163,17 @@ def float8_flags(program: Any) -> list[str]:
     return as_gfx90a if is_gfx942 and "fnuz" not in kinds else []
 
 
+def hip_flags(program: Any) -> list[str]:
+    # Left alone, clang unrolls long loops over shared memory and loads all of it at once, which spills.
+    return ["-mllvm -amdgpu-unroll-threshold-local=150", *float8_flags(program)]
+
+
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
         with torch.cuda.device(device), checked_passes():
             configs = pass_configs(settings)
-            configs["tl.device_compile_flags"] += float8_flags(program)
+            configs["tl.device_compile_flags"] += hip_flags(program) if torch.version.hip else []
             return tilelang.compile(program, pass_configs=configs)
     except Exception as error:  # its passes raise every kind
         return error

@@ -59,6 +59,8 @@ def for_tiles(elements: int) -> Choices:
 def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others: list[Any]) -> Choices:
     """What is worth timing for accumulators of so many elements and rows. `bulk` are the arrays that TMA may read."""
     choices = dict(others)
+    if torch.version.hip and "stages" in choices:  # AMD's cards have less shared memory
+        choices["stages"] = list(dict.fromkeys([min(choices["stages"][0], 2), *choices["stages"]]))
     if rows:
         choices["PARTS"] = [row_parts(elements, rows)]
         elements //= choices["PARTS"][0]

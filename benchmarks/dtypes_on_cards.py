@@ -2,7 +2,7 @@
 
 Usage: dtypes_on_cards.py [--arch ARCH...] [--target TARGET...] [--dtype DTYPE...] [--jobs N]
 
-rules/dtypes_on_cards.toml has the failures, for the support table. A line ends with `differs` where that is out of date.
+rules/dtypes_on_cards.toml has the failures, for the support table. A line says `differs` where that is stale.
 """
 
 import argparse

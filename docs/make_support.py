@@ -36,7 +36,7 @@ Every dtype is simulated. These tables say how much further a conversion and a m
 | Cell | Meaning |
 |---|---|
 | compiled | To machine code |
-| compiled* | To machine code where [the card's compiler](cards.md#a-hip-compiler) is installed, and else to source code |
+| compiled* | To machine code with [a HIP compiler](cards.md#a-hip-compiler), or else to source code |
 | lowered | To source code. No compiler has been tried on that. |
 | no product | Conversions get that far, and a product does not compile. |
 | no | It does not compile, so the gate refuses a kernel that needs it. |"""

@@ -78,6 +78,18 @@ class Size:
         return bool(plain_size(self) > plain_size(other))
 
 
+def smaller(a: Any, b: Any) -> Any:
+    if isinstance(a, Size) or isinstance(b, Size):
+        return Size(lambda: min(plain_size(a), plain_size(b)))
+    return min(a, b)
+
+
+def larger(a: Any, b: Any) -> Any:
+    if isinstance(a, Size) or isinstance(b, Size):
+        return Size(lambda: max(plain_size(a), plain_size(b)))
+    return max(a, b)
+
+
 def cdiv(a: int, b: int) -> int:
     return (a + b - 1) // b
 

@@ -63,10 +63,6 @@ class TensorSpec:
         self.dtype = torch_dtype(dtype)
         self.strides = strides
 
-    @classmethod
-    def strided(cls, shape: Any, strides: Sequence[Any], dtype: Any = "float32") -> Self:
-        return cls(shape, dtype, strides)
-
     def __class_getitem__(cls, key: tuple[Any, ...]) -> Self:
         return cls(*key)
 
@@ -85,3 +81,8 @@ class TensorSpec:
         shape = tuple(map(plain_size, self.shape))
         if tensor.dtype != self.dtype or tensor.shape != shape:
             raise ValueError(f"expected {self.dtype}{list(shape)}, and got {tensor.dtype}{list(tensor.shape)}")
+
+
+class StridedSpec(TensorSpec):
+    def __init__(self, shape: Any, strides: Sequence[Any], dtype: Any = "float32") -> None:
+        super().__init__(shape, dtype, strides)

@@ -1,8 +1,10 @@
 """TileLang's queries and settings."""
 
 import contextlib
+import functools
 import random
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,6 +55,17 @@ def is_other_target(target: Any) -> bool:
 def elements_per_metadata(a_dtype: Any, meta_dtype: Any) -> int:
     """Of a sparse matrix. Four bits describe a group of four elements, or of two 32-bit ones."""
     return DTypeName(meta_dtype).bits // 4 * (2 if DTypeName(a_dtype).bits == 32 else 4)
+
+
+def tilelang_macro(define: Callable[[], Any]) -> Any:
+    """For kernels that are still in TileLang. Only a call from one of those loads the toolkit."""
+    defined = functools.cache(define)
+
+    @functools.wraps(define)
+    def macro(*args: Any, **options: Any) -> Any:
+        return defined()(*args, **options)
+
+    return macro
 
 
 def unchanged(function: Any) -> Any:

@@ -11,7 +11,7 @@ from translate.compiler.frontends.assuming import warn_of_unbound
 from translate.compiler.frontends.python import layout, places, toolkit
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang import kernels, remaining
+from translate.compiler.frontends.tilelang import borrowing, kernels, public_macros, remaining, syntax
 from translate.compiler.frontends.tilelang.assuming import assuming, conditions_at
 from translate.compiler.frontends.tilelang.host import HostEditor
 from translate.compiler.frontends.tilelang.kernels import Translated
@@ -31,8 +31,11 @@ Results = dict[cst.With, Translated | Refusal]
 
 def read(path: Path, around: Surroundings) -> Module:
     """What cannot be translated is left in the module's `problems`."""
-    source = SourceFile(path, around.text)
-    resolver = Resolver(source, LANGUAGES["tilelang"].module, _exports(), (*around.roots, *named_roots(path)))
+    resolver = _resolver(path, around.text, around)
+    lenders: list[Path] = []
+    if text := borrowing.with_borrowed_macros(resolver):
+        lenders, resolver = list(resolver.files_read()), _resolver(path, text, around)
+    source = resolver.main
     outline = Outline(resolver)
     staying = remaining.statements(resolver, outline, around.left) if around.keeps_kernels else set()
     outline.leave_out(staying)
@@ -61,8 +64,13 @@ def read(path: Path, around: Surroundings) -> Module:
     ]
     module.problems = layout.in_order(module.problems)
     warn_of_unbound(module, around.assume, (each for bound in conditions.values() for each in bound))
-    module.read_files = resolver.files_read()
+    module.read_files = [*lenders, *resolver.files_read()]
     return module
+
+
+def _resolver(path: Path, text: str | None, around: Surroundings) -> Resolver:
+    roots = (*around.roots, *named_roots(path))
+    return Resolver(SourceFile(path, text), LANGUAGES["tilelang"].module, _exports(), roots)
 
 
 def _exports() -> dict[str, Collection[str]]:
@@ -110,8 +118,29 @@ def _translate(resolver: Resolver, outline: Outline, around: Surroundings) -> Re
     return results
 
 
+def _reachable(
+    editor: HostEditor, device: list[cst.FunctionDef], inlined: set[cst.CSTNode], around: Surroundings
+) -> set[cst.FunctionDef]:
+    """The device functions that other files or host code can get at, and those that these call."""
+    source = editor.source
+    kept = {
+        each
+        for each in device
+        if source.parents[each] is source.module and (each.name.value in around.wanted or each not in inlined)
+    }
+    while True:
+        gone = [source.lines(node) for node in (*device, *editor.outline.launches) if node not in kept]
+        uses = {
+            each: map(source.span, syntax.references(source, each.name, each)) for each in device if each not in kept
+        }
+        named = {each for each in uses if any(not any(lines.contains(use) for lines in gone) for use in uses[each])}
+        if not named:
+            return kept
+        kept |= named
+
+
 def _remove_device_code(module: Module, editor: HostEditor, results: Results, around: Surroundings) -> list[Span]:
-    """Edits out the functions that only kernels can call. Returns their lines, and those of the launches."""
+    """Edits out the functions that only these kernels can call. Returns their lines, and those of the launches."""
     source, outline = editor.source, editor.outline
     inlined = {node for result in results.values() if isinstance(result, Translated) for node in result.inlined}
     device = [
@@ -119,22 +148,21 @@ def _remove_device_code(module: Module, editor: HostEditor, results: Results, ar
         for function in outline.device_functions(inlined)
         if not any(span.contains(source.span(function)) for span in editor.untouched)
     ]
-    gone = [source.lines(node) for node in (*device, *outline.launches)]
+    kept = _reachable(editor, device, inlined, around)
     for function in device:
         name, span, indent = function.name.value, source.lines(function), source.indent(function)
-        uses = map(source.span, outline.references(function))
-        is_named = any(not any(lines.contains(use) for lines in gone) for use in uses)
-        is_alone = len(getattr(source.parents[function], "body", ())) == 1
-        if function not in inlined:
+        if function in kept:
+            editor.edits[span] = public_macros.deferred(editor.resolver, function)
+        elif function not in inlined:
             where = source.location(function)
             note = Diagnostic("W402", f"no kernel calls `{name}`, so it is kept as a comment", where)
             module.untranslated.append(Untranslated(str(where), span, name, indent, warning=note))
             editor.edits[span] = ""
-        elif is_named or is_alone or name in around.wanted:
-            editor.edits[span] = f"{indent}{name} = None  # inlined into the kernels that call it\n"
+        elif len(getattr(source.parents[function], "body", ())) == 1:
+            editor.edits[span] = f"{indent}pass\n"
         else:
             editor.edits[source.lines_with_spacing(function)] = ""
-    return gone
+    return [source.lines(node) for node in (*device, *outline.launches) if node not in kept]
 
 
 def _read_host(

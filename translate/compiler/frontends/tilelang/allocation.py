@@ -9,6 +9,7 @@ from translate.compiler.frontends.tilelang import api, arithmetic, tensors
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
     Declared,
+    Host,
     Layout,
     Memory,
     Shape,
@@ -36,7 +37,8 @@ def tensor(w: Writer, text: str, wish: str, declared: Declared) -> Tensor:
     is_open = declared.dtype is None or isinstance(declared.dtype, Unusable)
     dtype = as_dtype(w.parameters.host(f"{text}.dtype", f"{wish}_dtype") if is_open else declared.dtype)
     sizes = meaning_of(declared.shape)
-    sizes = (declared.shape,) if isinstance(sizes, ir.Expr) or getattr(sizes, "kind", "") == "int" else sizes
+    is_integer = isinstance(sizes, Host) and w.parameters.is_integer(sizes)
+    sizes = (declared.shape,) if isinstance(sizes, ir.Expr) or is_integer else sizes
     if not isinstance(sizes, tuple):
         return w.parameters.tensor(text, wish, dtype, None)
     shape = tuple(

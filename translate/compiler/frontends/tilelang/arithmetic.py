@@ -238,6 +238,12 @@ def _trunc(x: ir.Expr) -> ir.Expr:
     return choose(binary("lt", x, static.ZERO), unary("ceil", x), unary("floor", x))
 
 
+def _copysign(x1: Value, x2: Value) -> ir.Expr:
+    size = unary("abs", x1)
+    sign = _reinterpret(build.cast(as_number(x2), dtypes.FLOAT32), dtypes.INT32)
+    return choose(binary("lt", sign, static.ZERO), unary("neg", size), size)
+
+
 def _round(x: Value, rounding_mode: Value = None) -> ir.Expr:
     mode = "ties-to-even" if rounding_mode is None else as_literal(rounding_mode, "the rounding mode")
     value = build.as_tile(as_number(x))
@@ -280,6 +286,7 @@ API: dict[str, Callable[..., Value]] = {
     "exp10": _in_float32(lambda x: binary("pow", static.const(10.0), x)),
     "log10": _in_float32(lambda x: binary("mul", unary("log2", x), static.const(math.log10(2)))),
     "fma": _fma,
+    "copysign": _copysign,
     "isinf": lambda x: binary("eq", unary("abs", x), _INFINITY),
     "isfinite": lambda x: binary("lt", unary("abs", x), _INFINITY),
     "And": lambda a, b: binary("and", condition(a), condition(b)),

@@ -8,7 +8,16 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, buffers, private, scatters
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Buffer, Reference, Region, Tensor, Unusable, Value, as_sequence
+from translate.compiler.frontends.tilelang.values import (
+    Buffer,
+    Either,
+    Reference,
+    Region,
+    Tensor,
+    Unusable,
+    Value,
+    as_sequence,
+)
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 
@@ -40,6 +49,8 @@ def assign(frame: Frame, target: cst.BaseExpression, value: Value) -> None:
 def _holder(frame: Frame, name: str) -> Region | None:
     """What an assignment to this name writes, if that is no new binding."""
     old = frame.variables.get(name)
+    if isinstance(old, Either) and not all(isinstance(each, ir.Expr | tuple) for each in (old.then, old.otherwise)):
+        old = frame.reading.settled(old)
     if isinstance(old, Buffer) and old.scope == "variable" and not frame.is_python:
         return Region(old, (static.ZERO,), (None,))
     return old.region if isinstance(old, Reference) else None

@@ -8,7 +8,16 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.tilelang import api, arithmetic, assignments, expressions, threads
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Level, Region, Tensor, Unusable, Value, as_number, is_number
+from translate.compiler.frontends.tilelang.values import (
+    Either,
+    Level,
+    Region,
+    Tensor,
+    Unusable,
+    Value,
+    as_number,
+    is_number,
+)
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -101,7 +110,8 @@ def _at_compile_time(frame: Frame, test: ir.Expr, then: Body, otherwise: Body) -
     first = _read_branch(frame, test, then, before)
     w.release(first.block)  # so that both branches can bind one name
     second = _read_branch(frame, build.negate(test), otherwise, before)
-    values = [value for value in first.variables.values() if isinstance(value, ir.Expr)]
+    items = (item for value in first.variables.values() for item in (value if isinstance(value, tuple) else (value,)))
+    values = [item for item in items if isinstance(item, ir.Expr)]
     w.keep({name.id for value in values for name in walk.find(value, ir.Name)})
     w.keep(first.assigned & set(first.meanings))
     for name in first.assigned & second.assigned:
@@ -109,21 +119,32 @@ def _at_compile_time(frame: Frame, test: ir.Expr, then: Body, otherwise: Body) -
     frame.variables = first.variables | second.variables
     w.location = location
     for name in sorted(first.variables.keys() & second.variables.keys()):
-        a, b = first.variables[name], second.variables[name]
-        if a is b or isinstance(a, Unusable) or isinstance(b, Unusable):
-            frame.variables[name] = b if isinstance(a, Unusable) else a
-        elif not (is_number(a) and is_number(b)):
-            frame.variables[name] = a if frame.reading.decide(test) else b
-        elif static.is_static(as_number(a)) and static.is_static(as_number(b)):
-            frame.variables[name] = arithmetic.choose(test, a, b)
-        else:
-            frame.variables[name] = _merged_variable(frame, test, name, first, second)
+        frame.variables[name] = _merged(frame, test, name, first.variables[name], second.variables[name], first, second)
     w.emit(ir.If(test, tuple(first.block), tuple(second.block)))
 
 
-def _merged_variable(frame: Frame, test: ir.Expr, name: str, first: _Branch, second: _Branch) -> ir.Name:
+def _merged(frame: Frame, test: ir.Expr, name: str, a: Value, b: Value, first: _Branch, second: _Branch) -> Value:
+    if a is b or isinstance(a, Unusable) or isinstance(b, Unusable):
+        return b if isinstance(a, Unusable) else a
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b) and all(map(_are_alike, a, b)):
+        return tuple(_merged(frame, test, name, x, y, first, second) for x, y in zip(a, b, strict=True))
+    if not (is_number(a) and is_number(b)):
+        return Either(test, a, b)
+    if static.is_static(as_number(a)) and static.is_static(as_number(b)):
+        return arithmetic.choose(test, a, b)
+    return _merged_variable(frame, test, name, a, b, first, second)
+
+
+def _are_alike(a: Value, b: Value) -> bool:
+    are_tiles = all(isinstance(each, ir.Expr) and isinstance(each.type, ir.Tile) for each in (a, b))
+    return are_tiles and dtypes.equal(dtypes.of(a), dtypes.of(b))
+
+
+def _merged_variable(
+    frame: Frame, test: ir.Expr, name: str, a: Value, b: Value, first: _Branch, second: _Branch
+) -> ir.Name:
     """One variable, to which each branch assigns its value of `name` as its last statement."""
-    w, a, b = frame.w, first.variables[name], second.variables[name]
+    w = frame.w
     in_both = first.assigned & second.assigned
     values = arithmetic.alike(_in_lanes(frame, a), _in_lanes(frame, b))
     if isinstance(a, ir.Name) and a == b and a.id in in_both:

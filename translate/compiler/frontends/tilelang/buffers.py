@@ -171,8 +171,11 @@ def _inserted(w: Writer, tile: ir.Expr, piece: Piece) -> ir.Expr:
             inside.append(build.elementwise("eq", position, offset))
             continue
         if tensors.steps(w, offset, size) is None:
-            shift = build.along(build.elementwise("sub", build.arange(shape[axis]), offset), axis, len(shape) + 1)
-            value = selections.pick(w, build.expand(value, [axis]), shift, axis + 1)
+            shift = build.along(build.elementwise("sub", build.arange(shape[axis]), offset), axis, len(shape))
+            sizes = build.shape_of(value)
+            value = selections.take(
+                value, build.broadcast(shift, (*sizes[:axis], shape[axis], *sizes[axis + 1 :])), axis
+            )
         else:
             value = selections.repeated(
                 value, axis, static.integer("floordiv", shape[axis], size), shape[axis], elementwise=False

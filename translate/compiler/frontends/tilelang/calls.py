@@ -16,6 +16,7 @@ from translate.compiler.frontends.tilelang import (
     host_text,
     iterables,
     mbarriers,
+    public_macros,
     schedulers,
     support_code,
     syntax,
@@ -64,6 +65,8 @@ def call(frame: Frame, node: cst.Call) -> Value:
     name = (toolkit_name(callee.path) or "") if isinstance(callee, Symbol) else ""
     if syntax.is_hint(name) or callee == Symbol("builtins.print"):
         return static.NONE
+    if name == "T.Fragment":  # where a fragment's elements lie changes no result
+        return static.NONE
     if name == "T.annotate_layout":
         return _annotate_layout(frame, node)
     hints = table["hint_keywords"] if name else ()
@@ -75,6 +78,7 @@ def call(frame: Frame, node: cst.Call) -> Value:
 def apply(frame: Frame, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     w, known = frame.w, meaning_of(callee)
     if isinstance(known, Function):
+        known = public_macros.unwrapped(known)
         if helper := support_code.meaning(known):
             return _checked("this helper", helper, [api.operand(w, arg) for arg in args], keywords)
         if known.text and not _is_inlined(frame, known) and all(map(_is_on_host, (*args, *keywords.values()))):

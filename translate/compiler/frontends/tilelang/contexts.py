@@ -1,4 +1,4 @@
-"""`with` inside a kernel: roles, the op of an allreduce, and labels."""
+"""`with` inside a kernel: roles, branches, the op of an allreduce, and labels."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -19,6 +19,21 @@ def entered(frame: Frame, node: cst.With) -> Iterator[None]:
         for each in node.items:
             stack.enter_context(_context(frame, each))
         yield
+
+
+def as_if(frame: Frame, node: cst.With) -> cst.If | None:
+    """`with T.If(test)`, around a `with T.Then()` and perhaps a `with T.Else()`."""
+
+    def name_of(statement: cst.CSTNode) -> str:
+        if not isinstance(statement, cst.With) or len(statement.items) > 1:
+            return ""
+        return syntax.name_of(frame.reading.resolver, frame.source, statement.items[0].item)
+
+    call, names = node.items[0].item, [name_of(each) for each in (node, *node.body.body)]
+    if names not in (["T.If", "T.Then"], ["T.If", "T.Then", "T.Else"]) or len(getattr(call, "args", ())) != 1:
+        return None
+    then, *others = (cst.ensure_type(each, cst.With).body for each in node.body.body)
+    return cst.If(cst.ensure_type(call, cst.Call).args[0].value, then, cst.Else(others[0]) if others else None)
 
 
 def _context(frame: Frame, item: cst.WithItem) -> AbstractContextManager[None]:

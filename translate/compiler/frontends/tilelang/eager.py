@@ -47,7 +47,7 @@ def _aliases(source: SourceFile, node: cst.BaseExpression | None) -> list[str]:
     return [node.value, *(each.value for each in values if isinstance(each, cst.Name) and len(values) == 1)]
 
 
-def _arguments(note: cst.BaseExpression) -> list[cst.BaseExpression]:
+def arguments(note: cst.BaseExpression) -> list[cst.BaseExpression]:
     if isinstance(note, cst.Subscript):
         return [each.slice.value for each in note.slice if isinstance(each.slice, cst.Index)]
     return [arg.value for arg in getattr(note, "args", ())]
@@ -63,7 +63,7 @@ def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
             isinstance(each, cst.If) and syntax.owner(source, each) is function for each in source.ancestors(note)
         )
         forms = ("shape[{}]", "stride({})") if is_strided else ("shape[{}]",)
-        for form, sizes in zip(forms, _arguments(note), strict=False):
+        for form, sizes in zip(forms, arguments(note), strict=False):
             if text := _size_of(source, function, sizes, name, f"{tensor}.{form}"):
                 found.append((is_optional, text))
     # Best is a tensor that is always declared, and then an axis that no condition chooses.
@@ -91,7 +91,7 @@ def run_time(resolver: Resolver, function: cst.FunctionDef) -> str:
     """A table of what a call may change with no new build: tensors with their dynamic axes, and scalars."""
     source, found = resolver.main, dict[str, list[int] | None]()
     for name, note in declarations(resolver, function):
-        shape = next(iter(_arguments(note)), None)
+        shape = next(iter(arguments(note)), None)
         if isinstance(shape, cst.Tuple | cst.List) and all(isinstance(each, cst.Element) for each in shape.elements):
             if axes := [axis for axis, each in enumerate(shape.elements) if _is_dynamic(resolver, each.value, set())]:
                 found[name] = axes

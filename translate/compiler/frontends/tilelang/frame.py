@@ -11,7 +11,7 @@ import libcst as cst
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang.values import Function, Value, as_sequence
+from translate.compiler.frontends.tilelang.values import Either, Function, Value, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
@@ -57,6 +57,12 @@ class Reading:
             raise NeedsFlag(text)
         self.tests[text] = static.resolve(test)
         return self.assumed[text]
+
+    def settled(self, value: Value) -> Value:
+        """Only a use of such a name has the kernel read once for each side."""
+        while isinstance(value, Either):
+            value = value.then if self.decide(value.test) else value.otherwise
+        return value
 
     def assumption(self, test: ir.Expr) -> ir.Expr:
         """A compile-time condition, or its answer in this reading."""

@@ -49,7 +49,7 @@ def inline(caller: Frame, function: Function, args: list[Value], keywords: dict[
     finally:
         reading.calls.pop()
         caller.w.location = location
-    if isinstance(result := frame.variables.get(RESULT, static.NONE), Unusable):
+    if isinstance(result := reading.settled(frame.variables.get(RESULT, static.NONE)), Unusable):
         raise result.reason or Reported
     return result
 

@@ -40,7 +40,7 @@ from translate.core.diagnostics import Diagnostic, Refusal, refuse
 
 _DEFAULT_THREADS = 128
 _MAX_FLAGS = 4
-_MAX_READINGS = 8
+_MAX_READINGS = 12
 _MAX_REOPENED = 8  # module-level values that are tried one by one, when a kernel needs some to be known
 _ORDER = (ir.Array, ir.Tile, ir.Number, ir.DType)  # of the parameters
 

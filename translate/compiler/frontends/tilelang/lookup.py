@@ -1,5 +1,6 @@
 """Finds what a name in a kernel stands for. Most that the kernel does not bind are the host's, and become arguments."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import libcst as cst
@@ -10,7 +11,7 @@ from translate.compiler.frontends.python import constants, places
 from translate.compiler.frontends.python.names import Computed, Definition, Meaning, Symbol, assigned_value
 from translate.compiler.frontends.python.places import Place
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang import allocation, settings, syntax
+from translate.compiler.frontends.tilelang import allocation, eager, settings, syntax
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reported
 from translate.compiler.frontends.tilelang.values import (
     Declared,
@@ -29,6 +30,7 @@ from translate.compiler.ir import nodes as ir
 
 _PYTHON_TYPES = {"builtins.int": "int", "builtins.float": "float", "builtins.bool": "bool"}
 _SCALAR_DTYPES = {"int": "int32", "float": "float32", "bool": "bool"}
+_MAKING_TENSORS = (*eager.TENSORS, "T.empty", "T.alloc_global", "T.alloc_buffer")
 _PENDING = Unusable(Unsupported("this value is defined in terms of itself"))
 
 
@@ -37,6 +39,7 @@ def look_up(frame: Frame, node: cst.Name) -> Value:
     while holder and node.value not in holder.variables:
         holder = holder.outer
     value = holder.variables[node.value] if holder else settings.as_defined(frame, node, _of_host(frame, node))
+    value = frame.reading.settled(value)
     if value is _PENDING and frame.is_loose:
         return static.ONE  # as in `size = min(size, 64)`, where the other values of `size` say the rest
     if isinstance(value, ir.Expr) and not frame.on_host:
@@ -269,19 +272,36 @@ def _common(tensors: list[Declared]) -> Declared:
     return tensors[0] if len(tensors) == 1 else Declared(shape, None)
 
 
+def _declarations_of(frame: Frame, node: cst.BaseExpression) -> Iterator[Declared]:
+    """Of a tensor that the launch cannot name. Only its rank is taken, where that is written out."""
+    source = frame.source
+    bindings = source.scope(node)[node.value] if isinstance(node, cst.Name) else ()
+    for binding in (each.node for each in bindings if isinstance(each, Assignment)):
+        note = binding.annotation if isinstance(binding, cst.Param) else None
+        made = note.annotation if note else _declaration(source, binding) or assigned_value(source, binding)
+        if made and syntax.name_of(frame.reading.resolver, source, made) in _MAKING_TENSORS:
+            shape = next(iter(eager.arguments(made)), None)
+            sizes = shape.elements if isinstance(shape, cst.Tuple | cst.List) else ()
+            is_listed = bool(sizes) and all(isinstance(each, cst.Element) for each in sizes)
+            yield Declared((None,) * len(sizes) if is_listed else None, None)
+
+
 def _passed(frame: Frame, macro: cst.FunctionDef, parameter: cst.Param) -> Value:
     """A macro that launches a kernel is host code. Its calls show which of its parameters are tensors."""
     source, name = frame.source, parameter.name.value
     position = macro.params.params.index(parameter) if parameter in macro.params.params else None
-    arguments = [
-        _attempt(frame, arg.value, is_loose=True)
-        for call in source.find(cst.Call)
-        if isinstance(call, cst.Call) and call.func.deep_equals(macro.name)
+    nodes = [
+        arg.value
+        for use in syntax.users_of(source, macro)
+        if isinstance(call := source.parents[use], cst.Call) and call.func is use
         for n, arg in enumerate(call.args)
         if (arg.keyword.value == name if arg.keyword else n == position)
     ]
-    if tensors := [each for each in arguments if isinstance(each, Tensor)]:
-        shapes = [Declared(each.shape and (None,) * len(each.shape), None) for each in tensors]
+    arguments = [_attempt(frame, node, is_loose=True) for node in nodes]
+    shapes = [
+        Declared(each.shape and (None,) * len(each.shape), None) for each in arguments if isinstance(each, Tensor)
+    ]
+    if shapes := shapes or [each for node in nodes for each in _declarations_of(frame, node)]:
         return allocation.tensor(frame.w, name, name, _common(shapes))
     scalars = [each for each in arguments if isinstance(each, ir.Expr) and not static.is_static(each)]
     return frame.w.parameters.scalar(name, dtypes.of(scalars[0])) if scalars else "any"

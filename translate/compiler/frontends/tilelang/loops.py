@@ -21,7 +21,7 @@ from translate.compiler.frontends.tilelang import (
     vector_loops,
 )
 from translate.compiler.frontends.tilelang.frame import Frame
-from translate.compiler.frontends.tilelang.values import Level, Loop, Shape, Value, as_number, as_sequence
+from translate.compiler.frontends.tilelang.values import Buffer, Level, Loop, Shape, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -56,7 +56,7 @@ def for_loop(frame: Frame, node: cst.For, block: Callable[[cst.BaseSuite], None]
                     if start != static.ZERO:
                         frame.variables[name] = w.bind(name, build.index("add", start, w.in_lanes(counter)))
                 body()
-        elif _may_be_lane(w, node, loop):
+        elif _may_be_lane(frame, node, loop):
             _as_lane(frame, node, loop, names[0], body)
         elif loop.kind == "persistent":
             _persistent(frame, node, loop, names, body)
@@ -68,9 +68,21 @@ def _is_empty(extent: ir.Expr) -> bool:
     return (static.literal(extent) or 0) < 0 or extent == static.ZERO
 
 
-def _may_be_lane(w: Writer, node: cst.For, loop: Loop) -> bool:
-    (start, stop, step), *others = loop.bounds
-    is_own = loop.kind == "vectorized" or (loop.kind == "serial" and w.thread_lanes > 0 and not loop.stages)
+def _indexes_a_buffer(frame: Frame, node: cst.For) -> bool:
+    """Whether the counter stands in a subscript of a buffer on the chip. Any other loop is not worth a try."""
+    for each in descendants(node.body):
+        if isinstance(each, cst.Subscript) and isinstance(each.value, cst.Name):
+            owner = frame.variables.get(each.value.value)
+            is_on_chip = isinstance(owner, Buffer) or getattr(owner, "on_chip", None)
+            if is_on_chip and any(map(node.target.deep_equals, descendants(each))):
+                return True
+    return False
+
+
+def _may_be_lane(frame: Frame, node: cst.For, loop: Loop) -> bool:
+    w, ((start, stop, step), *others) = frame.w, loop.bounds
+    is_of_threads = loop.kind == "serial" and w.thread_lanes > 0 and not loop.stages
+    is_own = loop.kind == "vectorized" or (is_of_threads and _indexes_a_buffer(frame, node))
     is_plain = not others and step == static.ONE and static.is_static(start) and static.is_static(stop)
     return is_own and is_plain and node not in w.lessons.serial_loops and not _is_empty(op("sub", stop, start))
 

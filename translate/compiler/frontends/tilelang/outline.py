@@ -3,7 +3,6 @@
 from collections import Counter
 
 import libcst as cst
-from libcst.metadata import Assignment
 
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.tilelang import arithmetic, calls, host_text, syntax
@@ -22,6 +21,8 @@ class Outline:
         # Each function that a user calls, with the launches that it makes.
         self.programs: dict[cst.FunctionDef, list[cst.With]] = {}
         self.around: set[cst.CSTNode] = set()  # those, their launching macros, and the functions that hold any
+        # A macro that launches for other files only is theirs to translate.
+        self.launches = [each for each in self.launches if not self._is_for_others(each)]
         for launch in self.launches:
             self.around |= {each for each in source.ancestors(launch) if isinstance(each, cst.FunctionDef)}
             for program in self._callers(syntax.owner(source, launch), set()):
@@ -33,6 +34,12 @@ class Outline:
         marks = {each: syntax.decorators(resolver, source, each) for each in self.programs}
         self.eager = {each for each in self.programs if "jit" in marks[each] and "T.prim_func" not in marks[each]}
 
+    def _is_for_others(self, launch: cst.With) -> bool:
+        function = syntax.owner(self._source, launch)
+        return bool(
+            function and syntax.is_macro(self._resolver, self._source, function) and not self._callers(function, set())
+        )
+
     def leave_out(self, statements: set[cst.CSTNode]) -> None:
         """Forgets the programs and launches in these statements of the module, which stay as they are."""
         top = self._source.top_statement
@@ -40,22 +47,13 @@ class Outline:
         self.programs = {each: launches for each, launches in self.programs.items() if top(each) not in statements}
         self.eager &= self.programs.keys()
 
-    def references(self, function: cst.FunctionDef) -> list[cst.CSTNode]:
-        bindings = self._source.scope(function)[function.name.value]
-        return [
-            use.node
-            for each in bindings
-            if isinstance(each, Assignment) and each.node is function
-            for use in each.references
-        ]
-
     def _callers(self, function: cst.FunctionDef | None, seen: set[cst.CSTNode]) -> list[cst.FunctionDef]:
         """A launch in a macro belongs to the programs that use it."""
         if function is None or function in seen:
             return []
         if not syntax.is_macro(self._resolver, self._source, function):
             return [function]
-        users = dict.fromkeys(syntax.owner(self._source, each) for each in self.references(function))
+        users = dict.fromkeys(syntax.owner(self._source, each) for each in syntax.users_of(self._source, function))
         return [each for user in users for each in self._callers(user, seen | {function})]
 
     def route(self, program: cst.FunctionDef) -> tuple[str, ...]:

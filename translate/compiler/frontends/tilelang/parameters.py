@@ -165,6 +165,9 @@ class Parameters:
             return value.kind if value.meaning is None else self._kind(value.meaning)
         return value.type.kind if isinstance(value, ir.Expr) and isinstance(value.type, ir.Number) else "any"
 
+    def is_integer(self, host: Host) -> bool:
+        return host.kind == "int" or self.lessons.names.get((host.text, "number")) in self.lessons.integers
+
     def literal(self, value: ir.Expr) -> ir.Const | None:
         """The value, if the host code fixes it."""
         meanings = self.algebra.meanings

@@ -43,7 +43,10 @@ def _store(w: Writer, buffer: Buffer, owners: list[Lane], wish: str) -> Buffer:
 
 def _learn_owners(w: Writer, buffer: Buffer, *values: ir.Expr | None) -> None:
     lanes = {lane for value in values for lane in w.lanes_in(value) if lane < w.thread_lanes}
-    w.learn(w.lessons.per_thread, *((buffer.key, lane) for lane in lanes))
+    w.lessons.per_thread |= {(buffer.key, lane) for lane in lanes}
+    if buffer.name and (missing := [w.lanes[lane] for lane in lanes if w.lanes[lane] not in buffer.owners]):
+        # This reading is repeated anyway. It goes on, to learn what else differs.
+        _store(w, buffer, [lane for lane in w.lanes if lane in (*buffer.owners, *missing)], buffer.name.id)
 
 
 def _located(w: Writer, buffer: Buffer, indices: Shape) -> tuple[Buffer, Shape]:

@@ -175,6 +175,8 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
             _assert(frame, node)
         case cst.Raise():
             _fail_to_compile(frame)
+        case cst.With() if choice := contexts.as_if(frame, node):
+            _if(frame, choice, ())
         case cst.With():
             with contexts.entered(frame, node):
                 block(frame, node.body.body)

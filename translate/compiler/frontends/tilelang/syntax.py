@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 import libcst as cst
+from libcst.metadata import Assignment
 
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile, children, descendants
@@ -53,6 +54,37 @@ def owner(source: SourceFile, node: cst.CSTNode) -> cst.FunctionDef | None:
         if isinstance(parent, cst.FunctionDef) and child is parent.body:
             return parent
     return None
+
+
+def references(source: SourceFile, name: cst.Name, binding: cst.CSTNode) -> list[cst.CSTNode]:
+    """The uses of what one statement binds to a name."""
+    found = (
+        each for each in source.scope(binding)[name.value] if isinstance(each, Assignment) and each.node is binding
+    )
+    return [use.node for each in found for use in each.references]
+
+
+def users_of(source: SourceFile, macro: cst.FunctionDef) -> list[cst.CSTNode]:
+    """Where a macro is named. One that a factory returns is followed to the variables that hold it."""
+    found: list[cst.CSTNode] = []
+    for use in references(source, macro.name, macro):
+        factory = owner(source, use)
+        if not (factory and isinstance(source.parents[use], cst.Return)):
+            found.append(use)
+            continue
+        for call in (source.parents[each] for each in references(source, factory.name, factory)):
+            match source.parents[call]:
+                case cst.Assign([cst.AssignTarget(cst.Name() as name)]):
+                    found += references(source, name, name)
+                case _:
+                    found.append(call)
+    return found
+
+
+def import_of(name: str, path: str) -> str:
+    package, _, last = path.rpartition(".")
+    statement = f"from {package} import {last}" if package else f"import {last}"
+    return statement if name == last else f"{statement} as {name}"
 
 
 def targets(node: cst.BaseExpression) -> list[cst.BaseExpression]:

@@ -233,6 +233,15 @@ class Instance:
 
 
 @dataclass(frozen=True)
+class Either:
+    """What the two sides of a compile-time branch give a name, where no one variable can hold both."""
+
+    test: ir.Expr
+    then: Value
+    otherwise: Value
+
+
+@dataclass(frozen=True)
 class Unusable:
     """A variable whose value is not known. With no reason, that was reported already."""
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 
 from translate.compiler.frontends.tilelang.values import Access, Buffer, Shape, Tensor, VectorLoop
-from translate.compiler.frontends.tilelang.writer import Writer
+from translate.compiler.frontends.tilelang.writer import Reread, Writer
 from translate.compiler.ir import build, walk
 from translate.compiler.ir import nodes as ir
 
@@ -41,23 +41,29 @@ def attempted(
             yield counter
         finally:
             w.vector_loops.pop()
+    if len(w.lessons.per_thread) > w.per_thread_at_start:  # what went wrong may have come of not knowing that
+        raise Reread
     if not isinstance(counter, ir.Name):  # it has one iteration
         return
     inner = walk.assigned(tuple(w.block[first:]))
     is_sound = len(problems) == known and all(
         _is_independent(w, loop, place, counter, inner, is_marked) for place in loop.accesses
     )
-    # A loop that is as long as a buffer on the chip makes no tile that is too large.
-    is_short = is_marked or any(_runs_along(loop, place, counter) for place in loop.accesses)
-    if not is_short:
+    # A loop that is no longer than a buffer on the chip makes no tile that is too large.
+    if not (
+        is_marked or any(_runs_along(w, access, counter, extent) for each in loop.accesses.values() for access in each)
+    ):
         w.learn(w.lessons.serial_loops, key)
     if not is_sound:  # a loop around it may be the cause, and gives way first
         w.learn(w.lessons.serial_loops, w.vector_loops[0].key if w.vector_loops else key)
 
 
-def _runs_along(loop: VectorLoop, place: object, counter: ir.Name) -> bool:
-    indices = (index for access in loop.accesses[place] for index in access.indices if index is not None)
-    return isinstance(place, Buffer) and any(counter in index.atoms() for index in indices)
+def _runs_along(w: Writer, access: Access, counter: ir.Name, extent: ir.Expr) -> bool:
+    on_chip = access.buffer if isinstance(access.buffer, Buffer) else access.buffer.on_chip
+    pairs = zip(access.indices, on_chip.shape if on_chip else (), strict=False)
+    return any(
+        index is not None and counter in index.atoms() and w.algebra.at_most(extent, size) for index, size in pairs
+    )
 
 
 def _is_independent(

@@ -37,8 +37,8 @@ def _warp_shape(w: Writer) -> Shape:
     if w.lane_of(w.thread_indices[0]) != 0:
         raise Unsupported("this needs more than one thread along `threadIdx.x`", "T109")
     size = w.lanes[0].size
-    lanes = w.parameters.literal(size) and w.parameters.literal(static.integer("min", size, threads.WARP))
-    lanes = lanes or w.bind("lanes", static.integer("min", size, threads.WARP))
+    count = static.integer("min", size, threads.WARP)
+    lanes = w.parameters.literal(count) or w.bind("lanes", count)
     return static.integer("floordiv", size, lanes), lanes
 
 

@@ -43,6 +43,7 @@ class Writer:
         self.combiner = ""  # the op of an allreduce
         self.vector_loops: list[VectorLoop] = []
         self.own: list[Buffer] = []  # the threads' arrays and variables
+        self.per_thread_at_start = len(lessons.per_thread)
         self._per_thread: set[str] = set()  # names of tiles whose first axes are the threads'
         self._lane_blocks: dict[Lane, list[ir.Stmt]] = {}
         self.may_be_vectors = False  # the innermost open loop is a parallel one, which TileLang may vectorise
@@ -54,6 +55,7 @@ class Writer:
         self.read_again: set[str] = set()  # the tensors that stand in for buffers that were copied from them
         self.wraps: dict[ir.Expr, ir.Expr] = {}  # the parameters that are 0 or an axis's size, each with that size
         self.mutable: set[str] = set()
+        self._tiles: set[str] = set()  # names that a tile has had
         self._free: set[str] = set()  # names of variables that have gone out of scope
 
     @property
@@ -71,12 +73,15 @@ class Writer:
     def variable(self, wish: str, kind: ir.Type) -> ir.Name:
         """A name that no variable in scope has."""
         numbered = (f"{wish}_{n}" for n in itertools.count(2))
-        name = next(n for n in itertools.chain([wish], numbered) if n in self._free or n not in self.namer.taken)
+        is_tile = bool(getattr(kind, "shape", ()))
+        free = self._free if is_tile else self._free - self._tiles  # a loop's counter cannot take over a tile's name
+        name = next(n for n in itertools.chain([wish], numbered) if n in free or n not in self.namer.taken)
+        self._tiles |= {name} if is_tile else set()
         self._free.discard(name)
         self.namer.taken.add(name)
         self.algebra.forget(name)
         self._per_thread.discard(name)
-        if getattr(kind, "shape", ()) and self.lessons.thread_level and not self.is_together:
+        if is_tile and self.lessons.thread_level and not self.is_together:
             self._per_thread.add(name)
         return ir.Name(name, kind)
 

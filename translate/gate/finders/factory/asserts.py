@@ -49,6 +49,7 @@ class Solver:
         behind = sorted(self._flow.behind(names_in(test)) & setting.keys())
         mentioned = [node.value for node in ast.walk(test) if isinstance(node, ast.Constant)]
         mentioned += [node.attr for node in ast.walk(test) if isinstance(node, ast.Attribute) and _is_dtype(node.attr)]
+        mentioned += self._flow.literals_behind(names_in(test))
         for name in sorted(names_in(test)):
             mentioned += _items(self._constants.get(name))
         for name in behind:

@@ -21,7 +21,7 @@ from translate.simulators.memory import Fault
 
 BUDGET, LIMIT = 1500, 40_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
 _SAMPLED_ABOVE = 10 * BUDGET
-_TRIES, _FIRST_TRIES, _REPAIRS = 3, 8, 10
+_TRIES, _FIRST_TRIES, _REPAIRS = 3, 8, 12
 _GENTLER = ("small", "positive", "negative", "normal")  # for values that overflow, or leave a function's domain
 _LARGEST_TIMED = 2**31
 
@@ -97,6 +97,8 @@ class Explorer:
         changes = earlier.changes if earlier else {}
         if not gaps or self._dice.random() < 0.25:
             changes = self._themed("some options, others")
+        if gap[0].endswith(" branch") and number % 3 == 0:  # it may be for the padding of a width
+            changes = changes | self._themed("odd")
         if gap[0] == "mask edge":
             way = self._ways.get(gap[1], _Way(changes, {}, 1)) if number % 3 else _Way(changes, {}, 3)
             self._good |= way.fills
@@ -123,6 +125,7 @@ class Explorer:
         objection = self.builder.objection  # to the user's own setting, which is the one to report
         changes = [{}, *({name: base[name] // 2} for name in self._sizes.knobs if base[name] >= 32)]
         changes += [{name: 2 * base[name]} for name in self._sizes.widths]
+        changes += [{name: base[name] // 8} for name in self._sizes.widths if base[name] >= 32]
         changes += [each for name in base for each in guesses.options(flow, base, name, self._seed)]
         for change in changes[:_REPAIRS]:
             built = self._sizes.sized(change, "exact", self._dice, BUDGET)
@@ -151,6 +154,8 @@ class Explorer:
             groups += [self._sizes.other_tiles(dice)]
         if "widths" in wanted:
             groups += [self._sizes.other_widths(dice)]
+        if "odd" in wanted:
+            groups += [[{name: base[name] - 3}] for name in self._sizes.widths if base[name] > 8]
         if "others" in wanted:
             groups += [
                 [{name: n} for n in dice.sample((1, 2, 3) if base[name] < 8 else (32, 64, 128), 3)]
@@ -212,6 +217,9 @@ class Explorer:
                 trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
             except Fault as fault:
                 self.builder.objection = fault.message, fault.line
+                if not choices and not tries and fault.kind in ("undefined", "on-chip") and floats != "sparse":
+                    floats = "sparse"  # it may take only a pruned matrix
+                    continue
                 if (not choices and (tries or fault.kind != "overflow")) or fault.kind in ("steps", "waits"):
                     break
                 floats = "small" if fault.kind == "overflow" else floats

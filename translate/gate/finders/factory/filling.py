@@ -67,6 +67,8 @@ class Filler:
                 array = ArrayInput(each.dtype, each.shape, (), np.broadcast_to(poison, each.shape))
             elif name in made:
                 array = ArrayInput(each.dtype, each.shape, (), made[name].astype(dtype, copy=False))
+            elif floats == "sparse" and is_float(each.dtype):
+                array = _pruned(make_array(name, number, each.dtype, each.shape, "normal", "packed"), number)
             else:
                 array = make_array(
                     name, number, each.dtype, each.shape, floats if is_float(each.dtype) else "", "packed"
@@ -91,6 +93,14 @@ class Filler:
             else:
                 made[name] = _integers(dice, integers[name], shape, limit, step, tensor.dtype)
         return made
+
+
+def _pruned(array: ArrayInput, number: int) -> ArrayInput:
+    """At most one of each two neighbours is not zero."""
+    assert array.values is not None
+    count = array.values.size
+    kept = np.repeat(np.random.default_rng(number).integers(0, 3, -(-count // 2)), 2)[:count] == np.arange(count) % 2
+    return replace(array, values=np.where(kept.reshape(array.shape), array.values, np.zeros((), array.values.dtype)))
 
 
 def _is_offsets(tensor: Parameter, use: Use) -> bool:

@@ -36,7 +36,10 @@ def _dotted(node: ast.AST) -> str:
     match node:
         case ast.Name(id=name):
             return name
-        case ast.Attribute(value=owner, attr=field) | ast.Subscript(value=owner, slice=ast.Constant(value=field)):
+        case (
+            ast.Attribute(value=owner, attr=field)
+            | ast.Subscript(value=owner, slice=ast.Constant(value=str() | int() as field))
+        ):
             return _dotted(owner) and f"{_dotted(owner)}.{field}"
     return ""
 
@@ -73,6 +76,7 @@ class Flow:
         self.checks: dict[int, ast.expr] = {}  # the test behind each line that asserts or raises
         self._sources = defaultdict[str, set[str]](set)  # the names that each is computed from
         self._uses = defaultdict[str, set[str]](set)  # by role, the names that are used in it directly
+        self._literals: dict[str, int] = {}
         self._compared: list[tuple[ast.expr, Any]] = []
         self._divided: list[tuple[ast.expr, ast.expr]] = []
         self._helpers = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
@@ -96,13 +100,20 @@ class Flow:
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """The arguments on which these names depend."""
+        return self._inputs_of(names) & {*self.parameters, *self.measured}
+
+    def literals_behind(self, names: Iterable[str]) -> list[int]:
+        """The integers that the factory assigns to the variables on which these names depend."""
+        return [self._literals[name] for name in sorted(self._inputs_of(names) & self._literals.keys())]
+
+    def _inputs_of(self, names: Iterable[str]) -> set[str]:
         found: set[str] = set()
         pending = list(names)
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
                 pending += self._sources.get(name, ())
-        return found & {*self.parameters, *self.measured}
+        return found
 
     def attributes(self, name: str) -> list[str]:
         """Those that are read of an argument. Its methods do not count."""
@@ -193,6 +204,8 @@ class Flow:
             for pair in zip(target.elts, value.elts, strict=True):  # type: ignore[attr-defined]
                 self._assign(*pair, tested)
         elif not isinstance(target, ast.Subscript) and not _called(value).startswith("alloc_"):
+            if isinstance(target, ast.Name) and isinstance(value, ast.Constant) and type(value.value) is int:
+                self._literals[target.id] = value.value
             given = _measured_in(value)
             self.measured += given
             for each, name in zip(getattr(target, "elts", [target]), given, strict=False):

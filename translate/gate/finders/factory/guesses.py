@@ -34,7 +34,7 @@ def guess(flow: Flow, name: str, style: int = 0) -> Any:
 
     if flow.is_used_as(name, "dtype") or "dtype" in hint:
         dtype = "float32" if "acc" in hint else "int32" if re.search(r"ind(ex|ices)|idx", hint) else "float16"
-        return DTypeInput(pick(dtype, "float32", "bfloat16"))
+        return DTypeInput(pick(dtype, "float32", "bfloat16", "int64"))
     if words := [each for each in flow.landmarks(name) if isinstance(each, str)]:
         return pick(*words)
     if "bool" in hint or (flow.is_used_as(name, "flag") and not re.search(r": .*(int|float)", hint)):

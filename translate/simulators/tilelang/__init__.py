@@ -9,7 +9,7 @@ import numpy as np
 from translate.simulators import numbers
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import scalars
+from translate.simulators.tilelang import ascend, scalars
 from translate.simulators.tilelang.expressions import expression
 from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in, parameters, unused_name
 from translate.simulators.tilelang.state import Global, Threads
@@ -166,6 +166,8 @@ class TileLangProgram(Signature):
         made = (each.buffer for each in nodes_in(function.body) if kind_of(each) == "AllocBuffer")
         workspaces = [buffer for buffer in (*root, *made) if buffer.scope() == "global"]
         self._workspaces = [self._declare(f"{each.name} (workspace {n})", each) for n, each in enumerate(workspaces)]
+        if ascend.is_in_dialect(function):
+            ascend.install(self.scope, function)
         try:
             self._body = statement(self.scope, function.body)
         except Unreadable as error:

@@ -33,7 +33,7 @@ def expression(scope: Scope, node: Node) -> Value:
     kind = kind_of(node)
     if kind not in _READERS:
         raise Unreadable(f"a `{kind}` expression is not simulated")
-    return _READERS[kind](scope, node)
+    return scope.own_expression(node) or _READERS[kind](scope, node)
 
 
 def _composed(function: Callable[..., Tile], runs: list[Callable[[Threads], Tile]]) -> Callable[[Threads], Tile]:

@@ -109,6 +109,9 @@ class Scope:
         self.loop_line = -1  # of the serial loop that is being read; -1 where `break` has none to leave
         self.jumps = 0  # how many `break`s and `continue`s have been read in this loop
         self.analyzer = tvm.arith.Analyzer()
+        # A dialect reads a node first, and gives None for one that means what it usually does.
+        self.own_statement: Callable[[Node], Step | None] = lambda node: None
+        self.own_expression: Callable[[Node], Value | None] = lambda node: None
 
     def line_of(self, statement: Node) -> int:
         span = get_stmt_span(statement)

@@ -20,6 +20,7 @@ _MEMORIES = (
     "shared",
     "shared.dyn",
     "shared.tmem",
+    *("shared.l1", "shared.l0a", "shared.l0b", "shared.l0c"),
     "shared.barrier",
     "local",
     "local.var",
@@ -38,11 +39,9 @@ _COMBINED = {"Add": "sum", "Max": "max", "Min": "min"}
 
 
 def statement(scope: Scope, node: Node) -> Step:
-    if kind_of(node) not in _READERS:
-        raise Unreadable(f"a `{kind_of(node)}` statement is not simulated")
     outer = scope.line
     line = scope.line = scope.line_of(node)
-    run = _READERS[kind_of(node)](scope, node)
+    run = scope.own_statement(node) or _READERS.get(kind_of(node), _unknown)(scope, node)
     scope.line = outer
 
     def step(threads: Threads) -> None:
@@ -50,6 +49,10 @@ def statement(scope: Scope, node: Node) -> Step:
         run(threads)
 
     return step
+
+
+def _unknown(scope: Scope, node: Node) -> Step:
+    raise Unreadable(f"a `{kind_of(node)}` statement is not simulated")
 
 
 def _nothing(threads: Threads) -> None:

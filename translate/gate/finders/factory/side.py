@@ -23,7 +23,8 @@ class FactorySide(LaunchSide):
         super().__init__(file, arch, on_gpu)
         self.runner = self._runner(file.language, str(file.path), True)
         # Its host code may call into files that are still in the source language.
-        factories.watch(self._on_other_call, searches=on_gpu)
+        own_kernels = str(file.path) if file.language == "tilelang" else ""
+        factories.watch(self._on_other_call, searches=on_gpu, spares=own_kernels)
         with self.blaming("load"):
             self.module = loading.load_functions(file, file.kernels, whole)
         self.runner.adopt(self.module, ())

@@ -168,11 +168,17 @@ def _frames(frame: FrameType | None, file: str) -> list[tuple[CodeType, Setting]
     return found
 
 
-def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | None = None) -> None:
-    """Sends every call of a kernel to `on_call`. Unless it `searches`, tuning takes one configuration."""
+def watch(on_call: OnCall, searches: bool, on_made: Callable[[Kernel], None] | None = None, spares: str = "") -> None:
+    """Sends every call of a kernel to `on_call`. Unless it `searches`, tuning takes one configuration.
+
+    The kernels of the file that it `spares` are made as they were before.
+    """
+    make_as_before = _jit.cached
 
     def make_kernel(**options: Any) -> Kernel:
         kernel = Kernel(on_call=on_call, **options)
+        if kernel.code and kernel.code.co_filename == spares:
+            return make_as_before(**options)
         if on_made:
             on_made(kernel)
         return kernel

@@ -39,7 +39,7 @@ class Program:
         args = [arg if type(arg) is torch.Tensor else as_tensor(arg) for arg in given]
         for position in sorted(self.outputs):
             args.insert(position, None)
-        tensors = [(spec, arg) for spec, arg in zip(self.specs, args, strict=True) if type(spec) is TensorSpec]
+        tensors = [(spec, arg) for spec, arg in zip(self.specs, args, strict=True) if isinstance(spec, TensorSpec)]
         for spec, tensor in tensors:
             spec.measure(tensor)
         for spec, tensor in tensors:
@@ -54,7 +54,7 @@ class Program:
 
     def parameters(self) -> list[KernelParam]:
         specs = [spec for position, spec in enumerate(self.specs) if position not in self.outputs]
-        return [KernelParam(s.shape, s.dtype) if type(s) is TensorSpec else KernelParam((), s) for s in specs]
+        return [KernelParam(s.shape, s.dtype) if isinstance(s, TensorSpec) else KernelParam((), s) for s in specs]
 
     def sample_inputs(self, supply_type: Any = None) -> list[Any]:
         return samples_for(self.parameters(), supply_type)

@@ -131,7 +131,9 @@ def one_of(w: Writer, value: ir.Expr, active: ir.Expr | None, lanes: list[int]) 
     dtype, wide = dtypes.of(value), _widened(dtypes.of(value))
     value = build.cast(value, wide)
     if active:
-        value = arithmetic.choose(active, value, build.cast(reductions.neutral(w, "max", wide if static.literal(wide) else dtype), wide))
+        value = arithmetic.choose(
+            active, value, build.cast(reductions.neutral(w, "max", wide if static.literal(wide) else dtype), wide)
+        )
     is_float = dtypes.may_be(dtype, *dtypes.FLOATS)
     for lane in (lane for lane in lanes if lane in w.lanes_in(value)):
         kind = ir.Tile(wide, build.reduced_shape(build.shape_of(value), lane, True))

@@ -15,7 +15,7 @@ from translate import translate_file
 from translate.cli import main
 from translate.core.resources import rules
 
-# Directed rounding does not translate.
+# A running sum that rounds in a direction does not translate.
 REFUSED = """
 import cuda.tile as ct
 import torch
@@ -24,8 +24,9 @@ import torch
 @ct.kernel
 def shifted_kernel(x, out, TILE: ct.Constant[int]):
     values = ct.load(x, (ct.bid(0),), (TILE,))
-    total = ct.add(values, 0.5, rounding_mode=ct.RoundingMode.RZ)
-    ct.store(out, (ct.bid(0),), total * 2)
+    terms = ct.cat((ct.full((1, TILE), 0.5, ct.float32), values[None]), 0)
+    total = ct.cumsum(terms, 0, rounding_mode=ct.RoundingMode.RZ)
+    ct.store(out, (ct.bid(0),), total.extract((1, 0), (1, TILE)).reshape((TILE,)) * 2)
 
 
 def shifted(x):
@@ -66,16 +67,16 @@ def test_the_server_takes_an_agent_from_a_refusal_to_a_pass(write, tmp_path):
         }
         assert (await call("analyze", path="ops.py"))["totals"]["kernels_that_translate"] == 0
         (problem,) = (await call("translate", **direction))["diagnostics"]
-        assert problem["line"] == 8
+        assert problem["line"] == 9
         assert (await call("explain", code=problem["code"]))["codes"][0]["advice"]
 
         draft = (await call("translate", **direction, draft=True))["text"]
         (folder / "port.py").write_text(draft)
         assert errors(await call("verify", **pair))[0][0] == "T113"
         unmarked = re.sub(r"(?m)^ *# GAP .*\n", "", draft)
-        (folder / "port.py").write_text(changed(unmarked, "total = values", "total = values + 0.5"))
+        (folder / "port.py").write_text(changed(unmarked, "total = terms", "total = terms + 0.5"))
         assert errors(await call("verify", **pair))[0][0] == "G202"  # the source rounds towards zero
-        mended = changed(unmarked, "total = values", "total = libdevice.add_rz(values, 0.5)")
+        mended = changed(unmarked, "total = terms", "total = libdevice.add_rz(terms, 0.5)")
         (folder / "port.py").write_text(f"from triton.language.extra import libdevice\n{mended}")
         assert not errors(await call("verify", **pair))
         assert any(step.startswith("validate: shifted") for step in steps)

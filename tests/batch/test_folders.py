@@ -203,7 +203,7 @@ def test_bad_folders_and_options_write_nothing(tmp_path):
 
 
 def test_analyze_ranks_blockers_and_runs_nothing(tmp_path):
-    scaled, looped = "ct.mma_scaled(v)", "v = [n for n in v]"
+    scaled, looped = "ct.multicast_store(v)", "v = [n for n in v]"
     second = "\n@ct.kernel\ndef fine(x):\n    ct.store(x, (0,), 1)\n"
     files = {
         "a.py": kernel("a", "v", scaled) + second,

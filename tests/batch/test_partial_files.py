@@ -35,7 +35,7 @@ def rare_kernel(x, out, TILE: Size):
 
 @ct.kernel
 def unread_kernel(x):
-    ct.store(x, (0,), ct.mma_scaled(fetch(x, 8)))
+    ct.store(x, (0,), ct.multicast_store(fetch(x, 8)))
 
 
 def apply(kernel, x):
@@ -123,7 +123,7 @@ def test_cutile_kernels_that_either_stage_refuses_stay_or_raise(tmp_path):
 
 
 def test_a_problem_in_host_code_still_refuses_the_file(tmp_path):
-    unread = "\n@ct.kernel\ndef unread(x):\n    ct.mma_scaled(x)\n\nprint(ct.compilation)\n"
+    unread = "\n@ct.kernel\ndef unread(x):\n    ct.multicast_store(x)\n\nprint(ct.compilation)\n"
     files = {name: text for name, text in FILES.items() if not name.endswith("shift.py")}
     source = make(tmp_path / "src", files | {"lib/cutile/double.py": kernel("double", "v") + unread})
     result = translate_folder(source, output=tmp_path / "out")

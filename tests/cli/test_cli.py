@@ -86,7 +86,7 @@ def test_the_api_returns_what_json_prints(write):
         (kernel("ct.load(x)"), "T104", "5:5"),
         (kernel("with x:", "    pass"), "T103", "5:5"),
         (kernel("y = {1: 2}"), "T103", "5:9"),
-        (kernel("y = ct.add(ct.bid(0), 1.0, rounding_mode=ct.RoundingMode.RZ)"), "T102", "5:9"),
+        (kernel("y = ct.exp(ct.bid(0), rounding_mode=ct.RoundingMode.RZ)"), "T102", "5:9"),
         (kernel("loop(x)") + "\ndef loop(x):\n    return loop(x)\n", "T103", "8:12"),
         (kernel("pass") + "\nprint(ct._cext.get_driver_version())\n", "T106", "7:7"),
     ],
@@ -101,7 +101,7 @@ def test_bad_input_gets_a_located_message(write, text, code, place):
 
 
 def test_every_problem_is_listed_once(write):
-    path = write(kernel("a = ct.mma_scaled(x)", "b = a + 1", "c = [n for n in x]", "ct.store(x, (0,), b + c)"))
+    path = write(kernel("a = ct.multicast_store(x)", "b = a + 1", "c = [n for n in x]", "ct.store(x, (0,), b + c)"))
     assert [(entry["code"], entry["line"]) for entry in translate_file(path)["diagnostics"]] == [
         ("T102", 5),
         ("T103", 7),
@@ -113,7 +113,7 @@ def test_no_file_is_replaced_unasked(write, tmp_path):
     for args, code in [((), "T002"), (("-o", path, "--overwrite"), "T003"), (("-o", tmp_path / "no" / "x.py"), "T003")]:
         done = cli(path, *args)
         assert (done.exit_code, code in done.stderr) == (2, True)
-    assert cli(write(kernel("ct.mma_scaled(x)"), "bad.py"), "-o", existing, "--overwrite").exit_code == 1
+    assert cli(write(kernel("ct.multicast_store(x)"), "bad.py"), "-o", existing, "--overwrite").exit_code == 1
     with pytest.raises(Refusal):  # it appeared while the gate ran
         output.write(existing, b"new", 0o644, overwrite=False)
     assert (path.read_text(), existing.read_text()) == (ADD, "mine")

@@ -16,7 +16,7 @@ def add_down(p, q, out, SIZE: ct.Constant[int]):
     right = ct.load(q, (i,), (SIZE,))
     doubled = 2 * right
     bias = ct.load(q, (0,), ())
-    total = ct.add(left, doubled, rounding_mode=ct.RoundingMode.RZ)
+    total = ct.cumsum(left + doubled, 0, rounding_mode=ct.RoundingMode.RZ)
     if i > 0:
         ct.no_such_op(bias)
     ct.store(out, (i,), total)

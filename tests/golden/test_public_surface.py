@@ -17,7 +17,7 @@ from translate.cli import main
 
 FILES = {
     "kernels/scaled.py": CUTILE,
-    "blocked/scaled.py": changed(CUTILE, "values < 0", "ct.add(values, 0.5, rounding_mode=ct.RoundingMode.RZ) < 0"),
+    "blocked/scaled.py": changed(CUTILE, "values < 0", "ct.cumsum(values, 0, rounding_mode=ct.RoundingMode.RZ) < 0"),
     "source.py": TORCH,
     "port.py": TRITON,
     "wrong.py": changed(TRITON, "values < 0", "values < 1"),

@@ -71,12 +71,12 @@ def test_a_refusal_shows_where_the_errors_lie_and_users_text_stays_text(opened, 
 
 
 def test_a_migration_lists_its_files(opened, write, tmp_path):
-    write(changed(CUTILE, "ct.where(", "ct.mma_scaled("), "src/refused.py")
+    write(changed(CUTILE, "ct.where(", "ct.multicast_store("), "src/refused.py")
     write(CUTILE, "src/fine.py")
     find = opened("cutile-to-triton", tmp_path / "src", "-o", tmp_path / "out", "--min-speed", 0)
     fine, refused = find(".file")
     fine.find_element(By.TAG_NAME, "summary").click()
-    assert "tl.store" in fine.text and "mma_scaled" in refused.text
+    assert "tl.store" in fine.text and "multicast_store" in refused.text
 
 
 def test_a_tuning_run_charts_its_ledger(browser, write, tmp_path):

@@ -29,6 +29,11 @@ def is_float(name: str) -> bool:
     return "float" in name
 
 
+def is_rounded(name: str) -> bool:
+    """Whether a right result may be a step off. The next scale is twice as large, so scales have to be equal."""
+    return is_float(name) and name != "float8_e8m0fnu"
+
+
 def packed_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))
 

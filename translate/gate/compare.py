@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from translate.gate import errors, lost_casts
-from translate.gate.case import Array, is_float, same_bits
+from translate.gate.case import Array, is_float, is_rounded, same_bits
 from translate.gate.observation import Observation, Trial
 from translate.gate.values import FEWEST_TELLING, FLUSHABLE, is_clearly_subnormal
 
@@ -97,7 +97,7 @@ class Expectation:
             if not written.any():
                 continue
             self._written[name] = written
-            if is_float(expected.dtype.name):
+            if is_rounded(expected.dtype.name):
                 others = [np.where(simulated, each[name], expected) for each in self._answers + noisy if name in each]
                 self._allowed[name] = allowance(expected, others, written, strictness)
         self._open = dict(trial.undefined)
@@ -269,7 +269,9 @@ class Expectation:
         return np.asarray(np.isfinite(ends).all(0) & self._agrees(name, found, nearest))
 
     def _agrees(self, name: str, found: Array, answer: Array) -> Array:
-        return near(found, answer, self._allowed[name]) if name in self._allowed else np.asarray(found == answer)
+        if name in self._allowed or is_float(found.dtype.name):
+            return near(found, answer, self._allowed.get(name, np.zeros(())))
+        return np.asarray(found == answer)
 
     def error_map(self, name: str, found: Array) -> dict[str, Any]:
         allowed = self._allowed.get(name, np.zeros(()))

@@ -28,6 +28,9 @@ class Draws(Protocol):
 def floats(random: Draws, shape: Sequence[int], fill: str, dtype: str) -> Any:
     """Values that suit `dtype`, and are not yet rounded to it."""
     shape = tuple(shape)
+    if dtype == "float8_e8m0fnu":  # it has only powers of two, and NaN
+        powers = 2.0 ** (2 * random.standard_normal(shape)).round()
+        return _with_one_each(random, powers, [np.nan]) if fill in NOT_FINITE else powers
     if fill == "uniform":
         return random.random(shape)
     values = random.standard_normal(shape)

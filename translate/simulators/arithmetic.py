@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from translate.simulators import numbers
+from translate.simulators import narrow, numbers
 from translate.simulators.machine import Device, Jump, Machine, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
@@ -38,6 +38,7 @@ _DIRECTIONS = {
     "zero": r'rounding<zero>|_rz"|\.rz\.',
     "up": r'rounding<positive_inf>|_ru"|\.rp\.',
     "down": r'rounding<negative_inf>|_rd"|\.rm\.',
+    "away": r"rounding<nearest_away>",
 }
 RELATIONS = {
     "eq": np.equal,
@@ -58,9 +59,10 @@ def direction_of(op: Op) -> str:
 def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
+        flushes = "flush_to_zero" in op.text or ".ftz." in op.text
         if direction := direction_of(op):
-            return lambda machine, *args: machine.round_towards(function(*args), element, direction)
-        if "flush_to_zero" in op.text or ".ftz." in op.text:
+            return directed(function, element, direction, flushes)
+        if flushes:
             return pure(
                 lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
             )
@@ -69,6 +71,30 @@ def of_floats(function: Callable[..., Tile]) -> Builder:
         return pure(lambda machine, *args: machine.round(function(*args), element))
 
     return build
+
+
+def directed(function: Callable[..., Tile], element: str, direction: str, flushes: bool = False) -> Step:
+    """A function of floats that rounds in a direction."""
+
+    def step(machine: Device, *args: Tile) -> Tile:
+        args = tuple(map(numbers.flushed, args)) if flushes else args
+        if function in (np.add, np.subtract):
+            value = _sum_to_round(args[0], args[1] if function is np.add else -args[1], direction)
+        else:
+            value = function(*args)
+        result = machine.round_towards(value, element, direction)
+        return result * (np.abs(result) >= 2.0**-126) if flushes else result
+
+    return step
+
+
+def _sum_to_round(a: Tile, b: Tile, direction: str) -> Tile:
+    """A sum in float64 that rounds to a narrower float as the exact one does."""
+    total = -(-a - b) if direction == "down" else a + b  # rounded down, x - x is -0.0
+    taken = total - a
+    lost = (a - (total - taken)) + (b - taken)
+    looks_exact = (total == np.asarray(total).astype(np.float32)) & (np.abs(lost) > 0)
+    return np.where(looks_exact, np.nextafter(total, lost * np.inf), total)
 
 
 def of_integers(function: Callable[..., Tile], is_signed: bool = True) -> Builder:
@@ -135,7 +161,7 @@ def compare_floats(relation: str, ordered: bool) -> Step:
     return step
 
 
-def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
+def convert(op: Op, is_signed: bool = True, direction: str = "") -> Step:
     source, target = op.types[0].element, op.types[-1].element
     old, new = numbers.width(source), numbers.width(target)
 
@@ -144,8 +170,8 @@ def convert(op: Op, is_signed: bool = True, towards_zero: bool = False) -> Step:
             value = numbers.signed(value, old) if is_signed else numbers.unsigned(value, old)
         if numbers.is_float(target):
             value = np.asarray(value, np.float64)
-            if towards_zero:
-                return machine.round_towards(machine.at_step(value, source), target, "zero")
+            if direction:
+                return machine.round_towards(machine.at_step(value, source), target, direction)
             return (
                 machine.cast_float(value, source, target) if numbers.is_float(source) else machine.round(value, target)
             )
@@ -171,6 +197,10 @@ def bitcast(op: Op) -> Step:
     def step(machine: Machine, value: Tile) -> Tile:
         raw = numbers.encode(machine.as_bits(value, source), source)
         stored = numbers.storage(target)
+        if source == numbers.FP4 != target:
+            raw = narrow.packed(raw.view(np.uint8))
+        elif target == numbers.FP4 != source:
+            raw = narrow.unpacked(raw.view(np.uint8))
         if raw.itemsize != stored.itemsize:
             return numbers.decode(np.ascontiguousarray(raw).reshape(-1).view(stored), target).reshape(shape)
         return numbers.decode(raw.view(stored), target)

@@ -194,7 +194,7 @@ class Device:
 
     def round_towards(self, value: Tile, element: str, direction: str) -> Tile:
         self.trace.met_directed_rounding = True
-        if self.rounding.to_nearest or element == "f64":
+        if element == "f64" or (self.rounding.to_nearest and element != numbers.SCALE):
             return self.round(value, element)
         return numbers.rounded_towards(value, element, direction)
 

@@ -13,6 +13,7 @@ Tile = Any  # a NumPy array or scalar
 JUNK = 0x5A  # stands for an integer that may be anything: a value that shows if it leaks into a result
 _ROUNDS_TO_NORMAL = 2.0**-126 - 2.0**-150  # the least that does, in float32
 
+SCALE, FP4 = "f8E8M0FNU", "f4E2M1FN"
 _FLOATS = {
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
@@ -23,6 +24,8 @@ _FLOATS = {
     "f8E5M2": ml_dtypes.float8_e5m2,
     "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
     "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    SCALE: ml_dtypes.float8_e8m0fnu,
+    FP4: ml_dtypes.float4_e2m1fn,
 }
 
 
@@ -34,6 +37,8 @@ def is_float(element: str) -> bool:
 def width(element: str) -> int:
     if element.startswith("ptr"):
         return 64
+    if element == FP4:
+        return 4
     return 8 * storage(element).itemsize if is_float(element) else int(element.lstrip("sui"))
 
 
@@ -74,7 +79,7 @@ def signed(value: Tile, bits: int) -> Tile:
 
 
 def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
-    """To nearest even. The 8-bit formats saturate, as GPUs convert them."""
+    """To nearest even. The formats of 8 bits or fewer saturate, as GPUs convert them."""
     value = np.asarray(value, np.float64)
     if element == "f32" and not towards_zero:  # by far the commonest
         return value.astype(np.float32).astype(np.float64)
@@ -82,27 +87,43 @@ def rounded(value: Tile, element: str, towards_zero: bool = False) -> Tile:
         bits = value.astype(np.float32).view(np.uint32).astype(np.int64)
         kept = (bits if towards_zero else bits + 0xFFF + ((bits >> 13) & 1)) & ~0x1FFF
         return np.where(np.isnan(value), value, np.asarray(kept).astype(np.uint32).view(np.float32))
+    if element == SCALE:
+        return _power_of_two(value, "zero" if towards_zero else "nearest")
+    if element == FP4:  # it has no NaN, and the GPU gives its largest number for one
+        value = np.where(np.isnan(value), np.inf, value)
     kind = _FLOATS[element]
-    if element.startswith("f8"):
+    if element.startswith(("f8", "f4")):
         limit = float(ml_dtypes.finfo(kind).max)
         value = np.clip(value, -limit, limit)
     result = np.asarray(value).astype(kind)
     if towards_zero:
         too_far = np.abs(result.astype(np.float64)) > np.abs(value)
-        as_bits = result.view(f"uint{width(element)}")
+        as_bits = result.view(f"u{result.itemsize}")
         result = np.asarray(as_bits - too_far.astype(as_bits.dtype)).view(kind)
     return result.astype(np.float64)
 
 
 def rounded_towards(value: Tile, element: str, direction: str) -> Tile:
-    """`direction` is zero, up or down."""
+    """`direction` is zero, up or down; or away, which is to nearest with ties away from zero."""
+    if element == SCALE:
+        return _power_of_two(value, direction)
     inner = rounded(value, element, towards_zero=True)
     if direction == "zero":
         return inner
-    next_bits = np.asarray(inner).astype(storage(element)).view(f"uint{width(element)}") + 1
-    outer = np.asarray(next_bits).view(storage(element)).astype(np.float64)
+    kind = storage(element)
+    next_bits = np.asarray(inner).astype(kind).view(f"u{kind.itemsize}") + (2**13 if element == "tf32" else 1)
+    outer = np.asarray(next_bits).view(kind).astype(np.float64)
+    if direction == "away":
+        return np.where(value - inner == outer - value, outer, rounded(value, element))
     is_outwards = value > 0 if direction == "up" else value < 0
     return np.where(is_outwards & (value != inner), outer, inner)
+
+
+def _power_of_two(value: Tile, direction: str) -> Tile:
+    """A scale has no sign, no zero and no infinity. It lies from 2**-127 to 2**127."""
+    fraction, exponent = np.frexp(np.clip(np.abs(value), 2.0**-127, 2.0**127))
+    goes_up = fraction >= 0.75 if direction == "nearest" else (fraction > 0.5) & (direction == "up")
+    return np.where(np.isnan(value), np.nan, np.ldexp(0.5, exponent + goes_up))
 
 
 def flushed(value: Tile) -> Tile:
@@ -131,5 +152,5 @@ def literal(text: str, element: str) -> Tile:
         return wrap(np.asarray(int(text, 0) % 2**64, np.uint64).view(np.int64), width(element))
     if text.startswith("0x"):
         bits = int(text, 16) << (13 if element == "tf32" else 0)
-        return decode(np.asarray(bits, f"uint{width(element)}").view(storage(element)), element)
+        return decode(np.asarray(bits, f"u{storage(element).itemsize}").view(storage(element)), element)
     return rounded(float(text), element)

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import arithmetic as common
-from translate.simulators import boxes, numbers, ssa
+from translate.simulators import boxes, narrow, numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
 from translate.simulators.machine import Jump, Machine, Program, Progress, Step, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
+
+# Two float32 to a byte of two 4-bit floats, which is then widened.
+_TO_FP4 = re.compile(r"\{ ?\.reg \.b8 (\w+); cvt\.rn\.satfinite\.e2m1x2\.f32 \1, \$1, \$2; cvt\.u32\.u8 \$0, \1; ?\}")
 
 
 @dataclass(frozen=True)
@@ -147,9 +150,35 @@ def _dot(op: Op) -> Step:
     return step
 
 
+def _scaled_dot(op: Op) -> Step:
+    """Either side may have no scales. Those of the right one have a row for each of its columns."""
+    sides = op.text.partition(" lhs = ")[0].split(",")
+    has_scales = [" scale " in side for side in sides[:2]]
+    formats = [op.attribute(rf"\b{side} = (\w+)") for side in ("lhs", "rhs")]
+    inner_axes = (-1, -2)
+    packed_axes = [-2 if "lhs_k_pack = false" in op.text else -1, -1 if "rhs_k_pack = false" in op.text else -2]
+
+    def step(machine: Machine, *args: Tile) -> Tile:
+        rest = iter(args)
+        operands = []
+        for side in range(2):
+            values = next(rest)
+            if formats[side] == "e2m1":
+                values = narrow.from_bits(narrow.unpacked(values, packed_axes[side]), numbers.FP4)
+            if has_scales[side]:
+                scales = next(rest)
+                if scales.dtype.kind == "i":
+                    scales = narrow.from_bits(scales, numbers.SCALE)
+                values = narrow.scaled(values, scales.mT if side else scales, inner_axes[side])
+            operands.append(values)
+        return common.matmul(machine, operands[0], operands[1], next(rest), "f32")
+
+    return step
+
+
 def _library_call(op: Op) -> Step:
     symbol = re.sub(r"_f(32|64)$", "", op.attribute(r'symbol = "__(?:nv|ocml)_(\w+)"'))
-    if (basic := re.fullmatch(r"f(add|sub|mul|div|sqrt)_r[nzud]", symbol)) is not None:
+    if (basic := re.fullmatch(r"[fd](add|sub|mul|div|sqrt)_r[nzud]", symbol)) is not None:
         return of_floats(common.INSTRUCTIONS[basic[1]])(op)
     names = (symbol, symbol.removesuffix("f"), symbol[1:].removesuffix("_rn"))  # as in exp, expf and fsqrt_rn
     function = next((common.FLOAT_FUNCTIONS[name] for name in names if name in common.FLOAT_FUNCTIONS), None)
@@ -164,7 +193,9 @@ def _assembly(op: Op) -> Step:
         return lambda machine: np.int64(0)
     if text == "cvt.rn.bf16x2.f32 $0, $1, $2;" and op.types[-1].element == "f32":
         return _upper_half
-    found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|r[nzpm]))?(?:\.ftz)?\.f32 \$0, \$1(?:, \$2)?;", text)
+    if _TO_FP4.fullmatch(" ".join(text.replace("\\0A", " ").split())):
+        return _pair_of_fp4
+    found = re.fullmatch(r"(\w+)(?:\.(?:approx|full|r[nzpm]))?(?:\.ftz)?\.f(?:32|64) \$0, \$1(?:, \$2)?;", text)
     if not found or found[1] not in common.INSTRUCTIONS:
         raise ssa.Unreadable("inline assembly is not simulated")
     return of_floats(common.INSTRUCTIONS[found[1]])(op)
@@ -175,6 +206,11 @@ def _upper_half(machine: Machine, high: Tile, low: Tile) -> Tile:
     if numbers.encode(low, "f32").any():
         raise ssa.Unreadable("a pair of bfloat16 is simulated only with zero for its second")
     return machine.round(high, "bf16")
+
+
+def _pair_of_fp4(machine: Machine, high: Tile, low: Tile) -> Tile:
+    codes = [numbers.encode(machine.at_step(each, "f32"), numbers.FP4).view(np.uint8) for each in (high, low)]
+    return codes[0].astype(np.int64) << 4 | codes[1]
 
 
 def _for(op: Op) -> Step:
@@ -307,7 +343,7 @@ _DIALECT: dict[str, Builder] = {
         ("arith.extsi", "arith.trunci", "arith.extf", "arith.truncf", "arith.sitofp", "arith.fptosi"), common.convert
     ),
     **dict.fromkeys(("arith.extui", "arith.uitofp", "arith.fptoui"), lambda op: common.convert(op, is_signed=False)),
-    "tt.fp_to_fp": lambda op: common.convert(op, towards_zero="rtz" in op.text),
+    "tt.fp_to_fp": lambda op: common.convert(op, direction="zero" if "rtz" in op.text else ""),
     **dict.fromkeys(("tt.bitcast", "arith.bitcast"), common.bitcast),
     **dict.fromkeys(("tt.int_to_ptr", "tt.ptr_to_int"), common.unchanged),
     "arith.constant": _constant,
@@ -321,6 +357,7 @@ _DIALECT: dict[str, Builder] = {
     "tt.split": lambda op: lambda machine, value: [value[..., 0], value[..., 1]],
     "tt.gather": _gather,
     "tt.dot": _dot,
+    "tt.dot_scaled": _scaled_dot,
     "tt.reduce": lambda op: common.reduction(op, _axis(op), _in_order),
     "tt.scan": lambda op: common.scan(op, _axis(op), "reverse = true" in op.text, _in_order),
     "tt.get_program_id": _from_grid("block"),

@@ -129,6 +129,11 @@ def cast(value: ir.Expr, dtype: ir.Expr, **options: Any) -> ir.Expr:
     return op("cast", (value, dtype), ir.Tile(dtype, shape_of(value)), **options)
 
 
+def scaled(value: ir.Expr, scales: ir.Expr, axis: int) -> ir.Expr:
+    """An operand of a block-scaled product. `axis` is its inner one, counted from the end."""
+    return op("scaled", (value, scales), ir.Tile(dtypes.named("bfloat16"), shape_of(value)), axis=axis)
+
+
 def full(shape: Shape, value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     return op("full", (static.pack(shape), value, dtype), ir.Tile(dtype, shape))
 

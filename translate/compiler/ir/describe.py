@@ -13,7 +13,7 @@ Sources = dict[str, set[str]]  # for each variable, the kernel parameters that i
 _INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod")
 # The results of these carry none of their operands' values; and of these, only those of the first operand.
 _MEASURES = ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "argmax", "argmin")
-_MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item")
+_MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item", "from_bytes")
 
 
 def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts:
@@ -175,6 +175,9 @@ class _Survey:
         if isinstance(node, ir.Expr) and not isinstance(node, ir.Name):
             for each in self._of(build.shape_of(node), sources):
                 each.tile_size = each.integer = True
+            plain = tuple(size for size in build.shape_of(node) if isinstance(size, ir.Name) and not size.definition)
+            for each in self._of(plain, sources):
+                each.is_tile_side = True
         match node:
             case ir.View() | ir.Gather():
                 indices = node.offsets if isinstance(node, ir.View) else node.indices
@@ -242,6 +245,18 @@ class _Survey:
             self.facts.has_dot = True
             for each in self._of(op.args[:2], sources):
                 each.dot_operand = True
+        elif op.name == "scaled":
+            self.facts.has_scaled_dot = True
+            for value, part in zip(op.args, ("values", "scales"), strict=True):
+                for each in self._of(value, sources):
+                    each.scaled = each.scaled or part
+        elif op.name == "from_bytes":
+            for each in self._of(op.args[0], sources):
+                if each.kind in ("array", "list") and dtypes.may_be(op.args[1], *dtypes.NIBBLES):
+                    each.scaled = "packed"
+        elif op.name == "cast" and op.option("rounding") == "up" and dtypes.may_be(op.args[1], dtypes.SCALE):
+            for each in self._of(tuple(walk.find(static.resolve(op.args[1]), ir.Name)), sources):
+                _add_once(each.dtypes, dtypes.SCALE)
         elif op.name in static.COMPARISONS:
             for subject, other in (op.args, op.args[::-1]):
                 self._compared(subject, other, sources)

@@ -14,10 +14,15 @@ UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS = (*SIGNED, *UNSIGNED)
 HALVES = ("float16", "bfloat16")
 FP8 = ("float8_e4m3fn", "float8_e5m2")
-STORAGE_ONLY = (*FP8, "tfloat32")  # they convert and multiply as matrices, and have no arithmetic
-FLOATS = (*HALVES, "float32", "float64", *STORAGE_ONLY)
-ALL = ("bool", *INTEGERS, *FLOATS)
-OF_ARRAYS = tuple(name for name in ALL if name != "tfloat32")
+FP4 = "float4_e2m1fn"
+SCALE = "float8_e8m0fnu"  # a power of two
+INT4 = ("int4", "uint4")
+NIBBLES = (FP4, *INT4)
+NARROW = (*NIBBLES, SCALE)  # no target sees these: passes/narrow/ holds each in a byte
+STORAGE_ONLY = (*FP8, "tfloat32", *NARROW)  # they convert and multiply as matrices, and have no arithmetic
+FLOATS = (*HALVES, "float32", "float64", *FP8, "tfloat32", FP4, SCALE)
+ALL = ("bool", *INTEGERS, *FLOATS, *INT4)
+OF_ARRAYS = tuple(name for name in ALL if name not in ("tfloat32", *NARROW))
 OF_SCALARS = ("bool", "int32", "float32")
 _MAX_CASES = 4096
 
@@ -33,7 +38,7 @@ FLOAT32 = named("float32")
 
 
 def bits(name: str) -> int:
-    return next((n for n in (8, 16, 32, 64) if name.split("_")[0].endswith(str(n))), 1)
+    return next((n for n in (8, 16, 32, 64, 4) if name.split("_")[0].endswith(str(n))), 1)
 
 
 def fits_int32(number: int) -> bool:
@@ -44,7 +49,7 @@ def category(operand: Any) -> int:
     """0 for booleans, 1 for integers, 2 for floats; of a dtype's name or of a number."""
     if isinstance(operand, str):
         is_bool = operand == "bool"
-        is_integer = operand in INTEGERS
+        is_integer = operand in (*INTEGERS, *INT4)
     else:
         is_bool = isinstance(operand, bool)
         is_integer = isinstance(operand, int)

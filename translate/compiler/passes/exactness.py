@@ -17,7 +17,8 @@ Steps = Callable[[ir.Op], tuple[ir.Expr, ...]]  # the operands of an op that hav
 
 _HAVE_FAST_FORMS = ("truediv", "sqrt", "exp")
 _ROUNDINGS = ("floor", "ceil", "round", "round_away")
-_STEPS = (*_ROUNDINGS, "bitcast", "to_bytes", "argmax", "argmin", "floordiv", "mod", *static.COMPARISONS)
+_NARROWINGS = ("to_e2m1", "to_e8m0")
+_STEPS = (*_ROUNDINGS, *_NARROWINGS, "bitcast", "to_bytes", "argmax", "argmin", "floordiv", "mod", *static.COMPARISONS)
 _WHOLE = ("bool", *dtypes.INTEGERS)
 
 

@@ -14,7 +14,8 @@ SELECTING = ("min", "max", "reduce_min", "reduce_max")
 
 def spell_out_flushing(program: ir.Program) -> ir.Program:
     def spell(node: Any) -> Any:
-        return with_flushing(node) if isinstance(node, ir.Op) and node.option("flush") else node
+        flushes = isinstance(node, ir.Op) and node.option("flush") and node.name != "directed"  # which flushes itself
+        return with_flushing(node) if flushes else node
 
     return walk.rewrite_program(program, spell)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import arithmetic as common
-from translate.simulators import numbers, ssa
+from translate.simulators import narrow, numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
 from translate.simulators.cutile import memory
 from translate.simulators.machine import Machine, Program, Progress, Step, pure, tagged
@@ -20,7 +20,7 @@ from translate.simulators.ssa import Op
 
 _RELATIONS = {"equal": "eq", "not_equal": "ne", "less_than": "lt", "greater_than": "gt"}
 _RELATIONS |= {"less_than_or_equal": "le", "greater_than_or_equal": "ge"}
-_COSTLY = ("reduce", "scan", "mmaf", "ftof", "fma", *common.FLOAT_FUNCTIONS)
+_COSTLY = ("reduce", "scan", "mmaf", "mmaf_scaled", "ftof", "fma", *common.FLOAT_FUNCTIONS)
 
 
 class TileProgram(Program):
@@ -55,7 +55,7 @@ class TileProgram(Program):
         for op in self.steps:
             is_costly = op.name in _COSTLY or op.name.endswith("f")
             if is_costly and op.name != "if" and len(op.results) == 1 and numbers.is_float(op.types[-1].element):
-                self.skipping[op] = functools.partial(_known, np.ones(op.types[-1].shape)), []
+                self.skipping[op] = functools.partial(_known, np.ones(_result_shape(op))), []
         self._drop_unread()
 
     def _drop_unread(self) -> None:
@@ -75,6 +75,11 @@ class TileProgram(Program):
             name: numbers.rounded(value, element) if numbers.is_float(element) else np.int64(value)
             for (name, element), value in zip(self.parameters, values, strict=True)
         }
+
+
+def _result_shape(op: Op) -> tuple[int, ...]:
+    """A scaled product lists only its operands' types, of which the accumulator's is the third."""
+    return op.types[2 if op.name == "mmaf_scaled" else -1].shape
 
 
 def _known(value: Tile, machine: Machine) -> Tile:
@@ -188,6 +193,13 @@ def _mma(op: Op) -> Step:
     return step
 
 
+def _scaled_mma(op: Op) -> Step:
+    def step(machine: Machine, a: Tile, b: Tile, total: Tile, a_scales: Tile, b_scales: Tile) -> Tile:
+        return common.matmul(machine, narrow.scaled(a, a_scales, -1), narrow.scaled(b, b_scales, -2), total, "f32")
+
+    return step
+
+
 def _multiply_add(op: Op) -> Step:
     """Rounds twice, as the source is written. Which products get fused is up to each compiler."""
     element = op.types[0].element
@@ -281,7 +293,7 @@ _DIALECT: dict[str, Builder] = {
     "shri": lambda op: common.shift(op, "arithmetic" if _is_signed(op) else "logical"),
     **dict.fromkeys(("cmpi", "cmpf"), _compare),
     **dict.fromkeys(("exti", "trunci", "itof", "ftoi"), lambda op: common.convert(op, _is_signed(op))),
-    "ftof": lambda op: common.convert(op, towards_zero="rounding<zero>" in op.text),
+    "ftof": lambda op: common.convert(op, direction=common.direction_of(op)),
     **dict.fromkeys(("bitcast", "pack", "unpack"), common.bitcast),
     **dict.fromkeys(("int_to_ptr", "ptr_to_int", "ptr_to_ptr"), common.unchanged),
     **dict.fromkeys(
@@ -299,6 +311,7 @@ _DIALECT: dict[str, Builder] = {
     "extract": _extract,
     "insert": _insert,
     **dict.fromkeys(("mmaf", "mmai"), _mma),
+    "mmaf_scaled": _scaled_mma,
     "reduce": _without_identities(lambda op: common.reduction(op, _axis(op), _interleaved)),
     "scan": _without_identities(lambda op: common.scan(op, _axis(op), "reverse=true" in op.text, _interleaved)),
     "get_tile_block_id": lambda op: lambda machine: list(map(np.int64, machine.block)),

@@ -170,6 +170,8 @@ def load_view(op: Op) -> Step:
         machine.reach(("load", op.line))
         machine.trace.synchronised |= " acquire " in op.text
         padding: Tile = 0 if view.padding is None else view.padding
+        if view.tensor.element == numbers.SCALE:  # it has no zero, and a byte of 0 is its least number
+            padding = numbers.rounded(padding, numbers.SCALE)
         if view.padding is None and mask is not np.True_:
             machine.trace.met_open_padding = True
             padding = _open_padding(machine, view.tensor.element, mask.shape)

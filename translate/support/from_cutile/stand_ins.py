@@ -70,6 +70,8 @@ class DType(StandIn):
     float64 = "float64", 64
     float8_e4m3fn = "float8_e4m3fn", 8
     float8_e5m2 = "float8_e5m2", 8
+    float8_e8m0fnu = "float8_e8m0fnu", 8
+    float4_e2m1fn = "float4_e2m1fn", 4
 
     def __init__(self, name: str, bitwidth: int) -> None:
         self.__name__ = name

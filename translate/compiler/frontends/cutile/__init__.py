@@ -84,7 +84,7 @@ def _read_host(
     replaced = [each.span for each in module.sites] + [each.span for each in module.untranslated]
     replaced += [source.lines(kernel) for kernel in refused]
     if not refused and not staying:
-        aliases = dead_aliases(resolver, replaced, around.wanted | around.kept)
+        aliases = [*dead_aliases(resolver, replaced, around.wanted | around.kept), *host.reexports(resolver)]
         module.references += [Reference(span, "text", source.location(source.module), "") for span in aliases]
         replaced += aliases
     untouched = _device_code(context, staying)

@@ -18,12 +18,15 @@ from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules
 
+_DIRECTIONS = {"zero": "rtz", "up": "up", "down": "down", "away": "away"}
+_DIRECTED = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "sqrt": "sqrt"}
+
 
 def check_rounding(rounding_mode: Any) -> bool:
     """Whether an approximate result was asked for."""
     mode = as_literal(rounding_mode)
     if mode not in (None, "nearest", "full", "approximate"):
-        raise Unsupported("arithmetic with directed rounding is not supported: the IR rounds to nearest", "T102")
+        raise Unsupported("only add, sub, mul, truediv, sqrt and astype can round in a direction", "T102")
     return mode == "approximate"
 
 
@@ -58,10 +61,21 @@ def _elementwise(name: str, arity: int) -> Handler:
     ) -> Value:
         if len(args) != arity:
             raise Unsupported(f"this function takes {arity} operands", "T104")
+        if name in _DIRECTED and as_literal(rounding_mode) in ("zero", "up", "down"):
+            return with_flush(flush_to_zero, lambda flush: _directed(name, args, as_literal(rounding_mode), flush))
         options = {"approximate": check_rounding(rounding_mode), "propagate_nan": as_literal(propagate_nan)}
         return with_flush(flush_to_zero, lambda flush: apply(name, *args, **options, flush=flush))
 
     return handler
+
+
+def _directed(name: str, values: tuple[Value, ...], mode: str, flush: bool) -> ir.Expr:
+    nearest = apply(name, *values)
+    if not isinstance(nearest.type, ir.Tile):  # cuTile folds constants to nearest
+        return nearest
+    operands = (build.cast(as_operand(value), dtypes.of(nearest)) for value in values)
+    args = (static.const(_DIRECTED[name]), static.const(_DIRECTIONS[mode]), *operands)
+    return build.op("directed", args, nearest.type, flush=flush)
 
 
 def _wrapping(name: str) -> Handler:
@@ -97,9 +111,9 @@ def where(cond: Value, x: Value, y: Value, /) -> Value:
 
 def astype(x: Value, dtype: Value, *, rounding_mode: Any = None) -> Value:
     mode = as_literal(rounding_mode)
-    if mode not in (None, "nearest", "zero"):
-        raise Unsupported("a conversion can round to nearest or towards zero, and no other way", "T102")
-    return build.cast(as_operand(x), as_dtype(dtype), rounding="rtz" if mode == "zero" else None)
+    if mode not in (None, "nearest", *_DIRECTIONS):
+        raise Unsupported("a conversion takes the rounding modes RN, RZ, RM, RP and RA", "T102")
+    return build.cast(as_operand(x), as_dtype(dtype), rounding=_DIRECTIONS.get(mode))
 
 
 def bitcast(x: Value, /, dtype: Value) -> Value:
@@ -138,6 +152,15 @@ def mma(x: Value, y: Value, /, acc: Value, *, use_fast_acc: Any = False) -> Valu
     return build.op("dot", (*_matrices(as_tile(x), as_tile(y)), total), total.type, fast=as_literal(use_fast_acc))
 
 
+def mma_scaled(x: Value, x_scale: Value, y: Value, y_scale: Value, /, acc: Value) -> Value:
+    total = as_tile(acc)
+    if len(build.shape_of(total)) < 2:
+        raise Unsupported("a matrix product adds to a tile of two or three dimensions", "T104")
+    a, b = _matrices(as_tile(x), as_tile(y))
+    a_scale, b_scale = _matrices(as_tile(x_scale), as_tile(y_scale))
+    return build.op("dot", (build.scaled(a, a_scale, -1), build.scaled(b, b_scale, -2), total), total.type)
+
+
 def matmul(x: Value, y: Value, /) -> Value:
     a, b = as_tile(x), as_tile(y)
     dtype = build.operand_dtype(a, b)
@@ -174,7 +197,9 @@ def assume_divisible_by(x: Value, divisor: Value) -> Value:
 API: dict[str, Handler] = {
     **{row["cutile"]: _elementwise(name, row["arity"]) for name, row in rules("ops").items() if "cutile" in row},
     **{f"wrapping_{name}": _wrapping(name) for name in ("add", "sub", "mul")},
-    **{f.__name__: f for f in (bitwise_not, where, astype, bitcast, full, zeros, ones, arange, mma, matmul)},
+    **{
+        f.__name__: f for f in (bitwise_not, where, astype, bitcast, full, zeros, ones, arange, mma, mma_scaled, matmul)
+    },
     "divmod": divmod_,
     "assume_divisible_by": assume_divisible_by,
 }

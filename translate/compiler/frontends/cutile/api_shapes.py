@@ -111,15 +111,27 @@ def _bytes_in(dtype: ir.Expr) -> ir.Expr:
     return build.op("attribute", (dtype,), ir.Number("int"), attribute="itemsize")
 
 
+def _by_width(dtype: ir.Expr, count: ir.Expr, by_bytes: str, by_two: str) -> ir.Expr:
+    """Applies one op to the count and the bytes of the dtype; or for 4 bits, the other to the count and 2."""
+    resolved = static.resolve(dtype)
+    if not dtypes.may_be(dtype, dtypes.FP4):
+        return static.integer(by_bytes, count, _bytes_in(dtype))
+    if dtypes.always(dtype, dtypes.FP4):
+        return static.integer(by_two, count, static.const(2))
+    if not (isinstance(resolved, ir.Op) and resolved.name == "select"):
+        raise Unsupported("a helper that packs or unpacks float4_e2m1fn needs that one dtype in each call")
+    return static.choose(resolved.args[0], *(_by_width(each, count, by_bytes, by_two) for each in resolved.args[1:]))
+
+
 def pack_to_bytes(x: Value, /) -> Value:
     value = reshape(x, static.const(-1))
-    size = static.integer("mul", build.shape_of(value)[0], _bytes_in(dtypes.of(value)))
+    size = _by_width(dtypes.of(value), build.shape_of(value)[0], "mul", "floordiv")
     return build.op("to_bytes", (value,), ir.Tile(dtypes.named("uint8"), (size,)))
 
 
 def unpack_from_bytes(x: Value, /, dtype: Value) -> Value:
     value, target = as_tile(x), as_dtype(dtype)
-    size = static.integer("floordiv", static.product(build.shape_of(value)), _bytes_in(target))
+    size = _by_width(target, static.product(build.shape_of(value)), "floordiv", "mul")
     return build.op("from_bytes", (value, target), ir.Tile(target, (size,)))
 
 

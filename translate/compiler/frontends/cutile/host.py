@@ -12,7 +12,7 @@ from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
-from translate.compiler.ir.module import Reference
+from translate.compiler.ir.module import Reference, Span
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.resources import rules
 
@@ -57,7 +57,7 @@ def toolkit_uses(resolver: Resolver, within: cst.CSTNode) -> Iterator[tuple[cst.
 
 
 def _is_namespace(path: str) -> bool:
-    return path == "cuda" or toolkit_name(path) in ("", "tune", *rules("cutile")["enums"])
+    return path == "cuda" or toolkit_name(path) in ("", "tune", "version", *rules("cutile")["enums"])
 
 
 def is_device_only(name: str) -> bool:
@@ -90,6 +90,8 @@ def reference(resolver: Resolver, node: cst.BaseExpression, name: str) -> Refere
     """The role of a toolkit name in host code, or why it cannot be translated there."""
     source = resolver.main
     where, parent = source.location(node), source.parents[node]
+    if name in rules("cutile")["queries"].values():
+        return Reference(source.span(node), "text", where, use(name))
     role = rules("cutile")["host"].get(name) if name else "module"
     if role in ("constant_type", "any_type") and isinstance(parent, cst.Subscript) and parent.value is node:
         node = parent
@@ -140,6 +142,17 @@ def _value_reference(
         text = use(f"DType.{name}" if isinstance(value.type, ir.DType) else name)
         return Reference(source.span(node), "text", where, text)
     return Diagnostic("T106", f"`{name}` has no counterpart in host code", where)
+
+
+def reexports(resolver: Resolver) -> Iterator[Span]:
+    """The module's lines such as `ct.NAME = NAME`, which make public what an older cuTile kept private."""
+    source = resolver.main
+    for line in source.module.body:
+        match line:
+            case cst.SimpleStatementLine(body=[cst.Assign(targets=[target], value=value)]):
+                names = {toolkit_name(resolver.symbol(source, each)) for each in (target.target, value)}
+                if isinstance(target.target, cst.Attribute) and len(names) == 1 and is_device_only(names.pop() or ""):
+                    yield source.lines(line)
 
 
 def identity_tests(resolver: Resolver) -> Iterator[Reference]:

@@ -1,5 +1,6 @@
 """Gives types to a kernel's parameters, from their annotations and from how the kernel uses them."""
 
+import re
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -25,7 +26,10 @@ def parameter_type(resolver: Resolver, kernel: cst.FunctionDef, parameter: cst.P
     annotation = Annotation()
     if parameter.annotation:
         annotation = _read(resolver, resolver.main, parameter.annotation.annotation, kernel)
-    return _type(parameter.name.value, annotation, use)
+    # Triton has no dtype for scales, so arrays of them are looked for only in a file that speaks of them.
+    has_scales = re.search(r"e8m0|mma_scaled", resolver.main.text, re.IGNORECASE)
+    choices = (*dtypes.OF_ARRAYS, dtypes.SCALE) if has_scales else dtypes.OF_ARRAYS
+    return _type(parameter.name.value, annotation, use, choices)
 
 
 def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst.CSTNode, depth: int = 0) -> Annotation:
@@ -56,13 +60,13 @@ def _read(resolver: Resolver, source: SourceFile, node: cst.CSTNode, anchor: cst
     return Annotation(words, next((part.items for part in parts if part.items), []))
 
 
-def _type(name: str, annotation: Annotation, use: str, is_constant: bool = False) -> ir.Type:
+def _type(name: str, annotation: Annotation, use: str, choices: tuple[str, ...], is_constant: bool = False) -> ir.Type:
     """With nothing to go by, a parameter is an array."""
     words = annotation.words
     number = next((kind for kind in _SCALARS if f"builtins.{kind}" in words), "any")
     is_constant = is_constant or "Constant" in words or "ConstantAnnotation" in words
     if annotation.items and use != "list":
-        kinds = tuple(_type(name, item, "", is_constant) for item in annotation.items)
+        kinds = tuple(_type(name, item, "", choices, is_constant) for item in annotation.items)
         if all(isinstance(kind, ir.Tile) for kind in kinds) or all(isinstance(kind, ir.Number) for kind in kinds):
             return ir.Tuple(kinds)
     if use == "dtype" or "DType" in words:
@@ -78,5 +82,5 @@ def _type(name: str, annotation: Annotation, use: str, is_constant: bool = False
     if use == "tuple":
         return OPEN_TUPLE
     is_wide = "IndexedWithInt64" in words or ("ArrayAnnotation" in words and "int64" in words)
-    array = array_type(name, dtypes.OF_ARRAYS, "int64" if is_wide else "int32")
+    array = array_type(name, choices, "int64" if is_wide else "int32")
     return ir.ArrayList(array) if use == "list" or "ListAnnotation" in words else array

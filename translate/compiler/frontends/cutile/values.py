@@ -55,6 +55,8 @@ def toolkit_name(path: str) -> str | None:
     if path != TOOLKIT and not path.startswith(TOOLKIT + "."):
         return None
     parts = path.split(".")[2:]
+    if query := rules("cutile")["queries"].get(".".join(parts)):
+        return query
     return ".".join(part for part in parts if part.startswith("__") or not part.startswith("_"))
 
 
@@ -63,7 +65,7 @@ def from_symbol(symbol: Symbol) -> Value:
     library, _, member = symbol.path.rpartition(".")
     if library in ("torch", "numpy"):
         dtype = _DTYPE_ALIASES.get(member, member)
-        return dtypes.named(dtype) if dtype in dtypes.OF_ARRAYS else symbol
+        return dtypes.named(dtype) if dtype in (*dtypes.OF_ARRAYS, dtypes.SCALE) else symbol
     name = toolkit_name(symbol.path)
     if name is None:
         return symbol

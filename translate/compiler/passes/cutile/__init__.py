@@ -13,6 +13,8 @@ from translate.compiler.passes.dead_code import remove_dead_code
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
+from translate.compiler.passes.narrow import hold_in_bytes
+from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.takes import spell_out_takes
@@ -21,6 +23,8 @@ from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
     refuse_what_is_missing,
+    hold_in_bytes,
+    spell_out_packing,
     avoid_reserved_names,
     spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.

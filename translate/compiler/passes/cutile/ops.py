@@ -11,6 +11,7 @@ from translate.compiler.passes.statements import comment_of
 from translate.core.resources import rules
 
 _ROUNDED = ("truediv", "exp", "sqrt", "tanh")  # these have an approximate form
+_DIRECTIONS = {"rtz": "RZ", "up": "RP", "down": "RM", "away": "RA"}
 
 
 def lower_cutile_ops(program: ir.Program) -> ir.Program:
@@ -155,7 +156,17 @@ def _cast(op: ir.Op) -> ir.Expr:
     value, dtype = op.args
     if isinstance(value, ir.Op) and value.name == "arange" and not value.option("start"):
         return build.op("arange", value.args, op.type, dtype=dtype) if dtypes.always(dtype, "int64") else op
-    return build.op("cast", op.args, op.type, rounding=named("ct.RoundingMode.RZ") if op.option("rounding") else None)
+    return build.op("cast", op.args, op.type, rounding=_rounding_mode(op.option("rounding")))
+
+
+def _rounding_mode(rounding: str | None) -> ir.Expr | None:
+    return named(f"ct.RoundingMode.{_DIRECTIONS[rounding]}") if rounding else None
+
+
+def _directed(op: ir.Op) -> ir.Expr:
+    name, rounding = map(static.literal, op.args[:2])
+    options = {"rounding_mode": _rounding_mode(rounding), "flush_to_zero": op.option("flush")}
+    return build.op("truediv" if name == "div" else name, op.args[2:], op.type, **options)
 
 
 def _reshape(op: ir.Op) -> ir.Expr:
@@ -190,6 +201,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     "full": _full,
     "arange": _arange,
     "cast": _cast,
+    "directed": _directed,
     "reshape": _reshape,
     "permute": _permute,
     "slice": _slice,

@@ -2,10 +2,13 @@
 
 from translate.compiler.passes.barriers import insert_barriers
 from translate.compiler.passes.counters import derive_counters
+from translate.compiler.passes.directions import lower_directed_casts
 from translate.compiler.passes.flushing import spell_out_flushing
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
+from translate.compiler.passes.narrow import hold_in_bytes
+from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.takes import spell_out_takes
@@ -30,6 +33,9 @@ from translate.compiler.passes.tuples import split_tuples
 from translate.compiler.passes.waves import allow_waves
 
 PASSES: tuple[Pass, ...] = (
+    hold_in_bytes,
+    spell_out_packing,
+    lower_directed_casts,
     avoid_reserved_names,
     spell_out_takes,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.

@@ -16,6 +16,7 @@ from translate.core.diagnostics import refuse
 REDUCTIONS = ("sum", "prod", "reduce_max", "reduce_min", "argmax", "argmin", "reduce")
 SCANS = ("cumsum", "cumprod", "scan")
 _BY_ELEMENT = ("where", "select", "cast", "bitcast", "full", "multiple_of", "tuple", "item", "static_assert")
+_ROUNDINGS = ("directed", "cast_directed", "to_tf32", "from_e2m1", "to_e2m1", "from_e8m0", "to_e8m0")
 
 
 def inline_tile_helpers(program: ir.Program) -> ir.Program:
@@ -59,7 +60,7 @@ def _is_by_element(node: ir.Node) -> bool:
     if isinstance(node, ir.Op) and static.is_static(node):
         return effect(node.name) not in ("print", "assert") and node.option("attribute") != "shape"
     if isinstance(node, ir.Op):
-        return node.name in _BY_ELEMENT or is_elementwise(node.name)
+        return node.name in (*_BY_ELEMENT, *_ROUNDINGS) or is_elementwise(node.name)
     return not isinstance(node, ir.For | ir.While | ir.Load | ir.Store | ir.Atomic)
 
 

@@ -3,11 +3,13 @@
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.copies import join_copies
 from translate.compiler.passes.dead_code import remove_dead_code
+from translate.compiler.passes.directions import lower_directed_casts
 from translate.compiler.passes.exactness import require_exact_math
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
+from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
@@ -39,6 +41,8 @@ from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
+    hold_in_bytes,
+    lower_directed_casts,
     avoid_ptx,
     avoid_reserved_names,
     # These read the source's meaning, so they come before anything is lowered.

@@ -56,6 +56,7 @@ class _Planner:
         self.in_endings = walk.find(endings, ir.Load)
         self.descriptors: dict[tuple[str, build.Shape], ir.Descriptor] = {}
         arrays = {parameter.name.id for parameter in function.parameters if isinstance(parameter.name.type, ir.Array)}
+        self.scales = {each.name.id for each in function.parameters if "scales_as_bytes" in each.taken_through}
         # Bulk copies are not ordered with the kernel's own stores.
         self.arrays = arrays - walk.assigned(function.body) - written(program, function) if wanted else set()
 
@@ -78,6 +79,8 @@ class _Planner:
         if not (isinstance(array, ir.Name) and array.id in self.arrays):
             return None
         if not all(known_at_launch(each, self.function) for each in (*block, *unless)):
+            return None
+        if array.id in self.scales and static.literal(block[-1]) is None:  # a tile's few scales are short of 16 bytes
             return None
         if (array.id, block) not in self.descriptors:
             suffix = "".join(size_word(size) for size in static.squeezed(block))

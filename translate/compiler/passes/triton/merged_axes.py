@@ -41,7 +41,7 @@ def _merges_axes(node: Any) -> bool:
     if not isinstance(node, ir.Op):
         return False
     if node.name != "reshape":
-        return node.name in ("insert", "to_bytes")
+        return node.name in ("insert", "to_bytes", "unpack_nibbles")
     old = list(static.squeezed(build.shape_of(node.args[0])))
     new = list(static.squeezed(build.shape_of(node)))
     for end in (0, -1):

@@ -113,6 +113,9 @@ def _insert(op: ir.Op) -> ir.Expr:
 
 
 def _dot(op: ir.Op) -> ir.Expr:
+    match op.args:
+        case (ir.Op(name="scaled") as a, ir.Op(name="scaled") as b, total):
+            return build.op("dot_scaled", (*a.args, *b.args, total), op.type)
     return op if len(op.args) == 3 else replace(op, name="matmul")
 
 

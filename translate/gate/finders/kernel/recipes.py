@@ -75,6 +75,11 @@ def is_switch(parameter: ParameterFacts) -> bool:
     return parameter.optional or parameter.number == "bool" or is_compared
 
 
+def is_run(parameter: ParameterFacts) -> bool:
+    """Whether a block-scaled product's size is likely the number of values that share a scale."""
+    return parameter.divisor and not parameter.is_tile_side
+
+
 def by_host_names(facts: KernelFacts, values: dict[str, Any]) -> dict[str, Any]:
     """Adds the names under which the source reads its captured parameters."""
     return values | {p.captured: values[p.name] for p in facts.parameters if p.captured and p.name in values}
@@ -173,6 +178,8 @@ class RecipeMaker:
         return self._number(parameter, recipe)
 
     def _dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
+        if parameter.scaled:
+            return self._scaled_dtype(parameter, pattern)
         listed = [name for name in parameter.dtypes if name != "tfloat32"]
         narrow = [name for name in listed if name not in (*_FLOATS, "int32")]
         if narrow and self.random.random() < 0.6:
@@ -187,6 +194,15 @@ class RecipeMaker:
             else pattern.dtype
         )
 
+    def _scaled_dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
+        """Both operands have one dtype, and so have their scales. Only 4-bit floats take scales of float8_e4m3fn."""
+        if parameter.scaled == "values":
+            return "float8_e5m2" if pattern.dtype == "bfloat16" else "float8_e4m3fn"
+        if parameter.scaled == "packed":
+            return "uint8"
+        has_nibbles = any(each.scaled == "packed" for each in self.facts.parameters)
+        return "float8_e4m3fn" if has_nibbles and pattern.dtype == "float16" else "float8_e8m0fnu"
+
     def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         pick, chance = self.random.choice, self.random.random()
         if parameter.number == "bool":
@@ -199,6 +215,8 @@ class RecipeMaker:
         near = [mark + step for mark in parameter.landmarks for step in (0, 0, 1, -1) if abs(mark) < 2**20]
         if parameter.number == "float" or (parameter.number == "any" and not parameter.integer):
             return float(pick(near)) if near and chance < 0.5 else pick((0.3, 0.07, 1.7, 0.011))
+        if parameter.tile_size and self.facts.has_scaled_dot:
+            return pick((32, 32, 16) if is_run(parameter) else (128, 128, 128, 64))  # as the instructions take them
         if parameter.tile_size:
             sizes = (16, 32, 16, 32, 8) if self.facts.has_dot else (4, 8, 16, 32)
             marks = [int(mark) * n for mark in parameter.landmarks if 0 <= mark <= 256 for n in (1, 2)]

@@ -10,7 +10,7 @@ from translate.core.failure import Failure
 from translate.gate.case import Case, numpy_dtype
 from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.fitting import Fitter
-from translate.gate.finders.kernel.recipes import Recipe, is_array, is_switch
+from translate.gate.finders.kernel.recipes import Recipe, is_array, is_run, is_switch
 from translate.gate.toolkits import Mode, Outline
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
@@ -75,6 +75,8 @@ class Scaler:
             p.name for p in parameters if p.tile_size and type(small.values[p.name]) is int and small.values[p.name]
         ]
         level = dict.fromkeys(tiles, 16)
+        if self._explorer.facts.has_scaled_dot:  # the cards' instructions take 128 rows
+            level = {p.name: small.values[p.name] if is_run(p) else 128 for p in parameters if p.name in tiles}
         for sizes in (level, {name: small.values[name] for name in tiles}):
             recipe = small.copy()
             recipe.values |= sizes

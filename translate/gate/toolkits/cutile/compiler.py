@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import io
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 
 import cuda.tile as ct
 import numpy as np
+import torch
 from cuda.tile import compilation
 
 from translate.core import installed
@@ -23,10 +25,14 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
 
 _TOOL_SECONDS = 120
+_LACKS_DTYPE = re.compile(r"(float4_e2m1fn|float8_e8m0fnu) is not supported on")
+_HAS_EVERY_DTYPE = "sm_100"
 
 
 class CuTileCompiler:
     """Compiles and simulates the kernels of one file."""
+
+    emulates_dtypes = False  # it simulates a kernel whose narrow floats the card lacks, as a card that has them runs it
 
     def __init__(self, file: str, arch: str) -> None:
         self._file, self._arch = file, arch
@@ -65,7 +71,7 @@ class CuTileCompiler:
         return self._export(kernel, _constraints(kernel, arguments, exact=True), "cubin")
 
     def stages(self, kernel: Any, arguments: dict[str, Any]) -> dict[str, str]:
-        bytecode = self._export(kernel, _constraints(kernel, arguments, exact=True), "tileir_bytecode")
+        bytecode = self._bytecode(kernel, _constraints(kernel, arguments, exact=True))
         return {"tileir": self._disassemble(bytecode)}
 
     def program(self, kernel: Any, arguments: dict[str, Any]) -> TileProgram:
@@ -73,7 +79,7 @@ class CuTileCompiler:
         key = kernel._pyfunc, repr(constraints)
         if key not in self._programs:
             try:
-                text = self._disassemble(self._export(kernel, constraints, "tileir_bytecode"))
+                text = self._disassemble(self._bytecode(kernel, constraints))
                 self._programs[key] = TileProgram(text, self._file, _stride_positions(kernel, arguments))
             except Failure as failure:
                 self._programs[key] = failure
@@ -81,14 +87,22 @@ class CuTileCompiler:
             raise Failure(program.kind, program.message, program.line)
         return program
 
-    def _export(self, kernel: Any, constraints: list[Any], form: str) -> bytes:
+    def _bytecode(self, kernel: Any, constraints: list[Any]) -> bytes:
+        try:
+            return self._export(kernel, constraints, "tileir_bytecode")
+        except Failure as failure:
+            if not (self.emulates_dtypes and _LACKS_DTYPE.match(failure.message)):
+                raise
+        return self._export(kernel, constraints, "tileir_bytecode", _HAS_EVERY_DTYPE)
+
+    def _export(self, kernel: Any, constraints: list[Any], form: str, arch: str = "") -> bytes:
         convention = getattr(
             compilation.CallingConvention, "cutile_python_v3", compilation.CallingConvention.cutile_python_v2
         )
         output = io.BytesIO()
         try:
             signature = compilation.KernelSignature(constraints, convention(), symbol="kernel")
-            compilation.export_kernel(kernel, [signature], output, gpu_code=self._arch, output_format=form)
+            compilation.export_kernel(kernel, [signature], output, gpu_code=arch or self._arch, output_format=form)
         except (ct.TileError, TypeError, ValueError, ArithmeticError, AssertionError, NotImplementedError) as error:
             raise rejection(error, self._file) from None
         return output.getvalue()
@@ -116,6 +130,16 @@ def _read_signatures_once() -> None:
 
     if hasattr(hir2ir, "get_signature"):
         hir2ir.get_signature = functools.cache(hir2ir.get_signature)
+
+
+def answer_queries() -> None:
+    """Has cuTile say of the card what torch does, which answers for one that is not there."""
+    from cuda.tile import _cext, _compile
+
+    def get_compute_capability(device_id: int = 0) -> tuple[int, int]:
+        return torch.cuda.get_device_capability(device_id)
+
+    _cext.get_compute_capability = _compile.get_compute_capability = get_compute_capability
 
 
 def rejection(error: BaseException, file: str) -> Failure:

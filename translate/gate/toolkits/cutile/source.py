@@ -11,7 +11,7 @@ from cuda.tile._passes import ast2hir
 
 from translate.gate.case import DTypeInput
 from translate.gate.toolkits import OnLaunch, stages
-from translate.gate.toolkits.cutile.compiler import CuTileCompiler, native
+from translate.gate.toolkits.cutile.compiler import CuTileCompiler, answer_queries, native
 
 _COMPILER_SECONDS = 20  # for one generated case on a GPU
 _SECONDS_AFTER_A_STALL = 4
@@ -19,6 +19,7 @@ _SECONDS_AFTER_A_STALL = 4
 
 class KernelRunner(CuTileCompiler):
     own_decorators = 1
+    emulates_dtypes = True
 
     def __init__(self, file: str, arch: str, on_gpu: bool) -> None:
         super().__init__(file, arch)
@@ -42,6 +43,7 @@ class KernelRunner(CuTileCompiler):
         ct.kernel.__init__, ct.launch = remember, launch
         if not on_gpu:
             ct.tune.exhaustive_search = _first_configuration
+            answer_queries()
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
         # The file's package may have imported the file too, under its own name.

@@ -11,7 +11,7 @@ import torch
 from translate.core.failure import Failure
 from translate.gate import tensors
 from translate.gate.toolkits import DEFAULT_ARCH, Mode, Run, runs_on
-from translate.gate.toolkits.cutile.compiler import CuTileCompiler, rejection
+from translate.gate.toolkits.cutile.compiler import CuTileCompiler, answer_queries, rejection
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 
 
@@ -26,6 +26,7 @@ class CuTileToolkit(Toolkit):
             return self._rehint(kernel, **hints)
 
         ct.launch, ct.tune.exhaustive_search, ct.kernel.replace_hints = self._launch, self._search, counted
+        answer_queries()
 
     @staticmethod
     def rejection(error: BaseException, file: str) -> Failure | None:

@@ -77,7 +77,7 @@ def _may_vary(outer: OuterName, value: Value) -> bool:
     """Whether a parameter can stand for it."""
     if isinstance(value, tuple):
         return all(_may_vary(outer, item) for item in value)
-    if not isinstance(value, ir.Const) or value.value == "tfloat32":
+    if not isinstance(value, ir.Const) or value.value in ("tfloat32", *dtypes.NARROW):
         return False
     if type(value.value) is int and not dtypes.fits_int32(value.value):  # its size decides its dtype
         return False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from translate.simulators import numbers
-from translate.simulators.arithmetic import INSTRUCTIONS, STEP_FUNCTIONS
+from translate.simulators.arithmetic import INSTRUCTIONS, STEP_FUNCTIONS, directed
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import pointers, scalars, warps
@@ -275,7 +275,9 @@ def _call(scope: Scope, node: Node) -> Value:
     if name.startswith("ieee_") and kind_of(args[-1]) == "StringImm":
         rounding = args.pop().value
         if rounding != "rn":
-            raise Unreadable(f"`{name}` is simulated only when it rounds to nearest")
+            element = element_of(node.dtype)
+            step = directed(scalars.OF_FLOATS[name], element, {"rz": "zero", "ru": "up", "rd": "down"}[rounding])
+            return applied(step, [expression(scope, arg) for arg in args], element)
     if (found := _FLUSHING.fullmatch(name)) and found[1] in INSTRUCTIONS:
         return applied(_flushing(INSTRUCTIONS[found[1]]), [expression(scope, arg) for arg in args[1:]], "f32")
     if _C_CAST.fullmatch(name) and len(args) == 2:

@@ -65,7 +65,8 @@ def failed_imports(
 
     Where the sources are gone, `failing` has what `failing_sources` found beforehand.
     """
-    module, found = LANGUAGES[options.source].module, dict[Problem, Diagnostic]()
+    module = "" if options.source == options.target else LANGUAGES[options.source].module
+    found: dict[Problem, Diagnostic] = {}
     ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
     try:
         for name in _worth_importing(rewritten, imports.tree.root):
@@ -75,12 +76,13 @@ def failed_imports(
             where = Location(file, line, 1)
             source = rewritten[name]
             source_fails = theirs.problem_with(source, source) if failing is None else source in failing
-            if source_fails and module not in message:
+            if source_fails and not (module and module in message):
                 found[problem] = Diagnostic(
                     "W410", f"{name} does not import here, nor does its source: {message}", where
                 )
             else:
-                found[problem] = Diagnostic("G208", f"{name} does not import with {module} blocked: {message}", where)
+                blocked = f" with {module} blocked" if module else ""
+                found[problem] = Diagnostic("G208", f"{name} does not import{blocked}: {message}", where)
     finally:
         ours.close()
         theirs.close()

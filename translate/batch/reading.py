@@ -49,7 +49,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
         )
         if lowered and module.kernels and not module.problems and not around.drops_toolkit:
             bridge = options.source if around.keeps_kernels else ""
-            draft = convert.alone(lowered, options.target, bridge=bridge)
+            draft = convert.alone(lowered, convert.dialect_of(options.target, options.arch), bridge=bridge)
             reading.draft = draft if keeps_code else None
     return reading
 

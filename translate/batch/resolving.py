@@ -13,6 +13,7 @@ from translate.batch.layout import Layout
 from translate.batch.linking import Linked
 from translate.batch.member import Member, reason_for
 from translate.compiler import convert
+from translate.compiler.convert import dialect_of
 from translate.compiler.ir.module import Kernel
 from translate.core.diagnostics import Diagnostic, Location
 from translate.core.options import Options
@@ -31,7 +32,7 @@ def settle(members: list[Member], imports: Imports, options: Options, jobs: int)
         files = {each.file: each.latest.lowered for each in members if each.is_rewritten and each.latest.lowered}
         some_kernels_stay = any(each.needs_toolkit and each.reading.kernels for each in members)
         bridge = options.source if some_kernels_stay else ""
-        linked = linking.link(files, imports, layout, options.target, bridge)
+        linked = linking.link(files, imports, layout, dialect_of(options.target, options.arch), bridge)
         if _is_what_was_checked(members, linked, imports):
             break
     for file, module in linked.modules.items():

@@ -54,8 +54,13 @@ def read(path: Path, source: str, around: Surroundings) -> Module:
     return importlib.import_module(f"translate.compiler.frontends.{source}").read(path, around)
 
 
-def backend_for(target: str, module: Module, program: Program, links: Links) -> Backend:
-    package = importlib.import_module(f"translate.compiler.backends.{target}")
+def dialect_of(target: str, arch: str | None) -> str:
+    """The name of the rules and packages that write the target for that card. For most it is the target's own."""
+    return str(rules("architectures")[arch].get("dialects", {}).get(target, target)) if arch else target
+
+
+def backend_for(dialect: str, module: Module, program: Program, links: Links) -> Backend:
+    package = importlib.import_module(f"translate.compiler.backends.{dialect}")
     return package.Backend(module, program, links)
 
 
@@ -72,7 +77,7 @@ def lower_module(
     kernels = _facts(module, program)
     context = Context(Card.of(arch), schedule or Schedule())
     try:
-        program = run_passes(target, program, context, dump)
+        program = run_passes(dialect_of(target, arch), program, context, dump)
     except BadSchedule as error:
         raise refuse("T004", str(error)) from None
     return Lowered(module, program, kernels, (*module.offers, *context.offers.values()))
@@ -121,11 +126,11 @@ def check_direction(source: str, target: str, is_one_file: bool = False) -> None
         raise refuse("T004", f"{source}-to-{target} is not a direction that can be translated")
 
 
-def alone(lowered: Lowered, target: str, absolute_imports: bool = False, bridge: str = "") -> Draft:
+def alone(lowered: Lowered, dialect: str, absolute_imports: bool = False, bridge: str = "") -> Draft:
     """A file that defines all that it needs. `bridge` is as in `Links`."""
     module, links = lowered.module, Links(bridge=bridge)
     program = name(module, lowered.program)[0]
-    text = splice(module, program, backend_for(target, module, program, links), links, absolute_imports)
+    text = splice(module, program, backend_for(dialect, module, program, links), links, absolute_imports)
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = syntax_tree(text)
@@ -156,7 +161,8 @@ def convert(
     `absolute_imports` is for an output that will not stand in its source's package.
     A `partial` draft has the kernels that translate, where the source language allows the others to be left out.
     """
-    schedule = Schedule({**rules(f"to_{target}").get("schedule", {}), **(schedule or Schedule()).values})
+    dialect = dialect_of(target, arch)
+    schedule = Schedule({**rules(f"to_{dialect}").get("schedule", {}), **(schedule or Schedule()).values})
     surroundings = Surroundings(leaves_package=absolute_imports, calls=tuple(examples), schedule=schedule, **around)
     with in_proportion(path) as allow:
         module = read(path, source, surroundings)
@@ -169,7 +175,7 @@ def convert(
             raise scanning.no_kernel(scanning.parse(path, module.text), source, target)
         if lowered.module.problems:
             raise Refusal(*lowered.module.problems)
-        return alone(lowered, target, absolute_imports)
+        return alone(lowered, dialect, absolute_imports)
 
 
 def choices(path: Path, source: str, target: str, **options: Any) -> tuple[Offer, ...]:

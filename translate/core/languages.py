@@ -18,7 +18,7 @@ LANGUAGES = {
     for language in (
         Language("triton", "Triton", "triton", "triton"),
         Language("cutile", "cuTile", "cuda.tile", "cuda-tile", targets=("triton", "tilelang")),
-        Language("tilelang", "TileLang", "tilelang", "tilelang", targets=("triton", "cutile")),
+        Language("tilelang", "TileLang", "tilelang", "tilelang", targets=("triton", "cutile", "tilelang")),
         Language("torch", "torch", "torch", "torch", targets=("triton", "cutile", "tilelang"), is_traced=True),
     )
 }

@@ -20,11 +20,14 @@ def unmerged_rules(name: str) -> dict[str, Any]:
 
 @cache
 def rules(name: str) -> dict[str, Any]:
-    """The table of ops includes each target's lowered forms."""
+    """The table of ops includes each target's lowered forms. A dialect's has all of the table that it `extends`."""
     table = unmerged_rules(name)
+    if "extends" in table:
+        base = rules(table["extends"])
+        table = base | {key: base.get(key, {}) | row if isinstance(row, dict) else row for key, row in table.items()}
     if name == "ops":
         for target in sorted(_ROOT.glob("rules/to_*.toml")):
-            for op, row in rules(target.stem)["ops"].items():
+            for op, row in unmerged_rules(target.stem)["ops"].items():
                 table[op] = table.get(op, {}) | row
     return table
 

@@ -10,8 +10,8 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
-from translate.gate import hip, in_worker
-from translate.gate.toolkits import is_amd
+from translate.gate import cann, hip, in_worker
+from translate.gate.toolkits import is_amd, is_ascend
 from translate.workers import remote
 from translate.workers.worker import Worker
 
@@ -20,6 +20,8 @@ MACHINE_CODE = "machine code"
 
 def own_compiler(arch: str, language: str) -> str | None:
     """The program that takes a language to a card's machine code, if that is installed and is no Python package."""
+    if is_ascend(arch):
+        return cann.find()
     compiler = hip.find(arch) if language == "tilelang" and is_amd(arch) else None
     return compiler.clang if compiler else None
 

@@ -74,7 +74,7 @@ def no_kernel(file: File, source: str, target: str) -> Refusal:
     if language == target and re.search(r"(?m)^# Translated from .* by tile-translate", file.text):
         message += f": it is already a translation to {LANGUAGES[target].title}"
         advice = "Give its source."
-    elif language == target:
+    elif language == target != source:
         message += f": it is already in {LANGUAGES[target].title}"
         advice = "To make it faster, use `translate tune`."
     elif language != source and (language != TRACED or "torch" in names_in(file.tree)):

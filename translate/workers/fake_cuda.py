@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from translate.core.resources import rules
+from translate.workers import fake_npu
 
 _FACTORIES = (
     *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "logspace"),
@@ -29,6 +30,10 @@ class Stream:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
+
+    @property
+    def npu_stream(self) -> int:
+        return self.cuda_stream
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name not in ("synchronize", "wait_stream", "wait_event", "record_event"):
@@ -72,7 +77,7 @@ def apart() -> Iterator[None]:
 
 
 def on_cpu(value: Any) -> Any:
-    return "cpu" if isinstance(value, str | torch.device) and str(value).startswith("cuda") else value
+    return "cpu" if isinstance(value, str | torch.device) and str(value).startswith(("cuda", "npu")) else value
 
 
 def _redirected(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -104,6 +109,8 @@ def _no_context(*args: Any, **kwargs: Any) -> Iterator[None]:
 def install(arch: str) -> None:
     _answer_queries(arch)
     _redirect_tensors()
+    if rules("architectures")[arch].get("vendor") == "huawei":
+        fake_npu.install()
     _skip_reference_checks()
 
 
@@ -136,6 +143,8 @@ def _answer_queries(arch: str) -> None:
     if card.get("vendor") == "amd":
         torch.version.hip, properties.warp_size, properties.gcnArchName = "6.4.0", card.get("warp", 32), arch
         properties.shared_memory_per_block = card["shared"]
+    if "cubes" in card:
+        properties.cube_core_num, properties.vector_core_num = card["cubes"], card["processors"]
     answers = {
         "is_available": True,
         "is_bf16_supported": True,

@@ -7,6 +7,7 @@ from translate.compiler.backends import code
 from translate.compiler.backends.code import Code
 from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.backends.functions import FunctionPrinter
+from translate.compiler.backends.host.devices import on_device
 from translate.compiler.backends.launching import LaunchPrinter, names, table
 from translate.compiler.backends.support import Support
 from translate.compiler.ir import nodes as ir
@@ -80,6 +81,9 @@ class FileBackend:
             name = self._support.use(self._rules["host"]["unavailable"])
             return code.flat(code.call(name, [code.literal(reference.literal)]))
         return self._support.provide(self._rules["host"][reference.role])
+
+    def on_device(self, text: str) -> str:
+        return on_device(text, self._rules.get("device", {}))
 
     def provide(self, piece: str) -> str:
         return self._support.provide(piece)

@@ -107,4 +107,5 @@ def _modules(language: str, module: Module, links: Links) -> list[SupportModule]
     names = [*rules(f"to_{language}")["support"], *source.get("support", ())]
     if links.bridge:
         names += rules(links.bridge).get("bridge", ())
+    names += rules(f"to_{language}").get("last_support", ())
     return [read_support(support_text(name)) for name in names]

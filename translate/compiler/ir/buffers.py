@@ -123,7 +123,7 @@ def inputs(statement: ir.Stmt) -> tuple[Any, ...]:
         return statement.start, statement.stop, statement.step, statement.stages
     tile_step = step_of(statement)
     if tile_step and effect(tile_step.name) == "overwrite":
-        return tile_step.args[:-1], indices
+        return tile_step.args[:-1], tile_step.options, indices
     return (walk.header(statement),)
 
 

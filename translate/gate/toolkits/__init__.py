@@ -120,6 +120,10 @@ def is_amd(arch: str) -> bool:
     return rules("architectures")[arch].get("vendor") == "amd"
 
 
+def is_ascend(arch: str) -> bool:
+    return rules("architectures")[arch].get("vendor") == "huawei"
+
+
 def warp_size(arch: str) -> int:
     return int(rules("architectures")[arch].get("warp", 32))
 

@@ -16,6 +16,7 @@ from translate.compiler.ir.module import (
     Untranslated,
 )
 from translate.core.diagnostics import Location
+from translate.core.languages import TRACED
 from translate.source.emitted import SUPPORT_BEGINS, SUPPORT_ENDS
 
 Edit = tuple[Span, str]
@@ -29,13 +30,16 @@ class Backend(Protocol):
     def reference(self, reference: Reference) -> str: ...
     def support(self) -> str: ...
     def imports(self) -> Wanted: ...
+    def on_device(self, text: str) -> str:
+        """Host code, with torch's name for the card that the file is for."""
+
     def provide(self, piece: str) -> str:
         """Makes a piece of support code part of the file, and gives its name there."""
 
 
 def splice(module: Module, program: ir.Program, backend: Backend, links: Links, absolute_imports: bool = False) -> str:
     def written(text: str) -> str:
-        return re.sub(r"\r\n?|\n", module.newline, text)
+        return re.sub(r"\r\n?|\n", module.newline, backend.on_device(text))
 
     edits = [(reference.span, written(backend.reference(reference))) for reference in module.references]
     for site in module.sites:
@@ -50,7 +54,8 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
     if support:
         added.append((module.code_start, _support_block(module, support)))
     inserted = [(Span(at, at), written(text)) for at, text in added]
-    return _apply(module.text, [*inserted, *edits])
+    text = _apply(module.text, [*inserted, *edits])
+    return text if module.language == TRACED else backend.on_device(text)  # the checks know traced code by its text
 
 
 def _borrowed(program: ir.Program, links: Links) -> Wanted:

@@ -1,6 +1,7 @@
 """The TileLang back end."""
 
 import re
+from dataclasses import replace
 
 from translate.compiler.backends.file import FileBackend
 from translate.compiler.backends.tilelang.expressions import TileLangExpressions
@@ -18,6 +19,8 @@ class Backend(FileBackend):
     launch_printer = TileLangLaunch
 
     def __init__(self, module: Module, program: ir.Program, links: Links) -> None:
-        super().__init__(module, program, links)
+        # The front end may have removed the file's own imports of TileLang.
+        imported = {name: path for name, path in module.imported.items() if path.partition(".")[0] != "tilelang"}
+        super().__init__(replace(module, imported=imported), program, links)
         assert isinstance(self._printer, TileLangFunctions)
         self._printer.postpones_annotations = bool(_POSTPONED.search(module.text))

@@ -59,10 +59,14 @@ class TileLangFunctions(FunctionPrinter):
         if self.postpones_annotations and parts:
             result.append(f"{inside}# Postponed annotations can use only the names that the body mentions.")
             result += code.lines(code.Group("", "()", parts, is_tuple=True), inside, self.unit, "_ = ")
-        threads = kernel.parameters[-len(launch.settings)].name.id
-        head = code.call(self.use("T.Kernel"), launch.grid, [("threads", threads)])
-        result += code.lines(head, inside, self.unit, "with ", f" as ({', '.join(launch.blocks)}):")
+        head, bound = self.frame(kernel, launch)
+        result += code.lines(head, inside, self.unit, "with ", f" as {bound}:")
         return result + self.block(kernel.body[launch.setup :], inside + self.unit)
+
+    def frame(self, kernel: ir.Function, launch: buffers.FactoryLaunch) -> tuple[Code, str]:
+        """The call that launches the kernel, and the names that it binds."""
+        threads = kernel.parameters[-len(launch.settings)].name.id
+        return code.call(self.use("T.Kernel"), launch.grid, [("threads", threads)]), f"({', '.join(launch.blocks)})"
 
     def _type(self, parameter: ir.Parameter, launch: buffers.FactoryLaunch) -> Code:
         parts = [part.id for part in parameter.parts]

@@ -19,8 +19,8 @@ from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.core.failure import Failure, nvcc_message
 from translate.core.resources import rules
-from translate.gate import hip
-from translate.gate.toolkits import is_amd
+from translate.gate import cann, hip
+from translate.gate.toolkits import is_amd, is_ascend
 
 _rewrite = builder.mutate
 _REWRITTEN: dict[tuple[Any, ...], Any] = {}
@@ -28,7 +28,7 @@ _REWRITTEN: dict[tuple[Any, ...], Any] = {}
 
 @dataclass(frozen=True)
 class Lowered:
-    source: str  # CUDA, or HIP
+    source: str  # CUDA, HIP or Ascend C
     shared: int  # the most bytes that one of its kernels needs
     target: Any
     settings: dict[str, Any]
@@ -36,7 +36,7 @@ class Lowered:
 
     @property
     def stages(self) -> dict[str, str]:
-        suffix = "cu" if self.target.kind.name == "cuda" else "hip"
+        suffix = {"cuda": "cu", "hip": "hip", "ascend": "asc"}[self.target.kind.name]
         return {"tir": self.forms[0].script(), "lowered.tir": self.forms[1].script(), suffix: self.source}
 
 
@@ -51,6 +51,8 @@ def rewritten(function: Any) -> Any:
 
 
 def _target(arch: str) -> Any:
+    if is_ascend(arch):
+        return tvm.target.Target({"kind": "ascend"})
     if is_amd(arch):
         return with_rocm_target_attrs(tvm.target.Target({"kind": "hip", "mcpu": arch}))
     # TileLang asks for a card's own instructions from Hopper on.
@@ -61,6 +63,8 @@ def alignment(arch: str, settings: Mapping[str, Any]) -> int:
     """In bytes: what a kernel's vector accesses may take for granted of its arrays."""
     if settings.get("tirx.disable_vectorize"):
         return 1
+    if is_ascend(arch):
+        return 8
     has_wide_vectors = not is_amd(arch) and int(arch[3:]) >= 100
     return 32 if has_wide_vectors and not settings.get("tl.disable_vectorize_256") else 16
 
@@ -91,10 +95,12 @@ def require_fit(lowered: Lowered, arch: str) -> None:
 
 
 def build(lowered: Lowered) -> bytes:
-    """The binary. For AMD that is the HIP source, unless a compiler is installed."""
+    """The binary. For AMD and Ascend that is the source, unless a compiler is installed."""
     if lowered.target.kind.name == "hip" and (compiler := hip.find(arch := str(lowered.target.attrs["mcpu"]))):
         flags = hip_compile_flags(lowered.settings.get("tl.device_compile_flags"))
         return compiler.build(lowered.source, arch, [f"-I{TILELANG_TEMPLATE_PATH}", *flags])
+    if lowered.target.kind.name == "ascend" and cann.find():
+        return _build_for_ascend(lowered)
     if lowered.target.kind.name != "cuda":
         return lowered.source.encode()
     from tilelang.cuda.backend import tilelang_callback_cuda_compile
@@ -105,6 +111,18 @@ def build(lowered: Lowered) -> bytes:
         if message := nvcc_message(error):
             raise Failure("rejected", message) from None
         raise Failure("environment", f"TileLang cannot run nvcc: {str(error).strip()[-300:]}") from None
+
+
+def _build_for_ascend(lowered: Lowered) -> bytes:
+    from tilelang.ascend.backend import tilelang_callback_ascend_compile
+
+    try:
+        return bytes(tilelang_callback_ascend_compile(lowered.source, lowered.target, lowered.settings))
+    except Exception as error:
+        output = str(error).partition("Compiler output:")[2].partition("\nSource:")[0]
+        if errors := re.findall(r"error: (.*)", output):
+            raise Failure("rejected", f"bisheng: {'; '.join(errors[:3])[:600]}") from None
+        raise Failure("environment", f"TileLang cannot run bisheng: {(output or str(error)).strip()[-300:]}") from None
 
 
 def _shared_bytes(kernel: Any) -> int:

@@ -8,11 +8,15 @@ from tilelang import tvm
 
 from translate.core.failure import Failure
 from translate.core.resources import rules
-from translate.gate.toolkits import OTHER_CARD
+from translate.gate.toolkits import OTHER_CARD, is_ascend
+from translate.simulators.tilelang import ascend
 
 
+@lru_cache(64)
 def lacking(function: Any, arch: str) -> str:
     """The name of one that the card lacks, or ""."""
+    if is_ascend(arch) != ascend.is_in_dialect(function):
+        return "blocks of threads" if is_ascend(arch) else "vector regions or cube"
     return next((kind["name"] for kind in _used_by(function) if not re.fullmatch(kind["cards"], arch)), "")
 
 

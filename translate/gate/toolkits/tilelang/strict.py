@@ -5,6 +5,7 @@ array, or has a branch or a tile size that its examples never take.
 """
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -18,15 +19,18 @@ from tilelang import tvm
 
 from translate.core.failure import Failure
 from translate.gate.case import Array, named_arrays, same_bits
-from translate.gate.toolkits import Mode, Run
+from translate.gate.toolkits import Mode, Run, is_ascend
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.gate.toolkits.tilelang.factories import Kernel
 from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
+from translate.simulators.tilelang import ascend
 
 # Layout inference may fail for one set of tiles and not another, and takes up to seconds for each.
 _LOWERED_FOR_A_KERNEL = 3
+# As the launcher finds on AMD's cards, and TileLang on Ascend.
+_TOO_LARGE = re.compile(r"bytes of shared memory|capacity")
 
 
 class StrictChecks:
@@ -50,7 +54,7 @@ class StrictChecks:
                 self._verdicts[key] = None
                 self._lowered[name] += 1
             except Failure as failure:
-                is_only_large = "bytes of shared memory" in failure.message  # as the launcher finds on AMD's cards
+                is_only_large = bool(_TOO_LARGE.search(failure.message))
                 self._verdicts[key] = None if is_only_large else failure
                 self._lowered[name] += is_only_large
         if known := self._verdicts.get(key):
@@ -58,7 +62,7 @@ class StrictChecks:
 
     def simulate(self, kernel: Kernel, arguments: dict[str, Any], mode: Mode, given: Mapping[str, Array]) -> Run:
         self._check_alignment(kernel, arguments)
-        function = _simplified(kernel.prim_func)
+        function = _simplified(kernel.prim_func, is_ascend(self._arch))
         program = tilelang_simulator.program_of(function, self._file)
 
         def run(**changes: Any) -> Run:
@@ -110,8 +114,10 @@ def _on_chip(function: Any) -> list[Any]:
 
 
 @lru_cache(64)
-def _simplified(function: Any) -> Any:
+def _simplified(function: Any, walks_grid: bool) -> Any:
     """TileLang's first rewrites treat floats as real numbers: `x - x` becomes 0 even for NaN."""
+    if walks_grid:
+        function = function.with_attr(ascend.WALKS_GRID, True)
     # Its proofs about integers are slow, and add nothing.
     with tvm.transform.PassContext(config={"arith.z3_rlimit": 1}):
         return tilelang.transform.Simplify()(tvm.IRModule({"main": function}))["main"]

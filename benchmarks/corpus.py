@@ -1,6 +1,6 @@
 """Translates files through the gate, and prints one verdict a line.
 
-Usage: corpus.py [--direction SOURCE-to-TARGET] [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
+Usage: corpus.py [--direction SOURCE-to-TARGET] [--arch A] [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
 
 A kernel counts if it passes the gate, even where another kernel keeps its file from being written. With --json, a run
 goes on from the results in that file; --again checks anew the kernels that have not passed.
@@ -50,7 +50,9 @@ def run(file: Path, output: Path, options: dict[str, Any], earlier: dict[str, An
 def judge_others(file: Path, options: dict[str, Any], lines: set[int]) -> dict[str, Any]:
     """The verdict on the kernels that translate, but for those defined on these lines."""
     with contextlib.suppress(Refusal):
-        draft = convert(file, options["source"], options["target"], absolute_imports=True, partial=True)
+        draft = convert(
+            file, options["source"], options["target"], arch=options["arch"], absolute_imports=True, partial=True
+        )
         if kernels := [each for each in draft.kernels if each.location.line not in lines]:
             return judging.judge(file, replace(draft, kernels=kernels), Options(**options))
     return {"kernels": [], "diagnostics": []}
@@ -80,6 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--direction", default="cutile-to-triton")
+    parser.add_argument("--arch")
     parser.add_argument("--example", action="append", default=[])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--min-speed", type=float, default=0.8)
@@ -94,6 +97,7 @@ def main() -> None:
         folder = args.out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         options = {"source": source, "target": target, "examples": args.example, "min_speed": args.min_speed}
+        options["arch"] = args.arch
         pending = (file for file in files if str(file) not in done)
         futures = [pool.submit(run, file, folder / file.name, options, results.get(str(file), {})) for file in pending]
         for future in as_completed(futures):

@@ -78,7 +78,9 @@ def code_for_any_sizes(side: Any, case: Case) -> list[str]:
 def machine_code_of(side: Any, case: Case) -> str:
     """Empty if it does not build."""
     try:
-        return "".join(disassemble(launch.binary) for launch in side.build(case).launches)
+        binaries = [launch.binary for launch in side.build(case).launches]
+        # Where there is no compiler for the card, a build ends with the source.
+        return "".join(each.decode() if each.startswith(b"#include") else disassemble(each) for each in binaries)
     except Failure:
         return ""
 

@@ -51,6 +51,15 @@ LAUNCHER_FAULTS = {
         (" and span.high < min(size, 2**31)", ""),
     ],
 }
+# The same, for what moves tiles about on Ascend.
+_TRANSFERS = [
+    ("box.suits_dma() and box.is_whole()", "box.suits_dma()"),
+    ("[size - 1 for size in self.shape]", "[0 for size in self.shape]"),
+    ("step == 1 and ", ""),
+    ("        if not is_in_blocks(shape):", "        if False:"),
+    ("staged[(j, i) if transpose else (i, j)]", "staged[i, j]"),
+    ("operand, transpose=transpose)", "operand)"),
+]
 
 
 @dataclass(frozen=True)
@@ -76,9 +85,10 @@ def faults_in(text: str, target: str) -> list[Fault]:
     data = text.encode()
     starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
     support, found = support_in(text.splitlines()), []
-    for old, new in LAUNCHER_FAULTS[target]:
+    pieces = [("launcher", *each) for each in LAUNCHER_FAULTS[target]] + [("transfer", *each) for each in _TRANSFERS]
+    for kind, old, new in pieces:
         if (at := data.find(old.encode())) >= 0:
-            found.append(Fault("launcher", "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))
+            found.append(Fault(kind, "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))
     for function in _device_functions(ast.parse(text)):
         guards = _guards(function) if target == "tilelang" else []
         for node in _nodes(function) if function.lineno not in support else ():
@@ -223,6 +233,27 @@ def _tilelang_calls(node: ast.Call, name: str) -> Variants:
         yield "wrong stride", _call(node, [args[0], ast.Name(f"(*{ast.unparse(args[1])}[:-1], 1)"), args[2]])
     elif name in ("Parallel", "serial"):
         yield "off by one", _call(node, [*args[:-1], ast.BinOp(args[-1], ast.Sub(), ast.Constant(1))])
+    else:
+        yield from _ascend_calls(node, name)
+
+
+def _ascend_calls(node: ast.Call, name: str) -> Variants:
+    keywords = {each.arg for each in node.keywords}
+    if name in ("load_tile", "load_operand", "store_tile"):
+        at, corner = next((at, each) for at, each in enumerate(node.args) if isinstance(each, ast.Tuple))
+        corners = {"off by one": ast.Tuple([*corner.elts[:-1], ast.BinOp(corner.elts[-1], ast.Add(), ast.Constant(1))])}
+        corners |= {"wrong axis": _swapped(corner)} if len(corner.elts) > 1 else {}
+        yield from ((kind, _call(node, [*node.args[:at], new, *node.args[at + 1 :]])) for kind, new in corners.items())
+    if name in ("load_operand", "move_operand") and "transpose" in keywords:
+        yield "wrong axis", _call(node, transpose=None)
+    elif name == "gemm" and "clear_accum" in keywords:
+        yield from (("wrong start", _call(node, clear_accum=ast.Constant(each))) for each in (False, True))
+    elif name == "MixedKernel":
+        yield "wrong core", _call(node, sids=ast.Constant(2))
+    elif name in ("nan_as_least", "nan_as_most"):
+        yield "lost NaN", ast.unparse(node.args[0])
+    elif name in ("max_of_numbers", "min_of_numbers"):
+        yield "lost NaN", f"T.{name[:3]}({', '.join(map(ast.unparse, node.args))})"
 
 
 def _cutile_calls(node: ast.Call, name: str) -> Variants:

@@ -1,6 +1,6 @@
 """Plants seeded faults in emitted kernels and launchers, and counts how many the gate catches with its own inputs.
 
-Usage: mutations.py [--direction SOURCE-to-TARGET] [--verify] [--count N] [--seed N] [--jobs N] PATH...
+Usage: mutations.py [--direction SOURCE-to-TARGET] [--arch A] [--verify] [--count N] [--seed N] [--jobs N] PATH...
 
 It runs the gate's validation in the simulators. The source's answers do not depend on the target, so they are found
 once. A fault in a translation of kernels counts as caught only if it is refused on the cases that the correct one
@@ -71,13 +71,13 @@ class Subject:
         return judging.job_for(self.file, options.source, options.target, draft, copy, **judging.job_options(options))
 
 
-def subject_for(file: Path, source: str, target: str, as_candidate: bool) -> Subject | None:
-    options = Options(source, target)
+def subject_for(file: Path, source: str, target: str, as_candidate: bool, arch: str | None = None) -> Subject | None:
+    options = Options(source, target, arch=arch)
     if (as_candidate or source == "torch") and "def cases(" in file.read_text():
         options = replace(options, entry="run", examples=["[run(*case) for case in cases(device)]"])
     try:
         draft = convert(
-            file, source, target, examples=options.examples, entry=options.entry if source == "torch" else ""
+            file, source, target, arch=arch, examples=options.examples, entry=options.entry if source == "torch" else ""
         )
     except Refusal:
         return None
@@ -304,6 +304,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--direction", default="cutile-to-triton")
     parser.add_argument("--only", default="", help="a pattern that a fault's kind and text must match")
+    parser.add_argument("--arch")
     parser.add_argument("--verify", action="store_true")
     args = parser.parse_args()
     source, target = args.direction.split("-to-")
@@ -311,7 +312,7 @@ def main() -> None:
     files = [file.resolve() for file in found if language_of(file) == source]
     tally = Counter[tuple[str, str]]()
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        drafts = [pool.submit(subject_for, file, source, target, args.verify) for file in files]
+        drafts = [pool.submit(subject_for, file, source, target, args.verify, args.arch) for file in files]
         subjects = [subject for each in drafts if (subject := each.result())]
         tasks = [
             (each, faults)

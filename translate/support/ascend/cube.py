@@ -3,7 +3,7 @@
 import tilelang.ascend.language as T
 
 from translate.support.ascend.transfers import Box, threads_for
-from translate.support.tilelang.device import widened
+from translate.support.tilelang.device import convert, widened
 
 
 def in_blocks(shape, transpose=False):
@@ -17,19 +17,31 @@ def is_in_blocks(shape):
 
 def alloc_operand(shape, dtype, transpose=False):
     """With the summed axis last. float16 holds every value of 8 bits, and the vector unit can send it to L1."""
-    is_native = dtype in (T.float16, T.bfloat16)
-    return T.alloc_l1(in_blocks(shape, transpose), dtype if is_native else T.float16 if dtype.bits <= 8 else T.float32)
+    dtype = T.float16 if dtype.bits <= 8 else dtype
+    allocate = T.alloc_l1 if dtype in (T.float16, T.bfloat16, T.float32) else T.alloc_shared
+    return allocate(in_blocks(shape, transpose), dtype)
 
 
 def alloc_sums(shape, dtype):
-    return T.alloc_l0c(in_blocks(shape), dtype)
+    if dtype in (T.float16, T.bfloat16, T.float32):
+        return T.alloc_l0c(in_blocks(shape), T.float32)
+    return T.alloc_shared(in_blocks(shape), widened(dtype))
+
+
+def is_for_cube(buffer):
+    return buffer.scope() in ("shared.l1", "shared.l0c")
+
+
+def goes_as_it_is(shape, dtype, buffer):
+    """Whether a transfer can move such a tile to or from the buffer."""
+    return is_for_cube(buffer) and is_in_blocks(shape) and dtype == buffer.dtype
 
 
 @T.macro
 def load_operand(array, corner, shape, operand, axes=(), transpose=False):
     """From an array to L1. DMA pads a box with zeros, if it starts inside."""
     box = Box(array, corner, shape, axes)
-    if box.suits_dma() and is_in_blocks(shape) and array.dtype == operand.dtype:
+    if box.suits_dma() and goes_as_it_is(shape, array.dtype, operand):
         if box.has((0, 0)):
             T.copy(box.region(), operand, transpose=transpose)
         else:
@@ -41,7 +53,7 @@ def load_operand(array, corner, shape, operand, axes=(), transpose=False):
 @T.macro
 def move_operand(tile, operand, transpose=False):
     """From the Unified Buffer to L1."""
-    if not transpose and is_in_blocks(tile.shape) and tile.dtype == operand.dtype:
+    if not transpose and goes_as_it_is(tile.shape, tile.dtype, operand):
         T.copy(tile, operand)
     else:
         send_operand(lambda i, j: tile[i, j], tile.shape, operand, transpose)
@@ -49,14 +61,14 @@ def move_operand(tile, operand, transpose=False):
 
 @T.macro
 def send_operand(element, shape, operand, transpose):
-    staged = T.alloc_shared(operand.shape, operand.dtype)
+    staged = T.alloc_shared(operand.shape, operand.dtype) if is_for_cube(operand) else operand
     with T.SimtVF(threads=threads_for(shape)):
         if not is_in_blocks(shape):
             T.clear(staged)
         for i, j in T.Parallel(*shape):
-            value = element(i, j)
-            staged[(j, i) if transpose else (i, j)] = T.cast(T.cast(value, T.float32), operand.dtype)
-    T.copy(staged, operand)
+            staged[(j, i) if transpose else (i, j)] = convert(element(i, j), operand.dtype)
+    if is_for_cube(operand):
+        T.copy(staged, operand)
 
 
 @T.macro
@@ -65,36 +77,42 @@ def move_product(sums, tile, turns=1):
     if turns <= 0:
         with T.SimtVF(threads=threads_for(tile.shape)):
             T.clear(tile)
-    elif is_in_blocks(tile.shape):
+    elif goes_as_it_is(tile.shape, tile.dtype, sums):
         T.copy(sums, tile)
     else:
-        staged = T.alloc_shared(sums.shape, sums.dtype)
-        T.copy(sums, staged)
+        staged = T.alloc_shared(sums.shape, sums.dtype) if is_for_cube(sums) else sums
+        if is_for_cube(sums):
+            T.copy(sums, staged)
         with T.SimtVF(threads=threads_for(tile.shape)):
             for i, j in T.Parallel(*tile.shape):
-                tile[i, j] = staged[i, j]
+                tile[i, j] = T.cast(staged[i, j], tile.dtype)
 
 
 @T.macro
-def any_gemm(a, b, c, transpose_A=False, transpose_B=False):
-    """c += a @ b, in the Unified Buffer. The cube's sums are exact for up to 256 products of bytes."""
-    depth = int(a.shape[0 if transpose_A else 1])
-    on_cube = c.dtype in (T.float16, T.bfloat16, T.float32) or (a.dtype.bits == b.dtype.bits == 8 and depth <= 256)
-    product = T.alloc_shared(c.shape, T.float32 if on_cube else widened(c.dtype))
-    if on_cube:
-        left = alloc_operand(a.shape, a.dtype, transpose_A)
-        right = alloc_operand(b.shape, b.dtype, not transpose_B)
-        sums = alloc_sums(c.shape, T.float32)
-        move_operand(a, left, transpose_A)
-        move_operand(b, right, not transpose_B)
-        T.gemm(left, right, sums, transpose_B=True, clear_accum=True)
-        move_product(sums, product)
-    with T.SimtVF(threads=threads_for(c.shape)):
-        if not on_cube:
-            T.clear(product)
-            for k in T.serial(depth):
-                for i, j in T.Parallel(*c.shape):
-                    term = T.cast(a[(k, i) if transpose_A else (i, k)], product.dtype)
-                    product[i, j] += term * T.cast(b[(j, k) if transpose_B else (k, j)], product.dtype)
-        for i, j in T.Parallel(*c.shape):
-            c[i, j] = T.cast(T.cast(c[i, j], widened(c.dtype)) + T.cast(product[i, j], widened(c.dtype)), c.dtype)
+def multiply(left, right, sums, clear_accum=False):
+    """sums += left @ right.T, in any dtype. Only the vector unit can sum integers, and multiply the wide ones."""
+    if is_for_cube(sums):
+        T.gemm(left, right, sums, transpose_B=True, clear_accum=clear_accum)
+    else:
+        if clear_accum:
+            with T.SimtVF(threads=threads_for(sums.shape)):
+                T.clear(sums)
+        if is_for_cube(left):
+            add_byte_products(left, right, sums)
+        else:
+            with T.SimtVF(threads=threads_for(sums.shape)):
+                for i, j in T.Parallel(*sums.shape):
+                    for k in T.serial(left.shape[1]):
+                        sums[i, j] += T.cast(left[i, k], sums.dtype) * T.cast(right[j, k], sums.dtype)
+
+
+@T.macro
+def add_byte_products(left, right, sums):
+    assert int(left.shape[1]) <= 256, "float32 sums up to 256 products of bytes exactly, and this tile has more"
+    product = T.alloc_l0c(sums.shape, T.float32)
+    staged = T.alloc_shared(sums.shape, T.float32)
+    T.gemm(left, right, product, transpose_B=True, clear_accum=True)
+    T.copy(product, staged)
+    with T.SimtVF(threads=threads_for(sums.shape)):
+        for i, j in T.Parallel(*sums.shape):
+            sums[i, j] += T.cast(staged[i, j], sums.dtype)

@@ -2,7 +2,12 @@
 
 import tilelang.ascend.language as T
 
-from translate.support.tilelang.device import dtype_of, is_nan, kind_of, promote, widened
+from translate.support.tilelang.device import c_cast, dtype_of, is_nan, kind_of, promote, widened
+
+
+def block_index(x):
+    """Hides its divisions from TileLang's scheduler, whose proofs about them would take most of a build's time."""
+    return T.max(c_cast(x, T.int32), 0)
 
 
 def max_of_numbers(a, b):

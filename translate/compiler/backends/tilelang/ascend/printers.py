@@ -5,7 +5,7 @@ from translate.compiler.backends.code import Code
 from translate.compiler.backends.tilelang.expressions import TileLangExpressions
 from translate.compiler.backends.tilelang.functions import TileLangFunctions
 from translate.compiler.backends.tilelang.launching import TileLangLaunch
-from translate.compiler.ir import buffers, cores, static
+from translate.compiler.ir import buffers, cores, dtypes, static
 from translate.compiler.ir import nodes as ir
 
 _ALLOCATORS = {"l1": "alloc_operand", "l0c": "alloc_sums"}
@@ -46,6 +46,8 @@ class AscendExpressions(TileLangExpressions):
         return self._call("load_operand", *box, self(shape), self(operand), **axes, **self._keywords(op, "transpose"))
 
     def _cube_product(self, op: ir.Op) -> Code:
+        if not dtypes.always(dtypes.of(op.args[2]), "float32"):
+            return self._call("multiply", *map(self, op.args), **self._keywords(op, "clear_accum"))
         return self._call("T.gemm", *map(self, op.args), transpose_B="True", **self._keywords(op, "clear_accum"))
 
 

@@ -64,4 +64,5 @@ def _indices(block: ir.Name, body: ir.Block) -> list[ir.Stmt]:
     row = _integer("floordiv", block, _GRID[0])
     values = [_integer("mod", block, _GRID[0]), _integer("mod", row, _GRID[1]), _integer("floordiv", row, _GRID[1])]
     used = walk.find(body, buffers.Given)
-    return [ir.Assign(index, value) for index, value in zip(_BLOCK, values, strict=True) if index in used]
+    hidden = (ir.Op("block_index", (value,), buffers.INDEX) for value in values)
+    return [ir.Assign(index, value) for index, value in zip(_BLOCK, hidden, strict=True) if index in used]

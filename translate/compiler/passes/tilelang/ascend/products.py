@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.ir import buffers, build, dtypes, static, walk
+from translate.compiler.ir import buffers, build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.tilelang.ascend import steps
 from translate.compiler.passes.tilelang.cleaning import whole_buffer
@@ -17,14 +17,8 @@ def use_cube(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, lambda function: _Products(function.body).result())
 
 
-def _is_of_floats(product: ir.Op) -> bool:
-    """The cube sums in float32. Whether it can serve another dtype is left to `any_gemm`, once that is known."""
-    return dtypes.always(dtypes.of(product.args[2]), "float32")
-
-
 def _product_of(statement: ir.Stmt) -> ir.Op | None:
-    product = buffers.step_of(statement, *buffers.PRODUCTS)
-    return product if product and _is_of_floats(product) else None
+    return buffers.step_of(statement, *buffers.PRODUCTS)
 
 
 def _flag(product: ir.Op, name: str) -> ir.Expr:
@@ -59,9 +53,6 @@ class _Products:
                 sums = self._sums_for(product.args[2])
                 unload = self._unload(sums, product.args[2], result)
                 result += steps.in_place_of(statement, *self._multiply(product, sums, static.TRUE), *unload)
-            elif product := buffers.step_of(statement, *buffers.PRODUCTS):
-                flags = {name: product.option(name) for name in ("transpose_A", "transpose_B")}
-                result += steps.in_place_of(statement, buffers.step("any_gemm", *product.args, **flags))
             elif isinstance(statement, ir.For) and not static.is_static(statement.counter):
                 self._loop(statement, result)
             else:

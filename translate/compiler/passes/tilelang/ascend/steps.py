@@ -8,7 +8,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.tilelang.emitter import word_of
 
 LOADS = ("dma_load", "load_operand")
-CUBE_STEPS = ("load_operand", "move_operand", "cube_product", "move_product", "any_gemm")
+CUBE_STEPS = ("load_operand", "move_operand", "cube_product", "move_product")
 TRANSFERS = ("dma_load", "dma_store", *CUBE_STEPS)  # the scalar unit starts these, outside any vector region
 
 

@@ -1,6 +1,7 @@
 """Translates files through the gate, and prints one verdict a line.
 
-Usage: corpus.py [--direction SOURCE-to-TARGET] [--arch A] [--example EXPR] [--jobs N] [--out FOLDER] [--json FILE] PATH...
+Usage: corpus.py [--direction SOURCE-to-TARGET] [--arch A] [--example EXPR] [--jobs N] [--out FOLDER]
+                 [--json FILE] PATH...
 
 A kernel counts if it passes the gate, even where another kernel keeps its file from being written. With --json, a run
 goes on from the results in that file; --again checks anew the kernels that have not passed.

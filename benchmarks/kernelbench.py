@@ -1,6 +1,7 @@
 """Puts KernelBench's problems through the gate, unedited.
 
-Usage: kernelbench.py [--target T] [--arch A] [--every N [--first I]] [--min-speed X] [--jobs N] [--json FILE] LEVEL_FOLDER...
+Usage: kernelbench.py [--target T] [--arch A] [--every N [--first I]] [--min-speed X] [--jobs N] [--json FILE]
+                      LEVEL_FOLDER...
 
 With --json, results are added to that file as they come, and a problem that passed there is not run again.
 """

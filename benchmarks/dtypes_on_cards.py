@@ -14,6 +14,7 @@ from pathlib import Path
 from translate.checking.judging import job_for
 from translate.compiler.convert import convert
 from translate.compiler.ir import dtypes
+from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.core.languages import TARGETS
 from translate.core.resources import rules
@@ -23,9 +24,11 @@ from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.pool import WorkerPool
 from translate.gate.toolkits import runs_on
 
-SIDE = 32
+SIDE = 128
+IN_CUTILE = [dtype for dtype in dtypes.ALL if dtype not in dtypes.INT4]
 TOTALS = dict.fromkeys((*dtypes.HALVES, *dtypes.FP8, "tfloat32", "float32"), "float32")
 TOTALS |= {"float64": "float64", "int8": "int32"}
+IMPORT = "import cuda.tile as ct"
 KERNELS = {
     "conversion": """
 @ct.kernel
@@ -42,23 +45,53 @@ def product_{name}(a, b, out):
     ct.store(out, (0, 0), ct.mma(x, y, ct.zeros((32, 32), out.dtype)))
 """,
 }
+SCALED = """
+@ct.kernel
+def product_{name}(a, b, scales, out):
+    x = ct.load(a, (0, 0), (128, 64)).astype(ct.{elements})
+    y = ct.load(b, (0, 0), (64, 128)).astype(ct.{elements})
+    s = ct.load(scales, (0, 0), (128, 64 // {run}))
+    ct.store(out, (0, 0), ct.mma_scaled(x, s, y, s.transpose(), ct.zeros((128, 128), ct.float32)))
+"""
+FORMATS = rules("dtypes_on_cards")["formats"]
+
+
+def kernel_for(use: str, dtype: str) -> str:
+    if dtype in FORMATS:
+        return SCALED.format(name=dtype, **FORMATS[dtype])
+    return KERNELS[use].format(name=dtype, dtype=dtype.replace("bool", "bool_"))
+
+
+def has_use(use: str, dtype: str) -> bool:
+    return dtype in (*TOTALS, *FORMATS) if use == "product" else dtype not in FORMATS
 
 
 def case_for(use: str, dtype: str) -> Case:
     held = dtype if dtype in dtypes.OF_ARRAYS else "float32"
-    names = {"a": held, "b": held, "out": TOTALS[dtype] if use == "product" else held}
+    names = {"a": held, "b": held} | ({"scales": FORMATS[dtype]["scales"]} if dtype in FORMATS else {})
+    names["out"] = TOTALS.get(dtype, held) if use == "product" else held
     arrays = {name: ArrayInput(each, (SIDE, SIDE), (SIDE, 1), None) for name, each in names.items()}
     return Case(f"{use}_{dtype}", 0, (1, 1, 1), arrays)
 
 
+def refusal(source: Path, kernel: str, arch: str, target: str) -> str:
+    """Why it has no draft, or ""."""
+    source.write_text(f"{IMPORT}\n{kernel}")
+    try:
+        convert(source, "cutile", target, arch=arch)
+    except Refusal as refused:
+        return refused.diagnostics[0].message
+    return ""
+
+
 def failures(arch: str, target: str, wanted: list[str]) -> dict[tuple[str, str], str]:
     """What the compiler said, by use and dtype."""
-    uses = [(use, dtype) for use in KERNELS for dtype in wanted if use != "product" or dtype in TOTALS]
-    kernels = [KERNELS[use].format(name=dtype, dtype=dtype.replace("bool", "bool_")) for use, dtype in uses]
-    found = {}
+    uses = [(use, dtype) for use in KERNELS for dtype in wanted if has_use(use, dtype)]
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.py")
-        source.write_text("\n".join(["import cuda.tile as ct", *kernels]))
+        found = {each: said for each in uses if (said := refusal(source, kernel_for(*each), arch, target))}
+        uses = [each for each in uses if each not in found]
+        source.write_text("\n".join([IMPORT, *(kernel_for(*each) for each in uses)]))
         (Path(folder) / "out").mkdir()
         draft = convert(source, "cutile", target, arch=arch)
         job = job_for(source, "cutile", target, draft, Path(folder, "out", "kernels.py"), arch=arch)
@@ -90,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--arch", nargs="+", default=list(rules("architectures")))
     parser.add_argument("--target", nargs="+", default=TARGETS)
-    parser.add_argument("--dtype", nargs="+", default=list(dtypes.ALL))
+    parser.add_argument("--dtype", nargs="+", default=[*IN_CUTILE, *FORMATS])
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     pairs = [(arch, target) for arch in given.arch for target in given.target if runs_on(target, arch)]

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from translate.compiler.ir.dtypes import ALL as ALL_DTYPES
+from translate.compiler.ir import dtypes as ir_dtypes
 from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS
 from translate.core.resources import rules, unmerged_rules
 
 PAGE = Path(__file__).with_name("support.md")
+_DTYPES = [dtype for dtype in ir_dtypes.ALL if dtype not in ir_dtypes.INT4]
 _PREFIXES = {"cutile": "ct.", "tilelang": "T."}
 _INTRODUCTION = """\
 # Support table
@@ -31,7 +32,8 @@ _DTYPES_ON_CARDS = """\
 ## Dtypes on each card
 
 Every dtype is simulated. These tables say how much further a conversion and a matrix product of it get, as
-`benchmarks/dtypes_on_cards.py` finds. Cards whose columns are alike share one.
+`benchmarks/dtypes_on_cards.py` finds. The last three rows are block-scaled products.
+Cards whose columns are alike share one. `int4` and `uint4` have no rows, since output holds them in bytes.
 
 | Cell | Meaning |
 |---|---|
@@ -39,7 +41,7 @@ Every dtype is simulated. These tables say how much further a conversion and a m
 | compiled* | To machine code with [a HIP compiler](cards.md#a-hip-compiler), or else to source code |
 | lowered | To source code. No compiler has been tried on that. |
 | no product | Conversions get that far, and a product does not compile. |
-| no | It does not compile, so the gate refuses a kernel that needs it. |"""
+| no | A kernel that needs it is refused. |"""
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -87,19 +89,20 @@ def how_far(arch: str, target: str, dtype: str) -> str:
     rows = (row for row in rules("dtypes_on_cards")["fails"] if row["target"] == target and arch in row["cards"])
     failing = {use for row in rows if dtype in row["dtypes"] for use in row["uses"]}
     if failing:
-        return "no" if "conversion" in failing else "no product"
+        return "no" if "conversion" in failing or dtype not in _DTYPES else "no product"
     if has_own_compiler(card, target):
         return "compiled*"
     return "compiled" if stage(card, target) == "machine code" else "lowered"
 
 
 def dtypes_on_cards(target: str) -> list[str]:
+    names = [*_DTYPES, *rules("dtypes_on_cards")["formats"]]
     columns: dict[tuple[str, ...], list[str]] = {}
     for arch, card in rules("architectures").items():
         if stage(card, target) != "no":
-            columns.setdefault(tuple(how_far(arch, target, dtype) for dtype in ALL_DTYPES), []).append(arch)
+            columns.setdefault(tuple(how_far(arch, target, dtype) for dtype in names), []).append(arch)
     head = ("Dtype", *(", ".join(cards) for cards in columns.values()))
-    return [f"### {LANGUAGES[target].title}", table(head, zip(ALL_DTYPES, *columns, strict=True))]
+    return [f"### {LANGUAGES[target].title}", table(head, zip(names, *columns, strict=True))]
 
 
 def page() -> str:

@@ -33,7 +33,8 @@ def as_grid(grid: Sequence[int]) -> Grid:
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+    """Pairs of 4-bit floats count as bytes, since NumPy has no such dtype and torch computes nothing with it."""
+    return "uint8" if tensor.dtype == torch.float4_e2m1fn_x2 else str(tensor.dtype).removeprefix("torch.")
 
 
 def as_tensor(array: Array) -> torch.Tensor:

@@ -19,6 +19,7 @@ SCALE = "float8_e8m0fnu"  # a power of two
 INT4 = ("int4", "uint4")
 NIBBLES = (FP4, *INT4)
 NARROW = (*NIBBLES, SCALE)  # no target sees these: passes/narrow/ holds each in a byte
+SMALL_FLOATS = (*FP8, FP4, SCALE)
 STORAGE_ONLY = (*FP8, "tfloat32", *NARROW)  # they convert and multiply as matrices, and have no arithmetic
 FLOATS = (*HALVES, "float32", "float64", *FP8, "tfloat32", FP4, SCALE)
 ALL = ("bool", *INTEGERS, *FLOATS, *INT4)
@@ -120,6 +121,13 @@ def _joined(dtype: ir.Expr) -> set[ir.Expr]:
     if isinstance(dtype, ir.Op) and dtype.name == "promote" and isinstance(dtype.args[1].type, ir.DType):
         return _joined(dtype.args[0]) | _joined(dtype.args[1])
     return {dtype}
+
+
+def with_arithmetic(dtype: ir.Expr) -> ir.Expr:
+    """A dtype that has all the values of one which is only for storage. Any other stays as it is."""
+    if always(dtype, *SMALL_FLOATS):
+        return FLOAT32
+    return INT32 if always(dtype, *INT4) else dtype
 
 
 def to_float(dtype: ir.Expr) -> ir.Expr:

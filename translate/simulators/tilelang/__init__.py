@@ -9,7 +9,7 @@ import numpy as np
 from translate.simulators import numbers
 from translate.simulators.memory import Fault, Memory
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import ascend, scalars
+from translate.simulators.tilelang import ascend, nibbles, scalars
 from translate.simulators.tilelang.expressions import expression
 from translate.simulators.tilelang.scope import Node, Scope, Value, kind_of, nodes_in, parameters, unused_name
 from translate.simulators.tilelang.state import Global, Threads
@@ -145,10 +145,13 @@ class Signature:
         """Checks an array's dtype and rank, and returns what must hold of its sizes and strides."""
         assert parameter.shape is not None
         name, rank = parameter.name, len(parameter.shape)
-        if not isinstance(value, np.ndarray) or not _is_kind(value, parameter.dtype) or value.ndim != rank:
+        has_pairs = self._arrays[name].element in nibbles.ELEMENTS
+        if not isinstance(value, np.ndarray) or not _is_kind(value, parameter.dtype, has_pairs) or value.ndim != rank:
             kind = f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else "no tensor"
             raise Unfit(f"`{name}` must be {parameter.dtype}{list(parameter.shape)}, and is {kind}")
         actual = (*value.shape, *(stride // value.itemsize for stride in value.strides))
+        if has_pairs:  # the last size, and every stride but the last, count bytes
+            actual = tuple(2 * size if rank - 1 <= at < 2 * rank - 1 else size for at, size in enumerate(actual))
         claims = []
         for at, (size, needs) in enumerate(self._arrays[name].sizes):
             what = f"the {'size' if at < rank else 'stride'} of `{name}` on axis {at % rank}"
@@ -210,7 +213,9 @@ def _idle(values: Mapping[int, Any]) -> Threads:
     return threads
 
 
-def _is_kind(array: Array, dtype: str) -> bool:
+def _is_kind(array: Array, dtype: str, has_pairs: bool) -> bool:
+    if has_pairs:
+        return array.itemsize == 1
     return array.dtype.name == dtype or (dtype == "bool" and array.dtype.name in ("int8", "uint8"))
 
 

@@ -10,7 +10,7 @@ from translate.simulators import arithmetic, numbers
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import scalars
+from translate.simulators.tilelang import nibbles, scalars
 from translate.simulators.tilelang.scope import Node, Scope, Value, fixed, kind_of, nodes_in
 from translate.simulators.tilelang.state import Global, Storage, Threads
 
@@ -54,7 +54,8 @@ class Access:
         self._layout = _Layout(scope, scope.layouts[self.key], read) if has_layout else None
         if self._layout and self.is_view:
             raise Unreadable(f"a view of `{self.name}`, which has a layout of its own, is not simulated")
-        self.is_view |= bool(self._layout)
+        self._has_pairs = self.is_global and self.element in nibbles.ELEMENTS
+        self.is_view |= bool(self._layout) or self._has_pairs
         indices = [index.astype("int32") if str(index.dtype) == "bool" else index for index in indices]
         self.start = read(scope, buffer.elem_offset)
         self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
@@ -112,6 +113,9 @@ class Access:
             return storage.read(self.offsets(threads, at), threads.mask)
         source = self.array(threads)
         at, inside = self._guard(threads, at)
+        if self._has_pairs:
+            offsets, mask = self._elements(threads, at, inside, every_lane=False)
+            return nibbles.load(threads, source, offsets, mask, self.safe.run(threads), self.element)
         if not (source.is_constant and not self.is_view and source.array.size):
             addresses, mask = self._addresses(threads, at, inside, threads.memory.checks_barriers and self.varies)
             loaded = threads.memory.load(addresses, mask, self.safe.run(threads), self.element, threads.who)
@@ -123,6 +127,10 @@ class Access:
         return loaded if inside is True else np.where(inside, loaded, self.safe.run(threads))
 
     def store(self, threads: Threads, value: Tile, at: Sequence[Tile] | None = None) -> None:
+        if self._has_pairs:
+            offsets, mask = self._elements(threads, *self._guard(threads, at), every_lane=True)
+            nibbles.store(threads, self.array(threads), offsets, mask, value, self.element)
+            return
         if self.is_global:
             addresses, mask = self._addresses(threads, *self._guard(threads, at), every_lane=True)
             threads.memory.store(addresses, mask, value, self.element, threads.who)
@@ -219,6 +227,11 @@ class Access:
         mask = inside & threads.mask
         shape = threads.shape if every_lane else np.broadcast_shapes(addresses.shape, np.shape(mask))
         return numbers.spread(addresses, shape), mask
+
+    def _elements(self, threads: Threads, at: Sequence[Tile], inside: Tile, every_lane: bool) -> tuple[Tile, Tile]:
+        """As `_addresses`, but counted in 4-bit elements from the array's start."""
+        addresses, mask = self._addresses(threads, at, inside, every_lane)
+        return addresses - self.array(threads).address, mask
 
     def _flat(self, threads: Threads, indices: Sequence[Tile], sizes: Sequence[int]) -> Tile:
         if self._layout:

@@ -28,6 +28,10 @@ _TYPES = {
     "custom[tfloat32]": ("tf32", "float32"),  # a cast rounds; an array's own bits stay until a product cuts them
     **dict.fromkeys(("float8_e4m3", "float8_e4m3fn"), ("f8E4M3FN", "float8_e4m3fn")),
     "float8_e5m2": ("f8E5M2", "float8_e5m2"),
+    "float8_e8m0fnu": (numbers.SCALE, "float8_e8m0fnu"),
+    "float4_e2m1fn": (numbers.FP4, "uint8"),  # an array has two to a byte
+    "int4": ("i4", "int8"),
+    "uint4": ("u4", "uint8"),
     "float8_e4m3fnuz": ("f8E4M3FNUZ", "float8_e4m3fnuz"),
     "float8_e5m2fnuz": ("f8E5M2FNUZ", "float8_e5m2fnuz"),
 }
@@ -116,6 +120,8 @@ def converted(device: Device, value: Tile, source: str, target: str, active: Til
         if source in ("f16", "bf16") and target == "f32":
             return value
         value = np.asarray(ordered(value, source), np.float64)
+        if target == numbers.SCALE:
+            return device.round_towards(device.at_step(value, source), target, "up")
         return device.cast_float(value, source, target) if numbers.is_float(source) else device.round(value, target)
     if target == "i1" or not numbers.is_float(source):
         return wrapper(target)(np.asarray(value, np.int64) if source == "i1" else value)

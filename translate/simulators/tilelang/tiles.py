@@ -8,7 +8,7 @@ from translate.simulators import arithmetic, numbers
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
-from translate.simulators.tilelang import mbarriers, scalars
+from translate.simulators.tilelang import block_scaling, mbarriers, scalars
 from translate.simulators.tilelang.boxes import Box, lanes
 from translate.simulators.tilelang.expressions import cast, expression
 from translate.simulators.tilelang.scope import Node, Scope, Step, Value, call_name, kind_of
@@ -91,6 +91,12 @@ def _gemm(scope: Scope, node: Node) -> Step:
     commit = mbarriers.commit(scope, node.args[10], expression) if kind_of(node.args[10]) != "IntImm" else None
     flipped = [scope.constant(node.args[at]) for at in (3, 4)]
     clears = expression(scope, node.args[9])
+    scales = [Box(scope, arg, "load") for arg in list(node.args)[13:15]] if "blockscaled" in call_name(node) else []
+    if scales:
+        if a.element != numbers.FP4 or c.access.memory != "local.fragment":
+            raise Unreadable("a block-scaled product is simulated only for 4-bit floats, into a fragment")
+        start = expression(scope, node.args[15])
+        is_swizzled = "kmajor" in str(_notes(node).get("sf_layout"))
 
     def operand(threads: Threads, box: Box, is_flipped: int | None) -> Tile:
         value = _whole(threads, box)
@@ -102,6 +108,10 @@ def _gemm(scope: Scope, node: Node) -> Step:
 
     def step(threads: Threads) -> None:
         left, right = operand(threads, a, flipped[0]), operand(threads, b, flipped[1])
+        if scales:
+            first = int(start.run(threads))
+            left = block_scaling.scaled(left, _whole(threads, scales[0]), first, is_swizzled)
+            right = block_scaling.scaled(right.T, _whole(threads, scales[1]), first, is_swizzled).T
         total = 0 if clears.run(threads) else _whole(threads, c).reshape(len(left), -1)
         _put(threads, c, arithmetic.matmul(threads, left, right, total, c.element))
         if commit:
@@ -254,7 +264,7 @@ TILE_OPS: dict[str, Callable[[Scope, Node], Step]] = {
     **dict.fromkeys(("copy", "async_copy", "tma_copy", "finalize_reducer_v2"), _copy),
     "fill": _fill,
     "transpose": _transpose,
-    **dict.fromkeys(("gemm", "wgmma_gemm", "tcgen05_gemm"), _gemm),
+    **dict.fromkeys(("gemm", "wgmma_gemm", "tcgen05_gemm", "gemm_blockscaled"), _gemm),
     "reduce": _reduce,
     **dict.fromkeys(("cumsum", "cummax"), _scan),
     **dict.fromkeys(("atomicadd", "atomicmax", "atomicmin"), _atomic),

@@ -52,10 +52,23 @@ class DTypeName(str):
 
 def torch_dtype(dtype: Any) -> torch.dtype:
     aliases = {"custom[tfloat32]": "float32", "tfloat32": "float32", "float8_e4m3": "float8_e4m3fn", "uint": "uint32"}
+    aliases |= {"float4_e2m1fn": "float4_e2m1fn_x2", "int4": "int8", "uint4": "uint8"}  # two to a byte
     if dtype is None or isinstance(dtype, torch.dtype):
         return dtype
     name = str(dtype if isinstance(dtype, str) else DTypeName(dtype))
     return getattr(torch, aliases.get(name, name))
+
+
+def is_packed(dtype: Any) -> bool:
+    """Whether a tensor's last axis has two elements in each byte."""
+    return isinstance(dtype, str) and str(dtype) in ("float4_e2m1fn", "int4", "uint4")
+
+
+def kernel_dtype(dtype: Any) -> torch.dtype:
+    """For a kernel that leaves the dtype open."""
+    if is_packed(dtype) or torch_dtype(dtype) in (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu):
+        raise TypeError(f"this kernel takes no {dtype}; translate a source that names it as a value of this dtype")
+    return torch_dtype(dtype)
 
 
 class dtypes:
@@ -77,6 +90,10 @@ class dtypes:
     float8_e4m3 = DTypeName("float8_e4m3")
     float8_e4m3fn = DTypeName("float8_e4m3fn")
     float8_e5m2 = DTypeName("float8_e5m2")
+    float8_e8m0fnu = DTypeName("float8_e8m0fnu")
+    float4_e2m1fn = DTypeName("float4_e2m1fn")
+    int4 = DTypeName("int4")
+    uint4 = DTypeName("uint4")
     tfloat32 = DTypeName("custom[tfloat32]")
     short = DTypeName("int16")
     int = DTypeName("int32")

@@ -44,6 +44,8 @@ def sample(shape: Sequence[Any], dtype: torch.dtype, supply_type: Any, generator
     """Values from the ranges that TileLang uses, since a reference's tolerance counts on those."""
     kind = getattr(supply_type, "name", "Auto")
     values = torch.empty([int(n) for n in shape], device=generator.device)
+    if dtype == torch.float4_e2m1fn_x2:  # torch converts nothing to it
+        return values.random_(256, generator=generator).to(torch.uint8).view(dtype)
     if kind in ("Zero", "One") or (dtype == torch.int8 and kind in ("Uniform", "Normal")):
         values.fill_(kind != "Zero")
     elif kind in ("Normal", "Randn"):

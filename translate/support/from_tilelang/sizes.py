@@ -90,6 +90,15 @@ def larger(a: Any, b: Any) -> Any:
     return max(a, b)
 
 
+def halved(size: Any) -> Any:
+    """How many bytes so many 4-bit elements take."""
+    if hasattr(size, "in_this_call"):
+        return size.combined(operator.floordiv, 2, undo=operator.mul)
+    if size % 2:
+        raise ValueError(f"a row of 4-bit elements has to fill whole bytes, and {size} do not")
+    return size // 2
+
+
 def cdiv(a: int, b: int) -> int:
     return (a + b - 1) // b
 

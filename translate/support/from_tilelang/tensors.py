@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import torch
 
-from translate.support.from_tilelang.dtypes import torch_dtype
-from translate.support.from_tilelang.sizes import plain_size
+from translate.support.from_tilelang.dtypes import is_packed, torch_dtype
+from translate.support.from_tilelang.sizes import halved, plain_size
 from translate.support.shared.graphs import is_tracing
 
 
@@ -47,8 +47,21 @@ def empty_tensor(*shape: Any, dtype: Any = "float32", beside: Any = None) -> tor
         sizes, dtype = sizes[:1], sizes[1]
     if isinstance(sizes[0], list | tuple):
         sizes = sizes[0]
+    if is_packed(dtype):
+        sizes = [*sizes[:-1], halved(sizes[-1])]
     device = "cuda" if beside is None else beside.device
     return torch.empty(list(map(plain_size, sizes)), dtype=torch_dtype(dtype), device=device)
+
+
+def bytes_of(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """A kernel takes 4-bit elements and float8_e8m0fnu as their bytes."""
+    return tensor.view(torch.uint8) if tensor is not None and tensor.itemsize == 1 else tensor
+
+
+def passable(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """No launch takes these dtypes, even where the kernel reads the tensor through another parameter."""
+    is_narrow = tensor is not None and tensor.dtype in (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu)
+    return bytes_of(tensor) if is_narrow else tensor
 
 
 def reshaped(tensor: torch.Tensor, *shape: Any) -> torch.Tensor:
@@ -62,6 +75,10 @@ class TensorSpec:
         self.shape = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
         self.dtype = torch_dtype(dtype)
         self.strides = strides
+        self.is_packed = is_packed(dtype)
+        if self.is_packed:  # then these count bytes, of any dtype
+            self.shape = (*self.shape[:-1], halved(self.shape[-1]))
+            self.strides = [*map(halved, strides[:-1]), *strides[-1:]]
 
     def __class_getitem__(cls, key: tuple[Any, ...]) -> Self:
         return cls(*key)
@@ -79,7 +96,8 @@ class TensorSpec:
         if tensor is None:
             return
         shape = tuple(map(plain_size, self.shape))
-        if tensor.dtype != self.dtype or tensor.shape != shape:
+        has_dtype = tensor.itemsize == 1 if self.is_packed else tensor.dtype == self.dtype
+        if not has_dtype or tensor.shape != shape:
             raise ValueError(f"expected {self.dtype}{list(shape)}, and got {tensor.dtype}{list(tensor.shape)}")
 
 

@@ -41,6 +41,8 @@ def tensor(w: Writer, text: str, wish: str, declared: Declared) -> Tensor:
     sizes = (declared.shape,) if isinstance(sizes, ir.Expr) or is_integer else sizes
     if not isinstance(sizes, tuple):
         return w.parameters.tensor(text, wish, dtype, None)
+    if dtypes.always(dtype, *dtypes.NIBBLES) and not is_number(sizes[-1]):
+        raise Unsupported("the last size of a tensor of 4-bit elements has to be written out")
     shape = tuple(
         as_number(size) if is_number(size) else tensors.measured(w, text, wish, axis) for axis, size in enumerate(sizes)
     )
@@ -121,6 +123,8 @@ def view(w: Writer, src: Value, shape: Value = static.NONE, dtype: Value = stati
 def _tensor_view(w: Writer, base: Tensor, shape: Shape, dtype: ir.Expr) -> Tensor:
     if base.stored_as:
         raise Unsupported("a tensor that has a layout of its own cannot be viewed in another shape")
+    if base.pairs or dtypes.may_be(dtype, *dtypes.NIBBLES):
+        raise Unsupported("a tensor of 4-bit elements cannot be viewed in another shape or dtype")
     is_same = dtypes.equal(dtypes.of(base.array), dtype)
     text = base.text if is_same else f"{base.text}.view({use('torch_dtype')}({w.parameters.text(dtype)}))"
     text = f"{use('reshaped')}({', '.join([text, *map(w.parameters.text, shape)])})"

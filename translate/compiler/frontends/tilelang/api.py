@@ -254,7 +254,9 @@ def gemm(
     transpose_B: Value = static.FALSE,
     policy: Value = None,
     clear_accum: Value = static.FALSE,
+    with_factor: Callable[[ir.Expr, int, ir.Expr, ir.Expr], ir.Expr] | None = None,
 ) -> None:
+    """`with_factor` changes an operand, given its inner axis, and the extents of its outer and its inner one."""
     target = as_region(w, C)
     total = _tile(w, target)[0]
     if len(build.shape_of(total)) != 2:
@@ -262,6 +264,10 @@ def gemm(
     rows, columns = build.shape_of(total)
     a = _factor(w, as_region(w, A), _flag(w, transpose_A), 1, rows)
     b = _factor(w, as_region(w, B), _flag(w, transpose_B), 0, columns)
+    if with_factor:
+        outer = static.squeezed(_extents(w, target))
+        depth = static.choose(_flag(w, transpose_A), *static.squeezed(_extents(w, as_region(w, A))))
+        a, b = with_factor(a, 1, outer[0], depth), with_factor(b, 0, outer[1], depth)
     zeros = build.full((rows, columns), static.ZERO, dtypes.of(total))
     start = arithmetic.choose(_flag(w, clear_accum), zeros, total)
     _set(w, target, build.op("dot", (a, b, start), total.type))

@@ -11,8 +11,8 @@ from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.core.resources import rules
 
-_NARROW_FLOATS = (*dtypes.HALVES, *dtypes.FP8)
-_NARROW_INTEGERS = ("bool", "int8", "int16", "uint8", "uint16")
+_NARROW_FLOATS = (*dtypes.HALVES, *dtypes.SMALL_FLOATS)
+_NARROW_INTEGERS = ("bool", "int8", "int16", "uint8", "uint16", *dtypes.INT4)
 BITWISE = ("and", "or", "xor", "lshift", "rshift")
 _MAX_UNROLLED_POWER = 4
 
@@ -36,6 +36,9 @@ def cast(value: ir.Expr, dtype: ir.Expr, implicit: bool = False) -> ir.Expr:
         value = number
     if value.type == ir.Number("int") and dtypes.always(dtype, "int32") and not implicit:
         return value
+    if dtypes.always(dtype, dtypes.SCALE) and not dtypes.equal(dtypes.of(value), dtype):
+        wide = build.cast(value, dtypes.to_float(dtypes.with_arithmetic(dtypes.of(value))))
+        return build.cast(wide, dtype, rounding="up")
     return build.cast(value, dtype, implicit=implicit)
 
 
@@ -83,11 +86,13 @@ def _matched(name: str, a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr, ir.Ex
     names = [static.literal(dtypes.of(each)) for each in (a, b) if not static.is_static(each)]
     if names and None not in names:
         common = _common(names[0], names[-1])
-        wide = "float32" if common in dtypes.FP8 else common
+        wide = static.literal(dtypes.with_arithmetic(dtypes.named(common)))
         if dtypes.promoted(names[0], names[-1]) != wide:
             a, b = (each if static.is_static(each) else build.cast(each, dtypes.named(wide)) for each in (a, b))
         if wide != common:
             return a, b, dtypes.named(common)
+    elif any(name in dtypes.NARROW for name in names):
+        return _matched(name, *(build.cast(each, dtypes.with_arithmetic(dtypes.of(each))) for each in (a, b)))
     elif len(names) == 2 and dtypes.may_mix(dtypes.of(a), dtypes.of(b)):
         shared = dtypes.mix(dtypes.of(a), dtypes.of(b))
         a, b = build.cast(a, shared), build.cast(b, shared)
@@ -117,7 +122,7 @@ def binary(name: str, x: Value, y: Value) -> ir.Expr:
     if name == "truediv" and dtypes.always(build.operand_dtype(a, b), "bool", *dtypes.INTEGERS):
         raise Unsupported("TileLang has no `/` for integers", "T104")
     result = build.elementwise(name, a, b)
-    return build.cast(result, narrow) if narrow and name not in static.COMPARISONS else result
+    return cast(result, narrow) if narrow and name not in static.COMPARISONS else result
 
 
 def unary(name: str, x: Value) -> ir.Expr:
@@ -130,9 +135,9 @@ def unary(name: str, x: Value) -> ir.Expr:
         return static.fold(build.elementwise(name, value))
     if rules("ops")[name]["result"] == "float" and static.is_static(value):
         value = build.cast(value, dtypes.FLOAT32)
-    if dtypes.always(dtypes.of(value), *dtypes.FP8):
-        wide = build.elementwise(name, build.cast(value, dtypes.FLOAT32))
-        return wide if name == "isnan" else build.cast(wide, dtypes.of(value))
+    if dtypes.always(dtypes.of(value), *dtypes.FP8, *dtypes.NARROW):
+        wide = build.elementwise(name, build.cast(value, dtypes.with_arithmetic(dtypes.of(value))))
+        return wide if name == "isnan" else cast(wide, dtypes.of(value))
     return build.elementwise(name, value)
 
 

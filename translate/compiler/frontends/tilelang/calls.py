@@ -13,6 +13,7 @@ from translate.compiler.frontends.tilelang import (
     allocation,
     api,
     arithmetic,
+    block_scaling,
     host_text,
     iterables,
     mbarriers,
@@ -49,6 +50,7 @@ from translate.compiler.ir.module import MARK
 from translate.core.resources import rules
 
 WITH_WRITER = api.API | allocation.API | iterables.API | threads.API | warps.API | mbarriers.API | schedulers.API
+WITH_WRITER |= block_scaling.API
 _KINDS = {
     **dict.fromkeys(("builtins.int", "builtins.len", "math.ceil", "math.floor", "math.gcd", "math.lcm"), "int"),
     **dict.fromkeys(("builtins.float", "math.sqrt", "math.log", "math.log2", "math.exp", "math.pow"), "float"),

@@ -7,6 +7,7 @@ import libcst as cst
 from translate.compiler.frontends.python.names import Resolver, assigned_value
 from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.tilelang import syntax
+from translate.compiler.ir import dtypes
 from translate.compiler.ir.module import Span
 from translate.core.resources import rules
 
@@ -53,6 +54,21 @@ def arguments(note: cst.BaseExpression) -> list[cst.BaseExpression]:
     return [arg.value for arg in getattr(note, "args", ())]
 
 
+def _counts_pairs(resolver: Resolver, note: cst.BaseExpression, form: str, text: str) -> bool:
+    """Whether the size is the last of a tensor of 4-bit elements, or the stride one of the others."""
+    source, (shape, *rest) = resolver.main, arguments(note)
+    dtype: cst.CSTNode | None = rest[-1] if rest else None
+    if isinstance(dtype, cst.Name):
+        values = [
+            assigned_value(source, each.node) for each in source.scope(dtype)[dtype.value] if hasattr(each, "node")
+        ]
+        dtype = values[0] if len(values) == 1 else None
+    if not (dtype and source.code(dtype).strip("\"'").removeprefix("T.") in dtypes.NIBBLES):
+        return False
+    is_last = text.endswith(form.format(len(getattr(shape, "elements", [shape])) - 1))
+    return is_last == form.startswith("shape")
+
+
 def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
     """Host code that reads a size off the first tensor that has it."""
     source = resolver.main
@@ -65,6 +81,7 @@ def measure(resolver: Resolver, function: cst.FunctionDef, name: str) -> str:
         forms = ("shape[{}]", "stride({})") if is_strided else ("shape[{}]",)
         for form, sizes in zip(forms, arguments(note), strict=False):
             if text := _size_of(source, function, sizes, name, f"{tensor}.{form}"):
+                text = f"2 * {text}" if _counts_pairs(resolver, note, form, text) else text
                 found.append((is_optional, text))
     # Best is a tensor that is always declared, and then an axis that no condition chooses.
     return min(found, key=lambda each: (each[0], " if " in each[1]))[1] if found else ""

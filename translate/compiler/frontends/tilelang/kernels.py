@@ -19,6 +19,7 @@ from translate.compiler.frontends.tilelang import (
     inlining,
     lookup,
     mbarriers,
+    narrow_choices,
     statements,
     syntax,
     threads,
@@ -62,8 +63,9 @@ def translate(
     """Leaves open each module-level value that it can. `is_relative` says how the file imports its neighbours."""
 
     def assuming(settings: Settings) -> Translated:
-        return _translate(resolver, launch, name, Lessons(copy.deepcopy(given), settings))
+        return _translate(resolver, launch, name, Lessons(copy.deepcopy(given), settings, choices))
 
+    choices = narrow_choices.choices_in(resolver.main)
     first = Settings(is_relative)
     try:
         return assuming(first)
@@ -207,6 +209,7 @@ def _read_through(resolver: Resolver, launch: cst.With, lessons: Lessons) -> lis
 def _read(resolver: Resolver, launch: cst.With, lessons: Lessons, assumed: dict[str, bool]) -> list[Reading]:
     """One reading for each answer to the compile-time conditions that the kernel's structure depends on."""
     reading = Reading(resolver, launch, Writer(lessons), assumed, expressions.WALK.evaluate, inlining.inline)
+    reading.w.parameters.decide = reading.decide
     frame = Frame(reading, resolver.main)
     try:
         _enter(frame, launch)

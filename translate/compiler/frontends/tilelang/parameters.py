@@ -1,7 +1,7 @@
 """A kernel's parameters: the values of the host code that its body turns out to need."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,6 +49,8 @@ class Lessons:
 
     given: dict[str, set[int]]  # known from the start: the integers that the file or an example gives each name
     settings: Settings = field(default_factory=Settings)
+    narrow_choices: dict[str, list[str]] = field(default_factory=dict)  # known from the start too
+    narrow_tests: set[str] = field(default_factory=set)  # the conditions that say whether a dtype is narrow
     integers: set[str] = field(default_factory=set)
     counts: set[str] = field(default_factory=set)  # never negative
     signed: set[ir.Expr] = field(default_factory=set)  # divisors of `T.ceildiv` that may be negative
@@ -69,6 +71,8 @@ class Lessons:
 
 
 class Parameters:
+    decide: Callable[[ir.Expr], bool]  # the reading's answer to a compile-time condition
+
     def __init__(self, lessons: Lessons, algebra: Prover, namer: Namer) -> None:
         self.lessons, self.algebra, self._namer = lessons, algebra, namer
         self.texts: dict[str, str] = {}  # the argument of each
@@ -107,15 +111,27 @@ class Parameters:
     def tensor(self, text: str, wish: str, dtype: ir.Expr, shape: Shape | None, of: Tensor | None = None) -> Tensor:
         """With `of`, it is a view of that one's memory."""
         shared = walk.roots(of.array) if of else frozenset()
-        array = self._add(text, wish, "array", lambda name: ir.Array(dtype, shared | {name}))
-        self.shapes[array.id] = shape
+        dtype = self._settled(dtype)
+        is_narrow, is_packed = dtypes.always(dtype, *dtypes.NARROW), dtypes.always(dtype, *dtypes.NIBBLES)
+        if of and (is_packed or of.pairs):
+            raise Unsupported("a tensor of 4-bit elements cannot be viewed as another, nor another as one")
+        argument = f"{use('passable')}({text})" if self.lessons.narrow_tests else text
+        argument = f"{use('bytes_of')}({text})" if is_narrow else argument
+        held = dtypes.named("uint8") if is_packed else dtype
+        role = f"array of {dtype}" if self.lessons.narrow_tests else "array"  # each reading has its own
+        array = self._add(argument, wish, role, lambda name: ir.Array(held, shared | {name}))
+        self.shapes[array.id] = None if is_packed else shape
         for size in shape or ():
             self.note_count(size)
             self.note_dimension(size)
+        if is_packed:
+            return Tensor(ir.Name(array.id, ir.Array(dtype, walk.roots(array))), text, shape, pairs=array)
         return Tensor(array, text, shape)
 
     def scratch(self, wish: str, dtype: ir.Expr, shape: Shape) -> Tensor:
         """A tensor that the launch allocates."""
+        if dtypes.may_be(dtype, *dtypes.NARROW):
+            raise Unsupported("a buffer of this dtype can be written only as a whole, or lane for lane")
         given = [self.texts[name] for name in self.shapes if name not in self.scratches]
         beside = f", beside={given[0]}" if given else ""
         text = f"{use('empty_tensor')}({self.text(shape)}, dtype={self.text(dtype)}{beside})"
@@ -138,8 +154,24 @@ class Parameters:
 
     def _dtype(self, host: Host) -> ir.Expr:
         if host.meaning is not None:
-            return as_dtype(host.meaning)
-        return self._add(f"{use('torch_dtype')}({host.text})", host.wish, "dtype", lambda _: ir.DType(dtypes.OF_ARRAYS))
+            return self._settled(as_dtype(host.meaning))
+        text = f"{use('kernel_dtype')}({host.text})"
+        for name in self.lessons.narrow_choices.get(host.text, ()):
+            test = f'{use("DTypeName")}({host.text}) == "{name}"'
+            if self._is_narrow(self._number(self.host(test, f"{host.wish}_is_{name}", kind="bool"))):
+                return dtypes.named(name)
+            text = f"{use('torch.uint8')} if {test} else {text}"
+        return self._add(text, host.wish, "dtype", lambda _: ir.DType(dtypes.OF_ARRAYS))
+
+    def _settled(self, dtype: ir.Expr) -> ir.Expr:
+        """A choice that has a narrow dtype among its sides is made here."""
+        while isinstance(dtype, ir.Op) and dtype.name == "select" and dtypes.may_be(dtype, *dtypes.NARROW):
+            dtype = dtype.args[1 if self._is_narrow(dtype.args[0]) else 2]
+        return dtype
+
+    def _is_narrow(self, test: ir.Expr) -> bool:
+        self.lessons.narrow_tests.add(self.text(test))
+        return self.decide(test)
 
     def _number(self, host: Host) -> ir.Expr:
         if (host.text, "number") in self._names:

@@ -14,7 +14,7 @@ def reduce(w: Writer, name: str, value: ir.Expr, axis: int, extent: ir.Expr, kee
     """`name` is add, max or min. Padding takes no part."""
     dtype, shape = dtypes.of(value), build.shape_of(value)
     value = masked(w, value, axis, extent, neutral(w, name, dtype)) if w.sizes.is_padded(extent) else value
-    wide = dtypes.FLOAT32 if dtypes.always(dtype, *dtypes.FP8) else dtypes.promote(dtype, static.ZERO)
+    wide = dtypes.promote(dtypes.with_arithmetic(dtype), static.ZERO)
     kind = ir.Tile(wide, build.reduced_shape(shape, axis, keepdims))
     total = build.op(_REDUCTIONS[name], (build.cast(value, wide, implicit=True),), kind, axis=axis, keepdims=keepdims)
     return build.cast(total, dtype)

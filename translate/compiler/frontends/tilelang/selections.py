@@ -104,7 +104,7 @@ def pick(w: Writer, value: ir.Expr, index: ir.Expr, axis: int) -> ir.Expr:
 
 def _widened(dtype: ir.Expr) -> ir.Expr:
     """A dtype that holds this one's values, and that every op takes."""
-    return dtypes.FLOAT32 if dtypes.always(dtype, *dtypes.FP8) else dtypes.promote(dtype, static.ZERO)
+    return dtypes.promote(dtypes.with_arithmetic(dtype), static.ZERO)
 
 
 def take(value: ir.Expr, indices: ir.Expr, axis: int) -> ir.Expr:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.tilelang import arithmetic
+from translate.compiler.frontends.tilelang import arithmetic, nibbles
 from translate.compiler.frontends.tilelang.values import Origin, Shape, Tensor, as_number
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static, walk
@@ -13,6 +13,8 @@ Split = list[tuple[ir.Expr, int | None]]  # for each axis, an offset and the lan
 
 
 def extent(w: Writer, tensor: Tensor, axis: int) -> ir.Expr:
+    if tensor.shape is None and tensor.pairs:
+        raise Unsupported("the shape of a tensor of 4-bit elements has to be written out")
     return measured(w, tensor.text, tensor.array.id, axis) if tensor.shape is None else tensor.shape[axis]
 
 
@@ -102,10 +104,22 @@ def load(w: Writer, tensor: Tensor, indices: Shape) -> ir.Expr:
     tensor, indices = _located(w, tensor, indices)
     dtype = dtypes.of(tensor.array)
     box = box_of(w, indices)
+    if tensor.pairs:
+        return _load_nibbles(w, tensor, tensor.pairs, indices, box or [])
     if box and (lanes := lanes_of(box)):
         return w.spread(ir.Load(_view(w, tensor, box), static.ZERO, ir.Tile(dtype, w.shape(lanes))), lanes)
     shape = build.broadcast_shape(*map(build.shape_of, indices))
     return ir.Load(_gather(w, tensor, indices, None), static.ZERO, ir.Tile(dtype, shape))
+
+
+def _load_nibbles(w: Writer, tensor: Tensor, pairs: ir.Expr, indices: Shape, box: Split) -> ir.Expr:
+    dtype, lanes = dtypes.of(tensor.array), lanes_of(box)
+    if lanes and (view := nibbles.in_bytes(w, _view(w, tensor, box), pairs)):
+        *others, length = w.shape(lanes)
+        loaded = ir.Load(view, static.ZERO, ir.Tile(nibbles.BYTE, (*others, view.shape[-1])))
+        return w.spread(nibbles.unpacked(loaded, dtype, length), lanes)
+    kind = ir.Tile(dtype, build.broadcast_shape(*map(build.shape_of, indices)))
+    return nibbles.gathered(_gather(w, tensor, indices, None), pairs, kind)
 
 
 def origin(w: Writer, tensor: Tensor, indices: Shape, lanes: Sequence[int]) -> Origin | None:
@@ -134,7 +148,16 @@ def _target(w: Writer, tensor: Tensor, indices: Shape, value: ir.Expr, lanes: se
         if lane is not None and reaches_end(w, tensor, axis, offset, w.lanes[lane].extent)
     }
     mask = build.all_of(filter(None, [w.mask, *(w.inside(lane) for lane in sorted(lanes - clipped))]))
-    if mask is None and lanes and set(lanes_of(box)) == lanes:
+    is_box = mask is None and bool(lanes) and set(lanes_of(box)) == lanes
+    if tensor.pairs:
+        value = arithmetic.as_tile(value, dtype)
+        if is_box and (view := nibbles.in_bytes(w, _view(w, tensor, box), tensor.pairs)):
+            value = build.broadcast(w.gathered(value, lanes_of(box)), w.shape(lanes_of(box)))
+            return view, nibbles.packed(value, len(lanes) - 1, view.shape[-1])
+        across = sorted(lanes - clipped - set(w.lanes_in(indices[-1])))
+        mask = build.all_of(filter(None, [w.mask, *map(w.inside, across)]))
+        return nibbles.scattered(w, _gather(w, tensor, indices, mask, sorted(lanes)), tensor.pairs, value, mask)
+    if is_box:
         value = build.broadcast(w.gathered(build.as_tile(value), lanes_of(box)), w.shape(lanes_of(box)))
         return _view(w, tensor, box), arithmetic.cast(value, dtype, implicit=True)
     return _gather(w, tensor, indices, mask, sorted(lanes)), arithmetic.cast(value, dtype, implicit=True)
@@ -146,6 +169,8 @@ def store(w: Writer, tensor: Tensor, indices: Shape, value: ir.Expr) -> None:
 
 
 def atomic(w: Writer, name: str, tensor: Tensor, indices: Shape, value: ir.Expr, order: str) -> ir.Expr:
+    if dtypes.may_be(dtypes.of(tensor.array), *dtypes.NARROW):
+        raise Unsupported("no atomic takes this dtype", "T104")
     value = build.cast(value, dtypes.of(tensor.array)) if static.is_static(value) else value
     access, value = _target(w, tensor, indices, value, set(range(len(w.lanes))))
     box = box_of(w, _located(w, tensor, indices)[1]) or []

@@ -44,6 +44,7 @@ class Tensor:
     shape: Shape | None  # None where only the host knows
     stored_as: tuple[Tensor, Callable[[Shape], Shape]] | None = None  # under a layout, with the map of indices
     on_chip: Buffer | None = None  # the buffer that it stands in for, as scratch
+    pairs: ir.Name | None = None  # its bytes, which the launch passes in its place, if its elements have 4 bits
 
 
 @dataclass(frozen=True)

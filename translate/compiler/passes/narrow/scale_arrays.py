@@ -15,7 +15,7 @@ from translate.compiler.ir.ops import is_elementwise
 # scale: only a scale could be used so. number: no scale could. value, bits: these are read. asked: so is its dtype.
 Use = Literal["scale", "number", "value", "bits", "asked", "written"]
 Symbol = tuple[str, ir.Expr]  # an open dtype, with the name of its function
-_OF_NUMBERS = ("dot", "from_bytes", "sum", "reduce_max", "reduce_min", "argmax", "argmin", "cumsum", "directed")
+OF_NUMBERS = ("dot", "from_bytes", "sum", "reduce_max", "reduce_min", "argmax", "argmin", "cumsum", "directed")
 
 
 def alternatives(dtype: ir.Expr) -> Iterator[ir.Expr]:
@@ -158,7 +158,7 @@ class ScaleArrays:
             is_size = op.name == "attribute" and not isinstance(op.args[0].type, ir.DType)
             for each in () if is_size else op.args:
                 self._use(function, each, "bits")
-        elif op.name in _OF_NUMBERS or is_elementwise(op.name):
+        elif op.name in OF_NUMBERS or is_elementwise(op.name):
             for each in op.args[:1] if op.name == "from_bytes" else op.args:
                 self._use(function, each, "number")
 

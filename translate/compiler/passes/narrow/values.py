@@ -6,8 +6,9 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 from translate.compiler.passes.narrow.erasing import HOLDERS
-from translate.compiler.passes.narrow.scale_arrays import ScaleArrays
+from translate.compiler.passes.narrow.scale_arrays import OF_NUMBERS, ScaleArrays, alternatives
 from translate.compiler.passes.statements import with_blocks
 from translate.core.diagnostics import refuse
 
@@ -39,7 +40,7 @@ class Conversions:
             case ir.Op(name="full", args=(_, value, dtype)) if static.is_static(value):
                 single = build.full(build.shape_of(node), value, dtypes.FLOAT32)
                 return self._by_dtype(dtype, lambda name: self._encoded(single, name), node)
-            case ir.Op(name="bitcast", args=(value, _)) if dtypes.may_be(dtypes.of(value), *dtypes.NIBBLES):
+            case ir.Op(name="bitcast", args=(_, dtype)) if dtypes.may_be(dtype, *dtypes.NIBBLES):
                 return self._nibble_bitcast(node)
             case ir.Op(name="to_bytes", args=(value,)):
                 packed = build.op("pack_nibbles", (value,), node.type)
@@ -52,7 +53,24 @@ class Conversions:
                 node.option("attribute") == "bits"
             ):
                 return self._by_dtype(dtype, lambda name: static.const(dtypes.bits(name)), node)
+            case ir.Op(name="dot") if any(dtypes.always(dtypes.of(each), *dtypes.NIBBLES) for each in node.args[:2]):
+                return self._product(node)
+            case ir.Op(type=ir.Tile()) if is_elementwise(node.name) or node.name in OF_NUMBERS:
+                self._refuse_arithmetic(node)
         return node
+
+    def _product(self, op: ir.Op) -> ir.Expr:
+        """Every card multiplies these dtypes, which have all the values of a 4-bit one and of its partner."""
+        dtype = dtypes.named("float16" if dtypes.always(dtypes.of(op), *dtypes.FLOATS) else "int8")
+        operands = (self._rule(build.cast(each, dtype)) for each in op.args[:2])
+        return replace(op, args=(*operands, *op.args[2:]))
+
+    def _refuse_arithmetic(self, op: ir.Op) -> None:
+        """It would work on the bits."""
+        for operand in op.args:
+            for dtype in alternatives(operand.type.dtype) if isinstance(operand.type, ir.Tile) else ():
+                if (name := static.literal(dtype)) in dtypes.NARROW:
+                    raise refuse("T110", f"`{op.name}` cannot take {name}; convert it first", self._location)
 
     def is_dtype(self, dtype: ir.Expr, name: str) -> ir.Expr:
         """Whether it is that narrow dtype, as a test that still works once it is held in a byte."""

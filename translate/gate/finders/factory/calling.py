@@ -14,6 +14,7 @@ import torch
 from translate.core.failure import Failure
 from translate.gate.case import Call, Case, DTypeInput, Invocation, map_arrays
 from translate.gate.finders.factory import objects
+from translate.gate.tensors import dtype_name
 
 Native = Callable[[str], Any]  # a side's dtype of that name
 
@@ -101,8 +102,8 @@ def _allocating(outputs: list[torch.Tensor]) -> Iterator[None]:
     def allocate(*args: Any, **kwargs: Any) -> torch.Tensor:
         fresh = empty(*args, **kwargs)
         for position, each in enumerate(outputs):
-            if (each.shape, each.dtype, each.device) == (fresh.shape, fresh.dtype, fresh.device):
-                return outputs.pop(position)
+            if (each.shape, dtype_name(each), each.device) == (fresh.shape, dtype_name(fresh), fresh.device):
+                return outputs.pop(position).view(fresh.dtype)
         return fresh
 
     torch.empty = allocate
@@ -122,10 +123,13 @@ def call_into(run: Callable[[dict[str, Any]], Any], case: Case, arguments: dict[
     found, expected = (", ".join(map(_shown, values)) or "nothing" for values in (returned, outputs))
     if found != expected:
         raise Failure("fault", f"it returns {found}, where the source returns {expected}")
-    copies = [each.clone() for each in returned]  # they may be the outputs themselves, in another order
+    # They may be the outputs themselves, in another order.
+    copies = [value.view(output.dtype).clone() for output, value in zip(outputs, returned, strict=True)]
     for output, value in zip(outputs, copies, strict=True):
         output.copy_(value)
 
 
 def _shown(value: Any) -> str:
-    return f"{value.dtype}{list(value.shape)}" if isinstance(value, torch.Tensor) else f"a {type(value).__name__}"
+    if isinstance(value, torch.Tensor):
+        return f"torch.{dtype_name(value)}{list(value.shape)}"
+    return f"a {type(value).__name__}"

@@ -163,9 +163,17 @@ class Expectation:
         return bool(shares) and min(shares) > _ENOUGH_FINITE and self.looseness() <= SHARP_ENOUGH + tolerance
 
     def _is_definite(self, name: str) -> Array:
-        """The elements that have one right value, which is finite."""
+        """The elements that have one right value, which is finite or else a constant of the kernel's."""
         expected = self._expected(name)
-        definite = np.isfinite(expected.astype(np.float64)) & ~self.trial.undefined.get(name, np.False_)
+        values = expected.astype(np.float64)
+        # With no float to compute from, as in a kernel that masks scores, an infinity is no overflow.
+        has_floats = any(
+            is_float(array.dtype.name)
+            for each, array in self._inputs.items()
+            if each.partition("[")[0] in self.trial.reads
+        )
+        is_masking = not has_floats and np.isinf(values[self._written[name]]).all()
+        definite = (np.isfinite(values) | is_masking) & ~self.trial.undefined.get(name, np.False_)
         for answer in (each[name] for each in self.trial.leaning if name in each):
             definite = definite & self._agrees(name, answer, expected)
         return np.asarray(definite)

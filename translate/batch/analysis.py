@@ -20,7 +20,7 @@ from translate.core.results import Json
 
 _DEFINITION = re.compile(r"\s*def (\w+)")
 _CUTILE_DECORATOR = re.compile(r"\s*@(\w+\.)*kernel\b")
-_TILELANG_LAUNCH = re.compile(r"\s*with (\w+\.)*Kernel\(")
+_TILELANG_LAUNCH = re.compile(r"\s*with (\w+\.)*(Mixed)?Kernel\(")
 
 
 def analyze(

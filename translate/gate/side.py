@@ -17,7 +17,7 @@ from translate.gate.surroundings import Surroundings
 from translate.gate.toolkits import Mode, SourceRunner, runner_for, stages
 from translate.gate.toolkits.variants import SupportCode
 from translate.source.winners import Winners, merged
-from translate.workers import fake_cuda, loading
+from translate.workers import fake_cuda, fake_npu, loading
 
 EXAMPLE_MODE = Mode(blocks=simulation.SAMPLED_BLOCKS)
 
@@ -29,6 +29,7 @@ class Side(ABC):
         stages.folder = file.dump
         if not on_gpu:
             fake_cuda.install(arch)
+            fake_npu.install_for(file.path)
 
     @abstractmethod
     def run(self, case: Case) -> Observation: ...

@@ -2,6 +2,7 @@
 
 import functools
 import types
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,6 +25,12 @@ class _Npu(types.ModuleType):
     @staticmethod
     def get_device_capability(device: Any = None) -> None:
         return None
+
+
+def install_for(file: Path) -> None:
+    """If the file is written for Ascend, whatever card it is checked for."""
+    if b"tilelang.ascend" in file.read_bytes():
+        install()
 
 
 @functools.cache  # once is enough

@@ -3,7 +3,7 @@
 import tilelang.ascend.language as T
 
 from translate.support.ascend.transfers import Box, threads_for
-from translate.support.tilelang.device import convert, widened
+from translate.support.tilelang.device import convert, round_tf32, widened
 
 
 def in_blocks(shape, transpose=False):
@@ -32,41 +32,47 @@ def is_for_cube(buffer):
     return buffer.scope() in ("shared.l1", "shared.l0c")
 
 
+def is_rounded(operand, tf32):
+    """The cube takes all of float32's bits, so the vector unit rounds where the source asks for tfloat32."""
+    return bool(tf32) and operand.dtype == T.float32
+
+
 def goes_as_it_is(shape, dtype, buffer):
     """Whether a transfer can move such a tile to or from the buffer."""
     return is_for_cube(buffer) and is_in_blocks(shape) and dtype == buffer.dtype
 
 
 @T.macro
-def load_operand(array, corner, shape, operand, axes=(), transpose=False):
+def load_operand(array, corner, shape, operand, axes=(), transpose=False, tf32=False):
     """From an array to L1. DMA pads a box with zeros, if it starts inside."""
     box = Box(array, corner, shape, axes)
-    if box.suits_dma() and goes_as_it_is(shape, array.dtype, operand):
+    if box.suits_dma() and not is_rounded(operand, tf32) and goes_as_it_is(shape, array.dtype, operand):
         if box.has((0, 0)):
             T.copy(box.region(), operand, transpose=transpose)
         else:
             T.clear(operand)
     else:
-        send_operand(lambda i, j: array[box.index((i, j))], shape, operand, transpose)
+        send_operand(lambda i, j: array[box.index((i, j))], shape, operand, transpose, tf32)
 
 
 @T.macro
-def move_operand(tile, operand, transpose=False):
+def move_operand(tile, operand, transpose=False, tf32=False):
     """From the Unified Buffer to L1."""
-    if not transpose and goes_as_it_is(tile.shape, tile.dtype, operand):
+    if not (transpose or is_rounded(operand, tf32)) and goes_as_it_is(tile.shape, tile.dtype, operand):
         T.copy(tile, operand)
     else:
-        send_operand(lambda i, j: tile[i, j], tile.shape, operand, transpose)
+        send_operand(lambda i, j: tile[i, j], tile.shape, operand, transpose, tf32)
 
 
 @T.macro
-def send_operand(element, shape, operand, transpose):
+def send_operand(element, shape, operand, transpose, tf32):
     staged = T.alloc_shared(operand.shape, operand.dtype) if is_for_cube(operand) else operand
     with T.SimtVF(threads=threads_for(shape)):
         if not is_in_blocks(shape):
             T.clear(staged)
         for i, j in T.Parallel(*shape):
-            staged[(j, i) if transpose else (i, j)] = convert(element(i, j), operand.dtype)
+            value = convert(element(i, j), operand.dtype)
+            staged[(j, i) if transpose else (i, j)] = round_tf32(value) if is_rounded(operand, tf32) else value
     if is_for_cube(operand):
         T.copy(staged, operand)
 

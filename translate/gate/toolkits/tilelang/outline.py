@@ -115,7 +115,7 @@ def outline(function: Any, values: Setting) -> Outline:
             for each in (each for each in node.alloc_buffers if each.scope() != "global"):
                 copies = threads if each.scope() == "local" else 1
                 found.on_chip += copies * math.prod(_value(size, known) or 0 for size in each.shape)
-            if not is_launched and "tl.launch_threads" in node.annotations:
+            if not is_launched and ("tl.launch_threads" in node.annotations or node.name_hint == "tilelang_root"):
                 found.grids.append(times)
                 is_launched = True
         elif kind == "Bind":

@@ -17,7 +17,7 @@ from translate.simulators.tilelang.statements import statement
 
 REGIONS = ("SIMT_VF", "SIMD_VF")
 _MOST_CORES = 65535  # in one launch
-_HINTS = ("ascend_set_mmad_direction", "ascend_pipe_barrier")
+_HINTS = ("ascend_set_mmad_direction", "ascend_pipe_barrier", "conflict_hint")
 _BOUND, _PARALLEL = 4, 1  # kinds of loop
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from translate.simulators import arithmetic
+from translate.simulators import arithmetic, numbers
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
@@ -26,6 +26,7 @@ _PATHS = {
     (_L0C, "global"),
 }
 _OF_VECTOR_UNIT = ("global", UNIFIED, "local", "local.fragment", "local.var", "local.reducer")
+_BLOCK_BYTES = 32
 _BEYOND_TILES = {"data_select", "pad_value", "l0_pitch", "sub_blockid"}
 
 
@@ -83,8 +84,13 @@ def _cut_short(threads: Threads, target: Box, value: Tile, inside: Tile) -> Tile
         return value
     if value.shape != target.shape(threads):
         raise Fault("the two sides of a copy differ in shape")
-    # The rest keeps what it had. It counts as open, since a pipeline gives a buffer's name to several places.
-    return threads.open_where(~inside, value)
+    if target.access.memory == _L1:
+        return threads.open_where(~inside, value)
+    # The rest keeps what it had, but DMA writes junk up to the end of a row's last block.
+    block = _BLOCK_BYTES * 8 // numbers.width(target.element) if numbers.width(target.element) > 1 else _BLOCK_BYTES
+    ends = -(-inside.sum(-1, keepdims=True) // block) * block if inside.ndim else 0
+    is_junk = ~inside & (np.arange(value.shape[-1] if value.ndim else 1) < ends).reshape(value.shape)
+    return threads.open_where(is_junk, np.where(inside, value, target.read(threads, value.shape)))
 
 
 def _write(threads: Threads, target: Box, value: Tile, halved: int | None, core: Value) -> None:

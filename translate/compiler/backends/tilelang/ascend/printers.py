@@ -43,7 +43,9 @@ class AscendExpressions(TileLangExpressions):
         assert isinstance(region, ir.Op)
         box, axes = self._box(region)
         shape = static.pack(item.args[1] for item in region.args if isinstance(item, ir.Op) and item.name == "span")
-        return self._call("load_operand", *box, self(shape), self(operand), **axes, **self._keywords(op, "transpose"))
+        return self._call(
+            "load_operand", *box, self(shape), self(operand), **axes, **self._keywords(op, "transpose", "tf32")
+        )
 
     def _cube_product(self, op: ir.Op) -> Code:
         if not dtypes.always(dtypes.of(op.args[2]), "float32"):

@@ -4,7 +4,7 @@ An operand that is only loaded goes straight to L1. A total stays in L0C while a
 """
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from translate.compiler.ir import buffers, build, static, walk
@@ -32,12 +32,24 @@ def _clears(statement: ir.Stmt, buffer: ir.Expr) -> bool:
     return False
 
 
+@dataclass(frozen=True)
+class _Form:
+    """What happens to an operand on its way to L1."""
+
+    transpose: ir.Expr
+    tf32: ir.Expr
+
+    def options(self) -> dict[str, Any]:
+        flags = {name: static.resolve(flag) for name, flag in vars(self).items()}
+        return {name: flag.value if isinstance(flag, ir.Const) else flag for name, flag in flags.items()}
+
+
 class _Products:
     def __init__(self, body: ir.Block) -> None:
         self.body = body
         self.names = steps.Names("cube")
         self.allocations: list[ir.Stmt] = []
-        self.operands: dict[tuple[ir.Name, ir.Expr], ir.Name] = {}  # in L1, by buffer and whether it is transposed
+        self.operands: dict[tuple[ir.Name, _Form], ir.Name] = {}  # in L1
         self.writers: Counter[str] = Counter()
         for statement in walk.statements(body):
             self.writers.update(buffers.writes((walk.header(statement),)))
@@ -98,25 +110,26 @@ class _Products:
     def _multiply(self, product: ir.Op, sums: ir.Name, starts: ir.Expr | None) -> list[ir.Stmt]:
         """The cube takes both operands with the summed axis last."""
         moves: list[ir.Stmt] = []
-        left = self._in_l1(product.args[0], _flag(product, "transpose_A"), moves)
-        right = self._in_l1(product.args[1], build.negate(_flag(product, "transpose_B")), moves)
+        rounds = static.FALSE if product.option("truncates") else _flag(product, "tf32")
+        left = self._in_l1(product.args[0], _Form(_flag(product, "transpose_A"), rounds), moves)
+        right = self._in_l1(product.args[1], _Form(build.negate(_flag(product, "transpose_B")), rounds), moves)
         return [*moves, buffers.step("cube_product", left, right, sums, clear_accum=starts)]
 
-    def _in_l1(self, operand: ir.Expr, transpose: ir.Expr, moves: list[ir.Stmt]) -> ir.Expr:
+    def _in_l1(self, operand: ir.Expr, form: _Form, moves: list[ir.Stmt]) -> ir.Expr:
         """A buffer that is written in several places is moved here, and any other where it is written."""
         if isinstance(operand, ir.Op):  # a flag's choice
             test, *sides = operand.args
             branches: list[list[ir.Stmt]] = [[], []]
-            chosen = [self._in_l1(side, transpose, branch) for side, branch in zip(sides, branches, strict=True)]
+            chosen = [self._in_l1(side, form, branch) for side, branch in zip(sides, branches, strict=True)]
             moves += [ir.If(test, *map(tuple, branches))] if any(branches) else []
             return replace(operand, args=(test, *chosen))
         assert isinstance(operand, ir.Name)
-        if (operand, transpose) not in self.operands:
-            copy = self.operands[operand, transpose] = self.names.like(operand, "_l1")
-            self.allocations.append(steps.allocation(copy, place="l1", transpose=_option(transpose)))
-        copy = self.operands[operand, transpose]
+        if (operand, form) not in self.operands:
+            copy = self.operands[operand, form] = self.names.like(operand, "_l1")
+            self.allocations.append(steps.allocation(copy, place="l1", transpose=form.options()["transpose"]))
+        copy = self.operands[operand, form]
         if self.writers[operand.id] != 1:
-            moves.append(buffers.step("move_operand", operand, copy, transpose=_option(transpose)))
+            moves.append(buffers.step("move_operand", operand, copy, **form.options()))
         return copy
 
     def _with_operands(self, block: ir.Block) -> ir.Block:
@@ -133,13 +146,9 @@ class _Products:
         written = buffers.writes((statement,))
         load = buffers.step_of(statement, "dma_load")
         moves: list[ir.Stmt] = []
-        for (operand, transpose), copy in self.operands.items():
+        for (operand, form), copy in self.operands.items():
             if operand.id in written and self.writers[operand.id] == 1:
                 name, source = ("load_operand", load.args[0]) if load else ("move_operand", operand)
-                move = buffers.step(name, source, copy, transpose=_option(transpose))
+                move = buffers.step(name, source, copy, **form.options())
                 moves.append(replace(move, location=statement.location))
         return moves
-
-
-def _option(flag: ir.Expr) -> Any:
-    return flag.value if isinstance(flag, ir.Const) else static.resolve(flag)

@@ -27,6 +27,8 @@ def _problems(statement: ir.Stmt) -> Iterator[str]:
         # Nothing can wait on an atomic whose result nobody reads, so its order has no effect.
         if atomic.order != "relaxed" and not isinstance(statement, ir.Evaluate):
             yield f"an atomic on Ascend orders no other access, and this one has the order `{atomic.order}`"
+    if walk.ops(header, "directed"):
+        yield "Ascend's arithmetic rounds only to nearest"
     for value in walk.find(header, ir.Expr):
         if isinstance(value.type, ir.Tile) and static.literal(dtypes.of(value)) == "float64":
             yield "Ascend has no float64"

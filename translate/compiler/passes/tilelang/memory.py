@@ -231,11 +231,11 @@ class Memory:
         return build.op("region", (element.args[0], *items), ir.Handle())
 
     def _start(self, points: _Points) -> dict[str, bool]:
-        """A copy's option that says whether its box may start before the array."""
+        """A copy's options that say whether its box may start before the array, or anywhere outside it."""
         at = elements.every(points.shape)
         unsure = (given for axis, given in enumerate(points.indices) if axis not in points.inside)
         is_natural = all(self.ranges.is_natural(Elements().operand(given, points.shape, at)) for given in unsure)
-        return {"may_start_before": not is_natural}
+        return {"may_start_before": not is_natural, "may_miss": len(points.inside) < len(points.indices)}
 
     def _short(self, start: ir.Expr) -> ir.Expr:
         """Gives a long start a variable, since a span is printed with it twice."""

@@ -235,3 +235,55 @@ def test_a_build_for_open_sizes_is_found_again(module, monkeypatch):
     module._width_of(*built_from)
     assert "width" in str(built_from)
     assert search.key(settings) == key
+
+
+@ct.kernel
+def whole_tiles(x, out, TILE: Size):
+    count = x.shape[0] // TILE
+    for turn in range(ct.bid(0), 2 * count):
+        ct.store(out, (turn % count,), ct.load(x, (turn % count,), (TILE,)))
+
+
+def test_a_count_of_zero_may_divide_in_a_loop_that_never_runs(pair):
+    x, out = normal(8), zeros(8)
+    pair.run(whole_tiles, 1, x, out, 16)
+    assert not out.any()
+    pair.run(whole_tiles, 1, x, out, 4)
+    assert_array_equal(out, x)
+
+
+@ct.kernel
+def maybe_summed(x, out, SUMS: Size):
+    total = ct.zeros((16,), ct.float32)
+    for turn in range(x.shape[0] // 16):
+        tile = ct.load(x, (turn,), (16,))
+        if SUMS:
+            total += tile
+        else:
+            ct.store(out, (turn,), tile)
+    if SUMS:
+        ct.store(out, (0,), total)
+
+
+def test_a_fragment_that_is_only_filled_gets_a_layout(pair):
+    x, out = normal(32), zeros(32)
+    pair.run(maybe_summed, 1, x, out, 0)
+    assert_array_equal(out, x)
+
+
+def either_way(tile, TURNED: Size):
+    if TURNED == 1:
+        tile = ct.transpose(tile)
+    return tile + ct.sum(tile)
+
+
+@ct.kernel
+def turned(x, out):
+    ct.store(out, (0, 0), either_way(ct.load(x, (0, 0), (8, 16)), 1))
+
+
+def test_a_helpers_branch_on_a_literal_is_dropped(pair):
+    x, out = normal(8, 16), zeros(16, 8)
+    pair.run(turned, 1, x, out)
+    assert_allclose(out, x.T + x.sum(), atol=1e-5)
+    assert not re.search(r"if 1 == \d", pair.text)

@@ -212,6 +212,11 @@ def unfolded(number, dtype):
     return T.cast(T.copysign(wide, wide), dtype)
 
 
+def nonzero(divisor):
+    """A constant 0 becomes 1. TileLang rejects a division by it, even one that never runs."""
+    return divisor + 1 if isinstance(divisor, int | T.IntImm) and int(divisor) == 0 else divisor
+
+
 def fast_exp(x):
     return T.exp2(x * math.log2(math.e))
 

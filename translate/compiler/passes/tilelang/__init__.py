@@ -4,6 +4,7 @@ from translate.compiler.passes.barriers import insert_barriers
 from translate.compiler.passes.counters import derive_counters
 from translate.compiler.passes.directions import lower_directed_casts
 from translate.compiler.passes.flushing import spell_out_flushing
+from translate.compiler.passes.folding import fold_decided_branches
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
@@ -15,6 +16,7 @@ from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
+from translate.compiler.passes.tilelang.divisors import hide_zero_divisors
 from translate.compiler.passes.tilelang.factory import arrange
 from translate.compiler.passes.tilelang.flushing import use_flushing_instructions
 from translate.compiler.passes.tilelang.fusion import fuse_loops
@@ -44,6 +46,7 @@ PASSES: tuple[Pass, ...] = (
     choose_dot_precision,
     erase_tf32,
     inline_tile_helpers,
+    fold_decided_branches,
     know_sizes,
     split_tuples,
     plan_launch,
@@ -65,6 +68,7 @@ PASSES: tuple[Pass, ...] = (
     fuse_loops,  # after the placement, which says where threads exchange values
     pipeline_loops,
     hide_identities,
+    hide_zero_divisors,
     match_types,
     remove_unused,
     declare_tfloat32,

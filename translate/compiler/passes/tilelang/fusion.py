@@ -22,7 +22,8 @@ def fuse_loops(program: ir.Program) -> ir.Program:
                     fragments |= walk.names(target)
         body = _fuse(function.body, fragments)
         uses = walk.mentions(body)
-        return walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses))])
+        lone = _maybe_only_filled(body) & fragments
+        return walk.map_statements(body, lambda statement: [_as_step(_to_scalars(statement, fragments, uses), lone)])
 
     return walk.map_bodies(program, fuse)
 
@@ -116,13 +117,44 @@ def _without_namesakes(body: ir.Block) -> ir.Block:
     return tuple(result)
 
 
-def _as_step(loop: ir.Stmt) -> ir.Stmt:
-    """A loop that only copies or fills has a shorter spelling."""
+def _maybe_only_filled(block: ir.Block) -> set[str]:
+    """The buffers that a block fills, and whose every other use in it is under a compile-time condition."""
+    filled = {name for each in block if _is_fill(each) for name in buffers.writes((each,))}
+    inner = (_maybe_only_filled(body) for each in block for body in walk.blocks(each))
+    return (filled - _surely_used(block) if filled else filled).union(*inner)
+
+
+def _surely_used(block: ir.Block) -> set[str]:
+    found: set[str] = set()
+    for statement in block:
+        if _is_fill(statement) or buffers.is_allocation(statement) or _may_change_nothing(statement):
+            continue
+        inner = [_surely_used(each) for each in walk.blocks(statement)]
+        is_switch = isinstance(statement, ir.If) and static.is_static(statement.condition)
+        found |= set.intersection(*inner) if is_switch else walk.names(walk.header(statement)).union(*inner)
+    return found
+
+
+def _may_change_nothing(statement: ir.Stmt) -> bool:
+    """As `x[i] = y[i] if FLAG else x[i]` may, which TileLang then drops."""
+    if not (isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Op)):
+        return False
+    return statement.value.name == "select" and statement.target in walk.ops(statement.value, "at")
+
+
+def _is_fill(loop: ir.Stmt) -> bool:
+    if not (isinstance(loop, buffers.Parallel) and len(loop.body) == 1 and isinstance(only := loop.body[0], ir.Assign)):
+        return False
+    return bool(whole_buffer(only.target, loop)) and buffers.is_op(only.value, "full")
+
+
+def _as_step(loop: ir.Stmt, lone: set[str]) -> ir.Stmt:
+    """A loop that only copies or fills has a shorter spelling. A fill gives no layout, which the `lone` may need."""
     if not (isinstance(loop, buffers.Parallel) and len(loop.body) == 1 and isinstance(loop.body[0], ir.Assign)):
         return loop
     only = loop.body[0]
     if pair := moved(loop):
         return replace(buffers.step("copy", *pair), location=loop.location, comment=only.comment)
-    if (buffer := whole_buffer(only.target, loop)) and buffers.is_op(only.value, "full"):
+    if _is_fill(loop) and (buffer := whole_buffer(only.target, loop)) and buffer.id not in lone:
         return replace(buffers.step("fill", only.value, buffer), location=loop.location, comment=only.comment)
     return loop

@@ -275,7 +275,7 @@ def any_gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False)
         rows, depth = max(rows, 16), max(depth, 256 // dtype.bits, 8)
         multiply, columns = whole_gemm if is_whole else padded_gemm, max(columns, 16, 4 * threads // rows)
     else:
-        multiply, dtype = scalar_gemm, c.dtype
+        multiply, dtype = scalar_gemm, widened(c.dtype)
     left = staged(a, (rows, depth), dtype, transpose_A, rounds)
     multiply(left, staged(b, (columns, depth), dtype, not transpose_B, rounds), c)
 
@@ -299,23 +299,23 @@ def whole_gemm(left, right, c):
 
 @T.macro
 def padded_gemm(left, right, c):
-    product = T.alloc_fragment((left.shape[0], right.shape[0]), c.dtype)
-    product_shared = T.alloc_shared(product.shape, c.dtype)
+    product = T.alloc_fragment((left.shape[0], right.shape[0]), widened(c.dtype))  # c is rounded only once
+    product_shared = T.alloc_shared(product.shape, product.dtype)
     T.gemm(left, right, product, transpose_B=True, clear_accum=True)
     T.copy(product, product_shared)
     for i, j in T.Parallel(*c.shape):
-        c[i, j] += product_shared[i, j]
+        c[i, j] = T.cast(c[i, j] + product_shared[i, j], c.dtype)
 
 
 @T.macro
 def scalar_gemm(left, right, c):
-    product = T.alloc_fragment(c.shape, c.dtype)  # a large total would round every term
+    product = T.alloc_fragment(c.shape, left.dtype)  # a large total would round every term
     T.clear(product)
     for k in T.serial(left.shape[1]):
         for i, j in T.Parallel(*c.shape):
             product[i, j] += left[i, k] * right[j, k]
     for i, j in T.Parallel(*c.shape):
-        c[i, j] += product[i, j]
+        c[i, j] = T.cast(c[i, j] + product[i, j], c.dtype)
 
 
 def atomic_on_bits(name, element, *values):

@@ -118,7 +118,7 @@ def _without_namesakes(body: ir.Block) -> ir.Block:
 
 
 def _maybe_only_filled(block: ir.Block) -> set[str]:
-    """The buffers that a block fills, and whose every other use in it is under a compile-time condition."""
+    """The buffers that a block fills, and whose every other use in it depends on the constants."""
     filled = {name for each in block if _is_fill(each) for name in buffers.writes((each,))}
     inner = (_maybe_only_filled(body) for each in block for body in walk.blocks(each))
     return (filled - _surely_used(block) if filled else filled).union(*inner)
@@ -130,9 +130,20 @@ def _surely_used(block: ir.Block) -> set[str]:
         if _is_fill(statement) or buffers.is_allocation(statement) or _may_change_nothing(statement):
             continue
         inner = [_surely_used(each) for each in walk.blocks(statement)]
-        is_switch = isinstance(statement, ir.If) and static.is_static(statement.condition)
-        found |= set.intersection(*inner) if is_switch else walk.names(walk.header(statement)).union(*inner)
+        if isinstance(statement, ir.If) and static.is_static(statement.condition):
+            found |= set.intersection(*inner)
+        elif reduction := buffers.step_of(statement, "reduce_into"):  # which takes its source's layout
+            found |= walk.names(reduction.args[1])
+        elif not _may_not_run(statement):
+            found |= walk.names(walk.header(statement)).union(*inner)
     return found
+
+
+def _may_not_run(loop: ir.Stmt) -> bool:
+    """Whether it counts whole tiles, of which the constants may leave none."""
+    if not isinstance(loop, ir.For) or not static.is_static(loop.stop):
+        return False
+    return buffers.is_op(static.resolve(loop.stop), "floordiv")
 
 
 def _may_change_nothing(statement: ir.Stmt) -> bool:

@@ -104,7 +104,7 @@ def test_cutile_defaults(name):
 def test_cutile_dtypes_have_torchs_names_and_widths():
     for name, ours in rules("cutile")["dtypes"].items():
         assert str(getattr(ct, name)) == name  # the launcher finds them by that
-        if ours != "tfloat32":
+        if ours not in ("tfloat32", "float4_e2m1fn"):  # torch has only pairs of the second
             assert getattr(ct, name).bitwidth == 8 * getattr(torch, ours).itemsize
 
 

@@ -472,7 +472,9 @@ def use_swizzle(w: Writer, panel_size: Value, order: Value = None, enable: Value
 API: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (copy, fill, reducer_init, reducer_update, use_swizzle)},
     **{f.__name__: collective(f) for f in (transpose, cumsum, im2col)},
-    "device_assert": lambda w, condition, msg=None, no_stack_info=None: threads.device_assert(w, operand(w, condition)),
+    "device_assert": lambda w, condition, msg=None, no_stack_info=None: threads.device_assert(
+        w, operand(w, condition), msg
+    ),
     "evaluate": lambda w, value: None,
     **{f"reduce_{name}": _reduction(name) for name in ("max", "min")},
     **{f"atomic_{name}": _atomic(name) for name in ("add", "max", "min", "or")},

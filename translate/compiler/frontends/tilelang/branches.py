@@ -126,6 +126,8 @@ def _at_compile_time(frame: Frame, test: ir.Expr, then: Body, otherwise: Body) -
 def _merged(frame: Frame, test: ir.Expr, name: str, a: Value, b: Value, first: _Branch, second: _Branch) -> Value:
     if a is b or isinstance(a, Unusable) or isinstance(b, Unusable):
         return b if isinstance(a, Unusable) else a
+    if _are_elements(a, b):  # that a macro returns
+        a, b = (api.operand(frame.w, each) for each in (a, b))
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b) and all(map(_are_alike, a, b)):
         return tuple(_merged(frame, test, name, x, y, first, second) for x, y in zip(a, b, strict=True))
     if not (is_number(a) and is_number(b)):
@@ -133,6 +135,16 @@ def _merged(frame: Frame, test: ir.Expr, name: str, a: Value, b: Value, first: _
     if static.is_static(as_number(a)) and static.is_static(as_number(b)):
         return arithmetic.choose(test, a, b)
     return _merged_variable(frame, test, name, a, b, first, second)
+
+
+def _are_elements(a: Value, b: Value) -> bool:
+    """Of one tensor, or else the second is what an inner branch has read of it."""
+    tensors = [each.buffer for each in (a, b) if isinstance(each, Region) and each.is_element]
+    if not tensors or not isinstance(tensors[0], Tensor):
+        return False
+    dtype = dtypes.of(tensors[0].array)
+    are_read = (isinstance(each, ir.Name) and dtypes.equal(dtypes.of(each), dtype) for each in (a, b))
+    return tensors.count(tensors[0]) + sum(are_read) == 2
 
 
 def _are_alike(a: Value, b: Value) -> bool:

@@ -66,6 +66,12 @@ class Reading:
 
     def assumption(self, test: ir.Expr) -> ir.Expr:
         """A compile-time condition, or its answer in this reading."""
+        if (
+            isinstance(test, ir.Op)
+            and test.name == "not"
+            and isinstance(inner := self.assumption(test.args[0]), ir.Const)
+        ):
+            return static.const(not inner.value)
         try:
             is_assumed = bool(self.assumed) and self.w.parameters.text(test) in self.assumed
         except Unsupported:

@@ -29,6 +29,7 @@ def declare(w: Writer, buffer: Buffer, wish: str) -> None:
         return
     storage = _store(w, buffer, owners, wish)
     buffer.name = storage.name
+    storage.is_seeded = buffer.initial is not None and static.literal(buffer.initial) not in (None, 0)
     if buffer.initial is not None:
         write(w, buffer, (static.ZERO,), buffer.initial)
 

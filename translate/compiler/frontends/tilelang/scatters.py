@@ -117,6 +117,8 @@ def _as_update(w: Writer, buffer: Buffer, indices: Shape, value: ir.Expr) -> tup
         return None
     are_floats = all(dtypes.always(each, *dtypes.FLOATS) for each in (dtypes.of(update), buffer.dtype))
     is_kept = update is value and (are_floats or dtypes.equal(dtypes.of(update), buffer.dtype))
+    # A sum may start from an epsilon. The loop's first term swallows that, and a total that is added to it does not.
+    is_kept &= not (buffer.is_seeded and are_floats and update.name == "add")
     if not (buffer.reduction or is_kept):
         return None
     old = buffers.read(w, buffer, indices)

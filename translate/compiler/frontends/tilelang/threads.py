@@ -235,13 +235,14 @@ def _sync_warp(w: Writer, mask: Value = None) -> None:
     w.barriers += 1
 
 
-def device_assert(w: Writer, condition: ir.Expr) -> None:
+def device_assert(w: Writer, condition: ir.Expr, message: Value) -> None:
     test = arithmetic.condition(condition)
     exempt = [w.mask, *(w.inside(lane) for lane in w.lanes_in(test))]
     if reached := build.all_of(filter(None, exempt)):
         test = op("or", test, arithmetic.negation(reached))
+    text = message if isinstance(getattr(message, "value", None), str) else static.const("an assertion fails")
     if walk.names(test) or not static.literal(test):
-        w.emit(ir.Evaluate(build.op("assert", (build.cast(test, dtypes.BOOL),), ir.Static())))
+        w.emit(ir.Evaluate(build.op("assert", (build.cast(test, dtypes.BOOL), text), ir.Static())))
 
 
 def _of_warp(name: str, size: ir.Expr) -> Callable[..., ir.Expr]:

@@ -167,6 +167,7 @@ class Buffer:
     storage: Buffer | None = None  # and the buffer that has an axis for each of those
     mask_depth: int = 0  # how many masks were open where it was made
     was_written: bool = False
+    is_seeded: bool = False  # it starts as a number that is not zero
     roles: set[Role | None] = field(default_factory=set)  # that use a fragment
     belongs_to_a_role: bool = False
     spoilt: Unsupported | None = None  # why it cannot be read now

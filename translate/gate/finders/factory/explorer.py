@@ -10,7 +10,7 @@ from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.factory import guesses
 from translate.gate.finders.factory.branches import Branches
 from translate.gate.finders.factory.building import Builder, Built
-from translate.gate.finders.factory.filling import Filler, Fills
+from translate.gate.finders.factory.filling import STRAYS, Filler, Fills
 from translate.gate.finders.factory.outline import PADDING, Seed, Setting
 from translate.gate.finders.factory.patterns import PATTERNS
 from translate.gate.finders.factory.sizing import Sizes, shrunk_together
@@ -21,7 +21,7 @@ from translate.simulators.memory import Fault
 
 BUDGET, LIMIT = 1500, 40_000  # of an outline's cost: what a case aims at, and what it may take if it cannot be less
 _SAMPLED_ABOVE = 10 * BUDGET
-_TRIES, _FIRST_TRIES, _REPAIRS = 3, 8, 12
+_TRIES, _FIRST_TRIES, _REPAIRS = 3, 8, 16
 _GENTLER = ("small", "positive", "negative", "normal")  # for values that overflow, or leave a function's domain
 _LARGEST_TIMED = 2**31
 
@@ -104,6 +104,8 @@ class Explorer:
             self._good |= way.fills
             return self._run(way.changes, "ragged", ("normal",) * 2, effort=way.effort)
         fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
+        if gap[0].endswith(" branch") and number % 3 and self._filler.choices(self._plain):
+            fills = [fills[0], *["strays"] * 4]
         kept = None
         if earlier and earlier.built.setting.items() >= changes.items() and number % 2:
             kept = earlier.built
@@ -126,6 +128,7 @@ class Explorer:
         changes = [{}, *({name: base[name] // 2} for name in self._sizes.knobs if base[name] >= 32)]
         changes += [{name: 2 * base[name]} for name in self._sizes.widths]
         changes += [{name: base[name] // 8} for name in self._sizes.widths if base[name] >= 32]
+        changes += [{name: 1} for name in self._sizes.widths]
         changes += [each for name in base for each in guesses.options(flow, base, name, self._seed)]
         for change in changes[:_REPAIRS]:
             built = self._sizes.sized(change, "exact", self._dice, BUDGET)
@@ -191,6 +194,8 @@ class Explorer:
                 built = self._sizes.less_ragged(built, name) or built
                 if trial := self._trial(built, fill, 2):
                     break
+            if not trial and fill == "strays":
+                continue
             if not trial:
                 break
             self.branches.note(built, changes, trial)
@@ -207,37 +212,40 @@ class Explorer:
 
     def _trial(self, built: Built, fill: str, most: int) -> Trial | None:
         """Tries other values while the source is undefined on these, or makes nothing of them that can be compared."""
-        found = None
+        found, has_raced = None, False
         choices = self._filler.choices(built)
-        floats = (self._floats or fill) if fill == "normal" else fill
+        floats = (self._floats or "normal") if fill in ("normal", "strays") else fill
         for tries in range(most):
             integers = {name: self._integers(name, fills, tries) for name, fills in choices.items()}
+            signed = [name for name in choices if built.outline.parameters[name].dtype.startswith("int")]
+            if has_raced and tries % 2:  # the indices may say where to write
+                integers |= {name: "once" if built.accesses.uses[name].indexes else "ones" for name in signed}
+            strays = self._dice.sample(signed, min(len(signed), 1 + tries % 2)) if fill == "strays" else []
+            integers |= {name: self._dice.choice(STRAYS) for name in strays}
             self._cases += 1
             try:
                 trial = self.trial(built, self._filler.case(built, floats, integers, self._cases))
             except Fault as fault:
                 self.builder.objection = fault.message, fault.line
-                if not choices and not tries and fault.kind in ("undefined", "on-chip") and floats != "sparse":
-                    floats = "sparse"  # it may take only a pruned matrix
-                    continue
+                has_raced = fault.kind == "race"
                 if (not choices and (tries or fault.kind != "overflow")) or fault.kind in ("steps", "waits"):
                     break
                 floats = "small" if fault.kind == "overflow" else floats
                 continue
             found = trial
             if Expectation(trial, SIMULATED).is_evidence(0):
-                self._good |= integers
+                self._good |= {name: each for name, each in integers.items() if name not in strays}
                 self._floats = self._floats or floats
                 return simulation.with_influence(
                     self._simulator, built.kernel, trial, self._influential, _mode(trial.case)
                 )
-            if fill != "normal" and self._floats:
+            if fill not in ("normal", "strays") and self._floats:
                 break
             floats = _GENTLER[tries % len(_GENTLER)] if not choices or tries % 2 else floats
         return found
 
     def _integers(self, name: str, fills: list[str], tries: int) -> str:
-        usual = self._good[name] if self._good.get(name) in fills else fills[0]
+        usual = self._good[name] if self._good.get(name) in (*fills, "once", "ones") else fills[0]
         strays = 0.5  # the chance of another fill than the usual
         if not tries:
             strays = 0.4 if self._history else 0.0

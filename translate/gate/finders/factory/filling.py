@@ -19,6 +19,7 @@ _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e
 _POISONS = (-12, 3)  # exact in every dtype. Not NaN, which a source may write too.
 _MOST_DRAWN = 2**24 + 1  # a longer tensor repeats them
 _INDICES = ("indices", "indices with holes", "distinct", "starts", "aligned starts", "ramp", "small", "lengths")
+STRAYS = ("strays", "absent")  # for the branches that turn away an index
 
 
 class Filler:
@@ -67,8 +68,6 @@ class Filler:
                 array = ArrayInput(each.dtype, each.shape, (), np.broadcast_to(poison, each.shape))
             elif name in made:
                 array = ArrayInput(each.dtype, each.shape, (), made[name].astype(dtype, copy=False))
-            elif floats == "sparse" and is_float(each.dtype):
-                array = _pruned(make_array(name, number, each.dtype, each.shape, "normal", "packed"), number)
             else:
                 array = make_array(
                     name, number, each.dtype, each.shape, floats if is_float(each.dtype) else "", "packed"
@@ -93,14 +92,6 @@ class Filler:
             else:
                 made[name] = _integers(dice, integers[name], shape, limit, step, tensor.dtype)
         return made
-
-
-def _pruned(array: ArrayInput, number: int) -> ArrayInput:
-    """At most one of each two neighbours is not zero."""
-    assert array.values is not None
-    count = array.values.size
-    kept = np.repeat(np.random.default_rng(number).integers(0, 3, -(-count // 2)), 2)[:count] == np.arange(count) % 2
-    return replace(array, values=np.where(kept.reshape(array.shape), array.values, np.zeros((), array.values.dtype)))
 
 
 def _is_offsets(tensor: Parameter, use: Use) -> bool:
@@ -135,6 +126,12 @@ def _integers(dice: np.random.Generator, fill: str, shape: tuple[int, ...], limi
     if fill == "indices with holes":
         holes = dice.permutation(count).reshape(shape) < (max(count // 5, 1) if count > 1 else 0)
         return np.where(holes, -1, dice.integers(0, limit, shape))
+    if fill == "strays":
+        return dice.integers(-max(limit // 3, 1), limit + max(limit // 3, 1), shape, endpoint=True)
+    if fill == "once":
+        return dice.permutation(np.concatenate([dice.permutation(limit), np.full(count, -1)])[:count]).reshape(shape)
+    if fill == "absent":
+        return np.full(shape, -1)
     if fill == "distinct":
         return np.resize(dice.permutation(limit), shape)
     if fill == "ramp":

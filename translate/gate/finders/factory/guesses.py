@@ -15,6 +15,7 @@ from translate.gate.finders.factory.objects import MemberInput
 from translate.gate.finders.factory.outline import Seed, Setting
 
 _OTHER_DTYPES = {"float16": ("bfloat16", "float32"), "bfloat16": ("float16", "float32"), "float32": ("float16",)}
+_FIRST_LARGE = 16  # of the styles
 
 
 def evaluated(name: str, default: ast.expr, scope: dict[str, Any]) -> Setting:
@@ -48,6 +49,8 @@ def guess(flow: Flow, name: str, style: int = 0) -> Any:
         return pick(64, 128, 32, 16)
     if any(name in flow.divisors(other) for other in (*flow.parameters, *flow.measured)):
         return pick(2, 1, 64)
+    if style >= _FIRST_LARGE and flow.has_role(name, "size"):  # a factory may take only a real model's widths
+        return dice.choice((128, 1024, 4096))
     return pick(128, 1, 2, 3, 64, 256) if flow.has_role(name, "size", "tile", "count") else pick(64, 1, 2, 0)
 
 

@@ -66,7 +66,7 @@ def test_the_output_needs_no_tilelang_and_keeps_the_words(pair):
     [
         ("x[T.get_thread_binding()] = 0", "differs by thread"),
         ("x[0] = T.match_any_sync(x[0])", "which lanes are running"),
-        ("T.sync_grid()", "barrier"),
+        ("T.cluster_sync()", "barrier"),
         ('T.call_extern("float32", "f", x[0])', "inline PTX or C"),
     ],
 )
@@ -79,7 +79,7 @@ def test_thread_level_code_is_refused_at_its_line(write, line, what):
 
 def test_analyze_finds_the_language_and_counts_thread_level_kernels_apart(write, tmp_path):
     write(KERNEL.replace("EXTRA", "pass"), "plain.py")
-    write(KERNEL.replace("EXTRA", "T.sync_grid()"), "threads.py")
+    write(KERNEL.replace("EXTRA", "T.cluster_sync()"), "threads.py")
     write(KERNEL.replace("EXTRA", "pass").replace("tilelang.language", "tilelang.ascend.language"), "ascend.py")
     write(KERNEL.replace("EXTRA", "T.no_such_op(x)"), "unknown.py")
     result = analyze(tmp_path, jobs=1)
@@ -98,7 +98,7 @@ def test_a_folder_shares_its_support_code_and_detaches_what_is_refused(write, tm
     write("", "src/pack/__init__.py")
     write(FORMS.with_name("tilelang_macros.py").read_text(), "src/pack/macros.py")
     write("from .macros import softplus" + KERNEL.replace("EXTRA", "x[1] = softplus(x[0])"), "src/pack/first.py")
-    write(KERNEL.replace("EXTRA", "T.sync_grid()"), "src/pack/second.py")
+    write(KERNEL.replace("EXTRA", "T.cluster_sync()"), "src/pack/second.py")
     options = {"source": "tilelang", "target": target, "detach": True, "jobs": 1, "min_speed": 0}
     result = translate_folder(tmp_path / "src", output=tmp_path / "out", **options)
     statuses = {Path(file["source"]).stem: file["status"].removesuffix("_untimed") for file in result["files"]}

@@ -12,6 +12,7 @@ from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang.expressions import expression
+from translate.simulators.tilelang.roles import Roles
 from translate.simulators.tilelang.scope import (
     Nest,
     Node,
@@ -247,6 +248,7 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
     body = read(scope, loops[-1].body)
     scope.in_kernel = False
     scope.block_shape = None
+    stretches, scope.stretches = scope.stretches, 1
     scope.layouts = {}
 
     def run(threads: Threads) -> None:
@@ -256,7 +258,7 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
 
         def block() -> None:
             threads.values.update(zip(keys, threads.block, strict=False))
-            threads.shape = lanes
+            threads.shape, threads.roles = lanes, Roles(threads)
             try:
                 with contextlib.suppress(_Return):
                     body(threads)
@@ -266,7 +268,9 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
 
         blocks = sampled_blocks((x, y, z), threads.most_blocks)
         threads.grids.append((x, y, z))
-        threads.run_blocks((x, y, z), blocks[::-1] if threads.backwards else blocks, block)
-        threads.memory.end_launch()
+        for stretch in range(stretches):
+            threads.stretch = stretch
+            threads.run_blocks((x, y, z), blocks[::-1] if threads.backwards else blocks, block)
+            threads.memory.end_launch()
 
     return run

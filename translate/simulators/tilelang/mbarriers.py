@@ -1,4 +1,4 @@
-"""Barriers that count arrivals. Asynchronous ops end at once, and roles run in the order written."""
+"""Barriers that count arrivals. Asynchronous ops end at once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -63,10 +63,12 @@ def _wait(scope: Scope, node: Node, read: Reader) -> Step:
     barrier, parity = _barrier(scope, node.args[0], read), read(scope, node.args[1])
 
     def run(threads: Threads) -> None:
-        for phases, takers in barrier.takers(threads):
-            is_open = parity.run(threads) == phases.arrivals // phases.count % 2
-            if np.any(is_open & takers) and not threads.memory.lenient:
-                raise Fault("it waits for a phase of a barrier that no statement before it completes")
+        wanted, awaited = parity.run(threads), barrier.takers(threads)
+
+        def is_over() -> bool:
+            return not any(np.any((wanted == each.arrivals // each.count % 2) & takers) for each, takers in awaited)
+
+        threads.roles.wait_until(is_over)
 
     return run
 

@@ -31,6 +31,8 @@ class Threads(Device):
         self.broken: Tile = False  # and the loop itself
         self.exited: Tile = False  # the threads that have returned
         self.role: Tile = None  # the threads that do a tile op between them
+        self.roles: Any = None  # that take turns, in this block
+        self.stretch = 0  # of a kernel with barriers for the grid, the one that is running
         self.barriers: dict[int, list[Phases]] = {}
         self.lane = 0  # of a vector, whose lanes are computed in turn
 

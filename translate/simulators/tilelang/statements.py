@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from tilelang import tvm
 
+from translate.simulators.machine import Goal
 from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
 from translate.simulators.tilelang import loops, mbarriers, scalars, warps
 from translate.simulators.tilelang.buffers import Access
@@ -209,6 +212,41 @@ def _evaluate(scope: Scope, node: Node) -> Step:
     return expression(scope, call).run
 
 
+def _is_wait(node: Node) -> bool:
+    return kind_of(node) == "Call" and call_name(node) == "mbarrier_wait_parity"
+
+
+def _is_grid_barrier(node: Node) -> bool:
+    return kind_of(node) == "Evaluate" and kind_of(node.value) == "Call" and call_name(node.value) == "sync_grid"
+
+
+def _in_order(node: Node) -> list[Node]:
+    """The statements that stand in no loop or branch."""
+    if kind_of(node) == "AttrStmt" and node.attr_key not in (*_OF_THREADS, "reduce_scope"):
+        return _in_order(node.body)
+    return [inner for each in node.seq for inner in _in_order(each)] if kind_of(node) == "SeqStmt" else [node]
+
+
+def _stretches(scope: Scope, node: Node) -> Step:
+    """A kernel's body, of which the grid runs one stretch at a time. What a block held on the chip is lost between."""
+    steps: list[tuple[int, bool, Step]] = []
+    for each in _in_order(node):
+        if _is_grid_barrier(each):
+            scope.stretches += 1
+            continue
+        is_name = kind_of(each) == "Bind" and not any(kind_of(inner) == "BufferLoad" for inner in nodes_in(each))
+        steps.append((scope.stretches - 1, is_name, statement(scope, each)))
+        if kind_of(each) == "Bind" and not is_name:
+            scope.of_one_stretch[hash(each.var)] = scope.stretches
+
+    def run(threads: Threads) -> None:
+        for stretch, is_name, step in steps:
+            if stretch == threads.stretch or (is_name and stretch < threads.stretch):
+                step(threads)
+
+    return run
+
+
 def _branch(scope: Scope, node: Node) -> Step:
     if only_prints(node):
         return _nothing
@@ -223,16 +261,27 @@ def _branch(scope: Scope, node: Node) -> Step:
             goal = scope.goal("true branch" if holds else "false branch") if is_written else ("loop", scope.line)
             branches.append((holds, step, goal))
 
+    have_waits = scope.has_threads and len(branches) == 2 and any(map(_is_wait, nodes_in(node)))
+
+    def take(threads: Threads, mask: Tile, step: Step, goal: Goal) -> None:
+        threads.mask = mask
+        if mask is True or np.any(mask):
+            threads.reach(goal)
+            step(threads)
+
     def run(threads: Threads) -> None:
         before = threads.mask
         test = np.asarray(condition.run(threads), bool)
-        for holds, step, goal in branches:
-            if test.ndim == 0 and test != holds:
-                continue
-            threads.mask = before if test.ndim == 0 else before & (test == holds)
-            if threads.mask is True or np.any(threads.mask):
-                threads.reach(goal)
-                step(threads)
+        sides = [
+            partial(take, threads, before & (test == holds) if test.ndim else before, step, goal)
+            for holds, step, goal in branches
+            if test.ndim or test == holds
+        ]
+        if have_waits and len(sides) == 2:
+            threads.roles.side_by_side(*sides)
+        else:
+            for side in sides:
+                side()
         threads.mask = before if threads.left is False else before & np.logical_not(threads.left)
 
     return run
@@ -282,7 +331,8 @@ def _block(scope: Scope, node: Node) -> Step:
     counts = [int(count) for count in notes.get("tl.launch_threads", [128])] if scope.in_kernel else [1]
     barriers = {hash(data): list(map(int, each)) for data, each in notes.get("barrier_init", {}).items()}
     is_root = block.name_hint == "tilelang_root"
-    body = statement(scope, block.body)
+    is_cut = is_root and any(map(_is_grid_barrier, _in_order(block.body)))
+    body = _stretches(scope, block.body) if is_cut else statement(scope, block.body)
 
     def run(threads: Threads) -> None:
         if is_root:

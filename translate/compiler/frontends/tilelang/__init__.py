@@ -3,6 +3,7 @@
 import builtins
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import libcst as cst
@@ -11,7 +12,7 @@ from translate.compiler.frontends.assuming import warn_of_unbound
 from translate.compiler.frontends.python import layout, places, toolkit
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang import borrowing, kernels, public_macros, remaining, syntax
+from translate.compiler.frontends.tilelang import borrowing, grid_barriers, kernels, public_macros, remaining, syntax
 from translate.compiler.frontends.tilelang.assuming import assuming, conditions_at
 from translate.compiler.frontends.tilelang.host import HostEditor
 from translate.compiler.frontends.tilelang.kernels import Translated
@@ -43,9 +44,11 @@ def read(path: Path, around: Surroundings) -> Module:
     conditions = {launch: conditions_at(resolver, launch, around.assume) for launch in results}
     for launch, result in results.items():
         if isinstance(result, Translated):
-            results[launch] = assuming(result, conditions[launch], around.assume)
+            results[launch] = _with_stretches(assuming(result, conditions[launch], around.assume))
     done = {launch: each for launch, each in results.items() if isinstance(each, Translated)}
-    module = layout.describe(source, ir.Program(tuple(each.function for each in done.values())), "tilelang")
+    module = layout.describe(
+        source, ir.Program(tuple(one for each in done.values() for one in each.launched)), "tilelang"
+    )
     for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
         if around.refusal_of(source.location(program).line):
             continue
@@ -66,6 +69,13 @@ def read(path: Path, around: Surroundings) -> Module:
     warn_of_unbound(module, around.assume, (each for bound in conditions.values() for each in bound))
     module.read_files = [*lenders, *resolver.files_read()]
     return module
+
+
+def _with_stretches(kernel: Translated) -> Translated | Refusal:
+    try:
+        return replace(kernel, launched=grid_barriers.stretches(kernel.function))
+    except Refusal as refusal:
+        return refusal
 
 
 def _resolver(path: Path, text: str | None, around: Surroundings) -> Resolver:

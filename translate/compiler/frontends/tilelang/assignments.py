@@ -84,8 +84,12 @@ def scoped(frame: Frame) -> Iterator[None]:
     try:
         yield
     finally:
-        for name, value in frame.variables.items():
-            lives_on = isinstance(value, Buffer | Unusable) or (isinstance(value, Tensor) and value.on_chip)
-            if value is not before.get(name) and not lives_on:
-                reason = Unsupported(f"`{name}` was bound in a loop or branch that has ended; use T.alloc_var", "T104")
-                frame.variables[name] = Unusable(reason)
+        end_scope(frame, before)
+
+
+def end_scope(frame: Frame, before: dict[str, Value]) -> None:
+    for name, value in frame.variables.items():
+        lives_on = isinstance(value, Buffer | Unusable) or (isinstance(value, Tensor) and value.on_chip)
+        if value is not before.get(name) and not lives_on:
+            reason = Unsupported(f"`{name}` was bound in a loop or branch that has ended; use T.alloc_var", "T104")
+            frame.variables[name] = Unusable(reason)

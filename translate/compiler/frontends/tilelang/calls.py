@@ -14,6 +14,7 @@ from translate.compiler.frontends.tilelang import (
     api,
     arithmetic,
     block_scaling,
+    grid_barriers,
     host_text,
     iterables,
     mbarriers,
@@ -24,7 +25,7 @@ from translate.compiler.frontends.tilelang import (
     threads,
     warps,
 )
-from translate.compiler.frontends.tilelang.frame import Frame
+from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag
 from translate.compiler.frontends.tilelang.sizes import ROUNDED
 from translate.compiler.frontends.tilelang.values import (
     Function,
@@ -49,7 +50,16 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import MARK
 from translate.core.resources import rules
 
-WITH_WRITER = api.API | allocation.API | iterables.API | threads.API | warps.API | mbarriers.API | schedulers.API
+WITH_WRITER = (
+    api.API
+    | allocation.API
+    | iterables.API
+    | threads.API
+    | warps.API
+    | mbarriers.API
+    | schedulers.API
+    | {"sync_grid": grid_barriers.sync_grid}
+)
 WITH_WRITER |= block_scaling.API
 _KINDS = {
     **dict.fromkeys(("builtins.int", "builtins.len", "math.ceil", "math.floor", "math.gcd", "math.lcm"), "int"),
@@ -85,7 +95,12 @@ def apply(frame: Frame, callee: Value, args: list[Value], keywords: dict[str, Va
             return _checked("this helper", helper, [api.operand(w, arg) for arg in args], keywords)
         if known.text and not _is_inlined(frame, known) and all(map(_is_on_host, (*args, *keywords.values()))):
             return _by_host(frame, known, args, keywords)
-        return frame.reading.inline(frame, known, args, keywords)
+        try:
+            return frame.reading.inline(frame, known, args, keywords)
+        except NeedsFlag:
+            if frame.on_host and known.text and not _is_inlined(frame, known):  # the launch can pass its result
+                raise Unsupported("what this function gives depends on the factory's arguments") from None
+            raise
     if isinstance(known, Method):
         return _checked("this method", known.call, args, keywords)
     if len(args) == 1 and (is_dtype(known) or (isinstance(known, Host) and not _is_on_host(args[0]))):

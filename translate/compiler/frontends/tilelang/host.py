@@ -142,9 +142,10 @@ class HostEditor:
             return
         sizes = [arg for arg in cst.ensure_type(node.items[0].item, cst.Call).args if not arg.keyword]
         grid = [arg.star + self.text_of(source.span(arg.value)) for arg in sizes] or ["1"]
-        arguments = [kernel.function.name, host_text.tuple_of(grid), *kernel.arguments]
         lines = [indent + check for check in kernel.checks]
-        lines.append(host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent))
+        for function in kernel.launched:
+            arguments = [function.name, host_text.tuple_of(grid), *kernel.arguments]
+            lines.append(host_code.call(use("run_kernel"), arguments, indent, source.module.default_indent))
         self.edits[source.lines(node)] = "\n".join(lines) + "\n"
 
     def define(self, needed: dict[cst.With, dict[str, str]]) -> None:

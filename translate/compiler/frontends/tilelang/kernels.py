@@ -54,6 +54,7 @@ class Translated:
     inlined: set[cst.CSTNode] = field(default_factory=set)
     definitions: dict[str, str] = field(default_factory=dict)  # globals that the arguments need
     texts: dict[ir.Name, str] = field(default_factory=dict)  # the host code of each value that was read, passed or not
+    launched: list[ir.Function] = field(default_factory=list)  # in order: the function, or its stretches
     equal: list[Pair] = field(default_factory=list)  # sizes that the host code makes equal
 
 
@@ -119,7 +120,9 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     checks = [*lessons.settings.checks, *_checks(readings)]
     arguments = [texts[each.id] for each in names]
     read = {name: text for reading in readings for name, text in reading.w.parameters.read().items()}
-    return Translated(function, arguments, checks, inlined, lessons.settings.definitions, read, _equal_sizes(readings))
+    return Translated(
+        function, arguments, checks, inlined, lessons.settings.definitions, read, equal=_equal_sizes(readings)
+    )
 
 
 def _equal_sizes(readings: list[Reading]) -> list[Pair]:

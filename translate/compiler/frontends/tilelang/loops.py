@@ -1,8 +1,8 @@
 """Loops. A parallel one leaves no loop behind: its counters become the axes of tiles."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import libcst as cst
@@ -21,12 +21,14 @@ from translate.compiler.frontends.tilelang import (
     vector_loops,
 )
 from translate.compiler.frontends.tilelang.frame import Frame
+from translate.compiler.frontends.tilelang.schedulers import Scheduler
 from translate.compiler.frontends.tilelang.values import Buffer, Level, Loop, Shape, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
 Body = Callable[[], None]
+Statements = Sequence[cst.BaseStatement | cst.BaseSmallStatement]
 op = arithmetic.binary
 
 
@@ -209,13 +211,66 @@ def _persistent(frame: Frame, node: cst.For, loop: Loop, names: list[str], body:
         w.emit(ir.If(op("lt", column, last), tuple(block)))
 
 
-def while_loop(frame: Frame, node: cst.While, body: Body) -> None:
+@dataclass(frozen=True)
+class Counted:
+    """A loop that counts from 0 by 1."""
+
+    wish: str
+    count: ir.Expr
+    body: Statements
+    enter: Callable[[ir.Expr], None]  # binds what follows from the counter
+    leave: Callable[[], None] = lambda: None
+
+
+def counted(frame: Frame, node: cst.CSTNode) -> Counted | None:
+    match node:
+        case cst.For(cst.Name(name), orelse=None) if isinstance(loop := frame.evaluate(node.iter), Loop):
+            (start, stop, step), *others = loop.bounds
+            if (
+                loop.kind == "serial"
+                and (start, step, others) == (static.ZERO, static.ONE, [])
+                and not threads.varies(stop)
+            ):
+                return Counted(
+                    _wish(name), stop, node.body.body, lambda counter: frame.variables.update({name: counter})
+                )
+        case cst.While(cst.Call(cst.Attribute(cst.Name(name), cst.Name("valid")), []), orelse=None):
+            scheduler = frame.variables.get(name)
+            *body, last = _without_labels(frame, node.body.body)
+            is_advanced = isinstance(last, cst.SimpleStatementLine) and [
+                frame.source.code(each) for each in last.body
+            ] == [f"{name}.next_tile()"]
+            has_jumps = any(isinstance(each, cst.Continue) for each in descendants(node))
+            if isinstance(scheduler, Scheduler) and is_advanced and not has_jumps:
+                return Counted("wave", scheduler.turns(), body, scheduler.enter, scheduler.leave)
+    return None
+
+
+def _without_labels(frame: Frame, body: Statements) -> Statements:
+    """The last statement may stand in a `with` that only names it."""
+    match body[-1]:
+        case cst.With([item]) if syntax.is_hint(syntax.name_of(frame.reading.resolver, frame.source, item.item)):
+            return [*body[:-1], *body[-1].body.body]
+    return body
+
+
+def counting(frame: Frame, key: object, loop: Counted) -> AbstractContextManager[ir.Expr]:
+    return _serial(frame, key, loop.wish, static.ZERO, loop.count, static.ONE)
+
+
+def while_loop(frame: Frame, node: cst.While, read: Callable[[Statements], None]) -> None:
     w, location = frame.w, frame.w.location
+    if loop := counted(frame, node):
+        with assignments.scoped(frame), counting(frame, node, loop) as counter:
+            loop.enter(counter)
+            read(loop.body)
+            loop.leave()
+        return
     with assignments.scoped(frame), w.inner(node) as block:
         test = expressions.condition(frame, node.test)
         if block or build.shape_of(test) or node.orelse or frame.is_python:
             raise Unsupported("this `while` needs a plain condition that is the same for the whole block")
-        body()
+        read(node.body.body)
     w.location = location
     w.emit(ir.While(test, tuple(block)))
     w.release(block)

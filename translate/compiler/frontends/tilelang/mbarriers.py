@@ -56,6 +56,8 @@ def _place(w: Writer, index: ir.Expr, turn: ir.Expr) -> tuple[ir.Expr, ir.Expr] 
     match index := _meaning(w, index):
         case ir.Op("mod", (dividend, length)) if static.is_static(length) and w.algebra.equal(dividend, turn):
             return static.ZERO, _meaning(w, length)
+        case ir.Op("and", (dividend, static.ONE)) if w.algebra.equal(dividend, turn):
+            return static.ZERO, _TWO
         case ir.Op("add", (a, b)) if static.is_static(a) != static.is_static(b):
             first, rest = (a, b) if static.is_static(a) else (b, a)
             place = _place(w, rest, turn)
@@ -74,6 +76,9 @@ def _lag(w: Writer, parity: ir.Expr, phase: ir.Expr) -> int | None:
     if (parity.name, constant) == ("xor", static.ONE):
         lag = _lag(w, value, phase)
         return None if lag is None else 1 - lag
+    match parity.name, constant, _meaning(w, value):
+        case "rshift", static.ONE, ir.Op("and", (turn, ir.Const(3))):  # the second bit
+            return _lag(w, op("mod", op("floordiv", turn, _TWO), _TWO), phase)
     if (parity.name, constant) in (("mod", _TWO), ("and", static.ONE)):
         gap = w.parameters.literal(w.algebra.expr(w.algebra.poly(value) - w.algebra.poly(phase)))
         return gap.value % 2 if gap else None

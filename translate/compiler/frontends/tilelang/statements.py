@@ -1,7 +1,6 @@
 """Reads statements. A problem is noted, and reading goes on."""
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,9 +17,11 @@ from translate.compiler.frontends.tilelang import (
     contexts,
     expressions,
     loops,
+    roles,
     syntax,
 )
 from translate.compiler.frontends.tilelang.frame import Frame, Reported
+from translate.compiler.frontends.tilelang.loops import Statements
 from translate.compiler.frontends.tilelang.values import (
     Buffer,
     Function,
@@ -44,7 +45,6 @@ _JUMPS = {
     "T.continue_loop": ir.Continue,
     "T.thread_return": ir.Return,
 }
-Statements = Sequence[cst.BaseStatement | cst.BaseSmallStatement]
 
 
 def block(frame: Frame, statements: Statements) -> None:
@@ -163,12 +163,14 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
             _jump(frame, ir.Break() if isinstance(node, cst.Break) else ir.Continue())
         case cst.Return() if frame.depth:
             _return(frame, node)
+        case cst.If() if not rest and roles.have_own_loops(frame, node):
+            roles.interleave(frame, node, block)
         case cst.If():
             _if(frame, node, rest)
         case cst.For():
             loops.for_loop(frame, node, lambda suite: block(frame, suite.body))
         case cst.While():
-            loops.while_loop(frame, node, lambda: block(frame, node.body.body))
+            loops.while_loop(frame, node, partial(block, frame))
         case cst.FunctionDef() if not node.decorators or syntax.is_macro(frame.reading.resolver, frame.source, node):
             frame.variables[node.name.value] = Function(frame.source, node, frame)
         case cst.Assert():

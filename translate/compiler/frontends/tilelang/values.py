@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -227,11 +228,11 @@ class Method:
     call: Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Instance:
+class Instance(ABC):
     """An object of one of TileLang's classes."""
 
-    member: Callable[[str], Value]
+    @abstractmethod
+    def member(self, name: str) -> Value: ...
 
 
 @dataclass(frozen=True)

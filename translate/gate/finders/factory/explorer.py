@@ -99,12 +99,13 @@ class Explorer:
             changes = self._themed("some options, others")
         if gap[0].endswith(" branch") and number % 3 == 0:  # it may be for the padding of a width
             changes = changes | self._themed("odd")
-        if gap[0] == "mask edge":
+        may_stray = bool(number % 3 and gaps and self._filler.choices(self._plain))
+        if gap[0] == "mask edge" and (gap[1] in self._ways or not may_stray):
             way = self._ways.get(gap[1], _Way(changes, {}, 1)) if number % 3 else _Way(changes, {}, 3)
             self._good |= way.fills
             return self._run(way.changes, "ragged", ("normal",) * 2, effort=way.effort)
         fills = self._dice.choices(("normal", "normal", "ties", "small", "offset", "negative"), k=3)
-        if gap[0].endswith(" branch") and number % 3 and self._filler.choices(self._plain):
+        if may_stray and (gap[0].endswith(" branch") or gap[1] not in self._ways):
             fills = [fills[0], *["strays"] * 4]
         kept = None
         if earlier and earlier.built.setting.items() >= changes.items() and number % 2:

@@ -80,7 +80,8 @@ def test_thread_level_code_is_refused_at_its_line(write, line, what):
 def test_analyze_finds_the_language_and_counts_thread_level_kernels_apart(write, tmp_path):
     write(KERNEL.replace("EXTRA", "pass"), "plain.py")
     write(KERNEL.replace("EXTRA", "T.cluster_sync()"), "threads.py")
-    write(KERNEL.replace("EXTRA", "pass").replace("tilelang.language", "tilelang.ascend.language"), "ascend.py")
+    on_ascend = KERNEL.replace("tilelang.language", "tilelang.ascend.language")
+    write(on_ascend.replace("EXTRA", "T.simd.pset(32)"), "ascend.py")
     write(KERNEL.replace("EXTRA", "T.no_such_op(x)"), "unknown.py")
     result = analyze(tmp_path, jobs=1)
     counts = [result["totals"][key] for key in ("kernels", "kernels_that_translate", "kernels_not_tile_level")]

@@ -83,7 +83,7 @@ class FileBackend:
         return self._support.provide(self._rules["host"][reference.role])
 
     def on_device(self, text: str) -> str:
-        return on_device(text, self._rules.get("device", {}))
+        return on_device(text, self._module.device, self._rules.get("device", "cuda"))
 
     def provide(self, piece: str) -> str:
         return self._support.provide(piece)

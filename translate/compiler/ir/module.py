@@ -163,6 +163,7 @@ class Module:
     indent: str
     program: Program
     language: str = ""  # the source's
+    device: str = "cuda"  # what its host code calls the card
     is_loosely_typed: bool = False  # a constant may be given a float, though it is marked `int`
     kernels: list[Kernel] = field(default_factory=list)
     problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file

@@ -1,20 +1,20 @@
-"""Renames CUDA in torch's calls, for a card that torch knows by another name and serves with the same functions."""
+"""Renames the card in torch's calls. torch has the same functions for a GPU and for Ascend, under another name."""
 
 import re
 
 _PLACES = (
-    r"(?<=\btorch\.)cuda\b",
-    r"(?<=\.)cuda(?=\()",
-    r"(?<=\.is_)cuda\b",
-    r"""(?<=[."'])cuda(?=_stream\b)""",
-    r"""(?<=["'])cuda(?=["']|:[\d{%"'])""",
+    r"(?<=\btorch\.)NAME\b",
+    r"(?<=\.)NAME(?=\()",
+    r"(?<=\.is_)NAME\b",
+    r"""(?<=[."'])NAME(?=_stream\b)""",
+    r"""(?<=["'])NAME(?=["']|:[\d{%"'])""",
 )
-_CUDA = re.compile("|".join(_PLACES))
-_PROCESSORS = re.compile(r"(?<=\.)multi_processor_count\b")
+_PROCESSORS = {"cuda": "multi_processor_count", "npu": "vector_core_num"}
 
 
-def on_device(text: str, device: dict[str, str]) -> str:
-    """`device` is the table of that name in a target's rules. With an empty one, the text stays as it is."""
-    if not device:
-        return text
-    return _PROCESSORS.sub(device["processors"], _CUDA.sub(device["name"], text))
+def on_device(text: str, old: str, new: str) -> str:
+    """The source's host code says `old`, and support code always says `cuda`."""
+    for name in {old, "cuda"} - {new}:
+        text = re.sub("|".join(_PLACES).replace("NAME", name), new, text)
+        text = re.sub(rf"(?<=\.){_PROCESSORS[name]}\b", _PROCESSORS[new], text)
+    return text

@@ -12,7 +12,15 @@ from translate.compiler.frontends.assuming import warn_of_unbound
 from translate.compiler.frontends.python import layout, places, toolkit
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.tilelang import borrowing, grid_barriers, kernels, public_macros, remaining, syntax
+from translate.compiler.frontends.tilelang import (
+    ascend,
+    borrowing,
+    grid_barriers,
+    kernels,
+    public_macros,
+    remaining,
+    syntax,
+)
 from translate.compiler.frontends.tilelang.assuming import assuming, conditions_at
 from translate.compiler.frontends.tilelang.host import HostEditor
 from translate.compiler.frontends.tilelang.kernels import Translated
@@ -49,6 +57,8 @@ def read(path: Path, around: Surroundings) -> Module:
     module = layout.describe(
         source, ir.Program(tuple(one for each in done.values() for one in each.launched)), "tilelang"
     )
+    if ascend.MODULE in source.text:
+        module.device = "npu"
     for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
         if around.refusal_of(source.location(program).line):
             continue

@@ -274,7 +274,7 @@ def gemm(
 
 
 def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Expr) -> ir.Expr:
-    """An operand of a product, whose axis `inner` is summed over. TileLang multiplies float32 as tfloat32."""
+    """An operand of a product, whose axis `inner` is summed over. On a GPU, TileLang multiplies float32 as tfloat32."""
     tile, zeroed = _tile(w, region)
     extents = static.squeezed(_extents(w, region))
     if len(extents) != 2:
@@ -293,7 +293,7 @@ def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Ex
         kind = ir.Tile(dtypes.of(tile), (outer, depth) if inner else (depth, outer))
         value = ir.Op("select", (turned, turned_form, plain), kind)
     dtype, tf32 = dtypes.of(value), dtypes.named("tfloat32")
-    if not dtypes.may_be(dtype, "float32"):
+    if w.on_ascend or not dtypes.may_be(dtype, "float32"):
         return value
     is_float32 = static.fold(ir.Op("eq", (dtype, dtypes.FLOAT32), ir.Number("bool")))
     return build.cast(value, static.choose(is_float32, tf32, dtype))
@@ -468,6 +468,9 @@ def use_swizzle(w: Writer, panel_size: Value, order: Value = None, enable: Value
     if static.is_static(size):
         w.hints["swizzle"] = static.resolve(size)
 
+
+# For a dialect's own copies.
+extents_of, element_at, paired = _extents, _at, _paired
 
 API: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (copy, fill, reducer_init, reducer_update, use_swizzle)},

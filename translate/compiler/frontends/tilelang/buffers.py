@@ -22,6 +22,10 @@ def declare(w: Writer, buffer: Buffer, wish: str) -> None:
     w.buffers.append(buffer)
     start = arithmetic.as_tile(static.ZERO if buffer.initial is None else buffer.initial, buffer.dtype)
     w.emit(ir.Assign(buffer.name, build.broadcast(start, kind.shape)))
+    if buffer.is_doubled:
+        buffer.other_name = ir.Name(w.namer.fresh(f"{wish}_second"), kind)
+        w.mutable.add(buffer.other_name.id)
+        w.emit(ir.Assign(buffer.other_name, build.broadcast(start, kind.shape)))
 
 
 def shape_of(w: Writer, buffer: Buffer) -> Shape:

@@ -13,6 +13,7 @@ from translate.compiler.frontends.tilelang import (
     allocation,
     api,
     arithmetic,
+    ascend,
     block_scaling,
     grid_barriers,
     host_text,
@@ -115,6 +116,8 @@ def _library_call(frame: Frame, known: Symbol, args: list[Value], keywords: dict
     if problem := syntax.thread_level(name):
         raise Unsupported(problem, "T109")
     member = _member_of_language(name)
+    if w.on_ascend and member in ascend.API:
+        return _checked(f"`{name}`", ascend.API[member], [w, *args], keywords)
     if member in WITH_WRITER:
         return _checked(f"`{name}`", WITH_WRITER[member], [w, *args], keywords)
     args = [api.operand(w, arg) for arg in args]

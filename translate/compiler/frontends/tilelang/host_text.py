@@ -25,7 +25,7 @@ def counterpart(name: str) -> str:
         return use(f"dtypes.{last}")
     if owner == "T" and last.startswith(tuple(table["refused_dtypes"])):
         return f'{use("DTypeName")}("{last}")'
-    piece = table["host"].get(name if owner in ("T", "ascend") and last not in table["enums"]["names"] else last, "")
+    piece = table["host"].get(name if owner == "T" and last not in table["enums"]["names"] else last, "")
     return use(piece) if piece else "object" * (last in table["enums"]["names"])
 
 

@@ -14,6 +14,7 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.tilelang import (
+    ascend,
     expressions,
     host_text,
     inlining,
@@ -197,7 +198,7 @@ def _refuse_thread_level(resolver: Resolver, launch: cst.With) -> None:
     source, found = resolver.main, dict[str, Diagnostic]()
     for node, name in syntax.uses(resolver, source, launch):
         if problem := syntax.thread_level(name):
-            key = name.partition(".")[0] if name.startswith("ascend") else name  # one report for the whole dialect
+            key = name.rpartition(".")[0] if name.startswith(("T.simd.", "T.vmi.")) else name  # one report for all
             found.setdefault(key, Diagnostic("T109", problem, source.location(node)))
     if found:
         raise Refusal(*found.values())
@@ -246,7 +247,7 @@ def _enter(frame: Frame, launch: cst.With) -> None:
     others = (syntax.name_of(reading.resolver, frame.source, each.item) for each in launch.items[1:])
     if not all(map(syntax.is_hint, others)) or not isinstance(call, cst.Call):
         raise Unsupported("`T.Kernel(...)` has to stand alone in its `with`")
-    names = syntax.targets(item.asname.name) if item.asname else []
+    names = ascend.enter(frame, call, syntax.targets(item.asname.name) if item.asname else [])
     function = syntax.owner(frame.source, launch)
     for parameter in function.params.params if function else ():  # so that the tensors keep their order
         lookup.host_value(frame, parameter.name)
@@ -269,7 +270,7 @@ def _enter(frame: Frame, launch: cst.With) -> None:
     blocks = [block for block, _ in w.blocks]
     values = blocks if len(names) == count else [tuple(blocks)]
     frame.variables |= dict(zip(words, values, strict=False))
-    w.thread_counts = (static.const(_DEFAULT_THREADS), static.ONE, static.ONE)
+    w.thread_counts = None if w.on_ascend else (static.const(_DEFAULT_THREADS), static.ONE, static.ONE)
     for arg in call.args:
         if arg.keyword and arg.keyword.value == "threads":
             _note_threads(frame.w, lookup.host_value(frame, arg.value))

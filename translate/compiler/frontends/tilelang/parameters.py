@@ -62,6 +62,7 @@ class Lessons:
     per_thread: set[tuple[Any, int]] = field(
         default_factory=set
     )  # a thread's own buffers, with each lane that they differ along
+    vector_cores: set[int] = field(default_factory=set)  # on Ascend, both if the kernel uses two for each block
     serial_loops: set[Any] = field(default_factory=set)  # a thread's own that cannot be lanes
     scratch: set[Any] = field(default_factory=set)  # buffers that are kept in global memory
     names: dict[tuple[str, str], str] = field(default_factory=dict)  # by argument and role

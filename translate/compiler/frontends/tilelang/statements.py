@@ -11,6 +11,7 @@ from translate.compiler.frontends.python import comments
 from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.tilelang import (
     arithmetic,
+    ascend,
     assignments,
     branches,
     buffers,
@@ -181,7 +182,8 @@ def _statement(frame: Frame, node: cst.CSTNode, rest: Statements) -> None:
             _if(frame, choice, ())
         case cst.With():
             with contexts.entered(frame, node):
-                block(frame, node.body.body)
+                for _ in ascend.readings(frame, node):
+                    block(frame, node.body.body)
         case cst.Pass() | cst.Expr() | cst.AnnAssign() | cst.Import() | cst.ImportFrom():
             pass
         case _:

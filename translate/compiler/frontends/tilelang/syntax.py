@@ -26,7 +26,7 @@ def name_of(resolver: Resolver, source: SourceFile, node: cst.BaseExpression) ->
 
 def short(name: str) -> str:
     """As the `host` table has it."""
-    return name if name.startswith(("T.", "ascend.")) else name.rpartition(".")[2]
+    return name if name.startswith("T.") else name.rpartition(".")[2]
 
 
 def decorators(resolver: Resolver, source: SourceFile, function: cst.CSTNode) -> set[str]:
@@ -44,7 +44,7 @@ def is_hint(name: str) -> bool:
 
 def is_launch(resolver: Resolver, source: SourceFile, node: cst.CSTNode) -> bool:
     return isinstance(node, cst.With) and bool(
-        re.fullmatch(r"(T|ascend)\.\w*Kernel", name_of(resolver, source, node.items[0].item))
+        re.fullmatch(r"T\.\w*Kernel", name_of(resolver, source, node.items[0].item))
     )
 
 
@@ -123,6 +123,4 @@ def thread_level(name: str) -> str:
     """What a name is, if it is not tile-level."""
     table = rules("tilelang")["thread_level"].items()
     kind = next((kind for kind, patterns in table if any(re.fullmatch(each, name) for each in patterns)), "")
-    if not kind:
-        return ""
-    return f"`{name}` is part of {kind}" if name.startswith("ascend") else f"`{name}` is {kind}"
+    return f"`{name}` is {kind}" if kind else ""

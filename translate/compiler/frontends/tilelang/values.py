@@ -160,6 +160,9 @@ class Buffer:
     scope: str  # block, thread or variable
     is_shared: bool = False
     name: ir.Name | None = None
+    memory: str = ""  # on Ascend, which of the chip's it lies in
+    is_doubled: bool = False  # each of two vector cores has one,
+    other_name: ir.Name | None = None  # and this is the tile of the core that is not running
     base: Buffer | None = None  # for a view, which has no variable of its own
     twins: list[Buffer] = field(default_factory=list)  # others that reuse its memory
     reduction: str = ""  # the op of a reducer

@@ -35,6 +35,8 @@ class Writer:
         self.blocks: list[tuple[ir.Expr, ir.Expr]] = []  # this block's index and the grid's size, along each axis
         self.thread_counts: Shape | None = None
         self.thread_indices: Shape = ()
+        self.on_ascend = False
+        self.vector_core: int | None = None  # there, the one of two whose work is being read
         self.role: Role | None = None
         self.is_together = False  # the threads' lanes are closed, for a tile op
         self.is_aside = False  # host code is being read

@@ -220,8 +220,8 @@ class Flow:
             shape = [*arguments, *keywords.values()][:1] if name != "alloc_var" else []
             self._uses["size" if name in _SHAPED else "tile"] |= names_in(ast.Tuple(shape))
             self._uses["dtype"] |= {getattr(each, "id", "") for each in arguments[len(shape) :][-1:]}
-        elif name in ("Kernel", "use_swizzle"):
-            self._uses["count" if name == "Kernel" else "hint"] |= names_in(ast.Tuple(arguments))
+        elif name in ("Kernel", "MixedKernel", "use_swizzle"):
+            self._uses["hint" if name == "use_swizzle" else "count"] |= names_in(ast.Tuple(arguments))
         elif helper := self._helpers.get(name):
             given = dict(zip((each.arg for each in helper.args.args), arguments, strict=False)) | keywords
             for parameter, value in given.items():

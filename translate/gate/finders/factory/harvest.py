@@ -28,7 +28,7 @@ from translate.gate import tensors
 from translate.gate.finders.factory.meta_tensors import MetaTensors
 from translate.gate.finders.factory.outline import Seed, Setting
 from translate.gate.toolkits.tilelang import factories
-from translate.workers import auditing, fake_cuda, loading, running, sandbox, tolerant_loading
+from translate.workers import auditing, fake_cuda, fake_npu, loading, running, sandbox, tolerant_loading
 from translate.workers.libraries import is_users
 
 _LIBRARIES = {"torch", "numpy", "einops", "tilelang", "tvm", "tvm_ffi", "typing_extensions", *sys.stdlib_module_names}
@@ -63,6 +63,7 @@ class Harvester:
         self._seeds: dict[int, list[Seed]] = {}  # by the line of each program
         self._made = 0
         fake_cuda.install(arch)
+        fake_npu.install_for(subject.path)
         factories.watch(self._on_call, False, self._on_made)
         factories.watch_attempts(self._on_attempt)
         self._steps = tolerant_loading.STEPS

@@ -43,11 +43,11 @@ def goes_as_it_is(shape, dtype, buffer):
 
 
 @T.macro
-def load_operand(array, corner, shape, operand, axes=(), transpose=False, tf32=False):
-    """From an array to L1. DMA pads a box with zeros, if it starts inside."""
+def load_operand(array, corner, shape, operand, axes=(), transpose=False, tf32=False, may_miss=False):
+    """From an array to L1. DMA pads a box with zeros, if it starts inside. One that `may_miss` may not."""
     box = Box(array, corner, shape, axes)
     if box.suits_dma() and not is_rounded(operand, tf32) and goes_as_it_is(shape, array.dtype, operand):
-        if box.has((0, 0)):
+        if not may_miss or box.has((0, 0)):
             T.copy(box.region(), operand, transpose=transpose)
         else:
             T.clear(operand)

@@ -44,7 +44,12 @@ class AscendExpressions(TileLangExpressions):
         box, axes = self._box(region)
         shape = static.pack(item.args[1] for item in region.args if isinstance(item, ir.Op) and item.name == "span")
         return self._call(
-            "load_operand", *box, self(shape), self(operand), **axes, **self._keywords(op, "transpose", "tf32")
+            "load_operand",
+            *box,
+            self(shape),
+            self(operand),
+            **axes,
+            **self._keywords(op, "transpose", "tf32", "may_miss"),
         )
 
     def _cube_product(self, op: ir.Op) -> Code:

@@ -148,7 +148,8 @@ class _Products:
         moves: list[ir.Stmt] = []
         for (operand, form), copy in self.operands.items():
             if operand.id in written and self.writers[operand.id] == 1:
-                name, source = ("load_operand", load.args[0]) if load else ("move_operand", operand)
-                move = buffers.step(name, source, copy, **form.options())
+                move = buffers.step("move_operand", operand, copy, **form.options())
+                if load:
+                    move = buffers.step("load_operand", load.args[0], copy, **form.options(), **dict(load.options))
                 moves.append(replace(move, location=statement.location))
         return moves

@@ -51,8 +51,10 @@ class _Chooser:
             if is_load:
                 return [steps.for_each(tile, build.cast(place, dtypes.of(tile)))]
             return [buffers.parallel(build.shape_of(tile), [ir.Assign(place, build.cast(steps.element(tile), dtype))])]
+        if dtypes.equal(dtype, dtypes.of(tile)) and is_load:
+            return [buffers.step("dma_load", region, tile, may_miss=copy.option("may_miss"))]
         if dtypes.equal(dtype, dtypes.of(tile)):
-            return [buffers.step("dma_load" if is_load else "dma_store", source, target)]
+            return [buffers.step("dma_store", tile, region)]
         staged = self.names.like(tile, "_in" if is_load else "_out", dtype)
         if is_load:
             return [buffers.step("dma_load", region, staged), _conversion(staged, tile)]

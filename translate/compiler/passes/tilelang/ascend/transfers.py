@@ -52,13 +52,19 @@ class _Chooser:
                 return [steps.for_each(tile, build.cast(place, dtypes.of(tile)))]
             return [buffers.parallel(build.shape_of(tile), [ir.Assign(place, build.cast(steps.element(tile), dtype))])]
         if dtypes.equal(dtype, dtypes.of(tile)) and is_load:
-            return [buffers.step("dma_load", region, tile, may_miss=copy.option("may_miss"))]
+            return [buffers.step("dma_load", region, tile, may_miss=copy.option("may_miss") or _is_split(tile))]
         if dtypes.equal(dtype, dtypes.of(tile)):
             return [buffers.step("dma_store", tile, region)]
         staged = self.names.like(tile, "_in" if is_load else "_out", dtype)
         if is_load:
             return [buffers.step("dma_load", region, staged), _conversion(staged, tile)]
         return [_conversion(tile, staged), buffers.step("dma_store", staged, region)]
+
+
+def _is_split(tile: ir.Expr) -> ir.Expr | None:
+    """Whether it is one of several parts of a box, of which only the first has to start inside the array."""
+    names = walk.find(tuple(map(static.resolve, build.shape_of(tile))), ir.Name)
+    return next((static.integer("gt", name, static.ONE) for name in names if name.id == "PARTS"), None)
 
 
 def _conversion(source: ir.Expr, target: ir.Expr) -> ir.Stmt:

@@ -79,7 +79,7 @@ class Outputs:
             stem = re.sub(r"\W", "_", tested.removesuffix(".py"))
             while (name := f"{_TESTS_FOLDER}/test_{stem}.py") in self.entries:
                 stem += "_"
-            data = emitted_tests.file_for(kernels, top / name, top / tested, inside, self._options.target)
+            data = emitted_tests.file_for(kernels, top / name, top / tested, inside, self._options)
             self.entries[name] = Entry.of_bytes(self._style.formatted(name, data))
             self.tests[member.file] = name
             found += emitted_tests.warnings_for(kernels, member.file)

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from translate.compiler.convert import dialect_of
 from translate.core.diagnostics import Diagnostic, Location
-from translate.core.resources import render
+from translate.core.options import Options
+from translate.core.resources import render, rules
 from translate.core.results import Json
 from translate.source import output
 
 
-def file_for(kernels: list[Json], path: Path, tested: Path, roots: Iterable[Path], target: str) -> bytes:
+def file_for(kernels: list[Json], path: Path, tested: Path, roots: Iterable[Path], options: Options) -> bytes:
     """`kernels` are a verdict's `tests`. The file goes to `path`, and `tested` imports others from `roots`."""
 
     def relative(each: Path) -> str:
@@ -25,11 +27,13 @@ def file_for(kernels: list[Json], path: Path, tested: Path, roots: Iterable[Path
             name = kernel["name"].strip("_")
             counts[name] += 1
             tests.append({"name": f"{name}_{counts[name]}", "body": body})
+    device = rules(f"to_{dialect_of(options.target, options.arch)}").get("device", "cuda")
     text = render(
         "tests.py.jinja",
         tested=relative(tested),
         roots=", ".join(map(relative, roots)),
-        has_interpreter=target == "triton",
+        device=device,
+        has_interpreter=options.target == "triton",
         has_state=any("set_state(" in line for test in tests for line in test["body"] or ()),
         tests=tests,
     )

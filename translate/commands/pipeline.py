@@ -157,7 +157,7 @@ class _Translation:
 
     def _write_tests(self, kernels: list[results.Json], overwrite: bool) -> None:
         path = self._tests_path
-        data = emitted_tests.file_for(kernels, path, self.destination, (), self.options.target)
+        data = emitted_tests.file_for(kernels, path, self.destination, (), self.options)
         data = formatting.for_file(data, path, self.diagnostics)
         output.write(path, data, output.mode_of(self.file) & 0o666, overwrite)
         self.diagnostics += emitted_tests.warnings_for(kernels, self.file)

@@ -34,7 +34,7 @@ class Box:
         return tilelang.tvm.tirx.all(*tests)
 
     def is_whole(self):
-        if any(size > self.array.shape[axis] for axis, size in zip(self.axes, self.shape, strict=True)):
+        if any(size > known(self.array.shape[axis]) for axis, size in zip(self.axes, self.shape, strict=True)):
             return False  # TileLang would conclude from the test that the corner is negative
         return self.has([size - 1 for size in self.shape])
 
@@ -43,10 +43,16 @@ class Box:
         strides = [self.array.strides[axis] for axis in self.axes]
         if len(strides) > 2 or self.array.dtype == T.bool or self.shape[-1] * self.array.dtype.bits % 256:
             return False
-        if any(stride.dtype != T.int32 for stride in strides):  # its offsets have 32 bits
+        if any(stride.dtype != T.int32 for stride in strides):  # the array is too large for its offsets
             return False
-        *pitch, step = (int(stride) if isinstance(stride, T.IntImm) else math.inf for stride in strides)
-        return step == 1 and self.axes[-1] == len(self.corner) - 1 and all(each > 0 for each in pitch)
+        *pitch, step = map(known, strides)
+        is_last = self.axes[-1] == len(self.corner) - 1
+        return step == 1 and is_last and all(each >= min(self.shape[-1], known(self.array.shape[-1])) for each in pitch)
+
+
+def known(size):
+    """Only an array out of a list has sizes that are not."""
+    return int(size) if isinstance(size, T.IntImm) else math.inf
 
 
 def as_index(position):

@@ -52,6 +52,13 @@ def byte_matmul(a, b, out):
 
 
 @ct.kernel
+def row_sums(x, y, doubled):
+    tile = ct.load(x, (ct.bid(0), ct.bid(1)), (8, 16), padding_mode=ZERO)
+    ct.store(y, (ct.bid(0), ct.bid(1)), ct.sum(tile, 1, keepdims=True))
+    ct.store(doubled, (ct.bid(0), ct.bid(1)), tile * 2)
+
+
+@ct.kernel
 def softmax(x, y, N: Size):
     row = ct.load(x, (ct.bid(0), 0), (1, N), padding_mode=ct.PaddingMode.NEG_INF)
     powers = ct.exp(row - ct.max(row))
@@ -115,10 +122,18 @@ def test_tiles_smaller_than_the_cubes_blocks_are_padded_and_float32_is_exact(pai
 
 
 def test_sums_of_bytes_are_exact_past_what_float32_holds(pair):
-    a, b, out = np.full((16, 2048), 127, np.int8), np.full((2048, 16), 127, np.int8), zeros(16, 16, dtype=np.int32)
+    a, b, out = np.full((16, 1280), 127, np.int8), np.full((1280, 16), 127, np.int8), zeros(16, 16, dtype=np.int32)
     a[:, 0] = 2
     pair.run(byte_matmul, 1, a, b, out)
     assert_array_equal(out, a.astype(int) @ b.astype(int))
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["dma", "threads"])
+def test_whole_boxes_and_those_at_an_edge_are_moved(pair, step):
+    x, y, doubled = normal(20, 37 * step)[:, ::step], zeros(20, 3), zeros(20, 37 * step)[:, ::step]
+    pair.run(row_sums, (3, 3), x, y, doubled)
+    assert_allclose(y, np.pad(x, [(0, 0), (0, 11)]).reshape(20, 3, 16).sum(2), atol=1e-5)
+    assert_array_equal(doubled, 2 * x)
 
 
 def test_cores_take_more_blocks_than_there_are_cores(pair):

@@ -78,7 +78,8 @@ def try_compile(program: Any, settings: Settings, device: int) -> Any:
 
 def simpler(settings: Settings, error: str) -> Settings | None:
     """The settings to try after an error, if there are any left."""
-    steps: Settings = {"stages": 1}
+    steps: Settings = {"vectorize": False} if "vector type" in error else {}
+    steps["stages"] = 1
     if "capacity" not in error:
         steps |= {"vectorize": False, "threads": 32}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)

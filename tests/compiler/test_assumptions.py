@@ -129,7 +129,8 @@ def test_cutile_search_takes_the_same_arguments():
 def test_every_tilelang_name_that_is_read_exists():
     table = rules("tilelang")
     on_host = [name[2:] for name in table["host"] if name.startswith("T.")]
-    assert [name for name in (*TILELANG_API, *table["hints"], *table["dtypes"], *on_host) if not hasattr(T, name)] == []
+    dtypes = table["dtypes"].keys() - {"uint4"}  # which TileLang has only as a string
+    assert [name for name in (*TILELANG_API, *table["hints"], *dtypes, *on_host) if not hasattr(T, name)] == []
 
 
 @pytest.mark.parametrize("name", sorted(tilelang_api.API | iterables.API))

@@ -94,3 +94,21 @@ def test_the_launcher_gives_up_bulk_copies_when_their_barrier_is_moved(output, m
     error = output.try_compile(exchange(upper_half), settings, -1)
     assert "barrier was moved" in str(error)
     assert output.simpler(settings, str(error)) == settings | {"tma": False}
+
+
+def test_a_repeated_barrier_counts_again_only_before_a_branch(output):
+    """There it is one that was moved. Before a loop, TileLang adds one each time."""
+    tirx = output.tvm.tirx
+    index, nothing = tirx.Var("index", "int32"), tirx.Evaluate(0)
+
+    def after_two_barriers(statement):
+        barriers = [tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")) for _ in range(2)]
+        return output.count_barriers(tirx.SeqStmt([*barriers, statement]))
+
+    assert after_two_barriers(tirx.For(index, 0, 4, tirx.ForKind.SERIAL, nothing)) == 1
+    assert after_two_barriers(tirx.IfThenElse(index < 2, nothing, None)) == 2
+
+
+def test_a_product_is_given_no_odd_count_of_warps(output, monkeypatch):
+    monkeypatch.setattr(output, "warp_size", lambda: 32)
+    assert [output.for_product(elements)["threads"] for elements in (256, 768, 1280)] == [[32], [64], [128]]

@@ -102,12 +102,25 @@ def check_barrier_counts(kernel: Any) -> None:
             raise RuntimeError(f"a barrier waits for {awaited} threads, and {count - len(threads)} reach it")
 
 
+def count_barriers(statement: Any) -> int:
+    """TileLang puts another before a loop each time that it is asked to. So a run of them there counts as one."""
+    barriers = set(barriers_in(statement))
+    count = len(barriers)
+    for sequence in nodes_in(statement, "SeqStmt"):
+        run = 0
+        for step in sequence.seq:
+            if run and step not in barriers and not isinstance(step, tvm.tirx.IfThenElse):
+                count -= run - 1
+            run = run + 1 if step in barriers else 0
+    return count
+
+
 def check_barriers(module: Any, scopes: list[str]) -> None:
     """Where a proof runs out, TileLang may miscount a barrier, or move it out of its branch, and then only warns."""
     again = tilelang.transform.ThreadSync(scopes)(module)  # a barrier that was moved is still wanted where it was
     for name, kernel in module.functions.items():
         check_barrier_counts(kernel)
-        if len(barriers_in(again[name].body)) > len(barriers_in(kernel.body)):
+        if count_barriers(again[name].body) > count_barriers(kernel.body):
             raise RuntimeError("a barrier was moved out of the branch that needs it")
 
 

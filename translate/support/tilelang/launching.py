@@ -65,7 +65,7 @@ def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others
         choices["PARTS"] = [row_parts(elements, rows)]
         elements //= choices["PARTS"][0]
     warp = warp_size()
-    few = min(max(elements // 8, warp), 4 * warp)
+    few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]

@@ -11,6 +11,7 @@ from translate.gate.finders.factory.outline import PADDING, Accesses, Outline, P
 from translate.simulators.tilelang.scope import parameters
 
 _DTYPES = {"float8_e4m3": "float8_e4m3fn", "tfloat32": "float32", "custom[tfloat32]": "float32", "uint1": "bool"}
+_IN_PAIRS = {"float4_e2m1fn": "uint8", "int4": "int8", "uint4": "uint8"}  # the gate has such a tensor's bytes
 _ARITHMETIC: dict[str, Any] = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Min": min, "Max": max}
 _ARITHMETIC |= {"FloorDiv": operator.floordiv, "Div": operator.floordiv, "FloorMod": operator.mod, "Mod": operator.mod}
 _COMPARISONS = ("LT", "LE", "GT", "GE", "EQ", "NE")
@@ -91,7 +92,12 @@ def _parameter(each: Any, known: Setting) -> Parameter:
         stride = _value(each.strides[axis], known)
         strides[axis] = stride or int(known.setdefault(str(each.strides[axis]), reach + padding) or 0)
         reach = max(reach, strides[axis] * shape[axis])
-    return Parameter(dtype_name(each.dtype), shape, tuple(strides))
+    if str(each.dtype) not in _IN_PAIRS:
+        return Parameter(dtype_name(each.dtype), shape, tuple(strides))
+    if any(count % 2 for count in (shape[-1], *strides[:-1])) or strides[-1] != 1:
+        raise Failure("rejected", f"the rows of `{each.name}` would not fill whole bytes")
+    in_bytes = (*(stride // 2 for stride in strides[:-1]), 1)
+    return Parameter(_IN_PAIRS[str(each.dtype)], (*shape[:-1], shape[-1] // 2), in_bytes)
 
 
 def outline(function: Any, values: Setting) -> Outline:
@@ -141,7 +147,7 @@ class _Follower:
         self._taints: dict[str, Taint] = {}  # of variables and buffers
         self._spans: dict[str, int] = {}
         for name, each in parameters(function).items():
-            if each.name in self._tensors and "float" not in str(each.dtype):
+            if each.name in self._tensors and ("float" not in str(each.dtype) or str(each.dtype) in _IN_PAIRS):
                 self.found.uses[name] = Use()
                 self._taints[each.name] = {name: 1}
 

@@ -48,17 +48,18 @@ def product_{name}(a, b, out):
 SCALED = """
 @ct.kernel
 def product_{name}(a, b, scales, out):
-    x = ct.load(a, (0, 0), (128, 64)).astype(ct.{elements})
-    y = ct.load(b, (0, 0), (64, 128)).astype(ct.{elements})
-    s = ct.load(scales, (0, 0), (128, 64 // {run}))
-    ct.store(out, (0, 0), ct.mma_scaled(x, s, y, s.transpose(), ct.zeros((128, 128), ct.float32)))
+    x = ct.load(a, (0, 0), ({side}, 64)).astype(ct.{elements})
+    y = ct.load(b, (0, 0), (64, {side})).astype(ct.{elements})
+    s = ct.load(scales, (0, 0), ({side}, 64 // {run}))
+    ct.store(out, (0, 0), ct.mma_scaled(x, s, y, s.transpose(), ct.zeros(({side}, {side}), ct.float32)))
 """
 FORMATS = rules("dtypes_on_cards")["formats"]
 
 
-def kernel_for(use: str, dtype: str) -> str:
+def kernel_for(use: str, dtype: str, arch: str) -> str:
     if dtype in FORMATS:
-        return SCALED.format(name=dtype, **FORMATS[dtype])
+        side = 32 if "cubes" in rules("architectures")[arch] else 128  # a GPU's instruction may need that many rows
+        return SCALED.format(name=dtype, side=side, **FORMATS[dtype])
     return KERNELS[use].format(name=dtype, dtype=dtype.replace("bool", "bool_"))
 
 
@@ -89,9 +90,9 @@ def failures(arch: str, target: str, wanted: list[str]) -> dict[tuple[str, str],
     uses = [(use, dtype) for use in KERNELS for dtype in wanted if has_use(use, dtype)]
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.py")
-        found = {each: said for each in uses if (said := refusal(source, kernel_for(*each), arch, target))}
+        found = {each: said for each in uses if (said := refusal(source, kernel_for(*each, arch), arch, target))}
         uses = [each for each in uses if each not in found]
-        source.write_text("\n".join([IMPORT, *(kernel_for(*each) for each in uses)]))
+        source.write_text("\n".join([IMPORT, *(kernel_for(*each, arch) for each in uses)]))
         (Path(folder) / "out").mkdir()
         draft = convert(source, "cutile", target, arch=arch)
         job = job_for(source, "cutile", target, draft, Path(folder, "out", "kernels.py"), arch=arch)

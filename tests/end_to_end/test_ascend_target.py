@@ -44,8 +44,8 @@ def matmul(a, b, out, M: Size, N: Size, K: Size):
 
 
 @ct.kernel
-def byte_matmul(a, b, out):
-    total = ct.zeros((16, 16), ct.int32)
+def matmul_in_dtype_of_out(a, b, out):
+    total = ct.zeros((16, 16), out.dtype)
     for k in range(ct.num_tiles(a, 1, (16, 256))):
         total = ct.mma(ct.load(a, (0, k), (16, 256)), ct.load(b, (k, 0), (256, 16)), total)
     ct.store(out, (0, 0), total)
@@ -124,8 +124,15 @@ def test_tiles_smaller_than_the_cubes_blocks_are_padded_and_float32_is_exact(pai
 def test_sums_of_bytes_are_exact_past_what_float32_holds(pair):
     a, b, out = np.full((16, 1280), 127, np.int8), np.full((1280, 16), 127, np.int8), zeros(16, 16, dtype=np.int32)
     a[:, 0] = 2
-    pair.run(byte_matmul, 1, a, b, out)
+    pair.run(matmul_in_dtype_of_out, 1, a, b, out)
     assert_array_equal(out, a.astype(int) @ b.astype(int))
+
+
+def test_a_float16_total_is_rounded_at_each_step(pair):
+    a, b, out = zeros(16, 768, dtype=np.float16), np.ones((768, 16), np.float16), zeros(16, 16, dtype=np.float16)
+    a[:, ::256] = 2048, 0.75, 0.75
+    pair.run(matmul_in_dtype_of_out, 1, a, b, out)
+    assert_array_equal(out, 2048)
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["dma", "threads"])

@@ -23,9 +23,7 @@ def alloc_operand(shape, dtype, transpose=False):
 
 
 def alloc_sums(shape, dtype):
-    if dtype in (T.float16, T.bfloat16, T.float32):
-        return T.alloc_l0c(in_blocks(shape), T.float32)
-    return T.alloc_shared(in_blocks(shape), widened(dtype))
+    return (T.alloc_l0c if dtype == T.float32 else T.alloc_shared)(in_blocks(shape), dtype)
 
 
 def is_for_cube(buffer):
@@ -96,7 +94,7 @@ def move_product(sums, tile, turns=1):
 
 @T.macro
 def multiply(left, right, sums, clear_accum=False):
-    """sums += left @ right.T, in any dtype. Only the vector unit can sum integers, and multiply the wide ones."""
+    """sums += left @ right.T, in any dtype. The vector unit has all sums but float32, and wide integers' products."""
     if is_for_cube(sums):
         T.gemm(left, right, sums, transpose_B=True, clear_accum=clear_accum)
     else:
@@ -104,7 +102,7 @@ def multiply(left, right, sums, clear_accum=False):
             with T.SimtVF(threads=threads_for(sums.shape)):
                 T.clear(sums)
         if is_for_cube(left):
-            add_byte_products(left, right, sums)
+            add_product(left, right, sums)
         else:
             with T.SimtVF(threads=threads_for(sums.shape)):
                 for i, j in T.Parallel(*sums.shape):
@@ -113,12 +111,14 @@ def multiply(left, right, sums, clear_accum=False):
 
 
 @T.macro
-def add_byte_products(left, right, sums):
-    assert int(left.shape[1]) <= 256, "float32 sums up to 256 products of bytes exactly, and this tile has more"
+def add_product(left, right, sums):
+    is_exact = "float" in str(sums.dtype) or int(left.shape[1]) <= 256
+    assert is_exact, "float32 sums up to 256 products of bytes exactly, and this tile has more"
     product = T.alloc_l0c(sums.shape, T.float32)
     staged = T.alloc_shared(sums.shape, T.float32)
     T.gemm(left, right, product, transpose_B=True, clear_accum=True)
     T.copy(product, staged)
     with T.SimtVF(threads=threads_for(sums.shape)):
         for i, j in T.Parallel(*sums.shape):
-            sums[i, j] += T.cast(staged[i, j], sums.dtype)
+            total = T.cast(sums[i, j], widened(sums.dtype)) + T.cast(staged[i, j], widened(sums.dtype))
+            sums[i, j] = T.cast(total, sums.dtype)

@@ -7,10 +7,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from translate.compiler.ir import buffers, build, static, walk
+from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.tilelang.ascend import steps
 from translate.compiler.passes.tilelang.cleaning import whole_buffer
+from translate.compiler.passes.tilelang.ops import widened
 
 
 def use_cube(program: ir.Program) -> ir.Program:
@@ -25,11 +26,13 @@ def _flag(product: ir.Op, name: str) -> ir.Expr:
     return dict(product.options).get(name, static.FALSE)
 
 
-def _clears(statement: ir.Stmt, buffer: ir.Expr) -> bool:
-    match statement:
-        case buffers.Parallel(body=(ir.Assign(target, ir.Op("full", (_, ir.Const(value), _))),)):
-            return whole_buffer(target, statement) == buffer and repr(value) in ("0", "0.0")
-    return False
+def _clearing(buffer: ir.Expr, block: list[ir.Stmt]) -> int | None:
+    """The place of the block's last statement on the buffer, if that sets it to zero."""
+    last = next((at for at in reversed(range(len(block))) if buffer in walk.walk(block[at])), None)
+    match None if last is None else block[last]:
+        case buffers.Parallel(body=(ir.Assign(target, ir.Op("full", (_, ir.Const(value), _))),)) as loop:
+            return last if whole_buffer(target, loop) == buffer and repr(value) in ("0", "0.0") else None
+    return None
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class _Products:
         result: list[ir.Stmt] = []
         for statement in block:
             if product := _product_of(statement):
-                sums = self._sums_for(product.args[2])
+                sums = self._sums_for(product.args[2], widened(dtypes.of(product.args[2])))
                 unload = self._unload(sums, product.args[2], result)
                 result += steps.in_place_of(statement, *self._multiply(product, sums, static.TRUE), *unload)
             elif isinstance(statement, ir.For) and not static.is_static(statement.counter):
@@ -76,7 +79,11 @@ class _Products:
         updates = Counter(product.args[2] for each in loop.body if (product := _product_of(each)))
         mentions = walk.mentions(loop)
         kept = [total for total, count in updates.items() if mentions[getattr(total, "id", "")] == count]
-        sums = {total: self._sums_for(total) for total in kept}
+        # A narrower total is rounded in each turn, so its sums have to start from the same value.
+        kept = [
+            each for each in kept if dtypes.always(dtypes.of(each), "float32") or _clearing(each, result) is not None
+        ]
+        sums = {total: self._sums_for(total, dtypes.of(total)) for total in kept}
         starts = dict.fromkeys(kept, build.elementwise("eq", loop.counter, static.ZERO))
         body: list[ir.Stmt] = []
         for statement in loop.body:
@@ -89,8 +96,8 @@ class _Products:
         after = [replace(each, location=loop.location) for each in unloads]
         result += [replace(loop, body=self._block(tuple(body))), *after]
 
-    def _sums_for(self, total: ir.Expr) -> ir.Name:
-        sums = self.names.like(total, "_l0c")
+    def _sums_for(self, total: ir.Expr, dtype: ir.Expr) -> ir.Name:
+        sums = self.names.like(total, "_l0c", dtype)
         self.allocations.append(steps.allocation(sums, place="l0c"))
         return sums
 
@@ -98,13 +105,12 @@ class _Products:
         self, sums: ir.Name, total: ir.Expr, before: list[ir.Stmt], turns: ir.Expr | None = None
     ) -> list[ir.Stmt]:
         """Adds the sums to the total. If that was just cleared, they replace it, and the clearing leaves `before`."""
-        last = next((at for at in reversed(range(len(before))) if total in walk.walk(before[at])), None)
-        if last is not None and _clears(before[last], total):
+        if (last := _clearing(total, before)) is not None:
             clearing = before[last]
             before[last : last + 1] = [ir.Comment(clearing.comment)] if clearing.comment else []
             return [buffers.step("move_product", sums, total, turns=turns)]
-        term = self.names.like(total, "_term")
-        added = build.elementwise("add", steps.element(total), steps.element(term))
+        term = self.names.like(total, "_term", widened(dtypes.of(total)))
+        added = build.cast(build.elementwise("add", steps.element(total), steps.element(term)), dtypes.of(total))
         return [buffers.step("move_product", sums, term, turns=turns), steps.for_each(total, added, augmented=True)]
 
     def _multiply(self, product: ir.Op, sums: ir.Name, starts: ir.Expr | None) -> list[ir.Stmt]:

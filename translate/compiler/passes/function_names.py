@@ -19,7 +19,7 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> tup
     result: list[ir.Function] = []
     for function in program.functions:
         function = replace(function, body=relink(function.body, names))
-        siblings = [other for other in result if other.origin == function.origin]
+        siblings = [other for other in result if other.origin == function.origin and not other.launch]
         duplicate = next((other for other in siblings if text_of(other) == text_of(function)), None)
         if duplicate:
             names[function.name] = duplicate.name

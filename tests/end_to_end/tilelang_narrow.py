@@ -36,7 +36,7 @@ def _scales(count):
 
 def try_a_dtype_parameter_of_4_bits():
     pairs, (scales, factors) = random_bytes(40, 24), _scales(40)
-    found = dequantize(40, 48, 32)(pairs.view(torch.float4_e2m1fn_x2).cuda(), scales)
+    found = dequantize(40, 48, 32)(pairs.cuda().view(torch.float4_e2m1fn_x2), scales)
     return found, E2M1[nibbles(pairs)] * factors
 
 

@@ -351,7 +351,10 @@ _DIALECT: dict[str, Builder] = {
     "ub.poison": _poison,
     "tt.make_range": _range,
     **dict.fromkeys(("tt.splat", "tt.broadcast"), common.broadcast),
-    **dict.fromkeys(("tt.reshape", "tt.expand_dims", "tt.unsplat"), common.reshape),
+    **dict.fromkeys(("tt.reshape", "tt.expand_dims"), common.reshape),
+    "tt.unsplat": lambda op: common.pure(
+        lambda machine, value: np.asarray(value).reshape(())
+    ),  # its text has no result type
     "tt.trans": _transpose,
     "tt.join": lambda op: lambda machine, a, b: np.stack([a, b], -1),
     "tt.split": lambda op: lambda machine, value: [value[..., 0], value[..., 1]],

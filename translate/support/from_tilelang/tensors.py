@@ -47,9 +47,10 @@ def empty_tensor(*shape: Any, dtype: Any = "float32", beside: Any = None) -> tor
         sizes, dtype = sizes[:1], sizes[1]
     if isinstance(sizes[0], list | tuple):
         sizes = sizes[0]
-    if is_packed(dtype):
-        sizes = [*sizes[:-1], halved(sizes[-1])]
     device = "cuda" if beside is None else beside.device
+    if is_packed(dtype):  # with deterministic algorithms on, torch.empty has no float4_e2m1fn_x2 on a GPU
+        pairs = empty_tensor([*sizes[:-1], halved(sizes[-1])], dtype="uint8", beside=beside)
+        return pairs.view(torch_dtype(dtype))
     return torch.empty(list(map(plain_size, sizes)), dtype=torch_dtype(dtype), device=device)
 
 

@@ -48,6 +48,8 @@ def test_a_threads_independent_loop_leaves_no_loop(pair):
             "one role writes",
         ),
         ("T.wait_wgmma(0)", "T.sync_threads()", "only some of the threads meet"),
+        ("T.copy(X[block, :], row)", "T.copy(Y[block, :], row)", "kept across this barrier"),
+        ("used[step % stages], (step // stages & 1) ^ 1)", "used[step % stages], step // stages & 1)", "order written"),
         ("T.get_thread_binding() < 32:", "T.get_thread_binding() % 2 == 0:", "differs by thread"),
         ("T.shfl_xor(x, 5)", "T.shfl_xor(x, 5, 32, 0xFFFF)", "some of a warp's lanes"),
         ("T.shfl_down(x, 3, 8)", "T.shfl_down(x, 3, 64)", "only 32 lanes"),

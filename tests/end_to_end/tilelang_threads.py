@@ -259,3 +259,61 @@ def scheduled(M, N, workers):
 def try_a_scheduler_with_roles_by_index():
     x = normal(12, 24)
     return scheduled(12, 24, 4)(x), torch.stack([x * 2, x + 1])
+
+
+@tilelang.jit(out_idx=[-1])
+def product_by_two_loops(M, N, K, stages=2):
+    @T.prim_func
+    def main(A: T.Tensor((M, K), T.float16), B: T.Tensor((K, N), T.float16), C: T.Tensor((M, N), f32)):
+        with T.Kernel(N // 64, M // 64, threads=256) as (x, y):
+            a = T.alloc_shared((stages, 64, 64), T.float16)
+            b = T.alloc_shared((stages, 64, 64), T.float16)
+            sums = T.alloc_fragment((64, 64), f32)
+            loaded = T.alloc_barrier([128] * stages)
+            used = T.alloc_barrier([128] * stages)
+            if T.get_thread_binding() >= 128:
+                for step in T.serial(K // 64):
+                    T.mbarrier_wait_parity(used[step % stages], (step // stages & 1) ^ 1)
+                    T.copy(A[y * 64 : y * 64 + 64, step * 64 : step * 64 + 64], a[step % stages, :, :])
+                    T.copy(B[step * 64 : step * 64 + 64, x * 64 : x * 64 + 64], b[step % stages, :, :])
+                    T.mbarrier_arrive(loaded[step % stages])
+            else:
+                T.clear(sums)
+                for step in T.serial(K // 64):
+                    T.mbarrier_wait_parity(loaded[step % stages], step // stages & 1)
+                    T.gemm(a[step % stages, :, :], b[step % stages, :, :], sums)
+                    T.mbarrier_arrive(used[step % stages])
+                T.copy(sums, C[y * 64, x * 64])
+
+    return main
+
+
+def try_roles_with_a_loop_each():
+    a, b = (integers(5, *shape).half() - 2 for shape in ((128, 320), (320, 64)))
+    return product_by_two_loops(128, 64, 320)(a, b), a.float() @ b.float()
+
+
+@tilelang.jit(out_idx=[-1])
+def shares_of_the_total(blocks):
+    @T.prim_func
+    def main(X: T.Tensor((blocks, 64), f32), Sums: T.Tensor((blocks,), f32), Y: T.Tensor((blocks, 64), f32)):
+        with T.Kernel(blocks, threads=64) as block:
+            row = T.alloc_fragment((64,), f32)
+            sums = T.alloc_fragment((blocks,), f32)
+            total = T.alloc_fragment((1,), f32)
+            T.device_assert(block < blocks, "no such row")
+            T.copy(X[block, :], row)
+            T.reduce_sum(row, total, dim=0)
+            Sums[block] = total[0]
+            T.sync_grid()
+            T.copy(Sums, sums)
+            T.reduce_sum(sums, total, dim=0)
+            for i in T.Parallel(64):
+                Y[block, i] = row[i] / total[0]
+
+    return main
+
+
+def try_a_barrier_for_the_grid():
+    x = normal(4, 64).abs()
+    return shares_of_the_total(4)(x, torch.zeros_like(x[:, 0].contiguous())), x / x.sum()

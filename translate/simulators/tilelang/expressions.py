@@ -100,8 +100,6 @@ def _variable(scope: Scope, node: Node) -> Value:
     key = hash(node)
     if key in scope.deferred:
         return expression(scope, scope.deferred[key])
-    if scope.of_one_stretch.get(key, scope.stretches) != scope.stretches:
-        raise Unreadable(f"`{node.name}` is kept across a barrier for the grid, which is not simulated")
     if key not in scope.variables:
         raise Unreadable(f"no argument gives `{node.name}` its value")
     return agreed(scope.variables[key]) if scope.is_together and key in scope.per_thread else scope.variables[key]

@@ -103,8 +103,7 @@ class Scope:
         self.block_shape: tuple[int, ...] | None = None  # of a kernel that tells one thread from another
         self.is_together = False  # its threads share out the statement that is being read
         self.per_thread: set[int] = set()  # the variables that may differ among them
-        self.stretches = 1  # that barriers for the grid have cut this kernel into, so far
-        self.of_one_stretch: dict[int, int] = {}  # the variables that were read from memory there
+        self.stretches = 1  # that barriers for the grid have cut this kernel into
         self.combiner: Node = None  # of an allreduce
         self.in_kernel = self.is_pipelined = False
         self.is_like_c = False  # 8- and 16-bit integers are widened before they are computed with

@@ -33,6 +33,7 @@ class Threads(Device):
         self.role: Tile = None  # the threads that do a tile op between them
         self.roles: Any = None  # that take turns, in this block
         self.stretch = 0  # of a kernel with barriers for the grid, the one that is running
+        self.paused: dict[Grid, tuple[dict[int, Tile], dict[int, Storage]]] = {}  # what blocks hold at such a barrier
         self.barriers: dict[int, list[Phases]] = {}
         self.lane = 0  # of a vector, whose lanes are computed in turn
 

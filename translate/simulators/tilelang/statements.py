@@ -228,21 +228,24 @@ def _in_order(node: Node) -> list[Node]:
 
 
 def _stretches(scope: Scope, node: Node) -> Step:
-    """A kernel's body, of which the grid runs one stretch at a time. What a block held on the chip is lost between."""
-    steps: list[tuple[int, bool, Step]] = []
+    """A kernel's body, of which the grid runs one stretch at a time."""
+    stretches: list[list[Step]] = [[]]
     for each in _in_order(node):
         if _is_grid_barrier(each):
-            scope.stretches += 1
-            continue
-        is_name = kind_of(each) == "Bind" and not any(kind_of(inner) == "BufferLoad" for inner in nodes_in(each))
-        steps.append((scope.stretches - 1, is_name, statement(scope, each)))
-        if kind_of(each) == "Bind" and not is_name:
-            scope.of_one_stretch[hash(each.var)] = scope.stretches
+            stretches.append([])
+        else:
+            stretches[-1].append(statement(scope, each))
+    scope.stretches = len(stretches)
 
     def run(threads: Threads) -> None:
-        for stretch, is_name, step in steps:
-            if stretch == threads.stretch or (is_name and stretch < threads.stretch):
-                step(threads)
+        if threads.stretch:
+            if threads.block not in threads.paused:
+                raise Fault("a block returns before a barrier for the grid")
+            threads.values, threads.on_chip = threads.paused.pop(threads.block)
+        for step in stretches[threads.stretch]:
+            step(threads)
+        if threads.stretch + 1 < len(stretches):
+            threads.paused[threads.block] = dict(threads.values), dict(threads.on_chip)
 
     return run
 

@@ -92,6 +92,8 @@ class Explorer:
             return self._take_branch(number, gap, *witness)
         if not gaps and tested and (probe := self.branches.next_probe(tested)):
             return self._run(probe, "ragged", ("normal",))
+        if not gaps and number % 2 and (single := self._always_one()):  # the weight of a lone part does not show
+            return self._run({self._dice.choice(single): 2}, kind, ("normal",) * 2)
         past = [each for each in self._history if gap in each.goals] or self._history
         earlier = self._dice.choice(past) if past else None
         changes = earlier.changes if earlier else {}
@@ -111,6 +113,10 @@ class Explorer:
         if earlier and earlier.built.setting.items() >= changes.items() and number % 2:
             kept = earlier.built
         return self._run(changes, kind, fills, kept, effort=self._dice.choice((1, 1, 3)))
+
+    def _always_one(self) -> list[str]:
+        """The sizes that every case so far has shrunk to 1, to stay in budget."""
+        return [name for name in self._sizes.units if all(each.built.setting[name] == 1 for each in self._history)]
 
     def _take_branch(self, number: int, branch: Goal, changes: Setting, built: Built) -> list[Trial]:
         """Runs a setting that selects a compile-time branch, at ragged sizes if those select it too."""

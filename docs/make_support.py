@@ -32,7 +32,7 @@ _DTYPES_ON_CARDS = """\
 ## Dtypes on each card
 
 Every dtype is simulated. These tables say how much further a conversion and a matrix product of it get, as
-`benchmarks/dtypes_on_cards.py` finds. The last three rows are block-scaled products.
+`benchmarks/dtypes_on_cards.py` finds with Triton 3.7. The last three rows are block-scaled products.
 Cards whose columns are alike share one. `int4` and `uint4` have no rows, since output holds them in bytes.
 
 | Cell | Meaning |

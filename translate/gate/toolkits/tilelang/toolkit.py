@@ -10,7 +10,7 @@ import torch
 from tilelang.autotuner import tuner
 from tilelang.carver.arch.driver import cuda_driver
 
-from translate.gate.toolkits import Mode, Run
+from translate.gate.toolkits import Mode, Run, is_amd
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.gate.toolkits.tilelang import factories
@@ -35,6 +35,8 @@ class TileLangToolkit(Toolkit):
         kernel: factories.Kernel = self._make(**options)
         if self._toolkits.builds:
             self._lowered(kernel)
+            if is_amd(self._toolkits.arch):  # clang rejects some of TileLang's vectors, which a launcher can give up
+                self._binary(kernel)
         elif self._strict and self._toolkits.infers_layouts:
             self._strict.infer_layouts(kernel)
         return kernel
@@ -46,6 +48,11 @@ class TileLangToolkit(Toolkit):
                 kernel.prim_func, self._toolkits.arch, kernel.pass_configs, file, must_fit=False
             )
         return vars(kernel)["lowered"]
+
+    def _binary(self, kernel: factories.Kernel) -> bytes:
+        if "binary" not in vars(kernel):
+            vars(kernel)["binary"] = tilelang_compiler.build(self._lowered(kernel))
+        return vars(kernel)["binary"]
 
     def _call(self, kernel: factories.Kernel, values: tuple[Any, ...]) -> Any:
         assert kernel.code
@@ -65,7 +72,7 @@ class TileLangToolkit(Toolkit):
 
         def build() -> Built:
             lowered = self._lowered(kernel)
-            return Built(tilelang_compiler.build(lowered), lambda: lowered.stages, lowered.shared)
+            return Built(self._binary(kernel), lambda: lowered.stages, lowered.shared)
 
         toolkits.launched(
             Launch(

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from translate import translate_file
 from translate.cli import main
+from translate.core import installed
 from translate.core.resources import rules
 from translate.gate.case import ArrayInput, Case
 
@@ -62,6 +63,8 @@ def assert_right(pair):
 
 @pytest.mark.parametrize("arch", [name for name in rules("architectures") if name.startswith("sm_")])
 def test_triton_is_compiled_for_each_of_nvidias_cards(tmp_path, arch):
+    if arch == "sm_110" and installed.satisfies(installed.version("triton"), "triton<3.7"):
+        pytest.skip("the ptxas of Triton 3.6 does not know this card")
     with contextlib.closing(Pair(HERE, tmp_path, target="triton", arch=arch)) as pair:
         binary = build(pair)
     assert machine_of(binary) == EM_CUDA

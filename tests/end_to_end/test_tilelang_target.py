@@ -287,3 +287,19 @@ def test_a_helpers_branch_on_a_literal_is_dropped(pair):
     pair.run(turned, 1, x, out)
     assert_allclose(out, x.T + x.sum(), atol=1e-5)
     assert not re.search(r"if 1 == \d", pair.text)
+
+
+@ct.kernel
+def swizzled_batches(x, out, rows: int, columns: int, group: int):
+    within = ct.bid(0) % (rows * columns)
+    first = within // (group * columns) * group
+    height = min(rows - first, group)
+    row, column = first + within % height, within % (group * columns) // height
+    ct.store(out, (row, column), ct.load(x, (row, column), (4, 4)))
+
+
+def test_an_index_of_many_divisions_is_kept_in_a_variable(pair):
+    x, out = normal(12, 8), zeros(12, 8)
+    pair.run(swizzled_batches, 6, x, out, 3, 2, 2)
+    assert_array_equal(out, x)
+    assert re.search(r"row = T\.alloc_var", pair.text)

@@ -23,6 +23,7 @@ from translate.compiler.passes.tilelang.fusion import fuse_loops
 from translate.compiler.passes.tilelang.helpers import inline_tile_helpers
 from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
+from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
@@ -66,6 +67,7 @@ PASSES: tuple[Pass, ...] = (
     write_in_place,
     place_buffers,
     fuse_loops,  # after the placement, which says where threads exchange values
+    hold_long_scalars,
     pipeline_loops,
     hide_identities,
     hide_zero_divisors,

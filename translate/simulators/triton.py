@@ -11,7 +11,7 @@ import numpy as np
 from translate.simulators import arithmetic as common
 from translate.simulators import boxes, narrow, numbers, ssa
 from translate.simulators.arithmetic import Builder, of_floats, of_integers
-from translate.simulators.machine import Jump, Machine, Program, Progress, Step, tagged
+from translate.simulators.machine import Jump, Machine, Program, Progress, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Op
@@ -352,9 +352,7 @@ _DIALECT: dict[str, Builder] = {
     "tt.make_range": _range,
     **dict.fromkeys(("tt.splat", "tt.broadcast"), common.broadcast),
     **dict.fromkeys(("tt.reshape", "tt.expand_dims"), common.reshape),
-    "tt.unsplat": lambda op: common.pure(
-        lambda machine, value: np.asarray(value).reshape(())
-    ),  # its text has no result type
+    "tt.unsplat": lambda op: pure(lambda machine, value: np.asarray(value).reshape(())),  # its text has no result type
     "tt.trans": _transpose,
     "tt.join": lambda op: lambda machine, a, b: np.stack([a, b], -1),
     "tt.split": lambda op: lambda machine, value: [value[..., 0], value[..., 1]],

@@ -89,7 +89,7 @@ def has_scaled_product(dtype, scales, run, shape, warps):
         return is_mx and tl.target_info.is_hip_cdna4()
     if tl.target_info.cuda_capability_geq(12, 1):  # Triton knows the instruction only for sm_120
         return False
-    is_mended = not triton.__version__.startswith("3.6.")  # 3.6 fails on some of sm_100's products
+    is_mended = triton.__version__[:4] != "3.6."  # 3.6 fails on some of sm_100's products
     fits = tl.target_info.cuda_capability_geq(12) or (is_mended and rows >= 128 and warps in (4, 8))
     return (is_mx or is_nvfp4) and tl.target_info.cuda_capability_geq(10) and fits
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import random
+from pathlib import Path
 
 import pytest
 from harness import Pair
 from numpy.testing import assert_allclose
+
+from translate.compiler.convert import convert
 
 KERNELS_PER_FILE = 12
 # A step changes the tile `x`, and may read the tile `y` and the row values `r`.
@@ -94,3 +97,13 @@ def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away):
     assert len(results[0]) == KERNELS_PER_FILE
     for later in results[1:]:
         assert_allclose(later, results[0], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("mma_fp32_exact", 1e-5), ("causal_gqa_attention", 1e-2)])
+def test_our_matrix_kernels_in_tilelang_translate_back(tmp_path, name, tolerance):
+    original, calls = Path(__file__).parents[1] / "corpus" / "cutile" / f"{name}.py", "run(*cases(device)[0])"
+    (path := tmp_path / "kernels.py").write_text(convert(original, "cutile", "tilelang").text)
+    (folder := tmp_path / "back").mkdir()
+    with contextlib.closing(Pair(path, folder, target="triton", source="tilelang", examples=(calls,))) as pair:
+        want, got = (pair.evaluate(calls, side)[0].astype("float32") for side in ("source", "target"))
+    assert_allclose(got, want, atol=tolerance * abs(want).max())

@@ -58,6 +58,9 @@ def _sizes(shape: Value) -> tuple[Value, ...]:
 
 def _allocator(scope: str, is_shared: bool = False) -> Callable[..., Buffer]:
     def allocate(w: Writer, shape: Value, dtype: Value, place: Value = None) -> Buffer:
+        if isinstance(place, Host) and scope == "block" and not w.thread_lanes:  # the others differ only in speed
+            w.parameters.requirements[f'{w.parameters.text(place)} != "local"'] = None
+            place = None
         actual_scope = "thread" if place and as_literal(place, "a buffer's scope") == "local" else scope
         sizes = tuple(map(w.sizes.extent, _sizes(shape)))
         for size in sizes:

@@ -255,6 +255,7 @@ def gemm(
     policy: Value = None,
     clear_accum: Value = static.FALSE,
     with_factor: Callable[[ir.Expr, int, ir.Expr, ir.Expr], ir.Expr] | None = None,
+    in_tf32: ir.Expr = static.TRUE,
 ) -> None:
     """`with_factor` changes an operand, given its inner axis, and the extents of its outer and its inner one."""
     target = as_region(w, C)
@@ -262,8 +263,8 @@ def gemm(
     if len(build.shape_of(total)) != 2:
         raise Unsupported("a matrix product needs an accumulator with two axes that are longer than 1")
     rows, columns = build.shape_of(total)
-    a = _factor(w, as_region(w, A), _flag(w, transpose_A), 1, rows)
-    b = _factor(w, as_region(w, B), _flag(w, transpose_B), 0, columns)
+    a = _factor(w, as_region(w, A), _flag(w, transpose_A), 1, rows, in_tf32)
+    b = _factor(w, as_region(w, B), _flag(w, transpose_B), 0, columns, in_tf32)
     if with_factor:
         outer = static.squeezed(_extents(w, target))
         depth = static.choose(_flag(w, transpose_A), *static.squeezed(_extents(w, as_region(w, A))))
@@ -273,7 +274,7 @@ def gemm(
     _set(w, target, build.op("dot", (a, b, start), total.type))
 
 
-def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Expr) -> ir.Expr:
+def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Expr, in_tf32: ir.Expr) -> ir.Expr:
     """An operand of a product, whose axis `inner` is summed over. On a GPU, TileLang multiplies float32 as tfloat32."""
     tile, zeroed = _tile(w, region)
     extents = static.squeezed(_extents(w, region))
@@ -296,7 +297,7 @@ def _factor(w: Writer, region: Region, turned: ir.Expr, inner: int, outer: ir.Ex
     if w.on_ascend or not dtypes.may_be(dtype, "float32"):
         return value
     is_float32 = static.fold(ir.Op("eq", (dtype, dtypes.FLOAT32), ir.Number("bool")))
-    return build.cast(value, static.choose(is_float32, tf32, dtype))
+    return build.cast(value, static.choose(is_float32, static.choose(in_tf32, tf32, dtype), dtype))
 
 
 def _axis(w: Writer, region: Region, dim: Value) -> tuple[int | None, ir.Expr]:

@@ -92,8 +92,8 @@ def apply(frame: Frame, callee: Value, args: list[Value], keywords: dict[str, Va
     w, known = frame.w, meaning_of(callee)
     if isinstance(known, Function):
         known = public_macros.unwrapped(known)
-        if helper := support_code.meaning(known):
-            return _checked("this helper", helper, [api.operand(w, arg) for arg in args], keywords)
+        if helper := support_code.meaning(w, known):
+            return _checked("this helper", helper, args, keywords)
         if known.text and not _is_inlined(frame, known) and all(map(_is_on_host, (*args, *keywords.values()))):
             return _by_host(frame, known, args, keywords)
         try:

@@ -13,6 +13,8 @@ from translate.compiler.ir import host_code
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import Reference, Span
 from translate.core.diagnostics import Diagnostic
+from translate.source.emitted import support_in
+from translate.source.python_files import lines_of
 
 _OF_TUNER = (
     *("configs", "do_not_specialize", "supply_type", "supply_prog", "ref_prog", "manual_check_prog", "skip_check"),
@@ -164,6 +166,7 @@ class HostEditor:
     def problems(self, references: list[Reference]) -> list[Diagnostic]:
         """A use with no counterpart refuses the file if it runs on import, or on the way to a kernel."""
         source, left, found = self.source, {each.span for each in references}, []
+        support = support_in(lines_of(source.text))
         for node, name in (each for each in self.missing if source.span(each[0]) in left):
             function = syntax.owner(source, node)
             is_script = any(
@@ -173,6 +176,8 @@ class HostEditor:
             is_needed = function in self.outline.around if function else not (is_script or is_annotation)
             reason = syntax.thread_level(name)
             error_code = "T109" if reason else "T106"
+            if not is_needed and source.location(node).line in support:  # it serves only TileLang's own compiler
+                continue
             code = error_code if is_needed else "W411"
             found.append(Diagnostic(code, reason or f"`{name}` has no counterpart in host code", source.location(node)))
         return found

@@ -303,3 +303,37 @@ def test_an_index_of_many_divisions_is_kept_in_a_variable(pair):
     pair.run(swizzled_batches, 6, x, out, 3, 2, 2)
     assert_array_equal(out, x)
     assert re.search(r"row = T\.alloc_var", pair.text)
+
+
+@ct.kernel
+def many_ways(x, out, STEP: Size):
+    tile = ct.load(x, (0,), (8,))
+    if STEP == 0:
+        ct.store(out, (0,), tile)
+    elif STEP == 1:
+        ct.store(out, (0,), tile + 1)
+    elif STEP == 2:
+        ct.store(out, (0,), tile + 2)
+    elif STEP == 3:
+        ct.store(out, (0,), tile + 3)
+    elif STEP == 4:
+        ct.store(out, (0,), tile + 4)
+    elif STEP == 5:
+        ct.store(out, (0,), tile + 5)
+    elif STEP == 6:
+        ct.store(out, (0,), tile + 6)
+    elif STEP == 7:
+        ct.store(out, (0,), tile + 7)
+    elif STEP == 8:
+        ct.store(out, (0,), tile + 8)
+    elif STEP == 9:
+        ct.store(out, (0,), tile + 9)
+    elif STEP == 10:
+        ct.store(out, (0,), tile + 10)
+
+
+@pytest.mark.parametrize("step", [1, 10])
+def test_branches_may_nest_deeper_than_pythons_loops(pair, step):
+    x, out = normal(8), zeros(8)
+    pair.run(many_ways, 1, x, out, step)
+    assert_array_equal(out, x + step)

@@ -25,6 +25,7 @@ from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
 from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
+from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
@@ -75,5 +76,6 @@ PASSES: tuple[Pass, ...] = (
     remove_unused,
     declare_tfloat32,
     arrange,
+    flatten_deep_branches,
     choose_names,
 )

@@ -2,8 +2,6 @@
 
 import ast
 import builtins
-import os
-import re
 import sys
 import types
 from collections.abc import Collection
@@ -11,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from translate.source.emitted import kernels_in
-from translate.source.packages import package_of
+from translate.source.packages import named_roots, package_of
 from translate.workers import inner_kernels, running, tolerant_loading
 from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
 
@@ -35,7 +33,7 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
     # A script finds the files beside it, even inside a package.
     sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots), str(subject.home.resolve().parent)]
-    sys.path += _named_roots(subject.home)
+    sys.path += map(str, named_roots(subject.home))
     names = [".".join(package.name for package in packages[: depth + 1]) for depth in range(len(packages))]
     if whole and names:
         __import__(names[-1])
@@ -48,12 +46,6 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     if subject.beside:  # an object of one of the source's classes arrives as one of the translation's
         sys.modules[".".join([*names[-1:], f"_{subject.beside}_{subject.home.stem}"])] = module
     return module
-
-
-def _named_roots(file: Path) -> list[str]:
-    """A file may import its neighbours by way of a folder above it that has no `__init__.py`."""
-    tops = set(re.findall(rb"^\s*(?:from|import) +(\w+)\.", file.read_bytes(), re.MULTILINE))
-    return [str(folder.parent) for folder in file.resolve().parents if os.fsencode(folder.name) in tops]
 
 
 def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:

@@ -58,7 +58,7 @@ FORMATS = rules("dtypes_on_cards")["formats"]
 
 def kernel_for(use: str, dtype: str, arch: str) -> str:
     if dtype in FORMATS:
-        side = 32 if "cubes" in rules("architectures")[arch] else 128  # a GPU's instruction may need that many rows
+        side = 32 if arch.startswith(("ascend", "gfx11")) else 128  # a card's own instruction may need that many rows
         return SCALED.format(name=dtype, side=side, **FORMATS[dtype])
     return KERNELS[use].format(name=dtype, dtype=dtype.replace("bool", "bool_"))
 

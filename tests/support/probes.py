@@ -330,6 +330,7 @@ _TILELANG_FORMS = (
     ("isnan", ("float16", *WIDE), "T.isinf(x)", "T.isfinite(x)"),
     *((name, WIDE, f"T.{name}(x)") for name in ("exp10", "log10", "sigmoid")),
     ("fma", REALS, "T.fma(x, y, -x)"),
+    ("neg", WIDE, "T.copysign(x, y)"),
 )
 
 
@@ -371,6 +372,8 @@ def _tilelang_tiles(dtype):
     """These are statements, which leave their results in `reduced` or `scanned`."""
     if dtype not in NUMBERS:
         return
+    if dtype in WORDS:
+        yield Probe("take", "T.reduce_sum(pairs, reduced, dim=1); reduced[i * 5 % 128]", dtype)
     for op, name, tile in (("sum", "sum", "pairs"), ("sum", "abssum", "pairs"), ("reduce_max", "absmax", "rows")):
         yield Probe(op, f"T.reduce_{name}({tile}, reduced, dim=1); reduced[i]", dtype)
     for name in ("max", "min"):

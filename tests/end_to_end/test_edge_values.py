@@ -17,7 +17,7 @@ from translate.compiler.convert import convert
 
 # Each has the probes that match its pattern, and a seeded few of the others.
 KERNELS = [
-    ("cutile", "triton", "elementwise", "float32", r"flush|negative|0\.0|1e-40|mod|RZ"),
+    ("cutile", "triton", "elementwise", "float32", r"flush|negative|0\.0|1e-40|mod|R[ZMP]"),
     ("cutile", "triton", "elementwise", "bfloat16", r"e-7|SCALE|== v_int"),
     ("cutile", "triton", "elementwise", "float64", r"0\.1|0\.3|SCALE|1e300"),
     ("cutile", "triton", "tiles", "float32", r"flush|0\.0|NEG_ZERO"),

@@ -30,6 +30,7 @@ OPS = tomllib.loads((Path(__file__).parents[2] / "rules" / "ops.toml").read_text
 # The ops that give no value to compare.
 SILENT = ("print", "assert", "static_assert", "barrier", "keep", "assume")
 UNCOMPILABLE = ("T.likely",)  # TileLang's CUDA back end has no form for it
+FOR_BLACKWELL = ("scaled", "ct.mma_scaled")  # a probe has to run on any card; test_block_scaling.py has these
 # What a function of floats may be off by, in units of the last place. Any other op is compared by its bits.
 ULPS = dict.fromkeys(("truediv", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log1p", "sin", "cos"), 4)
 ULPS |= dict.fromkeys(("tan", "sinh", "cosh", "tanh", "atan2", "pow", "exp10", "log10", "sigmoid"), 6) | {"erf": 10}
@@ -61,7 +62,8 @@ def unprobed():
     every = [probe for kernel in kernels for probe in probes(*kernel)]
     names = {f"ct.{name}" for name in (*api_math.API, *api_reductions.API)} | {f"T.{name}" for name in arithmetic.API}
     spelled = {name for probe in every for name in re.findall(r"\b(?:ct|T)\.\w+", probe.text)}
-    return sorted((OPS.keys() - {probe.op for probe in every} - set(SILENT)) | (names - spelled - set(UNCOMPILABLE)))
+    missing = (OPS.keys() - {probe.op for probe in every}) | (names - spelled)
+    return sorted(missing - {*SILENT, *UNCOMPILABLE, *FOR_BLACKWELL})
 
 
 def _result(op, dtype):
@@ -105,6 +107,11 @@ _CUTILE_FORMS = (
     ("sqrt", SINGLE, f"ct.sqrt(x, {_FTZ}, {_APPROX})"),
     ("truediv", SINGLE, f"ct.truediv(x, y, {_APPROX})", f"ct.truediv(x, y, {_FTZ}, {_APPROX})"),
     ("truediv", SINGLE, "ct.truediv(x, y, rounding_mode=ct.RoundingMode.FULL)", f"ct.truediv(1, x, {_FTZ})"),
+    *(
+        ("directed", SINGLE, f"ct.{call}, rounding_mode=ct.RoundingMode.{mode})")
+        for call in ("add(x, y", "sub(x, y", "mul(x, y", "truediv(x, y", "sqrt(x")
+        for mode in ("RZ", "RM", "RP")
+    ),
     ("floordiv", INTEGERS, "ct.divmod(x, y)[0]", "x // 7"),
     ("floordiv", (*SIGNED, *REALS), "x // -4"),
     ("floordiv", REALS, "x // 0.1"),

@@ -101,6 +101,9 @@ class Explorer:
             changes = self._themed("some options, others")
         if gap[0].endswith(" branch") and number % 3 == 0:  # it may be for the padding of a width
             changes = changes | self._themed("odd")
+        if gaps and number % 3 == 1 and (others := self._sizes.others):  # a rank or an offset that an index is to equal
+            zero = {others[number // 3 % len(others)]: 0}
+            changes = zero if self.builder.build(self._plain.setting | zero) else changes
         may_stray = bool(number % 3 and gaps and self._filler.choices(self._plain))
         if gap[0] == "mask edge" and (gap[1] in self._ways or not may_stray):
             way = self._ways.get(gap[1], _Way(changes, {}, 1)) if number % 3 else _Way(changes, {}, 3)

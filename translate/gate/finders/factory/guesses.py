@@ -45,12 +45,12 @@ def guess(flow: Flow, name: str, style: int = 0) -> Any:
     for role, value in (("threads", 128), ("stages", 2), ("hint", 1)):
         if flow.is_used_as(name, role):
             return value
+    if style >= _FIRST_LARGE and flow.has_role(name, "size"):  # a factory may take only a real model's widths
+        return dice.choice((128, 1024, 4096))
     if flow.is_used_as(name, "tile"):
         return pick(64, 128, 32, 16)
     if any(name in flow.divisors(other) for other in (*flow.parameters, *flow.measured)):
         return pick(2, 1, 64)
-    if style >= _FIRST_LARGE and flow.has_role(name, "size"):  # a factory may take only a real model's widths
-        return dice.choice((128, 1024, 4096))
     return pick(128, 1, 2, 3, 64, 256) if flow.has_role(name, "size", "tile", "count") else pick(64, 1, 2, 0)
 
 

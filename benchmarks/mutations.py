@@ -45,6 +45,7 @@ from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
+from translate.gate.toolkits import is_ascend
 from translate.source import scanning
 from translate.source.emitted import kernels_in
 from translate.workers import remote
@@ -178,6 +179,8 @@ class Kernels:
 
     def builds_alike(self, job: Job, function: str) -> bool:
         """Whether the machine code is the correct file's, for each mixture of dtypes."""
+        if is_ascend(job.arch):
+            return False  # a kernel is built for each shape there, so one case says nothing of the others
         with contextlib.ExitStack() as stack:
             correct, faulty = (self._target(each, stack) for each in (self._job, job))
             for case in self._one_of_each_dtype(function):

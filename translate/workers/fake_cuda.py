@@ -137,6 +137,7 @@ def _answer_queries(arch: str) -> None:
     major, minor = card["capability"]
     properties = SimpleNamespace(name=f"Simulated {arch}", major=major, minor=minor, total_memory=2**36, warp_size=32)
     properties.multi_processor_count, properties.shared_memory_per_block_optin = card["processors"], card["shared"]
+    properties.shared_memory_per_multiprocessor = card["shared"] + 1024 * ("vendor" not in card)  # CUDA reserves 1 KiB
     properties.L2_cache_size, properties.max_threads_per_multi_processor = 2**25, 2048
     properties.memory_clock_rate, properties.memory_bus_width = 2_000_000, 4096  # kHz, and bits
     torch.version.hip = None  # a ROCm build of torch stands in for NVIDIA's cards too

@@ -45,6 +45,8 @@ def guess(flow: Flow, name: str, style: int = 0) -> Any:
     for role, value in (("threads", 128), ("stages", 2), ("hint", 1)):
         if flow.is_used_as(name, role):
             return value
+    if "stride" in hint and not flow.has_role(name, "tile", "count") and style >= _FIRST_LARGE:  # of a tensor that wide
+        return 4096
     if style >= _FIRST_LARGE and flow.has_role(name, "size"):  # a factory may take only a real model's widths
         return dice.choice((128, 1024, 4096))
     if flow.is_used_as(name, "tile"):

@@ -102,6 +102,9 @@ def _cast(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
         return _arithmetic(ir.Op("ne", (value, static.ZERO), ir.Tile(dtype)))
     if dtypes.always(source, "bool"):  # CUDA has no long vectors of booleans
         return ir.Op("where", (value, _number(static.ONE, dtype), _number(static.ZERO, dtype)), ir.Tile(dtype))
+    number = static.literal(value.args[0]) if isinstance(value, ir.Op) and value.name == "convert" else None
+    if number and number < 0 and dtypes.always(source, *dtypes.SIGNED) and dtypes.may_be(dtype, *dtypes.UNSIGNED):
+        return build.op("constant", (static.const(int(number)), dtype), ir.Tile(dtype))  # TileLang would not wrap it
     may_round_integer = dtypes.may_be(source, *dtypes.INTEGERS) and dtypes.may_be(dtype, *dtypes.HALVES, *dtypes.FP8)
     is_fp8 = dtypes.always(source, *dtypes.FP8) or dtypes.always(dtype, *dtypes.FP8)
     has_float32 = dtypes.always(source, "float32") or dtypes.always(dtype, "float32")

@@ -1,6 +1,7 @@
 """Kernels in TileLang's Ascend dialect as a source: how they are simulated, and how they are read."""
 
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,15 @@ def test_a_transfer_cannot_start_before_its_array(write):
 def test_it_translates_for_a_gpu(write, text):
     result = translate_file(write(HEAD + text), source="tilelang", target="triton", min_speed=0)
     assert result["exit_code"] == 0, result["diagnostics"]
+
+
+def test_only_a_file_that_imports_the_dialect_has_its_device_renamed(write):
+    host = 'DEVICE = "npu"\n'
+    moved = convert(write("import torch_npu\n" + HEAD + host + PRODUCT), "tilelang", "triton").text
+    assert 'DEVICE = "cuda"' in moved
+    assert "torch_npu" not in moved
+    on_gpu = (Path(__file__).parents[1] / "corpus" / "tilelang" / "rms_norm.py").read_text()
+    assert host in convert(write(f"{on_gpu}{host}# See tilelang.ascend.language.\n"), "tilelang", "triton").text
 
 
 @pytest.mark.parametrize(

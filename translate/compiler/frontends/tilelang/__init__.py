@@ -57,7 +57,7 @@ def read(path: Path, around: Surroundings) -> Module:
     module = layout.describe(
         source, ir.Program(tuple(one for each in done.values() for one in each.launched)), "tilelang"
     )
-    if ascend.MODULE in source.text:
+    if ascend.is_imported(source):
         module.device = "npu"
     for program, launches in sorted(outline.programs.items(), key=lambda item: source.span(item[0])):
         if around.refusal_of(source.location(program).line):
@@ -217,6 +217,8 @@ def _read_host(
     unneeded = layout.imports_only_for(source, module, gone) - around.wanted - set(re.findall(r"\w+", written))
     helpers = gone[: -len(outline.launches) or None] if around.wanted else list(commented)
     unneeded -= places.imported_values(resolver, unneeded, helpers)
+    if module.device == "npu" and not any(source.scope(source.module).accesses["torch_npu"]):
+        unneeded.add("torch_npu")  # a GPU's machine lacks it, and torch loads it by itself on Ascend
     module.imported = {name: path for name, path in module.imported.items() if name not in unneeded}
     stays = around.kept | (source.scope_names() if editor.needs_toolkit else set())
     for statement, remainder in toolkit.imports(resolver, toolkit_name, unneeded, stays):

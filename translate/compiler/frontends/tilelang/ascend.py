@@ -4,6 +4,7 @@ A cube has two vector cores, each with a Unified Buffer of its own. Where a kern
 tiles, and whatever the vector cores do is read once for each.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.tilelang import allocation, api, arithmetic, buffers, syntax, tensors, threads
 from translate.compiler.frontends.tilelang.frame import Frame
 from translate.compiler.frontends.tilelang.values import Buffer, Region, Tensor, Unusable, Value, as_literal
@@ -164,3 +166,8 @@ API: dict[str, Callable[..., Any]] = {
     "dual_copy": dual_copy,
     "round": _round,
 }
+
+
+def is_imported(source: SourceFile) -> bool:
+    statements = source.find(cst.Import, cst.ImportFrom)
+    return any(re.search(r"\btilelang(\.| import .*\b)ascend\b", source.code(each)) for each in statements)

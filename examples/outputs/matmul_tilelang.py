@@ -309,10 +309,17 @@ def round_tf32(x):
     return T.if_then_else(T.isnan(x), x, bitcast((bits + 0xFFF + ((bits >> 13) & 1)) >> 13 << 13, T.float32))
 
 
+def card_multiplies(dtype):
+    """For AMD, T.gemm has no float64. Where wavefronts are 32 wide, it has only floats of 16 bits."""
+    if not torch.version.hip or dtype in (T.float16, T.bfloat16):
+        return True
+    return dtype != T.float64 and torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size == 64
+
+
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
     """c += a @ b. It is one T.gemm wherever that is exact, or may truncate, and can give each warp a part of c."""
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    has_dtype = truncates or a.dtype in (T.float16, T.bfloat16)
+    has_dtype = (truncates and card_multiplies(a.dtype)) or a.dtype in (T.float16, T.bfloat16)
     if has_dtype and min(rows, columns, depth) >= 16 and rows * columns >= 4 * threads:
         return T.gemm(a, b, c, transpose_A=transpose_A, transpose_B=transpose_B, policy=T.GemmWarpPolicy.FullRow)
     return any_gemm(a, b, c, threads, transpose_A, transpose_B, tf32)
@@ -323,12 +330,13 @@ def any_gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False)
     dtype = T.float16 if "float8" in str(a.dtype) else a.dtype  # the tensor cores round their sums of float8
     rounds = bool(tf32) and dtype == T.float32
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    if rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8:
+    has_dtype = rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8
+    if has_dtype and card_multiplies(dtype):
         is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads
         rows, depth = max(rows, 16), max(depth, 256 // dtype.bits, 8)
         multiply, columns = whole_gemm if is_whole else padded_gemm, max(columns, 16, 4 * threads // rows)
     else:
-        multiply, dtype = scalar_gemm, c.dtype
+        multiply, dtype = scalar_gemm, widened(c.dtype)
     left = staged(a, (rows, depth), dtype, transpose_A, rounds)
     multiply(left, staged(b, (columns, depth), dtype, not transpose_B, rounds), c)
 
@@ -352,23 +360,23 @@ def whole_gemm(left, right, c):
 
 @T.macro
 def padded_gemm(left, right, c):
-    product = T.alloc_fragment((left.shape[0], right.shape[0]), c.dtype)
-    product_shared = T.alloc_shared(product.shape, c.dtype)
+    product = T.alloc_fragment((left.shape[0], right.shape[0]), widened(c.dtype))  # c is rounded only once
+    product_shared = T.alloc_shared(product.shape, product.dtype)
     T.gemm(left, right, product, transpose_B=True, clear_accum=True)
     T.copy(product, product_shared)
     for i, j in T.Parallel(*c.shape):
-        c[i, j] += product_shared[i, j]
+        c[i, j] = T.cast(c[i, j] + product_shared[i, j], c.dtype)
 
 
 @T.macro
 def scalar_gemm(left, right, c):
-    product = T.alloc_fragment(c.shape, c.dtype)  # a large total would round every term
+    product = T.alloc_fragment(c.shape, left.dtype)  # a large total would round every term
     T.clear(product)
     for k in T.serial(left.shape[1]):
         for i, j in T.Parallel(*c.shape):
             product[i, j] += left[i, k] * right[j, k]
     for i, j in T.Parallel(*c.shape):
-        c[i, j] += product[i, j]
+        c[i, j] = T.cast(c[i, j] + product[i, j], c.dtype)
 
 
 LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -857,6 +865,12 @@ def warp_size() -> int:
     return torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size
 
 
+def shared_memory_room() -> int:
+    """The most bytes that a block can have. A ROCm build of torch has another name for that."""
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    return getattr(card, "shared_memory_per_block_optin", 0) or getattr(card, "shared_memory_per_block", 2**16)
+
+
 def open_sizes(name: str, array: torch.Tensor, fixed: Sequence[int | None]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """A shape whose sizes are symbols unless `fixed`, and its strides. A symbol keeps the factors that vectors need."""
     shape = tuple(array.shape)
@@ -884,22 +898,107 @@ def pass_configs(settings: Settings) -> dict[str, Any]:
         "tl.enable_aggressive_shared_memory_merge": settings.get("reuse", False),
         "arith.z3_rlimit": 10**5 if settings.get("prove") else 1024,  # proofs about run-time divisions take minutes
         # A CUDA build of torch installs older runtime headers beside pip's nvcc.
-        "tl.device_compile_flags": ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"],
+        # The second flag keeps out of TileLang's cache any kernel whose barriers were not checked.
+        "tl.device_compile_flags": ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK", "-DBARRIERS_ARE_CHECKED"],
     }
 
 
-def barrier_proofs() -> Any:
-    """Inside it, proofs get a far higher cap while barriers are placed. Cut short, they move one out of a branch."""
+def nodes_in(statement: Any, kind: str) -> list[Any]:
+    found: list[Any] = []
+    tvm.tirx.stmt_functor.ir_transform(statement, found.append, lambda node: None, [f"tirx.{kind}"])
+    return found
+
+
+def barriers_in(statement: Any) -> list[Any]:
+    steps = [each for each in nodes_in(statement, "Evaluate") if isinstance(each.value, tvm.tirx.Call)]
+    return [each for each in steps if getattr(each.value.op, "name", "") == "tirx.tvm_storage_sync"]
+
+
+def threads_kept_out(condition: Any, thread: Any, count: int) -> tuple[set[int], set[int]]:
+    """Those that cannot take the first branch of an `if`, and those that cannot take the second."""
+    kept_out: tuple[set[int], set[int]] = set(), set()
+    if any(each.same_as(thread) for each in tvm.tirx.analysis.undefined_vars(condition)):
+        analyzer = tvm.arith.Analyzer()
+        for number in range(count):
+            known = {thread: tvm.tirx.IntImm(thread.dtype, number)}
+            value = analyzer.rewrite_simplify(tvm.tirx.stmt_functor.substitute(condition, known))
+            if isinstance(value, tvm.tirx.IntImm):
+                kept_out[bool(value.value)].add(number)
+            elif not tvm.tirx.analysis.undefined_vars(value):
+                raise RuntimeError(f"the threads that reach a barrier cannot be counted: {condition}")
+    return kept_out
+
+
+def check_barrier_counts(kernel: Any) -> None:
+    """Each barrier has to wait for just the threads that reach it. Here they are counted one by one, with no prover."""
+    axes = [each for each in nodes_in(kernel.body, "AttrStmt") if getattr(each.node, "thread_tag", "") == "threadIdx.x"]
+    absent: dict[Any, set[int]] = {each: set() for each in barriers_in(kernel.body)}
+    if not (axes and absent):
+        return
+    thread, count = axes[0].node.var, int(axes[0].value)
+    for test in nodes_in(kernel.body, "IfThenElse"):
+        branches = [barriers_in(each) if each is not None else [] for each in (test.then_case, test.else_case)]
+        if any(branches):
+            for barriers, threads in zip(branches, threads_kept_out(test.condition, thread, count), strict=True):
+                for barrier in barriers:
+                    absent[barrier] |= threads
+    for barrier, threads in absent.items():
+        awaited = int(barrier.value.args[2]) if len(barrier.value.args) > 2 else count
+        if count - len(threads) not in (0, awaited):
+            raise RuntimeError(f"a barrier waits for {awaited} threads, and {count - len(threads)} reach it")
+
+
+def count_barriers(statement: Any) -> int:
+    """TileLang puts another before a loop each time that it is asked to. So a run of them there counts as one."""
+    barriers = set(barriers_in(statement))
+    count = len(barriers)
+    for sequence in nodes_in(statement, "SeqStmt"):
+        run = 0
+        for step in sequence.seq:
+            if run and step not in barriers and not isinstance(step, tvm.tirx.IfThenElse):
+                count -= run - 1
+            run = run + 1 if step in barriers else 0
+    return count
+
+
+def check_barriers(module: Any, scopes: list[str]) -> None:
+    """Where a proof runs out, TileLang may miscount a barrier, or move it out of its branch, and then only warns."""
+    again = tilelang.transform.ThreadSync(scopes)(module)  # a barrier that was moved is still wanted where it was
+    for name, kernel in module.functions.items():
+        check_barrier_counts(kernel)
+        if count_barriers(again[name].body) > count_barriers(kernel.body):
+            raise RuntimeError("a barrier was moved out of the branch that needs it")
+
+
+def check_room(module: Any) -> None:
+    """On AMD's cards, a launch that does not fit fails with no reason given, and spoils the next one."""
+    for kernel in module.functions.values():
+        needed = int(kernel.attrs.get("dyn_shared_memory_buf", 0))
+        if needed > shared_memory_room():
+            raise RuntimeError(f"it needs {needed} bytes of shared memory, which is more than the GPU has")
+
+
+def checked_passes(proof_limit: int = 10**6) -> Any:
+    """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
+    scopes = ["shared", "shared.dyn"]
+    last_placed: list[Any] = []  # for AMD, each scope has a pass of its own
 
     class AroundPass:
         def run_before_pass(self, module: Any, info: Any) -> None:
+            config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":
-                config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": 10**6}
                 uncapped.enter_context(tvm.transform.PassContext(config=config))
+            elif last_placed:
+                with tvm.transform.PassContext(config=config):
+                    check_barriers(last_placed.pop(), scopes)
 
         def run_after_pass(self, module: Any, info: Any) -> None:
             uncapped.close()
+            if info.name == "tl.ThreadSync":
+                last_placed[:] = [module]
+            elif info.name == "tl.LowerDeviceKernelLaunch" and torch.version.hip:
+                check_room(module)
 
     class Tool(instrumentation.PassInstrumentationTool):
         def create_pass_instrument(self) -> Any:
@@ -911,11 +1010,30 @@ def barrier_proofs() -> Any:
     return instrumentation.compile_pass_instrumentation(tools=[Tool()])
 
 
+def float8_flags(program: Any) -> list[str]:
+    """For AMD, TileLang takes any float8 for the card's own kind: FNUZ on gfx942, and the usual one elsewhere."""
+    kinds = set(re.findall(r"float8_e[45]m[23](fnuz)?", program.script()))
+    if not kinds:
+        return []
+    is_gfx942 = torch.cuda.get_device_properties(torch.cuda.current_device()).gcnArchName.startswith("gfx942")
+    if "fnuz" in kinds and (len(kinds) > 1 or not is_gfx942):
+        raise TypeError("TileLang reads a float8 of the FNUZ kind only on gfx942, and only in a kernel with no other")
+    as_gfx90a = ["-U__gfx942__", "-D__gfx90a__"]  # for which the headers convert the usual kind, in software
+    return as_gfx90a if is_gfx942 and "fnuz" not in kinds else []
+
+
+def hip_flags(program: Any) -> list[str]:
+    # Left alone, clang unrolls long loops over shared memory and loads all of it at once, which spills.
+    return ["-mllvm -amdgpu-unroll-threshold-local=150", *float8_flags(program)]
+
+
 def try_compile(program: Any, settings: Settings, device: int) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device), barrier_proofs():
-            return tilelang.compile(program, pass_configs=pass_configs(settings))
+        with torch.cuda.device(device), checked_passes():
+            configs = pass_configs(settings)
+            configs["tl.device_compile_flags"] += hip_flags(program) if torch.version.hip else []
+            return tilelang.compile(program, pass_configs=configs)
     except Exception as error:  # its passes raise every kind
         return error
 
@@ -925,13 +1043,12 @@ def simpler(settings: Settings, error: str) -> Settings | None:
     if "shared memory" in error and "ayout" not in error:
         if not settings.get("stages"):  # a loop's tiles can take turns in one place
             return None if settings.get("reuse") else settings | {"tma": False, "reuse": True}
-        card = torch.cuda.get_device_properties(torch.cuda.current_device())
         needed = max(map(int, re.findall(r"\b\d{5,7}\b", error)), default=1)
-        room = settings["stages"] * getattr(card, "shared_memory_per_block_optin", 2**16) // needed
+        room = settings["stages"] * shared_memory_room() // needed
         return settings | {"stages": min(settings["stages"] - 1, room)}
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
-    steps: Settings = {"vectorize": False} if "to CUDA type" in error else {}
+    steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
     steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)
 
@@ -964,12 +1081,15 @@ def allows_tma(array: Any) -> bool:
 def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others: list[Any]) -> Choices:
     """What is worth timing for accumulators of so many elements and rows. `bulk` are the arrays that TMA may read."""
     choices = dict(others)
+    if torch.version.hip and "stages" in choices:  # AMD's cards have less shared memory
+        choices["stages"] = list(dict.fromkeys([min(choices["stages"][0], 2), *choices["stages"]]))
     if rows:
         choices["PARTS"] = [row_parts(elements, rows)]
         elements //= choices["PARTS"][0]
-    few = min(max(elements // 8, warp_size()), 128)
-    choices["threads"] = [256] if elements > 2**14 else [128, 256] if elements >= 2**12 else [few]
-    if bulk and all(map(allows_tma, bulk)):
+    warp = warp_size()
+    few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
+    choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
+    if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
     if elements >= 2**16:  # that spills anyway
         return {name: values[:1] for name, values in choices.items()}
@@ -1102,7 +1222,7 @@ class BuildSearch(Search):
 def with_alignment(choices: Choices, layouts: Sequence[Any]) -> Choices:
     """Vectors, copies that run ahead and TMA need arrays that start on 16 bytes, and the widest vectors 32."""
     alignment = min((layout[1] for layout in layouts if layout), default=32)
-    is_wide = alignment == 32 and torch.cuda.get_device_capability()[0] >= 10
+    is_wide = alignment == 32 and not torch.version.hip and torch.cuda.get_device_capability()[0] >= 10
     result = choices | {"vectorize": [alignment >= 16], "wide": [is_wide]}
     if alignment < 16:
         result.pop("tma", None)

@@ -784,10 +784,18 @@ def traits(*arrays: Any, others: Sequence[Any] = ()) -> dict[str, Any]:
     return traits_of(tuple(layouts), tuple(marks))
 
 
+def warp_size() -> int:
+    """64 on AMD's Instinct cards."""
+    if torch.version.hip and torch.cuda.is_available():
+        return torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size
+    return 32
+
+
 def for_tiles(elements: int, threads: int = 0, stages: int | None = None) -> Choices:
     """What is worth timing for tiles of so many elements. The source's own threads and stages come first."""
-    warps = min(next_power_of_two(elements // 1024), 16)
-    others = [count for count in (2 * warps, 4 * warps, warps // 2) if 1 <= count <= min(elements // 32, 32)]
+    warp = warp_size()
+    warps = min(next_power_of_two(elements // (32 * warp)), 16)
+    others = [count for count in (2 * warps, 4 * warps, warps // 2) if 1 <= count <= min(elements, 1024) // warp]
     hinted = [warps_for(max(threads, min(elements // 64, 512)))] if threads and others else []
     choices = {"num_warps": [*hinted, warps, *others]}
     return choices if stages is None else choices | {"num_stages": [stages or 1, 1, 3]}

@@ -7,11 +7,13 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from translate.core import installed
 from translate.core.failure import Failure
-from translate.gate.observation import CallLog
+
+if TYPE_CHECKING:  # a draft loads this module, and no NumPy
+    from translate.gate.observation import CallLog
 
 _CUDA_MACHINE, _AMD_MACHINE = b"\xbe\x00", b"\xe0\x00"  # in an ELF header
 _ASSEMBLY_MARK = b"\0assembly\0"
@@ -37,7 +39,7 @@ class Binary:
     is_known: bool = True  # False if the compiler stopped short of machine code
 
     @classmethod
-    def of(cls, built: CallLog, reads_code: bool = True) -> "Binary":
+    def of(cls, built: "CallLog", reads_code: bool = True) -> "Binary":
         """Of all its launches together. Unless it `reads_code`, which is slow, it finds no tensor cores."""
         launches = [each for each in built.launches if is_cubin(each.binary) or assembly_of(each.binary)]
         binaries = [each.binary for each in launches]

@@ -274,8 +274,9 @@ def product_by_two_loops(M, N, K, stages=2):
             if T.get_thread_binding() >= 128:
                 for step in T.serial(K // 64):
                     T.mbarrier_wait_parity(used[step % stages], (step // stages & 1) ^ 1)
-                    T.copy(A[y * 64 : y * 64 + 64, step * 64 : step * 64 + 64], a[step % stages, :, :])
-                    T.copy(B[step * 64 : step * 64 + 64, x * 64 : x * 64 + 64], b[step % stages, :, :])
+                    slot, k = step % stages, step * 64
+                    T.tma_copy(A[y * 64 : y * 64 + 64, k : k + 64], a[slot, :, :], barrier=loaded[slot])
+                    T.tma_copy(B[k : k + 64, x * 64 : x * 64 + 64], b[slot, :, :], barrier=loaded[slot])
                     T.mbarrier_arrive(loaded[step % stages])
             else:
                 T.clear(sums)

@@ -114,7 +114,7 @@ def _commit(w: Writer, mbar: Value) -> None:
 
 
 def _gemm(w: Writer, *operands: Value, mbar: Value = static.NONE, **options: Value) -> None:
-    if unknown := options.keys() - {"transpose_A", "transpose_B", "clear_accum"}:
+    if unknown := options.keys() - {"A", "B", "C", "transpose_A", "transpose_B", "clear_accum"}:
         raise Unsupported(f"a product with `{unknown.pop()}=` has no translation", "T109")
     api.collective(api.gemm)(w, *operands, **options)
     _commit(w, mbar)

@@ -68,6 +68,7 @@ class Explorer:
         self._history: list[_Past] = []
         self._ways: dict[int, _Way] = {}  # the first that ran each line
         self._influential: set[str] = set()
+        self._scratch: set[str] = set()
         self._cases = 0
 
     def is_too_large(self) -> bool:
@@ -276,7 +277,8 @@ class Explorer:
             found.case = replace(case, is_real=False)
             found.reads -= {*built.program.returns}
         if len(built.outline.grids) > 1:  # one launch's scratch for the next, of which the old values do not matter
-            found.reads -= found.reference.writers.keys()
+            self._scratch |= found.reference.writers.keys()
+            found.reads -= self._scratch
         return found
 
     def runnable(self, call: Case) -> tuple[Built, Case]:

@@ -38,6 +38,7 @@ from translate.compiler.convert import Draft, convert
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.core.options import Options
+from translate.core.vendors import is_ascend
 from translate.gate import checker, validation
 from translate.gate.case import Case
 from translate.gate.finders.base import AnyFinder
@@ -45,7 +46,6 @@ from translate.gate.finders.function.reference import Reference
 from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
-from translate.gate.toolkits import is_ascend
 from translate.source import scanning
 from translate.source.emitted import kernels_in
 from translate.workers import remote

@@ -163,8 +163,10 @@ def test_tilelang_defaults_that_are_written_out(name, keyword, value):
 
 
 def test_the_launchers_pass_options_exist():
-    launcher = (ROOT / "translate/support/tilelang/building.py").read_text()
-    used = set(re.findall(r'"((?:tl|tirx|arith)\.\w+)"[:\]]', launcher))
+    text = (ROOT / "translate/support/tilelang/building.py").read_text()
+    used = set(
+        re.findall(r'"((?:tl|tirx|arith)\.\w+)": ', text)
+    )  # the keys of dicts, and not the names of passes or ops
     assert used
     assert used <= set(tilelang.tvm.transform.PassContext.list_configs())
 

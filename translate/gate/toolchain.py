@@ -10,8 +10,8 @@ from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.resources import rules
+from translate.core.vendors import is_amd, is_ascend
 from translate.gate import cann, hip, in_worker
-from translate.gate.toolkits import is_amd, is_ascend
 from translate.workers import remote
 from translate.workers.worker import Worker
 

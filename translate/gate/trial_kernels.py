@@ -10,7 +10,8 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 from translate.core.failure import Failure, describe
-from translate.gate.toolkits import is_amd, runner_for, warp_size
+from translate.core.vendors import is_amd
+from translate.gate.toolkits import runner_for, warp_size
 
 
 def gpus() -> list[dict[str, Any]]:

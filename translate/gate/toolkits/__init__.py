@@ -116,14 +116,6 @@ class SourceRunner(Runner, Protocol):
         """One that takes a tensor, to see whether the toolkit runs at all."""
 
 
-def is_amd(arch: str) -> bool:
-    return rules("architectures")[arch].get("vendor") == "amd"
-
-
-def is_ascend(arch: str) -> bool:
-    return rules("architectures")[arch].get("vendor") == "huawei"
-
-
 def warp_size(arch: str) -> int:
     return int(rules("architectures")[arch].get("warp", 32))
 

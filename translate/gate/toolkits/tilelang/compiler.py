@@ -19,8 +19,8 @@ from tilelang.transform.pass_config import normalize_pass_configs
 
 from translate.core.failure import Failure, nvcc_message
 from translate.core.resources import rules
+from translate.core.vendors import is_amd, is_ascend
 from translate.gate import cann, hip
-from translate.gate.toolkits import is_amd, is_ascend
 
 _rewrite = builder.mutate
 _REWRITTEN: dict[tuple[Any, ...], Any] = {}

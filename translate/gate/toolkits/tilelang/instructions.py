@@ -8,7 +8,8 @@ from tilelang import tvm
 
 from translate.core.failure import Failure
 from translate.core.resources import rules
-from translate.gate.toolkits import OTHER_CARD, is_ascend
+from translate.core.vendors import is_ascend
+from translate.gate.toolkits import OTHER_CARD
 from translate.simulators.tilelang import ascend
 
 

@@ -18,8 +18,9 @@ import tilelang
 from tilelang import tvm
 
 from translate.core.failure import Failure
+from translate.core.vendors import is_ascend
 from translate.gate.case import Array, named_arrays, same_bits
-from translate.gate.toolkits import Mode, Run, is_ascend
+from translate.gate.toolkits import Mode, Run
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.gate.toolkits.tilelang import simulator as tilelang_simulator
 from translate.gate.toolkits.tilelang.factories import Kernel

@@ -10,7 +10,8 @@ import torch
 from tilelang.autotuner import tuner
 from tilelang.carver.arch.driver import cuda_driver
 
-from translate.gate.toolkits import Mode, Run, is_amd
+from translate.core.vendors import is_amd
+from translate.gate.toolkits import Mode, Run
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
 from translate.gate.toolkits.tilelang import factories

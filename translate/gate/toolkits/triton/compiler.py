@@ -17,8 +17,9 @@ from triton.compiler import code_generator, make_backend
 from triton.runtime import cache
 
 from translate.core.resources import rules
+from translate.core.vendors import is_amd
 from translate.gate import machine_code
-from translate.gate.toolkits import is_amd, warp_size
+from translate.gate.toolkits import warp_size
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
 from translate.source.emitted import support_in, usual_name

@@ -35,6 +35,15 @@ def test_a_threads_independent_loop_leaves_no_loop(pair):
     assert len(re.findall(r"^\s+for ", kernel, re.MULTILINE)) == 1
 
 
+def test_a_buffer_that_moves_to_global_memory_gets_a_warning_at_its_line():
+    result = translate_file(FORMS, source="tilelang", target="triton", draft=True)
+    lines = [
+        FORMS.read_text().splitlines()[each["line"] - 1] for each in result["diagnostics"] if each["code"] == "W422"
+    ]
+    assert lines
+    assert all("T.alloc_shared" in line for line in lines)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "why"),
     [

@@ -76,6 +76,7 @@ def read(path: Path, around: Surroundings) -> Module:
         problem for each in results.values() if isinstance(each, Refusal) for problem in each.diagnostics
     ]
     module.problems = layout.in_order(module.problems)
+    module.warnings += layout.in_order([warning for each in done.values() for warning in each.warnings])
     warn_of_unbound(module, around.assume, (each for bound in conditions.values() for each in bound))
     module.read_files = [*lenders, *resolver.files_read()]
     return module

@@ -57,6 +57,7 @@ class Translated:
     texts: dict[ir.Name, str] = field(default_factory=dict)  # the host code of each value that was read, passed or not
     launched: list[ir.Function] = field(default_factory=list)  # in order: the function, or its stretches
     equal: list[Pair] = field(default_factory=list)  # sizes that the host code makes equal
+    warnings: list[Diagnostic] = field(default_factory=list)
 
 
 def translate(
@@ -121,8 +122,9 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     checks = [*lessons.settings.checks, *_checks(readings)]
     arguments = [texts[each.id] for each in names]
     read = {name: text for reading in readings for name, text in reading.w.parameters.read().items()}
+    equal, warnings = _equal_sizes(readings), [warning for each in readings for warning in each.w.warnings]
     return Translated(
-        function, arguments, checks, inlined, lessons.settings.definitions, read, equal=_equal_sizes(readings)
+        function, arguments, checks, inlined, lessons.settings.definitions, read, equal=equal, warnings=warnings
     )
 
 

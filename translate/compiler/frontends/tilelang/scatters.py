@@ -14,6 +14,7 @@ from translate.compiler.frontends.tilelang.values import Buffer, Origin, Shape, 
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
+from translate.core.diagnostics import Diagnostic
 
 _MOST_COMPARED = 32  # positions
 REDUCIBLE = ("add", "max", "min")
@@ -159,6 +160,7 @@ def move_to_scratch(w: Writer, buffer: Buffer) -> NoReturn:
 
 
 def as_scratch(w: Writer, buffer: Buffer, wish: str) -> Tensor:
+    w.warnings.append(Diagnostic("W422", f"`{wish}` is kept in global memory, which may be slow", w.location))
     blocks, extents = zip(*w.blocks, strict=True) if w.blocks else ((), ())
     whole = w.parameters.scratch(wish, buffer.dtype, (*extents, *buffer.shape))
     return Tensor(whole.array, wish, buffer.shape, (whole, lambda indices: (*blocks, *indices)), buffer)

@@ -14,7 +14,7 @@ from translate.compiler.frontends.tilelang.values import Buffer, Lane, Level, Ro
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
-from translate.core.diagnostics import Location
+from translate.core.diagnostics import Diagnostic, Location
 
 
 class Reread(Exception):
@@ -42,6 +42,7 @@ class Writer:
         self.is_aside = False  # host code is being read
         self.barriers = 0  # how many have been met
         self.signals: list[Signal] = []
+        self.warnings: list[Diagnostic] = []
         self.combiner = ""  # the op of an allreduce
         self.vector_loops: list[VectorLoop] = []
         self.own: list[Buffer] = []  # the threads' arrays and variables

@@ -113,7 +113,7 @@ def test_a_draft_has_all_that_translates_and_marks_the_rest(write):
     result = translate_file(write(REFUSED), draft=True)
     assert (result["exit_code"], "INCOMPLETE" in result["text"].splitlines()[2]) == (1, True)
     assert re.search(
-        r"# GAP T\d+ at kernels.py:8: .*\n +# +total = ct.add\(.*\n +total = values  # a stand-in\n +tl.store",
+        r"# GAP T\d+ at kernels.py:9: .*\n +# +total = ct.cumsum\(.*\n +total = terms  # a stand-in\n +tl.store",
         result["text"],
     )
     compile(result["text"], "draft", "exec")

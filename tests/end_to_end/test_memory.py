@@ -250,3 +250,19 @@ def test_a_helper_takes_a_slice_or_an_item_of_a_list(run):
     x, parts, out = normal(3, 4), [normal(2, 4, seed=1), normal(2, 4, seed=2)], zeros(1, 4)
     run(rows_of_views, 1, x, parts, out)
     assert_array_equal(out[0], np.maximum(x[1], parts[1][0]) + parts[0][0])
+
+
+@ct.kernel
+def flagged(flags, out, negated):
+    block = ct.bid(0)
+    flag = ct.gather(flags, block, check_bounds=False)
+    ct.scatter(negated, block, not flag, check_bounds=False)
+    if flag:
+        ct.scatter(out, block, 1.0)
+
+
+def test_unchecked_accesses_of_booleans_have_no_mask(run):
+    flags, out, negated = np.array([True, False, True, False]), zeros(4), zeros(4, dtype=bool)
+    run(flagged, 4, flags, out, negated)
+    assert_array_equal(out, flags)
+    assert_array_equal(negated, ~flags)

@@ -240,6 +240,8 @@ class PointerOps:
     def _access(self, op: Op, kind: str, mask_at: int, act: Any) -> Step:
         indices, element = self._traced[op], op.types[0].pointee
         has_mask = any(kind.element == "i1" for kind in op.types)
+        if element == "i1":  # an unchecked gather still has a padding, which prints like a mask
+            has_mask = len(op.operands) > 2
         is_tile = max(op.types[0].shape, default=1) > 1
 
         def step(machine: Machine, *args: Tile) -> list[Tile]:

@@ -30,6 +30,10 @@ def test_a_form_computes_what_torch_does(pair, form, side):
     assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
+def test_what_is_kept_across_a_grid_barrier_survives_a_write_to_its_tensor(pair):
+    assert_allclose(*pair.evaluate("shares_with_the_sums_over_the_input()", "target"), rtol=1e-4)
+
+
 def test_a_threads_independent_loop_leaves_no_loop(pair):
     kernel = pair.text[pair.text.index("def _row_products_kernel") : pair.text.index("def row_products_kernel")]
     assert len(re.findall(r"^\s+for ", kernel, re.MULTILINE)) == 1

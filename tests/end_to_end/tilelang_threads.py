@@ -318,3 +318,28 @@ def shares_of_the_total(blocks):
 def try_a_barrier_for_the_grid():
     x = normal(4, 64).abs()
     return shares_of_the_total(4)(x, torch.zeros_like(x[:, 0].contiguous())), x / x.sum()
+
+
+def shares_with_the_sums_over_the_input():
+    x = normal(4, 64).abs()
+    want = x / x.sum()
+    return shares_of_the_total(4)(x, x.view(-1)[:4]), want
+
+
+@tilelang.jit(out_idx=[-1])
+def shuffled_across_a_barrier(blocks):
+    @T.prim_func
+    def main(X: T.Tensor((blocks, 64), f32), Y: T.Tensor((blocks, 64), f32)):
+        with T.Kernel(blocks, threads=64) as block:
+            shuffled = T.alloc_shared((64,), f32)
+            thread = T.get_thread_binding()
+            shuffled[thread * 5 % 64] = X[block, thread]
+            T.sync_grid()
+            Y[block, thread] = shuffled[thread]
+
+    return main
+
+
+def try_a_scattered_buffer_across_a_barrier_for_the_grid():
+    x = normal(4, 64)
+    return shuffled_across_a_barrier(4)(x), x[:, [n * 13 % 64 for n in range(64)]]

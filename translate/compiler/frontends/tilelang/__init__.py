@@ -3,7 +3,6 @@
 import builtins
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 import libcst as cst
@@ -15,7 +14,6 @@ from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.tilelang import (
     ascend,
     borrowing,
-    grid_barriers,
     kernels,
     public_macros,
     remaining,
@@ -84,7 +82,7 @@ def read(path: Path, around: Surroundings) -> Module:
 
 def _with_stretches(kernel: Translated) -> Translated | Refusal:
     try:
-        return replace(kernel, launched=grid_barriers.stretches(kernel.function))
+        return kernels.with_stretches(kernel)
     except Refusal as refusal:
         return refusal
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import json
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
@@ -16,6 +16,7 @@ from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.tilelang import (
     ascend,
     expressions,
+    grid_barriers,
     host_text,
     inlining,
     lookup,
@@ -126,6 +127,25 @@ def _translate(resolver: Resolver, launch: cst.With, name: str, lessons: Lessons
     return Translated(
         function, arguments, checks, inlined, lessons.settings.definitions, read, equal=equal, warnings=warnings
     )
+
+
+def with_stretches(kernel: Translated) -> Translated:
+    """Splits it at its grid barriers. Scratch tensors and copies are made once, before the first part."""
+    function = kernel.function
+    launched, read_again = grid_barriers.stretches(function)
+    if len(launched) == 1:
+        return replace(kernel, launched=launched)
+    texts = dict(zip((each.name for each in function.parameters), kernel.arguments, strict=True))
+    checks, written = list(kernel.checks), grid_barriers.written_by(function)
+    # What the kernel writes comes first, since the copies of the others depend on where that lies.
+    for array in sorted(filter(walk.roots, texts), key=lambda each: not walk.roots(each) & written):
+        if walk.roots(array) & read_again:
+            others = (text for each, text in texts.items() if walk.roots(each) & written)
+            texts[array] = f"{use('unshared')}({', '.join([texts[array], *others])})"
+        if not texts[array].isidentifier():
+            checks.append(f"{function.name}_{array.id} = {texts[array]}")
+            texts[array] = f"{function.name}_{array.id}"
+    return replace(kernel, launched=launched, arguments=list(texts.values()), checks=checks)
 
 
 def _equal_sizes(readings: list[Reading]) -> list[Pair]:

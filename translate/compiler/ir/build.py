@@ -207,5 +207,10 @@ def extent(array: ir.Expr, which: str, axis: ir.Expr) -> ir.Expr:
     return op(which, (array, axis), ir.Tile(dtypes.named(array.type.index_dtype)))
 
 
+def strided(memory: ir.Expr, offset: ir.Expr, shape: Shape, strides: Shape) -> ir.Expr:
+    """An array within the memory of another, which has one axis."""
+    return op("strided", (memory, offset, static.pack(shape), static.pack(strides)), memory.type)
+
+
 def reduced_shape(shape: Shape, axis: int, keepdims: bool) -> Shape:
     return (*shape[:axis], *([static.ONE] if keepdims else []), *shape[axis + 1 :])

@@ -257,7 +257,8 @@ class Parameter:
     is_contiguous: bool = False  # the launch function checks these two of a kernel's array, or list of arrays
     is_aligned: bool = False
     taken_through: str = ""  # a function of support/shared/narrow.py, which the launch function applies to the array
-    known_as: str = ""  # in the kernel's conditions, whatever it is renamed to
+    known_as: str = ""  # in the kernel's conditions and to its callers, whatever it is renamed to
+    computed: str = ""  # host code by which the launch function works it out from its own parameters, as they are known
     # A word for each axis of an array, or its size in digits, or "". The host gives axes of one word the same size.
     sizes: tuple[str, ...] = ()
 

@@ -15,10 +15,26 @@ _CHEAPER = {
     "trunc_mod": "positive_mod",
     "cdiv": "positive_cdiv",
 }
+_FLOORING = {"trunc_div": "floordiv", "trunc_mod": "mod"}
 
 
 def use_signs(program: ir.Program) -> ir.Program:
     return rewrite_with_integers(program, _simplify)
+
+
+def floor_where_equal(program: ir.Program) -> ir.Program:
+    """For a target whose `//` and `%` round down. Of numbers that are not negative, that is towards zero."""
+
+    def simplify(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
+        def rule(node: Any) -> Any:
+            if isinstance(node, ir.Op) and node.name in _FLOORING and all(x in NATURAL for x in known.operands(node)):
+                return replace(node, name=_FLOORING[node.name])
+            return node
+
+        return walk.rewrite(statement, rule)
+
+    truncates = any(walk.ops(function.body, *_FLOORING) for function in program.functions)
+    return rewrite_with_integers(program, simplify) if truncates else program
 
 
 def _simplify(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:

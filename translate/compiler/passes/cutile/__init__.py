@@ -10,6 +10,7 @@ from translate.compiler.passes.cutile.ranges import avoid_reserved_names, check_
 from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
 from translate.compiler.passes.cutile.tma import make_tma_optional
 from translate.compiler.passes.dead_code import remove_dead_code
+from translate.compiler.passes.flattening import flatten_strided
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
@@ -17,17 +18,20 @@ from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
+from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
+    flatten_strided,
     refuse_what_is_missing,
     hold_in_bytes,
     spell_out_packing,
     avoid_reserved_names,
     spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.
+    floor_where_equal,
     fold_loop_guards,
     skip_whole_masks,
     plan_launch,

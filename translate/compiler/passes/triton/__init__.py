@@ -5,6 +5,7 @@ from translate.compiler.passes.copies import join_copies
 from translate.compiler.passes.dead_code import remove_dead_code
 from translate.compiler.passes.directions import lower_directed_casts
 from translate.compiler.passes.exactness import require_exact_math
+from translate.compiler.passes.flattening import flatten_strided
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.loop_guards import fold_loop_guards
@@ -41,6 +42,7 @@ from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
+    flatten_strided,
     hold_in_bytes,
     lower_directed_casts,
     avoid_ptx,

@@ -1,10 +1,12 @@
-"""Runs only the imports, definitions and constants that a name needs. It is for a worker that has no sandbox.
+"""Runs only the imports, definitions and constants that a name needs.
 
-A module starts empty, and each name is defined when it is first asked for.
+A module starts empty, and each name is defined when it is first asked for. That is for a worker that has no sandbox,
+and for the packages of `on_demand.py`.
 """
 
 import ast
 import copy
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -24,28 +26,37 @@ _TORCH_SETTING = re.compile(r"torch\.(\w+\.)*(set_\w+|manual_seed)")
 _sought: list[set[str]] = []  # for each run that is under way, the names that a star import should bring
 
 
+Execute = Callable[[ast.Module, ModuleType], None]
+
+
 @dataclass(eq=False)
-class _Step:
+class Step:
     """A simple statement or a definition, which may stand inside blocks."""
 
     statement: ast.stmt
     binds: set[str]
-    reads: set[str]  # with those of the blocks' headers
+    header_reads: set[str]  # of the blocks around it
+    header_binds: set[str]  # a loop's own variables come with the loop
+
+    @functools.cached_property
+    def reads(self) -> set[str]:
+        own = self.binds if isinstance(self.statement, ast.AugAssign) else set()
+        return (self.header_reads | own | names_read(self.statement)) - self.header_binds
 
 
-class _Deferred:
-    def __init__(self, tree: ast.Module, module: ModuleType, execute: Callable[[ast.Module, ModuleType], None]) -> None:
+class Deferred:
+    def __init__(self, tree: ast.Module, module: ModuleType, execute: Execute) -> None:
         self._tree, self._module, self._execute = tree, module, execute
         self._assigned = {
             name for each in _walk(tree.body) if isinstance(each, _ASSIGNMENTS) for name in names_bound(each)
         }
-        self._setters = {each.name: _globals_set(each) for each in tree.body if isinstance(each, ast.FunctionDef)}
+        self._functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
         self._pending = list(self._steps(tree.body, set(), set()))
         # Star imports bring only what is sought at the time, and `__future__` holds for one compilation.
         self._repeated = [step for step in self._pending if "*" in step.binds and hasattr(step.statement, "module")]
         self._sought_before: set[str] = set()
 
-    def _steps(self, block: list[ast.stmt], binds: set[str], reads: set[str]) -> Iterator[_Step]:
+    def _steps(self, block: list[ast.stmt], binds: set[str], reads: set[str]) -> Iterator[Step]:
         for statement in block:
             if isinstance(statement, _BLOCKS):
                 header = _header(statement)
@@ -56,9 +67,7 @@ class _Deferred:
                 for inner in _blocks(statement):
                     yield from self._steps(inner, inner_binds, inner_reads)
             elif bound := self._bound_by(statement):
-                # An augmented assignment reads its target, and a loop's own variables come with the loop.
-                own = bound if isinstance(statement, ast.AugAssign) else set()
-                yield _Step(statement, bound, (reads | own | names_read(statement)) - binds)
+                yield Step(statement, bound, reads, binds)
 
     def _bound_by(self, statement: ast.stmt) -> set[str]:
         """The names whose values it makes or completes. "*" stands for a statement that every name needs."""
@@ -73,17 +82,22 @@ class _Deferred:
             return {"torch"}
         if isinstance(function, ast.Attribute) and _COMPLETES.fullmatch(function.attr):
             return names_read(function.value) & self._assigned
-        return self._setters.get(ast.unparse(function), set())
+        setter = self._functions.get(ast.unparse(function))
+        return globals_set(setter) if setter else set()
 
     def definitions(self) -> set[str]:
         return {name for step in self._pending if isinstance(step.statement, DEFINITIONS) for name in step.binds}
 
+    def _needs(self, step: Step) -> set[str]:
+        """The names to define along with a step."""
+        return step.reads
+
     def demand(self, names: Collection[str]) -> None:
         wanted = {*names, "*"}
-        chosen: set[_Step] = set()
+        chosen: set[Step] = set()
         while more := [step for step in self._pending if step not in chosen and step.binds & wanted]:
             chosen.update(more)
-            wanted.update(*(step.reads for step in more))
+            wanted.update(*map(self._needs, more))
         before = self._pending
         self._pending = [step for step in before if step not in chosen]
         sought = wanted - self._sought_before - vars(self._module).keys()
@@ -116,24 +130,24 @@ class _Deferred:
         return scope[name]
 
 
-def defer(tree: ast.Module, module: ModuleType, execute: Callable[[ast.Module, ModuleType], None]) -> None:
+def defer(tree: ast.Module, module: ModuleType, execute: Execute) -> None:
     """Runs nothing yet. `execute` is given each part of the tree that comes to be needed."""
-    vars(module)["__getattr__"] = _Deferred(tree, module, execute)
+    vars(module)["__getattr__"] = Deferred(tree, module, execute)
 
 
 def demand(module: ModuleType, names: Collection[str]) -> None:
     """Defines these names, if the module's were deferred."""
-    if names and isinstance(deferred := vars(module).get("__getattr__"), _Deferred):
+    if names and isinstance(deferred := vars(module).get("__getattr__"), Deferred):
         deferred.demand(names)
 
 
 def define_all(module: ModuleType) -> None:
     """Runs every import and definition, if the module's were deferred."""
-    if isinstance(deferred := vars(module).get("__getattr__"), _Deferred):
+    if isinstance(deferred := vars(module).get("__getattr__"), Deferred):
         deferred.demand(deferred.definitions())
 
 
-def _globals_set(function: ast.FunctionDef) -> set[str]:
+def globals_set(function: ast.AST) -> set[str]:
     return {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
 
 
@@ -166,13 +180,13 @@ def _pruned(block: list[ast.stmt], chosen: set[ast.stmt]) -> list[ast.stmt]:
     for statement in block:
         if chosen.isdisjoint(_walk([statement])):
             continue
-        new: Any = copy.copy(statement)
+        new: Any = copy.copy(statement)  # a change inside a definition stays, which runs again only after an error
         if isinstance(statement, _BLOCKS):
             if isinstance(statement, ast.Try):
                 new.handlers = [copy.copy(handler) for handler in statement.handlers]
             for owner in (new, *getattr(new, "handlers", ())):
                 _prune_blocks(owner, chosen | _jumps(statement))
-        kept.append(copy.deepcopy(new))
+        kept.append(new)
     return kept
 
 

@@ -7,6 +7,16 @@ from pathlib import Path
 _STANDARD = Path(os.__file__).parent
 _OURS = Path(__file__).parents[1]
 _INSTALLED = {"site-packages", "dist-packages"}
+_claimed: list[Path] = []
+
+
+def claim(package: Path) -> None:
+    """The package that holds the file under check is the user's, even if pip put it there."""
+    _claimed.append(package)
+
+
+def is_claimed(file: str) -> bool:
+    return any(map(Path(file).is_relative_to, _claimed))
 
 
 def is_standard(file: str) -> bool:
@@ -17,6 +27,8 @@ def is_standard(file: str) -> bool:
 def is_users(file: str | None) -> bool:
     if not file or is_standard(file):
         return False
+    if is_claimed(file):
+        return True
     path = Path(file)
     is_installed = not _INSTALLED.isdisjoint(path.parts) or any(map(_is_installed, (path, *path.parents)))
     return not is_installed and not path.is_relative_to(_OURS)

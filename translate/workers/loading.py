@@ -10,8 +10,12 @@ from pathlib import Path
 
 from translate.source.emitted import kernels_in
 from translate.source.packages import named_roots, package_of
-from translate.workers import inner_kernels, running, tolerant_loading
+from translate.workers import inner_kernels, libraries, running, tolerant_loading
 from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
+
+# Languages in which all device code bears a decorator, so that any other function can look up its globals late.
+_ON_DEMAND = ("triton",)
+_TUNERS = ("autotune", "heuristics")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
 def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType:
     """`own_decorators` is how many of a kernel's innermost decorators are its language's."""
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
+    if not whole and (subject.beside or subject.language) in _ON_DEMAND:
+        return _load_kernels_on_demand(subject, tree, own_decorators)
     module = empty_module(subject, subject.path, whole)
     if not whole:
         _keep_own_decorators(tree, set(subject.kernels), own_decorators)
@@ -59,6 +65,41 @@ def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType
         tree.body = needed(tree, holders)
     running.run(tree, module, {*subject.kernels, *(name for each in holders for name in names_bound(each))})
     return module
+
+
+def _load_kernels_on_demand(subject: Subject, tree: ast.Module, own_decorators: int) -> types.ModuleType:
+    """The kernels keep their tuners where those load, and lose the other decorators."""
+    kernels = set(subject.kernels)
+    module = _module_on_demand(subject)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name in kernels:
+            outer, own = node.decorator_list[:-own_decorators], node.decorator_list[-own_decorators:]
+            node.decorator_list = [*(tolerant_loading.optional(each) for each in outer if _is_tuner(each)), *own]
+    holders = _holding(tree, kernels)
+    tree.body = needed(tree, holders)
+    tolerant_loading.note_missing_imports(tree)
+    running.run(tree, module, {*kernels, *(name for each in holders for name in names_bound(each))})
+    return module
+
+
+def _is_tuner(decorator: ast.expr) -> bool:
+    return isinstance(decorator, ast.Call) and ast.unparse(decorator.func).endswith(_TUNERS)
+
+
+def load_on_demand(subject: Subject) -> types.ModuleType:
+    """The file as it is written. Each of its names, and each of its package's, is defined when it is first used."""
+    module = _module_on_demand(subject)
+    running.run_on_demand(ast.parse(subject.path.read_bytes(), str(subject.path)), module)
+    return module
+
+
+def _module_on_demand(subject: Subject) -> types.ModuleType:
+    folder, parts = package_of(subject.home)
+    running.start()
+    if parts:
+        libraries.claim(folder / parts[0])
+    # Packages that run nothing as they are imported need no stand-ins.
+    return empty_module(subject, subject.path, whole=True)
 
 
 def load_functions(subject: Subject, names: Collection[str], whole: bool) -> types.ModuleType:

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 from translate.core.failure import Failure
-from translate.workers import definitions, sandbox, tolerant_loading
-from translate.workers.libraries import is_users
+from translate.workers import definitions, on_demand, sandbox, tolerant_loading
+from translate.workers.libraries import is_claimed, is_users
 from translate.workers.statements import only_defines
 
 _changes: list[Callable[[ast.Module], None]] = []
@@ -31,7 +31,7 @@ def _take_over_imports() -> None:
     def exec_module(self: importlib.machinery.SourceFileLoader, module: ModuleType) -> None:
         if is_users(self.path):
             vars(module).setdefault("__file__", self.path)
-            run(ast.parse(self.get_data(self.path), self.path), module)
+            run_imported(ast.parse(self.get_data(self.path), self.path), module)
         else:
             real(self, module)
 
@@ -59,6 +59,27 @@ def run(tree: ast.Module, module: ModuleType, wanted: Collection[str] = ()) -> N
         _execute(tree, module)
 
 
+def run_imported(tree: ast.Module, module: ModuleType) -> None:
+    if is_claimed(str(module.__file__)):
+        run_on_demand(tree, module)
+    else:
+        run(tree, module)
+
+
+def run_on_demand(tree: ast.Module, module: ModuleType) -> None:
+    """Runs nothing yet. Each name is defined when it is first used."""
+    _take_over_imports()
+    if sandbox.obstacle():
+        definitions.defer(tree, module, _execute)
+    else:
+        on_demand.defer(tree, module, _execute_tolerantly)
+
+
+def _execute_tolerantly(tree: ast.Module, module: ModuleType) -> None:
+    tolerant_loading.note_missing_imports(tree)
+    _execute(tree, module)
+
+
 def _execute(tree: ast.Module, module: ModuleType) -> None:
     file = str(module.__file__)
     if not only_defines(tree):
@@ -72,7 +93,9 @@ def _execute(tree: ast.Module, module: ModuleType) -> None:
 
 def with_denials(failure: Failure) -> Failure:
     """A statement that was passed over may be why the user's code fails."""
-    if not tolerant_loading.DENIALS:
+    notes = [f"the sandbox stopped the top-level statement at {each}" for each in tolerant_loading.DENIALS.values()][:1]
+    if failure.kind in ("load", "rejected", "example"):
+        notes += [f"an import was passed over at {each}" for each in tolerant_loading.MISSING[-1:]]
+    if not notes:
         return failure
-    note = f"the sandbox stopped the top-level statement at {next(iter(tolerant_loading.DENIALS.values()))}"
-    return Failure(failure.kind, f"{failure.message}\n  note: {note}", failure.line, failure.raised)
+    return Failure(failure.kind, "\n  note: ".join([failure.message, *notes]), failure.line, failure.raised)

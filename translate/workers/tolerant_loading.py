@@ -25,6 +25,7 @@ _DENIAL_WORDS = re.compile(
     re.IGNORECASE,
 )
 DENIALS: dict[str, str] = {}  # for each file, the first statement that the sandbox stopped, with its error
+MISSING: list[str] = []  # the imports that `note_missing_imports` passed over, each with its error
 
 
 class Absent:
@@ -38,6 +39,16 @@ class Absent:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         is_decorator = len(args) == 1 and not kwargs and isinstance(args[0], types.FunctionType)
         return args[0] if is_decorator else self
+
+    def __or__(self, other: Any) -> "Absent":
+        """In an annotation."""
+        return self
+
+    __ror__ = __or__
+
+    def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
+        """A class that extends it has only its own members."""
+        return ()
 
     def __enter__(self) -> "Absent":
         return self
@@ -92,9 +103,43 @@ def guarded(statement: ast.stmt, errors: str = "Exception") -> ast.stmt:
     return guard
 
 
+def optional(decorator: ast.expr) -> ast.expr:
+    """The decorator, which is left out if it fails."""
+    call: Any = ast.parse("__optional__(lambda: None)", mode="eval").body
+    call.args[0].body = decorator
+    return _located(call, decorator)
+
+
+def _optional(make: Callable[[], Callable[[Any], Any]]) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        try:
+            decorated = make()(function)
+        except Exception:
+            return function
+        return function if isinstance(decorated, Absent) else decorated
+
+    return decorate
+
+
 def tolerate_imports(tree: ast.Module) -> None:
     """A name that cannot be imported is absent, so only code that uses it fails."""
     tree.body = [guarded(each, "ImportError") if _is_import(each) else each for each in tree.body]
+
+
+def note_missing_imports(tree: ast.Module) -> None:
+    """As `tolerate_imports`, and a later failure names the import."""
+    tree.body = [guarded(each, "__missing__()") if _is_import(each) else each for each in tree.body]
+
+
+def _missing() -> tuple[type[BaseException], ...]:
+    """For an `except` clause: what catches the current error, if a library is not installed."""
+    error = sys.exception()
+    assert error and error.__traceback__
+    if not isinstance(error, ModuleNotFoundError):
+        return ()
+    file = Path(error.__traceback__.tb_frame.f_code.co_filename)
+    MISSING.append(f"{file.name}:{error.__traceback__.tb_lineno} ({describe(error)[:200]})")
+    return (ModuleNotFoundError,)
 
 
 def _is_import(statement: ast.stmt) -> bool:
@@ -167,4 +212,5 @@ def _is_denial(error: BaseException) -> bool:
 
 def install() -> None:
     """Defines the names that changed code uses."""
-    vars(builtins).update(__absent__=Absent(), __steps__=STEPS, __denial__=_denial)
+    vars(builtins).update(__absent__=Absent(), __steps__=STEPS, __denial__=_denial, __missing__=_missing)
+    vars(builtins).update(__optional__=_optional)

@@ -33,11 +33,12 @@ INSTRUCTIONS: dict[str, Callable[..., Tile]] = {
     "mul": np.multiply,
     "div": np.divide,
     "ex2": np.exp2,
+    "rcp": lambda x: 1 / x,
 }
 _DIRECTIONS = {
-    "zero": r'rounding<zero>|_rz"|\.rz\.',
-    "up": r'rounding<positive_inf>|_ru"|\.rp\.',
-    "down": r'rounding<negative_inf>|_rd"|\.rm\.',
+    "zero": r'rounding<zero>|_rz"',
+    "up": r'rounding<positive_inf>|_ru"',
+    "down": r'rounding<negative_inf>|_rd"',
     "away": r"rounding<nearest_away>",
 }
 RELATIONS = {
@@ -52,25 +53,28 @@ _LARGEST_IN_ORDER = 2**19  # multiplications. BLAS is far faster, but its order 
 
 
 def direction_of(op: Op) -> str:
-    """That of its rounding, as Tile IR, libdevice or PTX names it. None is "", for rounding to nearest."""
+    """That of its rounding, as Tile IR or libdevice names it. None is "", for rounding to nearest."""
     return next((direction for direction, pattern in _DIRECTIONS.items() if re.search(pattern, op.text)), "")
 
 
 def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
-        flushes = "flush_to_zero" in op.text or ".ftz." in op.text
-        if direction := direction_of(op):
-            return directed(function, element, direction, flushes)
-        if flushes:
-            return pure(
-                lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
-            )
-        if function in STEP_FUNCTIONS:
-            return pure(lambda machine, value: machine.round(function(machine.at_step(value, element)), element))
-        return pure(lambda machine, *args: machine.round(function(*args), element))
+        return float_step(function, element, direction_of(op), "flush_to_zero" in op.text)
 
     return build
+
+
+def float_step(function: Callable[..., Tile], element: str, direction: str, flushes: bool) -> Step:
+    if direction:
+        return directed(function, element, direction, flushes)
+    if flushes:
+        return pure(
+            lambda machine, *args: numbers.flushed(machine.round(function(*map(numbers.flushed, args)), element))
+        )
+    if function in STEP_FUNCTIONS:
+        return pure(lambda machine, value: machine.round(function(machine.at_step(value, element)), element))
+    return pure(lambda machine, *args: machine.round(function(*args), element))
 
 
 def directed(function: Callable[..., Tile], element: str, direction: str, flushes: bool = False) -> Step:

@@ -1,0 +1,156 @@
+"""Loads, stores and atomics, through pointers and through descriptors."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from translate.simulators import arithmetic as common
+from translate.simulators import boxes, numbers
+from translate.simulators.arithmetic import Builder
+from translate.simulators.machine import Machine, Step, tagged
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Op
+
+_Act = Callable[[Machine, Tile, Tile, str, Sequence[Tile]], Tile]
+_BLOCK = r"tensordesc<(?:tensor<)?((?:\d+x)+)"
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+    pads_with_nan: bool = False
+    rounds_to_tf32: bool = False
+
+
+def junk(element: str) -> float:
+    return np.nan if numbers.is_float(element) else numbers.JUNK
+
+
+def _masked(op: Op, kind: str, mask_at: int, act: _Act) -> Step:
+    """An access through a tile of pointers, whose operand `mask_at` is its mask if it has one."""
+    element = op.types[0].pointee
+    goal = (kind, op.line)
+
+    def step(machine: Machine, *args: Tile) -> Tile:
+        mask = np.True_
+        active = 1
+        if len(args) > mask_at:
+            active = np.count_nonzero(args[mask_at])
+            if active < args[mask_at].size:
+                mask = np.asarray(args[mask_at] != 0)
+        if active:
+            machine.reach(goal)
+        return act(machine, np.asarray(args[0]), mask, element, args)
+
+    return tagged(step, goals={goal})
+
+
+def _load(op: Op) -> Step:
+    def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> Tile:
+        other = args[2] if len(args) > 2 else _open_padding(machine, mask, element)
+        return machine.memory.load(addresses, mask, other, element, machine.who)
+
+    return _masked(op, "load", 1, act)
+
+
+def _open_padding(machine: Machine, mask: Tile, element: str) -> float:
+    """With no `other`, masked lanes may hold anything. NVIDIA's give zero, and sources count on that."""
+    machine.trace.met_open_padding |= mask is not np.True_
+    return junk(element) if machine.poisons else 0
+
+
+def _store(op: Op) -> Step:
+    def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> None:
+        machine.memory.store(addresses, mask, args[1], element, machine.who)
+
+    return _masked(op, "store", 2, act)
+
+
+def _atomic(op: Op) -> Step:
+    name = "cas" if op.name.endswith("cas") else op.attribute(r"^ (\w+),")
+    count = 2 if name == "cas" else 1
+
+    def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> Tile:
+        return common.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text)
+
+    return _masked(op, "atomic", 1 + count, act)
+
+
+def _descriptor(op: Op) -> Step:
+    pads_with_nan = "padding = 2" in op.text or "nan" in op.text.rpartition("]")[2]
+
+    def step(machine: Machine, address: Tile, *sizes: Tile) -> Descriptor:
+        rank = len(sizes) // 2
+        return Descriptor(int(address), list(map(int, sizes[:rank])), list(map(int, sizes[rank:])), pads_with_nan)
+
+    return step
+
+
+def _box(source: Descriptor, starts: Sequence[Tile], block: Sequence[int], size: int, kind: str) -> tuple[Tile, Tile]:
+    """The addresses of a box, and which of them lie inside. `size` is that of an element."""
+    firsts = list(map(int, starts))
+    in_bytes = [source.address, *(n * size for n in (*source.strides[:-1], block[-1], firsts[-1]))]
+    if any(n % 16 for n in in_bytes) or source.strides[-1] != 1:
+        raise Fault(f"a descriptor {kind} is not 16-byte aligned")
+    spans = tuple(map(boxes.span_inside, firsts, block, source.shape))
+    offsets, mask = boxes.layout(tuple(block), tuple(stride * size for stride in source.strides), spans)
+    return offsets + (source.address + sum(map(operator.mul, firsts, source.strides)) * size), mask
+
+
+def _rows(source: Descriptor, starts: Sequence[Tile], block: Sequence[int], size: int, kind: str) -> tuple[Tile, Tile]:
+    """As `_box`, for any rows of a matrix."""
+    rows = starts[0][:, None]
+    addresses, mask = _box(source, (0, starts[1]), block, size, kind)
+    return addresses + rows * (source.strides[0] * size), mask & (rows >= 0) & (rows < source.shape[0])
+
+
+def _descriptor_access(op: Op) -> Step:
+    result = op.types[-1]
+    element = result.element
+    kind = op.name.rpartition("_")[2]
+    goal = (f"descriptor {kind}", op.line)  # one line may load both ways
+    block = op.numbers(_BLOCK)
+    size = numbers.storage(element).itemsize
+    locate = _rows if kind in ("gather", "scatter") else _box
+    update = op.attribute(r"^ (\w+),", "")
+    if update in ("min", "max") and op.types[0].element.startswith("u"):
+        update = f"u{update}"
+
+    def step(machine: Machine, source: Descriptor, *rest: Tile) -> Tile:
+        addresses, mask = locate(source, rest[: len(block)], block, size, kind)
+        machine.reach(goal)
+        if kind in ("load", "gather"):
+            padding = np.nan if source.pads_with_nan else 0
+            values = machine.memory.load(addresses, mask, padding, element, machine.who).reshape(result.shape)
+            return machine.round(values, "tf32") if source.rounds_to_tf32 else values
+        values = np.reshape(rest[-1], addresses.shape)
+        if kind == "reduce":
+            common.atomic(machine, update, element, addresses, mask, [values], ordered=False)
+        else:
+            machine.memory.store(addresses, mask, values, element, machine.who)
+        return None
+
+    return tagged(step, goals={goal})
+
+
+def _barrier(op: Op) -> Step:
+    def step(machine: Machine) -> None:
+        machine.who.phase += 1
+
+    return step
+
+
+OPS: dict[str, Builder] = {
+    "tt.addptr": common.advance_pointer,
+    "tt.load": _load,
+    "tt.store": _store,
+    **dict.fromkeys(("tt.atomic_rmw", "tt.atomic_cas"), _atomic),
+    "tt.make_tensor_descriptor": _descriptor,
+    **{f"tt.descriptor_{kind}": _descriptor_access for kind in ("load", "store", "gather", "scatter", "reduce")},
+    **dict.fromkeys(("gpu.barrier", "ttg.barrier"), _barrier),
+}

@@ -169,6 +169,8 @@ class TileLangProgram(Signature):
         made = (each.buffer for each in nodes_in(function.body) if kind_of(each) == "AllocBuffer")
         workspaces = [buffer for buffer in (*root, *made) if buffer.scope() == "global"]
         self._workspaces = [self._declare(f"{each.name} (workspace {n})", each) for n, each in enumerate(workspaces)]
+        configs = (function.attrs or {}).get("tilelang_pass_configs", {})
+        self.scope.is_guarded = not configs.get("tl.disable_safe_memory_legalize", False)
         if ascend.is_in_dialect(function):
             ascend.install(self.scope, function)
         try:

@@ -55,7 +55,8 @@ class Access:
         if self._layout and self.is_view:
             raise Unreadable(f"a view of `{self.name}`, which has a layout of its own, is not simulated")
         self._has_pairs = self.is_global and self.element in nibbles.ELEMENTS
-        self.is_view |= bool(self._layout) or self._has_pairs
+        self.is_view |= bool(self._layout) or self._has_pairs or (self.is_global and not scope.is_guarded)
+        self.checked_axes = list(range(len(indices))) if scope.is_guarded else []
         indices = [index.astype("int32") if str(index.dtype) == "bool" else index for index in indices]
         self.start = read(scope, buffer.elem_offset)
         self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
@@ -206,8 +207,8 @@ class Access:
         """The indices, and which lanes lie inside the array."""
         indices = self.at(threads) if at is None else at
         inside: Tile = True
-        for axis, (index, extent) in enumerate(zip(indices, self.sizes, strict=True)):
-            size = extent.run(threads)
+        for axis in self.checked_axes:
+            index, size = indices[axis], self.sizes[axis].run(threads)
             if not _within(index, size):
                 is_bare = at is None and axis in self._unguarded and np.ndim(index) == 0
                 if is_bare and np.any(threads.mask) and not threads.memory.lenient:

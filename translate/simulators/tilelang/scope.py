@@ -106,6 +106,7 @@ class Scope:
         self.stretches = 1  # that barriers for the grid have cut this kernel into
         self.combiner: Node = None  # of an allreduce
         self.in_kernel = self.is_pipelined = False
+        self.is_guarded = True  # TileLang checks the bounds of its global accesses
         self.is_like_c = False  # 8- and 16-bit integers are widened before they are computed with
         self.loop_line = -1  # of the serial loop that is being read; -1 where `break` has none to leave
         self.jumps = 0  # how many `break`s and `continue`s have been read in this loop

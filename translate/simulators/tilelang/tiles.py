@@ -37,6 +37,8 @@ def _copy(scope: Scope, node: Node) -> Step:
         raise Unreadable("a copy that gathers or leaves its block is not simulated")
     source, target = Box(scope, node.args[0], "load"), Box(scope, node.args[1], "store")
     leader = source if _level(source) >= _level(target) else target  # its extents are the copy's
+    if not scope.is_guarded:  # a copy has checks of its own, along the axes that it spans
+        source.access.checked_axes, target.access.checked_axes = source.axes, target.axes
     # Such a copy may become a TMA load, which pads with zeros whatever the safe value.
     may_ignore_safe = source.access.key in scope.safe_values and _level(target) == 1 and scope.is_pipelined
 

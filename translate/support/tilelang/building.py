@@ -132,6 +132,10 @@ def check_room(module: Any) -> None:
             raise RuntimeError(f"it needs {needed} bytes of shared memory, which is more than the GPU has")
 
 
+def is_unguarded(kernel: Any) -> bool:
+    return "tl.disable_safe_memory_legalize" in kernel.attrs.get("tilelang_pass_configs", {})
+
+
 def checked_passes(proof_limit: int = 10**6) -> Any:
     """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
@@ -139,6 +143,10 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
     last_placed: list[Any] = []  # for AMD, each scope has a pass of its own
 
     class AroundPass:
+        def should_run(self, module: Any, info: Any) -> bool:
+            """An offset from a pointer never counts from the end."""
+            return info.name != "tl.LegalizeNegativeIndex" or not any(map(is_unguarded, module.functions.values()))
+
         def run_before_pass(self, module: Any, info: Any) -> None:
             config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":

@@ -62,9 +62,25 @@ def wrap(x):
     if isinstance(x, int | T.IntImm):
         return constant(int(x), dtype)
     result = c_cast(as_bits(x, dtype), dtype)
-    pattern = tilelang.tvm.arith.Analyzer().modular_set(x)
-    alignment = dtype(math.gcd(pattern.coeff, pattern.base, 2 ** (dtype.bits // 2)))
+    alignment = dtype(known_factor(x, 2 ** (dtype.bits // 2)))
     return result // alignment * alignment  # the same number, in a form that TileLang can vectorize
+
+
+def known_factor(x, most):
+    """The largest factor of `most` that is known to divide an integer."""
+    analyzer = tilelang.tvm.arith.Analyzer()
+    seen = set()
+
+    def learn(value):
+        for name in tilelang.tvm.tirx.analysis.undefined_vars(value):
+            if name not in seen and kind_of(name.dtype) == 1 and T.has_let_value(name):
+                seen.add(name)
+                learn(T.get_let_value(name))
+                analyzer.bind(name, T.get_let_value(name))
+
+    learn(x)
+    pattern = analyzer.modular_set(x)
+    return math.gcd(pattern.coeff, pattern.base, most)
 
 
 def as_bits(x, dtype):

@@ -58,6 +58,21 @@ class TileLangExpressions(ExpressionPrinter):
             return self._at(op)
         return self.subscript(array, *map(self, (*items[: -len(spans)], *(span.args[0] for span in spans))))
 
+    def _copy(self, op: ir.Op) -> Code:
+        source, target = op.args
+        for helper, tile, region in ("load_box", target, source), ("store_box", source, target):
+            match region:
+                case ir.Op("region", (array, ir.Op("layout", (offset, shape, strides)), *spans)):
+                    start = static.pack(span.args[0] for span in spans if isinstance(span, ir.Op))
+                    keywords = {"shape": shape, "strides": strides, "start": start, **dict(op.options)}
+                    named = {key: self(value) for key, value in keywords.items()}
+                    return self._call(helper, self(tile), self(array), self(offset), **named)
+        return self.from_rules(op)
+
+    def _specialize(self, op: ir.Op) -> Code:
+        names = ", ".join(code.flat(self(each)) for each in op.args[1:])
+        return code.Affix(f"{names} = ", self._call("specialized", *map(self, op.args)))
+
     def _span(self, op: ir.Op) -> Code:
         start, size = op.args
         if start == static.ZERO:

@@ -59,9 +59,13 @@ class TileLangFunctions(FunctionPrinter):
         if self.postpones_annotations and parts:
             result.append(f"{inside}# Postponed annotations can use only the names that the body mentions.")
             result += code.lines(code.Group("", "()", parts, is_tuple=True), inside, self.unit, "_ = ")
+        body = kernel.body[launch.setup :]
+        # Outside the launch, TileLang takes an assignment for another name of its value, and makes no variable.
+        outside = tuple(each for each in body if buffers.step_of(each, "specialize"))
+        result += self.block(outside, inside) if outside else []
         head, bound = self.frame(kernel, launch)
         result += code.lines(head, inside, self.unit, "with ", f" as {bound}:")
-        return result + self.block(kernel.body[launch.setup :], inside + self.unit)
+        return result + self.block(tuple(each for each in body if each not in outside), inside + self.unit)
 
     def frame(self, kernel: ir.Function, launch: buffers.FactoryLaunch) -> tuple[Code, str]:
         """The call that launches the kernel, and the names that it binds."""
@@ -73,7 +77,7 @@ class TileLangFunctions(FunctionPrinter):
         if parameter.name.id in launch.truncated:
             parts[-1] = f"{self.use('tfloat32')}()"
         if isinstance(parameter.name.type, ir.Array):
-            return code.call(self.use("T.StridedTensor"), parts)
+            return code.call(self.use("Pointer" if len(parts) == 1 else "T.StridedTensor"), parts)
         if isinstance(parameter.name.type, ir.ArrayList):
             return code.call(self.use("T.Tensor"), [parts[0], self.use("T.int64")])
         return parts[0] if parts else self.expression(static.resolve(dtypes.of(parameter.name)))

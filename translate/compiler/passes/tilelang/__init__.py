@@ -12,6 +12,7 @@ from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
+from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.bufferize import bufferize
@@ -29,6 +30,8 @@ from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
+from translate.compiler.passes.tilelang.pointers import declare_pointers
+from translate.compiler.passes.tilelang.strided import choose_copies
 from translate.compiler.passes.tilelang.tfloat32 import declare_tfloat32
 from translate.compiler.passes.tilelang.types import match_types
 from translate.compiler.passes.tilelang.unchecked import flatten_unchecked
@@ -51,6 +54,7 @@ PASSES: tuple[Pass, ...] = (
     fold_decided_branches,
     know_sizes,
     split_tuples,
+    floor_where_equal,
     plan_launch,
     insert_barriers,
     mark_wrapping,  # before the passes that add arithmetic of their own
@@ -58,6 +62,8 @@ PASSES: tuple[Pass, ...] = (
     allow_parts,  # after the barriers
     derive_counters,
     flatten_unchecked,
+    declare_pointers,
+    choose_copies,
     use_flushing_instructions,
     spell_out_flushing,
     lower_tile_ops,

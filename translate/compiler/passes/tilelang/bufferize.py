@@ -98,7 +98,7 @@ class _Lowering:
             )
         elif buffers.is_op(op, "assume"):
             emitter.emit(buffers.step("assume", emitter.scalar(op.args[0])))
-        elif buffers.is_op(op, "static_assert", "barrier"):
+        elif buffers.is_op(op, "static_assert", "barrier", "use_as_pointers", "specialize"):
             emitter.emit(ir.Evaluate(op))
 
     def _enter(self, statement: ir.Stmt) -> list[str]:

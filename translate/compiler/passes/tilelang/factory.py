@@ -8,6 +8,7 @@ from translate.compiler.ir import buffers, build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.statements import with_blocks
+from translate.compiler.passes.tilelang.pointers import takes_pointers
 
 Path = tuple[tuple[int, int], ...]  # the branches of compile-time `if`s that lead to a statement
 _COMPUTED_DTYPES = ("promote", "widened", "unsigned", "select")
@@ -50,7 +51,9 @@ def _arrange(function: ir.Function) -> ir.Function:
     if not isinstance(launch, buffers.FactoryLaunch):
         return _without_globals(replace(function, body=(*setup, *body)))
     written = [p.name for p in function.parameters if p.name.id in set(launch.writes) - set(launch.lists)]
-    if written and walk.ops_with((*setup, *body), "barrier"):  # the compiler would move accesses across it
+    if (
+        written and not takes_pointers(function) and walk.ops_with((*setup, *body), "barrier")
+    ):  # the compiler would move accesses across it
         body = (buffers.step("may_alias", *written), *body)
     kernel = replace(function, body=(*setup, *body), launch=replace(launch, setup=len(setup)))
     return _without_globals(_expand_arrays(kernel, namer))
@@ -121,10 +124,10 @@ def _words(statement: ir.Assign) -> Iterator[str]:
     return (name.id.partition("#")[0].strip("_") for name in walk.targets(statement))
 
 
-def _fact_words(kind: ir.Type) -> tuple[str, ...]:
+def _fact_words(kind: ir.Type, has_pointers: bool) -> tuple[str, ...]:
     """What the kernel's builder has to be told of a parameter of this type."""
     if isinstance(kind, ir.Array):
-        return "shape", "strides", "dtype"
+        return ("dtype",) if has_pointers else ("shape", "strides", "dtype")
     if isinstance(kind, ir.ArrayList):
         return "shape", "layout", "dtype"
     return ("dtype",) if isinstance(kind, ir.Tile) and static.literal(kind.dtype) is None else ()
@@ -136,7 +139,7 @@ def _expand_arrays(kernel: ir.Function, namer: Namer) -> ir.Function:
     facts: dict[tuple[str, str], ir.Name] = {}
     for parameter in kernel.parameters:
         name = parameter.name
-        words = _fact_words(name.type)
+        words = _fact_words(name.type, takes_pointers(kernel))
         parts = {word: ir.Name(namer.fresh(f"{name.id}_{word}", f"{name.id}_{word}_"), ir.Static()) for word in words}
         facts |= {(name.id, word): part for word, part in parts.items()}
         parameters.append(replace(parameter, parts=tuple(parts.values())))

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.flattening import is_strided, parts_of
 from translate.compiler.passes.tilelang import elements, indices
 from translate.compiler.passes.tilelang.elements import Elements, Index
 from translate.compiler.passes.tilelang.emitter import Emitter, word_of
 from translate.compiler.passes.tilelang.ops import is_integer_to_half
+from translate.compiler.passes.tilelang.strided import is_bounded, is_zero_padded
 
 Cut = tuple[int, ir.Expr, ir.Expr]  # a slice's axis, start and length
 _FLAG = ir.Tile(dtypes.BOOL)
@@ -26,6 +28,7 @@ class _Points:
     inside: frozenset[int]  # the axes along which it starts inside the array
     aligned: bool = False
     whole: frozenset[int] = frozenset()  # the axes along which it ends inside too
+    box: ir.Expr | None = None  # the region that it covers, if its array is a `strided` one
 
 
 def _whole(array: ir.Expr) -> tuple[ir.Expr, list[Cut]]:
@@ -75,16 +78,17 @@ def whole_of(array: ir.Expr) -> ir.Expr:
 
 
 class Memory:
-    def __init__(self, emitter: Emitter, ranges: indices.Ranges) -> None:
+    def __init__(self, emitter: Emitter, ranges: indices.Ranges, has_pointers: bool) -> None:
         self.emitter = emitter
         self.ranges = ranges
+        self.has_pointers = has_pointers  # its arrays have one axis, which TileLang leaves unchecked
 
     def load(self, load: ir.Load, word: str) -> ir.Expr:
         points = self._points(load.access, padded=load.padding is not None)
         dtype = dtypes.of(load)
         word = word or f"{self._word(points)}_tile"
         padding = static.ZERO if load.padding is None else load.padding
-        is_zero = repr(static.literal(padding)) in ("0", "0.0", "False")
+        is_zero = is_zero_padded(load)
 
         def value(reader: Elements, at: Index) -> ir.Expr:
             element, guard = self._element(points, reader, at, explicit=not is_zero)
@@ -160,16 +164,21 @@ class Memory:
         return _as_accessed(view, atomic.access, build.shape_of(atomic))
 
     def _word(self, points: _Points) -> str:
-        return (word_of(whole_of(points.array)) or min(walk.roots(points.array))).lower()
+        return (word_of(whole_of(points.array)) or min(walk.roots(points.array))).lower().removesuffix("_ptr")
 
     def _points(self, access: ir.Access, padded: bool) -> _Points:
         checked = static.literal(access.checked) is not False
         if isinstance(access, ir.Gather):
             shape = build.broadcast_shape(*map(build.shape_of, access.indices))
+            if self.has_pointers:
+                shape = build.broadcast_shape(shape, build.shape_of(access.mask or static.TRUE))
+                return _Points(access.array, access.indices, shape, access.mask, False, frozenset({0}))
             array, given = self._raw(access) if access.flat else (access.array, access.indices)
             return _Points(array, given, shape, access.mask, checked, frozenset())
         axes = [access.order.index(axis) for axis in range(len(access.order))]
         shape = tuple(access.shape[axis] for axis in axes)
+        if is_strided(access.array):
+            return _Points(parts_of(access.array)[0], (), shape, None, False, frozenset(), box=self._box(access, axes))
         given = tuple(
             access.offsets[axis]
             if static.is_one(size)
@@ -181,6 +190,21 @@ class Memory:
         inside = (n for n in inside if not (padded and static.is_one(shape[n])))
         whole = frozenset(access.order[axis] for axis in access.whole)
         return _Points(access.array, given, shape, None, checked, frozenset(inside), access.aligned, whole)
+
+    def _box(self, view: ir.View, axes: list[int]) -> ir.Expr:
+        """`axes` are the view's own, in the array's order. Those one element long become part of the offset."""
+        memory, offset, shape, strides = parts_of(view.array)
+        sizes, steps, spans = [], [], []
+        for axis, size, stride in zip(axes, shape, strides, strict=True):
+            start = self.emitter.scalar(view.offsets[axis])
+            if static.is_one(view.shape[axis]):
+                offset = build.index("add", offset, build.index("mul", build.cast(start, dtypes.INT64), stride))
+            else:
+                sizes.append(size if is_bounded(view, axis) else static.NONE)
+                steps.append(stride)
+                spans.append(build.op("span", (start, view.shape[axis]), ir.Handle()))
+        layout = build.op("layout", (offset, static.pack(sizes), static.pack(steps)), ir.Handle())
+        return build.op("region", (memory, layout, *spans), ir.Handle())
 
     def _raw(self, access: ir.Gather) -> tuple[ir.Expr, tuple[ir.Expr, ...]]:
         whole, cuts = _whole(access.array)
@@ -215,6 +239,8 @@ class Memory:
 
     def _region(self, points: _Points) -> ir.Expr | None:
         """The box that the access covers, if it is one that TileLang guards well enough."""
+        if self.has_pointers:
+            return points.box
         element, guard = self._element(points, Elements(), elements.every(points.shape), explicit=False)
         parts = [part for index in element.args[1:] if (part := indices.split(index))]
         sizes = static.squeezed(points.shape)

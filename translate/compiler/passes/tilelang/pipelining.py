@@ -6,6 +6,7 @@ from typing import Any
 from translate.compiler.ir import buffers, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import TIMED, Choice, Context
+from translate.compiler.passes.tilelang.bulk_boxes import HostValues, layout_of
 
 STAGES = buffers.Given("#stages", ir.Number("int"))
 PIPELINE = Choice("pipeline", (True, False), default=True)
@@ -41,6 +42,7 @@ class _Pipeliner:
         self.context = context
         self.shared = _allocated(kernel.body, "alloc_shared")
         self.variables = _allocated(kernel.body, "alloc_var")
+        self.host_values = HostValues(kernel)
         products = walk.ops(kernel.body, *buffers.PRODUCTS)
         self.operands = walk.names(tuple(op.args[:2] for op in products)) & self.shared
 
@@ -64,7 +66,11 @@ class _Pipeliner:
                 bulk.update(_arrays(copy))
             may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
             is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
-            plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
+            if layout_of(copy):  # its helper bars bulk copies unless it is told otherwise
+                described = self.host_values.described(copy) if is_bulk else None
+                plain = buffers.step("copy", *(described or copy).args, bulk=is_bulk)
+            else:
+                plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
             return [replace(plain, location=statement.location, comment=statement.comment)]
 
         body = walk.map_statements(body, restrict)
@@ -88,7 +94,9 @@ class _Pipeliner:
 
     def _may_be_bulk(self, statement: ir.Stmt) -> bool:
         copy = buffers.step_of(statement, "copy")
-        if not (copy and copy.option("aligned") and walk.names(copy.args[1]) <= self.operands):
+        if not (copy and walk.names(copy.args[1]) <= self.operands):
+            return False
+        if not (self.host_values.described(copy) if layout_of(copy) else copy.option("aligned")):
             return False
         return _arrays(copy) <= set(self.launch.arrays) - set(self.launch.writes)
 
@@ -102,6 +110,10 @@ class _Pipeliner:
         if inner or whiles or walk.ops_with(loop.body, "barrier"):
             return loop
         if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
+            return loop
+        # TileLang would fetch a later iteration's box with this one's bounds.
+        declared = tuple(layout.args[1:] for layout in walk.ops(loop.body, "layout"))
+        if walk.names(declared) & (buffers.writes(loop.body) | {loop.counter.id}):
             return loop
         # What is fetched ahead cannot depend on this iteration, or on what the kernel writes.
         needed = buffers.reads(tuple(fetches))

@@ -5,9 +5,11 @@ from typing import Any
 
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.flattening import parts_of
 from translate.compiler.passes.tilelang import elements, memory
 from translate.compiler.passes.tilelang.emitter import Emitter, is_made_after, is_scalar, word_of
 from translate.compiler.passes.tilelang.indices import Ranges
+from translate.compiler.passes.tilelang.pointers import takes_pointers
 
 _GRID = {"block_id": "#block", "num_blocks": "#grid"}
 
@@ -35,7 +37,7 @@ class Values:
         self.emitter = Emitter(function.location)
         self.scope = Scope()
         self.ranges = Ranges(function, self.emitter.definitions)
-        self.memory = memory.Memory(self.emitter, self.ranges)
+        self.memory = memory.Memory(self.emitter, self.ranges, takes_pointers(function))
         self.variables: set[str] = set()  # the scalars that change
         for parameter in function.parameters:
             self.scope.values[parameter.name.id] = parameter.name
@@ -83,6 +85,11 @@ class Values:
             case "slice":
                 ends = [self.frozen(f"{word or 'slice'}_{end}", op.args[n]) for n, end in ((1, "start"), (2, "stop"))]
                 return replace(op, args=(op.args[0], *ends))
+            case "strided":
+                array, offset, shape, strides = parts_of(op)
+                sizes = tuple(self._steady("size", each) for each in shape)
+                steps = tuple(self._steady("stride", each) for each in strides)
+                return build.strided(array, self.emitter.scalar(offset), sizes, steps)
             case "list_item":
                 item = self.emitter.fresh(word or "item", op.type)
                 self.emitter.emit(ir.Assign(item, replace(op, args=(op.args[0], self.emitter.scalar(op.args[1])))))
@@ -98,6 +105,11 @@ class Values:
         value = self.emitter.scalar(value)
         is_simple = static.is_static(value) or (not isinstance(value, ir.Op | ir.Call) and self.is_invariant(value))
         return value if is_simple else self.emitter.let(word, value)
+
+    def _steady(self, word: str, value: ir.Expr) -> ir.Expr:
+        """A buffer's declaration may read no variable or other buffer."""
+        value = self.emitter.scalar(value)
+        return value if self.is_invariant(value) else self.emitter.let(word, value)
 
     def is_invariant(self, value: ir.Expr) -> bool:
         return not (walk.names(value) & self.variables or buffers.buffers_in(value))

@@ -1,0 +1,60 @@
+"""Leaves the boxes of `strided` arrays that T.copy can move, and makes flat gathers of the others.
+
+TileLang fetches ahead only what T.copy reads, and never a loop with a mask.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.flattening import flattened, is_strided, parts_of
+
+
+def choose_copies(program: ir.Program) -> ir.Program:
+    def body_of(function: ir.Function) -> ir.Block:
+        parameters = [each.name.id for each in function.parameters]
+        return walk.rewrite(function.body, lambda node: _chosen(node, parameters))
+
+    return walk.map_bodies(program, body_of)
+
+
+def is_zero_padded(load: ir.Load) -> bool:
+    return load.padding is None or repr(static.literal(load.padding)) in ("0", "0.0", "False")
+
+
+def is_bounded(view: ir.View, axis: int) -> bool:
+    """Whether the box may reach outside its array along this axis of its own."""
+    return static.literal(view.checked) is not False and (axis in view.may_miss or axis not in view.whole)
+
+
+def _chosen(node: Any, parameters: list[str]) -> Any:
+    if not (isinstance(node, ir.Load | ir.Store) and isinstance(node.access, ir.View)):
+        return flattened(node)
+    view = node.access
+    if not is_strided(view.array):
+        return node
+    is_padded = isinstance(node, ir.Store) or is_zero_padded(node)
+    checks_row = any(static.is_one(size) and is_bounded(view, axis) for axis, size in enumerate(view.shape))
+    if not is_padded or checks_row or static.literal(view.checked) is None or not static.squeezed(view.shape):
+        return flattened(node)
+    return replace(node, access=_with_rows_last(view, parameters))
+
+
+def _with_rows_last(view: ir.View, parameters: list[str]) -> ir.View:
+    """A tile has its array's order of axes, and moves as vectors only along the last."""
+    memory, offset, shape, strides = parts_of(view.array)
+    long_axes = [view.order[axis] for axis, size in enumerate(view.shape) if not static.is_one(size)]
+    rows = max(reversed(long_axes), key=lambda axis: _chance_of_one(strides[axis], parameters))
+    axes = [*(axis for axis in range(len(shape)) if axis != rows), rows]
+    array = build.strided(memory, offset, tuple(shape[n] for n in axes), tuple(strides[n] for n in axes))
+    return replace(view, array=array, order=tuple(map(axes.index, view.order)))
+
+
+def _chance_of_one(stride: ir.Expr, parameters: list[str]) -> int:
+    """A rank, which decides only the speed. A kernel takes a tensor's strides outermost first."""
+    while isinstance(stride, ir.Op) and stride.name == "cast":
+        stride = stride.args[0]
+    if static.literal(stride) == 1:
+        return len(parameters)
+    return parameters.index(stride.id) if isinstance(stride, ir.Name) and stride.id in parameters else -1

@@ -70,6 +70,20 @@ class DTypeInput:
 
 
 @dataclass(frozen=True)
+class DescriptorInput:
+    """A tensor descriptor that the host makes. Its array goes by the parameter's name."""
+
+    base: Any  # an ArrayInput, or what that was placed as
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    block_shape: tuple[int, ...]
+    padding: str = "zero"
+
+    def __str__(self) -> str:
+        return f"boxes {list(self.block_shape)} of {list(self.shape)} in {self.base}"
+
+
+@dataclass(frozen=True)
 class Call:
     """A call of a factory."""
 
@@ -167,6 +181,7 @@ class Case:
     grid: Grid
     arguments: dict[str, Any]  # an ArrayInput, a list of them, a DTypeInput or a plain value
     is_example: bool = False
+    is_found: bool = False  # the file's own host code launched it, in a call that the gate made up
     # It looks for a broken formula or an ignored argument, on sizes that have passed. It is only simulated, and is
     # compared coarsely, and only where the source is finite and well-conditioned.
     is_probe: bool = False
@@ -262,6 +277,8 @@ def named_arrays(arguments: dict[str, Any], kind: type) -> Iterator[tuple[str, A
     for name, value in arguments.items():
         if isinstance(value, list | tuple):
             yield from named_arrays({f"{name}[{position}]": item for position, item in enumerate(value)}, kind)
+        elif isinstance(value, DescriptorInput):
+            yield from named_arrays({name: value.base}, kind)
         elif isinstance(value, kind):
             yield name, value
 
@@ -270,6 +287,8 @@ def map_arrays(arguments: dict[str, Any], kind: type, change: Callable[[str, Any
     def visit(name: str, value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(visit(f"{name}[{position}]", item) for position, item in enumerate(value))
+        if isinstance(value, DescriptorInput):
+            return replace(value, base=visit(name, value.base))
         return change(name, value) if isinstance(value, kind) else value
 
     return {name: visit(name, value) for name, value in arguments.items()}

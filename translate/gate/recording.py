@@ -22,7 +22,11 @@ from translate.workers.libraries import is_for_libraries
 _CASES_KEPT = 12  # of each kernel
 _LOG_SHOWN = 600
 _PROBLEMS = "problems.txt"  # a line from each process whose recorder did not start
-_RECORDERS = {"cutile": "finders.kernel.recorder", "tilelang": "finders.factory.real_calls"}
+_RECORDERS = {
+    "cutile": "finders.kernel.recorder",
+    "triton": "finders.kernel.recorder",
+    "tilelang": "finders.factory.real_calls",
+}
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Moves between cases, NumPy views and torch tensors."""
 
 import ctypes
+import mmap
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -44,6 +45,18 @@ def as_tensor(array: Array) -> torch.Tensor:
         return torch.empty_strided(array.shape, strides, dtype=dtype)
     memory = (ctypes.c_uint8 * span(array)).from_address(array.ctypes.data)
     return torch.frombuffer(memory, dtype=dtype).as_strided(array.shape, strides)
+
+
+def in_storage(array: Array) -> torch.Tensor:
+    """Like `as_tensor`, with the memory around a case's array as its storage, which a launcher may look into."""
+    if not (array.size and isinstance(array.base, mmap.mmap)):
+        return as_tensor(array)
+    memory = np.frombuffer(array.base, np.uint8)
+    start = array.ctypes.data - memory.ctypes.data
+    if start % array.itemsize:
+        return as_tensor(array)
+    whole = as_tensor(memory[: memory.size // array.itemsize * array.itemsize].view(array.dtype))
+    return whole.as_strided(array.shape, [step // array.itemsize for step in array.strides], start // array.itemsize)
 
 
 def as_array(tensor: torch.Tensor) -> Array:

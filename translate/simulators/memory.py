@@ -132,7 +132,7 @@ def _overlapping(arrays: dict[str, np.ndarray[Any, Any]]) -> list[dict[str, np.n
     return groups
 
 
-def _filled(value: Tile, shape: tuple[int, ...], element: str) -> Tile:
+def filled(value: Tile, shape: tuple[int, ...], element: str) -> Tile:
     return np.array(numbers.spread(value, shape), np.float64 if numbers.is_float(element) else np.int64, order="C")
 
 
@@ -229,7 +229,7 @@ class Memory:
 
     def load(self, addresses: Tile, mask: Tile, other: Tile, element: str, who: Visitor) -> Tile:
         if not (found := self._locate(addresses, mask, element, "reads")):
-            return _filled(other, addresses.shape, element)
+            return filled(other, addresses.shape, element)
         region, lanes, positions, slots = found
         values = numbers.decode(self._typed(region, element)[positions], element)
         region.was_read = region.was_read or "line" not in region.log or not region.log["line"][slots].all()
@@ -237,7 +237,7 @@ class Memory:
             self._log(region, slots, lanes + addresses.size, who, "read")
         if lanes.size == addresses.size:
             return values.reshape(addresses.shape)
-        result = _filled(other, addresses.shape, element)
+        result = filled(other, addresses.shape, element)
         result.reshape(-1)[lanes] = values
         return result
 
@@ -261,7 +261,7 @@ class Memory:
 
     def update(self, addresses: Tile, mask: Tile, combine: Any, element: str, who: Visitor, other: Tile) -> Tile:
         """An atomic. `combine(old, lanes)` gives the new values; lanes that share an element take turns."""
-        result = _filled(other, addresses.shape, element)
+        result = filled(other, addresses.shape, element)
         if not (found := self._locate(addresses, mask, element, "updates")):
             return result
         region, lanes, positions, slots = found

@@ -18,8 +18,8 @@ import torch
 
 from translate.core.failure import Failure, Reportable, describe, lack_of_memory, line_in
 from translate.gate import tensors
-from translate.gate.case import DTypeInput, named_arrays
-from translate.gate.toolkits import Mode, OnLaunch, Run, stages
+from translate.gate.case import DTypeInput, map_arrays, named_arrays
+from translate.gate.toolkits import Mode, OnLaunch, Run, Runner, stages
 from translate.gate.toolkits.launches import Built, Launch, Toolkits, toolkit_of
 from translate.gate.toolkits.variants import SupportCode, Variants
 from translate.simulators.machine import Grid, Trace
@@ -52,6 +52,7 @@ class LauncherRunner:
     def __init__(self, language: str, file: str, arch: str, on_gpu: bool) -> None:
         self._file, self._toolkit = file, toolkit_of(language)
         self.own_decorators = 1
+        self.callers: Runner | None = None  # the language whose own objects the host code passes, if it does
         self._variants = Variants()
         self._toolkits = None if on_gpu else Toolkits(arch, emitted=file)
         if self._toolkits:
@@ -114,6 +115,8 @@ class LauncherRunner:
         return list(kernel.names)
 
     def native(self, value: Any) -> Any:
+        if self.callers:
+            return self.callers.native(value)
         return getattr(torch, value.name) if isinstance(value, DTypeInput) else value
 
     def intercept(self, on_launch: OnLaunch | None) -> None:
@@ -183,7 +186,8 @@ class LauncherRunner:
         os.environ["DISABLE_AUTOTUNE"] = "0" if tunes else "1"
         self._toolkits.begin(on_launch, given=dict(named_arrays(arguments, np.ndarray)))
         try:
-            self.launch(kernel, torch.cuda.current_stream(), grid, list(tensors.as_tensors(arguments).values()))
+            given = map_arrays(arguments, np.ndarray, lambda _, array: tensors.in_storage(array))
+            self.launch(kernel, torch.cuda.current_stream(), grid, list(given.values()))
         except (Failure, Reportable):
             raise
         except Exception as error:  # the file's own code builds a kernel, and may raise any kind

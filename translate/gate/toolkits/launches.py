@@ -83,6 +83,7 @@ class Toolkits:
     emitted: str = (
         ""  # the path of a file of ours, which is held to rules that another's file may break for good reason
     )
+    source: str = ""  # or the path of a file whose kernels are being translated
     on_launch: Callable[[Launch], None] = lambda launch: None
     builds: bool = False  # compilers go on to machine code, and reject what does not fit
     infers_layouts: bool = False  # short of that, a compiler that is apt to reject a few tiles goes as far as those

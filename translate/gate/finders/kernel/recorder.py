@@ -16,7 +16,7 @@ import torch
 
 from translate.core.failure import Failure
 from translate.gate import tensors
-from translate.gate.case import Case, DTypeInput, named_arrays
+from translate.gate.case import Case, DescriptorInput, DTypeInput, named_arrays
 from translate.gate.toolkits import Mode, runner_for
 from translate.simulators.memory import Fault
 from translate.simulators.ssa import Unreadable
@@ -26,7 +26,7 @@ _LAUNCHES_SAVED = 24  # of each kernel, by each process
 _SMALL_BYTES, _MAX_BYTES = 2**23, 2**27  # only the first launch of a kernel is saved if it is not small
 _WHOLE_BLOCKS, _SAMPLED_BLOCKS = 512, 16
 _MODE = Mode(lenient=True, blocks=_WHOLE_BLOCKS, max_steps=300_000)
-_PLAIN = (bool, int, float, str, type(None), DTypeInput, torch.dtype, torch.Tensor)
+_PLAIN = (bool, int, float, str, type(None), DTypeInput, DescriptorInput, torch.dtype, torch.Tensor)
 
 
 @cache
@@ -75,7 +75,7 @@ class Recorder:
         if self._on_gpu:
             self._runner.launch(kernel, stream, grid, arguments)
             return
-        arrays = tensors.as_arrays(named)
+        arrays = tensors.as_arrays({name: self._runner.portable(value) for name, value in named.items()})
         is_whole = math.prod(grid) <= _WHOLE_BLOCKS
         mode = _MODE if is_whole else replace(_MODE, blocks=2)
         was_real = self._is_real

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cuda.tile as ct
@@ -48,7 +48,10 @@ class CuTileCompiler:
         program = self.program(kernel, arguments)
         return Outline(program.grid_axes, program.is_persistent, program.largest_tile)
 
-    def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:
+    def simulate(
+        self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode, around: Mapping[str, Array] | None = None
+    ) -> Run:
+        """`around` are the arrays that a launcher was given, where it passes the kernel views of their storage."""
         program = self.program(kernel, arguments)
         arrays = dict(named_arrays(arguments, np.ndarray))
         lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
@@ -56,15 +59,23 @@ class CuTileCompiler:
         tables = {
             f"{name} (table)": np.zeros((len(value), 1 + 2 * value[0].ndim), np.int64) for name, value in lists.items()
         }
-        memory = Memory(arrays | tables, virtual=True)
+        memory = _memory(arrays | tables, around or {})
+
+        def address(name: str) -> int:
+            return (arrays | tables)[name].ctypes.data if around else memory.address_of(name)
+
+        def flat(name: str) -> list[int]:
+            array = arrays[name]
+            return [address(name), *array.shape, *(stride // array.itemsize for stride in array.strides)]
+
         for name, value in lists.items():
-            tables[f"{name} (table)"][:] = [_flat_array(memory, f"{name}[{n}]") for n in range(len(value))]
+            tables[f"{name} (table)"][:] = [flat(f"{name}[{n}]") for n in range(len(value))]
         values: list[Any] = []
         for name, value in _run_time(kernel, arguments):
             if isinstance(value, list):
-                values += [memory.address_of(f"{name} (table)"), len(value)]
+                values += [address(f"{name} (table)"), len(value)]
             else:
-                values += _flat_array(memory, name) if isinstance(value, np.ndarray) else [value]
+                values += flat(name) if isinstance(value, np.ndarray) else [value]
         return execute(program, memory, grid, program.bind(values), mode)
 
     def build(self, kernel: Any, arguments: dict[str, Any]) -> bytes:
@@ -164,9 +175,12 @@ def _dtype(name: str) -> Any:
     return getattr(ct, "bool_" if name == "bool" else name)
 
 
-def _flat_array(memory: Memory, name: str) -> list[int]:
-    array = memory.arrays[name]
-    return [memory.address_of(name), *array.shape, *(stride // array.itemsize for stride in array.strides)]
+def _memory(arrays: dict[str, Array], around: Mapping[str, Array]) -> Memory:
+    if not around:
+        return Memory(arrays, virtual=True)
+    known = Memory(dict(around), virtual=False)
+    others = {f"the launcher's {name}": array for name, array in arrays.items() if not known.holds(array)}
+    return Memory(known.arrays | others, virtual=False)
 
 
 def _item_notes(note: Any, count: int) -> Any:

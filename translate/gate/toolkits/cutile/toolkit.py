@@ -42,7 +42,9 @@ class CuTileToolkit(Toolkit):
 
         def simulate(mode: Mode) -> Run:
             mode = dataclasses.replace(mode, checks_barriers=False)  # cuTile orders a block's accesses itself
-            return compiler.simulate(kernel, blocks, arrays(), mode)
+            passed, given = arrays(), self._toolkits.given
+            has_views = any(passed.get(name) is not array for name, array in given.items())
+            return compiler.simulate(kernel, blocks, passed, mode, given if has_views else None)
 
         def build() -> Built:
             given = arrays()

@@ -22,6 +22,7 @@ from translate.gate import machine_code
 from translate.gate.toolkits import warp_size
 from translate.simulators.machine import Goal
 from translate.simulators.triton import TritonProgram
+from translate.simulators.triton_source import SourceProgram
 from translate.source.emitted import support_in, usual_name
 
 _HAS_TMA = 90
@@ -87,12 +88,13 @@ class Compiled:
 
 
 class StandIn:
-    def __init__(self, file: str, arch: str, on_run: OnRun, builds: Callable[[], bool]) -> None:
+    def __init__(self, file: str, arch: str, on_run: OnRun, builds: Callable[[], bool], is_source: bool) -> None:
         """`file` is the one whose compile-time branches are watched."""
         card = rules("architectures")[arch]
         self._file, self._on_run, self._shared = file, on_run, card["shared"]
         self._capability = 10 * card["capability"][0] + card["capability"][1]
         self._amd = GPUTarget("hip", arch, warp_size(arch)) if is_amd(arch) else None
+        self._is_source = is_source
         self._builds, self._real_compile = builds, triton.compile
         self._front_ends: dict[str, FrontEnd] = {}
         self._goals, self._reached = set[Goal](), set[Goal]()  # of the latest compilation
@@ -128,12 +130,17 @@ class StandIn:
         return compiled
 
     def _front_end(self, source: Any, options: dict[str, Any]) -> FrontEnd:
+        if self._is_source:  # its results are the same for every alignment, so one program serves them all
+            source.attrs = {}
         # Warps and stages come after the TTIR.
         key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
         if key not in self._front_ends:
             self._goals, self._reached = set(), set()
             function = source.fn.fn
-            program = TritonProgram(self._ttir(source, options), function.__code__.co_filename, _loader_lines(function))
+            text, file = self._ttir(source, options), function.__code__.co_filename
+            program = (
+                SourceProgram(text, file) if self._is_source else TritonProgram(text, file, _loader_lines(function))
+            )
             self._front_ends[key] = FrontEnd(program, self._goals, self._reached)
         return self._front_ends[key]
 
@@ -157,7 +164,7 @@ class StandIn:
                 self._reached.add(("compile-time branch", above + node.lineno))
                 if isinstance(node, ast.If):
                     self._goals |= {("compile-time branch", above + line) for line in _branch_lines(node)}
-            if _calls_loader(node) and generator.jit_fn.fn.__code__.co_filename == self._file:
+            if not self._is_source and _calls_loader(node) and generator.jit_fn.fn.__code__.co_filename == self._file:
                 goal = ("load's TMA form", lines_above(generator.jit_fn) + node.lineno)
                 self._goals.add(goal)
                 if isinstance(generator.lscope.get(ast.unparse(node.args[3])), triton.language.tensor_descriptor):
@@ -206,12 +213,19 @@ def _is_refusal(statement: ast.stmt) -> bool:
     return "static_assert(False" in ast.unparse(statement)[:40]
 
 
+@functools.cache
+def parsed_functions() -> set[Any]:
+    """The jitted functions that the stand-in has seen. Looking through every object for them is slow."""
+    return set()
+
+
 def _parse_once() -> None:
     """Triton parses a function's text again for each compilation, and for each call of it in one."""
     trees: dict[str, ast.Module] = {}
     parse = triton.JITFunction.parse
 
     def parsed(function: Any) -> ast.Module:
+        parsed_functions().add(function)
         if function.src not in trees:
             trees[function.src] = parse(function)
         return trees[function.src]

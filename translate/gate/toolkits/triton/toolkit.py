@@ -17,7 +17,7 @@ from translate.core.resources import rules
 from translate.gate import tensors
 from translate.gate.toolkits import Mode, Run, execute, warp_size
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits, tensors_in
-from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above
+from translate.gate.toolkits.triton.compiler import Compiled, StandIn, lines_above, parsed_functions
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
 from translate.simulators.triton import Descriptor
@@ -26,10 +26,13 @@ _HINTS = {"num_warps": 4, "num_stages": 3, "num_ctas": 1}
 
 
 class TritonToolkit(Toolkit):
+    installed: Toolkits | None = None  # those of this process, once Triton is among them
+
     def __init__(self, toolkits: Toolkits) -> None:
-        self._toolkits = toolkits
-        self._addressed = {} if toolkits.emitted else _watch_addresses()
-        self._stand_in = StandIn(toolkits.emitted, toolkits.arch, self._launch, lambda: toolkits.builds)
+        self._toolkits = TritonToolkit.installed = toolkits
+        file = toolkits.emitted or toolkits.source
+        self._addressed = {} if file else _watch_addresses()
+        self._stand_in = StandIn(file, toolkits.arch, self._launch, lambda: toolkits.builds, bool(toolkits.source))
         _replace_driver(toolkits, self._stand_in.target)
         triton.testing.do_bench = triton.testing.do_bench_cudagraph = _bench
         _steer_searches(toolkits)
@@ -39,7 +42,7 @@ class TritonToolkit(Toolkit):
         """The innermost cause, at the innermost line of the file."""
         if not isinstance(error, triton.CompilationError):
             return None
-        jitted = (each for each in gc.get_objects() if issubclass(type(each), triton.JITFunction))
+        jitted = parsed_functions() or [each for each in gc.get_objects() if issubclass(type(each), triton.JITFunction)]
         by_text = {each.src: each for each in jitted if each.fn.__code__.co_filename == file}
         line, message = 0, ""
         while error is not None:
@@ -62,7 +65,7 @@ class TritonToolkit(Toolkit):
         def simulate(mode: Mode) -> Run:
             front_end = self._stand_in.front_end_of(compiled)
             memory = self._memory(named, takes_addresses=bool(self._addressed) and "tt.int_to_ptr" in ops())
-            bound = front_end.program.bind(list(_flatten(compiled.signature, args)))
+            bound = front_end.program.bind(list(flatten(compiled.signature, args)))
             run = execute(front_end.program, memory, blocks, bound, mode)
             run.has_fallback = any(str(kind).startswith("tensordesc") for kind in compiled.signature)
             run.goals |= front_end.goals
@@ -99,16 +102,16 @@ class TritonToolkit(Toolkit):
 TOOLKIT = TritonToolkit
 
 
-def _flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+def flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
     """The arguments as the TTIR takes them."""
     for kind, value in zip(kinds, values, strict=True):
         if isinstance(kind, tuple):
-            yield from _flatten(kind, value)
+            yield from flatten(kind, value)
         elif kind.startswith("tensordesc"):
             source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan")
             yield from itertools.chain([source], value.shape, value.strides)
         elif kind != "constexpr":
-            yield value.data_ptr() if isinstance(value, torch.Tensor) else value
+            yield value.data_ptr() if kind.startswith("*") else value
 
 
 def _replace_driver(toolkits: Toolkits, target: Callable[[], Any]) -> None:

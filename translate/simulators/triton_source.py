@@ -1,0 +1,104 @@
+"""TTIR as a source: what its author may count on, what they promise the compiler, and what cases have to reach."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from translate.simulators.machine import Goal, Machine, Step, Trace, tagged
+from translate.simulators.memory import Fault
+from translate.simulators.numbers import Tile
+from translate.simulators.ssa import Op
+from translate.simulators.triton import TritonProgram
+
+_HELD, _FAILED = 1, 2
+_DIVISOR = re.compile(r"tt\.divisibility = dense<(\d+)>")
+
+
+class SourceProgram(TritonProgram):
+    def __init__(self, text: str, file: str) -> None:
+        super().__init__(text, file)
+        ops = list(self.steps)
+        self.grid_axes = _axes(ops, "tt.get_program_id")
+        self.is_persistent = bool(_axes(ops, "tt.get_num_programs"))
+        self.used = {name for op in ops for name in op.operands}
+        for op in ops:
+            step, operands = self.steps[op]
+            if op.name == "llvm.intr.assume":
+                step, operands = _assume, op.operands
+            elif op.name == "tt.load" and len(operands) == 2:
+                step = _padded_with_zero(step)
+            elif op.name in ("arith.cmpi", "arith.cmpf"):
+                step = _watched(op, step)
+            if op.name != "arith.constant" and re.search(r"tt\.(divisibility|contiguity|constancy)", op.text):
+                step = _with_promise(op, step)
+            self.steps[op] = step, operands
+        self.goals |= {("mask edge", op.line) for op in ops if _is_bound(op) and op.line}
+
+
+def edges_met(trace: Trace) -> set[Goal]:
+    """A line's edge is met once each of its comparisons has gone both ways. It is tried once they have run."""
+    tried = {op.line for op in trace.outcomes}
+    one_sided = {op.line for op, outcomes in trace.outcomes.items() if outcomes != _HELD | _FAILED}
+    return {("ragged", line) for line in tried} | {("mask edge", line) for line in tried - one_sided}
+
+
+def _axes(ops: list[Op], name: str) -> list[int]:
+    return sorted({"xyz".index(op.attribute(r"^ (\w)")) for op in ops if op.name == name})
+
+
+def _is_bound(op: Op) -> bool:
+    return op.name == "arith.cmpi" and op.attribute(r"^ (\w+),") not in ("eq", "ne")
+
+
+def _like(step: Step, wrapper: Step) -> Step:
+    return tagged(wrapper, is_pure=getattr(step, "is_pure", False))
+
+
+def _assume(machine: Machine, condition: Tile) -> None:
+    if not np.all(condition) and not machine.memory.lenient:
+        raise Fault("an assumption does not hold", "promise")
+
+
+def _padded_with_zero(load: Step) -> Step:
+    """The language leaves masked lanes open, but every back end clears them, and kernels count on that.
+
+    So the translation has to give zeros wherever they reach a result.
+    """
+
+    def step(machine: Machine, addresses: Tile, mask: Tile) -> Tile:
+        machine.trace.met_open_padding = machine.trace.met_open_padding or not np.all(mask)
+        return load(machine, addresses, mask, 0)
+
+    return step
+
+
+def _watched(op: Op, compare: Step) -> Step:
+    is_bound = _is_bound(op)
+
+    def step(machine: Machine, a: Tile, b: Tile) -> Tile:
+        result = compare(machine, a, b)
+        machine.note_comparison(a, b)
+        outcomes = machine.trace.outcomes
+        if is_bound and outcomes.get(op) != _HELD | _FAILED:
+            outcomes[op] = outcomes.get(op, 0) | _HELD * bool(result.any()) | _FAILED * (not result.all())
+        return result
+
+    return _like(compare, step)
+
+
+def _with_promise(op: Op, compute: Step) -> Step:
+    """For a value under `tl.multiple_of` or its like."""
+    divisor = _DIVISOR.search(op.text)
+
+    def step(machine: Machine, *operands: Tile) -> Any:
+        result = compute(machine, *operands)
+        if type(result) is list or np.ndim(result):
+            # Kernels often make such a promise of lanes that a mask drops. A GPU may then differ from the language.
+            machine.trace.met_open_padding = True
+        elif divisor and isinstance(result, np.integer | np.ndarray):
+            if result % int(divisor[1]) and not machine.memory.lenient:
+                raise Fault(f"a value that is promised to be a multiple of {divisor[1]} is not", "promise")
+        return result
+
+    return _like(compute, step)

@@ -51,9 +51,8 @@ def _arrange(function: ir.Function) -> ir.Function:
     if not isinstance(launch, buffers.FactoryLaunch):
         return _without_globals(replace(function, body=(*setup, *body)))
     written = [p.name for p in function.parameters if p.name.id in set(launch.writes) - set(launch.lists)]
-    if (
-        written and not takes_pointers(function) and walk.ops_with((*setup, *body), "barrier")
-    ):  # the compiler would move accesses across it
+    has_barrier = walk.ops_with((*setup, *body), "barrier")  # the compiler would move accesses across it
+    if written and has_barrier and not takes_pointers(function):
         body = (buffers.step("may_alias", *written), *body)
     kernel = replace(function, body=(*setup, *body), launch=replace(launch, setup=len(setup)))
     return _without_globals(_expand_arrays(kernel, namer))

@@ -1,0 +1,129 @@
+"""Times fifteen ops that are written in Triton on the GPU, beside their translations to each target.
+
+Usage: from_triton.py --tutorials FOLDER --fla FOLDER --vllm FOLDER [--to TARGET...] [--ops OP...] [--save FILE]
+
+The folders are Triton's tutorials, and the packages `fla` (of fla-core) and `vllm`. An op whose library is not given
+is left out. Each file is translated unedited, as a draft, and its result is compared with the source's.
+
+The source tunes itself among all of its configurations. To save compiling, a translation gets only the few that were
+fastest there. FILE keeps their order and every figure. If it exists, the order is taken from it.
+"""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import triton
+from timing import Results, Run, report, side_by_side
+from triton.runtime.autotuner import Autotuner
+from triton_ops import OPS
+
+from translate.compiler.convert import convert
+from translate.workers import loading
+
+SOURCE = "source"
+TARGETS = ["tilelang", "cutile", "triton"]
+Ranking = dict[str, list[str]]  # each kernel's configurations, the fastest first
+
+
+def load(source: Path, side: str, draft: Path) -> Any:
+    """Only what the call needs of the file and of its package, since some run benchmarks as they are imported."""
+    if side == SOURCE:
+        return loading.load_on_demand(loading.Subject("triton", source, source, ()))
+    if not draft.exists():
+        draft.write_text(convert(source, "triton", side, partial=True).text)
+    return loading.load_on_demand(loading.Subject(side, draft, source, (), beside="triton"))
+
+
+def keep_fastest(ranking: Ranking, count: int) -> None:
+    """Has each tuner in this process try only so many configurations."""
+    prune = Autotuner.prune_configs
+
+    def pruned(tuner: Any, keywords: dict[str, Any]) -> list[Any]:
+        configs = prune(tuner, keywords)
+        fastest = ranking.get(tuner.base_fn.__name__, [])[:count]
+        return [config for config in configs if str(config) in fastest] or configs
+
+    Autotuner.prune_configs = pruned
+
+
+def note_ranking(file: Path) -> None:
+    """Has each tuner in this process write down the order of its configurations."""
+    ranking: Ranking = {}
+    run = Autotuner.run
+
+    def noted(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = run(tuner, *arguments, **keywords)
+        name, times = tuner.base_fn.__name__, getattr(tuner, "configs_timings", None)
+        if times and name not in ranking:
+            ranking[name] = [str(config) for config in sorted(times, key=times.__getitem__)]
+            file.write_text(json.dumps(ranking))
+        return result
+
+    Autotuner.run = noted
+
+
+def time_briefly() -> None:
+    """Triton's tuner would spend an eighth of a second on each configuration."""
+
+    def do_bench(run: Run, quantiles: Any) -> Any:
+        return triton.testing.do_bench(run, warmup=2, rep=10, quantiles=quantiles)
+
+    Autotuner.do_bench = staticmethod(do_bench)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for library in dict.fromkeys(op.library for op in OPS.values()):
+        parser.add_argument(f"--{library}", type=Path, metavar="FOLDER")
+    parser.add_argument("--to", nargs="*", default=TARGETS, choices=TARGETS)
+    parser.add_argument("--ops", nargs="+", default=list(OPS), choices=list(OPS))
+    parser.add_argument("--configs", type=int, default=2, help="how many of the source's a translation gets")
+    parser.add_argument("--seconds", type=float, default=200, help="the most that one side of an op may take")
+    parser.add_argument("--save", type=Path, metavar="FILE")
+    parser.add_argument("--drafts", type=Path, metavar="FOLDER", help="keeps the drafts, and uses those that it has")
+    return parser.parse_args()
+
+
+def measure(args: argparse.Namespace, scratch: Path) -> None:
+    names = [name for name in args.ops if getattr(args, OPS[name].library)]
+    rankings: dict[str, Ranking] = {}
+    if args.save and args.save.exists():
+        rankings = json.loads(args.save.read_text())["rankings"]
+
+    def prepare(name: str, side: str) -> Run:
+        op = OPS[name]
+        time_briefly()
+        if name in rankings:
+            keep_fastest(rankings[name], args.configs)
+        else:
+            note_ranking(scratch / f"{name}.json")
+        source = getattr(args, op.library) / op.file
+        return op.call(load(source, side, (args.drafts or scratch) / f"{name}_{side}.py"))
+
+    results: Results = {}
+    for side in (SOURCE, *args.to):
+        results |= side_by_side(prepare, [(name, side) for name in names], args.seconds)
+        rankings |= {file.stem: json.loads(file.read_text()) for file in scratch.glob("*.json")}
+        if args.save:
+            figures = {" ".join(job): found | {"values": None} for job, found in results.items()}
+            args.save.write_text(json.dumps({"rankings": rankings, "figures": figures}, indent=1))
+        if side != SOURCE:
+            report(results, {name: OPS[name].size for name in names}, SOURCE, side)
+
+
+def main() -> None:
+    args = parse_arguments()
+    os.environ["FLA_DISABLE_BACKEND_DISPATCH"] = "1"  # it would swap in kernels that are not Triton's
+    os.environ["FLA_CACHE_RESULTS"] = "0"
+    if args.drafts:
+        args.drafts.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(args, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -20,6 +20,7 @@ from translate.compiler.ir.schedule import BadSchedule, Card, Context, Offer, Sc
 from translate.compiler.ir.verify import verify
 from translate.compiler.passes.function_names import name_functions
 from translate.compiler.passes.running import run_passes
+from translate.compiler.passes.unused_parameters import spare_unused
 from translate.core import limits
 from translate.core.diagnostics import Diagnostic, Location, Refusal, refuse
 from translate.core.facts import KernelFacts
@@ -75,6 +76,7 @@ def lower_module(
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = _facts(module, program)
+    program = spare_unused(program) if module.signatures else program
     context = Context(Card.of(arch), schedule or Schedule())
     try:
         program = run_passes(dialect_of(target, arch), program, context, dump)
@@ -163,6 +165,7 @@ def convert(
     """
     dialect = dialect_of(target, arch)
     schedule = Schedule({**rules(f"to_{dialect}").get("schedule", {}), **(schedule or Schedule()).values})
+    around["keeps_language"] = source == target
     surroundings = Surroundings(leaves_package=absolute_imports, calls=tuple(examples), schedule=schedule, **around)
     with in_proportion(path) as allow:
         module = read(path, source, surroundings)

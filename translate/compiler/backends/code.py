@@ -93,6 +93,19 @@ def call(head: Code, args: Sequence[Code], keywords: Sequence[tuple[str, Code]] 
     return Group(head, "()", (*args, *(Affix(f"{name}=", value) for name, value in keywords)))
 
 
+def listing(head: Code, brackets: str, items: Sequence[Code]) -> Code:
+    """Short items, which share lines."""
+    return Group(head, brackets, tuple(items), is_filled=True)
+
+
+def names(values: Sequence[str]) -> Code:
+    return listing("", "[]", list(map(literal, values)))
+
+
+def table(entries: Sequence[tuple[str, Code]]) -> Code:
+    return Group("", "{}", tuple(Affix(f'"{name}": ', value) for name, value in entries))
+
+
 def member(owner: Code, name: str) -> Code:
     return Affix("", at_least(PRECEDENCE["atom"], owner), f".{name}")
 

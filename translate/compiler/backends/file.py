@@ -9,6 +9,7 @@ from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.backends.functions import FunctionPrinter
 from translate.compiler.backends.host.devices import on_device
 from translate.compiler.backends.launching import LaunchPrinter, names, table
+from translate.compiler.backends.pointers import PointerLaunch
 from translate.compiler.backends.support import Support
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
@@ -34,9 +35,13 @@ class FileBackend:
 
     def kernel(self, kernel: ir.Function, site: Site) -> tuple[list[str], list[str]]:
         """The launch function takes the kernel's name, since host code knows it by that."""
+        pointers = None
+        if signature := self._module.signatures.get(kernel.origin):
+            pointers = PointerLaunch(kernel, signature, self._marked, self._printer.unit)
+            kernel = pointers.kernel
         suffixed = f"{kernel.name}_{self.launch_printer.suffix}"
         name = self._support.fresh(*([suffixed] if kernel.name.startswith("_") else [f"_{kernel.name}", suffixed]))
-        launch = self.launch_printer(self._printer, kernel, site.owner + name, self._module.is_loosely_typed)
+        launch = self.launch_printer(self._printer, kernel, site.owner + name, self._module.is_loosely_typed, pointers)
         reads = self._module.host_reads.get(kernel.origin)
         definition = [*launch.decorators(site.indent), *self._printer.function(replace(kernel, name=name), site.indent)]
         return definition, launch.function(site.indent, self._captured(kernel, reads) if reads else None)

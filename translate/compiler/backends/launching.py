@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
+from translate.compiler.backends.code import Code, listing, names, table
 from translate.compiler.backends.functions import FunctionPrinter
+from translate.compiler.backends.pointers import PointerLaunch
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 
@@ -14,8 +15,15 @@ class LaunchPrinter:
 
     suffix: str  # tells the kernel's name from the function's
 
-    def __init__(self, printer: FunctionPrinter, kernel: ir.Function, reference: str, is_loosely_typed: bool) -> None:
-        """`reference` is how the function reaches the kernel."""
+    def __init__(
+        self,
+        printer: FunctionPrinter,
+        kernel: ir.Function,
+        reference: str,
+        is_loosely_typed: bool,
+        pointers: PointerLaunch | None = None,
+    ) -> None:
+        """`reference` is how the function reaches the kernel. `pointers` is for one whose callers pass those."""
         assert kernel.launch and kernel.launch.tile is not None
         self.use = printer.use
         self.unit = printer.unit
@@ -25,12 +33,15 @@ class LaunchPrinter:
         self.tile = kernel.launch.tile
         self.reference = reference
         self.is_loosely_typed = is_loosely_typed
-        self.namer = Namer(each.name.id for each in kernel.parameters)
+        self.namer = Namer(
+            [*(each.name.id for each in kernel.parameters), *(pointers.local.values() if pointers else ())]
+        )
         self.stream = self.namer.fresh("stream", "stream_")
         self.grid = self.namer.fresh("grid", "grid_")
         added = {each.name for each in self.launch.descriptors}
         self.given = [p for p in kernel.parameters if p.default is None and not p.captured and p.name.id not in added]
         self.captured = [p for p in kernel.parameters if p.captured]
+        self.pointers = pointers
 
     def decorators(self, indent: str) -> list[str]:
         """Those that stand above the kernel's own."""
@@ -41,17 +52,27 @@ class LaunchPrinter:
 
     def function(self, indent: str, captured: Code | None) -> list[str]:
         """`captured` reads the values that no caller passes."""
-        options = [("writes", names(self.launch.writes)), *([("captured", captured)] if captured else [])]
-        parameters = [self.stream, self.grid, *(each.name.id for each in self.given)]
+        pointers = self.pointers
+        inside = indent + self.unit
+        options = pointers.options() if pointers else [("writes", names(self.launch.writes))]
+        options += [("captured", captured)] if captured else []
+        passed = pointers.parameters() if pointers else [each.name.id for each in self.given]
+        parameters = [self.stream, self.grid, *passed]
         if self.captured:
             parameters += ["*", *(each.name.id for each in self.captured)]
         return [
+            *(pointers.decorators(indent) if pointers else ()),
             *code.lines(code.call(self.use("launcher"), [], options), indent, self.unit, before="@"),
             *code.lines(listing(self.kernel.name, "()", parameters), indent, self.unit, "def ", ":"),
-            *(line for check in self._checks() for line in code.lines(check, indent + self.unit, self.unit)),
-            *(indent + self.unit + line for line in self._conversions()),
-            *self.body(indent + self.unit),
+            *(line for check in self._checks() for line in code.lines(check, inside, self.unit)),
+            *(pointers.conversions(inside) if pointers else ()),
+            *(inside + line for line in self._conversions()),
+            *self.body(inside),
         ]
+
+    def as_asked(self, choices: Code) -> Code:
+        """The settings to time, with those first that a launch's own options ask for."""
+        return code.call(self.use("as_asked"), [choices]) if self.pointers else choices
 
     def _checks(self) -> Iterator[Code]:
         """Of what the user said of every call."""
@@ -62,7 +83,7 @@ class LaunchPrinter:
         for check, arrays in layouts.items():
             if arrays:
                 yield listing(self.use(check), "()", [f"{name}={name}" for name in arrays])
-        values = {each.known_as: each.name.id for each in self.given}
+        values = self.pointers.local if self.pointers else {each.known_as: each.name.id for each in self.given}
         for condition in self.kernel.conditions:
             yield code.call(self.use("require_sizes"), condition.arguments(values))
 
@@ -82,19 +103,6 @@ class LaunchPrinter:
 
 def is_array(parameter: ir.Parameter) -> bool:
     return isinstance(parameter.name.type, ir.Array | ir.ArrayList)
-
-
-def listing(head: Code, brackets: str, items: Sequence[Code]) -> Code:
-    """Short items, which share lines."""
-    return code.Group(head, brackets, tuple(items), is_filled=True)
-
-
-def names(values: Sequence[str]) -> Code:
-    return listing("", "[]", list(map(code.literal, values)))
-
-
-def table(entries: Sequence[tuple[str, Code]]) -> Code:
-    return code.Group("", "{}", tuple(code.Affix(f'"{name}": ', value) for name, value in entries))
 
 
 def choices_for(launch: ir.Launch) -> list[tuple[str, Code]]:

@@ -30,14 +30,15 @@ def assume_of_parameters(module: Module, assumed: Collection[str]) -> None:
 
     def change(kernel: ir.Function) -> ir.Function:
         facts = describe(module.program, kernel, module.host_reads.get(kernel.origin, HostReads()))
-        given = {each.name: each for each in facts.parameters if not each.captured}
+        computed = {each.name.id for each in kernel.parameters if each.computed}
+        given = {each.name: each for each in facts.parameters if not each.captured and each.name not in computed}
         conditions = tuple(
             replace(each, optional=tuple(name for name in each.names if given[name].optional))
             for each in read_conditions(assumed)
             if _binds(each, given)
         )
         names = {name: name for each in conditions for name in each.names}
-        parameters = tuple(replace(each, known_as=names.get(each.name.id, "")) for each in kernel.parameters)
+        parameters = tuple(replace(each, known_as=names.get(each.name.id, each.known_as)) for each in kernel.parameters)
         kernel = replace(kernel, parameters=parameters, conditions=conditions)
         return with_layouts(mark_whole_boxes(kernel, conditions, names), assumed)
 

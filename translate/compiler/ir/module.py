@@ -81,6 +81,17 @@ class HostReads:
 
 
 @dataclass(frozen=True)
+class Signature:
+    """How host code launches a kernel as `kernel[grid](...)`, with pointers for arrays. All text is host code."""
+
+    names: tuple[str, ...]  # of the source's parameters, as in `Parameter.known_as`
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    constants: tuple[str, ...] = ()
+    adapter: str = ""  # a decorator that makes the launcher acceptable to those that the source has above it
+    marker: str = ""  # the source's own decorator, for a translation that needs no launcher
+
+
+@dataclass(frozen=True)
 class Surroundings:
     """What the other files of a folder, and the user's examples, ask of this one."""
 
@@ -92,6 +103,7 @@ class Surroundings:
     detaches: bool = False  # those kernels are to raise an error too, where they would stay on their toolkit
     text: str | None = None  # to be read in place of what the file holds
     leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
+    keeps_language: bool = False  # the output is in the source's language, so host code needs no counterparts
     calls: tuple[str, ...] = ()  # expressions that call into it
     assume: tuple[str, ...] = ()  # what the user says of every call
     entry: str = ""  # for a source that is traced: what to translate,
@@ -169,6 +181,7 @@ class Module:
     problems: list[Diagnostic] = field(default_factory=list)  # any of them refuses the file
     read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
     host_reads: dict[str, HostReads] = field(default_factory=dict)  # by the origin of each kernel
+    signatures: dict[str, Signature] = field(default_factory=dict)  # likewise, where callers pass pointers
     sites: list[Site] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     import_edits: list[ImportEdit] = field(default_factory=list)

@@ -11,11 +11,12 @@ class CuTileLaunch(LaunchPrinter):
     suffix = "tiles"
 
     def body(self, indent: str) -> list[str]:
-        arguments = [self._argument(each.name) for each in self.given]
+        passed = [*self.given, *self.captured]
+        arguments = [self._argument(each.name) for each in passed]
         usual = code.call(self.use("for_product" if self.launch.dot else "for_tiles"), [self.expression(self.tile)])
         tested = walk.names(tuple(test for _, test in self._worked_out(static.FALSE)))
         lists = {
-            "constants": [each.name.id for each in self.given if static.is_static(each.name)],
+            "constants": [each.name.id for each in passed if static.is_static(each.name)],
             "sizes": [
                 each.name.id for each in self.given if isinstance(each.name.type, ir.Tile) and each.name.id in tested
             ],

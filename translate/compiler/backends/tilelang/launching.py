@@ -20,7 +20,7 @@ class TileLangLaunch(LaunchPrinter):
             "scalars": [each.name.id for each in self.given if isinstance(each.name.type, ir.Tile)],
             "constants": self._constants(),
         }
-        options = [("choices", lazy_choices(self._usual_choices(), choices_for(self.launch)))]
+        options = [("choices", lazy_choices(self.as_asked(self._usual_choices()), choices_for(self.launch)))]
         options += [(keyword, listing("", "[]", values)) for keyword, values in lists.items() if values]
         head = [self.reference, self.grid, listing("", "{}", arrays)]
         return code.lines(code.call(self.use("launch_tuned"), head, [*options, *self.effects()]), indent, self.unit)

@@ -54,7 +54,7 @@ class TritonLaunch(LaunchPrinter):
             elements = code.infix("//", elements, on_host(_PARTS))
         hints = [(name, on_host(value)) for name, value in self.launch.hints if name in ("threads", "stages")]
         prefer = code.call(self.use("for_product" if self.launch.dot else "for_tiles"), [elements], hints)
-        options: list[tuple[str, Code]] = [("prefer", code.Affix("lambda p: ", prefer))]
+        options: list[tuple[str, Code]] = [("prefer", code.Affix("lambda p: ", self.as_asked(prefer)))]
         if self.launch.untimed:
             options.append(("updates", "None"))
         else:

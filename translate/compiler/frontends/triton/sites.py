@@ -1,0 +1,87 @@
+"""Decides where each translated function goes, and which jitted functions stay on Triton."""
+
+from collections.abc import Collection
+
+import libcst as cst
+
+from translate.compiler.frontends.python.evaluator.context import Context, origin_of
+from translate.compiler.frontends.python.names import Definition
+from translate.compiler.frontends.python.sites import before_first_user, helper_site, kernel_site
+from translate.compiler.frontends.triton import finding
+from translate.compiler.ir.module import Module, Surroundings, Untranslated
+from translate.core.diagnostics import Diagnostic, refuse
+
+Functions = Collection[cst.FunctionDef]
+
+
+def check_decorators(context: Context, kernel: cst.FunctionDef) -> None:
+    marker = finding.marker(context.resolver, kernel)
+    if kernel.decorators and marker is not kernel.decorators[-1]:
+        where = context.source.location(kernel.decorators[-1])
+        raise refuse("T103", "a decorator under `triton.jit` cannot be translated", where)
+
+
+def place(
+    module: Module, context: Context, jitted: Functions, kernels: Functions, left: Functions, around: Surroundings
+) -> set[cst.FunctionDef]:
+    """Returns the jitted functions whose text stays as it is. `left` are the kernels that are not translated."""
+    source = context.source
+    origins = dict.fromkeys(function.origin for function in module.program.functions)
+    translated = {context.definitions[origin].node for origin in origins if origin in context.definitions}
+    helpers = [node for node in jitted if node not in kernels]
+    staying = _staying(context, jitted, helpers, translated, () if around.drops_toolkit else left, around)
+    for origin in origins:
+        definition = context.definitions.get(origin)
+        node = definition.node if definition and definition.source is source else None
+        if not isinstance(node, cst.FunctionDef) or translated & set(source.ancestors(node)):
+            module.sites.append(before_first_user(module, context, origin))
+        elif node in kernels:
+            module.sites.append(kernel_site(context, origin, node, finding.marker(context.resolver, node)))
+        else:
+            module.sites.append(helper_site(context, origin, node, is_needed=node in staying or node not in jitted))
+    for node in helpers:
+        if node not in translated and node not in staying:
+            origin, where = origin_of(Definition(source, node)), source.location(node)
+            note = Diagnostic("W402", f"no kernel calls `{node.name.value}`, so it is kept as a comment", where)
+            warning = None if node in context.folded or module.problems or left else note
+            module.untranslated.append(
+                Untranslated(origin, source.lines(node), node.name.value, source.indent(node), warning=warning)
+            )
+    for node in left if around.drops_toolkit else ():
+        reason = around.refusal_of(source.location(node).line)
+        lines = source.lines(node)
+        origin = origin_of(Definition(source, node))
+        module.untranslated.append(Untranslated(origin, lines, node.name.value, source.indent(node), reason))
+    return staying
+
+
+def _staying(
+    context: Context,
+    jitted: Functions,
+    helpers: Functions,
+    translated: Collection[cst.CSTNode],
+    left: Functions,
+    around: Surroundings,
+) -> set[cst.FunctionDef]:
+    """The kernels that are left, the helpers that other code hands to Triton or imports, and all that those call."""
+    source = context.source
+    in_strings = {getattr(node, "raw_value", "") for node in source.find(cst.SimpleString)}  # as in `__all__`
+    callers = {
+        helper: [
+            next((each for each in source.ancestors(use) if each in jitted), None)
+            for use in finding.mentions(source, helper)
+        ]
+        for helper in helpers
+    }
+
+    def is_needed(helper: cst.FunctionDef) -> bool:
+        if origin_of(Definition(source, helper)) in context.chosen_by_host:
+            return False
+        if helper.name.value in around.kept | around.wanted | in_strings or len(helper.decorators) != 1:
+            return True
+        return None in callers[helper] or (around.keeps_language and helper not in translated)
+
+    staying = {*left, *filter(is_needed, helpers)}
+    while called := {each for each in helpers if staying.intersection(callers[each])} - staying:
+        staying |= called
+    return staying

@@ -1,0 +1,1 @@
+"""What host code that was written for Triton needs."""

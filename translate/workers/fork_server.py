@@ -26,6 +26,7 @@ from translate.workers import architectures, sandbox, scratch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SET_PARENT_DEATH_SIGNAL = 1
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 # They may start CUDA as they are imported, so where there is a GPU each worker imports them for itself.
 _STARTS_CUDA = ("tilelang", "cuda.tile")
 # A CUDA build of torch installs older runtime headers beside pip's nvcc. A TileLang source has to compile there too.
@@ -129,7 +130,8 @@ def _environment() -> dict[str, str]:
 
 def _read_at_start(environment: dict[str, str]) -> dict[str, str]:
     """The variables that a fork would get too late."""
-    return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LD_", "TRITON", "TORCH"))}
+    early = {name: text for name, text in environment.items() if name.startswith(("PYTHON", "LD_", "TRITON", "TORCH"))}
+    return early | ({_VISIBLE: ""} if environment.get(_VISIBLE) == "" else {})
 
 
 def server() -> ForkServer:
@@ -148,8 +150,9 @@ def start_early(*languages: str) -> None:
 
 
 def has_driver() -> bool:
+    """One that hides every card counts as none, so that workers need not each import the toolkits."""
     try:
-        return rocm.has_driver() or bool(ctypes.CDLL("libcuda.so.1"))
+        return rocm.has_driver() or (os.environ.get(_VISIBLE) != "" and bool(ctypes.CDLL("libcuda.so.1")))
     except OSError:
         return False
 

@@ -26,7 +26,7 @@ from translate.workers import loading
 
 SOURCE = "source"
 TARGETS = ["tilelang", "cutile", "triton"]
-Ranking = dict[str, list[str]]  # each kernel's configurations, the fastest first
+Ranking = dict[str, list[dict[str, Any]]]  # each kernel's configurations, the fastest first
 
 
 def load(source: Path, side: str, draft: Path) -> Any:
@@ -38,16 +38,19 @@ def load(source: Path, side: str, draft: Path) -> Any:
     return loading.load_on_demand(loading.Subject(side, draft, source, (), beside="triton"))
 
 
-def keep_fastest(ranking: Ranking, count: int) -> None:
-    """Has each tuner in this process try only so many configurations."""
-    prune = Autotuner.prune_configs
+def keep_fastest(kind: Any, ranking: Ranking, count: int) -> None:
+    """Has each tuner of this class try only so many sets of constants, each with its best options."""
+    run = kind.run
 
-    def pruned(tuner: Any, keywords: dict[str, Any]) -> list[Any]:
-        configs = prune(tuner, keywords)
-        fastest = ranking.get(tuner.base_fn.__name__, [])[:count]
-        return [config for config in configs if str(config) in fastest] or configs
+    def restricted(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
+        best: dict[str, Any] = {}
+        for settings in ranking.get(tuner.base_fn.__name__, []):
+            for config in (each for each in tuner.configs if each.all_kwargs() == settings):
+                best.setdefault(str(config.kwargs), config)
+        tuner.configs = list(best.values())[:count] or tuner.configs
+        return run(tuner, *arguments, **keywords)
 
-    Autotuner.prune_configs = pruned
+    kind.run = restricted
 
 
 def note_ranking(file: Path) -> None:
@@ -59,7 +62,7 @@ def note_ranking(file: Path) -> None:
         result = run(tuner, *arguments, **keywords)
         name, times = tuner.base_fn.__name__, getattr(tuner, "configs_timings", None)
         if times and name not in ranking:
-            ranking[name] = [str(config) for config in sorted(times, key=times.__getitem__)]
+            ranking[name] = [config.all_kwargs() for config in sorted(times, key=times.__getitem__)]
             file.write_text(json.dumps(ranking))
         return result
 
@@ -96,13 +99,14 @@ def measure(args: argparse.Namespace, scratch: Path) -> None:
 
     def prepare(name: str, side: str) -> Run:
         op = OPS[name]
+        file = load(getattr(args, op.library) / op.file, side, (args.drafts or scratch) / f"{name}_{side}.py")
         time_briefly()
         if name in rankings:
-            keep_fastest(rankings[name], args.configs)
-        else:
+            for kind in {Autotuner, getattr(file, "Autotuner", Autotuner)}:  # a translation has a tuner of its own
+                keep_fastest(kind, rankings[name], args.configs)
+        elif side == SOURCE:
             note_ranking(scratch / f"{name}.json")
-        source = getattr(args, op.library) / op.file
-        return op.call(load(source, side, (args.drafts or scratch) / f"{name}_{side}.py"))
+        return op.call(file)
 
     results: Results = {}
     for side in (SOURCE, *args.to):

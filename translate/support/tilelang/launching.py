@@ -47,29 +47,18 @@ def allows_tma(array: Any) -> bool:
     return all(stride and stride * array.itemsize % 16 == 0 for stride in array.stride()[:-1])
 
 
-def for_tiles(elements: int, num_warps: int | None = None) -> Choices:
-    """The thread counts worth timing for tiles of so many elements. A caller that names its warps has tuned them."""
+def for_tiles(elements: int) -> Choices:
+    """The thread counts worth timing for tiles of so many elements."""
     warp = warp_size()
-    if num_warps:
-        return {"threads": [max(min(num_warps * warp, elements), warp)]}
     threads = min(max(elements // 16, warp), 512)
     return {
         "threads": [count for count in (threads, threads // 2, 2 * threads) if warp <= count <= max(elements, warp)]
     }
 
 
-def for_product(
-    elements: int,
-    rows: int = 0,
-    bulk: Sequence[Any] = (),
-    num_warps: int | None = None,
-    num_stages: int | None = None,
-    **others: list[Any],
-) -> Choices:
+def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others: list[Any]) -> Choices:
     """What is worth timing for accumulators of so many elements and rows. `bulk` are the arrays that TMA may read."""
     choices = dict(others)
-    if num_stages and "stages" in choices:
-        choices["stages"] = [num_stages]
     if torch.version.hip and "stages" in choices:  # AMD's cards have less shared memory
         choices["stages"] = list(dict.fromkeys([min(choices["stages"][0], 2), *choices["stages"]]))
     if rows:
@@ -78,8 +67,6 @@ def for_product(
     warp = warp_size()
     few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
-    if num_warps and num_warps * warp in choices["threads"]:
-        choices["threads"] = [num_warps * warp]
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
     if elements >= 2**16:  # that spills anyway

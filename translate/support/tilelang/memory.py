@@ -44,7 +44,7 @@ def launch_on_memory(
     plans = PLANS.setdefault(factory, {})
     if key in plans:
         kernel, settings = plans[key]
-        kernel(*arrays.values(), *scalars, *grid_for(grid, settings))
+        kernel(*(None if is_absent(each) else each for each in arrays.values()), *scalars, *grid_for(grid, settings))
         return
     built_from = [as_constant(layout[0]) if layout else T.uint8 for layout in layouts]
     built_from += [converted(each, as_constant) for each in constants]

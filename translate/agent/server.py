@@ -103,7 +103,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         path: str,
         context: Context[Any, Any],
         source: KernelSource | None = None,
-        target: Language = "triton",
+        target: Language | None = None,
     ) -> Json:
         """Shows what would translate in a file or a folder, and what blocks the rest. It runs none of the code."""
         return await _run(context, home, "analyze", path=inside(path), source=source, target=target)
@@ -118,6 +118,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         examples: Sequence[str] = (),
         draft: bool = False,
         in_place: bool = False,
+        beside: str | None = None,
         emit_tests: bool = False,
         overwrite: bool = False,
         entry: str | None = None,
@@ -134,6 +135,7 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
 
         With `draft`, a file's unchecked translation is returned as `text`, with gaps marked. Nothing is written.
         With `in_place`, a folder in a clean git work tree has its files replaced. `emit_tests` adds pytest files.
+        `beside` names a package to write next to a folder, for a library that keeps both back ends.
         """
         path = str(inside(path))
         given = {"source": source, "target": target, "examples": examples, "overwrite": overwrite, "arch": arch}
@@ -141,12 +143,15 @@ def server_for(folders: Sequence[Path]) -> MCPServer:
         given["python"] = inside.environment(python)
         given["emit_tests"] = emit_tests
         if Path(path).is_dir():
-            if draft or not (output or in_place):
-                raise ToolError("a folder needs `output` or `in_place`, and has no draft; `analyze` previews it")
+            if draft or not (output or in_place or beside):
+                raise ToolError("a folder needs `output`, `in_place` or `beside`, and has no draft: see `analyze`")
+            if beside:
+                inside(str(Path(path).parent / beside))
+                given["beside"] = beside
             destination = inside(output or None)
             return await _run(context, home, "translate_folder", output=destination, in_place=in_place, **given)
-        if in_place:
-            raise ToolError("`in_place` is for folders")
+        if in_place or beside:
+            raise ToolError(f"`{'in_place' if in_place else 'beside'}` is for folders")
         of_a_file = {"draft": draft, "entry": entry, "backward": backward, "precision": precision}
         of_a_file["library_calls"] = library_calls
         return await _run(

@@ -14,12 +14,13 @@ from translate.compiler.convert import check_direction
 from translate.compiler.ir.module import Kernel, Surroundings
 from translate.core import paths, results, user_environment
 from translate.core.diagnostics import Diagnostic, Location, refuse
-from translate.core.languages import KERNEL_SOURCES, TRACED
+from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS, TRACED
 from translate.core.options import settings_for
 from translate.core.results import Json
 
 _DEFINITION = re.compile(r"\s*def (\w+)")
 _CUTILE_DECORATOR = re.compile(r"\s*@(\w+\.)*kernel\b")
+_TRITON_LAUNCH = re.compile(r"(\w+)\[.*\]\(")
 _TILELANG_LAUNCH = re.compile(r"\s*with (\w+\.)*(Mixed)?Kernel\(")
 
 
@@ -27,7 +28,7 @@ def analyze(
     path: str | os.PathLike[str],
     *,
     source: str | None = None,
-    target: str = "triton",
+    target: str | None = None,
     examples: Sequence[str] = (),
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
@@ -43,6 +44,7 @@ def analyze(
     files: list[Json] = []
     result = results.outline(root) | {"status": "analyzed"}
     if source == TRACED or examples:
+        target = target or _usual_target(TRACED)
         result |= {"direction": f"{TRACED}-to-{target}", "submodules": []}
         with results.collecting(found, root):
             if source not in (None, TRACED):
@@ -57,8 +59,9 @@ def analyze(
         if not (root.is_dir() or root.is_file()):
             raise refuse("T001", "there is no such file or folder", Location(str(root)))
         listing = tree.scan(root) if root.is_dir() else tree.Tree(root.resolve().parent, {root.resolve().name: ""})
-        imports, others = Imports(listing), [each for each in KERNEL_SOURCES if each != target]
-        source = source or max(others, key=lambda each: len(reading.candidates(imports, each)))
+        imports = Imports(listing)
+        source = source or _commonest_language(imports, target)
+        target = target or _usual_target(source)
         check_direction(source, target)
         settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
         user_environment.select(settings.options.python)
@@ -77,8 +80,21 @@ def analyze(
                 files.append(_file(shown, each, source))
     files.sort(key=lambda file: file["source"])
     # A blocker is a finding here, and no failure of the command.
-    result = results.concluded(result | {"direction": f"{source or KERNEL_SOURCES[0]}-to-{target}"}, found)
+    source = source or KERNEL_SOURCES[0]
+    result = results.concluded(result | {"direction": f"{source}-to-{target or _usual_target(source)}"}, found)
     return result | {"totals": _totals(files), "blockers": _blockers(files, os.path.isdir(root)), "files": files}
+
+
+def _usual_target(source: str) -> str:
+    return next(iter(LANGUAGES[source].targets if source in LANGUAGES else ()), TARGETS[0])
+
+
+def _commonest_language(imports: Imports, target: str | None) -> str:
+    """A language that comes with torch counts only where no other is used, since their files often import it too."""
+    counts = {each: len(reading.candidates(imports, each)) for each in KERNEL_SOURCES if each != target}
+    others = {each: count for each, count in counts.items() if count and not LANGUAGES[each].may_stay}
+    counts = others or counts
+    return max(counts, key=counts.__getitem__)
 
 
 def _kernels_in_text(path: Path, source: str) -> list[Kernel]:
@@ -99,9 +115,14 @@ def _kernels_in_text(path: Path, source: str) -> list[Kernel]:
             is_marked = False
         elif source == "cutile" and _CUTILE_DECORATOR.match(line):
             is_marked = True
+        elif source == "triton" and re.match(r"\s*@(\w+\.)*jit\b", line):
+            is_marked = True
         elif source == "tilelang" and _TILELANG_LAUNCH.match(line):
             owners = [(start, name) for depth, start, name in around if depth < indent]
             found.update(owners[-1:])
+    if source == "triton":  # the other jitted functions are helpers
+        launched = {name for line in lines for name in _TRITON_LAUNCH.findall(line)}
+        found = {number: name for number, name in found.items() if name in launched}
     return [Kernel(name, Location(str(path), number)) for number, name in found.items()]
 
 

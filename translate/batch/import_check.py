@@ -20,9 +20,11 @@ from translate.workers.worker import Worker
 class _Importer:
     """Imports from one of the two trees, and starts afresh after a module that crashes or hangs."""
 
-    def __init__(self, folder: Path, imports: Imports, options: Options, blocked: str) -> None:
+    def __init__(self, folder: Path, imports: Imports, options: Options, blocked: str, package: str = "") -> None:
+        """`package` is the folder's dotted name, where that is not its source's."""
         self._source, self._folder, self._timeout = imports.tree.root, folder, options.timeout
         self._above, self._package = package_of(self._source / "_")
+        self._package = package.split(".") if package and self._package else self._package
         inside = [
             folder / root.relative_to(self._source) for root in imports.roots if root.is_relative_to(self._source)
         ]
@@ -59,15 +61,22 @@ def failing_sources(rewritten: dict[str, str], imports: Imports, options: Option
 
 
 def failed_imports(
-    rewritten: dict[str, str], destination: Path, imports: Imports, options: Options, failing: set[str] | None = None
+    rewritten: dict[str, str],
+    destination: Path,
+    imports: Imports,
+    options: Options,
+    failing: set[str] | None = None,
+    package: str = "",
 ) -> list[Diagnostic]:
     """`rewritten` gives each output's source. Each is imported by name, since a package may hide a failure.
 
     Where the sources are gone, `failing` has what `failing_sources` found beforehand.
     """
-    module = "" if options.source == options.target else LANGUAGES[options.source].module
+    language = LANGUAGES[options.source]
+    module = "" if options.source == options.target or language.may_stay else language.module
     found: dict[Problem, Diagnostic] = {}
-    ours, theirs = _Importer(destination, imports, options, module), _Importer(imports.tree.root, imports, options, "")
+    ours = _Importer(destination, imports, options, module, package)
+    theirs = _Importer(imports.tree.root, imports, options, "")
     try:
         for name in _worth_importing(rewritten, imports.tree.root):
             if not (problem := ours.problem_with(name, rewritten[name])) or problem in found:

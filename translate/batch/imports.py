@@ -100,6 +100,17 @@ class Imports:
         named = {(each.file, each.member) for each in self.bindings(file) if each.file and each.member not in ("", "*")}
         return named | {member for member in self._reads(file, parse(file).body) if member[0] != file}
 
+    def called_by(self, file: Path) -> set[Member]:
+        """Those of them that it calls."""
+        callees = [node.func for node in ast.walk(parse(file)) if isinstance(node, ast.Call) and dotted(node.func)]
+        plain = [each for each in callees if isinstance(each, ast.Name)]
+        modules = {each.name: each.file for each in self.bindings(file) if each.file and not each.member}
+        found = {member for member in self._reads(file, plain) if member[0] != file}
+        for each in callees:
+            if isinstance(each, ast.Attribute) and (home := modules.get(dotted(each.value))):
+                found.add((home, each.attr))
+        return found
+
     def needed_unchanged(self, file: Path, kernels: Collection[str]) -> tuple[set[Member], set[Member]]:
         """What a file that stays in the source language relies on: all its kernels reach, and the values it imports.
 

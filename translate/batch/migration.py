@@ -24,6 +24,7 @@ from translate.batch.member import Member
 from translate.batch.outputs import PARTIAL, Outputs
 from translate.batch.renaming import Renaming
 from translate.batch.resolving import settle
+from translate.batch.sibling import Sibling, folder_beside
 from translate.batch.state import State
 from translate.batch.style import Style
 from translate.batch.tasks import Machines, ThisMachine
@@ -43,6 +44,7 @@ def translate_folder(
     *,
     output: str | os.PathLike[str] | None = None,
     in_place: bool = False,
+    beside: str | None = None,
     source: str = "cutile",
     target: str = "triton",
     examples: Sequence[str] = (),
@@ -82,7 +84,14 @@ def translate_folder(
         settings = settings_for(folder, **given)
         report_progress = progress or (lambda stage, detail: None)
         migration: _Migration
-        if output is None:
+        if beside is not None:
+            if output is not None or in_place or settings.options.rename_backend:
+                raise refuse("T004", "--beside excludes -o, --in-place and --rename-backend")
+            destination = folder_beside(folder, beside, source, target)
+            _check_folders(folder, destination)
+            migration = _Migration(folder, destination, State(destination), settings, report_progress)
+            migration.sibling = Sibling(migration.tree.root, destination.name)
+        elif output is None:
             _check_in_place(settings.options, check, overwrite)
             migration = _InPlace(folder, settings, report_progress)
         elif in_place:
@@ -101,7 +110,7 @@ def translate_folder(
 
 def _check_in_place(options: Options, check: bool, overwrite: bool) -> None:
     if not options.in_place:
-        raise refuse("T004", "a folder needs -o FOLDER, or --in-place")
+        raise refuse("T004", "a folder needs -o FOLDER, --beside or --in-place")
     if check or overwrite or options.rename_backend:
         raise refuse("T004", "--check, --overwrite and --rename-backend need -o FOLDER, and not --in-place")
 
@@ -129,6 +138,7 @@ class _Migration:
         self.tree = tree.scan(folder)
         self.state = state
         self.style = Style(self.tree, destination)
+        self.sibling: Sibling | None = None
         self.jobs = self.options.jobs or threads.default_jobs()
 
     def _settings_key(self) -> str:
@@ -157,7 +167,7 @@ class _Migration:
             checking.obtain(members, machines, self.jobs)
             self.progress("link", "")
             linked = settle(members, imports, self.options, self.jobs)
-            outputs = Outputs(self.tree, members, linked, self.options, renaming, self.style)
+            outputs = Outputs(self.tree, members, linked, self.options, renaming or self.sibling, self.style)
             untested = outputs.add_tests(imports.roots)
             changes = outputs.diff(self.folder, self.destination) if diff else None
             to_import = self._to_import(members, outputs)
@@ -200,6 +210,7 @@ class _Migration:
             checking.command,
             self.folder,
             self.destination,
+            self.sibling and self.sibling.package,
             formatter and (formatter.tool, mirror.digest_at(formatter.settings.resolve())),
         )
 
@@ -223,13 +234,17 @@ class _Migration:
 
     def _read(self, files: list[Path], imports: Imports) -> list[Member]:
         wanted: dict[Path, set[str]] = {}
+        called: dict[Path, set[str]] = {}
         for user in (self.tree.root / name for name in self.tree.python_files):
             for file, name in imports.taken_by(user):
                 wanted.setdefault(file, set()).add(name)
+            for file, name in imports.called_by(user):
+                called.setdefault(file, set()).add(name)
         around = {
             file: Surroundings(
                 imports.roots,
                 frozenset(wanted.get(file, ())),
+                frozenset(called.get(file, ())),
                 calls=tuple(self.settings.for_file(file).examples),
                 assume=tuple(self.settings.for_file(file).assume),
             )
@@ -268,7 +283,8 @@ class _Migration:
 
     def _to_import(self, members: list[Member], outputs: Outputs) -> dict[str, str]:
         """Each output with its source. Nothing, while any file still needs the source toolkit."""
-        if any(each.needs_toolkit and not (self.options.detach and each.is_selected) for each in members):
+        needed = any(each.needs_toolkit and not (self.options.detach and each.is_selected) for each in members)
+        if needed and not LANGUAGES[self.options.source].may_stay:
             return {}
         return {outputs.name_for(each.file): str(self.tree.name_of(each.file)) for each in members}
 
@@ -282,7 +298,8 @@ class _Migration:
         if not names:
             return "skipped", []
         self.progress("import", str(self.destination))
-        found = import_check.failed_imports(names, self.destination.resolve(), imports, self.options, failing)
+        package = self.sibling.package if self.sibling else ""
+        found = import_check.failed_imports(names, self.destination.resolve(), imports, self.options, failing, package)
         return "failed" if any(each.exit_status for each in found) else "passed", found
 
 

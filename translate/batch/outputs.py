@@ -11,6 +11,7 @@ from translate.batch.linking import Linked
 from translate.batch.member import Member
 from translate.batch.mirror import Entry
 from translate.batch.renaming import Renaming
+from translate.batch.sibling import Sibling
 from translate.batch.style import Style
 from translate.batch.tree import Tree
 from translate.checking import emitted_tests, judging
@@ -31,7 +32,7 @@ class Outputs:
         members: list[Member],
         linked: Linked,
         options: Options,
-        renaming: Renaming | None,
+        renaming: Renaming | Sibling | None,
         style: Style,
     ) -> None:
         self.tree = tree
@@ -130,6 +131,8 @@ class Outputs:
 
     def leftovers(self, destination: Path, project_file: Path | None) -> Iterator[Diagnostic]:
         language = self._options.source
+        if LANGUAGES[language].may_stay:
+            return
         stay = {self.name_for(member.file) for member in self._members if member.needs_toolkit} | {*self.support}
         for name, entry in self.entries.items():
             if leftovers.is_searched(name) and name not in stay and not isinstance(entry.content, str):

@@ -56,6 +56,8 @@ def _needs_of_the_rest(members: dict[Path, Member], imports: Imports, options: O
                 continue  # its front end has kept what it needs of its own, and its launches serve either language
             if home.needs_toolkit and name in _outermost_names(home.left_kernels):
                 continue
+            if name in home.kernel_names and _serves_source(home) and name not in home.around.called:
+                continue
             if name not in home.kernel_names:
                 if (file, name) in values:
                     kept.setdefault(file, set()).add(name)
@@ -68,6 +70,11 @@ def _needs_of_the_rest(members: dict[Path, Member], imports: Imports, options: O
                 message = f"this file is not translated, and imports `{name}` from {file.name}, which is"
                 user.found.append(Diagnostic("W401", message, Location(str(user.file)), "Translate both, or neither."))
     return kept
+
+
+def _serves_source(member: Member) -> bool:
+    """Whether its translated kernels are launched just as their sources were."""
+    return bool(member.latest.lowered and member.latest.lowered.module.signatures)
 
 
 def _outermost_names(kernels: Iterable[Kernel]) -> set[str]:

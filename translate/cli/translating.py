@@ -17,7 +17,7 @@ from translate.core.languages import DIRECTIONS, KERNEL_SOURCES, TARGETS, TRACED
 _JOBS = click.option("-j", "--jobs", type=int, help="How many files to work on at once.  [default: one a core]")
 _INCLUDE = click.option("--include", multiple=True, metavar="PATTERN", help="Folder: translate only these files.")
 _EXCLUDE = click.option("--exclude", multiple=True, metavar="PATTERN", help="Folder: leave these files as they are.")
-_FOLDER_ONLY = ("in_place", "include", "exclude", "detach", "rename_backend", "ray")
+_FOLDER_ONLY = ("in_place", "beside", "include", "exclude", "detach", "rename_backend", "ray")
 _FILE_ONLY = ("draft", "sanitize", "dump")
 
 
@@ -35,6 +35,13 @@ def _options_of(source: str) -> common.Decorator:
     of_kernels = [
         click.option("--run", metavar="CMD", help="Check the launches that a command makes too: 'pytest tests'."),
         click.option("--in-place", is_flag=True, help="Folder: replace the files of a clean git work tree."),
+        click.option(
+            "--beside",
+            is_flag=False,
+            flag_value="",
+            metavar="[NAME]",
+            help="Folder: write a package next to it, which imports its own modules.",
+        ),
         _INCLUDE,
         _EXCLUDE,
         click.option(
@@ -85,7 +92,7 @@ def _translate_folder(path: str, options: dict[str, Any], as_json: bool) -> None
         raise click.UsageError("torch is translated one file at a time, since each needs its own example")
     if options["draft"]:
         raise click.UsageError("a folder has no --draft; `translate analyze` previews it")
-    if options["report"] and not options["output"]:
+    if options["report"] and not options["output"] and options["beside"] is None:
         raise click.UsageError("--report needs -o FOLDER, since its page shows each output beside its source")
     if options["sanitize"] or options["dump"]:
         raise click.UsageError("--sanitize and --dump are for one file")
@@ -106,7 +113,9 @@ for _direction in DIRECTIONS:
     type=click.Choice([*sorted(KERNEL_SOURCES), TRACED]),
     help="[default: the one that most files use]",
 )
-@click.option("--to", "target", default="triton", show_default=True, type=click.Choice(sorted(TARGETS)))
+@click.option(
+    "--to", "target", type=click.Choice(sorted(TARGETS)), help="[default: triton; for Triton's files, cutile]"
+)
 @click.option("--example", "examples", multiple=True, metavar="EXPR", help="torch: a call of your model.")
 @_INCLUDE
 @_EXCLUDE

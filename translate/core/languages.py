@@ -11,6 +11,7 @@ class Language:
     distribution: str  # what pip installs
     targets: tuple[str, ...] = ()  # what it translates to
     is_traced: bool = False  # it has no kernels to read, so a call of it is run and recorded
+    may_stay: bool = False  # it comes with torch, so an output keeps it for what has no counterpart
 
 
 LANGUAGES = {

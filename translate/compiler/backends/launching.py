@@ -14,6 +14,7 @@ class LaunchPrinter:
     """A target's subclass writes the function's body, and any decorators that tune the kernel."""
 
     suffix: str  # tells the kernel's name from the function's
+    takes_none = True  # for an array that the kernel leaves alone
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class LaunchPrinter:
             *code.lines(code.call(self.use("launcher"), [], options), indent, self.unit, before="@"),
             *code.lines(listing(self.kernel.name, "()", parameters), indent, self.unit, "def ", ":"),
             *(line for check in self._checks() for line in code.lines(check, inside, self.unit)),
-            *(pointers.conversions(inside) if pointers else ()),
+            *(pointers.conversions(inside, self.takes_none) if pointers else ()),
             *(inside + line for line in self._conversions()),
             *self.body(inside),
         ]

@@ -60,14 +60,15 @@ class PointerLaunch:
             for name, local in self.local.items()
         ]
 
-    def conversions(self, indent: str) -> Iterator[str]:
+    def conversions(self, indent: str, takes_none: bool) -> Iterator[str]:
         """Computed parameters come first, since they are worked out from the arguments as they were passed."""
         for name in self._needed():
             yield f"{indent}{name} = {self._spell(self._in_local_names(self._computed[name]))}"
         passed = [each for each in self.kernel.parameters if each.default is None and not each.captured]
         arrays = [each.name.id for each in passed if _holds_array(each.name.type) and not each.computed]
         if arrays:
-            yield from self._assignment(arrays, listing(self._spell(use("flat")), "()", arrays), indent)
+            pointers = arrays if takes_none else [*arrays, "absent=0"]
+            yield from self._assignment(arrays, listing(self._spell(use("flat")), "()", pointers), indent)
         scalars = defaultdict(list)
         for each in passed:
             if isinstance(each.name.type, ir.Tile):

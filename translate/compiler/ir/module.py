@@ -97,6 +97,7 @@ class Surroundings:
 
     roots: tuple[Path, ...] = ()  # more folders to find imported modules in
     wanted: frozenset[str] = frozenset()  # the names that they import from it
+    called: frozenset[str] = frozenset()  # those of them that they call
     kept: frozenset[str] = frozenset()  # the names that they need in the source language
     detached: str = ""  # why the file was refused, if its kernels are to raise an error that says so
     left: Mapping[int, str] = field(default_factory=dict)  # why the kernel on each of these lines is not translated

@@ -56,9 +56,9 @@ def flat_view(value: Any) -> Any:
     return flat_view(as_argument(value.base)) if hasattr(value, "block_shape") else value
 
 
-def flat(*pointers: Any) -> list[Any]:
-    """A kernel takes 0 in place of None, for an array that it leaves alone."""
-    return [0 if each is None else flat_view(each) for each in pointers]
+def flat(*pointers: Any, absent: Any = None) -> list[Any]:
+    """None or a number may stand for an array that the kernel leaves alone. The kernel then takes `absent`."""
+    return [absent if type(each) in (type(None), int, float, bool) else flat_view(each) for each in pointers]
 
 
 def as_scalars(dtype: str | None, /, **values: Any) -> list[Any]:

@@ -25,6 +25,12 @@ LAUNCH_OPTIONS = {
 REJECTIONS = ("cannot build it for these arguments", "an assertion fails", "more shared memory than the GPU has")
 
 
+def given_option(name: str) -> int | None:
+    """An option of the current launch. A tuner's, which come with `num_ctas`, may be only the first that it tries."""
+    options = getattr(THIS_THREAD, "options", {})
+    return None if options.get("num_ctas") else options.get(name)
+
+
 def as_asked(choices: Choices) -> Choices:
     """Puts the launch's own `num_warps` and `num_stages` first, where they are among the choices."""
     options = getattr(THIS_THREAD, "options", {})
@@ -132,7 +138,7 @@ class KernelLauncher(Launcher, Launchable):
         if stream is None and torch.cuda.is_available():
             stream = torch.cuda.current_stream()
         blocks = tuple(map(operator.index, grid))
-        THIS_THREAD.options = {"num_warps": named.get("num_warps"), "num_stages": named.get("num_stages")}
+        THIS_THREAD.options = {name: named.get(name) for name in ("num_warps", "num_stages", "num_ctas")}
         times = getattr(THIS_THREAD, "trial_times", None)
         if times is None:
             self(stream, blocks, *arguments)

@@ -22,4 +22,7 @@ class NotTranslated:
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise NotImplementedError(f"{getattr(self, '__name__', 'This')} was not translated: {self.reason}")
 
-    time = __call__
+    def __getitem__(self, grid: Any) -> "NotTranslated":
+        return self
+
+    time = run = warmup = __call__

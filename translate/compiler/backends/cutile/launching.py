@@ -9,6 +9,7 @@ from translate.compiler.ir import static, walk
 
 class CuTileLaunch(LaunchPrinter):
     suffix = "tiles"
+    takes_none = False
 
     def body(self, indent: str) -> list[str]:
         passed = [*self.given, *self.captured]

@@ -23,7 +23,9 @@ class TileLangLaunch(LaunchPrinter):
         options = [("choices", lazy_choices(self.as_asked(self._usual_choices()), choices_for(self.launch)))]
         options += [(keyword, listing("", "[]", values)) for keyword, values in lists.items() if values]
         head = [self.reference, self.grid, listing("", "{}", arrays)]
-        return code.lines(code.call(self.use("launch_tuned"), head, [*options, *self.effects()]), indent, self.unit)
+        takes_pointers = any(buffers.step_of(each, "use_as_pointers") for each in self.kernel.body)
+        launch = self.use("launch_on_memory" if takes_pointers else "launch_tuned")
+        return code.lines(code.call(launch, head, [*options, *self.effects()]), indent, self.unit)
 
     def _constants(self) -> list[Code]:
         """What the factory takes after the arrays. Of a number whose dtype is open, that is its dtype."""
@@ -46,9 +48,14 @@ class TileLangLaunch(LaunchPrinter):
         assert isinstance(launch, buffers.FactoryLaunch)
         elements = self.expression(static.resolve(self.tile))
         if not launch.dot:
-            return code.call(self.use("for_tiles"), [elements])
+            return code.call(self.use("for_tiles"), [elements], self._given_options("num_warps"))
         options: list[tuple[str, Code]] = [("rows", self.expression(launch.rows))] if launch.rows else []
         if launch.bulk:
             options.append(("bulk", listing("", "[]", launch.bulk)))
         options += [(name, _OWN_CHOICES[name]) for name in launch.settings[1:]]
-        return code.call(self.use("for_product"), [elements], options)
+        return code.call(self.use("for_product"), [elements], options + self._given_options("num_warps", "num_stages"))
+
+    def _given_options(self, *names: str) -> list[tuple[str, Code]]:
+        """What a launch in Triton's manner says of its warps and stages."""
+        given = names if self.pointers else ()
+        return [(name, code.call(self.use("given_option"), [code.literal(name)])) for name in given]

@@ -26,7 +26,7 @@ def read(path: Path, around: Surroundings) -> Module:
     source = SourceFile(path, around.text)
     resolver = Resolver(source, host.TOOLKIT, {}, around.roots)
     jitted = finding.jitted(resolver)
-    kernels = finding.kernels(resolver, jitted)
+    kernels = finding.kernels(resolver, jitted, around.called)
     reader = KernelReader(resolver, kernels, places.imports_relatively(source, around))
     left = [kernel for kernel in kernels if around.refusal_of(source.location(kernel).line)]
     outcomes = {
@@ -41,9 +41,10 @@ def read(path: Path, around: Surroundings) -> Module:
     module.host_reads = {kernel.origin: _host_reads(context, kernel) for kernel in program.kernels}
     module.kernels = list(outcomes.values())
     module.problems = layout.in_order([problem for kernel in module.kernels for problem in kernel.problems])
-    staying = sites.place(module, context, jitted, kernels, left, around)
-    refused = [source.lines(kernel) for kernel, outcome in outcomes.items() if outcome.problems]
-    _read_host(module, context, list(outcomes), refused, [source.lines(each) for each in staying], around)
+    if kernels:  # any other file stays as it is, and serves translated kernels as it did Triton's
+        staying = sites.place(module, context, jitted, kernels, left, around)
+        refused = [source.lines(kernel) for kernel, outcome in outcomes.items() if outcome.problems]
+        _read_host(module, context, list(outcomes), refused, [source.lines(each) for each in staying], around)
     module.read_files = resolver.files_read()
     assume_of_parameters(module, around.assume)
     return module
@@ -101,9 +102,9 @@ def _read_host(
     source, resolver = context.source, context.resolver
     replaced = [each.span for each in (*module.sites, *module.untranslated) if each.span.start < each.span.end]
     replaced += refused
-    staying += layout.statements_binding(source, around.kept | around.wanted - {each.name.value for each in kernels})
-    keeps_all = around.keeps_language or around.keeps_kernels or not kernels
-    code = host.read(resolver, kernels, replaced, staying, keeps_all)
+    functions = {cst.ensure_type(each, cst.FunctionDef).name.value for each in source.find(cst.FunctionDef)}
+    staying += layout.statements_binding(source, around.kept | (around.wanted - functions))
+    code = host.read(resolver, kernels, replaced, staying, around.keeps_language or around.keeps_kernels)
     module.references = code.references
     for kernel in module.program.kernels:
         node = cst.ensure_type(context.definitions[kernel.origin].node, cst.FunctionDef)
@@ -112,8 +113,8 @@ def _read_host(
     unneeded = layout.imports_only_for(source, module, replaced)
     helpers = [each.span for each in module.untranslated]
     unneeded -= needed | places.imported_values(resolver, unneeded, helpers)
-    stays = source.scope_names() if around.keeps_language or not kernels else needed | code.imported
-    if not code.imported and kernels and not around.keeps_language:
+    stays = source.scope_names() if around.keeps_language else needed | code.imported
+    if not code.imported and not around.keeps_language:
         module.references += toolkit.import_probes(source, host.toolkit_name)
     for statement, kept_text in toolkit.imports(resolver, host.toolkit_name, unneeded, stays):
         module.import_edits.append(layout.import_edit(source, module, statement, kept_text))

@@ -1,7 +1,7 @@
 """Finds a file's jitted functions, and which of them are kernels."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 from libcst.metadata import Assignment
@@ -50,8 +50,11 @@ def mentions(source: SourceFile, function: cst.FunctionDef) -> list[cst.CSTNode]
     return [access.node for each in bindings if each.node is function for access in each.references]
 
 
-def kernels(resolver: Resolver, functions: list[cst.FunctionDef]) -> list[cst.FunctionDef]:
-    """Those of the jitted functions that are launched, and those that write memory and that no other one calls."""
+def kernels(resolver: Resolver, functions: list[cst.FunctionDef], called: Collection[str]) -> list[cst.FunctionDef]:
+    """Those of the jitted functions that are launched, and those that write memory and that no other one calls.
+
+    `called` are the names that other files call.
+    """
     source = resolver.main
 
     def is_kernel(function: cst.FunctionDef) -> bool:
@@ -59,7 +62,7 @@ def kernels(resolver: Resolver, functions: list[cst.FunctionDef]) -> list[cst.Fu
         on_host = [use for use in uses if not set(source.ancestors(use)).intersection(functions)]
         if any(_is_launch(source, use) for use in on_host):
             return True
-        is_helper = len(on_host) < len(uses) or _returns_value(function)
+        is_helper = len(on_host) < len(uses) or function.name.value in called or _returns_value(function)
         return not is_helper and _writes(resolver, Definition(source, function), set())
 
     return list(filter(is_kernel, functions))

@@ -19,7 +19,7 @@ from translate.core.options import settings_for
 from translate.core.results import Json
 
 _DEFINITION = re.compile(r"\s*def (\w+)")
-_CUTILE_DECORATOR = re.compile(r"\s*@(\w+\.)*kernel\b")
+_DECORATORS = {"cutile": re.compile(r"\s*@(\w+\.)*kernel\b"), "triton": re.compile(r"\s*@(\w+\.)*jit\b")}
 _TRITON_LAUNCH = re.compile(r"(\w+)\[.*\]\(")
 _TILELANG_LAUNCH = re.compile(r"\s*with (\w+\.)*(Mixed)?Kernel\(")
 
@@ -113,9 +113,7 @@ def _kernels_in_text(path: Path, source: str) -> list[Kernel]:
             if is_marked:
                 found[number] = definition[1]
             is_marked = False
-        elif source == "cutile" and _CUTILE_DECORATOR.match(line):
-            is_marked = True
-        elif source == "triton" and re.match(r"\s*@(\w+\.)*jit\b", line):
+        elif source in _DECORATORS and _DECORATORS[source].match(line):
             is_marked = True
         elif source == "tilelang" and _TILELANG_LAUNCH.match(line):
             owners = [(start, name) for depth, start, name in around if depth < indent]

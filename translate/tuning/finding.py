@@ -11,7 +11,7 @@ from translate.tuning.forms import Form, Untunable
 from translate.tuning.launch_form import CuTileForm, LauncherForm
 from translate.tuning.tilelang_form import FactoryForm, TileLangForm, runs_in
 from translate.tuning.tiles_form import TilesForm, tile_choices
-from translate.tuning.triton_form import TritonForm
+from translate.tuning.triton_form import GridLauncherForm, TritonForm
 
 _FORMS: dict[str, type[Form]] = {"triton": TritonForm, "cutile": CuTileForm, "tilelang": TileLangForm}
 
@@ -34,6 +34,8 @@ def forms_of(
     _refuse_searched(text, function)
     if not any(last_name(each).startswith("launcher") for each in function.decorator_list):
         return [_FORMS[launch.language](text, function, launch)]
+    if any(isinstance(text.parents[each], ast.Subscript) for each in text.uses(function.name, text.tree)):
+        return [GridLauncherForm(text, function, launch)]
     forms: list[Form] = []
     groups = tile_choices(text, function.name)
     for choices in groups:

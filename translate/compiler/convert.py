@@ -88,7 +88,8 @@ def lower_module(
 def _facts(module: Module, program: Program) -> list[KernelFacts]:
     if not any(kernel.route for kernel in module.kernels):
         return [
-            describe(program, kernel, module.host_reads.get(kernel.origin, HostReads())) for kernel in program.kernels
+            describe(program, kernel, module.host_reads.get(kernel.origin, HostReads()), bool(module.signatures))
+            for kernel in program.kernels
         ]
     if not program.functions:
         return []

@@ -31,6 +31,17 @@ class ParameterFacts:
     landmarks: list[float] = field(default_factory=list)  # numbers that it is compared with
     words: list[str] = field(default_factory=list)  # and strings
     captured: str = ""  # for what is no argument: the variable around the kernel, or its attribute, that gives it
+    # Where the kernel takes pointers:
+    is_stride: bool = False  # it only multiplies an index, in an offset
+    is_factor: bool = False  # it multiplies one, whatever else it does
+    is_offset: bool = False  # it is only added to an index
+    is_limit: bool = False  # a block's own index is compared with it
+    tiles: list[str | int] = field(default_factory=list)  # the sizes of those that run along it, or up to its values
+    spans_tiles: bool = False  # there may be several of them
+    strides: list[str] = field(default_factory=list)  # an array's
+    has_own_row: bool = False  # part of its offsets has none of them
+    holds: str = ""  # what its integers are: indices, lengths, starts of sequences, or pairs of a sequence and a tile
+    block: list[str] = field(default_factory=list)  # of a descriptor, the constants that are its block's sides
 
 
 @dataclass

@@ -12,7 +12,7 @@ from translate.source.emitted import kernels_in
 from translate.source.python_files import syntax_tree
 
 Values = dict[Any, Any]  # by name; and by `_Question`, the answers that hold on the way here
-_FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b)}
+_FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b), "constexpr": lambda a: a}
 _RANGES = ("range", "static_range", "serial", "Pipelined")
 _MAX_DEPTH = 24
 _UNKNOWN = object()
@@ -62,7 +62,7 @@ class StaticBranches:
         named = [behind.get(node, node) for node in functions if node.name in names]
         self._kernels = [node for node in named if not any(node in other.body for other in named)]
         self._constants = {
-            name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float)
+            name: value for name, value in (constants or {}).items() if type(value) in (bool, int, float, str)
         }
         self._parts = cache(_parts)
 
@@ -231,6 +231,8 @@ _BINARY: dict[type, Any] = {
     ast.Mod: int.__mod__,
     ast.BitAnd: int.__and__,
     ast.BitOr: int.__or__,
+    ast.In: lambda a, b: a in b,
+    ast.NotIn: lambda a, b: a not in b,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Is: operator.is_,
@@ -256,6 +258,8 @@ def _value(node: ast.expr, known: Values) -> Any:
             return _combined(node, [_value(each, known) for each in node.values])
         case ast.IfExp() if _is_known(test := _value(node.test, known)):
             return _value(node.body if test else node.orelse, known)
+        case ast.Tuple() | ast.List():
+            function, operands = lambda *items: items, node.elts
         case ast.UnaryOp():
             function, operands = _UNARY.get(type(node.op)), [node.operand]
         case ast.BinOp():

@@ -18,6 +18,7 @@ from translate.gate.finders.function.from_torch import FromTorchFinder
 from translate.gate.finders.function.reference import Reference
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import LaunchFinder
+from translate.gate.finders.pointer.finder import PointerFinder
 from translate.gate.job import Job, KernelVerdict, Verdict
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.verdict_cache import VerdictCache
@@ -40,6 +41,8 @@ def launch_finder_for(job: Job) -> type[LaunchFinder[Any]] | None:
     """A translation of kernels is checked kernel by kernel. Any other pair of files is checked by whole calls."""
     if not job.is_translation or job.source.language == "torch":
         return None
+    if job.source.language == "triton":
+        return PointerFinder
     return FactoryFinder if any(facts.route for facts in job.kernels) else KernelFinder
 
 

@@ -38,6 +38,7 @@ class Coverage:
         self.read: set[str] = set()
         self.shown: dict[str, float] = {}  # the results that have evidence, each with its largest looseness
         self.undefined: set[Goal] = set()  # compile-time branches in which the source is not defined
+        self.dead: set[Goal] = set()  # and those that its own literals rule out
 
     def add(self, expectation: Expectation, found: Observation, target_file: str) -> None:
         trial, shown = expectation.trial, self._policy.evidence(expectation)
@@ -68,7 +69,7 @@ class Coverage:
         return sorted(self._wanted - self.shown.keys())
 
     def source_gaps(self) -> list[Goal]:
-        gaps = self._source.unreached(self._source.goals - self.undefined)
+        gaps = self._source.unreached(self._source.goals - self.undefined - self.dead)
         return [(kind, line) for kind, line in gaps if kind != "mask edge" or self._may_meet_edge(line)]
 
     def _may_meet_edge(self, line: int) -> bool:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from translate.gate.finders.function.translation import TranslationSide as TranslationSide
     from translate.gate.finders.kernel.side import KernelSide as KernelSide
     from translate.gate.finders.kernel.source import KernelSource as KernelSource
+    from translate.gate.finders.pointer.source import PointerSource as PointerSource
     from translate.gate.importing import Importer as Importer
     from translate.gate.side import LaunchSide as LaunchSide
     from translate.gate.side import Side as Side
@@ -29,6 +30,7 @@ else:
     KernelSide = Name("translate.gate.finders.kernel.side:KernelSide")
     KernelSource = Name("translate.gate.finders.kernel.source:KernelSource")
     LaunchSide = Name("translate.gate.side:LaunchSide")
+    PointerSource = Name("translate.gate.finders.pointer.source:PointerSource")
     Side = Name("translate.gate.side:Side")
     TranslationSide = Name("translate.gate.finders.function.translation:TranslationSide")
     traffic_by_class = Name("translate.gate.traffic:traffic_by_class")

@@ -21,6 +21,7 @@ class Policy:
 KERNELS = Policy()
 # Every size of a ragged case is ragged at once, so a few cases show which edges can be met.
 FACTORIES = Policy(ragged_tries=2)
+POINTERS = Policy(ragged_tries=2)
 _CODE = ("load", "store", "descriptor load", "descriptor store", "atomic", "true branch", "false branch", "loop")
 FROM_TORCH = Policy(evidence=Expectation.shown_by_spread, needs_each_result=True, target_goals=_CODE, tunes_once=False)
 CANDIDATES = Policy(

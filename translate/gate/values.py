@@ -46,6 +46,8 @@ def floats(random: Draws, shape: Sequence[int], fill: str, dtype: str) -> Any:
             return 0.1 + abs(values)
         case "small":
             return values / 8
+        case "small positive":
+            return 0.02 + abs(values) / 8
         case "wide":
             return values * 8
         case "large positive":

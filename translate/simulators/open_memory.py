@@ -22,6 +22,7 @@ class Touches:
     updates: list[Tile] = field(default_factory=list)
     writes: list[Tile] = field(default_factory=list)
     written: list[Tile] = field(default_factory=list)  # the values of `writes`
+    line: int = 0  # of the last write
 
 
 class OpenMemory(Memory):
@@ -91,6 +92,7 @@ class OpenMemory(Memory):
         if ((np.diff(offsets[order]) == 0) & (np.diff(values[order]) != 0)).any():
             raise Fault(f"one store gives an element of `{name}` two different values", "race", name)
         elements = self._elements(name, offsets, element)
+        self.touches[name].line = who.line
         self.touches[name].writes.append(elements)
         self.touches[name].written.append(np.repeat(values, elements.size // values.size))
         self._keep(name, offsets, values, element)

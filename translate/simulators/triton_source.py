@@ -25,9 +25,7 @@ class SourceProgram(TritonProgram):
         for op in ops:
             step, operands = self.steps[op]
             if op.name == "llvm.intr.assume":
-                step, operands = _assume, op.operands
-            elif op.name == "tt.load" and len(operands) == 2:
-                step = _padded_with_zero(step)
+                step, operands = _require, op.operands
             elif op.name in ("arith.cmpi", "arith.cmpf"):
                 step = _watched(op, step)
             if op.name != "arith.constant" and re.search(r"tt\.(divisibility|contiguity|constancy)", op.text):
@@ -55,22 +53,9 @@ def _like(step: Step, wrapper: Step) -> Step:
     return tagged(wrapper, is_pure=getattr(step, "is_pure", False))
 
 
-def _assume(machine: Machine, condition: Tile) -> None:
+def _require(machine: Machine, condition: Tile, complaint: str = "an assumption does not hold") -> None:
     if not np.all(condition) and not machine.memory.lenient:
-        raise Fault("an assumption does not hold", "promise")
-
-
-def _padded_with_zero(load: Step) -> Step:
-    """The language leaves masked lanes open, but every back end clears them, and kernels count on that.
-
-    So the translation has to give zeros wherever they reach a result.
-    """
-
-    def step(machine: Machine, addresses: Tile, mask: Tile) -> Tile:
-        machine.trace.met_open_padding = machine.trace.met_open_padding or not np.all(mask)
-        return load(machine, addresses, mask, 0)
-
-    return step
+        raise Fault(complaint, "promise")
 
 
 def _watched(op: Op, compare: Step) -> Step:
@@ -96,9 +81,8 @@ def _with_promise(op: Op, compute: Step) -> Step:
         if type(result) is list or np.ndim(result):
             # Kernels often make such a promise of lanes that a mask drops. A GPU may then differ from the language.
             machine.trace.met_open_padding = True
-        elif divisor and isinstance(result, np.integer | np.ndarray):
-            if result % int(divisor[1]) and not machine.memory.lenient:
-                raise Fault(f"a value that is promised to be a multiple of {divisor[1]} is not", "promise")
+        elif divisor and isinstance(result, np.integer | np.ndarray) and result % int(divisor[1]):
+            _require(machine, False, f"a value that is promised to be a multiple of {divisor[1]} is not")
         return result
 
     return _like(compute, step)

@@ -1,24 +1,31 @@
 """Reads off a kernel what the gate needs in order to make inputs for it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.describe_offsets import note_offsets
 from translate.compiler.ir.module import HostReads, Setting
 from translate.core.facts import KernelFacts, ParameterFacts, SettingFacts
 
 Sources = dict[str, set[str]]  # for each variable, the kernel parameters that its value comes from
-_INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod")
+_INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod", "trunc_div", "trunc_mod")
+_BLOCK_SIDE = re.compile(r"(\w+)\.block_shape\[\d\]")
 # The results of these carry none of their operands' values; and of these, only those of the first operand.
 _MEASURES = ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "argmax", "argmin")
-_MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item", "from_bytes")
+_MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item", "from_bytes", "strided")
 
 
-def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts:
-    parameters = [_declared(p.name) for p in kernel.parameters if not p.captured and p.default is None]
-    facts = _survey(program, kernel, parameters, reads.settings).facts
+def describe(program: ir.Program, kernel: ir.Function, reads: HostReads, takes_pointers: bool = False) -> KernelFacts:
+    if takes_pointers:
+        program, kernel = _as_callers_know_it(program, kernel)
+    given = [p for p in kernel.parameters if not p.captured and (p.default is None or takes_pointers)]
+    facts = _survey(program, kernel, [_declared(p.name) for p in given], reads.settings).facts
+    if takes_pointers:
+        _note_pointers(program, kernel, facts)
     for parameter in kernel.parameters:
         setting = reads.settings.get(parameter.captured)
         if setting and setting.names:
@@ -28,7 +35,37 @@ def describe(program: ir.Program, kernel: ir.Function, reads: HostReads) -> Kern
                 is_dtype = isinstance(parameter.name.type, ir.DType)
                 facts.settings.append(SettingFacts(setting.module, setting.names, values, is_dtype))
     facts.with_captured = _with_captured(program, kernel, reads)
+    if takes_pointers and facts.with_captured:
+        _note_pointers(program, kernel, facts.with_captured)
     return facts
+
+
+def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function]:
+    """With the source's names for its parameters. Of those that the host computes, only a descriptor's block is left."""
+    names = {p.name.id: replace(p.name, id=p.known_as) for p in kernel.parameters if p.known_as}
+    known = {each.id: each for each in names.values()}
+    values: dict[str, ir.Expr] = {}
+    for parameter in (each for each in kernel.parameters if each.computed):
+        test = re.fullmatch(r"(\w+) is (not )?None", parameter.computed)
+        if test and test[1] in known:
+            is_none = ir.Op("is_none", (known[test[1]],), parameter.name.type)
+            values[parameter.name.id] = ir.Op("not", (is_none,), is_none.type) if test[2] else is_none
+        elif _BLOCK_SIDE.search(parameter.computed):
+            names[parameter.name.id] = replace(parameter.name, id=parameter.computed)
+    kept = [p for p in kernel.parameters if p.name.id in names or p.captured]
+    parameters = tuple(replace(p, name=names.get(p.name.id, p.name)) for p in kept)
+    changed = {old: new for old, new in names.items() if new.id != old}
+    kernel = replace(kernel, parameters=parameters, body=walk.substitute(kernel.body, values | changed))
+    return walk.map_kernels(program, lambda each: kernel if each.name == kernel.name else each), kernel
+
+
+def _note_pointers(program: ir.Program, kernel: ir.Function, facts: KernelFacts) -> None:
+    by_name = {each.name: each for each in facts.parameters}
+    for name in sorted(by_name):
+        if (side := _BLOCK_SIDE.search(name)) and side[1] in by_name:
+            by_name[side[1]].block.append(name)
+            by_name[name].tile_size = by_name[name].is_tile_side = by_name[name].integer = True
+    note_offsets(program, kernel, facts, {name: name for name in by_name})
 
 
 def _with_captured(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts | None:
@@ -228,11 +265,11 @@ class _Survey:
     def _note_op(self, op: ir.Op, sources: Sources) -> None:
         if op.name in _INTEGER_OPS and not dtypes.always(dtypes.of(op), *dtypes.FLOATS):
             self._integers(op.args, sources)
-        if op.name in ("floordiv", "mod", "cdiv"):
+        if op.name in ("floordiv", "mod", "cdiv", "trunc_div", "trunc_mod"):
             for each in self._of(op.args[1], sources):
                 each.divisor = True
-        if op.name in ("slice", "list_item", "extract", "insert"):
-            self._integers(op.args[1:] if op.name == "slice" else op.args[1], sources)
+        if op.name in ("slice", "strided", "list_item", "extract", "insert"):
+            self._integers(op.args[1:] if op.name in ("slice", "strided") else op.args[1], sources)
         elif op.name == "shape" and isinstance(axis := static.literal(op.args[1]), int):
             for each in self._of(op.args[0], sources):
                 _add_once(each.measured, axis)

@@ -10,7 +10,7 @@ from translate.gate import simulation
 from translate.gate.branches import StaticBranches
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.fitting import Fitter, KernelOf
-from translate.gate.finders.kernel.recipes import PATTERNS, Recipe, RecipeMaker
+from translate.gate.finders.kernel.recipes import Recipe, RecipeMaker
 from translate.gate.finders.kernel.steering import Steering, Success
 from translate.gate.observation import Trial
 from translate.gate.toolkits import Mode, Outline, SourceRunner
@@ -18,11 +18,13 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 MODE = Mode(max_steps=200_000)
-_COMPILER_TRIES, _RUN_TRIES = 16, 4
 _PATIENCE = 4  # how many times harder to try while no case has worked
 
 
 class Explorer:
+    maker_kind = RecipeMaker
+    compiler_tries, run_tries = 16, 4
+
     def __init__(
         self,
         runner: SourceRunner,
@@ -34,7 +36,7 @@ class Explorer:
         """`branches` are of the source, and of its translation."""
         self.runner, self.kernel_of, self.facts, self.instance = runner, kernel_of, facts, instance
         self.random = random.Random(instance)
-        self.maker = RecipeMaker(facts, self.random)
+        self.maker = self.maker_kind(facts, self.random)
         self.steering = Steering(facts, branches, self.maker, self.random)
         self.assumptions = Assumptions()
         self.recipes: list[Recipe] = []  # those that worked
@@ -45,13 +47,11 @@ class Explorer:
         """The first attempts try the patterns. Later ones aim at what is left."""
         recipe, base = self._next_recipe(number)
         effort = 1 if self.recipes or number > 3 else _PATIENCE
-        is_promising = number >= len(PATTERNS) and self.steering.novelty(recipe)
-        tries = _COMPILER_TRIES * (_PATIENCE // 2 if is_promising else effort)
-        return self.try_recipe(recipe, base, tries, _RUN_TRIES * effort)
+        is_promising = number >= len(self.maker.patterns) and self.steering.novelty(recipe)
+        tries = self.compiler_tries * (_PATIENCE // 2 if is_promising else effort)
+        return self.try_recipe(recipe, base, tries, self.run_tries * effort)
 
-    def try_recipe(
-        self, recipe: Recipe, base: Success | None, tries: int = _COMPILER_TRIES, runs: int = _RUN_TRIES
-    ) -> Trial | None:
+    def try_recipe(self, recipe: Recipe, base: Success | None, tries: int, runs: int) -> Trial | None:
         """Mends it where the source objects. The compiler gets so many `tries` before each of the `runs`."""
         first = recipe
         for _ in range(runs):
@@ -60,24 +60,27 @@ class Explorer:
                 return None
             recipe, outline = compiled
             try:
-                fitter, found = self._run(recipe, outline, base)
+                seed, found = self._run(recipe, outline, base)
             except Fault as fault:
                 self.objection = fault.message, fault.line
                 recipe = self._mended(recipe, fault.line, fault.message, fault.kind)
                 base = None
                 continue
             self.maker.worked(first, recipe)
-            self.recipes.append(recipe)
-            lines = {line for _, line in found.reference.reached}
-            success = Success(recipe, fitter.seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
-            self.steering.note(success, found, Expectation(found, SIMULATED).is_evidence(0))
+            self.note(recipe, seed, found)
             return self.with_influence(found, MODE)
         return None
+
+    def note(self, recipe: Recipe, seed: int, found: Trial) -> None:
+        self.recipes.append(recipe)
+        lines = {line for _, line in found.reference.reached}
+        success = Success(recipe, seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
+        self.steering.note(success, found, Expectation(found, SIMULATED).is_evidence(0))
 
     def _next_recipe(self, number: int) -> tuple[Recipe, Success | None]:
         """With it comes an earlier case, if that one's arrays and grid are to be used again."""
         pattern = self.maker.pattern(number)
-        if self.steering.successes and number >= len(PATTERNS) and number % 4 != 3:
+        if self.steering.successes and number >= len(self.maker.patterns) and number % 4 != 3:
             return self.steering.aimed(pattern)
         recipe = self.maker.recipe(pattern)
         if self.recipes:
@@ -154,8 +157,11 @@ class Explorer:
             grid[grid.index(max(grid))] -= 1
         return grid
 
-    def _run(self, recipe: Recipe, outline: Outline, base: Success | None) -> tuple[Fitter, Trial]:
-        """Grows an array that is too small, and cuts the grid short of a block that has no defined work."""
+    def _run(self, recipe: Recipe, outline: Outline, base: Success | None) -> tuple[int, Trial]:
+        """Grows an array that is too small, and cuts the grid short of a block that has no defined work.
+
+        Returns the arrays' seed too.
+        """
         sizes = self._grid(recipe, outline)
         fitter = self.fitter(recipe)
         if base:
@@ -170,7 +176,7 @@ class Explorer:
             fitter.respect(layout)
             try:
                 case = fitter.case(grid, layout)
-                return fitter, simulation.trial(self.runner, self.kernel_of(case), case, MODE)
+                return fitter.seed, simulation.trial(self.runner, self.kernel_of(case), case, MODE)
             except Fault as fault:
                 needs_fit = False
                 if not tries_left or fault.kind in ("steps", "waits", "size"):

@@ -27,10 +27,9 @@ from translate.source.python_files import syntax_tree
 from translate.workers import inner_kernels, remote
 from translate.workers.worker import Answer
 
-_MAX_ATTEMPTS = 80
 _HOPELESS_AFTER = 12  # attempts with no valid case at all
 _STALLED_AFTER = 4  # attempts that leave the same gaps
-_MAX_PURSUITS, _FAILURES_IN_A_ROW = 32, 3
+_FAILURES_IN_A_ROW = 3
 _MAX_INSTANCES = 8
 _MAX_VARIATIONS = 24  # of the module-level values
 _ATTEMPTS_PER_VARIATION = 12
@@ -40,6 +39,8 @@ _RECORDED_ALWAYS = 3  # the rest are replayed only while coverage is short
 
 class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
     policy = policy.KERNELS
+    patterns, max_attempts, max_pursuits = len(PATTERNS), 80, 32
+    works_ahead = True  # the source looks for the next case while the target runs this one
 
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
         super().__init__(pool, job, facts, sides)
@@ -100,12 +101,12 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             if trial:
                 yield trial
             history.append(self._gaps())
-            if count >= len(PATTERNS) and _is_stalled(history):
+            if count >= self.patterns and _is_stalled(history):
                 yield from self._pursued()
             is_hopeless = count > _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
-            if is_hopeless or (count >= len(PATTERNS) and self.coverage.is_complete()):
+            if is_hopeless or (count >= self.patterns and self.coverage.is_complete()):
                 break
-            if count == len(PATTERNS):  # real launches are dear, but likelier to help than more of our own
+            if count == self.patterns:  # real launches are dear, but likelier to help than more of our own
                 yield from self._replayed_until_complete(spare)
         yield from self._replayed_until_complete(spare)
 
@@ -133,17 +134,16 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         return self._instances[number % len(self._instances)]
 
     def _generated(self) -> Iterator[Trial | None]:
-        """The source works one case ahead of the target."""
         if not self._instances:
             return
 
         def attempt(number: int) -> Answer[Trial | None]:
             return remote.later(self.sides.source.attempt, self._hints, self._instance(number), number)
 
-        ahead = attempt(0)
-        for number in range(_MAX_ATTEMPTS):
-            trial = ahead.result()
-            ahead = attempt(number + 1)
+        ahead = None
+        for number in range(self.max_attempts):
+            trial = (ahead or attempt(number)).result()
+            ahead = attempt(number + 1) if self.works_ahead else None
             yield trial
 
     def _gaps(self) -> list[Goal]:
@@ -152,7 +152,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
     def _pursued(self) -> Iterator[Trial]:
         """Has the source pursue the gaps, for as long as that changes them."""
         failures = 0
-        while self._pursuits < _MAX_PURSUITS and failures < min(len(self._gaps()), _FAILURES_IN_A_ROW):
+        while self._pursuits < self.max_pursuits and failures < min(len(self._gaps()), _FAILURES_IN_A_ROW):
             before = self._gaps()
             instance = self._instance(self._pursuits)
             self._pursuits += 1

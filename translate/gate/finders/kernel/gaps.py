@@ -15,7 +15,7 @@ from translate.gate.branches import Route
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.fitting import Fitter
-from translate.gate.finders.kernel.recipes import INTEGER_FILLS, Recipe, by_host_names, is_array, parameters_behind
+from translate.gate.finders.kernel.recipes import Recipe, by_host_names, is_array, parameters_behind
 from translate.gate.finders.kernel.steering import Success, plainest
 from translate.gate.observation import Trial
 from translate.gate.toolkits import Outline
@@ -70,7 +70,7 @@ class GapSearch(Explorer):
             recipe = self._made_live(self._varied(base, step))
             if not self._is_live(recipe):
                 return None
-            trial = self.try_recipe(recipe, base if self.random.random() < 0.8 else None)
+            trial = self.try_recipe(recipe, base if self.random.random() < 0.8 else None, 0, self.run_tries)
             if not trial or not (trial.case.contended or Expectation(trial, SIMULATED).is_evidence(0)):
                 continue
             if trial.reference.reached & wanted or (gap.is_in_target and self._is_live(self.recipes[-1])):
@@ -143,7 +143,7 @@ class GapSearch(Explorer):
             return
         (parameter,) = self.random.choices(parameters, [4 if p.name in involved else 1 for p in parameters])
         if is_array(parameter):
-            recipe.fills[parameter.name] = self.random.choice(INTEGER_FILLS)
+            recipe.fills[parameter.name] = self.random.choice(self.maker.integer_fills)
         else:
             recipe.values[parameter.name] = self._other_value(parameter, recipe)
 

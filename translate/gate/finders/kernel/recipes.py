@@ -94,6 +94,9 @@ def parameters_behind(facts: KernelFacts, line: int) -> set[str]:
 class RecipeMaker:
     """Remembers which changes made a recipe work, and which combinations of switches have been tried."""
 
+    patterns = PATTERNS
+    integer_fills: tuple[str, ...] = INTEGER_FILLS
+
     def __init__(self, facts: KernelFacts, generator: random.Random) -> None:
         self.facts, self.random = facts, generator
         self._lessons: dict[tuple[str, str], Any] = {}  # by parameter, and for an array by the pattern's dtype
@@ -102,8 +105,8 @@ class RecipeMaker:
         self._seen: set[Any] = set()
 
     def pattern(self, number: int) -> LaunchPattern:
-        if number < len(PATTERNS):
-            return PATTERNS[number]
+        if number < len(self.patterns):
+            return self.patterns[number]
         layout = self.random.choice(("aligned", "aligned", "odd", "strided", "packed"))
         values = self.random.choice(("normal", "normal", "ties", "positive"))
         values = "ties" if number % 4 == 1 else values  # whole numbers, which a small integer can equal
@@ -152,7 +155,7 @@ class RecipeMaker:
                     parameter.ranks or [max(parameter.measured, default=0) + 1]
                 )
                 known = self._last and self.random.random() < 0.4 and self._last.fills[parameter.name]
-                recipe.fills[parameter.name] = known or self.random.choice(INTEGER_FILLS)
+                recipe.fills[parameter.name] = known or self.random.choice(self.integer_fills)
             if parameter.signal:  # any other value in a lock would let two blocks in
                 recipe.signals[parameter.name] = self._last.signals[parameter.name] if self._last else 0
         return recipe
@@ -290,7 +293,7 @@ class RecipeMaker:
         """Changes its values after a fault, and its rank or its dtype after the compiler's objection."""
         name, pick = parameter.name, self.random.choice
         if kind != "rejected":
-            recipe.fills[name] = pick(INTEGER_FILLS)
+            recipe.fills[name] = pick(self.integer_fills)
         elif re.search(r"\brank|index|dimensional|\baxis", message, re.IGNORECASE) and self.random.random() < 0.7:
             ranks = parameter.ranks if len(parameter.ranks) > 1 else (*parameter.ranks * 4, 1, 2, 3, 4)
             recipe.ranks[name] = pick(ranks)

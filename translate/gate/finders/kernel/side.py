@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +11,13 @@ import torch
 
 from translate.core.failure import Failure
 from translate.gate import simulation, tensors
-from translate.gate.case import Array, Case, named_arrays
+from translate.gate.case import Array, Case
 from translate.gate.finders.kernel import closures, settings
 from translate.gate.observation import CallLog, Observation, Prepared
 from translate.gate.side import EXAMPLE_MODE, LaunchSide
 from translate.gate.toolkits import Mode, Runner
+from translate.gate.toolkits.launchers import LauncherRunner
+from translate.gate.toolkits.launches import tensors_in
 from translate.workers import loading
 
 
@@ -28,7 +30,12 @@ class KernelSide(LaunchSide):
         self._largest: dict[str, tuple[int, Any, Sequence[int], Sequence[Any]]] = {}  # each kernel's, in the examples
         self.runner = self._runner(file.language, str(file.path), bool(file.beside))
         # The file's host code may call into files that are still in the source language.
-        self._other = self._runner(file.beside, "", False) if whole and file.beside else None
+        # Triton's host code also asks its driver as it is loaded, and passes objects of its own.
+        has_own_objects = (file.beside or file.language) == "triton"
+        self._other = self._runner(file.beside, "", False) if file.beside and (whole or has_own_objects) else None
+        self._callers = (self._other or self.runner) if has_own_objects else None
+        if isinstance(self.runner, LauncherRunner):
+            self.runner.callers = self._callers
         with self.blaming("load"):
             self.module = loading.load(file, whole, self.runner.own_decorators)
             self.runner.adopt(self.module, file.kernels)
@@ -111,17 +118,31 @@ class KernelSide(LaunchSide):
             return super().example(expression)
         finally:
             self.runner.intercept(None)
+            if self._other:
+                self._other.intercept(None)
             self.runner.adopt(self.module, self.file.kernels)
 
     def _on_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         self._has_launched = True
         if self.on_gpu and (identity := self.runner.identify(kernel)):
             name, _ = identity
-            size = sum(tensor.numel() for _, tensor in named_arrays({"": list(arguments)}, torch.Tensor))
+            size = sum(tensor.numel() for tensor in tensors_in(by_name(self.runner, kernel, arguments)).values())
             if size > self._largest.get(name, (0,))[0]:
                 self._largest[name] = size, kernel, grid, arguments
         # Hardware forgives a source some of what is undefined. The target gets no such benefit.
-        self._launch(self.runner, kernel, stream, grid, arguments, lenient=not self.file.beside)
+        with self._unwatched():
+            self._launch(self.runner, kernel, stream, grid, arguments, lenient=not self.file.beside)
+
+    @contextlib.contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        """A launcher's own kernel may be in the language of the files around it."""
+        if self._other:
+            self._other.intercept(None)
+        try:
+            yield
+        finally:
+            if self._other:
+                self._other.intercept(self._on_other_launch)
 
     def _on_other_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         assert self._other
@@ -136,7 +157,10 @@ class KernelSide(LaunchSide):
         if self.on_gpu:
             runner.launch(kernel, stream, grid, arguments)
         else:
-            arrays = tensors.as_arrays(by_name(runner, kernel, arguments))
+            named = by_name(runner, kernel, arguments)
+            if self._callers:
+                named = {name: self._callers.portable(value) for name, value in named.items()}
+            arrays = tensors.as_arrays(named)
             runner.simulate(kernel, tensors.as_grid(grid), arrays, replace(EXAMPLE_MODE, lenient=lenient))
 
 

@@ -1,7 +1,7 @@
 """A simulated file of source kernels in a worker. It searches for cases, and finds their right answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,9 @@ _LAUNCHES_KEPT = 8  # of each kernel, from the examples
 
 
 class KernelSource(KernelSide):
+    explorer_kind: type[Explorer] = Explorer
+    gap_search_kind: type[GapSearch] = GapSearch
+
     def __init__(self, file: loading.Subject, arch: str, whole: bool) -> None:
         super().__init__(file, arch, whole, on_gpu=False)
         self._translation = ""
@@ -65,10 +68,14 @@ class KernelSource(KernelSide):
             kernels = [] if facts.makes_closures else self._instances(facts.name)[instance:]
             constants = self.runner.function_of(kernels[0]).__globals__ if kernels else vars(self.module)
             texts = self.file.path.read_bytes(), self._translation
-            branches = [StaticBranches(text, facts.name, constants) for text in texts]
-            self._explorers[key] = Explorer(self.runner, self._kernel, facts, instance, branches)
+            branches = [StaticBranches(text, facts.name, self._constants(constants)) for text in texts]
+            self._explorers[key] = self.explorer_kind(self.runner, self._kernel, facts, instance, branches)
             self._explorers[key].assumptions = self._assumptions
         return self._explorers[key]
+
+    def _constants(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A module's values, as plain ones where the language wraps them."""
+        return scope
 
     def first_lines(self, name: str) -> list[int]:
         """Where each instance of that name is defined."""
@@ -95,7 +102,7 @@ class KernelSource(KernelSide):
     ) -> Trial | None:
         explorer = self._explorer(facts, instance)
         if explorer not in self._gap_searches:
-            self._gap_searches[explorer] = GapSearch(explorer)
+            self._gap_searches[explorer] = self.gap_search_kind(explorer)
         return self._gap_searches[explorer].pursue(source_gaps, target_gaps)
 
     def objection(self, facts: KernelFacts, instance: int) -> tuple[str, int]:

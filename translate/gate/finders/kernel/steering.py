@@ -12,7 +12,6 @@ import numpy as np
 from translate.core.facts import KernelFacts
 from translate.gate.branches import Route, StaticBranches
 from translate.gate.finders.kernel.recipes import (
-    INTEGER_FILLS,
     LaunchPattern,
     Recipe,
     RecipeMaker,
@@ -129,7 +128,7 @@ class Steering:
         for parameter in self.facts.parameters:
             if self.random.random() < (0.4 if parameter.name in involved else 0.1):
                 if is_array(parameter):
-                    recipe.fills[parameter.name] = self.random.choice(INTEGER_FILLS)
+                    recipe.fills[parameter.name] = self.random.choice(self.maker.integer_fills)
                 elif not parameter.tile_size:
                     recipe.values[parameter.name] = self.maker.another_value(parameter, recipe)
         return self.towards_new_branches(recipe, line), None

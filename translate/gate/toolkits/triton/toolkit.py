@@ -108,7 +108,8 @@ def flatten(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
         if isinstance(kind, tuple):
             yield from flatten(kind, value)
         elif kind.startswith("tensordesc"):
-            source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan")
+            rounds = getattr(value, "round_f32_to_tf32", False)
+            source = Descriptor(value.base.data_ptr(), value.shape, value.strides, value.padding == "nan", rounds)
             yield from itertools.chain([source], value.shape, value.strides)
         elif kind != "constexpr":
             yield value.data_ptr() if kind.startswith("*") else value

@@ -1,0 +1,191 @@
+"""Chooses the numbers, dtypes and tables of a launch by how the kernel uses them."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from translate.core.facts import ParameterFacts
+from translate.gate.case import DTypeInput, is_float
+from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe, RecipeMaker, is_array, is_switch
+from translate.gate.finders.pointer.tables import INTEGER_FILLS
+
+# Each costs a compilation on both sides, so every one differs from the others in several ways.
+PATTERNS = [
+    LaunchPattern("float32", "odd", "normal", "ragged"),
+    LaunchPattern("float16", "aligned", "normal", "ragged"),
+    LaunchPattern("float32", "strided", "normal", "large"),
+    LaunchPattern("bfloat16", "packed", "normal", "exact"),
+    LaunchPattern("float32", "huge", "ties", "short"),
+    LaunchPattern("float32", "packed", "special", "ragged"),
+]
+_FLOATS = ("float32", "float16", "bfloat16")
+_ALIGNED = 16
+_FILLS = {
+    "starts": ("starts", "starts", "starts", "starts", "short starts"),
+    "pairs": ("pairs", "pairs", "pairs", "single pairs"),
+    "lengths": ("lengths", "lengths", "lengths", "few"),
+    "indices": ("indices", "spaced", "places"),
+    "": ("wide", "bits"),
+}
+_TRITON_WORDS = {"fp": "float", "bf": "bfloat", "i": "int", "u": "uint", "ui": "uint"}
+
+
+class PointerRecipeMaker(RecipeMaker):
+    """A stride's value is `...` until the fitter gives it one."""
+
+    patterns = PATTERNS
+    integer_fills = INTEGER_FILLS
+    needs_alignment = False
+
+    def pattern(self, number: int) -> LaunchPattern:
+        pattern = super().pattern(number)
+        return replace(pattern, layout="aligned") if self.needs_alignment else pattern
+
+    def worked(self, first: Recipe, final: Recipe) -> None:
+        """A size that had to change suits only the tiles that it had."""
+        sizes = {p.name: first.values[p.name] for p in self.facts.parameters if p.tiles and not is_array(p)}
+        super().worked(first, replace(final, values=final.values | sizes))
+        self._last = final
+        self._lessons |= {(name, "fill"): fill for name, fill in final.fills.items() if fill != first.fills[name]}
+
+    def like_last(self, wanted: Recipe) -> Recipe | None:
+        """The numbers that last worked, with as much of a recipe's pattern as may do them no harm."""
+        if not self._last:
+            return None
+        recipe = self._last.copy()
+        recipe.pattern = replace(wanted.pattern, dtype=recipe.pattern.dtype)
+        for each in self.facts.parameters:
+            if each.number == "bool" or (each.optional and None in (wanted.values[each.name],)):
+                recipe.values[each.name] = wanted.values[each.name]
+            elif each.kind == "scalar" and each.tiles and type(recipe.values[each.name]) is int:
+                recipe.values[each.name] = self._size(each, recipe)
+        return recipe
+
+    def _random_recipe(self, pattern: LaunchPattern) -> Recipe:
+        recipe = super()._random_recipe(pattern)
+        for each in filter(is_array, self.facts.parameters):
+            learned = self._lessons.get((each.name, "fill")) if self.random.random() < 0.8 else None
+            recipe.fills[each.name] = learned or self.random.choice(_FILLS[each.holds])
+            marks = [int(mark) for mark in each.landmarks if -2 < mark < 2]
+            if each.holds == "indices" and marks and self.random.random() < 0.5:  # it may skip such entries
+                recipe.swaps[each.name] = self.random.choice((2, 3)), min(*marks, self.random.choice((-1, -1, 0)))
+        return recipe
+
+    def _key(self, parameter: ParameterFacts, pattern: LaunchPattern) -> tuple[str, str]:
+        return super()._key(parameter, replace(pattern, dtype="float32") if parameter.integer else pattern)
+
+    def _value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
+        return ... if parameter.is_stride and not parameter.optional else super()._value(parameter, recipe)
+
+    def another_value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
+        if parameter.is_stride:
+            return self.random.choice((..., *(int(mark) for mark in parameter.landmarks)))
+        value = super().another_value(parameter, recipe)
+        is_nonsense = type(value) is int and value < 1 and (parameter.tile_size or parameter.tiles)
+        return recipe.values[parameter.name] if is_nonsense and 0 not in parameter.landmarks else value
+
+    def _dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
+        if parameter.dtypes and self.random.random() < 0.3 and self._last:
+            return self.random.choice(parameter.dtypes)
+        if parameter.integer:
+            return "int64" if pattern.dtype == "bfloat16" and parameter.holds else "int32"
+        if parameter.scaled:
+            return self._scaled_dtype(parameter, pattern)
+        halves = (self._lessons.get((parameter.name, each)) for each in ("float16", "bfloat16", "float32"))
+        return next((each for each in halves if each and each not in _FLOATS[1:]), pattern.dtype)
+
+    def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
+        pick = self.random.choice
+        if parameter.words:
+            return pick([*parameter.words, *parameter.words, "other"])
+        if parameter.number == "dtype" and parameter.dtypes and self.random.random() < 0.5:
+            return DTypeInput(pick(parameter.dtypes))
+        if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:
+            return super()._number(parameter, recipe)
+        marks = [int(mark) * n for mark in parameter.landmarks if 0 < mark <= 128 for n in (1, 2)]
+        if (marks := [mark for mark in marks if mark.bit_count() == 1]) and self.random.random() < 0.3:
+            return pick(marks)
+        if recipe.pattern.layout == "aligned" and recipe.pattern.sizes != "exact":  # rows of 16 must have edges too
+            return pick((32, 32, 32, 16))
+        return pick((16, 16, 16, 32) if self.facts.has_dot else (4, 8, 8, 16, 16))
+
+    def _integer(self, parameter: ParameterFacts, recipe: Recipe, near: list[float], chance: float) -> int:
+        pick, is_size = self.random.choice, bool(parameter.tiles)
+        if near and chance < (0.15 if is_size or parameter.divisor else 0.5):
+            return max(int(pick(near)), 1 if is_size or parameter.divisor else min(int(min(near)), 0))
+        if is_size:
+            return self._size(parameter, recipe)
+        if recipe.pattern.small_numbers and not parameter.divisor and self.random.random() < 0.4:
+            return pick((0, 1, 1))
+        if parameter.is_offset:
+            return pick((0, 1, 2, 3)) * (_ALIGNED if self.needs_alignment else 1)
+        if parameter.is_limit:
+            return pick((2, 3, 5, 7, 40))
+        return pick((2, 2, 2, 3, 3, 1, 4))
+
+    def _size(self, parameter: ParameterFacts, recipe: Recipe) -> int:
+        """One that masks compare with, in terms of the tiles that run along it."""
+        sizes = [recipe.values.get(each, each) for each in parameter.tiles]
+        tile = min(max((size for size in sizes if type(size) is int and size > 0), default=8), 512)
+        kind, generator = recipe.pattern.sizes, self.random
+        whole = {"short": 0, "tiny": 0, "large": generator.choice((1, 2))}.get(kind, 1) * parameter.spans_tiles
+        if kind == "exact":
+            return tile * generator.randint(1, whole + 1)
+        if recipe.pattern.layout == "aligned" and (parameter.is_factor or generator.random() < 0.5):
+            return -(-(whole * tile + tile // 2) // _ALIGNED) * _ALIGNED
+        least = 1 if whole else tile // 2 + 1
+        return whole * tile + generator.randint(min(least, tile), max(tile - 1, min(least, tile)))
+
+    def mend(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
+        if "align" in message and recipe.pattern.layout != "aligned":
+            self.needs_alignment = True
+            return self._realigned(recipe)
+        spelled = re.sub(r"\b(fp|bf|ui|i|u)(\d+)\b", lambda word: _TRITON_WORDS[word[1]] + word[2], message)
+        return super().mend(recipe, line, spelled, kind)
+
+    def _realigned(self, recipe: Recipe) -> Recipe:
+        result = recipe.copy()
+        result.pattern = replace(recipe.pattern, layout="aligned")
+        for each in self.facts.parameters:
+            value = result.values[each.name]
+            if type(value) is int and value > 0 and (each.tiles or each.tile_size or each.is_offset):
+                result.values[each.name] = -(-value // _ALIGNED) * _ALIGNED
+        return result
+
+    def _suspects(self, recipe: Recipe, line: int, message: str, kind: str) -> list[ParameterFacts]:
+        """Flags stay, since they say which branches the recipe is for."""
+        found = super()._suspects(recipe, line, message, kind)
+        if kind != "rejected":
+            found = [each for each in found if not (is_array(each) and is_float(recipe.values[each.name] or "float"))]
+        likely = [each for each in found if not (each.is_stride or each.number == "bool" or each.number == "float")]
+        if likely and self.random.random() < 0.85:
+            return likely
+        return found + [each for each in self.facts.parameters if is_switch(each)] or self.facts.parameters
+
+    def _change_array(self, recipe: Recipe, parameter: ParameterFacts, message: str, kind: str) -> None:
+        if kind == "rejected" and (recipe.values[parameter.name] is None or "NoneType" in message):
+            recipe.values[parameter.name] = self._dtype(parameter, recipe.pattern)
+        else:
+            super()._change_array(recipe, parameter, re.sub(r"rank|index|dimensional|axis", "", message), kind)
+            recipe.swaps.pop(parameter.name, None)
+
+    def _changed_number(self, recipe: Recipe, parameter: ParameterFacts, kind: str) -> Any:
+        value, pick = recipe.values[parameter.name], self.random.choice
+        if type(value) is bool:
+            return not value
+        if value is ...:
+            return pick((..., 1, 2, 16))
+        if type(value) is not int or self.random.random() < 0.25:
+            return self._value(parameter, recipe)
+        if kind in ("steps", "size"):
+            return max(value // 2, 1) if parameter.tile_size else pick((1, 2, max(value // 2, 1)))
+        others = [each for each in recipe.values.values() if type(each) is int and 0 < each <= 256]
+        choices = [
+            2 * value,
+            max(value // 2, 1),
+            *(pick(others or [1]) * n for n in (1, 1, 2)),
+            pick((1, 2, 4, 16, 64)),
+        ]
+        if parameter.tile_size:
+            choices = [each for each in choices if 0 < each <= 512 and each.bit_count() == 1]
+        return pick([each for each in choices if each != value] or [32])

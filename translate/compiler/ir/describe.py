@@ -41,7 +41,7 @@ def describe(program: ir.Program, kernel: ir.Function, reads: HostReads, takes_p
 
 
 def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function]:
-    """With the source's names for its parameters. Of those that the host computes, only a descriptor's block is left."""
+    """With the source's names for its parameters. Of those that the host computes, only descriptors' blocks stay."""
     names = {p.name.id: replace(p.name, id=p.known_as) for p in kernel.parameters if p.known_as}
     known = {each.id: each for each in names.values()}
     values: dict[str, ir.Expr] = {}

@@ -1,4 +1,4 @@
-"""Reads off a kernel's offsets and masks which of its integers are strides, sizes and counts, and what its tables hold."""
+"""Reads off a kernel's offsets and masks which integers are strides, sizes and counts, and what its tables hold."""
 
 import itertools
 from collections import defaultdict

@@ -58,10 +58,12 @@ class PointerExplorer(Explorer):
         self.maker.worked(recipe, recipe)
         self.note(recipe, 0, trial)
 
-    def pointer_fitter(self, recipe: Recipe, seed: int) -> PointerFitter:
+    def closure_of(self, recipe: Recipe) -> dict[str, Any] | None:
         closure = {p.captured: recipe.values[p.name] for p in self.facts.parameters if p.captured}
-        self._closure = closure if self.facts.makes_closures else None
-        kernel = self.kernel_of(Case(self.facts.name, self.instance, (1, 1, 1), {}, closure=self._closure))
+        return closure if self.facts.makes_closures else None
+
+    def pointer_fitter(self, recipe: Recipe, seed: int) -> PointerFitter:
+        kernel = self.kernel_of(Case(self.facts.name, self.instance, (1, 1, 1), {}, closure=self.closure_of(recipe)))
         return PointerFitter(self.runner, kernel, self.facts, recipe, seed)
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
@@ -106,7 +108,7 @@ class PointerExplorer(Explorer):
         return first
 
     def _trial(self, fitter: PointerFitter) -> Trial:
-        case = replace(fitter.case(self.instance), closure=self._closure)
+        case = replace(fitter.case(self.instance), closure=self.closure_of(fitter.recipe))
         if fitter.recipe.pattern.layout != "packed":
             case = self._without_unused(fitter, case)
         trial = simulation.trial(self.runner, fitter.kernel, case, MODE)

@@ -13,6 +13,7 @@ from translate.gate.finders.kernel.arrays import with_swapped
 from translate.gate.finders.kernel.recipes import Recipe, is_array
 from translate.gate.finders.pointer import layouts, tables
 from translate.gate.finders.pointer.grids import Footprints, Prober, changes
+from translate.gate.finders.pointer.recipes import PointerRecipeMaker
 from translate.gate.toolkits.triton.source import KernelRunner, Pointer
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
@@ -30,7 +31,6 @@ class PointerFitter:
     def __init__(self, runner: KernelRunner, kernel: Any, facts: KernelFacts, recipe: Recipe, seed: int) -> None:
         self.runner, self.kernel, self.facts, self.recipe = runner, kernel, facts, recipe
         self.seed, self.random = seed, random.Random(seed)
-        self.most_elements = _MOST_ELEMENTS
         self.arrays = {p.name: p for p in facts.parameters if is_array(p) and recipe.values[p.name]}
         self.levels = self._levels()
         self.strides = layouts.loose(self.levels, {name: self.arrays[name].has_own_row for name in self.levels})
@@ -39,7 +39,7 @@ class PointerFitter:
         self.race: Fault | None = None  # that kept the grid to one block along some axis
         is_odd = recipe.pattern.layout == "odd"
         self._starts = {name: is_odd * self._itemsize(name) for name, p in self.arrays.items() if not p.block}
-        self._descriptors = {name: self._descriptor(p) for name, p in self.arrays.items() if p.block}
+        self.descriptors = {name: self._descriptor(p) for name, p in self.arrays.items() if p.block}
 
     def _itemsize(self, name: str) -> int:
         return numpy_dtype(self.recipe.values[name]).itemsize
@@ -59,29 +59,32 @@ class PointerFitter:
         row = -(-shape[-1] // _ROW_ALIGNMENT) * _ROW_ALIGNMENT + _ROW_ALIGNMENT * (not is_exact)
         return DescriptorInput(None, tuple(shape), packed_strides([*shape[:-1], row]), block)
 
-    def _table(self, name: str) -> Array:
+    def stretch_descriptors(self, tiles: int) -> None:
+        for name, each in self.descriptors.items():
+            shape = tuple(tiles * side for side in each.block_shape)
+            self.descriptors[name] = replace(each, shape=shape, strides=packed_strides(shape))
+
+    def table(self, name: str) -> Array:
         recipe, dtype = self.recipe, self.recipe.values[name]
         if name in recipe.signals:
             return np.full(tables.PERIOD, recipe.signals[name]).astype(numpy_dtype(dtype))
         fill = recipe.pattern.values if is_float(dtype) else recipe.fills[name]
-        table = tables.table(name, self.seed, dtype, fill, self._unit(self.arrays[name]))
+        table = tables.table(
+            name, self.seed, dtype, fill, min(PointerRecipeMaker.tile_of(self.arrays[name], recipe), 128)
+        )
         if name in recipe.swaps:
             return np.asarray(with_swapped(ArrayInput(dtype, table.shape, (1,), table), *recipe.swaps[name]).values)
         return table
 
-    def _unit(self, parameter: ParameterFacts) -> int:
-        sizes = [self.recipe.values.get(each, each) for each in parameter.tiles]
-        return min(max((size for size in sizes if type(size) is int), default=3), 128) or 1
-
     def _arguments(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """A stride that no array in use has may be anything."""
         values = {name: 1 if value is ... else value for name, value in self.recipe.values.items()} | self.strides
-        values |= arrays | {name: replace(each, base=arrays[name]) for name, each in self._descriptors.items()}
+        values |= arrays | {name: replace(each, base=arrays[name]) for name, each in self.descriptors.items()}
         return {name: values.get(name) for name in self.runner.parameters(self.kernel)}
 
     def prober(self) -> tuple[SourceProgram, Prober]:
         """Raises what the compiler has against the recipe."""
-        memory = OpenMemory({name: self._table(name) for name in self.arrays}, self._starts)
+        memory = OpenMemory({name: self.table(name) for name in self.arrays}, self._starts)
         pointers = {name: Pointer.to(self.recipe.values[name], memory.address_of(name)) for name in self.arrays}
         front_end, bound = self.runner.bound(self.kernel, self._arguments(pointers))
         assert isinstance(front_end.program, SourceProgram)
@@ -162,7 +165,7 @@ class PointerFitter:
                 huge = {name: each for name, each in huge.items() if name not in self.levels.get(fault.array, huge)}
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
-        shapes = {name: (each.shape, each.strides) for name, each in self._descriptors.items()}
+        shapes = {name: (each.shape, each.strides) for name, each in self.descriptors.items()}
         for name in self.arrays.keys() - shapes.keys():
             strides = [self.strides[each] for each in self.levels.get(name, ())]
             shapes[name] = layouts.shape_for(self.offsets(name), strides, self.recipe.pattern.layout == "strided")
@@ -171,12 +174,15 @@ class PointerFitter:
     def case(self, instance: int) -> Case:
         shapes = self.shapes()
         sizes = {name: math.prod(shapes[name][0]) for name in self.arrays}
-        if sum(sizes.values()) > self.most_elements:
+        if sum(sizes.values()) > _MOST_ELEMENTS:
             raise Fault("the arrays would be too large to simulate", "size", max(sizes, key=sizes.__getitem__))
         widest = max(self.arrays, key=lambda name: self.offsets(name).max())
         if self.offsets(widest).max() > (2**33 if self.recipe.pattern.layout == "huge" else _MOST_SPAN):
             raise Fault("the arrays would be too large to simulate", "size", widest)
-        arrays = {name: layouts.filled(self._table(name), *shapes[name], self._starts.get(name, 0)) for name in sizes}
+        arrays = {name: layouts.filled(self.table(name), *shapes[name], self._starts.get(name, 0)) for name in sizes}
+        return self.case_of(instance, arrays)
+
+    def case_of(self, instance: int, arrays: dict[str, ArrayInput]) -> Case:
         contended = self.recipe.contended
         arguments = self._arguments(arrays)
         return Case(self.facts.name, instance, self.grid, arguments, is_real=not contended, contended=contended)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from translate.gate.case import Array
-from translate.simulators.machine import Grid, Machine, all_blocks
+from translate.simulators.machine import Grid, Machine, all_blocks, sampled_blocks
 from translate.simulators.memory import Fault
 from translate.simulators.open_memory import OpenMemory, Touches
 from translate.simulators.triton_source import SourceProgram
@@ -19,6 +19,7 @@ _MOST_STEPS = 40_000  # of one block
 _ENOUGH_WORK = 12_000  # steps, past which a grid grows no further
 _ELEMENTS_PER_STEP = 100  # moving so many takes as long
 _MOST_IDLE = 3  # slabs in a row, as beside the diagonal of a triangle
+_SAMPLED, _FAR = 6, 256
 _NONE = np.zeros(0, np.int64)
 
 
@@ -72,6 +73,30 @@ class Prober:
 
     def whole(self, grid: Grid) -> Footprints:
         return self._with_blocks({}, grid, all_blocks(grid))
+
+    def sample(self, grid: Grid) -> Footprints:
+        """Of a large grid: its corners, and some blocks between. They may race."""
+        corners = itertools.product(*({0, size // 2, size - 1} for size in grid))
+        blocks = sorted({*((x, y, z) for x, y, z in corners), *sampled_blocks(grid, _SAMPLED)})
+        found: Footprints = {}
+        for block in blocks:
+            for name, own in self._with_blocks({}, grid, [block]).items():
+                found[name] = Footprint(np.concatenate([own.offsets(), found.get(name, Footprint()).reads]))
+        return found
+
+    def end_of(self, axis: int, most: int) -> int:
+        """The first power of two along an axis at which a block has no work of its own. 0 if there is none."""
+        found, index = self.whole((1, 1, 1)), 1
+        while index < most:
+            x, y, z = (index * (each == axis) for each in range(3))
+            try:
+                before, found = found, self._with_blocks(found, (1, 1, 1), [(x, y, z)])
+            except Fault:
+                return index if index < _FAR else 0  # its offsets wrap
+            if changes(found) == changes(before):
+                return index
+            index *= 2
+        return 0
 
     def grown(self, most_blocks: int, generator: random.Random) -> tuple[Grid, Footprints]:
         """Takes one axis after another. It may end an axis on blocks that do nothing, as hosts often do."""

@@ -123,10 +123,15 @@ class PointerRecipeMaker(RecipeMaker):
             return pick((2, 3, 5, 7, 40))
         return pick((2, 2, 2, 3, 3, 1, 4))
 
+    @staticmethod
+    def tile_of(parameter: ParameterFacts, recipe: Recipe) -> int:
+        """The longest of the tiles that run along it."""
+        sizes = [recipe.values.get(each) if isinstance(each, str) else each for each in parameter.tiles]
+        return max((size for size in sizes if type(size) is int and size > 0), default=3)
+
     def _size(self, parameter: ParameterFacts, recipe: Recipe) -> int:
         """One that masks compare with, in terms of the tiles that run along it."""
-        sizes = [recipe.values.get(each, each) for each in parameter.tiles]
-        tile = min(max((size for size in sizes if type(size) is int and size > 0), default=8), 512)
+        tile = min(self.tile_of(parameter, recipe), 512)
         kind, generator = recipe.pattern.sizes, self.random
         whole = {"short": 0, "tiny": 0, "large": generator.choice((1, 2))}.get(kind, 1) * parameter.spans_tiles
         if kind == "exact":

@@ -35,6 +35,7 @@ def file_for(kernels: list[Json], path: Path, tested: Path, roots: Iterable[Path
         device=device,
         has_interpreter=options.target == "triton",
         has_state=any("set_state(" in line for test in tests for line in test["body"] or ()),
+        has_descriptors=any("descriptor(" in line for test in tests for line in test["body"] or ()),
         tests=tests,
     )
     return output.with_header(text, [output.OWN_FILE], "\n").encode()

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from translate.gate.case import Array, ArrayInput, DTypeInput, Invocation, map_arrays, packed_strides
+from translate.gate.case import Array, ArrayInput, DescriptorInput, DTypeInput, Invocation, map_arrays, packed_strides
 from translate.gate.samples import CallOutline, Expected, Sample, TensorName
 
 _DATA_PER_LINE = 76
@@ -48,7 +48,13 @@ class _Body:
         words = name.replace(_GRADIENT, "grad ").replace(_RESULT, "result").removeprefix(_STATE)
         variable = "_".join(re.findall(r"\w+", words))
         variable = variable if variable.isidentifier() else f"layer_{variable}"
-        while keyword.iskeyword(variable) or variable in (*_TAKEN, "defined", "float", *self._variables.values()):
+        while keyword.iskeyword(variable) or variable in (
+            *_TAKEN,
+            "defined",
+            "descriptor",
+            "float",
+            *self._variables.values(),
+        ):
             variable += "_"
         return variable
 
@@ -106,6 +112,9 @@ class _Body:
             return self._variables[value.name]
         if isinstance(value, DTypeInput):
             return f'"{value.name}"' if self._names_dtypes else f"torch.{value.name}"
+        if isinstance(value, DescriptorInput):
+            fields = ", ".join(str(list(each)) for each in (value.shape, value.strides, value.block_shape))
+            return f'descriptor({self._literal(value.base)}, {fields}, "{value.padding}")'
         if type(value) is list:
             return f"[{self._listed(value)}]"
         if type(value) is tuple:

@@ -1,5 +1,6 @@
 """Reads off a kernel what the gate needs in order to make inputs for it."""
 
+import copy
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,78 +13,71 @@ from translate.compiler.ir.module import HostReads, Setting
 from translate.core.facts import KernelFacts, ParameterFacts, SettingFacts
 
 Sources = dict[str, set[str]]  # for each variable, the kernel parameters that its value comes from
+Given = dict[str, ParameterFacts]  # by the parameter's name in the IR
 _INTEGER_OPS = ("and", "or", "xor", "lshift", "rshift", "invert", "cdiv", "floordiv", "mod", "trunc_div", "trunc_mod")
-_BLOCK_SIDE = re.compile(r"(\w+)\.block_shape\[\d\]")
 # The results of these carry none of their operands' values; and of these, only those of the first operand.
 _MEASURES = ("shape", "stride", "rank", "list_length", "dtype_of", "arange", "argmax", "argmin")
 _MOVES = ("slice", "list_item", "cast", "reshape", "broadcast", "extract", "item", "from_bytes", "strided")
 
 
 def describe(program: ir.Program, kernel: ir.Function, reads: HostReads, takes_pointers: bool = False) -> KernelFacts:
+    given = {p.name.id: _declared(p.name) for p in kernel.parameters if not p.captured and p.default is None}
     if takes_pointers:
-        program, kernel = _as_callers_know_it(program, kernel)
-    given = [p for p in kernel.parameters if not p.captured and (p.default is None or takes_pointers)]
-    facts = _survey(program, kernel, [_declared(p.name) for p in given], reads.settings).facts
-    if takes_pointers:
-        _note_pointers(program, kernel, facts)
+        program, kernel, given = _as_callers_know_it(program, kernel)
+    with_captured = _with_captured(program, kernel, copy.deepcopy(given), reads, takes_pointers)
+    facts = _survey(program, kernel, given, reads.settings, takes_pointers)
     for parameter in kernel.parameters:
         setting = reads.settings.get(parameter.captured)
         if setting and setting.names:
             others = {text: each for text, each in reads.settings.items() if text != parameter.captured}
-            survey = _survey(program, kernel, [_declared(parameter.name)], others)
-            if values := _worth_trying(survey.facts.parameters[0]):
+            survey = _survey(program, kernel, {parameter.name.id: _declared(parameter.name)}, others)
+            if values := _worth_trying(survey.parameters[0]):
                 is_dtype = isinstance(parameter.name.type, ir.DType)
                 facts.settings.append(SettingFacts(setting.module, setting.names, values, is_dtype))
-    facts.with_captured = _with_captured(program, kernel, reads)
-    if takes_pointers and facts.with_captured:
-        _note_pointers(program, kernel, facts.with_captured)
+    facts.with_captured = with_captured
     return facts
 
 
-def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function]:
-    """With the source's names for its parameters. Of those that the host computes, only descriptors' blocks stay."""
-    names = {p.name.id: replace(p.name, id=p.known_as) for p in kernel.parameters if p.known_as}
-    known = {each.id: each for each in names.values()}
-    values: dict[str, ir.Expr] = {}
-    for parameter in (each for each in kernel.parameters if each.computed):
-        test = re.fullmatch(r"(\w+) is (not )?None", parameter.computed)
-        if test and test[1] in known:
-            is_none = ir.Op("is_none", (known[test[1]],), parameter.name.type)
-            values[parameter.name.id] = ir.Op("not", (is_none,), is_none.type) if test[2] else is_none
-        elif _BLOCK_SIDE.search(parameter.computed):
-            names[parameter.name.id] = replace(parameter.name, id=parameter.computed)
-    kept = [p for p in kernel.parameters if p.name.id in names or p.captured]
-    parameters = tuple(replace(p, name=names.get(p.name.id, p.name)) for p in kept)
-    changed = {old: new for old, new in names.items() if new.id != old}
-    kernel = replace(kernel, parameters=parameters, body=walk.substitute(kernel.body, values | changed))
-    return walk.map_kernels(program, lambda each: kernel if each.name == kernel.name else each), kernel
+def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function, Given]:
+    """Of the parameters that the host computes, only those that describe a descriptor count as the caller's."""
+    known = {p.known_as: p.name for p in kernel.parameters if p.known_as}
+    given = {own.id: replace(_declared(own), name=name) for name, own in known.items()}
+    tests: dict[str, ir.Expr] = {}
+    for parameter in kernel.parameters:
+        own = parameter.name
+        if isinstance(own.type, ir.Array) and dtypes.always(own.type.dtype, *dtypes.INTEGERS):
+            given[own.id].integer = True
+        elif test := re.fullmatch(r"(\w+) is None", parameter.computed):
+            tests[own.id] = ir.Op("is_none", (known[test[1]],), own.type)
+        elif field := re.search(r'\((\w+), "block_shape"(?:, (\d))?', parameter.computed):
+            name = f"{field[1]}.block_shape[{field[2]}]" if field[2] else f"{field[1]}.is_descriptor"
+            given[own.id] = replace(_declared(own), name=name, tile_size=bool(field[2]), is_tile_side=bool(field[2]))
+            given[known[field[1]].id].block += [name] if field[2] else []
+    kernel = replace(kernel, body=walk.substitute(kernel.body, tests))
+    return walk.map_kernels(program, lambda each: kernel if each.name == kernel.name else each), kernel, given
 
 
-def _note_pointers(program: ir.Program, kernel: ir.Function, facts: KernelFacts) -> None:
-    by_name = {each.name: each for each in facts.parameters}
-    for name in sorted(by_name):
-        if (side := _BLOCK_SIDE.search(name)) and side[1] in by_name:
-            by_name[side[1]].block.append(name)
-            by_name[name].tile_size = by_name[name].is_tile_side = by_name[name].integer = True
-    note_offsets(program, kernel, facts, {name: name for name in by_name})
-
-
-def _with_captured(program: ir.Program, kernel: ir.Function, reads: HostReads) -> KernelFacts | None:
+def _with_captured(
+    program: ir.Program, kernel: ir.Function, given: Given, reads: HostReads, takes_pointers: bool
+) -> KernelFacts | None:
     """For a kernel that may take values from a function around it. A module's own values do not count."""
     own = {text: each for text, each in reads.settings.items() if each.names}
-    parameters = []
+    parameters = {}
     for parameter in kernel.parameters:
-        is_variable = all(map(str.isidentifier, parameter.captured.split("."))) and parameter.captured not in own
-        if is_variable or (not parameter.captured and parameter.default is None):
-            parameters.append(replace(_declared(parameter.name), captured=parameter.captured))
-    if not any(each.captured for each in parameters):
-        return None
-    return _survey(program, kernel, parameters, own).facts
+        if parameter.name.id in given:
+            parameters[parameter.name.id] = given[parameter.name.id]
+        elif all(map(str.isidentifier, parameter.captured.split("."))) and parameter.captured not in own:
+            parameters[parameter.name.id] = replace(_declared(parameter.name), captured=parameter.captured)
+    return _survey(program, kernel, parameters, own, takes_pointers) if len(parameters) > len(given) else None
 
 
 def _survey(
-    program: ir.Program, kernel: ir.Function, parameters: list[ParameterFacts], settings: Mapping[str, Setting]
-) -> "_Survey":
+    program: ir.Program,
+    kernel: ir.Function,
+    given: Given,
+    settings: Mapping[str, Setting],
+    takes_pointers: bool = False,
+) -> KernelFacts:
     """Takes these settings to have their usual values."""
 
     def body(function: ir.Function) -> ir.Block:
@@ -92,9 +86,11 @@ def _survey(
         return walk.substitute(function.body, usual) if usual else function.body
 
     program = walk.map_bodies(program, body)
-    survey = _Survey(program, KernelFacts(kernel.name.partition("#")[0], kernel.location, parameters))
-    survey.function(program.function(kernel.name), {each.name: {each.name} for each in parameters})
-    return survey
+    facts = KernelFacts(kernel.name.partition("#")[0], kernel.location, list(given.values()))
+    _Survey(program, facts).function(program.function(kernel.name), {own: {each.name} for own, each in given.items()})
+    if takes_pointers:
+        note_offsets(program, program.function(kernel.name), facts, {own: each.name for own, each in given.items()})
+    return facts
 
 
 def _worth_trying(setting: ParameterFacts) -> list[Any]:

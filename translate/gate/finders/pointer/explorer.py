@@ -53,6 +53,8 @@ class PointerExplorer(Explorer):
             if isinstance(value, DescriptorInput):
                 recipe.values |= zip(parameter.block, value.block_shape, strict=False)
                 value = value.base
+            elif parameter.name.endswith(".is_descriptor"):
+                recipe.values[parameter.name] = isinstance(given[parameter.name.partition(".")[0]], DescriptorInput)
             if parameter.name in given and not parameter.is_stride:
                 recipe.values[parameter.name] = value.dtype if isinstance(value, ArrayInput) else value
         self.maker.worked(recipe, recipe)

@@ -38,8 +38,9 @@ class PointerFitter:
         self.footprints: Footprints = {}
         self.race: Fault | None = None  # that kept the grid to one block along some axis
         is_odd = recipe.pattern.layout == "odd"
-        self._starts = {name: is_odd * self._itemsize(name) for name, p in self.arrays.items() if not p.block}
-        self.descriptors = {name: self._descriptor(p) for name, p in self.arrays.items() if p.block}
+        described = [p for p in self.arrays.values() if p.block and recipe.values.get(f"{p.name}.is_descriptor", True)]
+        self.descriptors = {each.name: self._descriptor(each) for each in described}
+        self._starts = {name: is_odd * self._itemsize(name) for name in self.arrays.keys() - self.descriptors.keys()}
 
     def _itemsize(self, name: str) -> int:
         return numpy_dtype(self.recipe.values[name]).itemsize

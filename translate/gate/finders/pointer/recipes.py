@@ -102,6 +102,9 @@ class PointerRecipeMaker(RecipeMaker):
             return DTypeInput(pick(parameter.dtypes))
         if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:
             return super()._number(parameter, recipe)
+        sides = [recipe.values[p.name] for p in self.facts.parameters if p.tile_size and p.name in recipe.values]
+        if sides and any(each.block for each in self.facts.parameters):  # nothing says which sides must be equal
+            return sides[0]
         marks = [int(mark) * n for mark in parameter.landmarks if 0 < mark <= 128 for n in (1, 2)]
         if (marks := [mark for mark in marks if mark.bit_count() == 1]) and self.random.random() < 0.3:
             return pick(marks)

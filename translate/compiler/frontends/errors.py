@@ -10,6 +10,10 @@ class Unsupported(Exception):
         self.message, self.code = message, code
 
 
+class NeverCompiles(Unsupported):
+    """The source cannot compile this either. If a compile-time branch leads here, it is made to fail to compile."""
+
+
 class NestTooLarge(Unsupported):
     """It is the outermost unrolled loop that is refused. Otherwise that would go on, and meet this in every copy."""
 

@@ -1,25 +1,11 @@
 """Everything that device code can call in a library, by name."""
 
 from translate.compiler.frontends.cutile import api_math, api_memory, api_reductions, api_shapes
-from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator import builtin_calls
+from translate.compiler.frontends.python.evaluator import builtin_calls, tile_calls
 from translate.compiler.frontends.python.evaluator.dialect import Handler
-from translate.compiler.frontends.python.evaluator.operands import as_constant
 from translate.compiler.frontends.python.evaluator.values import Value
-from translate.compiler.ir import build, dtypes, static
-from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static
 from translate.core.resources import rules
-
-
-def _grid(name: str) -> Handler:
-    def along(axis: Value) -> Value:
-        which = as_constant(axis)
-        known = static.resolve(which)
-        if isinstance(known, ir.Const) and not (isinstance(known.value, int) and 0 <= known.value < 3):
-            raise Unsupported(f"a grid's axes are 0, 1 and 2, and this is {known.value!r}", "T104")
-        return build.op(name, (which,), ir.Tile(dtypes.INT32))
-
-    return along
 
 
 def _extreme(name: str) -> Handler:
@@ -37,8 +23,8 @@ TOOLKIT: dict[str, Handler] = {
     **api_memory.API,
     **api_reductions.API,
     **api_shapes.API,
-    "bid": _grid("block_id"),
-    "num_blocks": _grid("num_blocks"),
+    "bid": tile_calls.grid("block_id"),
+    "num_blocks": tile_calls.grid("num_blocks"),
     "print": builtin_calls.print_,
     "printf": lambda format, *args: builtin_calls.print_(format, *args),
     "assert_": builtin_calls.assert_,

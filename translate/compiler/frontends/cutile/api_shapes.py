@@ -13,24 +13,10 @@ from translate.compiler.frontends.python.evaluator.operands import (
     as_shape,
     as_tile,
 )
+from translate.compiler.frontends.python.evaluator.tile_calls import permute, reshape
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
-
-
-def reshape(x: Value, /, shape: Value) -> ir.Expr:
-    value, sizes = as_tile(x), as_shape(shape)
-    known = [size for size in sizes if static.literal(size) != -1]
-    if len(known) < len(sizes):
-        left, divisors = list(build.shape_of(value)), []
-        for size in known:
-            if match := next((other for other in left if static.same(size, other)), None):
-                left.remove(match)
-            else:
-                divisors.append(size)
-        rest = static.integer("floordiv", static.product(left), static.product(divisors))
-        sizes = tuple(rest if static.literal(size) == -1 else size for size in sizes)
-    return build.reshape(value, sizes)
 
 
 def item(x: Value, /) -> ir.Expr:
@@ -44,15 +30,6 @@ def expand_dims(x: Value, /, axis: Value) -> Value:
 
 def broadcast_to(x: Value, /, shape: Value) -> Value:
     return build.broadcast(as_operand(x), as_shape(shape))
-
-
-def permute(x: Value, /, axes: Value) -> Value:
-    value = as_tile(x)
-    rank = len(build.shape_of(value))
-    order = [as_axis(axis, rank) for axis in as_items(axes)]
-    if sorted(order) != list(range(rank)):
-        raise Unsupported(f"{tuple(order)} is not an order of {rank} axes", "T104")
-    return build.permute(value, order)
 
 
 def transpose(x: Value, /, axis0: Any = None, axis1: Any = None) -> Value:

@@ -111,7 +111,7 @@ class Resolver:
             self._origins[path] = path  # set first, since modules may import each other
             module, _, name = path.rpartition(".")
             file = self.module_file(module) if module else None
-            imports = rf"(?m)^\s*(?:import|from) {self._toolkit.partition('.')[0]}\b(?:.*|.*\([^)]*)\b{name}\b"
+            imports = rf"(?m)^\s*(?:import|from) (?={self._toolkit.partition('.')[0]}\b)(?:.*|.*\([^)]*)\b{name}\b"
             if file and re.search(imports.encode(), file.read_bytes()) and (other := self._read(file)):
                 found = self.imported(other, name, other.scope(other.module))
                 self._origins[path] = found if found.startswith(self._toolkit) else path

@@ -4,12 +4,15 @@
 
     kernels
     helpers, combiners, variants, functions, signature      the user's own functions
+    alternatives                                            functions that a module defines in several ways
     statements, branches, loops, assignments                statements
     expressions, calls, comparisons, builtin_calls          expressions
+    tile_calls                                              what the dialects' libraries have in common
     lookup, settings, host_text                             names, and values from outside the function
     merging, retyping, integers, parameters                 types
+    records                                                 values of several parts
     frame, context                                          the state of one function, and of one file
-    dialect, operands, values
+    dialect, absence, operands, values
 
 An expression can call a helper, whose body holds statements. That one step upwards is `frame.HelperCalls`.
 """

@@ -1,19 +1,20 @@
 """Binds values to names. A constant stays one for as long as it can."""
 
 from dataclasses import fields, is_dataclass, replace
-from typing import TypeAlias
 
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator import merging
+from translate.compiler.frontends.python.evaluator import absence, merging, records
 from translate.compiler.frontends.python.evaluator.frame import Frame
 from translate.compiler.frontends.python.evaluator.operands import as_expression, as_items, as_operand
+from translate.compiler.frontends.python.evaluator.records import Stored
 from translate.compiler.frontends.python.evaluator.values import (
     Closure,
     DialectValue,
     Extents,
     HostValue,
+    Record,
     Unusable,
     Value,
     describe,
@@ -21,8 +22,6 @@ from translate.compiler.frontends.python.evaluator.values import (
 from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
-
-Stored: TypeAlias = list[tuple[ir.Expr, ir.Expr]]  # variables, each with the value that it gets
 
 
 def assign(frame: Frame, target: cst.BaseExpression, value: Value, augmented: bool = False) -> None:
@@ -32,15 +31,15 @@ def assign(frame: Frame, target: cst.BaseExpression, value: Value, augmented: bo
     bound: dict[str, Value] = {}
     stored: Stored = []
     for name, item in _unpack(target, value):
-        bound[name] = _bind(frame, name, item, stored)
+        bound[name] = _bind(frame, name, frame.dialect.as_number(item), stored)
+        frame.env.pop(absence.key(name), None)
     if len(stored) == 1:
         frame.emit(ir.Assign(*stored[0], augmented, location=frame.location))
     elif stored:  # all at once, since `a, b = b, a` reads before it writes
         names, values = zip(*stored, strict=True)
         frame.emit(ir.Assign(static.pack(names), static.pack(values), location=frame.location))
     frame.env.update(bound)
-    written = walk.names(tuple(variable for variable, _ in stored))
-    forget_views_of(frame, bound.keys() & written)
+    forget_views_of(frame, {variable.id for variable, _ in stored if isinstance(variable, ir.Name)})
 
 
 def _assign_whole(frame: Frame, target: cst.BaseExpression, value: ir.Expr) -> None:
@@ -81,6 +80,8 @@ def _bind(frame: Frame, name: str, value: Value, stored: Stored) -> Value:
     is_run_time = name in frame.inferred.run_time
     if isinstance(value, Closure):
         return replace(value, name=value.name or name)
+    if isinstance(value, Record):
+        return records.bind(frame, name, value, stored)
     if isinstance(value, HostValue) and is_run_time:
         value = as_operand(value)
     if isinstance(value, tuple):
@@ -121,17 +122,35 @@ def _can_be_stored(value: Value) -> bool:
 
 
 def store_changing_parameters(frame: Frame, node: cst.CSTNode) -> None:
-    """A constant parameter that a branch or a loop turns into a variable has to be one before it."""
+    """A constant parameter that a branch or a loop turns into a variable has to be one before it.
+
+    So have the parts of a record that it changes.
+    """
     changing = assignment_counts(node).keys() & frame.parameters & frame.inferred.run_time
     for name in sorted(changing):
         value = frame.env[name]
         if isinstance(value, ir.Name) and value.id == name and isinstance(value.type, ir.Number):
-            assign(frame, cst.Name(name), build.as_tile(value))
+            _rebind(frame, name, build.as_tile(value))
+    for name in sorted(assignment_counts(node).keys() & frame.env.keys()):
+        if isinstance(record := frame.env[name], Record):
+            if name in frame.parameters:
+                frame.inferred.parts.add((name, record.main))
+            _rebind(frame, name, record)
+
+
+def _rebind(frame: Frame, name: str, value: Value) -> None:
+    """The name keeps its meaning, so it is None where it was."""
+    is_none = absence.of(frame.env, name)
+    assign(frame, cst.Name(name), value)
+    absence.note(frame.env, name, is_none)
 
 
 def forget_views_of(frame: Frame, changed: set[str]) -> None:
     """Views are not stored, so one goes stale when a variable that it was made from changes."""
     for name, value in frame.env.items():
+        if isinstance(value, Record):
+            frame.env[name] = records.if_stale(frame, name, value, changed)
+            continue
         is_view = isinstance(value, Extents | DialectValue) or (isinstance(value, tuple) and not _can_be_stored(value))
         if is_view and (stale := _names_in(value) & changed):
             frame.env[name] = Unusable(f"`{name}` was made from `{min(stale)}`, which has changed since; make it again")

@@ -6,12 +6,12 @@ from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments
-from translate.compiler.frontends.python.evaluator.dialect import LibraryFunction
+from translate.compiler.frontends.python.evaluator.dialect import LibraryFunction, RepeatsOperands
 from translate.compiler.frontends.python.evaluator.frame import Frame
 from translate.compiler.frontends.python.evaluator.operands import as_dtype, as_operand
 from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Method, Value, describe, has_type
 from translate.compiler.frontends.python.names import Definition, Symbol
-from translate.compiler.ir import build
+from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 
 
@@ -24,7 +24,17 @@ def call(frame: Frame, callee: Value, args: Sequence[Value], keywords: dict[str,
         args = (callee.owner, *args)
     if problem := arguments.mismatch(handler, args, keywords):
         raise Unsupported(f"wrong arguments for `{name}`: {problem}", "T104")
+    if isinstance(handler, RepeatsOperands):
+        args = [_once(frame, arg) for arg in args]
+        keywords = {keyword: _once(frame, value) for keyword, value in keywords.items()}
     return handler(*args, **keywords)
+
+
+def _once(frame: Frame, value: Value) -> Value:
+    """A variable for an operand that is too much to write twice."""
+    if not isinstance(value, ir.Expr) or static.is_static(value) or isinstance(value, ir.Name):
+        return value
+    return frame.hoist("operand", value) if walk.has_effects(value) or not frame.lazy else value
 
 
 def _library_function(frame: Frame, callee: Value) -> LibraryFunction:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import libcst as cst
+
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.evaluator import calls
 from translate.compiler.frontends.python.evaluator.frame import Frame
@@ -32,7 +34,7 @@ def combiner(frame: Frame, function: Value, operand_dtypes: list[ir.Expr]) -> ir
 
 def _from_library(frame: Frame, symbol: Symbol, kind: ir.Tile) -> ir.Expr:
     """Wraps a library's function, such as `operator.add`, in one of our own."""
-    signature = Signature({name: ir.Name(name, kind) for name in "ab"}, reassigned=set(), literals=False)
+    signature = Signature(cst.Pass(), {name: ir.Name(name, kind) for name in "ab"}, literals=False)
     result = as_tile(calls.call(frame, symbol, signature.parameters, {}))
     name = f"combine_{symbol.path.rpartition('.')[2].strip('_')}"
     declared = tuple(map(ir.Parameter, signature.parameters))

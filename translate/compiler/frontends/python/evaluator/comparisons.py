@@ -21,6 +21,8 @@ def compare(dialect: Dialect, operator: cst.BaseCompOp, left: Value, right: Valu
 
     is_equal = isinstance(operator, cst.Equal | cst.Is)
     is_unequal = isinstance(operator, cst.NotEqual | cst.IsNot)
+    if isinstance(operator, cst.Is | cst.IsNot) and dialect.has_optional_arguments and _is_run_time(left, right):
+        return static.const(is_unequal)
     if (is_equal or is_unequal) and (_member_name(left) or _member_name(right)):
         same = static.fold(build.elementwise("eq", _by_name(left), _by_name(right)))
     elif _is_number(left) and _is_number(right):
@@ -45,10 +47,10 @@ def join(name: str, conditions: Sequence[ir.Expr]) -> ir.Expr:
 
 def _equal(dialect: Dialect, left: Value, right: Value) -> ir.Expr:
     """For two values that are not both numbers."""
-    if left == static.NONE:
-        return _is_none(right)
-    if right == static.NONE:
-        return _is_none(left)
+    if static.NONE in (left, right):
+        value = right if left == static.NONE else left
+        is_followed = dialect.has_optional_arguments and isinstance(value, ir.Name)  # its condition would be known
+        return static.FALSE if is_followed else _is_none(value)
     if isinstance(left, tuple) and isinstance(right, tuple):
         pairs = [compare(dialect, cst.Equal(), a, b) for a, b in zip(left, right, strict=False)]
         return join("logical_and", pairs) if len(left) == len(right) else static.FALSE
@@ -61,6 +63,10 @@ def _is_none(value: Value) -> ir.Expr:
     if is_passed_in:
         return build.op("is_none", (as_expression(value),), ir.Number("bool"))
     return static.const(value == static.NONE)
+
+
+def _is_run_time(*values: Value) -> bool:
+    return any(has_type(value, ir.Tile) for value in values)
 
 
 def _member_name(value: Value) -> str:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import libcst as cst
 
 from translate.compiler.frontends.python.evaluator.dialect import Dialect
+from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Definition, Resolver
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
@@ -51,6 +52,7 @@ class Variant:
     function: ir.Function
     returns: list[Return]
     uses: Uses
+    results: list[Value]  # as the source has them, if records are among them
 
 
 @dataclass

@@ -18,6 +18,16 @@ Handler: TypeAlias = Callable[..., Any]
 Combiner: TypeAlias = Callable[[Value, list[ir.Expr]], ir.Expr]
 
 
+class RepeatsOperands:
+    """Wraps a handler whose result has an operand more than once. It gets its operands in variables."""
+
+    def __init__(self, handler: Handler) -> None:
+        self.__wrapped__ = handler
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*args, **keywords)
+
+
 class LibraryFunction(NamedTuple):
     name: str  # for messages
     handler: Handler
@@ -30,12 +40,18 @@ class LoopForm:
     iterable: cst.BaseExpression  # without any call that only marks the loop
     bounds: Sequence[cst.BaseExpression] | None = None  # as `range` takes them; None for a compile-time sequence
     is_unrolled: bool = False  # the counter is a compile-time number
+    may_count_down: bool = False  # by a step that is a negative constant
+    stages: cst.BaseExpression | None = None  # how many iterations' loads to keep in flight
 
 
 class Dialect(ABC):
     """A method raises `Unsupported` at what it cannot translate, and the evaluator adds the position."""
 
     hints: tuple[str, ...] = ()  # the keywords of library calls that the translation drops
+    has_optional_arguments: bool = False  # any argument may be None, and `declare` gives the conditions
+    reads_alternatives: bool = False  # a function that its module defines in several ways is read in each
+    checks_assertions: bool = True  # those of Python's `assert`
+    constant_markers: tuple[str, ...] = ()  # the functions in which a module wraps a value for device code
 
     @abstractmethod
     def library_value(self, symbol: Symbol) -> Value:
@@ -72,6 +88,18 @@ class Dialect(ABC):
         `use` is empty at first. If the body does not fit the answer, the kernel is read again with what the body uses
         the parameter as: "scalar", "dtype", "list" (of arrays) or "tuple" (of scalars).
         """
+
+    def declare(self, kernel: cst.FunctionDef, parameter: ir.Parameter) -> tuple[dict[str, Value], list[ir.Parameter]]:
+        """The variables that a kernel's parameter gives its body, and the parameters that those take."""
+        return {parameter.name.id: parameter.name}, [parameter]
+
+    def as_variable(self, number: ir.Expr) -> ir.Expr:
+        """What a compile-time number is once a plain assignment has bound it to a name."""
+        return number
+
+    def as_number(self, value: Value) -> Value:
+        """The inverse of `as_variable`. Any other value stays as it is."""
+        return value
 
     @abstractmethod
     def loop_form(self, iterable: cst.BaseExpression, callee: Callable[[cst.BaseExpression], str]) -> LoopForm:

@@ -7,7 +7,7 @@ import libcst as cst
 
 from translate.compiler.frontends.errors import TooManyLevels, Unsupported
 from translate.compiler.frontends.python import arguments
-from translate.compiler.frontends.python.evaluator import calls, comparisons, lookup, merging
+from translate.compiler.frontends.python.evaluator import absence, calls, comparisons, lookup, merging
 from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.frame import Frame, Located
 from translate.compiler.frontends.python.evaluator.operands import (
@@ -17,10 +17,10 @@ from translate.compiler.frontends.python.evaluator.operands import (
     as_operand,
     item_at,
 )
-from translate.compiler.frontends.python.evaluator.values import Closure, Value, describe
+from translate.compiler.frontends.python.evaluator.values import Closure, Record, Value, describe, has_type
 from translate.compiler.frontends.python.expression_walk import ExpressionWalk, slice_of, string_parts
 from translate.compiler.frontends.python.names import Definition, Symbol
-from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
 
@@ -45,7 +45,20 @@ def evaluate_literal(frame: Frame, node: cst.BaseExpression) -> Any:
 
 def condition(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
     with frame.at(node):
-        return as_condition(evaluate(frame, node))
+        return as_condition(frame.dialect.as_number(evaluate(frame, node)))
+
+
+def where_none(frame: Frame, node: cst.BaseExpression) -> ir.Expr:
+    """The compile-time condition under which an expression gives None, as far as that is followed."""
+    if not frame.dialect.has_optional_arguments:
+        return static.FALSE
+    if isinstance(node, cst.Name):
+        return static.TRUE if node.value == "None" else absence.of(frame.env, node.value)
+    if isinstance(node, cst.IfExp):
+        sides = where_none(frame, node.body), where_none(frame, node.orelse)
+        if sides != (static.FALSE, static.FALSE) and static.is_static(test := condition(frame, node.test)):
+            return absence.either(test, *sides)
+    return static.FALSE
 
 
 def _result_name(value: ir.Call | ir.Op) -> str:
@@ -93,6 +106,8 @@ def _subscript(frame: Frame, node: cst.Subscript) -> Value:
     parts = [element.slice for element in node.slice]
     if isinstance(owner, ir.Expr) and isinstance(owner.type, ir.Tile):
         return _with_new_axes(frame, owner, parts)
+    if isinstance(owner, Record) and owner.main:
+        return owner.with_parts({owner.main: _with_new_axes(frame, build.as_tile(owner.parts[owner.main]), parts)})
     match parts:
         case [cst.Slice() as part] if isinstance(owner, tuple):
             return owner[slice_of(part, partial(evaluate_literal, frame))]
@@ -110,7 +125,7 @@ def _item(owner: Value, position: ir.Expr) -> Value:
     return owner[number]
 
 
-def _with_new_axes(frame: Frame, tile: ir.Expr, parts: list[cst.BaseSlice]) -> Value:
+def _with_new_axes(frame: Frame, tile: ir.Expr, parts: list[cst.BaseSlice]) -> ir.Expr:
     """Reads the index as a pattern: `:` for an axis, `.` for all the axes left, and `+` for a new one."""
 
     def mark(part: cst.BaseSlice) -> str:
@@ -131,6 +146,10 @@ def _with_new_axes(frame: Frame, tile: ir.Expr, parts: list[cst.BaseSlice]) -> V
 
 
 def _comparison(frame: Frame, node: cst.Comparison) -> Value:
+    match node.comparisons:
+        case [cst.ComparisonTarget(cst.Is() | cst.Equal() | cst.IsNot() | cst.NotEqual() as test, cst.Name("None"))]:
+            if (is_none := where_none(frame, node.left)) != static.FALSE:
+                return is_none if isinstance(test, cst.Is | cst.Equal) else build.negate(is_none)
     results: list[ir.Expr] = []
     left = evaluate(frame, node.left)
     for target in node.comparisons:
@@ -155,7 +174,10 @@ def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
         return left if is_decided else _logical_operand(frame, node.right)
     with frame.lazily():
         right = _logical_operand(frame, node.right)
-    if static.is_static(left) or not _may_fault(right):
+    if build.shape_of(right) and static.is_static(left):
+        decided = build.full(build.shape_of(right), static.const(not is_and), dtypes.BOOL)
+        return merging.select(left, *((right, decided) if is_and else (decided, right)))
+    if static.is_static(left) or build.shape_of(left) or build.shape_of(right) or not _may_fault(right):
         return build.elementwise("logical_and" if is_and else "logical_or", left, right)
     if is_and:
         return merging.select(left, right, static.FALSE)
@@ -164,7 +186,8 @@ def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
 
 def _may_fault(value: ir.Expr) -> bool:
     """Whether it matters that the value is evaluated only where Python would."""
-    return bool(walk.has_effects(value) or walk.find(value, ir.Load) or walk.ops(value, "floordiv", "mod", "cdiv"))
+    divisions = walk.ops(value, "floordiv", "mod", "cdiv", "trunc_div", "trunc_mod")
+    return bool(walk.has_effects(value) or walk.find(value, ir.Load) or divisions)
 
 
 def _conditional(frame: Frame, node: cst.IfExp) -> Value:
@@ -188,6 +211,8 @@ def _conditional(frame: Frame, node: cst.IfExp) -> Value:
         ends_recursion = test if sides else build.negate(test)
         frame.emit(requirement(ends_recursion, error.cause.message))
         return sides[0] if sides else evaluate(frame, node.orelse)
+    if static.is_static(test) and all(has_type(frame.dialect.as_number(side), ir.Number) for side in sides):
+        sides = [frame.dialect.as_number(side) for side in sides]
     return merging.select(test, *sides)
 
 
@@ -196,8 +221,14 @@ def _call(frame: Frame, node: cst.Call) -> Any:
     if any(arg.star == "**" for arg in node.args):
         raise Unsupported("arguments cannot be unpacked with ** in a kernel", "T104")
     positional_first = sorted(node.args, key=lambda arg: arg.keyword is not None)  # as Python evaluates them
-    args, keywords = arguments.evaluate(positional_first, partial(evaluate, frame), partial(_starred, frame))
+    argument = _helper_argument if isinstance(callee, Definition | Closure) else evaluate
+    args, keywords = arguments.evaluate(positional_first, partial(argument, frame), partial(_starred, frame))
     return calls.call(frame, callee, args, keywords)
+
+
+def _helper_argument(frame: Frame, node: cst.BaseExpression) -> Value:
+    value, is_none = evaluate(frame, node), where_none(frame, node)
+    return value if isinstance(is_none, ir.Const) else absence.MaybeNone(value, is_none)
 
 
 def _lambda(frame: Frame, node: cst.Lambda) -> Value:

@@ -43,6 +43,8 @@ class Inferred:
     integers: set[str] = field(default_factory=set)  # parameters that have to hold integers
     retyped: set[tuple[cst.For, str, ir.Type, ir.Type]] = field(default_factory=set)  # by an unrolled loop: from, to
     kinds: dict[str, str] = field(default_factory=dict)  # parameters and captured values, by how they are used
+    parts: set[tuple[str, str]] = field(default_factory=set)  # of records, that need variables of their own
+    replaced: set[tuple[cst.CSTNode, str]] = field(default_factory=set)  # records that a loop makes others of
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,14 @@ class Frame:
 
         self.env: dict[str, Value] = {}
         self.parameters: set[str] = set()
+        self.variables: set[str] = set()  # the names that were last bound by a plain assignment
         self.assignments = assignment_counts(self.node.body)
         self.namer = Namer(node.value for node in descendants(self.node) if isinstance(node, cst.Name))
 
         self.output: list[ir.Stmt] = []
         self.problems: list[Diagnostic] = []
         self.returns: list[Return] = []
+        self.results: list[Value] = []  # of each `return`, if any has a record
         self.captures: dict[str, ir.Parameter] = {}
         self.uses = Uses()
 

@@ -43,7 +43,7 @@ def read_function(new_frame: Callable[[], Frame], enter: Callable[[Frame], list[
         comments.docstring(node),
         comments.after_colon(node.body) if isinstance(node, cst.FunctionDef) else "",
     )
-    return Variant(function, frame.returns, frame.uses)
+    return Variant(function, frame.returns, frame.uses, frame.results)
 
 
 def _captured_parameters(frame: Frame) -> list[ir.Parameter]:

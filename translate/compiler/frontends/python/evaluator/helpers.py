@@ -7,19 +7,21 @@ import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments
-from translate.compiler.frontends.python.evaluator import lookup, merging
+from translate.compiler.frontends.python.evaluator import alternatives, calls, lookup, merging, records
+from translate.compiler.frontends.python.evaluator.absence import MaybeNone
+from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.context import Variant
 from translate.compiler.frontends.python.evaluator.expressions import evaluate
 from translate.compiler.frontends.python.evaluator.frame import Frame, Inferred
-from translate.compiler.frontends.python.evaluator.operands import as_expression
+from translate.compiler.frontends.python.evaluator.operands import as_expression, as_items
 from translate.compiler.frontends.python.evaluator.parameters import declared_parameters
 from translate.compiler.frontends.python.evaluator.signature import Signature
-from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value, definition_of
+from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Record, Value, definition_of
 from translate.compiler.frontends.python.evaluator.variants import variant_for
 from translate.compiler.frontends.python.function_flow import possible_functions
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.frontends.python.variables import assignment_counts, mentioned_in
-from translate.compiler.ir import dtypes, static, walk
+from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
 
@@ -27,6 +29,8 @@ def call(
     frame: Frame, callee: Definition | Closure | HostValue, args: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
     if isinstance(callee, HostValue):
+        if frame.dialect.reads_alternatives and (defined := alternatives.of(frame, callee)):
+            return alternatives.call(frame, defined, lambda function: calls.call(frame, function, args, keywords))
         return _call_chosen_by_host(frame, callee, args, keywords)
     signature, variant = variant_for(frame, callee, bind_parameters(frame, callee, args, keywords))
     captured = []
@@ -38,8 +42,58 @@ def call(
     if _is_compile_time(variant):
         frame.context.folded.add(definition_of(callee).node)
         return _folded_result(signature, variant)
+    if _is_shaped_by_none(variant) and any(isinstance(each, MaybeNone) for each in (*args, *keywords.values())):
+        given = {name: _required(frame, value) for name, value in keywords.items()}
+        return call(frame, callee, [_required(frame, arg) for arg in args], given)
     kind = signature.type_for_caller(_result_type(variant))
-    return ir.Call(ir.FunctionRef(variant.function.name), (*signature.arguments, *captured), kind)
+    result = ir.Call(ir.FunctionRef(variant.function.name), (*signature.arguments, *captured), kind)
+    return _with_records(frame, callee, signature, variant, result) if variant.results else result
+
+
+def _is_shaped_by_none(variant: Variant) -> bool:
+    """Whether its results differ in number. One call takes only one of them."""
+    kinds = [value.type for _, value in variant.returns if value]
+    return len({len(kind.items) if isinstance(kind, ir.Tuple) else 0 for kind in kinds}) > 1
+
+
+def _required(frame: Frame, value: Value) -> Value:
+    if not isinstance(value, MaybeNone):
+        return value
+    frame.emit(requirement(build.negate(value.is_none), "this call was translated for arguments that are not None"))
+    return value.value
+
+
+def _with_records(
+    frame: Frame, callee: Definition | Closure, signature: Signature, variant: Variant, call: ir.Call
+) -> Value:
+    """A helper that only chooses among records of scalars needs no call, and its constants stay constants."""
+    if len(variant.results) < len(variant.returns):
+        raise Unsupported("the helper returns values of different types", "T104")
+    body = variant.function.body
+    only_chooses = all(isinstance(each, ir.If | ir.Return | ir.Comment) for each in walk.statements(body))
+    has_tiles = any(map(build.shape_of, walk.find(body, ir.Expr)))
+    if only_chooses and not has_tiles and _is_decided_early(body) and not walk.find(body, ir.Load):
+        frame.context.folded.add(definition_of(callee).node)
+        results = [_for_caller(signature, each) for each in variant.results]
+    else:
+        name = variant.function.name.partition("#")[0].strip("_")
+        items = as_items(merging.items_of(frame.hoist(f"{name}_result", call)))
+        results = [records.unpacked(each, list(items), signature.for_caller) for each in variant.results]
+    result = results[-1]
+    for (test, _), here in zip(variant.returns[-2::-1], results[-2::-1], strict=True):
+        if here != result:
+            if test is None:
+                raise Unsupported("a run-time condition cannot choose the memory of a helper's result")
+            result = merging.select(signature.for_caller(test), here, result)
+    return result
+
+
+def _for_caller(signature: Signature, value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(_for_caller(signature, item) for item in value)
+    if isinstance(value, Record):
+        return value.with_parts({word: signature.for_caller(part) for word, part in value.parts.items()})
+    return signature.for_caller(as_expression(value))
 
 
 def _call_chosen_by_host(frame: Frame, callee: HostValue, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -123,9 +177,13 @@ def _default(frame: Frame, callee: Definition | Closure, node: cst.BaseExpressio
 def _is_compile_time(variant: Variant) -> bool:
     """Whether the helper does nothing but give a compile-time result."""
     results = [value for _, value in variant.returns if value]
-    if not results or not all(map(static.is_static, results)):
+    if not results or variant.results or not all(map(static.is_static, results)):
         return False
-    body = variant.function.body
+    return _is_decided_early(variant.function.body)
+
+
+def _is_decided_early(body: ir.Block) -> bool:
+    """Whether it has no effects, and branches only at compile time."""
     tests = [statement.condition for statement in walk.find(body, ir.If)]
     return not walk.has_effects(body) and all(map(static.is_static, tests))
 

@@ -104,10 +104,10 @@ def _enter(frame: Frame) -> list[ir.Parameter]:
         kind = frame.dialect.parameter_type(frame.context.resolver, kernel, parameter, used_as)
         if name in frame.inferred.integers:
             kind = integers.narrowed(name, kind)
-        variable = ir.Name(name, kind)
-        frame.env[name] = initial_value(variable)
-        declared.append(ir.Parameter(variable, parameter_comment(parameter)))
-    return declared
+        values, taken = frame.dialect.declare(kernel, ir.Parameter(ir.Name(name, kind), parameter_comment(parameter)))
+        frame.env |= {key: initial_value(each) if isinstance(each, ir.Name) else each for key, each in values.items()}
+        declared += taken
+    return sorted(declared, key=lambda each: bool(each.computed))
 
 
 def _note_kind(inferred: Inferred, error: WrongKind, location: Location) -> None:

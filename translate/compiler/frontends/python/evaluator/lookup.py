@@ -2,13 +2,15 @@
 
 import libcst as cst
 
-from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.errors import NeverCompiles, Unsupported
 from translate.compiler.frontends.python import constants, places
 from translate.compiler.frontends.python.evaluator import settings
 from translate.compiler.frontends.python.evaluator.dialect import Dialect
 from translate.compiler.frontends.python.evaluator.frame import AlreadyReported, Frame, Restart
 from translate.compiler.frontends.python.evaluator.values import HostValue, Method, Unusable, Value, describe
 from translate.compiler.frontends.python.names import Symbol
+from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static
 
 
 def look_up(frame: Frame, node: cst.Name) -> Value:
@@ -19,8 +21,13 @@ def local(frame: Frame, name: str) -> Value:
     if name not in frame.env:
         raise Unsupported(f"`{name}` may have no value here", "T104")
     value = frame.env[name]
+    if name in frame.variables and isinstance(value, ir.Expr) and isinstance(value.type, ir.Number):
+        return frame.dialect.as_variable(value)
     if not isinstance(value, Unusable):
         return value
+    if not value.parts <= frame.inferred.parts:
+        frame.inferred.parts |= value.parts
+        raise Restart
     if value.split and value.split not in frame.inferred.splits:
         frame.inferred.splits.add(value.split)
         raise Restart
@@ -61,6 +68,8 @@ def attribute_of(dialect: Dialect, owner: Value, name: str) -> Value:
     if name in dialect.methods(owner):
         return Method(owner, name)
     found = dialect.attribute(owner, name)
+    if found is None and owner == static.NONE:
+        raise NeverCompiles(f"None has no attribute `{name}`", "T104")
     if found is None:
         raise Unsupported(f"{describe(owner)} has no attribute `{name}` that can be translated")
     return found

@@ -9,15 +9,15 @@ import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported, unrolled
 from translate.compiler.frontends.python import comments, constants
-from translate.compiler.frontends.python.evaluator import integers, lookup, merging, retyping
+from translate.compiler.frontends.python.evaluator import integers, lookup, merging, records, retyping
 from translate.compiler.frontends.python.evaluator.assignments import assign, forget_views_of, store_changing_parameters
 from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.expressions import condition, evaluate, evaluate_literal
 from translate.compiler.frontends.python.evaluator.frame import Frame
-from translate.compiler.frontends.python.evaluator.operands import as_operand
-from translate.compiler.frontends.python.evaluator.values import Unusable, Value
+from translate.compiler.frontends.python.evaluator.operands import as_constant, as_operand
+from translate.compiler.frontends.python.evaluator.values import Record, Unusable, Value
 from translate.compiler.frontends.python.names import Symbol
-from translate.compiler.frontends.python.variables import assignment_counts
+from translate.compiler.frontends.python.variables import assignment_counts, bound_names
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -37,7 +37,7 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
     if form.bounds is None:
         _unroll(frame, node, _sequence(frame, form.iterable), read_body)
         return
-    bounds = [as_operand(evaluate(frame, bound)) for bound in form.bounds]
+    bounds = [as_operand(frame.dialect.as_number(evaluate(frame, bound))) for bound in form.bounds]
     if not 1 <= len(bounds) <= 3 or not isinstance(node.target, cst.Name):
         raise Unsupported("a loop takes one name, and `range` one to three arguments", "T104")
     if form.is_unrolled and all(static.literal(bound) is not None for bound in bounds):
@@ -49,6 +49,8 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
     dtype = _counter_dtype(start, stop, step)
     counter = ir.Name(node.target.value, ir.Number("int") if form.is_unrolled else ir.Tile(dtype))
     loop = ir.For(counter, start, stop, step, (), location=location, comment=comments.after_colon(node.body))
+    if form.stages and (stages := evaluate(frame, form.stages)) != static.NONE:
+        loop = replace(loop, stages=as_constant(stages))
     changes = retyping.changed_by(frame, node)
     if not all(retyping.is_wider_float(frame, old, new) for old, new in changes.values()):
         _peel(frame, node, loop, read_body)
@@ -57,7 +59,35 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
         assert isinstance(new, ir.Tile)
         assign(frame, cst.Name(name), build.cast(as_operand(frame.env[name]), new.dtype))
     _, body = _read_once(frame, node, counter, read_body)
-    frame.emit(replace(loop, body=body))
+    loop = replace(loop, body=body)
+    frame.emit(_counting_up(frame, loop) if form.may_count_down and _is_negative(step) else loop)
+
+
+def _is_negative(step: ir.Expr) -> bool:
+    """By its value, or else by its spelling."""
+    resolved = static.resolve(step)
+    if isinstance(resolved, ir.Const):
+        return bool(resolved.value < 0)
+    return static.is_static(step) and isinstance(resolved, ir.Op) and resolved.name == "neg"
+
+
+def _counting_up(frame: Frame, loop: ir.For) -> ir.For:
+    """Counts the distance from the start."""
+    start, step = loop.start, static.resolve(loop.step)
+    if walk.names(start) & {loop.counter.id, *walk.assigned(loop.body)} or walk.find(start, ir.Load):
+        start = frame.hoist(f"first_{loop.counter.id}", start)
+    if isinstance(start, ir.Op) and start.name == "sub" and start.args[1] == static.fold(_negated(loop.stop)):
+        distance = start.args[0]
+    else:
+        distance = static.fold(build.elementwise("sub", start, loop.stop))
+    done = ir.Name(frame.namer.fresh(f"{loop.counter.id}_back"), loop.counter.type)
+    first = ir.Assign(loop.counter, build.elementwise("sub", start, done), location=loop.location)
+    forward = step.args[0] if isinstance(step, ir.Op) else static.fold(_negated(step))
+    return replace(loop, counter=done, start=static.ZERO, stop=distance, step=forward, body=(first, *loop.body))
+
+
+def _negated(value: ir.Expr) -> ir.Expr:
+    return build.elementwise("neg", value)
 
 
 def _counter_dtype(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
@@ -78,12 +108,15 @@ def _read_once(
     changed = assignment_counts(node.body).keys() - counters.keys()
     carried = sorted(changed & frame.env.keys())
     for name in carried:
-        if not isinstance(frame.env[name], Unusable):
-            frame.env[name] = merging.as_variable(frame, name, frame.env[name])
-    forget_views_of(frame, changed)
+        if isinstance(value := frame.env[name], Record):
+            frame.env[name] = records.enter_loop(frame, node, name, value)
+        elif not isinstance(value, Unusable):
+            frame.env[name] = merging.as_variable(frame, name, value)
+    forget_views_of(frame, changed | counters.keys() | records.variables_of(frame, changed))
 
     before = frame.env
     frame.env = {**before, **counters}
+    frame.variables -= counters.keys()
     with frame.lazily():
         test = condition(frame, node.test) if isinstance(node, cst.While) else static.TRUE
     is_unrolled = counter is not None and static.is_static(counter)
@@ -94,11 +127,13 @@ def _read_once(
     finally:
         frame.loop_depth = depth
 
+    records.leave_loop(frame, node, before, carried)
     for name in carried:
         _keep_integer(frame, name, before[name], body)
     if is_unrolled:
         for name in carried:
-            if not retyping.keeps_type(before[name], frame.env[name]):
+            is_data = not isinstance(before[name], Record) and (node, name) not in frame.inferred.replaced
+            if is_data and not retyping.keeps_type(before[name], frame.env[name]):
                 retyping.note_change(frame, cst.ensure_type(node, cst.For), name, before[name], frame.env[name])
     frame.env = {name: value for name, value in before.items() if name not in counters}
     return test, body
@@ -182,6 +217,7 @@ def _unroll(frame: Frame, node: cst.For, values: Sequence[Value], read_body: Bod
     try:
         for value in values:
             assign(frame, node.target, value)
+            frame.variables -= set(bound_names(node.target))
             read_body()
     finally:
         frame.loop_depth, frame.copies = depth, copies

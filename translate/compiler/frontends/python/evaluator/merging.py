@@ -5,9 +5,10 @@ from dataclasses import replace
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator import absence, records
 from translate.compiler.frontends.python.evaluator.frame import Frame, Restart
 from translate.compiler.frontends.python.evaluator.operands import as_expression
-from translate.compiler.frontends.python.evaluator.values import Unusable, Value, has_type
+from translate.compiler.frontends.python.evaluator.values import Record, Unusable, Value, has_type
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
@@ -51,8 +52,12 @@ def select(test: ir.Expr, a: Value, b: Value) -> Value:
     """`a if test else b`."""
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(test, x, y) for x, y in zip(a, b, strict=True))
-    x, y = as_expression(a), as_expression(b)
     is_static = static.is_static(test)
+    if isinstance(a, Record) or isinstance(b, Record):
+        return _select_record(test, a, b)
+    x, y = as_expression(a), as_expression(b)
+    if is_static and static.NONE in (x, y) and not (static.is_static(x) and static.is_static(y)):
+        return ir.Op("select", (test, x, y), (y if x == static.NONE else x).type)
     if is_static and static.is_static(x) and static.is_static(y):
         return ir.Op("select", (test, x, y), static.choose(test, x, y).type)
     if not is_static and has_type(x, ir.Tile, ir.Number) and has_type(y, ir.Tile, ir.Number):
@@ -62,6 +67,24 @@ def select(test: ir.Expr, a: Value, b: Value) -> Value:
     if kind is None:
         raise Unsupported("the two sides of this conditional have different types; use an `if` statement")
     return ir.Op("select", (test, x, y), kind)
+
+
+def _select_record(test: ir.Expr, a: Value, b: Value) -> Value:
+    if static.is_static(test) and static.NONE in (a, b):  # valid wherever the source may use it
+        return b if a == static.NONE else a
+    if not (isinstance(a, Record) and isinstance(b, Record) and a.is_like(b)):
+        raise Unsupported("the two sides of this conditional have different types; use an `if` statement")
+    parts = {}
+    for word, x in a.parts.items():
+        y, dtype = b.parts[word], a.stored_as(word)
+        if x == y:
+            continue
+        if not (dtype or static.is_static(test)):
+            raise Unsupported(f"a run-time condition cannot choose the {word} of {a.title}")
+        if dtype and not all(map(static.is_static, (test, x, y))):
+            x, y = build.cast(x, dtype), build.cast(y, dtype)
+        parts[word] = as_expression(select(test, x, y))
+    return a.with_parts(parts)
 
 
 def _in_dtype(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
@@ -94,10 +117,14 @@ def merge(
     """The variables after an `if`, from those at the end of each branch."""
     merged: dict[str, Value] = {}
     for name, value in (then | otherwise).items():
+        if absence.name_in(name):
+            continue
         if name in then and name in otherwise:
             merged[name] = _merge_value(frame, node, test, name, then[name], otherwise[name])
         elif static.is_static(test):  # valid wherever the source may use it
             merged[name] = value
+    if frame.dialect.has_optional_arguments:
+        absence.merge(test, then, otherwise, merged)
     return merged
 
 
@@ -107,6 +134,12 @@ def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a:
     if isinstance(b, Unusable):
         return b
     is_static = static.is_static(test)
+    if is_static and frame.dialect.has_optional_arguments and static.NONE in (a, b):
+        return b if a == static.NONE else a
+    if isinstance(a, Record) and isinstance(b, Record):
+        if record := records.merge(frame, name, test, a, b, join_types):
+            return record
+        return Unusable(f"`{name}` is {a.title} into other memory after each branch", node if is_static else None)
     if is_static and (chosen := _merge_constants(test, name, a, b)) is not None:
         return chosen
     if not _is_data(a) and a == b:

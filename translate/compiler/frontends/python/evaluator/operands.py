@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.errors import NeverCompiles, Unsupported
 from translate.compiler.frontends.python.evaluator.values import Extents, HostValue, Value, describe
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -25,6 +25,8 @@ def wrong_kind(value: Value, kind: str, wanted: str) -> Exception:
     if isinstance(value, ir.Expr) and isinstance(value.type, ir.Array) and len(value.type.roots) == 1:
         (parameter,) = value.type.roots
         return WrongKind(parameter, kind)
+    if value == static.NONE:
+        return NeverCompiles(f"expected {wanted}, and found None", "T104")
     return Unsupported(f"expected {wanted}, and found {describe(value)}", "T104")
 
 

@@ -21,7 +21,7 @@ from translate.compiler.frontends.python.evaluator.host_text import (
     spell,
 )
 from translate.compiler.frontends.python.evaluator.values import HostValue, Member, Value
-from translate.compiler.frontends.python.names import Definition, Meaning, Symbol
+from translate.compiler.frontends.python.names import Computed, Definition, Meaning, Symbol
 from translate.compiler.ir import dtypes
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Setting
@@ -61,7 +61,13 @@ def read(frame: Frame, node: cst.Name | cst.Attribute, meaning: Meaning) -> Valu
 def _value_in_file(frame: Frame, meaning: Meaning) -> Value:
     if isinstance(meaning, Definition):
         return meaning
-    value = constants.value_of(frame.context.resolver, meaning)
+    resolver = frame.context.resolver
+    match meaning:
+        case Computed(source, cst.Call(marker, [arg])) if (
+            resolver.symbol(source, marker) in frame.dialect.constant_markers
+        ):
+            meaning = Computed(source, arg.value)
+    value = constants.value_of(resolver, meaning)
     return constants.from_python(value, frame.dialect.library_value)
 
 
@@ -131,5 +137,5 @@ def _record_capture(outer: OuterName, spelling: Spelling, usual: ir.Expr | None,
 
 def _helper_of(frame: Frame) -> cst.FunctionDef | None:
     """The module-level helper that a frame is part of. None for a kernel, and for what a factory makes anew."""
-    top = frame.source.top_statement(frame.node)
+    top = frame.source.top_statement(frame.node) if frame.node in frame.source.parents else None
     return top if isinstance(top, cst.FunctionDef) and top in frame.context.helpers else None

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 
+import libcst as cst
+
 from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator import absence, records
 from translate.compiler.frontends.python.evaluator.operands import as_expression
 from translate.compiler.frontends.python.evaluator.parameters import OPEN_TUPLE, array_type, initial_value
-from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value, definition_of
+from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Record, Value, definition_of
 from translate.compiler.frontends.python.names import Definition, Symbol
+from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -16,7 +20,7 @@ class Signature:
     """A helper's view of one call: types that say no more than the helper needs, and the way back from them."""
 
     def __init__(
-        self, values: dict[str, Value], reassigned: set[str], literals: bool, like: Sequence[ir.Parameter] = ()
+        self, node: cst.CSTNode, values: dict[str, Value], literals: bool, like: Sequence[ir.Parameter] = ()
     ) -> None:
         """With `literals`, the helper is read for the very values of its literal arguments.
 
@@ -27,9 +31,11 @@ class Signature:
         self.arguments: list[ir.Expr] = []
         self.prologue: list[ir.Stmt] = []
         self._actual: dict[ir.Expr, ir.Expr] = {}  # each symbol of the helper's, and what it is for this caller
-        self._reassigned = reassigned
+        self._reassigned = set(assignment_counts(getattr(node, "body", node)))
         self._wider = {each.name.id: each.name.type.dtype for each in like if isinstance(each.name.type, ir.Tile)}
 
+        given = absence.spread(values)
+        values = self._in_parts(node, given)
         passed = {name: as_expression(value) for name, value in values.items() if _is_passed(value)}
         constants = {}
         for name, argument in passed.items():  # constants first, so that shapes can be said in their terms
@@ -42,6 +48,27 @@ class Signature:
             parameter = constants[name] if name in constants else self._variable(name, passed[name], value)
             self.parameters.append(parameter)
             self.arguments.append(passed[name])
+        self._from_parts(node, given)
+
+    def _in_parts(self, node: cst.CSTNode, values: dict[str, Value]) -> dict[str, Value]:
+        """A record is passed part by part, but for its literals."""
+        result: dict[str, Value] = {}
+        for name, value in values.items():
+            if isinstance(value, Record):
+                parts = {records.part_name(node, name, word): part for word, part in value.parts.items()}
+                result |= {each: part for each, part in parts.items() if not isinstance(part, ir.Const)}
+                self._reassigned |= parts.keys() if name in self._reassigned and value.main else set()
+            else:
+                result[_flag_name(node, name) or name] = value
+        return result
+
+    def _from_parts(self, node: cst.CSTNode, values: dict[str, Value]) -> None:
+        for name, value in values.items():
+            if isinstance(value, Record):
+                parts = {word: self.env.pop(records.part_name(node, name, word), None) for word in value.parts}
+                self.env[name] = value.with_parts({word: x for word, x in parts.items() if isinstance(x, ir.Expr)})
+            elif flag := _flag_name(node, name):
+                self.env[name] = self.env.pop(flag)
 
     def _constant(self, name: str, argument: ir.Expr, literals: bool) -> ir.Name:
         known = static.resolve(argument) if literals and static.literal(argument) is not None else None
@@ -138,6 +165,12 @@ class Signature:
         return symbol
 
 
+def _flag_name(node: cst.CSTNode, key: str) -> str:
+    """The parameter that says whether another is None. Empty for the key of a variable."""
+    name = absence.name_in(key)
+    return name and records.part_name(node, name, "is_none")
+
+
 def _choices(dtype: ir.Expr) -> tuple[str, ...]:
     """The dtypes that it may be, in a fixed order."""
     choices = dtypes.choices(dtype)
@@ -170,6 +203,8 @@ def _with_literals(inner: Value, outer: Value) -> Value:
 def _identity(value: Value) -> object:
     if isinstance(value, Definition | Closure):
         return id(definition_of(value).node)
+    if isinstance(value, Record):
+        return type(value).__name__, _outline(value.items)
     return _outline(value)
 
 

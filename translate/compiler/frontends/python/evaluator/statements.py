@@ -8,17 +8,29 @@ from typing import TypeAlias
 
 import libcst as cst
 
-from translate.compiler.frontends.errors import EndlessRecursion, NestTooLarge, TooManyLevels, Unsupported
+from translate.compiler.frontends.errors import (
+    EndlessRecursion,
+    NestTooLarge,
+    NeverCompiles,
+    TooManyLevels,
+    Unsupported,
+)
 from translate.compiler.frontends.python import comments
-from translate.compiler.frontends.python.evaluator import branches, integers, loops
+from translate.compiler.frontends.python.evaluator import absence, branches, integers, loops, records
 from translate.compiler.frontends.python.evaluator.assignments import assign
 from translate.compiler.frontends.python.evaluator.builtin_calls import assert_, requirement, static_assert
-from translate.compiler.frontends.python.evaluator.expressions import WALK, condition, evaluate, evaluate_whole
+from translate.compiler.frontends.python.evaluator.expressions import (
+    WALK,
+    condition,
+    evaluate,
+    evaluate_whole,
+    where_none,
+)
 from translate.compiler.frontends.python.evaluator.frame import AlreadyReported, Frame, Located
 from translate.compiler.frontends.python.evaluator.operands import NeedsLiteral, as_expression
-from translate.compiler.frontends.python.evaluator.values import Closure, Unusable, has_type
+from translate.compiler.frontends.python.evaluator.values import Closure, Unusable, Value, has_type
 from translate.compiler.frontends.python.names import Definition
-from translate.compiler.frontends.python.variables import assignment_counts
+from translate.compiler.frontends.python.variables import assignment_counts, bound_names
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import KEEP
@@ -58,7 +70,7 @@ def _read_or_report(frame: Frame, node: Statement, rest: Sequence[Statement]) ->
             frame.emit(requirement(static.FALSE, error.cause.message))
             frame.emit(ir.Return())
             return
-        if isinstance(error.cause, EndlessRecursion) and not frame.is_kernel:
+        if isinstance(error.cause, EndlessRecursion | NeverCompiles) and not frame.is_kernel:
             raise
         frame.problems.extend(error.diagnostics)
     except Refusal as error:
@@ -73,8 +85,8 @@ def _may_be_skipped(frame: Frame, problem: Unsupported) -> bool:
     if isinstance(problem, TooManyLevels):
         may_have_returned = any(test for test, _ in frame.returns)
         return not frame.is_kernel and bool(frame.conditions or may_have_returned)
-    # The toolkit lacks the name, so the source cannot compile this branch either.
-    return problem.code == "T105" and bool(frame.conditions)
+    # T105 is for a name that the toolkit lacks.
+    return (problem.code == "T105" or isinstance(problem, NeverCompiles)) and bool(frame.conditions)
 
 
 def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None:
@@ -82,22 +94,26 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
         case cst.SimpleStatementLine():
             _line(frame, node)
         case cst.Assign():
-            value = evaluate_whole(frame, node.value)
+            value, is_none = evaluate_whole(frame, node.value), where_none(frame, node.value)
             for target in node.targets:
-                assign(frame, target.target, value)
+                _assign_variable(frame, target.target, value)
+                if isinstance(target.target, cst.Name):
+                    absence.note(frame.env, target.target.value, is_none)
                 if len(node.targets) > 1:
                     value = evaluate(frame, target.target)
         case cst.AnnAssign():
             if node.value:
                 assign(frame, node.target, evaluate_whole(frame, node.value))
+                frame.variables -= set(bound_names(node.target))
         case cst.AugAssign():
-            assign(frame, node.target, WALK.augmented(frame, node), augmented=True)
+            _assign_variable(frame, node.target, WALK.augmented(frame, node), augmented=True)
         case cst.Expr(cst.Call(cst.Name(name), args)) if name == KEEP:
             _keep(frame, [arg.value for arg in args])
         case cst.Expr():
             _emit_effect(frame, evaluate_whole(frame, node.value))
         case cst.Assert():
-            _assert(frame, node)
+            if frame.dialect.checks_assertions:
+                _assert(frame, node)
         case cst.Raise():
             _raise(frame, node)
         case cst.Return():
@@ -122,6 +138,11 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
             pass
         case _:
             raise Unsupported(f"this kind of statement ({type(node).__name__}) cannot be translated")
+
+
+def _assign_variable(frame: Frame, target: cst.BaseExpression, value: Value, augmented: bool = False) -> None:
+    assign(frame, target, value, augmented)
+    frame.variables |= set(bound_names(target))
 
 
 def _line(frame: Frame, node: cst.SimpleStatementLine) -> None:
@@ -184,6 +205,9 @@ def _emit_effect(frame: Frame, result: object) -> None:
 
 def read_return(frame: Frame, node: cst.BaseExpression | None) -> None:
     result = static.NONE if node is None else evaluate_whole(frame, node)
+    if records.has_record(result):
+        frame.results.append(result)
+        result = records.packed(result)
     gives_nothing = isinstance(result, ir.Store) or (isinstance(result, ir.Call) and has_type(result, ir.Static))
     if gives_nothing:
         _emit_effect(frame, result)

@@ -1,7 +1,8 @@
 """What an expression can evaluate to."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import libcst as cst
 
@@ -14,6 +15,29 @@ class DialectValue:
 
     No variable stores it, so it goes stale when one that it was made from changes.
     """
+
+
+@dataclass(frozen=True)
+class Record(DialectValue):
+    """A dialect's value that variables can hold, branches choose and loops change, such as a pointer."""
+
+    items: tuple[tuple[str, ir.Expr], ...]  # its parts, each under a word that goes into its variable's name
+    main: ClassVar[str] = ""  # the part that takes the record's own name, and that an index gives new axes
+    title: ClassVar[str] = "this value"
+
+    @property
+    def parts(self) -> dict[str, ir.Expr]:
+        return dict(self.items)
+
+    def with_parts(self, parts: Mapping[str, ir.Expr]) -> Self:
+        return replace(self, items=tuple({**self.parts, **parts}.items()))
+
+    def is_like(self, other: "Record") -> bool:
+        return type(self) is type(other) and self.parts.keys() == other.parts.keys()
+
+    def stored_as(self, word: str) -> ir.Expr | None:
+        """The dtype of a variable for that part. None for an array, and for what has to stay a constant."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -72,6 +96,7 @@ class Member:
 class Unusable:
     reason: str = ""  # empty when the cause has been reported already
     split: cst.If | None = None  # a compile-time `if` after which the variable has no single type
+    parts: frozenset[tuple[str, str]] = frozenset()  # of a record, which variables of their own would have kept
 
 
 Value: TypeAlias = (
@@ -94,6 +119,8 @@ _DESCRIPTIONS: dict[type, str] = {
 def describe(value: Value) -> str:
     if isinstance(value, Symbol | HostValue):
         return f"`{value.path}`"
+    if isinstance(value, Record):
+        return value.title
     kind = value.type if isinstance(value, ir.Expr) else value
     return _DESCRIPTIONS.get(type(kind), "this value")
 

@@ -13,7 +13,6 @@ from translate.compiler.frontends.python.evaluator.parameters import declared_pa
 from translate.compiler.frontends.python.evaluator.signature import Signature
 from translate.compiler.frontends.python.evaluator.values import Closure, Value, definition_of
 from translate.compiler.frontends.python.names import Definition
-from translate.compiler.frontends.python.variables import assignment_counts
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
 from translate.core import limits
@@ -66,8 +65,7 @@ def _specialise(
 ) -> tuple[Signature, Variant]:
     context, definition = frame.context, definition_of(callee)
     node, name = definition.node, _name_of(frame, callee)
-    reassigned = set(assignment_counts(node.body))
-    signature = Signature(values, reassigned, literals)
+    signature = Signature(node, values, literals)
     call_key = f"{given} {signature.key}"
 
     # A recursion that no literal ends gets a copy of the helper for each level.
@@ -81,7 +79,7 @@ def _specialise(
     # A variant that takes more dtypes serves this call too.
     for known, variant in context.variants.items():
         if known[0] is node and key not in context.variants:
-            wider = Signature(values, reassigned, literals, variant.function.parameters)
+            wider = Signature(node, values, literals, variant.function.parameters)
             if known[1] == f"{level} {given} {wider.key}":
                 signature, key = wider, (node, known[1])
     if key not in context.variants:

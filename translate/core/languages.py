@@ -17,7 +17,7 @@ class Language:
 LANGUAGES = {
     language.name: language
     for language in (
-        Language("triton", "Triton", "triton", "triton"),
+        Language("triton", "Triton", "triton", "triton", targets=("cutile", "tilelang", "triton")),
         Language("cutile", "cuTile", "cuda.tile", "cuda-tile", targets=("triton", "tilelang")),
         Language("tilelang", "TileLang", "tilelang", "tilelang", targets=("triton", "cutile", "tilelang")),
         Language("torch", "torch", "torch", "torch", targets=("triton", "cutile", "tilelang"), is_traced=True),
@@ -27,6 +27,7 @@ LANGUAGES = {
 DIRECTIONS = tuple((name, target) for name, language in LANGUAGES.items() for target in language.targets)
 (TRACED,) = (name for name, language in LANGUAGES.items() if language.is_traced)
 KERNEL_LANGUAGES = tuple(name for name in LANGUAGES if name != TRACED)
-KERNEL_SOURCES = tuple(name for name in KERNEL_LANGUAGES if LANGUAGES[name].targets)  # these take folders too
+# These take folders too. Triton comes last, since files of the others often import it for its timer or `cdiv`.
+KERNEL_SOURCES = (*KERNEL_LANGUAGES[1:], KERNEL_LANGUAGES[0])
 TARGETS = tuple(name for name in LANGUAGES if any(name == target for _, target in DIRECTIONS))
 PACKAGES = frozenset(language.module.partition(".")[0] for language in LANGUAGES.values())  # as top-level imports

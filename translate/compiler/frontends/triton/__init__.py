@@ -84,7 +84,9 @@ def _signature(resolver: Resolver, kernel: cst.FunctionDef, has_wrappers: bool) 
         names=tuple(each.name.value for each in parameters),
         defaults={each.name.value: host.default_text(resolver, each.default) for each in parameters if each.default},
         constants=tuple(
-            each.name.value for each in parameters if each.annotation and "constexpr" in source.code(each.annotation)
+            each.name.value
+            for each in parameters
+            if each.annotation and "constexpr" in source.code(each.annotation.annotation)
         ),
         adapter=use("JitKernel") if has_wrappers else "",
         marker=source.code(marker.decorator) if marker else "",

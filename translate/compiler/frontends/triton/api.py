@@ -1,0 +1,92 @@
+"""Everything that device code can call in a library, by name."""
+
+from typing import Any
+
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator import builtin_calls, tile_calls
+from translate.compiler.frontends.python.evaluator.dialect import Handler
+from translate.compiler.frontends.python.evaluator.operands import as_literal, as_operand
+from translate.compiler.frontends.python.evaluator.values import Record, Value, has_type
+from translate.compiler.frontends.python.names import Symbol
+from translate.compiler.frontends.triton import api_math, api_memory, api_reductions, api_shapes
+from translate.compiler.frontends.triton.arithmetic import apply, untyped
+from translate.compiler.frontends.triton.values import Descriptor, PointerType, language_name
+from translate.compiler.ir import build, dtypes, static
+from translate.compiler.ir import nodes as ir
+
+# These are read with the dialect's help.
+SYNTAX = ("range", "static_range", "reduce", "associative_scan", "dot")
+
+
+def _nothing(*args: Any, **keywords: Any) -> Value:
+    return static.NONE
+
+
+def _unchanged(input: Value, values: Any = None) -> Value:
+    """A hint is the caller's promise to Triton, and no fact."""
+    return input
+
+
+def _static_assert(cond: Value, msg: Any = None) -> Value:
+    return builtin_calls.static_assert(untyped(as_operand(cond)), msg)
+
+
+def _integer_dtype(bitwidth: Value, signed: Value) -> Value:
+    bits = as_literal(bitwidth)
+    return dtypes.BOOL if bits == 1 else dtypes.named(f"{'' if as_literal(signed) else 'u'}int{bits}")
+
+
+def _next_power_of_2(n: Value) -> Value:
+    size = api_math.as_size(n)
+    if isinstance(known := static.literal(size), int):
+        return static.const(1 << (known - 1).bit_length() if known > 0 else 0)
+    return build.op("next_power_of_2", (size,), ir.Number("int"))
+
+
+def _isinstance(value: Value, kind: Value, /) -> Value:
+    name = language_name(kind.path) if isinstance(kind, Symbol) else None
+    if name in ("tensor_descriptor", "tensor_descriptor_base"):
+        return value.parts["is_descriptor"] if isinstance(value, Descriptor) else static.FALSE
+    if name in ("tensor", "constexpr") and not isinstance(value, Descriptor):
+        return static.const((has_type(value, ir.Tile) or isinstance(value, Record)) == (name == "tensor"))
+    raise Unsupported("`isinstance` can ask for a descriptor, a tensor or a constant")
+
+
+def _hasattr(owner: Value, name: Value, /) -> Value:
+    """Of Triton itself, which has all that can be translated."""
+    known = language_name(f"{owner.path}.{as_literal(name)}") if isinstance(owner, Symbol) else None
+    if known is None or not (known in LANGUAGE or known.startswith("_experimental")):
+        raise Unsupported("`hasattr` cannot be decided here")
+    return static.const(known in LANGUAGE)
+
+
+LANGUAGE: dict[str, Handler] = {
+    **api_math.API,
+    **api_memory.API,
+    **api_reductions.API,
+    **api_shapes.API,
+    "program_id": tile_calls.grid("block_id"),
+    "num_programs": tile_calls.grid("num_blocks"),
+    "constexpr": lambda value: untyped(value) if isinstance(value, ir.Expr) else value,
+    "pointer_type": lambda element_ty, address_space=1: PointerType(api_math.as_element_type(element_ty)),
+    "get_int_dtype": _integer_dtype,
+    "debug_barrier": lambda: build.op("barrier", (), ir.Static()),
+    "static_assert": _static_assert,
+    "device_print": lambda prefix, *args, hex=False: builtin_calls.print_(prefix, *args),
+    **dict.fromkeys(("multiple_of", "max_contiguous", "max_constancy"), _unchanged),
+    # Triton checks assertions only in its debug mode.
+    **dict.fromkeys(("assume", "device_assert", "static_print"), _nothing),
+    # Emitted launches are in stream order, which is all that these two ask for.
+    **dict.fromkeys(("extra.cuda.gdc_wait", "extra.cuda.gdc_launch_dependents"), _nothing),
+}
+PYTHON: dict[str, Handler] = {
+    **builtin_calls.FUNCTIONS,
+    "builtins.list": lambda value, /: value,
+    "builtins.min": api_math.builtin_extreme("min"),
+    "builtins.max": api_math.builtin_extreme("max"),
+    "builtins.abs": lambda value, /: apply("abs", value),
+    "builtins.isinstance": _isinstance,
+    "builtins.hasattr": _hasattr,
+    "triton.cdiv": api_math.cdiv,
+    "triton.next_power_of_2": _next_power_of_2,
+}

@@ -1,0 +1,79 @@
+"""`tl.dot`."""
+
+from typing import Any
+
+from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.python.evaluator.operands import as_expression, optional
+from translate.compiler.frontends.python.evaluator.values import Value
+from translate.compiler.frontends.triton.api_math import as_element_type, as_tensor
+from translate.compiler.frontends.triton.arithmetic import either, is_among
+from translate.compiler.ir import build, dtypes, static
+from translate.compiler.ir import nodes as ir
+
+OWN_ACCUMULATORS = {"int8": "int32", "float64": "float64"}  # any other dtype is added up in `out_dtype`
+
+
+def dot(
+    expected: tuple[str, ...],
+    input: Value,
+    other: Value,
+    acc: Any = None,
+    input_precision: Any = None,
+    allow_tf32: Any = None,
+    max_num_imprecise_acc: Any = None,
+    out_dtype: Value = dtypes.FLOAT32,
+) -> Value:
+    """An operand of open dtype may be those of `OWN_ACCUMULATORS` that are `expected`. Others fail to compile."""
+    a, b = as_tensor(input), as_tensor(other)
+    rank = len(build.shape_of(a))
+    if rank not in (2, 3) or len(build.shape_of(b)) != rank:
+        raise Unsupported("a matrix product takes tiles of two or three dimensions", "T104")
+    if optional(acc) is None:
+        shape = (*build.shape_of(a)[:-1], build.shape_of(b)[-1])
+        total = build.full(shape, static.ZERO, _accumulator(dtypes.of(a), as_element_type(out_dtype), expected))
+    else:
+        total = as_tensor(acc)
+    if dtypes.may_be(dtypes.of(a), "float32") and dtypes.may_be(dtypes.of(b), "float32"):
+        is_coarse = _takes_tf32(input_precision, allow_tf32)
+        a, b = _in_tf32(a, is_coarse), _in_tf32(b, is_coarse)
+    return build.op("dot", (a, b, total), total.type)
+
+
+def _accumulator(dtype: ir.Expr, wanted: ir.Expr, expected: tuple[str, ...]) -> ir.Expr:
+    result = wanted
+    if not dtypes.always(wanted, "float32"):
+        result = either(is_among(dtype, ["float32", "bfloat16"]), dtypes.FLOAT32, wanted)
+    for name, own in OWN_ACCUMULATORS.items():
+        if name in expected or dtypes.always(dtype, name):
+            result = either(is_among(dtype, [name]), dtypes.named(own), result)
+    return result
+
+
+def _takes_tf32(input_precision: Any, allow_tf32: Any) -> ir.Expr:
+    """Where neither is given, it does. Three products in TF32 are taken for one in float32."""
+    allowed: ir.Expr = static.TRUE
+    if optional(allow_tf32) is not None:
+        flag = as_expression(allow_tf32)
+        is_known = isinstance(flag, ir.Const) or flag.type == ir.Number("bool")
+        allowed = flag if is_known else build.elementwise("ne", flag, static.FALSE)
+    if optional(input_precision) is None:
+        return allowed
+    precision = as_expression(input_precision)
+    is_named = static.fold(build.elementwise("eq", precision, static.const("tf32")))
+    if isinstance(precision, ir.Const):
+        return is_named
+    is_default = build.op("is_none", (precision,), ir.Number("bool"))
+    is_default = is_default if allowed == static.TRUE else build.elementwise("logical_and", is_default, allowed)
+    return build.elementwise("logical_or", is_named, is_default)
+
+
+def _in_tf32(value: ir.Expr, is_coarse: ir.Expr) -> ir.Expr:
+    """The tensor cores cut off the low bits, where a conversion would round them."""
+    dtype = dtypes.of(value)
+    known = static.literal(is_coarse)
+    if known is not None and not known:
+        return value
+    test = is_among(dtype, ["float32"])
+    if not known:
+        test = is_coarse if test == static.TRUE else build.elementwise("logical_and", test, is_coarse)
+    return build.cast(value, either(test, dtypes.named("tfloat32"), dtype), approximate=True)

@@ -3,13 +3,14 @@
 import contextlib
 import importlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from types import ModuleType
 from typing import Any
 
 from translate.core.facts import SettingFacts
+from translate.gate.case import DTypeInput
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,15 @@ class Change:
         return f"{'.'.join(filter(None, (self.setting.module, *self.setting.names)))} = {self.value!r}"
 
     @contextlib.contextmanager
-    def applied(self, file: ModuleType) -> Iterator[None]:
+    def applied(self, file: ModuleType, native: Callable[[Any], Any] | None = None) -> Iterator[None]:
+        """`native` makes the language's own dtypes, where that is not cuTile."""
         *holders, name = self.setting.names
         module = importlib.import_module(self.setting.module) if self.setting.module else file
         owner = reduce(getattr, holders, module)
         own = getattr(owner, name)
+        value = native(DTypeInput(self.value)) if native and self.setting.is_dtype else self._native()
         try:
-            setattr(owner, name, self._native())
+            setattr(owner, name, type(own)(value) if type(own).__name__ == "constexpr" else value)
         except (AttributeError, TypeError):  # it is frozen, so no program can change it either
             yield
             return

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from translate.core.facts import KernelFacts
 from translate.gate import in_worker, policy
-from translate.gate.branches import StaticBranches
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import LaunchFinder
 from translate.gate.finders.pointer.recipes import PATTERNS
@@ -24,11 +22,6 @@ class PointerFinder(KernelFinder):
     patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 36, 24, False
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]
 
-    def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
-        super().__init__(pool, job, facts, sides)
-        dead = StaticBranches("\n".join(job.source_lines), facts.name).dead_lines()
-        self.coverage.dead = {("compile-time branch", line) for line in dead}
-
     @staticmethod
     def modules(job: Job) -> str:
         return f"translate.gate.finders.pointer.source {modules_for(job.target.language)}"
@@ -41,6 +34,10 @@ class PointerFinder(KernelFinder):
         return remote.create(
             pool.start(True), in_worker.PointerSource, job.source, pool.verdict.arch, bool(job.examples)
         )
+
+    def trials(self) -> Iterator[Trial]:
+        self.coverage.dead = {("compile-time branch", line) for line in self.sides.source.dead_lines(self.facts)}
+        yield from super().trials()
 
     def probes(self) -> Iterator[Trial]:
         yield from LaunchFinder.probes(self)

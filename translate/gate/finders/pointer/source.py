@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from translate.core.facts import KernelFacts
+from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.kernel.source import KernelSource
 from translate.gate.finders.pointer.explorer import PointerExplorer, PointerGapSearch
@@ -26,6 +27,12 @@ class PointerSource(KernelSource):
 
     def _constants(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
         return {name: self.runner.portable(value) for name, value in scope.items() if type(value) is not tuple}
+
+    def dead_lines(self, facts: KernelFacts) -> set[int]:
+        """Those that no call can reach, given the module's values that the translation takes as fixed."""
+        varied = {each.names[-1] for each in facts.settings}
+        fixed = {name: value for name, value in self._constants(vars(self.module)).items() if name not in varied}
+        return StaticBranches(self.file.path.read_bytes(), facts.name, fixed).dead_lines()
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial:
         trial = super().replay(facts, case)

@@ -17,7 +17,7 @@ from translate.core.failure import Failure, Reportable, describe, lack_of_memory
 from translate.gate.case import DescriptorInput, DTypeInput, map_arrays, named_arrays
 from translate.gate.toolkits import Mode, OnLaunch, Outline, Run, execute, stages
 from translate.gate.toolkits.launches import Toolkits
-from translate.gate.toolkits.triton.compiler import Compiled, FrontEnd
+from translate.gate.toolkits.triton.compiler import Compiled, FrontEnd, parsed_functions
 from translate.gate.toolkits.triton.toolkit import TritonToolkit, flatten
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Memory
@@ -97,7 +97,7 @@ class KernelRunner:
         return (name, self.instances(name).index(kernel)) if kernel in self._kernels else None
 
     def forget_values(self) -> None:
-        for kernel in self._kernels:
+        for kernel in {*self._kernels, *parsed_functions()}:
             kernel.device_caches.clear()
             kernel.hash, kernel.used_global_vals = None, {}
 

@@ -47,18 +47,26 @@ def allows_tma(array: Any) -> bool:
     return all(stride and stride * array.itemsize % 16 == 0 for stride in array.stride()[:-1])
 
 
-def for_tiles(elements: int) -> Choices:
-    """The thread counts worth timing for tiles of so many elements."""
+def for_tiles(elements: int, num_warps: int | None = None) -> Choices:
+    """The thread counts worth timing for tiles of so many elements. `num_warps` is the caller's own choice."""
     warp = warp_size()
     threads = min(max(elements // 16, warp), 512)
-    return {
-        "threads": [count for count in (threads, threads // 2, 2 * threads) if warp <= count <= max(elements, warp)]
-    }
+    counts = (num_warps * warp, threads) if num_warps else (threads, threads // 2, 2 * threads)
+    return {"threads": [count for count in dict.fromkeys(counts) if warp <= count <= max(elements, warp)]}
 
 
-def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others: list[Any]) -> Choices:
+def for_product(
+    elements: int,
+    rows: int = 0,
+    bulk: Sequence[Any] = (),
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    **others: list[Any],
+) -> Choices:
     """What is worth timing for accumulators of so many elements and rows. `bulk` are the arrays that TMA may read."""
     choices = dict(others)
+    if num_stages and "stages" in choices:
+        choices["stages"] = list(dict.fromkeys([num_stages, *choices["stages"][:2]]))
     if torch.version.hip and "stages" in choices:  # AMD's cards have less shared memory
         choices["stages"] = list(dict.fromkeys([min(choices["stages"][0], 2), *choices["stages"]]))
     if rows:
@@ -67,6 +75,8 @@ def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others
     warp = warp_size()
     few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
+    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 256 * num_warps * warp:
+        choices["threads"] = list(dict.fromkeys([num_warps * warp, *choices["threads"]]))
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
     if elements >= 2**16:  # that spills anyway

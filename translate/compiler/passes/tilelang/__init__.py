@@ -15,6 +15,7 @@ from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
 from translate.compiler.passes.tilelang.divisors import hide_zero_divisors
@@ -63,6 +64,7 @@ PASSES: tuple[Pass, ...] = (
     derive_counters,
     flatten_unchecked,
     declare_pointers,
+    keep_addresses_exact,
     choose_copies,
     use_flushing_instructions,
     spell_out_flushing,

@@ -19,7 +19,7 @@ def mark_wrapping(program: ir.Program) -> ir.Program:
     return walk.map_bodies(rewrite_with_integers(program, _mark), _unmark_stored)
 
 
-def _marked(op: ir.Op, wraps: bool) -> ir.Op:
+def marked(op: ir.Op, wraps: bool) -> ir.Op:
     options = tuple(option for option in op.options if option[0] != "wrapping")
     return replace(op, options=(*options, ("wrapping", static.TRUE)) if wraps else options)
 
@@ -34,7 +34,7 @@ def _mark(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
             return node
         new = walk.map_children(node, visit)
         if isinstance(node, ir.Op) and isinstance(new, ir.Op) and isinstance(node.type, ir.Tile):
-            return _marked(new, _may_wrap(node, known))
+            return marked(new, _may_wrap(node, known))
         return new
 
     def visit_offset(offset: ir.Expr) -> ir.Expr:
@@ -78,7 +78,7 @@ def _unmark_stored(function: ir.Function) -> ir.Block:
             return value
         assert isinstance(value, ir.Op)
         args = tuple(arg if _may_be_promoted(arg, value) else unmark(arg) for arg in value.args)
-        return _marked(replace(value, args=args), wraps=False)
+        return marked(replace(value, args=args), wraps=False)
 
     def change(statement: ir.Stmt) -> list[ir.Stmt]:
         if isinstance(statement, ir.Assign | ir.Store) and not _is_inspected(statement, inspected):

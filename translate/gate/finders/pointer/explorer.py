@@ -141,7 +141,7 @@ class PointerExplorer(Explorer):
         pairs = [(a, b) for a, b in itertools.product(inputs, results) if a != b and _are_alike(arrays[a], arrays[b])]
         for pair in pairs[:2]:
             shared = replace(arrays[pair[0]], storage=0)
-            other = replace(case, arguments=case.arguments | dict.fromkeys(pair, shared))
+            other = replace(case, arguments=case.arguments | dict.fromkeys(pair, shared), is_probe=True)
             try:  # within a block, only one lane's accesses of an element keep their order
                 return simulation.trial(self.runner, kernel, other, replace(MODE, checks_barriers=True))
             except Fault:

@@ -11,7 +11,7 @@ from translate.gate.case import Array, ArrayInput
 Strides = dict[str, int]
 Levels = dict[str, list[str]]  # for each array, the parameters that are its strides, innermost first
 _LOOSE_BITS = 30  # that one array's strides share
-_MOST_BITS = 11  # of one axis
+_MOST_BITS = 15  # of one axis
 _ALIGNED = 16
 
 

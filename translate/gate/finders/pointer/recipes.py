@@ -38,7 +38,12 @@ class PointerRecipeMaker(RecipeMaker):
     needs_alignment = False
 
     def pattern(self, number: int) -> LaunchPattern:
+        """The dtypes that the kernel names take turns, after the usual ones."""
         pattern = super().pattern(number)
+        turn = number - len(self.patterns)
+        named = sorted({dtype for each in self.facts.parameters for dtype in each.dtypes} - {*_FLOATS, "tfloat32"})
+        if named and turn >= 0 and turn % 2 == 0:
+            pattern = replace(pattern, dtype=named[turn // 2 % len(named)])
         return replace(pattern, layout="aligned") if self.needs_alignment else pattern
 
     def worked(self, first: Recipe, final: Recipe) -> None:
@@ -85,14 +90,16 @@ class PointerRecipeMaker(RecipeMaker):
         return recipe.values[parameter.name] if is_nonsense and 0 not in parameter.landmarks else value
 
     def _dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
-        if parameter.dtypes and self.random.random() < 0.3 and self._last:
-            return self.random.choice(parameter.dtypes)
+        if pattern.dtype in parameter.dtypes and (not parameter.integer or "int" in pattern.dtype):
+            return pattern.dtype
         if parameter.integer:
             return "int64" if pattern.dtype == "bfloat16" and parameter.holds else "int32"
         if parameter.scaled:
             return self._scaled_dtype(parameter, pattern)
-        halves = (self._lessons.get((parameter.name, each)) for each in ("float16", "bfloat16", "float32"))
-        return next((each for each in halves if each and each not in _FLOATS[1:]), pattern.dtype)
+        learned = self._lessons.get((parameter.name, "float32"))
+        if learned and learned not in _FLOATS:
+            return str(learned)
+        return pattern.dtype if pattern.dtype in (*_FLOATS, "float64") or parameter.dot_operand else "float32"
 
     def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         pick = self.random.choice

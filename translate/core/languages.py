@@ -17,7 +17,7 @@ class Language:
 LANGUAGES = {
     language.name: language
     for language in (
-        Language("triton", "Triton", "triton", "triton", targets=("cutile", "tilelang", "triton")),
+        Language("triton", "Triton", "triton", "triton", targets=("cutile", "tilelang", "triton"), may_stay=True),
         Language("cutile", "cuTile", "cuda.tile", "cuda-tile", targets=("triton", "tilelang")),
         Language("tilelang", "TileLang", "tilelang", "tilelang", targets=("triton", "cutile", "tilelang")),
         Language("torch", "torch", "torch", "torch", targets=("triton", "cutile", "tilelang"), is_traced=True),

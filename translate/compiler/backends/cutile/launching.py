@@ -28,7 +28,10 @@ class CuTileLaunch(LaunchPrinter):
         return code.lines(code.call(self.use("launch_tuned"), head, [*options, *self.effects()]), indent, self.unit)
 
     def _argument(self, name: ir.Name) -> str:
-        return f"{self.use('as_dtype')}({name.id})" if isinstance(name.type, ir.DType) else name.id
+        if not isinstance(name.type, ir.DType):
+            return name.id
+        dtype = f"{self.use('as_dtype')}({name.id})"
+        return f"{name.id} and {dtype}" if self.pointers else dtype  # it may be None, where no branch needs it
 
     def _worked_out(self, default: ir.Expr) -> list[tuple[str, ir.Expr]]:
         """The added constants that have this default, each with the host code that gives its value."""

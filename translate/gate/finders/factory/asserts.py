@@ -54,7 +54,7 @@ class Solver:
             mentioned += _items(self._constants.get(name))
         for name in behind:
             mentioned += [setting[name], *self._flow.landmarks(name)]
-        values = {name: _alternatives(setting[name], mentioned) for name in behind if name not in kept}
+        values = {name: alternatives(setting[name], mentioned) for name in behind if name not in kept}
         # A size of the problem gives way before a tile does.
         names = sorted(values, key=lambda name: self._flow.has_role(name, "tile"))
         for count in range(1, _MOST_AT_ONCE + 1):
@@ -76,7 +76,7 @@ def _items(value: Any) -> list[Any]:
     return list(value) if isinstance(value, tuple | list | dict) else [value]
 
 
-def _alternatives(value: Any, mentioned: list[Any]) -> list[Any]:
+def alternatives(value: Any, mentioned: list[Any]) -> list[Any]:
     """Other values for an argument, from those that a test mentions."""
     if isinstance(value, bool):
         found: list[Any] = [not value]

@@ -11,13 +11,12 @@ from translate.core.failure import Failure
 from translate.gate.case import Array, ArrayInput, Case, is_float, numpy_dtype
 from translate.gate.finders.factory.building import Built
 from translate.gate.finders.factory.outline import Parameter, Seed, Setting, Use
+from translate.gate.finders.integer_fills import filled
 from translate.gate.finders.kernel.arrays import make_array
-from translate.gate.values import any_integers
 
 Fills = dict[str, str]  # of each integer tensor
 _DTYPES = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_(e4m3fn|e5m2|e8m0fnu|e4m3fnuz|e5m2fnuz)")
 _POISONS = (-12, 3)  # exact in every dtype. Not NaN, which a source may write too.
-_MOST_DRAWN = 2**24 + 1  # a longer tensor repeats them
 _INDICES = ("indices", "indices with holes", "distinct", "starts", "aligned starts", "ramp", "small", "lengths")
 STRAYS = ("strays", "absent")  # for the branches that turn away an index
 
@@ -90,7 +89,7 @@ class Filler:
             elif integers[name] == "pairs" and offsets:
                 made[name] = _pairs(offsets[0], shape[0], int(max(use.indexes.values())))
             else:
-                made[name] = _integers(dice, integers[name], shape, limit, step, tensor.dtype)
+                made[name] = filled(dice, integers[name], shape, limit, step, tensor.dtype)
         return made
 
 
@@ -109,43 +108,6 @@ def _reach(built: Built, use: Use, dice: random.Random) -> tuple[int, int]:
     found = found or [(max(extents.values()), 1)]
     limit, step = min(found) if use.indexes and dice.random() < 0.8 else max(found)
     return max(limit, 1), max(step, 1)
-
-
-def _integers(dice: np.random.Generator, fill: str, shape: tuple[int, ...], limit: int, step: int, dtype: str) -> Array:
-    count = math.prod(shape)
-    if fill == "bits":
-        return np.resize(any_integers(dice, [min(count, _MOST_DRAWN)], dtype), shape)
-    if fill in ("wide", "small", "ones", "lengths", "indices"):
-        ranges = {"wide": (0 if dtype.startswith("u") else -99, 99)}
-        ranges |= {"small": (0, 2), "ones": (1, 1), "lengths": (max(limit // 3, 1), limit), "indices": (0, limit - 1)}
-        if count > _MOST_DRAWN:  # each is drawn in 64 bits, which would not fit in memory
-            return np.resize(dice.integers(*ranges[fill], _MOST_DRAWN, endpoint=True).astype(dtype), shape)
-        return dice.integers(*ranges[fill], shape, endpoint=True)
-    if fill == "mask":
-        return dice.random(shape) < 0.7
-    if fill == "indices with holes":
-        holes = dice.permutation(count).reshape(shape) < (max(count // 5, 1) if count > 1 else 0)
-        return np.where(holes, -1, dice.integers(0, limit, shape))
-    if fill == "strays":
-        return dice.integers(-max(limit // 3, 1), limit + max(limit // 3, 1), shape, endpoint=True)
-    if fill == "once":
-        return dice.permutation(np.concatenate([dice.permutation(limit), np.full(count, -1)])[:count]).reshape(shape)
-    if fill == "absent":
-        return np.full(shape, -1)
-    if fill == "distinct":
-        return np.resize(dice.permutation(limit), shape)
-    if fill == "ramp":
-        return (np.arange(count) * limit // count).reshape(shape)
-    # What is left are the starts of segments, ascending. Offsets also hold the end of the last.
-    grain = step if "aligned" in fill else 1
-    has_end = "offsets" in fill
-    segments = count - 1 if has_end else count
-    cuts = (np.arange(count) + dice.uniform(-0.45, 0.45, count)) * limit / max(segments, 1)
-    values = np.clip(np.round(cuts / grain), 0, limit // grain).astype(np.int64) * grain
-    if has_end:
-        values[-1] = limit // grain * grain
-    values[0] = 0
-    return values.reshape(shape)
 
 
 def _pairs(offsets: Array, count: int, step: int) -> Array:

@@ -82,12 +82,15 @@ class Algebra:
 
     def expr(self, poly: IndexPoly) -> ir.Expr:
         total: ir.Expr = static.ZERO
-        for monomial, coefficient in sorted(poly.terms.items(), key=self._term_position):
+        for monomial, coefficient in self.terms_in_order(poly):
             if coefficient < 0 and total != static.ZERO:
                 total = build.elementwise("sub", total, self._product(monomial, -coefficient))
             else:
                 total = build.index("add", total, self._product(monomial, coefficient))
         return total
+
+    def terms_in_order(self, poly: IndexPoly) -> list[tuple[Monomial[ir.Expr], int]]:
+        return sorted(poly.terms.items(), key=self._term_position)
 
     def _term_position(self, term: tuple[Monomial[ir.Expr], int]) -> tuple[bool, bool, list[int]]:
         """Added terms come before subtracted ones, run-time ones before compile-time ones, and the number last."""

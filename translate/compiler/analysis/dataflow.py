@@ -69,7 +69,7 @@ class _Walker(Generic[F]):
                 continue
             self.found.append(facts)
             if isinstance(statement, ir.Assign):
-                facts = facts.after_assignment(dict(_bindings(statement.target, statement.value)))
+                facts = facts.after_assignment(dict(bindings(statement.target, statement.value)))
             elif isinstance(statement, ir.If):
                 facts = self._branch(statement, facts)
             elif isinstance(statement, ir.Break | ir.Continue):
@@ -100,12 +100,13 @@ class _Walker(Generic[F]):
             del self.found[first:]
 
 
-def _bindings(target: ir.Expr, value: ir.Expr) -> Iterator[tuple[str, ir.Expr | None]]:
+def bindings(target: ir.Expr, value: ir.Expr) -> Iterator[tuple[str, ir.Expr | None]]:
+    """Each variable that an assignment binds, with its value where that is spelled out."""
     match target, value:
         case ir.Name(name), _:
             yield name, value
         case ir.Op("tuple", targets), ir.Op("tuple", values):
             for pair in zip(targets, values, strict=True):
-                yield from _bindings(*pair)
+                yield from bindings(*pair)
         case _:
             yield from ((name.id, None) for name in walk.find(target, ir.Name))

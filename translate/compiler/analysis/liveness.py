@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import walk
+from translate.compiler.ir import static, walk
 
 
 def live_before(block: ir.Block, live: set[str]) -> set[str]:
@@ -21,30 +21,31 @@ def live_before(block: ir.Block, live: set[str]) -> set[str]:
     return live
 
 
-def without_dead_stores(block: ir.Block) -> ir.Block:
-    """Drops the assignments whose value nothing reads."""
-    return _pruned(block, set(), set())[0]
+def without_dead_stores(block: ir.Block, keeps_constants: bool = False) -> ir.Block:
+    """Drops the assignments whose value nothing reads. Until types are spelled out, a constant may be read by one."""
+    return _pruned(block, set(), set(), keeps_constants)[0]
 
 
-def _pruned(block: ir.Block, live: set[str], at_jump: set[str]) -> tuple[ir.Block, set[str]]:
+def _pruned(block: ir.Block, live: set[str], at_jump: set[str], keeps_constants: bool) -> tuple[ir.Block, set[str]]:
     """The block without dead stores, and what is live before it. `at_jump` is live where a jump lands."""
     kept: list[ir.Stmt] = []
     for statement in reversed(block):
         bound = {name.id for name in walk.targets(statement)}
-        if isinstance(statement, ir.Assign) and not (bound & live or walk.has_effects(statement.value)):
+        is_kept = keeps_constants and any(map(static.is_static, walk.targets(statement)))
+        if isinstance(statement, ir.Assign) and not (is_kept or bound & live or walk.has_effects(statement.value)):
             if statement.comment:
                 kept.append(ir.Comment(statement.comment))
             continue
         if isinstance(statement, ir.If):
-            then, live_then = _pruned(statement.then, live, at_jump)
-            otherwise, live_otherwise = _pruned(statement.otherwise, live, at_jump)
+            then, live_then = _pruned(statement.then, live, at_jump, keeps_constants)
+            otherwise, live_otherwise = _pruned(statement.otherwise, live, at_jump, keeps_constants)
             statement = replace(statement, then=then, otherwise=otherwise)
             live = live_then | live_otherwise
         elif isinstance(statement, ir.For | ir.While):
             if isinstance(statement, ir.While):
                 live = live | walk.reads(statement)
             while True:  # what one iteration reads is live at the end of the one before
-                body, live_body = _pruned(statement.body, live, live)
+                body, live_body = _pruned(statement.body, live, live, keeps_constants)
                 if live_body - bound <= live:
                     break
                 live = live | (live_body - bound)

@@ -12,7 +12,7 @@ from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer, size_word
 from translate.compiler.ir.schedule import Context
-from translate.compiler.passes.statements import with_blocks
+from translate.compiler.passes.statements import insert_above_comments, with_blocks
 from translate.compiler.passes.triton import constants
 from translate.core.resources import rules
 
@@ -121,7 +121,7 @@ class _Lowering:
         may_move = is_pure and all(op.name in _HARMLESS for op in walk.find(index, ir.Op))
         left = [loop for loop in self.loops if may_move and not walk.names(index) & loop.changed]
         if left:
-            _insert_above_comments(left[0].statements, definition)
+            insert_above_comments(left[0].statements, [definition])
         else:
             self.before.append(definition)
         if is_pure:
@@ -189,13 +189,6 @@ class _Lowering:
                 checks += _in_bounds(gather.array, axis, index, axis in gather.non_negative)
             terms.append(_scaled(index, gather, axis, len(gather.indices)))
         return terms, checks
-
-
-def _insert_above_comments(statements: list[ir.Stmt], new: ir.Stmt) -> None:
-    position = len(statements)
-    while position and isinstance(statements[position - 1], ir.Comment):
-        position -= 1
-    statements.insert(position, new)
 
 
 def checks_unit_axis(view: ir.View, box_axis: int, padded: bool) -> bool:

@@ -22,7 +22,6 @@ from translate.gate.toolkits import Outline
 from translate.simulators.machine import Goal
 
 _PURSUITS_PER_GAP = 6
-_STEPS = 6  # runs of the source in one pursuit
 _CLIMB = 300  # changes to try on the numbers, each costing a walk of the kernel's text
 _COMPILATIONS = 60  # to bring the constants of one step into agreement
 _RANDOM_REPAIRS = 8
@@ -43,6 +42,8 @@ def _last_up_to(last: int, lines: Iterable[int]) -> int:
 
 class GapSearch(Explorer):
     """It has random numbers and lessons of its own, so that the usual attempts go on as they would without it."""
+
+    steps = 6  # runs of the source in one pursuit
 
     def __init__(self, usual: Explorer) -> None:
         super().__init__(usual.runner, usual.kernel_of, usual.facts, usual.instance, usual.steering.branches)
@@ -65,7 +66,7 @@ class GapSearch(Explorer):
         self._gap, self._statement = gap, _last_up_to(gap.line, any_route.live)
         # Enough ragged cases show that an edge cannot be met.
         wanted = {*source_gaps, *(("ragged", line) for kind, line in source_gaps if kind == "mask edge")}
-        for step in range(_STEPS):
+        for step in range(self.steps):
             base = self._nearest()
             recipe = self._made_live(self._varied(base, step))
             if not self._is_live(recipe):

@@ -9,7 +9,6 @@ from translate.gate import simulation
 from translate.gate.case import ArrayInput, Case, DescriptorInput, is_float
 from translate.gate.compare import SIMULATED, Expectation
 from translate.gate.finders.kernel.explorer import MODE, Explorer
-from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer.fitting import PointerFitter
@@ -147,10 +146,6 @@ class PointerExplorer(Explorer):
             except Fault:
                 continue
         return None
-
-
-class PointerGapSearch(GapSearch, PointerExplorer):
-    pass
 
 
 def _are_alike(a: ArrayInput, b: ArrayInput) -> bool:

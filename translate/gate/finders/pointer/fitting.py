@@ -9,7 +9,6 @@ import numpy as np
 
 from translate.core.facts import KernelFacts, ParameterFacts
 from translate.gate.case import Array, ArrayInput, Case, DescriptorInput, is_float, numpy_dtype, packed_strides
-from translate.gate.finders.kernel.arrays import with_swapped
 from translate.gate.finders.kernel.recipes import Recipe, is_array
 from translate.gate.finders.pointer import layouts, tables
 from translate.gate.finders.pointer.grids import Footprints, Prober, changes
@@ -73,9 +72,13 @@ class PointerFitter:
         table = tables.table(
             name, self.seed, dtype, fill, min(PointerRecipeMaker.tile_of(self.arrays[name], recipe), 128)
         )
-        if name in recipe.swaps:
-            return np.asarray(with_swapped(ArrayInput(dtype, table.shape, (1,), table), *recipe.swaps[name]).values)
-        return table
+        if name not in recipe.swaps:
+            return table
+        old, new = recipe.swaps[name]  # a value, or a slice of the entries
+        changed = table.copy()
+        with np.errstate(all="ignore"):
+            changed[old if isinstance(old, slice) else table == old] = np.asarray(new).astype(table.dtype)
+        return changed
 
     def _arguments(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """A stride that no array in use has may be anything."""

@@ -19,6 +19,7 @@ PATTERNS = [
     LaunchPattern("float32", "packed", "special", "ragged"),
 ]
 _FLOATS = ("float32", "float16", "bfloat16")
+_ALL_DTYPES = (*_FLOATS, "float64", "float8_e4m3fn", "float8_e5m2", "bool", "int8", "uint8", "int16", "int32", "int64")
 _ALIGNED = 16
 _FILLS = {
     "starts": ("starts", "starts", "starts", "starts", "short starts"),
@@ -71,10 +72,30 @@ class PointerRecipeMaker(RecipeMaker):
         for each in filter(is_array, self.facts.parameters):
             learned = self._lessons.get((each.name, "fill")) if self.random.random() < 0.8 else None
             recipe.fills[each.name] = learned or self.random.choice(_FILLS[each.holds])
-            marks = [int(mark) for mark in each.landmarks if -2 < mark < 2]
-            if each.holds == "indices" and marks and self.random.random() < 0.5:  # it may skip such entries
-                recipe.swaps[each.name] = self.random.choice((2, 3)), min(*marks, self.random.choice((-1, -1, 0)))
+            marks = [int(mark) for mark in each.landmarks if each.integer and abs(mark) < 2**31]
+            if marks and self.random.random() < 0.5:  # it may skip such entries
+                mark = self.random.choice(marks)
+                recipe.swaps[each.name] = self.some_entries(each), mark - (mark == 0 and self.random.random() < 0.7)
         return recipe
+
+    def some_entries(self, table: ParameterFacts) -> slice:
+        if table.holds == "pairs":
+            return slice(self.random.choice((2, 4)), None, 6)
+        return slice(self.random.choice((0, 1, 1, 2)), None, self.random.choice((3, 3, 4, 1)))
+
+    def resize(self, recipe: Recipe) -> None:
+        """Gives it the sizes that its pattern asks for."""
+        for each in self.facts.parameters:
+            if each.tiles and not each.tile_size and type(recipe.values[each.name]) is int:
+                recipe.values[each.name] = self._size(each, recipe)
+
+    def unusual_dtype(self, parameter: ParameterFacts) -> str:
+        named = [each for each in parameter.dtypes if each != "tfloat32"]
+        return self.random.choice(named if named and self.random.random() < 0.7 else _ALL_DTYPES)
+
+    @staticmethod
+    def as_value(parameter: ParameterFacts, dtype: str) -> Any:
+        return dtype if is_array(parameter) else DTypeInput(dtype)
 
     def _key(self, parameter: ParameterFacts, pattern: LaunchPattern) -> tuple[str, str]:
         return super()._key(parameter, replace(pattern, dtype="float32") if parameter.integer else pattern)

@@ -7,7 +7,8 @@ from translate.core.facts import KernelFacts
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.kernel.source import KernelSource
-from translate.gate.finders.pointer.explorer import PointerExplorer, PointerGapSearch
+from translate.gate.finders.pointer.explorer import PointerExplorer
+from translate.gate.finders.pointer.gaps import PointerGapSearch
 from translate.gate.finders.pointer.scaling import PointerScaler
 from translate.gate.observation import Trial
 from translate.workers import loading

@@ -1,0 +1,66 @@
+"""Pursues a gap in a pointer kernel's coverage. A run of the source is cheap, so it takes many small steps."""
+
+from dataclasses import replace
+
+from translate.gate.finders.kernel.gaps import GapSearch
+from translate.gate.finders.kernel.recipes import Recipe, is_array, parameters_behind
+from translate.gate.finders.kernel.steering import Success
+from translate.gate.finders.pointer.explorer import PointerExplorer
+
+_DTYPE_BRANCH = "compile-time branch"
+
+
+class PointerGapSearch(GapSearch, PointerExplorer):
+    steps = 10
+
+    def _varied(self, base: Success, step: int) -> Recipe:
+        gap, chance = self._gap, self.random.random()
+        polled = tuple(each.name for each in self.facts.parameters if each.polled)
+        if polled and gap.kind == "loop" and step % 2 == 0:  # it goes round only while another block has the lock
+            recipe = base.recipe.copy()
+            recipe.contended = polled
+            return recipe
+        if gap.kind == _DTYPE_BRANCH and self._is_live(base.recipe) and chance < 0.8:  # so no constant decides it
+            return self._with_other_dtypes(base.recipe)
+        if chance < 0.35 and (recipe := self._with_sentinels(base)):
+            return recipe
+        recipe = super()._varied(base, step)
+        layout = base.recipe.pattern.layout if not gap.is_in_target else recipe.pattern.layout
+        recipe.pattern = replace(recipe.pattern, layout="aligned" if self.maker.needs_alignment else layout)
+        if chance > 0.7 or gap.is_in_target:
+            self.maker.resize(recipe)
+        return recipe
+
+    def _involved(self) -> set[str]:
+        """The parameters behind the gap's line, and behind the few before it, where its test may stand."""
+        if self._gap.is_in_target:
+            return {each.name for each in self.facts.parameters}
+        earlier = sorted(line for line in self.facts.lines if line <= self._gap.line)[-3:]
+        return set().union(*(parameters_behind(self.facts, line) for line in earlier))
+
+    def _with_other_dtypes(self, start: Recipe) -> Recipe:
+        recipe, involved = start.copy(), self._involved()
+        holders = [each for each in self.facts.parameters if is_array(each) or each.number == "dtype"]
+        holders = [each for each in holders if start.values[each.name] is not None]
+        if not holders:
+            return recipe
+        (chosen,) = self.random.choices(holders, [1 + 4 * (p.name in involved) + 4 * bool(p.dtypes) for p in holders])
+        dtype = self.maker.unusual_dtype(chosen)
+        is_joint = self.random.random() < 0.5
+        for each in holders:
+            if each is chosen or (is_joint and start.values[each.name] == start.values[chosen.name] and not each.holds):
+                recipe.values[each.name] = self.maker.as_value(each, dtype)
+        return recipe
+
+    def _with_sentinels(self, base: Success) -> Recipe | None:
+        """Puts into a table a value that the kernel may look for."""
+        involved, pick = self._involved(), self.random.choice
+        tables = [each for each in self.facts.parameters if is_array(each) and each.integer and not each.signal]
+        if not (tables := [each for each in tables if each.name in involved] or tables):
+            return None
+        lines = [line for line in sorted(base.compared) if line <= self._gap.line]
+        compared = [each for line in lines[-2:] for pair in base.compared[line] for each in pair if type(each) is int]
+        table, recipe = pick(tables), base.recipe.copy()
+        value = pick([*compared, *map(int, table.landmarks * 4), 0, -1]) + pick((0, 0, -1, 1))
+        recipe.swaps[table.name] = self.maker.some_entries(table), value
+        return recipe

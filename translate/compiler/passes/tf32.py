@@ -76,5 +76,14 @@ def _stored_node(node: Any) -> Any:
     if node == _TF32:
         return dtypes.FLOAT32
     if isinstance(node, ir.Op) and node.name == "select" and isinstance(node.type, ir.DType):
+        test, then, otherwise = node.args
+        if ir.Op("eq", (otherwise, then), test.type) in _conjuncts(test):  # `float32 if dtype == float32 else dtype`
+            return otherwise
         return next((side for side in node.args[1:] if dtypes.equal(node, side)), node)
     return node
+
+
+def _conjuncts(test: ir.Expr) -> list[ir.Expr]:
+    if isinstance(test, ir.Op) and test.name == "logical_and":
+        return [each for side in test.args for each in _conjuncts(side)]
+    return [test]

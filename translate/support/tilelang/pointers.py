@@ -4,7 +4,7 @@ import functools
 
 import tilelang.language as T
 
-from translate.support.tilelang.device import known_factor
+from translate.support.tilelang.device import convert, known_factor
 
 
 def Pointer(dtype):
@@ -74,3 +74,16 @@ def store_box(tile, array, offset, shape, strides, start):
     """The reverse of `load_box`."""
     if thin_axes_inside(tile, shape, start):
         T.copy(tile, box_corner(tile, array, offset, shape, strides, start), disable_tma=True)
+
+
+def in_dtype(tile, dtype):
+    """An operand of a product, converted if it has to be."""
+    return tile if tile.dtype == dtype else converted_copy(tile, dtype)
+
+
+@T.macro
+def converted_copy(tile, dtype):
+    operand = T.alloc_shared(tile.shape, dtype)
+    for i, j in T.Parallel(*tile.shape):
+        operand[i, j] = convert(tile[i, j], dtype)
+    return operand

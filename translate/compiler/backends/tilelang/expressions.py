@@ -69,10 +69,6 @@ class TileLangExpressions(ExpressionPrinter):
                     return self._call(helper, self(tile), self(array), self(offset), **named)
         return self.from_rules(op)
 
-    def _specialize(self, op: ir.Op) -> Code:
-        names = ", ".join(code.flat(self(each)) for each in op.args[1:])
-        return code.Affix(f"{names} = ", self._call("specialized", *map(self, op.args)))
-
     def _span(self, op: ir.Op) -> Code:
         start, size = op.args
         if start == static.ZERO:

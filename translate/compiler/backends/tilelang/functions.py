@@ -62,10 +62,19 @@ class TileLangFunctions(FunctionPrinter):
         body = kernel.body[launch.setup :]
         # Outside the launch, TileLang takes an assignment for another name of its value, and makes no variable.
         outside = tuple(each for each in body if buffers.step_of(each, "specialize"))
-        result += self.block(outside, inside) if outside else []
+        result += [line for op in walk.ops(outside, "specialize") for line in self._specialization(op, inside)]
         head, bound = self.frame(kernel, launch)
         result += code.lines(head, inside, self.unit, "with ", f" as {bound}:")
         return result + self.block(tuple(each for each in body if each not in outside), inside + self.unit)
+
+    def _specialization(self, op: ir.Op, indent: str) -> list[str]:
+        factors, *names = map(self.expression, op.args)
+        call = code.listing(self.use("specialized"), "()", [factors, *names])
+        before = f"{', '.join(map(code.flat, names))} = "
+        if code.fits(f"{indent}{before}{self.use('specialized')}("):
+            return code.lines(call, indent, self.unit, before)
+        *rows, last = code.lines(code.Group("", "()", tuple(names), is_tuple=True, is_filled=True), indent, self.unit)
+        return [*rows, *code.lines(call, indent, self.unit, f"{last.strip()} = ")]
 
     def frame(self, kernel: ir.Function, launch: buffers.FactoryLaunch) -> tuple[Code, str]:
         """The call that launches the kernel, and the names that it binds."""
@@ -80,7 +89,10 @@ class TileLangFunctions(FunctionPrinter):
             return code.call(self.use("Pointer" if len(parts) == 1 else "T.StridedTensor"), parts)
         if isinstance(parameter.name.type, ir.ArrayList):
             return code.call(self.use("T.Tensor"), [parts[0], self.use("T.int64")])
-        return parts[0] if parts else self.expression(static.resolve(dtypes.of(parameter.name)))
+        if not parts:
+            return self.expression(static.resolve(dtypes.of(parameter.name)))
+        # A dtype is a string, which a postponed annotation would evaluate once more. Calling it makes a variable.
+        return f"{parts[0]}()" if self.postpones_annotations else parts[0]
 
     def statement(self, statement: ir.Stmt, indent: str, keyword: str = "if") -> list[str]:
         if isinstance(statement, buffers.Parallel):

@@ -165,6 +165,9 @@ class _Lowering:
         start, step = (values.frozen(f"{word}_{end}", values.of(getattr(loop, end))) for end in ("start", "step"))
         stop = self.emitter.scalar(values.of(loop.stop))
         count = trips(replace(loop, start=start, step=step), stop)
+        if values.memory.has_pointers:  # whose ranges are exact
+            length = stop if start == static.ZERO else build.elementwise("sub", stop, start)
+            count = length if step == static.ONE else _positive_cdiv(length, step)
         if not values.is_invariant(count):
             count = self.emitter.let(f"{word}_count", count)
         is_plain = (start, step) == (static.ZERO, static.ONE) and dtypes.always(dtypes.of(loop.counter), "int32")
@@ -297,6 +300,12 @@ class _Lowering:
             copy = ir.Assign(merged, self.emitter.scalar(side))
             block.append(ir.If(end.guards[name], (copy,)) if name in end.guards else copy)
         scope.values[name] = build.reshape(merged, shape)
+
+
+def _positive_cdiv(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    quotient = build.elementwise("cdiv", a, b)
+    assert isinstance(quotient, ir.Op)
+    return replace(quotient, name="positive_cdiv")
 
 
 def _share_results(names: list[str], blocks: list[list[ir.Stmt]], ends: list[Scope], first: int) -> None:

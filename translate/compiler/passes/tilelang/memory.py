@@ -14,6 +14,7 @@ from translate.compiler.passes.tilelang.strided import is_bounded, is_zero_padde
 Cut = tuple[int, ir.Expr, ir.Expr]  # a slice's axis, start and length
 _FLAG = ir.Tile(dtypes.BOOL)
 _NATIVE_ATOMICS = ("add", "max", "min", "load", "store")
+_LONGEST_TARGET = 6  # in ops. The printer cannot break the line of an assignment's target.
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Memory:
         self.emitter = emitter
         self.ranges = ranges
         self.has_pointers = has_pointers  # its arrays have one axis, which TileLang leaves unchecked
+        self.loaded: set[str] = set()  # the buffers that are read through its pointers
 
     def load(self, load: ir.Load, word: str) -> ir.Expr:
         points = self._points(load.access, padded=load.padding is not None)
@@ -100,6 +102,8 @@ class Memory:
             return build.reshape(result, build.shape_of(load))
         result = self.emitter.buffer(word, dtype, points.shape)
         view = build.reshape(result, points.shape)
+        if self.has_pointers:
+            self.loaded.add(result.id)
         if is_zero and (region := self._region(points)):
             self.emitter.emit(buffers.step("copy", region, result, aligned=points.aligned, **self._start(points)))
         else:
@@ -119,8 +123,13 @@ class Memory:
 
         def body(reader: Elements, at: Index) -> list[ir.Stmt]:
             element, guard = self._element(points, reader, at, explicit=False)
+            lets = []
+            if self.has_pointers and len(walk.find(element, ir.Op)) > _LONGEST_TARGET:
+                offset = self.emitter.fresh("offset", element.args[1].type)
+                lets.append(ir.Assign(offset, element.args[1]))
+                element = buffers.at(element.args[0], [offset])
             write = ir.Assign(element, reader.operand(value, points.shape, at))
-            return [ir.If(guard, (write,)) if guard else write]
+            return [*lets, ir.If(guard, (write,)) if guard else write]
 
         self.emitter.loop(points.shape, body)
 

@@ -6,7 +6,7 @@ from typing import Any
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import parts_of
-from translate.compiler.passes.tilelang import elements, memory
+from translate.compiler.passes.tilelang import conversions, elements, memory
 from translate.compiler.passes.tilelang.emitter import Emitter, is_made_after, is_scalar, word_of
 from translate.compiler.passes.tilelang.indices import Ranges
 from translate.compiler.passes.tilelang.pointers import takes_pointers
@@ -115,8 +115,8 @@ class Values:
         return not (walk.names(value) & self.variables or buffers.buffers_in(value))
 
     def _product(self, op: ir.Op, word: str, name: str | None) -> ir.Expr:
-        left = self.emitter.matrix("left", op.args[0])
-        right = self.emitter.matrix("right", op.args[1])
+        left = self._operand("left", op.args[0])
+        right = self._operand("right", op.args[1])
         total = op.args[2]
         storage = self.scope.storage_of.get(name or "")
         is_matrix = len(static.squeezed(build.shape_of(op))) == 2
@@ -128,6 +128,13 @@ class Values:
             self.emitter.write(storage, total)
         self.emitter.product(op, left, right, storage)
         return storage
+
+    def _operand(self, word: str, value: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+        plain = conversions.unconverted(value, self.memory.loaded)
+        if plain == value or not elements.is_view(plain):
+            return self.emitter.matrix(word, value)
+        buffer, is_transposed = self.emitter.matrix(word, plain)
+        return conversions.in_dtype(buffer, dtypes.of(value)), is_transposed
 
     def _may_write(self, name: str, value: ir.Expr) -> bool:
         """An update goes in place. A value that only reuses the name does not, as it may want another layout."""
@@ -154,7 +161,8 @@ class Values:
         storage = scope.storage_of.get(name)
         inner = elements.unwrapped(value)
         if isinstance(value.type, ir.Tile) and inner != storage:
-            is_cheap = not is_scalar(value) and elements.is_cheap(value)
+            is_cheap = elements.is_cheap(value) or conversions.may_change_nothing(value, self.memory.loaded)
+            is_cheap = is_cheap and not is_scalar(value)
             is_new = isinstance(inner, ir.Name) and is_made_after(inner, first)
             if storage and self._may_write(name, value) and (name in scope.pinned or not is_cheap):
                 self.release(name)

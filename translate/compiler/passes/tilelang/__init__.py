@@ -32,7 +32,7 @@ from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
 from translate.compiler.passes.tilelang.pointers import declare_pointers
-from translate.compiler.passes.tilelang.strided import choose_copies
+from translate.compiler.passes.tilelang.strided import choose_copies, find_boxes
 from translate.compiler.passes.tilelang.tfloat32 import declare_tfloat32
 from translate.compiler.passes.tilelang.types import match_types
 from translate.compiler.passes.tilelang.unchecked import flatten_unchecked
@@ -55,6 +55,7 @@ PASSES: tuple[Pass, ...] = (
     fold_decided_branches,
     know_sizes,
     split_tuples,
+    find_boxes,
     floor_where_equal,
     plan_launch,
     insert_barriers,

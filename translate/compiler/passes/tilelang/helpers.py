@@ -39,11 +39,11 @@ def inline_tile_helpers(program: ir.Program) -> ir.Program:
             if getattr(op.args[2], "name", "") not in macros:
                 raise refuse("T110", "a combining function cannot have loops or read arrays", function.location)
     program = ir.Program(tuple(_name_chosen_dtypes(program, function) for function in program.functions))
-    program = inline_helpers(program, keeps, _is_heavy)
+    program = inline_helpers(program, keeps, is_heavy)
     return ir.Program(tuple(f if f.launch else _for_one_element(f) for f in program.functions))
 
 
-def _is_heavy(node: ir.Node) -> bool:
+def is_heavy(node: ir.Node) -> bool:
     return isinstance(node, ir.Load | ir.Atomic) or buffers.is_op(node, "dot", *REDUCTIONS, *SCANS)
 
 

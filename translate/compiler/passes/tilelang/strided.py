@@ -9,6 +9,15 @@ from typing import Any
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import flattened, is_strided, parts_of
+from translate.compiler.passes.inlining import inline_helpers
+from translate.compiler.passes.raising import raise_boxes
+from translate.compiler.passes.tilelang.helpers import is_heavy
+
+
+def find_boxes(program: ir.Program) -> ir.Program:
+    """A box under a scalar mask comes as a choice between values, which has to become a branch."""
+    raised = raise_boxes(program)
+    return program if raised == program else inline_helpers(raised, lambda call: True, is_heavy)
 
 
 def choose_copies(program: ir.Program) -> ir.Program:

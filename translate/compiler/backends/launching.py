@@ -7,6 +7,7 @@ from translate.compiler.backends.code import Code, listing, names, table
 from translate.compiler.backends.functions import FunctionPrinter
 from translate.compiler.backends.pointers import PointerLaunch
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static
 from translate.compiler.ir.naming import Namer
 
 
@@ -31,7 +32,7 @@ class LaunchPrinter:
         self.expression = printer.expression
         self.kernel = kernel
         self.launch = kernel.launch
-        self.tile = kernel.launch.tile
+        self.tile = pointers.sized(static.resolve(kernel.launch.tile)) if pointers else kernel.launch.tile
         self.reference = reference
         self.is_loosely_typed = is_loosely_typed
         self.namer = Namer(

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code, listing, names, table
+from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import static, walk
 from translate.compiler.ir.host_code import use
 from translate.compiler.ir.module import MARK, Signature
 from translate.compiler.ir.naming import Namer
@@ -29,6 +29,14 @@ class PointerLaunch:
         self.local = {name: known.get(name) or namer.fresh(name, f"{name}_") for name in signature.names}
         self._computed = {each.name.id: each.computed for each in kernel.parameters if each.computed}
         self.kernel = replace(kernel, parameters=_taken(kernel))
+
+    def sized(self, size: ir.Expr) -> ir.Expr:
+        """A size as the host can work it out. A constant may be None, if no branch that is taken reads it."""
+        texts = self._computed.values()
+        defaults = self._signature.defaults
+        optional = (name for name in self.local if defaults.get(name) == "None" or f"{name} is None" in texts)
+        spellings = {self.local[name]: f"({self.local[name]} or 1)" for name in optional}
+        return walk.substitute(size, {name: ir.Name(text, ir.Number("int")) for name, text in spellings.items()})
 
     def decorators(self, indent: str) -> list[str]:
         return [f"{indent}@{self._spell(self._signature.adapter)}"] if self._signature.adapter else []
@@ -69,6 +77,8 @@ class PointerLaunch:
         if arrays:
             pointers = arrays if takes_none else [*arrays, "absent=0"]
             yield from self._assignment(arrays, listing(self._spell(use("flat")), "()", pointers), indent)
+        if indices := [f"{each.name.id}={each.name.id}" for each in passed if _holds_indices(each)]:
+            yield from code.lines(listing(self._spell(use("require_integers")), "()", indices), indent, self._unit)
         scalars = defaultdict(list)
         for each in passed:
             if isinstance(each.name.type, ir.Tile):
@@ -100,6 +110,13 @@ def _holds_array(kind: ir.Type) -> bool:
     if isinstance(kind, ir.Tuple):
         return any(map(_holds_array, kind.items))
     return isinstance(kind, ir.Array | ir.ArrayList)
+
+
+def _holds_indices(parameter: ir.Parameter) -> bool:
+    """Whether the translation counts on an array of integers."""
+    kind = parameter.name.type
+    is_as_passed = not (parameter.computed or parameter.taken_through)
+    return isinstance(kind, ir.Array) and is_as_passed and dtypes.always(kind.dtype, *dtypes.INTEGERS)
 
 
 def _taken(kernel: ir.Function) -> tuple[ir.Parameter, ...]:

@@ -1,6 +1,5 @@
 """Turns the arguments of a Triton kernel into those of its translation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -91,12 +90,7 @@ def as_scalar(dtype: str | None, name: str, value: Any) -> Any:
     return int(value)
 
 
-def share_memory(written: Sequence[Any], others: Sequence[Any]) -> bool:
-    """Whether an array that a kernel writes lies in the storage of any other of its arrays."""
-    changed = storages(written)
-    return len(set(changed)) < len(changed) or not set(changed).isdisjoint(storages(others))
-
-
-def storages(values: Sequence[Any]) -> list[int]:
-    tensors = (getattr(each, "base", each) for each in values)
-    return [each.untyped_storage().data_ptr() for each in tensors if isinstance(each, torch.Tensor) and each.numel()]
+def require_integers(**arrays: Any) -> None:
+    for name, array in arrays.items():
+        if isinstance(array, torch.Tensor) and (array.dtype.is_floating_point or array.dtype is torch.bool):
+            raise TypeError(f"`{name}` was translated as an array of integers, and is of {array.dtype}")

@@ -49,7 +49,7 @@ class TritonLaunch(LaunchPrinter):
 
     def _search(self) -> Code:
         on_host = TritonExpressions(self.use, "p.{}")
-        elements = on_host(self.tile)
+        elements = on_host(self.launch.tile or self.tile)
         if self.launch.rows:
             elements = code.infix("//", elements, on_host(_PARTS))
         hints = [(name, on_host(value)) for name, value in self.launch.hints if name in ("threads", "stages")]

@@ -7,6 +7,7 @@ import libcst as cst
 from translate.compiler.frontends.python.evaluator.context import Context, origin_of
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.frontends.python.sites import before_first_user, helper_site, kernel_site
+from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.triton import finding
 from translate.compiler.ir.module import Module, Surroundings, Untranslated
 from translate.core.diagnostics import Diagnostic, refuse
@@ -33,12 +34,12 @@ def place(
     for origin in origins:
         definition = context.definitions.get(origin)
         node = definition.node if definition and definition.source is source else None
-        if not isinstance(node, cst.FunctionDef) or translated & set(source.ancestors(node)):
-            module.sites.append(before_first_user(module, context, origin))
-        elif node in kernels:
+        if isinstance(node, cst.FunctionDef) and node in kernels:
             module.sites.append(kernel_site(context, origin, node, finding.marker(context.resolver, node)))
-        else:
+        elif isinstance(node, cst.FunctionDef) and _has_own_place(source, node, translated):
             module.sites.append(helper_site(context, origin, node, is_needed=node in staying or node not in jitted))
+        else:
+            module.sites.append(before_first_user(module, context, origin))
     for node in helpers:
         if node not in translated and node not in staying:
             origin, where = origin_of(Definition(source, node)), source.location(node)
@@ -65,7 +66,7 @@ def _staying(
 ) -> set[cst.FunctionDef]:
     """The kernels that are left, the helpers that other code hands to Triton or imports, and all that those call."""
     source = context.source
-    in_strings = {getattr(node, "raw_value", "") for node in source.find(cst.SimpleString)}  # as in `__all__`
+    needed = around.kept | around.wanted | _exported(source)
     callers = {
         helper: [
             next((each for each in source.ancestors(use) if each in jitted), None)
@@ -77,7 +78,7 @@ def _staying(
     def is_needed(helper: cst.FunctionDef) -> bool:
         if origin_of(Definition(source, helper)) in context.chosen_by_host:
             return False
-        if helper.name.value in around.kept | around.wanted | in_strings or len(helper.decorators) != 1:
+        if helper.name.value in needed or len(helper.decorators) != 1 or _is_conditional(source, helper):
             return True
         return None in callers[helper] or (around.keeps_language and helper not in translated)
 
@@ -85,3 +86,20 @@ def _staying(
     while called := {each for each in helpers if staying.intersection(callers[each])} - staying:
         staying |= called
     return staying
+
+
+def _has_own_place(source: SourceFile, helper: cst.FunctionDef, translated: Collection[cst.CSTNode]) -> bool:
+    """One under an `if` has not, since its translation may stand for the definitions of other branches too."""
+    return not _is_conditional(source, helper) and not any(each in translated for each in source.ancestors(helper))
+
+
+def _is_conditional(source: SourceFile, function: cst.FunctionDef) -> bool:
+    """Whether it stands under an `if` or a `try` of the module's."""
+    around = list(source.ancestors(function))
+    return len(around) > 1 and not any(isinstance(each, cst.FunctionDef | cst.ClassDef) for each in around)
+
+
+def _exported(source: SourceFile) -> set[str]:
+    """The names in `__all__`."""
+    lists = (source.top_statement(each) for each in source.find(cst.Name) if getattr(each, "value", "") == "__all__")
+    return {node.raw_value for each in lists for node in descendants(each) if isinstance(node, cst.SimpleString)}

@@ -8,7 +8,17 @@ from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import as_literal, as_operand
 from translate.compiler.frontends.python.evaluator.values import Record, Value, has_type
 from translate.compiler.frontends.python.names import Symbol
-from translate.compiler.frontends.triton import api_math, api_memory, api_reductions, api_shapes
+from translate.compiler.frontends.triton import (
+    api_arrangements,
+    api_assembly,
+    api_libdevice,
+    api_math,
+    api_memory,
+    api_random,
+    api_reductions,
+    api_scaled,
+    api_shapes,
+)
 from translate.compiler.frontends.triton.arithmetic import apply, untyped
 from translate.compiler.frontends.triton.values import Descriptor, PointerType, language_name
 from translate.compiler.ir import build, dtypes, static
@@ -61,9 +71,14 @@ def _hasattr(owner: Value, name: Value, /) -> Value:
 
 
 LANGUAGE: dict[str, Handler] = {
+    **api_arrangements.API,
+    **api_assembly.API,
+    **api_libdevice.API,
     **api_math.API,
     **api_memory.API,
+    **api_random.API,
     **api_reductions.API,
+    **api_scaled.API,
     **api_shapes.API,
     "program_id": tile_calls.grid("block_id"),
     "num_programs": tile_calls.grid("num_blocks"),

@@ -37,6 +37,7 @@ _HINTS |= {"set_max_nreg", "no_set_max_nreg", "annotate_producer_reg_dealloc", "
 _HINTS |= {"ptx_commit_group", "ptx_wait_group", "tma_store_arrive", "tma_store_wait", "deallocate_tmem", "wait_wgmma"}
 _HINTS |= {"warpgroup_arrive", "warpgroup_commit_batch", "warpgroup_wait", "warpgroup_fence_operand"}
 _HINTS |= {"tcgen05_before_thread_sync", "tcgen05_after_thread_sync"}
+_TRAPS = ("extern __trap", "extern __builtin_trap")
 _OF_THREADS = ("thread_extent", "pragma_import_c")
 _COMBINED = {"Add": "sum", "Max": "max", "Min": "min"}
 
@@ -207,6 +208,8 @@ def _evaluate(scope: Scope, node: Node) -> Step:
         return _barrier
     if name in ("assume", "device_assert", "device_assert_with_msg"):
         return _check(scope, call.args[0], "an assumption" if name == "assume" else "an assertion")
+    if name in _TRAPS:
+        return _check(scope, tvm.tirx.const(False), "an assertion")
     if name in ("loop_break", "break_loop", "continue_loop", "thread_return"):
         return loops.jump(scope, name)
     return expression(scope, call).run
@@ -214,6 +217,10 @@ def _evaluate(scope: Scope, node: Node) -> Step:
 
 def _is_wait(node: Node) -> bool:
     return kind_of(node) == "Call" and call_name(node) == "mbarrier_wait_parity"
+
+
+def _is_trap(node: Node) -> bool:
+    return kind_of(node) == "Evaluate" and kind_of(node.value) == "Call" and call_name(node.value) in _TRAPS
 
 
 def _is_grid_barrier(node: Node) -> bool:
@@ -253,6 +260,8 @@ def _stretches(scope: Scope, node: Node) -> Step:
 def _branch(scope: Scope, node: Node) -> Step:
     if only_prints(node):
         return _nothing
+    if node.else_case is None and _is_trap(node.then_case):  # no branch for a case to take
+        return _check(scope, tvm.tirx.Not(node.condition), "an assertion")
     condition = expression(scope, node.condition)
     branches = []
     for holds, body in ((True, node.then_case), (False, node.else_case)):

@@ -3,6 +3,7 @@
 import functools
 
 import tilelang.language as T
+import torch
 
 from translate.support.tilelang.device import convert, known_factor
 
@@ -87,3 +88,10 @@ def converted_copy(tile, dtype):
     for i, j in T.Parallel(*tile.shape):
         operand[i, j] = convert(tile[i, j], dtype)
     return operand
+
+
+@T.macro
+def trap_unless(test, reason=""):
+    """An assertion that prints nothing. Any call in a kernel makes each of its products wait for the last."""
+    if not test:
+        T.call_extern("handle", "__builtin_trap" if torch.version.hip else "__trap")

@@ -65,8 +65,8 @@ class TileLangExpressions(ExpressionPrinter):
                 case ir.Op("region", (array, ir.Op("layout", (offset, shape, strides)), *spans)):
                     start = static.pack(span.args[0] for span in spans if isinstance(span, ir.Op))
                     keywords = {"shape": shape, "strides": strides, "start": start, **dict(op.options)}
-                    named = {key: self(value) for key, value in keywords.items()}
-                    return self._call(helper, self(tile), self(array), self(offset), **named)
+                    named = [code.Affix(f"{key}=", self(value)) for key, value in keywords.items()]
+                    return code.listing(self.use(helper), "()", [*map(self, (tile, array, offset)), *named])
         return self.from_rules(op)
 
     def _span(self, op: ir.Op) -> Code:

@@ -26,6 +26,7 @@ class _Lowering:
     def __init__(self, function: ir.Function) -> None:
         self.values = Values(function)
         self.emitter = self.values.emitter
+        self.traps = self.values.memory.has_pointers and bool(walk.ops(function.body, "dot"))
 
     def run(self, body: ir.Block) -> ir.Block:
         block = self._block(body, set())
@@ -93,6 +94,9 @@ class _Lowering:
                 emitter.emit(buffers.step("keep", kept))
         elif buffers.is_op(op, "assert"):
             test, *message = op.args
+            if self.traps and is_scalar(test):
+                emitter.emit(buffers.step("trap_unless", emitter.scalar(test), *message))
+                return
             emitter.loop(
                 build.shape_of(test), lambda reader, at: [buffers.step("assert", reader.of(test, at), *message)]
             )

@@ -256,6 +256,7 @@ class Parameter:
     is_count: bool = False  # it is a size or a number of things, which the host never lets be negative
     is_contiguous: bool = False  # the launch function checks these two of a kernel's array, or list of arrays
     is_aligned: bool = False
+    may_alias: bool = False  # callers may pass memory that another array of the kernel's reaches too
     taken_through: str = ""  # a function of support/shared/narrow.py, which the launch function applies to the array
     known_as: str = ""  # in the kernel's conditions and to its callers, whatever it is renamed to
     computed: str = ""  # host code by which the launch function works it out from its own parameters, as they are known

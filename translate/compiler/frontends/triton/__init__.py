@@ -35,7 +35,7 @@ def read(path: Path, around: Surroundings) -> Module:
         if kernel not in left
     }
     context = reader.context
-    program = walk.map_kernels(complete_roots(reader.program()), _with_known_names)
+    program = walk.map_kernels(complete_roots(reader.program()), _as_launched)
     module = layout.describe(source, program, "triton")
     module.is_loosely_typed = True
     module.host_reads = {kernel.origin: _host_reads(context, kernel) for kernel in program.kernels}
@@ -60,12 +60,15 @@ def _read_kernel(reader: KernelReader, kernel: cst.FunctionDef) -> tuple[Diagnos
     return ()
 
 
-def _with_known_names(kernel: ir.Function) -> ir.Function:
-    parameters = (
-        each if each.known_as or each.computed or each.captured else replace(each, known_as=each.name.id)
-        for each in kernel.parameters
-    )
-    return replace(kernel, parameters=tuple(parameters))
+def _as_launched(kernel: ir.Function) -> ir.Function:
+    """Callers pass arguments by the source's names, and may pass one tensor for several."""
+
+    def as_passed(each: ir.Parameter) -> ir.Parameter:
+        if each.computed or each.captured:
+            return each
+        return replace(each, known_as=each.known_as or each.name.id, may_alias=isinstance(each.name.type, ir.Array))
+
+    return replace(kernel, parameters=tuple(map(as_passed, kernel.parameters)))
 
 
 def _host_reads(context: Context, kernel: ir.Function) -> HostReads:

@@ -2,6 +2,7 @@
 
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.copies import join_copies
+from translate.compiler.passes.cutile.aliasing import allow_aliases
 from translate.compiler.passes.cutile.doubles import keep_doubles
 from translate.compiler.passes.cutile.latency import hint_latency
 from translate.compiler.passes.cutile.memory import lower_accesses
@@ -46,5 +47,6 @@ PASSES: tuple[Pass, ...] = (
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,
     join_copies,
+    allow_aliases,  # after dead code, which may leave an array unused
     rename_retyped,  # last, as it needs the final control flow
 )

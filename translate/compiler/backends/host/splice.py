@@ -42,7 +42,7 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
         return re.sub(r"\r\n?|\n", module.newline, backend.on_device(text))
 
     edits = [(reference.span, written(backend.reference(reference))) for reference in module.references]
-    for site in module.sites:
+    for site in [*_of_own_helpers(module, program), *module.sites]:
         functions = [function for function in program.functions if function.origin == site.origin]
         functions = [function for function in functions if function.name not in links.functions]
         edits += [(span, written(text)) for span, text in _functions(site, functions, backend)]
@@ -56,6 +56,13 @@ def splice(module: Module, program: ir.Program, backend: Backend, links: Links, 
     inserted = [(Span(at, at), written(text)) for at, text in added]
     text = _apply(module.text, [*inserted, *edits])
     return text if module.language == TRACED else backend.on_device(text)  # the checks know traced code by its text
+
+
+def _of_own_helpers(module: Module, program: ir.Program) -> list[Site]:
+    """The functions that passes wrote have no place in the source, and go where its code starts."""
+    placed = {site.origin for site in module.sites}
+    origins = dict.fromkeys(function.origin for function in program.functions if function.origin not in placed)
+    return [Site(origin, Span(module.code_start, module.code_start), beside=True) for origin in origins]
 
 
 def _borrowed(program: ir.Program, links: Links) -> Wanted:

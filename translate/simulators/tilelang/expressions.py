@@ -26,6 +26,8 @@ _FLUSHING = re.compile(
     r'extern \[\]\(float a(?:, float b)?\) \{ asm\("(\w+)(?:\.approx|\.rn)?\.ftz\.f32 %0, %0(?:, %1)?;"'
     r' : "\+f"\(a\)(?: : "f"\(b\))?\); return a; \}'
 )
+_C_FUNCTIONS = {f"extern {name}{single}": name for name in ("expm1", "cbrt") for single in ("", "f")}
+_C_FUNCTIONS |= dict.fromkeys(("extern __clz", "extern __clzll"), "clz")
 _IDLE = Threads.idle()  # computes what is the same in every run
 
 
@@ -282,6 +284,8 @@ def _call(scope: Scope, node: Node) -> Value:
         return applied(_flushing(INSTRUCTIONS[found[1]]), [expression(scope, arg) for arg in args[1:]], "f32")
     if _C_CAST.fullmatch(name) and len(args) == 2:
         return cast(expression(scope, args[1]), element_of(args[1].dtype), element_of(node.dtype))
+    if name in _C_FUNCTIONS:
+        name, args = _C_FUNCTIONS[name], args[1:]
     if name.startswith("extern") or any(str(each.dtype) in ("handle", "void", "") for each in (node, *args)):
         raise Unreadable(f"`{name}` is not simulated")
     element = _computed_in(scope, node) if name in ("shift_left", "bitwise_not") else element_of(node.dtype)

@@ -38,7 +38,7 @@ _TYPES = {
 
 OF_FLOATS: dict[str, Callable[..., Tile]] = {
     **FLOAT_FUNCTIONS,
-    **{name: getattr(np, name) for name in ("log10", "trunc", "fabs", "copysign", "hypot")},
+    **{name: getattr(np, name) for name in ("log10", "trunc", "fabs", "copysign", "hypot", "expm1", "cbrt")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **dict.fromkeys(("round", "nearbyint"), np.rint),
     **dict.fromkeys(("fast_rcp", "ieee_frcp"), np.reciprocal),

@@ -7,6 +7,7 @@ from translate.compiler.passes.flushing import spell_out_flushing
 from translate.compiler.passes.folding import fold_decided_branches
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
+from translate.compiler.passes.library import spell_out_library
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.spelling import spell_out_packing
@@ -41,6 +42,7 @@ from translate.compiler.passes.tuples import split_tuples
 from translate.compiler.passes.waves import allow_waves
 
 PASSES: tuple[Pass, ...] = (
+    spell_out_library,
     hold_in_bytes,
     spell_out_packing,
     lower_directed_casts,

@@ -178,6 +178,12 @@ class Elements:
         moved[axis] = _arithmetic("mod", build.index("add", index[axis], op.args[1]), build.shape_of(op)[axis])
         return self.of(op.args[0], moved)
 
+    def _exchanged(self, op: ir.Op, index: Index) -> ir.Expr:
+        axis = op.option("axis")
+        moved = list(index)
+        moved[axis] = build.elementwise("xor", index[axis], op.args[1])
+        return self.of(op.args[0], moved)
+
     def _cat(self, op: ir.Op, index: Index) -> ir.Expr:
         axis = op.option("axis")
         inside = list(index)

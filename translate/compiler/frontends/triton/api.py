@@ -19,7 +19,7 @@ from translate.compiler.frontends.triton import (
     api_scaled,
     api_shapes,
 )
-from translate.compiler.frontends.triton.arithmetic import apply, untyped
+from translate.compiler.frontends.triton.arithmetic import apply, either, untyped
 from translate.compiler.frontends.triton.values import Descriptor, PointerType, language_name
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -42,8 +42,13 @@ def _static_assert(cond: Value, msg: Any = None) -> Value:
 
 
 def _integer_dtype(bitwidth: Value, signed: Value) -> Value:
-    bits = as_literal(bitwidth)
-    return dtypes.BOOL if bits == 1 else dtypes.named(f"{'' if as_literal(signed) else 'u'}int{bits}")
+    bits, prefix = api_math.as_size(bitwidth), "" if as_literal(signed) else "u"
+    if isinstance(known := static.literal(bits), int):
+        return dtypes.BOOL if known == 1 else dtypes.named(f"{prefix}int{known}")
+    result: ir.Expr = dtypes.named(f"{prefix}int64")
+    for width in (32, 16, 8):
+        result = either(static.integer("eq", bits, static.const(width)), dtypes.named(f"{prefix}int{width}"), result)
+    return result
 
 
 def _next_power_of_2(n: Value) -> Value:

@@ -14,7 +14,7 @@ from translate.compiler.frontends.python.evaluator.operands import (
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.triton import arithmetic
 from translate.compiler.frontends.triton.arithmetic import apply, typed, untyped
-from translate.compiler.frontends.triton.values import Pointer, PointerType, TileType, as_pointer
+from translate.compiler.frontends.triton.values import PointerType, TileType, as_pointer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
@@ -112,9 +112,11 @@ def where(condition: Value, x: Value, y: Value) -> Value:
     test = build.cast(as_tensor(condition), dtypes.BOOL)
     first, second = as_pointer(x), as_pointer(y)
     if first and second:
-        if first.memory != second.memory:
-            raise Unsupported("`tl.where` cannot choose between pointers into different tensors", "T102")
-        return Pointer.into(first.memory, build.where(test, *arithmetic.in_common(first.offset, second.offset)))
+        if either := first.or_else(test, second):
+            return either
+        if first.at(static.ZERO) != second.at(static.ZERO):
+            raise Unsupported("`tl.where` cannot choose among pointers into more than two tensors", "T102")
+        return first.at(build.where(test, *arithmetic.in_common(first.offset, second.offset)))
     return build.where(test, *arithmetic.in_common(as_operand(x), as_operand(y)))
 
 

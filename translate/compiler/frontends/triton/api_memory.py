@@ -46,6 +46,26 @@ def _gather(pointer: Pointer, mask: Any) -> ir.Gather:
     return ir.Gather(pointer.memory, (offset,), condition, static.FALSE, flat=True)
 
 
+def _gathers(value: Value, mask: Any) -> list[ir.Gather]:
+    """One for each memory that the pointer may point into."""
+    result = []
+    for pointer, is_chosen in _pointer(value).choices():
+        access = _gather(pointer, mask)
+        if is_chosen:
+            if walk.has_effects(access):
+                raise Unsupported("assign this pointer and its mask to variables, in statements of their own")
+            access = replace(access, mask=build.all_of(filter(None, (is_chosen, access.mask))))
+        result.append(access)
+    return result
+
+
+def _into_one(value: Value) -> Pointer:
+    (pointer, _), *others = _pointer(value).choices()
+    if others:
+        raise Unsupported("only a load or a store can take a pointer into one of several tensors", "T102")
+    return pointer
+
+
 def _tile_of(access: ir.Access) -> ir.Tile:
     shape = access.shape if isinstance(access, ir.View) else build.shape_of(access.indices[0])
     return ir.Tile(dtypes.of(access.array), shape)
@@ -86,10 +106,13 @@ def load(
     if isinstance(pointer, BlockPointer):
         view = _block(pointer, boundary_check)
         return ir.Load(view, _PADDINGS[as_literal(padding_option) or ""], _tile_of(view))
-    access = _gather(_pointer(pointer), mask)
+    accesses = _gathers(pointer, mask)
+    loads = [_ordered_load(each) if as_literal(volatile) else _padded(each, other) for each in accesses]
+    return build.where(_pointer(pointer).parts["is_first"], *loads) if len(loads) > 1 else loads[0]
+
+
+def _padded(access: ir.Gather, other: Any) -> ir.Expr:
     kind = _tile_of(access)
-    if as_literal(volatile):
-        return _ordered_load(access)
     if access.mask is None or optional(other) is None:
         return ir.Load(access, None, kind)
     padding = untyped(_or_else(as_operand(other), static.ZERO))
@@ -118,12 +141,15 @@ def store(
     boundary_check: Any = (),
     cache_modifier: Any = "",
     eviction_policy: Any = "",
-) -> ir.Store:
+) -> ir.Store | list[ir.Store]:
     if isinstance(pointer, BlockPointer):
         view = _block(pointer, boundary_check)
         return ir.Store(view, build.broadcast(_as_element(value, view), view.shape))
-    access = _gather(_pointer(pointer), mask)
-    return ir.Store(access, _as_element(value, access))
+    accesses = _gathers(pointer, mask)
+    if len(accesses) > 1 and (walk.has_effects(as_operand(value)) or walk.find(as_operand(value), ir.Load)):
+        raise Unsupported("assign the value to a variable, in a statement of its own")
+    stores = [ir.Store(access, _as_element(value, access)) for access in accesses]
+    return stores if len(stores) > 1 else stores[0]
 
 
 def _atomic(name: str, access: ir.Access, values: tuple[Value, ...], sem: Any, scope: Any) -> ir.Atomic:
@@ -134,13 +160,13 @@ def _atomic(name: str, access: ir.Access, values: tuple[Value, ...], sem: Any, s
 
 def _update(name: str) -> Handler:
     def handler(pointer: Value, val: Value, mask: Any = None, sem: Any = None, scope: Any = None) -> Value:
-        return _atomic(name, _gather(_pointer(pointer), mask), (val,), sem, scope)
+        return _atomic(name, _gather(_into_one(pointer), mask), (val,), sem, scope)
 
     return handler
 
 
 def atomic_cas(pointer: Value, cmp: Value, val: Value, sem: Any = None, scope: Any = None) -> Value:
-    return _atomic("cas", _gather(_pointer(pointer), None), (cmp, val), sem, scope)
+    return _atomic("cas", _gather(_into_one(pointer), None), (cmp, val), sem, scope)
 
 
 def _numbers(values: Value, rank: int) -> build.Shape:
@@ -153,7 +179,7 @@ def _numbers(values: Value, rank: int) -> build.Shape:
 def _layout(base: Value, shape: Value, strides: Value, block_shape: Value) -> tuple[tuple[str, ir.Expr], ...]:
     block = as_sizes(block_shape)
     sizes, steps = _numbers(shape, len(block)), _numbers(strides, len(block))
-    return *_pointer(base).items, *Boxes.numbered(size=sizes, stride=steps, block=block)
+    return *_into_one(base).items, *Boxes.numbered(size=sizes, stride=steps, block=block)
 
 
 def make_block_ptr(base: Value, shape: Value, strides: Value, offsets: Value, block_shape: Value, order: Any) -> Value:

@@ -10,7 +10,7 @@ from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import as_axis, as_items
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.triton.api_math import as_sizes, as_tensor
-from translate.compiler.frontends.triton.values import Pointer, as_pointer
+from translate.compiler.frontends.triton.values import as_pointer
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
@@ -19,7 +19,9 @@ def _of_pointers_too(rearrange: Callable[..., ir.Expr]) -> Handler:
     @functools.wraps(rearrange)
     def handler(input: Value, *args: Any, **keywords: Any) -> Value:
         if pointer := as_pointer(input):
-            return Pointer.into(pointer.memory, rearrange(as_tensor(pointer.offset), *args, **keywords))
+            if build.shape_of(pointer.parts.get("is_first", static.TRUE)):
+                raise Unsupported("a tile of pointers into different tensors cannot be rearranged", "T102")
+            return pointer.at(rearrange(as_tensor(pointer.offset), *args, **keywords))
         return rearrange(as_tensor(input), *args, **keywords)
 
     return handler

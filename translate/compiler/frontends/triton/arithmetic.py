@@ -227,10 +227,10 @@ def moved(pointer: Pointer, distance: ir.Expr, direction: str = "add") -> Pointe
     if dtypes.may_be(dtypes.of(distance), "bool", *dtypes.UNSIGNED) and not static.is_static(distance):
         distance = build.cast(distance, dtypes.INT64)
     if offset == static.ZERO:
-        return Pointer.into(pointer.memory, distance if direction == "add" else build.elementwise("neg", distance))
+        return pointer.at(distance if direction == "add" else build.elementwise("neg", distance))
     is_wide = [not static.is_static(each) and dtypes.always(dtypes.of(each), "int64") for each in (offset, distance)]
     if not any(is_wide) and not static.is_static(offset):
         offset = build.cast(offset, dtypes.INT64)
     elif not any(is_wide) and not static.is_static(distance):
         distance = build.cast(distance, dtypes.INT64)
-    return Pointer.into(pointer.memory, build.elementwise(direction, offset, distance))
+    return pointer.at(build.elementwise(direction, offset, distance))

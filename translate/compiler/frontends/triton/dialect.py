@@ -48,6 +48,9 @@ class Triton(Dialect):
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])
 
+    def library_symbol(self, name: str) -> Symbol | None:
+        return Symbol(f"triton.language.extra.libdevice.{name}") if f"libdevice.{name}" in api.LANGUAGE else None
+
     def imports_toolkit(self, source: SourceFile) -> bool:
         return bool(_TOOLKIT_IMPORT.search(source.text))
 
@@ -73,6 +76,9 @@ class Triton(Dialect):
 
     def declare(self, kernel: cst.FunctionDef, parameter: ir.Parameter) -> tuple[dict[str, Value], list[ir.Parameter]]:
         return self._parameters.declare(kernel, parameter)
+
+    def as_read(self, node: cst.Name, value: Value) -> Value:
+        return self._parameters.as_read(node, value)
 
     def as_variable(self, number: ir.Expr) -> ir.Expr:
         """Triton makes a scalar of it. A flag stays a constant, since its dtype can never show."""

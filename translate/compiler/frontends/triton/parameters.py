@@ -22,6 +22,7 @@ _FLAG = ir.Number("bool")
 class Parameters:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
+        self._numbers: dict[cst.Name, tuple[Pointer, ir.Name]] = {}  # where a pointer is a number, and which
         self._usages: dict[cst.FunctionDef, usage.Usage] = {}
 
     def _usage(self, kernel: cst.FunctionDef) -> usage.Usage:
@@ -58,6 +59,10 @@ class Parameters:
             return ir.Tile(dtypes.INT32)
         return ir.Tile(dtypes.symbol(ir.Name(name, ir.Tile(dtypes.INT32)), dtypes.OF_SCALARS))
 
+    def as_read(self, node: cst.Name, value: Value) -> Value:
+        pointer, number = self._numbers.get(node, (None, None))
+        return number if number and value == pointer else value
+
     def declare(self, kernel: cst.FunctionDef, parameter: ir.Parameter) -> tuple[dict[str, Value], list[ir.Parameter]]:
         name, kind, found = parameter.name.id, parameter.name.type, self._usage(kernel)
         computed: list[ir.Parameter] = []
@@ -74,6 +79,11 @@ class Parameters:
             choices = tuple(each for each in dtypes.ALL if dtypes.may_be(kind.dtype, each))
             parameter = replace(parameter, name=ir.Name(own, array_type(own, choices, kind.index_dtype)))
             values[name] = pointer = Pointer.into(parameter.name)
+            if places := [node for node, each in found.as_numbers.items() if each == name]:
+                dtype = "int32" if name in found.integers else "float32"
+                code = f'{use("number_or_zero")}("{dtype}", "{name}", {name})'
+                number = compute("number", ir.Tile(dtypes.named(dtype)), code)
+                self._numbers |= dict.fromkeys(places, (pointer, number))
         if isinstance(kind, ir.Array) and name in found.descriptors:
             field, rank = use("descriptor_field"), found.descriptors[name]
 

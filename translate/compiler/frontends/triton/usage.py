@@ -33,6 +33,8 @@ class Usage:
     optional: set[str] = field(default_factory=set)  # the kernel asks whether it is None
     numbers: set[str] = field(default_factory=set)  # used as no pointer can be
     uncast: set[str] = field(default_factory=set)  # those of them that are used in their own dtype
+    # A pointer in one compile-time branch may be a number in another. These are the places where it is.
+    as_numbers: dict[cst.Name, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class _Origin:
     loaded: frozenset[str] = frozenset()  # the same, of pointers' elements
     is_integer: bool = False
     is_plain: bool = False  # it is one of its parameters, unchanged
+    reads: frozenset[tuple[cst.Name, str]] = frozenset()  # where its terms were read, each with its parameter
     items: tuple["_Origin", ...] = ()
 
     @property
@@ -55,7 +58,8 @@ def _either(*origins: _Origin) -> _Origin:
     if all(each.items for each in origins) and len({len(each.items) for each in origins}) == 1:
         return _Origin(items=tuple(_either(*items) for items in zip(*(each.items for each in origins), strict=True)))
     sums = tuple(dict.fromkeys(terms for each in origins for terms in each.sums))[:_MAX_SUMS]
-    return replace(_mixed(origins), sums=sums, is_plain=any(each.is_plain for each in origins))
+    reads = frozenset().union(*(each.reads for each in origins))
+    return replace(_mixed(origins), sums=sums, is_plain=any(each.is_plain for each in origins), reads=reads)
 
 
 def _mixed(origins: Iterable[_Origin]) -> _Origin:
@@ -79,7 +83,11 @@ def survey(resolver: Resolver, kernel: cst.FunctionDef, constants: Iterable[str]
 class _Survey:
     def __init__(self, resolver: Resolver, usage: Usage) -> None:
         self.resolver, self.usage = resolver, usage
+        self.constants = set(usage.numbers)
         self.addresses: list[tuple[str, ...]] = []  # sums, of which one term is a pointer
+        self.in_addresses: set[tuple[cst.Name, str]] = set()
+        self.in_numbers: set[tuple[cst.Name, str]] = set()
+        self.whole_numbers: set[str] = set()  # those that are added to an index outside an address
         self.source = resolver.main
         self.depth = 0
         self.results: list[_Origin] = []
@@ -91,9 +99,17 @@ class _Survey:
         for terms in sorted(filter(None, open_terms), key=len):
             if not usage.pointers.intersection(terms):
                 usage.pointers.add(terms[0])
-        usage.integers -= usage.pointers
+        usage.pointers |= self._sometimes_pointers()
+        usage.as_numbers = {node: name for node, name in self.in_numbers if name in usage.pointers}
+        usage.integers -= usage.pointers - self.whole_numbers
         usage.indexing &= usage.pointers
         return usage
+
+    def _sometimes_pointers(self) -> set[str]:
+        """Those that an address with no other pointer reads in a place where they are no number."""
+        candidates = {name for _, name in self.in_addresses - self.in_numbers} - self.constants
+        lacking = [terms for terms in self.addresses if not self.usage.pointers.intersection(terms)]
+        return {found[0] for terms in lacking if (found := [name for name in terms if name in candidates])}
 
     def function(self, definition: Definition, env: dict[str, _Origin]) -> _Origin:
         outer = self.source, self.results
@@ -150,6 +166,8 @@ class _Survey:
             self._number(*value.items)
             self.usage.numbers.update(value.terms)
             self.usage.uncast.update(value.terms)
+            self.in_numbers |= value.reads
+            self.whole_numbers.update(value.terms if value.is_integer else ())
 
     def _integer(self, *values: _Origin) -> None:
         whole = _mixed(values)
@@ -159,6 +177,7 @@ class _Survey:
     def _address(self, value: _Origin) -> _Origin:
         """Gives the origin of what is loaded there."""
         self.addresses += value.sums
+        self.in_addresses |= value.reads
         self._integer(value)
         self.usage.uncast.update(value.terms)
         return _Origin(loaded=frozenset(value.terms))
@@ -166,7 +185,9 @@ class _Survey:
     def _value(self, node: cst.CSTNode, env: dict[str, _Origin]) -> _Origin:
         match node:
             case cst.Name():
-                return env.get(node.value, _Origin())
+                found = env.get(node.value, _Origin())
+                is_own = found.is_plain and node.value in found.terms and self.depth == 1
+                return replace(found, reads=frozenset({(node, node.value)})) if is_own else found
             case cst.Tuple() | cst.List():
                 return _Origin(items=tuple(self._value(each.value, env) for each in node.elements))
             case cst.Subscript():
@@ -196,11 +217,12 @@ class _Survey:
         result = _mixed([left, right])
         if isinstance(operator, cst.Add):
             self.usage.uncast.update(left.terms, right.terms)
-            return replace(result, sums=tuple(a + b for a in left.sums for b in right.sums)[:_MAX_SUMS])
+            sums = tuple(a + b for a in left.sums for b in right.sums)[:_MAX_SUMS]
+            return replace(result, sums=sums, reads=left.reads | right.reads)
         if isinstance(operator, cst.Subtract):
             self._number(right)
             self.usage.uncast.update(left.terms)
-            return replace(result, sums=left.sums)
+            return replace(result, sums=left.sums, reads=left.reads)
         self._number(left, right)
         if isinstance(operator, _INTEGER_OPERATORS) or (isinstance(operator, cst.Modulo) and left.is_integer):
             self._integer(left, right)
@@ -281,6 +303,7 @@ class _Survey:
         if "pointer_type" in target:
             return value
         self.usage.numbers.update(value.terms)
+        self.in_numbers |= value.reads
         if value.is_plain and target.endswith("int64"):
             self.usage.wide.update(value.terms)
         else:

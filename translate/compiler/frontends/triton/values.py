@@ -15,7 +15,10 @@ _LIBDEVICE = re.compile(r"extra\.(?:\w+\.)?libdevice\b")
 
 
 class Pointer(Record):
-    """One pointer or a tile of them: the memory of an argument, and how many elements past its start."""
+    """One pointer or a tile of them: the memory of an argument, and how many elements past its start.
+
+    Where its part `is_first` is false, it points into the memory `second` instead.
+    """
 
     main = "offset"
     title = "a pointer"
@@ -32,8 +35,27 @@ class Pointer(Record):
     def offset(self) -> ir.Expr:
         return self.parts["offset"]
 
+    def at(self, offset: ir.Expr) -> "Pointer":
+        return self.with_parts({"offset": offset})
+
+    def choices(self) -> list[tuple["Pointer", ir.Expr | None]]:
+        """The pointer into each memory, with the condition under which it is that one."""
+        if "second" not in self.parts:
+            return [(self, None)]
+        is_first, second = self.parts["is_first"], Pointer.into(self.parts["second"], self.offset)
+        return [(Pointer.into(self.memory, self.offset), is_first), (second, build.elementwise("invert", is_first))]
+
+    def or_else(self, test: ir.Expr, other: Value) -> "Pointer | None":
+        if not isinstance(other, Pointer) or other.memory == self.memory or "second" in self.parts | other.parts:
+            return None
+        offsets = [build.cast(each.offset, dtypes.INT64) for each in (self, other)]
+        offset = self.offset if self.offset == other.offset else build.where(test, *offsets)
+        if build.shape_of(test):
+            offset = build.broadcast(build.as_tile(offset), build.broadcast_shape(*map(build.shape_of, (test, offset))))
+        return self.with_parts({"offset": offset, "second": other.memory, "is_first": test})
+
     def stored_as(self, word: str) -> ir.Expr | None:
-        return dtypes.INT64 if word == "offset" else None
+        return {"offset": dtypes.INT64, "is_first": dtypes.BOOL}.get(word)
 
 
 class Boxes(Record):

@@ -93,6 +93,14 @@ class Dialect(ABC):
         """The variables that a kernel's parameter gives its body, and the parameters that those take."""
         return {parameter.name.id: parameter.name}, [parameter]
 
+    def library_symbol(self, name: str) -> Symbol | None:
+        """The toolkit's function that a host value of this name is taken for. The launcher checks that it is."""
+        return None
+
+    def as_read(self, node: cst.Name, value: Value) -> Value:
+        """What a variable's value stands for in this place."""
+        return value
+
     def as_variable(self, number: ir.Expr) -> ir.Expr:
         """What a compile-time number is once a plain assignment has bound it to a name."""
         return number

@@ -107,6 +107,8 @@ def _subscript(frame: Frame, node: cst.Subscript) -> Value:
     if isinstance(owner, ir.Expr) and isinstance(owner.type, ir.Tile):
         return _with_new_axes(frame, owner, parts)
     if isinstance(owner, Record) and owner.main:
+        if any(build.shape_of(part) for word, part in owner.items if word != owner.main):
+            raise Unsupported(f"{owner.title} that a tile of conditions chose cannot be indexed")
         return owner.with_parts({owner.main: _with_new_axes(frame, build.as_tile(owner.parts[owner.main]), parts)})
     match parts:
         case [cst.Slice() as part] if isinstance(owner, tuple):
@@ -138,6 +140,7 @@ def _with_new_axes(frame: Frame, tile: ir.Expr, parts: list[cst.BaseSlice]) -> i
         raise Unsupported("a tile can be indexed with `:`, `...` and `None` alone", "T104")
 
     pattern = "".join(map(mark, parts))
+    pattern = pattern if "." in pattern else pattern.rstrip(":")
     unnamed = len(build.shape_of(tile)) - pattern.count(":")
     if unnamed < 0:
         raise Unsupported("the tile has fewer axes than this index", "T104")

@@ -19,7 +19,7 @@ from translate.compiler.frontends.python.evaluator.signature import Signature
 from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Record, Value, definition_of
 from translate.compiler.frontends.python.evaluator.variants import variant_for
 from translate.compiler.frontends.python.function_flow import possible_functions
-from translate.compiler.frontends.python.names import Definition
+from translate.compiler.frontends.python.names import Computed, Definition, Symbol
 from translate.compiler.frontends.python.variables import assignment_counts, mentioned_in
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
@@ -31,6 +31,8 @@ def call(
     if isinstance(callee, HostValue):
         if frame.dialect.reads_alternatives and (defined := alternatives.of(frame, callee)):
             return alternatives.call(frame, defined, lambda function: calls.call(frame, function, args, keywords))
+        if symbol := _library_symbol(frame, callee):
+            return calls.call(frame, symbol, args, keywords)
         return _call_chosen_by_host(frame, callee, args, keywords)
     signature, variant = variant_for(frame, callee, bind_parameters(frame, callee, args, keywords))
     captured = []
@@ -94,6 +96,21 @@ def _for_caller(signature: Signature, value: Value) -> Value:
     if isinstance(value, Record):
         return value.with_parts({word: signature.for_caller(part) for word, part in value.parts.items()})
     return signature.for_caller(as_expression(value))
+
+
+def _library_symbol(frame: Frame, callee: HostValue) -> Symbol | None:
+    """For a function that the program picks under its usual name, such as one of a library for its card."""
+    node = callee.node
+    meaning = frame.context.resolver.meaning(frame.source, node) if callee.home is frame else None
+    spelled = meaning.node if isinstance(meaning, Computed) else node
+    name = spelled.attr.value if isinstance(spelled, cst.Attribute) else callee.path
+    is_found_here = callee.home is frame and possible_functions(frame.source, node)
+    symbol = None if is_found_here else frame.dialect.library_symbol(name)
+    if symbol:
+        package = symbol.path.partition(".")[0]
+        frame.uses.assume(callee.path, callee.text, name)
+        frame.uses.assume(f"the package of {callee.path}", f'{callee.text}.__module__.partition(".")[0]', repr(package))
+    return symbol
 
 
 def _call_chosen_by_host(frame: Frame, callee: HostValue, args: Sequence[Value], keywords: dict[str, Value]) -> Value:

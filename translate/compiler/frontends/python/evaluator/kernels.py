@@ -17,7 +17,7 @@ from translate.compiler.frontends.python.evaluator.operands import WrongKind
 from translate.compiler.frontends.python.evaluator.parameters import (
     declared_parameters,
     initial_value,
-    parameter_comment,
+    parameter_comments,
 )
 from translate.compiler.frontends.python.names import Definition, Resolver
 from translate.compiler.frontends.python.variables import bound_around
@@ -97,14 +97,14 @@ def _read_kernel(context: Context, node: cst.FunctionDef) -> None:
 def _enter(frame: Frame) -> list[ir.Parameter]:
     kernel = cst.ensure_type(frame.node, cst.FunctionDef)
     frame.is_kernel = True
-    declared = []
+    declared, remarks = [], parameter_comments(kernel)
     for parameter in declared_parameters(kernel):
         name = parameter.name.value
         used_as = frame.inferred.kinds.get(name, "")
         kind = frame.dialect.parameter_type(frame.context.resolver, kernel, parameter, used_as)
         if name in frame.inferred.integers:
             kind = integers.narrowed(name, kind)
-        values, taken = frame.dialect.declare(kernel, ir.Parameter(ir.Name(name, kind), parameter_comment(parameter)))
+        values, taken = frame.dialect.declare(kernel, ir.Parameter(ir.Name(name, kind), remarks[name]))
         frame.env |= {key: initial_value(each) if isinstance(each, ir.Name) else each for key, each in values.items()}
         declared += taken
     return sorted(declared, key=lambda each: bool(each.computed))

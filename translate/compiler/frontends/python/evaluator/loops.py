@@ -15,7 +15,7 @@ from translate.compiler.frontends.python.evaluator.builtin_calls import requirem
 from translate.compiler.frontends.python.evaluator.expressions import condition, evaluate, evaluate_literal
 from translate.compiler.frontends.python.evaluator.frame import Frame
 from translate.compiler.frontends.python.evaluator.operands import as_constant, as_operand
-from translate.compiler.frontends.python.evaluator.values import Record, Unusable, Value
+from translate.compiler.frontends.python.evaluator.values import Record, Unusable, Value, has_type
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.python.variables import assignment_counts, bound_names
 from translate.compiler.ir import build, dtypes, static, walk
@@ -49,7 +49,7 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
     dtype = _counter_dtype(start, stop, step)
     counter = ir.Name(node.target.value, ir.Number("int") if form.is_unrolled else ir.Tile(dtype))
     loop = ir.For(counter, start, stop, step, (), location=location, comment=comments.after_colon(node.body))
-    if form.stages and (stages := evaluate(frame, form.stages)) != static.NONE:
+    if form.stages and has_type(stages := evaluate(frame, form.stages), ir.Number):
         loop = replace(loop, stages=as_constant(stages))
     changes = retyping.changed_by(frame, node)
     if not all(retyping.is_wider_float(frame, old, new) for old, new in changes.values()):

@@ -70,8 +70,10 @@ def select(test: ir.Expr, a: Value, b: Value) -> Value:
 
 
 def _select_record(test: ir.Expr, a: Value, b: Value) -> Value:
-    if static.is_static(test) and static.NONE in (a, b):  # valid wherever the source may use it
-        return b if a == static.NONE else a
+    if static.is_static(test) and (isinstance(a, ir.Const) or isinstance(b, ir.Const)):  # it stands for nothing
+        return b if isinstance(a, ir.Const) else a
+    if isinstance(a, Record) and not static.is_static(test) and (either := a.or_else(test, b)):
+        return either
     if not (isinstance(a, Record) and isinstance(b, Record) and a.is_like(b)):
         raise Unsupported("the two sides of this conditional have different types; use an `if` statement")
     parts = {}
@@ -129,17 +131,18 @@ def merge(
 
 
 def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a: Value, b: Value) -> Value:
-    if a is b or isinstance(a, Unusable):
+    if a is b:
         return a
-    if isinstance(b, Unusable):
-        return b
+    if unusable := next((each for each in (a, b) if isinstance(each, Unusable)), None):
+        # An inner `if` has taken a copy of what follows it, and that did not reach the use.
+        return replace(unusable, split=node) if unusable.split in frame.inferred.splits else unusable
     is_static = static.is_static(test)
     if is_static and frame.dialect.has_optional_arguments and static.NONE in (a, b):
         return b if a == static.NONE else a
     if isinstance(a, Record) and isinstance(b, Record):
         if record := records.merge(frame, name, test, a, b, join_types):
             return record
-        return Unusable(f"`{name}` is {a.title} into other memory after each branch", node if is_static else None)
+        return Unusable(f"`{name}` is {a.title} into other memory after each branch", node)
     if is_static and (chosen := _merge_constants(test, name, a, b)) is not None:
         return chosen
     if not _is_data(a) and a == b:

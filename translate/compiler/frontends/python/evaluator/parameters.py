@@ -8,6 +8,7 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments, comments
 from translate.compiler.frontends.python.evaluator import merging
 from translate.compiler.frontends.python.evaluator.values import Value
+from translate.compiler.frontends.python.source import descendants
 from translate.compiler.ir import dtypes
 from translate.compiler.ir import nodes as ir
 
@@ -20,8 +21,19 @@ def declared_parameters(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
     return arguments.named_parameters(node.params)
 
 
-def parameter_comment(parameter: cst.Param) -> str:
-    return "  ".join(comments.within(parameter))
+def parameter_comments(node: cst.FunctionDef | cst.Lambda) -> dict[str, str]:
+    """By name. A comment on a line of its own goes with the parameter after it."""
+    result = {}
+    above: list[str] = []
+    declared = declared_parameters(node)
+    for parameter in declared:
+        texts = comments.within(parameter)
+        below = comments.within(*(each for each in descendants(parameter) if isinstance(each, cst.EmptyLine)))
+        below = [] if parameter is declared[-1] else below
+        own = [*above, *texts[: len(texts) - len(below)]]
+        result[parameter.name.value] = "  ".join(text for text in own if text != "#")
+        above = below
+    return result
 
 
 def array_type(name: str, choices: tuple[str, ...], index_dtype: str) -> ir.Array:

@@ -196,9 +196,12 @@ def _keep(frame: Frame, names: list[cst.BaseExpression]) -> None:
 
 
 def _emit_effect(frame: Frame, result: object) -> None:
-    """For a result that nothing uses. It is dropped unless it has an effect."""
+    """For a result that nothing uses. It is dropped unless it has an effect. A list holds several stores."""
     if isinstance(result, ir.Store):
         frame.emit(replace(result, location=frame.location))
+    elif isinstance(result, list):
+        for each in result:
+            _emit_effect(frame, each)
     elif isinstance(result, ir.Expr) and walk.has_effects(result):
         frame.emit(ir.Evaluate(result, location=frame.location))
 

@@ -35,6 +35,10 @@ class Record(DialectValue):
     def is_like(self, other: "Record") -> bool:
         return type(self) is type(other) and self.parts.keys() == other.parts.keys()
 
+    def or_else(self, test: ir.Expr, other: "Value") -> "Record | None":
+        """What stands for either of two records, where choosing each part cannot."""
+        return None
+
     def stored_as(self, word: str) -> ir.Expr | None:
         """The dtype of a variable for that part. None for an array, and for what has to stay a constant."""
         raise NotImplementedError
@@ -95,7 +99,7 @@ class Member:
 @dataclass(frozen=True)
 class Unusable:
     reason: str = ""  # empty when the cause has been reported already
-    split: cst.If | None = None  # a compile-time `if` after which the variable has no single type
+    split: cst.If | None = None  # an `if` after which the variable has no single type
     parts: frozenset[tuple[str, str]] = frozenset()  # of a record, which variables of their own would have kept
 
 

@@ -9,7 +9,7 @@ from translate.compiler.frontends.python.evaluator.context import Variant
 from translate.compiler.frontends.python.evaluator.frame import Frame, Inferred, Located
 from translate.compiler.frontends.python.evaluator.functions import read_function
 from translate.compiler.frontends.python.evaluator.operands import NeedsLiteral, WrongKind, wrong_kind
-from translate.compiler.frontends.python.evaluator.parameters import declared_parameters, parameter_comment
+from translate.compiler.frontends.python.evaluator.parameters import parameter_comments
 from translate.compiler.frontends.python.evaluator.signature import Signature
 from translate.compiler.frontends.python.evaluator.values import Closure, Value, definition_of
 from translate.compiler.frontends.python.names import Definition
@@ -98,7 +98,7 @@ def _specialise(
 def _enter(signature: Signature, given: int | None, frame: Frame) -> list[ir.Parameter]:
     frame.env = dict(signature.env)
     frame.output = list(signature.prologue)
-    remarks = {each.name.value: parameter_comment(each) for each in declared_parameters(frame.node)}
+    remarks = parameter_comments(frame.node)
     declared = []
     for position, (name, argument) in enumerate(zip(signature.parameters, signature.arguments, strict=True)):
         has_default = given is not None and position >= given and static.literal(argument) is not None

@@ -140,7 +140,8 @@ def _with_new_axes(frame: Frame, tile: ir.Expr, parts: list[cst.BaseSlice]) -> i
         raise Unsupported("a tile can be indexed with `:`, `...` and `None` alone", "T104")
 
     pattern = "".join(map(mark, parts))
-    pattern = pattern if "." in pattern else pattern.rstrip(":")
+    if "." not in pattern:
+        pattern = pattern.rstrip(":") if build.shape_of(tile) else pattern.replace(":", "")
     unnamed = len(build.shape_of(tile)) - pattern.count(":")
     if unnamed < 0:
         raise Unsupported("the tile has fewer axes than this index", "T104")

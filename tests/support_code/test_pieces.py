@@ -19,9 +19,9 @@ def modules_for(source, target):
 
 DIRECTIONS = [
     (source, target)
-    for source in ("cutile", "tilelang", "torch")
+    for source in ("cutile", "tilelang", "torch", "triton")
     for target in ("triton", "cutile", "tilelang")
-    if source != target
+    if source != target or source == "triton"
 ]
 
 

@@ -9,6 +9,7 @@ from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.backends.functions import FunctionPrinter
 from translate.compiler.backends.host.devices import on_device
 from translate.compiler.backends.launching import LaunchPrinter, names, table
+from translate.compiler.backends.plain import as_its_source
 from translate.compiler.backends.pointers import PointerLaunch
 from translate.compiler.backends.support import Support
 from translate.compiler.ir import nodes as ir
@@ -34,17 +35,23 @@ class FileBackend:
         return self._printer.function(function, indent)
 
     def kernel(self, kernel: ir.Function, site: Site) -> tuple[list[str], list[str]]:
-        """The launch function takes the kernel's name, since host code knows it by that."""
+        """The launch function takes the kernel's name, since host code knows it by that.
+
+        A kernel that needs no launch function stands in its place.
+        """
+        reads = self._module.host_reads.get(kernel.origin, HostReads())
         pointers = None
         if signature := self._module.signatures.get(kernel.origin):
+            if signature.head and (plain := as_its_source(kernel, signature, reads)):
+                return [], [self._marked(signature.head), *self._printer.body(plain, site.indent)]
             pointers = PointerLaunch(kernel, signature, self._marked, self._printer.unit)
             kernel = pointers.kernel
         suffixed = f"{kernel.name}_{self.launch_printer.suffix}"
         name = self._support.fresh(*([suffixed] if kernel.name.startswith("_") else [f"_{kernel.name}", suffixed]))
         launch = self.launch_printer(self._printer, kernel, site.owner + name, self._module.is_loosely_typed, pointers)
-        reads = self._module.host_reads.get(kernel.origin)
         definition = [*launch.decorators(site.indent), *self._printer.function(replace(kernel, name=name), site.indent)]
-        return definition, launch.function(site.indent, self._captured(kernel, reads) if reads else None)
+        captured = self._captured(kernel, reads) if kernel.origin in self._module.host_reads else None
+        return definition, launch.function(site.indent, captured)
 
     def _captured(self, kernel: ir.Function, reads: HostReads) -> Code | None:
         """What reads the values that no caller passes."""

@@ -28,8 +28,10 @@ class FunctionPrinter:
     def function(self, function: ir.Function, indent: str) -> list[str]:
         result = [*self.decorators(function, indent), *self.signature(function, indent)]
         result[-1] += trailing_comment(function.comment)
-        if function.docstring:
-            result.append(indent + self.unit + function.docstring)
+        return result + self.body(function, indent)
+
+    def body(self, function: ir.Function, indent: str) -> list[str]:
+        result = [indent + self.unit + function.docstring] if function.docstring else []
         body = self.block(function.body, indent + self.unit)
         if function.docstring and body == [f"{indent}{self.unit}pass"]:
             return result

@@ -85,7 +85,7 @@ class PointerLaunch:
                 scalars[static.literal(each.name.type.dtype)].append(each.name.id)
         for dtype, targets in scalars.items():
             items = [code.literal(dtype), *(f"{name}={name}" for name in targets)]
-            yield from self._assignment(targets, listing(self._spell(use("as_scalars")), "()", items), indent)
+            yield from self._assignment(targets, listing(self._spell(use("checked_scalars")), "()", items), indent)
 
     def _needed(self) -> list[str]:
         """The computed parameters that the kernel takes, and those that they are worked out from."""
@@ -97,10 +97,10 @@ class PointerLaunch:
 
     def _assignment(self, targets: list[str], value: Code, indent: str) -> list[str]:
         before = f"{', '.join(targets)} = " if len(targets) > 1 else f"({targets[0]},) = "
-        if code.fits(f"{indent}{before}as_scalars("):
+        if code.fits(f"{indent}{before}checked_scalars("):
             return code.lines(value, indent, self._unit, before)
-        *rows, last = code.lines(listing("", "[]", targets), indent, self._unit, after=" = as_scalars(")
-        return [*rows, *code.lines(value, indent, self._unit, last.strip().removesuffix("as_scalars("))]
+        *rows, last = code.lines(listing("", "[]", targets), indent, self._unit, after=" = checked_scalars(")
+        return [*rows, *code.lines(value, indent, self._unit, last.strip().removesuffix("checked_scalars("))]
 
     def _in_local_names(self, text: str) -> str:
         return _WORD.sub(lambda word: self.local.get(word[1], word[0]), text)

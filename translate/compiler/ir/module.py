@@ -88,7 +88,7 @@ class Signature:
     defaults: Mapping[str, str] = field(default_factory=dict)
     constants: tuple[str, ...] = ()
     adapter: str = ""  # a decorator that makes the launcher acceptable to those that the source has above it
-    marker: str = ""  # the source's own decorator, for a translation that needs no launcher
+    head: str = ""  # the source's own decorator and `def`, where the target can launch it as it is
 
 
 @dataclass(frozen=True)

@@ -60,18 +60,18 @@ def flat(*pointers: Any, absent: Any = None) -> list[Any]:
     return [absent if type(each) in (type(None), int, float, bool) else flat_view(each) for each in pointers]
 
 
-def as_scalars(dtype: str | None, /, **values: Any) -> list[Any]:
+def checked_scalars(dtype: str | None, /, **values: Any) -> list[Any]:
     """Numbers of the dtype that the kernel was translated for. With None, it takes them as they come."""
     if dtype in ("int32", "int64", None):
         limit = 2**63 if dtype == "int64" else 2**31
         return [
-            value if type(value) is int and -limit <= value < limit else as_scalar(dtype, name, value)
+            value if type(value) is int and -limit <= value < limit else checked_scalar(dtype, name, value)
             for name, value in values.items()
         ]
-    return [as_scalar(dtype, name, value) for name, value in values.items()]
+    return [checked_scalar(dtype, name, value) for name, value in values.items()]
 
 
-def as_scalar(dtype: str | None, name: str, value: Any) -> Any:
+def checked_scalar(dtype: str | None, name: str, value: Any) -> Any:
     value = 0 if value is None else value  # which the kernel leaves alone
     if not isinstance(value, int | float):
         raise TypeError(f"`{name}` was translated as a number, and is a {type(value).__name__}")

@@ -89,7 +89,7 @@ def _functions(site: Site, functions: list[ir.Function], backend: Backend) -> li
         if function.launch:
             kernel, lines = backend.kernel(function, site)
             top = site.span.start if site.top is None else site.top
-            edits.append((Span(top, top), "\n".join(kernel) + "\n" + gap))
+            edits += [(Span(top, top), "\n".join(kernel) + "\n" + gap)] if kernel else []
         else:
             lines = backend.function(function, site.indent)
         texts.append("\n".join(lines) + "\n")

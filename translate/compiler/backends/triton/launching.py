@@ -103,6 +103,8 @@ class TritonLaunch(LaunchPrinter):
 
     def _conversion(self, parameter: ir.Parameter) -> str:
         kind = parameter.name.type
+        if isinstance(kind, ir.Array) and not parameter.parts:  # a bare pointer
+            return ""
         if isinstance(kind, ir.Array | ir.ArrayList):
             return "listed" if isinstance(kind, ir.ArrayList) else "shaped" if parameter.is_contiguous else "strided"
         if _may_be_flag(kind):

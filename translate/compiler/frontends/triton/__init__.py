@@ -1,7 +1,7 @@
 """The Triton front end."""
 
 import re
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import libcst as cst
@@ -12,12 +12,11 @@ from translate.compiler.frontends.python import layout, places, toolkit
 from translate.compiler.frontends.python.evaluator.context import Context
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.triton import finding, host, sites
+from translate.compiler.frontends.triton import finding, host, signatures, sites
 from translate.compiler.frontends.triton.kernels import KernelReader
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import walk
-from translate.compiler.ir.host_code import use
-from translate.compiler.ir.module import MARK, HostReads, Kernel, Module, Signature, Span, Surroundings
+from translate.compiler.ir.module import MARK, HostReads, Kernel, Module, Span, Surroundings
 from translate.core.diagnostics import Diagnostic, Refusal
 
 
@@ -35,7 +34,7 @@ def read(path: Path, around: Surroundings) -> Module:
         if kernel not in left
     }
     context = reader.context
-    program = walk.map_kernels(complete_roots(reader.program()), _as_launched)
+    program = walk.map_kernels(complete_roots(reader.program()), partial(signatures.as_launched, context))
     module = layout.describe(source, program, "triton")
     module.is_loosely_typed = True
     module.host_reads = {kernel.origin: _host_reads(context, kernel) for kernel in program.kernels}
@@ -60,40 +59,12 @@ def _read_kernel(reader: KernelReader, kernel: cst.FunctionDef) -> tuple[Diagnos
     return ()
 
 
-def _as_launched(kernel: ir.Function) -> ir.Function:
-    """Callers pass arguments by the source's names, and may pass one tensor for several."""
-
-    def as_passed(each: ir.Parameter) -> ir.Parameter:
-        if each.computed or each.captured:
-            return each
-        return replace(each, known_as=each.known_as or each.name.id, may_alias=isinstance(each.name.type, ir.Array))
-
-    return replace(kernel, parameters=tuple(map(as_passed, kernel.parameters)))
-
-
 def _host_reads(context: Context, kernel: ir.Function) -> HostReads:
     uses = context.uses[kernel.origin]
     texts = {each.captured: each.captured for each in kernel.parameters if each.captured}
     if not uses.is_nested:  # no function around the kernel hides the global
         texts = {text: re.sub(r'^globals\(\)\["(\w+)"\]', r"\1", text) for text in texts}
     return HostReads(texts, uses.assumed, uses.early, settings=uses.settings)
-
-
-def _signature(resolver: Resolver, kernel: cst.FunctionDef, has_wrappers: bool) -> Signature:
-    source = resolver.main
-    parameters = [*kernel.params.posonly_params, *kernel.params.params]
-    marker = finding.marker(resolver, kernel)
-    return Signature(
-        names=tuple(each.name.value for each in parameters),
-        defaults={each.name.value: host.default_text(resolver, each.default) for each in parameters if each.default},
-        constants=tuple(
-            each.name.value
-            for each in parameters
-            if each.annotation and "constexpr" in source.code(each.annotation.annotation)
-        ),
-        adapter=use("JitKernel") if has_wrappers else "",
-        marker=source.code(marker.decorator) if marker else "",
-    )
 
 
 def _read_host(
@@ -112,8 +83,7 @@ def _read_host(
     code = host.read(resolver, kernels, replaced, staying, around.keeps_language or around.keeps_kernels)
     module.references = code.references
     for kernel in module.program.kernels:
-        node = cst.ensure_type(context.definitions[kernel.origin].node, cst.FunctionDef)
-        module.signatures[kernel.origin] = _signature(resolver, node, code.has_wrappers)
+        module.signatures[kernel.origin] = signatures.of(context, kernel, code.has_wrappers, around.keeps_language)
     needed = _named_by_launchers(module) | around.wanted | around.kept
     unneeded = layout.imports_only_for(source, module, replaced)
     helpers = [each.span for each in module.untranslated]

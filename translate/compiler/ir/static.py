@@ -34,6 +34,7 @@ FOLDERS: dict[str, Callable[..., Any]] = {
     "logical_or": lambda a, b: a or b,
     "is_none": lambda a: a is None,
     "to_float32": to_float32,
+    "next_power_of_2": lambda n: 1 << (operator.index(n) - 1).bit_length() if n > 0 else 0,
 }
 _MAX_FOLDED_BITS = 1024
 

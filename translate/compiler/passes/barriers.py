@@ -15,7 +15,10 @@ from translate.compiler.ir.naming import Namer
 
 Pairs = set[tuple[int, int]]  # of an earlier access and a later one, by the `id` of their nodes
 _MAX_DEPTH = 8  # of the variables that an index is followed through
-_MOVES_LANES = ("permute", "reshape", "broadcast", "cat", "extract", "insert", "to_bytes", "from_bytes")
+_MOVES_LANES = (
+    *("permute", "reshape", "broadcast", "cat", "extract", "insert", "to_bytes", "from_bytes"),
+    *("split", "flip", "sort", "topk", "exchanged"),
+)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ def load_libdevice() -> Any:
     if not triton.knobs.runtime.interpret:
         return importlib.import_module("triton.language.extra.libdevice")
     alike = ["atan2", "cosh", "exp", "fmod", "log1p", "pow", "sinh", "tan", "tanh"]
+    alike += ["acos", "acosh", "asin", "asinh", "atan", "atanh", "copysign", "expm1", "hypot", "log10", "trunc"]
     functions = {name: getattr(torch, name) for name in alike} | {"rint": torch.round, "round": round_away}
     return SimpleNamespace(**{name: functools.partial(interpreted_call, each) for name, each in functions.items()})
 

@@ -13,6 +13,7 @@ from translate.compiler.passes.cutile.tma import make_tma_optional
 from translate.compiler.passes.dead_code import remove_dead_code
 from translate.compiler.passes.flattening import flatten_strided
 from translate.compiler.passes.launch import plan_launch
+from translate.compiler.passes.library import spell_out_library_unrolled
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.narrow import hold_in_bytes
@@ -27,6 +28,7 @@ from translate.compiler.passes.widening import shorten_widening
 PASSES: tuple[Pass, ...] = (
     flatten_strided,
     refuse_what_is_missing,
+    spell_out_library_unrolled,
     hold_in_bytes,
     spell_out_packing,
     avoid_reserved_names,

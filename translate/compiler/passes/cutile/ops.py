@@ -119,6 +119,10 @@ def _of_floats(op: ir.Op) -> ir.Expr:
     return replace(op, args=(build.cast(value, dtypes.FLOAT32),)) if is_integer else op
 
 
+def _of_two_floats(op: ir.Op) -> ir.Expr:
+    return replace(op, args=tuple(build.cast(arg, dtypes.of(op)) for arg in op.args))
+
+
 def _as_float(number: ir.Expr) -> ir.Expr:
     return build.op("to_float", (number,), ir.Number("float"))
 
@@ -127,6 +131,10 @@ def _abs(op: ir.Op) -> ir.Expr:
     if static.is_static(op) or not dtypes.may_be(dtypes.of(op), *dtypes.UNSIGNED):
         return op
     return op.args[0] if dtypes.always(dtypes.of(op), *dtypes.UNSIGNED) else replace(op, name="absolute")
+
+
+def _trunc_mod(op: ir.Op) -> ir.Expr:
+    return replace(op, name="remainder") if dtypes.may_be(dtypes.of(op), *dtypes.FLOATS) else op
 
 
 def _pow(op: ir.Op) -> ir.Expr:
@@ -194,6 +202,9 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("and", "or", "xor"), _of_one_dtype),
     **dict.fromkeys(("not", "logical_and", "logical_or"), _logical),
     **dict.fromkeys(("floor", "ceil", "isnan", "round", "round_away", "erf", "log1p"), _of_floats),
+    **dict.fromkeys(("asin", "acos", "atan", "asinh", "acosh", "atanh", "log10", "expm1", "cbrt", "trunc"), _of_floats),
+    **dict.fromkeys(("copysign", "hypot", "fmod"), _of_two_floats),
+    "trunc_mod": _trunc_mod,
     "abs": _abs,
     "fma": lambda op: build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2]),
     "pow": _pow,

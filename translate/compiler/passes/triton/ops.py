@@ -80,6 +80,9 @@ def _reshape(op: ir.Op) -> ir.Expr:
     new = build.shape_of(op)
     if not new:
         return build.op("only_element", (value,), op.type)
+    if isinstance(value, ir.Op) and value.name == "join" and len(old) > 1:
+        is_interleaved = len(new) == len(old) - 1 and static.same_shape(old[:-2], new[:-1])
+        return build.op("interleave", value.args, op.type) if is_interleaved else op
     if not old:
         return build.full(new, value, dtypes.of(op))
     # A vector keeps its length, however that is spelt. Triton gives a reshape a layout that can spill a whole softmax.
@@ -94,6 +97,18 @@ def _expand(op: ir.Op) -> ir.Expr:
 
 def _permute(op: ir.Op) -> ir.Expr:
     return build.op("transpose", op.args[:1], op.type) if len(build.shape_of(op)) == 2 else op
+
+
+def _cat(op: ir.Op) -> ir.Expr:
+    """Along a new last axis it is a join."""
+    last = len(build.shape_of(op)) - 1
+    halves = [arg.args[0] for arg in op.args if isinstance(arg, ir.Op) and arg.name == "expand"]
+    is_new = [len(build.shape_of(half)) == last for half in halves] == [True, True]
+    if is_new and all(
+        isinstance(arg, ir.Op) and arg.option("axes") == (last,) == (op.option("axis"),) for arg in op.args
+    ):
+        return build.op("join", halves, op.type)
+    return build.op("concatenate", (*op.args, _axis(op)), op.type)
 
 
 def _extract(op: ir.Op) -> ir.Expr:
@@ -182,7 +197,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     "expand": _expand,
     "full": constants.lower_full,
     "permute": _permute,
-    "cat": lambda op: build.op("concatenate", (*op.args, _axis(op)), op.type),
+    "cat": _cat,
     "extract": _extract,
     "insert": _insert,
     "to_bytes": lambda op: replace(op, name="pack_bytes"),

@@ -70,10 +70,16 @@ def is_timing() -> bool:
 def apart() -> Iterator[None]:
     """For a launcher that the user's own code is timing. Only its own timers say that it is tuning."""
     outer, _state.timing = is_timing(), False
+    _state.timed_outside = outer
     try:
         yield
     finally:
-        _state.timing = outer
+        _state.timing, _state.timed_outside = outer, False
+
+
+def is_timed_outside() -> bool:
+    """Whether the user's own code is timing the launcher that runs `apart`."""
+    return getattr(_state, "timed_outside", False)
 
 
 def on_cpu(value: Any) -> Any:

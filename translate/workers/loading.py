@@ -93,11 +93,16 @@ def load_on_demand(subject: Subject) -> types.ModuleType:
     return module
 
 
-def _module_on_demand(subject: Subject) -> types.ModuleType:
+def import_on_demand(subject: Subject) -> None:
+    """From now on, the modules of the file's package run nothing until their names are used."""
     folder, parts = package_of(subject.home)
     running.start()
     if parts:
         libraries.claim(folder / parts[0])
+
+
+def _module_on_demand(subject: Subject) -> types.ModuleType:
+    import_on_demand(subject)
     # Packages that run nothing as they are imported need no stand-ins.
     return empty_module(subject, subject.path, whole=True)
 

@@ -1,0 +1,45 @@
+"""Mends a launch whose arrays are too small. Host code seldom reads every shape, so a guess may be short."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from translate.gate.case import Array, ArrayInput, Case, map_arrays, numpy_dtype
+from translate.gate.finders.pointer.grids import Prober
+from translate.gate.toolkits.triton.source import KernelRunner, Pointer
+from translate.simulators.memory import Fault
+from translate.simulators.open_memory import OpenMemory
+from translate.simulators.triton_source import SourceProgram
+
+_MOST_ELEMENTS = 2**19  # of an array
+_WIDEST = 8  # times its own dtype, of one that a pointer may be cast to
+
+
+def grown(runner: KernelRunner, kernel: Any, case: Case) -> Case:
+    """Each array repeats its values as far as the kernel reaches. Raises a Fault if that is not what was wrong."""
+    tables = {name: _table(array) for name, array in case.arrays().items()}
+    memory = OpenMemory(tables, {name: array.offset % 16 for name, array in case.arrays().items()})
+    pointers = map_arrays(
+        case.arguments, ArrayInput, lambda name, each: Pointer.to(each.dtype, memory.address_of(name))
+    )
+    front_end, bound = runner.bound(kernel, pointers)
+    assert isinstance(front_end.program, SourceProgram)
+    footprints = Prober(front_end.program, memory, bound).whole(case.grid)
+
+    def enough(name: str, array: ArrayInput) -> ArrayInput:
+        reach = int(footprints[name].offsets().max(initial=-1)) + 1 if name in footprints else 0
+        if reach > _MOST_ELEMENTS:
+            raise Fault("the arrays would be too large to simulate", "size", name)
+        if reach <= np.prod(array.shape):
+            return array
+        return ArrayInput(array.dtype, (reach,), (1,), np.resize(tables[name], reach), array.offset % 16)
+
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, enough))
+
+
+def _table(array: ArrayInput) -> Array:
+    """Its values in the order of its memory, if that has no gaps."""
+    assert array.values is not None
+    flat = array.values.transpose(np.argsort([-stride for stride in array.strides], kind="stable")).reshape(-1)
+    return np.tile(flat if flat.size else np.zeros(1, numpy_dtype(array.dtype)), _WIDEST)

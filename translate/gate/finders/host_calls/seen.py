@@ -1,0 +1,121 @@
+"""Takes the calls of host functions that the user's own code makes, and shrinks them."""
+
+import ast
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+
+from translate.core.facts import KernelFacts
+from translate.gate import tensors
+from translate.gate.case import ArrayInput, Case, DTypeInput, map_arrays, named_arrays
+from translate.gate.finders.host_calls import guesses, hints
+from translate.gate.finders.host_calls.calls import HostCall, SeenCalls, Size, Tensor
+from translate.gate.finders.host_calls.hints import Entry
+from translate.gate.finders.host_calls.scripts import runs_something
+from translate.gate.finders.host_calls.side import is_plain
+from translate.gate.finders.own_code import OwnCode
+from translate.gate.toolkits import runner_for
+from translate.gate.toolkits.triton import idle
+from translate.source import python_files
+from translate.workers import loading
+from translate.workers.tolerant_loading import OutOfSteps
+
+_SMALL = 8  # a size up to this stays as it is
+_CALLS_KEPT = 2  # of each function
+_LARGEST_TIMED = 2**31  # elements of a tensor
+
+
+class CallWatcher:
+    def __init__(self, subject: loading.Subject, arch: str) -> None:
+        self._subject = subject
+        self._runner = runner_for(subject.language, "", arch, on_gpu=False)
+        self._found = SeenCalls()
+        self._entries: dict[tuple[str, int], Entry] = {}  # by name and first line
+        self._wanted: set[str] = set()  # the kernels that have not been launched
+        idle.watch(self._on_launch)
+        loading.import_on_demand(subject)
+        self._code = OwnCode(subject, arch, [subject.language, "packaging"])
+
+    def watch(self, kernels: list[KernelFacts]) -> SeenCalls:
+        for entry in hints.entries(python_files.read(self._subject.path)[1], kernels):
+            if entry.is_callable:
+                self._entries[entry.function.name, entry.first_line] = entry
+        self._wanted = {facts.name for facts in kernels}
+        for start in self._code.entries(lambda file: runs_something(ast.parse(file.read_bytes()))):
+            sys.settrace(self._on_call)
+            self._code.run(start)
+            sys.settrace(None)
+            if not self._wanted:
+                break
+        return self._found
+
+    def _is_ours(self, file: str) -> bool:
+        return Path(file).resolve() == self._subject.path
+
+    def _on_call(self, frame: FrameType, event: str, value: Any) -> None:
+        code, calls = frame.f_code, self._found.calls
+        entry = self._entries.get((code.co_name, code.co_firstlineno))
+        if entry and self._is_ours(code.co_filename) and any(name in self._wanted for name in entry.reaches):
+            call = _shrunk(entry, frame.f_locals)
+            if call and call not in calls and sum(each.entry == call.entry for each in calls) < _CALLS_KEPT:
+                calls.append(call)
+
+    def _on_launch(self, kernel: Any, grid: Sequence[int], arguments: dict[str, Any]) -> None:
+        name = kernel.fn.__name__
+        if name not in self._wanted or not self._is_ours(kernel.fn.__code__.co_filename):
+            return
+        self._wanted.remove(name)
+        values = {key: self._runner.portable(value) for key, value in arguments.items()}
+        # Integers may have been meant to come from an earlier kernel, and wrong ones are not safe to run.
+        if all(_is_data(each) for _, each in named_arrays(values, torch.Tensor)):
+            case = tensors.snapshot(name, 0, tensors.as_grid(grid), map_arrays(values, torch.Tensor, _without_values))
+            self._found.launches[name] = [replace(case, is_example=False)] if is_plain(case) else []
+        if not self._wanted:
+            raise OutOfSteps
+
+
+def _is_data(tensor: torch.Tensor) -> bool:
+    """Floats, whose place in their storage does not matter."""
+    is_whole = tensor.untyped_storage().nbytes() == tensor.nbytes
+    return tensor.is_floating_point() and is_whole and tensor.numel() <= _LARGEST_TIMED
+
+
+def _without_values(name: str, tensor: torch.Tensor) -> ArrayInput:
+    return ArrayInput(tensors.dtype_name(tensor), tuple(tensor.shape), tensor.stride(), None)
+
+
+def _shrunk(entry: Entry, variables: dict[str, Any]) -> HostCall | None:
+    """Equal sizes get one name, and so stay equal. What is no tensor and no plain value is guessed."""
+    guess = guesses.first_call(entry)
+    names: dict[int, str] = {}
+
+    def axis(size: int, name: str) -> str:
+        if size > _SMALL and size not in names:
+            names[size] = name if name.isidentifier() and name not in names.values() else f"size_{size}"
+        return names.get(size, str(size))
+
+    arguments: dict[str, Any] = {}
+    for name, value in variables.items():
+        if name in entry.hints and isinstance(value, torch.Tensor):
+            usual = guesses.value_for(entry, name, "tensor")
+            labels = usual.axes if len(usual.axes) == value.ndim else guesses.axes_for(value.ndim)
+            is_transposed = value.ndim > 1 and value.stride(-2) == 1 < value.stride(-1)
+            axes = tuple(map(axis, value.shape, labels))
+            arguments[name] = Tensor(tensors.dtype_name(value), axes, usual.use, is_transposed)
+
+    def described(value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return DTypeInput(str(value).removeprefix("torch."))
+        if isinstance(value, tuple | list):
+            return tuple(map(described, value))
+        return Size(names[value]) if type(value) is int and value in names else value
+
+    for name, value in variables.items():
+        if name in entry.hints and is_plain(Case("", 0, (1, 1, 1), {name: described(value)})):
+            arguments[name] = described(value)
+    return guess.given(**arguments) if arguments else None

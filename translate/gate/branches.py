@@ -16,6 +16,7 @@ _FUNCTIONS = {"min": min, "max": max, "abs": abs, "cdiv": lambda a, b: -(-a // b
 _RANGES = ("range", "static_range", "serial", "Pipelined")
 _MAX_DEPTH = 24
 _UNKNOWN = object()
+_COMPUTED = object()  # unknown too, but not None
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,13 @@ class StaticBranches:
             self._enter(kernel, values, path, 0)
         return path
 
-    def dead_lines(self) -> set[int]:
-        """Lines that no argument can reach: a literal given to a helper rules them out, or an earlier test does."""
-        path = self.follow({each.arg: _Argument(each.arg) for kernel in self._kernels for each in kernel.args.args})
+    def dead_lines(self, fixed: Mapping[str, Any] | None = None) -> set[int]:
+        """Lines that no argument can reach: a literal given to a helper rules them out, or an earlier test does.
+
+        `fixed` are arguments that have one value.
+        """
+        arguments = {each.arg: _Argument(each.arg) for kernel in self._kernels for each in kernel.args.args}
+        path = self.follow(arguments | dict(fixed or {}))
         return path.skipped - path.live.keys()
 
     def _enter(self, function: ast.FunctionDef, values: Values, path: Route, depth: int) -> None:
@@ -114,6 +119,8 @@ class StaticBranches:
         value = _UNKNOWN
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             value = _value(statement.value, known)
+        elif isinstance(statement, ast.AugAssign):
+            value = _COMPUTED
         path.live |= dict.fromkeys(parts.lines)
         for call in parts.calls:
             self._call(call, known, path, depth)
@@ -147,12 +154,18 @@ class StaticBranches:
                 name: _value(node, known)
                 for name, node in (given | {str(k.arg): k.value for k in call.keywords}).items()
             }
+            values = (_defaults(helper) if is_plain and all(each.arg for each in call.keywords) else {}) | values
             answers = {question: answer for question, answer in known.items() if isinstance(question, tuple)}
             self._enter(helper, answers | values, path, depth + 1)
 
 
+def _defaults(function: ast.FunctionDef) -> Values:
+    pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
+    return {parameter.arg: default.value for parameter, default in pairs if isinstance(default, ast.Constant)}
+
+
 def _is_known(value: Any) -> bool:
-    return value is not _UNKNOWN and not isinstance(value, _Argument)
+    return value is not _UNKNOWN and value is not _COMPUTED and not isinstance(value, _Argument)
 
 
 def _is_empty(counted: ast.expr, known: Values) -> bool:
@@ -264,6 +277,10 @@ def _value(node: ast.expr, known: Values) -> Any:
             function, operands = _UNARY.get(type(node.op)), [node.operand]
         case ast.BinOp():
             function, operands = _BINARY.get(type(node.op)), [node.left, node.right]
+        case ast.Compare(ops=[ast.Is() | ast.IsNot() as relation], comparators=[ast.Constant(value=None)]) if (
+            _value(node.left, known) is _COMPUTED
+        ):
+            return isinstance(relation, ast.IsNot)
         case ast.Compare(ops=[relation]):
             function, operands = _BINARY.get(type(relation)), [node.left, *node.comparators]
         case ast.Call(keywords=[]):
@@ -271,4 +288,4 @@ def _value(node: ast.expr, known: Values) -> Any:
     if function and all(map(_is_known, values := [_value(each, known) for each in operands])):
         with contextlib.suppress(ArithmeticError, TypeError):
             return _UNKNOWN if (result := function(*values)) is NotImplemented else result
-    return _UNKNOWN
+    return _COMPUTED if isinstance(node, ast.BinOp) else _UNKNOWN

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from translate.gate.compare import Expectation
-from translate.gate.observation import Observation
+from translate.gate.observation import Observation, Trial
 from translate.gate.policy import Policy
 from translate.simulators.machine import Goal
 
@@ -56,6 +56,13 @@ class Coverage:
             self._wanted |= {name for name in expectation.changed if not name.startswith("the gradient of self.")}
         if not (trial.case.call and trial.case.call.is_extreme):
             self.shown |= {name: max(looseness, self.shown.get(name, 0.0)) for name, looseness in shown.items()}
+
+    def might_gain_from(self, trial: Trial) -> bool:
+        """Whether the source's run is new in some way, or the target has gaps, of which that run says nothing."""
+        found, gaps = trial.reference, self.source_gaps()
+        edges = {("ragged", line) for kind, line in gaps if kind == "mask edge"}
+        is_new = found.goals - self._source.goals or found.reached & {*gaps, *edges}
+        return bool(is_new or not self.shown or trial.depends_on - self._influential or self.target_gaps())
 
     def add_variant(self, expectation: Expectation, found: Observation) -> None:
         """The target again, on a case that has been added, in another form that tuning may pick."""

@@ -12,6 +12,7 @@ from translate.simulators.ssa import Op
 from translate.simulators.triton import TritonProgram
 
 _HELD, _FAILED = 1, 2
+_SAYS_LITTLE = re.compile("constant|splat|broadcast|yield|[sui]i$|addptr|expand|range")
 _DIVISOR = re.compile(r"tt\.divisibility = dense<(\d+)>")
 
 
@@ -22,6 +23,7 @@ class SourceProgram(TritonProgram):
         self.grid_axes = _axes(ops, "tt.get_program_id")
         self.is_persistent = bool(_axes(ops, "tt.get_num_programs"))
         self.used = {name for op in ops for name in op.operands}
+        self.marks = {(op.line, op.name) for op in ops if not _SAYS_LITTLE.search(op.name)}  # tell its variants apart
         for op in ops:
             step, operands = self.steps[op]
             if op.name == "llvm.intr.assume":

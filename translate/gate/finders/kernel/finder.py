@@ -98,17 +98,23 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
         """The gate's own cases; and while coverage is short, the `spare` real launches."""
         history: list[list[Goal]] = []  # the gaps after each attempt
         for count, trial in enumerate(self._generated(), 1):
-            if trial:
+            if trial and self._is_worth_running(trial, count - 1):
                 yield trial
             history.append(self._gaps())
             if count >= self.patterns and _is_stalled(history):
                 yield from self._pursued()
             is_hopeless = count > _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
-            if is_hopeless or (count >= self.patterns and self.coverage.is_complete()):
+            if is_hopeless or self._is_finished(count):
                 break
             if count == self.patterns:  # real launches are dear, but likelier to help than more of our own
                 yield from self._replayed_until_complete(spare)
         yield from self._replayed_until_complete(spare)
+
+    def _is_worth_running(self, trial: Trial, number: int) -> bool:
+        return True
+
+    def _is_finished(self, attempts: int) -> bool:
+        return attempts >= self.patterns and self.coverage.is_complete()
 
     def _inner_kernels(self) -> tuple[list[inner_kernels.InnerKernel], int | None]:
         """The definitions of this name that stand inside other code, and which of them this kernel is."""

@@ -1,16 +1,18 @@
-"""Searches for cases on which a kernel that takes pointers is defined."""
+"""Searches for cases on which a kernel that takes pointers is defined.
 
-import itertools
+A run of the source costs far less than one of the target, so it tries many recipes for each that it returns.
+"""
+
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from translate.core.failure import Failure
-from translate.gate import simulation
-from translate.gate.case import ArrayInput, Case, DescriptorInput, is_float
-from translate.gate.compare import SIMULATED, Expectation
+from translate.gate.case import ArrayInput, Case, DescriptorInput
 from translate.gate.finders.kernel.explorer import MODE, Explorer
-from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe
+from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe, is_array, is_switch
 from translate.gate.finders.kernel.steering import Success
+from translate.gate.finders.pointer import trials
 from translate.gate.finders.pointer.fitting import PointerFitter
 from translate.gate.finders.pointer.recipes import PointerRecipeMaker
 from translate.gate.observation import Trial
@@ -18,29 +20,129 @@ from translate.gate.toolkits import Outline
 from translate.gate.toolkits.triton.source import KernelRunner
 from translate.simulators.memory import Fault
 
-# Products and recurrences of the usual values may grow without end, and a logarithm needs them positive.
-_TAMER_VALUES = ("small", "positive", "small positive")
-_RACES_MENDED = 2  # in one attempt, where a grid with one block along some axis would do
+_RACES_MENDED = 6  # in one attempt, where a grid with one block along some axis would do
+_MOST_RACES = 30  # in all
+_MOST_UNDONE = 4
+_FLAG_SETTINGS = 12  # to compile in search of code that no case has had
+_INFLUENCE_TRIES = 8
 
 
 class PointerExplorer(Explorer):
     maker_kind = PointerRecipeMaker
-    compiler_tries, run_tries = 8, 5
+    compiler_tries, run_tries = 10, 8
     maker: PointerRecipeMaker
     runner: KernelRunner
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.compiled: set[tuple[str, str]] = set()  # the switches' values with which the kernel has compiled
+        self.rejected: dict[tuple[str, str], Counter[int]] = {}  # and the lines that objected to each
         self._telling_values = "normal"  # the fill on which the source last gave evidence
-        self._races_left = 0
+        self._races_left = _MOST_RACES
+        self._marks: set[tuple[int, str]] = set()  # the ops of the programs that have run, by line
+        self._settings_left = _FLAG_SETTINGS
+        self._read: dict[str, Success] = {}
 
     def attempt(self, number: int) -> Trial | None:
-        self._races_left = _RACES_MENDED if number < 3 or number % 2 else 0
-        if trial := super().attempt(number):
-            return trial
-        if number < len(self.maker.patterns):
+        trial = super().attempt(number)
+        if number < len(self.maker.patterns) and not trial:
             recipe = self.maker.like_last(self.maker.recipe(self.maker.pattern(number)))
-            return self.try_recipe(recipe, None, 3, 2) if recipe else None
+            return self.try_recipe(recipe, None, 3, 3) if recipe else None
+        return trial
+
+    def try_recipe(self, recipe: Recipe, base: Success | None, tries: int, runs: int) -> Trial | None:
+        seed = base.seed if base else self.random.randrange(2**31)
+        if recipe.pattern.values == "normal":
+            recipe.pattern = replace(recipe.pattern, values=self._telling_values)
+        compiled = self.compiling(recipe, tries or self.compiler_tries)
+        fitter = compiled and self._fitting(compiled[0], seed, runs)
+        if not fitter:
+            return None
+        try:
+            found = trials.telling(fitter)
+        except Fault as fault:
+            self.objection = fault.message, fault.line
+            return None
+        if fitter.recipe.pattern.values != recipe.pattern.values != "ties":
+            self._telling_values = fitter.recipe.pattern.values
+        self.maker.worked(recipe, fitter.recipe)
+        self.note(fitter.recipe, seed, found)
+        if trials.is_evidence(found):
+            self._marks |= fitter.program().marks
+            self._read |= dict.fromkeys(found.reads, self.steering.successes[-1])
+        return self.with_influence(found, MODE)
+
+    def _fitting(self, wanted: Recipe, seed: int, runs: int) -> PointerFitter | None:
+        """Keeps each change that takes the source further. A grid that a race cuts short is the last resort."""
+        recipe = best = wanted
+        furthest: Fault | None = None
+        cut_short, races = None, 0
+        for _ in range(runs):
+            fitter, fault = self._fitted(recipe, seed)
+            if fitter and not fault:
+                return self._plainest(wanted, fitter)
+            assert fault
+            if fitter:
+                races, self._races_left = races + 1, self._races_left - 1
+                if races > _RACES_MENDED or self._races_left < 0:
+                    return cut_short or fitter
+                if not cut_short:
+                    cut_short, best, furthest = fitter, recipe, fault
+            elif not cut_short and (furthest is None or _is_further(fault, furthest) or self.random.random() < 0.15):
+                best, furthest = recipe, fault
+            assert furthest
+            self.objection = furthest.message, furthest.line
+            recipe = self._mended(best, furthest.line, furthest.message, furthest.kind)
+        return cut_short
+
+    def _fitted(self, recipe: Recipe, seed: int) -> tuple[PointerFitter | None, Fault | None]:
+        fitter = self.pointer_fitter(recipe.copy(), seed)
+        try:
+            fitter.fit()
+        except Fault as fault:
+            return None, fault
+        except Failure as failure:
+            if failure.kind != "rejected":
+                raise
+            rejection = Fault(failure.message, "rejected")
+            rejection.line = failure.line
+            return None, rejection
+        return fitter, fitter.race
+
+    def _plainest(self, wanted: Recipe, fitter: PointerFitter) -> PointerFitter:
+        """Undoes the changes that did not help, which later recipes would learn."""
+        changed = [name for name, value in wanted.values.items() if fitter.recipe.values[name] != value]
+        for name in changed[:_MOST_UNDONE] if len(changed) > 1 else ():
+            undone = fitter.recipe.copy()
+            undone.values[name] = wanted.values[name]
+            other, fault = self._fitted(undone, fitter.seed)
+            fitter = other if other and not fault else fitter
+        return fitter
+
+    def with_new_code(self) -> Trial | None:
+        """A case whose flags select code that no case has had, such as one side of `a if FLAG else b`."""
+        switches = [each for each in self.facts.parameters if is_switch(each)]
+        bases = [each for each in self.steering.successes if each.recipe.pattern.dtype == "float32"]
+        while len(switches) > 1 and bases and self._settings_left:
+            self._settings_left -= 1
+            base = self.random.choice(bases)
+            recipe = self.maker.with_other_switches(base.recipe)
+            try:
+                marks = self.pointer_fitter(recipe, 0).program().marks
+            except Failure:
+                continue
+            if marks - self._marks and (trial := self.try_recipe(recipe, base, 1, 2)):
+                return trial
+        return None
+
+    def with_influence_of(self, name: str) -> Trial | None:
+        """A case on which an array's values matter. The kernel may only look for one of them."""
+        parameter = next(each for each in self.facts.parameters if each.name == name)
+        for _ in range(_INFLUENCE_TRIES if name in self._read else 0):
+            recipe = self._read[name].recipe.copy()
+            self.maker.vary_for(parameter, recipe)
+            if (trial := self.try_recipe(recipe, None, 1, 2)) and name in trial.depends_on:
+                return trial
         return None
 
     def learn(self, trial: Trial) -> None:
@@ -48,7 +150,7 @@ class PointerExplorer(Explorer):
         given = trial.case.arguments
         recipe = self.maker.recipe(LaunchPattern("float16", "aligned", "normal", "ragged"))
         for parameter in self.facts.parameters:
-            value = given.get(parameter.name, recipe.values[parameter.name])
+            value = given.get(parameter.name)
             if isinstance(value, DescriptorInput):
                 recipe.values |= zip(parameter.block, value.block_shape, strict=False)
                 value = value.base
@@ -56,97 +158,33 @@ class PointerExplorer(Explorer):
                 recipe.values[parameter.name] = isinstance(given[parameter.name.partition(".")[0]], DescriptorInput)
             if parameter.name in given and not parameter.is_stride:
                 recipe.values[parameter.name] = value.dtype if isinstance(value, ArrayInput) else value
-        self.maker.worked(recipe, recipe)
-        self.note(recipe, 0, trial)
-
-    def closure_of(self, recipe: Recipe) -> dict[str, Any] | None:
-        closure = {p.captured: recipe.values[p.name] for p in self.facts.parameters if p.captured}
-        return closure if self.facts.makes_closures else None
+        if all(is_array(each) or not isinstance(given.get(each.name), ArrayInput) for each in self.facts.parameters):
+            self.maker.worked(recipe, recipe)
+            self.note(recipe, 0, trial)
 
     def pointer_fitter(self, recipe: Recipe, seed: int) -> PointerFitter:
-        kernel = self.kernel_of(Case(self.facts.name, self.instance, (1, 1, 1), {}, closure=self.closure_of(recipe)))
-        return PointerFitter(self.runner, kernel, self.facts, recipe, seed)
+        closure = {p.captured: recipe.values[p.name] for p in self.facts.parameters if p.captured}
+        empty = Case(
+            self.facts.name, self.instance, (1, 1, 1), {}, closure=closure if self.facts.makes_closures else None
+        )
+        return PointerFitter(self.runner, self.kernel_of(empty), empty, self.facts, recipe, seed)
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
+        settings = [
+            (each.name, repr(recipe.values[each.name])) for each in self.facts.parameters if each.number == "bool"
+        ]
         try:
-            program, _ = self.pointer_fitter(recipe, 0).prober()
+            program = self.pointer_fitter(recipe, 0).program()
         except Failure as failure:
             if failure.kind != "rejected":
                 raise
+            for setting in settings:
+                self.rejected.setdefault(setting, Counter())[failure.line] += 1
             return failure
+        self.compiled.update(settings)
         return Outline(program.grid_axes, program.is_persistent, program.largest_tile)
 
-    def _run(self, recipe: Recipe, outline: Outline, base: Success | None) -> tuple[int, Trial]:
-        fitter = self.pointer_fitter(recipe, base.seed if base else self.random.randrange(2**31))
-        if recipe.pattern.values == "normal":
-            recipe.pattern = replace(recipe.pattern, values=self._telling_values)
-        try:
-            fitter.fit()
-            if fitter.race and self._races_left:  # one block would test little
-                self._races_left -= 1
-                raise fitter.race
-            return fitter.seed, self._telling_trial(fitter)
-        except Failure as failure:  # a stride may be a constant
-            if failure.kind != "rejected":
-                raise
-            fault = Fault(failure.message)
-            fault.line = failure.line
-            raise fault from None
 
-    def _telling_trial(self, fitter: PointerFitter) -> Trial:
-        """Tries other floats until the results are finite and well-conditioned. That compiles nothing."""
-        recipe, first = fitter.recipe, self._trial(fitter)
-        usual = recipe.pattern
-        if usual.values == "special" or Expectation(first, SIMULATED).is_evidence(0):
-            return first
-        for values in (each for each in _TAMER_VALUES if each != usual.values):
-            recipe.pattern = replace(usual, values=values)
-            trial = self._trial(fitter)
-            if Expectation(trial, SIMULATED).is_evidence(0):
-                self._telling_values = values if usual.values != "ties" else self._telling_values
-                return trial
-        recipe.pattern = usual
-        return first
-
-    def _trial(self, fitter: PointerFitter) -> Trial:
-        case = replace(fitter.case(self.instance), closure=self.closure_of(fitter.recipe))
-        if fitter.recipe.pattern.layout != "packed":
-            case = self._without_unused(fitter, case)
-        trial = simulation.trial(self.runner, fitter.kernel, case, MODE)
-        if fitter.recipe.pattern.sizes == "exact":  # so it does not show that an edge is out of reach
-            trial.reference.reached = {goal for goal in trial.reference.reached if goal[0] != "ragged"}
-        return trial
-
-    def _without_unused(self, fitter: PointerFitter, case: Case) -> Case:
-        """Hosts pass None for the arrays that their flags leave out."""
-        program, _ = fitter.prober()
-        plain = (name for name, each in fitter.arrays.items() if not (each.optional or each.block))
-        unused = [name for name in plain if name not in fitter.footprints and f"%{name}" not in program.used]
-        if not unused:
-            return case
-        other = replace(case, arguments=case.arguments | dict.fromkeys(unused))
-        try:
-            found = self.runner.outline(fitter.kernel, other.place())
-        except Failure:  # it asks for a dtype, say
-            return case
-        return other if found.largest_tile == program.largest_tile else case
-
-    def aliased(self, case: Case) -> Trial | None:
-        """The case with one tensor for both an input and a result, if the source is defined so."""
-        kernel, arrays = self.kernel_of(case), case.arrays()
-        plain = simulation.trial(self.runner, kernel, case, MODE)
-        results = [name for name in plain.reference.writers if isinstance(case.arguments.get(name), ArrayInput)]
-        inputs = [name for name in sorted(plain.reads) if isinstance(case.arguments.get(name), ArrayInput)]
-        pairs = [(a, b) for a, b in itertools.product(inputs, results) if a != b and _are_alike(arrays[a], arrays[b])]
-        for pair in pairs[:2]:
-            shared = replace(arrays[pair[0]], storage=0)
-            other = replace(case, arguments=case.arguments | dict.fromkeys(pair, shared), is_probe=True)
-            try:  # within a block, only one lane's accesses of an element keep their order
-                return simulation.trial(self.runner, kernel, other, replace(MODE, checks_barriers=True))
-            except Fault:
-                continue
-        return None
-
-
-def _are_alike(a: ArrayInput, b: ArrayInput) -> bool:
-    return is_float(a.dtype) and (a.dtype, a.shape, a.strides, a.offset) == (b.dtype, b.shape, b.strides, b.offset)
+def _is_further(fault: Fault, other: Fault) -> bool:
+    """A fault of the whole launch has no line, and comes after all that have one."""
+    return fault.kind != "rejected" and (fault.line or 10**9) >= (other.line or 10**9)

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from translate.core.diagnostics import Diagnostic
 from translate.gate import in_worker, policy
+from translate.gate.branches import StaticBranches
+from translate.gate.case import Case
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import LaunchFinder
 from translate.gate.finders.pointer.recipes import PATTERNS
@@ -15,6 +18,7 @@ from translate.workers import remote
 from translate.workers.worker import Answer
 
 _TRIES_TO_ALIAS = 2
+_MOST_NEW_CODE = 4
 
 
 class PointerFinder(KernelFinder):
@@ -36,13 +40,49 @@ class PointerFinder(KernelFinder):
         )
 
     def trials(self) -> Iterator[Trial]:
-        self.coverage.dead = {("compile-time branch", line) for line in self.sides.source.dead_lines(self.facts)}
+        self._rule_out({})
         yield from super().trials()
+
+    def _rule_out(self, flags: dict[str, bool]) -> None:
+        """Asks no coverage of what cannot run while the flags have these values."""
+        self.coverage.dead = {("compile-time branch", line) for line in self.sides.source.dead_lines(self.facts, flags)}
+        self.coverage.exempt |= StaticBranches("\n".join(self.job.target_lines), self.facts.name).dead_lines(flags)
+
+    def _explored(self, spare: Iterator[Case]) -> Iterator[Trial]:
+        yield from super()._explored(spare)
+        if not (self._instances and self.verdict.cases):
+            return
+        source, instance = self.sides.source, self._instance(0)
+        for _ in range(_MOST_NEW_CODE):
+            if not (trial := source.with_new_code(self._hints, instance)):
+                break
+            yield trial
+        yield from self._pursued()
+        for name in self.coverage.idle_inputs():
+            yield from filter(None, [source.with_influence_of(self._hints, instance, name)])
+        if self._gaps():
+            self._excuse_broken_flags()
+
+    def _excuse_broken_flags(self) -> None:
+        """A source may have a path that this Triton rejects. No call can take it, in either file."""
+        broken = self.sides.source.broken_flags(self._hints, self._instance(0))
+        self._rule_out({name: not value for name, (value, _) in broken.items()})
+        for name, (value, line) in broken.items():
+            message = f"`{self.facts.name}` never compiled with {name}={value}, so that path was not checked"
+            self.verdict.diagnostics.append(Diagnostic("W412", message, self.job.in_source(line, self.facts)))
+
+    def _is_worth_running(self, trial: Trial, number: int) -> bool:
+        """The target compiles anew for most cases, so those that could add nothing are spared it."""
+        return number < self.patterns or self.coverage.might_gain_from(trial)
+
+    def _is_finished(self, attempts: int) -> bool:
+        """An idle input is left to a search of its own."""
+        return bool(self.coverage.shown) and not self._gaps() and attempts >= self.patterns
 
     def probes(self) -> Iterator[Trial]:
         yield from LaunchFinder.probes(self)
         for case in self._plain_cases[:_TRIES_TO_ALIAS]:
-            if trial := self.sides.source.aliased(self._hints, case):
+            if trial := self.sides.source.aliased(case):
                 yield trial
                 return
 

@@ -27,7 +27,11 @@ _ROW_ALIGNMENT = 16
 
 
 class PointerFitter:
-    def __init__(self, runner: KernelRunner, kernel: Any, facts: KernelFacts, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, runner: KernelRunner, kernel: Any, empty: Case, facts: KernelFacts, recipe: Recipe, seed: int
+    ) -> None:
+        """`empty` is a case that names the kernel."""
+        self._empty = empty
         self.runner, self.kernel, self.facts, self.recipe = runner, kernel, facts, recipe
         self.seed, self.random = seed, random.Random(seed)
         self.arrays = {p.name: p for p in facts.parameters if is_array(p) and recipe.values[p.name]}
@@ -86,8 +90,12 @@ class PointerFitter:
         values |= arrays | {name: replace(each, base=arrays[name]) for name, each in self.descriptors.items()}
         return {name: values.get(name) for name in self.runner.parameters(self.kernel)}
 
-    def prober(self) -> tuple[SourceProgram, Prober]:
+    def program(self) -> SourceProgram:
         """Raises what the compiler has against the recipe."""
+        pointers = {name: Pointer.to(self.recipe.values[name], 0) for name in self.arrays}
+        return self.runner.program(self.kernel, self._arguments(pointers))
+
+    def prober(self) -> tuple[SourceProgram, Prober]:
         memory = OpenMemory({name: self.table(name) for name in self.arrays}, self._starts)
         pointers = {name: Pointer.to(self.recipe.values[name], memory.address_of(name)) for name in self.arrays}
         front_end, bound = self.runner.bound(self.kernel, self._arguments(pointers))
@@ -107,6 +115,7 @@ class PointerFitter:
             raise Fault("it writes nothing", "idle")
         if self.levels:
             self._tighten()
+        self._check_size()
 
     def _fit_persistent(self, program: SourceProgram) -> None:
         """Each block's work depends on the grid, so every grid needs a run of its own."""
@@ -175,7 +184,7 @@ class PointerFitter:
             shapes[name] = layouts.shape_for(self.offsets(name), strides, self.recipe.pattern.layout == "strided")
         return shapes
 
-    def case(self, instance: int) -> Case:
+    def _check_size(self) -> None:
         shapes = self.shapes()
         sizes = {name: math.prod(shapes[name][0]) for name in self.arrays}
         if sum(sizes.values()) > _MOST_ELEMENTS:
@@ -183,10 +192,15 @@ class PointerFitter:
         widest = max(self.arrays, key=lambda name: self.offsets(name).max())
         if self.offsets(widest).max() > (2**33 if self.recipe.pattern.layout == "huge" else _MOST_SPAN):
             raise Fault("the arrays would be too large to simulate", "size", widest)
-        arrays = {name: layouts.filled(self.table(name), *shapes[name], self._starts.get(name, 0)) for name in sizes}
-        return self.case_of(instance, arrays)
 
-    def case_of(self, instance: int, arrays: dict[str, ArrayInput]) -> Case:
+    def case(self) -> Case:
+        shapes = self.shapes()
+        arrays = {
+            name: layouts.filled(self.table(name), *shapes[name], self._starts.get(name, 0)) for name in self.arrays
+        }
+        return self.case_of(arrays)
+
+    def case_of(self, arrays: dict[str, ArrayInput]) -> Case:
         contended = self.recipe.contended
         arguments = self._arguments(arrays)
-        return Case(self.facts.name, instance, self.grid, arguments, is_real=not contended, contended=contended)
+        return replace(self._empty, grid=self.grid, arguments=arguments, is_real=not contended, contended=contended)

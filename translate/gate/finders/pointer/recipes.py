@@ -83,6 +83,38 @@ class PointerRecipeMaker(RecipeMaker):
             return slice(self.random.choice((2, 4)), None, 6)
         return slice(self.random.choice((0, 1, 1, 2)), None, self.random.choice((3, 3, 4, 1)))
 
+    def with_other_switches(self, start: Recipe) -> Recipe:
+        """Of a few random settings, that with most pairs of values that are new."""
+
+        def other() -> Recipe:
+            recipe = start.copy()
+            for each in filter(is_switch, self.facts.parameters):
+                is_plain = not (each.tile_size or each.tiles or each.divisor or each.is_stride)
+                if is_plain and (not is_array(each) or start.values[each.name] is None or self.random.random() < 0.3):
+                    recipe.values[each.name] = self._value(each, recipe)
+            return recipe
+
+        best = max((other() for _ in range(6)), key=lambda each: len(self._combinations(each) - self._seen))
+        self._seen |= self._combinations(best)
+        return best
+
+    def vary_for(self, array: ParameterFacts, recipe: Recipe) -> None:
+        """Changes what may keep an array's values from mattering."""
+        pick = self.random.choice
+        numbers = [each for each in self.facts.parameters if type(recipe.values[each.name]) in (int, float, bool)]
+        if array.integer and self.random.random() < 0.6:
+            own = [recipe.values[each.name] for each in numbers if not (each.tile_size or each.tiles or each.divisor)]
+            recipe.swaps[array.name] = self.some_entries(array), int(pick([*array.landmarks * 2, *own, 0, -1]))
+            return
+        for each in self.facts.parameters:
+            if is_array(each) and each.integer and self.random.random() < 0.4:
+                recipe.fills[each.name] = pick(INTEGER_FILLS)
+                recipe.swaps.pop(each.name, None)
+            elif each in numbers and not each.tile_size and self.random.random() < 0.3:
+                recipe.values[each.name] = self.another_value(each, recipe)
+        recipe.pattern = replace(recipe.pattern, sizes="large", values=pick(("normal", "small", "positive")))
+        self.resize(recipe)
+
     def resize(self, recipe: Recipe) -> None:
         """Gives it the sizes that its pattern asks for."""
         for each in self.facts.parameters:
@@ -216,12 +248,16 @@ class PointerRecipeMaker(RecipeMaker):
         if kind in ("steps", "size"):
             return max(value // 2, 1) if parameter.tile_size else pick((1, 2, max(value // 2, 1)))
         others = [each for each in recipe.values.values() if type(each) is int and 0 < each <= 256]
+        if not (parameter.tiles or parameter.tile_size) and kind != "rejected" and self.random.random() < 0.6:
+            others = [each for each in others if each <= 4]
         choices = [
             2 * value,
             max(value // 2, 1),
             *(pick(others or [1]) * n for n in (1, 1, 2)),
             pick((1, 2, 4, 16, 64)),
         ]
+        if parameter.tiles:  # it may have to be whole tiles
+            choices += [self.tile_of(parameter, recipe) * n for n in (1, 1, 2, 2, 4)]
         if parameter.tile_size:
             choices = [each for each in choices if 0 < each <= 512 and each.bit_count() == 1]
         return pick([each for each in choices if each != value] or [32])

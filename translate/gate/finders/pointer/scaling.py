@@ -85,8 +85,7 @@ class PointerScaler:
             open_axes = self._fit(fitter, batch)
         except (Fault, Failure):
             return None
-        case = fitter.case_of(self._explorer.instance, {name: _array(fitter, name) for name in fitter.arrays})
-        return replace(case, closure=self._explorer.closure_of(recipe)), open_axes
+        return fitter.case_of({name: _array(fitter, name) for name in fitter.arrays}), open_axes
 
     def _fit(self, fitter: PointerFitter, batch: int) -> int:
         program, prober = fitter.prober()

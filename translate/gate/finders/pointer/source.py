@@ -1,5 +1,7 @@
 """A Triton source in a worker, and its translation."""
 
+import itertools
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,11 +9,14 @@ from translate.core.facts import KernelFacts
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.kernel.source import KernelSource
+from translate.gate.finders.pointer import trials
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.gaps import PointerGapSearch
 from translate.gate.finders.pointer.scaling import PointerScaler
 from translate.gate.observation import Trial
 from translate.workers import loading
+
+_REJECTIONS = 24  # of different recipes, before a flag's value is taken never to compile
 
 
 class PointerSource(KernelSource):
@@ -29,11 +34,36 @@ class PointerSource(KernelSource):
     def _constants(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
         return {name: self.runner.portable(value) for name, value in scope.items() if type(value) is not tuple}
 
-    def dead_lines(self, facts: KernelFacts) -> set[int]:
-        """Those that no call can reach, given the module's values that the translation takes as fixed."""
+    def dead_lines(self, facts: KernelFacts, flags: Mapping[str, bool]) -> set[int]:
+        """Those that no call with these flags can reach, given the module's values that are taken as fixed."""
         varied = {each.names[-1] for each in facts.settings}
         fixed = {name: value for name, value in self._constants(vars(self.module)).items() if name not in varied}
-        return StaticBranches(self.file.path.read_bytes(), facts.name, fixed).dead_lines()
+        return StaticBranches(self.file.path.read_bytes(), facts.name, fixed).dead_lines(flags)
+
+    def broken_flags(self, facts: KernelFacts, instance: int) -> dict[str, tuple[bool, int]]:
+        """The values with which the source never compiled, each with a line that only it selects, and that objected."""
+        explorer = self._own(facts, instance)
+        searches = [explorer, *filter(None, [self._gap_searches.get(explorer)])]
+        usual, found = self.dead_lines(facts, {}), {}
+        for name, value in itertools.product((each.name for each in facts.parameters), (True, False)):
+            setting = name, repr(value)
+            lines = Counter[int]()
+            for each in searches:
+                assert isinstance(each, PointerExplorer)
+                lines += each.rejected.get(setting, Counter())
+                if setting in each.compiled:
+                    break
+            else:
+                own = self.dead_lines(facts, {name: not value}) - usual if lines else set()
+                if sum(lines[line] for line in own) >= _REJECTIONS:
+                    found[name] = value, max(own, key=lines.__getitem__)
+        return found
+
+    def with_new_code(self, facts: KernelFacts, instance: int) -> Trial | None:
+        return self._own(facts, instance).with_new_code()
+
+    def with_influence_of(self, facts: KernelFacts, instance: int, array: str) -> Trial | None:
+        return self._own(facts, instance).with_influence_of(array)
 
     def replay(self, facts: KernelFacts, case: Case) -> Trial:
         trial = super().replay(facts, case)
@@ -41,8 +71,8 @@ class PointerSource(KernelSource):
             self._own(facts, case.instance).learn(trial)
         return trial
 
-    def aliased(self, facts: KernelFacts, case: Case) -> Trial | None:
-        return self._own(facts, case.instance).aliased(case)
+    def aliased(self, case: Case) -> Trial | None:
+        return trials.aliased(self.runner, self._kernel(case), case)
 
     def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
         explorer = self._own(facts, instance)

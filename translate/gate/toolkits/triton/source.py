@@ -162,9 +162,13 @@ class KernelRunner:
         assert compiled.front_end
         return compiled.front_end, compiled.front_end.program.bind(list(flatten(compiled.signature, values)))
 
-    def outline(self, kernel: Any, arguments: dict[str, Any]) -> Outline:
+    def program(self, kernel: Any, arguments: dict[str, Any]) -> SourceProgram:
         program = self.bound(kernel, _as_pointers(arguments))[0].program
         assert isinstance(program, SourceProgram)
+        return program
+
+    def outline(self, kernel: Any, arguments: dict[str, Any]) -> Outline:
+        program = self.program(kernel, arguments)
         return Outline(program.grid_axes, program.is_persistent, program.largest_tile)
 
     def simulate(self, kernel: Any, grid: Grid, arguments: dict[str, Any], mode: Mode) -> Run:

@@ -77,8 +77,12 @@ class Triton(Dialect):
     def declare(self, kernel: cst.FunctionDef, parameter: ir.Parameter) -> tuple[dict[str, Value], list[ir.Parameter]]:
         return self._parameters.declare(kernel, parameter)
 
-    def as_read(self, node: cst.Name, value: Value) -> Value:
-        return self._parameters.as_read(node, value)
+    def as_read(self, node: cst.Name, value: Value, require: Callable[[ir.Expr, str], None]) -> Value:
+        found = self._parameters.numbers.get(node)
+        if found is None or value != found.pointer:
+            return value
+        require(found.is_number, f"`{node.value}` was translated as a number here, and is a tensor")
+        return found.number
 
     def as_variable(self, number: ir.Expr) -> ir.Expr:
         """Triton makes a scalar of it. A flag stays a constant, since its dtype can never show."""

@@ -1,6 +1,7 @@
 """Gives types to a kernel's parameters, and adds those that the launch function works out from them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -19,10 +20,18 @@ from translate.core.resources import rules
 _FLAG = ir.Number("bool")
 
 
+class NumberInstead(NamedTuple):
+    """A parameter that is a pointer in one of a kernel's modes, and a number in another."""
+
+    pointer: Pointer
+    number: ir.Name
+    is_number: ir.Name
+
+
 class Parameters:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._numbers: dict[cst.Name, tuple[Pointer, ir.Name]] = {}  # where a pointer is a number, and which
+        self.numbers: dict[cst.Name, NumberInstead] = {}  # by the place where it is read as one
         self._usages: dict[cst.FunctionDef, usage.Usage] = {}
 
     def _usage(self, kernel: cst.FunctionDef) -> usage.Usage:
@@ -59,10 +68,6 @@ class Parameters:
             return ir.Tile(dtypes.INT32)
         return ir.Tile(dtypes.symbol(ir.Name(name, ir.Tile(dtypes.INT32)), dtypes.OF_SCALARS))
 
-    def as_read(self, node: cst.Name, value: Value) -> Value:
-        pointer, number = self._numbers.get(node, (None, None))
-        return number if number and value == pointer else value
-
     def declare(self, kernel: cst.FunctionDef, parameter: ir.Parameter) -> tuple[dict[str, Value], list[ir.Parameter]]:
         name, kind, found = parameter.name.id, parameter.name.type, self._usage(kernel)
         computed: list[ir.Parameter] = []
@@ -83,7 +88,8 @@ class Parameters:
                 dtype = "int32" if name in found.integers else "float32"
                 code = f'{use("number_or_zero")}("{dtype}", "{name}", {name})'
                 number = compute("number", ir.Tile(dtypes.named(dtype)), code)
-                self._numbers |= dict.fromkeys(places, (pointer, number))
+                is_number = compute("is_number", _FLAG, f"isinstance({name}, int | float)")
+                self.numbers |= dict.fromkeys(places, NumberInstead(pointer, number, is_number))
         if isinstance(kind, ir.Array) and name in found.descriptors:
             field, rank = use("descriptor_field"), found.descriptors[name]
 

@@ -100,10 +100,17 @@ class _Survey:
             if not usage.pointers.intersection(terms):
                 usage.pointers.add(terms[0])
         usage.pointers |= self._sometimes_pointers()
-        usage.as_numbers = {node: name for node, name in self.in_numbers if name in usage.pointers}
+        always = [
+            {name for node, name in each if not self._is_chosen(node)} for each in (self.in_addresses, self.in_numbers)
+        ]
+        with_modes = usage.pointers - set.intersection(*always)
+        usage.as_numbers = {node: name for node, name in self.in_numbers if name in with_modes}
         usage.integers -= usage.pointers - self.whole_numbers
         usage.indexing &= usage.pointers
         return usage
+
+    def _is_chosen(self, node: cst.CSTNode) -> bool:
+        return any(isinstance(each, cst.If | cst.IfExp) for each in self.source.ancestors(node))
 
     def _sometimes_pointers(self) -> set[str]:
         """Those that an address with no other pointer reads in a place where they are no number."""

@@ -10,7 +10,6 @@ from libcst.metadata import Assignment
 from translate.compiler.frontends.errors import NeverCompiles, Unsupported
 from translate.compiler.frontends.python import places
 from translate.compiler.frontends.python.evaluator import merging
-from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.expressions import condition
 from translate.compiler.frontends.python.evaluator.frame import Frame, Inferred, Located
 from translate.compiler.frontends.python.evaluator.values import HostValue, Value
@@ -67,7 +66,7 @@ def call(frame: Frame, alternatives: list[Alternative], call_one: Callable[[Defi
             test = _condition(frame, each)
         except (Unsupported, Located):
             raise error from None
-        frame.emit(requirement(build.negate(test), "this definition of the function was not translated"))
+        frame.require(build.negate(test), "this definition of the function was not translated")
     result = results[-1][1]
     if len({_meaning(frame, value) for _, value in results}) > 1:
         for each, value in reversed(results[:-1]):

@@ -97,8 +97,8 @@ class Dialect(ABC):
         """The toolkit's function that a host value of this name is taken for. The launcher checks that it is."""
         return None
 
-    def as_read(self, node: cst.Name, value: Value) -> Value:
-        """What a variable's value stands for in this place."""
+    def as_read(self, node: cst.Name, value: Value, require: Callable[[ir.Expr, str], None]) -> Value:
+        """What a variable's value stands for in this place. `require` takes what that counts on, and a message."""
         return value
 
     def as_variable(self, number: ir.Expr) -> ir.Expr:

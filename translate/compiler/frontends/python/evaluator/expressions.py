@@ -176,7 +176,7 @@ def _boolean(frame: Frame, node: cst.BooleanOperation) -> Value:
     if isinstance(left, ir.Const):
         is_decided = bool(left.value) != is_and
         return left if is_decided else _logical_operand(frame, node.right)
-    with frame.lazily():
+    with frame.lazily(left if is_and else build.negate(left)):
         right = _logical_operand(frame, node.right)
     if build.shape_of(right) and static.is_static(left):
         decided = build.full(build.shape_of(right), static.const(not is_and), dtypes.BOOL)
@@ -204,8 +204,9 @@ def _conditional(frame: Frame, node: cst.IfExp) -> Value:
 
     sides: list[Value] = []
     try:
-        with frame.lazily():
+        with frame.lazily(test):
             sides.append(evaluate(frame, node.body))
+        with frame.lazily(build.negate(test)):
             sides.append(evaluate(frame, node.orelse))
     except Located as error:
         can_require = static.is_static(test) and not frame.lazy and not frame.is_kernel

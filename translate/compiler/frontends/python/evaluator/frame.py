@@ -85,12 +85,19 @@ class Frame:
         # Where the current statement stands.
         self.location = self.source.location(self.node)
         self.conditions: list[ir.Expr] = []  # of the compile-time `if`s around it
+        self.chosen_by: list[ir.Expr] = []  # the same, of the conditional expressions around the current one
         self.loop_depth = 0
         self.copies = 1  # that the unrolled loops around it make of it
         self.lazy = False  # inside an expression that may not be evaluated, or is evaluated again and again
 
     def emit(self, statement: ir.Stmt) -> None:
         self.output.append(statement)
+
+    def require(self, condition: ir.Expr, message: str) -> None:
+        """Fails to compile unless a compile-time condition holds, wherever the current expression is evaluated."""
+        for test in self.chosen_by:
+            condition = build.elementwise("logical_or", build.negate(test), condition)
+        self.emit(ir.Evaluate(build.op("static_assert", (condition, static.const(message)), ir.Static())))
 
     def emit_comments(self, texts: Iterable[str]) -> None:
         self.output.extend(map(ir.Comment, texts))
@@ -152,13 +159,15 @@ class Frame:
         return None
 
     @contextmanager
-    def lazily(self) -> Iterator[None]:
-        was_lazy = self.lazy
+    def lazily(self, under: ir.Expr | None = None) -> Iterator[None]:
+        before = self.lazy, self.chosen_by
         self.lazy = True
+        if under is not None and static.is_static(under):
+            self.chosen_by = [*self.chosen_by, under]
         try:
             yield
         finally:
-            self.lazy = was_lazy
+            self.lazy, self.chosen_by = before
 
     @contextmanager
     def at(self, node: cst.CSTNode) -> Iterator[None]:

@@ -9,7 +9,6 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments
 from translate.compiler.frontends.python.evaluator import alternatives, calls, lookup, merging, records
 from translate.compiler.frontends.python.evaluator.absence import MaybeNone
-from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.context import Variant
 from translate.compiler.frontends.python.evaluator.expressions import evaluate
 from translate.compiler.frontends.python.evaluator.frame import Frame, Inferred
@@ -61,7 +60,7 @@ def _is_shaped_by_none(variant: Variant) -> bool:
 def _required(frame: Frame, value: Value) -> Value:
     if not isinstance(value, MaybeNone):
         return value
-    frame.emit(requirement(build.negate(value.is_none), "this call was translated for arguments that are not None"))
+    frame.require(build.negate(value.is_none), "this call was translated for arguments that are not None")
     return value.value
 
 

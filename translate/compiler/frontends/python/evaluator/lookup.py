@@ -14,7 +14,11 @@ from translate.compiler.ir import static
 
 
 def look_up(frame: Frame, node: cst.Name) -> Value:
-    return frame.dialect.as_read(node, local(frame, node.value)) if is_local(frame, node) else outer(frame, node)
+    return (
+        frame.dialect.as_read(node, local(frame, node.value), frame.require)
+        if is_local(frame, node)
+        else outer(frame, node)
+    )
 
 
 def local(frame: Frame, name: str) -> Value:

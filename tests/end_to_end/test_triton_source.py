@@ -1,0 +1,230 @@
+"""Triton's rules that no other language shares: its pointers, promotion, division and optional arguments."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from harness import Pair, bfloat16, normal, zeros
+from numpy.testing import assert_allclose, assert_array_equal
+
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
+
+TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "triton"]
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def run(request, tmp_path_factory):
+    pair = Pair(Path(__file__), tmp_path_factory.mktemp("draft"), target=request.param, source="triton")
+    with contextlib.closing(pair):
+        yield lambda kernel, *args, **options: pair.run(kernel.__name__, *args, **options)
+
+
+@triton.jit
+def divide(out, divisor, FIXED: tl.constexpr):
+    at = tl.arange(0, 8)
+    v = 3 * at - 12
+    tl.store(out + at, v // divisor)
+    tl.store(out + 8 + at, v % divisor)
+    tl.store(out + 16 + at, tl.cdiv(v, 4))
+    assigned = FIXED
+    tl.store(out + 24, FIXED // 2)
+    tl.store(out + 25, assigned // 2)
+
+
+@pytest.mark.parametrize("divisor", [5, -5])
+def test_division_truncates_but_for_that_of_constants(run, divisor):
+    out, v = zeros(26, dtype=np.int32), 3 * np.arange(8) - 12
+    run(divide, 1, out, divisor, -7)
+    assert_array_equal(out, [*np.trunc(v / divisor), *np.fmod(v, divisor), *np.trunc((v + 3) / 4), -4, -3])
+
+
+@triton.jit
+def widen(x_ptr, out):
+    at = tl.arange(0, 8)
+    x = tl.load(x_ptr + at)
+    tenth = 0.1
+    tl.store(out + at, x * tenth)
+    tl.store(out + 8 + at, x / 3)
+    tl.store(out + 16 + at, x * (at + 1001))
+    tl.store(out + 24 + at, x - tl.max(x) * 1.001)
+    tl.store(out + 32 + at, tl.maximum(x, 0.0) * 1.001)
+
+
+def test_bfloat16_is_widened_where_triton_widens_it(run):
+    x, out = normal(8, dtype=bfloat16), zeros(5, 8)
+    run(widen, 1, x, out)
+    x = x.astype(np.float32)
+    expected = [x * 0.1, x / 3, x * np.arange(1001, 1009), x - x.max() * 1.001, np.maximum(x, 0) * 1.001]
+    assert_allclose(out, expected, rtol=1e-5, atol=1e-6)
+
+
+@triton.jit
+def unpack(packed, out):
+    at = tl.arange(0, 8)
+    byte = tl.load(packed + at // 2)
+    tl.store(out + at, ((byte >> (at % 2 * 4)) & 15) - 8)
+    tl.store(out + 8, tl.sum(byte))
+
+
+def test_unsigned_bytes_meet_signed_indices(run):
+    packed, out = np.array([0xF0, 0x1E, 0xFF, 0x87], np.uint8), zeros(9, dtype=np.int32)
+    run(unpack, 1, packed, out)
+    assert_array_equal(out, [-8, 7, 6, -7, 7, 7, -1, 0, 2 * packed.sum(dtype=int)])
+
+
+@triton.jit
+def sum_rows_backwards(x, out, rows, stride, N: tl.constexpr):
+    columns = tl.arange(0, N)
+    first = x + columns
+    x += (rows - 1) * stride
+    total = tl.zeros([N], tl.float32)
+    for row in range(rows - 1, -1, -1):
+        total = total * 0.5 + tl.load(x + columns)
+        tl.store(out + row * N + columns, total - tl.load(first))
+        x -= stride
+
+
+def test_a_pointer_moves_while_one_made_from_it_stays(run):
+    x, out = normal(5, 12), zeros(5, 8)
+    run(sum_rows_backwards, 1, x, out, 5, 12, 8)
+    weights = np.triu(0.5 ** (np.arange(5.0) - np.arange(5.0)[:, None]))
+    assert_allclose(out, weights @ x[:, :8] - x[0, :8], rtol=1e-5, atol=1e-6)
+
+
+@triton.jit
+def next_block(block, STEP: tl.constexpr):
+    return tl.load(block, boundary_check=(0, 1), padding_option="zero"), tl.advance(block, (0, STEP))
+
+
+@triton.jit
+def sum_blocks(x, out, m, n, BM: tl.constexpr, BN: tl.constexpr):
+    row = tl.program_id(0) * BM
+    block = tl.make_block_ptr(x, (m, n), (n, 1), (row, -2), (BM, BN), (1, 0))
+    result = tl.make_block_ptr(out, (m,), (1,), (row,), (BM,), (0,))
+    row += 1000
+    total = tl.zeros([BM], tl.float32)
+    for _ in range(0, n + 2, BN):
+        tile, block = next_block(block, BN)
+        total += tl.sum(tile, 1)
+    tl.store(result, total, boundary_check=(0,))
+
+
+def test_a_block_pointer_advances_through_a_helper(run):
+    x, out = normal(11, 21), zeros(11)
+    run(sum_blocks, 2, x, out, 11, 21, 8, 8)
+    assert_allclose(out, x.sum(1), rtol=1e-5, atol=1e-5)
+
+
+@triton.jit
+def past_the_shape(x, out):
+    block = tl.make_block_ptr(x + 8, (2, 2), (8, 1), (-1, 0), (4, 4), (1, 0))
+    tile = tl.load(block, boundary_check=(1,), padding_option="zero")
+    tl.store(out + tl.arange(0, 4)[:, None] * 4 + tl.arange(0, 4), tile)
+
+
+def test_an_unchecked_axis_ignores_the_shape(run):
+    x, out = normal(4, 8), zeros(4, 4)
+    run(past_the_shape, 1, x, out)
+    assert_array_equal(out, x[:, :4] * [1, 1, 0, 0])
+
+
+@triton.jit
+def transpose_described(x, out, m, n, B: tl.constexpr):
+    source = tl.make_tensor_descriptor(x, [m, n], [n, 1], [B, B])
+    target = tl.make_tensor_descriptor(out, [n, m], [m, 1], [B, B])
+    i, j = tl.program_id(0) * B, tl.program_id(1) * B
+    target.store([j, i], source.load([i, j]).T)
+
+
+def test_descriptors_pad_and_clip(run):
+    x, out = normal(20, 12), zeros(12, 20)
+    run(transpose_described, (2, 2), x, out, 20, 12, 16)
+    assert_array_equal(out, x.T)
+
+
+@triton.jit
+def add_if_given(x, bias, at):
+    if bias is not None:
+        x += tl.load(bias + at)
+    return x
+
+
+@triton.jit
+def optional(x, bias, scale, shift, out, SHIFT_IS_TENSOR: tl.constexpr):
+    at = tl.arange(0, 8)
+    x = tl.load(x + at)
+    factor = None
+    if scale is not None:
+        factor = 2 * scale
+    x = add_if_given(x, bias, at)
+    if factor is not None:
+        x *= factor
+    if SHIFT_IS_TENSOR:
+        x += tl.load(shift)
+    else:
+        x += shift
+    tl.store(out + at, x)
+
+
+@pytest.mark.parametrize(("bias", "scale", "shift"), [(None, 1.5, 0.25), (normal(8, seed=1), None, normal(1, seed=2))])
+def test_arguments_may_be_none_or_numbers(run, bias, scale, shift):
+    x, out = normal(8), zeros(8)
+    run(optional, 1, x, bias, scale, shift, out, isinstance(shift, np.ndarray))
+    assert_allclose(out, (x if bias is None else x + bias) * (2 * scale if scale else 1) + shift, rtol=1e-6)
+
+
+@triton.jit
+def choose_tensor(a, b, c, out):
+    pid, at = tl.program_id(0), tl.arange(0, 4)
+    if pid == 0:
+        chosen = a
+    elif pid == 1:
+        chosen = b + 1
+    else:
+        chosen = c
+    mixed = tl.where(at < pid, a + at, b + at)
+    tl.store(out + pid * 4 + at, tl.load(chosen + at) + tl.load(mixed))
+
+
+def test_a_run_time_condition_chooses_a_tensor(run):
+    (a, b, c), out = (normal(5, seed=seed) for seed in range(3)), zeros(3, 4)
+    run(choose_tensor, 3, a, b, c, out)
+    mixed = np.where(np.arange(4) < np.arange(3)[:, None], a[:4], b[:4])
+    assert_allclose(out, [a[:4], b[1:], c[:4]] + mixed, rtol=1e-6)
+
+
+@triton.jit
+def product(a, b, out, PRECISION: tl.constexpr):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + at, tl.dot(tl.load(a + at), tl.load(b + at), input_precision=PRECISION))
+
+
+@pytest.mark.parametrize(("precision", "expected"), [(None, 1), ("tf32", 1), ("ieee", 1 + 2**-13)])
+def test_a_product_of_float32_is_in_tf32_by_default(run, precision, expected):
+    out = zeros(16, 16)
+    run(product, 1, np.full((16, 16), 1 + 2**-13, np.float32), np.eye(16, dtype=np.float32), out, precision)
+    assert_array_equal(out, np.full((16, 16), expected))
+
+
+HEADER = "import triton\nimport triton.language as tl\n\n@triton.jit\ndef kernel(x, y):\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("tl.store(y, tl.load(tl.load(x).to(tl.pointer_type(tl.float32))))", "cannot be made a pointer"),
+        ("tl.store(y, tl.load(x) + (x == y))", "pointer"),
+        ("tl.store(y, tl.load(x) + tl.extra.cuda.smid())", "where a block runs"),
+    ],
+)
+def test_what_has_no_translation_is_refused_at_its_line(write, body, message):
+    with pytest.raises(Refusal) as refusal:
+        convert(write(f"{HEADER}    {body}\n"), "triton", "cutile")
+    (diagnostic,) = refusal.value.diagnostics
+    assert message in diagnostic.message
+    assert diagnostic.location.line == 6

@@ -195,7 +195,7 @@ def test_a_run_time_condition_chooses_a_tensor(run):
     (a, b, c), out = (normal(5, seed=seed) for seed in range(3)), zeros(3, 4)
     run(choose_tensor, 3, a, b, c, out)
     mixed = np.where(np.arange(4) < np.arange(3)[:, None], a[:4], b[:4])
-    assert_allclose(out, [a[:4], b[1:], c[:4]] + mixed, rtol=1e-6)
+    assert_allclose(out, np.stack([a[:4], b[1:], c[:4]]) + mixed, rtol=1e-6)
 
 
 @triton.jit

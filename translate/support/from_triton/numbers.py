@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from translate.support.from_triton.arguments import as_scalar
+from translate.support.from_triton.arguments import checked_scalar
 
 
 def number_or_zero(dtype: str, name: str, value: Any) -> Any:
     """Where it is given a tensor, the kernel leaves the number alone."""
-    return as_scalar(dtype, name, value if isinstance(value, int | float) else 0)
+    return checked_scalar(dtype, name, value if isinstance(value, int | float) else 0)

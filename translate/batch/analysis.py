@@ -65,13 +65,15 @@ def analyze(
         check_direction(source, target)
         settings = settings_for(root, source=source, target=target, include=include, exclude=exclude, jobs=jobs)
         user_environment.select(settings.options.python)
-        wanted, around = [root], Surroundings()
+        wanted = [root]
+        around = {root: Surroundings()}
         if root.is_dir():
             wanted = reading.candidates(imports, source, lambda file: settings.selects(file, listing.root))
-            around = Surroundings(imports.roots)
+            called = imports.called()
+            around = {file: Surroundings(imports.roots, called=called.get(file, frozenset())) for file in wanted}
             found += listing.diagnostics
         count = settings.options.jobs or threads.default_jobs()
-        readings = reading.read_all(((file, around) for file in wanted), settings.options, count, keeps_code=False)
+        readings = reading.read_all(around.items(), settings.options, count, keeps_code=False)
         for done, (file, each) in enumerate(readings, 1):
             shown = file if file == root else root / file.relative_to(root.resolve())
             if progress:

@@ -100,8 +100,15 @@ class Imports:
         named = {(each.file, each.member) for each in self.bindings(file) if each.file and each.member not in ("", "*")}
         return named | {member for member in self._reads(file, parse(file).body) if member[0] != file}
 
-    def called_by(self, file: Path) -> set[Member]:
-        """Those of them that it calls."""
+    def called(self) -> dict[Path, frozenset[str]]:
+        """For each module, the names in it that the tree's other files call."""
+        found: dict[Path, frozenset[str]] = {}
+        for user in (self.tree.root / name for name in self.tree.python_files):
+            for file, name in self._called_by(user):
+                found[file] = found.get(file, frozenset()) | {name}
+        return found
+
+    def _called_by(self, file: Path) -> set[Member]:
         callees = [node.func for node in ast.walk(parse(file)) if isinstance(node, ast.Call) and dotted(node.func)]
         plain = [each for each in callees if isinstance(each, ast.Name)]
         modules = {each.name: each.file for each in self.bindings(file) if each.file and not each.member}

@@ -234,17 +234,15 @@ class _Migration:
 
     def _read(self, files: list[Path], imports: Imports) -> list[Member]:
         wanted: dict[Path, set[str]] = {}
-        called: dict[Path, set[str]] = {}
+        called = imports.called()
         for user in (self.tree.root / name for name in self.tree.python_files):
             for file, name in imports.taken_by(user):
                 wanted.setdefault(file, set()).add(name)
-            for file, name in imports.called_by(user):
-                called.setdefault(file, set()).add(name)
         around = {
             file: Surroundings(
                 imports.roots,
                 frozenset(wanted.get(file, ())),
-                frozenset(called.get(file, ())),
+                called.get(file, frozenset()),
                 calls=tuple(self.settings.for_file(file).examples),
                 assume=tuple(self.settings.for_file(file).assume),
             )

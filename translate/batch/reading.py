@@ -1,9 +1,9 @@
 """Reads a folder's files in worker processes, so that one that crashes or hangs the reader costs only itself."""
 
+import contextlib
 import gc
 import queue
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Call, Function, Programable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from translate.compiler.ir import walk
 from translate.compiler.ir.module import Kernel, Module, Surroundings
 from translate.compiler.ir.nodes import Call
 from translate.core import results
-from translate.core.diagnostics import Diagnostic, Location
+from translate.core.diagnostics import Diagnostic, Location, Refusal
 from translate.core.failure import Failure
 from translate.core.languages import LANGUAGES
 from translate.core.options import Options
@@ -41,7 +41,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
         module = convert.read(file, options.source, around)
         lowered = None
         if keeps_code or _may_be_refused_later(module):
-            lowered = convert.lower_module(module, options.target, options.arch)
+            lowered = _lowered(module, options)
         reading.kernels = module.kernels
         reading.lowered = lowered if keeps_code else None
         reading.problems += module.problems
@@ -55,9 +55,35 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     return reading
 
 
+def _lowered(module: Module, options: Options) -> Lowered:
+    """Where kernels stand apart, a target's refusal is added to the problems of those that have it."""
+    if not module.signatures:
+        return convert.lower_module(module, options.target, options.arch)
+    if not module.problems:
+        with contextlib.suppress(Refusal):
+            return convert.lower_module(module, options.target, options.arch)
+    refusals = {kernel.location: _refusal_of(module, kernel, options) for kernel in module.program.kernels}
+    module.kernels = [
+        replace(each, problems=each.problems or refusals.get(each.location, ())) for each in module.kernels
+    ]
+    module.problems += dict.fromkeys(problem for each in refusals.values() for problem in each)
+    return convert.lower_module(module, options.target, options.arch)
+
+
+def _refusal_of(module: Module, kernel: Function, options: Options) -> tuple[Diagnostic, ...]:
+    needed = {function.name for function in walk.reachable(module.program, kernel)}
+    program = Program(tuple(function for function in module.program.functions if function.name in needed))
+    try:
+        convert.lower_module(replace(module, program=program, problems=[]), options.target, options.arch)
+    except Refusal as refusal:
+        return tuple(replace(each, location=each.location or kernel.location) for each in refusal.diagnostics)
+    return ()
+
+
 def _may_be_refused_later(module: Module) -> bool:
-    """After the front end, only the naming of a helper that the host chooses can refuse a file."""
-    return any(call.targets for function in module.program.functions for call in walk.find(function.body, Call))
+    """After the front end, only a target that lacks an op on pointers, or the naming of a chosen helper, refuses."""
+    calls = (call for function in module.program.functions for call in walk.find(function.body, Call))
+    return bool(module.signatures) or any(call.targets for call in calls)
 
 
 def read_all(
@@ -70,7 +96,9 @@ def read_all(
 
     def attempt(job: tuple[Path, Surroundings]) -> tuple[Path, Reading]:
         file, around = job
-        worker: Worker | None = idle.get() or cleanup.enter_context(closing(Worker(options.timeout, __name__)))
+        worker: Worker | None = idle.get() or cleanup.enter_context(
+            contextlib.closing(Worker(options.timeout, __name__))
+        )
         try:
             assert worker
             return file, remote.call(worker, read, file, options, around, keeps_code)
@@ -81,7 +109,7 @@ def read_all(
         finally:
             idle.put(worker)
 
-    with ExitStack() as cleanup:
+    with contextlib.ExitStack() as cleanup:
         yield from each_of(files, attempt, jobs)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import queue
-from collections.abc import Call, Function, Programable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from translate.compiler import convert
 from translate.compiler.convert import Draft, Lowered
 from translate.compiler.ir import walk
 from translate.compiler.ir.module import Kernel, Module, Surroundings
-from translate.compiler.ir.nodes import Call
+from translate.compiler.ir.nodes import Call, Function, Program
 from translate.core import results
 from translate.core.diagnostics import Diagnostic, Location, Refusal
 from translate.core.failure import Failure

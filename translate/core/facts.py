@@ -105,3 +105,4 @@ class KernelFacts:
     variants: tuple[VariantFacts, ...] = ()
     library_calls: tuple[LibraryCall, ...] = ()
     has_scaled_dot: bool = False
+    has_float_math: bool = True  # else it only moves data, or computes with integers

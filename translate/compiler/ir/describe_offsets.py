@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.facts import KernelFacts, ParameterFacts
 
@@ -32,6 +32,15 @@ def note_offsets(program: ir.Program, kernel: ir.Function, facts: KernelFacts, n
     survey = _Survey(program, facts)
     survey.block(kernel.body, {own: frozenset({(name,)}) for own, name in names.items()}, in_loop=False)
     survey.conclude()
+    nodes = walk.walk(tuple(each.body for each in walk.reachable(program, kernel)))
+    facts.has_float_math = any(map(_is_float_math, nodes))
+
+
+def _is_float_math(node: ir.Node) -> bool:
+    if isinstance(node, ir.Const):
+        return isinstance(node.value, float)
+    is_value = isinstance(node, ir.Op) and isinstance(node.type, ir.Tile)
+    return is_value and dtypes.always(node.type.dtype, *dtypes.FLOATS)  # type: ignore[attr-defined]
 
 
 def _factors(terms: Iterable[Term]) -> set[str]:
@@ -196,6 +205,9 @@ class _Survey:
         args = [self._terms(each, known) for each in op.args]
         if op.name in ("dtype_of", "attribute", "shape", "is_none") or not args:
             return _NOTHING
+        if op.name == "cast" and dtypes.always(op.args[1], "int32", "int64") and isinstance(op.args[0], ir.Load):
+            for each in self._loaded(args[0]):
+                each.integer = True
         if op.name == "sub":
             self._difference(*args)
         if op.name == "mul":

@@ -41,6 +41,8 @@ class PointerRecipeMaker(RecipeMaker):
     def pattern(self, number: int) -> LaunchPattern:
         """The dtypes that the kernel names take turns, after the usual ones."""
         pattern = super().pattern(number)
+        if not self.facts.has_float_math and pattern.values != "special" and number % 3 != 1:
+            pattern = replace(pattern, dtype="int64" if number % 3 else "int32")
         turn = number - len(self.patterns)
         named = sorted({dtype for each in self.facts.parameters for dtype in each.dtypes} - {*_FLOATS, "tfloat32"})
         if named and turn >= 0 and turn % 2 == 0:
@@ -73,7 +75,9 @@ class PointerRecipeMaker(RecipeMaker):
             learned = self._lessons.get((each.name, "fill")) if self.random.random() < 0.8 else None
             recipe.fills[each.name] = learned or self.random.choice(_FILLS[each.holds])
             marks = [int(mark) for mark in each.landmarks if each.integer and abs(mark) < 2**31]
-            if marks and self.random.random() < 0.5:  # it may skip such entries
+            if (
+                marks and each.holds not in ("starts", "lengths") and self.random.random() < 0.4
+            ):  # it may skip such entries
                 mark = self.random.choice(marks)
                 recipe.swaps[each.name] = self.some_entries(each), mark - (mark == 0 and self.random.random() < 0.7)
         return recipe
@@ -102,9 +106,9 @@ class PointerRecipeMaker(RecipeMaker):
         """Changes what may keep an array's values from mattering."""
         pick = self.random.choice
         numbers = [each for each in self.facts.parameters if type(recipe.values[each.name]) in (int, float, bool)]
-        if array.integer and self.random.random() < 0.6:
+        if self.random.random() < (0.6 if array.integer else 0.3):
             own = [recipe.values[each.name] for each in numbers if not (each.tile_size or each.tiles or each.divisor)]
-            recipe.swaps[array.name] = self.some_entries(array), int(pick([*array.landmarks * 2, *own, 0, -1]))
+            recipe.swaps[array.name] = self.some_entries(array), pick([*array.landmarks * 2, *own, 0, -1])
             return
         for each in self.facts.parameters:
             if is_array(each) and each.integer and self.random.random() < 0.4:
@@ -152,7 +156,8 @@ class PointerRecipeMaker(RecipeMaker):
         learned = self._lessons.get((parameter.name, "float32"))
         if learned and learned not in _FLOATS:
             return str(learned)
-        return pattern.dtype if pattern.dtype in (*_FLOATS, "float64") or parameter.dot_operand else "float32"
+        suits_any = pattern.dtype in (*_FLOATS, "float64") or parameter.dot_operand or not self.facts.has_float_math
+        return pattern.dtype if suits_any else "float32"
 
     def _number(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         pick = self.random.choice
@@ -160,8 +165,12 @@ class PointerRecipeMaker(RecipeMaker):
             return pick([*parameter.words, *parameter.words, "other"])
         if parameter.number == "dtype" and parameter.dtypes and self.random.random() < 0.5:
             return DTypeInput(pick(parameter.dtypes))
+        if parameter.number == "any" and not (parameter.integer or self.facts.has_float_math):
+            return pick([*map(int, parameter.landmarks), -1, 0, 2, 3])
         if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:
             return super()._number(parameter, recipe)
+        if parameter.divisor and not parameter.is_tile_side and self.random.random() < 0.6:  # it splits another
+            return pick((1, 2, 2, 4))
         sides = [recipe.values[p.name] for p in self.facts.parameters if p.tile_size and p.name in recipe.values]
         if sides and any(each.block for each in self.facts.parameters):  # nothing says which sides must be equal
             return sides[0]
@@ -208,6 +217,10 @@ class PointerRecipeMaker(RecipeMaker):
         if "align" in message and recipe.pattern.layout != "aligned":
             self.needs_alignment = True
             return self._realigned(recipe)
+        if kind != "rejected" and recipe.swaps and self.random.random() < 0.5:
+            result = recipe.copy()
+            del result.swaps[self.random.choice(sorted(recipe.swaps))]
+            return result
         spelled = re.sub(r"\b(fp|bf|ui|i|u)(\d+)\b", lambda word: _TRITON_WORDS[word[1]] + word[2], message)
         return super().mend(recipe, line, spelled, kind)
 

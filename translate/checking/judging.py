@@ -175,6 +175,9 @@ def what_ran(verdict: "Verdict", options: Options) -> str:
 
 
 def _host_note(verdict: "Verdict", options: Options) -> str:
+    if verdict.host_calls:
+        calls = "1 call makes" if verdict.host_calls == 1 else f"{verdict.host_calls} calls make"
+        return f"Host code run: {calls} the same launches."
     if verdict.host_code_run:
         return "Host code run by --example." if options.examples else "Host code run."
     if options.run:

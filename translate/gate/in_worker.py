@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from translate.gate.finders.function.side import FunctionSide as FunctionSide
     from translate.gate.finders.function.source import FunctionSource as FunctionSource
     from translate.gate.finders.function.translation import TranslationSide as TranslationSide
+    from translate.gate.finders.host_calls.seen import CallWatcher as CallWatcher
+    from translate.gate.finders.host_calls.side import HostSide as HostSide
+    from translate.gate.finders.host_calls.source import HostSource as HostSource
     from translate.gate.finders.kernel.side import KernelSide as KernelSide
     from translate.gate.finders.kernel.source import KernelSource as KernelSource
     from translate.gate.finders.pointer.source import PointerSource as PointerSource
@@ -21,11 +24,14 @@ if TYPE_CHECKING:
     from translate.gate.trial_kernels import gpus as gpus
     from translate.gate.trial_kernels import toolchain_problem as toolchain_problem
 else:
+    CallWatcher = Name("translate.gate.finders.host_calls.seen:CallWatcher")
     FactorySide = Name("translate.gate.finders.factory.side:FactorySide")
     FactorySource = Name("translate.gate.finders.factory.source:FactorySource")
     FunctionSide = Name("translate.gate.finders.function.side:FunctionSide")
     FunctionSource = Name("translate.gate.finders.function.source:FunctionSource")
     Harvester = Name("translate.gate.finders.factory.harvest:Harvester")
+    HostSide = Name("translate.gate.finders.host_calls.side:HostSide")
+    HostSource = Name("translate.gate.finders.host_calls.source:HostSource")
     Importer = Name("translate.gate.importing:Importer")
     KernelSide = Name("translate.gate.finders.kernel.side:KernelSide")
     KernelSource = Name("translate.gate.finders.kernel.source:KernelSource")

@@ -26,7 +26,7 @@ from translate.source.python_files import syntax_tree
 from translate.workers import remote
 from translate.workers.worker import Answer, Worker
 
-_ENOUGH_US, _TOO_SMALL_US = 100, 20
+ENOUGH_US, TOO_SMALL_US = 100, 20
 _SUSPECTS_RETRIED = 2
 _MOST_ALONE = 3  # arrays that take turns at being the only subnormal one
 _MOST_CASES = 4  # to try subnormals on, where sizes or scalars keep them from a result
@@ -246,11 +246,11 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         """The largest real launch; failing that, the gate's own inputs, scaled until the source takes long enough."""
         recorded = [case for case in self.examples if case.is_real and not self.job.examples]
         largest = max(recorded, key=total_bytes, default=None)
-        yield Workload(largest, _TOO_SMALL_US if largest else 0, _TOO_SMALL_US)
+        yield Workload(largest, TOO_SMALL_US if largest else 0, TOO_SMALL_US)
         for budget in _BUDGETS:
             if not (case := self._realistic(budget)):
                 return
-            yield Workload(case, _ENOUGH_US, _TOO_SMALL_US)
+            yield Workload(case, ENOUGH_US, TOO_SMALL_US)
 
 
 def _refilled(case: Case, draw: Callable[[ArrayInput], Array]) -> Case:

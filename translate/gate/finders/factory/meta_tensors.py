@@ -13,14 +13,18 @@ _REAL_ELEMENTS = 2**16  # lengths, offsets and masks are smaller, and decide oth
 _META = torch.device("meta")
 
 
+def skip_torch_compiler() -> None:
+    """Some ops and decorators import it only to switch it off, and that takes seconds."""
+    torch._dynamo = sys.modules.setdefault("torch._dynamo", SimpleNamespace(disable=_unchanged))  # type: ignore[arg-type]
+    torch.compile = torch.compiler.disable = _unchanged
+
+
 class MetaTensors(TorchDispatchMode):
     only_observes = True  # or else a translation of torch would refuse to run under it
 
     def __init__(self) -> None:
         super().__init__()
-        # Ops on meta tensors import the compiler only to switch it off, and that takes seconds.
-        torch._dynamo = sys.modules.setdefault("torch._dynamo", SimpleNamespace(disable=_unchanged))  # type: ignore[arg-type]
-        torch.compile = _unchanged
+        skip_torch_compiler()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -1,14 +1,18 @@
 """Finds cases for a kernel of a Triton source, until they cover it and its translation."""
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from translate.core.diagnostics import Diagnostic
 from translate.gate import in_worker, policy
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
+from translate.gate.finders.base import Workload
+from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
-from translate.gate.finders.launches import LaunchFinder
+from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
 from translate.gate.finders.pointer.recipes import PATTERNS
 from translate.gate.job import Job
 from translate.gate.observation import Trial
@@ -28,7 +32,7 @@ class PointerFinder(KernelFinder):
 
     @staticmethod
     def modules(job: Job) -> str:
-        return f"translate.gate.finders.pointer.source {modules_for(job.target.language)}"
+        return f"translate.gate.finders.pointer.source {stage.MODULES} {modules_for(job.target.language)}"
 
     @staticmethod
     def load(pool: WorkerPool, is_source: bool, on_gpu: bool) -> Answer[Any]:
@@ -39,6 +43,12 @@ class PointerFinder(KernelFinder):
             pool.start(True), in_worker.PointerSource, job.source, pool.verdict.arch, bool(job.examples)
         )
 
+    @staticmethod
+    def with_real_calls(pool: WorkerPool, sides: Sides[Any, Any]) -> Job:
+        pool.job.progress("validate", "looking for calls of the host code")
+        stage.found_calls(pool)  # before the threads that check kernels ask for them
+        return pool.job
+
     def trials(self) -> Iterator[Trial]:
         self._rule_out({})
         yield from super().trials()
@@ -48,10 +58,7 @@ class PointerFinder(KernelFinder):
         self.coverage.dead = {("compile-time branch", line) for line in self.sides.source.dead_lines(self.facts, flags)}
         self.coverage.exempt |= StaticBranches("\n".join(self.job.target_lines), self.facts.name).dead_lines(flags)
 
-    def _explored(self, spare: Iterator[Case]) -> Iterator[Trial]:
-        yield from super()._explored(spare)
-        if not (self._instances and self.verdict.cases):
-            return
+    def _finishing(self) -> Iterator[Trial]:
         source, instance = self.sides.source, self._instance(0)
         for _ in range(_MOST_NEW_CODE):
             if not (trial := source.with_new_code(self._hints, instance)):
@@ -78,6 +85,33 @@ class PointerFinder(KernelFinder):
     def _is_finished(self, attempts: int) -> bool:
         """An idle input is left to a search of its own."""
         return bool(self.coverage.shown) and not self._gaps() and attempts >= self.patterns
+    def _explored(self, spare: Iterator[Case]) -> Iterator[Trial]:
+        """One launch by the host code comes first, since its numbers suit each other. The others are spare too."""
+        found = iter(self._by_host_code(stage.found_calls(self.pool).cases))
+        for case in found:
+            if trials := list(self._replayed(case)):
+                yield from trials
+                break
+        yield from super()._explored(itertools.chain(spare, found))
+        if self._instances and self.verdict.cases:
+            yield from self._finishing()
+
+    def _by_host_code(self, launches: dict[str, list[Case]]) -> list[Case]:
+        if len(self._instances) != 1 or self._hints is not self.facts:  # they do not say which one was launched
+            return []
+        return [replace(case, instance=self._instances[0]) for case in launches.get(self.facts.name, [])]
+
+    def _replayed(self, case: Case) -> Iterator[Trial]:
+        if case.is_example:
+            yield from super()._replayed(case)
+        elif trial := self.sides.source.guessed(self.facts, case):
+            yield trial
+
+    def for_timing(self) -> Iterator[Workload]:
+        if not (self.job.examples or self.real_calls()):
+            for case in self._by_host_code(stage.found_calls(self.pool).at_real_sizes):
+                yield Workload(case, ENOUGH_US, TOO_SMALL_US)
+        yield from super().for_timing()
 
     def probes(self) -> Iterator[Trial]:
         yield from LaunchFinder.probes(self)
@@ -89,3 +123,5 @@ class PointerFinder(KernelFinder):
     @staticmethod
     def conclude_file(pool: WorkerPool) -> None:
         pool.verdict.unchecked.append("Offsets past 2^31 checked only through strides.")
+        if not any(each.exit_status for kernel in pool.verdict.kernels for each in kernel.diagnostics):
+            pool.verdict.diagnostics += stage.compare(pool)

@@ -6,17 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from translate.core.facts import KernelFacts
+from translate.core.failure import Failure
+from translate.gate import simulation
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
+from translate.gate.finders.host_calls import growing
 from translate.gate.finders.kernel.source import KernelSource
 from translate.gate.finders.pointer import trials
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.gaps import PointerGapSearch
 from translate.gate.finders.pointer.scaling import PointerScaler
 from translate.gate.observation import Trial
+from translate.gate.toolkits import Mode
+from translate.simulators.memory import Fault
 from translate.workers import loading
 
 _REJECTIONS = 24  # of different recipes, before a flag's value is taken never to compile
+_MOST_STEPS = 30_000  # of a guessed launch
 
 
 class PointerSource(KernelSource):
@@ -73,6 +79,29 @@ class PointerSource(KernelSource):
 
     def aliased(self, case: Case) -> Trial | None:
         return trials.aliased(self.runner, self._kernel(case), case)
+    def guessed(self, facts: KernelFacts, case: Case) -> Trial | None:
+        """For a launch that the host code made of guessed arguments. None if the source is undefined on it."""
+        explorer = self._own(facts, case.instance)
+        kernel, mode = self._kernel(case), Mode(blocks=case.blocks, max_steps=_MOST_STEPS)
+        try:
+            try:
+                trial = simulation.trial(self.runner, kernel, case, mode)
+            except Fault as fault:
+                if fault.kind != "bounds":
+                    raise
+                trial = simulation.trial(self.runner, kernel, growing.grown(explorer.runner, kernel, case), mode)
+        except Fault:
+            return None
+        except Failure as failure:
+            if failure.kind != "rejected":
+                raise
+            return None
+        trial = explorer.with_influence(trial, mode)
+        explorer.learn(trial)
+        return trial
+
+    def aliased(self, facts: KernelFacts, case: Case) -> Trial | None:
+        return self._own(facts, case.instance).aliased(case)
 
     def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
         explorer = self._own(facts, instance)

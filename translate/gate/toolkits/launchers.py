@@ -48,6 +48,13 @@ def _offering_tma(is_offered: bool) -> Iterator[None]:
         torch.cuda.get_device_capability = ask
 
 
+class _Plain:
+    """A kernel that kept its source's language and signature, and so needs no launch function. It stands for one."""
+
+    def __init__(self, kernel: Any, name: str, names: list[str]) -> None:
+        self.kernel, self.__name__, self.names, self._pyfunc = kernel, name, names, self
+
+
 class LauncherRunner:
     def __init__(self, language: str, file: str, arch: str, on_gpu: bool) -> None:
         self._file, self._toolkit = file, toolkit_of(language)
@@ -59,22 +66,30 @@ class LauncherRunner:
             self._toolkits.install_only(language)
         self._launchers: list[Any] = []  # in the order in which they were made, without copies
         self._on_launch: OnLaunch | None = None
+        self._is_adopted = False
         self._real_call: Any = None
         self._recording: Any = None
         self._first_seen: dict[str, Any] = {}
         gc.disable()  # a launcher that a factory dropped stays findable until `adopt`
 
     def adopt(self, module: ModuleType, names: Sequence[str]) -> None:
-        if self._real_call is None:
-            support = SupportCode(module)
-            kind = support["Launcher"]
-            if self._toolkits:
-                self._variants.install(support, self._toolkits)
+        if self._is_adopted:
+            gc.enable()
+            return
+        self._is_adopted, support = True, SupportCode(module)
+        if self._toolkits:
+            self._variants.install(support, self._toolkits)
+        if kind := support.get("Launcher"):
             oldest_first = (each for generation in (2, 1, 0) for each in gc.get_objects(generation))
             self._launchers = [each for each in oldest_first if issubclass(type(each), kind) and each._pyfunc is each]
             self._watch(kind)
             self._first_seen = support.get("FIRST_SEEN", {})
             self._recording = support.get("Recording")
+        if self.callers:
+            self.callers.adopt(module, names)
+            for name in (name for name in dict.fromkeys(names) if not self.instances(name)):
+                plain = self.callers.instances(name)
+                self._launchers += [_Plain(each, name, self.callers.parameters(each)) for each in plain]
         gc.enable()
 
     def _watch(self, kind: Any) -> None:
@@ -97,6 +112,10 @@ class LauncherRunner:
     def instances(self, name: str) -> list[Any]:
         return [launcher for launcher in self._launchers if launcher.__name__ == name]
 
+    def standing_for(self, kernel: Any) -> Any:
+        """What takes the place of a launch function, if this is one of the file's kernels that has none."""
+        return next((each for each in self._launchers if isinstance(each, _Plain) and each.kernel is kernel), None)
+
     def identify(self, kernel: Any) -> tuple[str, int] | None:
         return kernel.__name__, self.instances(kernel.__name__).index(kernel._pyfunc)
 
@@ -106,6 +125,8 @@ class LauncherRunner:
                 captured.readers.clear()
                 captured.readings.clear()
         self._first_seen.clear()
+        if self.callers:
+            self.callers.forget_values()
 
     def limited_compiler(self) -> AbstractContextManager[None]:
         """A translation has to compile for every case, however long that takes."""
@@ -126,7 +147,10 @@ class LauncherRunner:
 
     def launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         try:
-            self._real_call(kernel, stream, grid, *map(self.native, arguments))
+            if self.callers and isinstance(kernel, _Plain):
+                self.callers.launch(kernel.kernel, stream, grid, arguments)
+            else:
+                self._real_call(kernel, stream, grid, *map(self.native, arguments))
         except Exception as error:
             if rejection := self._toolkit.rejection(error, self._file):
                 raise rejection from None

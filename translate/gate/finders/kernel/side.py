@@ -32,7 +32,8 @@ class KernelSide(LaunchSide):
         # The file's host code may call into files that are still in the source language.
         # Triton's host code also asks its driver as it is loaded, and passes objects of its own.
         has_own_objects = (file.beside or file.language) == "triton"
-        self._other = self._runner(file.beside, "", False) if file.beside and (whole or has_own_objects) else None
+        own = str(file.path) if file.beside == file.language else ""
+        self._other = self._runner(file.beside, own, False) if file.beside and (whole or has_own_objects) else None
         self._callers = (self._other or self.runner) if has_own_objects else None
         if isinstance(self.runner, LauncherRunner):
             self.runner.callers = self._callers
@@ -146,7 +147,9 @@ class KernelSide(LaunchSide):
 
     def _on_other_launch(self, kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         assert self._other
-        if self._other.owns(kernel):
+        if isinstance(self.runner, LauncherRunner) and (plain := self.runner.standing_for(kernel)):
+            self._on_launch(plain, stream, grid, arguments)
+        elif self._other.owns(kernel):
             self._launch(self._other, kernel, stream, grid, arguments, lenient=True)
         else:  # a helper of the user's launches one of ours
             self._on_launch(kernel, stream, grid, arguments)

@@ -85,6 +85,7 @@ class PointerFinder(KernelFinder):
     def _is_finished(self, attempts: int) -> bool:
         """An idle input is left to a search of its own."""
         return bool(self.coverage.shown) and not self._gaps() and attempts >= self.patterns
+
     def _explored(self, spare: Iterator[Case]) -> Iterator[Trial]:
         """One launch by the host code comes first, since its numbers suit each other. The others are spare too."""
         found = iter(self._by_host_code(stage.found_calls(self.pool).cases))

@@ -79,6 +79,7 @@ class PointerSource(KernelSource):
 
     def aliased(self, case: Case) -> Trial | None:
         return trials.aliased(self.runner, self._kernel(case), case)
+
     def guessed(self, facts: KernelFacts, case: Case) -> Trial | None:
         """For a launch that the host code made of guessed arguments. None if the source is undefined on it."""
         explorer = self._own(facts, case.instance)

@@ -268,8 +268,9 @@ class _Survey:
             array.has_own_row = any(not set(term) & set(array.strides) for term in indices)
         for each in self._parameters.values():
             each.is_offset &= not (each.is_factor or each.tiles or each.divisor)
+            each.holds = each.holds if each.integer else ""
             each.tile_size &= each.is_tile_side or not each.tiles
-            if each.kind == "array" and each.name in self._lengths and each.holds in ("", "indices"):
+            if each.integer and each.name in self._lengths and each.holds in ("", "indices"):
                 each.holds = "lengths" if each.tiles or not each.holds else each.holds
 
     def _note_term(self, array: ParameterFacts, term: Term) -> None:

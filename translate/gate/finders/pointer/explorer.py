@@ -24,7 +24,7 @@ _RACES_MENDED = 6  # in one attempt, where a grid with one block along some axis
 _MOST_RACES = 30  # in all
 _MOST_UNDONE = 4
 _FLAG_SETTINGS = 12  # to compile in search of code that no case has had
-_INFLUENCE_TRIES = 8
+_INFLUENCE_TRIES = 16
 
 
 class PointerExplorer(Explorer):
@@ -112,9 +112,11 @@ class PointerExplorer(Explorer):
     def _plainest(self, wanted: Recipe, fitter: PointerFitter) -> PointerFitter:
         """Undoes the changes that did not help, which later recipes would learn."""
         changed = [name for name, value in wanted.values.items() if fitter.recipe.values[name] != value]
-        for name in changed[:_MOST_UNDONE] if len(changed) > 1 else ():
+        changed += [name for name, fill in wanted.fills.items() if fitter.recipe.fills[name] != fill]
+        for name in changed[:_MOST_UNDONE] if len(changed) > 1 or wanted.swaps != fitter.recipe.swaps else ():
             undone = fitter.recipe.copy()
             undone.values[name] = wanted.values[name]
+            undone.fills |= {name: wanted.fills[name]} if name in wanted.fills else {}
             other, fault = self._fitted(undone, fitter.seed)
             fitter = other if other and not fault else fitter
         return fitter

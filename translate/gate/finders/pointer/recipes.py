@@ -106,8 +106,10 @@ class PointerRecipeMaker(RecipeMaker):
         """Changes what may keep an array's values from mattering."""
         pick = self.random.choice
         numbers = [each for each in self.facts.parameters if type(recipe.values[each.name]) in (int, float, bool)]
-        if self.random.random() < (0.6 if array.integer else 0.3):
-            own = [recipe.values[each.name] for each in numbers if not (each.tile_size or each.tiles or each.divisor)]
+        if self.random.random() < 0.5:
+            beside = {name for names in self.facts.lines.values() if array.name in names for name in names}
+            free = (each for each in numbers if not (each.tile_size or each.tiles or each.divisor or each.is_stride))
+            own = [recipe.values[each.name] for each in free if each.name in beside] * 3
             recipe.swaps[array.name] = self.some_entries(array), pick([*array.landmarks * 2, *own, 0, -1])
             return
         for each in self.facts.parameters:

@@ -101,9 +101,6 @@ class PointerSource(KernelSource):
         explorer.learn(trial)
         return trial
 
-    def aliased(self, facts: KernelFacts, case: Case) -> Trial | None:
-        return self._own(facts, case.instance).aliased(case)
-
     def realistic(self, facts: KernelFacts, instance: int, budget: int) -> Case | None:
         explorer = self._own(facts, instance)
         if explorer not in self._pointer_scalers:

@@ -46,6 +46,10 @@ def attribute(owner: Value, name: str) -> "Value | None":
     match owner, name:
         case Descriptor(), "dtype":
             return dtypes.of(owner.base.memory)
+        case Descriptor(), "type" | "block_type":
+            return TileType(dtypes.of(owner.base.memory), owner.along_axes("block"))
+        case TileType(), "block_type":
+            return owner
         case Descriptor(), "shape" | "strides" | "block_shape":
             return owner.along_axes({"shape": "size", "strides": "stride", "block_shape": "block"}[name])
         case Pointer() | BlockPointer(), "dtype" | "type":

@@ -85,7 +85,8 @@ class _Group:
             has_device_code = home in self.files and (
                 self.files[home].module.kernels or self.files[home].module.untranslated
             )
-            variant.host = home if has_device_code and all(self._can_import(*pair) for pair in needs) else self.support
+            has_place = has_device_code and variant.function.origin not in self.files[home].module.signatures
+            variant.host = home if has_place and all(self._can_import(*pair) for pair in needs) else self.support
         for variant in reversed(self.variants.values()):  # the support module imports none of the user's
             if variant.host == self.support:
                 for name in variant.callees:

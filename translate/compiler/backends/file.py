@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
+from translate.compiler.backends.code import Code, names, table
 from translate.compiler.backends.expressions import ExpressionPrinter
 from translate.compiler.backends.functions import FunctionPrinter
 from translate.compiler.backends.host.devices import on_device
-from translate.compiler.backends.launching import LaunchPrinter, names, table
+from translate.compiler.backends.launching import LaunchPrinter
 from translate.compiler.backends.plain import as_its_source
 from translate.compiler.backends.pointers import PointerLaunch
 from translate.compiler.backends.support import Support

@@ -143,7 +143,7 @@ class Autotuner(Launchable):
         configs = self.candidates(arguments, keywords)
         label = f"{self.base_fn.__name__} {checksum(self.base_fn)} | {card_name()} | {key}"
         label += f" | {list(map(self.constants_of, configs))}"
-        position = recall(label).get("position")
+        position = recall(label).get("position", -1)
         if position not in range(len(configs)) and len(configs) > 1 and may_tune():
             with contextlib.suppress(torch.OutOfMemoryError):  # there is no room for copies
                 position = configs.index(self.fastest(configs, arguments, keywords))

@@ -1,5 +1,6 @@
 """For kernels under Triton's own tuner, or under a library's decorators, which look for a `triton.JITFunction`."""
 
+import hashlib
 import inspect
 from typing import Any
 
@@ -31,7 +32,8 @@ class JitKernel(triton.JITFunction):
     @property
     def cache_key(self) -> str:
         """Tuners keep their winners under it, apart from those of the source's kernel."""
-        return f"{self.module}.{self.__qualname__} {checksum(inspect.getmodule(self.fn) or self.fn)}"
+        text = f"{self.module}.{self.__qualname__} {checksum(inspect.getmodule(self.fn) or self.fn)}"
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def run(self, *arguments: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
         try:

@@ -1,8 +1,8 @@
 """Prints the function that launches a cuTile kernel."""
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
-from translate.compiler.backends.launching import LaunchPrinter, choices_for, lazy_choices, listing
+from translate.compiler.backends.code import Code, listing
+from translate.compiler.backends.launching import LaunchPrinter, choices_for, lazy_choices
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 

@@ -3,8 +3,8 @@
 import itertools
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
-from translate.compiler.backends.launching import LaunchPrinter, choices_for, is_array, lazy_choices, listing
+from translate.compiler.backends.code import Code, listing
+from translate.compiler.backends.launching import LaunchPrinter, choices_for, is_array, lazy_choices
 from translate.compiler.ir import buffers, static
 from translate.compiler.ir import nodes as ir
 

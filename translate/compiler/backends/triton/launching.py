@@ -4,8 +4,8 @@ import functools
 import itertools
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
-from translate.compiler.backends.launching import LaunchPrinter, choices_for, listing, names, table
+from translate.compiler.backends.code import Code, listing, names, table
+from translate.compiler.backends.launching import LaunchPrinter, choices_for
 from translate.compiler.backends.triton.expressions import TritonExpressions
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir

@@ -34,7 +34,8 @@ def read(path: Path, around: Surroundings) -> Module:
         if kernel not in left
     }
     context = reader.context
-    program = walk.map_kernels(complete_roots(reader.program()), partial(signatures.as_launched, context))
+    program = sites.apart_from_kernels(complete_roots(reader.program()))
+    program = walk.map_kernels(program, partial(signatures.as_launched, context))
     module = layout.describe(source, program, "triton")
     module.is_loosely_typed = True
     module.host_reads = {kernel.origin: _host_reads(context, kernel) for kernel in program.kernels}
@@ -76,8 +77,8 @@ def _read_host(
     around: Surroundings,
 ) -> None:
     source, resolver = context.source, context.resolver
-    replaced = [each.span for each in (*module.sites, *module.untranslated) if each.span.start < each.span.end]
-    replaced += refused
+    replaced = [each.span for each in module.sites if each.span.start < each.span.end]
+    replaced += [each.span for each in module.untranslated] + refused
     functions = {cst.ensure_type(each, cst.FunctionDef).name.value for each in source.find(cst.FunctionDef)}
     staying += layout.statements_binding(source, around.kept | (around.wanted - functions))
     code = host.read(resolver, kernels, replaced, staying, around.keeps_language or around.keeps_kernels)

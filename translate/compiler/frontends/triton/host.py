@@ -31,6 +31,7 @@ _DTYPES = {
 }
 # What Triton's dtypes and constants have, and their counterparts lack.
 _OWN_ATTRIBUTES = re.compile(r"value|name|scalar|\w+_(bit)?width|int_signedness|is_(u?int|fp|bf|bool|floating$)\w*")
+_KERNEL_MEMBERS = ("run", "warmup", "fn", "arg_names", "best_config", "configs", "cache")  # that ours have too
 _TUNER_CLASSES = ("Autotuner", "Heuristics", "JITFunction", "KernelInterface")
 
 
@@ -135,15 +136,19 @@ def _unwrapped(source: SourceFile, call: cst.Call) -> Reference | None:
 
 
 def _has_wrappers(resolver: Resolver, kernels: Collection[cst.FunctionDef], found: list[Use]) -> bool:
-    """Whether any code but Triton's own tuner and heuristics may be handed a kernel."""
+    """Whether any code but Triton's own tuner and heuristics may be handed a kernel, or looks inside one."""
     source = resolver.main
     tuning = {each.node for each in found if each.name in _TUNING}
 
     def is_known(wrapper: cst.BaseExpression) -> bool:
-        return finding.is_jit(resolver, source, wrapper) or (isinstance(wrapper, cst.Call) and wrapper.func in tuning)
+        if finding.is_jit(resolver, source, wrapper) or resolver.symbol(source, wrapper) == "builtins.staticmethod":
+            return True
+        return isinstance(wrapper, cst.Call) and wrapper.func in tuning
 
     wrappers = [each.decorator for kernel in kernels for each in kernel.decorators]
     for name in (name for kernel in kernels for name in finding.mentions(source, kernel)):
+        if isinstance(member := source.parents[name], cst.Attribute) and member.attr.value not in _KERNEL_MEMBERS:
+            return True
         while isinstance(argument := source.parents[name], cst.Arg):
             name = source.parents[argument]
             wrappers += [name.func] if isinstance(name, cst.Call) else []

@@ -1,6 +1,7 @@
 """Decides where each translated function goes, and which jitted functions stay on Triton."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import libcst as cst
 
@@ -9,6 +10,7 @@ from translate.compiler.frontends.python.names import Definition
 from translate.compiler.frontends.python.sites import before_first_user, helper_site, kernel_site
 from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.triton import finding
+from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.module import Module, Surroundings, Untranslated
 from translate.core.diagnostics import Diagnostic, refuse
 
@@ -20,6 +22,16 @@ def check_decorators(context: Context, kernel: cst.FunctionDef) -> None:
     if kernel.decorators and marker is not kernel.decorators[-1]:
         where = context.source.location(kernel.decorators[-1])
         raise refuse("T103", "a decorator under `triton.jit` cannot be translated", where)
+
+
+def apart_from_kernels(program: ir.Program) -> ir.Program:
+    """Where a kernel is called as a helper too, that translation needs a place and a name of its own."""
+    origins = {kernel.origin for kernel in program.kernels}
+    functions = (
+        replace(each, origin=f"{each.origin} as a helper") if each.origin in origins and not each.launch else each
+        for each in program.functions
+    )
+    return ir.Program(tuple(functions))
 
 
 def place(

@@ -1,0 +1,102 @@
+"""Which functions of a Triton file are kernels, and what becomes of the code around them."""
+
+import runpy
+import textwrap
+
+import pytest
+import torch
+
+from translate.compiler.convert import convert, read
+from translate.compiler.ir.module import Surroundings
+from translate.core.diagnostics import Refusal
+from translate.source.emitted import without_support
+
+HEAD = "import torch\nimport triton\nimport triton.language as tl\n"
+FILL = """
+@triton.jit
+def fill(x, at, n):
+    tl.store(x + tl.load(at) + tl.arange(0, 8) * n, 1)
+"""
+
+
+@pytest.fixture
+def translated(write):
+    return lambda text, target="cutile": convert(write(HEAD + textwrap.dedent(text)), "triton", target).text
+
+
+def test_a_kernel_is_launched_or_else_writes_and_has_no_caller(write):
+    text = """
+        from triton import jit as compiled
+
+        @compiled
+        def put(x):
+            tl.store(x, 1)
+
+        @triton.jit(do_not_specialize=["x"])
+        def through_a_helper(x):
+            put(x)
+
+        @triton.jit
+        def only_reads(x):
+            return tl.load(x)
+
+        @triton.jit
+        def launched(x):
+            tl.device_print("x", tl.load(x))
+
+        def wrapped_later(x):
+            tl.atomic_add(x, 1)
+
+        later = triton.jit(debug=True)(wrapped_later)
+        launched[(1,)](None)
+    """
+    module = read(write(HEAD + textwrap.dedent(text)), "triton", Surroundings())
+    assert [each.name for each in module.kernels] == ["through_a_helper", "launched", "wrapped_later"]
+
+
+def test_a_kernel_may_be_a_helper_too(translated, tmp_path):
+    text = translated(
+        FILL + "@triton.jit\ndef outer(x, at):\n    fill(x, at, 2)\n\nstart = lambda x: fill[(1,)](x, x, 1)"
+    )
+    (tmp_path / "output.py").write_text(text)
+    names = runpy.run_path(str(tmp_path / "output.py"))
+    assert (names["fill"].arg_names, names["outer"].arg_names) == (["x", "at", "n"], ["x", "at"])
+
+
+@pytest.mark.parametrize(
+    ("code", "expected", "needs_triton"),
+    [
+        ("a = triton.cdiv(5, 2), tl.float16, tl.constexpr(1 + 2)", "a = cdiv(5, 2), torch.float16, (1 + 2)", False),
+        ("a = triton.cdiv(5, 2), triton.testing.do_bench", "a = triton.cdiv(5, 2), triton.testing.do_bench", True),
+        ("a = triton.Config({}), triton.__version__", "a = Config({}), triton.__version__", True),
+        ("a = triton.Config({}), print(fill)", "a = triton.Config({}), print(fill)", True),
+        ("a = tl.float16\nb = a.primitive_bitwidth", "a = tl.float16", True),
+        ("from other import k\nk[(1,)](tl.float16)", "k[(1,)](tl.float16)", True),
+        ("@triton.jit\ndef f(v):\n    return v\n__all__ = ['f']", "@triton.jit\ndef f(v)", True),
+        ("@triton.jit\ndef f(v):\n    return v", "# def f(v)", False),
+    ],
+)
+def test_triton_stays_only_where_host_code_needs_it(translated, code, expected, needs_triton):
+    text = translated(FILL + code + "\n")
+    assert expected in without_support(text)
+    assert ("\nimport triton" in text) == needs_triton
+
+
+def test_a_decorator_under_jit_is_refused(translated):
+    with pytest.raises(Refusal, match="a decorator under"):
+        translated(FILL.replace("def fill", "@staticmethod\ndef fill"))
+
+
+@pytest.mark.parametrize("target", ["cutile", "tilelang"])
+def test_arguments_that_the_translation_does_not_cover_are_errors(translated, tmp_path, target):
+    (tmp_path / "output.py").write_text(translated(FILL, target))
+    launch = runpy.run_path(str(tmp_path / "output.py"))["fill"][(1,)]
+    x = torch.zeros(8, dtype=torch.int32)
+    with pytest.raises(TypeError, match="`n` was translated as int32, and is the float"):
+        launch(x, x, 1.5)
+    with pytest.raises(OverflowError, match="`n`"):
+        launch(x, x, 2**31)
+    with pytest.raises(TypeError, match="`at` was translated as an array of integers"):
+        launch(x, x.float(), 1)
+    with pytest.raises(ValueError, match="all its blocks run at once"):
+        launch(x, x, 1, launch_cooperative_grid=True)

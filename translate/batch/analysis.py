@@ -17,6 +17,7 @@ from translate.core.diagnostics import Diagnostic, Location, refuse
 from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS, TRACED
 from translate.core.options import settings_for
 from translate.core.results import Json
+from translate.source.output import is_translation
 
 _DEFINITION = re.compile(r"\s*def (\w+)")
 _DECORATORS = {"cutile": re.compile(r"\s*@(\w+\.)*kernel\b"), "triton": re.compile(r"\s*@(\w+\.)*jit\b")}
@@ -92,10 +93,13 @@ def _usual_target(source: str) -> str:
 
 
 def _commonest_language(imports: Imports, target: str | None) -> str:
-    """A language that comes with torch counts only where no other is used, since their files often import it too."""
-    counts = {each: len(reading.candidates(imports, each)) for each in KERNEL_SOURCES if each != target}
-    others = {each: count for each, count in counts.items() if count and not LANGUAGES[each].may_stay}
-    counts = others or counts
+    """A file counts for the first language that it uses. Translations count for none."""
+    counted: set[Path] = set()
+    counts = {}
+    for language in KERNEL_SOURCES:
+        files = reading.candidates(imports, language, lambda file: not is_translation(file.read_bytes(), r"\w+"))
+        counts[language] = len(set(files) - counted) if language != target else -1
+        counted.update(files)
     return max(counts, key=counts.__getitem__)
 
 

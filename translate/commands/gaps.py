@@ -111,7 +111,7 @@ def _stand_in(statement: ast.stmt, line: int, column: int, is_again: bool) -> st
 
         class FirstArgument(ast.NodeTransformer):
             def visit_Call(self, node: ast.Call) -> ast.AST:
-                return node.args[0] if node is at_fault[-1] else self.generic_visit(node)
+                return _first_value(node) if node is at_fault[-1] else self.generic_visit(node)
 
         return ast.unparse(FirstArgument().visit(statement))
     if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
@@ -120,6 +120,13 @@ def _stand_in(statement: ast.stmt, line: int, column: int, is_again: bool) -> st
         names = (each.id for each in ast.walk(statement.value) if isinstance(each, ast.Name) and each not in owners)
         return f"{statement.targets[0].id} = {next(names, '0')}"
     return "pass"
+
+
+def _first_value(call: ast.Call) -> ast.expr:
+    """Its first argument, past any text, or the first of a list of them."""
+    values = (each for each in call.args if not isinstance(getattr(each, "value", None), str))
+    first = next(values, call.args[0])
+    return first.elts[0] if isinstance(first, ast.List) and first.elts else first
 
 
 def _without_keeps(text: str) -> list[str]:

@@ -1,8 +1,9 @@
 """The passes that TileLang needs, in order."""
 
-from translate.compiler.passes.barriers import insert_barriers
+from translate.compiler.passes.block_shapes import settle_block_shapes
 from translate.compiler.passes.counters import derive_counters
 from translate.compiler.passes.directions import lower_directed_casts
+from translate.compiler.passes.flag_shapes import split_by_flags
 from translate.compiler.passes.flushing import spell_out_flushing
 from translate.compiler.passes.folding import fold_decided_branches
 from translate.compiler.passes.jumps import remove_jumps
@@ -20,6 +21,7 @@ from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
 from translate.compiler.passes.tilelang.divisors import hide_zero_divisors
+from translate.compiler.passes.tilelang.exits import keep_exits
 from translate.compiler.passes.tilelang.factory import arrange
 from translate.compiler.passes.tilelang.flushing import use_flushing_instructions
 from translate.compiler.passes.tilelang.fusion import fuse_loops
@@ -30,6 +32,7 @@ from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
 from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
+from translate.compiler.passes.tilelang.ordering import order_threads
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
 from translate.compiler.passes.tilelang.pointers import declare_pointers
@@ -49,6 +52,7 @@ PASSES: tuple[Pass, ...] = (
     avoid_reserved_names,
     spell_out_takes,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.
+    keep_exits,
     fold_loop_guards,
     remove_jumps,
     choose_dot_precision,
@@ -57,10 +61,12 @@ PASSES: tuple[Pass, ...] = (
     fold_decided_branches,
     know_sizes,
     split_tuples,
+    settle_block_shapes,
+    split_by_flags,
     find_boxes,
     floor_where_equal,
     plan_launch,
-    insert_barriers,
+    order_threads,
     mark_wrapping,  # before the passes that add arithmetic of their own
     allow_waves,
     allow_parts,  # after the barriers

@@ -15,6 +15,7 @@ from translate.compiler.passes.tilelang import elements
 from translate.compiler.passes.tilelang.emitter import is_made_after, is_scalar, word_of
 from translate.compiler.passes.tilelang.values import Scope, Values, fits
 
+_PLAIN_STEPS = ("static_assert", "barrier", "added_barrier", "exit", "use_as_pointers", "specialize")
 _MAY_FAULT = ("at", "floordiv", "mod", "cdiv", "positive_cdiv", "trunc_div", "trunc_mod")
 
 
@@ -102,7 +103,7 @@ class _Lowering:
             )
         elif buffers.is_op(op, "assume"):
             emitter.emit(buffers.step("assume", emitter.scalar(op.args[0])))
-        elif buffers.is_op(op, "static_assert", "barrier", "use_as_pointers", "specialize"):
+        elif buffers.is_op(op, *_PLAIN_STEPS):
             emitter.emit(ir.Evaluate(op))
 
     def _enter(self, statement: ir.Stmt) -> list[str]:
@@ -337,6 +338,8 @@ def _guard(test: ir.Expr, sides: list[ir.Expr]) -> ir.Expr:
     a, b = sides
     if a == b or not static.is_static(test):
         return b if a == static.TRUE else a
+    if a == static.TRUE and b in (test, static.FALSE):
+        return test
     if static.FALSE not in sides:
         return ir.Op("select", (test, a, b), ir.Number("bool"))
     holds, inner = (test, a) if b == static.FALSE else (build.negate(test), b)

@@ -53,6 +53,7 @@ class _Pipeliner:
         loops = [loop for loop in walk.find(body, ir.For) if loop.stages]
         # Bulk copies come with warps of their own, which TileLang splits off from plain control flow alone.
         is_plain = not (self.variables or walk.find(body, ir.While) or walk.ops_with(body, "barrier", "print"))
+        is_plain = is_plain and not walk.ops(body, "exit")
         has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
         has_bulk = has_bulk and not self._computes_operand(loops[0].body)
         has_bulk = has_bulk and self.context.choose(TMA, self.function.name) == TIMED
@@ -107,7 +108,7 @@ class _Pipeliner:
         plain = _always_run(loop.body)
         inner = [each for each in walk.find(loop.body, ir.For) if not isinstance(each, buffers.Parallel)]
         whiles = walk.find(loop.body, ir.While)
-        if inner or whiles or walk.ops_with(loop.body, "barrier"):
+        if inner or whiles or any(op.name != "added_barrier" for op in walk.ops_with(loop.body, "barrier")):
             return loop
         if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
             return loop

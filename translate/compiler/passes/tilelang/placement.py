@@ -173,7 +173,8 @@ class _Placer:
             changed = buffers.writes((statement,))
             ready = set(fresh)
             is_leaf = _is_leaf(statement)
-            for copy in buffers.buffers_in(statement):
+            is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
+            for copy in () if is_flag else buffers.buffers_in(statement):
                 plain = replace(copy, id=copy.id.partition("@")[0])
                 if copy != plain and copy.id not in ready and (is_leaf or plain.id not in changed):
                     result.append(replace(buffers.step("copy", plain, copy), location=statement.location))

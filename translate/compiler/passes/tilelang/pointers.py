@@ -17,6 +17,11 @@ def declare_pointers(program: ir.Program) -> ir.Program:
     return walk.map_kernels(program, lambda kernel: _declared(kernel) if _needs_no_shapes(kernel) else kernel)
 
 
+def is_given_pointers(kernel: ir.Function) -> bool:
+    """Whether its callers pass addresses, of which several may lie in one tensor."""
+    return any(each.may_alias for each in kernel.parameters)
+
+
 def takes_pointers(function: ir.Function) -> bool:
     return any(buffers.step_of(statement, "use_as_pointers") for statement in function.body)
 
@@ -26,7 +31,7 @@ def _needs_no_shapes(kernel: ir.Function) -> bool:
         return is_strided(access.array) or (isinstance(access, ir.Gather) and access.flat)
 
     accesses = [access for access, _ in walk.accesses(kernel.body)]
-    return bool(accesses) and all(map(is_flat, accesses)) and not walk.ops(kernel.body, *_SHAPE_OPS)
+    return is_given_pointers(kernel) and all(map(is_flat, accesses)) and not walk.ops(kernel.body, *_SHAPE_OPS)
 
 
 def _declared(kernel: ir.Function) -> ir.Function:
@@ -57,7 +62,7 @@ def _specialized(kernel: ir.Function) -> ir.Function:
 
 def _is_integer(parameter: ir.Parameter) -> bool:
     kind = parameter.name.type
-    return isinstance(kind, ir.Tile) and dtypes.may_be(kind.dtype, "int32", "int64") and not parameter.computed
+    return isinstance(kind, ir.Tile) and dtypes.may_be(kind.dtype, "int32", "int64")
 
 
 def _sources(body: ir.Block, names: set[str]) -> set[str]:

@@ -30,6 +30,7 @@ from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
 from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
+from translate.compiler.passes.tilelang.needless import drop_self_assignments
 from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
 from translate.compiler.passes.tilelang.ordering import order_threads
@@ -61,6 +62,7 @@ PASSES: tuple[Pass, ...] = (
     fold_decided_branches,
     know_sizes,
     split_tuples,
+    drop_self_assignments,
     settle_block_shapes,
     split_by_flags,
     find_boxes,

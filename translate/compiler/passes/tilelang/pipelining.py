@@ -68,8 +68,7 @@ class _Pipeliner:
             may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
             is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
             if layout_of(copy):  # its helper bars bulk copies unless it is told otherwise
-                described = self.host_values.described(copy) if is_bulk else None
-                plain = buffers.step("copy", *(described or copy).args, bulk=is_bulk)
+                plain = buffers.step("copy", *copy.args, bulk=is_bulk)
             else:
                 plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
             return [replace(plain, location=statement.location, comment=statement.comment)]
@@ -97,7 +96,8 @@ class _Pipeliner:
         copy = buffers.step_of(statement, "copy")
         if not (copy and walk.names(copy.args[1]) <= self.operands):
             return False
-        if not (self.host_values.described(copy) if layout_of(copy) else copy.option("aligned")):
+        layout = layout_of(copy)
+        if not (self.host_values.describe(layout) if layout else copy.option("aligned")):
             return False
         return _arrays(copy) <= set(self.launch.arrays) - set(self.launch.writes)
 

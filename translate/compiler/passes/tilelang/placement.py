@@ -5,7 +5,7 @@ can be laid along one axis of one kind of tile. Everything else is read from sha
 each warp holds whole rows of an accumulator: those buffers take a scope that the launcher picks.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,17 @@ def _leaves(block: ir.Block) -> Iterator[ir.Stmt]:
             yield statement
         else:
             yield from _leaves(sum(walk.blocks(statement), ()))
+
+
+def _flagged(block: ir.Block, flags: set[ir.Expr]) -> Iterator[tuple[ir.Stmt, set[ir.Expr]]]:
+    """Each step or header, with the compile-time conditions that it is under."""
+    for statement in block:
+        yield statement if _is_leaf(statement) else walk.header(statement), flags
+        if isinstance(statement, ir.If) and static.is_static(statement.condition):
+            yield from _flagged(statement.then, flags | {statement.condition})
+            yield from _flagged(statement.otherwise, flags | {build.negate(statement.condition)})
+        elif not _is_leaf(statement):
+            yield from _flagged(sum(walk.blocks(statement), ()), flags)
 
 
 def _is_leaf(statement: ir.Stmt) -> bool:
@@ -156,15 +167,28 @@ class _Placer:
     def placed(self) -> ir.Block:
         body = tuple(map(self._mark, self.body))
         writers = Counter(name for leaf in self.leaves for name in buffers.writes((leaf,)))
+        optional = self._optional_marks(body)
         direct = {}  # a buffer with one writer lives where it is read, and needs no copy
         for name in sorted(name.id for name in buffers.buffers_in(body) if "@" in name.id):  # shared comes last
             plain, _, mark = name.partition("@")
             is_fixed = self.scopes.get(plain) == _SHARED
-            if is_fixed or (writers[plain] == 1 and plain not in self.accumulators):
+            if is_fixed or (writers[plain] == 1 and plain not in self.accumulators and name not in optional):
                 direct[name] = plain
                 self.scopes[plain] = _SHARED if is_fixed else f"@{mark}"
         body = self._with_copies(buffers.rename(body, direct), frozenset())
         return (*map(self._allocation, buffers.buffers_in(body)), *body)
+
+    def _optional_marks(self, body: ir.Block) -> set[str]:
+        """The marked names of computed buffers, where only flags that their writer is not under call for them."""
+        written: dict[str, set[ir.Expr]] = {}
+        needed: dict[str, list[set[ir.Expr]]] = defaultdict(list)
+        for leaf, flags in _flagged(body, set()):
+            written |= {name.partition("@")[0]: flags for name in buffers.writes((leaf,))}
+            for buffer in buffers.buffers_in(leaf):
+                needed[buffer.id].append(flags)
+        plain = {name: name.partition("@")[0] for name in needed}
+        computed = (name for name in needed if plain[name] in written.keys() - self.loaded)
+        return {name for name in computed if not any(flags <= written[plain[name]] for flags in needed[name])}
 
     def _with_copies(self, block: ir.Block, fresh: frozenset[str]) -> ir.Block:
         """A buffer that is updated stays a fragment, and is copied as seldom as can be."""

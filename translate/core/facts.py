@@ -5,7 +5,7 @@ make a verdict inconclusive and can never make it a pass.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from translate.core.diagnostics import Location
 
@@ -52,6 +52,16 @@ class SettingFacts:
     names: tuple[str, ...]  # its name there, and any attributes
     values: list[bool | int | float | str | None]  # those worth trying; a dtype or a member goes by its name
     is_dtype: bool = False
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """On a kernel's arguments, as steps that refer to earlier ones by their numbers."""
+
+    # An op with its operands; or `argument` with a name, or `literal` with a value. An array stands for its dtype.
+    steps: list[tuple[Any, ...]] = field(default_factory=list)
+    required: list[tuple[tuple[int, ...], int]] = field(default_factory=list)  # while all of the first hold, the second
+    ways: dict[int, list[tuple[int, ...]]] = field(default_factory=dict)  # for a line to run, all of one must hold
 
 
 @dataclass(frozen=True)
@@ -105,4 +115,5 @@ class KernelFacts:
     variants: tuple[VariantFacts, ...] = ()
     library_calls: tuple[LibraryCall, ...] = ()
     has_scaled_dot: bool = False
+    conditions: Conditions = field(default_factory=Conditions)
     has_float_math: bool = True  # else it only moves data, or computes with integers

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.describe_conditions import conditions_of
 from translate.compiler.ir.describe_offsets import note_offsets
 from translate.compiler.ir.module import HostReads, Setting
 from translate.core.facts import KernelFacts, ParameterFacts, SettingFacts
@@ -89,7 +90,9 @@ def _survey(
     facts = KernelFacts(kernel.name.partition("#")[0], kernel.location, list(given.values()))
     _Survey(program, facts).function(program.function(kernel.name), {own: {each.name} for own, each in given.items()})
     if takes_pointers:
-        note_offsets(program, program.function(kernel.name), facts, {own: each.name for own, each in given.items()})
+        names = {own: each.name for own, each in given.items()}
+        note_offsets(program, program.function(kernel.name), facts, names)
+        facts.conditions = conditions_of(program, program.function(kernel.name), names)
     return facts
 
 

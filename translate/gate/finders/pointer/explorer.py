@@ -15,6 +15,7 @@ from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import trials
 from translate.gate.finders.pointer.fitting import PointerFitter
 from translate.gate.finders.pointer.recipes import PointerRecipeMaker
+from translate.gate.finders.pointer.solving import Solver
 from translate.gate.observation import Trial
 from translate.gate.toolkits import Outline
 from translate.gate.toolkits.triton.source import KernelRunner
@@ -42,6 +43,7 @@ class PointerExplorer(Explorer):
         self._marks: set[tuple[int, str]] = set()  # the ops of the programs that have run, by line
         self._settings_left = _FLAG_SETTINGS
         self._read: dict[str, Success] = {}
+        self.solver = Solver(self.facts, self.random)
 
     def attempt(self, number: int) -> Trial | None:
         trial = super().attempt(number)
@@ -54,6 +56,7 @@ class PointerExplorer(Explorer):
         seed = base.seed if base else self.random.randrange(2**31)
         if recipe.pattern.values == "normal":
             recipe.pattern = replace(recipe.pattern, values=self._telling_values)
+        recipe = self.solver.solved(recipe)
         compiled = self.compiling(recipe, tries or self.compiler_tries)
         fitter = compiled and self._fitting(compiled[0], seed, runs)
         if not fitter:
@@ -95,6 +98,9 @@ class PointerExplorer(Explorer):
             recipe = self._mended(best, furthest.line, furthest.message, furthest.kind)
         return cut_short
 
+    def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
+        return self.solver.solved(super()._mended(recipe, line, message, kind))
+
     def _fitted(self, recipe: Recipe, seed: int) -> tuple[PointerFitter | None, Fault | None]:
         fitter = self.pointer_fitter(recipe.copy(), seed)
         try:
@@ -128,7 +134,7 @@ class PointerExplorer(Explorer):
         while len(switches) > 1 and bases and self._settings_left:
             self._settings_left -= 1
             base = self.random.choice(bases)
-            recipe = self.maker.with_other_switches(base.recipe)
+            recipe = self.solver.solved(self.maker.with_other_switches(base.recipe))
             try:
                 marks = self.pointer_fitter(recipe, 0).program().marks
             except Failure:

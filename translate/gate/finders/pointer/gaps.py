@@ -6,6 +6,7 @@ from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.recipes import Recipe, is_array, parameters_behind
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer.explorer import PointerExplorer
+from translate.gate.toolkits import Outline
 
 _DTYPE_BRANCH = "compile-time branch"
 
@@ -20,7 +21,7 @@ class PointerGapSearch(GapSearch, PointerExplorer):
             recipe = base.recipe.copy()
             recipe.contended = polled
             return recipe
-        if gap.kind == _DTYPE_BRANCH and self._is_live(base.recipe) and chance < 0.8:  # so no constant decides it
+        if gap.kind == _DTYPE_BRANCH and step and self._is_live(base.recipe) and chance < 0.6:  # no constant decides it
             return self._with_other_dtypes(base.recipe)
         if chance < 0.35 and (recipe := self._with_sentinels(base)):
             return recipe
@@ -30,6 +31,13 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         if chance > 0.7 or gap.is_in_target:
             self.maker.resize(recipe)
         return recipe
+
+    def _made_live(self, start: Recipe) -> Recipe:
+        return super()._made_live(self.solver.solved(start, 0 if self._gap.is_in_target else self._gap.line))
+
+    def compiling(self, wanted: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
+        """The solver has seen to the tiles' sizes."""
+        return PointerExplorer.compiling(self, wanted, tries)
 
     def _involved(self) -> set[str]:
         """The parameters behind the gap's line, and behind the few before it, where its test may stand."""

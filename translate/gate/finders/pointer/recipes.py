@@ -174,9 +174,9 @@ class PointerRecipeMaker(RecipeMaker):
         if parameter.divisor and not parameter.is_tile_side and self.random.random() < 0.6:  # it splits another
             return pick((1, 2, 2, 4))
         sides = [recipe.values[p.name] for p in self.facts.parameters if p.tile_size and p.name in recipe.values]
-        if sides and any(each.block for each in self.facts.parameters):  # nothing says which sides must be equal
+        if sides and any(each.block for each in self.facts.parameters):  # many of them have to be equal
             return sides[0]
-        marks = [int(mark) * n for mark in parameter.landmarks if 0 < mark <= 128 for n in (1, 2)]
+        marks = [int(mark) * n for mark in parameter.landmarks if 0 < mark <= 32 for n in (1, 2)]
         if (marks := [mark for mark in marks if mark.bit_count() == 1]) and self.random.random() < 0.3:
             return pick(marks)
         if recipe.pattern.layout == "aligned" and recipe.pattern.sizes != "exact":  # rows of 16 must have edges too
@@ -185,6 +185,7 @@ class PointerRecipeMaker(RecipeMaker):
 
     def _integer(self, parameter: ParameterFacts, recipe: Recipe, near: list[float], chance: float) -> int:
         pick, is_size = self.random.choice, bool(parameter.tiles)
+        near = [each for each in near if each <= 64]  # a branch that needs more is pursued
         if near and chance < (0.15 if is_size or parameter.divisor else 0.5):
             return max(int(pick(near)), 1 if is_size or parameter.divisor else min(int(min(near)), 0))
         if is_size:

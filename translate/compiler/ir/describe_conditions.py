@@ -1,0 +1,228 @@
+"""Reads off a kernel what its compiler will ask of the arguments, and which arguments let each line run."""
+
+import itertools
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import nodes as ir
+from translate.core.facts import Conditions
+
+_UNKNOWN = 0  # the number of the step that has no value
+_SPELLINGS = {"trunc_div": "floordiv", "trunc_mod": "mod", "positive_cdiv": "cdiv", "where": "select"}
+_SAME_VALUE = ("cast", "to_int", "multiple_of", "to_float", "to_float32")
+_BROADCASTING = (*static.COMPARISONS, "add", "sub", "mul", "truediv", "and", "or", "max", "min", "where")
+_LEAST_INNER = 16  # of a product
+_MOST_WAYS = 4  # to reach one line
+
+
+@dataclass(frozen=True)
+class _Scope:
+    values: dict[str, Any] = field(default_factory=dict)  # a step's number, or a tuple of them
+    dtypes: dict[str, int] = field(default_factory=dict)  # of the parameters
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    compiled_if: tuple[int, ...] = ()
+    runs_if: tuple[int, ...] = ()
+
+
+def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str]) -> Conditions:
+    """`names` gives the facts' name for each of the kernel's own."""
+    reader, scope = _Reader(program, kernel), _Scope()
+    for parameter in kernel.parameters:
+        own = parameter.name
+        if own.id in names:
+            scope.values[own.id] = reader.step("argument", names[own.id])
+            if isinstance(own.type, ir.Array):
+                scope.dtypes[own.id] = scope.values[own.id]
+        elif parameter.default is not None:
+            scope.values[own.id] = reader.value(parameter.default, scope)
+    reader.block(kernel.body, scope)
+    return Conditions(list(reader.steps), list(reader.required), reader.ways)
+
+
+class _Reader:
+    def __init__(self, program: ir.Program, kernel: ir.Function) -> None:
+        self._program, self._file = program, kernel.location.file
+        self.steps: dict[tuple[Any, ...], int] = {("unknown",): _UNKNOWN}
+        self.required: dict[tuple[tuple[int, ...], int], None] = {}
+        self.ways: dict[int, list[tuple[int, ...]]] = {}
+
+    def step(self, name: str, *operands: Any) -> int:
+        return self.steps.setdefault((name, *operands), len(self.steps))
+
+    def _literal(self, value: Any) -> int:
+        return self.step("literal", value, type(value).__name__)  # 1 is not True
+
+    def _op(self, name: str, *operands: Any) -> int:
+        if name in ("max", "min", "promote", "select") and operands[-1] == operands[-2]:
+            return operands[-1]  # type: ignore[no-any-return]
+        known = [each if isinstance(each, int) else _UNKNOWN for each in operands]
+        is_lazy = name in ("select", "logical_and", "logical_or")
+        return self.step(name, *known) if (any(known) if is_lazy else all(known)) else _UNKNOWN
+
+    def value(self, expr: ir.Expr, scope: _Scope) -> Any:
+        """Of what is the same for every block. An array stands for its dtype, or for None."""
+        match expr:
+            case ir.Const(value=None | bool() | int() | float() | str()):
+                return self._literal(expr.value)
+            case ir.Name(definition=definition) if definition is not None and expr.id not in scope.values:
+                return self.value(definition, scope)
+            case ir.Name():
+                return scope.values.get(expr.id, _UNKNOWN)
+            case ir.Op(name="dtype_of", args=(ir.Name() as holder,)) if holder.id in scope.dtypes:
+                return scope.dtypes[holder.id]
+            case ir.Op(name="attribute", args=(holder,)) if expr.option("attribute") == "shape":
+                return scope.shapes.get(getattr(holder, "id", "")) or self._shape(holder, scope, through=expr)
+            case ir.Op(name="dtype_of", args=(holder,)) if getattr(holder.type, "dtype", expr) != expr:
+                return self.value(holder.type.dtype, scope)  # type: ignore[attr-defined]
+            case ir.Op() if not build.shape_of(expr) and expr.name not in ("dtype_of", "attribute"):
+                return self._computed(expr, [self.value(each, scope) for each in expr.args])
+        return _UNKNOWN
+
+    def _computed(self, op: ir.Op, args: list[Any]) -> Any:
+        if op.name == "tuple":
+            return tuple(args)
+        if op.name == "item":
+            at = static.literal(op.args[1])
+            return args[0][at] if isinstance(args[0], tuple) and at in range(-len(args[0]), len(args[0])) else _UNKNOWN
+        if op.name in (*_SAME_VALUE, "full"):
+            return args[op.name == "full"]
+        return self._op(_SPELLINGS.get(op.name, op.name), *args) if args else _UNKNOWN
+
+    def _shape(self, expr: ir.Expr, scope: _Scope, through: ir.Op | None = None) -> Any:
+        sizes = build.shape_of(expr)
+        if through and through in walk.walk(sizes):
+            return _UNKNOWN
+        return tuple(self.value(size, scope) for size in sizes)
+
+    def block(self, block: ir.Block, scope: _Scope) -> None:
+        for statement in block:
+            if statement.location and statement.location.file == self._file and scope.runs_if:
+                ways = self.ways.setdefault(statement.location.line, [])
+                ways += [scope.runs_if] if scope.runs_if not in ways and len(ways) < _MOST_WAYS else []
+            for node in walk.walk(walk.header(statement)):
+                self._note(node, scope)
+            match statement:
+                case ir.Assign():
+                    value, names = self.value(statement.value, scope), [each.id for each in walk.targets(statement)]
+                    items = (value,) if isinstance(statement.target, ir.Name) else value
+                    scope.values.update(
+                        zip(names, items if isinstance(items, tuple) else [0] * len(names), strict=False)
+                    )
+                case ir.If():
+                    scope = self._if(statement, scope)
+                case ir.For() | ir.While():
+                    self._loop(statement, scope)
+
+    def _if(self, statement: ir.If, scope: _Scope) -> _Scope:
+        """Returns the scope of what follows it."""
+        test, ends = self._op("truth", self.value(statement.condition, scope)), []
+        for branch, holds in (statement.then, True), (statement.otherwise, False):
+            terms = self._terms(statement.condition, holds, scope)
+            fixed = terms if static.is_static(statement.condition) else ()
+            ends.append(
+                replace(
+                    scope,
+                    values=dict(scope.values),
+                    compiled_if=scope.compiled_if + fixed,
+                    runs_if=scope.runs_if + terms,
+                )
+            )
+            self.block(branch, ends[-1])
+        for name in ends[0].values.keys() | ends[1].values.keys():
+            a, b = (end.values.get(name, other.values.get(name)) for end, other in (ends, ends[::-1]))
+            scope.values[name] = self._op("select", test, a, b)
+        for branch, other in zip((statement.then, statement.otherwise), ends[::-1], strict=True):
+            if walk.always_jumps(branch):
+                return replace(other, values=scope.values)
+        return scope
+
+    def _terms(self, test: ir.Expr, holds: bool, scope: _Scope) -> tuple[int, ...]:
+        """What must all be true for a test to go one way."""
+        if isinstance(test, ir.Op) and test.name == "not":
+            return self._terms(test.args[0], not holds, scope)
+        if isinstance(test, ir.Op) and test.name == ("logical_and" if holds else "logical_or"):
+            return tuple(term for each in test.args for term in self._terms(each, holds, scope))
+        if isinstance(test, ir.Op) and test.name == "select" and holds and static.literal(test.args[2]) is False:
+            return self._terms(test.args[0], True, scope) + self._terms(test.args[1], True, scope)
+        return (self._op("truth" if holds else "not", self.value(test, scope)),)
+
+    def _loop(self, loop: ir.For | ir.While, scope: _Scope) -> None:
+        terms: tuple[int, ...] = ()
+        if isinstance(loop, ir.For):
+            terms = (self._op("lt", self.value(loop.start, scope), self.value(loop.stop, scope)),)
+            self._require(self._op("gt", self.value(loop.step, scope), self._literal(0)), scope)
+        changing = walk.assigned((loop,))
+        scope.values.update(dict.fromkeys(changing, _UNKNOWN))
+        self.block(
+            loop.body, replace(scope, values=dict(scope.values), runs_if=scope.runs_if + tuple(filter(None, terms)))
+        )
+
+    def _require(self, condition: int, scope: _Scope) -> None:
+        if condition:
+            self.required[scope.compiled_if, condition] = None
+
+    def _equal(self, a: int, b: int, scope: _Scope, relation: str = "eq") -> None:
+        if a != b:
+            self._require(self._op(relation, a, b), scope)
+
+    def _broadcast(self, shapes: list[tuple[int, ...]], scope: _Scope) -> None:
+        for one, other in itertools.combinations(shapes, 2):
+            for a, b in zip(reversed(one), reversed(other), strict=False):
+                if self._literal(1) not in (a, b):
+                    self._equal(a, b, scope, "broadcasts")
+
+    def _note(self, node: ir.Node, scope: _Scope) -> None:
+        match node:
+            case ir.Call():
+                self._call(node, scope)
+            case ir.Store(access=ir.View() as view) if len(view.shape) == len(build.shape_of(node.value)):
+                for side, size in zip(view.shape, self._shape(node.value, scope), strict=True):
+                    self._equal(self.value(side, scope), size, scope)
+            case ir.Store(access=ir.Gather() as gather):
+                self._broadcast([self._shape(each, scope) for each in (node.value, *gather.indices)], scope)
+            case ir.Op(name="static_assert" | "assume" | "assert"):
+                for term in self._terms(node.args[0], True, scope):
+                    self._require(term, scope)
+            case ir.Op(name="dot"):
+                self._product(node, scope)
+            case ir.Op(name="floordiv" | "mod" | "cdiv" | "trunc_div" | "trunc_mod"):
+                self._require(self._op("truth", self.value(node.args[1], scope)), scope)
+            case ir.Op(name="arange" | "full" | "reshape"):
+                for size in self._shape(node, scope):
+                    self._require(self._op("is_power_of_two", size), scope)
+                if node.name == "reshape":
+                    self._equal(*(self._elements(each, scope) for each in (node, node.args[0])), scope)  # type: ignore[call-arg]
+            case ir.Op() if node.name in _BROADCASTING and build.shape_of(node):
+                self._broadcast([self._shape(each, scope) for each in node.args], scope)
+
+    def _elements(self, tile: ir.Expr, scope: _Scope) -> int:
+        count = self._literal(1)
+        for size in self._shape(tile, scope):
+            count = self._op("mul", count, size)
+        return count
+
+    def _product(self, op: ir.Op, scope: _Scope) -> None:
+        a, b, *total = (self._shape(each, scope) for each in op.args)
+        if len(a) < 2 or len(b) < 2:
+            return
+        self._equal(a[-1], b[-2], scope)
+        self._require(self._op("ge", a[-1], self._literal(_LEAST_INNER)), scope)
+        for rows, columns in (each[-2:] for each in total if len(each) > 1):
+            self._equal(rows, a[-2], scope)
+            self._equal(columns, b[-1], scope)
+        dtypes = [self.value(each.type.dtype, scope) for each in op.args[:2] if isinstance(each.type, ir.Tile)]
+        if len(dtypes) == 2 and not walk.ops(op.args[:2], "scaled"):
+            self._equal(dtypes[0], dtypes[1], scope, "multiplies")
+
+    def _call(self, call: ir.Call, scope: _Scope) -> None:
+        for callee in map(self._program.function, walk.callees(call)):
+            given = walk.arguments(call, callee)
+            typed = {name: each.type for name, each in given.items() if isinstance(each.type, ir.Tile | ir.Array)}
+            inner = replace(
+                scope,
+                values={name: self.value(each, scope) for name, each in given.items()},
+                dtypes={name: self.value(kind.dtype, scope) for name, kind in typed.items()},
+                shapes={name: self._shape(each, scope) for name, each in given.items()},
+            )
+            self.block(callee.body, inner)

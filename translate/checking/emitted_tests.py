@@ -34,6 +34,7 @@ def file_for(kernels: list[Json], path: Path, tested: Path, roots: Iterable[Path
         roots=", ".join(map(relative, roots)),
         device=device,
         has_interpreter=options.target == "triton",
+        has_tuners=options.source == "triton",
         has_state=any("set_state(" in line for test in tests for line in test["body"] or ()),
         has_descriptors=any("descriptor(" in line for test in tests for line in test["body"] or ()),
         tests=tests,

@@ -1,4 +1,4 @@
-"""Runs every op, and its translations, on edge values: in every dtype and in all four directions between kernels.
+"""Runs every op, and its translations, on edge values: in every dtype and in all directions between kernels.
 
 Usage: edge_values.py [--shard I/N] [--simulate] [--source S] [--target T] [--family F] [--dtype D] [--match TEXT]
 

@@ -29,6 +29,9 @@ KERNELS = [
     ("tilelang", "cutile", "elementwise", "float64", r"0\.1|0\.0|SCALE|round"),
     ("tilelang", "triton", "elementwise", "uint32", r"v_int|div|>>"),
     ("tilelang", "triton", "atomics", "float32", r"max|min"),
+    ("triton", "cutile", "elementwise", "float32", r"libdevice|asm"),
+    ("triton", "cutile", "elementwise", "int64", r"libdevice|umulhi|uniform|//|%"),
+    ("triton", "tilelang", "elementwise", "int32", r"libdevice|umulhi|asm"),
 ]
 
 

@@ -101,6 +101,24 @@ def test_open_padding_is_zero_unless_it_is_poisoned():
 
 
 @triton.jit
+def from_either(a, b, out):
+    at = tl.arange(0, 8)
+    pointers = tl.where(at % 2 == 0, a + at, b + at)
+    tl.store(out + at, tl.load(pointers, at < 7, other=-1.0))
+    tl.debug_barrier()
+    tl.store(pointers, 0.0)
+
+
+def test_one_tile_may_point_into_two_arrays():
+    a, b, out = np.full(8, 1, np.float32), np.full(8, 2, np.float32), zeros(8)
+    run(from_either, a, b, out)
+    assert out.tolist() == [1, 2, 1, 2, 1, 2, 1, -1]
+    assert (a + b).tolist() == [2, 1] * 4
+    with pytest.raises(Fault, match="outside"):
+        simulate(from_either, a[:5], b, out)
+
+
+@triton.jit
 def adding_boxes(x, out, rows):
     source = tl.make_tensor_descriptor(x, [rows, 8], [8, 1], [4, 8], padding_option="nan")
     target = tl.make_tensor_descriptor(out, [3, 8], [8, 1], [4, 8])

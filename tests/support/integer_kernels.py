@@ -6,7 +6,7 @@ Each is defined on all of its inputs and free of races, so a translation has to 
 
 import random
 
-_INPUTS = '''
+INPUTS = '''
 
 def inputs(seed, size, twin):
     """A table and a matrix to index, two buffers, a result and counters. `twin` names one that is the same as `a`."""
@@ -21,11 +21,11 @@ def inputs(seed, size, twin):
     return integers(1000), integers(100, 8), a, a if twin == "b" else b, out, integers(64)
 '''
 HEADERS = {
-    "cutile": "import cuda.tile as ct\nimport torch\n" + _INPUTS,
-    "tilelang": "import tilelang\nimport tilelang.language as T\nimport torch\n" + _INPUTS,
+    "cutile": "import cuda.tile as ct\nimport torch\n" + INPUTS,
+    "tilelang": "import tilelang\nimport tilelang.language as T\nimport torch\n" + INPUTS,
 }
-_MULTIPLIERS = (3, -7, 64, 4097, 40503, 65536, 1664525, -1640531535)
-_DIVISORS = (2, 3, 16, 32, 64, 1000, -4, -7)
+MULTIPLIERS = (3, -7, 64, 4097, 40503, 65536, 1664525, -1640531535)
+DIVISORS = (2, 3, 16, 32, 64, 1000, -4, -7)
 
 
 def module(source, target, seeds, is_large=False):
@@ -35,14 +35,14 @@ def module(source, target, seeds, is_large=False):
 
 
 def tile_size(seed):
-    return _Writer(seed, "", False).tile
+    return Writer(seed, "", False).tile
 
 
-def _indented(lines, levels=1):
+def indented(lines, levels=1):
     return [" " * 4 * levels + line for line in lines]
 
 
-class _Writer:
+class Writer:
     def __init__(self, seed, target, is_large):
         self.seed, self.target, self.random = seed, target, random.Random(seed)
         self.tile = self.pick(32, 128, 1024)
@@ -56,11 +56,11 @@ class _Writer:
         return [line for _ in range(self.random.randint(2, 3) if depth > 1 else 1) for line in self.statement(depth)]
 
 
-class _CuTile(_Writer):
+class _CuTile(Writer):
     """cuTile's integers wrap, so any arithmetic is defined."""
 
     def divisor(self, other):
-        return self.pick("n", "C", "C", "TILE", *map(str, _DIVISORS), f"(({other} & 63) + 1)", f"(-2 - ({other} & 7))")
+        return self.pick("n", "C", "C", "TILE", *map(str, DIVISORS), f"(({other} & 63) + 1)", f"(-2 - ({other} & 7))")
 
     def scalar(self, depth=2):
         if depth == 0:
@@ -69,7 +69,7 @@ class _CuTile(_Writer):
         return self.pick(*self.arithmetic(a, b), f"min({a}, {b})", f"max({a}, {b})")
 
     def arithmetic(self, a, b):
-        by, factor = self.divisor(b), self.pick(*_MULTIPLIERS, "C", "n", "TILE")
+        by, factor = self.divisor(b), self.pick(*MULTIPLIERS, "C", "n", "TILE")
         forms = [f"({a} {op} {b})" for op in "+-*^&|"]
         forms += [f"({a} * {factor})", f"({a} * {factor} + {self.pick(12345, 2**31 - 9)})", f"({a} - {factor})"]
         forms += [f"({a} // {by})", f"({a} % {by})", f"({a} * {factor} % {by})", f"ct.cdiv({a}, {by})"]
@@ -91,7 +91,7 @@ class _CuTile(_Writer):
             *self.arithmetic(a, b),
             f"({other}).astype(ct.int32)",
             f"({other} > {right}).astype(ct.int32)",
-            f"(({a} * {self.pick(*_MULTIPLIERS)}).astype(ct.int64) >> 9).astype(ct.int32)",
+            f"(({a} * {self.pick(*MULTIPLIERS)}).astype(ct.int64) >> 9).astype(ct.int32)",
             f"({self.run()} // {self.divisor(b)})",
             f"({self.run()} % {self.divisor(b)})",
             f"(abs({a}) % 1000)",
@@ -138,20 +138,20 @@ class _CuTile(_Writer):
             case "count":
                 return [f"ct.atomic_add(counts, {self.value(1)} % 80 - 8, {self.value(0)})"]
             case "if":
-                return [f"if {self.scalar()} {self.pick('<', '>=')} 0:", *_indented(self.block(depth - 1))]
+                return [f"if {self.scalar()} {self.pick('<', '>=')} 0:", *indented(self.block(depth - 1))]
             case "for":
                 bounds = self.pick("3", f"{self.scalar(1)} % 4", "-5, block % 3, 2")
-                step = f"s = s * {self.pick(*_MULTIPLIERS)} + k{depth}"
-                return [f"for k{depth} in range({bounds}):", *_indented([step, *self.block(depth - 1), f"{tile} += s"])]
+                step = f"s = s * {self.pick(*MULTIPLIERS)} + k{depth}"
+                return [f"for k{depth} in range({bounds}):", *indented([step, *self.block(depth - 1), f"{tile} += s"])]
             case "guarded":
                 row = f"row{self.random.randrange(10**6)}"
                 inside = [f"{row} = block * 3 + k{depth}", f"if {row} < n:", f"    {tile} = {tile} * 3 + {row}"]
-                return [f"for k{depth} in range(3):", *_indented(inside)]
+                return [f"for k{depth} in range(3):", *indented(inside)]
             case _:
                 inside = [f"ct.store(target, (block,), {load('source')} + {self.value(0)})"]
                 inside += ["source, target = target, source"]
                 # TileLang cannot choose between arrays at run time, so there the loop is written out.
-                loop = inside * 3 if self.target == "tilelang" else ["for _ in range(n % 3 + 2):", *_indented(inside)]
+                loop = inside * 3 if self.target == "tilelang" else ["for _ in range(n % 3 + 2):", *indented(inside)]
                 return ["source, target = a, b", *loop]
 
     def text(self):
@@ -175,7 +175,7 @@ class _CuTile(_Writer):
         lines = [
             "\n\n@ct.kernel",
             f"def kernel_{self.seed}({parameters}):",
-            *_indented(body),
+            *indented(body),
             f"\n\ndef run_{self.seed}():",
             f"    arrays = inputs({self.seed}, {self.size}, twin={twin!r})",
             f"    arguments = (arrays[2].to(torch.{narrow}), *arrays, {n}, {constant}, {self.tile})",
@@ -185,11 +185,11 @@ class _CuTile(_Writer):
         return "\n".join(lines)
 
 
-class _TileLang(_Writer):
+class _TileLang(Writer):
     """Signed overflow is undefined in TileLang, so signed values stay small, and only uint32 wraps."""
 
     def divisor(self):
-        return self.pick("n", "C", "C", *map(str, _DIVISORS))
+        return self.pick("n", "C", "C", *map(str, DIVISORS))
 
     def run(self):
         return f"({self.pick('bx * TILE + t', 't')}{self.pick('', ' - 1024', ' - 64', ' - TILE', ' + C', ' - n')})"
@@ -224,11 +224,11 @@ class _TileLang(_Writer):
             case "count":
                 return [each, f"    T.atomic_add(counts[{self.value(1)} % 64], {tile}[t])"]
             case "if":
-                return [f"if (bx - n) // {self.divisor()} % 2 == 0:", *_indented(self.block(depth - 1))]
+                return [f"if (bx - n) // {self.divisor()} % 2 == 0:", *indented(self.block(depth - 1))]
             case _:
                 bounds = self.pick("3", "(bx + n) % 4", "-5, bx % 3, 2", "4, 0, -2", "0, 2 * C, C")
                 inside = [*self.block(depth - 1), each, f"    {tile}[t] += k{depth} % 7"]
-                return [f"for k{depth} in T.serial({bounds}):", *_indented(inside)]
+                return [f"for k{depth} in T.serial({bounds}):", *indented(inside)]
 
     def text(self):
         n, constant = (self.pick(-1024, -5, -2, 1, 3, 7, 64) for _ in range(2))
@@ -250,7 +250,7 @@ class _TileLang(_Writer):
             "    @T.prim_func",
             f"    def main({parameters}, n: T.int32):",
             f"        with T.Kernel(T.ceildiv(N, TILE), threads={min(self.tile, 128)}) as bx:",
-            *_indented(body, 3),
+            *indented(body, 3),
             "\n    return main",
             f"\n\ndef run_{self.seed}():",
             f"    table, _, *arrays = inputs({self.seed}, {self.size}, twin={self.pick('b', 'out', None)!r})",

@@ -10,6 +10,7 @@ import re
 import ml_dtypes
 import numpy as np
 import torch
+from triton_probes import spelled
 
 from translate.compiler.ir.dtypes import FLOATS, FP8, bits
 from translate.gate.case import numpy_dtype
@@ -91,7 +92,7 @@ def source_text(source, family, dtype, probes, is_fixed):
     """A file whose `run(inputs)` returns all results. With `is_fixed` it names the dtype; otherwise the caller does."""
     names = list(inputs_for(probes, family, dtype))
     shape = (len(probes), EDGES, EDGES) if family == "products" else (len(probes), LANES)
-    kernel, launch = (_cutile if source == "cutile" else _tilelang)(family, dtype, probes, is_fixed, names, shape)
+    kernel, launch = _WRITERS[source](family, dtype, probes, is_fixed, names, shape)
     return kernel + _HOST.format(shape=shape, names=names, launch=launch)
 
 
@@ -180,6 +181,35 @@ def _tilelang(family, dtype, probes, is_fixed, names, shape):
     head += f"        with T.Kernel({1 if family == 'products' else LANES // 128}, threads=32) as block:\n"
     launch = f"probes{tuple(constants.values())}(*arguments, floats, integers, {SCALE}, {COUNT})"
     return head + _indented(lines, 3) + "\n    return main\n", launch
+
+
+def _triton(family, dtype, probes, is_fixed, names, shape):
+    fix = f".to({spelled(dtype)})" if is_fixed else ""
+    lines = ["block = tl.program_id(0)", "lanes = block * 128 + tl.arange(0, 128)"]
+    lines += [f"{name.lower()} = tl.load({name} + lanes){fix}" for name in "XY"]
+    for name, width in (("Pairs", 2), ("Rows", 8)) if family == "tiles" else ():
+        lines.append(f"{name.lower()} = tl.load({name} + lanes[:, None] * {width} + tl.arange(0, {width})){fix}")
+    lines += [f"v_{other} = tl.load(V_{other} + lanes)" for other in _others(probes)]
+    # Each block keeps one result, since TileLang is slow to compile many stores.
+    lines += [f"{wide}_result = tl.zeros((128,), tl.{wide})" for wide in ("float64", "int64")]
+    for row, probe in enumerate(probes):
+        statements, value = ([], probe.text) if probe.op == "assembly" else _steps(probe, row)
+        wide = "float64" if probe.result in FLOATS else "int64"
+        widened = f"r{row}{'.to(tl.float32)' * (probe.result in FP8)}.to(tl.{wide})"
+        lines += [*statements, f"r{row} = {value}"]
+        lines.append(f"{wide}_result = tl.where(tl.program_id(1) == {row}, {widened}, {wide}_result)")
+    for out, wide in (("floats", "float64"), ("integers", "int64")):
+        lines.append(f"tl.store({out} + tl.program_id(1) * {LANES} + lanes, {wide}_result)")
+    parameters = [*names, "floats", "integers", "scale", "count", "SCALE: tl.constexpr", "SIZE: tl.constexpr"]
+    head = (
+        "import torch\nimport triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n\n"
+    )
+    head += f"@triton.jit\ndef probes({', '.join(parameters)}):\n"
+    launch = f"probes[{LANES // 128, len(probes)}](*arguments, floats, integers, {SCALE}, {COUNT}, {SCALE}, {COUNT})"
+    return head + _indented(lines, 1), launch
+
+
+_WRITERS = {"cutile": _cutile, "tilelang": _tilelang, "triton": _triton}
 
 
 def _indented(lines, depth):

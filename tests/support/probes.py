@@ -1,4 +1,4 @@
-"""One small expression for each op, in cuTile and in TileLang, with the dtypes that the source's compiler takes.
+"""One small expression for each op, in each source language, with the dtypes that the source's compiler takes.
 
 An expression can name:
   x, y         the operands, in the dtype under test
@@ -10,30 +10,30 @@ An expression can name:
 """
 
 import functools
+import itertools
 import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+import triton_probes
+from probe_dtypes import BITS, NUMBERS, PLAIN, REALS, SINGLE, WIDE, WORDS
+
 from translate.compiler.ir.dtypes import FP8, HALVES, INTEGERS, SIGNED, UNSIGNED, bits, promoted
 from translate.compiler.ir.dtypes import OF_ARRAYS as ALL
 
-WIDE = ("float32", "float64")
-REALS = (*HALVES, *WIDE)
-NUMBERS = (*INTEGERS, *REALS)
-PLAIN = ("bool", *NUMBERS)
-BITS = ("bool", *INTEGERS)
-WORDS = ("int32", "int64", "uint32", "uint64")
-SINGLE = ("float32",)
 OPS = tomllib.loads((Path(__file__).parents[2] / "rules" / "ops.toml").read_text())
 
 # The ops that give no value to compare.
 SILENT = ("print", "assert", "static_assert", "barrier", "keep", "assume")
 UNCOMPILABLE = ("T.likely",)  # TileLang's CUDA back end has no form for it
-FOR_BLACKWELL = ("scaled", "ct.mma_scaled")  # a probe has to run on any card; test_block_scaling.py has these
+# A probe has to run on any card. test_block_scaling.py and test_triton_library.py have these.
+FOR_BLACKWELL = ("scaled", "ct.mma_scaled", "packed_dot")
 # What a function of floats may be off by, in units of the last place. Any other op is compared by its bits.
 ULPS = dict.fromkeys(("truediv", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "log1p", "sin", "cos"), 4)
 ULPS |= dict.fromkeys(("tan", "sinh", "cosh", "tanh", "atan2", "pow", "exp10", "log10", "sigmoid"), 6) | {"erf": 10}
+ULPS |= dict.fromkeys(("asin", "acos", "atan", "asinh", "acosh", "atanh", "expm1", "cbrt", "hypot"), 8)
+ULPS |= dict.fromkeys(("randn", "randn4x"), 16)
 
 
 @dataclass(frozen=True)
@@ -423,5 +423,9 @@ FAMILIES = {
         "tiles": _tilelang_tiles,
         "atomics": _tilelang_atomics,
         "products": _tilelang_products,
+    },
+    "triton": {
+        "elementwise": lambda dtype: itertools.starmap(Probe, triton_probes.elementwise(dtype)),
+        "tiles": lambda dtype: itertools.starmap(Probe, triton_probes.tiles(dtype)),
     },
 }

@@ -17,7 +17,11 @@ from translate.compiler.convert import convert
 from translate.compiler.ir.dtypes import FLOATS, FP8, HALVES, INTEGERS, SIGNED, UNSIGNED, bits
 from translate.gate.case import numpy_dtype
 
-TARGETS = {"cutile": ("triton", "tilelang"), "tilelang": ("triton", "cutile")}
+TARGETS = {
+    "cutile": ("triton", "tilelang"),
+    "tilelang": ("triton", "cutile"),
+    "triton": ("cutile", "tilelang", "triton"),
+}
 _MODULES = itertools.count()
 
 

@@ -31,7 +31,7 @@ class TritonProgram(Program):
         # A launch runs the first region. The others are the functions that were not inlined.
         callees = [function.regions[0] for function in functions if function is not kernel]
         entry = replace(kernel, regions=[*kernel.regions, *callees])
-        super().__init__(entry, _DIALECT | control.ops_for(functions))
+        super().__init__(entry, _DIALECT | control.ops_for(functions) | memory.ops_for(functions))
 
     def bind(self, values: Sequence[int | float | Descriptor]) -> dict[str, Any]:
         """Checks what the kernel was compiled to assume of its arguments, which the launcher has to keep true."""
@@ -138,7 +138,6 @@ _OF_INTEGERS: dict[str, Any] = {
 }
 _OF_INTEGERS |= {"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor}
 _DIALECT: dict[str, Builder] = {
-    **memory.OPS,
     **products.OPS,
     **{f"math.{name}": of_floats(function) for name, function in common.FLOAT_FUNCTIONS.items()},
     **{f"arith.{name}": of_floats(function) for name, function in _OF_FLOATS.items()},

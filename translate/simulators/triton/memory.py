@@ -3,6 +3,8 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +33,11 @@ def junk(element: str) -> float:
     return np.nan if numbers.is_float(element) else numbers.JUNK
 
 
-def _masked(op: Op, kind: str, mask_at: int, act: _Act) -> Step:
+def _masked(op: Op, kind: str, mask_at: int, act: _Act, scatters: bool) -> Step:
     """An access through a tile of pointers, whose operand `mask_at` is its mask if it has one."""
     element = op.types[0].pointee
     goal = (kind, op.line)
+    act = partial(_array_by_array, act) if scatters else act
 
     def step(machine: Machine, *args: Tile) -> Tile:
         mask = np.True_
@@ -50,12 +53,27 @@ def _masked(op: Op, kind: str, mask_at: int, act: _Act) -> Step:
     return tagged(step, goals={goal})
 
 
-def _load(op: Op) -> Step:
+def _array_by_array(act: _Act, machine: Machine, addresses: Tile, mask: Tile, *rest: Any) -> Tile:
+    """One access of memory reaches one array."""
+    pending = np.broadcast_to(mask, addresses.shape)
+    result = None
+    while pending.any() and (region := machine.memory.region_at(int(addresses[pending].max()))):
+        here = pending & (addresses >= region.address)
+        if (here == pending).all() or not here.any():
+            break
+        found = act(machine, addresses, here, *rest)
+        result = found if result is None else np.where(here, found, result)
+        pending = pending & ~here
+    found = act(machine, addresses, pending, *rest)
+    return found if result is None else np.where(pending, found, result)
+
+
+def _load(op: Op, scatters: bool) -> Step:
     def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> Tile:
         other = args[2] if len(args) > 2 else _open_padding(machine, mask, element)
         return machine.memory.load(addresses, mask, other, element, machine.who)
 
-    return _masked(op, "load", 1, act)
+    return _masked(op, "load", 1, act, scatters)
 
 
 def _open_padding(machine: Machine, mask: Tile, element: str) -> float:
@@ -64,21 +82,21 @@ def _open_padding(machine: Machine, mask: Tile, element: str) -> float:
     return junk(element) if machine.poisons else 0
 
 
-def _store(op: Op) -> Step:
+def _store(op: Op, scatters: bool) -> Step:
     def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> None:
         machine.memory.store(addresses, mask, args[1], element, machine.who)
 
-    return _masked(op, "store", 2, act)
+    return _masked(op, "store", 2, act, scatters)
 
 
-def _atomic(op: Op) -> Step:
+def _atomic(op: Op, scatters: bool) -> Step:
     name = "cas" if op.name.endswith("cas") else op.attribute(r"^ (\w+),")
     count = 2 if name == "cas" else 1
 
     def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> Tile:
         return common.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text)
 
-    return _masked(op, "atomic", 1 + count, act)
+    return _masked(op, "atomic", 1 + count, act, scatters)
 
 
 def _descriptor(op: Op) -> Step:
@@ -145,11 +163,20 @@ def _barrier(op: Op) -> Step:
     return step
 
 
-OPS: dict[str, Builder] = {
+def ops_for(functions: Sequence[Op]) -> dict[str, Builder]:
+    """A tile of pointers that lie in two arrays is out of bounds, unless the kernel has a way to make one."""
+    scatters = any(map(_mixes_pointers, (op for function in functions for op in function.walk())))
+    accesses = {"tt.load": _load, "tt.store": _store, "tt.atomic_rmw": _atomic, "tt.atomic_cas": _atomic}
+    return _OPS | {name: partial(build, scatters=scatters) for name, build in accesses.items()}
+
+
+def _mixes_pointers(op: Op) -> bool:
+    is_choice = op.name == "arith.select" and op.types[0].element == "i1" and bool(op.types[0].shape)
+    return (is_choice or op.name in ("tt.int_to_ptr", "tt.join", "tt.cat")) and "ptr" in op.types[-1].element
+
+
+_OPS: dict[str, Builder] = {
     "tt.addptr": common.advance_pointer,
-    "tt.load": _load,
-    "tt.store": _store,
-    **dict.fromkeys(("tt.atomic_rmw", "tt.atomic_cas"), _atomic),
     "tt.make_tensor_descriptor": _descriptor,
     **{f"tt.descriptor_{kind}": _descriptor_access for kind in ("load", "store", "gather", "scatter", "reduce")},
     **dict.fromkeys(("gpu.barrier", "ttg.barrier"), _barrier),

@@ -214,3 +214,25 @@ def atomic_extreme(
         pending &= ct.bitcast(found, bits) != ct.bitcast(seen, bits)
         seen = found
     return first
+
+
+def flat_extreme(
+    array, offsets, value, is_max, mask=True, memory_order=ct.MemoryOrder.ACQ_REL, memory_scope=ct.MemoryScope.DEVICE
+):
+    """As `atomic_extreme`, at offsets from the array's start."""
+    memory = array.get_raw_memory()
+    if ct.static_eval("int" in array.dtype.name):
+        update = memory.atomic_max_offset if is_max else memory.atomic_min_offset
+        return update(offsets, value, mask=mask, memory_order=memory_order, memory_scope=memory_scope)
+    first = seen = memory.load_offset(offsets, mask=mask)
+    bits = ct.int64 if array.dtype == ct.float64 else ct.int32
+    pending = ct.full(seen.shape, True, ct.bool_) & mask
+    while ct.max(pending.astype(ct.int32)) != 0:
+        best = ct.where(value > seen if is_max else value < seen, value, seen)
+        found = memory.atomic_cas_offset(
+            offsets, seen, best, mask=pending, memory_order=memory_order, memory_scope=memory_scope
+        )
+        first = ct.where(pending, found, first)
+        pending &= ct.bitcast(found, bits) != ct.bitcast(seen, bits)
+        seen = found
+    return first

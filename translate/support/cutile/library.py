@@ -118,11 +118,11 @@ def leading_zeros(x):
 
 
 def log2_of(size):
-    return ct.static_eval((size - 1).bit_length())
+    return 1 + log2_of((size + 1) // 2) if size > 1 else 0
 
 
-def next_power_of_2(n):
-    """In plain arithmetic, so that it also serves inside ct.static_iter and on the host."""
+def padded_size(n):
+    """The next power of two, in plain arithmetic, so that it also serves inside ct.static_iter and on the host."""
     n -= 1
     n |= n >> 1
     n |= n >> 2
@@ -136,8 +136,7 @@ def exchanged(x, bits, axis):
     """Each element moves to its position along the axis, with these bits of that inverted."""
     words = x.astype(ct.int8) if x.dtype == ct.bool_ else ct.bitcast(x, integer_like(x.dtype))
     step = ct.static_eval(math.prod(x.shape[axis + 1 :]))
-    count = log2_of(x.shape[axis])
-    for bit in ct.static_iter(range(count)):
+    for bit in ct.static_iter(range(log2_of(x.shape[axis]))):
         if bits >> bit & 1:
             pairs = words.reshape((-1, 2, step << bit))
             words = ct.wrapping_sub(ct.sum(pairs, 1, keepdims=True), pairs).reshape(x.shape)

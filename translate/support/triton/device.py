@@ -50,6 +50,11 @@ def as_float32(number):
 
 
 @triton.constexpr_function
+def log2_of(size):
+    return (size - 1).bit_length()
+
+
+@triton.constexpr_function
 def has_ptx():
     return not triton.knobs.runtime.interpret and tl.target_info.is_cuda()
 

@@ -90,6 +90,15 @@ def histogram(input: Value, num_bins: Value, mask: Any = None) -> Value:
     return build.op("histogram", (values, bins, *masks), ir.Tile(dtypes.INT32, (bins,)))
 
 
+def _log2(i: Value) -> Value:
+    """Rounded down. It is private to Triton, and kernels that sort import it."""
+    size = as_size(i)
+    if isinstance(known := static.literal(size), int):
+        return static.const(max(known.bit_length() - 1, 0))
+    above = build.op("log2_of", (static.integer("add", size, static.ONE),), ir.Number("int"))
+    return static.integer("sub", above, static.ONE)
+
+
 def _of_bits(name: str) -> Handler:
     def handler(input: Value, axis: Any = None, keep_dims: Any = False) -> Value:
         value, keep = as_tensor(input), as_literal(keep_dims)
@@ -103,7 +112,7 @@ def _of_bits(name: str) -> Handler:
 
 
 API: dict[str, Handler] = {
-    **{each.__name__: each for each in (join, interleave, cat, split, flip, sort, topk, histogram)},
+    **{each.__name__: each for each in (join, interleave, cat, split, flip, sort, topk, histogram, _log2)},
     "xor_sum": _of_bits("reduce_xor"),
     "reduce_or": _of_bits("reduce_or"),
 }

@@ -79,7 +79,7 @@ def test_tests_name_the_pass_at_fault_and_users_do_not_pay_for_it(monkeypatch):
     def spoil(program):
         return computing("add")
 
-    monkeypatch.setattr(running, "passes_for", lambda target: (spoil,))
+    monkeypatch.setattr(running, "passes_for", lambda *_: (spoil,))
     with pytest.raises(InvalidIR, match="after spoil"):
         running.run_passes("triton", holding(), Context())
     monkeypatch.delenv(running.VERIFY_VARIABLE)

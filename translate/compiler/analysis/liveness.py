@@ -26,6 +26,22 @@ def without_dead_stores(block: ir.Block, keeps_constants: bool = False) -> ir.Bl
     return _pruned(block, set(), set(), keeps_constants)[0]
 
 
+def _without_dead_items(statement: ir.Assign, live: set[str]) -> ir.Assign:
+    match statement.target, statement.value:
+        case ir.Op("tuple", targets), ir.Op("tuple", values):
+            pairs = [
+                (target, value)
+                for target, value in zip(targets, values, strict=True)
+                if walk.names(target) & live or static.is_static(target) or walk.has_effects(value)
+            ]
+            if len(pairs) == 1:
+                return replace(statement, target=pairs[0][0], value=pairs[0][1])
+            if 0 < len(pairs) < len(targets):
+                kept, sources = zip(*pairs, strict=True)
+                return replace(statement, target=static.pack(kept), value=static.pack(sources))
+    return statement
+
+
 def _pruned(block: ir.Block, live: set[str], at_jump: set[str], keeps_constants: bool) -> tuple[ir.Block, set[str]]:
     """The block without dead stores, and what is live before it. `at_jump` is live where a jump lands."""
     kept: list[ir.Stmt] = []
@@ -36,6 +52,8 @@ def _pruned(block: ir.Block, live: set[str], at_jump: set[str], keeps_constants:
             if statement.comment:
                 kept.append(ir.Comment(statement.comment))
             continue
+        if isinstance(statement, ir.Assign):
+            statement = _without_dead_items(statement, live)
         if isinstance(statement, ir.If):
             then, live_then = _pruned(statement.then, live, at_jump, keeps_constants)
             otherwise, live_otherwise = _pruned(statement.otherwise, live, at_jump, keeps_constants)

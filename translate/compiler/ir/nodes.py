@@ -85,6 +85,8 @@ class Name(Expr):
     id: str
     type: Type = field(compare=False)
     definition: Expr | None = field(default=None, compare=False)  # of a compile-time name, where it is known
+    # The array that it counts elements of, if the source has a pointer here. Only assignments and parameters say so.
+    offset_in: Expr | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -315,6 +317,11 @@ class Program:
     @property
     def kernels(self) -> list[Function]:
         return [function for function in self.functions if function.launch]
+
+    @property
+    def takes_pointers(self) -> bool:
+        """Whether its arrays are bare memory, whose accesses only the program's own barriers keep in order."""
+        return any(parameter.may_alias for kernel in self.kernels for parameter in kernel.parameters)
 
     def function(self, name: str) -> Function:
         return next(function for function in self.functions if function.name == name)

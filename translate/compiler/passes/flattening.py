@@ -1,14 +1,40 @@
 """Turns the accesses of `strided` arrays into flat gathers of the memory that they lie in."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.naming import size_word
+from translate.compiler.passes.hoisting import hoisted
 
 
 def flatten_strided(program: ir.Program) -> ir.Program:
-    return walk.rewrite_program(program, flattened)
+    return walk.map_bodies(program, lambda function: flatten_where(function, lambda _: True))
+
+
+def flatten_where(function: ir.Function, is_flattened: Callable[[Any], bool]) -> ir.Block:
+    """Each run of indices gets a variable, since the offset and the mask both read it."""
+    names: dict[ir.Expr, list[str]] = {}
+
+    def rule(node: Any) -> Any:
+        view = getattr(node, "access", None)
+        if not (view and is_strided(view.array) and is_flattened(node)):
+            return node
+        for axis, (start, size) in enumerate(
+            zip(view.offsets, view.shape, strict=True) if isinstance(view, ir.View) else ()
+        ):
+            word = f"offs_{size_word(size) or axis}"
+            names[_run(start, size)] = [word, f"{min(walk.roots(view.array)).lower()}_{word}"]
+        return flattened(node)
+
+    body = walk.rewrite(function.body, rule)
+    return hoisted(replace(function, body=body), lambda op: names.get(op, ())) if names else body
+
+
+def _run(start: ir.Expr, size: ir.Expr) -> ir.Expr:
+    return build.index("add", start, build.arange(size))
 
 
 def is_strided(array: ir.Expr) -> bool:
@@ -43,7 +69,7 @@ def _of_box(view: ir.View, shape: build.Shape) -> ir.Gather:
     checks = []
     for box_axis, (axis, index, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):
         if not static.is_one(size):
-            index = build.along(build.index("add", index, build.arange(size)), next(positions), len(shape))
+            index = build.along(_run(index, size), next(positions), len(shape))
         indices[axis] = index
         if box_axis in view.may_miss - view.non_negative:
             checks.append(build.elementwise("ge", index, static.ZERO))

@@ -19,8 +19,10 @@ Pass = Callable[[Program], Program] | Callable[[Program, Context], Program]
 VERIFY_VARIABLE = "TILE_TRANSLATE_VERIFY_IR"
 
 
-def passes_for(target: str) -> tuple[Pass, ...]:
-    return importlib.import_module(f"translate.compiler.passes.{target}").PASSES
+def passes_for(target: str, takes_pointers: bool = False) -> tuple[Pass, ...]:
+    """A target that has pointers itself may list other passes for a program that takes them."""
+    package = importlib.import_module(f"translate.compiler.passes.{target}")
+    return getattr(package, "POINTER_PASSES", package.PASSES) if takes_pointers else package.PASSES
 
 
 def run_pass(step: Callable[..., Program], program: Program, context: Context) -> Program:
@@ -31,7 +33,7 @@ def run_pass(step: Callable[..., Program], program: Program, context: Context) -
 
 def run_passes(target: str, program: Program, context: Context, dump: Path | None = None) -> Program:
     """`dump` is a folder for the IR as it came, and after each pass."""
-    passes = passes_for(target)
+    passes = passes_for(target, program.takes_pointers)
     is_verified = os.environ.get(VERIFY_VARIABLE) == "1"
     _dump(dump, 0, "front_end", program)
     if is_verified:

@@ -37,6 +37,15 @@ def floor_where_equal(program: ir.Program) -> ir.Program:
     return rewrite_with_integers(program, simplify) if truncates else program
 
 
+def rounded_up(op: ir.Op) -> ir.Expr | None:
+    """The `x` of a truncated `(x + (d - 1)) // d`."""
+    match op:
+        case ir.Op("trunc_div", (ir.Op("add", (size, less)), divisor)):
+            if static.fold(build.elementwise("sub", divisor, static.ONE)) == less:
+                return size
+    return None
+
+
 def _simplify(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
     def rule(node: Any) -> Any:
         if isinstance(node, ir.View | ir.Gather):

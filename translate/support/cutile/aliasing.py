@@ -7,11 +7,21 @@ import cuda.tile as ct
 import torch
 
 
-def may_alias(array, aliased, bit):
-    """cuTile keeps the accesses of an array that is made from a pointer in order with all others."""
-    if aliased >> bit & 1:
-        return ct.Array.from_foreign(array.foreign_pointer, array.shape, (1,))
-    return array
+def may_be(array, other):
+    """The same array, as one that cuTile cannot tell from the other. It then keeps their accesses in order."""
+    pointer = array.foreign_pointer
+    if array.dtype == other.dtype:
+        pointer = pointer if ct.bid(0) >= 0 else other.foreign_pointer
+    else:  # this way loses its alignment
+        pointer = ct.where(ct.bid(0) >= 0, pointer, pointer)
+    return ct.Array.from_foreign(pointer, array.shape, (1,))
+
+
+def with_aliases(arrays, firsts):
+    return tuple(
+        arrays[n] if firsts[n] == n else may_be(arrays[n], arrays[firsts[n]])
+        for n in ct.static_iter(range(len(arrays)))
+    )
 
 
 def storage_of(pointer: Any) -> int | None:
@@ -19,7 +29,9 @@ def storage_of(pointer: Any) -> int | None:
     return tensor.untyped_storage().data_ptr() if isinstance(tensor, torch.Tensor) else None
 
 
-def aliased(written: Sequence[Any], others: Sequence[Any]) -> int:
-    """A bit for each written array, which is set if it lies in the storage of any other."""
+def aliases(written: Sequence[Any], others: Sequence[Any]) -> tuple[int, ...] | None:
+    """For each array, the position of the first written one in its storage, or its own. None if all have their own."""
     storages = [storage_of(each) for each in (*written, *others)]
-    return sum(1 << bit for bit, each in enumerate(storages[: len(written)]) if each and storages.count(each) > 1)
+    changed = storages[: len(written)]
+    firsts = tuple(changed.index(each) if each and each in changed else n for n, each in enumerate(storages))
+    return firsts if len(set(firsts)) < len(firsts) else None

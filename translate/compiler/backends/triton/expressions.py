@@ -19,7 +19,9 @@ class TritonExpressions(ExpressionPrinter):
         rest = list(args)
         while rest:
             is_array = isinstance(rest[0], ir.Name) and isinstance(rest[0].type, ir.Array | ir.ArrayList)
-            count = 3 if is_array else 1
+            count = (
+                3 if is_array and len(rest) > 2 and rest[1].type == ir.Handle() and isinstance(rest[1], ir.Name) else 1
+            )
             parts = [self(arg) for arg in rest[:count]]
             rest = rest[count:]
             result.append(parts[0] if count == 1 else ", ".join(map(code.flat, parts)))
@@ -38,6 +40,9 @@ class TritonExpressions(ExpressionPrinter):
 
     def _dtype_of(self, op: ir.Op) -> Code:
         return code.member(self(op.args[0]), "dtype.element_ty" if isinstance(op.args[0].type, ir.Array) else "dtype")
+
+    def _plain_function(self, op: ir.Op) -> Code:
+        return code.call(self.use(static.literal(op.args[0])), [self(op.args[1])])
 
     def _load_tile(self, op: ir.Op) -> Code:
         keywords = [code.Affix(f"{name}=", self(value)) for name, value in op.options]

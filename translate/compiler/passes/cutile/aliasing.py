@@ -1,7 +1,7 @@
 """Keeps a kernel's accesses in order where its caller passes one tensor twice.
 
-cuTile takes any two arrays to lie apart, and may reorder their accesses. It assumes nothing of an array that is made
-from a pointer. So the launcher finds the written arrays that share memory with another, and the kernel remakes those.
+cuTile takes any two arrays to lie apart, and may reorder their accesses. So the launcher finds the arrays that share
+memory with a written one, and the kernel remakes each from a pointer that cuTile cannot tell from that one's.
 """
 
 from dataclasses import replace
@@ -24,10 +24,10 @@ def _allow(kernel: ir.Function) -> ir.Function:
         return kernel
     others = [each for each in arrays if each not in written]
     lists = (f"[{', '.join(each.known_as for each in group)}]" for group in (written, others))
-    aliased = ir.Name(Namer.of(kernel).fresh("ALIASED"), ir.Number("int"))
-    parameter = ir.Parameter(aliased, computed=f"{host_code.use('aliased')}({', '.join(lists)})")
-    prologue = tuple(
-        ir.Assign(each.name, build.op("remade_if_aliased", (each.name, aliased, static.const(bit)), each.name.type))
-        for bit, each in enumerate(written)
-    )
-    return replace(kernel, parameters=(*kernel.parameters, parameter), body=(*prologue, *kernel.body))
+    firsts = ir.Name(Namer.of(kernel).fresh("ALIASES"), ir.Static())
+    parameter = ir.Parameter(firsts, computed=f"{host_code.use('aliases')}({', '.join(lists)})")
+    names = static.pack(each.name for each in (*written, *others))
+    remake = ir.Assign(names, build.op("with_aliases", (names, firsts), names.type))
+    is_given = build.negate(build.op("is_none", (firsts,), ir.Number("bool")))
+    prologue = ir.If(is_given, (remake,), comment="# some of them share memory")
+    return replace(kernel, parameters=(*kernel.parameters, parameter), body=(prologue, *kernel.body))

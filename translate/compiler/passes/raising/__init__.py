@@ -24,13 +24,19 @@ def raise_boxes(program: ir.Program) -> ir.Program:
     return raise_where(program, lambda _: True)
 
 
-def raise_where(program: ir.Program, suits: Suits) -> ir.Program:
+def refine_boxes(program: ir.Program) -> ir.Program:
+    """Raises nothing, and proves what it can of the boxes that the source has."""
+    has_boxes = any(is_strided(access.array) for each in program.functions for access, _ in walk.accesses(each.body))
+    return raise_where(program, None) if has_boxes else program
+
+
+def raise_where(program: ir.Program, suits: Suits | None) -> ir.Program:
     def raised(function: ir.Function) -> ir.Block:
         if not any(_is_flat(access) or is_strided(access.array) for access, _ in walk.accesses(function.body)):
             return function.body
         return _Raiser(program, function, suits).body()
 
-    return walk.map_bodies(program, raised)
+    return walk.map_bodies(program, raised) if program.takes_pointers else program
 
 
 def _is_flat(access: ir.Access) -> bool:
@@ -38,7 +44,7 @@ def _is_flat(access: ir.Access) -> bool:
 
 
 class _Raiser:
-    def __init__(self, program: ir.Program, function: ir.Function, suits: Suits) -> None:
+    def __init__(self, program: ir.Program, function: ir.Function, suits: Suits | None) -> None:
         self.program = program
         self.function = function
         self.suits = suits
@@ -66,7 +72,7 @@ class _Raiser:
             cases = self._cases(node, place, may_assert) if isinstance(node, ir.Load | ir.Store) else []
             node = walk.map_children(node, raised)
             if isinstance(node, ir.View) and is_strided(node.array):
-                return refined(node, self.scopes[place], copies)
+                return refined(node, self.scopes[place], copies, counts_tiles=self.suits is not None)
             for value in cases[0].layout.unproved if cases else ():
                 self.editor.assert_natural(value, place)
             if isinstance(node, ir.Load) and cases:
@@ -76,7 +82,9 @@ class _Raiser:
         return raised(header)
 
     def _cases(self, node: ir.Load | ir.Store, place: int, may_assert: bool) -> list[Case]:
-        cases = cases_of(node, self.scopes[place], may_assert) if _is_flat(node.access) else []
+        if self.suits is None or not _is_flat(node.access):
+            return []
+        cases = cases_of(node, self.scopes[place], may_assert)
         if isinstance(node, ir.Store) and any(case.scalars for case in cases) and walk.has_effects(node.value):
             return []  # under an `if`, they would be skipped
         return cases if all(self.suits(case.layout) and self._is_sound(node, case) for case in cases) else []

@@ -193,7 +193,7 @@ class _Walker:
                 if all(amounts) and dtypes.always(dtypes.of(scope.scalars[name]), "int32", "int64"):
                     total: ir.Expr = before.scalars[name]
                     for amount in filter(None, amounts):
-                        total = build.index("add", total, build.index("mul", build.cast(count, dtypes.INT64), amount))
+                        total = build.index("add", total, build.index("mul", count, amount))
                     self.integers.meanings[scope.scalars[name].id] = total
             elif name in before.tiles:
                 tiles[name] = before.tiles[name]
@@ -219,7 +219,8 @@ def _amount(conditions: tuple[ir.Expr, ...], amount: ir.Expr, before: Scope) -> 
 
 def _with_sizes(scope: Scope, statement: ir.Stmt) -> Scope:
     header = walk.header(statement)
-    if not isinstance(statement, ir.Assign | ir.Store) or walk.ops(header, *walk.LAZY_OPS):
+    is_lazy = any(not static.is_static(op) for op in walk.ops(header, *walk.LAZY_OPS))
+    if not isinstance(statement, ir.Assign | ir.Store) or is_lazy:
         return scope
     shapes = [build.shape_of(op) for op in walk.ops(header, "arange")]
     shapes += [view.shape for view in walk.find(header, ir.View)]

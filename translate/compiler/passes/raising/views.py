@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TypeVar
 
 from translate.compiler.analysis.polynomials import Poly
-from translate.compiler.ir import build, dtypes, static, walk
+from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import parts_of
 from translate.compiler.passes.raising.forms import ALWAYS, Form, Mask, Scope, combined_cases
@@ -135,8 +135,8 @@ def _starts_inside(axis: Axis, scope: Scope) -> bool:
     return all(scope.integers.proves(limit - 1, scope.context) for limit in axis.limits)
 
 
-def refined(view: ir.View, scope: Scope, copies: Copies) -> ir.View:
-    """With starts that show the multiples of its size that they are, and with what can be proved of them."""
+def refined(view: ir.View, scope: Scope, copies: Copies, counts_tiles: bool) -> ir.View:
+    """With what can be proved of its starts. If the target `counts_tiles`, they show how many of those they are."""
     sizes = [scope.size(size) for size in view.shape]
     _, _, shape, _ = parts_of(view.array)
     for at, (axis, size) in enumerate(zip(view.order, sizes, strict=True)):
@@ -146,7 +146,8 @@ def refined(view: ir.View, scope: Scope, copies: Copies) -> ir.View:
             continue
         opener = Opener(scope, [size])
         opened = opener.of(start)
-        if opened.over(opener.of(size)) is not None and walk.find(view.offsets[at], ir.Name) == [view.offsets[at]]:
+        is_plain = counts_tiles or not any(getattr(atom, "id", "") in scope.integers.trips for atom in opened.atoms())
+        if is_plain and opened.over(opener.of(size)) is not None and isinstance(view.offsets[at], ir.Name):
             offset = Speller(scope, copies).index(opened)
             view = replace(view, offsets=(*view.offsets[:at], offset, *view.offsets[at + 1 :]))
         if not scope.integers.proves(opened, scope.context):

@@ -12,10 +12,12 @@ from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.raising import refine_boxes
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import use_signs
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.triton.addresses import restore_pointers
 from translate.compiler.passes.triton.chains import hide_chains
 from translate.compiler.passes.triton.contiguous import mark_dense_rows
 from translate.compiler.passes.triton.descriptors import use_descriptors
@@ -30,11 +32,13 @@ from translate.compiler.passes.triton.ones import settle_ones
 from translate.compiler.passes.triton.ops import lower_triton_ops
 from translate.compiler.passes.triton.parameters import add_launch_parameters, avoid_reserved_names
 from translate.compiler.passes.triton.pipelining import pipeline_loops
+from translate.compiler.passes.triton.plain_ops import use_plain_ops
 from translate.compiler.passes.triton.pointers import lower_to_pointers
 from translate.compiler.passes.triton.promotions import drop_promotions
 from translate.compiler.passes.triton.repeats import name_repeats
 from translate.compiler.passes.triton.roundings import shorten_roundings
 from translate.compiler.passes.triton.runs import hide_narrowed_runs
+from translate.compiler.passes.triton.source_descriptors import keep_descriptors, read_element_types
 from translate.compiler.passes.triton.types import match_triton_types
 from translate.compiler.passes.triton.unit_checks import drop_unit_checks
 from translate.compiler.passes.unit_axes import fold_unit_axes
@@ -42,7 +46,6 @@ from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
-    flatten_strided,
     hold_in_bytes,
     lower_directed_casts,
     avoid_ptx,
@@ -85,4 +88,35 @@ PASSES: tuple[Pass, ...] = (
     name_repeats,  # after dead code, which would count as a use
     rename_retyped,  # it needs the final control flow
     add_launch_parameters,
+)
+
+# For a source that takes pointers. It has placed its barriers and chosen its schedule, so those stay as they are.
+POINTER_PASSES: tuple[Pass, ...] = (
+    hold_in_bytes,
+    lower_directed_casts,
+    avoid_ptx,
+    avoid_reserved_names,
+    plan_launch,
+    keep_descriptors,
+    refine_boxes,
+    flatten_strided,
+    choose_dot_precision,
+    use_plain_ops,
+    use_signs,
+    drop_promotions,
+    use_flushing_instructions,
+    match_triton_types,
+    shorten_widening,
+    shorten_roundings,
+    lower_triton_ops,
+    lower_to_pointers,
+    settle_ones,
+    erase_tf32,
+    remove_dead_code,
+    read_element_types,
+    restore_pointers,  # after dead code, which may read an offset
+    join_copies,
+    name_repeats,
+    rename_retyped,
+    add_launch_parameters,  # for a kernel that cannot keep its source's signature
 )

@@ -63,7 +63,7 @@ def bind(frame: Frame, name: str, record: Record, stored: Stored) -> Record:
         is_needed = (name, word) in frame.inferred.parts or not is_plain
         if dtype and is_needed and not _is_in_variable(frame, name, record, word):
             value = build.cast(part, dtype)
-            parts[word] = ir.Name(_variable(frame, name, record, word), value.type)
+            parts[word] = ir.Name(_variable(frame, name, record, word), value.type, offset_in=record.counted_in(word))
             stored.append((parts[word], value))
     return record.with_parts(parts)
 

@@ -1,6 +1,6 @@
 """A helper's parameters, as one call types them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 
 import libcst as cst
@@ -67,8 +67,15 @@ class Signature:
             if isinstance(value, Record):
                 parts = {word: self.env.pop(records.part_name(node, name, word), None) for word in value.parts}
                 self.env[name] = value.with_parts({word: x for word, x in parts.items() if isinstance(x, ir.Expr)})
+                self._mark_offsets(self.env[name], parts)
             elif flag := _flag_name(node, name):
                 self.env[name] = self.env.pop(flag)
+
+    def _mark_offsets(self, record: Value, parts: Mapping[str, object]) -> None:
+        for word, part in parts.items():
+            if isinstance(record, Record) and isinstance(part, ir.Name) and isinstance(part.type, ir.Tile):
+                marked = replace(part, offset_in=record.counted_in(word))
+                self.parameters = [marked if each == part else each for each in self.parameters]
 
     def _constant(self, name: str, argument: ir.Expr, literals: bool) -> ir.Name:
         known = static.resolve(argument) if literals and static.literal(argument) is not None else None

@@ -39,6 +39,10 @@ class Record(DialectValue):
         """What stands for either of two records, where choosing each part cannot."""
         return None
 
+    def counted_in(self, word: str) -> ir.Expr | None:
+        """The array that this part is an offset in, if it is one."""
+        return self.parts.get("memory") if word == "offset" else None
+
     def stored_as(self, word: str) -> ir.Expr | None:
         """The dtype of a variable for that part. None for an array, and for what has to stay a constant."""
         raise NotImplementedError

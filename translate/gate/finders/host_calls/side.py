@@ -67,7 +67,10 @@ class HostSide:
 
     def _watch_launchers(self, arch: str) -> None:
         runner = runner_for(self._subject.language, self._file, arch, on_gpu=True, is_target=True)
-        definitions.demand(self._module, [support_names(self._subject.path.read_text(errors="replace"))["Launcher"]])
+        base = support_names(self._subject.path.read_text(errors="replace")).get("Launcher")
+        if base is None:  # every kernel is launched as its source was
+            return
+        definitions.demand(self._module, [base])
         runner.adopt(self._module, self._subject.kernels)
 
         def on_launch(kernel: Any, stream: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:

@@ -1,11 +1,13 @@
 """A Triton file in a large package loads with only what it uses of that package."""
 
+import ast
 import contextlib
 import textwrap
 
 import pytest
 
 from translate.core.failure import Failure
+from translate.workers.statements import without_launches
 from translate.workers.worker import Worker
 
 PROBE = """
@@ -156,3 +158,32 @@ def test_the_card_answers_a_query_by_program(evaluate):
 def test_a_missing_library_is_named_where_it_is_used(evaluate):
     with pytest.raises(Failure, match=r"passed over at ops.py:4 .*No module named .*not_installed"):
         evaluate("m.needs_library()")
+
+
+def test_a_database_can_be_made_and_the_users_folder_gets_none(evaluate, tmp_path):
+    database = tmp_path / "tuned.db"
+    connect = f"__import__('sqlite3').connect({str(database)!r})"
+    assert (
+        evaluate(f"{connect}.execute('create table t (x)') and {connect}.execute('select * from t').fetchall()") == []
+    )
+    assert not database.exists()
+
+
+def test_a_scripts_own_launches_are_left_out():
+    script = """
+        def add(x):
+            return kernel[(1,)](x)
+
+        class Layer:
+            def forward(self, x):
+                return add(x)
+
+        layer = Layer()
+        x = make()
+        y = add(x)
+        print(y)
+        y = 2
+        register(add, y)
+    """
+    kept = without_launches(ast.parse(textwrap.dedent(script)), ["kernel"])
+    assert list(map(ast.unparse, kept[2:])) == ["layer = Layer()", "x = make()", "y = 2", "register(add, y)"]

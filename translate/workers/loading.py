@@ -11,7 +11,7 @@ from pathlib import Path
 from translate.source.emitted import kernels_in
 from translate.source.packages import named_roots, package_of
 from translate.workers import inner_kernels, libraries, running, tolerant_loading
-from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed
+from translate.workers.statements import extends_path, is_main_guard, names_bound, names_read, needed, without_launches
 
 # Languages in which all device code bears a decorator, so that any other function can look up its globals late.
 _ON_DEMAND = ("triton",)
@@ -57,6 +57,9 @@ def load(subject: Subject, whole: bool, own_decorators: int) -> types.ModuleType
     tree = ast.parse(subject.path.read_bytes(), str(subject.path))
     if not whole and (subject.beside or subject.language) in _ON_DEMAND:
         return _load_kernels_on_demand(subject, tree, own_decorators)
+    if (subject.beside or subject.language) in _ON_DEMAND:
+        tree.body = without_launches(tree, subject.kernels)
+        tolerant_loading.note_missing_imports(tree)
     module = empty_module(subject, subject.path, whole)
     if not whole:
         _keep_own_decorators(tree, set(subject.kernels), own_decorators)

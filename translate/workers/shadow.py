@@ -15,6 +15,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+with contextlib.suppress(ImportError):  # Python can be built without it
+    import sqlite3  # noqa: F401
+
 Function = Callable[..., Any]
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _LARGEST_COPY = 2**24  # bytes, of a file that is opened to be added to
@@ -121,6 +124,13 @@ class _Shadow:
         os.stat(path, dir_fd=options.get("dir_fd"), follow_symlinks=options.get("follow_symlinks", True))
         self.read(real, path, *args, **options)
 
+    def connect(self, real: Function, /, database: Any, *args: Any, **options: Any) -> Any:
+        """SQLite opens its file in C."""
+        if not (self._has_rights() or options.get("uri") or database in ("", ":memory:")):
+            with contextlib.suppress(OSError), open(database, "ab"):
+                pass
+        return self.read(real, database, *args, **options)
+
     def save(self, real: Function, /, obj: Any, f: Any, *args: Any, **options: Any) -> None:
         """Given a path, torch opens it in C++."""
         with open(f, "wb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as stream:
@@ -150,5 +160,7 @@ def install(folder: Path, has_rights: Callable[[], bool]) -> None:
         _replace(os, name, shadow.remove)
     for name in ("rename", "replace"):
         _replace(os, name, shadow.rename)
+    for module in filter(None, map(sys.modules.get, ("sqlite3", "sqlite3.dbapi2"))):
+        _replace(module, "connect", shadow.connect)
     if "torch" in sys.modules:
         _replace(sys.modules["torch"], "save", shadow.save)

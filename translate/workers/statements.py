@@ -3,11 +3,12 @@
 import ast
 import functools
 import re
+from collections.abc import Collection
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*_FUNCTIONS, ast.ClassDef, ast.Import, ast.ImportFrom)
 _HARMLESS_CALL = re.compile(
-    r"math\.\w+|_?weakref\.Weak\w+|_?threading\.local|"
+    r"__missing__|math\.\w+|_?weakref\.Weak\w+|_?threading\.local|"
     r"abs|bool|dict|float|int|len|list|max|min|range|round|set|sum|tuple|type"
 )
 
@@ -77,6 +78,29 @@ def needed(tree: ast.Module, kept: set[ast.stmt]) -> list[ast.stmt]:
         if not more:
             return [statement for statement in tree.body if statement in kept]
         kept |= more
+
+
+def without_launches(tree: ast.Module, kernels: Collection[str]) -> list[ast.stmt]:
+    """Leaves out a script's own tests and benchmarks: the calls that lead to a kernel, and what uses their results."""
+    functions = {each.name: names_read(each) for each in tree.body if isinstance(each, (*_FUNCTIONS, ast.ClassDef))}
+    launching = set(kernels)
+    while more := {name for name in functions.keys() - launching if functions[name] & launching}:
+        launching |= more
+    launching -= {each.name for each in tree.body if isinstance(each, ast.ClassDef)}  # to make one launches nothing
+    results, kept = set[str](), set[ast.stmt]()
+    for statement in tree.body:
+        called = (names_read(each.func) for each in ast.walk(statement) if isinstance(each, ast.Call))
+        if _has_definition(statement) or not (launching & set().union(*called) or names_read(statement) & results):
+            kept.add(statement)
+            results -= names_bound(statement)
+        else:
+            results |= names_bound(statement)
+    wanted = set(needed(tree, set(filter(_has_definition, kept))))
+    return [each for each in tree.body if each in kept or each in wanted]
+
+
+def _has_definition(statement: ast.stmt) -> bool:
+    return not is_main_guard(statement) and any(isinstance(each, DEFINITIONS) for each in ast.walk(statement))
 
 
 def is_main_guard(statement: ast.stmt) -> bool:

@@ -42,7 +42,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Fields:
-    """An object, whose attributes are the arguments with dotted names."""
+    """An object or a dict, whose fields are the arguments with dotted names."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,7 @@ class HostRun:
     results: list[Array] = field(default_factory=list)  # what it returned, and then its arguments
     error: str = ""
     line: int = 0  # of the error
+    missed_imports: int = 0  # so far in its worker
     is_late: bool = False  # it was stopped for taking too long
 
 
@@ -123,4 +124,5 @@ class SeenCalls:
 class FoundCalls:
     cases: dict[str, list[Case]] = field(default_factory=dict)  # small launches by kernel, the best first
     calls: list[HostCall] = field(default_factory=list)  # those to make on both sides
+    has_run: bool = False  # the search ran some of the host code
     at_real_sizes: dict[str, list[Case]] = field(default_factory=dict)  # launches to time

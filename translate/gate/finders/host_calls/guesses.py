@@ -75,7 +75,7 @@ def _kind_of(entry: Entry, name: str) -> str:
         return hint.kind
     if any(isinstance(each, str) for each in hint.values):
         return "str"
-    for kind, pattern in (("bool", _FLAG), ("float", _FRACTION), ("dtype", r"\w*dtype"), ("device", "device")):
+    for kind, pattern in (("bool", _FLAG), ("float", _FRACTION), ("dtype", r"\w*dtype\w*"), ("device", "device")):
         if re.fullmatch(pattern, last):
             return kind
     if re.fullmatch(r"\w*(shape|sizes|output_size)", last):

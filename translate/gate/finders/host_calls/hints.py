@@ -202,6 +202,8 @@ class _Function:
                 return self._origin(node.body) or self._origin(node.orelse)
             case ast.Attribute(value=value, attr=name) if owner := self._origin(value):
                 return f"{owner}.{name}" if f"{owner}.{name}" in self.entry.hints else ""
+            case ast.Subscript(value=value, slice=ast.Constant(value=str(key))):
+                return self._origin(ast.Attribute(value, key))
         return ""
 
     def _hint(self, node: ast.AST) -> Hint:
@@ -221,6 +223,8 @@ class _Function:
                 self._assigned(target, value)
             case ast.Attribute():
                 self._attribute(node)
+            case ast.Subscript(value=value, slice=ast.Constant(value=str(key))):
+                self._attribute(ast.Attribute(value, key))
             case ast.Compare(left=left, comparators=[right]):
                 self._compared(left, node.ops[0], right)
             case ast.Call(func=ast.Name(id="isinstance"), args=[value, kinds]):

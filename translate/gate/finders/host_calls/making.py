@@ -4,7 +4,7 @@ import functools
 import math
 import zlib
 from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,13 @@ _FILLS = {"offsets": "offsets", "lengths": "lengths", "indices": "distinct", "pa
 
 class TooLarge(Exception):
     pass
+
+
+class _Record(dict[str, Any]):
+    """Its fields are both its attributes and its items."""
+
+    def __init__(self) -> None:
+        self.__dict__ = self
 
 
 def arguments_of(module: ModuleType, call: HostCall) -> dict[str, Any]:
@@ -57,7 +64,7 @@ def _value(call: HostCall, name: str, value: Any) -> Any:
         case Size():
             return call.size(value.name)
         case Fields():
-            return SimpleNamespace()
+            return _Record()
         case DTypeInput():
             return getattr(torch, value.name)
         case tuple() | list():

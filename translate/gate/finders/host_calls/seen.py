@@ -2,6 +2,7 @@
 
 import ast
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from translate.workers import loading
 from translate.workers.tolerant_loading import OutOfSteps
 
 _SMALL = 8  # a size up to this stays as it is
+_SECONDS = 4  # of processor time, for a script that goes on to benchmarks
 _CALLS_KEPT = 2  # of each function
 _LARGEST_TIMED = 2**31  # elements of a tensor
 
@@ -50,7 +52,7 @@ class CallWatcher:
             sys.settrace(self._on_call)
             self._code.run(start)
             sys.settrace(None)
-            if not self._wanted:
+            if not self._wanted or time.process_time() > _SECONDS:
                 break
         return self._found
 
@@ -59,6 +61,8 @@ class CallWatcher:
 
     def _on_call(self, frame: FrameType, event: str, value: Any) -> None:
         code, calls = frame.f_code, self._found.calls
+        if time.process_time() > _SECONDS:
+            raise OutOfSteps
         entry = self._entries.get((code.co_name, code.co_firstlineno))
         if entry and self._is_ours(code.co_filename) and any(name in self._wanted for name in entry.reaches):
             call = _shrunk(entry, frame.f_locals)

@@ -27,9 +27,9 @@ from translate.gate.toolkits.triton.toolkit import TritonToolkit
 from translate.source.emitted import support_names
 from translate.workers import definitions, fake_cuda, loading
 from translate.workers.libraries import is_users
-from translate.workers.tolerant_loading import OutOfSteps
+from translate.workers.tolerant_loading import MISSING, OutOfSteps
 
-_SECONDS = 20  # for one call, with the modules that it loads
+_SECONDS = 10  # for one call, with the modules that it loads
 _MOST_LAUNCHES = 24  # of one call
 _MOST_BLOCKS = 160  # of a launch, all of which are simulated
 
@@ -44,6 +44,7 @@ class Attempt:
     stops: list[Stop] = field(default_factory=list)  # where it failed, outermost first
     returns: dict[int, Stop] = field(default_factory=dict)  # where functions returned, by their first lines
     is_too_large: bool = False
+    cannot_load: bool = False  # a definition that it needs fails, which no argument will mend
 
 
 class HostSide:
@@ -111,11 +112,13 @@ class HostSide:
             attempt.run.error, attempt.run.line = describe(error)[:600], line_in(error, self._file)
             attempt.run.is_late = isinstance(error, OutOfSteps)
             attempt.is_too_large = isinstance(error, making.TooLarge)
-            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+            attempt.cannot_load = any(frame.f_code.co_name == "<module>" for frame in frames)
             attempt.stops = [_stop_of(frame) for frame in frames if _is_readable(frame.f_code.co_filename)]
         finally:
             sys.settrace(None)
             signal.alarm(0)
+        attempt.run.missed_imports = len(MISSING)
         return attempt
 
     def _trace(self, frame: FrameType, event: str, value: Any) -> Any:

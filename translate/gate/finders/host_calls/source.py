@@ -1,7 +1,8 @@
-"""Searches for calls of a source's host functions that launch its kernels. The same file always gets the same ones."""
+"""Searches for calls of a source's host functions that launch its kernels."""
 
 import itertools
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +19,7 @@ from translate.workers import sandbox
 
 _FIRST_TRIES, _VARIED_TRIES = 120, 12  # calls, to make a first guess work, and a variation of it
 _TRIES_A_KERNEL = 200
+_SECONDS_A_KERNEL = 2  # of processor time, which only host code that is slow by itself runs out of
 _TRIES_A_STOP = 40
 _VARIATIONS = 8
 _ENTRIES_A_KERNEL = 2  # the nearest gives its flags freely, and one further out gives truer shapes
@@ -44,6 +46,7 @@ class HostSource(HostSide):
             return FoundCalls()
         self._facts = {facts.name: facts for facts in kernels}
         self._budget = _TRIES_A_KERNEL * len(kernels)
+        self._deadline = time.process_time() + _SECONDS_A_KERNEL * (1 + len(kernels))
         entries = hints.entries(python_files.read(self._subject.path)[1], kernels)
         self._launching = self._functions = {entry.first_line: entry for entry in entries}
         by_name = {entry.name: entry for entry in entries if entry.is_callable}
@@ -59,7 +62,7 @@ class HostSource(HostSide):
                 worked += attempts
         launches = [case for attempt in worked for case in attempt.run.launches if self._is_usable(case)]
         cases = {name: _most_varied([case for case in launches if case.kernel == name]) for name in self._facts}
-        return FoundCalls({name: found for name, found in cases.items() if found}, _to_compare(worked))
+        return FoundCalls({name: found for name, found in cases.items() if found}, _to_compare(worked), bool(starts))
 
     def _attempts(self, entry: Entry, call: HostCall, wanted: list[str]) -> list[Attempt]:
         """Those that launch something. One for each kernel that can be reached, and variations of it."""
@@ -91,7 +94,7 @@ class HostSource(HostSide):
             return None
         goal.tried.add(repr(call))
         attempt = self.attempt(call)
-        self._budget = 0 if attempt.run.is_late else self._budget - 1
+        self._budget = 0 if attempt.run.is_late or time.process_time() > self._deadline else self._budget - 1
         if attempt.is_too_large:
             return self._descend(goal, guesses.smaller(call), before)
         is_launched = goal.kernel in _launched([attempt])
@@ -99,6 +102,8 @@ class HostSource(HostSide):
             return attempt
         if attempt.run.launches and (is_launched or not goal.second_best):
             goal.second_best = attempt
+        if attempt.cannot_load:
+            return None
         stops = attempt.stops if attempt.run.error else self._turns_away(attempt, goal.kernel)
         progress = is_launched, [(each.line, each.instruction) for each in stops], [-len(e.unmet) for e in stops[-1:]]
         if before is not None and progress <= before:

@@ -27,6 +27,7 @@ def found_calls(pool: WorkerPool) -> FoundCalls:
     """They are looked for once in each check, and not at all if the user has given calls."""
     if pool not in _FOUND:
         _FOUND[pool] = FoundCalls() if pool.job.examples else _find(pool)
+        pool.verdict.host_code_tried = _FOUND[pool].has_run
     return _FOUND[pool]
 
 
@@ -37,7 +38,7 @@ def _find(pool: WorkerPool) -> FoundCalls:
     with contextlib.closing(worker), contextlib.suppress(Failure):
         source = remote.create(worker, in_worker.HostSource, job.source, pool.verdict.arch).result()
         return replace(source.search(job.kernels, seen.calls), at_real_sizes=seen.launches)
-    return FoundCalls(at_real_sizes=seen.launches)
+    return FoundCalls(has_run=True, at_real_sizes=seen.launches)
 
 
 def _own_calls(pool: WorkerPool) -> SeenCalls:
@@ -67,7 +68,9 @@ def compare(pool: WorkerPool) -> list[Diagnostic]:
         for call in calls:
             answers = [remote.later(side.run, call) for side in sides]
             expected, made = (each.result() for each in answers)
-            if expected.error or made.is_late or _has_other_constants(pool, expected, made):
+            # A draft stands in another folder, so it misses what the source finds by way of `__file__`.
+            is_unfair = made.is_late or made.missed_imports > expected.missed_imports
+            if expected.error or is_unfair or _has_other_constants(pool, expected, made):
                 continue
             if difference := _difference(expected, made):
                 message = f"the host code of the translation {difference}{job.in_target(made.line)}\n  call: {call}"

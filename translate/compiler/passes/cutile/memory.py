@@ -217,6 +217,9 @@ def _atomic(atomic: ir.Atomic) -> ir.Expr:
         "memory_order": named(f"ct.MemoryOrder.{atomic.order.upper()}") if atomic.order != "acq_rel" else None,
         "memory_scope": named(f"ct.MemoryScope.{atomic.scope.upper()}") if atomic.scope != "device" else None,
     }
+    if points.flat and _may_compare_floats(atomic):
+        args = (points.array, *points.indices, *values, static.const(atomic.name == "max"))
+        return build.op("flat_extreme", args, atomic.type, mask=points.mask, **options)
     if points.flat:
         args = (*points.indices, *values)
         return _method(f"atomic_{atomic.name}_offset", _raw(points), args, atomic.type, mask=points.mask, **options)

@@ -22,15 +22,31 @@ def _lower(function: ir.Function) -> ir.Block:
     lists = {each.name for each in function.parameters if isinstance(each.name.type, ir.ArrayList)}
 
     def lower(node: Any) -> Any:
+        if isinstance(node, ir.For) and static.is_static(node.counter):
+            return replace(node, start=_as_python(node.start), stop=_as_python(node.stop), step=_as_python(node.step))
         if not isinstance(node, ir.Op):
             return node
         if node.name == "dtype_of" and node.args[0] in lists:
             return replace(node, args=(build.item(node.args[0], 0, ir.Handle()),))
+        if _compares_unlike(node):
+            return build.op("static_eval", (node,), node.type)
         if is_elementwise(node.name) and not static.is_static(node):
             node = _with_options(_with_plain_numbers(node))
         return _LOWERINGS[node.name](node) if node.name in _LOWERINGS else node
 
     return walk.rewrite(walk.map_statements(function.body, _statement), lower)
+
+
+def _compares_unlike(op: ir.Op) -> bool:
+    """cuTile compares two constants only if they are of one kind, and the caller may pass None or a number."""
+    is_open = any(isinstance(arg, ir.Name) and arg.type == ir.Number("any") for arg in op.args)
+    is_word = any(isinstance(arg, ir.Const) and isinstance(arg.value, str | bool) for arg in op.args)
+    return op.name in ("eq", "ne") and is_open and is_word
+
+
+def _as_python(value: ir.Expr) -> ir.Expr:
+    """For a place that cuTile runs as plain Python already."""
+    return walk.rewrite(value, lambda node: node.args[0] if getattr(node, "name", "") == "static_eval" else node)
 
 
 def named(name: str) -> ir.Expr:
@@ -195,7 +211,7 @@ def _static_assert(op: ir.Op) -> ir.Expr:
     needs_device = any(
         each.name in ("promote", "attribute") or rules("ops")[each.name].get("result") == "float" for each in calls
     )
-    return replace(op, name="require") if needs_device else op
+    return replace(op, name="require") if needs_device else _as_python(op)
 
 
 _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {

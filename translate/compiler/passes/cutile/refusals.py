@@ -28,10 +28,12 @@ def _reasons(statement: ir.Stmt) -> Iterator[str]:
             yield f"cuTile has no counterpart of `{node.name}`"
         elif isinstance(node, ir.Call) and node.targets:
             yield "a cuTile kernel cannot take a function as an argument"
-        elif isinstance(node, ir.Atomic) and node.name in ("max", "min"):
-            is_flat = isinstance(node.access, ir.Gather) and node.access.flat
-            if dtypes.always(dtypes.of(node), *dtypes.HALVES) or (is_flat and is_of_floats(node)):
-                yield f"cuTile has no atomic {node.name} of these floats, and no compare-and-swap to build it from"
+        elif isinstance(node, ir.Atomic) and node.name in ("max", "min") and _is_of_halves(node):
+            yield f"cuTile has no atomic {node.name} of these floats, and no compare-and-swap to build it from"
+
+
+def _is_of_halves(value: ir.Expr) -> bool:
+    return dtypes.always(dtypes.of(value), *dtypes.HALVES)
 
 
 def is_of_floats(value: ir.Expr) -> bool:

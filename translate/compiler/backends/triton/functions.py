@@ -1,9 +1,8 @@
 """Prints IR functions as `@triton.jit` functions."""
 
 from translate.compiler.backends import code
-from translate.compiler.backends.code import Code
+from translate.compiler.backends.code import Code, names
 from translate.compiler.backends.functions import FunctionPrinter
-from translate.compiler.backends.launching import names
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 

@@ -82,9 +82,9 @@ def in_common(a: ir.Expr, b: ir.Expr, is_bitwise: bool = False) -> tuple[ir.Expr
         a = build.cast(a, either(is_among(y, ["bfloat16"]), dtypes.FLOAT32, x))
     elif dtypes.always(y, *WHOLE) and not is_bitwise:
         b = build.cast(b, either(is_among(x, ["bfloat16"]), dtypes.FLOAT32, y))
-    x, y = dtypes.of(a), dtypes.of(b)
     # Two open dtypes that do not mix are left to fail to compile, since casts would crowd every plain op.
     is_known = any(dtypes.always(each, *dtypes.UNSIGNED) or dtypes.always(each, *dtypes.HALVES) for each in (x, y))
+    x, y = dtypes.of(a), dtypes.of(b)
     if (is_known or is_bitwise) and dtypes.may_mix(x, y):
         common = dtypes.mix(x, y)
         return build.cast(a, common), build.cast(b, common)

@@ -1,5 +1,6 @@
 """Works out the value of a module-level constant, where plain arithmetic gives it."""
 
+import ast
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.names import Computed, Meaning, Resolver, Symbol
+from translate.compiler.frontends.python import texts
+from translate.compiler.frontends.python.names import Computed, Definition, Meaning, Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static
@@ -59,7 +61,33 @@ def value_of(resolver: Resolver, meaning: Meaning, depth: int = 0) -> Any:
         return LIBRARY_NUMBERS.get(meaning.path, meaning)
     if not isinstance(meaning, Computed) or depth > _MAX_DEPTH:
         raise Unknown
-    return _evaluate(resolver, meaning.source, meaning.node, depth + 1)
+    try:
+        return _evaluate(resolver, meaning.source, meaning.node, depth + 1)
+    except Unknown:
+        return _text(resolver, meaning)
+
+
+def _text(resolver: Resolver, meaning: Computed) -> str:
+    """A string that takes more than a literal."""
+    source = meaning.source
+    scope = source.scope(source.module)
+
+    def outer(name: str) -> Any:
+        found = resolver.meaning(source, cst.Name(name), scope)
+        if found == Symbol(f"builtins.{name}"):
+            return None
+        if isinstance(found, Definition) and found.source is source and isinstance(found.node, cst.FunctionDef):
+            return ast.parse(source.module.code_for_node(found.node)).body[0]
+        if not isinstance(found, Computed):
+            raise Unknown
+        return _evaluate(resolver, found.source, found.node, _MAX_DEPTH + 1)  # so it can name no other constant
+
+    if source.scope(meaning.node) is not scope:
+        raise Unknown
+    try:
+        return texts.text_of(source.module.code_for_node(meaning.node), outer)
+    except texts.NotPlain:
+        raise Unknown from None
 
 
 def from_python(value: Any, library_value: Callable[[Symbol], Any] = lambda symbol: symbol) -> Any:

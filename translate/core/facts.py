@@ -40,7 +40,9 @@ class ParameterFacts:
     spans_tiles: bool = False  # there may be several of them
     strides: list[str] = field(default_factory=list)  # an array's
     has_own_row: bool = False  # part of its offsets has none of them
-    holds: str = ""  # what its integers are: indices, lengths, starts of sequences, or pairs of a sequence and a tile
+    # What its integers are: indices, lengths, starts of sequences, or pairs of a sequence and a tile. Or else the
+    # bytes or exponents of a block-scaled product's operand.
+    holds: str = ""
     block: list[str] = field(default_factory=list)  # of a descriptor, the constants that are its block's sides
 
 

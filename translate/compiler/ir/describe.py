@@ -92,7 +92,9 @@ def _survey(
     if takes_pointers:
         names = {own: each.name for own, each in given.items()}
         note_offsets(program, program.function(kernel.name), facts, names)
-        facts.conditions = conditions_of(program, program.function(kernel.name), names)
+        last_sides = {each.block[-1] for each in given.values() if each.block}
+        rows = [own for own, name in names.items() if name in last_sides]
+        facts.conditions = conditions_of(program, program.function(kernel.name), names, rows)
     return facts
 
 
@@ -281,6 +283,12 @@ class _Survey:
             self.facts.has_dot = True
             for each in self._of(op.args[:2], sources):
                 each.dot_operand = True
+        elif op.name == "packed_dot":
+            self.facts.has_dot = True
+            for at, part in (0, "bytes"), (1, "exponents"), (3, "bytes"), (4, "exponents"):
+                is_float = part == "bytes" and static.literal(op.args[at + 2]) in ("fp16", "bf16")
+                for each in self._of(op.args[at], sources) if not is_float else ():
+                    each.holds = part if each.kind == "array" and not each.integer else each.holds
         elif op.name == "scaled":
             self.facts.has_scaled_dot = True
             for value, part in zip(op.args, ("values", "scales"), strict=True):

@@ -13,6 +13,8 @@ _SPELLINGS = {"trunc_div": "floordiv", "trunc_mod": "mod", "positive_cdiv": "cdi
 _SAME_VALUE = ("cast", "to_int", "multiple_of", "to_float", "to_float32")
 _BROADCASTING = (*static.COMPARISONS, "add", "sub", "mul", "truediv", "and", "or", "max", "min", "where")
 _LEAST_INNER = 16  # of a product
+_LEAST_ROW = 16  # of a descriptor's block, in any dtype
+_RUN = 32  # of values that share a scale
 _MOST_WAYS = 4  # to reach one line
 
 
@@ -25,8 +27,8 @@ class _Scope:
     runs_if: tuple[int, ...] = ()
 
 
-def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str]) -> Conditions:
-    """`names` gives the facts' name for each of the kernel's own."""
+def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str], rows: list[str]) -> Conditions:
+    """`names` gives the facts' name for each of the kernel's own. `rows` are the last sides of descriptors' blocks."""
     reader, scope = _Reader(program, kernel), _Scope()
     for parameter in kernel.parameters:
         own = parameter.name
@@ -36,6 +38,8 @@ def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str
                 scope.dtypes[own.id] = scope.values[own.id]
         elif parameter.default is not None:
             scope.values[own.id] = reader.value(parameter.default, scope)
+    for own in rows:
+        reader.require_at_least(scope.values[own], _LEAST_ROW, scope)
     reader.block(kernel.body, scope)
     return Conditions(list(reader.steps), list(reader.required), reader.ways)
 
@@ -162,6 +166,9 @@ class _Reader:
         if condition:
             self.required[scope.compiled_if, condition] = None
 
+    def require_at_least(self, size: int, least: int, scope: _Scope) -> None:
+        self._require(self._op("ge", size, self._literal(least)), scope)
+
     def _equal(self, a: int, b: int, scope: _Scope, relation: str = "eq") -> None:
         if a != b:
             self._require(self._op(relation, a, b), scope)
@@ -176,6 +183,9 @@ class _Reader:
         match node:
             case ir.Call():
                 self._call(node, scope)
+            case ir.View():
+                for side in node.shape:
+                    self._require(self._op("is_power_of_two", self.value(side, scope)), scope)
             case ir.Store(access=ir.View() as view) if len(view.shape) == len(build.shape_of(node.value)):
                 for side, size in zip(view.shape, self._shape(node.value, scope), strict=True):
                     self._equal(self.value(side, scope), size, scope)
@@ -186,6 +196,8 @@ class _Reader:
                     self._require(term, scope)
             case ir.Op(name="dot"):
                 self._product(node, scope)
+            case ir.Op(name="packed_dot"):
+                self._packed_product(node, scope)
             case ir.Op(name="floordiv" | "mod" | "cdiv" | "trunc_div" | "trunc_mod"):
                 self._require(self._op("truth", self.value(node.args[1], scope)), scope)
             case ir.Op(name="arange" | "full" | "reshape"):
@@ -207,13 +219,25 @@ class _Reader:
         if len(a) < 2 or len(b) < 2:
             return
         self._equal(a[-1], b[-2], scope)
-        self._require(self._op("ge", a[-1], self._literal(_LEAST_INNER)), scope)
+        self.require_at_least(a[-1], _LEAST_INNER, scope)
         for rows, columns in (each[-2:] for each in total if len(each) > 1):
             self._equal(rows, a[-2], scope)
             self._equal(columns, b[-1], scope)
         dtypes = [self.value(each.type.dtype, scope) for each in op.args[:2] if isinstance(each.type, ir.Tile)]
         if len(dtypes) == 2 and not walk.ops(op.args[:2], "scaled"):
             self._equal(dtypes[0], dtypes[1], scope, "multiplies")
+
+    def _packed_product(self, op: ir.Op, scope: _Scope) -> None:
+        a, a_scales, _, b, b_scales, _, total = (self._shape(each, scope) for each in op.args)
+        if not len(a) == len(b) == len(total) == 2:
+            return
+        per_byte = [self._literal(1 + (static.literal(op.args[at]) == "e2m1")) for at in (2, 5)]
+        inner = self._op("mul", a[1], per_byte[0])
+        pairs = [(inner, self._op("mul", b[0], per_byte[1])), (total[0], a[0]), (total[1], b[1])]
+        for scales, rows in (a_scales, a[0]), (b_scales, b[1]):
+            pairs += [(scales[0], rows), (self._op("mul", scales[1], self._literal(_RUN)), inner)] if scales else []
+        for pair in pairs:
+            self._equal(*pair, scope)
 
     def _call(self, call: ir.Call, scope: _Scope) -> None:
         for callee in map(self._program.function, walk.callees(call)):

@@ -236,7 +236,7 @@ class _Survey:
 
     def _difference(self, end: Terms, start: Terms) -> None:
         for each in self._loaded(end):
-            if (_LOADED + each.name,) in start and each.holds != "pairs":
+            if (_LOADED + each.name,) in start and each.integer and each.holds != "pairs":
                 each.holds = "starts"
 
     def _compare(self, index: Terms, limit: Terms) -> None:
@@ -255,7 +255,7 @@ class _Survey:
         alone = [term for term in terms if len(term) == 1]
         self._lengths |= {each.name for each in self._loaded(alone)}
         for each in (*self._named(alone), *self._loaded(alone)):
-            if not each.is_tile_side and (others := [tile for tile in tiles if tile != each.name]):
+            if not each.tile_size and (others := [tile for tile in tiles if tile != each.name]):
                 each.tiles += [tile for tile in others if tile not in each.tiles]
                 each.spans_tiles |= spans_tiles
 
@@ -268,8 +268,7 @@ class _Survey:
             array.has_own_row = any(not set(term) & set(array.strides) for term in indices)
         for each in self._parameters.values():
             each.is_offset &= not (each.is_factor or each.tiles or each.divisor)
-            each.holds = each.holds if each.integer else ""
-            each.tile_size &= each.is_tile_side or not each.tiles
+            each.holds = each.holds if each.integer or each.holds in ("bytes", "exponents") else ""
             if each.integer and each.name in self._lengths and each.holds in ("", "indices"):
                 each.holds = "lengths" if each.tiles or not each.holds else each.holds
 

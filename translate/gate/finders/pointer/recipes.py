@@ -26,6 +26,8 @@ _FILLS = {
     "pairs": ("pairs", "pairs", "pairs", "single pairs"),
     "lengths": ("lengths", "lengths", "lengths", "few"),
     "indices": ("indices", "spaced", "places"),
+    "bytes": ("bytes",),
+    "exponents": ("exponents",),
     "": ("wide", "bits"),
 }
 _TRITON_WORDS = {"fp": "float", "bf": "bfloat", "i": "int", "u": "uint", "ui": "uint"}
@@ -149,6 +151,8 @@ class PointerRecipeMaker(RecipeMaker):
         return recipe.values[parameter.name] if is_nonsense and 0 not in parameter.landmarks else value
 
     def _dtype(self, parameter: ParameterFacts, pattern: LaunchPattern) -> str:
+        if parameter.holds in ("bytes", "exponents"):
+            return "uint8"
         if pattern.dtype in parameter.dtypes and (not parameter.integer or "int" in pattern.dtype):
             return pattern.dtype
         if parameter.integer:
@@ -167,6 +171,10 @@ class PointerRecipeMaker(RecipeMaker):
             return pick([*parameter.words, *parameter.words, "other"])
         if parameter.number == "dtype" and parameter.dtypes and self.random.random() < 0.5:
             return DTypeInput(pick(parameter.dtypes))
+        cases = [mark for mark in parameter.landmarks if type(mark) is int]
+        is_mode = parameter.kind == "constant" and not (parameter.tile_size or parameter.tiles or parameter.divisor)
+        if is_mode and parameter.number != "bool" and len(cases) > 1 and self.random.random() < 0.8:
+            return pick(cases)
         if parameter.number == "any" and not (parameter.integer or self.facts.has_float_math):
             return pick([*map(int, parameter.landmarks), -1, 0, 2, 3])
         if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:

@@ -1,5 +1,6 @@
 """Changes a recipe until its arguments meet the kernel's conditions. A step costs far less than a compilation."""
 
+import math
 import operator
 import random
 from collections.abc import Callable, Iterator
@@ -10,12 +11,13 @@ from translate.core.facts import KernelFacts, ParameterFacts
 from translate.gate.case import DTypeInput, is_float, numpy_dtype
 from translate.gate.finders.kernel.recipes import Recipe, is_array
 
-_STEPS = 24
+_STEPS, _PATIENCE = 200, 24  # in all, and with no gain
 _UNKNOWN = object()
 _POWERS = [2**power for power in range(10)]
 _USUAL_DTYPES = ["float32", "float16"]
 _COST_OF_CHANGE, _COST_OF_FLAG, _COST_OF_SIZE = 0.05, 0.6, 0.0005  # beside that of one broken condition
-_COST_OF_GUARD = 3
+_COST_OF_GUARD = 6
+_MOST_LOSS = 4  # of a step that may prepare the next
 
 
 def _promoted(a: Any, b: Any) -> Any:
@@ -82,9 +84,16 @@ class Solver:
                 results.append(operands[0] if name == "literal" else _value(name, [results[at] for at in operands]))
         return results
 
-    def _broken(self, values: dict[str, Any], way: tuple[int, ...]) -> tuple[list[int], list[tuple[int, ...]]]:
+    def _weight(self, number: int, results: list[Any]) -> float:
+        """Of a condition that fails. Sizes that are further apart weigh more, which shows the way to equal ones."""
+        _, *operands = self._conditions.steps[number]
+        sizes = [results[each] for each in operands]
+        if len(sizes) == 2 and all(type(each) is int and each >= 0 for each in sizes):
+            return 1 + math.log2(max(sizes[0], 0.25) / max(sizes[1], 0.25)) ** 2 / 2
+        return 1
+
+    def _broken(self, results: list[Any], way: tuple[int, ...]) -> tuple[list[int], list[tuple[int, ...]]]:
         """The guards of the way that fail; and the conditions that do, each with its own guards."""
-        results = self._results(values)
         failed = [(each, *guards) for guards, each in self._conditions.required if results[each] is False]
         live = [each for each in failed if all(results[guard] is True for guard in each[1:])]
         return [each for each in way if results[each] is False], live
@@ -95,25 +104,36 @@ class Solver:
         values = best = wanted.values
 
         def cost(each: dict[str, Any]) -> float:
-            guards, conditions = self._broken(each, way)
+            results = self._results(each)
+            guards, conditions = self._broken(results, way)
             changed = [name for name in each if each[name] != wanted.values[name]]
             flags = sum(type(each[name]) is bool or None in (each[name], wanted.values[name]) for name in changed)
             sizes = sum(abs(each[name]) for name in changed if type(each[name]) is int)
             distance = _COST_OF_CHANGE * len(changed) + _COST_OF_FLAG * flags + _COST_OF_SIZE * sizes
-            return _COST_OF_GUARD * len(guards) + len({each[0] for each in conditions}) + distance
+            return (
+                _COST_OF_GUARD * len(guards)
+                + sum(self._weight(at, results) for at in {each[0] for each in conditions})
+                + distance
+            )
 
         least = cost(values)
+        last_gain = 0
         for step in range(_STEPS):
-            guards, conditions = self._broken(values, way)
+            guards, conditions = self._broken(self._results(values), way)
             if not (guards or conditions):
                 best = values
                 break
+            if step > last_gain + _PATIENCE:
+                break
             chosen = self._random.choice([(each,) for each in guards] or conditions)
             # A flag is given up only once other changes have failed.
-            options = list(self._changed(values, chosen if step > _STEPS // 2 else chosen[:1]))
+            options = list(self._changed(values, chosen if step > last_gain + _PATIENCE // 2 else chosen[:1]))
             if options:
-                found, _, values = min((cost(each), self._random.random(), each) for each in options)
-                best, least = (values, found) if found < least else (best, least)
+                found, _, option = min((cost(each), self._random.random(), each) for each in options)
+                if found > cost(values) + _MOST_LOSS:
+                    continue
+                values = option
+                best, least, last_gain = (values, found, step) if found < least else (best, least, last_gain)
         result = wanted.copy()
         result.values = dict(best)
         return result

@@ -46,6 +46,10 @@ def _integers(random: np.random.Generator, fill: str, unit: int) -> Array:
             return (positions ^ 1) % _FEW
         case "places":  # all differ
             return (positions ^ 1) + 1
+        case "bytes":  # finite and small as 8-bit floats
+            return random.integers(0, 0x48, PERIOD) | random.integers(0, 2, PERIOD) << 7
+        case "exponents":
+            return random.integers(125, 130, PERIOD)
         case "bits":
             return random.integers(-(2**31), 2**31, PERIOD)
     low, high = {"small": (0, 4), "few": (1, 4), "signed": (-3, 9), "wide": (-100, 100), "ones": (1, 2)}[fill]

@@ -182,7 +182,7 @@ def _host_note(verdict: "Verdict", options: Options) -> str:
         return "Host code run by --example." if options.examples else "Host code run."
     if options.run:
         return "Only the source's host code run, by --run."
-    return NOT_CHECKED if options.examples or verdict.top_levels_run else NOT_RUN
+    return NOT_CHECKED if options.examples or verdict.top_levels_run or verdict.host_code_tried else NOT_RUN
 
 
 def _top_level_notes(verdict: "Verdict") -> list[str]:

@@ -182,6 +182,7 @@ class Verdict:
     processors: int = 0  # of that GPU
     source_ran_on_gpu: bool = False
     host_code_run: bool = False
+    host_code_tried: bool = False  # the source's ran, in a search for calls
     host_calls: int = 0  # that the gate made up, and for which both sides' host code made the same launches
     top_levels_run: list[Path] = field(default_factory=list)  # the user's files, of which more than definitions ran
     is_confined: bool = True

@@ -60,9 +60,8 @@ def note_ranking(file: Path) -> None:
 
     def noted(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
         result = run(tuner, *arguments, **keywords)
-        name, times = tuner.base_fn.__name__, getattr(tuner, "configs_timings", None)
-        if times and name not in ranking:
-            ranking[name] = [config.all_kwargs() for config in sorted(times, key=times.__getitem__)]
+        if times := vars(tuner).pop("configs_timings", None):  # the last search is the op's own
+            ranking[tuner.base_fn.__name__] = [config.all_kwargs() for config in sorted(times, key=times.__getitem__)]
             file.write_text(json.dumps(ranking))
         return result
 

@@ -1,7 +1,7 @@
 """Finds the boxes of `strided` arrays that bulk copies may read. The host describes such an array before the launch."""
 
-from translate.compiler.ir import buffers, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir import static, walk
 
 
 def layout_of(copy: ir.Op) -> ir.Op | None:
@@ -15,9 +15,9 @@ class HostValues:
     def __init__(self, kernel: ir.Function) -> None:
         self.names = {each.name.id for each in kernel.parameters}
         for statement in walk.statements(kernel.body):
-            if isinstance(statement, ir.Assign) and isinstance(statement.target, ir.Name):
-                if not buffers.is_allocation(statement) and self.has(statement.value):
-                    self.names.add(statement.target.id)
+            match statement:
+                case ir.Assign(ir.Name(name), value) if self.has(value):
+                    self.names.add(name)
 
     def has(self, value: ir.Expr) -> bool:
         if static.is_static(value):

@@ -30,6 +30,7 @@ class _Points:
     aligned: bool = False
     whole: frozenset[int] = frozenset()  # the axes along which it ends inside too
     box: ir.Expr | None = None  # the region that it covers, if its array is a `strided` one
+    may_start_before: bool = False  # that region
 
 
 def _whole(array: ir.Expr) -> tuple[ir.Expr, list[Cut]]:
@@ -187,7 +188,9 @@ class Memory:
         axes = [access.order.index(axis) for axis in range(len(access.order))]
         shape = tuple(access.shape[axis] for axis in axes)
         if is_strided(access.array):
-            return _Points(parts_of(access.array)[0], (), shape, None, False, frozenset(), box=self._box(access, axes))
+            is_early = checked and bool(access.may_miss - access.non_negative)
+            memory, box = parts_of(access.array)[0], self._box(access, axes)
+            return _Points(memory, (), shape, None, checked, frozenset(), box=box, may_start_before=is_early)
         given = tuple(
             access.offsets[axis]
             if static.is_one(size)
@@ -267,6 +270,8 @@ class Memory:
 
     def _start(self, points: _Points) -> dict[str, bool]:
         """A copy's options that say whether its box may start before the array, or anywhere outside it."""
+        if points.box:
+            return {"may_start_before": points.may_start_before}
         at = elements.every(points.shape)
         unsure = (given for axis, given in enumerate(points.indices) if axis not in points.inside)
         is_natural = all(self.ranges.is_natural(Elements().operand(given, points.shape, at)) for given in unsure)

@@ -68,7 +68,7 @@ class _Pipeliner:
             may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
             is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
             if layout_of(copy):  # its helper bars bulk copies unless it is told otherwise
-                plain = buffers.step("copy", *copy.args, bulk=is_bulk)
+                plain = buffers.step("copy", *copy.args, may_start_before=copy.option("may_start_before"), bulk=is_bulk)
             else:
                 plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
             return [replace(plain, location=statement.location, comment=statement.comment)]
@@ -111,10 +111,6 @@ class _Pipeliner:
         if inner or whiles or any(op.name != "added_barrier" for op in walk.ops_with(loop.body, "barrier")):
             return loop
         if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
-            return loop
-        # TileLang would fetch a later iteration's box with this one's bounds.
-        declared = tuple(layout.args[1:] for layout in walk.ops(loop.body, "layout"))
-        if walk.names(declared) & (buffers.writes(loop.body) | {loop.counter.id}):
             return loop
         # What is fetched ahead cannot depend on this iteration, or on what the kernel writes.
         needed = buffers.reads(tuple(fetches))

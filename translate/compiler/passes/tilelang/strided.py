@@ -6,6 +6,7 @@ TileLang fetches ahead only what T.copy reads, and never a loop with a mask.
 from dataclasses import replace
 from typing import Any
 
+from translate.compiler.analysis.liveness import live_before
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import flattened, is_strided, parts_of
@@ -23,7 +24,8 @@ def find_boxes(program: ir.Program) -> ir.Program:
 def choose_copies(program: ir.Program) -> ir.Program:
     def body_of(function: ir.Function) -> ir.Block:
         parameters = [each.name.id for each in function.parameters]
-        return walk.rewrite(function.body, lambda node: _chosen(node, parameters))
+        changing = _changed_by_loops(function.body)
+        return walk.rewrite(function.body, lambda node: _chosen(node, parameters, changing))
 
     return walk.map_bodies(program, body_of)
 
@@ -37,7 +39,26 @@ def is_bounded(view: ir.View, axis: int) -> bool:
     return static.literal(view.checked) is not False and (axis in view.may_miss or axis not in view.whole)
 
 
-def _chosen(node: Any, parameters: list[str]) -> Any:
+def _changed_by_loops(body: ir.Block) -> set[str]:
+    """Counters, the variables that carry a value to the next iteration, and what is computed from either."""
+    loops = [each for each in walk.statements(body) if isinstance(each, ir.For | ir.While)]
+    found = {loop.counter.id for loop in loops if isinstance(loop, ir.For) and not static.is_static(loop.counter)}
+    for loop in loops:
+        found |= walk.assigned(loop.body) & live_before(loop.body, set())
+    for statement in walk.statements(body):
+        if walk.reads(statement) & found:
+            found |= {name.id for name in walk.targets(statement)}
+    return found
+
+
+def _is_declared_by(view: ir.View, variables: set[str]) -> bool:
+    """Whether the view that `load_box` declares would name any of them. TileLang cannot move such a copy."""
+    _, _, shape, strides = parts_of(view.array)
+    sizes = shape if view.may_miss - view.non_negative else ()
+    return bool(walk.names((sizes, strides)) & variables)
+
+
+def _chosen(node: Any, parameters: list[str], changing: set[str]) -> Any:
     if not (isinstance(node, ir.Load | ir.Store) and isinstance(node.access, ir.View)):
         return flattened(node)
     view = node.access
@@ -45,7 +66,8 @@ def _chosen(node: Any, parameters: list[str]) -> Any:
         return node
     is_padded = isinstance(node, ir.Store) or is_zero_padded(node)
     checks_row = any(static.is_one(size) and is_bounded(view, axis) for axis, size in enumerate(view.shape))
-    if not is_padded or checks_row or static.literal(view.checked) is None or not static.squeezed(view.shape):
+    is_plain = static.literal(view.checked) is not None and not _is_declared_by(view, changing)
+    if not (is_padded and is_plain and static.squeezed(view.shape)) or checks_row:
         return flattened(node)
     return replace(node, access=_with_rows_last(view, parameters))
 

@@ -1,0 +1,150 @@
+"""Moves the boxes of an array that a kernel describes itself: by an offset from a pointer, a shape and strides."""
+
+import functools
+import math
+
+import tilelang.language as T
+from tilelang import tvm
+
+from translate.support.tilelang.device import c_cast, dtype_of, known_factor
+
+
+def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False):
+    """Fills a tile from `start` on, and pads it with zeros. A size of None is no bound. With `bulk`, TMA may do it."""
+    box = Box(tile, array, offset, shape, strides, start, may_start_before)
+    if bulk and box.suits_tma():
+        return T.copy(box.bulk_corner(), tile)
+    return T.copy(box.corner(), tile, disable_tma=True) if box.suits_copy() else load_elements(box, tile)
+
+
+def store_box(tile, array, offset, shape, strides, start, may_start_before=False):
+    """The reverse of `load_box`."""
+    box = Box(tile, array, offset, shape, strides, start, may_start_before)
+    return T.copy(tile, box.corner(), disable_tma=True) if box.suits_copy() else store_elements(box, tile)
+
+
+@T.macro
+def load_elements(box, tile):
+    for lanes in T.Parallel(*tile.shape):
+        element = T.if_then_else(box.holds(lanes), box.array[box.address(lanes)], T.cast(0, box.array.dtype))
+        tile[lanes] = T.cast(element, tile.dtype)
+
+
+@T.macro
+def store_elements(box, tile):
+    for lanes in T.Parallel(*tile.shape):
+        if box.holds(lanes):
+            box.array[box.address(lanes)] = T.cast(tile[lanes], box.array.dtype)
+
+
+class Box:
+    """Only T.copy is fetched ahead. It takes a view, whose shape and strides may name nothing but arguments."""
+
+    def __init__(self, tile, array, offset, shape, strides, start, may_start_before):
+        self.array = array
+        self.offset = written_out(offset)
+        self.extents = list(map(int, tile.shape))
+        self.shape = [None if size is None else written_out(size) for size in shape]
+        self.strides = list(map(written_out, strides))
+        self.start = start
+        self.may_start_before = may_start_before
+
+    def indices(self, lanes):
+        lanes = [lanes] if isinstance(lanes, tvm.tirx.Var) else lanes
+        return [T.cast(start, T.int64) + lane for start, lane in zip(self.start, lanes, strict=True)]
+
+    def address(self, lanes):
+        return sum((index * step for index, step in zip(self.indices(lanes), self.strides, strict=True)), self.offset)
+
+    def holds(self, lanes):
+        pairs = zip(self.indices(lanes), self.shape, strict=True)
+        tests = [T.And(index >= 0, index < size) for index, size in pairs if size is not None]
+        return functools.reduce(T.And, tests, T.bool(True))
+
+    def has_two_ends(self, axis):
+        """Whether the array may both start and end inside the box."""
+        extent = self.extents[axis]
+        is_aligned = known_factor(written_out(self.start[axis]), extent) == extent
+        return self.may_start_before and self.shape[axis] is not None and not is_aligned
+
+    def suits_copy(self):
+        """It checks no bound along an axis one element long."""
+        sizes = [size for axis, size in enumerate(self.shape) if self.has_two_ends(axis)]
+        return 1 not in self.extents and all(map(is_of_arguments, (*sizes, *self.strides)))
+
+    def corner(self):
+        """In a view whose first axis counts the offset. Its others are as long as the box, and end with the array."""
+        offset = self.offset
+        sizes = list(self.extents)
+        corner = list(self.start)
+        for axis, (extent, size, step) in enumerate(zip(self.extents, self.shape, self.strides, strict=True)):
+            start = written_out(self.start[axis])
+            if self.has_two_ends(axis):
+                sizes[axis] = as_count(size, 2**31 - 16) if dtype_of(corner[axis]) == T.int32 else size
+                continue
+            beyond = T.int64(0) if size is None else start + extent - size
+            if self.may_start_before and size is not None:
+                beyond = T.max(beyond, -start)
+            corner[axis] = as_count(beyond, extent)
+            offset += (start - corner[axis]) * step
+        view = T.StridedTensor((0, *sizes), (T.int64(1), *self.strides), self.array.dtype, data=self.array.data)
+        return view[(offset, *corner)]
+
+    def suits_tma(self):
+        """The host has to describe the array, with contiguous rows, each a multiple of 16 bytes after the last."""
+        if any(size is None for size in self.shape) or 1 in self.extents:
+            return False
+        is_equal = tvm.tirx.analysis.expr_deep_equal
+        has_rows = is_equal(self.offset, T.int64(0)) and is_equal(self.strides[-1], T.int64(1))
+        moves = (*self.strides[:-1], written_out(self.start[-1]))
+        is_aligned = all(known_factor(each, 16) * self.array.dtype.bytes % 16 == 0 for each in moves)
+        return has_rows and is_aligned and all(map(is_host_size, (*self.shape, *self.strides)))
+
+    def bulk_corner(self):
+        return T.StridedTensor(self.shape, self.strides, self.array.dtype, data=self.array.data)[self.start]
+
+
+def parts_of(value):
+    parts = []
+    tvm.tirx.stmt_functor.post_order_visit(value, parts.append)
+    return parts
+
+
+def written_out(value):
+    """An integer as an int64, in terms of the arguments, the block's indices and what it has loaded."""
+    return without_names(T.cast(value, T.int64))
+
+
+def without_names(value):
+    meanings = {}
+    for name in filter(T.has_let_value, tvm.tirx.analysis.undefined_vars(value)):
+        meaning = T.get_let_value(name)
+        if not any(isinstance(part, tvm.tirx.BufferLoad) for part in parts_of(meaning)):
+            meanings[name] = without_names(meaning)
+    return tvm.tirx.stmt_functor.substitute(value, meanings)
+
+
+def is_of_arguments(value):
+    return not any(map(T.has_let_value, tvm.tirx.analysis.undefined_vars(value)))
+
+
+def is_host_size(value):
+    """Whether it is a sum of products of the arguments, and so positive where they are."""
+
+    def is_plain(part):
+        if isinstance(part, T.IntImm):
+            return int(part) > 0
+        is_specialized = isinstance(part, T.FloorDiv) and part.b == 16
+        return is_specialized or isinstance(part, tvm.tirx.Var | T.Add | T.Mul | T.Cast)
+
+    return is_of_arguments(value) and all(map(is_plain, parts_of(value)))
+
+
+def as_count(value, most):
+    """An int64, cut to 0...most, as an int32. With a T.cast in its bounds, a copy would fetch 4 bytes at a time."""
+    if isinstance(value, T.IntImm):
+        return max(min(int(value), most), 0)
+    factor = known_factor(value, math.gcd(most, 16))
+    statement = tvm.tirx.Evaluate(T.max(T.min(value, most), 0))
+    hidden = tvm.tirx.stmt_functor.ir_transform(statement, None, lambda x: c_cast(x.value, x.dtype), ["tirx.Cast"])
+    return T.max(c_cast(hidden.value, T.int32) // factor, 0) * factor

@@ -15,7 +15,6 @@ from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import floor_where_equal
-from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
 from translate.compiler.passes.tilelang.bufferize import bufferize
@@ -51,7 +50,6 @@ PASSES: tuple[Pass, ...] = (
     spell_out_packing,
     lower_directed_casts,
     avoid_reserved_names,
-    spell_out_takes,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.
     keep_exits,
     fold_loop_guards,

@@ -184,6 +184,15 @@ class Elements:
         moved[axis] = build.elementwise("xor", index[axis], op.args[1])
         return self.of(op.args[0], moved)
 
+    def _take(self, op: ir.Op, index: Index) -> ir.Expr:
+        """An index outside the axis may give any element, but must not read past the buffer."""
+        value, positions = op.args
+        axis = op.option("axis")
+        position = build.cast(self.operand(positions, build.shape_of(op), index), dtypes.INT32)
+        size = build.shape_of(value)[axis]
+        moved = [*index[:axis], _arithmetic("mod", position, size), *index[axis + 1 :]]
+        return self.operand(value, (*build.shape_of(op)[:axis], size, *build.shape_of(op)[axis + 1 :]), moved)
+
     def _cat(self, op: ir.Op, index: Index) -> ir.Expr:
         axis = op.option("axis")
         inside = list(index)

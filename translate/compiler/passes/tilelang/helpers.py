@@ -44,7 +44,7 @@ def inline_tile_helpers(program: ir.Program) -> ir.Program:
 
 
 def is_heavy(node: ir.Node) -> bool:
-    return isinstance(node, ir.Load | ir.Atomic) or buffers.is_op(node, "dot", "exchanged", *REDUCTIONS, *SCANS)
+    return isinstance(node, ir.Load | ir.Atomic) or buffers.is_op(node, "dot", "exchanged", "take", *REDUCTIONS, *SCANS)
 
 
 def _without_sizes(body: ir.Block) -> ir.Block:

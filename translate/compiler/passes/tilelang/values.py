@@ -72,8 +72,8 @@ class Values:
                 return self.emitter.reduction(op, word)
             case "cumsum":
                 return self.emitter.running_sum(op, word)
-            case "exchanged":  # in a buffer of its own, since its operand's may be written next
-                return self.emitter.keep(word or "exchanged", op)
+            case "exchanged" | "take":  # in a buffer of its own, since its operand's may be written next
+                return self.emitter.keep(word or "moved", op)
             case "dot":
                 return self._product(op, word or "product", None)
             case "block_id" | "num_blocks":

@@ -1,7 +1,9 @@
 """The passes for TileLang's Ascend dialect: those for a GPU, with others where the chip differs."""
 
 from translate.compiler.passes import tilelang as gpu
+from translate.compiler.passes.library import spell_out_library
 from translate.compiler.passes.running import Pass
+from translate.compiler.passes.takes import spell_out_takes
 from translate.compiler.passes.tilelang.ascend.arithmetic import guard_extremes, lower_without_scans, spell_functions
 from translate.compiler.passes.tilelang.ascend.blocks import walk_blocks
 from translate.compiler.passes.tilelang.ascend.placement import declare_buffers, keep_in_registers
@@ -18,6 +20,7 @@ from translate.compiler.passes.tilelang.types import match_types
 from translate.compiler.passes.waves import allow_waves
 
 _INSTEAD: dict[Pass, tuple[Pass, ...]] = {
+    spell_out_library: (spell_out_library, spell_out_takes),
     allow_waves: (),
     lower_tile_ops: (refuse_missing, lower_without_scans, guard_extremes),
     place_buffers: (use_transfers, use_cube, declare_buffers),

@@ -25,16 +25,22 @@ def store_box(tile, array, offset, shape, strides, start, may_start_before=False
 
 @T.macro
 def load_elements(box, tile):
-    for lanes in T.Parallel(*tile.shape):
+    for counters in T.Parallel(*tile.shape):
+        lanes = as_tuple(counters)
         element = T.if_then_else(box.holds(lanes), box.array[box.address(lanes)], T.cast(0, box.array.dtype))
         tile[lanes] = T.cast(element, tile.dtype)
 
 
 @T.macro
 def store_elements(box, tile):
-    for lanes in T.Parallel(*tile.shape):
+    for counters in T.Parallel(*tile.shape):
+        lanes = as_tuple(counters)
         if box.holds(lanes):
             box.array[box.address(lanes)] = T.cast(tile[lanes], box.array.dtype)
+
+
+def as_tuple(counters):
+    return (counters,) if isinstance(counters, tvm.tirx.Var) else tuple(counters)
 
 
 class Box:
@@ -50,7 +56,6 @@ class Box:
         self.may_start_before = may_start_before
 
     def indices(self, lanes):
-        lanes = [lanes] if isinstance(lanes, tvm.tirx.Var) else lanes
         return [T.cast(start, T.int64) + lane for start, lane in zip(self.start, lanes, strict=True)]
 
     def address(self, lanes):

@@ -12,6 +12,7 @@ from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import is_strided
 from translate.compiler.passes.raising.editing import Editor
+from translate.compiler.passes.raising.helpers import pass_scalars
 from translate.compiler.passes.raising.layouts import Layout
 from translate.compiler.passes.raising.scopes import entry_scope, scopes_at_statements
 from translate.compiler.passes.raising.unused_lanes import is_never_stored
@@ -31,12 +32,16 @@ def refine_boxes(program: ir.Program) -> ir.Program:
 
 
 def raise_where(program: ir.Program, suits: Suits | None) -> ir.Program:
-    def raised(function: ir.Function) -> ir.Block:
-        if not any(_is_flat(access) or is_strided(access.array) for access, _ in walk.accesses(function.body)):
-            return function.body
-        return _Raiser(program, function, suits).body()
+    if not program.takes_pointers:
+        return program
+    before = {function.name: function.body for function in program.functions}
+    program = pass_scalars(program) if suits else program
 
-    return walk.map_bodies(program, raised) if program.takes_pointers else program
+    def raised(function: ir.Function) -> ir.Block:
+        body = _Raiser(program, function, suits).body() if walk.accesses(function.body) else function.body
+        return body if body == before[function.name] else without_dead_stores(body, keeps_constants=True)
+
+    return walk.map_bodies(program, raised)
 
 
 def _is_flat(access: ir.Access) -> bool:
@@ -54,11 +59,8 @@ class _Raiser:
         self.has_dot = bool(walk.ops(function.body, "dot"))  # only then is a better array worth an assertion
 
     def body(self) -> ir.Block:
-        old = list(self.editor.headers)
-        self.editor.headers = [self._statement(header, place) for place, header in enumerate(old)]
-        if self.editor.headers == old:
-            return self.function.body
-        return without_dead_stores(self.editor.result(), keeps_constants=True)
+        self.editor.headers = [self._statement(header, place) for place, header in enumerate(self.editor.headers)]
+        return self.editor.result()
 
     def _statement(self, header: ir.Stmt, place: int) -> ir.Stmt:
         copies = self.editor.copies

@@ -228,3 +228,34 @@ def test_what_has_no_translation_is_refused_at_its_line(write, body, message):
     (diagnostic,) = refusal.value.diagnostics
     assert message in diagnostic.message
     assert diagnostic.location.line == 6
+
+
+@triton.jit
+def store_bits(pointer, bits):
+    tl.store(pointer.to(tl.pointer_type(tl.int32)) + tl.arange(0, 2), bits)
+
+
+@triton.jit
+def cast_pointers(x, out):
+    pairs = tl.load((x + 2).to(tl.pointer_type(tl.int32)) + tl.arange(0, 2))
+    store_bits(out + 4, pairs)
+    tl.store(out, 7)
+
+
+def test_a_cast_pointer_reads_and_writes_the_same_bytes(run):
+    x, out = np.arange(8, dtype=np.int16), zeros(8, dtype=np.uint16)
+    run(cast_pointers, 1, x, out)
+    assert_array_equal(out, [7, 0, 0, 0, 2, 3, 4, 5])
+
+
+@triton.jit
+def gather_rows(x, ids, out, m):
+    rows = tl.make_tensor_descriptor(x, [m, 12], [12, 1], [1, 16])
+    at = tl.arange(0, 8)
+    tl.store(out + at[:, None] * 16 + tl.arange(0, 16), rows.gather(tl.load(ids + at), 4))
+
+
+def test_a_descriptor_gathers_rows(run):
+    x, ids, out = normal(5, 12), np.array([4, 0, 9, 2, 2, 1, 3, 0], np.int32), zeros(8, 16)
+    run(gather_rows, 1, x, ids, out, 5)
+    assert_array_equal(out, np.pad(x, ((0, 5), (0, 8)))[ids, 4:])

@@ -12,7 +12,7 @@ from translate.compiler.frontends.python.evaluator.operands import (
     as_operand,
 )
 from translate.compiler.frontends.python.evaluator.values import Value
-from translate.compiler.frontends.triton import arithmetic
+from translate.compiler.frontends.triton import arithmetic, reinterpreting
 from translate.compiler.frontends.triton.arithmetic import apply, typed, untyped
 from translate.compiler.frontends.triton.values import PointerType, TileType, as_pointer
 from translate.compiler.ir import build, dtypes, static
@@ -122,9 +122,9 @@ def where(condition: Value, x: Value, y: Value) -> Value:
 
 def cast(input: Value, dtype: Value, fp_downcast_rounding: Any = None, bitcast: Any = False) -> Value:
     if pointer := as_pointer(input):
-        if isinstance(dtype, PointerType) and dtypes.equal(dtype.element, dtypes.of(pointer.memory)):
-            return pointer
-        raise Unsupported("a pointer cannot be cast; pass a view of the tensor with that dtype", "T102")
+        if isinstance(dtype, PointerType):
+            return reinterpreting.cast(pointer, dtype.element)
+        raise Unsupported("a pointer's address cannot be read", "T102")
     if isinstance(dtype, PointerType):
         raise Unsupported("an integer cannot be made a pointer, since no tensor is known for it", "T102")
     value, target = as_operand(input), as_element_type(dtype)

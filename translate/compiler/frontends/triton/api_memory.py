@@ -67,7 +67,7 @@ def _into_one(value: Value) -> Pointer:
 
 
 def _tile_of(access: ir.Access) -> ir.Tile:
-    shape = access.shape if isinstance(access, ir.View) else build.shape_of(access.indices[0])
+    shape = access.shape if isinstance(access, ir.View) else build.broadcast_shape(*map(build.shape_of, access.indices))
     return ir.Tile(dtypes.of(access.array), shape)
 
 
@@ -225,6 +225,24 @@ def store_tensor_descriptor(desc: Value, offsets: Value, value: Value) -> ir.Sto
     return ir.Store(view, _as_element(value, view))
 
 
+def _rows(descriptor: Value, rows: Value, column: Value) -> ir.Gather:
+    """Any rows of a matrix, each as wide as the descriptor's block."""
+    view = _described(descriptor, (static.ZERO, column))
+    columns = build.index("add", view.offsets[1], build.arange(view.shape[1]))
+    indices = build.along(as_tensor(rows), 0, 2), build.along(columns, 1, 2)
+    return ir.Gather(view.array, indices, None, static.TRUE, has_dense_rows=True)
+
+
+def _gather_rows(desc: Descriptor, x_offsets: Value, y_offset: Value) -> Value:
+    access = _rows(desc, x_offsets, y_offset)
+    return ir.Load(access, desc.parts["padding"], _tile_of(access))
+
+
+def _scatter_rows(desc: Descriptor, value: Value, x_offsets: Value, y_offset: Value) -> ir.Store:
+    access = _rows(desc, x_offsets, y_offset)
+    return ir.Store(access, _as_element(value, access))
+
+
 def _described_update(name: str) -> Handler:
     return lambda desc, offsets, value: _atomic(name, _described(desc, offsets), (value,), "relaxed", "gpu")
 
@@ -246,5 +264,7 @@ API: dict[str, Handler] = {
 DESCRIPTOR_METHODS: dict[str, Handler] = {
     "load": load_tensor_descriptor,
     "store": store_tensor_descriptor,
+    "gather": _gather_rows,
+    "scatter": _scatter_rows,
     **{f"atomic_{name}": _described_update(name) for name in _UPDATES},
 }

@@ -11,6 +11,7 @@ from translate.compiler.frontends.python.evaluator.builtin_calls import requirem
 from translate.compiler.frontends.python.evaluator.kernels import Evaluator
 from translate.compiler.frontends.python.names import Resolver
 from translate.compiler.frontends.triton.dialect import Triton
+from translate.compiler.frontends.triton.reinterpreting import pass_views
 from translate.compiler.ir import build, renaming, static, walk
 from translate.compiler.ir import nodes as ir
 
@@ -22,7 +23,7 @@ class KernelReader(Evaluator):
         super().__init__(Triton(resolver), resolver, kernels, imports_relatively)
 
     def program(self) -> ir.Program:
-        program = walk.map_all_statements(super().program(), _plain_statement)
+        program = walk.map_all_statements(pass_views(super().program()), _plain_statement)
         program = _without_unused_flags(walk.map_bodies(program, _with_steps_checked))
         return ir.Program(tuple(map(_with_source_names, program.functions)))
 

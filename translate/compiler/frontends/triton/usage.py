@@ -199,6 +199,8 @@ class _Survey:
                 return _Origin(items=tuple(self._value(each.value, env) for each in node.elements))
             case cst.Subscript():
                 owner = self._value(node.value, env)
+                if isinstance(node.slice[0].slice, cst.Index) and len(node.slice) == 1 and owner.is_plain:
+                    return _Origin()  # an item of a tuple that was passed
                 return _either(*owner.items) if owner.items else owner
             case cst.Attribute(value=cst.Attribute(value=owner_node), attr=cst.Name("element_ty")):
                 self.addresses += self._value(owner_node, env).sums

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from translate.compiler.frontends.errors import Unsupported
+from translate.compiler.frontends.errors import NeverCompiles, Unsupported
 from translate.compiler.frontends.python.evaluator.values import DialectValue, Record, Value
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.ir import build, dtypes, static
@@ -123,6 +123,8 @@ def from_symbol(symbol: Symbol) -> Value:
         return symbol
     if reason := table["refused"].get(name):
         raise Unsupported(f"`tl.{name}` is not supported: {reason}", "T102")
+    if name in table["other_cards"]:
+        raise NeverCompiles(f"`tl.{name}` is not supported: only some of AMD's cards have this dtype", "T102")
     if name in table["dtypes"]:
         return dtypes.named(table["dtypes"][name])
     if name.startswith("PropagateNan."):

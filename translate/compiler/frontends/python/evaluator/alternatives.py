@@ -1,5 +1,7 @@
 """Calls a function that its module defines in several ways, under `if`s that only the running program can decide."""
 
+import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +16,11 @@ from translate.compiler.frontends.python.evaluator.expressions import condition
 from translate.compiler.frontends.python.evaluator.frame import Frame, Inferred, Located
 from translate.compiler.frontends.python.evaluator.values import HostValue, Value
 from translate.compiler.frontends.python.names import Definition, Symbol, assigned_value
-from translate.compiler.frontends.python.source import SourceFile
+from translate.compiler.frontends.python.source import SourceFile, descendants
+from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.ir import build, renaming, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.host_code import use
 from translate.core.diagnostics import Refusal
 
 
@@ -125,7 +129,22 @@ def _evaluate(frame: Frame, alternative: Alternative, test: cst.BaseExpression) 
     outside = Frame(frame.context, frame.helper_calls, Definition(frame.source, frame.node), "", Inferred())
     outside.source = alternative.source
     outside.assignments.clear()
-    return condition(outside, test), outside
+    try:
+        return condition(outside, test), outside
+    except Located:
+        text = _library_code(frame, alternative.source, test)
+        return outside.add_capture(ir.Parameter(ir.Name("is_defined_so", ir.Number("bool")), captured=text)), outside
+
+
+def _library_code(frame: Frame, source: SourceFile, test: cst.BaseExpression) -> str:
+    """Host code for a test that names only Python's own modules, as one of an environment variable does."""
+    resolver, text = frame.context.resolver, source.code(test)
+    for name in {each.value for each in descendants(test) if isinstance(each, cst.Name) and is_read(source, each)}:
+        module = resolver.imported(source, name, source.scope(source.module))
+        if module != name or module not in sys.stdlib_module_names:
+            raise Unsupported(f"this file does not show what `{text}` is")
+        text = re.sub(rf"(?<![\w.'\"]){name}(?=\.)", f'{use("importlib.import_module")}("{name}")', text)
+    return f"bool({' '.join(text.split())})"
 
 
 def _condition(frame: Frame, alternative: Alternative) -> ir.Expr:

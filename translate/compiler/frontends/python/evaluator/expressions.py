@@ -5,10 +5,9 @@ from typing import Any, NoReturn
 
 import libcst as cst
 
-from translate.compiler.frontends.errors import TooManyLevels, Unsupported
+from translate.compiler.frontends.errors import NeverCompiles, TooManyLevels, Unsupported
 from translate.compiler.frontends.python import arguments
 from translate.compiler.frontends.python.evaluator import absence, calls, comparisons, lookup, merging
-from translate.compiler.frontends.python.evaluator.builtin_calls import requirement
 from translate.compiler.frontends.python.evaluator.frame import Frame, Located
 from translate.compiler.frontends.python.evaluator.operands import (
     as_condition,
@@ -209,12 +208,11 @@ def _conditional(frame: Frame, node: cst.IfExp) -> Value:
         with frame.lazily(build.negate(test)):
             sides.append(evaluate(frame, node.orelse))
     except Located as error:
-        can_require = static.is_static(test) and not frame.lazy and not frame.is_kernel
-        if not (isinstance(error.cause, TooManyLevels) and can_require):
+        is_too_deep = isinstance(error.cause, TooManyLevels) and not frame.lazy and not frame.is_kernel
+        if not (static.is_static(test) and (is_too_deep or isinstance(error.cause, NeverCompiles))):
             raise
-        # One side recurses too deep, so this level has to take the other.
-        ends_recursion = test if sides else build.negate(test)
-        frame.emit(requirement(ends_recursion, error.cause.message))
+        # One side recurses too deep or never compiles, so it has to be the other.
+        frame.require(test if sides else build.negate(test), error.cause.message)
         return sides[0] if sides else evaluate(frame, node.orelse)
     if static.is_static(test) and all(has_type(frame.dialect.as_number(side), ir.Number) for side in sides):
         sides = [frame.dialect.as_number(side) for side in sides]

@@ -6,6 +6,7 @@ from pathlib import Path
 import cuda.tile as ct
 import integer_kernels
 import numpy as np
+import pointer_kernels
 import pytest
 from harness import Pair, zeros
 from numpy.testing import assert_array_equal
@@ -169,12 +170,19 @@ def test_a_run_that_a_cast_wraps_has_a_sign_in_each_lane(run):
 
 
 @pytest.mark.parametrize(
-    "direction", ["cutile-to-triton", "cutile-to-tilelang", "tilelang-to-triton", "tilelang-to-cutile"]
+    ("source", "target", "seeds"),
+    [
+        ("cutile", "triton", range(6)),
+        ("cutile", "tilelang", range(6)),
+        ("tilelang", "triton", range(6)),
+        ("tilelang", "cutile", range(6)),
+        ("triton", "cutile", range(6)),
+        ("triton", "tilelang", range(6, 9)),
+        ("triton", "triton", range(9, 15)),
+    ],
 )
-def test_random_kernels_agree(direction, write, tmp_path):
-    source, _, target = direction.partition("-to-")
-    seeds = range(6)
-    path = write(integer_kernels.module(source, target, seeds))
+def test_random_kernels_agree(source, target, seeds, write, tmp_path):
+    path = write(pointer_kernels.module(seeds) if source == "triton" else integer_kernels.module(source, target, seeds))
     (tmp_path / "draft").mkdir()
     with contextlib.closing(Pair(path, tmp_path / "draft", source=source, target=target, examples=("",))) as pair:
         for seed in seeds:

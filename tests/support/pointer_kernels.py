@@ -144,7 +144,7 @@ class _Triton(Writer):
                 return ["tl.debug_barrier()", store, "tl.debug_barrier()", load, "tl.debug_barrier()"]
             case "narrow":
                 a = "tl.load(small + offs, mask=offs < size, other=1)"
-                forms = [f"({a} * {a})", f"({a} + {self.value(0)})", f"({a} * 3 // 7)", f"({a} % 5)", f"({a} < 100)"]
+                forms = [f"({a} * {a})", f"({a} ^ {self.value(0)})", f"({a} * 3 // 7)", f"({a} % 5)", f"({a} < 100)"]
                 return [f"{tile} += {self.pick(*forms, f'(~{a} >> 2)')}.to(tl.int32)"]
             case "count":
                 at = self.name("at")

@@ -200,7 +200,7 @@ def start_of_reduction(lanes):
     """A reduction may start from its identity, which shows if all it meets is NaN, or -0.0."""
     if lanes.dtype in FLOATS and lanes.probe.op in ("reduce_max", "reduce_min", "argmax", "argmin"):
         return np.isnan(lanes.rows).all(1) & (not lanes.has("propagate_nan"))
-    if lanes.probe.op in ("sum", "cumsum", "dot"):
+    if lanes.probe.op in ("sum", "cumsum", "dot") or (lanes.probe.op, lanes.target) == ("take", "cutile"):
         return lanes.want == lanes.got
 
 
@@ -252,6 +252,23 @@ def unequal_nan(lanes):
         return (np.isnan(lanes.x) | np.isnan(lanes.y)) & (lanes.got == 1)
 
 
+def flushed_by_libdevice(lanes):
+    """Triton links libdevice so that it takes subnormals for zero. The output keeps them."""
+    if (
+        lanes.source == "triton"
+        and lanes.dtype == "float32"
+        and lanes.has(r"libdevice|tl\.(floor|ceil|erf|log|sin|cos)")
+    ):
+        values = (lanes.x, lanes.got, *[lanes.y] * lanes.has(r"\by\b"))
+        return np.any([(np.abs(each) < 2.0**-126) & (each != 0) for each in values], 0)
+
+
+def negated_zero(lanes):
+    """Triton's -x is 0 - x, which makes no -0.0 of 0.0."""
+    if lanes.source == "triton" and lanes.probe.op == "neg" and lanes.dtype in FLOATS:
+        return lanes.want == lanes.got
+
+
 RULES = [
     # What the source leaves open.
     undefined_division,
@@ -273,6 +290,8 @@ RULES = [
     missed_magnitude,
     true_negative_zero,
     unequal_nan,
+    flushed_by_libdevice,
+    negated_zero,
     nan_in_memory,
 ]
 

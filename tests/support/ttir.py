@@ -10,7 +10,6 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import mangle_type
 
-from translate.gate import tensors
 from translate.gate.toolkits import Mode, execute
 from translate.simulators.memory import Memory
 from translate.simulators.triton import TritonProgram
@@ -58,7 +57,8 @@ def run(kernel, *args, blocks=1, tolerance=0.0, **constants):
         kernel[(blocks,)](*on_gpu, **constants)
         for simulated, real in zip(args, on_gpu, strict=True):
             if isinstance(simulated, np.ndarray):
-                _require_same(tensors.as_array(real.cpu()), simulated, tolerance)
+                found = real.cpu().view(torch.uint8).numpy().view(simulated.dtype)
+                _require_same(found, simulated, tolerance)
 
 
 def _require_same(real, simulated, tolerance):

@@ -471,7 +471,7 @@ def use_swizzle(w: Writer, panel_size: Value, order: Value = None, enable: Value
 
 
 # For a dialect's own copies.
-extents_of, element_at, paired = _extents, _at, _paired
+extents_of, element_at, paired, over = _extents, _at, _paired, _over
 
 API: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (copy, fill, reducer_init, reducer_update, use_swizzle)},

@@ -10,7 +10,7 @@ from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import constants, places
 from translate.compiler.frontends.python.names import Computed, Definition, Meaning, Symbol, assigned_value
 from translate.compiler.frontends.python.places import Place
-from translate.compiler.frontends.python.source import SourceFile
+from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.tilelang import allocation, eager, settings, syntax
 from translate.compiler.frontends.tilelang.frame import Frame, NeedsFlag, Reported
 from translate.compiler.frontends.tilelang.values import (
@@ -258,6 +258,8 @@ def _with_aliases(frame: Frame, tensor: Tensor) -> Tensor:
     function = syntax.owner(source, frame.reading.launch)
     uses = syntax.uses(resolver, source, function) if function else ()
     calls = [source.parents[node] for node, name in uses if name == "T.annotate_restrict_buffers"]
+    named = (each for each in descendants(function) if isinstance(each, cst.Call)) if function else ()
+    calls += [call for call in named if source.code(call.func).strip("_") == "use_as_pointers"]  # in our own output
     marked = {source.code(arg.value) for call in calls for arg in getattr(call, "args", ())}
     if tensor.text in marked and isinstance(kind := tensor.array.type, ir.Array):
         tensor.array = replace(tensor.array, type=replace(kind, roots=kind.roots | marked))

@@ -41,12 +41,14 @@ def describe(program: ir.Program, kernel: ir.Function, reads: HostReads, takes_p
 
 def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function, Given]:
     """Of the parameters that the host computes, only those that describe a descriptor count as the caller's."""
-    known = {p.known_as: p.name for p in kernel.parameters if p.known_as}
+    known = {p.known_as: p.name for p in kernel.parameters if p.known_as and not p.computed}
     given = {own.id: replace(_declared(own), name=name) for name, own in known.items()}
     tests: dict[str, ir.Expr] = {}
     for parameter in kernel.parameters:
         own = parameter.name
-        if isinstance(own.type, ir.Array) and dtypes.always(own.type.dtype, *dtypes.INTEGERS):
+        if parameter.computed and parameter.may_alias:  # another's memory, with another dtype
+            tests |= {own.id: known[name] for name in re.findall(r"\((\w+),", parameter.computed)}
+        elif isinstance(own.type, ir.Array) and dtypes.always(own.type.dtype, *dtypes.INTEGERS):
             given[own.id].integer = True
         elif test := re.fullmatch(r"(\w+) is None", parameter.computed):
             tests[own.id] = ir.Op("is_none", (known[test[1]],), own.type)

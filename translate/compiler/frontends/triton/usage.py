@@ -248,8 +248,10 @@ class _Survey:
             self.usage.integers |= _mixed(side for side in sides if not side.loaded).factors
 
     def _call(self, node: cst.Call, env: dict[str, _Origin]) -> _Origin:
-        args = [self._value(arg.value, env) for arg in node.args if not arg.keyword]
-        keywords = {arg.keyword.value: self._value(arg.value, env) for arg in node.args if arg.keyword}
+        given = (arg for arg in node.args if arg.star != "**")
+        args, keywords = arguments.evaluate(
+            given, lambda each: self._value(each, env), lambda each: self._value(each, env).items
+        )
         first: cst.CSTNode = node.func
         while isinstance(first, cst.Attribute):
             first = first.value

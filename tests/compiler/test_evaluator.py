@@ -54,9 +54,9 @@ class Toy(Dialect):
     def library_value(self, symbol):
         return dtypes.FLOAT32 if symbol.path == "toy.real" else symbol
 
-    def library_function(self, symbol, combiner):
+    def library_function(self, symbol, caller):
         def fold(tile, function):
-            args = tile, static.ZERO, combiner(function, [dtypes.of(tile)])
+            args = tile, static.ZERO, caller.combiner(function, [dtypes.of(tile)])
             return build.op("reduce", args, ir.Tile(dtypes.of(tile)))
 
         handler = fold if symbol.path == "toy.fold" else FUNCTIONS.get(symbol.path)

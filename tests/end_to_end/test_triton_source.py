@@ -211,6 +211,14 @@ def test_a_product_of_float32_is_in_tf32_by_default(run, precision, expected):
     assert_array_equal(out, np.full((16, 16), expected))
 
 
+def test_the_environment_can_rule_tf32_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
+    out = zeros(16, 16)
+    with contextlib.closing(Pair(Path(__file__), tmp_path, target=TARGETS[0], source="triton")) as pair:
+        pair.run("product", 1, np.full((16, 16), 1 + 2**-13, np.float32), np.eye(16, dtype=np.float32), out, None)
+    assert_array_equal(out, np.full((16, 16), 1 + 2**-13))
+
+
 HEADER = "import triton\nimport triton.language as tl\n\n@triton.jit\ndef kernel(x, y):\n"
 
 

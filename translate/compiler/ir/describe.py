@@ -47,7 +47,7 @@ def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Pr
     for parameter in kernel.parameters:
         own = parameter.name
         if parameter.computed and parameter.may_alias:  # another's memory, with another dtype
-            tests |= {own.id: known[name] for name in re.findall(r"\((\w+),", parameter.computed)}
+            tests[own.id] = known[re.findall(r"\((\w+),", parameter.computed)[0]]
         elif isinstance(own.type, ir.Array) and dtypes.always(own.type.dtype, *dtypes.INTEGERS):
             given[own.id].integer = True
         elif test := re.fullmatch(r"(\w+) is None", parameter.computed):

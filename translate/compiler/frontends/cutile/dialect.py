@@ -8,7 +8,7 @@ import libcst as cst
 from translate.compiler.frontends.cutile import api, api_math, api_reductions, attributes, parameters
 from translate.compiler.frontends.cutile.values import from_symbol, toolkit_name
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator.dialect import Combiner, Dialect, Handler, LibraryFunction, LoopForm
+from translate.compiler.frontends.python.evaluator.dialect import Caller, Dialect, Handler, LibraryFunction, LoopForm
 from translate.compiler.frontends.python.evaluator.operands import as_condition
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Resolver, Symbol
@@ -25,13 +25,13 @@ class CuTile(Dialect):
     def library_value(self, symbol: Symbol) -> Value:
         return from_symbol(symbol)
 
-    def library_function(self, symbol: Symbol, combiner: Combiner) -> LibraryFunction | None:
+    def library_function(self, symbol: Symbol, caller: Caller) -> LibraryFunction | None:
         name = toolkit_name(symbol.path)
         if not name:
             handler = api.PYTHON.get(symbol.path)
             return LibraryFunction(symbol.path, handler) if handler else None
         if name in ("reduce", "scan"):
-            return LibraryFunction(name, api_reductions.custom(combiner)[name])
+            return LibraryFunction(name, api_reductions.custom(caller.combiner)[name])
         if name in api.TOOLKIT:
             return LibraryFunction(name, api.TOOLKIT[name])
         if name not in api.public_names():

@@ -26,7 +26,7 @@ def read(path: Path, around: Surroundings) -> Module:
     resolver = Resolver(source, host.TOOLKIT, {}, around.roots)
     jitted = finding.jitted(resolver)
     kernels = finding.kernels(resolver, jitted, around.called)
-    reader = KernelReader(resolver, kernels, places.imports_relatively(source, around))
+    reader = KernelReader(resolver, kernels, places.imports_relatively(source, around), around.keeps_language)
     left = [kernel for kernel in kernels if around.refusal_of(source.location(kernel).line)]
     outcomes = {
         kernel: Kernel(kernel.name.value, source.location(kernel), _read_kernel(reader, kernel))

@@ -88,8 +88,8 @@ def clamp(x: Value, min: Value, max: Value, propagate_nan: Any = False) -> Value
 def cdiv(x: Value, div: Value) -> Value:
     """Triton's own formula, which rounds up only what is not negative."""
     a, b = as_operand(x), as_operand(div)
-    if static.is_static(untyped(a)) and static.is_static(untyped(b)):
-        return static.fold(build.elementwise("cdiv", untyped(a), untyped(b)))
+    if static.is_static(a) and static.is_static(b):
+        return static.fold(build.elementwise("cdiv", a, b))
     return apply("floordiv", apply("add", a, static.fold(apply("sub", b, static.ONE))), b)
 
 

@@ -1,5 +1,6 @@
 """`tl.dot`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
@@ -9,12 +10,18 @@ from translate.compiler.frontends.triton.api_math import as_element_type, as_ten
 from translate.compiler.frontends.triton.arithmetic import either, is_among
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.host_code import use
 
 OWN_ACCUMULATORS = {"int8": "int32", "float64": "float64"}  # any other dtype is added up in `out_dtype`
 
 
+# Triton takes the default precision from the environment, so the launcher does too.
+DEFAULT_IS_TF32 = ir.Parameter(ir.Name("TF32", ir.Number("bool")), captured=f"{use('defaults_to_tf32')}()")
+
+
 def dot(
     expected: tuple[str, ...],
+    defaults_to_tf32: Callable[[], ir.Expr],
     input: Value,
     other: Value,
     acc: Any = None,
@@ -34,7 +41,7 @@ def dot(
     else:
         total = as_tensor(acc)
     if dtypes.may_be(dtypes.of(a), "float32") and dtypes.may_be(dtypes.of(b), "float32"):
-        is_coarse = _takes_tf32(input_precision, allow_tf32)
+        is_coarse = _takes_tf32(input_precision, allow_tf32, defaults_to_tf32)
         a, b = _in_tf32(a, is_coarse), _in_tf32(b, is_coarse)
     return build.op("dot", (a, b, total), total.type)
 
@@ -49,22 +56,27 @@ def _accumulator(dtype: ir.Expr, wanted: ir.Expr, expected: tuple[str, ...]) -> 
     return result
 
 
-def _takes_tf32(input_precision: Any, allow_tf32: Any) -> ir.Expr:
-    """Where neither is given, it does. Three products in TF32 are taken for one in float32."""
-    allowed: ir.Expr = static.TRUE
-    if optional(allow_tf32) is not None:
-        flag = as_expression(allow_tf32)
-        is_known = isinstance(flag, ir.Const) or flag.type == ir.Number("bool")
-        allowed = flag if is_known else build.elementwise("ne", flag, static.FALSE)
-    if optional(input_precision) is None:
-        return allowed
-    precision = as_expression(input_precision)
+def _takes_tf32(input_precision: Any, allow_tf32: Any, defaults_to_tf32: Callable[[], ir.Expr]) -> ir.Expr:
+    """Three products in TF32 are taken for one in float32."""
+    precision = static.NONE if input_precision is None else as_expression(input_precision)
     is_named = static.fold(build.elementwise("eq", precision, static.const("tf32")))
-    if isinstance(precision, ir.Const):
+    if isinstance(precision, ir.Const) and precision != static.NONE:
         return is_named
-    is_default = build.op("is_none", (precision,), ir.Number("bool"))
-    is_default = is_default if allowed == static.TRUE else build.elementwise("logical_and", is_default, allowed)
-    return build.elementwise("logical_or", is_named, is_default)
+    flag = static.NONE if allow_tf32 is None else as_expression(allow_tf32)
+    allowed = flag if flag.type == ir.Number("bool") else static.fold(build.elementwise("ne", flag, static.FALSE))
+    if allowed != static.FALSE:
+        allowed = _both(allowed, defaults_to_tf32())
+    if precision == static.NONE:
+        return allowed
+    return build.elementwise(
+        "logical_or", is_named, _both(build.op("is_none", (precision,), ir.Number("bool")), allowed)
+    )
+
+
+def _both(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    if static.TRUE in (a, b):
+        return b if a == static.TRUE else a
+    return build.elementwise("logical_and", a, b)
 
 
 def _in_tf32(value: ir.Expr, is_coarse: ir.Expr) -> ir.Expr:
@@ -73,7 +85,5 @@ def _in_tf32(value: ir.Expr, is_coarse: ir.Expr) -> ir.Expr:
     known = static.literal(is_coarse)
     if known is not None and not known:
         return value
-    test = is_among(dtype, ["float32"])
-    if not known:
-        test = is_coarse if test == static.TRUE else build.elementwise("logical_and", test, is_coarse)
+    test = _both(is_among(dtype, ["float32"]), static.TRUE if known else is_coarse)
     return build.cast(value, either(test, dtypes.named("tfloat32"), dtype), approximate=True)

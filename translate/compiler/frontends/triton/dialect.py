@@ -7,7 +7,7 @@ from functools import partial
 import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
-from translate.compiler.frontends.python.evaluator.dialect import Combiner, Dialect, Handler, LibraryFunction, LoopForm
+from translate.compiler.frontends.python.evaluator.dialect import Caller, Dialect, Handler, LibraryFunction, LoopForm
 from translate.compiler.frontends.python.evaluator.operands import as_operand
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Resolver, Symbol
@@ -29,21 +29,28 @@ class Triton(Dialect):
     checks_assertions = False  # Triton does only in its debug mode
     constant_markers = ("triton.language.constexpr", "triton.language.core.constexpr")
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, keeps_language: bool) -> None:
+        self._keeps_language = keeps_language
         self._parameters = Parameters(resolver)
         # Each of these makes every product's dtype open, so they are looked for only in a file that speaks of them.
-        named = tuple(name for name in api_products.OWN_ACCUMULATORS if re.search(rf"(?<!u){name}", resolver.main.text))
-        self._dot = partial(api_products.dot, named)
+        self._named = tuple(
+            name for name in api_products.OWN_ACCUMULATORS if re.search(rf"(?<!u){name}", resolver.main.text)
+        )
 
     def library_value(self, symbol: Symbol) -> Value:
         return from_symbol(symbol)
 
-    def library_function(self, symbol: Symbol, combiner: Combiner) -> LibraryFunction | None:
+    def library_function(self, symbol: Symbol, caller: Caller) -> LibraryFunction | None:
         name = language_name(symbol.path)
         if name is None:
             handler = api.PYTHON.get(symbol.path)
             return LibraryFunction(symbol.path, handler) if handler else None
-        handlers = {**api.LANGUAGE, **api_reductions.custom(combiner), "dot": self._dot}
+
+        def defaults_to_tf32() -> ir.Expr:
+            return static.TRUE if self._keeps_language else caller.capture(api_products.DEFAULT_IS_TF32)
+
+        dot = partial(api_products.dot, self._named, defaults_to_tf32)
+        handlers = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
         if name not in handlers:
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])

@@ -18,9 +18,9 @@ from translate.compiler.ir import nodes as ir
 
 class KernelReader(Evaluator):
     def __init__(
-        self, resolver: Resolver, kernels: Iterable[cst.FunctionDef], imports_relatively: bool = False
+        self, resolver: Resolver, kernels: Iterable[cst.FunctionDef], imports_relatively: bool, keeps_language: bool
     ) -> None:
-        super().__init__(Triton(resolver), resolver, kernels, imports_relatively)
+        super().__init__(Triton(resolver, keeps_language), resolver, kernels, imports_relatively)
 
     def program(self) -> ir.Program:
         program = walk.map_all_statements(pass_views(super().program()), _plain_statement)

@@ -6,7 +6,7 @@ from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments
-from translate.compiler.frontends.python.evaluator.dialect import LibraryFunction, RepeatsOperands
+from translate.compiler.frontends.python.evaluator.dialect import Caller, LibraryFunction, RepeatsOperands
 from translate.compiler.frontends.python.evaluator.frame import Frame
 from translate.compiler.frontends.python.evaluator.operands import as_dtype, as_operand
 from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Method, Value, describe, has_type
@@ -44,7 +44,9 @@ def _library_function(frame: Frame, callee: Value) -> LibraryFunction:
         return LibraryFunction("a dtype", lambda value, /: build.cast(as_operand(value), as_dtype(callee)))
     if not isinstance(callee, Symbol):
         raise Unsupported(f"{describe(callee)} cannot be called", "T104")
-    function = frame.dialect.library_function(callee, partial(frame.helper_calls.combiner, frame))
+    function = frame.dialect.library_function(
+        callee, Caller(partial(frame.helper_calls.combiner, frame), frame.add_capture)
+    )
     if function is None:
         raise Unsupported(f"`{callee.path.removeprefix('builtins.')}` cannot be called here")
     return function

@@ -28,6 +28,13 @@ class RepeatsOperands:
         return self.__wrapped__(*args, **keywords)
 
 
+class Caller(NamedTuple):
+    """What a handler may ask of the function that it is called in."""
+
+    combiner: Combiner
+    capture: Callable[[ir.Parameter], ir.Name]  # adds a parameter that the launcher fills in
+
+
 class LibraryFunction(NamedTuple):
     name: str  # for messages
     handler: Handler
@@ -58,7 +65,7 @@ class Dialect(ABC):
         """The constant that a library's name stands for, such as a dtype. Otherwise the symbol itself."""
 
     @abstractmethod
-    def library_function(self, symbol: Symbol, combiner: Combiner) -> LibraryFunction | None:
+    def library_function(self, symbol: Symbol, caller: Caller) -> LibraryFunction | None:
         """What reads a call of this name, Python's builtins included. None if device code cannot call it."""
 
     @abstractmethod

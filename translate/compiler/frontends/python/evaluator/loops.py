@@ -44,6 +44,7 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
         _unroll(frame, node, _range(frame, form.bounds), read_body)
         return
 
+    bounds = list(map(_signed, bounds))
     start, stop = (static.ZERO, bounds[0]) if len(bounds) == 1 else bounds[:2]
     step = bounds[2] if len(bounds) == 3 else static.ONE
     dtype = _counter_dtype(start, stop, step)
@@ -61,6 +62,11 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
     _, body = _read_once(frame, node, counter, read_body)
     loop = replace(loop, body=body)
     frame.emit(_counting_up(frame, loop) if form.may_count_down and _is_negative(step) else loop)
+
+
+def _signed(bound: ir.Expr) -> ir.Expr:
+    """A counter is signed in every target."""
+    return build.cast(bound, dtypes.INT64) if dtypes.always(dtypes.of(bound), *dtypes.UNSIGNED) else bound
 
 
 def _is_negative(step: ir.Expr) -> bool:

@@ -103,8 +103,12 @@ def _statement(frame: Frame, node: Statement, rest: Sequence[Statement]) -> None
                     value = evaluate(frame, target.target)
         case cst.AnnAssign():
             if node.value:
-                assign(frame, node.target, evaluate_whole(frame, node.value))
-                frame.variables -= set(bound_names(node.target))
+                _assign_variable(frame, node.target, evaluate_whole(frame, node.value))
+                if (
+                    frame.context.resolver.symbol(frame.source, node.annotation.annotation)
+                    in frame.dialect.constant_markers
+                ):
+                    frame.variables -= set(bound_names(node.target))
         case cst.AugAssign():
             _assign_variable(frame, node.target, WALK.augmented(frame, node), augmented=True)
         case cst.Expr(cst.Call(cst.Name(name), args)) if name == KEEP:

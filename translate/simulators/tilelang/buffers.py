@@ -59,7 +59,9 @@ class Access:
         self.checked_axes = list(range(len(indices))) if scope.is_guarded else []
         indices = [index.astype("int32") if str(index.dtype) == "bool" else index for index in indices]
         self.start = read(scope, buffer.elem_offset)
-        self.indices = [read(scope, _wrapped(scope, *each)) for each in zip(indices, buffer.shape, strict=True)]
+        wrapped = (_wrapped(scope, *each) for each in zip(indices, buffer.shape, strict=True))
+        # The launcher of an unguarded kernel leaves out the pass that counts from the end.
+        self.indices = [read(scope, index) for index in (wrapped if scope.is_guarded else indices)]
         self.is_per_thread = scope.has_threads and self.memory in ("local", "local.var")
         self.varies = self.is_per_thread or any(index.varies for index in self.indices)
         if scope.has_threads and self.varies and self.memory in ("local.fragment", "local.reducer"):

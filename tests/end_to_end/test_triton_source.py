@@ -68,13 +68,13 @@ def unpack(packed, out):
     at = tl.arange(0, 8)
     byte = tl.load(packed + at // 2)
     tl.store(out + at, ((byte >> (at % 2 * 4)) & 15) - 8)
-    tl.store(out + 8, tl.sum(byte))
+    tl.store(out + 8, tl.sum(byte) + tl.min(byte - at))
 
 
 def test_unsigned_bytes_meet_signed_indices(run):
     packed, out = np.array([0xF0, 0x1E, 0xFF, 0x87], np.uint8), zeros(9, dtype=np.int32)
     run(unpack, 1, packed, out)
-    assert_array_equal(out, [-8, 7, 6, -7, 7, 7, -1, 0, 2 * packed.sum(dtype=int)])
+    assert_array_equal(out, [-8, 7, 6, -7, 7, 7, -1, 0, 2 * packed.sum(dtype=int) + 0x1E - 3])
 
 
 @triton.jit

@@ -79,9 +79,9 @@ def in_common(a: ir.Expr, b: ir.Expr, is_bitwise: bool = False) -> tuple[ir.Expr
     if dtypes.always(x, *dtypes.FP8) != dtypes.always(y, *dtypes.FP8):
         a, b = (_from_float8(each, other) for each, other in ((a, y), (b, x)))
     elif dtypes.always(x, *WHOLE) and not is_bitwise:
-        a = build.cast(a, either(is_among(y, ["bfloat16"]), dtypes.FLOAT32, x))
+        b = _beside_integers(b, x)
     elif dtypes.always(y, *WHOLE) and not is_bitwise:
-        b = build.cast(b, either(is_among(x, ["bfloat16"]), dtypes.FLOAT32, y))
+        a = _beside_integers(a, y)
     # Two open dtypes that do not mix are left to fail to compile, since casts would crowd every plain op.
     is_known = any(dtypes.always(each, *dtypes.UNSIGNED) or dtypes.always(each, *dtypes.HALVES) for each in (x, y))
     x, y = dtypes.of(a), dtypes.of(b)
@@ -89,6 +89,15 @@ def in_common(a: ir.Expr, b: ir.Expr, is_bitwise: bool = False) -> tuple[ir.Expr
         common = dtypes.mix(x, y)
         return build.cast(a, common), build.cast(b, common)
     return a, b
+
+
+def _beside_integers(value: ir.Expr, integer: ir.Expr) -> ir.Expr:
+    """bfloat16 becomes float32 there, and data that is unsigned mixes with what is signed."""
+    dtype = dtypes.of(value)
+    if not dtypes.may_be(dtype, "bfloat16"):
+        return value
+    mixed = dtypes.mix(dtype, integer) if dtypes.may_mix(dtype, integer) else dtype
+    return build.cast(value, with_float32_for(dtype, ["bfloat16"], mixed))
 
 
 def _from_float8(value: ir.Expr, other: ir.Expr) -> ir.Expr:

@@ -12,7 +12,7 @@ from translate.compiler.frontends.python.evaluator.operands import as_operand
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.triton import api, api_products, api_reductions, arithmetic, attributes
+from translate.compiler.frontends.triton import api, api_products, api_reductions, arithmetic, attributes, support_code
 from translate.compiler.frontends.triton.parameters import Parameters
 from translate.compiler.frontends.triton.values import from_symbol, language_name
 from translate.compiler.ir import build, dtypes, static
@@ -24,6 +24,7 @@ _BOUNDS = ("arg1", "arg2", "step")
 
 class Triton(Dialect):
     hints = ("cache_modifier", "eviction_policy")
+    support = support_code.HELPERS
     has_optional_arguments = True
     reads_alternatives = True
     checks_assertions = False  # Triton does only in its debug mode

@@ -11,13 +11,14 @@ from translate.compiler.frontends.python.evaluator.parameters import array_type
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Resolver, Symbol
 from translate.compiler.frontends.triton import usage
-from translate.compiler.frontends.triton.values import Boxes, Descriptor, Pointer, language_name
+from translate.compiler.frontends.triton.values import Boxes, Descriptor, Items, Pointer, language_name
 from translate.compiler.ir import dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.host_code import use
 from translate.core.resources import rules
 
 _FLAG = ir.Number("bool")
+_POSITIONS = range(-6, 6)  # of a tuple's items. Those that the kernel does not read are dropped.
 
 
 class NumberInstead(NamedTuple):
@@ -79,6 +80,11 @@ class Parameters:
         values: dict[str, Value] = {name: parameter.name}
         if name in found.optional:
             values[absence.key(name)] = compute("is_none", _FLAG, f"{name} is None")
+        if isinstance(kind, ir.Tile) and name in found.tuples:
+            dtype = "int64" if kind.dtype == dtypes.INT64 else "int32"
+            codes = {Items.word(n): f'{use("tuple_item")}("{dtype}", "{name}", {name}, {n})' for n in _POSITIONS}
+            item = ir.Tile(dtypes.named(dtype))
+            values[name] = Items(tuple((word, compute(word, item, code)) for word, code in codes.items()))
         if isinstance(kind, ir.Array):  # the source may give the name to something else, and still use the memory
             own = records.part_name(kernel, name, "memory")
             choices = tuple(each for each in dtypes.ALL if dtypes.may_be(kind.dtype, each))

@@ -26,6 +26,7 @@ _BIT_OPERATORS = (cst.BitAnd, cst.BitOr, cst.BitXor)
 class Usage:
     pointers: set[str] = field(default_factory=set)
     descriptors: dict[str, int] = field(default_factory=dict)  # each with its rank
+    tuples: set[str] = field(default_factory=set)  # of integers
     either: set[str] = field(default_factory=set)  # the kernel asks whether it is a descriptor
     integers: set[str] = field(default_factory=set)  # numbers, and pointers to them
     indexing: set[str] = field(default_factory=set)  # pointers whose elements are indices or sizes
@@ -199,7 +200,9 @@ class _Survey:
                 return _Origin(items=tuple(self._value(each.value, env) for each in node.elements))
             case cst.Subscript():
                 owner = self._value(node.value, env)
-                if isinstance(node.slice[0].slice, cst.Index) and len(node.slice) == 1 and owner.is_plain:
+                first = node.slice[0].slice
+                if isinstance(first, cst.Index) and len(node.slice) == 1 and owner.is_plain:
+                    self.usage.tuples.update(owner.terms if self.source.code(first.value) != "None" else ())
                     return _Origin()  # an item of a tuple that was passed
                 return _either(*owner.items) if owner.items else owner
             case cst.Attribute(value=cst.Attribute(value=owner_node), attr=cst.Name("element_ty")):

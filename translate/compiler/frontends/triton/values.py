@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from translate.compiler.frontends.errors import NeverCompiles, Unsupported
 from translate.compiler.frontends.python.evaluator.values import DialectValue, Record, Value
@@ -87,6 +88,24 @@ class Descriptor(Boxes):
     """Its part `is_descriptor` is false where a parameter is given a tensor instead."""
 
     title = "a descriptor"
+
+
+class Items(Record):
+    """A parameter that is a tuple of numbers, such as a tensor's strides. Only the caller knows its length."""
+
+    title = "a tuple of unknown length"
+
+    @staticmethod
+    def word(position: int) -> str:
+        return str(position) if position >= 0 else f"back{-position}"
+
+    def item(self, position: Any) -> ir.Expr:
+        if not isinstance(position, int) or self.word(position) not in self.parts:
+            raise Unsupported(f"index {position} of a tuple that the kernel is given cannot be translated")
+        return self.parts[self.word(position)]
+
+    def stored_as(self, word: str) -> ir.Expr | None:
+        return None
 
 
 @dataclass(frozen=True)

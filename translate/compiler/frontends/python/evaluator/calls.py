@@ -6,6 +6,7 @@ from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import arguments
+from translate.compiler.frontends.python.evaluator import support_code
 from translate.compiler.frontends.python.evaluator.dialect import Caller, LibraryFunction, RepeatsOperands
 from translate.compiler.frontends.python.evaluator.frame import Frame
 from translate.compiler.frontends.python.evaluator.operands import as_dtype, as_operand
@@ -17,9 +18,10 @@ from translate.compiler.ir import nodes as ir
 
 def call(frame: Frame, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Any:
     """Gives a value or a store."""
-    if isinstance(callee, Definition | Closure | HostValue):
+    ours = support_code.meaning(callee, frame.dialect.support) if isinstance(callee, Definition) else None
+    if isinstance(callee, Definition | Closure | HostValue) and not ours:
         return frame.helper_calls.call(frame, callee, args, keywords)
-    name, handler = _library_function(frame, callee)
+    name, handler = ours or _library_function(frame, callee)
     if isinstance(callee, Method):
         args = (callee.owner, *args)
     if problem := arguments.mismatch(handler, args, keywords):

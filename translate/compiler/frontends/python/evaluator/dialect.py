@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import libcst as cst
@@ -54,6 +55,7 @@ class LoopForm:
 class Dialect(ABC):
     """A method raises `Unsupported` at what it cannot translate, and the evaluator adds the position."""
 
+    support: Mapping[str, Handler] = MappingProxyType({})  # what the helpers of our own output mean
     hints: tuple[str, ...] = ()  # the keywords of library calls that the translation drops
     has_optional_arguments: bool = False  # any argument may be None, and `declare` gives the conditions
     reads_alternatives: bool = False  # a function that its module defines in several ways is read in each

@@ -118,6 +118,8 @@ def _subscript(frame: Frame, node: cst.Subscript) -> Value:
 
 
 def _item(owner: Value, position: ir.Expr) -> Value:
+    if isinstance(owner, Record) and (found := owner.item(as_literal(position))):
+        return found
     if not isinstance(owner, tuple):
         return item_at(owner, position)
     number = as_literal(position)

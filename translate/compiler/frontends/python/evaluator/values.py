@@ -32,6 +32,10 @@ class Record(DialectValue):
     def with_parts(self, parts: Mapping[str, ir.Expr]) -> Self:
         return replace(self, items=tuple({**self.parts, **parts}.items()))
 
+    def item(self, position: Any) -> ir.Expr | None:
+        """What an index gives, for a record that stands for a tuple."""
+        return None
+
     def is_like(self, other: "Record") -> bool:
         return type(self) is type(other) and self.parts.keys() == other.parts.keys()
 

@@ -18,7 +18,6 @@ _MAX_SUMS = 16
 _KEEP_POINTERS = ("multiple_of", "max_contiguous", "max_constancy", "broadcast_to", "reshape", "expand_dims", "trans")
 _GIVE_INTEGERS = ("arange", "program_id", "num_programs", "cdiv", "range", "static_range")
 _TAKE_SEEDS = ("rand", "randn", "randint", "rand4x", "randn4x", "randint4x", "philox")
-_INTEGER_OPERATORS = (cst.FloorDivide, cst.LeftShift, cst.RightShift)
 _BIT_OPERATORS = (cst.BitAnd, cst.BitOr, cst.BitXor)
 
 
@@ -86,6 +85,7 @@ class _Survey:
         self.resolver, self.usage = resolver, usage
         self.constants = set(usage.numbers)
         self.addresses: list[tuple[str, ...]] = []  # sums, of which one term is a pointer
+        self.sums: list[tuple[str, ...]] = []
         self.in_addresses: set[tuple[cst.Name, str]] = set()
         self.in_numbers: set[tuple[cst.Name, str]] = set()
         self.whole_numbers: set[str] = set()  # those that are added to an index outside an address
@@ -96,10 +96,11 @@ class _Survey:
     def settled(self) -> Usage:
         """Where several terms could be the pointer, it is one that is so elsewhere, or else the first."""
         usage = self.usage
-        open_terms = [[name for name in terms if name not in usage.numbers] for terms in self.addresses]
-        for terms in sorted(filter(None, open_terms), key=len):
-            if not usage.pointers.intersection(terms):
-                usage.pointers.add(terms[0])
+        for sums in (self.addresses, self.sums):  # a sum that nothing reads is a pointer that was moved in vain
+            open_terms = [[name for name in terms if name not in usage.numbers] for terms in sums]
+            for terms in sorted(filter(None, open_terms), key=len):
+                if not usage.pointers.intersection(terms):
+                    usage.pointers.add(terms[0])
         usage.pointers |= self._sometimes_pointers()
         always = [
             {name for node, name in each if not self._is_chosen(node)} for each in (self.in_addresses, self.in_numbers)
@@ -156,10 +157,17 @@ class _Survey:
             case cst.For():
                 self._value(node.iter, env)
                 env.update(dict.fromkeys(bound_names(node.target), _Origin(is_integer=True)))
-                self._paths(env, node.body, None)
+                self._loop(env, node.body)
             case cst.While():
+                self._loop(env, node.body)
                 self._number(self._value(node.test, env))
-                self._paths(env, node.body, None)
+
+    def _loop(self, env: dict[str, _Origin], body: cst.CSTNode) -> None:
+        """A second round reads what the first one left, if that is anything new."""
+        before = dict(env)
+        self._paths(env, body, None)
+        if any(set(env[name].terms) - set(value.terms) for name, value in before.items()):
+            self._paths(env, body, None)
 
     def _paths(self, env: dict[str, _Origin], first: cst.CSTNode, second: cst.CSTNode | None) -> None:
         other = dict(env)
@@ -230,13 +238,16 @@ class _Survey:
         if isinstance(operator, cst.Add):
             self.usage.uncast.update(left.terms, right.terms)
             sums = tuple(a + b for a in left.sums for b in right.sums)[:_MAX_SUMS]
+            self.sums += sums
             return replace(result, sums=sums, reads=left.reads | right.reads)
         if isinstance(operator, cst.Subtract):
             self._number(right)
             self.usage.uncast.update(left.terms)
             return replace(result, sums=left.sums, reads=left.reads)
         self._number(left, right)
-        if isinstance(operator, _INTEGER_OPERATORS) or (isinstance(operator, cst.Modulo) and left.is_integer):
+        if isinstance(operator, cst.LeftShift | cst.RightShift):  # loaded bits may be unsigned, as no index is
+            self.usage.integers |= result.factors
+        elif isinstance(operator, cst.FloorDivide) or (isinstance(operator, cst.Modulo) and left.is_integer):
             self._integer(left, right)
         return _Origin() if isinstance(operator, (cst.Divide, *_BIT_OPERATORS)) else result
 
@@ -302,6 +313,7 @@ class _Survey:
             return self._address(first)
         if name in _TAKE_SEEDS:
             self.usage.wide.update(first.terms)
+            self.usage.numbers.update(first.terms)
             self._integer(replace(first, loaded=frozenset()))
             self._number(*rest)
             return _Origin()

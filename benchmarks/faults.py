@@ -51,6 +51,12 @@ LAUNCHER_FAULTS = {
         (" and span.high < min(size, 2**31)", ""),
     ],
 }
+# The same, for launchers that take Triton's pointers.
+_POINTERS = [
+    ("value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()", "value.numel()"),
+    ("value.as_strided((max(size, 0),), (1,))", "value.as_strided((max(size, 0),), (1,), 0)"),
+    ("value.as_strided((max(size, 0),), (1,))", "value.contiguous().view(-1)"),
+]
 # The same, for what moves tiles about on Ascend.
 _TRANSFERS = [
     ("box.suits_dma() and box.is_whole()", "box.suits_dma()"),
@@ -86,6 +92,7 @@ def faults_in(text: str, target: str) -> list[Fault]:
     starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
     support, found = support_in(text.splitlines()), []
     pieces = [("launcher", *each) for each in LAUNCHER_FAULTS[target]] + [("transfer", *each) for each in _TRANSFERS]
+    pieces += [("launcher", *each) for each in _POINTERS]
     for kind, old, new in pieces:
         if (at := data.find(old.encode())) >= 0:
             found.append(Fault(kind, "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))

@@ -120,21 +120,28 @@ def _tolerantly(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Obser
         return None
 
 
-def with_influence(runner: Simulator, kernel: Any, found: Trial, influential: set[str], mode: Mode) -> Trial:
-    """`influential` are the arrays that are known to affect the output, and grows."""
-    influential |= {name for name in found.reads - influential if depends_on(runner, kernel, found, name, mode)}
+def with_influence(
+    runner: Simulator, kernel: Any, found: Trial, influential: set[str], mode: Mode, ways: Sequence[str] = ("scaled",)
+) -> Trial:
+    """`influential` are the arrays that are known to affect the output, and grows. `ways` are those of `depends_on`."""
+    for way in ways:
+        influential |= {
+            name for name in found.reads - influential if depends_on(runner, kernel, found, name, mode, way)
+        }
     found.depends_on = set(influential)
     return found
 
 
-def depends_on(runner: Simulator, kernel: Any, known: Trial, parameter: str, mode: Mode) -> bool:
-    """Whether other values in one array give another output."""
+def depends_on(runner: Simulator, kernel: Any, known: Trial, parameter: str, mode: Mode, way: str = "scaled") -> bool:
+    """Whether other values in one array give another output: its own scaled or rolled, or zeros."""
     random = np.random.default_rng(0)
 
     def disturb(name: str, array: ArrayInput) -> ArrayInput:
         if name.partition("[")[0] != parameter or array.values is None:
             return array
-        if is_float(array.dtype):
+        if way != "scaled":
+            values = np.roll(array.values, 1) if way == "rolled" else np.zeros_like(array.values)
+        elif is_float(array.dtype):
             values = array.values.astype(np.float64) * 1.5 + random.standard_normal(array.shape)
         elif array.dtype == "bool":
             values = ~array.values
@@ -146,7 +153,7 @@ def depends_on(runner: Simulator, kernel: Any, known: Trial, parameter: str, mod
 
     case = replace(known.case, arguments=map_arrays(known.case.arguments, ArrayInput, disturb))
     other = _tolerantly(runner, kernel, case, mode)
-    return other is None or _differ(known.reference, other)
+    return way == "scaled" if other is None else _differ(known.reference, other)
 
 
 def _differ(a: Observation, b: Observation) -> bool:

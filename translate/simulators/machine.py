@@ -50,7 +50,7 @@ class Trace:
     narrowed: bool = False  # it cast a float to one of 16 bits or fewer
     met_directed_rounding: bool = False
     nearly_overflowed: bool = False  # in a matrix product, whose order of summation is open
-    outcomes: dict[Op, int] = field(default_factory=dict)  # which ways each comparison of indices went, as bits
+    outcomes: dict[Op, int] = field(default_factory=dict)  # which ways each condition went, as bits
     steps: int = 0
     product_flops: int = 0
     compared: dict[int, list[tuple[Any, Any]]] = field(

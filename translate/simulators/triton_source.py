@@ -28,7 +28,7 @@ class SourceProgram(TritonProgram):
             step, operands = self.steps[op]
             if op.name == "llvm.intr.assume":
                 step, operands = _require, op.operands
-            elif op.name in ("arith.cmpi", "arith.cmpf"):
+            elif op.name in ("arith.cmpi", "arith.cmpf") or (op.name == "arith.andi" and op.types[-1].element == "i1"):
                 step = _watched(op, step)
             if op.name != "arith.constant" and re.search(r"tt\.(divisibility|contiguity|constancy)", op.text):
                 step = _with_promise(op, step)
@@ -38,9 +38,15 @@ class SourceProgram(TritonProgram):
 
 def edges_met(trace: Trace) -> set[Goal]:
     """A line's edge is met once each of its comparisons has gone both ways. It is tried once they have run."""
-    tried = {op.line for op in trace.outcomes}
-    one_sided = {op.line for op, outcomes in trace.outcomes.items() if outcomes != _HELD | _FAILED}
+    bounds = {op: outcomes for op, outcomes in trace.outcomes.items() if _is_bound(op)}
+    tried = {op.line for op in bounds}
+    one_sided = {op.line for op, outcomes in bounds.items() if outcomes != _HELD | _FAILED}
     return {("ragged", line) for line in tried} | {("mask edge", line) for line in tried - one_sided}
+
+
+def progress(trace: Trace) -> int:
+    """How many ways the conditions went. One that joins others counts for more if it held, which is harder."""
+    return sum(ways.bit_count() + 2 * (op.name == "arith.andi" and ways & _HELD) for op, ways in trace.outcomes.items())
 
 
 def _axes(ops: list[Op], name: str) -> list[int]:
@@ -61,13 +67,14 @@ def _require(machine: Machine, condition: Tile, complaint: str = "an assumption 
 
 
 def _watched(op: Op, compare: Step) -> Step:
-    is_bound = _is_bound(op)
+    compares = op.name != "arith.andi"
 
     def step(machine: Machine, a: Tile, b: Tile) -> Tile:
         result = compare(machine, a, b)
-        machine.note_comparison(a, b)
+        if compares:
+            machine.note_comparison(a, b)
         outcomes = machine.trace.outcomes
-        if is_bound and outcomes.get(op) != _HELD | _FAILED:
+        if outcomes.get(op) != _HELD | _FAILED:
             outcomes[op] = outcomes.get(op, 0) | _HELD * bool(result.any()) | _FAILED * (not result.all())
         return result
 

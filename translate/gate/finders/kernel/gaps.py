@@ -44,6 +44,7 @@ class GapSearch(Explorer):
     """It has random numbers and lessons of its own, so that the usual attempts go on as they would without it."""
 
     steps = 6  # runs of the source in one pursuit
+    keeps_arrays = 0.8  # the chance that a step does
 
     def __init__(self, usual: Explorer) -> None:
         super().__init__(usual.runner, usual.kernel_of, usual.facts, usual.instance, usual.steering.branches)
@@ -71,7 +72,9 @@ class GapSearch(Explorer):
             recipe = self._made_live(self._varied(base, step))
             if not self._is_live(recipe):
                 return None
-            trial = self.try_recipe(recipe, base if self.random.random() < 0.8 else None, 0, self.run_tries)
+            trial = self.try_recipe(
+                recipe, base if self.random.random() < self.keeps_arrays else None, 0, self.run_tries
+            )
             if not trial or not (trial.case.contended or Expectation(trial, SIMULATED).is_evidence(0)):
                 continue
             if trial.reference.reached & wanted or (gap.is_in_target and self._is_live(self.recipes[-1])):

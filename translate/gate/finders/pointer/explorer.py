@@ -8,16 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from translate.core.failure import Failure
+from translate.gate import simulation
 from translate.gate.case import ArrayInput, Case, DescriptorInput
 from translate.gate.finders.kernel.explorer import MODE, Explorer
 from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe, is_array, is_switch
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import trials
+from translate.gate.finders.pointer.climbing import Climber
 from translate.gate.finders.pointer.fitting import PointerFitter
 from translate.gate.finders.pointer.recipes import PointerRecipeMaker
 from translate.gate.finders.pointer.solving import Solver
 from translate.gate.observation import Trial
-from translate.gate.toolkits import Outline
+from translate.gate.toolkits import Mode, Outline
 from translate.gate.toolkits.triton.source import KernelRunner
 from translate.simulators.memory import Fault
 
@@ -44,6 +46,7 @@ class PointerExplorer(Explorer):
         self._settings_left = _FLAG_SETTINGS
         self._read: dict[str, Success] = {}
         self.solver = Solver(self.facts, self.random)
+        self.climber = Climber(self.maker, self.pointer_fitter)
 
     def attempt(self, number: int) -> Trial | None:
         trial = super().attempt(number)
@@ -95,8 +98,15 @@ class PointerExplorer(Explorer):
                 best, furthest = recipe, fault
             assert furthest
             self.objection = furthest.message, furthest.line
-            recipe = self._mended(best, furthest.line, furthest.message, furthest.kind)
+            recipe = self._after(best, furthest, seed)
         return cut_short
+
+    def _after(self, recipe: Recipe, fault: Fault, seed: int) -> Recipe:
+        if fault.kind == "idle" and not self.recipes:
+            goals = self.pointer_fitter(recipe, seed).program().goals
+            if writes := {goal for goal in goals if goal[0].endswith(("store", "atomic"))}:
+                return self.climber.climbed(recipe, seed, writes, set())
+        return self._mended(recipe, fault.line, fault.message, fault.kind)
 
     def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
         return self.solver.solved(super()._mended(recipe, line, message, kind))
@@ -126,6 +136,13 @@ class PointerExplorer(Explorer):
             other, fault = self._fitted(undone, fitter.seed)
             fitter = other if other and not fault else fitter
         return fitter
+
+    def with_influence(self, found: Trial, mode: Mode) -> Trial:
+        """A kernel may only compare an array's values with a bound, or ask which are NaN."""
+        kernel = self.kernel_of(found.case)
+        return simulation.with_influence(
+            self.runner, kernel, found, self._influential, mode, ("scaled", "zeros", "rolled")
+        )
 
     def with_new_code(self) -> Trial | None:
         """A case whose flags select code that no case has had, such as one side of `a if FLAG else b`."""

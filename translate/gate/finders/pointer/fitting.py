@@ -14,7 +14,7 @@ from translate.gate.finders.pointer import layouts, tables
 from translate.gate.finders.pointer.grids import Footprints, Prober, changes
 from translate.gate.finders.pointer.recipes import PointerRecipeMaker
 from translate.gate.toolkits.triton.source import KernelRunner, Pointer
-from translate.simulators.machine import Grid
+from translate.simulators.machine import Grid, Trace
 from translate.simulators.memory import Fault
 from translate.simulators.open_memory import OpenMemory
 from translate.simulators.triton_source import SourceProgram
@@ -102,29 +102,33 @@ class PointerFitter:
         assert isinstance(front_end.program, SourceProgram)
         return front_end.program, Prober(front_end.program, memory, bound)
 
-    def fit(self) -> None:
+    def find_grid(self) -> Trace:
         """Raises a Fault if the source is undefined on the recipe."""
         program, prober = self.prober()
         if program.is_persistent:
-            self._fit_persistent(program)
-        else:
-            most = _MOST_BLOCKS.get(self.recipe.pattern.sizes, _USUAL_BLOCKS)
-            self.grid, self.footprints = prober.grown(most, self.random)
-            self.race = prober.race
+            return self._fit_persistent(program)
+        most = _MOST_BLOCKS.get(self.recipe.pattern.sizes, _USUAL_BLOCKS)
+        self.grid, self.footprints = prober.grown(most, self.random)
+        self.race = prober.race
+        return prober.trace
+
+    def fit(self) -> None:
+        self.find_grid()
         if not changes(self.footprints):
             raise Fault("it writes nothing", "idle")
         if self.levels:
             self._tighten()
         self._check_size()
 
-    def _fit_persistent(self, program: SourceProgram) -> None:
+    def _fit_persistent(self, program: SourceProgram) -> Trace:
         """Each block's work depends on the grid, so every grid needs a run of its own."""
         sizes = [self.random.choice((2, 2, 3)) if axis in program.grid_axes else 1 for axis in range(3)]
         while True:
             self.grid = sizes[0], sizes[1], sizes[2]
             try:
-                self.footprints = self.prober()[1].whole(self.grid)
-                return
+                _, prober = self.prober()
+                self.footprints = prober.whole(self.grid)
+                return prober.trace
             except Fault as fault:
                 if not any(fault.block):
                     raise

@@ -12,7 +12,7 @@ _DTYPE_BRANCH = "compile-time branch"
 
 
 class PointerGapSearch(GapSearch, PointerExplorer):
-    steps = 10
+    steps, keeps_arrays = 4, 1
 
     def _varied(self, base: Success, step: int) -> Recipe:
         gap, chance = self._gap, self.random.random()
@@ -23,8 +23,9 @@ class PointerGapSearch(GapSearch, PointerExplorer):
             return recipe
         if gap.kind == _DTYPE_BRANCH and step and self._is_live(base.recipe) and chance < 0.6:  # no constant decides it
             return self._with_other_dtypes(base.recipe)
-        if chance < 0.35 and (recipe := self._with_sentinels(base)):
-            return recipe
+        if not gap.is_in_target and gap.kind not in (_DTYPE_BRANCH, "mask edge") and step % 2 == 0:
+            goal = gap.kind, gap.line
+            return self.climber.climbed(self._made_live(base.recipe), base.seed, {goal}, self._involved())
         recipe = super()._varied(base, step)
         layout = base.recipe.pattern.layout if not gap.is_in_target else recipe.pattern.layout
         recipe.pattern = replace(recipe.pattern, layout="aligned" if self.maker.needs_alignment else layout)
@@ -58,17 +59,4 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         for each in holders:
             if each is chosen or (is_joint and start.values[each.name] == start.values[chosen.name] and not each.holds):
                 recipe.values[each.name] = self.maker.as_value(each, dtype)
-        return recipe
-
-    def _with_sentinels(self, base: Success) -> Recipe | None:
-        """Puts into a table a value that the kernel may look for."""
-        involved, pick = self._involved(), self.random.choice
-        tables = [each for each in self.facts.parameters if is_array(each) and each.integer and not each.signal]
-        if not (tables := [each for each in tables if each.name in involved] or tables):
-            return None
-        lines = [line for line in sorted(base.compared) if line <= self._gap.line]
-        compared = [each for line in lines[-2:] for pair in base.compared[line] for each in pair if type(each) is int]
-        table, recipe = pick(tables), base.recipe.copy()
-        value = pick([*compared, *map(int, table.landmarks * 4), 0, -1]) + pick((0, 0, -1, 1))
-        recipe.swaps[table.name] = self.maker.some_entries(table), value
         return recipe

@@ -69,6 +69,7 @@ class Prober:
     def __init__(self, program: SourceProgram, memory: OpenMemory, bound: dict[str, Any]) -> None:
         self._program, self._memory, self._bound = program, memory, bound
         self._machine = Machine(program, memory)
+        self.trace = self._machine.trace
         self.race: Fault | None = None  # that ended an axis at one block
 
     def whole(self, grid: Grid) -> Footprints:

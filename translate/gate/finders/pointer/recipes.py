@@ -1,5 +1,6 @@
 """Chooses the numbers, dtypes and tables of a launch by how the kernel uses them."""
 
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -112,6 +113,7 @@ class PointerRecipeMaker(RecipeMaker):
             beside = {name for names in self.facts.lines.values() if array.name in names for name in names}
             free = (each for each in numbers if not (each.tile_size or each.tiles or each.divisor or each.is_stride))
             own = [recipe.values[each.name] for each in free if each.name in beside] * 3
+            own += [math.nan, math.inf, -math.inf] if is_float(recipe.values[array.name]) else []
             recipe.swaps[array.name] = self.some_entries(array), pick([*array.landmarks * 2, *own, 0, -1])
             return
         for each in self.facts.parameters:
@@ -203,7 +205,7 @@ class PointerRecipeMaker(RecipeMaker):
         if parameter.is_offset:
             return pick((0, 1, 2, 3)) * (_ALIGNED if self.needs_alignment else 1)
         if parameter.is_limit:
-            return pick((2, 3, 5, 7, 40))
+            return pick((2, 3, 7, 30, 40))
         return pick((2, 2, 2, 3, 3, 1, 4))
 
     @staticmethod
@@ -233,7 +235,17 @@ class PointerRecipeMaker(RecipeMaker):
             del result.swaps[self.random.choice(sorted(recipe.swaps))]
             return result
         spelled = re.sub(r"\b(fp|bf|ui|i|u)(\d+)\b", lambda word: _TRITON_WORDS[word[1]] + word[2], message)
+        named = [each for each in _ALL_DTYPES if re.search(rf"\b{each}\b", spelled)]
+        if kind == "rejected" and len(named) == 2 and self.random.random() < 0.4:
+            return self._with_dtype_replaced(recipe, *self.random.sample(named, 2))
         return super().mend(recipe, line, spelled, kind)
+
+    def _with_dtype_replaced(self, recipe: Recipe, old: str, new: str) -> Recipe:
+        result = recipe.copy()
+        for each in filter(is_array, self.facts.parameters):
+            if recipe.values[each.name] == old and not (each.integer and is_float(new)):
+                result.values[each.name] = new
+        return result
 
     def _realigned(self, recipe: Recipe) -> Recipe:
         result = recipe.copy()

@@ -9,7 +9,22 @@ from translate.gate.case import Array, is_float, numpy_dtype
 from translate.gate.values import floats
 
 PERIOD = 8 * 1021  # whole in every dtype that a pointer may be cast to, and a multiple of no likely stride
-INTEGER_FILLS = ("indices", "small", "lengths", "starts", "spaced", "pairs", "single pairs", "places", "signed", "ones")
+INTEGER_FILLS = (
+    "short starts",
+    "counting",
+    "binary",
+    "few",
+    "indices",
+    "small",
+    "lengths",
+    "starts",
+    "spaced",
+    "pairs",
+    "single pairs",
+    "places",
+    "signed",
+    "ones",
+)
 _FEW = 23  # rows of what a table of indices points into
 
 
@@ -44,6 +59,8 @@ def _integers(random: np.random.Generator, fill: str, unit: int) -> Array:
             return np.stack([positions, 0 * positions], 1).reshape(-1)[:PERIOD]
         case "indices":  # neighbours differ, and none is far
             return (positions ^ 1) % _FEW
+        case "counting":
+            return positions
         case "places":  # all differ
             return (positions ^ 1) + 1
         case "bytes":  # finite and small as 8-bit floats
@@ -52,5 +69,12 @@ def _integers(random: np.random.Generator, fill: str, unit: int) -> Array:
             return random.integers(125, 130, PERIOD)
         case "bits":
             return random.integers(-(2**31), 2**31, PERIOD)
-    low, high = {"small": (0, 4), "few": (1, 4), "signed": (-3, 9), "wide": (-100, 100), "ones": (1, 2)}[fill]
+    low, high = {
+        "binary": (0, 2),
+        "small": (0, 4),
+        "few": (1, 4),
+        "signed": (-3, 9),
+        "wide": (-100, 100),
+        "ones": (1, 2),
+    }[fill]
     return random.integers(low, high, PERIOD)

@@ -21,7 +21,7 @@ def specialized(factors, *integers):
     """The same integers, in a form that shows which equal 1 and which divide by 16. Vectors depend on that."""
     forms = []
     for factor, integer in zip(factors, integers, strict=True):
-        forms.append({0: integer, 1: integer.dtype(1), 16: integer // 16 * 16}[factor])
+        forms.append({0: integer, 1: integer * 0 + 1, 16: integer // 16 * 16}[factor])
     return forms[0] if len(forms) == 1 else tuple(forms)
 
 

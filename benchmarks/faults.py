@@ -176,6 +176,7 @@ def _call_variants(node: ast.Call, name: str, text: str) -> Variants:
         yield from (("dropped mask", _call(node, mask=rest)) for rest in _terms(mask))
     for keyword in sorted(keywords.keys() & {"other", "padding_value"}):
         yield "wrong padding", _call(node, **{keyword: _other_than(keywords[keyword])})
+    yield from _box_variants(node, keywords)
     if name in ("to", "astype") and isinstance(node.func, ast.Attribute):
         yield "lost cast", ast.unparse(node.args[0] if len(node.args) == 2 else node.func.value)
     elif name in ("arange", "program_id", "bid"):
@@ -188,6 +189,17 @@ def _call_variants(node: ast.Call, name: str, text: str) -> Variants:
         yield "swapped operand", _call(node, node.args[::-1])
     elif name in ("debug_barrier", "sync_threads"):
         yield "lost barrier", "None"
+
+
+def _box_variants(node: ast.Call, keywords: dict[str | None, ast.expr]) -> Variants:
+    """Of a call that makes a box within a pointer's memory."""
+    for word, kind in ("shape", "dropped mask"), ("strides", "wrong stride"), ("start", "off by one"):
+        items = keywords.get(word)
+        if isinstance(items, ast.Tuple) and "strides" in keywords:
+            for at, item in enumerate(items.elts):
+                more = [*items.elts[:at], ast.BinOp(item, ast.Add(), ast.Constant(1)), *items.elts[at + 1 :]]
+                yield kind, _call(node, **{word: ast.Tuple(more)})
+            yield from [("wrong axis", _call(node, **{word: _swapped(items)}))] if len(items.elts) > 1 else []
 
 
 def _numeric_variants(node: ast.Call, name: str, target: str) -> Variants:

@@ -299,6 +299,12 @@ def summary(tally: Counter[tuple[str, str]]) -> str:
     return f"caught {caught} of {caught + missed}: {rate:.1%}; with {others}, {raw_rate:.1%}"
 
 
+def _is_in(file: Path, language: str) -> bool:
+    if language == "triton":
+        return bool(re.search(r"^\s*@triton\.jit\b", file.read_text(errors="replace"), re.MULTILINE))
+    return language_of(file) == language
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
@@ -312,7 +318,7 @@ def main() -> None:
     args = parser.parse_args()
     source, target = args.direction.split("-to-")
     found = (file for path in args.paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path]))
-    files = [file.resolve() for file in found if language_of(file) == source]
+    files = [file.resolve() for file in found if _is_in(file, source)]
     tally = Counter[tuple[str, str]]()
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         drafts = [pool.submit(subject_for, file, source, target, args.verify, args.arch) for file in files]

@@ -42,7 +42,7 @@ def describe(program: ir.Program, kernel: ir.Function, reads: HostReads, takes_p
 def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Program, ir.Function, Given]:
     """Of the parameters that the host computes, only those that describe a descriptor count as the caller's."""
     known = {p.known_as: p.name for p in kernel.parameters if p.known_as and not p.computed}
-    given = {own.id: replace(_declared(own), name=name) for name, own in known.items()}
+    given = {each.id: replace(_declared(each), name=name) for name, each in known.items()}
     tests: dict[str, ir.Expr] = {}
     for parameter in kernel.parameters:
         own = parameter.name

@@ -74,7 +74,7 @@ class Explorer:
     def note(self, recipe: Recipe, seed: int, found: Trial) -> None:
         self.recipes.append(recipe)
         lines = {line for _, line in found.reference.reached}
-        success = Success(recipe, seed, found.case.grid, self.steering.path(recipe), lines, found.compared)
+        success = Success(recipe, seed, found.case.grid, self.steering.path(recipe), lines, found.compared, found.reads)
         self.steering.note(success, found, Expectation(found, SIMULATED).is_evidence(0))
 
     def _next_recipe(self, number: int) -> tuple[Recipe, Success | None]:

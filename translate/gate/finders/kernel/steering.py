@@ -33,6 +33,7 @@ class Success:
     path: Route
     lines: set[int]  # on which something ran
     compared: dict[int, list[tuple[Any, Any]]]  # the scalars that each line compared
+    reads: set[str]  # arrays
 
 
 def plainest(old: Recipe, new: Recipe, score: Callable[[Recipe], float]) -> Recipe:

@@ -44,7 +44,6 @@ class PointerExplorer(Explorer):
         self._races_left = _MOST_RACES
         self._marks: set[tuple[int, str]] = set()  # the ops of the programs that have run, by line
         self._settings_left = _FLAG_SETTINGS
-        self._read: dict[str, Success] = {}
         self.solver = Solver(self.facts, self.random)
         self.climber = Climber(self.maker, self.pointer_fitter)
 
@@ -75,7 +74,6 @@ class PointerExplorer(Explorer):
         self.note(fitter.recipe, seed, found)
         if trials.is_evidence(found):
             self._marks |= fitter.program().marks
-            self._read |= dict.fromkeys(found.reads, self.steering.successes[-1])
         return self.with_influence(found, MODE)
 
     def _fitting(self, wanted: Recipe, seed: int, runs: int) -> PointerFitter | None:
@@ -163,8 +161,9 @@ class PointerExplorer(Explorer):
     def with_influence_of(self, name: str) -> Trial | None:
         """A case on which an array's values matter. The kernel may only look for one of them."""
         parameter = next(each for each in self.facts.parameters if each.name == name)
-        for _ in range(_INFLUENCE_TRIES if name in self._read else 0):
-            recipe = self._read[name].recipe.copy()
+        readers = [each for each in self.steering.successes if name in each.reads]
+        for _ in range(_INFLUENCE_TRIES if readers else 0):
+            recipe = self.random.choice(readers).recipe.copy()
             self.maker.vary_for(parameter, recipe)
             if (trial := self.try_recipe(recipe, None, 1, 2)) and name in trial.depends_on:
                 return trial

@@ -8,7 +8,7 @@ from typing import Any
 from translate.core.diagnostics import Diagnostic
 from translate.gate import in_worker, policy
 from translate.gate.branches import StaticBranches
-from translate.gate.case import Case
+from translate.gate.case import Case, has_room_for_huge_strides
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
@@ -116,6 +116,8 @@ class PointerFinder(KernelFinder):
 
     def probes(self) -> Iterator[Trial]:
         yield from LaunchFinder.probes(self)
+        for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
+            yield from self.sides.source.far(self._hints, instance)
         for case in self._plain_cases[:_TRIES_TO_ALIAS]:
             if trial := self.sides.source.aliased(case):
                 yield trial
@@ -123,6 +125,6 @@ class PointerFinder(KernelFinder):
 
     @staticmethod
     def conclude_file(pool: WorkerPool) -> None:
-        pool.verdict.unchecked.append("Offsets past 2^31 checked only through strides.")
+        KernelFinder.conclude_file(pool)
         if not any(each.exit_status for kernel in pool.verdict.kernels for each in kernel.diagnostics):
             pool.verdict.diagnostics += stage.compare(pool)

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from translate.core.facts import KernelFacts, ParameterFacts
-from translate.gate.case import Array, ArrayInput, Case, DescriptorInput, is_float, numpy_dtype, packed_strides
+from translate.gate.case import (
+    Array,
+    ArrayInput,
+    Case,
+    DescriptorInput,
+    has_room_for_huge_strides,
+    is_float,
+    numpy_dtype,
+    packed_strides,
+)
 from translate.gate.finders.kernel.recipes import Recipe, is_array
 from translate.gate.finders.pointer import layouts, tables
 from translate.gate.finders.pointer.grids import Footprints, Prober, changes
@@ -39,6 +48,7 @@ class PointerFitter:
         self.strides = layouts.loose(self.levels, {name: self.arrays[name].has_own_row for name in self.levels})
         self.grid: Grid = (1, 1, 1)
         self.footprints: Footprints = {}
+        self.later_starts = 0  # to add to the starts of sequences
         self.race: Fault | None = None  # that kept the grid to one block along some axis
         is_odd = recipe.pattern.layout == "odd"
         described = [p for p in self.arrays.values() if p.block and recipe.values.get(f"{p.name}.is_descriptor", True)]
@@ -76,6 +86,8 @@ class PointerFitter:
         table = tables.table(
             name, self.seed, dtype, fill, min(PointerRecipeMaker.tile_of(self.arrays[name], recipe), 128)
         )
+        if self.later_starts and self.arrays[name].holds == "starts":
+            table = table + np.asarray(self.later_starts).astype(table.dtype)
         if name not in recipe.swaps:
             return table
         old, new = recipe.swaps[name]  # a value, or a slice of the entries
@@ -154,7 +166,7 @@ class PointerFitter:
                 if not tries_left or fault.kind != "race":
                     raise
                 extents = {name: [each if each == 1 else 2 * each for each in sizes] for name, sizes in extents.items()}
-        if layout == "huge":
+        if layout == "huge" and has_room_for_huge_strides():
             self._with_huge_strides()
 
     def _take(self, strides: layouts.Strides) -> None:

@@ -15,6 +15,7 @@ from translate.simulators.memory import Fault
 from translate.simulators.open_memory import OpenMemory, Touches
 from translate.simulators.triton_source import SourceProgram
 
+MOST_BLOCKS = (2**31, 2**16, 2**16)  # along each axis, which a grid stays under
 _MOST_STEPS = 40_000  # of one block
 _ENOUGH_WORK = 12_000  # steps, past which a grid grows no further
 _ELEMENTS_PER_STEP = 100  # moving so many takes as long
@@ -69,6 +70,7 @@ class Prober:
     def __init__(self, program: SourceProgram, memory: OpenMemory, bound: dict[str, Any]) -> None:
         self._program, self._memory, self._bound = program, memory, bound
         self._machine = Machine(program, memory)
+        self.most_steps = _MOST_STEPS
         self.trace = self._machine.trace
         self.race: Fault | None = None  # that ended an axis at one block
 
@@ -78,7 +80,10 @@ class Prober:
     def sample(self, grid: Grid) -> Footprints:
         """Of a large grid: its corners, and some blocks between. They may race."""
         corners = itertools.product(*({0, size // 2, size - 1} for size in grid))
-        blocks = sorted({*((x, y, z) for x, y, z in corners), *sampled_blocks(grid, _SAMPLED)})
+        return self.apart(grid, sorted({*((x, y, z) for x, y, z in corners), *sampled_blocks(grid, _SAMPLED)}))
+
+    def apart(self, grid: Grid, blocks: list[Grid]) -> Footprints:
+        """All that these blocks touch, as if they only read it."""
         found: Footprints = {}
         for block in blocks:
             for name, own in self._with_blocks({}, grid, [block]).items():
@@ -134,7 +139,7 @@ class Prober:
         found, machine = dict(earlier), self._machine
         for block in blocks:
             self._memory.touches = defaultdict(Touches)
-            machine.max_steps = machine.trace.steps + _MOST_STEPS
+            machine.max_steps = machine.trace.steps + self.most_steps
             machine.launch(grid, self._bound, [block])
             for name, touches in self._memory.touches.items():
                 own = Footprint.of(touches)

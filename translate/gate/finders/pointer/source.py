@@ -1,5 +1,6 @@
 """A Triton source in a worker, and its translation."""
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +13,8 @@ from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.host_calls import growing
 from translate.gate.finders.kernel.source import KernelSource
-from translate.gate.finders.pointer import trials
+from translate.gate.finders.kernel.steering import Success
+from translate.gate.finders.pointer import far, trials
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.gaps import PointerGapSearch
 from translate.gate.finders.pointer.scaling import PointerScaler
@@ -76,6 +78,19 @@ class PointerSource(KernelSource):
         if case.is_example:
             self._own(facts, case.instance).learn(trial)
         return trial
+
+    def far(self, facts: KernelFacts, instance: int) -> list[Trial]:
+        """From one case that has sequences and one that has none, since those take other offsets."""
+        explorer, chosen = self._own(facts, instance), dict[bool, Success]()
+        starts = [each.name for each in facts.parameters if each.holds == "starts"]
+        for success in explorer.steering.successes:
+            if success.seed and not success.recipe.contended and success.recipe.pattern.layout != "huge":
+                chosen.setdefault(not success.reads.isdisjoint(starts), success)
+        found = []
+        for case in (case for success in chosen.values() for case in far.cases_of(explorer, success)):
+            with contextlib.suppress(Fault):
+                found.append(simulation.trial(self.runner, self._kernel(case), case, Mode(blocks=case.blocks)))
+        return found
 
     def aliased(self, case: Case) -> Trial | None:
         return trials.aliased(self.runner, self._kernel(case), case)

@@ -178,10 +178,14 @@ class IntegerFacts:
         return replace(self, tile_sizes=self.tile_sizes | steady)
 
 
-def rewrite_with_integers(program: ir.Program, rewrite: Callable[[ir.Stmt, IntegerFacts], ir.Stmt]) -> ir.Program:
+def rewrite_with_integers(
+    program: ir.Program,
+    rewrite: Callable[[ir.Stmt, IntegerFacts], ir.Stmt],
+    given: Mapping[str, Variables] | None = None,
+) -> ir.Program:
     """Gives `rewrite` each statement, without the blocks inside it, and what is known where it runs.
 
-    A helper's parameters get what holds of them in every call.
+    A helper's parameters get what holds of them in every call. A kernel's get what is `given` under its name.
     """
     calls: dict[str, list[Variables]] = defaultdict(list)
 
@@ -192,7 +196,7 @@ def rewrite_with_integers(program: ir.Program, rewrite: Callable[[ir.Stmt, Integ
 
     functions = []
     for function in reversed(program.functions):  # callers first
-        arguments = reduce(_joined, calls[function.name] or [{}])
+        arguments = reduce(_joined, calls[function.name] or [(given or {}).get(function.name, {})])
         entry = IntegerFacts.at_entry(program, function, arguments)
         functions.append(replace(function, body=rewrite_with_facts(function.body, entry, visit)))
     return ir.Program(tuple(reversed(functions)))

@@ -117,7 +117,9 @@ def _remainder(a: Interval, b: Interval) -> Interval:
 
 
 def _truncated_remainder(a: Interval, b: Interval) -> Interval:
-    return _remainder(a, b) if a in NATURAL else ANYTHING
+    if a not in NATURAL:
+        return ANYTHING
+    return _remainder(a, b) if b in NATURAL else Interval(0, a.high)
 
 
 def _shifted_left(a: Interval, b: Interval) -> Interval:

@@ -28,6 +28,13 @@ def hoisted(function: ir.Function, names: Names, leaves_branches: bool = False) 
     return _Hoister(function, names, leaves_branches).block(function.body, [])
 
 
+def _is_lazy(node: ir.Node) -> bool:
+    """Whether an operand may read variables that have no value, since it is not compiled."""
+    if not (isinstance(node, ir.Op) and node.name in walk.LAZY_OPS):
+        return False
+    return node.name == "select" or static.is_static(node.args[0])
+
+
 class _Hoister:
     def __init__(self, function: ir.Function, names: Names, leaves_branches: bool) -> None:
         self.namer = Namer.of(function)
@@ -61,7 +68,7 @@ class _Hoister:
     def _named(self, node: Any, levels: list[_Level]) -> Any:
         if isinstance(node, tuple):
             return tuple(self._named(each, levels) for each in node)
-        if not isinstance(node, ir.Node) or (isinstance(node, ir.Op) and node.name in walk.LAZY_OPS):
+        if not isinstance(node, ir.Node) or _is_lazy(node):
             return node
         node = walk.map_children(node, lambda child: self._named(child, levels))
         if not (isinstance(node, ir.Op) and self.names(node)) or walk.accesses(node) or walk.has_effects(node):

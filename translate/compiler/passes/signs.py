@@ -28,6 +28,9 @@ def floor_where_equal(program: ir.Program) -> ir.Program:
     def simplify(statement: ir.Stmt, known: IntegerFacts) -> ir.Stmt:
         def rule(node: Any) -> Any:
             if isinstance(node, ir.Op) and node.name in _FLOORING and all(x in NATURAL for x in known.operands(node)):
+                size = rounded_up(node)  # its sum has not wrapped, since it is known not to be negative
+                if size and known.is_natural(size):
+                    return replace(node, name="cdiv", args=(size, node.args[1]))
                 return replace(node, name=_FLOORING[node.name])
             return node
 

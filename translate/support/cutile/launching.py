@@ -39,8 +39,8 @@ def for_product(elements: int) -> Choices:
 
 
 def is_large_array(value: Any) -> bool:
-    """Whether it has a size or a stride that int32 cannot hold."""
-    return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) >= 2**31
+    """Whether it has a size or a stride that int32 cannot hold, or nearly so."""
+    return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) > 2**31 - 16
 
 
 @functools.cache  # each copy compiles anew

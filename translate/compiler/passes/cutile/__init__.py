@@ -9,6 +9,9 @@ from translate.compiler.passes.cutile.memory import lower_accesses
 from translate.compiler.passes.cutile.ops import lower_cutile_ops
 from translate.compiler.passes.cutile.ranges import avoid_reserved_names, check_ranges_at_launch
 from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
+from translate.compiler.passes.cutile.specializing import specialize_integers
+from translate.compiler.passes.cutile.strided import lower_strided
+from translate.compiler.passes.cutile.tiles import prove_tiles, raise_tiles
 from translate.compiler.passes.cutile.tma import make_tma_optional
 from translate.compiler.passes.dead_code import remove_dead_code
 from translate.compiler.passes.flattening import flatten_strided
@@ -18,6 +21,7 @@ from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.spelling import spell_out_packing
+from translate.compiler.passes.raising.idle_blocks import skip_idle_blocks
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import floor_where_equal
@@ -34,6 +38,8 @@ PASSES: tuple[Pass, ...] = (
     avoid_reserved_names,
     spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.
+    skip_idle_blocks,
+    raise_tiles,
     floor_where_equal,
     fold_loop_guards,
     skip_whole_masks,
@@ -42,6 +48,9 @@ PASSES: tuple[Pass, ...] = (
     allow_waves,
     order_blocks,
     hint_latency,
+    prove_tiles,
+    specialize_integers,  # after the proofs, which know the integers as they were passed
+    lower_strided,
     make_tma_optional,
     keep_doubles,
     shorten_widening,

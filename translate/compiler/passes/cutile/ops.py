@@ -7,6 +7,7 @@ from typing import Any
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.ops import is_elementwise
+from translate.compiler.passes.signs import rounded_up
 from translate.compiler.passes.statements import comment_of
 from translate.core.resources import rules
 
@@ -118,7 +119,7 @@ def _of_one_dtype(op: ir.Op) -> ir.Expr:
 
 def _logical(op: ir.Op) -> ir.Expr:
     """On run-time values, Python's words would branch, and take no tiles."""
-    if static.is_static(op.args[0]):
+    if static.is_static(op.args[0]) or walk.ops(op.args[-1], "all_inside"):  # which has to stay a constant if it can
         return op
     if op.name == "not" and not build.shape_of(op):
         return op
@@ -153,6 +154,11 @@ def _trunc_mod(op: ir.Op) -> ir.Expr:
     return replace(op, name="remainder") if dtypes.may_be(dtypes.of(op), *dtypes.FLOATS) else op
 
 
+def _trunc_div(op: ir.Op) -> ir.Expr:
+    size = rounded_up(op)
+    return replace(op, name="trunc_cdiv", args=(size, op.args[1])) if size else op
+
+
 def _pow(op: ir.Op) -> ir.Expr:
     is_integer = not static.is_static(op) and dtypes.always(dtypes.of(op), *dtypes.INTEGERS)
     return replace(op, name="integer_pow") if is_integer else op
@@ -180,7 +186,14 @@ def _cast(op: ir.Op) -> ir.Expr:
     value, dtype = op.args
     if isinstance(value, ir.Op) and value.name == "arange" and not value.option("start"):
         return build.op("arange", value.args, op.type, dtype=dtype) if dtypes.always(dtype, "int64") else op
+    if _is_tfloat32_for_float32(static.resolve(dtype), static.resolve(dtypes.of(value))):
+        return build.op("as_tf32", (value,), op.type)
     return build.op("cast", op.args, op.type, rounding=_rounding_mode(op.option("rounding")))
+
+
+def _is_tfloat32_for_float32(dtype: ir.Expr, own: ir.Expr) -> bool:
+    is_single = ir.Op("eq", (own, dtypes.FLOAT32), ir.Number("bool"))
+    return dtype == ir.Op("select", (is_single, dtypes.named("tfloat32"), own), dtype.type)
 
 
 def _rounding_mode(rounding: str | None) -> ir.Expr | None:
@@ -222,6 +235,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("copysign", "hypot", "fmod"), _of_two_floats),
     "trunc_mod": _trunc_mod,
     "abs": _abs,
+    "trunc_div": _trunc_div,
     "fma": lambda op: build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2]),
     "pow": _pow,
     "to_float32": lambda op: op.args[0],

@@ -13,6 +13,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir import static, walk
 from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.cutile.spans import FLAG, Spans
+from translate.compiler.passes.flattening import is_strided
 from translate.compiler.passes.reserved_names import rename_imported, rename_reserved
 
 
@@ -36,7 +37,9 @@ def check_ranges_at_launch(program: ir.Program) -> ir.Program:
 
 
 def _is_worth_a_flag(node: ir.Node) -> bool:
-    return isinstance(node, ir.View) and bool(node.may_miss) and len(static.squeezed(node.shape)) > 1
+    if not isinstance(node, ir.View) or is_strided(node.array):
+        return False
+    return bool(node.may_miss) and len(static.squeezed(node.shape)) > 1
 
 
 def _both(a: ir.Expr, b: ir.Expr) -> ir.Expr:

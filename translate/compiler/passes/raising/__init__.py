@@ -17,12 +17,13 @@ from translate.compiler.passes.raising.layouts import Layout
 from translate.compiler.passes.raising.scopes import entry_scope, scopes_at_statements
 from translate.compiler.passes.raising.unused_lanes import is_never_stored
 from translate.compiler.passes.raising.views import Case, cases_of, raised_load, raised_store, refined
+from translate.compiler.passes.statements import comment_of
 
-Suits = Callable[[Layout], bool]  # whether a target has any use for such a box
+Suits = Callable[[ir.Function, Layout], bool]  # whether a target has any use for such a box
 
 
 def raise_boxes(program: ir.Program) -> ir.Program:
-    return raise_where(program, lambda _: True)
+    return raise_where(program, lambda *_: True)
 
 
 def refine_boxes(program: ir.Program) -> ir.Program:
@@ -35,6 +36,7 @@ def raise_where(program: ir.Program, suits: Suits | None) -> ir.Program:
     if not program.takes_pointers:
         return program
     before = {function.name: function.body for function in program.functions}
+    program = walk.map_all_statements(program, _without_self_copy)
     program = pass_scalars(program) if suits else program
 
     def raised(function: ir.Function) -> ir.Block:
@@ -42,6 +44,12 @@ def raise_where(program: ir.Program, suits: Suits | None) -> ir.Program:
         return body if body == before[function.name] else without_dead_stores(body, keeps_constants=True)
 
     return walk.map_bodies(program, raised)
+
+
+def _without_self_copy(statement: ir.Stmt) -> ir.Block:
+    """Such a line is left of a hint, and would seem to change a loop's counter."""
+    is_idle = isinstance(statement, ir.Assign) and statement.target == statement.value
+    return comment_of(statement) if is_idle else (statement,)
 
 
 def _is_flat(access: ir.Access) -> bool:
@@ -89,7 +97,11 @@ class _Raiser:
         cases = cases_of(node, self.scopes[place], may_assert)
         if isinstance(node, ir.Store) and any(case.scalars for case in cases) and walk.has_effects(node.value):
             return []  # under an `if`, they would be skipped
-        return cases if all(self.suits(case.layout) and self._is_sound(node, case) for case in cases) else []
+        return (
+            cases
+            if all(self.suits(self.function, case.layout) and self._is_sound(node, case) for case in cases)
+            else []
+        )
 
     def _is_sound(self, node: ir.Load | ir.Store, case: Case) -> bool:
         bounds = [bound for axis in case.layout.axes for bound in (*axis.limits, axis.start)]

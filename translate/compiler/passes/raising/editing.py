@@ -24,6 +24,7 @@ class Editor:
         self.copies = Copies(Namer.of(function))
         self._paths: list[Path] = []
         self._find_paths(function.body, ())
+        self._inserted: dict[int, list[ir.Stmt]] = defaultdict(list)
         self._asserted: dict[int, list[IndexPoly]] = defaultdict(list)  # by the statement that they go before
 
     def _find_paths(self, block: ir.Block, path: Path) -> None:
@@ -46,6 +47,17 @@ class Editor:
         if not any(path[: len(self._paths[at])] == self._paths[at] for at in earlier):
             self._asserted[place].append(value)
 
+    def first_place_after(self, value: IndexPoly) -> int | None:
+        """The first statement of the function's own block that can read the value. None if there is none."""
+        origins = [self.scopes[0].integers.origins[name] for atom in value.atoms() for name in walk.names(atom)]
+        made = [origin.statement for origin in origins if origin.statement is not None]
+        if any(origin.is_inside for origin in origins) or any(self._paths[place] for place in made):
+            return None
+        return next((at for at, path in enumerate(self._paths) if not path and at > max(made, default=-1)), None)
+
+    def insert(self, statement: ir.Stmt, place: int) -> None:
+        self._inserted[place].append(statement)
+
     def result(self) -> ir.Block:
         before = {place: list(self._assertions(place)) for place in self._asserted}
         copies: dict[tuple[int | None, bool], list[ir.Stmt]] = defaultdict(list)
@@ -61,7 +73,7 @@ class Editor:
                 if bodies := list(map(rebuilt, walk.blocks(statement))):
                     bodies[0] = (*copies[place, True], *bodies[0])
                     header = with_blocks(header, bodies)
-                insert_above_comments(result, before.get(place, ()))
+                insert_above_comments(result, [*self._inserted[place], *before.get(place, ())])
                 result += [header, *copies[place, False]]
             return tuple(result)
 

@@ -111,6 +111,9 @@ class Scope:
         """A size in a type may name a constant that is out of scope."""
         return self.scalar(size) or self.scalar(static.resolve(size))
 
+    def are_equal(self, a: ir.Expr, b: ir.Expr) -> bool:
+        return self.integers.difference_in(a, b, self.context) == 0
+
     def of(self, value: ir.Expr) -> Cases:
         if not build.shape_of(value):
             return {ALWAYS: self._of_scalar(value)}

@@ -86,7 +86,7 @@ def _parts(form: Form, value: ir.Expr, scope: Scope) -> Parts | None:
     lanes = [lane for poly in polys for lane in lanes_of(poly)]
     sizes = [scope.size(size) for size in build.shape_of(value)]
     if not lanes or any(
-        lane.limit or not (size := sizes[lane.axis]) or not scope.integers.equal(size, lane.size) for lane in lanes
+        lane.limit or not (size := sizes[lane.axis]) or not scope.are_equal(size, lane.size) for lane in lanes
     ):
         return None
     if isinstance(form, Mask):

@@ -64,6 +64,7 @@ class Integers(Prover):
     def __init__(self) -> None:
         super().__init__()
         self.origins: dict[str, Origin] = {}
+        self.counters: dict[str, tuple[ir.Name, ir.Expr, ir.Expr]] = {}  # of each count, with its start and step
         self.trips: dict[str, ir.Expr | None] = {}  # counts of iterations, spelled out unless they are the counter
         self.loaded: set[str] = set()  # the values that may come from memory
         self.widened: set[ir.Expr] = set()  # the atoms that the source takes to 64 bits before it computes with them
@@ -100,6 +101,8 @@ class Integers(Prover):
                 if all(map(self.non_negative, operands)):
                     return self.poly(replace(value, name=_FLOORING[name]))
                 return self._atom(replace(value, args=tuple(self.expr(self.poly(each)) for each in operands)))
+            case ir.Op("max", (a, b)) if static.is_static(value) and self.poly(a) == self.poly(b):
+                return self.poly(a)
             case ir.Op("positive_part", (inner,)):
                 return self._positive_part(inner)
         return super().poly(value)
@@ -119,6 +122,15 @@ class Integers(Prover):
             case ir.Op("trunc_mod", (dividend, _)):
                 return self.non_negative(dividend)
         return Poly.of(atom) in self._naturals or super()._is_natural(atom)
+
+    def difference_in(self, a: ir.Expr, b: ir.Expr, context: Context) -> int | None:
+        """`a - b`, if that is a literal."""
+        if a == b:
+            return 0
+        self._switches = dict(context.switches)
+        self._normal = {}
+        self._proven.clear()
+        return (self.poly(a) - self.poly(b)).literal
 
     def proves(self, goal: IndexPoly, context: Context) -> bool:
         """Whether it is never negative."""
@@ -193,6 +205,7 @@ class Integers(Prover):
             trip = self.new(self.origins[counter.id])
             passed = counter if start == static.ZERO else build.elementwise("sub", counter, start)
             self.trips[trip.id] = passed if step == static.ONE else build.elementwise("floordiv", passed, step)
+            self.counters[trip.id] = counter, start, step
             self.meanings[counter.id] = build.index("add", start, build.index("mul", trip, step))
             count = build.elementwise("cdiv", build.elementwise("sub", stop, start), step)
         self.ranges[trip.id] = (static.ZERO, count)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from translate.compiler.analysis.algebra import IndexPoly
 from translate.compiler.analysis.polynomials import Poly
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import static
+from translate.compiler.ir import static, walk
 from translate.compiler.passes.raising.forms import Lane, Mask, Scope, lanes_of, long_axes, substituted
 
 _LARGEST_STRIDE = 2**31  # a literal one past this has wrapped in the source
@@ -32,6 +32,11 @@ class Layout:
     axes: tuple[Axis, ...]
     unproved: tuple[IndexPoly, ...] = ()  # what has to be asserted not to be negative
     unused: tuple[Lane, ...] = ()  # those whose elements past their limits are not the source's
+    is_steady: bool = True  # the array is the same in each iteration of the loop around it
+
+    @property
+    def strides(self) -> list[IndexPoly]:
+        return [axis.stride for axis in self.axes]
 
 
 def find_layout(
@@ -61,7 +66,16 @@ def find_layout(
         layout = hopeful if signed or _is_constant(hopeful.offset) else layout
     opener = Opener(scope, [axis.lane.size for axis in axes])
     starts = [axis.start for axis in layout.axes if axis.first is None]
-    return None if any(opener.poly(start) not in starts for start in signed) else replace(layout, unused=unused)
+    if any(opener.poly(start) not in starts for start in signed):
+        return None
+    return replace(layout, unused=unused, is_steady=_is_steady(layout, scope))
+
+
+def _is_steady(layout: Layout, scope: Scope) -> bool:
+    parts = [layout.offset, *layout.strides, *(bound for axis in layout.axes for bound in axis.bounds)]
+    values = {name for part in parts for atom in part.atoms() for name in walk.names(atom)}
+    origins = (scope.integers.origins.get(name) for name in values)
+    return not scope.loops or not any(origin and scope.loops[-1] in origin.loops for origin in origins)
 
 
 def _is_constant(offset: IndexPoly) -> bool:
@@ -77,7 +91,7 @@ def _axes(offset: IndexPoly, shape: Sequence[ir.Expr], scope: Scope) -> list[Axi
     for lane in lanes:
         stride = offset.coefficient_of(lane)
         size = scope.size(shape[lane.axis])
-        if lanes_of(stride) or size is None or not scope.integers.equal(size, lane.size):
+        if lanes_of(stride) or size is None or not scope.are_equal(size, lane.size):
             return None
         if any(abs(coefficient) >= _LARGEST_STRIDE for coefficient in stride.terms.values()):
             return None
@@ -92,14 +106,14 @@ def _bounded(axes: list[Axis], positive: IndexPoly, scope: Scope) -> list[Axis] 
         return None
     lane = lanes[0]
     at = [axis.lane.axis for axis in axes].index(lane.axis) if lane.axis in [a.lane.axis for a in axes] else None
-    if at is None or not scope.integers.equal(axes[at].lane.size, lane.size):
+    if at is None or not scope.are_equal(axes[at].lane.size, lane.size):
         return None
     axis = axes[at]
     rest = positive.without(lane)
     sign = positive.coefficient_of(lane).literal
     if sign == -1:
-        spare = scope.integers.poly(scope.integers.expr(rest)) - scope.integers.poly(lane.size)
-        is_idle = spare.literal is not None and spare.literal >= 0
+        spare = scope.integers.difference_in(scope.integers.expr(rest), lane.size, scope.context)
+        is_idle = spare is not None and spare >= 0
         axis = axis if is_idle else replace(axis, limits=(*axis.limits, rest))
     elif sign == 1 and scope.integers.proves(rest - 1, scope.context):
         pass
@@ -117,7 +131,8 @@ class _Placer:
         self.scope = scope
         self.integers = scope.integers
         self.axes = axes
-        self.opener = Opener(scope, [axis.lane.size for axis in axes])
+        has_first = any(axis.first is not None for axis in axes)
+        self.opener = Opener(scope, [axis.lane.size for axis in axes], shows_trips=has_first)
 
     def placed(self, base: IndexPoly) -> Layout:
         rest = self.opener.poly(base)
@@ -183,7 +198,9 @@ class _Placer:
 class Opener:
     """Takes apart as much of the source's scalars as shows the multiples of some tile sizes."""
 
-    def __init__(self, scope: Scope, sizes: Sequence[ir.Expr]) -> None:
+    def __init__(self, scope: Scope, sizes: Sequence[ir.Expr], shows_trips: bool = False) -> None:
+        """It `shows_trips` of loops even where they are no multiple of a size."""
+        self.shows_trips = shows_trips
         self.integers = scope.integers
         self.sizes = [self.integers.opened(size, self._may_open) for size in sizes]
 
@@ -198,6 +215,8 @@ class Opener:
         if static.is_static(value) or (isinstance(value, ir.Op) and value.name == "mul"):
             return True
         whole = self.integers.opened(value, self._may_open)
+        if self.shows_trips and walk.names(tuple(whole.atoms())) & self.integers.trips.keys():
+            return True
         return whole.literal is not None or any(term.over(size) for term in _terms(whole) for size in self.sizes)
 
     def of(self, value: ir.Expr) -> IndexPoly:

@@ -71,6 +71,17 @@ class Speller:
         """In 64 bits only if the source widened some part of it."""
         return self._sum(poly, lambda atom: atom in self.integers.widened)
 
+    def by_counters(self, poly: IndexPoly) -> IndexPoly:
+        """With a loop's own counter in place of its trips, where they are multiplied by its step."""
+        for trip in self.integers.in_order(poly.atoms()):
+            if isinstance(trip, ir.Name) and trip.id in self.integers.counters:
+                counter, start, step = (
+                    self.integers.opened(each, lambda _: False) for each in self.integers.counters[trip.id]
+                )
+                if times := poly.coefficient_of(trip).over(step):
+                    poly = poly.without(trip) + times * (counter - start)
+        return poly
+
     def _sum(self, poly: IndexPoly, widens: Callable[[ir.Expr], bool]) -> ir.Expr:
         is_wide = any(not static.is_static(atom) and (widens(atom) or _is_wide(atom)) for atom in poly.atoms())
         total: ir.Expr = static.ZERO

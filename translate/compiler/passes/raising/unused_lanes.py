@@ -51,7 +51,7 @@ def _is_left_out(access: ir.Access, axis: int, lane: Lane, scope: Scope) -> bool
 
     def has_limit(positive: Poly[ir.Expr]) -> bool:
         match lanes_of(positive):
-            case [Lane(limit=None) as own] if own.axis == axis and integers.equal(own.size, lane.size):
+            case [Lane(limit=None) as own] if own.axis == axis and scope.are_equal(own.size, lane.size):
                 assert lane.limit is not None
                 spare = lane.limit - positive - Poly.of(own)
                 return not lanes_of(spare) and integers.proves(spare, scope.context)

@@ -63,7 +63,9 @@ def raised_load(load: ir.Load, cases: Sequence[Case], copies: Copies) -> ir.Expr
 
     def in_case(case: Case) -> ir.Expr:
         speller = Speller(case.scope, copies)
-        box = replace(load, access=_view(load.access.array, case, speller), padding=load.padding and padding)
+        view = _view(load.access.array, case, speller)
+        kind = ir.Tile(dtype, view.shape) if case.switches and len(view.shape) == len(shape) else load.type
+        box = ir.Load(view, load.padding and padding, kind)
         if not case.scalars:
             return box
         return ir.Op("select", (_all_hold(case, speller), box, build.full(shape, _number(padding), dtype)), load.type)
@@ -114,15 +116,22 @@ def _by_switches(
 def _view(memory: ir.Expr, case: Case, speller: Speller) -> ir.View:
     axes = case.layout.axes
     sizes = tuple(speller.expression(axis.lane.size) for axis in axes)
-    starts = tuple(speller.index(axis.start) if axis.bounds else speller.wide(axis.start) for axis in axes)
+    starts = tuple(_start(axis, speller) for axis in axes)
     shape = tuple(map(_bound, axes, starts, sizes, [speller] * len(axes)))
     strides = tuple(speller.wide(axis.stride) for axis in axes)
     natural = frozenset(at for at, axis in enumerate(axes) if axis.first is None)
     whole = frozenset(at for at in natural if not axes[at].bounds)
     missing = frozenset(at for at, axis in enumerate(axes) if at not in natural or not _starts_inside(axis, case.scope))
-    array = build.strided(memory, speller.wide(case.layout.offset), shape, strides)
+    array = build.strided(memory, speller.wide(speller.by_counters(case.layout.offset)), shape, strides)
     order = tuple(range(len(axes)))
     return ir.View(array, order, starts, sizes, static.TRUE, False, non_negative=natural, may_miss=missing, whole=whole)
+
+
+def _start(axis: Axis, speller: Speller) -> ir.Expr:
+    """An axis with no bound may be as long as its memory."""
+    if axis.first is not None:
+        return speller.index(speller.by_counters(axis.start))
+    return speller.index(axis.start) if axis.bounds else speller.wide(axis.start)
 
 
 def _bound(axis: Axis, start: ir.Expr, size: ir.Expr, speller: Speller) -> ir.Expr:

@@ -1,0 +1,15 @@
+"""Short names for two forms that would crowd a kernel."""
+
+import cuda.tile as ct
+
+from translate.support.cutile.device import trunc_div
+
+
+def as_tf32(x):
+    """An operand of a product. Of float32, the tensor cores take only the leading bits."""
+    return x.astype(ct.tfloat32) if x.dtype == ct.float32 else x
+
+
+def trunc_cdiv(a, b):
+    """`ct.cdiv`, for numbers that are not negative."""
+    return trunc_div(a + (b - 1), b)

@@ -9,18 +9,39 @@ from tilelang import tvm
 from translate.support.tilelang.device import c_cast, dtype_of, known_factor
 
 
-def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False):
-    """Fills a tile from `start` on, and pads it with zeros. A size of None is no bound. With `bulk`, TMA may do it."""
+def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):
+    """Fills a tile from `start` on, and pads it with zeros. A size of None is no bound.
+
+    With `bulk`, TMA may do it. With `staged` it passes through shared memory, where it can arrive early.
+    """
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
     if bulk and box.suits_tma():
         return T.copy(box.bulk_corner(), tile)
-    return T.copy(box.corner(), tile, disable_tma=True) if box.suits_copy() else load_elements(box, tile)
+    if not box.suits_copy():
+        return load_elements(box, tile)
+    return load_staged(box, tile) if staged and box.suits_staging() else T.copy(box.corner(), tile, disable_tma=True)
 
 
-def store_box(tile, array, offset, shape, strides, start, may_start_before=False):
-    """The reverse of `load_box`."""
+def store_box(tile, array, offset, shape, strides, start, may_start_before=False, staged=False):
+    """The reverse of `load_box`. With `staged`, each thread writes a longer part of a row."""
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
-    return T.copy(tile, box.corner(), disable_tma=True) if box.suits_copy() else store_elements(box, tile)
+    if not box.suits_copy():
+        return store_elements(box, tile)
+    return store_staged(box, tile) if staged and box.suits_staging() else T.copy(tile, box.corner(), disable_tma=True)
+
+
+@T.macro
+def load_staged(box, tile):
+    arrived = T.alloc_shared(tile.shape, box.array.dtype)
+    T.copy(box.corner(), arrived, disable_tma=True)
+    T.copy(arrived, tile)
+
+
+@T.macro
+def store_staged(box, tile):
+    leaving = T.alloc_shared(tile.shape, box.array.dtype)
+    T.copy(tile, leaving)
+    T.copy(leaving, box.corner(), disable_tma=True)
 
 
 @T.macro
@@ -76,6 +97,9 @@ class Box:
         """It checks no bound along an axis one element long."""
         sizes = [size for axis, size in enumerate(self.shape) if self.has_two_ends(axis)]
         return 1 not in self.extents and all(map(is_of_arguments, (*sizes, *self.strides)))
+
+    def suits_staging(self):
+        return self.array.dtype.bits >= 16
 
     def corner(self):
         """In a view whose first axis counts the offset. Its others are as long as the box, and end with the array."""

@@ -203,6 +203,8 @@ def try_compile(program: Any, settings: Settings, device: int) -> Any:
 def simpler(settings: Settings, error: str) -> Settings | None:
     """The settings to try after an error, if there are any left."""
     if "shared memory" in error and "ayout" not in error:
+        if settings.get("staged") and settings.get("stages", 0) <= 2:
+            return settings | {"staged": False}
         if not settings.get("stages"):  # a loop's tiles can take turns in one place
             return None if settings.get("reuse") else settings | {"tma": False, "reuse": True}
         needed = max(map(int, re.findall(r"\b\d{5,7}\b", error)), default=1)
@@ -211,5 +213,6 @@ def simpler(settings: Settings, error: str) -> Settings | None:
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
     steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
-    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "vectorize": False, "threads": warp_size()}
+    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "staged": False}
+    steps |= {"vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)

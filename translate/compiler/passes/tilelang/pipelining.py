@@ -7,6 +7,7 @@ from translate.compiler.ir import buffers, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.tilelang.bulk_boxes import HostValues, layout_of
+from translate.compiler.passes.tilelang.placement import STAGED
 
 STAGES = buffers.Given("#stages", ir.Number("int"))
 PIPELINE = Choice("pipeline", (True, False), default=True)
@@ -56,6 +57,7 @@ class _Pipeliner:
         is_plain = is_plain and not walk.ops(body, "exit")
         has_bulk = is_plain and len(loops) == 1 and all(map(self._may_be_bulk, self._fetches(loops[0].body)))
         has_bulk = has_bulk and not self._computes_operand(loops[0].body)
+        has_bulk = has_bulk and not any(copy.option("staged") for copy in walk.ops(loops[0].body, "copy"))
         has_bulk = has_bulk and self.context.choose(TMA, self.function.name) == TIMED
         bulk: set[str] = set()
 
@@ -68,7 +70,9 @@ class _Pipeliner:
             may_be_bulk = has_bulk or buffers.is_op(copy.args[1], "region")  # TileLang stores so on its own
             is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
             if layout_of(copy):  # its helper bars bulk copies unless it is told otherwise
-                plain = buffers.step("copy", *copy.args, may_start_before=copy.option("may_start_before"), bulk=is_bulk)
+                is_staged = copy.option("staged") and not walk.names(copy.args) & self.shared
+                options = {"bulk": is_bulk, "staged": STAGED if is_staged else None}
+                plain = buffers.step("copy", *copy.args, may_start_before=copy.option("may_start_before"), **options)
             else:
                 plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
             return [replace(plain, location=statement.location, comment=statement.comment)]
@@ -104,20 +108,45 @@ class _Pipeliner:
     def _mark(self, loop: ir.Stmt) -> ir.Stmt:
         if not isinstance(loop, ir.For) or isinstance(loop, buffers.Parallel) or static.is_static(loop.counter):
             return loop
-        fetches = self._fetches(loop.body)
+        if not self._may_fetch_ahead(loop):
+            return loop
         plain = _always_run(loop.body)
+        # A box that goes to a fragment can wait in shared memory.
+        boxes = [each for each in plain if self._fills_fragment(each) and self._is_free([each], loop)]
+        fetches = self._fetches(loop.body)
+        feeds_product = buffers.writes(tuple(fetches)) & self.operands or (boxes and self._multiplies(loop))
+        if not feeds_product or not all(step in plain for step in fetches) or not self._is_free(fetches, loop):
+            return loop
+
+        def restage(statement: ir.Stmt) -> list[ir.Stmt]:
+            copy = buffers.step_of(statement, "copy")
+            if not (copy and self._fills_fragment(statement)):
+                return [statement]
+            options = [option for option in copy.options if option[0] != "staged"]
+            options += [("staged", STAGED)] if statement in boxes else []  # any other must not run ahead
+            return [replace(statement, value=replace(copy, options=tuple(options)))]
+
+        return replace(loop, body=walk.map_statements(loop.body, restage), stages=STAGES)
+
+    def _may_fetch_ahead(self, loop: ir.For) -> bool:
         inner = [each for each in walk.find(loop.body, ir.For) if not isinstance(each, buffers.Parallel)]
-        whiles = walk.find(loop.body, ir.While)
-        if inner or whiles or any(op.name != "added_barrier" for op in walk.ops_with(loop.body, "barrier")):
-            return loop
-        if not buffers.writes(tuple(fetches)) & self.operands or not all(step in plain for step in fetches):
-            return loop
-        # What is fetched ahead cannot depend on this iteration, or on what the kernel writes.
+        barriers = [op for op in walk.ops_with(loop.body, "barrier") if op.name != "added_barrier"]
+        return not (inner or barriers or walk.find(loop.body, ir.While))
+
+    def _multiplies(self, loop: ir.For) -> bool:
+        return bool(walk.ops(loop.body, *buffers.PRODUCTS))
+
+    def _fills_fragment(self, statement: ir.Stmt) -> bool:
+        copy = buffers.step_of(statement, "copy")
+        is_load = copy and layout_of(copy) and buffers.is_buffer(copy.args[1])
+        return bool(is_load) and not buffers.writes((statement,)) & self.shared
+
+    def _is_free(self, fetches: list[ir.Stmt], loop: ir.For) -> bool:
+        """What is fetched ahead cannot depend on this iteration, or on what the kernel writes."""
         needed = buffers.reads(tuple(fetches))
         for statement in reversed(list(walk.statements(loop.body))):
             if buffers.writes((statement,)) & needed and statement not in fetches:
                 needed |= buffers.reads((statement,))
         changed = buffers.writes(loop.body) & needed
         on_chip = self.variables | {name.id for name in buffers.buffers_in(loop)}
-        is_free = not changed & on_chip and not _arrays(tuple(fetches)) & set(self.launch.writes)
-        return replace(loop, stages=STAGES) if is_free else loop
+        return not changed & on_chip and not _arrays(tuple(fetches)) & set(self.launch.writes)

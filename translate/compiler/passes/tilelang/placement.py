@@ -14,8 +14,10 @@ from typing import Any
 from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.statements import with_blocks
+from translate.compiler.passes.tilelang.bulk_boxes import layout_of
 
 SCOPE = buffers.Given("#scope", ir.Static())
+STAGED = buffers.Given("#staged", ir.Number("bool"))  # whether such boxes pass through shared memory
 _SHARED, _EITHER = "@shared", "@either"  # they mark a name where it is read from somewhere else than a fragment
 _ACCUMULATED = ("", ())  # the layout that a product gives its result
 Layout = tuple[str, tuple[int, ...]]  # a family of tiles, and the axes of theirs that a smaller tile has
@@ -128,8 +130,15 @@ class _Placer:
             return statement
         if op := buffers.step_of(statement, *buffers.PRODUCTS):
             return self._mark_operands(statement, op, always=op.name == "gemm")
+        if (op := buffers.step_of(statement, "copy")) and self._is_scattered(op):
+            return replace(statement, value=replace(op, options=(*op.options, ("staged", STAGED))))
         blocks = [tuple(map(self._mark, block)) for block in walk.blocks(statement)]
         return with_blocks(self._mark_elements(walk.header(statement), "", 0), blocks)
+
+    def _is_scattered(self, copy: ir.Op) -> bool:
+        """Whether it moves a box to or from a product's layout, in which a thread has only two neighbours of a row."""
+        matrices = (side for side in copy.args if len(build.shape_of(side)) == 2)
+        return bool(layout_of(copy)) and any(self._family(_id(side)) in self.accumulated for side in matrices)
 
     def _mark_elements(self, statement: ir.Stmt, family: str, rank: int) -> ir.Stmt:
         def rule(node: Any) -> Any:
@@ -197,8 +206,8 @@ class _Placer:
             changed = buffers.writes((statement,))
             ready = set(fresh)
             is_leaf = _is_leaf(statement)
-            is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
-            for copy in () if is_flag else buffers.buffers_in(statement):
+            compiled = tuple(leaf for leaf, flags in _flagged((statement,), set()) if not flags)
+            for copy in buffers.buffers_in(compiled):
                 plain = replace(copy, id=copy.id.partition("@")[0])
                 if copy != plain and copy.id not in ready and (is_leaf or plain.id not in changed):
                     result.append(replace(buffers.step("copy", plain, copy), location=statement.location))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.flattening import is_strided
 from translate.compiler.passes.sizes import respelled, sizes_in
 
 _MOST_FLAGS = 3  # each may double a statement
@@ -15,11 +16,17 @@ _MOST_FLAGS = 3  # each may double a statement
 def split_by_flags(program: ir.Program) -> ir.Program:
     def split(function: ir.Function) -> ir.Block:
         body = function.body
+        if not any(map(_is_through_pointer, (access for access, _ in walk.accesses(body)))):
+            return body
         for number, flag in enumerate(_shaping_flags(function)[:_MOST_FLAGS]):
             body = _Splitter(body, flag, number).block(body)
         return body
 
     return walk.map_bodies(program, split)
+
+
+def _is_through_pointer(access: ir.Access) -> bool:
+    return is_strided(access.array) or (isinstance(access, ir.Gather) and access.flat)
 
 
 def _flag_of(condition: ir.Expr) -> tuple[ir.Expr, bool]:

@@ -60,6 +60,9 @@ def select(test: ir.Expr, a: Value, b: Value) -> Value:
         return ir.Op("select", (test, x, y), (y if x == static.NONE else x).type)
     if is_static and static.is_static(x) and static.is_static(y):
         return ir.Op("select", (test, x, y), static.choose(test, x, y).type)
+    if is_static and static.ZERO in (x, y) and build.shape_of(tile := y if x == static.ZERO else x):
+        zeros = build.full(build.shape_of(tile), static.ZERO, dtypes.of(tile))  # a term that a flag leaves out
+        x, y = (zeros if side == static.ZERO else side for side in (x, y))
     if not is_static and has_type(x, ir.Tile, ir.Number) and has_type(y, ir.Tile, ir.Number):
         dtype = build.operand_dtype(x, y)
         x, y = _in_dtype(x, dtype), _in_dtype(y, dtype)

@@ -187,7 +187,7 @@ class LauncherRunner:
             raise Fault(f"the launcher ran the kernel {len(runs)} times")
         (found,) = runs
         found.goals = {goal for goal in found.goals if goal[0] != "mask edge"}  # those that can be met are the source's
-        found.has_fallback |= forms.skips_checks
+        found.has_fallback |= forms.skips_checks or forms.takes_tiles
         found.has_variant = (forms.moves_blocks and may_move_blocks) or forms.moves_tiles
         return found
 

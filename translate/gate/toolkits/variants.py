@@ -38,6 +38,7 @@ class Forms:
 
     moves_blocks: bool = False
     moves_tiles: bool = False  # from fragments to shared memory, if layouts conflict
+    takes_tiles: bool = False  # in place of gathers, or the reverse
     skips_checks: bool = False  # of bounds, where it can
 
 
@@ -93,6 +94,9 @@ class Variants:
         changes: dict[str, Any] = dict.fromkeys(moving if self._moves_blocks else (), 2)
         if self._is_taken and "scope" in settings:
             changes["scope"] = "shared.dyn"
+        if "USE_TILES" in settings:
+            self._forms.takes_tiles = True
+            changes["USE_TILES"] = settings["USE_TILES"] != self._is_taken
         return settings | changes
 
     def _config(self, config: Any, *arguments: Any) -> Any:

@@ -41,7 +41,8 @@ def _tiles_in_addresses(helper: ir.Function) -> list[ir.Name]:
     for statement in [*reversed(assignments)] * 2:  # a loop may carry one back
         used |= walk.names(statement.value) if walk.names(statement.target) & used else set()
     names = (each.name for each in helper.parameters if each.name.id in used and _is_index(each.name))
-    return [name for name in names if build.shape_of(name) and name.id not in walk.names(build.shape_of(name))]
+    constants = {each.name.id for each in helper.parameters if static.is_static(each.name)}
+    return [name for name in names if build.shape_of(name) and walk.names(build.shape_of(name)) <= constants]
 
 
 def _is_index(value: ir.Expr) -> bool:

@@ -67,11 +67,13 @@ class _Restorer:
         self.pairs = pairs
         self.joined = joined
         targets = (name for statement in walk.statements(function.body) for name in walk.targets(statement))
-        self.variables = {name.id: name.offset_in for name in targets if name.offset_in and has_variables}
+        marked = [name for name in targets if name.offset_in and has_variables]
+        self.variables = {name.id: name.offset_in for name in marked}
         self.parameters = {function.parameters[at].name.id: array for at, array in pairs.items()}
         self.variables |= self.parameters
+        self.bindings = {(name.id, name.offset_in) for name in marked} | self.parameters.items()
         others = {each.name.id for each in function.parameters} - self.parameters.keys()
-        if others & self.variables.keys():
+        if others & self.variables.keys() or not all(isinstance(array, ir.Name) for _, array in self.bindings):
             raise _NotAnAddress
         self.bases: list[tuple[str, ir.Stmt]] = []  # each use of an array itself, with its statement
         self.statement: ir.Stmt = ir.Return()
@@ -161,6 +163,8 @@ class _Restorer:
     def _pointer(self, offset: ir.Expr, array: ir.Expr) -> ir.Expr:
         match offset:
             case ir.Name(name) if name in self.variables:
+                if (name, array) not in self.bindings:  # one offset, in whichever array a condition chooses
+                    raise _NotAnAddress
                 return offset
             case ir.Op("add" | "sub" as name, (left, right)) if dtypes.always(dtypes.of(offset), "int64"):
                 if name == "add" and self._has_pointer(right) and not self._has_pointer(left):

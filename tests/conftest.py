@@ -53,6 +53,14 @@ def run(request, tmp_path_factory):
         yield pair.run
 
 
+@pytest.fixture(scope="module", params=["triton", "cutile"])
+def pair(request, tmp_path_factory):
+    """The TileLang file that the test module names as `FORMS`, with each of its translations."""
+    forms, folder = request.module.FORMS, tmp_path_factory.mktemp("draft")
+    with contextlib.closing(Pair(forms, folder, target=request.param, source="tilelang", examples=("",))) as pair:
+        yield pair
+
+
 @pytest.fixture
 def write(tmp_path):
     def write(text, name="kernels.py"):

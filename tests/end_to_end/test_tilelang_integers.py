@@ -1,23 +1,14 @@
 """Integers in TileLang sources: signs, widths and wrapping. The outputs run, and are compared with exact values."""
 
-import contextlib
 import re
 from pathlib import Path
 
 import pytest
-from harness import Pair
 from numpy.testing import assert_array_equal
 
 from translate.core.failure import Failure
 
 FORMS = Path(__file__).with_name("tilelang_integers.py")
-
-
-@pytest.fixture(scope="module", params=["triton", "cutile"])
-def pair(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("draft")
-    with contextlib.closing(Pair(FORMS, folder, target=request.param, source="tilelang", examples=("",))) as pair:
-        yield pair
 
 
 @pytest.mark.parametrize("form", re.findall(r"def (try_\w+)", FORMS.read_text()))

@@ -1,24 +1,15 @@
 """4-bit elements, scales and block-scaled products in TileLang sources. The translations are compared with torch."""
 
-import contextlib
 import re
 from pathlib import Path
 
 import pytest
-from harness import Pair
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate import translate_file
 from translate.core.failure import Failure
 
 FORMS = Path(__file__).with_name("tilelang_narrow.py")
-
-
-@pytest.fixture(scope="module", params=["triton", "cutile"])
-def pair(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("draft")
-    with contextlib.closing(Pair(FORMS, folder, target=request.param, source="tilelang", examples=("",))) as pair:
-        yield pair
 
 
 @pytest.mark.parametrize("form", re.findall(r"def (try_\w+)", FORMS.read_text()))

@@ -1,11 +1,9 @@
 """The TileLang front end. Its outputs run, and are compared with torch."""
 
-import contextlib
 import re
 from pathlib import Path
 
 import pytest
-from harness import Pair
 from numpy.testing import assert_allclose
 
 from translate import analyze, translate_file, translate_folder
@@ -28,13 +26,6 @@ def scale(N, block=32):
 
     return main
 """
-
-
-@pytest.fixture(scope="module", params=["triton", "cutile"])
-def pair(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("draft")
-    with contextlib.closing(Pair(FORMS, folder, target=request.param, source="tilelang", examples=("",))) as pair:
-        yield pair
 
 
 @pytest.mark.parametrize("form", re.findall(r"def (try_\w+)", FORMS.read_text()))

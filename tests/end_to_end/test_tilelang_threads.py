@@ -15,13 +15,6 @@ FORMS = Path(__file__).with_name("tilelang_threads.py")
 NAMES = re.findall(r"def (try_\w+)", FORMS.read_text())
 
 
-@pytest.fixture(scope="module", params=["triton", "cutile"])
-def pair(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("draft")
-    with contextlib.closing(Pair(FORMS, folder, target=request.param, source="tilelang", examples=("",))) as pair:
-        yield pair
-
-
 @pytest.mark.parametrize("side", ["source", "target"])
 @pytest.mark.parametrize("form", NAMES)
 def test_a_form_computes_what_torch_does(pair, form, side):

@@ -243,6 +243,7 @@ class _Migration:
                 imports.roots,
                 frozenset(wanted.get(file, ())),
                 called.get(file, frozenset()),
+                is_excluded=not self._selects(file),
                 calls=tuple(self.settings.for_file(file).examples),
                 assume=tuple(self.settings.for_file(file).assume),
             )

@@ -48,7 +48,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
         reading.has_changes = any(
             (module.kernels, module.references, module.import_edits, module.untranslated, module.problems)
         )
-        if lowered and module.kernels and not module.problems and not around.drops_toolkit:
+        if lowered and module.kernels and not (module.problems or around.drops_toolkit or around.is_excluded):
             bridge = options.source if around.keeps_kernels else ""
             draft = convert.alone(lowered, convert.dialect_of(options.target, options.arch), bridge=bridge)
             reading.draft = draft if keeps_code else None

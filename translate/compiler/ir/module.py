@@ -103,6 +103,7 @@ class Surroundings:
     left: Mapping[int, str] = field(default_factory=dict)  # why the kernel on each of these lines is not translated
     detaches: bool = False  # those kernels are to raise an error too, where they would stay on their toolkit
     text: str | None = None  # to be read in place of what the file holds
+    is_excluded: bool = False  # the file stays as it is, so a list of its kernels will do
     leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
     keeps_language: bool = False  # the output is in the source's language, so host code needs no counterparts
     calls: tuple[str, ...] = ()  # expressions that call into it

@@ -26,6 +26,10 @@ def read(path: Path, around: Surroundings) -> Module:
     resolver = Resolver(source, host.TOOLKIT, {}, around.roots)
     jitted = finding.jitted(resolver)
     kernels = finding.kernels(resolver, jitted, around.called)
+    if around.is_excluded:
+        outline = layout.describe(source, ir.Program(()), "triton")
+        outline.kernels = [Kernel(kernel.name.value, source.location(kernel)) for kernel in kernels]
+        return outline
     reader = KernelReader(resolver, kernels, places.imports_relatively(source, around), around.keeps_language)
     left = [kernel for kernel in kernels if around.refusal_of(source.location(kernel).line)]
     outcomes = {

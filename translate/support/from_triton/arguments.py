@@ -90,6 +90,12 @@ def checked_scalar(dtype: str | None, name: str, value: Any) -> Any:
     return int(value)
 
 
+def tuple_item(dtype: str, name: str, items: Any, position: int) -> Any:
+    """One that the tuple lacks is read only where Triton would not compile the kernel."""
+    is_there = isinstance(items, tuple) and -len(items) <= position < len(items)
+    return checked_scalar(dtype, f"{name}[{position}]", items[position] if is_there else 0)
+
+
 def require_integers(**arrays: Any) -> None:
     for name, array in arrays.items():
         if isinstance(array, torch.Tensor) and (array.dtype.is_floating_point or array.dtype is torch.bool):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import libcst as cst
 
-from translate.compiler.frontends.cutile import api, api_math, api_reductions, attributes, parameters
+from translate.compiler.frontends.cutile import api, api_math, api_reductions, attributes, parameters, support_code
 from translate.compiler.frontends.cutile.values import from_symbol, toolkit_name
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.evaluator.dialect import Caller, Dialect, Handler, LibraryFunction, LoopForm
@@ -21,6 +21,7 @@ _TOOLKIT_IMPORT = re.compile(r"(?m)^\s*(?:import|from) +cuda\b.*\btile\b")
 
 class CuTile(Dialect):
     hints = ("latency", "allow_tma")
+    support = support_code.HELPERS
 
     def library_value(self, symbol: Symbol) -> Value:
         return from_symbol(symbol)

@@ -44,10 +44,14 @@ class Imports:
         ]
         self.roots = tuple(dict.fromkeys([*holders, *plain]))
         self.bindings = cache(self._bindings)
+        self.taken_by = cache(self._taken_by)
+        self._parse = cache(parse)
+        self._statements = cache(self._statements_by_name)
+        self._needs = cache(self._needs_of)
         self._find = cache(lambda name, folders: module_file(name, list(folders)))
 
     def _bindings(self, file: Path) -> list[Binding]:
-        body = parse(file).body
+        body = self._parse(file).body
         root, package = package_of(file)
         folders = (root, *self.roots)
         leading = _leading(body)
@@ -95,10 +99,10 @@ class Imports:
 
         return any(map(leads_there, self.bindings(file)))
 
-    def taken_by(self, file: Path) -> set[Member]:
+    def _taken_by(self, file: Path) -> set[Member]:
         """What a file takes from other modules."""
         named = {(each.file, each.member) for each in self.bindings(file) if each.file and each.member not in ("", "*")}
-        return named | {member for member in self._reads(file, parse(file).body) if member[0] != file}
+        return named | {member for member in self._reads(file, self._parse(file).body) if member[0] != file}
 
     def called(self) -> dict[Path, frozenset[str]]:
         """For each module, the names in it that the tree's other files call."""
@@ -109,7 +113,9 @@ class Imports:
         return found
 
     def _called_by(self, file: Path) -> set[Member]:
-        callees = [node.func for node in ast.walk(parse(file)) if isinstance(node, ast.Call) and dotted(node.func)]
+        callees = [
+            node.func for node in ast.walk(self._parse(file)) if isinstance(node, ast.Call) and dotted(node.func)
+        ]
         plain = [each for each in callees if isinstance(each, ast.Name)]
         modules = {each.name: each.file for each in self.bindings(file) if each.file and not each.member}
         found = {member for member in self._reads(file, plain) if member[0] != file}
@@ -123,10 +129,12 @@ class Imports:
 
         The second set holds the functions and classes that its host code takes, which may be translated.
         """
-        definitions = [node for node in ast.walk(parse(file)) if getattr(node, "name", None) in kernels]
+        definitions = [node for node in ast.walk(self._parse(file)) if getattr(node, "name", None) in kernels]
         on_device = self._reach(self._reads(file, definitions), through_functions=True)
         on_host = self._reach(self.taken_by(file), through_functions=False)
-        functions = {member for member in on_host if any(map(_is_definition, self._statements(*member)))}
+        functions = {
+            member for member in on_host if any(map(_is_definition, self._statements(member[0]).get(member[1], ())))
+        }
         return on_device | (on_host - functions), functions
 
     def _reach(self, start: set[Member], through_functions: bool) -> set[Member]:
@@ -135,29 +143,26 @@ class Imports:
             if (member := pending.pop()) in found:
                 continue
             found.add(member)
-            file, name = member
-            statements = [
-                each for each in self._statements(file, name) if through_functions or not _is_definition(each)
-            ]
-            pending += self._reads(file, [*statements, ast.Name(name, ast.Load())])
+            pending += self._needs(*member, through_functions)
         return found
 
-    @staticmethod
-    def _statements(file: Path, name: str) -> list[ast.AST]:
-        """The definitions and assignments that bind one of a module's names."""
-        found: list[ast.AST] = []
-        pending: list[ast.AST] = list(parse(file).body)
+    def _needs_of(self, file: Path, name: str, through_functions: bool) -> set[Member]:
+        statements = self._statements(file).get(name, ())
+        followed = [each for each in statements if through_functions or not _is_definition(each)]
+        return self._reads(file, [*followed, ast.Name(name, ast.Load())])
+
+    def _statements_by_name(self, file: Path) -> dict[str, list[ast.AST]]:
+        """The definitions and assignments that bind each of a module's names."""
+        found: dict[str, list[ast.AST]] = {}
+        pending: list[ast.AST] = list(self._parse(file).body)
         while pending:
             node = pending.pop()
-            if _is_definition(node):
-                if getattr(node, "name", None) == name:
-                    found.append(node)
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                found.setdefault(node.name, []).append(node)
             elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-                stored = (
-                    each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-                )
-                if name in stored:
-                    found.append(node)
+                names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+                for name in {each.id for each in names if isinstance(each.ctx, ast.Store)}:
+                    found.setdefault(name, []).append(node)
             else:
                 pending += ast.iter_child_nodes(node)
         return found

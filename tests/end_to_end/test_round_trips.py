@@ -1,6 +1,7 @@
-"""Random kernels keep their results on the way from cuTile to TileLang and back, and the other way round."""
+"""Random kernels keep their results on the way from each language to each other one, and back."""
 
 import contextlib
+import itertools
 import random
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from numpy.testing import assert_allclose
 
 from translate.compiler.convert import convert
 
-KERNELS_PER_FILE = 12
 # A step changes the tile `x`, and may read the tile `y` and the row values `r`.
 ELEMENTS = ("{a} + {b}", "{a} - {b}", "{a} * {b}", "{m}.tanh({a}) + {b}", "{a} / ({m}.abs({b}) + 1)", "{a} * 0.3 + n")
 CUTILE = """
@@ -43,6 +43,22 @@ def kernel_{number}(M, N):
 def run_{number}(a, b, n):
     return kernel_{number}(*a.shape)(a, b, n)
 """
+TRITON_IMPORTS = "import torch, triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
+TRITON = """
+@triton.jit
+def kernel_{number}(a, b, out, M, N, n: tl.int32):
+    rows, columns = tl.program_id(0) * 4 + tl.arange(0, 4)[:, None], tl.arange(0, 8)[None, :]
+    mask = (rows < M) & (columns < N)
+    x = tl.load(a + rows * N + columns, mask, other=0.0)
+    y = tl.load(b + rows * N + columns, mask, other=0.0)
+{body}
+    tl.store(out + rows * N + columns, x, mask)
+
+def run_{number}(a, b, n):
+    out = torch.empty_like(a)
+    kernel_{number}[(3,)](a, b, out, *a.shape, n)
+    return out
+"""
 
 
 def in_cutile(kind, form):
@@ -66,6 +82,17 @@ def in_tilelang(kind, form):
     return {"if": ["if (bx + n) % 2 == 0:"], "for": ["for _ in T.serial(bx, 3):"]}[kind]
 
 
+def in_triton(kind, form):
+    form = form.replace("{m}.tanh", "libdevice.tanh")
+    if kind == "each":
+        return ["x = " + form.format(m="tl", a="x", b="y")]
+    if kind == "choose":
+        return [f"x = tl.where(y > 0.2, x, {form.format(m='tl', a='y', b='x')})"]
+    if kind in ("sum", "max"):
+        return [f"r = tl.{kind}(x, 1, keep_dims=True)", "y = " + form.format(m="tl", a="y", b="r")]
+    return {"if": ["if (tl.program_id(0) + n) % 2 == 0:"], "for": ["for _ in range(tl.program_id(0), 3):"]}[kind]
+
+
 def block(dice, spell, depth):
     lines = []
     for kind in dice.choices(["each", "choose", "sum", "max", "if", "for"][: 6 if depth else 4], k=dice.randint(1, 3)):
@@ -77,24 +104,26 @@ def block(dice, spell, depth):
 LANGUAGES = {
     "cutile": ("import cuda.tile as ct\nimport torch\n", CUTILE, in_cutile, 4),
     "tilelang": ("import tilelang\nimport tilelang.language as T\n", TILELANG, in_tilelang, 12),
+    "triton": (TRITON_IMPORTS, TRITON, in_triton, 4),
 }
 
 
-@pytest.mark.parametrize(("home", "away"), [("cutile", "tilelang"), ("tilelang", "cutile")])
+@pytest.mark.parametrize(("home", "away"), [*itertools.permutations(LANGUAGES, 2), ("triton", "triton")])
 def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away):
     (text, template, spell, indent), dice = LANGUAGES[home], random.Random(home)
-    for number in range(KERNELS_PER_FILE):
+    count = 3 if "triton" in (home, away) else 12
+    for number in range(count):
         body = "\n".join(" " * indent + line for line in block(dice, spell, 2))
         text += template.format(number=number, body=body)
-    calls = f"[{', '.join(f'run_{n}(f32[11, 7], f32[11, 7], {n - 2})' for n in range(KERNELS_PER_FILE))}]"
+    calls = f"[{', '.join(f'run_{n}(f32[11, 7], f32[11, 7], {n - 2})' for n in range(count))}]"
     results = []
-    for source, target in ((home, away), (away, home)):
+    for trip, (source, target) in enumerate(((home, away), (away, home))):
         (path := tmp_path_factory.mktemp(source) / "kernels.py").write_text(text)
         folder = tmp_path_factory.mktemp(target)
         with contextlib.closing(Pair(path, folder, target=target, source=source, examples=(calls,))) as pair:
-            results += [pair.evaluate(calls, side) for side in ("source", "target")[source == away :]]
+            results += [pair.evaluate(calls, side) for side in ("source", "target")[trip:]]
             text = pair.text
-    assert len(results[0]) == KERNELS_PER_FILE
+    assert len(results[0]) == count
     for later in results[1:]:
         assert_allclose(later, results[0], rtol=1e-3, atol=1e-4)
 

@@ -2,7 +2,8 @@
 
 Usage: random_kernels.py [--seeds FIRST STOP] [--keep FOLDER] DIRECTION
 
-The kernels are those of tests/support/integer_kernels.py. Every third has a large grid, and every fourth is tuned.
+The kernels are those of tests/support/integer_kernels.py, and for Triton those of pointer_kernels.py. Every fourth is
+tuned, and every third has a large grid, except from Triton.
 Where the two sides differ, NumPy runs the first and the last such block, and may show the source to be wrong. Triton
 output that is wrong runs again without ptxas's optimiser, which may show the fault to lie there.
 """
@@ -26,7 +27,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import cutile_model
 import integer_kernels
+import pointer_kernels
 import tilelang_model
+import torch
+import triton
+import ttir
 
 from translate.compiler.convert import convert
 from translate.core.diagnostics import Refusal
@@ -47,7 +52,10 @@ def compare(source: str, target: str, seed: int, folder: Path) -> tuple[str, str
     os.environ["DISABLE_AUTOTUNE"] = "1" if seed % 4 else "0"
     logging.disable(logging.INFO)  # TileLang announces each compilation
     original = folder / f"{source}_{seed}.py"
-    original.write_text(integer_kernels.module(source, target, [seed], is_large=seed % 3 == 0))
+    if source == "triton":
+        original.write_text(pointer_kernels.module([seed]))
+    else:
+        original.write_text(integer_kernels.module(source, target, [seed], is_large=seed % 3 == 0))
     translated = folder / f"{source}_{seed}_{target}.py"
     try:
         translated.write_text(convert(original, source, target).text)
@@ -74,6 +82,17 @@ def unoptimised_results_of(path: Path, seed: int) -> list[Any]:
         return results_of(path, seed)
 
 
+def simulated_results_of(path: Path, seed: int) -> list[Any]:
+    """Of a Triton source, before its optimiser."""
+
+    def run(kernel: Any, *args: Any, grid: tuple[int], warmup: bool, **constants: Any) -> None:
+        arrays = (each.numpy() if isinstance(each, torch.Tensor) else each for each in args)
+        ttir.simulate(kernel, *arrays, blocks=grid[0], **constants)
+
+    with mock.patch.object(triton.JITFunction, "run", run), mock.patch.object(torch.Tensor, "cuda", torch.Tensor.cpu):
+        return results_of(path, seed)
+
+
 def are_equal(expected: list[Any], found: list[Any]) -> bool:
     return all(a.equal(b) for a, b in zip(expected, found, strict=True))
 
@@ -82,6 +101,8 @@ def is_right(source: str, original: Path, seed: int, expected: list[Any], found:
     """Whether the translation is right where it differs. The counters depend on every block, so then all are run."""
     if are_equal(expected, found):
         return True
+    if source == "triton":
+        return are_equal(simulated_results_of(original, seed), found)
     tile = integer_kernels.tile_size(seed)
     *tiled, counters = (a != b for a, b in zip(expected, found, strict=True))
     differing = sum(tiled).nonzero().flatten() // tile

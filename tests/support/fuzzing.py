@@ -85,7 +85,7 @@ def damaged_value(value, dice):
 def front_end(source, samples, **options):
     def read(folder, dice):
         (file := folder / "damaged.py").write_text(damaged_code(dice.choice(samples), dice))
-        target = dice.choice([each for each in ("triton", "cutile", "tilelang") if each != source])
+        target = dice.choice([each for each in ("triton", "cutile", "tilelang") if each != source or each == "triton"])
         result = translate_file(file, source=source, target=target, draft=True, **options)
         assert result["exit_code"] < 4, (target, result["diagnostics"][-1]["message"])
         assert [each.name for each in folder.iterdir()] == [file.name]
@@ -140,6 +140,7 @@ UNTUNED = {
 READERS = {
     "cutile": front_end("cutile", [*EXAMPLES, ports.CUTILE, UNTUNED["cutile"]]),
     "tilelang": front_end("tilelang", [ports.TILELANG, UNTUNED["tilelang"]]),
+    "triton": front_end("triton", [ports.TRITON, (TESTS / "end_to_end" / "triton_library.py").read_text()]),
     "torch": front_end(
         "torch",
         [

@@ -17,9 +17,9 @@ def window(pointer, first, lanes, end):
 _INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 
 
-def module(seeds, is_large=False):
+def module(seeds):
     """A file with a function `run_SEED()` for each seed, which returns every buffer that its kernel may change."""
-    return HEADER + "".join(_Triton(seed, "", is_large).text() for seed in seeds)
+    return HEADER + "".join(_Triton(seed, "", is_large=False).text() for seed in seeds)
 
 
 class _Triton(Writer):

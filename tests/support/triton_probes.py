@@ -68,6 +68,7 @@ _ELEMENTWISE = (
         "int32",
         _instruction("{.reg .pred p; setp.ltu.f32 p, $1, 2.5; selp.s32 $0, 7, -1, p;}", "int32"),
     ),
+    ("assembly", ("int32",), None, _instruction("prmt.b32 $0, $1, $2, 0x5B07;", "int32", "x, y")),
     ("assembly", ("int32",), None, _instruction("{.reg .b16 a, b; mov.b32 {a, b}, $1; mov.b32 $0, {b, a};}", "int32")),
 )
 _BOX = "tl.make_block_ptr(X, (200,), (2,), (block * 16,), (128,), (0,))"

@@ -40,10 +40,10 @@ def _masked(op: Op, kind: str, mask_at: int, act: _Act, scatters: bool) -> Step:
     act = partial(_array_by_array, act) if scatters else act
 
     def step(machine: Machine, *args: Tile) -> Tile:
-        mask = np.True_
+        mask: Tile = np.True_
         active = 1
         if len(args) > mask_at:
-            active = np.count_nonzero(args[mask_at])
+            active = int(np.count_nonzero(args[mask_at]))
             if active < args[mask_at].size:
                 mask = np.asarray(args[mask_at] != 0)
         if active:

@@ -8,8 +8,10 @@ from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
-_OPS = ("trunc_div", "trunc_mod", "round_away", "erf", "log1p", "expm1", "log10", "cbrt", "trunc")
-_OPS += ("asin", "acos", "atan", "asinh", "acosh", "atanh", "copysign", "hypot", "fmod")
+_OPS = (
+    *("trunc_div", "trunc_mod", "round_away", "erf", "log1p", "expm1", "log10", "cbrt", "trunc"),
+    *("asin", "acos", "atan", "asinh", "acosh", "atanh", "copysign", "hypot", "fmod"),
+)
 _RENAMED = {"round_even": "round", "absolute": "abs", "integer_pow": "pow", "remainder": "trunc_mod"}
 
 

@@ -117,13 +117,19 @@ def _of_one_dtype(op: ir.Op) -> ir.Expr:
     return replace(op, args=args)
 
 
+def _converted(value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    """A cast, in its lowered form."""
+    result = build.cast(value, dtype)
+    return _full(result) if isinstance(result, ir.Op) and static.is_static(value) else result
+
+
 def _logical(op: ir.Op) -> ir.Expr:
     """On run-time values, Python's words would branch, and take no tiles."""
     if static.is_static(op.args[0]) or walk.ops(op.args[-1], "all_inside"):  # which has to stay a constant if it can
         return op
     if op.name == "not" and not build.shape_of(op):
         return op
-    flags = (build.cast(arg, dtypes.BOOL) if arg.type != ir.Number("bool") else arg for arg in op.args)
+    flags = (_converted(arg, dtypes.BOOL) if arg.type != ir.Number("bool") else arg for arg in op.args)
     name = "invert" if op.name == "not" else op.name.removeprefix("logical_")
     return ir.Op(name, tuple(flags), op.type)
 
@@ -137,7 +143,7 @@ def _of_floats(op: ir.Op) -> ir.Expr:
 
 
 def _of_two_floats(op: ir.Op) -> ir.Expr:
-    return replace(op, args=tuple(build.cast(arg, dtypes.of(op)) for arg in op.args))
+    return replace(op, args=tuple(_converted(arg, dtypes.of(op)) for arg in op.args))
 
 
 def _as_float(number: ir.Expr) -> ir.Expr:

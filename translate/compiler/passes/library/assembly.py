@@ -71,6 +71,15 @@ def _parts(whole: ir.Expr, count: int, dtype: str) -> list[ir.Expr]:
     return [_as(apply("rshift", word, bits * n) if n else word, dtype) for n in range(count)]
 
 
+def _permuted(words: Sequence[ir.Expr], selector: int) -> ir.Expr:
+    """Each nibble of the selector picks one of the eight bytes. Its top bit asks for that byte's sign instead."""
+    picked = []
+    for nibble in (selector >> 4 * place & 15 for place in range(4)):
+        byte = _parts(words[nibble >> 2 & 1], 4, "uint8")[nibble & 3]
+        picked.append(apply("rshift", _as(byte, "int8"), 7) if nibble & 8 else byte)
+    return _joined(picked)
+
+
 def _flushed(value: ir.Expr) -> ir.Expr:
     return build.where(apply("lt", apply("abs", value), static.LEAST_NORMAL), apply("mul", value, 0.0), value)
 
@@ -141,10 +150,14 @@ class _Registers:
         if name == "selp" and len(operands) == 3:
             return build.where(self._read(operands[2], "bool"), *(self._read(each, dtype) for each in operands[:2]))
         args = [self._read(each, dtype) for each in operands]
+        if name == "prmt" and len(args) == 3 and operands[2] not in self.values and dtype == "uint32":
+            return _permuted(args[:2], int(operands[2].rstrip("U"), 0))
         if name == "setp" and len(args) == 2 and len(instruction.modifiers) == 1:
             return _comparison(instruction.modifiers[0], *args)
         if name in ("shl", "shr") and not (operands[-1].isdigit() and int(operands[-1]) < dtypes.bits(dtype)):
             raise _Untranslated  # PTX defines a longer shift, and the IR does not
+        if "op" not in row:
+            raise _Untranslated
         return self._arithmetic(row["op"], [scalar(1, dtype), *args] if name == "rcp" else args, instruction.modifiers)
 
     def _arithmetic(self, name: str, args: list[ir.Expr], modifiers: Sequence[str]) -> ir.Expr:

@@ -50,9 +50,10 @@ def test_a_sort_treats_nan_as_its_source_does(pair):
         assert_array_equal(got, want)
 
 
-def test_values_and_bits_are_counted(pair):
-    x, counts, bits = pair.evaluate("count()")
-    assert_array_equal(counts, np.bincount(x[:50] & 31, minlength=32))
+@pytest.mark.parametrize(("size", "bins"), [(8, 32), (512, 2048)])
+def test_values_and_bits_are_counted(pair, size, bins):
+    x, counts, bits = pair.evaluate(f"count({size}, {bins})")
+    assert_array_equal(counts, np.bincount(x[:-3] % bins, minlength=bins))
     assert bits.tolist() == [np.bitwise_xor.reduce(x), np.bitwise_or.reduce(x & 0x5A)]
 
 

@@ -71,9 +71,9 @@ def count_kernel(x, counts, bits, n, BLOCK: tl.constexpr, BINS: tl.constexpr):
     tl.store(bits + 1, tl.reduce_or(values & 0x5A, 0))
 
 
-def count():
-    x, counts, bits = data(64, dtype=torch.int32), data(32, dtype=torch.int32), data(2, dtype=torch.int32)
-    count_kernel[(1,)](x, counts, bits, 50, 64, 32)
+def count(size, bins):
+    x, counts, bits = data(size, dtype=torch.int32), data(bins, dtype=torch.int32), data(2, dtype=torch.int32)
+    count_kernel[(1,)](x, counts, bits, size - 3, size, bins)
     return x, counts, bits
 
 

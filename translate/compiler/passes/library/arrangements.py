@@ -5,7 +5,9 @@ from functools import partial
 
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
-from translate.compiler.passes.library.writing import Helper, Helpers, apply
+from translate.compiler.passes.library.writing import Helper, Helpers, apply, cast
+
+_VALUES_AT_ONCE = 256  # of a histogram
 
 
 def _part(value: ir.Expr, index: int, size: ir.Expr) -> ir.Expr:
@@ -41,7 +43,9 @@ def _sort(helpers: Helpers, op: ir.Op) -> ir.Expr:
         return op.args[0]
     helper = helpers.begin("sort", "Along the last axis, by a bitonic network.")
     x = helper.parameter("x", op.args[0])
-    descending = helper.parameter("descending", dict(op.options).get("descending", static.FALSE))
+    descending = dict(op.options).get("descending", static.FALSE)
+    if not isinstance(descending, ir.Const):
+        descending = helper.parameter("descending", descending)
     return helper.call(_network(helper, x, None, descending, helpers.unrolls), op.type)
 
 
@@ -62,7 +66,7 @@ def _network(helper: Helper, x: ir.Expr, k: ir.Expr | None, descending: ir.Expr,
     above = static.fold(ir.Op("select", (descending, shape[axis], static.ZERO), ir.Number("int")))
     position = build.along(build.index("add", build.arange(shape[axis]), above), axis, len(shape))
     position = helper.let("position", position)  # its bit above the axis is the last stage's direction
-    stages = helper.let("stages", _log2(shape[axis]))
+    stages = helper.constant("stages", _log2(shape[axis]))
     with helper.loop("stage", static.ONE, apply("add", stages, 1), unrolls) as stage:
         steps: ir.Expr = stage
         if k is not None:
@@ -79,11 +83,28 @@ def _network(helper: Helper, x: ir.Expr, k: ir.Expr | None, descending: ir.Expr,
 
 
 def _histogram(helpers: Helpers, op: ir.Op) -> ir.Expr:
-    values, bins = op.args[:2]
-    is_hit = apply("eq", build.expand(values, [0]), build.expand(build.arange(bins), [1]))
+    """The bins are a matrix, so that each value is compared only with every row and every column."""
+    values = cast(op.args[0], "int32")
     if len(op.args) > 2:
-        is_hit = apply("and", is_hit, op.args[2])
-    return build.op("sum", (build.cast(is_hit, dtypes.INT32),), op.type, axis=1)
+        values = build.where(op.args[2], values, static.const(-1))
+    helper = helpers.begin("histogram", "A product of two tiles of ones and zeros counts each pair of row and column.")
+    values, bins = helper.parameter("values", values), helper.parameter("bins", op.args[1])
+    (size,) = build.shape_of(values)
+    bits = helper.constant("bits", apply("max", apply("floordiv", _log2(bins), 2), 4))
+    columns = helper.constant("columns", apply("lshift", 1, bits))
+    rows = helper.constant("rows", apply("max", apply("floordiv", bins, columns), 16))
+    step = size if static.is_one(size) else helper.constant("step", apply("min", size, _VALUES_AT_ONCE))
+    counts = helper.let("counts", build.full((rows, columns), static.ZERO, dtypes.FLOAT32))
+    with helper.loop("turn", static.ZERO, apply("floordiv", size, step)) as turn:
+        place = (values, static.pack([turn]), static.pack([step]))
+        part = helper.let("part", build.op("extract", place, ir.Tile(dtypes.INT32, (step,))))
+        in_row = apply("eq", build.expand(build.arange(rows), [1]), build.expand(apply("rshift", part, bits), [0]))
+        column = build.expand(apply("and", part, apply("sub", columns, 1)), [1])
+        in_column = apply("eq", column, build.expand(build.arange(columns), [0]))
+        sides = helper.let("in_row", cast(in_row, "float16")), helper.let("in_column", cast(in_column, "float16"))
+        helper.let(counts.id, build.op("dot", (*sides, counts), counts.type))
+    every = build.reshape(cast(counts, "int32"), (static.product((rows, columns)),))
+    return helper.call(_part(every, 0, static.ONE if static.is_one(op.args[1]) else bins), op.type)
 
 
 def _bitwise(name: str, helpers: Helpers, op: ir.Op) -> ir.Expr:

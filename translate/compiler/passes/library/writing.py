@@ -81,6 +81,11 @@ class Helper:
         self.emit(ir.Assign(variable, value, location=self._helpers.location))
         return variable
 
+    def constant(self, name: str, value: ir.Expr) -> ir.Name:
+        variable = ir.Name(name, value.type, static.resolve(value))
+        self.emit(ir.Assign(variable, value, location=self._helpers.location))
+        return variable
+
     def unpack(self, names: str, value: ir.Expr) -> list[ir.Name]:
         """`names` are parted by spaces."""
         assert isinstance(value.type, ir.Tuple)

@@ -25,7 +25,7 @@ from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
 # These are read with the dialect's help.
-SYNTAX = ("range", "static_range", "reduce", "associative_scan", "dot")
+SYNTAX = ("range", "static_range", "reduce", "associative_scan", "dot", "interleave")
 
 
 def _nothing(*args: Any, **keywords: Any) -> Value:

@@ -1,5 +1,6 @@
 """Triton's functions that join, split, sort and count elements, and those that reduce their bits."""
 
+from collections.abc import Callable
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
@@ -36,10 +37,17 @@ def join(a: Value, b: Value) -> ir.Expr:
     return _concatenated(first, second, len(shape))
 
 
-def interleave(a: Value, b: Value) -> Value:
+def interleave(require: Callable[[ir.Expr, str], None], a: Value, b: Value) -> Value:
+    """Twice `N // 2` is spelled `N`, so that the result is known to match the tiles of that size."""
     pairs = join(a, b)
-    shape = build.shape_of(pairs)
-    return build.reshape(pairs, (*shape[:-2], static.product(shape[:-3:-1])))
+    *others, size, _ = static.ONE, *build.shape_of(pairs)
+    doubled = static.integer("mul", _TWO, size)
+    match static.resolve(size):
+        case ir.Op(name="floordiv", args=(whole, ir.Const(value=int(parts)) as divisor)) if parts % 2 == 0:
+            is_even = static.integer("eq", static.integer("mod", whole, divisor), static.ZERO)
+            require(is_even, f"tl.interleave was translated for a size that {parts} divides")
+            doubled = static.integer("floordiv", whole, static.const(parts // 2))
+    return build.reshape(pairs, (*others[1:], doubled))
 
 
 def cat(input: Value, other: Value, can_reorder: Any = False, dim: Any = 0) -> Value:
@@ -112,7 +120,7 @@ def _of_bits(name: str) -> Handler:
 
 
 API: dict[str, Handler] = {
-    **{each.__name__: each for each in (join, interleave, cat, split, flip, sort, topk, histogram, _log2)},
+    **{each.__name__: each for each in (join, cat, split, flip, sort, topk, histogram, _log2)},
     "xor_sum": _of_bits("reduce_xor"),
     "reduce_or": _of_bits("reduce_or"),
 }

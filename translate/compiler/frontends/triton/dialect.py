@@ -12,7 +12,15 @@ from translate.compiler.frontends.python.evaluator.operands import as_operand
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.python.names import Resolver, Symbol
 from translate.compiler.frontends.python.source import SourceFile
-from translate.compiler.frontends.triton import api, api_products, api_reductions, arithmetic, attributes, support_code
+from translate.compiler.frontends.triton import (
+    api,
+    api_arrangements,
+    api_products,
+    api_reductions,
+    arithmetic,
+    attributes,
+    support_code,
+)
 from translate.compiler.frontends.triton.parameters import Parameters
 from translate.compiler.frontends.triton.values import from_symbol, language_name
 from translate.compiler.ir import build, dtypes, static
@@ -52,6 +60,7 @@ class Triton(Dialect):
 
         dot = partial(api_products.dot, self._named, defaults_to_tf32)
         handlers = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
+        handlers["interleave"] = partial(api_arrangements.interleave, caller.require)
         if name not in handlers:
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])

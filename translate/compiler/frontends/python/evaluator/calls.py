@@ -47,7 +47,7 @@ def _library_function(frame: Frame, callee: Value) -> LibraryFunction:
     if not isinstance(callee, Symbol):
         raise Unsupported(f"{describe(callee)} cannot be called", "T104")
     function = frame.dialect.library_function(
-        callee, Caller(partial(frame.helper_calls.combiner, frame), frame.add_capture)
+        callee, Caller(partial(frame.helper_calls.combiner, frame), frame.add_capture, frame.require)
     )
     if function is None:
         raise Unsupported(f"`{callee.path.removeprefix('builtins.')}` cannot be called here")

@@ -34,6 +34,7 @@ class Caller(NamedTuple):
 
     combiner: Combiner
     capture: Callable[[ir.Parameter], ir.Name]  # adds a parameter that the launcher fills in
+    require: Callable[[ir.Expr, str], None]  # makes it fail to compile unless a compile-time condition holds
 
 
 class LibraryFunction(NamedTuple):

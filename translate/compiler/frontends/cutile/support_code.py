@@ -1,8 +1,18 @@
 """What the device helpers of our own cuTile output mean. Those that are not here are read as any helper is."""
 
+from typing import Any
+
 from translate.compiler.frontends.errors import NeverCompiles
 from translate.compiler.frontends.python.evaluator.dialect import Handler
-from translate.compiler.frontends.python.evaluator.operands import as_dtype, as_literal
+from translate.compiler.frontends.python.evaluator.operands import (
+    as_array,
+    as_dtype,
+    as_items,
+    as_literal,
+    as_operand,
+    as_shape,
+    optional,
+)
 from translate.compiler.frontends.python.evaluator.support_code import dtype_or_number, op, widen
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
@@ -19,6 +29,37 @@ def with_aliases(arrays: Value, firsts: Value) -> Value:
     raise NeverCompiles("a translation of cuTile does not order the accesses to one tensor that is passed twice")
 
 
+def with_factors(factors: Value, *integers: Value) -> Value:
+    return integers[0] if len(integers) == 1 else integers
+
+
+def _elements(view: Value, index: Value, shape: build.Shape, steps: Any) -> ir.Gather:
+    """A box of a `strided` array. Whether it is moved as a tile changes none of its elements."""
+    memory, start, sizes, strides = as_items(view)
+    moves = shape if optional(steps) is None else as_shape(steps)
+    offset, tests = build.cast(as_operand(start), dtypes.INT64), []
+    for axis, (place, size, stride) in enumerate(zip(*map(as_items, (index, sizes, strides)), strict=True)):
+        first = build.index("mul", build.cast(as_operand(place), dtypes.INT64), moves[axis])
+        lanes = build.along(build.elementwise("add", first, build.arange(shape[axis])), axis, len(shape))
+        offset = build.index("add", offset, build.index("mul", lanes, as_operand(stride)))
+        if size != static.NONE:
+            tests += [build.elementwise("ge", lanes, static.ZERO), build.elementwise("lt", lanes, as_operand(size))]
+    return ir.Gather(as_array(memory), (build.broadcast(offset, shape),), build.all_of(tests), static.FALSE, flat=True)
+
+
+def load_tile(
+    view: Value, index: Value, shape: Value, as_tile: Value, steps: Any = None, padding: Any = static.ZERO, **hints: Any
+) -> Value:
+    access = _elements(view, index, as_shape(shape), steps)
+    return ir.Load(access, as_operand(padding), ir.Tile(dtypes.of(access.array), as_shape(shape)))
+
+
+def store_tile(view: Value, index: Value, tile: Value, as_tile: Value, steps: Any = None, **hints: Any) -> ir.Store:
+    value = as_operand(tile)
+    access = _elements(view, index, build.shape_of(value), steps)
+    return ir.Store(access, build.cast(value, dtypes.of(access.array), implicit="widening"))
+
+
 def bits_of(dtype: Value) -> Value:
     return build.op("attribute", (as_dtype(dtype),), ir.Number("int"), attribute="bits")
 
@@ -30,7 +71,9 @@ def double(text: Value) -> Value:
 HELPERS: dict[str, Handler] = {
     **{name: op(name) for name in _OPS},
     **{helper: op(name) for helper, name in _RENAMED.items()},
-    **{each.__name__: each for each in (with_aliases, bits_of, double, widen)},
+    **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
+    **dict.fromkeys(("starts_inside", "all_inside"), lambda *args: static.FALSE),  # which picks the gather
+    "strided": lambda *parts: parts,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),
     "mix": lambda a, b: dtypes.mix(as_dtype(a), as_dtype(b)),
 }

@@ -12,6 +12,7 @@ from declared_shapes import declared_shapes
 from faults import Fault
 from fingerprints import Code, taken_from
 from launch_sizes import launch_sizes
+from signs import has_natural_operands
 
 from translate.core.failure import Failure
 from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
@@ -44,6 +45,8 @@ def excuse(survivor: Survivor) -> str:
         return "the compiler's IR is the same"
     if _is_proved_same(survivor):
         return "z3 proves that the IR makes the same accesses and stores the same values"
+    if fault.kind == "truncating division" and has_natural_operands(survivor.text, fault.line, fault.before):
+        return "its operands are negative only if a size is"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
     is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)  # for which there are no proofs

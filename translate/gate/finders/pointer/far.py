@@ -21,6 +21,7 @@ from translate.simulators.memory import Fault
 
 _FAR = 2**31 + 2**28
 _FURTHEST = 2**32
+_LATEST_START = 2**31 - 2**20
 _NEAR = 96  # an index at which to measure how fast offsets grow. Most counts divide it.
 _LONGER = (0, 2**14, 2**29)  # to add to the sizes, so that a far block has work
 _MOST_ELEMENTS = 200_000  # of an array
@@ -70,7 +71,7 @@ def _far_case(fitter: PointerFitter, axis: int | None) -> Case | None:
         first = _reach(fitter, axis, 0)
         growth = _reach(fitter, axis, _NEAR) - first
         index = -(-_FAR * _NEAR // growth) if growth > 0 else 0
-        if not 0 < index < (2**30 if axis is None else MOST_BLOCKS[axis]):
+        if not 0 < index < (_LATEST_START if axis is None else MOST_BLOCKS[axis]):
             return None
         if not 2**31 <= _reach(fitter, axis, index) < _FURTHEST or fitter.descriptors:
             return None

@@ -33,6 +33,7 @@ _MOST_SPAN = 2**24  # of one, with its gaps, unless its strides are meant to be 
 _MOST_BLOCKS = {"large": 18, "tiny": 1}
 _USUAL_BLOCKS = 10
 _ROW_ALIGNMENT = 16
+_HUGE_TRIES = 10
 
 
 class PointerFitter:
@@ -178,20 +179,21 @@ class PointerFitter:
             raise
 
     def _with_huge_strides(self) -> None:
-        """For each array whose offsets the source computes in 64 bits. The others' would wrap."""
-        extents = self.extents()
-        huge = {}
+        """Each array gets the largest outer stride with which the source's offsets do not wrap."""
+        extents, choices = self.extents(), {}
         for name, names in self.levels.items():
-            axes = [(each, size) for each, size in zip(names, extents[name][1:], strict=True) if size > 2]
+            axes = [(each, size) for each, size in zip(names, extents[name][1:], strict=True) if size > 1]
             if axes and is_float(self.recipe.values[name]):
-                huge[axes[-1][0]] = layouts.huge_stride(axes[-1][1])
-        for _ in range(3):
+                choices[axes[-1][0]] = layouts.huge_strides(axes[-1][1])
+        for _ in range(_HUGE_TRIES):
+            if not (huge := {name: left[0] for name, left in choices.items() if left}):
+                return
             try:
-                if huge:
-                    self._take(self.strides | huge)
+                self._take(self.strides | huge)
                 return
             except Fault as fault:
-                huge = {name: each for name, each in huge.items() if name not in self.levels.get(fault.array, huge)}
+                for name in huge.keys() & self.levels.get(fault.array, huge) or huge:
+                    choices[name].pop(0)
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], tuple[int, ...]]]:
         shapes = {name: (each.shape, each.strides) for name, each in self.descriptors.items()}

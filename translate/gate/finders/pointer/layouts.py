@@ -55,9 +55,10 @@ def extents_of(offsets: Array, strides: Sequence[int]) -> list[int]:
     return [int(offsets.max(initial=0)) + 1, *reversed(found)]
 
 
-def huge_stride(extent: int) -> int:
-    """It fits 32 bits, and the last offset along an axis of this extent does not."""
-    return (2**31 // (extent - 1) + 2 * _ALIGNED) // _ALIGNED * _ALIGNED
+def huge_strides(extent: int) -> list[int]:
+    """They fit 32 bits. With the first, the last row along an axis starts past 2**31. With the other it ends there."""
+    edge = (2**31 - 1) // (extent - 1)
+    return [(edge + 2 * _ALIGNED) // _ALIGNED * _ALIGNED, edge] if extent > 2 else [edge]
 
 
 def shape_for(offsets: Array, strides: Sequence[int], is_transposed: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:

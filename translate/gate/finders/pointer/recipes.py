@@ -16,8 +16,8 @@ PATTERNS = [
     LaunchPattern("float16", "aligned", "normal", "ragged"),
     LaunchPattern("float32", "strided", "normal", "large"),
     LaunchPattern("bfloat16", "packed", "normal", "exact"),
-    LaunchPattern("float32", "huge", "ties", "short"),
-    LaunchPattern("float32", "packed", "special", "ragged"),
+    LaunchPattern("float32", "huge", "ties", "ragged"),
+    LaunchPattern("float32", "packed", "special", "short"),
 ]
 _FLOATS = ("float32", "float16", "bfloat16")
 _ALL_DTYPES = (*_FLOATS, "float64", "float8_e4m3fn", "float8_e5m2", "bool", "int8", "uint8", "int16", "int32", "int64")
@@ -202,6 +202,9 @@ class PointerRecipeMaker(RecipeMaker):
             return self._size(parameter, recipe)
         if recipe.pattern.small_numbers and not parameter.divisor and self.random.random() < 0.4:
             return pick((0, 1, 1))
+        is_free = not (parameter.is_factor or parameter.is_offset or parameter.is_limit) and parameter.kind == "scalar"
+        if is_free and recipe.pattern.values == "ties" and self.random.random() < 0.6:
+            return pick((-2, -3))
         if parameter.is_offset:
             return pick((0, 1, 2, 3)) * (_ALIGNED if self.needs_alignment else 1)
         if parameter.is_limit:

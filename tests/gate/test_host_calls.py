@@ -85,6 +85,18 @@ def test_an_array_whose_shape_the_host_never_reads_is_grown(pool_for):
     assert trial.case.arguments["x"].shape == (batch, length, width)
 
 
+def test_a_guessed_call_gives_a_launch_to_time_whose_arrays_are_large_enough(pool_for):
+    pool = pool_for(SEQUENCES)
+    job, starts = pool.job, [pool.start(True) for _ in range(2)]
+    host = remote.create(starts[0], in_worker.HostSource, job.source, "sm_90").result()
+    source = remote.create(starts[1], in_worker.PointerSource, job.source, "sm_90", False).result()
+    case = source.fit_to_time(job.kernels[0], host.enlarged(host.search(job.kernels, []).calls)["scale_rows"][0])
+    batch, length, _ = case.arguments["x"].shape
+    assert case.grid == (length // 16, batch, 1)
+    assert length >= 1024
+    assert case.arguments["weight"].end >= 2 * case.arguments["x"].end
+
+
 HOSTS = {
     "asserts": (
         f"""

@@ -52,6 +52,7 @@ class HostCall:
     arguments: dict[str, Any]  # a `Tensor`, a `Size`, `Fields`, a `DTypeInput`, a plain value, or a tuple of them
     sizes: Mapping[str, int] = field(default_factory=dict)  # those that are not the usual for their role
     has_backward: bool = False
+    is_full_size: bool = False  # it is to be timed, so its large tensors need no values
     pick: int = 0  # the configuration that its tuners take
 
     def given(self, **changes: Any) -> "HostCall":
@@ -125,4 +126,4 @@ class FoundCalls:
     cases: dict[str, list[Case]] = field(default_factory=dict)  # small launches by kernel, the best first
     calls: list[HostCall] = field(default_factory=list)  # those to make on both sides
     has_run: bool = False  # the search ran some of the host code
-    at_real_sizes: dict[str, list[Case]] = field(default_factory=dict)  # launches to time
+    at_real_sizes: dict[str, list[Case]] = field(default_factory=dict)  # a launch to time, by kernel

@@ -149,6 +149,15 @@ def aligned(call: HostCall) -> HostCall:
     return call.sized({name: usual[role_of(name)] for name in call.size_names() if role_of(name) in usual})
 
 
+def full_size(call: HostCall) -> HostCall:
+    """About as large as in a model. Sizes that a repair has set stay as they are."""
+    rank = max((len(each.axes) for each in call.tensors().values()), default=1)
+    usual = {"tile": 64, "heads": 8, "batch": 4, "count": 32, "width": 128, "length": 2048}
+    usual |= {1: {"length": 2**24}, 2: {"length": 4096, "width": 4096}, 3: {"width": 1024}}.get(rank, {})
+    sizes = {name: usual[role_of(name)] for name in call.size_names() if name not in call.sizes}
+    return replace(call.sized(sizes), is_full_size=True)
+
+
 def smaller(call: HostCall) -> HostCall:
     """With half of each size that only counts."""
     sizes = {name: call.size(name) for name in call.size_names() if role_of(name) not in ("tile", "width")}

@@ -1,4 +1,4 @@
-"""Reads from a file's text which host functions launch its kernels, and what they expect of their arguments."""
+"""Reads from a host function's text what it expects of its arguments."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from translate.core.facts import KernelFacts, ParameterFacts
+from translate.core.facts import ParameterFacts
 from translate.source.scanning import last_name
 
 _KEEPS_SHAPE = {"contiguous", "to", "float", "half", "bfloat16", "clone", "detach", "cuda", "view", "reshape"}
@@ -81,7 +81,7 @@ class Entry:
     @property
     def first_line(self) -> int:
         """As its code object has it."""
-        return min(node.lineno for node in (self.function, *self.function.decorator_list))
+        return min([self.function.lineno, *(each.lineno for each in self.function.decorator_list)])
 
     @property
     def name(self) -> str:
@@ -96,83 +96,7 @@ class Entry:
         return names[1:] if names[:1] == ["cls"] or (self.is_autograd and names[:1] == ["ctx"]) else names
 
 
-def entries(text: str, kernels: Sequence[KernelFacts]) -> list[Entry]:
-    """Those that lead to one of the kernels, the nearest first."""
-    reader = _Reader(text, kernels)
-    found = [reader.read(each) for each in reader.hosts.values()]
-    return sorted((each for each in found if each.reaches), key=lambda entry: min(entry.reaches.values()))
-
-
-class _Reader:
-    def __init__(self, text: str, kernels: Sequence[KernelFacts]) -> None:
-        self._lines, tree = text.splitlines(), ast.parse(text)
-        lines = {facts.location.line: facts for facts in kernels}
-        self._kernels: dict[str, tuple[ast.FunctionDef, KernelFacts]] = {}  # by each name that host code has for one
-        self.hosts: dict[str, Entry] = {}
-        self._started: set[Entry] = set()
-        for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef) and node.lineno in lines:
-                self._kernels[node.name] = node, lines[node.lineno]
-        for node, owner in _definitions(tree.body, None):
-            if isinstance(node, ast.Assign) and not owner:
-                held = [each.id for each in ast.walk(node.value) if isinstance(each, ast.Name)]
-                if kernel := next(filter(None, map(self._kernels.get, held)), None):
-                    self._kernels[ast.unparse(node.targets[0])] = kernel
-            elif isinstance(node, ast.FunctionDef) and "jit" not in map(last_name, node.decorator_list):
-                self.hosts[f"{owner.name}.{node.name}" if owner else node.name] = Entry(node, owner)
-
-    def read(self, entry: Entry) -> Entry:
-        if entry in self._started:
-            return entry
-        self._started.add(entry)
-        function = _Function(entry, self._text_of(entry.function))
-        nodes = sorted((each for each in ast.walk(entry.function) if hasattr(each, "lineno")), key=_position)
-        for node in nodes:
-            function.note(node)
-        mentions = [each for each in nodes if isinstance(each, ast.Name) and each.id in self._kernels]
-        named = [self._kernels[each.id] for each in mentions]
-        entry.sites = {self._kernels[each.id][1].name: each.lineno for each in reversed(mentions)}
-        entry.reaches = dict.fromkeys(entry.sites, 0)
-        for call in (each for each in nodes if isinstance(each, ast.Call)):
-            if isinstance(call.func, ast.Subscript) and named:  # the kernel may be in a variable
-                self._launch(function, call, *self._kernels.get(ast.unparse(call.func.value), named[0]))
-            elif callee := self._callee(entry, call.func):
-                self._call(function, call, self.read(callee))
-        if entry.is_autograd and entry.owner and (backward := self.hosts.get(f"{entry.owner.name}.backward")):
-            entry.has_backward = bool(self.read(backward).reaches)
-            entry.reaches = backward.reaches | entry.reaches
-        return entry
-
-    def _text_of(self, function: ast.FunctionDef) -> str:
-        """Its signature and its docstring."""
-        first = function.body[0]
-        end = first.end_lineno if ast.get_docstring(function) else first.lineno - 1
-        return "\n".join(self._lines[function.lineno - 1 : end])
-
-    def _callee(self, caller: Entry, function: ast.expr) -> Entry | None:
-        name = re.sub(r"\.apply$", ".forward", ast.unparse(function))
-        return self.hosts.get(re.sub(r"^(self|cls)\b", caller.owner.name, name) if caller.owner else name)
-
-    def _launch(self, function: "_Function", call: ast.Call, kernel: ast.FunctionDef, facts: KernelFacts) -> None:
-        by_name, text = {each.name: each for each in facts.parameters}, self._text_of(kernel)
-        for name, hint in function.passed(call, [each.arg for each in kernel.args.args]):
-            if parameter := by_name.get(name):
-                kind = "tensor" if parameter.kind == "array" else parameter.number.replace("any", "")
-                hint.learn(_documented(Hint(kind, in_kernel=parameter), name, text))
-
-    def _call(self, function: "_Function", call: ast.Call, callee: Entry) -> None:
-        entry, names = function.entry, callee.positional
-        entry.reaches = {name: calls + 1 for name, calls in callee.reaches.items()} | entry.reaches
-        entry.sites = dict.fromkeys(callee.reaches, call.lineno) | entry.sites
-        entry.has_backward |= callee.has_backward
-        if names[:1] == ["self"]:
-            names = names[1:]
-            entry.hints = {name: hint for name, hint in callee.hints.items() if name.startswith("self.")} | entry.hints
-        for name, hint in function.passed(call, names):
-            hint.learn(callee.hints.get(name, Hint()))
-
-
-class _Function:
+class FunctionReader:
     """Gathers the hints that one function's own text gives."""
 
     def __init__(self, entry: Entry, text: str) -> None:
@@ -184,7 +108,7 @@ class _Function:
         }
         for each in (*given.posonlyargs, *given.args, *given.kwonlyargs):
             if each.arg in entry.positional or each in given.kwonlyargs:
-                entry.hints[each.arg] = _documented(_declared(each, defaults.get(each, _NO_DEFAULT)), each.arg, text)
+                entry.hints[each.arg] = documented(_declared(each, defaults.get(each, _NO_DEFAULT)), each.arg, text)
         if given.vararg:
             entry.hints[f"*{given.vararg.arg}"] = Hint("tensors", rank=1)
         self._origins = {name: name for name in entry.hints}  # for each variable, the argument that it holds
@@ -305,23 +229,9 @@ class _Function:
                 self._hint(operand.left).is_derived |= ast.unparse(operand.left) in assigned
 
 
-def _position(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-
-
-def _definitions(block: list[ast.stmt], owner: ast.ClassDef | None) -> Iterator[tuple[ast.stmt, ast.ClassDef | None]]:
-    for statement in block:
-        if isinstance(statement, ast.ClassDef) and not owner:
-            yield from _definitions(statement.body, statement)
-        elif isinstance(statement, ast.If):
-            yield from _definitions(statement.body + statement.orelse, owner)
-        else:
-            yield statement, owner
-
-
 def literal(node: ast.AST, otherwise: object = None) -> object:
     try:
-        return ast.literal_eval(node)  # type: ignore[arg-type]
+        return ast.literal_eval(node)
     except (ValueError, TypeError):
         return otherwise
 
@@ -343,7 +253,7 @@ def _declared(parameter: ast.arg, default: ast.AST) -> Hint:
     return hint
 
 
-def _documented(hint: Hint, name: str, text: str) -> Hint:
+def documented(hint: Hint, name: str, text: str) -> Hint:
     """Adds the shape in a comment after the parameter, or in its entry in a docstring."""
     entries = re.finditer(rf"(?m)^( *)(?:[-*] |:param )?`?{name}\b(?! ?=)(.*(?:\n\1 +.*)*)", text)
     shapes = (_SHAPE.search(entry[2]) for entry in entries)

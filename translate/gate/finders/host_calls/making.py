@@ -74,7 +74,7 @@ def _value(call: HostCall, name: str, value: Any) -> Any:
 
 def _tensor(call: HostCall, name: str, tensor: Tensor) -> torch.Tensor:
     shape, dtype = call.shape(tensor), getattr(torch, tensor.dtype)
-    if math.prod(shape) > MOST_ELEMENTS:
+    if math.prod(shape) > MOST_ELEMENTS and not (call.is_full_size and dtype.is_floating_point):
         raise TooLarge(name)
     if dtype.is_floating_point or dtype.is_complex:
         made = (torch.randn(shape, dtype=dtype if dtype.is_complex else torch.float32) / 2).to(dtype)

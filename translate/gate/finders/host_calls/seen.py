@@ -4,7 +4,6 @@ import ast
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -13,12 +12,12 @@ import torch
 
 from translate.core.facts import KernelFacts
 from translate.gate import tensors
-from translate.gate.case import ArrayInput, Case, DTypeInput, map_arrays, named_arrays
-from translate.gate.finders.host_calls import guesses, hints
+from translate.gate.case import DTypeInput
+from translate.gate.finders.host_calls import guesses, snapshots
 from translate.gate.finders.host_calls.calls import HostCall, SeenCalls, Size, Tensor
+from translate.gate.finders.host_calls.entries import entries_of
 from translate.gate.finders.host_calls.hints import Entry
 from translate.gate.finders.host_calls.scripts import runs_something
-from translate.gate.finders.host_calls.side import is_plain
 from translate.gate.finders.own_code import OwnCode
 from translate.gate.toolkits import runner_for
 from translate.gate.toolkits.triton import idle
@@ -29,7 +28,6 @@ from translate.workers.tolerant_loading import OutOfSteps
 _SMALL = 8  # a size up to this stays as it is
 _SECONDS = 4  # of processor time, for a script that goes on to benchmarks
 _CALLS_KEPT = 2  # of each function
-_LARGEST_TIMED = 2**31  # elements of a tensor
 
 
 class CallWatcher:
@@ -44,7 +42,7 @@ class CallWatcher:
         self._code = OwnCode(subject, arch, [subject.language, "packaging"])
 
     def watch(self, kernels: list[KernelFacts]) -> SeenCalls:
-        for entry in hints.entries(python_files.read(self._subject.path)[1], kernels):
+        for entry in entries_of(python_files.read(self._subject.path)[1], kernels):
             if entry.is_callable:
                 self._entries[entry.function.name, entry.first_line] = entry
         self._wanted = {facts.name for facts in kernels}
@@ -75,22 +73,10 @@ class CallWatcher:
             return
         self._wanted.remove(name)
         values = {key: self._runner.portable(value) for key, value in arguments.items()}
-        # Integers may have been meant to come from an earlier kernel, and wrong ones are not safe to run.
-        if all(_is_data(each) for _, each in named_arrays(values, torch.Tensor)):
-            case = tensors.snapshot(name, 0, tensors.as_grid(grid), map_arrays(values, torch.Tensor, _without_values))
-            self._found.launches[name] = [replace(case, is_example=False)] if is_plain(case) else []
+        if case := snapshots.to_time(name, grid, values):
+            self._found.launches[name] = [case]
         if not self._wanted:
             raise OutOfSteps
-
-
-def _is_data(tensor: torch.Tensor) -> bool:
-    """Floats, whose place in their storage does not matter."""
-    is_whole = tensor.untyped_storage().nbytes() == tensor.nbytes
-    return tensor.is_floating_point() and is_whole and tensor.numel() <= _LARGEST_TIMED
-
-
-def _without_values(name: str, tensor: torch.Tensor) -> ArrayInput:
-    return ArrayInput(tensors.dtype_name(tensor), tuple(tensor.shape), tensor.stride(), None)
 
 
 def _shrunk(entry: Entry, variables: dict[str, Any]) -> HostCall | None:
@@ -120,6 +106,6 @@ def _shrunk(entry: Entry, variables: dict[str, Any]) -> HostCall | None:
         return Size(names[value]) if type(value) is int and value in names else value
 
     for name, value in variables.items():
-        if name in entry.hints and is_plain(Case("", 0, (1, 1, 1), {name: described(value)})):
+        if name in entry.hints and snapshots.is_plain({name: described(value)}):
             arguments[name] = described(value)
     return guess.given(**arguments) if arguments else None

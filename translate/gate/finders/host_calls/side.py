@@ -1,12 +1,11 @@
 """A file's host code in a worker, where kernels do nothing: the source's, or the translation's."""
 
-import math
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
@@ -15,9 +14,9 @@ from torch.utils._pytree import tree_leaves
 
 from translate.core.failure import describe, line_in
 from translate.gate import tensors
-from translate.gate.case import Array, Case, named_arrays
+from translate.gate.case import Array
 from translate.gate.finders.factory.meta_tensors import skip_torch_compiler
-from translate.gate.finders.host_calls import making
+from translate.gate.finders.host_calls import making, snapshots
 from translate.gate.finders.host_calls.calls import HostCall, HostRun
 from translate.gate.finders.host_calls.repairs import Stop
 from translate.gate.finders.own_code import time_is_up
@@ -31,7 +30,6 @@ from translate.workers.tolerant_loading import MISSING, OutOfSteps
 
 _SECONDS = 10  # for one call, with the modules that it loads
 _MOST_LAUNCHES = 24  # of one call
-_MOST_BLOCKS = 160  # of a launch, all of which are simulated
 
 
 @dataclass
@@ -85,15 +83,14 @@ class HostSide:
             self._note(kernel.fn.__name__, grid, arguments)
 
     def _note(self, name: str, grid: Sequence[int], arguments: dict[str, Any]) -> None:
-        launches, blocks = self._attempt.run.launches, tensors.as_grid(grid)
-        if name not in self._subject.kernels or min(blocks) < 1:
+        launches = self._attempt.run.launches
+        if name not in self._subject.kernels or min(grid) < 1:
             return
-        values = {name: self._source_runner.portable(value) for name, value in arguments.items()}
-        sizes = (each.numel() for _, each in named_arrays(values, torch.Tensor))
-        is_long = len(launches) >= _MOST_LAUNCHES or math.prod(blocks) > _MOST_BLOCKS
-        if is_long or max(sizes, default=0) > making.MOST_ELEMENTS:
+        if len(launches) >= _MOST_LAUNCHES:
             raise making.TooLarge(name)
-        launches.append(replace(tensors.snapshot(name, 0, blocks, values), is_example=False, blocks=math.prod(blocks)))
+        snapshot = snapshots.to_time if self._attempt.call.is_full_size else snapshots.to_check
+        if case := snapshot(name, grid, {key: self._source_runner.portable(each) for key, each in arguments.items()}):
+            launches.append(case)
 
     def run(self, call: HostCall) -> HostRun:
         return self.attempt(call).run
@@ -140,11 +137,5 @@ def _stop_of(frame: FrameType) -> Stop:
 
 
 def _arrays_in(values: Any) -> list[Array]:
-    found = (each for each in tree_leaves(values) if isinstance(each, torch.Tensor) and not each.is_complex())
-    return [tensors.copy_of(each) for each in found if each.numel() <= making.MOST_ELEMENTS]
-
-
-def is_plain(case: Case) -> bool:
-    """Whether another worker can have its arguments, as it cannot a function that is passed to a kernel."""
-    values = (value for _, value in named_arrays(case.arguments, object))
-    return all(type(each).__module__ in ("builtins", Case.__module__) and not callable(each) for each in values)
+    small = (each for each in tree_leaves(values) if torch.is_tensor(each) and each.numel() <= making.MOST_ELEMENTS)
+    return [tensors.copy_of(each) for each in small if not (each.is_complex() or each.is_meta)]

@@ -9,11 +9,14 @@ from typing import Any
 
 from translate.core.facts import KernelFacts
 from translate.gate.case import ArrayInput, Case
-from translate.gate.finders.host_calls import guesses, hints
+from translate.gate.finders.factory.meta_tensors import MetaTensors
+from translate.gate.finders.host_calls import guesses
 from translate.gate.finders.host_calls.calls import FoundCalls, HostCall
+from translate.gate.finders.host_calls.entries import entries_of
 from translate.gate.finders.host_calls.hints import Entry
 from translate.gate.finders.host_calls.repairs import Repairs, Stop
-from translate.gate.finders.host_calls.side import Attempt, HostSide, is_plain
+from translate.gate.finders.host_calls.side import Attempt, HostSide
+from translate.gate.finders.host_calls.snapshots import is_plain
 from translate.source import python_files
 from translate.workers import sandbox
 
@@ -47,7 +50,7 @@ class HostSource(HostSide):
         self._facts = {facts.name: facts for facts in kernels}
         self._budget = _TRIES_A_KERNEL * len(kernels)
         self._deadline = time.process_time() + _SECONDS_A_KERNEL * (1 + len(kernels))
-        entries = hints.entries(python_files.read(self._subject.path)[1], kernels)
+        entries = entries_of(python_files.read(self._subject.path)[1], kernels)
         self._launching = self._functions = {entry.first_line: entry for entry in entries}
         by_name = {entry.name: entry for entry in entries if entry.is_callable}
         starts = [(by_name[call.entry], call) for call in seen if call.entry in by_name]
@@ -63,6 +66,16 @@ class HostSource(HostSide):
         launches = [case for attempt in worked for case in attempt.run.launches if self._is_usable(case)]
         cases = {name: _most_varied([case for case in launches if case.kernel == name]) for name in self._facts}
         return FoundCalls({name: found for name, found in cases.items() if found}, _to_compare(worked), bool(starts))
+
+    def enlarged(self, calls: Sequence[HostCall]) -> dict[str, list[Case]]:
+        """For each kernel, its first launch when these calls of `search` are made at full size."""
+        launches: dict[str, list[Case]] = {}
+        for call in calls:
+            with MetaTensors():
+                run = self.run(guesses.full_size(call))
+            for case in run.launches:
+                launches.setdefault(case.kernel, [case])
+        return launches
 
     def _attempts(self, entry: Entry, call: HostCall, wanted: list[str]) -> list[Attempt]:
         """Those that launch something. One for each kernel that can be reached, and variations of it."""
@@ -134,7 +147,7 @@ class HostSource(HostSide):
         return call.sized(sizes) if sizes else None
 
     def _is_usable(self, case: Case) -> bool:
-        return is_plain(case) and not self._odd_tiles(case)
+        return is_plain(case.arguments) and not self._odd_tiles(case)
 
 
 def _launched(attempts: list[Attempt]) -> set[str]:
@@ -167,7 +180,7 @@ def _to_compare(attempts: list[Attempt]) -> list[HostCall]:
     """For each function and each set of kernels, the first call that ended well."""
     calls: dict[tuple[str, frozenset[str]], HostCall] = {}
     for attempt in attempts:
-        if not attempt.run.error and all(map(is_plain, attempt.run.launches)):
+        if not attempt.run.error and all(is_plain(case.arguments) for case in attempt.run.launches):
             calls.setdefault(
                 (attempt.call.entry, frozenset(case.kernel for case in attempt.run.launches)), attempt.call
             )

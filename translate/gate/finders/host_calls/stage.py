@@ -37,7 +37,9 @@ def _find(pool: WorkerPool) -> FoundCalls:
     worker = pool.start(is_source=True, rights=Rights())
     with contextlib.closing(worker), contextlib.suppress(Failure):
         source = remote.create(worker, in_worker.HostSource, job.source, pool.verdict.arch).result()
-        return replace(source.search(job.kernels, seen.calls), at_real_sizes=seen.launches)
+        found = source.search(job.kernels, seen.calls)
+        guessed = source.enlarged(found.calls) if pool.verdict.gpu else {}
+        return replace(found, at_real_sizes=guessed | seen.launches)
     return FoundCalls(has_run=True, at_real_sizes=seen.launches)
 
 

@@ -111,7 +111,8 @@ class PointerFinder(KernelFinder):
     def for_timing(self) -> Iterator[Workload]:
         if not (self.job.examples or self.real_calls()):
             for case in self._by_host_code(stage.found_calls(self.pool).at_real_sizes):
-                yield Workload(case, ENOUGH_US, TOO_SMALL_US)
+                if fitted := self.sides.source.fit_to_time(self.facts, case):
+                    yield Workload(fitted, ENOUGH_US, TOO_SMALL_US)
         yield from super().for_timing()
 
     def probes(self) -> Iterator[Trial]:

@@ -92,6 +92,13 @@ class PointerSource(KernelSource):
                 found.append(simulation.trial(self.runner, self._kernel(case), case, Mode(blocks=case.blocks)))
         return found
 
+    def fit_to_time(self, facts: KernelFacts, case: Case) -> Case | None:
+        """Such a launch at full size, with arrays that a GPU can safely run it on."""
+        try:
+            return growing.grown(self._own(facts, case.instance).runner, self._kernel(case), case)
+        except (Fault, Failure):
+            return None
+
     def aliased(self, case: Case) -> Trial | None:
         return trials.aliased(self.runner, self._kernel(case), case)
 

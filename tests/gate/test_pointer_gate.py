@@ -97,6 +97,7 @@ def run(x):
     kernel[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, y, z, x.numel(), BLOCK=64, num_warps=2)
     return y, z
 """
+NARROWED = "\n        offsets = offsets.to(tl.int32).to(tl.int64)"
 FAULTS = {
     "a store with no mask": (ROWS, "values, mask=columns < width)", "values)"),
     "one stride for another": (ROWS, "row * y_rows", "row * x_rows"),
@@ -107,8 +108,8 @@ FAULTS = {
     "an optional array": (ROWS, "values += tl.load", "values -= tl.load"),
     "a branch for one dtype": (ROWS, "values * 8", "values * 9"),
     "the ends of sequences": (SEQUENCES, "- first).to", "- first - 1).to"),
-    "a far sequence in 32 bits": (SEQUENCES, "sequence).to(tl.int64)", "sequence).to(tl.int32)"),
-    "a far batch in 32 bits": (SEQUENCES, "(pair // H).to(tl.int64) * T", "pair // H * T"),
+    "a far sequence in 32 bits": (SEQUENCES, "* H + pair % H", "* H + pair % H\n    if IS_RAGGED:" + NARROWED),
+    "a far batch in 32 bits": (SEQUENCES, "* H + pair % H", "* H + pair % H\n    if not IS_RAGGED:" + NARROWED),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),

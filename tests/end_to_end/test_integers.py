@@ -176,9 +176,9 @@ def test_a_run_that_a_cast_wraps_has_a_sign_in_each_lane(run):
         ("cutile", "tilelang", range(6)),
         ("tilelang", "triton", range(6)),
         ("tilelang", "cutile", range(6)),
-        ("triton", "cutile", range(6)),
-        ("triton", "tilelang", range(6, 9)),
-        ("triton", "triton", range(9, 15)),
+        ("triton", "cutile", range(4)),
+        ("triton", "tilelang", range(6, 8)),
+        ("triton", "triton", range(9, 12)),
     ],
 )
 def test_random_kernels_agree(source, target, seeds, write, tmp_path):

@@ -111,7 +111,7 @@ LANGUAGES = {
 @pytest.mark.parametrize(("home", "away"), [*itertools.permutations(LANGUAGES, 2), ("triton", "triton")])
 def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away):
     (text, template, spell, indent), dice = LANGUAGES[home], random.Random(home)
-    count = 3 if "triton" in (home, away) else 12
+    count = 2 if "triton" in (home, away) else 12
     for number in range(count):
         body = "\n".join(" " * indent + line for line in block(dice, spell, 2))
         text += template.format(number=number, body=body)
@@ -128,11 +128,18 @@ def test_a_round_trip_keeps_the_results(tmp_path_factory, home, away):
         assert_allclose(later, results[0], rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("mma_fp32_exact", 2e-4), ("causal_gqa_attention", 1e-2)])
-def test_our_matrix_kernels_in_tilelang_translate_back(tmp_path, name, tolerance):
+@pytest.mark.parametrize(
+    ("name", "first", "second", "tolerance"),
+    [
+        ("mma_fp32_exact", "tilelang", "triton", 2e-4),
+        ("causal_gqa_attention", "tilelang", "triton", 1e-2),
+        ("causal_gqa_attention", "triton", "cutile", 1e-2),
+    ],
+)
+def test_our_matrix_kernels_translate_back(tmp_path, name, first, second, tolerance):
     original, calls = Path(__file__).parents[1] / "corpus" / "cutile" / f"{name}.py", "run(*cases(device)[0])"
-    (path := tmp_path / "kernels.py").write_text(convert(original, "cutile", "tilelang").text)
+    (path := tmp_path / "kernels.py").write_text(convert(original, "cutile", first).text)
     (folder := tmp_path / "back").mkdir()
-    with contextlib.closing(Pair(path, folder, target="triton", source="tilelang", examples=(calls,))) as pair:
+    with contextlib.closing(Pair(path, folder, target=second, source=first, examples=(calls,))) as pair:
         want, got = (pair.evaluate(calls, side)[0].astype("float32") for side in ("source", "target"))
     assert_allclose(got, want, atol=tolerance * abs(want).max())

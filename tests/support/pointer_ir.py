@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-from support import small_ir
+import small_ir
 
 from translate.compiler import convert
 from translate.compiler.ir import nodes as ir
@@ -104,6 +104,8 @@ class _Frame(small_ir._Frame):
                 return _truncated(a, b) if name == "trunc_div" else a - _truncated(a, b) * b
             case ir.Op("dtype_of", (scalar,)) if isinstance(self.value(scalar), int):
                 return np.dtype("int32")
+            case ir.Op("promote", operands):
+                return np.result_type(*map(self.value, operands))
             case ir.Op("permute", (tile, order)):
                 return np.transpose(self.value(tile), self.value(order))
             case ir.Op("static_assert", (condition, *_)):

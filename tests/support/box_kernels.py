@@ -47,7 +47,7 @@ def kernel(rng):
         step = f"p {pick(['+=', '+=', '-='])} BN * {second}"
         after = [pick([step, step, f"if FLAG:\n    {step}", f"if k == 1:\n    {step}"]), pick(["base += 3", "pass"])]
     elif style == "branches":
-        inside += [f"if FLAG:\n    p = {address}\nelse:\n    p = {address.replace('base', 'shift')} + rows[:, None]"]
+        inside += [f"if FLAG:\n    p = {address}\nelse:\n    p = {address.replace('base', 'shift * 2')} + rows[:, None]"]
     else:
         inside += [f"p = {address}", *(["base += 1", "shift += 1"] if style == "moved" else [])]
     if style == "helper":

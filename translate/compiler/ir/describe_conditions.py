@@ -38,8 +38,8 @@ def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str
                 scope.dtypes[own.id] = scope.values[own.id]
         elif parameter.default is not None:
             scope.values[own.id] = reader.value(parameter.default, scope)
-    for own in rows:
-        reader.require_at_least(scope.values[own], _LEAST_ROW, scope)
+    for side in rows:
+        reader.require_at_least(scope.values[side], _LEAST_ROW, scope)
     reader.block(kernel.body, scope)
     return Conditions(list(reader.steps), list(reader.required), reader.ways)
 
@@ -59,7 +59,7 @@ class _Reader:
 
     def _op(self, name: str, *operands: Any) -> int:
         if name in ("max", "min", "promote", "select") and operands[-1] == operands[-2]:
-            return operands[-1]  # type: ignore[no-any-return]
+            return operands[-1]
         known = [each if isinstance(each, int) else _UNKNOWN for each in operands]
         is_lazy = name in ("select", "logical_and", "logical_or")
         return self.step(name, *known) if (any(known) if is_lazy else all(known)) else _UNKNOWN
@@ -204,7 +204,7 @@ class _Reader:
                 for size in self._shape(node, scope):
                     self._require(self._op("is_power_of_two", size), scope)
                 if node.name == "reshape":
-                    self._equal(*(self._elements(each, scope) for each in (node, node.args[0])), scope)  # type: ignore[call-arg]
+                    self._equal(self._elements(node, scope), self._elements(node.args[0], scope), scope)
             case ir.Op() if node.name in _BROADCASTING and build.shape_of(node):
                 self._broadcast([self._shape(each, scope) for each in node.args], scope)
 

@@ -39,8 +39,7 @@ def note_offsets(program: ir.Program, kernel: ir.Function, facts: KernelFacts, n
 def _is_float_math(node: ir.Node) -> bool:
     if isinstance(node, ir.Const):
         return isinstance(node.value, float)
-    is_value = isinstance(node, ir.Op) and isinstance(node.type, ir.Tile)
-    return is_value and dtypes.always(node.type.dtype, *dtypes.FLOATS)  # type: ignore[attr-defined]
+    return isinstance(node, ir.Op) and isinstance(node.type, ir.Tile) and dtypes.always(node.type.dtype, *dtypes.FLOATS)
 
 
 def _factors(terms: Iterable[Term]) -> set[str]:
@@ -72,6 +71,7 @@ class _Survey:
         self._program = program
         self._parameters = {each.name: each for each in facts.parameters}
         self._offsets = defaultdict[str, set[Term]](set)  # by array
+        self._reached_by = defaultdict[str, set[str]](set)  # the arrays that a variable holds offsets into
         self._not_strides: set[str] = set()
         self._lengths: set[str] = set()  # arrays whose values bound something
 
@@ -111,9 +111,8 @@ class _Survey:
             if in_loop and name in walk.names(statement.value):  # each trip adds to it
                 before = known.get(name, _NOTHING)
                 terms = _limited(term if term in before else (_BLOCK, *term) for term in terms)
-                for array, offsets in self._offsets.items():
-                    if f"{name} in {array}" in known:
-                        offsets |= terms
+                for array in self._reached_by[name]:
+                    self._offsets[array] |= terms
             known[name] = terms
 
     def _items(self, value: ir.Expr, known: dict[str, Terms]) -> list[Terms]:
@@ -158,7 +157,8 @@ class _Survey:
         array, base = access.array, access.array
         if isinstance(access, ir.Gather):
             self._terms(access.mask, known)
-        indices = [self._terms(each, known) for each in getattr(access, "indices", None) or access.offsets]  # type: ignore[union-attr]
+        places = access.indices if isinstance(access, ir.Gather) else access.offsets
+        indices = [self._terms(each, known) for each in places]
         offsets = set(itertools.chain(*indices))
         if isinstance(access, ir.View) and isinstance(array, ir.Op) and array.name == "strided":
             base = array.args[0]
@@ -166,8 +166,9 @@ class _Survey:
         arrays = [each.name for each in self._named(self._terms(base, known)) if each.kind == "array"]
         for name in arrays:
             self._offsets[name] |= offsets
-            known |= {f"{variable} in {name}": _NOTHING for variable in walk.names(access)}
-            if not build.shape_of(access.indices[0]) if isinstance(access, ir.Gather) else False:
+            for variable in (each.id for each in places if isinstance(each, ir.Name)):
+                self._reached_by[variable].add(name)
+            if isinstance(access, ir.Gather) and not any(map(build.shape_of, places)):
                 self._note_pairs(name, offsets)
         return _limited((_LOADED + name,) for name in arrays)
 
@@ -226,13 +227,9 @@ class _Survey:
         elif op.name in _QUOTIENTS and (tiles := self._tiles(args[1])):
             self._bounds(args[0], tiles, spans_tiles=True)
         elif op.name in _REMAINDERS and _marked(args[0], _LANES) and not self._tiles(args[1]):
-            self._wrapped(*args)
+            for each in self._named(args[1]):  # lanes are divided into rows of this length
+                each.is_factor = True
         return _NOTHING if op.name in static.COMPARISONS else _blurred(itertools.chain(*args))
-
-    def _wrapped(self, index: Terms, size: Terms) -> None:
-        """Lanes are divided into rows and columns, or else wrapped to keep them inside."""
-        for each in self._named(size):
-            each.is_factor = True
 
     def _difference(self, end: Terms, start: Terms) -> None:
         for each in self._loaded(end):

@@ -66,7 +66,7 @@ class KernelSide(LaunchSide):
         """Gives module-level values these in place of their own, and has every kernel read them again."""
         self._changed.close()
         for change in changes:
-            self._changed.enter_context(change.applied(self.module, self._callers and self._callers.native))
+            self._changed.enter_context(change.applied(self.module, self._callers.native if self._callers else None))
         self.runner.forget_values()
 
     def _kernel(self, case: Case) -> Any:

@@ -28,7 +28,7 @@ _MOST_NEW_CODE = 4
 class PointerFinder(KernelFinder):
     policy = policy.POINTERS
     patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 36, 24, False
-    sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]
+    sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
 
     @staticmethod
     def modules(job: Job) -> str:

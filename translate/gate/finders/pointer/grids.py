@@ -41,7 +41,8 @@ class Footprint:
         return cls(reads, updates, offsets, written[::-1][latest])
 
     def with_other(self, other: "Footprint") -> "Footprint":
-        return self.of(Touches(*map(list, zip(vars(self).values(), vars(other).values(), strict=True))))
+        reads, updates, writes, written = map(list, zip(vars(self).values(), vars(other).values(), strict=True))
+        return self.of(Touches(reads, updates, writes, written))
 
     def races_with(self, other: "Footprint") -> bool:
         """Two blocks may write the same value, or both update."""

@@ -267,3 +267,17 @@ def test_a_descriptor_gathers_rows(run):
     x, ids, out = normal(5, 12), np.array([4, 0, 9, 2, 2, 1, 3, 0], np.int32), zeros(8, 16)
     run(gather_rows, 1, x, ids, out, 5)
     assert_array_equal(out, np.pad(x, ((0, 5), (0, 8)))[ids, 4:])
+
+
+@triton.jit
+def promised(x, starts, out, n, BLOCK: tl.constexpr):
+    tl.assume(n > 0)
+    start = tl.multiple_of(tl.load(starts), BLOCK)
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + start + at, mask=at < n, other=1.0))
+
+
+def test_what_the_source_promises_is_passed_on(run):
+    x, out = normal(80), zeros(32)
+    run(promised, 1, x, np.array([32], np.int32), out, 20, 32)
+    assert_array_equal(out, [*x[32:52], *[1] * 12])

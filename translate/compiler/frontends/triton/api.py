@@ -33,8 +33,22 @@ def _nothing(*args: Any, **keywords: Any) -> Value:
 
 
 def _unchanged(input: Value, values: Any = None) -> Value:
-    """A hint is the caller's promise to Triton, and no fact."""
     return input
+
+
+def _multiple_of(input: Value, values: Value) -> Value:
+    """Kernels often promise too much, and Triton makes no use of more than 16. Of a tile it says something else."""
+    is_scalar = isinstance(input, ir.Expr) and isinstance(input.type, ir.Tile) and not input.type.shape
+    if not (isinstance(input, ir.Expr) and is_scalar and has_type(values, ir.Number)):
+        return input
+    promised = api_math.as_size(values)
+    lowest_bit = static.integer("and", promised, static.fold(build.elementwise("neg", promised)))
+    return build.op("multiple_of", (input, static.integer("min", lowest_bit, static.const(16))), input.type)
+
+
+def _assume(cond: Value) -> Value:
+    test = as_operand(cond)
+    return static.NONE if static.is_static(test) or build.shape_of(test) else build.op("assume", (test,), ir.Static())
 
 
 def _static_assert(cond: Value, msg: Any = None) -> Value:
@@ -93,9 +107,11 @@ LANGUAGE: dict[str, Handler] = {
     "debug_barrier": lambda: build.op("barrier", (), ir.Static()),
     "static_assert": _static_assert,
     "device_print": lambda prefix, *args, hex=False: builtin_calls.print_(prefix, *args),
-    **dict.fromkeys(("multiple_of", "max_contiguous", "max_constancy"), _unchanged),
+    "multiple_of": _multiple_of,
+    "assume": _assume,
+    **dict.fromkeys(("max_contiguous", "max_constancy"), _unchanged),
     # Triton checks assertions only in its debug mode.
-    **dict.fromkeys(("assume", "device_assert", "static_print"), _nothing),
+    **dict.fromkeys(("device_assert", "static_print"), _nothing),
     # Emitted launches are in stream order, which is all that these two ask for.
     **dict.fromkeys(("extra.cuda.gdc_wait", "extra.cuda.gdc_launch_dependents"), _nothing),
 }

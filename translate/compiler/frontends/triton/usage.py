@@ -96,11 +96,13 @@ class _Survey:
     def settled(self) -> Usage:
         """Where several terms could be the pointer, it is one that is so elsewhere, or else the first."""
         usage = self.usage
+        offsets: set[str] = set()
         for sums in (self.addresses, self.sums):  # a sum that nothing reads is a pointer that was moved in vain
-            open_terms = [[name for name in terms if name not in usage.numbers] for terms in sums]
+            open_terms = [[name for name in terms if name not in usage.numbers | offsets] for terms in sums]
             for terms in sorted(filter(None, open_terms), key=len):
                 if not usage.pointers.intersection(terms):
                     usage.pointers.add(terms[0])
+            offsets = {name for terms in sums for name in terms} - usage.pointers
         usage.pointers |= self._sometimes_pointers()
         always = [
             {name for node, name in each if not self._is_chosen(node)} for each in (self.in_addresses, self.in_numbers)

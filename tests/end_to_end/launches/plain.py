@@ -28,7 +28,7 @@ def scale(x, bias, out, n, spare, factor=2.0, MODE: tl.constexpr = "plain", BLOC
 
 def case_keywords_defaults_and_grid_functions():
     x, out = values(40), torch.zeros(40, device="cuda")
-    scale[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),)](x, None, out, spare=object(), n=40, num_warps=2)
+    scale[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),)](x, None, out, spare=x, n=40, num_warps=2)
     assert torch.equal(out, 2 * x)
     scale[[np.int64(2)]](x, x, out, np.int32(40), "anything", np.float32(3), "shifted", triton.next_power_of_2(20))
     assert torch.equal(out, 4 * x + 3)

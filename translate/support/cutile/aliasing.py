@@ -32,6 +32,8 @@ def storage_of(pointer: Any) -> int | None:
 def aliases(written: Sequence[Any], others: Sequence[Any]) -> tuple[int, ...] | None:
     """For each array, the position of the first written one in its storage, or its own. None if all have their own."""
     storages = [storage_of(each) for each in (*written, *others)]
+    if len(set(storages)) == len(storages):
+        return None
     changed = storages[: len(written)]
     firsts = tuple(changed.index(each) if each and each in changed else n for n, each in enumerate(storages))
     return firsts if len(set(firsts)) < len(firsts) else None

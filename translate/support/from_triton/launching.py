@@ -101,6 +101,7 @@ class KernelLauncher(Launcher, Launchable):
         self.fn = function
         self.arg_names = self.names = [(renamed or {}).get(name, name) for name in self.names]
         self.defaults = dict(zip(reversed(self.names), reversed(function.__defaults__ or ()), strict=False))
+        self.required = set(self.names)
         self.keywords = {*self.names, *LAUNCH_OPTIONS}
         self.constants = constants
         self.outer_values = captured
@@ -124,8 +125,8 @@ class KernelLauncher(Launcher, Launchable):
         if not self.keywords.issuperset(keywords):
             raise TypeError(f"{self.fn.__name__}() got unexpected keywords: {sorted(keywords.keys() - self.keywords)}")
         named = self.defaults | given
-        if missing := [name for name in self.names if name not in named]:
-            raise TypeError(f"{self.fn.__name__}() is missing arguments: {missing}")
+        if not named.keys() >= self.required:
+            raise TypeError(f"{self.fn.__name__}() is missing arguments: {sorted(self.required - named.keys())}")
         return named
 
     def launch(self, stream: Any, grid: Sequence[int], named: dict[str, Any]) -> None:
@@ -135,7 +136,9 @@ class KernelLauncher(Launcher, Launchable):
         if is_tracing():
             self(None, grid, *arguments)
             return
-        if stream is None and torch.cuda.is_available():
+        if stream is None and (device := device_of(arguments)) >= 0:
+            stream = torch.cuda.current_stream(device)
+        elif stream is None and torch.cuda.is_available():
             stream = torch.cuda.current_stream()
         blocks = tuple(map(operator.index, grid))
         THIS_THREAD.options = {name: named.get(name) for name in ("num_warps", "num_stages", "num_ctas")}

@@ -67,13 +67,14 @@ def _head(context: Context, kernel: ir.Function, annotated: set[str]) -> str:
     source = context.source
     node = _definition(context, kernel)
     marker = finding.marker(context.resolver, node)
-    if not marker or not isinstance(node.body, cst.IndentedBlock):
+    calls = {source.code(call.func) for call, function in finding.jit_calls(context.resolver) if function is node}
+    if not isinstance(node.body, cst.IndentedBlock) or not (marker or len(calls) == 1):
         return ""
-    start = source.lines(marker).start
+    start = source.lines(marker or node).start
     text = source.text[start : source.span(node.body.header).end].rstrip()
     wide = {each.known_as for each in kernel.parameters if each.name.type == ir.Tile(dtypes.INT64)} - annotated
     for parameter in reversed(_parameters(node)):
         if parameter.name.value in wide:
             end = source.span(parameter.name).end - start
             text = f"{text[:end]}: {use('tl.int64')}{text[end:]}"
-    return text
+    return text if marker else f"{source.indent(node)}@{calls.pop()}\n{text}"

@@ -45,8 +45,9 @@ def _flags_in(sizes: set[ir.Expr]) -> set[ir.Expr]:
 def _shaping_flags(function: ir.Function) -> list[ir.Expr]:
     shaping = _flags_in(sizes_in(function.body))
     constants = {each.name.id for each in function.parameters} - walk.assigned(function.body)
-    conditions = (each.condition for each in walk.find(function.body, ir.If) if static.is_static(each.condition))
-    flags = dict.fromkeys(_flag_of(condition)[0] for condition in conditions)
+    conditions = [each.condition for each in walk.find(function.body, ir.If)]
+    conditions += [choice.args[0] for choice in walk.ops(function.body, "select") if build.shape_of(choice)]
+    flags = dict.fromkeys(_flag_of(condition)[0] for condition in conditions if static.is_static(condition))
     return [flag for flag in flags if flag in shaping and walk.names(flag) <= constants]
 
 

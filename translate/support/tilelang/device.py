@@ -287,7 +287,7 @@ def any_gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False)
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
     has_dtype = rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8
     if has_dtype and card_multiplies(dtype):
-        is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads
+        is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads and kind_of(dtype) == kind_of(c.dtype)
         rows, depth = max(rows, 16), max(depth, 256 // dtype.bits, 8)
         multiply, columns = whole_gemm if is_whole else padded_gemm, max(columns, 16, 4 * threads // rows)
     else:
@@ -315,7 +315,8 @@ def whole_gemm(left, right, c):
 
 @T.macro
 def padded_gemm(left, right, c):
-    product = T.alloc_fragment((left.shape[0], right.shape[0]), widened(c.dtype))  # c is rounded only once
+    sums = T.int32 if left.dtype == T.int8 else widened(c.dtype)  # c is rounded only once
+    product = T.alloc_fragment((left.shape[0], right.shape[0]), sums)
     product_shared = T.alloc_shared(product.shape, product.dtype)
     T.gemm(left, right, product, transpose_B=True, clear_accum=True)
     T.copy(product, product_shared)

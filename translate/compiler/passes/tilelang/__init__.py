@@ -16,6 +16,7 @@ from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.tilelang.accumulation import accumulate_products
 from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
@@ -63,6 +64,7 @@ PASSES: tuple[Pass, ...] = (
     drop_self_assignments,
     settle_block_shapes,
     split_by_flags,
+    accumulate_products,
     find_boxes,
     floor_where_equal,
     plan_launch,

@@ -1,0 +1,83 @@
+"""Pointers and boxes, from Triton to TileLang."""
+
+import contextlib
+import importlib.util
+import re
+from pathlib import Path
+
+import pytest
+from harness import Pair
+from numpy.testing import assert_array_equal
+
+from translate.core.failure import Failure
+
+SOURCE = Path(__file__).with_name("tilelang_pointers.py")
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("draft")
+    with contextlib.closing(Pair(SOURCE, folder, target="tilelang", source="triton", examples=("",))) as made:
+        yield made
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "multiply(80, 96, 208)",
+        "multiply(70, 33, 75, is_transposed=True)",
+        "multiply(64, 64, 128, right=torch.int8)",
+        "multiply(64, 64, 128, torch.int8, torch.int8)",
+        "scan([0, 70, 70, 71, 200], is_ragged=True, is_transposed=False)",
+        "scan([0, 112, 224], is_ragged=False, is_transposed=True)",
+        "shift(100, -3, 32)",
+        "shift(20, -5, 64)",
+        "shift(96, -32, 32)",
+        "shift(5, 2, 1)",
+        "in_place()",
+        "described(16)",
+    ],
+)
+def test_results_are_exact(pair, call):
+    assert_array_equal(*pair.evaluate(call))
+
+
+def test_a_descriptor_of_another_block_shape_is_an_error(pair):
+    with pytest.raises(Failure, match="block shape differs"):
+        pair.evaluate("described(1)")
+
+
+def test_one_build_serves_sizes_with_the_same_factors(pair):
+    count = "torch.tensor(sum(map(len, COMPILED.values())))"
+    pair.evaluate("shift(33, 1, 16)")
+    (before,) = pair.evaluate(count)
+    for size in (35, 47, 61):
+        assert_array_equal(*pair.evaluate(f"shift({size}, 1, 16)"))
+    assert pair.evaluate(count) == [before]
+
+
+@pytest.mark.gpu
+def test_rows_past_two_billion_elements(pair):
+    assert_array_equal(*pair.evaluate("far_apart()"))
+
+
+def test_operands_are_fetched_ahead_in_the_widest_copies(pair, tmp_path):
+    import tilelang.language as T
+
+    from translate.gate.toolkits.tilelang import compiler
+
+    path = tmp_path / "draft.py"
+    path.write_text(pair.text)
+    spec = importlib.util.spec_from_file_location("pointer_draft", path)
+    draft = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(draft)
+
+    def cuda(program, tma):
+        settings = draft.pass_configs({"vectorize": True, "wide": False, "tma": tma})
+        return compiler.lower(program, "sm_90", settings).source
+
+    factors = draft.factors_of(64, 64, strides=[64, 64, 1, 64, 1])
+    assert "tma_load" in cuda(draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
+    dtypes = T.float16, T.float16, T.float32, T.float32, T.int64
+    ragged = cuda(draft._states(*dtypes, 64, 32, False, False, draft.factors_of(0), TF32=True, staged=True), tma=False)
+    assert {"k", "v"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\(([kv])\[", ragged))

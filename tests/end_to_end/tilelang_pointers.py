@@ -1,0 +1,139 @@
+"""Triton kernels whose boxes take each of TileLang's ways to memory. Each host function returns (found, expected)."""
+
+import torch
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+
+def small(*shape, dtype=torch.float16):
+    """Whole numbers, whose products and sums are exact."""
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randint(-3, 4, shape, generator=generator).to(dtype).cuda()
+
+
+@triton.jit
+def product(a, b, c, M, N, K, stride_am, stride_ak, stride_bk, stride_bn, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for turn in range(tl.cdiv(K, BLOCK)):
+        inner = turn * BLOCK + tl.arange(0, BLOCK)
+        left = a + rows[:, None] * stride_am + inner[None, :] * stride_ak
+        right = b + inner[:, None] * stride_bk + columns[None, :] * stride_bn
+        x = tl.load(left, (rows[:, None] < M) & (inner[None, :] < K), 0.0)
+        y = tl.load(right, (inner[:, None] < K) & (columns[None, :] < N), 0.0)
+        total += tl.dot(x, y.to(x.dtype))
+    tl.store(c + rows[:, None] * N + columns[None, :], total, (rows[:, None] < M) & (columns[None, :] < N))
+
+
+def multiply(m, n, k, left=torch.float16, right=torch.float16, is_transposed=False):
+    a = small(m, k, dtype=left)
+    b = small(n, k, dtype=right).T if is_transposed else small(k, n, dtype=right)
+    c = torch.empty(m, n, device="cuda")
+    product[triton.cdiv(m, 64), triton.cdiv(n, 64)](a, b, c, m, n, k, *a.stride(), *b.stride(), BLOCK=64)
+    return c, a.float() @ b.float()
+
+
+@triton.jit
+def states(k, v, gates, out, bounds, length, D: tl.constexpr, CHUNK: tl.constexpr, TRANSPOSED: tl.constexpr):
+    sequence = tl.program_id(0).to(tl.int64)
+    first = sequence * length
+    if bounds is not None:
+        first = tl.load(bounds + sequence)
+        length = tl.load(bounds + sequence + 1) - first
+        if length == 0:
+            return
+    wide = tl.arange(0, D)
+    narrow = tl.arange(0, 32)
+    state = tl.zeros((D, 32), tl.float32)
+    if TRANSPOSED:  # noqa: SIM108
+        places = out + narrow[:, None] * D + wide[None, :]
+    else:
+        places = out + wide[:, None] * 32 + narrow[None, :]
+    for turn in range(tl.cdiv(length, CHUNK)):
+        tokens = turn * CHUNK + tl.arange(0, CHUNK)
+        keys = tl.load(k + (first + tokens)[None, :] * D + wide[:, None], tokens[None, :] < length, 0.0)
+        values = tl.load(v + (first + tokens)[:, None] * 32 + narrow[None, :], tokens[:, None] < length, 0.0)
+        gate = tl.load(gates + first + tokens, tokens < length, 0.0)
+        state += tl.dot(keys, (values * gate[:, None]).to(keys.dtype))
+        if TRANSPOSED:
+            tl.store(places + sequence * D * 32, tl.trans(state))
+        else:
+            tl.store(places + sequence * D * 32, state)
+
+
+def scan(bounds, is_ragged, is_transposed):
+    k, v, gates = small(bounds[-1], 64), small(bounds[-1], 32), small(bounds[-1], dtype=torch.float32)
+    count = len(bounds) - 1
+    out = torch.full((count, 32, 64) if is_transposed else (count, 64, 32), 7.0, device="cuda")
+    table = torch.tensor(bounds).cuda() if is_ragged else None
+    states[(count,)](k, v, gates, out, table, bounds[1], D=64, CHUNK=32, TRANSPOSED=is_transposed)
+    expected = torch.full((count, 64, 32), 7.0, device="cuda")
+    for sequence in range(count):
+        part = slice(bounds[sequence], bounds[sequence + 1])
+        if part.stop > part.start:
+            expected[sequence] = k[part].float().T @ (v[part] * gates[part, None])
+    return out, expected.mT if is_transposed else expected
+
+
+@triton.jit
+def neighbours(x, y, size, SHIFT: tl.constexpr, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    shifted = offsets + SHIFT
+    value = tl.load(x + shifted, (shifted >= 0) & (shifted < size), 0)
+    tl.store(y + offsets, value, offsets < size)
+
+
+def shift(size, by, block):
+    """The arrays lie between other values, which must stay out of the result and as they are."""
+    x = small(size + 64, dtype=torch.int32) + 10
+    y = torch.ones_like(x)
+    neighbours[(triton.cdiv(size, block) + 1,)](x[32:], y[32:], size, SHIFT=by, BLOCK=block)
+    padded = torch.nn.functional.pad(x[32:-32], (abs(by), abs(by)))
+    return y, torch.nn.functional.pad(padded[abs(by) + by :][:size], (32, 32), value=1)
+
+
+@triton.jit
+def twice(x, y, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(y + lanes, tl.load(x + lanes) + 1)
+    tl.debug_barrier()
+    tl.store(y + BLOCK + lanes, tl.load(x + BLOCK - 1 - lanes))
+
+
+def in_place():
+    x = small(512, dtype=torch.float32)
+    expected = torch.cat([x[:256] + 1, (x[:256] + 1).flip(0)])
+    twice[(1,)](x, x, BLOCK=256)
+    return x, expected
+
+
+@triton.jit
+def row_sums(source, out, ROWS: tl.constexpr):
+    first = tl.program_id(0) * ROWS
+    rows = first + tl.arange(0, ROWS)
+    tl.store(out + rows, tl.sum(source.load([first, 0]) + rows[:, None], 1))
+
+
+def described(block_rows):
+    x = small(32, 16, dtype=torch.float32)
+    out = torch.empty(32, device="cuda")
+    row_sums[(2,)](TensorDescriptor.from_tensor(x, [block_rows, 16]), out, ROWS=16)
+    return out, x.sum(1) + 16 * torch.arange(32).cuda()
+
+
+@triton.jit
+def far_rows(x, out, pitch, BLOCK: tl.constexpr):
+    rows = tl.arange(0, 4).to(tl.int64)
+    lanes = tl.arange(0, BLOCK)
+    tile = tl.load(x + rows[:, None] * pitch + lanes[None, :], rows[:, None] < 3, 0)
+    tl.store(out + lanes, tl.sum(tile, 0))
+
+
+def far_apart():
+    x = torch.empty(3, 2**30 + 16, dtype=torch.int8, device="cuda")
+    x[:, :64] = small(3, 64, dtype=torch.int8)
+    out = torch.empty(64, dtype=torch.int32, device="cuda")
+    far_rows[(1,)](x, out, x.stride(0), BLOCK=64)
+    return out, x[:, :64].sum(0)

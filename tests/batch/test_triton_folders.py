@@ -51,7 +51,7 @@ FILES = {
             tl.store(pointers, values, mask=mask)
     """,
     "lib/triton/double.py": KERNEL.format(name="double", formula=f"2 * {LOADED}"),
-    "lib/triton/shift.py": KERNEL.format(name="shift", formula=f"{LOADED} + 1"),
+    "lib/triton/shift.py": KERNEL.format(name="shift", formula=f"{LOADED} + 1") + "\n\nsum = torch.sum",
 }
 # No target takes this assembly. Its file also launches a kernel that is translated.
 REFUSED = """

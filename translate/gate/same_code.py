@@ -79,6 +79,9 @@ class Fingerprints:
             return ".".join(part for part in (module, member) if part) if meaning == member else meaning
         return self._of(file, binding) if binding else usual_name(name)
 
+    def _is_builtins(self, file: Path, node: ast.expr) -> bool:
+        return isinstance(node, ast.Name) and self._bindings(file).get(node.id) == ("builtins", 0, "")
+
     def _of(self, file: Path, definition: ast.AST) -> str:
         if definition not in self._known:
             self._known[definition] = "itself"  # what a recursive reference sees
@@ -89,6 +92,8 @@ class Fingerprints:
                     return [spell(item, local) for item in node]
                 if isinstance(node, ast.Name):
                     return local.get(node.id) or self._meaning(file, node.id)
+                if isinstance(node, ast.Attribute) and self._is_builtins(file, node.value):  # the file hides it
+                    return node.attr
                 if isinstance(node, ast.arg):
                     return numbers[node.arg], spell(node.annotation, local={})
                 if isinstance(node, ast.keyword) and node.arg == "captured":  # it names the user's host code

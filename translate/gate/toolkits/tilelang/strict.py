@@ -70,8 +70,8 @@ class StrictChecks:
             return tilelang_simulator.simulate(function, arguments, replace(mode, **changes), self._file, given)
 
         if mode.checks_barriers and not mode.lenient:
-            changing = given.values() if program.scope.pointers else map(arguments.get, program.written)
-            found = _without_leaks(run, [each for each in changing if each is not None])
+            written = [each for each in map(arguments.get, program.written) if each is not None]
+            found = _without_leaks(run, list(given.values()) if program.scope.pointers else _owners(written, given))
         else:
             found = run()
         taken = self._taken(kernel)
@@ -122,6 +122,14 @@ def _simplified(function: Any, walks_grid: bool) -> Any:
     # Its proofs about integers are slow, and add nothing.
     with tvm.transform.PassContext(config={"arith.z3_rlimit": 1}):
         return tilelang.transform.Simplify()(tvm.IRModule({"main": function}))["main"]
+
+
+def _owners(arrays: list[Array], given: Mapping[str, Array]) -> list[Array]:
+    """The caller's arrays in place of views of their storage, which take in gaps that may be gigabytes wide."""
+    found = []
+    for array in arrays:
+        found += [each for each in given.values() if np.may_share_memory(each, array)] or [array]
+    return found
 
 
 def _without_leaks(run: Callable[..., Run], changing: list[Array]) -> Run:

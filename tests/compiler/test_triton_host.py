@@ -100,3 +100,19 @@ def test_arguments_that_the_translation_does_not_cover_are_errors(translated, tm
         launch(x, x.float(), 1)
     with pytest.raises(ValueError, match="all its blocks run at once"):
         launch(x, x, 1, launch_cooperative_grid=True)
+
+
+def test_triton_to_triton_rewrites_only_what_it_can_modernise(write):
+    helper = "@triton.jit\ndef twice(v):\n    return v  +  v\n"
+    plain = "@triton.jit\ndef plain(x):\n    tl.store(x, twice(tl.load(x, cache_modifier='.cg')))\n"
+    unread = FILL.replace("1)", 'tl.inline_asm_elementwise("sad.s32 $0, 0, 1, 2;", "=r", [], tl.int32, True, 1))')
+    head = "@triton.jit(debug=False)\ndef old(x,  # rows\n        n, BLOCK: tl.constexpr = 16):\n"
+    body = "    p = tl.make_block_ptr(x, (n,), (1,), (0,), (BLOCK,), (0,))\n"
+    body += "    tl.store(p, twice(tl.load(p, boundary_check=(0,))), boundary_check=(0,))\n"
+    draft = convert(write(HEAD + helper + plain + unread + head + body), "triton", "triton", changes_least=True)
+    assert all(text in draft.text for text in (helper, plain, unread, head))
+    assert "make_block_ptr" not in draft.text and "launcher" not in draft.text
+    assert ([each.name for each in draft.kernels], [each.code for each in draft.warnings]) == (
+        ["plain", "old"],
+        ["W434"],
+    )

@@ -36,7 +36,7 @@ def read(file: Path, options: Options, around: Surroundings, keeps_code: bool) -
     """Runs in a worker. Without `keeps_code`, it does only what may find a problem, and sends back no code."""
     gc.set_threshold(100_000, 2, 2)  # syntax trees are many small objects that stay alive until the file is done
     reading = Reading()
-    around = replace(around, keeps_language=options.source == options.target)
+    around = replace(around, keeps_language=options.source == options.target, changes_least=True)
     with results.collecting(reading.problems, file), convert.in_proportion(file):
         module = convert.read(file, options.source, around)
         lowered = None

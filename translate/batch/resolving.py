@@ -113,7 +113,7 @@ def _is_what_was_checked(members: list[Member], linked: Linked, imports: Imports
         if (draft := member.checked.draft) and member.is_rewritten and not member.refusal:
             names = member.device_kernel_names
             checked = Fingerprints({member.file: draft.text}).of_kernels(member.file, names)
-            if not checked or checked != written.of_kernels(member.file, names):
+            if (names and not checked) or checked != written.of_kernels(member.file, names):
                 message = "tile-translate has a bug: once linked, the kernels are not those that were checked"
                 member.found.append(Diagnostic("E401", message, Location(str(member.file))))
                 is_same = False

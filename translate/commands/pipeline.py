@@ -208,6 +208,7 @@ class _Translation:
             library_calls=options.library_calls,
             precision=options.precision,
             assume=tuple(options.assume),
+            changes_least=True,
         )
         self.diagnostics += draft.warnings
         self.result["library_calls"] = [asdict(call) for kernel in draft.kernels for call in kernel.library_calls]

@@ -76,7 +76,7 @@ def lower_module(
     program = Program(()) if module.problems else module.program
     verify(program)
     kernels = _facts(module, program)
-    program = spare_unused(program) if module.signatures else program
+    program = spare_unused(module.without_unchanged(program)) if module.signatures else program
     context = Context(Card.of(arch), schedule or Schedule())
     try:
         program = run_passes(dialect_of(target, arch), program, context, dump)

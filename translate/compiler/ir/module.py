@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from translate.compiler.ir import walk
 from translate.compiler.ir.nodes import Expr, Program
 from translate.compiler.ir.schedule import Offer, Schedule
 from translate.core.diagnostics import Diagnostic, Location
@@ -106,6 +107,7 @@ class Surroundings:
     is_excluded: bool = False  # the file stays as it is, so a list of its kernels will do
     leaves_package: bool = False  # the output will stand elsewhere, so its imports cannot be relative
     keeps_language: bool = False  # the output is in the source's language, so host code needs no counterparts
+    changes_least: bool = False  # and then a kernel that has nothing to gain keeps its text. The commands set this.
     calls: tuple[str, ...] = ()  # expressions that call into it
     assume: tuple[str, ...] = ()  # what the user says of every call
     entry: str = ""  # for a source that is traced: what to translate,
@@ -184,6 +186,7 @@ class Module:
     read_files: list[Path] = field(default_factory=list)  # the other modules that its device code draws on
     host_reads: dict[str, HostReads] = field(default_factory=dict)  # by the origin of each kernel
     signatures: dict[str, Signature] = field(default_factory=dict)  # likewise, where callers pass pointers
+    unchanged: set[str] = field(default_factory=set)  # the origins of kernels that are checked, and keep their text
     sites: list[Site] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     import_edits: list[ImportEdit] = field(default_factory=list)
@@ -198,3 +201,9 @@ class Module:
     code_start: int = 0  # after the docstring and the leading imports
     warnings: list[Diagnostic] = field(default_factory=list)
     offers: tuple[Offer, ...] = ()  # the choices that the front end made
+
+    def without_unchanged(self, program: Program) -> Program:
+        """The kernels that are to be written anew, with their helpers."""
+        kernels = (kernel for kernel in program.kernels if kernel.origin not in self.unchanged)
+        needed = {function.name for kernel in kernels for function in walk.reachable(program, kernel)}
+        return Program(tuple(each for each in program.functions if each.name in needed)) if self.unchanged else program

@@ -1,7 +1,6 @@
 """The Triton front end."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 import libcst as cst
@@ -31,22 +30,26 @@ def read(path: Path, around: Surroundings) -> Module:
         outline.kernels = [Kernel(kernel.name.value, source.location(kernel)) for kernel in kernels]
         return outline
     reader = KernelReader(resolver, kernels, places.imports_relatively(source, around), around.keeps_language)
-    left = [kernel for kernel in kernels if around.refusal_of(source.location(kernel).line)]
     outcomes = {
         kernel: Kernel(kernel.name.value, source.location(kernel), _read_kernel(reader, kernel))
         for kernel in kernels
-        if kernel not in left
+        if not around.refusal_of(source.location(kernel).line)
     }
+    may_stay = around.keeps_language and around.changes_least and not around.assume
+    unchanged = [kernel for kernel in outcomes if may_stay and finding.is_modern(resolver, kernel)]
+    unread = _without_unread(outcomes, unchanged)
     context = reader.context
     program = sites.apart_from_kernels(complete_roots(reader.program()))
-    program = walk.map_kernels(program, partial(signatures.as_launched, context))
+    program = walk.map_kernels(program, signatures.as_launched)
     module = layout.describe(source, program, "triton")
     module.is_loosely_typed = True
     module.host_reads = {kernel.origin: _host_reads(context, kernel) for kernel in program.kernels}
     module.kernels = list(outcomes.values())
+    module.warnings += unread
+    module.unchanged = {each.origin for each in program.kernels if context.definitions[each.origin].node in unchanged}
     module.problems = layout.in_order([problem for kernel in module.kernels for problem in kernel.problems])
     if kernels:  # any other file stays as it is, and serves translated kernels as it did Triton's
-        staying = sites.place(module, context, jitted, kernels, left, around)
+        staying = sites.place(module, context, jitted, kernels, unchanged, around)
         refused = [source.lines(kernel) for kernel, outcome in outcomes.items() if outcome.problems]
         _read_host(module, context, list(outcomes), refused, [source.lines(each) for each in staying], around)
     module.read_files = resolver.files_read()
@@ -62,6 +65,16 @@ def _read_kernel(reader: KernelReader, kernel: cst.FunctionDef) -> tuple[Diagnos
     except Refusal as error:
         return error.diagnostics
     return ()
+
+
+def _without_unread(outcomes: dict[cst.FunctionDef, Kernel], unchanged: list[cst.FunctionDef]) -> list[Diagnostic]:
+    """A kernel that keeps its text need not be understood. Takes those out with a warning each, if any is left."""
+    unread = [kernel for kernel in unchanged if outcomes[kernel].problems]
+    dropped = [outcomes.pop(kernel) for kernel in unread] if len(unread) < len(outcomes) else []
+    return [
+        Diagnostic("W434", f"`{each.name}` is left as it is, unchecked: {each.problems[0].message}", each.location)
+        for each in dropped
+    ]
 
 
 def _host_reads(context: Context, kernel: ir.Function) -> HostReads:

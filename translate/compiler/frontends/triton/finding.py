@@ -10,6 +10,8 @@ from translate.compiler.frontends.python.names import Definition, Resolver
 from translate.compiler.frontends.python.source import SourceFile, descendants
 
 _JIT = ("triton.jit", "triton.runtime.jit", "triton.runtime.jit.jit")
+_BLOCK_POINTER = re.compile("make_block_ptr|advance")
+_PRODUCT = re.compile("dot")
 _WRITE = re.compile(r"store|_?\w*descriptor_store|store_tensor_descriptor|scatter|atomic_\w+")
 
 
@@ -63,7 +65,7 @@ def kernels(resolver: Resolver, functions: list[cst.FunctionDef], called: Collec
         if any(_is_launch(source, use) for use in on_host):
             return True
         is_helper = len(on_host) < len(uses) or function.name.value in called or _returns_value(function)
-        return not is_helper and _writes(resolver, Definition(source, function), set())
+        return not is_helper and calls(resolver, Definition(source, function), _WRITE)
 
     return list(filter(is_kernel, functions))
 
@@ -79,13 +81,35 @@ def _returns_value(function: cst.FunctionDef) -> bool:
     return any(isinstance(node, cst.Return) and node.value for node in descendants(function.body))
 
 
-def _writes(resolver: Resolver, function: Definition, seen: set[cst.CSTNode]) -> bool:
-    seen.add(function.node)
-    callees = [node.func for node in descendants(function.node.body) if isinstance(node, cst.Call)]
-    last_names = (getattr(each, "attr", each) for each in callees)
-    if any(isinstance(name, cst.Name) and _WRITE.fullmatch(name.value) for name in last_names):
-        return True
-    meanings = (resolver.meaning(function.source, each) for each in callees)
-    return any(
-        isinstance(each, Definition) and each.node not in seen and _writes(resolver, each, seen) for each in meanings
-    )
+def calls(resolver: Resolver, function: Definition, names: re.Pattern[str]) -> bool:
+    """Whether it, or a helper of its, calls a function or a method of such a name."""
+    seen = {function.node}
+    pending = [function]
+    while pending:
+        caller = pending.pop()
+        for callee in (node.func for node in descendants(caller.node.body) if isinstance(node, cst.Call)):
+            last = getattr(callee, "attr", callee)
+            if isinstance(last, cst.Name) and names.fullmatch(last.value):
+                return True
+            meaning = resolver.meaning(caller.source, callee)
+            if isinstance(meaning, Definition) and meaning.node not in seen:
+                seen.add(meaning.node)
+                pending.append(meaning)
+    return False
+
+
+def is_modern(resolver: Resolver, kernel: cst.FunctionDef) -> bool:
+    """Whether it would gain nothing in Triton: it has no block pointer, and no product that lacks descriptors."""
+    definition = Definition(resolver.main, kernel)
+    if calls(resolver, definition, _BLOCK_POINTER):
+        return False
+    has_descriptors = any(_is_descriptor_load(node) for node in descendants(kernel.body))
+    return has_descriptors or not calls(resolver, definition, _PRODUCT)
+
+
+def _is_descriptor_load(node: cst.CSTNode) -> bool:
+    """Only a descriptor's `load` takes a list first."""
+    match node:
+        case cst.Call(func=cst.Attribute(attr=cst.Name("load")), args=[cst.Arg(cst.List()), *_]):
+            return True
+    return False

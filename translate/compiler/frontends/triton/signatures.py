@@ -5,7 +5,6 @@ from dataclasses import replace
 import libcst as cst
 
 from translate.compiler.frontends.python.evaluator.context import Context
-from translate.compiler.frontends.python.source import SourceFile, descendants
 from translate.compiler.frontends.triton import finding, host
 from translate.compiler.ir import dtypes
 from translate.compiler.ir import nodes as ir
@@ -21,31 +20,16 @@ def _parameters(node: cst.FunctionDef) -> list[cst.Param]:
     return [*node.params.posonly_params, *node.params.params]
 
 
-def as_launched(context: Context, kernel: ir.Function) -> ir.Function:
+def as_launched(kernel: ir.Function) -> ir.Function:
     """Callers pass arguments by the source's names, and may pass one tensor for several."""
-    comments = _comments(context.source, _definition(context, kernel))
 
     def as_passed(each: ir.Parameter) -> ir.Parameter:
         if each.computed or each.captured:
             return each
         name = each.known_as or each.name.id
-        return replace(each, known_as=name, comment=comments[name], may_alias=isinstance(each.name.type, ir.Array))
+        return replace(each, known_as=name, may_alias=isinstance(each.name.type, ir.Array))
 
     return replace(kernel, parameters=tuple(map(as_passed, kernel.parameters)))
-
-
-def _comments(source: SourceFile, node: cst.FunctionDef) -> dict[str, str]:
-    """A comment on a line of its own is about the parameter after it. A bare `#` only holds a formatter back."""
-    parameters = _parameters(node)
-    words: dict[str, list[str]] = {each.name.value: [] for each in parameters}
-    found = (*descendants(node.whitespace_before_params), *descendants(node.params))
-    for comment in sorted((each for each in found if isinstance(each, cst.Comment)), key=source.span):
-        before = [each for each in parameters if source.span(each.name) < source.span(comment)]
-        after = parameters[len(before) :]
-        is_alone = isinstance(source.parents[comment], cst.EmptyLine)
-        for owner in after[:1] if after and (is_alone or not before) else before[-1:]:
-            words[owner.name.value] += comment.value.lstrip("#").split()
-    return {name: f"# {' '.join(each)}" if each else "" for name, each in words.items()}
 
 
 def of(context: Context, kernel: ir.Function, has_wrappers: bool, keeps_language: bool) -> Signature:

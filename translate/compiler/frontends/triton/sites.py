@@ -35,14 +35,16 @@ def apart_from_kernels(program: ir.Program) -> ir.Program:
 
 
 def place(
-    module: Module, context: Context, jitted: Functions, kernels: Functions, left: Functions, around: Surroundings
+    module: Module, context: Context, jitted: Functions, kernels: Functions, unchanged: Functions, around: Surroundings
 ) -> set[cst.FunctionDef]:
-    """Returns the jitted functions whose text stays as it is. `left` are the kernels that are not translated."""
+    """Returns the jitted functions whose text stays as it is, as that of the `unchanged` kernels does."""
     source = context.source
-    origins = dict.fromkeys(function.origin for function in module.program.functions)
+    left = [kernel for kernel in kernels if around.refusal_of(source.location(kernel).line)]
+    origins = dict.fromkeys(function.origin for function in module.without_unchanged(module.program).functions)
     translated = {context.definitions[origin].node for origin in origins if origin in context.definitions}
     helpers = [node for node in jitted if node not in kernels]
-    staying = _staying(context, jitted, helpers, translated, () if around.drops_toolkit else left, around)
+    roots = [*unchanged, *(() if around.drops_toolkit else left)]
+    staying = _staying(context, jitted, helpers, translated, roots, around)
     for origin in origins:
         definition = context.definitions.get(origin)
         node = definition.node if definition and definition.source is source else None

@@ -58,11 +58,13 @@ class Coverage:
             self.shown |= {name: max(looseness, self.shown.get(name, 0.0)) for name, looseness in shown.items()}
 
     def might_gain_from(self, trial: Trial) -> bool:
-        """Whether the source's run is new in some way, or the target has gaps, of which that run says nothing."""
+        """Whether the source's run is new in some way, or only the target has gaps, of which that run says nothing."""
         found, gaps = trial.reference, self.source_gaps()
         edges = {("ragged", line) for kind, line in gaps if kind == "mask edge"}
         is_new = found.goals - self._source.goals or found.reached & {*gaps, *edges}
-        return bool(is_new or not self.shown or trial.depends_on - self._influential or self.target_gaps())
+        return bool(
+            is_new or not self.shown or trial.depends_on - self._influential or (self.target_gaps() and not gaps)
+        )
 
     def add_variant(self, expectation: Expectation, found: Observation) -> None:
         """The target again, on a case that has been added, in another form that tuning may pick."""

@@ -101,7 +101,7 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
             if trial and self._is_worth_running(trial, count - 1):
                 yield trial
             history.append(self._gaps())
-            if count >= self.patterns and _is_stalled(history):
+            if count >= self.patterns and self._is_time_to_pursue(history):
                 yield from self._pursued()
             is_hopeless = count > _HOPELESS_AFTER and self.verdict.cases == self.verdict.example_cases
             if is_hopeless or self._is_finished(count):
@@ -112,6 +112,9 @@ class KernelFinder(LaunchFinder["in_worker.KernelSource"]):
 
     def _is_worth_running(self, trial: Trial, number: int) -> bool:
         return True
+
+    def _is_time_to_pursue(self, history: list[list[Goal]]) -> bool:
+        return _is_stalled(history)
 
     def _is_finished(self, attempts: int) -> bool:
         return attempts >= self.patterns and self.coverage.is_complete()

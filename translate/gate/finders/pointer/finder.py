@@ -18,6 +18,7 @@ from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
+from translate.simulators.machine import Goal
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -27,7 +28,7 @@ _MOST_NEW_CODE = 4
 
 class PointerFinder(KernelFinder):
     policy = policy.POINTERS
-    patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 36, 24, False
+    patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 26, 24, False
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
 
     @staticmethod
@@ -82,6 +83,10 @@ class PointerFinder(KernelFinder):
         """The target compiles anew for most cases, so those that could add nothing are spared it."""
         return number < self.patterns or self.coverage.might_gain_from(trial)
 
+    def _is_time_to_pursue(self, history: list[list[Goal]]) -> bool:
+        """That is likelier to help than more attempts at random."""
+        return len(history) == self.patterns or super()._is_time_to_pursue(history)
+
     def _is_finished(self, attempts: int) -> bool:
         """An idle input is left to a search of its own."""
         return bool(self.coverage.shown) and not self._gaps() and attempts >= self.patterns
@@ -105,7 +110,7 @@ class PointerFinder(KernelFinder):
     def _replayed(self, case: Case) -> Iterator[Trial]:
         if case.is_example:
             yield from super()._replayed(case)
-        elif trial := self.sides.source.guessed(self.facts, case):
+        elif (trial := self.sides.source.guessed(self.facts, case)) and self.coverage.might_gain_from(trial):
             yield trial
 
     def for_timing(self) -> Iterator[Workload]:

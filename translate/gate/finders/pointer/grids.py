@@ -123,12 +123,14 @@ class Prober:
                 break
             ranges = [[index] if each == axis else range(size) for each, size in enumerate(sizes)]
             slab = [(x, y, z) for x, y, z in itertools.product(*ranges)]
+            reached = len(self.trace.reached)
             try:
                 before, latest = latest, self._with_blocks(latest, (1, 1, 1), slab)
             except Fault as fault:
                 self.race = fault if index == 1 and fault.kind == "race" else self.race
                 break
-            idle = 0 if changes(latest) > changes(before) else idle + 1
+            is_new = changes(latest) > changes(before) or len(self.trace.reached) > reached
+            idle = 0 if is_new else idle + 1
             if idle <= keeps_idle:
                 sizes[axis], found = index + 1, latest
         return found

@@ -107,12 +107,21 @@ def _is_what_was_checked(members: list[Member], linked: Linked, imports: Imports
         files = (file for stem in stems for file in (stem / "__init__.py", stem.parent / f"{stem.name}.py"))
         return next((file for file in files if file in real), None)
 
-    real = {file: text for file, text in linked.texts.items() if file in linked.modules or file in linked.support_files}
+    def direct(file: Path, text: str) -> str:
+        """With imports that name the toolkit itself, where the file takes it from another of the user's modules."""
+        module = linked.modules.get(file)
+        if not (module and module.signatures):
+            return text
+        paths = {name: path for name, path in module.imported.items() if path.partition(".")[0] == module.language}
+        return text + "".join(f"\nimport {path} as {name}" for name, path in paths.items())
+
+    own = (file for file in linked.texts if file in linked.modules or file in linked.support_files)
+    real = {file: direct(file, linked.texts[file]) for file in own}
     written, is_same = Fingerprints(real, locate, linked.support_files), True
     for member in members:
         if (draft := member.checked.draft) and member.is_rewritten and not member.refusal:
             names = member.device_kernel_names
-            checked = Fingerprints({member.file: draft.text}).of_kernels(member.file, names)
+            checked = Fingerprints({member.file: direct(member.file, draft.text)}).of_kernels(member.file, names)
             if (names and not checked) or checked != written.of_kernels(member.file, names):
                 message = "tile-translate has a bug: once linked, the kernels are not those that were checked"
                 member.found.append(Diagnostic("E401", message, Location(str(member.file))))

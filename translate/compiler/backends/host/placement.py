@@ -27,7 +27,7 @@ def move_support_down(text: str, tree: ast.Module, newline: str) -> str:
     """It goes before the first statement that could launch a kernel. If a kernel comes after that, nothing moves."""
     lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
     block = next(iter(support_blocks(lines_of(text))), None)
-    if not block:
+    if not block or not any(kernels_in(tree)):  # with no launcher, all of it is device code
         return text
     pieces = {defined_name(each): each for each in tree.body if each.lineno in block}
     own = [each for each in tree.body if each.lineno >= block.stop]

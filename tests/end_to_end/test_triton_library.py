@@ -87,6 +87,7 @@ def test_inline_assembly(pair):
     assert_array_equal(codes[0], np.clip(large.astype(float), -(2**31), 2**31 - 1))
     high, low = (np.clip(each, -448, 448).astype(ml_dtypes.float8_e4m3fn).view(np.uint8) for each in (large, x))
     assert_array_equal(codes[1], 256 * high.astype(int) + low)
+    assert_array_equal(codes[2], low << 4 | low >> 4)
 
 
 def test_triton_keeps_its_own_calls():
@@ -103,7 +104,7 @@ def test_triton_keeps_its_own_calls():
         ("mov.u32 $0, %laneid;", 1, "this form of `mov.u32`"),
         ("shl.b32 $0, $1, $1;", 1, "this form of `shl.b32`"),
         ("griddepcontrol.wait; mov.b32 $0, $1;", 1, "cannot also compute"),
-        ("mov.b32 $0, $1;", 2, "one element at a time"),
+        ("mov.b32 $0, $1;", 2, "one constraint for each register"),
     ],
 )
 def test_other_assembly_is_refused_by_name(write, text, pack, reason):

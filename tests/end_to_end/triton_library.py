@@ -151,9 +151,11 @@ def assembly_kernel(x, softplus, codes, BLOCK: tl.constexpr):
     )
     tl.store(codes + lanes, whole)
     tl.store(codes + BLOCK + lanes, pair)
+    swap = "{ .reg .b32 a, b; shf.l.wrap.b32 a, $1, $1, 4; shr.u32 b, $1, 4; lop3.b32 $0, a, b, 0xF0F0F0F0, 0xE4; }"
+    tl.store(codes + 2 * BLOCK + lanes, tl.inline_asm_elementwise(swap, "=r,r", [pair.to(tl.uint8)], tl.uint8, True, 4))
 
 
 def assembly():
-    x, softplus, codes = data(64), data(64), data(2, 64, dtype=torch.int32)
+    x, softplus, codes = data(64), data(64), data(3, 64, dtype=torch.int32)
     assembly_kernel[(1,)](x, softplus, codes, 64)
     return x, softplus, codes

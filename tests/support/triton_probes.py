@@ -10,6 +10,11 @@ LONG = ("int32", "int64")
 _FUNCTIONS = "log log2 log10 log1p exp expm1 exp2 sqrt rsqrt cbrt erf sin cos tan sinh cosh tanh asin acos atan"
 _FUNCTIONS += " asinh acosh atanh floor ceil trunc"
 _PTX = 'tl.inline_asm_elementwise("{}", "={},{}", [{}], tl.{}, True, 1)'
+_OF_TWO_WORDS = (
+    *(f"lop3.b32 $0, $1, $2, 0x0F0F3355, {table};" for table in ("0xE4", "0x96", "0x1A")),
+    *(f"shf.{side}.wrap.b32 $0, $1, $2, 37;" for side in "lr"),
+)
+_WIDENS = "prmt.b32 $0, $2, 0, 0x1404; prmt.b32 $1, $2, 0, 0x3424;"
 
 
 def _instruction(text, result="float32", operands="x"):
@@ -69,6 +74,14 @@ _ELEMENTWISE = (
         _instruction("{.reg .pred p; setp.ltu.f32 p, $1, 2.5; selp.s32 $0, 7, -1, p;}", "int32"),
     ),
     ("assembly", ("int32",), None, _instruction("prmt.b32 $0, $1, $2, 0x5B07;", "int32", "x, y")),
+    *(("assembly", ("int32",), None, _instruction(text, "int32", "x, y")) for text in _OF_TWO_WORDS),
+    (
+        "assembly",
+        ("float16",),
+        None,
+        'tl.inline_asm_elementwise("xor.b32 $0, $1, 0x80008000;", "=r,r", [x], tl.float16, True, 2)',
+    ),
+    ("assembly", ("uint8",), "int16", f'tl.inline_asm_elementwise("{_WIDENS}", "=r,=r,r", [x], tl.int16, True, 4)'),
     ("assembly", ("int32",), None, _instruction("{.reg .b16 a, b; mov.b32 {a, b}, $1; mov.b32 $0, {b, a};}", "int32")),
 )
 _BOX = "tl.make_block_ptr(X, (200,), (2,), (block * 16,), (128,), (0,))"

@@ -15,8 +15,8 @@ from translate.compiler.ir import nodes as ir
 
 def inline_asm_elementwise(asm: Value, constraints: Value, args: Value, dtype: Value, is_pure: Any, pack: Any) -> Value:
     text, letters, count = as_literal(asm), as_literal(constraints), as_literal(pack)
-    if not (isinstance(text, str) and isinstance(letters, str) and isinstance(count, int)):
-        raise Unsupported("inline assembly takes two strings, and a whole number for `pack`", "T104")
+    if not (isinstance(text, str) and isinstance(letters, str) and isinstance(count, int) and count > 0):
+        raise Unsupported("inline assembly takes two strings, and a positive number for `pack`", "T104")
     instructions = ptx.parse(text)
     for instruction in instructions:
         if not (instruction.is_known or instruction.is_hint):
@@ -32,8 +32,6 @@ def inline_asm_elementwise(asm: Value, constraints: Value, args: Value, dtype: V
         return zeros if isinstance(dtype, tuple) else zeros[0]
     if any(map(as_pointer, as_items(args))):
         raise Unsupported("inline assembly cannot be given a pointer", "T102")
-    if count == 1 and len(letters.split(",")) != len(kinds) + len(operands):
-        raise Unsupported("inline assembly needs one constraint for each result and each operand", "T102")
     result = static.pack(kind.dtype for kind in kinds) if isinstance(dtype, tuple) else kinds[0].dtype
     given = (text, letters, static.pack(operands), result, bool(as_literal(is_pure)), count)
     arguments = (each if isinstance(each, ir.Expr) else static.const(each) for each in given)

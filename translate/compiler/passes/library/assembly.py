@@ -1,9 +1,11 @@
 """Turns inline PTX into ordinary ops. rules/ptx.toml has the instructions."""
 
+import math
 import re
 import struct
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate, pairwise
 
 from translate.compiler.ir import build, dtypes, ptx, static
 from translate.compiler.ir import nodes as ir
@@ -20,20 +22,26 @@ class _Untranslated(Exception):
 
 
 def spell_out(helpers: Helpers, op: ir.Op) -> ir.Expr:
-    text, constraints, operands, _, _, pack = op.args
+    """Triton leaves open which elements share a pack. Here each has one to itself, of which the rest is zero."""
+    text, constraints, operands, _, _, packed = op.args
     assert isinstance(operands, ir.Op)
-    if static.literal(pack) != 1:
-        raise refuse("T110", "inline assembly has to take one element at a time, with `pack=1`", helpers.location)
+    pack = static.literal(packed)
     kinds = op.type.items if isinstance(op.type, ir.Tuple) else (op.type,)
     helper = helpers.begin("from_ptx")
     registers = _Registers(helper)
-    letters = static.literal(constraints).replace(" ", "").split(",")[len(kinds) :]
-    for number, (operand, letter) in enumerate(zip(operands.args, letters, strict=True)):
+    letters = static.literal(constraints).replace(" ", "").split(",")
+    elements = [static.literal(kind.dtype) for kind in kinds if isinstance(kind, ir.Tile)]
+    counts = _register_counts([*elements, *map(static.literal, map(dtypes.of, operands.args))], pack, len(letters))
+    if sum(counts) != len(letters) or not all(counts):
+        raise refuse("T110", "inline assembly needs one constraint for each register", helpers.location)
+    firsts = [0, *accumulate(counts)]
+    for number, (operand, (first, end)) in enumerate(zip(operands.args, pairwise(firsts[len(kinds) :]), strict=True)):
+        held = rules("ptx")["constraints"].get(letters[first], "uint32")
         if not isinstance(static.literal(dtypes.of(operand)), str):  # another width fails to compile
-            operand = bitcast(operand, rules("ptx")["constraints"].get(letter, "uint32"))
-        registers.values[f"${len(kinds) + number}"] = helper.parameter(
-            registers.namer.fresh("xyz"[number % 3]), operand
-        )
+            bits = max(dtypes.bits(held) * (end - first) // pack, 8)
+            operand = bitcast(operand, held if bits == dtypes.bits(held) else f"uint{bits}")
+        registers.values[f"${first}"] = helper.parameter(registers.namer.fresh("xyz"[number % 3]), operand)
+        registers.values |= {f"${other}": scalar(0, held) for other in range(first + 1, end)}
     shape = build.broadcast_shape(*map(build.shape_of, registers.values.values()))
     for instruction in ptx.parse(static.literal(text)):
         try:
@@ -41,8 +49,14 @@ def spell_out(helpers: Helpers, op: ir.Op) -> ir.Expr:
         except _Untranslated:
             message = f"this form of `{instruction.spelling}` in inline assembly is not translated"
             raise refuse("T110", message, helpers.location) from None
-    results = [build.broadcast(registers.result(f"${number}", kind), shape) for number, kind in enumerate(kinds)]
+    results = [build.broadcast(registers.result(f"${firsts[n]}", dtype), shape) for n, dtype in enumerate(elements)]
     return helper.call(static.pack(results) if isinstance(op.type, ir.Tuple) else results[0], op.type)
+
+
+def _register_counts(elements: Sequence[object], pack: int, total: int) -> list[int]:
+    """Narrow elements share a register of 32 bits. The operands whose dtype is open divide the registers left over."""
+    known = [math.ceil(pack * min(dtypes.bits(each), 32) / 32) if isinstance(each, str) else 0 for each in elements]
+    return [count or min(max(total - sum(known), 0) // known.count(0), pack) for count in known]
 
 
 def _as(value: ir.Expr, dtype: str) -> ir.Expr:
@@ -80,6 +94,29 @@ def _permuted(words: Sequence[ir.Expr], selector: int) -> ir.Expr:
     return _joined(picked)
 
 
+def _by_table(words: Sequence[ir.Expr], table: int) -> ir.Expr:
+    """Each bit of the result is the table's bit at the place that the words' bits spell, highest first."""
+    if not words:
+        return scalar(table * 0xFFFFFFFF, "uint32")
+    half = 2 ** (len(words) - 1)
+    high, low = divmod(table, 2**half)
+    if high == low:
+        return _by_table(words[1:], low)
+    sides = ((words[0], high), (apply("invert", words[0]), low))
+    terms = [
+        bit if rest == 2**half - 1 else apply("and", bit, _by_table(words[1:], rest)) for bit, rest in sides if rest
+    ]
+    return reduce(lambda a, b: apply("or", a, b), terms)
+
+
+def _funnel_shifted(low: ir.Expr, high: ir.Expr, count: int, is_left: bool) -> ir.Expr:
+    """32 bits out of the 64 of both words."""
+    if count == 0:
+        return high if is_left else low
+    dropped = 32 - count if is_left else count
+    return apply("or", apply("rshift", low, dropped), apply("lshift", high, 32 - dropped))
+
+
 def _flushed(value: ir.Expr) -> ir.Expr:
     return build.where(apply("lt", apply("abs", value), static.LEAST_NORMAL), apply("mul", value, 0.0), value)
 
@@ -103,9 +140,7 @@ class _Registers:
         self.namer = Namer(())
         self.values: dict[str, ir.Expr] = {}
 
-    def result(self, register: str, kind: ir.Type) -> ir.Expr:
-        assert isinstance(kind, ir.Tile)
-        dtype = static.literal(kind.dtype)
+    def result(self, register: str, dtype: str) -> ir.Expr:
         return _as(self.values[register], dtype) if register in self.values else scalar(0, dtype)
 
     def run(self, instruction: ptx.Instruction) -> None:
@@ -150,8 +185,8 @@ class _Registers:
         if name == "selp" and len(operands) == 3:
             return build.where(self._read(operands[2], "bool"), *(self._read(each, dtype) for each in operands[:2]))
         args = [self._read(each, dtype) for each in operands]
-        if name == "prmt" and len(args) == 3 and operands[2] not in self.values and dtype == "uint32":
-            return _permuted(args[:2], int(operands[2].rstrip("U"), 0))
+        if name in ("prmt", "lop3", "shf") and operands[-1] not in self.values and dtype == "uint32":
+            return _rearranged(instruction, args[:-1], int(operands[-1].rstrip("U"), 0))
         if name == "setp" and len(args) == 2 and len(instruction.modifiers) == 1:
             return _comparison(instruction.modifiers[0], *args)
         if name in ("shl", "shr") and not (operands[-1].isdigit() and int(operands[-1]) < dtypes.bits(dtype)):
@@ -199,6 +234,17 @@ class _Registers:
         if source != "float32" or target not in dtypes.INTEGERS or dtypes.bits(target) > 32:
             raise _Untranslated
         return ptx.saturated(self._hold("whole", apply(whole, value)), target)
+
+
+def _rearranged(instruction: ptx.Instruction, words: Sequence[ir.Expr], literal: int) -> ir.Expr:
+    match instruction.name, instruction.modifiers, words:
+        case "prmt", _, [_, _]:
+            return _permuted(words, literal)
+        case "lop3", _, [_, _, _]:
+            return _by_table(words, literal % 256)
+        case "shf", [side, "wrap"], [low, high]:
+            return _funnel_shifted(low, high, literal % 32, side == "l")
+    raise _Untranslated
 
 
 def _comparison(word: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:

@@ -58,7 +58,7 @@ class PointerExplorer(Explorer):
         seed = base.seed if base else self.random.randrange(2**31)
         if recipe.pattern.values == "normal":
             recipe.pattern = replace(recipe.pattern, values=self._telling_values)
-        recipe = self.solver.solved(recipe)
+        recipe = self._as_assumed(self.solver.solved(recipe))
         compiled = self.compiling(recipe, tries or self.compiler_tries)
         fitter = compiled and self._fitting(compiled[0], seed, runs)
         if not fitter:
@@ -107,7 +107,16 @@ class PointerExplorer(Explorer):
         return self._mended(recipe, fault.line, fault.message, fault.kind)
 
     def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
-        return self.solver.solved(super()._mended(recipe, line, message, kind))
+        return self._as_assumed(self.solver.solved(super()._mended(recipe, line, message, kind)))
+
+    def _as_assumed(self, recipe: Recipe) -> Recipe:
+        assumed, layout = self.assumptions, recipe.pattern.layout
+        if (assumed.layouts and layout == "huge") or (assumed.is_aligned and layout == "odd"):
+            recipe.pattern = replace(recipe.pattern, layout="aligned")
+        integers = {name: value for name, value in recipe.values.items() if type(value) is int}
+        tiles = [each.name for each in self.facts.parameters if each.tile_size]
+        recipe.values |= assumed.grown_to_fit(dict(integers), tiles)
+        return recipe
 
     def _fitted(self, recipe: Recipe, seed: int) -> tuple[PointerFitter | None, Fault | None]:
         fitter = self.pointer_fitter(recipe.copy(), seed)
@@ -191,7 +200,9 @@ class PointerExplorer(Explorer):
         empty = Case(
             self.facts.name, self.instance, (1, 1, 1), {}, closure=closure if self.facts.makes_closures else None
         )
-        return PointerFitter(self.runner, self.kernel_of(empty), empty, self.facts, recipe, seed)
+        fitter = PointerFitter(self.runner, self.kernel_of(empty), empty, self.facts, recipe, seed)
+        fitter.is_dense = bool(self.assumptions.layouts)
+        return fitter
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
         settings = [

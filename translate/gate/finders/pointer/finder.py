@@ -105,10 +105,10 @@ class PointerFinder(KernelFinder):
     def _by_host_code(self, launches: dict[str, list[Case]]) -> list[Case]:
         if len(self._instances) != 1 or self._hints is not self.facts:  # they do not say which one was launched
             return []
-        return [replace(case, instance=self._instances[0]) for case in launches.get(self.facts.name, [])]
+        return [replace(case, instance=self._instances[0], is_found=True) for case in launches.get(self.facts.name, [])]
 
     def _replayed(self, case: Case) -> Iterator[Trial]:
-        if case.is_example:
+        if not case.is_found:
             yield from super()._replayed(case)
         elif (trial := self.sides.source.guessed(self.facts, case)) and self.coverage.might_gain_from(trial):
             yield trial

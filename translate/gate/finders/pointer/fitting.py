@@ -49,6 +49,7 @@ class PointerFitter:
         self.strides = layouts.loose(self.levels, {name: self.arrays[name].has_own_row for name in self.levels})
         self.grid: Grid = (1, 1, 1)
         self.footprints: Footprints = {}
+        self.is_dense = False  # its arrays have one axis and no gaps, as the user's assumptions may demand
         self.later_starts = 0  # to add to the starts of sequences
         self.race: Fault | None = None  # that kept the grid to one block along some axis
         is_odd = recipe.pattern.layout == "odd"
@@ -199,7 +200,8 @@ class PointerFitter:
         shapes = {name: (each.shape, each.strides) for name, each in self.descriptors.items()}
         for name in self.arrays.keys() - shapes.keys():
             strides = [self.strides[each] for each in self.levels.get(name, ())]
-            shapes[name] = layouts.shape_for(self.offsets(name), strides, self.recipe.pattern.layout == "strided")
+            is_transposed = self.recipe.pattern.layout == "strided" and not self.is_dense
+            shapes[name] = layouts.shape_for(self.offsets(name), [] if self.is_dense else strides, is_transposed)
         return shapes
 
     def _check_size(self) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from translate.gate.finders.kernel.explorer import Explorer
 from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.recipes import Recipe, is_array, parameters_behind
 from translate.gate.finders.kernel.steering import Success
@@ -13,6 +14,10 @@ _DTYPE_BRANCH = "compile-time branch"
 
 class PointerGapSearch(GapSearch, PointerExplorer):
     steps, keeps_arrays = 4, 1
+
+    def __init__(self, usual: Explorer) -> None:
+        super().__init__(usual)
+        self.assumptions = usual.assumptions
 
     def _varied(self, base: Success, step: int) -> Recipe:
         gap, chance = self._gap, self.random.random()

@@ -69,10 +69,16 @@ class _Names(definitions.Deferred):
 
     def _for_device_code(self, step: Step) -> set[str]:
         statement = step.statement
+        if any(_last_name(each) == "kernel" for each in getattr(statement, "decorator_list", ())):
+            return self._with_callees(step.reads)  # cuTile's helpers are plain functions
         if not any(_MAKES_DEVICE_CODE.fullmatch(_last_name(node)) for node in ast.walk(statement)):
             return set()
         given = step.reads & self._functions.keys() if isinstance(statement, ast.Assign) else ()
         return step.reads.union(*(names_read(self._functions[name]) for name in given))  # `kernel = jit(function)`
+
+    def _with_callees(self, names: set[str]) -> set[str]:
+        more = names.union(*(names_read(self._functions[name]) for name in names & self._functions.keys()))
+        return names if more == names else self._with_callees(more)
 
     def __call__(self, name: str) -> Any:
         try:

@@ -1,4 +1,7 @@
-"""Device helpers for a kernel that takes pointers: boxes of memory, moved as tiles or as gathers."""
+"""Device helpers for a kernel that takes pointers: boxes of memory, moved as tiles or as gathers.
+
+Each has one `return`. cuTile makes a loop of a function that has more, and then no longer sees its constants.
+"""
 
 import cuda.tile as ct
 
@@ -13,8 +16,10 @@ def with_factors(factors, *integers):
 
 def with_factor(integer, factor):
     if factor == 1:
-        return integer.dtype(1)
-    return ct.assume_divisible_by(integer, factor) if factor else integer
+        integer = integer.dtype(1)
+    elif factor:
+        integer = ct.assume_divisible_by(integer, factor)
+    return integer
 
 
 def strided(memory, offset, shape, strides):
@@ -22,66 +27,94 @@ def strided(memory, offset, shape, strides):
     return memory, offset, shape, strides
 
 
+def load_tile(view, index, shape, as_tile, steps=None, padding=0, may_miss=False, allow_tma=False, latency=None):
+    """The tile at this index of a `strided` array. A step of the index is the tile's shape, or else `steps`."""
+    memory = view[0]
+    if as_tile and is_tile(view, index, shape, steps, may_miss):
+        infinity = ct.PaddingMode.POS_INF if padding > 0 else ct.PaddingMode.NEG_INF
+        tiles = tiles_of(view, index, shape, steps, ct.PaddingMode.ZERO if padding == 0 else infinity)
+        tile = tiles.load(tile_index(index), allow_tma=allow_tma, latency=latency)
+    else:
+        offsets, mask = elements_of(view, index, shape, steps)
+        padding = ct.astype(padding, memory.dtype)
+        tile = memory.get_raw_memory().load_offset(offsets, mask=mask, padding_value=padding, latency=latency)
+    return tile
+
+
+def store_tile(view, index, tile, as_tile, steps=None, may_miss=False, allow_tma=False):
+    """The reverse of `load_tile`."""
+    if as_tile and is_tile(view, index, tile.shape, steps, may_miss):
+        tiles = tiles_of(view, index, tile.shape, steps, ct.PaddingMode.UNDETERMINED)
+        tiles.store(tile_index(index), tile, allow_tma=allow_tma)
+    else:
+        offsets, mask = elements_of(view, index, tile.shape, steps)
+        view[0].get_raw_memory().store_offset(offsets, tile, mask=mask)
+
+
 def is_constant(number):
     return ct.static_eval(isinstance(number, int))
 
 
-def is_less(a, b):
-    """Where both are constants. Otherwise it is taken to hold, since the caller has seen to it."""
+def may_be_less(a, b):
     return a < b if is_constant(a) and is_constant(b) else True
 
 
-def can_be_tiled(view, index, steps):
-    """As far as constants tell."""
-    memory, offset, shape, strides = view
-    result = memory.shape[0].dtype == ct.int32 and is_less(-1, offset)
+def is_tile(view, index, shape, steps, may_miss):
+    """Whether a tile access is defined. Unless it `may_miss`, only constants can stand against that."""
+    memory, offset, bounds, strides = view
+    result = memory.shape[0].dtype == ct.int32 and may_be_less(-1, offset)
     for axis in ct.static_iter(range(len(shape))):
-        result = result and is_less(0, strides[axis]) and is_less(0, shape[axis]) and is_less(-1, index[axis])
-        result = result and is_less(index[axis] * steps[axis], shape[axis])
-    return result
+        start = index[axis] * (shape if steps is None else steps)[axis]
+        result = result and may_be_less(0, strides[axis]) and may_be_less(0, bounds[axis])
+        result = result and may_be_less(-1, start) and may_be_less(start, bounds[axis])
+    return result and (not may_miss or starts_inside(view, index, shape, steps))
 
 
-def starts_inside(view, index, shape, steps=None):
-    """Whether a tile access is defined."""
+def starts_inside(view, index, shape, steps):
     _, offset, bounds, strides = view
-    steps = shape if steps is None else steps
-    result = ct.astype(offset, ct.int64) >= 0
+    result = offset >= 0
     for axis in ct.static_iter(range(len(shape))):
-        start = ct.astype(index[axis], ct.int64) * steps[axis]
-        result &= (strides[axis] > 0) & (start >= 0) & (start < as_int32(bounds[axis], None, None))
+        start = ct.astype(index[axis], ct.int64) * (shape if steps is None else steps)[axis]
+        bound = LONGEST_AXIS - shape[axis] if bounds[axis] is None else clamped(bounds[axis])
+        result = result & (strides[axis] > 0) & (start >= 0) & (start < bound)
     return result
 
 
 def all_inside(view, first, last, shape, steps=None):
-    """Whether it is for every index from the first to the last."""
+    """Whether tile accesses are defined at every index from the first to the last."""
     return starts_inside(view, first, shape, steps) & starts_inside(view, last, shape, steps)
 
 
-def is_tile(view, index, shape, steps, may_miss):
-    steps = shape if steps is None else steps
-    return can_be_tiled(view, index, steps) and (not may_miss or starts_inside(view, index, shape, steps))
+def last_of(start, stop, step):
+    """The last number of a range that is not empty."""
+    return start + (stop - 1 - start) // step * step
 
 
-def as_int32(size, index, length):
-    """A size or a stride, within the limits of an array's. `min` and `max` would hide what divides it."""
-    if size is None:
-        return length if is_constant(index) and index == 0 else LONGEST_AXIS
+def clamped(size):
+    """Within the limits of an array's sizes and strides. `min` and `max` would hide what divides it."""
     if is_constant(size):
-        return min(max(size, 0), LONGEST_AXIS)
-    if size.dtype != ct.int32:
-        size = size.astype(ct.int64)
-        size = ct.int64(LONGEST_AXIS) if size > LONGEST_AXIS else size
-    return ct.int32(0) if size < 0 else size.astype(ct.int32)
+        size = min(max(size, 0), LONGEST_AXIS)
+    else:
+        if size.dtype != ct.int32:
+            size = size.astype(ct.int64)
+            size = ct.int64(LONGEST_AXIS) if size > LONGEST_AXIS else size
+        size = ct.int32(0) if size < 0 else size.astype(ct.int32)
+    return size
 
 
-def tiles_of(view, index, shape, steps, mode=ct.PaddingMode.UNDETERMINED):
+def tiles_of(view, index, shape, steps, padding_mode):
     memory, offset, bounds, strides = view
-    axes = ct.static_eval(tuple(range(len(shape))))
-    sizes = tuple(as_int32(bounds[axis], index[axis], shape[axis]) for axis in ct.static_iter(axes))
-    strides = tuple(as_int32(strides[axis], None, None) for axis in ct.static_iter(axes))
+    sizes = tuple(size_of_axis(bounds[i], index[i], shape[i]) for i in ct.static_iter(range(len(shape))))
+    strides = tuple(clamped(stride) for stride in ct.static_iter(strides))
     start = ct.astype(offset, ct.int64)
-    array = ct.Array.from_foreign(memory.slice(0, start, start).foreign_pointer, sizes, strides)
-    return array.tiled_view(shape, padding_mode=mode, traversal_steps=steps)
+    pointer = memory.slice(0, start, start).foreign_pointer  # this only adds to the memory's pointer
+    array = ct.Array.from_foreign(pointer, sizes, strides)
+    return array.tiled_view(shape, padding_mode=padding_mode, traversal_steps=steps)
+
+
+def size_of_axis(bound, index, length):
+    unbounded = length if is_constant(index) and index == 0 else LONGEST_AXIS
+    return unbounded if bound is None else clamped(bound)
 
 
 def tile_index(index):
@@ -90,57 +123,20 @@ def tile_index(index):
 
 def elements_of(view, index, shape, steps):
     """The offsets of a box's elements, and a mask of those inside its array. With `steps` an index may be negative."""
-    memory, offset, bounds, strides = view
+    memory, offsets, bounds, strides = view
     rank = len(shape)
-    dtype = memory.shape[0].dtype if steps is None else ct.int64  # it holds the distance between two elements
-    starts = tuple(
-        ct.astype(index[i], ct.int64) * (shape if steps is None else steps)[i] for i in ct.static_iter(range(rank))
-    )
+    units = shape if steps is None else steps
+    starts = tuple(ct.astype(index[axis], ct.int64) * units[axis] for axis in ct.static_iter(range(rank)))
     for axis in ct.static_iter(range(rank)):
-        offset = offset + starts[axis] * ct.astype(strides[axis], ct.int64)
+        offsets = offsets + starts[axis] * ct.astype(strides[axis], ct.int64)
+    dtype = memory.shape[0].dtype if steps is None else ct.int64  # it holds any element's distance from the first
     mask = None
     for axis in ct.static_iter(range(rank)):
         lanes = ct.arange(shape[axis], dtype=ct.int32).reshape(ct.static_eval((-1,) + (1,) * (rank - 1 - axis)))
-        offset = offset + lanes.astype(dtype) * ct.astype(strides[axis], dtype)
+        offsets = offsets + lanes.astype(dtype) * ct.astype(strides[axis], dtype)
         if bounds[axis] is not None:
-            is_inside = lanes < lanes_before(ct.astype(bounds[axis], ct.int64) - starts[axis])
+            is_inside = lanes < clamped(ct.astype(bounds[axis], ct.int64) - starts[axis])
             if steps is not None:
-                is_inside &= lanes >= lanes_before(-starts[axis])
+                is_inside &= lanes >= clamped(-starts[axis])
             mask = is_inside if mask is None else mask & is_inside
-    return offset, mask
-
-
-def lanes_before(distance):
-    return as_int32(distance, None, None)
-
-
-def padding_mode(padding):
-    if padding == 0:
-        return ct.PaddingMode.ZERO
-    return ct.PaddingMode.POS_INF if padding > 0 else ct.PaddingMode.NEG_INF
-
-
-def load_tile(view, index, shape, as_tile, steps=None, padding=0, may_miss=False, allow_tma=False, latency=None):
-    """The tile at this index of a `strided` array, where a step of the index is a tile's shape, or else `steps`."""
-    if as_tile and is_tile(view, index, shape, steps, may_miss):
-        tiles = tiles_of(view, index, shape, steps, padding_mode(padding))
-        return tiles.load(tile_index(index), allow_tma=allow_tma, latency=latency)
-    offsets, mask = elements_of(view, index, shape, steps)
-    memory = view[0]
-    return memory.get_raw_memory().load_offset(
-        offsets, mask=mask, padding_value=ct.astype(padding, memory.dtype), latency=latency
-    )
-
-
-def store_tile(view, index, tile, as_tile, steps=None, may_miss=False, allow_tma=False):
-    """The reverse of `load_tile`."""
-    if as_tile and is_tile(view, index, tile.shape, steps, may_miss):
-        tiles_of(view, index, tile.shape, steps).store(tile_index(index), tile, allow_tma=allow_tma)
-        return
-    offsets, mask = elements_of(view, index, tile.shape, steps)
-    view[0].get_raw_memory().store_offset(offsets, tile, mask=mask)
-
-
-def last_of(start, stop, step):
-    """The last number of a range that is not empty."""
-    return start + (stop - 1 - start) // step * step
+    return offsets, mask

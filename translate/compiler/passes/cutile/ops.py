@@ -16,7 +16,17 @@ _DIRECTIONS = {"rtz": "RZ", "up": "RP", "down": "RM", "away": "RA"}
 
 
 def lower_cutile_ops(program: ir.Program) -> ir.Program:
+    if program.takes_pointers:
+        program = walk.rewrite_program(program, _with_fast_division)
     return walk.map_bodies(program, _lower)
+
+
+def _with_fast_division(node: Any) -> Any:
+    """Such a source marks the quotients that have to be rounded correctly, which takes a branch for each element."""
+    is_quotient = isinstance(node, ir.Op) and node.name == "truediv" and not node.options
+    if is_quotient and build.shape_of(node) and dtypes.may_be(dtypes.of(node), "float32"):
+        return replace(node, name="fast_div")
+    return node
 
 
 def _lower(function: ir.Function) -> ir.Block:

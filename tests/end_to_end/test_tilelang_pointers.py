@@ -34,6 +34,7 @@ def pair(tmp_path_factory):
         "shift(20, -5, 64)",
         "shift(96, -32, 32)",
         "shift(5, 2, 1)",
+        "in_all_bits()",
         "in_place()",
         "described(16)",
     ],

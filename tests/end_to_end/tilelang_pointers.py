@@ -137,3 +137,17 @@ def far_apart():
     out = torch.empty(64, dtype=torch.int32, device="cuda")
     far_rows[(1,)](x, out, x.stride(0), BLOCK=64)
     return out, x[:, :64].sum(0)
+
+
+@triton.jit
+def square(x, out, PRECISION: tl.constexpr):
+    places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    tile = tl.load(x + places)
+    tl.store(out + places, tl.dot(tile, tile, input_precision=PRECISION))
+
+
+def in_all_bits():
+    x = torch.eye(32, device="cuda") * (1 + 2**-11)
+    out = torch.empty_like(x)
+    square[(1,)](x, out, PRECISION="ieee")
+    return out, x * x

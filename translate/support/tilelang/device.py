@@ -274,7 +274,8 @@ def card_multiplies(dtype):
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
     """c += a @ b. It is one T.gemm wherever that is exact, or may truncate, and can give each warp a part of c."""
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    has_dtype = (truncates and card_multiplies(a.dtype)) or a.dtype in (T.float16, T.bfloat16)
+    may_truncate = truncates and tf32 and a.dtype in (T.float32, tfloat32()) and card_multiplies(a.dtype)
+    has_dtype = may_truncate or a.dtype in (T.float16, T.bfloat16)
     if has_dtype and min(rows, columns, depth) >= 16 and rows * columns >= 4 * threads:
         return T.gemm(a, b, c, transpose_A=transpose_A, transpose_B=transpose_B, policy=T.GemmWarpPolicy.FullRow)
     return any_gemm(a, b, c, threads, transpose_A, transpose_B, tf32)

@@ -66,10 +66,13 @@ def test_a_kernel_may_be_a_helper_too(translated, tmp_path):
 @pytest.mark.parametrize(
     ("code", "expected", "needs_triton"),
     [
-        ("a = triton.cdiv(5, 2), tl.float16, tl.constexpr(1 + 2)", "a = cdiv(5, 2), torch.float16, (1 + 2)", False),
+        ("a = triton.cdiv(5, tl.constexpr(1 + 2)); b = tl.float16", "cdiv(5, (1 + 2)); b = torch.float16", False),
         ("a = triton.cdiv(5, 2), triton.testing.do_bench", "a = triton.cdiv(5, 2), triton.testing.do_bench", True),
         ("a = triton.Config({}), triton.__version__", "a = Config({}), triton.__version__", True),
         ("a = triton.Config({}), print(fill)", "a = triton.Config({}), print(fill)", True),
+        ("a: tl.constexpr = tl.constexpr(-max(1, 2))", "\na = -max(1, 2)\n", False),
+        ("a = tl.constexpr(tl.int1)", "a = (torch.bool)", False),
+        ("a = lambda kind: kind in (tl.float16, tl.int8)", "kind in (tl.float16, tl.int8)", True),
         ("a = tl.float16\nb = a.primitive_bitwidth", "a = tl.float16", True),
         ("from other import k\nk[(1,)](tl.float16)", "k[(1,)](tl.float16)", True),
         ("@triton.jit\ndef f(v):\n    return v\n__all__ = ['f']", "@triton.jit\ndef f(v)", True),

@@ -120,6 +120,23 @@ def case_tuning_leaves_no_trace():
     assert total.item() == 3160 + 3240 and len(HOOKED) == 1
 
 
+@triton.autotune([triton.Config({"BLOCK": 16}, num_warps=warps) for warps in (1, 2, 4)], key=[])
+@triton.heuristics({"n": lambda named: named["x"].numel()})
+@triton.jit
+def negate(x, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(x + at, -tl.load(x + at, mask=at < n), mask=at < n)
+
+
+def case_a_tuned_kernel_in_a_graph():
+    def negated(x):
+        out = x + 1
+        negate[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),)](out)
+        return out
+
+    assert torch.equal(torch.compile(negated, backend="aot_eager", fullgraph=True)(values(40)), -1 - values(40))
+
+
 def copy_tiles(source, target, ROWS: tl.constexpr):
     target.store([tl.program_id(0) * ROWS, 0], source.load([tl.program_id(0) * ROWS, 0]) + 1)
 

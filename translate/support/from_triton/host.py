@@ -11,7 +11,7 @@ def cdiv(x: Any, y: Any) -> Any:
 
 
 def next_power_of_2(n: Any) -> Any:
-    return n * 0 if n <= 0 else 1 << (int(n) - 1).bit_length()
+    return 0 if n <= 0 else 1 << (int(n) - 1).bit_length()
 
 
 def set_allocator(allocator: Callable[..., Any]) -> None:

@@ -91,6 +91,7 @@ class Autotuner(Launchable):
             self.base_fn = self.base_fn.fn
         self.arg_names = fn.arg_names
         self.configs = configs or [Config({})]
+        self.best_config = self.configs[0]
         self.keys = key
         self.pruning = prune_configs_by or {}
         self.reset_to_zero = reset_to_zero or ()
@@ -101,14 +102,13 @@ class Autotuner(Launchable):
     def run(self, *arguments: Any, **keywords: Any) -> Any:
         named = dict(zip(self.arg_names, arguments, strict=False), **keywords)
         config = self.configs[0]
-        if len(self.configs) > 1:
+        if len(self.configs) > 1 and (is_tracing() or keywords["warmup"]):  # nothing can be timed
+            allowed = self.pruned(arguments, keywords)
+            config = next((each for each in allowed if each is self.best_config), allowed[0])
+        elif len(self.configs) > 1:
             key = tuple(named[name] for name in self.keys if name in named)
             key += tuple(named[name].dtype for name in self.arg_names if hasattr(named.get(name), "dtype"))
-            if is_tracing() or keywords["warmup"]:
-                config = self.candidates(arguments, keywords)[0]
-            else:
-                config = self.cache.get(key) or self.choose(key, arguments, keywords)
-        self.best_config = config
+            config = self.best_config = self.cache.get(key) or self.choose(key, arguments, keywords)
         if config.pre_hook:
             config.pre_hook(named | config.all_kwargs())
         return self.fn.run(*arguments, **keywords, **config.all_kwargs())
@@ -118,8 +118,7 @@ class Autotuner(Launchable):
             if named[name] is not None:
                 named[name].zero_()
 
-    def candidates(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
-        """What pruning leaves, with one of each group that differs only in options for Triton's compiler."""
+    def pruned(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
         positional = dict(zip(self.arg_names, arguments, strict=False))
         configs = list(self.configs)
         if prune := self.pruning.get("early_config_prune"):
@@ -131,6 +130,10 @@ class Autotuner(Launchable):
             count = max(int(len(self.configs) * top), 1) if isinstance(top, float) else top
             if len(configs) > count:
                 configs = sorted(configs, key=lambda each: model(**positional, **keywords, **each.all_kwargs()))[:count]
+        return configs
+
+    def distinct(self, configs: list[Any]) -> list[Any]:
+        """One of each group that differs only in options for Triton's compiler."""
         distinct: dict[Any, Any] = {}
         for config in configs:
             distinct.setdefault((self.constants_of(config), config.pre_hook), config)
@@ -140,7 +143,7 @@ class Autotuner(Launchable):
         return str({name: value for name, value in config.all_kwargs().items() if name in self.arg_names})
 
     def choose(self, key: tuple[Any, ...], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        configs = self.candidates(arguments, keywords)
+        configs = self.distinct(self.pruned(arguments, keywords))
         label = f"{self.base_fn.__name__} {checksum(self.base_fn)} | {card_name()} | {key}"
         label += f" | {list(map(self.constants_of, configs))}"
         position = recall(label).get("position", -1)

@@ -98,7 +98,7 @@ def _read_host(
     replaced += [each.span for each in module.untranslated] + refused
     functions = {cst.ensure_type(each, cst.FunctionDef).name.value for each in source.find(cst.FunctionDef)}
     staying += layout.statements_binding(source, around.kept | (around.wanted - functions))
-    code = host.read(resolver, kernels, replaced, staying, around.keeps_language or around.keeps_kernels)
+    code = host.read(resolver, kernels, replaced, staying, around)
     module.references = code.references
     for kernel in module.program.kernels:
         module.signatures[kernel.origin] = signatures.of(context, kernel, code.has_wrappers, around.keeps_language)

@@ -14,7 +14,7 @@ from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.python.toolkit import is_read
 from translate.compiler.frontends.triton import finding
 from translate.compiler.ir.host_code import use
-from translate.compiler.ir.module import Reference, Span
+from translate.compiler.ir.module import Reference, Span, Surroundings
 
 TOOLKIT = "triton"
 
@@ -72,7 +72,7 @@ def read(
     kernels: Collection[cst.FunctionDef],
     replaced: Collection[Span],
     staying: Collection[Span],
-    keeps_all: bool,
+    around: Surroundings,
 ) -> HostCode:
     """`replaced` is code that goes. `staying` is code that Triton, or another file, needs as it is."""
     source = resolver.main
@@ -85,12 +85,12 @@ def read(
     host = HostCode([_text(source, call, source.code(call.args[0].value)) for call in calls])
     gone = [*replaced, *map(source.span, calls)]
     found = [each for each in uses(resolver) if not lies_in(gone, each.node)]
-    host.has_wrappers = keeps_all or _has_wrappers(resolver, kernels, found)
+    host.has_wrappers = around.keeps_language or around.keeps_kernels or _has_wrappers(resolver, kernels, found)
     attributes = (cst.ensure_type(each, cst.Attribute) for each in source.find(cst.Attribute))
     inspects = any(_OWN_ATTRIBUTES.fullmatch(each.attr.value) and not lies_in(gone, each) for each in attributes)
-    takes_values = inspects or _launches_others(resolver)
+    takes_values = bool(around.wanted) or inspects or _launches_others(resolver)
     counterparts = {
-        each: None if lies_in(staying, each.node) else _counterpart(source, each, takes_values) for each in found
+        each: None if lies_in(staying, each.node) else _counterpart(source, each, found, takes_values) for each in found
     }
     needs_triton = host.has_wrappers or None in counterparts.values()
     for each, counterpart in counterparts.items():
@@ -105,32 +105,52 @@ def _text(source: SourceFile, node: cst.CSTNode, text: str) -> Reference:
     return Reference(source.span(node), "text", source.location(node), text)
 
 
-def _counterpart(source: SourceFile, found: Use, takes_values: bool) -> Reference | None:
+def _counterpart(source: SourceFile, found: Use, others: list[Use], takes_values: bool) -> Reference | None:
     """`takes_values` says that something may need Triton's own dtypes, constants and descriptors."""
     node, name = found.node, found.name
     parent = source.parents[node]
-    if isinstance(parent, cst.AssignTarget):
+    if isinstance(parent, cst.AssignTarget) or _is_tested(source, node):
         return None
     if name == "constexpr" and isinstance(parent, cst.Annotation):
-        return _text(source, node, "object")
-    if takes_values and name in (*_DTYPES, "constexpr", "dtype", "TensorDescriptor"):
+        return _unannotated(source, node)
+    if takes_values and name in (*_DTYPES, "constexpr", "TensorDescriptor"):
         return None
     if name in (*_TUNING, *_PLAIN):
         return _text(source, node, use(name))
-    if name in (*_DTYPES, "dtype"):
-        is_called = isinstance(parent, cst.Call) and parent.func is node
-        return None if is_called else _text(source, node, use(f"torch.{_DTYPES.get(name, name)}"))
+    if name in _DTYPES:
+        return _text(source, node, use(f"torch.{_DTYPES[name]}"))
     if name == "constexpr" and isinstance(parent, cst.Call) and parent.func is node and len(parent.args) == 1:
-        return _unwrapped(source, parent)
+        return _unwrapped(source, parent, others)
     return None
 
 
-def _unwrapped(source: SourceFile, call: cst.Call) -> Reference | None:
+def _is_tested(source: SourceFile, node: cst.CSTNode) -> bool:
+    """Whether other values may be held against it. Callers may still pass Triton's own for those."""
+    parent = source.parents[node]
+    if isinstance(parent, cst.Arg):
+        return getattr(getattr(source.parents[parent], "func", None), "value", "") == "isinstance"
+    is_key = isinstance(parent, cst.DictElement) and parent.key is node
+    return is_key or isinstance(parent, cst.Element | cst.Comparison | cst.ComparisonTarget | cst.MatchValue)
+
+
+def _unannotated(source: SourceFile, annotation: cst.BaseExpression) -> Reference:
+    """`NAME: tl.constexpr = value` loses its annotation. A field or a parameter may need one."""
+    holder = source.parents[source.parents[annotation]]
+    is_global = source.scope(holder) is source.scope(source.module)
+    if not (isinstance(holder, cst.AnnAssign) and holder.value and is_global):
+        return _text(source, annotation, "object")
+    span = Span(source.span(holder.target).end, source.span(annotation).end)
+    return Reference(span, "text", source.location(annotation), "")
+
+
+def _unwrapped(source: SourceFile, call: cst.Call, others: list[Use]) -> Reference | None:
     """`tl.constexpr(value)` becomes the value."""
     value = call.args[0].value
     if call.args[0].keyword or call.args[0].star or isinstance(call.args[0].comma, cst.Comma):
         return None
-    if isinstance(value, cst.Integer | cst.Float | cst.SimpleString | cst.Name):
+    is_whole = isinstance(source.parents[call], cst.Assign | cst.AnnAssign) and "\n" not in source.code(call)
+    is_atom = isinstance(value, cst.Integer | cst.Float | cst.SimpleString | cst.Name)
+    if (is_whole or is_atom) and not any(source.span(call.args[0]).contains(source.span(each.node)) for each in others):
         return _text(source, call, source.code(value))
     return _text(source, call.func, "")  # the brackets stay, as may other uses inside them
 

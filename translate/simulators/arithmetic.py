@@ -11,6 +11,7 @@ from translate.simulators import narrow, numbers
 from translate.simulators.machine import Device, Jump, Machine, Step, pure, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
+from translate.simulators.rounding import USUAL
 from translate.simulators.ssa import Block, Op
 
 Builder = Callable[[Op], Step]
@@ -326,11 +327,14 @@ Arrange = Callable[[Sequence[Tile], Sequence[Tile]], Sequence[Tile]]  # a combin
 def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
     """Combines neighbours, then their results, so that a combiner need not commute."""
     sums_halves = any(each.name.endswith("addf") and each.types[-1].element in ("f16", "bf16") for each in op.walk())
+    is_plain_sum = _adds_float32(op.regions[0][0])
 
     def step(machine: Machine, *tiles: Tile) -> Any:
         machine.trace.summed_halves |= sums_halves
         order = axis, *(other for other in range(np.ndim(tiles[0])) if other != axis)
         values = [tile.transpose(order) for tile in tiles]
+        if is_plain_sum and machine.rounding is USUAL:  # the same bits, several times as fast
+            return [_pairwise_sum(values[0] if machine.precise else values[0].astype(np.float32))]
         while (size := len(values[0])) > 1:
             arguments = arrange([v[0::2] for v in values], [v[1::2] for v in values])
             results = machine.region(op.regions[0], arguments).values
@@ -338,6 +342,19 @@ def reduction(op: Op, axis: int, arrange: Arrange) -> Step:
         return [value[0] for value in values]
 
     return step
+
+
+def _adds_float32(combiner: Block) -> bool:
+    first = combiner.ops[0]
+    is_sum = len(combiner.ops) == 2 and first.name.endswith("addf") and first.types[-1].element == "f32"
+    is_of_both = sorted(first.operands) == sorted(combiner.arguments) and combiner.ops[-1].operands == first.results
+    return is_sum and is_of_both and not direction_of(first) and "flush_to_zero" not in first.text
+
+
+def _pairwise_sum(terms: Tile) -> Tile:
+    while len(terms) > 1:
+        terms = terms[0::2] + terms[1::2]
+    return terms[0].astype(np.float64)
 
 
 def scan(op: Op, axis: int, reverse: bool, arrange: Arrange) -> Step:

@@ -118,6 +118,15 @@ def test_refused_and_excluded_kernels_stay_on_triton(tmp_path):
     assert "sad.s32" in (tmp_path / "out/lib/triton/double.py").read_text()
 
 
+def test_a_folder_is_modernised(tmp_path):
+    block = "tl.load(tl.make_block_ptr(x, (n,), (1,), (0,), (BLOCK,), (0,)), boundary_check=(0,))"
+    files = FILES | {"lib/triton/double.py": KERNEL.format(name="double", formula=f"2 * softsign({block})")}
+    result = translate_folder(make(tmp_path / "in", files), output=tmp_path / "out", source="triton", target="triton")
+    assert (statuses(result), codes(result)) == ({"double.py": "passed", "shift.py": "passed"}, [])
+    assert "make_block_ptr" not in (tmp_path / "out/lib/triton/double.py").read_text()
+    assert called(tmp_path / "out", "triton") == [*RESULTS, ["triton", "triton"]]
+
+
 def test_analyze_finds_the_language_and_the_kernels(tmp_path):
     result = analyze(make(tmp_path, FILES | {"lib/triton/odd.py": FILES["lib/triton/shift.py"] + REFUSED}), jobs=1)
     found = {kernel["name"]: kernel["translates"] for file in result["files"] for kernel in file["kernels"]}

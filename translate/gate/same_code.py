@@ -12,6 +12,7 @@ from pathlib import Path
 
 from translate.source.emitted import launcher_of, usual_name
 from translate.source.python_files import syntax_tree
+from translate.source.scanning import last_name
 
 Locate = Callable[[Path, str, int], Path | None]  # the file that an import names: importer, module, leading dots
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
@@ -31,6 +32,12 @@ def _local_names(definition: ast.AST) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _marker_of(definition: ast.AST) -> ast.expr | None:
+    """The decorator that makes it a launch function, or a Triton kernel that needs none."""
+    jits = (each for each in getattr(definition, "decorator_list", [])[-1:] if last_name(each) == "jit")
+    return launcher_of(definition) or next(jits, None)
+
+
 class Fingerprints:
     def __init__(
         self, texts: dict[Path, str], locate: Locate = lambda *_: None, support_files: Collection[Path] = ()
@@ -44,7 +51,7 @@ class Fingerprints:
     def of_kernels(self, file: Path, names: Collection[str]) -> list[str]:
         nodes = (node for node in ast.walk(self._tree(file)) if isinstance(node, ast.FunctionDef))
         kernels = sorted(
-            (node for node in nodes if node.name in names and launcher_of(node)), key=lambda node: node.lineno
+            (node for node in nodes if node.name in names and _marker_of(node)), key=lambda node: node.lineno
         )
         return [
             f"{node.name}({', '.join(arg.arg for arg in node.args.args)}) {self._of(file, node)}" for node in kernels
@@ -102,8 +109,8 @@ class Fingerprints:
                     return repr(node)
                 parts = dict(ast.iter_fields(node))
                 if node is definition:
-                    launcher = launcher_of(definition)  # the decorators above it are the user's own
-                    parts |= {"name": "", "decorator_list": [launcher] if launcher else parts["decorator_list"]}
+                    marker = _marker_of(definition)  # the decorators above it are the user's own
+                    parts |= {"name": "", "decorator_list": [marker] if marker else parts["decorator_list"]}
                 return type(node).__name__, [
                     spell(value, {} if name == "defaults" else local) for name, value in parts.items()
                 ]

@@ -39,6 +39,9 @@ class Coverage:
         self.shown: dict[str, float] = {}  # the results that have evidence, each with its largest looseness
         self.undefined: set[Goal] = set()  # compile-time branches in which the source is not defined
         self.dead: set[Goal] = set()  # and those that its own literals rule out
+        self.source_exits: set[Goal] = set()  # branches that only return
+        # A translation adds those to spare idle blocks their work, and a kernel may have no such blocks.
+        self.target_exits: set[Goal] = set()
 
     def add(self, expectation: Expectation, found: Observation, target_file: str) -> None:
         trial, shown = expectation.trial, self._policy.evidence(expectation)
@@ -46,6 +49,8 @@ class Coverage:
         is_evidence = bool(shown or (trial.case.contended and not expectation.changed))
         self._source.add(trial.reference.goals, trial.reference.reached, is_evidence)
         self._target[""].add(found.goals, found.reached, is_evidence)
+        if not expectation.changed:  # likewise where the source returns before it writes anything
+            self._source.add(set(), trial.reference.reached & self.source_exits, True)
         for launch in found.log.launches:
             if launch.file == target_file:
                 self._target[launch.name].add(launch.goals, launch.reached, is_evidence)
@@ -89,7 +94,7 @@ class Coverage:
 
     def target_gaps(self) -> list[Goal]:
         kinds = self._policy.target_goals
-        gaps = {goal for tally in self._target.values() for goal in tally.unreached(tally.goals)}
+        gaps = {goal for tally in self._target.values() for goal in tally.unreached(tally.goals - self.target_exits)}
         required = (goal for goal in gaps if kinds is None or goal[0] in kinds)
         return sorted(((kind, line) for kind, line in required if line and line not in self.exempt), key=_by_line)
 

@@ -1,11 +1,13 @@
 """Finds cases for a kernel of a Triton source, until they cover it and its translation."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from translate.core.diagnostics import Diagnostic
+from translate.core.failure import Failure
 from translate.gate import in_worker, policy
 from translate.gate.branches import StaticBranches
 from translate.gate.case import Case, has_room_for_huge_strides
@@ -13,6 +15,7 @@ from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
+from translate.gate.finders.pointer import idle
 from translate.gate.finders.pointer.recipes import PATTERNS
 from translate.gate.job import Job
 from translate.gate.observation import Trial
@@ -24,12 +27,15 @@ from translate.workers.worker import Answer
 
 _TRIES_TO_ALIAS = 2
 _MOST_NEW_CODE = 4
+_MOST_IDLE, _IDLE_PROBES = 12, 3
+_BRANCHES = ("true branch", "false branch")
 
 
 class PointerFinder(KernelFinder):
     policy = policy.POINTERS
     patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 26, 24, False
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
+    _cases_made_idle, _idle_left = 0, _MOST_IDLE
 
     @staticmethod
     def modules(job: Job) -> str:
@@ -52,6 +58,8 @@ class PointerFinder(KernelFinder):
 
     def trials(self) -> Iterator[Trial]:
         self._rule_out({})
+        self.coverage.source_exits = idle.exits(self.job.source_lines)
+        self.coverage.target_exits = idle.exits(self.job.target_lines)
         yield from super().trials()
 
     def _rule_out(self, flags: dict[str, bool]) -> None:
@@ -70,6 +78,39 @@ class PointerFinder(KernelFinder):
             yield from filter(None, [source.with_influence_of(self._hints, instance, name)])
         if self._gaps():
             self._excuse_broken_flags()
+
+    def _pursued(self) -> Iterator[Trial]:
+        yield from self._with_idle_blocks()
+        yield from super()._pursued()
+
+    def _with_idle_blocks(self) -> Iterator[Trial]:
+        """For as long as a branch is left that they may take."""
+
+        def branches() -> list[str]:
+            sides = (
+                (self.coverage.source_gaps(), self.job.source_lines),
+                (self.coverage.target_gaps(), self.job.target_lines),
+            )
+            return [lines[line - 1] for gaps, lines in sides for kind, line in gaps if kind in _BRANCHES]
+
+        fresh = self._plain_cases[self._cases_made_idle :]
+        words = set(re.findall(r"\w+", " ".join(branches())))
+        for case in itertools.islice(idle.cases_like(fresh, self.facts, words), _MOST_IDLE):
+            if not (branches() and self._idle_left):
+                break
+            trial = self._if_accepted(case)
+            if trial and self.coverage.might_gain_from(trial):
+                self._idle_left -= 1
+                yield trial
+        self._cases_made_idle = len(self._plain_cases)
+
+    def _if_accepted(self, case: Case) -> Trial | None:
+        try:
+            return self._if_defined(case)
+        except Failure as failure:
+            if failure.kind != "rejected":  # Triton takes a size of 1 for a constant
+                raise
+            return None
 
     def _excuse_broken_flags(self) -> None:
         """A source may have a path that this Triton rejects. No call can take it, in either file."""
@@ -124,6 +165,8 @@ class PointerFinder(KernelFinder):
         yield from LaunchFinder.probes(self)
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
             yield from self.sides.source.far(self._hints, instance)
+        empty = (replace(case, is_probe=True) for case in idle.cases_like(self._plain_cases[:1], self.facts, set()))
+        yield from filter(None, map(self._if_accepted, itertools.islice(empty, _IDLE_PROBES)))
         for case in self._plain_cases[:_TRIES_TO_ALIAS]:
             if trial := self.sides.source.aliased(case):
                 yield trial

@@ -1,0 +1,39 @@
+"""Makes cases in which blocks have nothing to do, from those that passed. Kernels and translations return early then."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from translate.core.facts import KernelFacts
+from translate.gate.case import ArrayInput, Case
+from translate.simulators.machine import Goal
+from translate.source.python_files import syntax_tree
+
+
+def exits(lines: list[str]) -> set[Goal]:
+    """The branches that only return."""
+    tests = (node for node in ast.walk(syntax_tree("\n".join(lines))) if isinstance(node, ast.If))
+    found = (test for test in tests if len(test.body) == 1 and isinstance(test.body[0], ast.Return))
+    return {("true branch", line) for test in found for line in range(test.lineno, test.body[0].lineno + 1)}
+
+
+def cases_like(cases: Sequence[Case], facts: KernelFacts, words: set[str]) -> Iterator[Case]:
+    """With a size of 1 or of 0, empty sequences, or a larger grid. Parameters among the `words` change first."""
+    sizes = [each for each in facts.parameters if each.tiles or each.is_limit or each.holds in ("starts", "lengths")]
+    sizes.sort(key=lambda each: (each.name not in words, each.kind == "constant"))
+    for number, case in enumerate(cases):
+        for each in sizes:
+            value = case.arguments.get(each.name)
+            if isinstance(value, ArrayInput) and value.values is not None and value.values.size > 1:
+                yield _with(case, each.name, replace(value, values=np.zeros_like(value.values)))
+            elif type(value) is int and (each.kind == "scalar" or each.name in words) and number < 2:
+                yield from (_with(case, each.name, size) for size in (0, 1) if size < value)
+        for axis in (axis for axis, size in enumerate(case.grid) if size > 1 or not axis):
+            x, y, z = (size + 2 * (each == axis) for each, size in enumerate(case.grid))
+            yield replace(case, grid=(x, y, z))
+
+
+def _with(case: Case, name: str, value: object) -> Case:
+    return replace(case, arguments=case.arguments | {name: value})

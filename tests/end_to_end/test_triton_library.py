@@ -90,6 +90,31 @@ def test_inline_assembly(pair):
     assert_array_equal(codes[2], low << 4 | low >> 4)
 
 
+def test_axes_of_one_element_are_added_and_dropped(write, tmp_path):
+    if not hasattr(pytest.importorskip("triton.language"), "squeeze"):
+        pytest.skip("tl.squeeze came with Triton 3.7")
+    source = """
+        import torch
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def kernel(out):
+            at = tl.arange(0, 4)
+            products = tl.unsqueeze(at, 1) * tl.unsqueeze(at + 1, -1)
+            tl.store(out + at, tl.squeeze(tl.sum(products, 1, keep_dims=True), 1))
+
+        def run():
+            out = torch.zeros(4, device="cuda")
+            kernel[(1,)](out)
+            return out
+    """
+    (folder := tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(write(source), folder, target="cutile", source="triton", examples=("",))) as made:
+        assert_array_equal(made.evaluate("run()"), [[0, 10, 20, 30]])
+        assert_array_equal(made.evaluate("run()", "source"), [[0, 10, 20, 30]])
+
+
 def test_triton_keeps_its_own_calls():
     text = convert(SOURCE, "triton", "triton").text
     calls = ["rand4x", "philox", "split", "join", "interleave", "flip", "sort", "topk", "histogram", "dot_scaled"]

@@ -7,7 +7,7 @@ from typing import Any
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.evaluator import tile_calls
 from translate.compiler.frontends.python.evaluator.dialect import Handler
-from translate.compiler.frontends.python.evaluator.operands import as_axis, as_items
+from translate.compiler.frontends.python.evaluator.operands import as_axis, as_items, as_literal
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.frontends.triton.api_math import as_sizes, as_tensor
 from translate.compiler.frontends.triton.values import as_pointer
@@ -44,6 +44,17 @@ def expand_dims(input: ir.Expr, axis: Value) -> ir.Expr:
     return build.expand(input, sorted(as_axis(each, len(build.shape_of(input)) + len(axes)) for each in axes))
 
 
+def unsqueeze(input: ir.Expr, dim: Value) -> ir.Expr:
+    """The axis goes before that one, as `list.insert` puts it."""
+    return build.expand(input, [len(build.shape_of(input)[: as_literal(dim)])])
+
+
+def squeeze(input: ir.Expr, dim: Value) -> ir.Expr:
+    shape = list(build.shape_of(input))
+    del shape[as_axis(dim, len(shape))]
+    return build.reshape(input, tuple(shape))
+
+
 def broadcast_to(input: ir.Expr, *sizes: Value, shape: Any = None) -> ir.Expr:
     return build.broadcast(input, as_sizes(*sizes or [shape]))
 
@@ -70,7 +81,16 @@ def gather(src: Value, index: Value, axis: Value) -> Value:
     return build.op("take", (value, indices), kind, axis=as_axis(axis, len(kind.shape)))
 
 
-_REARRANGING: tuple[Callable[..., ir.Expr], ...] = (reshape, ravel, item, expand_dims, broadcast_to, permute)
+_REARRANGING: tuple[Callable[..., ir.Expr], ...] = (
+    reshape,
+    ravel,
+    item,
+    expand_dims,
+    unsqueeze,
+    squeeze,
+    broadcast_to,
+    permute,
+)
 API: dict[str, Handler] = {
     **{each.__name__: _of_pointers_too(each) for each in _REARRANGING},
     "view": _of_pointers_too(reshape),

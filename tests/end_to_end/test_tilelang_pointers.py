@@ -25,6 +25,8 @@ def pair(tmp_path_factory):
     "call",
     [
         "multiply(80, 96, 208)",
+        "multiply(80, 33, 208)",
+        "multiply(48, 80, 144, is_transposed=True)",
         "multiply(70, 33, 75, is_transposed=True)",
         "multiply(64, 64, 128, right=torch.int8)",
         "multiply(64, 64, 128, torch.int8, torch.int8)",
@@ -77,8 +79,9 @@ def test_operands_are_fetched_ahead_in_the_widest_copies(pair, tmp_path):
         settings = draft.pass_configs({"vectorize": True, "wide": False, "tma": tma})
         return compiler.lower(program, "sm_90", settings).source
 
-    factors = draft.factors_of(64, 64, strides=[64, 64, 1, 64, 1])
-    assert "tma_load" in cuda(draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
+    factors = draft.factors_of(64, 64, strides=[64, 64, 1, 1, 64])
+    transposed = cuda(draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
+    assert {"a", "b"} == set(re.findall(r"tma_load\(([ab])_desc", transposed))
     dtypes = T.float16, T.float16, T.float32, T.float32, T.int64
     ragged = cuda(draft._states(*dtypes, 64, 32, False, False, draft.factors_of(0), TF32=True, staged=True), tma=False)
     assert {"k", "v"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\(([kv])\[", ragged))

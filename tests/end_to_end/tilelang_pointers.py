@@ -16,6 +16,8 @@ def small(*shape, dtype=torch.float16):
 def product(a, b, c, M, N, K, stride_am, stride_ak, stride_bk, stride_bn, BLOCK: tl.constexpr):
     rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    a += tl.program_id(2) * M * stride_am
+    c += tl.program_id(2) * M * N
     total = tl.zeros((BLOCK, BLOCK), tl.float32)
     for turn in range(tl.cdiv(K, BLOCK)):
         inner = turn * BLOCK + tl.arange(0, BLOCK)
@@ -28,10 +30,10 @@ def product(a, b, c, M, N, K, stride_am, stride_ak, stride_bk, stride_bn, BLOCK:
 
 
 def multiply(m, n, k, left=torch.float16, right=torch.float16, is_transposed=False):
-    a = small(m, k, dtype=left)
+    a = small(2, m, k, dtype=left)
     b = small(n, k, dtype=right).T if is_transposed else small(k, n, dtype=right)
-    c = torch.empty(m, n, device="cuda")
-    product[triton.cdiv(m, 64), triton.cdiv(n, 64)](a, b, c, m, n, k, *a.stride(), *b.stride(), BLOCK=64)
+    c = torch.empty(2, m, n, device="cuda")
+    product[triton.cdiv(m, 64), triton.cdiv(n, 64), 2](a, b, c, m, n, k, *a[0].stride(), *b.stride(), BLOCK=64)
     return c, a.float() @ b.float()
 
 

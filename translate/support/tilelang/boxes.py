@@ -6,7 +6,7 @@ import math
 import tilelang.language as T
 from tilelang import tvm
 
-from translate.support.tilelang.device import c_cast, dtype_of, known_factor
+from translate.support.tilelang.device import Transposed, c_cast, dtype_of, known_factor
 
 
 def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):
@@ -14,6 +14,8 @@ def load_box(tile, array, offset, shape, strides, start, may_start_before=False,
 
     With `bulk`, TMA may do it. With `staged` it passes through shared memory, where it can arrive early.
     """
+    if isinstance(tile, Transposed):
+        tile, shape, strides, start = tile.tile, shape[::-1], strides[::-1], start[::-1]
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
     if bulk and box.suits_tma():
         return T.copy(box.bulk_corner(), tile)
@@ -121,16 +123,32 @@ class Box:
 
     def suits_tma(self):
         """The host has to describe the array, with contiguous rows, each a multiple of 16 bytes after the last."""
-        if any(size is None for size in self.shape) or 1 in self.extents:
-            return False
-        is_equal = tvm.tirx.analysis.expr_deep_equal
-        has_rows = is_equal(self.offset, T.int64(0)) and is_equal(self.strides[-1], T.int64(1))
-        moves = (*self.strides[:-1], written_out(self.start[-1]))
+        offset, sizes, corner = self.bulk_place()
+        has_rows = 1 not in self.extents and tvm.tirx.analysis.expr_deep_equal(self.strides[-1], T.int64(1))
+        moves = (offset, *self.strides[:-1], written_out(corner[-1]))
         is_aligned = all(known_factor(each, 16) * self.array.dtype.bytes % 16 == 0 for each in moves)
-        return has_rows and is_aligned and all(map(is_host_size, (*self.shape, *self.strides)))
+        return has_rows and is_aligned and is_natural(offset) and all(map(is_host_size, (*sizes, *self.strides)))
+
+    def bulk_place(self):
+        """An offset, a shape and a start, in which an axis with no bound is as long as the box."""
+        offset = self.offset
+        sizes = list(self.shape)
+        corner = list(self.start)
+        for axis, size in enumerate(self.shape):
+            if size is None:
+                offset += written_out(corner[axis]) * self.strides[axis]
+                sizes[axis] = T.int64(self.extents[axis])
+                corner[axis] = 0
+        return offset, sizes, corner
 
     def bulk_corner(self):
-        return T.StridedTensor(self.shape, self.strides, self.array.dtype, data=self.array.data)[self.start]
+        """An offset is counted by an axis of its own, in steps of 16 bytes."""
+        offset, sizes, corner = self.bulk_place()
+        strides = self.strides
+        if not tvm.tirx.analysis.expr_deep_equal(offset, T.int64(0)):
+            step = T.int64(16 // self.array.dtype.bytes)
+            sizes, strides, corner = [T.int64(2**31 - 1), *sizes], [step, *strides], [offset // step, *corner]
+        return T.StridedTensor(sizes, strides, self.array.dtype, data=self.array.data)[tuple(corner)]
 
 
 def parts_of(value):
@@ -167,6 +185,14 @@ def is_host_size(value):
         return is_specialized or isinstance(part, tvm.tirx.Var | T.Add | T.Mul | T.Cast)
 
     return is_of_arguments(value) and all(map(is_plain, parts_of(value)))
+
+
+def is_natural(value):
+    """Whether it cannot be negative, if no argument is."""
+    kinds = tvm.tirx.Var | T.Add | T.Mul | T.Cast | T.FloorDiv | T.FloorMod | tvm.tirx.Div | tvm.tirx.Mod
+    parts = parts_of(value)
+    is_plain = all(int(part) >= 0 if isinstance(part, T.IntImm) else isinstance(part, kinds) for part in parts)
+    return is_plain and is_of_arguments(value)
 
 
 def as_count(value, most):

@@ -271,8 +271,19 @@ def card_multiplies(dtype):
     return dtype != T.float64 and torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size == 64
 
 
+class Transposed:
+    """An operand that `tile` holds with its axes swapped."""
+
+    def __init__(self, tile):
+        self.tile = tile
+
+
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
     """c += a @ b. It is one T.gemm wherever that is exact, or may truncate, and can give each warp a part of c."""
+    if isinstance(a, Transposed):
+        a, transpose_A = a.tile, not transpose_A
+    if isinstance(b, Transposed):
+        b, transpose_B = b.tile, not transpose_B
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
     may_truncate = truncates and tf32 and a.dtype in (T.float32, tfloat32()) and card_multiplies(a.dtype)
     has_dtype = may_truncate or a.dtype in (T.float16, T.bfloat16)

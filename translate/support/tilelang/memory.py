@@ -49,7 +49,8 @@ def launch_on_memory(
     built_from = [as_constant(layout[0]) if layout else T.uint8 for layout in layouts]
     built_from += [converted(each, as_constant) for each in constants]
     offered = with_alignment(choices(), layouts)
-    if not has_sizes:  # bulk copies take no empty array
+    is_huge = any(layout and layout[0].itemsize << layout[3] >= 2**35 for layout in layouts)
+    if is_huge or not has_sizes:  # bulk copies take no empty array, and count their offsets in 31 bits
         offered.pop("tma", None)
     search = BuildSearch(factory, built_from, grid, len(arrays), [*arrays.values(), *scalars], writes, updates)
     search.launch_best(key, offered, constants)

@@ -3,7 +3,7 @@
 import tilelang.language as T
 import torch
 
-from translate.support.tilelang.device import convert
+from translate.support.tilelang.device import Transposed, convert
 
 
 def Pointer(dtype):
@@ -25,8 +25,16 @@ def specialized(factors, *integers):
     return forms[0] if len(forms) == 1 else tuple(forms)
 
 
+def alloc_operand(shape, dtype, strides):
+    """A tile in shared memory, whose rows run as those of an array with these strides do."""
+    down, across = (isinstance(stride, T.IntImm) and int(stride) == 1 for stride in strides)
+    return Transposed(T.alloc_shared(shape[::-1], dtype)) if down and not across else T.alloc_shared(shape, dtype)
+
+
 def in_dtype(tile, dtype):
     """An operand of a product, converted if it has to be."""
+    if isinstance(tile, Transposed):
+        return Transposed(in_dtype(tile.tile, dtype))
     return tile if tile.dtype == dtype else converted_copy(tile, dtype)
 
 

@@ -58,6 +58,11 @@ class TileLangExpressions(ExpressionPrinter):
             return self._at(op)
         return self.subscript(array, *map(self, (*items[: -len(spans)], *(span.args[0] for span in spans))))
 
+    def _alloc_shared(self, op: ir.Op) -> Code:
+        if strides := op.option("strides"):
+            return self._call("alloc_operand", *map(self, op.args), strides=self(strides))
+        return self.from_rules(op)
+
     def _copy(self, op: ir.Op) -> Code:
         source, target = op.args
         for helper, tile, region in ("load_box", target, source), ("store_box", source, target):

@@ -9,7 +9,7 @@ from functools import partial
 
 import libcst as cst
 
-from translate.compiler.frontends.tilelang import api, arithmetic, tensors
+from translate.compiler.frontends.tilelang import allocation, api, arithmetic, tensors
 from translate.compiler.frontends.tilelang.values import Declared, Function, Region, Value, as_number, as_sequence
 from translate.compiler.frontends.tilelang.writer import Writer
 from translate.compiler.ir import build, dtypes, static
@@ -43,8 +43,7 @@ def _gemm(
     tf32: Value = static.FALSE,
     truncates: Value = static.FALSE,
 ) -> None:
-    in_tf32 = static.choose(as_number(truncates), static.TRUE, as_number(tf32))
-    api.gemm(w, a, b, c, transpose_A, transpose_B, in_tf32=in_tf32)
+    api.gemm(w, a, b, c, transpose_A, transpose_B, in_tf32=as_number(tf32))
 
 
 @contextmanager
@@ -96,6 +95,7 @@ def _flushing(name: str, **options: bool) -> Callable[..., ir.Expr]:
 
 _WITH_WRITER: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("gemm", "any_gemm"), _gemm),
+    "alloc_operand": lambda w, shape, dtype, strides: allocation.API["alloc_shared"](w, shape, dtype),
     "load_box": _load_box,
     "store_box": _store_box,
     "Pointer": lambda w, dtype: Declared((None,), dtype),

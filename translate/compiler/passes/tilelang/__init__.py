@@ -20,6 +20,7 @@ from translate.compiler.passes.tilelang.accumulation import accumulate_products
 from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
+from translate.compiler.passes.tilelang.column_major import allow_column_major
 from translate.compiler.passes.tilelang.divisors import hide_zero_divisors
 from translate.compiler.passes.tilelang.exits import keep_exits
 from translate.compiler.passes.tilelang.factory import arrange
@@ -94,6 +95,7 @@ PASSES: tuple[Pass, ...] = (
     match_types,
     remove_unused,
     declare_tfloat32,
+    allow_column_major,
     arrange,
     flatten_deep_branches,
     choose_names,

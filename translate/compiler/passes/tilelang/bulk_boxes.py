@@ -30,5 +30,5 @@ class HostValues:
         return isinstance(value, ir.Op) and is_sum and all(map(self.has, value.args))
 
     def describe(self, layout: ir.Op) -> bool:
-        offset, shape, strides = layout.args
-        return self.has(offset) and self.has(shape) and self.has(strides)
+        _, shape, strides = layout.args
+        return self.has(shape) and self.has(strides)

@@ -13,11 +13,12 @@ from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
 _PROOF_DEPTH = 6
-_TERMS_TRIED = 2  # at each step of a proof
 _CONJUNCTIONS = ("and", "logical_and", "expand", "broadcast", "reshape")  # they hold only where all operands do
 
 
 class Prover(Algebra):
+    terms_tried = 2  # at each step of a proof
+
     def __init__(self, counts: Iterable[str] = ()) -> None:
         super().__init__()
         self.counts = set(counts)  # the parameters that are never negative
@@ -125,7 +126,7 @@ class Prover(Algebra):
         if depth <= 0:
             return False
         run_time_first = sorted(doubtful or variable, key=lambda term: all(map(static.is_static, term[0].atoms())))
-        for monomial, coefficient in run_time_first[:_TERMS_TRIED]:
+        for monomial, coefficient in run_time_first[: self.terms_tried]:
             term = Poly({monomial: coefficient})
             for atom in self.in_order(monomial.atoms()):
                 for subgoals in self._subgoals(goal - term, term.coefficient_of(atom), atom):

@@ -65,6 +65,10 @@ def flattened(node: Any) -> Any:
 def _of_box(view: ir.View, shape: build.Shape) -> ir.Gather:
     _, _, sizes, _ = parts_of(view.array)
     positions = iter(axis for axis, size in enumerate(shape) if not static.is_one(size))
+    if len(shape) == len(view.shape) and len(static.squeezed(shape)) != len(
+        static.squeezed(view.shape)
+    ):  # a size that one of them knows to be 1 may be open in the other
+        positions = iter(axis for axis, size in enumerate(view.shape) if not static.is_one(size))
     indices = {}
     checks = []
     for box_axis, (axis, index, size) in enumerate(zip(view.order, view.offsets, view.shape, strict=True)):

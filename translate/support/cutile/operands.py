@@ -5,9 +5,9 @@ import cuda.tile as ct
 from translate.support.cutile.device import trunc_div
 
 
-def as_tf32(x):
+def as_tf32(x, is_allowed=True):
     """An operand of a product. Of float32, the tensor cores take only the leading bits."""
-    return x.astype(ct.tfloat32) if x.dtype == ct.float32 else x
+    return x.astype(ct.tfloat32) if x.dtype == ct.float32 and is_allowed else x
 
 
 def divide(a, b):

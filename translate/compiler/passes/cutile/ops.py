@@ -202,14 +202,21 @@ def _cast(op: ir.Op) -> ir.Expr:
     value, dtype = op.args
     if isinstance(value, ir.Op) and value.name == "arange" and not value.option("start"):
         return build.op("arange", value.args, op.type, dtype=dtype) if dtypes.always(dtype, "int64") else op
-    if _is_tfloat32_for_float32(static.resolve(dtype), static.resolve(dtypes.of(value))):
-        return build.op("as_tf32", (value,), op.type)
+    if (allowed := _allows_tfloat32(dtype, dtypes.of(value))) is not None:
+        return build.op("as_tf32", (value,) if allowed == static.TRUE else (value, allowed), op.type)
     return build.op("cast", op.args, op.type, rounding=_rounding_mode(op.option("rounding")))
 
 
-def _is_tfloat32_for_float32(dtype: ir.Expr, own: ir.Expr) -> bool:
+def _allows_tfloat32(dtype: ir.Expr, own: ir.Expr) -> ir.Expr | None:
+    """The condition in `tfloat32 if own == float32 and CONDITION else own`."""
+    own = static.resolve(own)
     is_single = ir.Op("eq", (own, dtypes.FLOAT32), ir.Number("bool"))
-    return dtype == ir.Op("select", (is_single, dtypes.named("tfloat32"), own), dtype.type)
+    match static.resolve(dtype):
+        case ir.Op("select", (test, ir.Const("tfloat32"), other)) if other == own:
+            if isinstance(test, ir.Op) and test.name == "logical_and" and test.args[0] == is_single:
+                return test.args[1]
+            return static.TRUE if test == is_single else None
+    return None
 
 
 def _rounding_mode(rounding: str | None) -> ir.Expr | None:

@@ -82,7 +82,7 @@ class _Lowering:
 def _plain(index: ir.Expr) -> ir.Expr:
     """The support code widens it as far as its memory needs."""
     match index:
-        case ir.Op("cast", (inner, dtypes.INT64)) if dtypes.always(dtypes.of(inner), "int32"):
+        case ir.Op("cast", (inner, dtypes.INT64)) if dtypes.always(dtypes.of(inner), "int32", "int64"):
             return inner
     return index
 

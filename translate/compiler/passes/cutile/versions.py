@@ -114,7 +114,7 @@ def _versions(loop: ir.For, uses: list[Use], namer: Namer) -> list[ir.Stmt]:
 
 
 def _at(view: StridedView, counter: ir.Name, value: ir.Expr) -> StridedView:
-    return replace(view, offsets=walk.substitute(view.offsets, {counter.id: value}))
+    return replace(view, offsets=walk.substitute(view.offsets, {counter.id: build.as_tile(value)}))
 
 
 def _settled(loop: ir.Stmt, tested: set[StridedView], version: ir.Expr) -> ir.Stmt:

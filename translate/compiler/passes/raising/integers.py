@@ -61,6 +61,8 @@ def _is_product(value: ir.Expr) -> bool:
 
 
 class Integers(Prover):
+    terms_tried = 5  # many are of loaded values, which have no bounds to try
+
     def __init__(self) -> None:
         super().__init__()
         self.origins: dict[str, Origin] = {}

@@ -215,7 +215,8 @@ class Opener:
         if static.is_static(value) or (isinstance(value, ir.Op) and value.name == "mul"):
             return True
         whole = self.integers.opened(value, self._may_open)
-        if self.shows_trips and walk.names(tuple(whole.atoms())) & self.integers.trips.keys():
+        is_alias = any(whole == Poly.of(atom) for atom in whole.atoms())
+        if (self.shows_trips or is_alias) and walk.names(tuple(whole.atoms())) & self.integers.trips.keys():
             return True
         return whole.literal is not None or any(term.over(size) for term in _terms(whole) for size in self.sizes)
 

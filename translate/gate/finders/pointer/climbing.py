@@ -64,7 +64,7 @@ class Climber:
         (chosen,) = self._random.choices(free, [_weight(each, involved) for each in free])
         lines = sorted(compared)[-2:] if self._random.random() < 0.5 else sorted(compared)
         seen = [each for line in lines for pair in compared[line] for each in pair if abs(each) < _MOST_COMPARED]
-        value = pick([*seen, *chosen.landmarks * 4, 0, -1]) + pick((0, 0, -1, 1))
+        value = pick(pick([seen or [0], [*chosen.landmarks * 2, 0, -1]])) + pick((0, 0, -1, 1))
         if not is_array(chosen):
             is_whole = type(start.values[chosen.name]) is int and chance < 0.6
             whole = max(int(pick((value, value, 1, 40))), 0) if is_whole else 0

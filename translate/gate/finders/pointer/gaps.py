@@ -39,7 +39,10 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         return recipe
 
     def _made_live(self, start: Recipe) -> Recipe:
-        return super()._made_live(self.solver.solved(start, 0 if self._gap.is_in_target else self._gap.line))
+        gap, line = self._gap, 0 if self._gap.is_in_target else self._gap.line
+        if line and gap.kind == "true branch":  # its first statement needs all that its test does
+            line = min((each for each in self.facts.conditions.ways if each > line), default=line)
+        return super()._made_live(self.solver.solved(start, line))
 
     def compiling(self, wanted: Recipe, tries: int) -> tuple[Recipe, Outline] | None:
         """The solver has seen to the tiles' sizes."""

@@ -1,4 +1,4 @@
-"""Makes cases in which blocks have nothing to do, from those that passed. Kernels and translations return early then."""
+"""Makes cases in which blocks have nothing to do, from those that passed. Kernels often return early then."""
 
 import ast
 from collections.abc import Iterator, Sequence

@@ -87,7 +87,7 @@ class PointerRecipeMaker(RecipeMaker):
 
     def some_entries(self, table: ParameterFacts) -> slice:
         if table.holds == "pairs":
-            return slice(self.random.choice((2, 4)), None, 6)
+            return slice(self.random.choice((2, 2, 0)), None, 6)
         return slice(self.random.choice((0, 1, 1, 2)), None, self.random.choice((3, 3, 4, 1)))
 
     def with_other_switches(self, start: Recipe) -> Recipe:

@@ -7,7 +7,7 @@ from translate.compiler.ir import buffers, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.tilelang.bulk_boxes import HostValues, layout_of
-from translate.compiler.passes.tilelang.placement import STAGED
+from translate.compiler.passes.tilelang.placement import STAGED, restaged
 
 STAGES = buffers.Given("#stages", ir.Number("int"))
 PIPELINE = Choice("pipeline", (True, False), default=True)
@@ -119,12 +119,8 @@ class _Pipeliner:
             return loop
 
         def restage(statement: ir.Stmt) -> list[ir.Stmt]:
-            copy = buffers.step_of(statement, "copy")
-            if not (copy and self._fills_fragment(statement)):
-                return [statement]
-            options = [option for option in copy.options if option[0] != "staged"]
-            options += [("staged", STAGED)] if statement in boxes else []  # any other must not run ahead
-            return [replace(statement, value=replace(copy, options=tuple(options)))]
+            """Any other box must not run ahead."""
+            return [restaged(statement, statement in boxes) if self._fills_fragment(statement) else statement]
 
         return replace(loop, body=walk.map_statements(loop.body, restage), stages=STAGES)
 

@@ -27,6 +27,14 @@ def place_buffers(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, lambda function: _Placer(function.body).placed())
 
 
+def restaged(statement: ir.Stmt, is_staged: bool) -> ir.Stmt:
+    """A copy of a box, which may or may not pass through shared memory."""
+    assert isinstance(statement, ir.Evaluate) and isinstance(statement.value, ir.Op)
+    options = tuple(option for option in statement.value.options if option[0] != "staged")
+    options += (("staged", STAGED),) if is_staged else ()
+    return replace(statement, value=replace(statement.value, options=options))
+
+
 def _leaves(block: ir.Block) -> Iterator[ir.Stmt]:
     for statement in block:
         if _is_leaf(statement):
@@ -131,7 +139,7 @@ class _Placer:
         if op := buffers.step_of(statement, *buffers.PRODUCTS):
             return self._mark_operands(statement, op, always=op.name == "gemm")
         if (op := buffers.step_of(statement, "copy")) and self._is_scattered(op):
-            return replace(statement, value=replace(op, options=(*op.options, ("staged", STAGED))))
+            return restaged(statement, True)
         blocks = [tuple(map(self._mark, block)) for block in walk.blocks(statement)]
         return with_blocks(self._mark_elements(walk.header(statement), "", 0), blocks)
 

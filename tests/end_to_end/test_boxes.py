@@ -56,6 +56,33 @@ def test_block_pointers_pad_on_every_side(pair, inner, stride, first):
 
 
 @triton.jit
+def wrapped_product(a, b, c, M, N, K, b_row, b_column, SIZE: tl.constexpr):
+    across = tl.cdiv(N, SIZE)
+    rows = tl.program_id(0) // across * SIZE + tl.arange(0, SIZE)
+    columns = tl.program_id(0) % across * SIZE + tl.arange(0, SIZE)
+    inner = tl.arange(0, SIZE)
+    left = a + (rows % M)[:, None] * K + inner[None, :]
+    right = b + inner[:, None] * b_row + (columns % N)[None, :] * b_column
+    total = tl.zeros((SIZE, SIZE), tl.float32)
+    for k in range(0, K, SIZE):
+        total += tl.dot(tl.load(left, inner[None, :] < K - k, 0.0), tl.load(right, inner[:, None] < K - k, 0.0))
+        left += SIZE
+        right += SIZE * b_row
+    tl.store(c + rows[:, None] * N + columns[None, :], total, (rows[:, None] < M) & (columns[None, :] < N))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_product_of_pointers_can_use_tma(pair, order):
+    a, b = normal(20, 40).astype(np.float16), normal(40, 24, seed=1).astype(np.float16)
+    c = zeros(20, 24)
+    strides = (24, 1) if order == "C" else (1, 40)
+    pair.run("wrapped_product", 4, a, b.flatten(order), c, 20, 24, 40, *strides, 16)
+    assert_allclose(c, a.astype(np.float32) @ b.astype(np.float32), atol=1e-3)
+    kernel = re.search(r"def _wrapped_product\(.*?\n\n\n", pair.text, re.S)[0]
+    assert len(re.findall(r"load_tile\(|load_matrix\(", kernel)) == 2
+
+
+@triton.jit
 def through_descriptors(x, y, rows, top):
     source = tl.make_tensor_descriptor(x, (rows, 16), (16, 1), (8, 16))
     target = tl.make_tensor_descriptor(y, (rows, 16), (16, 1), (8, 16))

@@ -274,6 +274,7 @@ class Descriptor:
     array: str
     block: tuple[Expr, ...]
     unless: tuple[Expr, ...] = ()  # the flags that rule it out
+    layout: tuple[Expr, ...] = ()  # of a matrix within the array's memory: its offset, two sizes and two strides
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import triton
 
-from translate.support.shared.tuning import Choices, Search, Settings, next_power_of_two
+from translate.support.shared.tuning import THIS_THREAD, Choices, Search, Settings, next_power_of_two
 from translate.support.triton.arguments import listed
 
 
@@ -168,3 +168,9 @@ def search(
             raise triton.OutOfResources(0, 0, "timing")
 
     return {"prune_configs_by": {"early_config_prune": prune}, "do_bench": skip_timing, "pre_hook": skip_run}
+
+
+def with_asked(choices: Choices) -> Choices:
+    """Puts the launch's own `num_warps` and `num_stages` first."""
+    options = getattr(THIS_THREAD, "options", {})
+    return {name: [options[name], *values] if options.get(name) else values for name, values in choices.items()}

@@ -38,10 +38,12 @@ class TritonLaunch(LaunchPrinter):
 
     def _configs(self) -> Code:
         hints = dict(self.launch.hints)
-        warps = _ALL_WARPS if not self.launch.dot else [1, 2, 4, 8, 16] if "threads" in hints else [4, 8]
+        warps = (
+            _ALL_WARPS if not self.launch.dot else [1, 2, 4, 8, 16] if "threads" in hints or self.pointers else [4, 8]
+        )
         choices: dict[str, Code] = {"num_warps": str(warps)}
         if self.launch.dot:
-            choices["num_stages"] = str(_STAGES)
+            choices["num_stages"] = str([*_STAGES, 5, 6] if self.pointers else _STAGES)
         if self.launch.descriptors:
             choices["USE_TMA"] = "[True, False]"
         choices |= dict(choices_for(self.launch))
@@ -54,7 +56,12 @@ class TritonLaunch(LaunchPrinter):
             elements = code.infix("//", elements, on_host(_PARTS))
         hints = [(name, on_host(value)) for name, value in self.launch.hints if name in ("threads", "stages")]
         prefer = code.call(self.use("for_product" if self.launch.dot else "for_tiles"), [elements], hints)
-        options: list[tuple[str, Code]] = [("prefer", code.Affix("lambda p: ", self.as_asked(prefer)))]
+        options: list[tuple[str, Code]] = [
+            (
+                "prefer",
+                code.Affix("lambda p: ", code.call(self.use("with_asked"), [prefer]) if self.pointers else prefer),
+            )
+        ]
         if self.launch.untimed:
             options.append(("updates", "None"))
         else:
@@ -70,6 +77,12 @@ class TritonLaunch(LaunchPrinter):
             unless = [on_host(flag) for flag in each.unless]
             keywords = [("unless", functools.reduce(functools.partial(code.infix, "or"), unless))] if unless else []
             make = code.call(self.use("descriptor"), ["args", code.literal(each.array), block], keywords)
+            if each.layout:
+                offset, *numbers = map(on_host, each.layout)
+                pairs = (code.Group("", "[]", tuple(numbers[at : at + 2])) for at in (0, 2))
+                make = code.call(
+                    self.use("matrix_descriptor"), ["args", code.literal(each.array), offset, *pairs, block]
+                )
             entries.append((each.name, code.Affix("lambda args: ", make)))
         return table(entries)
 

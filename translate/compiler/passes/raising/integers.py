@@ -138,9 +138,11 @@ class Integers(Prover):
         """Whether it is never negative."""
         if goal.literal is not None:
             return goal.literal >= 0
+        atoms = self.in_order(goal.atoms())
+        is_product = len(goal.terms) == 1 and len(atoms) > 1 and min(goal.terms.values()) > 0
+        if is_product and all(self.proves(Poly.of(atom), context) for atom in atoms):
+            return True
         if (goal, context) not in self._answers:
-            for atom in goal.atoms():
-                self._atom(atom)
             self._answers[goal, context] = self._in_each_case(self.expr(goal), context, _MAX_SPLITS)
         return self._answers[goal, context]
 

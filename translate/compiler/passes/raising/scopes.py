@@ -217,10 +217,14 @@ def _amount(conditions: tuple[ir.Expr, ...], amount: ir.Expr, before: Scope) -> 
     return cases
 
 
+def is_partly_skipped(header: ir.Stmt) -> bool:
+    """Whether it has run-time values that may not be evaluated."""
+    return any(not static.is_static(op) for op in walk.ops(header, *walk.LAZY_OPS))
+
+
 def _with_sizes(scope: Scope, statement: ir.Stmt) -> Scope:
     header = walk.header(statement)
-    is_lazy = any(not static.is_static(op) for op in walk.ops(header, *walk.LAZY_OPS))
-    if not isinstance(statement, ir.Assign | ir.Store) or is_lazy:
+    if not isinstance(statement, ir.Assign | ir.Store) or is_partly_skipped(header):
         return scope
     shapes = [build.shape_of(op) for op in walk.ops(header, "arange")]
     shapes += [view.shape for view in walk.find(header, ir.View)]

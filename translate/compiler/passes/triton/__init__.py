@@ -17,6 +17,7 @@ from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import use_signs
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
+from translate.compiler.passes.triton.added_descriptors import add_descriptors
 from translate.compiler.passes.triton.addresses import restore_pointers
 from translate.compiler.passes.triton.chains import hide_chains
 from translate.compiler.passes.triton.contiguous import mark_dense_rows
@@ -100,6 +101,7 @@ POINTER_PASSES: tuple[Pass, ...] = (
     keep_descriptors,
     refine_boxes,
     flatten_strided,
+    add_descriptors,
     choose_dot_precision,
     use_plain_ops,
     use_signs,

@@ -180,6 +180,7 @@ class _Survey:
         _, offset, shape, strides = array.args
         offsets = set(self._terms(offset, known))
         sizes, steps = self._items(shape, known), self._items(strides, known)
+        self._not_strides |= _factors(itertools.chain(*sizes))
         for axis, start, side in zip(view.order, starts, view.shape, strict=True):
             lanes = self._lanes(side, known)
             if axis < min(len(sizes), len(steps)):

@@ -10,7 +10,6 @@ import numpy as np
 
 from translate.core.failure import Failure
 from translate.gate.case import Case
-from translate.gate.finders.kernel.recipes import is_array
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import layouts
 from translate.gate.finders.pointer.explorer import PointerExplorer
@@ -43,12 +42,7 @@ def cases_of(explorer: PointerExplorer, success: Success) -> Iterator[Case]:
             fitter = explorer.pointer_fitter(success.recipe.copy(), success.seed)
             fitter.strides = near.strides
             for each in explorer.facts.parameters:
-                if (
-                    each.kind == "scalar"
-                    and each.spans_tiles
-                    and not is_array(each)
-                    and fitter.recipe.values[each.name]
-                ):
+                if each.kind == "scalar" and each.spans_tiles and type(fitter.recipe.values[each.name]) is int:
                     fitter.recipe.values[each.name] += extra
             if case := _far_case(fitter, axis):
                 yield case

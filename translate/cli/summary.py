@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from translate.cli.display import how_far, show_diagnostics, table, wrote
+from translate.core.languages import LANGUAGES
 
 _PLACES_SHOWN = 2
 _FATES = {
@@ -17,8 +18,8 @@ _FATES = {
     "copied": "copied",
 }
 _IMPORT_CHECKS = {
-    "passed": "It imports with the source toolkit blocked. That check ran its modules, in a sandbox if there is one.",
-    "failed": "It does not import with the source toolkit blocked.",
+    "passed": "It imports{}. That check ran its modules, in a sandbox if there is one.",
+    "failed": "It does not import{}.",
     "skipped": "It still needs the source toolkit, for what was left as it was.",
 }
 
@@ -40,7 +41,9 @@ def show_migration(result: dict[str, Any]) -> None:
     if result["totals"]:
         _show_refused(result["files"])
         _show_totals(result["files"], result["totals"])
-        wrote(result["output"], _IMPORT_CHECKS[result["import_check"]])
+        source, _, target = result["direction"].partition("-to-")
+        blocked = "" if source == target or LANGUAGES[source].may_stay else " with the source toolkit blocked"
+        wrote(result["output"], _IMPORT_CHECKS[result["import_check"]].format(blocked))
         if tests := [file["tests"] for file in result["files"] if file["tests"]]:
             wrote(os.path.dirname(tests[0]), f"It has the tests of {_count(len(tests), 'file')}.")
     elif stale := sum(each["code"] == "T008" for each in result["diagnostics"]):

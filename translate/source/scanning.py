@@ -63,6 +63,8 @@ def languages_in(tree: ast.Module) -> list[str]:
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
     }
+    if {"triton", "tl"} <= {name.split(".")[-2] for name in imported}:  # a library's own module may hand them on
+        imported.add("triton.")
     prefixes = {language: f"{LANGUAGES[language].module}." for language in reversed(KERNEL_LANGUAGES)}
     return [language for language, prefix in prefixes.items() if any(name.startswith(prefix) for name in imported)]
 
@@ -77,10 +79,10 @@ def no_kernel(file: File, source: str, target: str) -> Refusal:
     elif language == target != source:
         message += f": it is already in {LANGUAGES[target].title}"
         advice = "To make it faster, use `translate tune`."
+        advice += f" To modernise it, use {target}-to-{target}." if (target, target) in DIRECTIONS else ""
     elif language != source and (language != TRACED or "torch" in names_in(file.tree)):
         message += f": it is written in {LANGUAGES[language].title}"
-        is_direction = (language, target) in DIRECTIONS
-        advice = f"Use {language}-to-{target}." if is_direction else "That language is only a target."
+        advice = f"Use {language}-to-{target}."
     return refuse("T107", message, file.at(0), advice)
 
 

@@ -17,7 +17,7 @@ from translate.compiler.passes.statements import with_blocks
 def rename_retyped(program: ir.Program) -> ir.Program:
     def rename(function: ir.Function) -> ir.Block:
         outer = {parameter.name.id: parameter.name.type for parameter in function.parameters}
-        return _block(function.body, outer, set(), Namer.of(function))
+        return _block(function.body, outer, set(outer), set(), Namer.of(function))
 
     return walk.map_bodies(program, rename)
 
@@ -33,37 +33,54 @@ def _bound(block: ir.Block) -> dict[str, ir.Type]:
     return {name.id: name.type for statement in walk.statements(block) for name in walk.targets(statement)}
 
 
-def _block(block: ir.Block, outer: dict[str, ir.Type], live_after: set[str], namer: Namer) -> ir.Block:
+def _always_bound(block: ir.Block) -> set[str]:
+    found: set[str] = set()
+    for statement in block:
+        if isinstance(statement, ir.If):
+            found |= _always_bound(statement.then) & _always_bound(statement.otherwise)
+        elif isinstance(statement, ir.Assign):
+            found |= walk.names(statement.target)
+    return found
+
+
+def _block(block: ir.Block, outer: dict[str, ir.Type], sure: set[str], live_after: set[str], namer: Namer) -> ir.Block:
+    """`sure` are the variables that have a value, whichever branches are compiled."""
     types = dict(outer)
     result: list[ir.Stmt] = []
     for position, statement in enumerate(block):
         if not walk.blocks(statement):
             types |= _bound((statement,))
+            sure = sure | _always_bound((statement,))
             result.append(statement)
             continue
         live = live_before(block[position + 1 :], live_after)
         if not isinstance(statement, ir.If):  # the next iteration may read it
             live |= live_before((statement,), live)
-        bodies = _bodies(statement, types, live, namer)
+        bodies = _bodies(statement, types, sure, live, namer)
+        sure = sure | _always_bound((statement,))
         result.append(with_blocks(statement, bodies))
         types |= _bound_after(statement, bodies) | _bound((walk.header(statement),))
     return tuple(result)
 
 
-def _bodies(statement: ir.Stmt, types: dict[str, ir.Type], live: set[str], namer: Namer) -> list[ir.Block]:
+def _bodies(
+    statement: ir.Stmt, types: dict[str, ir.Type], sure: set[str], live: set[str], namer: Namer
+) -> list[ir.Block]:
     """The blocks of a loop or a branch, with a new name for each variable that changes type and is dead after them."""
     is_static = isinstance(statement, ir.If) and static.is_static(statement.condition)
     seen = dict(types)
+    counters = _bound((walk.header(statement),))
     bodies = []
     for body in walk.blocks(statement):
         carried = {} if is_static else _bound(body)
         for name, kind in carried.items():
             is_counter = isinstance(statement, ir.For) and name == statement.counter.id
-            if name not in live and not is_counter and name in seen and not _same(seen[name], kind):
+            is_retyped = name not in live and not is_counter and name in seen and not _same(seen[name], kind)
+            if is_retyped and (name in sure or name not in live_before(body, set())):  # or there may be nothing to copy
                 body = _rename(body, name, namer.fresh(f"{name}_inner", f"{name}_local"), seen[name])
             else:
                 seen.setdefault(name, kind)
-        bodies.append(_block(body, types | _bound((walk.header(statement),)), live, namer))
+        bodies.append(_block(body, types | counters, sure | counters.keys(), live, namer))
     return bodies
 
 

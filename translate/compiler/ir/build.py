@@ -138,6 +138,11 @@ def full(shape: Shape, value: ir.Expr, dtype: ir.Expr) -> ir.Expr:
     return op("full", (static.pack(shape), value, dtype), ir.Tile(dtype, shape))
 
 
+def number_in(value: ir.Expr) -> ir.Expr:
+    """What a tile is filled with, or else the value itself."""
+    return value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value
+
+
 def as_tile(value: ir.Expr) -> ir.Expr:
     return full((), value, dtypes.of(value)) if isinstance(value.type, ir.Number) else value
 

@@ -3,6 +3,7 @@
 from translate.compiler.passes.block_order import order_blocks
 from translate.compiler.passes.copies import join_copies
 from translate.compiler.passes.cutile.aliasing import allow_aliases
+from translate.compiler.passes.cutile.arithmetic import choose_arithmetic
 from translate.compiler.passes.cutile.doubles import keep_doubles
 from translate.compiler.passes.cutile.latency import hint_latency
 from translate.compiler.passes.cutile.memory import lower_accesses
@@ -54,6 +55,7 @@ PASSES: tuple[Pass, ...] = (
     make_tma_optional,
     keep_doubles,
     shorten_widening,
+    choose_arithmetic,
     lower_accesses,
     lower_cutile_ops,  # after the accesses, whose indices need it too
     remove_dead_code,

@@ -66,14 +66,10 @@ def _order(view: ir.View) -> ir.Expr | None:
 
 def _padding_mode(load: ir.Load) -> str | None:
     """The PaddingMode that gives the load's padding, if there is one."""
-    value = 0 if load.padding is None else static.literal(_number(load.padding))
+    value = 0 if load.padding is None else static.literal(build.number_in(load.padding))
     modes = {repr(each): name for name, each in rules("cutile")["enums"]["PaddingMode"].items()}
     mode = None if value is None else modes.get(repr(float(value)))
     return mode if mode == "ZERO" or dtypes.may_be(dtypes.of(load), *dtypes.FLOATS) else None
-
-
-def _number(value: ir.Expr) -> ir.Expr:
-    return value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value
 
 
 def _load(load: ir.Load, hints: Hints) -> ir.Expr:

@@ -12,31 +12,11 @@ from translate.compiler.passes.statements import comment_of
 from translate.core.resources import rules
 
 _ROUNDED = ("truediv", "exp", "sqrt", "tanh")  # these have an approximate form
-_HASH_CONSTANT = 2**24  # a size or a stride is seldom so large
 _DIRECTIONS = {"rtz": "RZ", "up": "RP", "down": "RM", "away": "RA"}
 
 
 def lower_cutile_ops(program: ir.Program) -> ir.Program:
-    if program.takes_pointers:
-        program = walk.rewrite_program(program, lambda node: _with_wrapping(_with_fast_division(node)))
     return walk.map_bodies(program, _lower)
-
-
-def _with_wrapping(node: Any) -> Any:
-    """cuTile rejects an overflow that it can work out, as in the hash of an integer that the kernel is built for."""
-    if not (isinstance(node, ir.Op) and node.name in ("add", "mul") and isinstance(node.type, ir.Tile)):
-        return node
-    is_large = any(type(number) is int and abs(number) >= _HASH_CONSTANT for number in map(static.literal, node.args))
-    is_scalar = not build.shape_of(node) and dtypes.always(dtypes.of(node), *dtypes.INTEGERS)
-    return ir.Op(f"wrapping_{node.name}", node.args, node.type) if is_large and is_scalar else node
-
-
-def _with_fast_division(node: Any) -> Any:
-    """Such a source marks the quotients that have to be rounded correctly, which takes a branch for each element."""
-    is_quotient = isinstance(node, ir.Op) and node.name == "truediv" and not node.options
-    if is_quotient and build.shape_of(node) and dtypes.may_be(dtypes.of(node), "float32"):
-        return replace(node, name="fast_div")
-    return node
 
 
 def _lower(function: ir.Function) -> ir.Block:

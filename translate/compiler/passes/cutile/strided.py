@@ -7,7 +7,7 @@ from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.boxes import placement
 from translate.compiler.passes.cutile.tiles import beside_products
-from translate.compiler.passes.cutile.versions import StridedView, version_loops
+from translate.compiler.passes.cutile.versions import AllInside, StridedView, version_loops
 from translate.compiler.passes.flattening import parts_of
 from translate.compiler.passes.hoisting import hoisted
 from translate.compiler.passes.statements import with_blocks
@@ -48,13 +48,14 @@ class _Lowering:
 
     def _lower(self, node: Any, latency: ir.Expr | None) -> Any:
         match node:
-            case ir.Op("all_inside", (StridedView() as first, StridedView() as last)):
+            case AllInside(first, last):
                 array, index, shape = self._place(first)
-                args = (array, index, self._place(last)[1], shape)
-                return build.op("all_inside", args, node.type, steps=self._steps(first))
+                ends = (array, index, self._place(last)[1], shape)
+                return build.op("all_inside", ends, node.type, steps=self._steps(first))
             case ir.Load(StridedView() as view, padding):
-                is_zero = padding is None or static.literal(_number(padding)) == 0
-                options = {"padding": None if is_zero else _number(padding), "latency": latency, **self._options(view)}
+                number = build.number_in(padding or static.ZERO)
+                options = {"padding": None if static.literal(number) == 0 else number, "latency": latency}
+                options |= self._options(view)
                 return build.op("load_strided", (*self._place(view), view.flag), node.type, **options)
             case ir.Store(StridedView() as view, value):
                 args = (*self._place(view)[:2], build.broadcast(build.as_tile(value), view.shape), view.flag)
@@ -85,7 +86,3 @@ def _plain(index: ir.Expr) -> ir.Expr:
         case ir.Op("cast", (inner, dtypes.INT64)) if dtypes.always(dtypes.of(inner), "int32", "int64"):
             return inner
     return index
-
-
-def _number(value: ir.Expr) -> ir.Expr:
-    return value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value

@@ -4,7 +4,7 @@ A box's start moves one way as the loop runs, so it is enough to test the first 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
@@ -21,6 +21,15 @@ Use = tuple["StridedView", tuple[ir.Expr, ...]]  # a load's box, and the compile
 class StridedView(ir.View):
     is_sure: bool = False  # it needs no test to be a tile
     flag: ir.Expr = static.FALSE  # a constant that says whether it is one
+
+
+@dataclass(frozen=True)
+class AllInside(ir.Expr):
+    """Whether every box from the first to the last starts inside its array."""
+
+    first: StridedView
+    last: StridedView
+    type: ir.Type = field(default=_TEST, compare=False)
 
 
 def version_loops(function: ir.Function) -> ir.Block:
@@ -103,8 +112,8 @@ def _versions(loop: ir.For, uses: list[Use], namer: Namer) -> list[ir.Stmt]:
         ir.Assign(inside, uses[0][0].flag),
     ]
     for view, conditions in dict.fromkeys(uses):
-        ends = (_at(view, loop.counter, end) for end in (loop.start, last))
-        test: ir.Stmt = ir.Assign(inside, ir.Op("logical_and", (inside, build.op("all_inside", ends, _TEST)), _TEST))
+        span = AllInside(_at(view, loop.counter, loop.start), _at(view, loop.counter, last))
+        test: ir.Stmt = ir.Assign(inside, ir.Op("logical_and", (inside, span), _TEST))
         for condition in reversed(conditions):
             test = ir.If(condition, (test,))
         result.append(test)

@@ -204,7 +204,7 @@ class Integers(Prover):
         if self.opened(start, lambda _: False).literal == 0 and step == static.ONE:
             self.trips[counter.id] = None
             trip = counter
-            count = ir.Op("positive_part", (stop,), stop.type)
+            count: ir.Expr = ir.Op("positive_part", (stop,), stop.type)
         else:
             trip = self.new(self.origins[counter.id])
             passed = counter if start == static.ZERO else build.elementwise("sub", counter, start)

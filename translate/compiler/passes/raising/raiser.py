@@ -48,6 +48,7 @@ class Raiser:
             if not isinstance(node, ir.Node):
                 return node
             cases = self._cases(node, place, may_assert) if isinstance(node, ir.Load | ir.Store) else []
+            result: ir.Node | None
             if self.offer and isinstance(node, ir.Load | ir.Store):
                 result = (
                     self.offer(node, raised_load(node, cases, copies)) if isinstance(node, ir.Load) and cases else None

@@ -58,7 +58,7 @@ def raised_load(load: ir.Load, cases: Sequence[Case], copies: Copies) -> ir.Expr
     assert isinstance(load.access, ir.Gather)
     dtype = dtypes.of(load)
     shape = build.shape_of(load)
-    is_plain = load.padding is None or repr(static.literal(_number(load.padding))) in _PLAIN_PADDINGS
+    is_plain = load.padding is None or repr(static.literal(build.number_in(load.padding))) in _PLAIN_PADDINGS
     padding = load.padding if is_plain and load.padding is not None else static.ZERO
 
     def in_case(case: Case) -> ir.Expr:
@@ -68,7 +68,9 @@ def raised_load(load: ir.Load, cases: Sequence[Case], copies: Copies) -> ir.Expr
         box = ir.Load(view, load.padding and padding, kind)
         if not case.scalars:
             return box
-        return ir.Op("select", (_all_hold(case, speller), box, build.full(shape, _number(padding), dtype)), load.type)
+        return ir.Op(
+            "select", (_all_hold(case, speller), box, build.full(shape, build.number_in(padding), dtype)), load.type
+        )
 
     loaded = _by_switches(cases, in_case, lambda test, a, b: ir.Op("select", (test, a, b), load.type), copies)
     if is_plain or load.access.mask is None or load.padding is None:
@@ -84,10 +86,6 @@ def raised_store(store: ir.Store, cases: Sequence[Case], copies: Copies) -> ir.S
         return ir.If(_all_hold(case, speller), (box,), location=store.location) if case.scalars else box
 
     return _by_switches(cases, in_case, lambda test, a, b: ir.If(test, (a,), (b,), location=store.location), copies)
-
-
-def _number(value: ir.Expr) -> ir.Expr:
-    return value.args[1] if isinstance(value, ir.Op) and value.name == "full" else value
 
 
 def _all_hold(case: Case, speller: Speller) -> ir.Expr:

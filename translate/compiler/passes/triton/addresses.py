@@ -68,7 +68,7 @@ class _Restorer:
         self.joined = joined
         targets = (name for statement in walk.statements(function.body) for name in walk.targets(statement))
         marked = [name for name in targets if name.offset_in and has_variables]
-        self.variables = {name.id: name.offset_in for name in marked}
+        self.variables = {name.id: name.offset_in for name in marked if name.offset_in}
         self.parameters = {function.parameters[at].name.id: array for at, array in pairs.items()}
         self.variables |= self.parameters
         self.bindings = {(name.id, name.offset_in) for name in marked} | self.parameters.items()

@@ -1,10 +1,11 @@
-"""Writes support.md, beside this file, from the tables in rules/."""
+"""Writes support.md, beside this file, from the tables in rules/ and the names that the Triton front end reads."""
 
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from translate.compiler.frontends.triton import api as triton_api
 from translate.compiler.ir import dtypes as ir_dtypes
 from translate.core.languages import KERNEL_SOURCES, LANGUAGES, TARGETS
 from translate.core.resources import rules, unmerged_rules
@@ -22,7 +23,7 @@ _OPERATIONS = """\
 
 Each op of the IR, as each target writes it. A helper is a short function that goes into the emitted file.
 Loads, stores and atomics have no rows: a target's passes choose their form. Sources use the same operators and math
-functions, and the last sections list what they may not use."""
+functions. The last sections list what a Triton source may use, and what each source may not."""
 _ARCHITECTURES = """\
 ## Architectures
 
@@ -42,6 +43,11 @@ Cards whose columns are alike share one. `int4` and `uint4` have no rows, since 
 | lowered | To source code. No compiler has been tried on that. |
 | no product | Conversions get that far, and a product does not compile. |
 | no | A kernel that needs it is refused. |"""
+_READ_IN_TRITON = """\
+## Read in Triton sources
+
+Any other function or instruction is refused by its name. [Triton as a source](from-triton.md#tritons-rules) says where
+one differs, and [`rules/ptx.toml`](../rules/ptx.toml) has the types and modifiers of each instruction."""
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -71,6 +77,19 @@ def refusals(source: str) -> list[str]:
         names[f"Not tile-level: {kind}."] = [f"`{each.replace(chr(92) + '.', '.')}`" for each in patterns]
     rows = [(", ".join(each), reason) for reason, each in names.items()]
     return [f"## Refused in {LANGUAGES[source].title} sources", table(("Name", "Why"), rows)] if rows else []
+
+
+def read_in_triton() -> list[str]:
+    functions = sorted(name for name in (*triton_api.LANGUAGE, *triton_api.SYNTAX) if not name.startswith("_"))
+    ptx = rules("ptx")
+    groups = {
+        "`tl`": [name for name in functions if not name.startswith("libdevice.")],
+        "`libdevice`": [name.removeprefix("libdevice.") for name in functions if name.startswith("libdevice.")],
+        "Inline PTX": sorted(ptx["instructions"]),
+        "Inline PTX that is dropped": ptx["hints"],
+    }
+    rows = [(where, ", ".join(f"`{name}`" for name in names)) for where, names in groups.items()]
+    return [_READ_IN_TRITON, table(("From", "Names"), rows)]
 
 
 def has_own_compiler(card: dict[str, Any], target: str) -> bool:
@@ -128,6 +147,7 @@ def page() -> str:
         table(("Architecture", "Shared memory a block", *titles), cards),
         _DTYPES_ON_CARDS,
         *(part for target in TARGETS for part in dtypes_on_cards(target)),
+        *read_in_triton(),
         *(part for source in KERNEL_SOURCES for part in refusals(source)),
     ]
     return "\n\n".join(parts) + "\n"

@@ -46,11 +46,13 @@ WITH_COMMANDS = commands_by_page()
 
 @pytest.fixture
 def project(tmp_path):
-    """The examples, and a `src` folder that stands for a user's repository."""
+    """The examples, and two folders that stand for a user's repositories: `src` in cuTile, `kernels` in Triton."""
     folder = shutil.copytree(ROOT / "examples", tmp_path / "project")
     (folder / "src").mkdir()
     shutil.copy(folder / "vector_add.py", folder / "src")
     (folder / "src" / "test_add.py").write_text(USERS_TEST)
+    (folder / "kernels").mkdir()
+    shutil.copy(folder / "rms_norm.py", folder / "kernels")
     return folder
 
 
@@ -79,10 +81,21 @@ def test_the_stored_outputs_are_current(command, monkeypatch):
     assert done.exit_code == 0, f"`make outputs` writes them again.\n{done.output}"
 
 
+def assert_quotes(page, *originals):
+    quoted = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
+    for text, original in zip(quoted, originals, strict=True):
+        assert " ".join(text.split()) in " ".join(original.split())
+
+
 def test_the_readme_quotes_an_example_and_its_output():
-    quoted = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())
-    for text, path in zip(quoted, ("vector_add.py", "outputs/vector_add_triton.py"), strict=True):
-        assert " ".join(text.split()) in " ".join((ROOT / "examples" / path).read_text().split())
+    files = ("vector_add.py", "outputs/vector_add_triton.py")
+    assert_quotes("README.md", *((ROOT / "examples" / name).read_text() for name in files))
+
+
+def test_the_page_on_triton_quotes_an_example_and_its_draft():
+    example = ROOT / "examples" / "rms_norm.py"
+    draft = CliRunner().invoke(main, ["triton-to-cutile", str(example), "--draft"]).stdout
+    assert_quotes("docs/from-triton.md", example.read_text(), draft)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,6 +14,7 @@ _MOVING_STARTS = ("k * {size}", "(trips - 1 - k) * {size}", "carried", "shift + 
 _BOUNDS = (
     *("{index} < {bound}", "{index} < {bound}", "{bound} > {index}", "{index} <= {bound} - 1", "~({index} >= {bound})"),
     *("({index} >= 0) & ({index} < {bound})", "({index} < {bound}) & ({index} < shift + 5)", "{index} >= shift"),
+    "tl.where({index} < {bound}, 1, 0).to(tl.int1)",
     *("{index} + shift < {bound}", "{index} * 2 < {bound}", "{index} < tl.minimum({bound}, loaded)", "", ""),
 )
 _LOOPS = (
@@ -47,7 +48,9 @@ def kernel(rng):
         step = f"p {pick(['+=', '+=', '-='])} BN * {second}"
         after = [pick([step, step, f"if FLAG:\n    {step}", f"if k == 1:\n    {step}"]), pick(["base += 3", "pass"])]
     elif style == "branches":
-        inside += [f"if FLAG:\n    p = {address}\nelse:\n    p = {address.replace('base', 'shift * 2')} + rows[:, None]"]
+        inside += [
+            f"if FLAG:\n    p = {address}\nelse:\n    p = {address.replace('base', 'shift * 2')} + rows[:, None]"
+        ]
     else:
         inside += [f"p = {address}", *(["base += 1", "shift += 1"] if style == "moved" else [])]
     if style == "helper":

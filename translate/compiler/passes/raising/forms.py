@@ -157,7 +157,11 @@ class Scope:
 
 
 def _same_values(op: ir.Op) -> ir.Expr | None:
-    """The operand of an op that only widens or repeats it."""
+    """The operand of an op that only widens or repeats it, or spells a mask anew."""
+    match op:
+        case ir.Op("cast", (ir.Op("where", (test, a, b)), dtypes.BOOL)) if dtypes.always(dtypes.of(test), "bool"):
+            if [static.literal(build.number_in(each)) for each in (a, b)] == [1, 0]:
+                return test
     if op.name == "broadcast":
         return op.args[0]
     if op.name == "cast" and dtypes.always(op.args[1], "int64") and _keeps_values(op.args[0]):

@@ -92,7 +92,7 @@ class KernelSource(KernelSide):
         return simulation.with_leeway(self.runner, self._kernel(trial.case), trial)
 
     def retry(self, case: Case) -> Trial:
-        return simulation.trial(self.runner, self._kernel(case), case, MODE)
+        return simulation.trial(self.runner, self._kernel(case), case, replace(MODE, blocks=case.blocks))
 
     def attempt(self, facts: KernelFacts, instance: int, number: int) -> Trial | None:
         return self._explorer(facts, instance).attempt(number)

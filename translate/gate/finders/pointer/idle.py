@@ -11,6 +11,8 @@ from translate.gate.case import ArrayInput, Case
 from translate.simulators.machine import Goal
 from translate.source.python_files import syntax_tree
 
+_MOST_BLOCKS = 48  # to simulate
+
 
 def exits(lines: list[str]) -> set[Goal]:
     """The branches that only return."""
@@ -32,7 +34,7 @@ def cases_like(cases: Sequence[Case], facts: KernelFacts, words: set[str]) -> It
                 yield from (_with(case, each.name, size) for size in (0, 1) if size < value)
         for axis in (axis for axis, size in enumerate(case.grid) if size > 1 or not axis):
             x, y, z = (size + 2 * (each == axis) for each, size in enumerate(case.grid))
-            yield replace(case, grid=(x, y, z))
+            yield replace(case, grid=(x, y, z), blocks=max(case.blocks, min(x * y * z, _MOST_BLOCKS)))
 
 
 def _with(case: Case, name: str, value: object) -> Case:

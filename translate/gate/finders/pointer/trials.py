@@ -65,7 +65,8 @@ def _without_unused(fitter: PointerFitter, case: Case) -> Case:
 def aliased(runner: Runner, kernel: Any, case: Case) -> Trial | None:
     """The case with one tensor for both an input and a result, if the source is defined so."""
     arrays = {name: each for name, each in case.arguments.items() if isinstance(each, ArrayInput)}
-    plain = simulation.trial(runner, kernel, case, MODE)
+    mode = replace(MODE, blocks=case.blocks)
+    plain = simulation.trial(runner, kernel, case, mode)
     pairs = itertools.product(
         sorted(plain.reads & arrays.keys()), sorted(plain.reference.writers.keys() & arrays.keys())
     )
@@ -73,7 +74,7 @@ def aliased(runner: Runner, kernel: Any, case: Case) -> Trial | None:
         shared = replace(arrays[pair[0]], storage=0)
         other = replace(case, arguments=case.arguments | dict.fromkeys(pair, shared), is_probe=True)
         try:  # within a block, only one lane's accesses of an element keep their order
-            return simulation.trial(runner, kernel, other, replace(MODE, checks_barriers=True))
+            return simulation.trial(runner, kernel, other, replace(mode, checks_barriers=True))
         except Fault:
             continue
     return None

@@ -103,8 +103,7 @@ class Autotuner(Launchable):
         named = dict(zip(self.arg_names, arguments, strict=False), **keywords)
         config = self.configs[0]
         if len(self.configs) > 1 and (is_tracing() or keywords["warmup"]):  # nothing can be timed
-            allowed = self.pruned(arguments, keywords)
-            config = next((each for each in allowed if each is self.best_config), allowed[0])
+            config = self.pruned(arguments, keywords)[0] if self.pruning else self.best_config
         elif len(self.configs) > 1:
             key = tuple(named[name] for name in self.keys if name in named)
             key += tuple(named[name].dtype for name in self.arg_names if hasattr(named.get(name), "dtype"))

@@ -138,8 +138,9 @@ def report(original: Results, migrated: Results, ops: list[str]) -> None:
             if entry["problem"] and entry["op"] in ops:
                 print(f"fails on the {side}: {test}\n    {' '.join(entry['problem'].split())[-500:]}")
     kept = [test for test in wanted if test in migrated and not migrated[test]["problem"]]
+    kept = [test for test in kept if migrated[test]["translated"]]  # else it shows nothing of the migration
     whole = sum(not migrated[test]["triton"] for test in kept)
-    print(f"Of {len(wanted)} cases that pass on the original, {len(kept)} pass migrated; {whole} launch no Triton.")
+    print(f"{len(wanted)} cases pass on the original; {len(kept)} of them on translated kernels, {whole} on no others.")
 
 
 def main() -> None:

@@ -34,6 +34,8 @@ LIBRARY = {
         from lib.maths import *
         raise SystemExit("the whole package was imported")
     """,
+    "lib/vendor/__init__.py": "",
+    "site-packages/vendor/tools.py": "NAME = 'installed'",
     "lib/engine.py": "import not_installed\nnot_installed.start()",
     "lib/maths/__init__.py": "from lib.maths.twice import twice\nfrom lib.maths.device import halve",
     "lib/maths/twice.py": "def twice(x):\n    return 2 * x",
@@ -118,10 +120,11 @@ LIBRARY = {
 @pytest.fixture
 def evaluate(tmp_path):
     for name, text in (LIBRARY | {"evaluator.py": PROBE}).items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(textwrap.dedent(text))
     with contextlib.closing(Worker(module="translate.gate.toolkits.triton.toolkit", device="")) as worker:
         worker.call("site:addsitedir", str(tmp_path))
+        worker.call("site:addsitedir", str(tmp_path / "site-packages"))
         file = str(tmp_path / "lib/ops.py")
         yield lambda expression, kernels=(): worker.call("evaluator:evaluate", file, expression, kernels)
 
@@ -143,6 +146,7 @@ def test_a_kernel_gets_its_helpers_and_the_tuners_that_load(evaluate):
         ("list(m.policies.Policies.known)", ["usual"]),
         ("m.policies.total()", "not the builtin"),
         ("__import__('lib.maths.twice') and m.twice(4)", 8),
+        ("__import__('vendor.tools').tools.NAME", "installed"),
         ("m.card.anything", "ANYTHING"),
         ("m.use('len')('ab')", 2),
     ],

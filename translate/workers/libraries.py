@@ -1,7 +1,9 @@
 """Tells the user's files from those of Python, of installed libraries and of this package."""
 
 import functools
+import importlib
 import os
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _STANDARD = Path(os.__file__).parent
@@ -37,6 +39,14 @@ def is_users(file: str | None) -> bool:
 def is_for_libraries(folder: str) -> bool:
     """Whether pip installs into it."""
     return any(Path(folder).glob("*.dist-info"))
+
+
+def keep_namespaces(folder: Path) -> None:
+    """For a folder that is to join the path. Even last there, its `nvidia/` would hide the namespace package."""
+    for package in folder.glob("*/__init__.py"):
+        spec = PathFinder.find_spec(package.parent.name)
+        if spec and not spec.origin and not any(map(is_users, spec.submodule_search_locations or ())):
+            importlib.import_module(spec.name)
 
 
 def _is_installed(path: Path) -> bool:

@@ -35,6 +35,8 @@ def empty_module(subject: Subject, file: Path, whole: bool = False) -> types.Mod
     """A module for a file's code to run in, inside the source's package. With `whole`, that is imported now."""
     folder, parts = package_of(subject.home)
     packages = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+    if parts:
+        libraries.keep_namespaces(subject.home.resolve().parent)
     # A script finds the files beside it, even inside a package.
     sys.path[:] = [str(folder), *sys.path, *map(str, subject.roots), str(subject.home.resolve().parent)]
     sys.path += map(str, named_roots(subject.home))

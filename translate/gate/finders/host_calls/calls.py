@@ -55,7 +55,7 @@ class HostCall:
     is_full_size: bool = False  # it is to be timed, so its large tensors need no values
     pick: int = 0  # the configuration that its tuners take
 
-    def given(self, **changes: Any) -> "HostCall":
+    def given(self, /, **changes: Any) -> "HostCall":
         return replace(self, arguments=self.arguments | changes)
 
     def sized(self, sizes: Mapping[str, int]) -> "HostCall":

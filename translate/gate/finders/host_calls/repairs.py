@@ -231,7 +231,9 @@ class Repairs:
         call, value = self._call, self._call.arguments.get(name)
         guess = functools.partial(guesses.value_for, self._entry, name)
         others: list[Any]
-        if isinstance(value, Tensor):
+        if name == "self":
+            others = []
+        elif isinstance(value, Tensor):
             shapes = [each.axes for other, each in call.tensors().items() if other in neighbours]
             reshaped = [replace(value, axes=axes) for axes in shapes]
             reshaped += [self._with_rank(value, rank) for rank in _RANKS if rank != len(value.axes)]

@@ -15,6 +15,7 @@ from translate.gate.finders.host_calls.scripts import may_have_calls
 from translate.gate.pool import WorkerPool
 from translate.workers import remote
 from translate.workers.sandbox import Rights
+from translate.workers.worker import WorkerBug
 
 MODULES = (
     "translate.gate.finders.host_calls.source translate.gate.finders.host_calls.seen"  # for workers to have loaded
@@ -32,10 +33,10 @@ def found_calls(pool: WorkerPool) -> FoundCalls:
 
 
 def _find(pool: WorkerPool) -> FoundCalls:
-    """Little is lost if host code cannot run here, since the gate also makes launches of its own."""
+    """Host code may do anything to a search. Little is lost then, since the gate also makes launches of its own."""
     job, seen = pool.job, _own_calls(pool)
     worker = pool.start(is_source=True, rights=Rights())
-    with contextlib.closing(worker), contextlib.suppress(Failure):
+    with contextlib.closing(worker), contextlib.suppress(Failure, WorkerBug):
         source = remote.create(worker, in_worker.HostSource, job.source, pool.verdict.arch).result()
         found = source.search(job.kernels, seen.calls)
         guessed = source.enlarged(found.calls) if pool.verdict.gpu else {}
@@ -47,7 +48,7 @@ def _own_calls(pool: WorkerPool) -> SeenCalls:
     job = pool.job
     if may_have_calls(job.source.path):
         worker = pool.start(is_source=True, rights=Rights())
-        with contextlib.closing(worker), contextlib.suppress(Failure):
+        with contextlib.closing(worker), contextlib.suppress(Failure, WorkerBug):
             watcher = remote.create(worker, in_worker.CallWatcher, job.source, pool.verdict.arch).result()
             return watcher.watch(job.kernels)
     return SeenCalls()

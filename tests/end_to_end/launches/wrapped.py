@@ -53,6 +53,28 @@ def case_decorators_of_a_library():
     assert x.tolist() == [2] * 50 and increment.constants == ["BLOCK"]
 
 
+TIMED = []
+
+
+def timer(launch, quantiles):
+    launch()
+    TIMED.append(len(globals()["REMEMBERED"]))  # a translation notes each search there
+    return [1 / len(TIMED)] * 3
+
+
+@triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], [], do_bench=timer)
+@triton.jit
+def number(x, BLOCK: tl.constexpr):
+    tl.store(x + tl.arange(0, BLOCK), tl.arange(0, BLOCK))
+
+
+def case_only_a_tuners_winner_is_searched():
+    x, searches = torch.zeros(128, device="cuda"), len(globals()["REMEMBERED"])
+    number[(1,)](x)
+    assert x.tolist() == list(range(128))
+    assert [*TIMED, len(globals()["REMEMBERED"])] == [searches, searches, searches + 1]
+
+
 @triton.jit
 def as_floats(x, out, BLOCK: tl.constexpr):
     at = tl.arange(0, BLOCK)

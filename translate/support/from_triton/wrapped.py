@@ -1,13 +1,25 @@
 """For kernels under Triton's own tuner, or under a library's decorators, which look for a `triton.JITFunction`."""
 
+import contextlib
 import hashlib
 import inspect
 from typing import Any
 
 import triton
 
+from translate.support.cutile.launching import PLANS  # each target has its own
 from translate.support.from_triton.launching import KernelLauncher, does_not_build
-from translate.support.shared.tuning import checksum
+from translate.support.shared.tuning import checksum, no_tuning
+
+
+def is_timed_by_triton() -> bool:
+    """Whether Triton's tuner made this launch in order to time it. Only its place in the stack shows that."""
+    frame = inspect.currentframe()
+    for _ in range(6):  # past any heuristics
+        frame = frame.f_back if frame else None
+        if frame and frame.f_code.co_name == "kernel_call":
+            return frame.f_globals.get("__name__") == "triton.runtime.autotuner"
+    return False
 
 
 class JitKernel(triton.JITFunction):
@@ -15,6 +27,7 @@ class JitKernel(triton.JITFunction):
 
     def __init__(self, kernel: KernelLauncher) -> None:
         self.launcher = kernel
+        self.had_trial = False
         self.fn = kernel.fn
         self.__name__ = kernel.fn.__name__
         self.__qualname__ = kernel.fn.__qualname__
@@ -36,8 +49,14 @@ class JitKernel(triton.JITFunction):
         return hashlib.sha256(text.encode()).hexdigest()
 
     def run(self, *arguments: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
+        """A tuner times its configurations with the kernel's first settings. Only its winner has them searched."""
+        is_trial = is_timed_by_triton()
+        if self.had_trial and not is_trial:
+            PLANS.clear()  # or the kernel would keep those settings
+        self.had_trial = is_trial
         try:
-            return self.launcher.run(*arguments, grid=grid, warmup=warmup, **keywords)
+            with no_tuning() if is_trial else contextlib.nullcontext():
+                return self.launcher.run(*arguments, grid=grid, warmup=warmup, **keywords)
         except Exception as error:
             if not does_not_build(error):
                 raise

@@ -159,6 +159,25 @@ class StaticBranches:
             self._enter(helper, answers | values, path, depth + 1)
 
 
+def exits(lines: list[str], only_bounds: bool = False) -> set[tuple[str, int]]:
+    """The branches that only return, as goals. With `only_bounds`, those that say no more than a mask could."""
+    tests = (node for node in ast.walk(syntax_tree("\n".join(lines))) if isinstance(node, ast.If))
+    found = [test for test in tests if len(test.body) == 1 and isinstance(test.body[0], ast.Return)]
+    found = [test for test in found if not only_bounds or _is_past_bound(test.test)]
+    return {("true branch", line) for test in found for line in range(test.lineno, test.body[0].lineno + 1)}
+
+
+def _is_past_bound(test: ast.expr) -> bool:
+    match test:
+        case ast.BoolOp(op=ast.Or(), values=parts):
+            return all(map(_is_past_bound, parts))
+        case ast.Compare(ops=[ast.GtE()], comparators=[bound]):
+            return not any(isinstance(each, ast.Constant) for each in ast.walk(bound))
+        case ast.Compare(ops=[ast.LtE()], comparators=[ast.Constant(value=0)]):
+            return True
+    return False
+
+
 def _defaults(function: ast.FunctionDef) -> Values:
     pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
     return {parameter.arg: default.value for parameter, default in pairs if isinstance(default, ast.Constant)}

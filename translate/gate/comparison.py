@@ -19,6 +19,7 @@ from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides
 from translate.workers import remote
+from translate.workers.worker import Answer
 
 SMALL_BYTES = 2**28  # of a case's largest array
 _GPU_MAX_BYTES = 2**32
@@ -178,7 +179,13 @@ class Comparison:
         assert self._sides.real_target
         source = None if self.has_lost_real_source else self._sides.real_source
         answer = source and remote.later(source.run, trial.case.with_settings(tunes=False))
-        found = self._run(self._sides.real_target, trial)
+        try:
+            found = self._run(self._sides.real_target, trial)
+        except Failure as failure:
+            is_excused = self.policy.may_not_build and failure.kind == "rejected" and not trial.case.is_example
+            if is_excused and answer and _is_rejected(answer):
+                return None
+            raise
         try:
             real = _without_garbage(trial, answer.result()) if answer else None
         except Failure as failure:
@@ -204,6 +211,14 @@ class Comparison:
             self.verdict.simulator_disagreements += bool(of_target.mismatch(found))
         self.verdict.gpu_cases += 1
         return found
+
+
+def _is_rejected(answer: Answer[Observation]) -> bool:
+    try:
+        answer.result()
+    except Failure as failure:
+        return failure.kind == "rejected"
+    return False
 
 
 def _without_garbage(trial: Trial, real: Observation) -> Observation:

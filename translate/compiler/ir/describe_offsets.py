@@ -1,6 +1,7 @@
 """Reads off a kernel's offsets and masks which integers are strides, sizes and counts, and what its tables hold."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -265,6 +266,7 @@ class _Survey:
             indices = (term for term in offsets if any(factor[0] != _LITERAL for factor in term))
             array.has_own_row = any(not set(term) & set(array.strides) for term in indices)
         for each in self._parameters.values():
+            each.landmarks = [mark for mark in each.landmarks if math.isfinite(mark) or not each.integer]
             each.is_offset &= not (each.is_factor or each.tiles or each.divisor)
             each.holds = each.holds if each.integer or each.holds in ("bytes", "exponents") else ""
             if each.integer and each.name in self._lengths and each.holds in ("", "indices"):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 from translate.gate import compare, errors, in_worker
+from translate.gate.branches import exits
 from translate.gate.case import FULL_SIZE, Case, HostCall, RunSettings, Sizing, is_float
 from translate.gate.compare import Expectation, Mismatch
 from translate.gate.comparison import Difference
@@ -46,6 +47,8 @@ class FunctionFinder(CaseFinder[Reference, "in_worker.FunctionSide"]):
         with job.explaining():
             sides = Sides(reference, simulated.result(), None, real.result() if real else None)
         super().__init__(pool, job, job.kernels[0], sides, self.policy, job.support)
+        if job.support:  # output of ours spares idle blocks their work, and its host code may launch none
+            self.coverage.target_exits = exits(job.target_lines, only_bounds=True)
         self.objections: dict[Sizing, Failure | None] = {}  # the target's, to each sizing that was tried
         self.varies_on_gpu = False
         self.timed_fill = "uniform"

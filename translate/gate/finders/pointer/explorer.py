@@ -3,7 +3,7 @@
 A run of the source costs far less than one of the target, so it tries many recipes for each that it returns.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,7 @@ _MOST_RACES = 30  # in all
 _MOST_UNDONE = 4
 _FLAG_SETTINGS = 12  # to compile in search of code that no case has had
 _INFLUENCE_TRIES = 16
+_SUSPECT_AFTER, _BROKEN_AFTER = 10, 48  # rejections, with a flag's value that has never compiled
 
 
 class PointerExplorer(Explorer):
@@ -38,8 +39,9 @@ class PointerExplorer(Explorer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.compiled: set[tuple[str, str]] = set()  # the switches' values with which the kernel has compiled
-        self.rejected: dict[tuple[str, str], Counter[int]] = {}  # and the lines that objected to each
+        self.compiled: set[tuple[str, bool]] = set()  # the flags' values with which the kernel has compiled
+        self.rejected = defaultdict[tuple[str, bool], Counter[int]](Counter)  # and the lines that objected to each
+        self.keeps_flags = False  # in a recipe that the compiler rejects
         self._telling_values = "normal"  # the fill on which the source last gave evidence
         self._races_left = _MOST_RACES
         self._marks: set[tuple[int, str]] = set()  # the ops of the programs that have run, by line
@@ -107,7 +109,33 @@ class PointerExplorer(Explorer):
         return self._mended(recipe, fault.line, fault.message, fault.kind)
 
     def _mended(self, recipe: Recipe, line: int, message: str, kind: str) -> Recipe:
+        suspects = [name for name, value in self._never_compiled(_SUSPECT_AFTER) if recipe.values[name] is value]
+        if suspects and kind == "rejected" and not self.keeps_flags and self.random.random() < 0.5:
+            recipe = recipe.copy()
+            recipe.values[self.random.choice(suspects)] ^= True
+            return recipe
         return self._as_assumed(self.solver.solved(super()._mended(recipe, line, message, kind)))
+
+    def _never_compiled(self, rejections: int) -> list[tuple[str, bool]]:
+        return [
+            each for each, lines in self.rejected.items() if lines.total() >= rejections and each not in self.compiled
+        ]
+
+    def broken_flags(self) -> dict[str, tuple[bool, int]]:
+        """The values that the compiler rejects in recipes that otherwise work, however those are mended.
+
+        With each comes the line that objected most.
+        """
+        self.keeps_flags = True
+        for name, value in self._never_compiled(1):
+            for success in (self.steering.successes * _BROKEN_AFTER)[: _BROKEN_AFTER // 8]:
+                if (name, value) not in self.compiled:
+                    recipe = success.recipe.copy()
+                    recipe.values[name] = value
+                    self.compiling(self.solver.solved(recipe), self.compiler_tries + 2)
+        self.keeps_flags = False
+        broken = (each for each in self._never_compiled(_BROKEN_AFTER) if (each[0], not each[1]) in self.compiled)
+        return {name: (value, self.rejected[name, value].most_common(1)[0][0]) for name, value in broken}
 
     def _as_assumed(self, recipe: Recipe) -> Recipe:
         assumed, layout = self.assumptions, recipe.pattern.layout
@@ -189,7 +217,9 @@ class PointerExplorer(Explorer):
                 value = value.base
             elif parameter.name.endswith(".is_descriptor"):
                 recipe.values[parameter.name] = isinstance(given[parameter.name.partition(".")[0]], DescriptorInput)
-            if parameter.name in given and not parameter.is_stride:
+            if is_array(parameter) and not isinstance(value, ArrayInput):
+                recipe.values[parameter.name] = None
+            elif parameter.name in given and not parameter.is_stride:
                 recipe.values[parameter.name] = value.dtype if isinstance(value, ArrayInput) else value
         if all(is_array(each) or not isinstance(given.get(each.name), ArrayInput) for each in self.facts.parameters):
             self.maker.worked(recipe, recipe)
@@ -205,16 +235,14 @@ class PointerExplorer(Explorer):
         return fitter
 
     def outline(self, recipe: Recipe) -> Outline | Failure:
-        settings = [
-            (each.name, repr(recipe.values[each.name])) for each in self.facts.parameters if each.number == "bool"
-        ]
+        settings = [(name, value) for name, value in recipe.values.items() if type(value) is bool]
         try:
             program = self.pointer_fitter(recipe, 0).program()
         except Failure as failure:
             if failure.kind != "rejected":
                 raise
             for setting in settings:
-                self.rejected.setdefault(setting, Counter())[failure.line] += 1
+                self.rejected[setting][failure.line] += 1
             return failure
         self.compiled.update(settings)
         return Outline(program.grid_axes, program.is_persistent, program.largest_tile)

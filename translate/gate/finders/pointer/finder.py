@@ -9,7 +9,7 @@ from typing import Any
 from translate.core.diagnostics import Diagnostic
 from translate.core.failure import Failure
 from translate.gate import in_worker, policy
-from translate.gate.branches import StaticBranches
+from translate.gate.branches import StaticBranches, exits
 from translate.gate.case import Case, has_room_for_huge_strides
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
@@ -58,8 +58,8 @@ class PointerFinder(KernelFinder):
 
     def trials(self) -> Iterator[Trial]:
         self._rule_out({})
-        self.coverage.source_exits = idle.exits(self.job.source_lines)
-        self.coverage.target_exits = idle.exits(self.job.target_lines)
+        self.coverage.source_exits = exits(self.job.source_lines)
+        self.coverage.target_exits = exits(self.job.target_lines)
         yield from super().trials()
 
     def _rule_out(self, flags: dict[str, bool]) -> None:
@@ -153,6 +153,11 @@ class PointerFinder(KernelFinder):
             yield from super()._replayed(case)
         elif (trial := self.sides.source.guessed(self.facts, case)) and self.coverage.might_gain_from(trial):
             yield trial
+
+    def for_building(self) -> tuple[list[Case], bool]:
+        """Tiles that the gate made up may fit neither side."""
+        cases, has_dot = super().for_building()
+        return cases + ([] if self.examples else self._plain_cases[:1]), has_dot
 
     def for_timing(self) -> Iterator[Workload]:
         if not (self.job.examples or self.real_calls()):

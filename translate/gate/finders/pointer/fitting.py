@@ -30,7 +30,7 @@ from translate.simulators.triton_source import SourceProgram
 
 _MOST_ELEMENTS = 500_000  # of all arrays
 _MOST_SPAN = 2**24  # of one, with its gaps, unless its strides are meant to be huge
-_MOST_BLOCKS = {"large": 18, "tiny": 1}
+_MOST_BLOCKS = {"large": 18, "long": 24, "tiny": 1}
 _USUAL_BLOCKS = 10
 _ROW_ALIGNMENT = 16
 _HUGE_TRIES = 10

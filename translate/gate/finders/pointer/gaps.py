@@ -17,7 +17,9 @@ class PointerGapSearch(GapSearch, PointerExplorer):
 
     def __init__(self, usual: Explorer) -> None:
         super().__init__(usual)
-        self.assumptions = usual.assumptions
+        assert isinstance(usual, PointerExplorer)
+        self.assumptions, self.compiled, self.rejected = usual.assumptions, usual.compiled, usual.rejected
+        self.keeps_flags = True
 
     def _varied(self, base: Success, step: int) -> Recipe:
         gap, chance = self._gap, self.random.random()

@@ -1,6 +1,5 @@
 """Makes cases in which blocks have nothing to do, from those that passed. Kernels often return early then."""
 
-import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,17 +7,8 @@ import numpy as np
 
 from translate.core.facts import KernelFacts
 from translate.gate.case import ArrayInput, Case
-from translate.simulators.machine import Goal
-from translate.source.python_files import syntax_tree
 
 _MOST_BLOCKS = 48  # to simulate
-
-
-def exits(lines: list[str]) -> set[Goal]:
-    """The branches that only return."""
-    tests = (node for node in ast.walk(syntax_tree("\n".join(lines))) if isinstance(node, ast.If))
-    found = (test for test in tests if len(test.body) == 1 and isinstance(test.body[0], ast.Return))
-    return {("true branch", line) for test in found for line in range(test.lineno, test.body[0].lineno + 1)}
 
 
 def cases_like(cases: Sequence[Case], facts: KernelFacts, words: set[str]) -> Iterator[Case]:

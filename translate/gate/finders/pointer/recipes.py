@@ -122,7 +122,9 @@ class PointerRecipeMaker(RecipeMaker):
                 recipe.swaps.pop(each.name, None)
             elif each in numbers and not each.tile_size and self.random.random() < 0.3:
                 recipe.values[each.name] = self.another_value(each, recipe)
-        recipe.pattern = replace(recipe.pattern, sizes="large", values=pick(("normal", "small", "positive")))
+        recipe.pattern = replace(
+            recipe.pattern, sizes=pick(("large", "long")), values=pick(("normal", "small", "positive"))
+        )
         self.resize(recipe)
 
     def resize(self, recipe: Recipe) -> None:
@@ -147,7 +149,7 @@ class PointerRecipeMaker(RecipeMaker):
 
     def another_value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         if parameter.is_stride:
-            return self.random.choice((..., *(int(mark) for mark in parameter.landmarks)))
+            return self.random.choice((..., *(int(mark) for mark in parameter.landmarks if 0 <= mark <= 64)))
         value = super().another_value(parameter, recipe)
         is_nonsense = type(value) is int and value < 1 and (parameter.tile_size or parameter.tiles)
         return recipe.values[parameter.name] if is_nonsense and 0 not in parameter.landmarks else value
@@ -178,7 +180,7 @@ class PointerRecipeMaker(RecipeMaker):
         if is_mode and parameter.number != "bool" and len(cases) > 1 and self.random.random() < 0.8:
             return pick(cases)
         if parameter.number == "any" and not (parameter.integer or self.facts.has_float_math):
-            return pick([*map(int, parameter.landmarks), -1, 0, 2, 3])
+            return pick([*cases, -1, 0, 2, 3])
         if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:
             return super()._number(parameter, recipe)
         if parameter.divisor and not parameter.is_tile_side and self.random.random() < 0.6:  # it splits another
@@ -221,7 +223,9 @@ class PointerRecipeMaker(RecipeMaker):
         """One that masks compare with, in terms of the tiles that run along it."""
         tile = min(self.tile_of(parameter, recipe), 512)
         kind, generator = recipe.pattern.sizes, self.random
-        whole = {"short": 0, "tiny": 0, "large": generator.choice((1, 2))}.get(kind, 1) * parameter.spans_tiles
+        whole = {"short": 0, "tiny": 0, "large": generator.choice((1, 2)), "long": 3}.get(
+            kind, 1
+        ) * parameter.spans_tiles
         if kind == "exact":
             return tile * generator.randint(1, whole + 1)
         if recipe.pattern.layout == "aligned" and (parameter.is_factor or generator.random() < 0.5):

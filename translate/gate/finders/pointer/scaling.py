@@ -8,6 +8,7 @@ import numpy as np
 from translate.core.failure import Failure
 from translate.gate.case import ArrayInput, Case, is_float, numpy_dtype
 from translate.gate.finders.kernel.recipes import Recipe, is_array
+from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import layouts
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.fitting import PointerFitter
@@ -15,7 +16,7 @@ from translate.gate.toolkits import Outline
 from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
-_PRODUCT_SIDE = 64
+_PRODUCT_SIDE, _MOST_IN_PRODUCT = 64, 64 * 128
 _MOST_ELEMENTS = 2048  # of a tile, where there is no product
 _MOST_DOUBLINGS = 8
 _TILES_BESIDE_BATCH = 16  # along each size, where the grid has an axis that nothing ends
@@ -29,8 +30,8 @@ class PointerScaler:
 
     def __init__(self, explorer: PointerExplorer) -> None:
         self._explorer = explorer
-        recipes = sorted((each.recipe for each in explorer.steering.successes), key=_preference)
-        self._recipe = next(filter(None, map(self._with_real_tiles, recipes[:_RECIPES_TRIED])), None)
+        successes = sorted(explorer.steering.successes, key=_preference)[:_RECIPES_TRIED]
+        self._recipe = next(filter(None, map(self._with_real_tiles, successes)), None)
 
     def case(self, budget: int) -> Case | None:
         """The largest found within a budget of bytes. With none, any that has those tiles."""
@@ -48,9 +49,9 @@ class PointerScaler:
             best = wider if wider and _bytes(wider[0]) <= 4 * budget else best
         return best and best[0]
 
-    def _with_real_tiles(self, small: Recipe) -> Recipe | None:
-        """Doubles them all, which keeps their ratios."""
-        facts, best = self._explorer.facts, None
+    def _with_real_tiles(self, success: Success) -> Recipe | None:
+        """Doubles them all, which keeps their ratios. The host code's own tiles for a product stay as they are."""
+        facts, small = self._explorer.facts, success.recipe
         tiles = [p.name for p in facts.parameters if p.tile_size and type(small.values[p.name]) is int]
         tiles = [name for name in tiles if small.values[name] > 1]
         start = small.copy()
@@ -58,12 +59,10 @@ class PointerScaler:
         if not isinstance(outline := self._explorer.outline(small), Outline):
             return None
         sizes = [small.values[name] for name in tiles]
-        if facts.has_dot:
-            times = _PRODUCT_SIDE // min(sizes, default=_PRODUCT_SIDE)
-            times = min(times, 2 * _PRODUCT_SIDE // max(sizes, default=1))
-        else:
-            rank = max(round(math.log(outline.largest_tile + 1, max(sizes, default=2))), 1)
-            times = int((_MOST_ELEMENTS / outline.largest_tile) ** (1 / rank))
+        rank = max(round(math.log(outline.largest_tile + 1, max(sizes, default=2))), 1)
+        times = int(((_MOST_IN_PRODUCT if facts.has_dot else _MOST_ELEMENTS) / outline.largest_tile) ** (1 / rank))
+        times = min(times, _PRODUCT_SIDE // max(sizes, default=1)) if facts.has_dot else times
+        times = 1 if facts.has_dot and not success.seed else times
         for doublings in (min(max(times.bit_length() - 1, 0), _MOST_DOUBLINGS), 0):
             best = start.copy()
             best.values |= {name: small.values[name] << doublings for name in tiles}
@@ -106,10 +105,11 @@ class PointerScaler:
         return open_axes
 
 
-def _preference(recipe: Recipe) -> tuple[bool, bool, int]:
-    """Usual dtypes; and few tables, whose entries a sample cannot all follow."""
+def _preference(success: Success) -> tuple[bool, bool, bool, int]:
+    """Real launches, which have no seed; usual dtypes; and few tables, whose entries a sample cannot all follow."""
+    recipe = success.recipe
     flags = sum(value is True for value in recipe.values.values())
-    return recipe.pattern.dtype not in ("float16", "bfloat16"), bool(recipe.contended), flags
+    return bool(success.seed), recipe.pattern.dtype not in ("float16", "bfloat16"), bool(recipe.contended), flags
 
 
 def _power_of_two(size: int) -> int:

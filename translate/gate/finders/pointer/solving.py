@@ -186,5 +186,5 @@ def _choices(parameter: ParameterFacts, old: Any, seen: list[Any]) -> list[Any]:
     near = [each + step for each in numbers for step in (0, 1, -1)] + [2 * each for each in numbers]
     if type(old) is int:
         near += [-(-old // each) * each for each in numbers if each > 1] + [1 << old.bit_length()]
-    lowest = 1 if parameter.tiles or parameter.divisor else min([*numbers, 0])
+    lowest = 1 if parameter.tiles or parameter.divisor else min([*numbers, 0]) - 1
     return [*absent, *(each for each in (*near, 1, 2, 3, 4) if each >= lowest or each in parameter.landmarks)]

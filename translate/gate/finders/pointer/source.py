@@ -1,8 +1,6 @@
 """A Triton source in a worker, and its translation."""
 
 import contextlib
-import itertools
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,7 +21,6 @@ from translate.gate.toolkits import Mode
 from translate.simulators.memory import Fault
 from translate.workers import loading
 
-_REJECTIONS = 24  # of different recipes, before a flag's value is taken never to compile
 _MOST_STEPS = 30_000  # of a guessed launch
 
 
@@ -49,23 +46,7 @@ class PointerSource(KernelSource):
         return StaticBranches(self.file.path.read_bytes(), facts.name, fixed).dead_lines(flags)
 
     def broken_flags(self, facts: KernelFacts, instance: int) -> dict[str, tuple[bool, int]]:
-        """The values with which the source never compiled, each with a line that only it selects, and that objected."""
-        explorer = self._own(facts, instance)
-        searches = [explorer, *filter(None, [self._gap_searches.get(explorer)])]
-        usual, found = self.dead_lines(facts, {}), {}
-        for name, value in itertools.product((each.name for each in facts.parameters), (True, False)):
-            setting = name, repr(value)
-            lines = Counter[int]()
-            for each in searches:
-                assert isinstance(each, PointerExplorer)
-                lines += each.rejected.get(setting, Counter())
-                if setting in each.compiled:
-                    break
-            else:
-                own = self.dead_lines(facts, {name: not value}) - usual if lines else set()
-                if sum(lines[line] for line in own) >= _REJECTIONS:
-                    found[name] = value, max(own, key=lines.__getitem__)
-        return found
+        return self._own(facts, instance).broken_flags()
 
     def with_new_code(self, facts: KernelFacts, instance: int) -> Trial | None:
         return self._own(facts, instance).with_new_code()

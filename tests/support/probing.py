@@ -253,14 +253,14 @@ def unequal_nan(lanes):
 
 
 def flushed_by_libdevice(lanes):
-    """Triton links libdevice so that it takes subnormals for zero. The output keeps them."""
+    """Triton links libdevice so that it takes subnormals for zero. The output may keep others than the source."""
     if (
         lanes.source == "triton"
         and lanes.dtype == "float32"
         and lanes.has(r"libdevice|tl\.(floor|ceil|erf|log|sin|cos)")
     ):
-        values = (lanes.x, lanes.got, *[lanes.y] * lanes.has(r"\by\b"))
-        return np.any([(np.abs(each) < 2.0**-126) & (each != 0) for each in values], 0)
+        values = (lanes.x, lanes.got, lanes.want, *[lanes.y] * lanes.has(r"\by\b"))
+        return np.any([(np.abs(each) <= 2.0**-126) & (each != 0) for each in values], 0)
 
 
 def negated_zero(lanes):

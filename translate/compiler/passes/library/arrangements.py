@@ -8,6 +8,7 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.library.writing import Helper, Helpers, apply, cast
 
 _VALUES_AT_ONCE = 256  # of a histogram
+_LEAST_ROWS = 64  # of its product: with fewer, cuTile does not use Hopper's tensor cores
 
 
 def _part(value: ir.Expr, index: int, size: ir.Expr) -> ir.Expr:
@@ -92,7 +93,7 @@ def _histogram(helpers: Helpers, op: ir.Op) -> ir.Expr:
     (size,) = build.shape_of(values)
     bits = helper.constant("bits", apply("max", apply("floordiv", _log2(bins), 2), 4))
     columns = helper.constant("columns", apply("lshift", 1, bits))
-    rows = helper.constant("rows", apply("max", apply("floordiv", bins, columns), 16))
+    rows = helper.constant("rows", apply("max", apply("floordiv", bins, columns), _LEAST_ROWS))
     step = size if static.is_one(size) else helper.constant("step", apply("min", size, _VALUES_AT_ONCE))
     counts = helper.let("counts", build.full((rows, columns), static.ZERO, dtypes.FLOAT32))
     with helper.loop("turn", static.ZERO, apply("floordiv", size, step)) as turn:

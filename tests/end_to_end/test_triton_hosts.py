@@ -1,7 +1,6 @@
 """Host code that was written for Triton runs as it is on the translated kernels."""
 
 import functools
-import inspect
 import json
 import os
 import re
@@ -10,8 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
+import cuda.tile as ct
 import pytest
+import torch
 
 from translate.compiler.convert import convert
 from translate.gate.toolkits import DEFAULT_ARCH
@@ -46,22 +46,26 @@ def test_host_code(outcomes, target, name, case):
     assert outcomes(name, target)[case] is None, outcomes(name, target)[case]
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.float32])
-def test_cutile_orders_the_accesses_of_one_tensor_passed_twice(tmp_path, dtype):
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32], ids=str)
+def test_cutile_orders_the_accesses_of_one_tensor_passed_twice(tmp_path, monkeypatch, dtype):
     """The simulator runs them in order anyway, so this looks at what the load waits for."""
     path = tmp_path / "output.py"
     path.write_text(convert(HERE / "plain.py", "triton", "cutile").text)
-    kernel = runpy.run_path(str(path))["_swap_halves"]
+    launch, launches = runpy.run_path(str(path))["swap_halves"][(1,)], []
+    monkeypatch.setenv("DISABLE_AUTOTUNE", "1")
+    monkeypatch.setattr(ct, "launch", lambda stream, grid, kernel, values: launches.append((kernel, values)))
 
-    def load_follows_store(aliases):
-        arrays = {"x": np.zeros(64, dtype), "y": np.zeros(64, np.int32), "out": np.zeros(64, np.int32)}
-        given = dict.fromkeys(inspect.signature(kernel._pyfunc).parameters, 0) | arrays
-        given |= {"T": 3, "BLOCK": 64, "ALIASES": aliases}
-        text = CuTileCompiler(str(path), DEFAULT_ARCH).stages(kernel, given)["tileir"]
+    def load_follows_store(x, y):
+        launch(x.view(dtype), y, torch.zeros_like(y), 3, 64)
+        kernel, values = launches.pop()
+        compiler = CuTileCompiler(str(path), DEFAULT_ARCH)
+        values = [each.numpy() if isinstance(each, torch.Tensor) else each for each in values]
+        text = compiler.stages(kernel, dict(zip(compiler.parameters(kernel), values, strict=True)))["tileir"]
         tokens = {re.search(r"(%\w+) = store_", text)[1]}
         for joined, parts in re.findall(r"(%\w+) = join_tokens (.*) :", text):
             tokens |= {joined} if tokens & set(parts.split(", ")) else set()
         return re.search(r"= load_.*token ?= ?(%\w+)", text)[1] in tokens
 
-    assert load_follows_store((0, 1, 0))
-    assert not load_follows_store(None)
+    x = torch.zeros(64, dtype=torch.int32)
+    assert load_follows_store(x, x)
+    assert not load_follows_store(x, x.clone())

@@ -55,6 +55,11 @@ def _is_index(factor: str) -> bool:
     return factor[0] in (_BLOCK, _LANES, _LOADED)
 
 
+def _is_argument(terms: Terms) -> bool:
+    """Or a product of such, or a literal."""
+    return len(terms) == 1 and not any(map(_is_index, _factors(terms)))
+
+
 def _limited(terms: Iterable[Term]) -> Terms:
     return frozenset(sorted(set(terms), key=lambda term: (len(term), term))[:_MOST_TERMS]) or _NOTHING
 
@@ -205,6 +210,8 @@ class _Survey:
             return frozenset({(_BLOCK,)})
         if op.name == "arange":
             return self._lanes(build.shape_of(op)[0], known)
+        if op.name in ("assume", "assert", "static_assert"):
+            return _NOTHING
         args = [self._terms(each, known) for each in op.args]
         if op.name in ("dtype_of", "attribute", "shape", "is_none") or not args:
             return _NOTHING
@@ -221,7 +228,8 @@ class _Survey:
             return _limited(itertools.chain(*args[op.name in ("where", "select") :]))
         if op.name == "full":
             return args[1]
-        if not (static.is_static(op) and op.name in static.COMPARISONS):
+        is_special_case = op.name in static.COMPARISONS and all(map(_is_argument, args))  # such as a stride of 1
+        if not is_special_case:
             self._not_strides |= _factors(itertools.chain(*args))
         if op.name in _ORDERS and not static.is_static(op):
             self._compare(*args)

@@ -156,6 +156,13 @@ class PointerFitter:
         strides = {name: [self.strides[each] for each in names] for name, names in self.levels.items()}
         return {name: layouts.extents_of(self.offsets(name), strides[name]) for name in self.levels}
 
+    def is_crowded(self, name: str) -> bool:
+        """Whether an array's indices come near to filling the room that loose strides leave them."""
+        strides = [self.strides[each] for each in self.levels[name]]
+        extents = self.extents()[name]
+        inner = zip([1, *strides], extents, strides, strict=False)
+        return any(outer > 1 and 2 * step * extent > outer for step, extent, outer in inner)
+
     def _tighten(self) -> None:
         """Brings the strides down to what the indices need. Those that a table holds may change with that."""
         extents, layout = self.extents(), self.recipe.pattern.layout

@@ -7,7 +7,7 @@ import numpy as np
 
 from translate.core.failure import Failure
 from translate.gate.case import ArrayInput, Case, is_float, numpy_dtype
-from translate.gate.finders.kernel.recipes import Recipe, is_array
+from translate.gate.finders.kernel.recipes import Recipe
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import layouts
 from translate.gate.finders.pointer.explorer import PointerExplorer
@@ -29,9 +29,19 @@ class PointerScaler:
     """Only a sample of the blocks runs here, and a GPU runs them all. So arrays are sized generously."""
 
     def __init__(self, explorer: PointerExplorer) -> None:
-        self._explorer = explorer
+        self._explorer, self._is_persistent = explorer, False
         successes = sorted(explorer.steering.successes, key=_preference)[:_RECIPES_TRIED]
-        self._recipe = next(filter(None, map(self._with_real_tiles, successes)), None)
+        plainer = [self._without_flags(each) for each in successes[:1] if self._tables_read(each)]
+        self._recipe = next(filter(None, map(self._with_real_tiles, [*plainer, *successes])), None)
+
+    def _tables_read(self, success: Success) -> bool:
+        return any(each.holds and each.name in success.reads for each in self._explorer.facts.parameters)
+
+    def _without_flags(self, success: Success) -> Success:
+        """Those often switch tables off, and a table's entries do not grow with the sizes."""
+        recipe = success.recipe.copy()
+        recipe.values |= {name: False for name, value in recipe.values.items() if value is True}
+        return replace(success, recipe=self._explorer.solver.solved(recipe))
 
     def case(self, budget: int) -> Case | None:
         """The largest found within a budget of bytes. With none, any that has those tiles."""
@@ -45,8 +55,8 @@ class PointerScaler:
             best, tiles = larger, 4 * tiles
         if best and best[1] and budget > 2 * _bytes(best[0]):
             batch = 2 * 2 ** int(math.log2(budget / _bytes(best[0])) / best[1])
-            wider = self._measured(self._recipe, tiles, batch)
-            best = wider if wider and _bytes(wider[0]) <= 4 * budget else best
+            widths = (self._measured(self._recipe, tiles, batch >> n) for n in range(batch.bit_length() - 2))
+            best = next((each for each in widths if each and _bytes(each[0]) <= 4 * budget), best)
         return best and best[0]
 
     def _with_real_tiles(self, success: Success) -> Recipe | None:
@@ -55,9 +65,11 @@ class PointerScaler:
         tiles = [p.name for p in facts.parameters if p.tile_size and type(small.values[p.name]) is int]
         tiles = [name for name in tiles if small.values[name] > 1]
         start = small.copy()
+        start.swaps = {}
         start.pattern = replace(small.pattern, layout="aligned", sizes="exact", values="small")
         if not isinstance(outline := self._explorer.outline(small), Outline):
             return None
+        self._is_persistent = outline.is_persistent
         sizes = [small.values[name] for name in tiles]
         rank = max(round(math.log(outline.largest_tile + 1, max(sizes, default=2))), 1)
         times = int(((_MOST_IN_PRODUCT if facts.has_dot else _MOST_ELEMENTS) / outline.largest_tile) ** (1 / rank))
@@ -74,7 +86,13 @@ class PointerScaler:
         """With so many tiles along each size. Also returns how many axes of the grid nothing ends: they get `batch`."""
         recipe = start.copy()
         for each in self._explorer.facts.parameters:
-            if each.tiles and not is_array(each) and type(recipe.values[each.name]) is int:
+            if type(recipe.values[each.name]) is not int or each.tile_size:
+                continue
+            if each.kind == "scalar" and not (each.tiles or each.is_factor or each.divisor or each.is_offset):
+                recipe.values[each.name] *= (
+                    tiles * _PERSISTENT_BLOCKS if self._is_persistent else tiles if each.is_limit else 1
+                )  # it may count rows
+            elif each.tiles:
                 recipe.values[each.name] = self._explorer.maker.tile_of(each, recipe) * (
                     tiles if each.spans_tiles else 1
                 )
@@ -99,6 +117,8 @@ class PointerScaler:
         grid: Grid = sizes[0], sizes[1], sizes[2]
         fitter.grid, fitter.footprints = grid, fitter.prober()[1].sample(grid)
         if fitter.levels:
+            if any(fitter.is_crowded(name) for name in fitter.levels):
+                raise Fault("its indices are too large to tell apart", "size")
             extents = {name: list(map(_power_of_two, each)) for name, each in fitter.extents().items()}
             fitter.strides = layouts.nested(fitter.levels, extents, "packed", fitter.random)
             fitter.footprints = fitter.prober()[1].sample(grid)

@@ -62,7 +62,7 @@ class Op:
 
     @cached_property
     def operands(self) -> list[str]:
-        return values_in(re.sub(r"token ?= ?%[\w.$#\-]+", "", _STRING.sub("", self.text)))
+        return values_in(re.sub(r"(?<![\w%])token ?= ?%[\w.$#\-]+", "", _STRING.sub("", self.text)))
 
     @property
     def carried(self) -> list[tuple[str, str]]:

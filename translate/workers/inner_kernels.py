@@ -19,15 +19,18 @@ def find(tree: ast.Module, name: str) -> list[InnerKernel]:
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     functions.sort(key=lambda each: each.lineno)
     kernels = (each for each in functions if each.name == name and each.decorator_list and each not in tree.body)
-    return [_inner(kernel, [each for each in functions if _holds(each, kernel)]) for kernel in kernels]
+    return [_inner(kernel, [each for each in functions if _holds(each, kernel)], tree) for kernel in kernels]
 
 
 def _holds(statement: ast.stmt, kernel: ast.FunctionDef) -> bool:
     return statement.lineno < kernel.lineno <= (statement.end_lineno or 0)
 
 
-def _inner(kernel: ast.FunctionDef, around: list[ast.FunctionDef]) -> InnerKernel:
+def _inner(kernel: ast.FunctionDef, around: list[ast.FunctionDef], tree: ast.Module) -> InnerKernel:
     body = [each for function in around for each in function.body if each is not kernel and each not in around]
+    if not around:  # it stands in a branch of the module that did not run, as for another vendor's cards
+        branches = (block for each in ast.walk(tree) if isinstance(each, ast.If) for block in (each.body, each.orelse))
+        body = [each for block in branches if kernel in block for each in block if each is not kernel]
     bindings = Counter(name for statement in body for name in names_bound(statement))
     arguments = {each.arg for function in around for each in ast.walk(function.args) if isinstance(each, ast.arg)}
     variables = arguments | {name for name, count in bindings.items() if count > 1}

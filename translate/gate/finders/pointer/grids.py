@@ -98,8 +98,8 @@ class Prober:
             x, y, z = (index * (each == axis) for each in range(3))
             try:
                 before, found = found, self._with_blocks(found, (1, 1, 1), [(x, y, z)])
-            except Fault:
-                return index if index < _FAR else 0  # its offsets wrap
+            except Fault as fault:
+                return 0 if fault.kind == "bounds" and index >= _FAR else index  # its offsets may wrap
             if changes(found) == changes(before):
                 return index
             index *= 2

@@ -287,3 +287,18 @@ def test_dependent_launch_changes_nothing():
     x = zeros(1)
     simulate(dependent, x)
     assert x[0] == 1
+
+
+@triton.jit
+def with_telling_names(x, out):
+    quartz = tl.load(x)
+    flush_to_zero = tl.load(x + 1)
+    for token in range(2):
+        tl.store(out + token, flush_to_zero + flush_to_zero)
+    tl.store(out + 2, quartz.to(tl.float8e5).to(tl.float32))
+
+
+def test_names_of_variables_mean_nothing():
+    out = zeros(3)
+    run(with_telling_names, np.float32([1.24, 2.0**-140]), out)
+    assert out.tolist() == [2.0**-139, 2.0**-139, 1.25]

@@ -61,7 +61,7 @@ def direction_of(op: Op) -> str:
 def of_floats(function: Callable[..., Tile]) -> Builder:
     def build(op: Op) -> Step:
         element = op.types[-1].element if " -> " in op.text else op.types[0].element
-        return float_step(function, element, direction_of(op), "flush_to_zero" in op.text)
+        return float_step(function, element, direction_of(op), op.says("flush_to_zero"))
 
     return build
 
@@ -348,7 +348,7 @@ def _adds_float32(combiner: Block) -> bool:
     first = combiner.ops[0]
     is_sum = len(combiner.ops) == 2 and first.name.endswith("addf") and first.types[-1].element == "f32"
     is_of_both = sorted(first.operands) == sorted(combiner.arguments) and combiner.ops[-1].operands == first.results
-    return is_sum and is_of_both and not direction_of(first) and "flush_to_zero" not in first.text
+    return is_sum and is_of_both and not direction_of(first) and not first.says("flush_to_zero")
 
 
 def _pairwise_sum(terms: Tile) -> Tile:

@@ -64,6 +64,10 @@ class Op:
     def operands(self) -> list[str]:
         return values_in(re.sub(r"(?<![\w%])token ?= ?%[\w.$#\-]+", "", _STRING.sub("", self.text)))
 
+    def says(self, word: str) -> bool:
+        """Triton names values after the user's variables, so their names do not count."""
+        return word in _VALUE.sub("", self.text)
+
     @property
     def carried(self) -> list[tuple[str, str]]:
         """A loop's variables, each with its first value."""

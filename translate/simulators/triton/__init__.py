@@ -165,7 +165,7 @@ _DIALECT: dict[str, Builder] = {
         ("arith.extsi", "arith.trunci", "arith.extf", "arith.truncf", "arith.sitofp", "arith.fptosi"), common.convert
     ),
     **dict.fromkeys(("arith.extui", "arith.uitofp", "arith.fptoui"), lambda op: common.convert(op, is_signed=False)),
-    "tt.fp_to_fp": lambda op: common.convert(op, direction="zero" if "rtz" in op.text else ""),
+    "tt.fp_to_fp": lambda op: common.convert(op, direction="zero" if op.says("rtz") else ""),
     **dict.fromkeys(("tt.bitcast", "arith.bitcast"), common.bitcast),
     **dict.fromkeys(("tt.int_to_ptr", "tt.ptr_to_int"), common.unchanged),
     "arith.constant": _constant,

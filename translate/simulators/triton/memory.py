@@ -94,7 +94,7 @@ def _atomic(op: Op, scatters: bool) -> Step:
     count = 2 if name == "cas" else 1
 
     def act(machine: Machine, addresses: Tile, mask: Tile, element: str, args: Sequence[Tile]) -> Tile:
-        return common.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], "relaxed" not in op.text)
+        return common.atomic(machine, name, element, addresses, mask, args[1 : 1 + count], not op.says("relaxed"))
 
     return _masked(op, "atomic", 1 + count, act, scatters)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -281,3 +282,41 @@ def test_what_the_source_promises_is_passed_on(run):
     x, out = normal(80), zeros(32)
     run(promised, 1, x, np.array([32], np.int32), out, 20, 32)
     assert_array_equal(out, [*x[32:52], *[1] * 12])
+
+
+@triton.jit
+def maybe_masked(x, counts, out, n, IS_RAGGED: tl.constexpr):
+    at = tl.arange(0, 8)
+    total = tl.zeros([8], tl.float32)
+    for _ in range(tl.load(counts).to(tl.int64)):
+        for _ in range(n // 5):
+            if IS_RAGGED:  # noqa: SIM108
+                mask = at < n
+            else:
+                mask = None
+            total += tl.load(x + at, mask=mask)
+    tl.store(out + at, total, mask=at < n)
+
+
+@pytest.mark.parametrize(("n", "is_ragged"), [(5, True), (8, False)])
+def test_a_mask_may_be_none_and_nested_loops_may_share_a_name(run, n, is_ragged):
+    x, out = normal(n), zeros(n)
+    run(maybe_masked, 1, x, np.array([2], np.int32), out, n, is_ragged)
+    assert_array_equal(out, 2 * x)
+
+
+@triton.jit
+def waits(x, n):
+    tl.extra.cuda.gdc_wait()
+    tl.device_assert(n > 0, "no elements")
+    block = tl.make_block_ptr(x, (n,), (1,), (0,), (8,), (0,))
+    tl.store(block, 2 * tl.load(block, boundary_check=(0,)), boundary_check=(0,))
+
+
+def test_a_kernel_that_stays_in_triton_still_waits_for_the_launch_before_it(run):
+    x = np.ones(5, np.float32)
+    run(waits, 1, x, 5)
+    assert_array_equal(x, [2] * 5)
+    kernel = re.search(r"(?s)def _?waits\(.*?\n\n\n", convert(Path(__file__), "triton", "triton").text)[0]
+    assert "make_block_ptr" not in kernel
+    assert kernel.index("gdc_wait()") < kernel.index("tl.device_assert(") < kernel.index("tl.load(")

@@ -5,7 +5,7 @@ from typing import Any
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python.evaluator import builtin_calls, tile_calls
 from translate.compiler.frontends.python.evaluator.dialect import Handler
-from translate.compiler.frontends.python.evaluator.operands import as_literal, as_operand
+from translate.compiler.frontends.python.evaluator.operands import as_literal, as_operand, optional
 from translate.compiler.frontends.python.evaluator.values import Record, Value, has_type
 from translate.compiler.frontends.python.names import Symbol
 from translate.compiler.frontends.triton import (
@@ -49,6 +49,17 @@ def _multiple_of(input: Value, values: Value) -> Value:
 def _assume(cond: Value) -> Value:
     test = as_operand(cond)
     return static.NONE if static.is_static(test) or build.shape_of(test) else build.op("assume", (test,), ir.Static())
+
+
+def _debug_assert(cond: Value, msg: Any = None, mask: Any = None) -> Value:
+    test = cond if optional(mask) is None else apply("or", apply("not", mask), cond)
+    return build.op("debug_assert", builtin_calls.assert_(test, msg).args, ir.Static())
+
+
+def _assembly_within_triton(asm: Value, *args: Any, **keywords: Any) -> Any:
+    if "griddepcontrol" in as_literal(asm):
+        raise Unsupported("this assembly orders launches; use `tl.extra.cuda.gdc_wait` instead", "T102")
+    return LANGUAGE["inline_asm_elementwise"](asm, *args, **keywords)
 
 
 def _static_assert(cond: Value, msg: Any = None) -> Value:
@@ -114,6 +125,13 @@ LANGUAGE: dict[str, Handler] = {
     **dict.fromkeys(("device_assert", "static_print"), _nothing),
     # Emitted launches are in stream order, which is all that these two ask for.
     **dict.fromkeys(("extra.cuda.gdc_wait", "extra.cuda.gdc_launch_dependents"), _nothing),
+}
+# Host code then stays as it is, and may still ask for a dependent launch or for the debug mode.
+WITHIN_TRITON: dict[str, Handler] = {
+    "extra.cuda.gdc_wait": lambda: build.op("await_earlier_launch", (), ir.Static()),
+    "extra.cuda.gdc_launch_dependents": lambda: build.op("allow_next_launch", (), ir.Static()),
+    "device_assert": _debug_assert,
+    "inline_asm_elementwise": _assembly_within_triton,
 }
 PYTHON: dict[str, Handler] = {
     **builtin_calls.FUNCTIONS,

@@ -172,7 +172,7 @@ def atomic_cas(pointer: Value, cmp: Value, val: Value, sem: Any = None, scope: A
 def _numbers(values: Value, rank: int) -> build.Shape:
     numbers = tuple(untyped(as_operand(each)) for each in as_items(values))
     if len(numbers) != rank:
-        raise Unsupported(f"a box of {rank} dimensions takes as many numbers here", "T104")
+        raise NeverCompiles(f"a box of {rank} dimensions takes as many numbers here", "T104")
     return numbers
 
 

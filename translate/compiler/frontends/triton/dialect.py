@@ -34,6 +34,7 @@ class Triton(Dialect):
     hints = ("cache_modifier", "eviction_policy")
     support = support_code.HELPERS
     has_optional_arguments = True
+    optional_keywords = ("mask", "other")
     reads_alternatives = True
     checks_assertions = False  # Triton does only in its debug mode
     constant_markers = ("triton.language.constexpr", "triton.language.core.constexpr")
@@ -61,6 +62,7 @@ class Triton(Dialect):
         dot = partial(api_products.dot, self._named, defaults_to_tf32)
         handlers = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
         handlers["interleave"] = partial(api_arrangements.interleave, caller.require)
+        handlers |= api.WITHIN_TRITON if self._keeps_language else {}
         if name not in handlers:
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])

@@ -14,6 +14,7 @@ from translate.compiler.frontends.triton.dialect import Triton
 from translate.compiler.frontends.triton.reinterpreting import pass_views
 from translate.compiler.ir import build, renaming, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.naming import Namer
 
 
 class KernelReader(Evaluator):
@@ -24,6 +25,7 @@ class KernelReader(Evaluator):
 
     def program(self) -> ir.Program:
         program = walk.map_all_statements(pass_views(super().program()), _plain_statement)
+        program = walk.map_bodies(program, _with_own_counters)
         program = _without_unused_flags(walk.map_bodies(program, _with_steps_checked))
         return ir.Program(tuple(map(_with_source_names, program.functions)))
 
@@ -39,6 +41,22 @@ def _plain_statement(statement: ir.Stmt) -> list[ir.Stmt]:
             if static.is_static(step) and less == static.integer("sub", step, static.ONE):
                 return [replace(statement, stop=build.elementwise("cdiv", size, step))]
     return [statement]
+
+
+def _with_own_counters(function: ir.Function) -> ir.Block:
+    """Nested loops may share a name, such as `_`, which a target would take for one variable of two dtypes."""
+    namer = Namer.of(function)
+
+    def inside(outer: ir.Stmt) -> list[ir.Stmt]:
+        def renamed(inner: ir.Stmt) -> list[ir.Stmt]:
+            if not (isinstance(inner, ir.For) and isinstance(outer, ir.For) and inner.counter == outer.counter):
+                return [inner]
+            own = replace(inner.counter, id=namer.fresh(f"{inner.counter.id}_inner"))
+            return [replace(inner, counter=own, body=walk.substitute(inner.body, {inner.counter.id: own}))]
+
+        return [replace(outer, body=walk.map_statements(outer.body, renamed)) if isinstance(outer, ir.For) else outer]
+
+    return walk.map_statements(function.body, inside)
 
 
 def _with_steps_checked(function: ir.Function) -> ir.Block:

@@ -319,6 +319,9 @@ class _Survey:
             self._integer(replace(first, loaded=frozenset()))
             self._number(*rest)
             return _Origin()
+        if name == "inline_asm_elementwise":  # it may prefetch an address
+            self.usage.numbers.update(term for each in args for item in each.items for term in item.terms)
+            return _Origin()
         self._number(*args)
         if name in _GIVE_INTEGERS or name in ("zeros", "full"):
             self._integer(*(args if name in _GIVE_INTEGERS else [each for each in args if each.items]))

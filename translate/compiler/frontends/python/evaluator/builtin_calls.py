@@ -36,7 +36,7 @@ def _message(message: Any) -> tuple[ir.Expr, ...]:
     return (message,) if _is_text(message) else ()
 
 
-def assert_(cond: Value, /, message: Any = None) -> ir.Expr:
+def assert_(cond: Value, /, message: Any = None) -> ir.Op:
     test = build.cast(as_tile(cond), dtypes.BOOL)
     return build.op("assert", (test, *_message(message)), ir.Static())
 

@@ -59,6 +59,7 @@ class Dialect(ABC):
     support: Mapping[str, Handler] = MappingProxyType({})  # what the helpers of our own output mean
     hints: tuple[str, ...] = ()  # the keywords of library calls that the translation drops
     has_optional_arguments: bool = False  # any argument may be None, and `declare` gives the conditions
+    optional_keywords: tuple[str, ...] = ()  # of library calls, whose handlers take `None if flag else tile`
     reads_alternatives: bool = False  # a function that its module defines in several ways is read in each
     checks_assertions: bool = True  # those of Python's `assert`
     constant_markers: tuple[str, ...] = ()  # the functions in which a module wraps a value for device code

@@ -228,6 +228,11 @@ def _call(frame: Frame, node: cst.Call) -> Any:
     positional_first = sorted(node.args, key=lambda arg: arg.keyword is not None)  # as Python evaluates them
     argument = _helper_argument if isinstance(callee, Definition | Closure) else evaluate
     args, keywords = arguments.evaluate(positional_first, partial(argument, frame), partial(_starred, frame))
+    for arg in node.args if isinstance(callee, Symbol) else ():
+        if arg.keyword and arg.keyword.value in frame.dialect.optional_keywords and isinstance(arg.value, cst.Name):
+            value, is_none = keywords[arg.keyword.value], where_none(frame, arg.value)
+            if has_type(value, ir.Tile) and not isinstance(is_none, ir.Const):
+                keywords[arg.keyword.value] = merging.select(is_none, static.NONE, value)
     return calls.call(frame, callee, args, keywords)
 
 

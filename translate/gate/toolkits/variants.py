@@ -13,6 +13,7 @@ from translate.gate.toolkits.launches import Toolkits
 from translate.source.emitted import support_names
 
 _MOVING = {"GRID_ROWS", "waves"}  # the settings that renumber or multiply the blocks
+_SWITCHES = {"USE_TILES", "SWAP_OPERANDS"}  # each picks one of two forms of the same work
 
 
 class SupportCode:
@@ -94,9 +95,9 @@ class Variants:
         changes: dict[str, Any] = dict.fromkeys(moving if self._moves_blocks else (), 2)
         if self._is_taken and "scope" in settings:
             changes["scope"] = "shared.dyn"
-        if "USE_TILES" in settings:
+        for name in _SWITCHES & settings.keys():
             self._forms.takes_tiles = True
-            changes["USE_TILES"] = settings["USE_TILES"] != self._is_taken
+            changes[name] = settings[name] != self._is_taken
         return settings | changes
 
     def _config(self, config: Any, *arguments: Any) -> Any:

@@ -83,6 +83,28 @@ def test_a_product_of_pointers_can_use_tma(pair, order):
 
 
 @triton.jit
+def paged_sums(a, pages, table, weights, out, n, SIZE: tl.constexpr):
+    at = tl.arange(0, SIZE)
+    total = tl.zeros((SIZE, SIZE), tl.float32)
+    for first in range(0, n, SIZE):
+        mask = first + at < n
+        rows = tl.load(table + first + at, mask, 0).to(tl.int64)
+        left = tl.load(a + at[:, None] * n + first + at[None, :], mask[None, :], 0.0)
+        right = tl.load(pages + rows[:, None] * SIZE + at[None, :], mask[:, None], 0.0)
+        right = (right * tl.load(weights + first + at, mask, 0.0)[:, None]).to(tl.float16)
+        total = tl.dot(left, right, total)
+    tl.store(out + at[:, None] * SIZE + at[None, :], total)
+
+
+def test_a_product_of_gathered_and_scaled_rows(pair):
+    a, pages = normal(32, 40).astype(np.float16), normal(50, 32, seed=1).astype(np.float16)
+    table, weights, out = (np.arange(40, dtype=np.int32) * 7) % 50, normal(40, seed=2), zeros(32, 32)
+    pair.run("paged_sums", 1, a, pages, table, weights, out, 40, 32)
+    right = (pages[table] * weights[:, None]).astype(np.float16)
+    assert_allclose(out, a.astype(np.float32) @ right.astype(np.float32), atol=1e-3)
+
+
+@triton.jit
 def through_descriptors(x, y, rows, top):
     source = tl.make_tensor_descriptor(x, (rows, 16), (16, 1), (8, 16))
     target = tl.make_tensor_descriptor(y, (rows, 16), (16, 1), (8, 16))

@@ -70,13 +70,16 @@ def _bodies(
     is_static = isinstance(statement, ir.If) and static.is_static(statement.condition)
     seen = dict(types)
     counters = _bound((walk.header(statement),))
+    seen |= counters
     bodies = []
     for body in walk.blocks(statement):
         carried = {} if is_static else _bound(body)
         for name, kind in carried.items():
-            is_counter = isinstance(statement, ir.For) and name == statement.counter.id
+            is_counter = name in counters and all(loop.counter.id != name for loop in walk.find(body, ir.For))
             is_retyped = name not in live and not is_counter and name in seen and not _same(seen[name], kind)
-            if is_retyped and (name in sure or name not in live_before(body, set())):  # or there may be nothing to copy
+            if is_retyped and (
+                name in sure | counters.keys() or name not in live_before(body, set())
+            ):  # or there may be nothing to copy
                 body = _rename(body, name, namer.fresh(f"{name}_inner", f"{name}_local"), seen[name])
             else:
                 seen.setdefault(name, kind)

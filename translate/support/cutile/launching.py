@@ -38,6 +38,14 @@ def for_product(elements: int) -> Choices:
     return {"num_worker_warps": [None, 8], "occupancy": [n for n in (2, 3, 4, 1) if n * elements <= 3 * 2**14]}
 
 
+def for_pointer_product(elements: int) -> Choices:
+    """Its source may hold a few of the accumulators at a time, or be written for many small blocks on a processor."""
+    if elements > 2**14:
+        return {"num_worker_warps": [8, None]}  # eight to a processor either way
+    usual = for_product(elements)
+    return usual | {"occupancy": [*usual["occupancy"], 6]} if elements <= 2**12 else usual
+
+
 def is_large_array(value: Any) -> bool:
     """Whether it has a size or a stride that int32 cannot hold, or nearly so."""
     return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) > 2**31 - 16
@@ -67,7 +75,8 @@ class HintSearch(Search):
     def plan(self, settings: Settings) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
         """The kernel with these hints, its grid, and the values of the parameters that no caller passes."""
         large = tuple(position for position, value in enumerate(self.arguments) if is_large_array(value))
-        hints = {name: settings[name] for name in ("occupancy", "num_worker_warps")}
+        warps = settings["num_worker_warps"]
+        hints = {"occupancy": settings.get("occupancy", 1 if warps else 2), "num_worker_warps": warps}
         rest = tuple(value for name, value in settings.items() if name not in hints and name != "waves")
         return with_hints_for(self.kernel, large, **hints), in_waves(self.grid, settings.get("waves", 1)), rest
 

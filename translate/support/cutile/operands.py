@@ -1,4 +1,4 @@
-"""Short names for forms that would crowd a kernel."""
+"""Device helpers for forms that would crowd a kernel."""
 
 import cuda.tile as ct
 
@@ -18,3 +18,21 @@ def divide(a, b):
 def trunc_cdiv(a, b):
     """`ct.cdiv`, for numbers that are not negative."""
     return trunc_div(a + (b - 1), b)
+
+
+def mma(a, b, total, swap):
+    """`ct.mma`, or with `swap` the transpose of the transposed product."""
+    return ct.mma(b.transpose(), a.transpose(), total.transpose()).transpose() if swap else ct.mma(a, b, total)
+
+
+def from_scalars(vector):
+    """The same indices. cuTile would lay out a tile of addresses as it loaded them, and then have to move it all."""
+    size = ct.static_eval(max(vector.shape))
+    if 1 < size <= 128:
+        flat, lanes = vector.reshape((size,)), ct.arange(size, dtype=ct.int32)
+        items = tuple(ct.extract(flat, (lane,), (1,)).item() for lane in ct.static_iter(range(size)))
+        for bit in ct.static_iter(range(size.bit_length() - 1)):
+            is_odd = (lanes >> bit) & 1 == 1
+            items = tuple(ct.where(is_odd, items[i + 1], items[i]) for i in ct.static_iter(range(0, len(items), 2)))
+        vector = items[0].reshape(vector.shape)
+    return vector

@@ -34,12 +34,14 @@ def descriptor_stride(x, axis: tl.constexpr):
 
 
 @triton.jit
-def as_descriptor(x, offset, shape, strides, block: tl.constexpr, padding: tl.constexpr = "zero"):
+def as_descriptor(x, offset, shape, strides, block: tl.constexpr, pads_with_nan: tl.constexpr = False):
     """One that the host has made has this layout already."""
     if is_descriptor(x):
         return x
+    elif pads_with_nan:
+        return tl.make_tensor_descriptor(x + offset, shape, strides, block, "nan")
     else:
-        return tl.make_tensor_descriptor(x + offset, shape, strides, block, padding)
+        return tl.make_tensor_descriptor(x + offset, shape, strides, block)
 
 
 @triton.jit

@@ -14,7 +14,8 @@ class CuTileLaunch(LaunchPrinter):
     def body(self, indent: str) -> list[str]:
         passed = [*self.given, *self.captured]
         arguments = [self._argument(each.name) for each in passed]
-        usual = code.call(self.use("for_product" if self.launch.dot else "for_tiles"), [self.expression(self.tile)])
+        for_product = "for_pointer_product" if self.pointers else "for_product"
+        usual = code.call(self.use(for_product if self.launch.dot else "for_tiles"), [self.expression(self.tile)])
         tested = walk.names(tuple(test for _, test in self._worked_out(static.FALSE)))
         lists = {
             "constants": [each.name.id for each in passed if static.is_static(each.name)],

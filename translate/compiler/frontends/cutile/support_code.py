@@ -74,6 +74,7 @@ HELPERS: dict[str, Handler] = {
     **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
     **dict.fromkeys(("starts_inside", "all_inside"), lambda *args: static.FALSE),  # which picks the gather
     "strided": lambda *parts: parts,
+    "from_scalars": lambda vector: vector,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),
     "mix": lambda a, b: dtypes.mix(as_dtype(a), as_dtype(b)),
 }

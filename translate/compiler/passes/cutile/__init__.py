@@ -8,6 +8,7 @@ from translate.compiler.passes.cutile.doubles import keep_doubles
 from translate.compiler.passes.cutile.latency import hint_latency
 from translate.compiler.passes.cutile.memory import lower_accesses
 from translate.compiler.passes.cutile.ops import lower_cutile_ops
+from translate.compiler.passes.cutile.products import offer_swaps, spread_indices
 from translate.compiler.passes.cutile.ranges import avoid_reserved_names, check_ranges_at_launch
 from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
 from translate.compiler.passes.cutile.specializing import specialize_integers
@@ -49,9 +50,11 @@ PASSES: tuple[Pass, ...] = (
     allow_waves,
     order_blocks,
     hint_latency,
+    spread_indices,
     prove_tiles,
     specialize_integers,  # after the proofs, which know the integers as they were passed
     lower_strided,
+    offer_swaps,  # after the passes that look for products
     make_tma_optional,
     keep_doubles,
     shorten_widening,

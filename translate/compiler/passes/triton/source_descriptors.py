@@ -61,9 +61,9 @@ def _through_descriptor(node: Any) -> Any:
     assert isinstance(view, ir.View)
     memory, offset, shape, strides = parts_of(view.array)
     sizes = static.pack(each if static.is_static(each) else build.cast(each, dtypes.INT32) for each in shape)
-    padding = isinstance(node, ir.Load) and static.literal(node.padding or static.ZERO) != 0 and "nan"
+    is_nan = isinstance(node, ir.Load) and static.literal(node.padding or static.ZERO) != 0
     layout = (memory, offset, sizes, static.pack(strides), static.pack(view.shape))
-    descriptor = build.op("as_descriptor", layout, ir.Handle(), padding=padding)
+    descriptor = build.op("as_descriptor", layout, ir.Handle(), pads_with_nan=is_nan)
     start = static.pack(view.offsets)
     if isinstance(node, ir.Load):
         return build.op("descriptor_load", (descriptor, start), node.type)

@@ -105,6 +105,21 @@ def test_a_product_of_gathered_and_scaled_rows(pair):
 
 
 @triton.jit
+def with_unit_axes(x, scale, y, sums, n, SIZE: tl.constexpr):
+    rows, columns = tl.arange(0, SIZE)[:, None], tl.arange(0, SIZE)[None, :]
+    tile = tl.load(x + rows * SIZE + columns, rows < n) * tl.load(scale + rows, rows < n)
+    tl.store(y + (rows * SIZE + columns)[:, None, :], tile[:, None, :], (rows < n)[:, None, :])
+    tl.store(sums + rows, tl.sum(tile, 1, keep_dims=True), rows < n)
+
+
+def test_tiles_may_have_axes_of_one_element(pair):
+    x, scale, y, sums = normal(6, 8), normal(6, seed=1), zeros(6, 8), zeros(6)
+    pair.run("with_unit_axes", 1, x, scale, y, sums, 6, 8)
+    assert_array_equal(y, x * scale[:, None])
+    assert_allclose(sums, y.sum(1), atol=1e-5)
+
+
+@triton.jit
 def through_descriptors(x, y, rows, top):
     source = tl.make_tensor_descriptor(x, (rows, 16), (16, 1), (8, 16))
     target = tl.make_tensor_descriptor(y, (rows, 16), (16, 1), (8, 16))

@@ -56,9 +56,13 @@ class _Lowering:
                 number = build.number_in(padding or static.ZERO)
                 options = {"padding": None if static.literal(number) == 0 else number, "latency": latency}
                 options |= self._options(view)
-                return build.op("load_strided", (*self._place(view), view.flag), node.type, **options)
+                kind = ir.Tile(dtypes.of(node), view.shape)
+                tile = build.op("load_strided", (*self._place(view), view.flag), kind, **options)
+                return (
+                    build.reshape(tile, build.shape_of(node)) if len(build.shape_of(node)) != len(view.shape) else tile
+                )
             case ir.Store(StridedView() as view, value):
-                args = (*self._place(view)[:2], build.broadcast(build.as_tile(value), view.shape), view.flag)
+                args = (*self._place(view)[:2], _as_box(value, view), view.flag)
                 store = build.op("store_strided", args, ir.Static(), **self._options(view))
                 return ir.Evaluate(store, location=node.location, comment=node.comment)
         return node
@@ -78,6 +82,13 @@ class _Lowering:
 
     def _options(self, view: StridedView) -> dict[str, Any]:
         return {"steps": self._steps(view), "may_miss": not view.is_sure, "allow_tma": self.has_dot}
+
+
+def _as_box(value: ir.Expr, view: ir.View) -> ir.Expr:
+    """A tile may have further axes of size 1."""
+    if not build.shape_of(value):
+        return build.broadcast(build.as_tile(value), view.shape)
+    return build.reshape(value, view.shape) if len(build.shape_of(value)) != len(view.shape) else value
 
 
 def _plain(index: ir.Expr) -> ir.Expr:

@@ -62,7 +62,7 @@ class _Planner:
         if len(layout) < 7 or not is_zero or walk.names(memory) & self.written or not walk.names(memory) <= self.given:
             return None
         # A row has to start on 16 bytes. The launcher sees to it that a tile's length is a multiple of that.
-        if not all(map(quotient, view.offsets, view.shape)):
+        if len(build.shape_of(load)) != 2 or not all(map(quotient, view.offsets, view.shape)):
             return None
         if any(not dtypes.always(dtypes.of(start), "int32") for start in view.offsets):
             return None

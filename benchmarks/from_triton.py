@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import triton
-from timing import Results, Run, report, side_by_side
+from shared_gpu import SharedGpu
+from timing import Results, Run, report
 from triton.runtime.autotuner import Autotuner
 from triton_ops import OPS
 
@@ -68,13 +69,22 @@ def note_ranking(file: Path) -> None:
     Autotuner.run = noted
 
 
-def time_briefly() -> None:
-    """Triton's tuner would spend an eighth of a second on each configuration."""
+def tune_in_turn(file: Any, gpu: SharedGpu) -> None:
+    """Has the tuners wait for the GPU. Each first runs its kernel once, so that no other waits for a compiler."""
 
     def do_bench(run: Run, quantiles: Any) -> Any:
-        return triton.testing.do_bench(run, warmup=2, rep=10, quantiles=quantiles)
+        run()
+        with gpu.turn():  # briefly: Triton would spend an eighth of a second on each configuration
+            return triton.testing.do_bench(run, warmup=2, rep=10, quantiles=quantiles)
+
+    def time_in_turn(launch: Any, fresh_arguments: Any) -> float:
+        launch(fresh_arguments())
+        with gpu.turn():
+            return time_launch(launch, fresh_arguments)
 
     Autotuner.do_bench = staticmethod(do_bench)
+    if time_launch := getattr(file, "time_launch", None):
+        file.time_launch = time_in_turn
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -83,8 +93,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(f"--{library}", type=Path, metavar="FOLDER")
     parser.add_argument("--to", nargs="*", default=TARGETS, choices=TARGETS)
     parser.add_argument("--ops", nargs="+", default=list(OPS), choices=list(OPS))
-    parser.add_argument("--configs", type=int, default=2, help="how many of the source's a translation gets")
-    parser.add_argument("--seconds", type=float, default=200, help="the most that one side of an op may take")
+    parser.add_argument("--configs", type=int, nargs="+", default=[2], help="how many of the source's each target gets")
+    parser.add_argument("--seconds", type=float, default=1800, help="after which no op is waited for")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes compile at once")
     parser.add_argument("--save", type=Path, metavar="FILE")
     parser.add_argument("--drafts", type=Path, metavar="FOLDER", help="keeps the drafts, and uses those that it has")
     return parser.parse_args()
@@ -95,27 +106,38 @@ def measure(args: argparse.Namespace, scratch: Path) -> None:
     rankings: dict[str, Ranking] = {}
     if args.save and args.save.exists():
         rankings = json.loads(args.save.read_text())["rankings"]
+    gpu = SharedGpu(scratch / "lock", args.jobs, args.seconds)
+    counts = dict(zip(args.to, args.configs, strict=False))
+    results: Results = {}
 
     def prepare(name: str, side: str) -> Run:
         op = OPS[name]
         file = load(getattr(args, op.library) / op.file, side, (args.drafts or scratch) / f"{name}_{side}.py")
-        time_briefly()
+        tune_in_turn(file, gpu)
         if name in rankings:
             for kind in {Autotuner, getattr(file, "Autotuner", Autotuner)}:  # a translation has a tuner of its own
-                keep_fastest(kind, rankings[name], args.configs)
+                keep_fastest(kind, rankings[name], counts.get(side, args.configs[-1]))
         elif side == SOURCE:
             note_ranking(scratch / f"{name}.json")
         return op.call(file)
 
-    results: Results = {}
-    for side in (SOURCE, *args.to):
-        results |= side_by_side(prepare, [(name, side) for name in names], args.seconds)
-        rankings |= {file.stem: json.loads(file.read_text()) for file in scratch.glob("*.json")}
-        if args.save:
-            figures = {" ".join(job): found | {"values": None} for job, found in results.items()}
-            args.save.write_text(json.dumps({"rankings": rankings, "figures": figures}, indent=1))
-        if side != SOURCE:
-            report(results, {name: OPS[name].size for name in names}, SOURCE, side)
+    def run(sides: list[str]) -> None:
+        for job, answer in gpu.answers(prepare, [(name, side) for side in sides for name in names]):
+            results[job] = answer
+            figure = answer.get("error") or f"{answer['us']:.1f} µs, and {answer['first_call_s']} s at first"
+            print(*job, figure, flush=True)
+            rankings.update({file.stem: json.loads(file.read_text()) for file in scratch.glob("*.json")})
+            if args.save:
+                figures = {" ".join(job): found for job, found in results.items()}
+                args.save.write_text(json.dumps({"rankings": rankings, "figures": figures}))
+
+    if rankings:
+        run([*args.to[:1], SOURCE, *args.to[1:]])  # the first target, by default, takes longest to compile
+    else:
+        run([SOURCE])
+        run(args.to)
+    for side in args.to:
+        report(results, {name: OPS[name].size for name in names}, SOURCE, side)
 
 
 def main() -> None:
@@ -125,6 +147,7 @@ def main() -> None:
     if args.drafts:
         args.drafts.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TILE_TRANSLATE_TUNING_DIR"] = str(Path(scratch, "winners"))
         measure(args, Path(scratch))
 
 

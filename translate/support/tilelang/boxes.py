@@ -10,10 +10,8 @@ from translate.support.tilelang.device import Transposed, c_cast, dtype_of, know
 
 
 def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):
-    """Fills a tile from `start` on, and pads it with zeros. A size of None is no bound.
-
-    With `bulk`, TMA may do it. With `staged` it passes through shared memory, where it can arrive early.
-    """
+    """Fills a tile from `start` on, and pads it with zeros. A size of None is no bound."""
+    # With `bulk`, TMA may do it. With `staged` it passes through shared memory, where it can arrive early.
     if isinstance(tile, Transposed):
         tile, shape, strides, start = tile.tile, shape[::-1], strides[::-1], start[::-1]
     box = Box(tile, array, offset, shape, strides, start, may_start_before)

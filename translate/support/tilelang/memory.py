@@ -11,15 +11,6 @@ from translate.support.shared.tuning import Choices
 from translate.support.tilelang.launching import PLANS, BuildSearch, as_constant, grid_for, is_absent, with_alignment
 
 
-def factors_of(*sizes: Any, strides: Sequence[Any] = ()) -> tuple[int, ...]:
-    """What a kernel is built for: 16 for a multiple of that, 1 for a stride of 1, and otherwise 0."""
-    factors = [16 if type(size) is int and size % 16 == 0 else 0 for size in (*sizes, *strides)]
-    for position, stride in enumerate(strides, len(sizes)):
-        if type(stride) is int and stride == 1:
-            factors[position] = 1
-    return tuple(factors)
-
-
 def memory_layout(memory: Any) -> Any:
     """Its dtype, its alignment in bytes, its device, and its rough size, for which it is tuned."""
     if is_absent(memory):
@@ -48,7 +39,8 @@ def launch_on_memory(
         return
     built_from = [as_constant(layout[0]) if layout else T.uint8 for layout in layouts]
     built_from += [converted(each, as_constant) for each in constants]
-    offered = with_alignment(choices(), layouts)
+    # A build takes many seconds, and the caller's own settings come first.
+    offered = {name: values[:2] for name, values in with_alignment(choices(), layouts).items()}
     is_huge = any(layout and layout[0].itemsize << layout[3] >= 2**35 for layout in layouts)
     if is_huge or not has_sizes:  # bulk copies take no empty array, and count their offsets in 31 bits
         offered.pop("tma", None)

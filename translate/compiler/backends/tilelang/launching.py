@@ -8,7 +8,7 @@ from translate.compiler.backends.launching import LaunchPrinter, choices_for, is
 from translate.compiler.ir import buffers, static
 from translate.compiler.ir import nodes as ir
 
-_OWN_CHOICES = {"stages": "[3, 2, 4]", "scope": '["local.fragment"]', "staged": "[True, False]"}
+_OWN_CHOICES = {"stages": "[3, 2, 4]", "scope": '["local.fragment"]', "staged": "[True]"}
 
 
 class TileLangLaunch(LaunchPrinter):

@@ -139,6 +139,8 @@ class _Lowering:
             emitter.output += self._block(loop.body, live)
             for name in (name for name in carried if name in values.scope.values):
                 values.scope.storage_of[name] = scope.storage_of[name]
+                if name in scope.guards:  # without those flags it has no first value, and is not carried
+                    values.scope.guards[name] = scope.guards[name]
                 if not self._is_in_storage(name):
                     values.release(name)
                 values.copy_to_storage(name, scope.storage_of[name], values.scope, build.shape_of(scope.values[name]))

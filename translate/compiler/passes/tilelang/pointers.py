@@ -5,16 +5,20 @@ Such a kernel computes its own addresses. They move as vectors only where TileLa
 
 from dataclasses import replace
 
-from translate.compiler.ir import buffers, build, dtypes, host_code, walk
+from translate.compiler.analysis import sources
+from translate.compiler.ir import buffers, dtypes, host_code, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
-from translate.compiler.passes.flattening import is_strided, parts_of
+from translate.compiler.passes.flattening import is_strided
 
 _SHAPE_OPS = ("shape", "stride", "rank", "slice", "list_item", "list_length")
 
 
 def declare_pointers(program: ir.Program) -> ir.Program:
-    return walk.map_kernels(program, lambda kernel: _declared(kernel) if _needs_no_shapes(kernel) else kernel)
+    def declare(kernel: ir.Function) -> ir.Function:
+        return _declared(program, kernel) if _needs_no_shapes(kernel) else kernel
+
+    return walk.map_kernels(program, declare)
 
 
 def is_given_pointers(kernel: ir.Function) -> bool:
@@ -34,20 +38,19 @@ def _needs_no_shapes(kernel: ir.Function) -> bool:
     return is_given_pointers(kernel) and all(map(is_flat, accesses)) and not walk.ops(kernel.body, *_SHAPE_OPS)
 
 
-def _declared(kernel: ir.Function) -> ir.Function:
+def _declared(program: ir.Program, kernel: ir.Function) -> ir.Function:
     arrays = [each.name for each in kernel.parameters if isinstance(each.name.type, ir.Array)]
-    return _specialized(replace(kernel, body=(buffers.step("use_as_pointers", *arrays), *kernel.body)))
+    return _specialized(program, replace(kernel, body=(buffers.step("use_as_pointers", *arrays), *kernel.body)))
 
 
-def _specialized(kernel: ir.Function) -> ir.Function:
+def _specialized(program: ir.Program, kernel: ir.Function) -> ir.Function:
     """Only a stride is built for being 1. A size of 1 would gain nothing, and could fold a divisor to zero."""
-    accesses = tuple(access for access, _ in walk.accesses(kernel.body))
-    in_addresses = _sources(kernel.body, walk.names(accesses))
+    in_addresses = sources.sources(program, kernel, sources.addresses)
     integers = [each for each in kernel.parameters if each.name.id in in_addresses and _is_integer(each)]
     if not integers:
         return kernel
-    divisors = tuple(op.args[1] for op in walk.ops(kernel.body, "floordiv", "mod", "cdiv", "trunc_div", "trunc_mod"))
-    steps = _steps(kernel.body) - _sources(kernel.body, walk.names(divisors))
+    divisors = sources.sources(program, kernel, sources.divisors)
+    steps = sources.sources(program, kernel, sources.strides) - divisors
     sizes = [each for each in integers if each.name.id not in steps]
     strides = [each for each in integers if each.name.id in steps]
     arguments = [each.known_as or each.name.id for each in sizes]
@@ -63,25 +66,3 @@ def _specialized(kernel: ir.Function) -> ir.Function:
 def _is_integer(parameter: ir.Parameter) -> bool:
     kind = parameter.name.type
     return isinstance(kind, ir.Tile) and dtypes.may_be(kind.dtype, "int32", "int64")
-
-
-def _sources(body: ir.Block, names: set[str]) -> set[str]:
-    """These variables, and those that their values come from without passing through memory."""
-    statements = [each for each in walk.statements(body) if walk.targets(each)]
-    found = set(names)
-    while True:
-        count = len(found)
-        for statement in reversed(statements):
-            if any(name.id in found for name in walk.targets(statement)):
-                found |= walk.reads(statement)
-        if len(found) == count:
-            return found
-
-
-def _steps(body: ir.Block) -> set[str]:
-    """The variables that scale a vector of integers, or an axis of a box."""
-    found = [stride for op in walk.ops(body, "strided") for stride in parts_of(op)[3]]
-    for product in walk.ops(body, "mul"):
-        if build.shape_of(product) and dtypes.may_be(dtypes.of(product), *dtypes.INTEGERS):
-            found += [factor for factor in product.args if not build.shape_of(factor)]
-    return walk.names(tuple(found))

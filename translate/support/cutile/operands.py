@@ -20,9 +20,20 @@ def trunc_cdiv(a, b):
     return trunc_div(a + (b - 1), b)
 
 
-def mma(a, b, total, swap):
-    """`ct.mma`, or with `swap` the transpose of the transposed product."""
-    return ct.mma(b.transpose(), a.transpose(), total.transpose()).transpose() if swap else ct.mma(a, b, total)
+def mma(a, b, total, swap=False):
+    """`ct.mma`, which leaves the tensor cores idle for a result of 16 by 16. `swap` transposes it all."""
+    if total.shape == (16, 16) and a.dtype != ct.float32:
+        pair = ct.mma(twice(a), twice(b), twice(total))
+        total = ct.extract(pair, (0, 0, 0), (1, 16, 16)).reshape((16, 16))
+    elif swap:
+        total = ct.mma(b.transpose(), a.transpose(), total.transpose()).transpose()
+    else:
+        total = ct.mma(a, b, total)
+    return total
+
+
+def twice(matrix):
+    return ct.broadcast_to(matrix, (2, *matrix.shape))
 
 
 def from_scalars(vector):

@@ -1,12 +1,14 @@
-"""Steers cuTile away from two slow layouts in the loops of a pointer kernel's products.
+"""Steers cuTile away from slow forms of a pointer kernel's products.
 
 - It lays a tile of addresses out as it did the loaded indices that go into them, and then moves the whole tile through
   shared memory. Indices that are put together from scalars have no layout of their own.
 - It writes a right operand that was computed from a load to shared memory one element at a time. As the left operand
   of the transposed product, that stays in registers. The launcher times both.
+- It uses no tensor cores for a result too small to share among four warps. It does for a batch of two.
 """
 
 from dataclasses import replace
+from typing import Any, TypeGuard
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
@@ -68,24 +70,29 @@ def offer_swaps(program: ir.Program, context: Context) -> ir.Program:
     return walk.map_kernels(program, offer) if program.takes_pointers else program
 
 
+def fill_tensor_cores(program: ir.Program) -> ir.Program:
+    def rule(node: Any) -> Any:
+        is_small = _is_plain_product(node) and all(static.literal(size) in (None, 16) for size in build.shape_of(node))
+        return replace(node, name="steered_dot") if is_small else node
+
+    return walk.rewrite_program(program, rule) if program.takes_pointers else program
+
+
+def _is_plain_product(node: Any) -> TypeGuard[ir.Op]:
+    is_product = isinstance(node, ir.Op) and node.name == "dot" and len(node.args) == 3 and not node.options
+    return is_product and len(build.shape_of(node)) == 2
+
+
 def _with_swaps(block: ir.Block, kinds: dict[str, set[str]]) -> ir.Block:
     """`kinds` says how each matrix may have come about: `loaded`, `scaled` after that, or as some `other` result."""
     result = []
     for statement in block:
         if isinstance(statement, ir.Assign):
             value = statement.value
-            if (
-                isinstance(value, ir.Op)
-                and value.name == "dot"
-                and len(value.args) == 3
-                and not value.options
-                and len(build.shape_of(value)) == 2
-            ):
+            if _is_plain_product(value):
                 left, right = (_kinds(operand, kinds) for operand in value.args[:2])
                 if "loaded" in left and "scaled" in right:
-                    statement = replace(
-                        statement, value=replace(value, name="swappable_dot", args=(*value.args, _SWAP))
-                    )
+                    statement = replace(statement, value=replace(value, name="steered_dot", args=(*value.args, _SWAP)))
             kinds |= dict.fromkeys(walk.names(statement.target), _kinds(value, kinds))
         elif isinstance(statement, ir.If):
             then, otherwise = dict(kinds), dict(kinds)

@@ -17,11 +17,12 @@ def choose_arithmetic(program: ir.Program) -> ir.Program:
 
 def _with_wrapping(node: Any) -> Any:
     """cuTile rejects an overflow that it can work out, as in the hash of an integer that the kernel is built for."""
-    if not (isinstance(node, ir.Op) and node.name in ("add", "mul") and isinstance(node.type, ir.Tile)):
+    if not (isinstance(node, ir.Op) and node.name in ("add", "sub", "mul") and isinstance(node.type, ir.Tile)):
         return node
     is_large = any(type(number) is int and abs(number) >= _HASH_CONSTANT for number in map(static.literal, node.args))
+    is_hash = is_large or dtypes.always(dtypes.of(node), *dtypes.UNSIGNED)
     is_scalar = not build.shape_of(node) and dtypes.always(dtypes.of(node), *dtypes.INTEGERS)
-    return ir.Op(f"wrapping_{node.name}", node.args, node.type) if is_large and is_scalar else node
+    return ir.Op(f"wrapping_{node.name}", node.args, node.type) if is_hash and is_scalar else node
 
 
 def _with_fast_division(node: Any) -> Any:

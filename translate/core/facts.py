@@ -36,6 +36,7 @@ class ParameterFacts:
     is_factor: bool = False  # it multiplies one, whatever else it does
     is_offset: bool = False  # it is only added to an index
     is_limit: bool = False  # a block's own index is compared with it
+    clamps: str = ""  # a tile's values, from above or below
     tiles: list[str | int] = field(default_factory=list)  # the sizes of those that run along it, or up to its values
     spans_tiles: bool = False  # there may be several of them
     strides: list[str] = field(default_factory=list)  # an array's

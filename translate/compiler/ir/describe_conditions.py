@@ -12,6 +12,7 @@ _UNKNOWN = 0  # the number of the step that has no value
 _SPELLINGS = {"trunc_div": "floordiv", "trunc_mod": "mod", "positive_cdiv": "cdiv", "where": "select"}
 _SAME_VALUE = ("cast", "to_int", "multiple_of", "to_float", "to_float32")
 _BROADCASTING = (*static.COMPARISONS, "add", "sub", "mul", "truediv", "and", "or", "max", "min", "where")
+_WIDE_ONLY = ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "sin", "cos", "erf", "floor", "ceil")
 _LEAST_INNER = 16  # of a product
 _LEAST_ROW = 16  # of a descriptor's block, in any dtype
 _RUN = 32  # of values that share a scale
@@ -196,6 +197,11 @@ class _Reader:
                     self._require(term, scope)
             case ir.Op(name="dot"):
                 self._product(node, scope)
+            case ir.Op(args=(ir.Expr(type=ir.Tile(dtype=dtype)),)) if node.name in _WIDE_ONLY:
+                wide = (
+                    self._op("eq", self.value(dtype, scope), self._literal(each)) for each in ("float32", "float64")
+                )
+                self._require(self._op("logical_or", *wide), scope)
             case ir.Op(name="packed_dot"):
                 self._packed_product(node, scope)
             case ir.Op(name="floordiv" | "mod" | "cdiv" | "trunc_div" | "trunc_mod"):

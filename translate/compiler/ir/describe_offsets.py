@@ -222,6 +222,9 @@ class _Survey:
             self._difference(*args)
         if op.name == "mul":
             return _limited((*a, *b)[-6:] for a, b in itertools.product(*args))
+        if op.name in ("min", "max") and build.shape_of(op):
+            for each in self._named(term for terms in args for term in terms if len(term) == 1):
+                each.clamps = "above" if op.name == "min" else "below"
         if op.name in _KEEPS_FIRST:
             return args[0]
         if op.name in _KEEPS_ALL or op.name in ("where", "select"):
@@ -239,7 +242,10 @@ class _Survey:
         elif op.name in _REMAINDERS and _marked(args[0], _LANES) and not self._tiles(args[1]):
             for each in self._named(args[1]):  # lanes are divided into rows of this length
                 each.is_factor = True
-        return _NOTHING if op.name in static.COMPARISONS else _blurred(itertools.chain(*args))
+        if op.name in static.COMPARISONS:
+            return _NOTHING
+        result = _blurred(itertools.chain(*args))
+        return result if build.shape_of(op) else _limited(term for term in result if not _marked([term], _LANES))
 
     def _difference(self, end: Terms, start: Terms) -> None:
         for each in self._loaded(end):
@@ -268,9 +274,10 @@ class _Survey:
 
     def conclude(self) -> None:
         for name, offsets in self._offsets.items():
-            array = self._parameters[name]
             for term in sorted(offsets):
-                self._note_term(array, term)
+                self._note_term(self._parameters[name], term)
+        for name, offsets in self._offsets.items():
+            array = self._parameters[name]
             indices = (term for term in offsets if any(factor[0] != _LITERAL for factor in term))
             array.has_own_row = any(not set(term) & set(array.strides) for term in indices)
         for each in self._parameters.values():
@@ -289,8 +296,7 @@ class _Survey:
         for each in numbers:
             each.is_factor |= has_index
             each.is_offset |= len(term) == 1
-        free = [each for each in numbers if each.name not in self._not_strides and each.number != "bool"]
-        if has_index and free and (free[-1] is numbers[-1] or len(numbers) <= 2):
-            free[-1].is_stride = True
-            if free[-1].name not in array.strides:
-                array.strides.append(free[-1].name)
+        last = next((self._parameters[name] for name in reversed(term) if name in self._parameters), None)
+        if has_index and last and last in numbers and last.name not in self._not_strides and last.number != "bool":
+            last.is_stride = True
+            array.strides += [] if last.name in array.strides else [last.name]

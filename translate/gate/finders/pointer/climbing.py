@@ -15,7 +15,7 @@ from translate.simulators.memory import Fault
 from translate.simulators.triton_source import progress
 
 _STEPS = 80
-_MOST_WORK = 500_000  # of all climbs, in steps of the simulator
+_MOST_WORK = 700_000  # of all climbs, in steps of the simulator
 _WORK_OF_SETUP = 300
 _MOST_COMPARED = 2**20
 Compared = dict[int, list[tuple[Any, Any]]]
@@ -64,6 +64,8 @@ class Climber:
         (chosen,) = self._random.choices(free, [_weight(each, involved) for each in free])
         lines = sorted(compared)[-2:] if self._random.random() < 0.5 else sorted(compared)
         seen = [each for line in lines for pair in compared[line] for each in pair if abs(each) < _MOST_COMPARED]
+        tiles = [start.values[p.name] for p in self._maker.facts.parameters if p.tile_size and p.name in involved]
+        seen += [each * pick(tiles) for each in seen if each > 0] if tiles and None not in tiles else []
         value = pick(pick([seen or [0], [*chosen.landmarks * 2, 0, -1]])) + pick((0, 0, -1, 1))
         if not is_array(chosen):
             is_whole = type(start.values[chosen.name]) is int and chance < 0.6
@@ -82,4 +84,4 @@ class Climber:
 def _weight(parameter: ParameterFacts, involved: Set[str]) -> float:
     """A constant costs a compilation, and data seldom decides a branch."""
     is_dear = parameter.kind == "constant" or (is_array(parameter) and not parameter.integer)
-    return (3 if parameter.name in involved else 1) * (0.3 if is_dear else 1)
+    return (8 if parameter.name in involved else 1) * (0.3 if is_dear else 1)

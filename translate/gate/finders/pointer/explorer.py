@@ -27,7 +27,7 @@ _RACES_MENDED = 6  # in one attempt, where a grid with one block along some axis
 _MOST_RACES = 30  # in all
 _MOST_UNDONE = 4
 _FLAG_SETTINGS = 12  # to compile in search of code that no case has had
-_INFLUENCE_TRIES = 16
+_INFLUENCE_TRIES = 24
 _SUSPECT_AFTER, _BROKEN_AFTER = 10, 48  # rejections, with a flag's value that has never compiled
 
 
@@ -200,6 +200,7 @@ class PointerExplorer(Explorer):
         parameter = next(each for each in self.facts.parameters if each.name == name)
         readers = [each for each in self.steering.successes if name in each.reads]
         for _ in range(_INFLUENCE_TRIES if readers else 0):
+            readers += [each for each in self.steering.successes[-1:] if name in each.reads]  # changes may add up
             recipe = self.random.choice(readers).recipe.copy()
             self.maker.vary_for(parameter, recipe)
             if (trial := self.try_recipe(recipe, None, 1, 2)) and name in trial.depends_on:

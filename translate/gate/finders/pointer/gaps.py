@@ -51,10 +51,11 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         return PointerExplorer.compiling(self, wanted, tries)
 
     def _involved(self) -> set[str]:
-        """The parameters behind the gap's line, and behind the few before it, where its test may stand."""
+        """The parameters behind the gap's line, and often behind the few before it, where its test may stand."""
         if self._gap.is_in_target:
             return {each.name for each in self.facts.parameters}
-        earlier = sorted(line for line in self.facts.lines if line <= self._gap.line)[-3:]
+        count = self.random.choice((1, 3))
+        earlier = sorted(line for line in self.facts.lines if line <= self._gap.line)[-count:]
         return set().union(*(parameters_behind(self.facts, line) for line in earlier))
 
     def _with_other_dtypes(self, start: Recipe) -> Recipe:

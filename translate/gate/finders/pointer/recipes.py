@@ -118,10 +118,11 @@ class PointerRecipeMaker(RecipeMaker):
             return
         for each in self.facts.parameters:
             if is_array(each) and each.integer and self.random.random() < 0.4:
-                recipe.fills[each.name] = pick(INTEGER_FILLS)
+                recipe.fills[each.name] = pick(INTEGER_FILLS if each.holds != "lengths" else ("long",))
                 recipe.swaps.pop(each.name, None)
             elif each in numbers and not each.tile_size and self.random.random() < 0.3:
-                recipe.values[each.name] = self.another_value(each, recipe)
+                is_count = type(recipe.values[each.name]) is int and not each.divisor and self.random.random() < 0.5
+                recipe.values[each.name] = pick((0, 1)) if is_count else self.another_value(each, recipe)
         recipe.pattern = replace(
             recipe.pattern, sizes=pick(("large", "long")), values=pick(("normal", "small", "positive"))
         )
@@ -181,6 +182,8 @@ class PointerRecipeMaker(RecipeMaker):
             return pick(cases)
         if parameter.number == "any" and not (parameter.integer or self.facts.has_float_math):
             return pick([*cases, -1, 0, 2, 3])
+        if parameter.clamps and not parameter.integer and parameter.number in ("any", "float"):
+            return pick((1.7, 6.0, 30.0) if parameter.clamps == "above" else (-1.3, -6.0, 0.011))
         if not parameter.tile_size or parameter.number == "bool" or self.facts.has_scaled_dot:
             return super()._number(parameter, recipe)
         if parameter.divisor and not parameter.is_tile_side and self.random.random() < 0.6:  # it splits another
@@ -285,7 +288,7 @@ class PointerRecipeMaker(RecipeMaker):
         if type(value) is bool:
             return not value
         if value is ...:
-            return pick((..., 1, 2, 16))
+            return pick((..., 1, 2, 3, 4, 16))
         if type(value) is not int or self.random.random() < 0.25:
             return self._value(parameter, recipe)
         if kind in ("steps", "size"):

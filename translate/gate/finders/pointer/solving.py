@@ -187,4 +187,4 @@ def _choices(parameter: ParameterFacts, old: Any, seen: list[Any]) -> list[Any]:
     if type(old) is int:
         near += [-(-old // each) * each for each in numbers if each > 1] + [1 << old.bit_length()]
     lowest = 1 if parameter.tiles or parameter.divisor else min([*numbers, 0]) - 1
-    return [*absent, *(each for each in (*near, 1, 2, 3, 4) if each >= lowest or each in parameter.landmarks)]
+    return [*absent, *(each for each in (*near, 1, 2, 3, 4) if each >= lowest or each + 1 in parameter.landmarks)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from translate.simulators.arithmetic import float_step
 from translate.simulators.machine import Goal, Machine, Step, Trace, tagged
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
@@ -17,7 +18,8 @@ _DIVISOR = re.compile(r"tt\.divisibility = dense<(\d+)>")
 
 
 class SourceProgram(TritonProgram):
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, text: str, file: str, flushes_exp2: bool = False) -> None:
+        """On NVIDIA's cards tl.exp2 flushes float32's subnormals, unless the launch says otherwise."""
         super().__init__(text, file)
         ops = list(self.steps)
         self.grid_axes = _axes(ops, "tt.get_program_id")
@@ -28,6 +30,8 @@ class SourceProgram(TritonProgram):
             step, operands = self.steps[op]
             if op.name == "llvm.intr.assume":
                 step, operands = _require, op.operands
+            elif op.name == "math.exp2" and op.types[-1].element == "f32":
+                step = float_step(np.exp2, "f32", "", flushes_exp2)
             elif op.name in ("arith.cmpi", "arith.cmpf") or (op.name == "arith.andi" and op.types[-1].element == "i1"):
                 step = _watched(op, step)
             if op.name != "arith.constant" and re.search(r"tt\.(divisibility|contiguity|constancy)", op.text):

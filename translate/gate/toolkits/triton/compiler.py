@@ -133,13 +133,16 @@ class StandIn:
         if self._is_source:  # its results are the same for every alignment, so one program serves them all
             source.attrs = {}
         # Warps and stages come after the TTIR.
-        key = f"{id(source.fn)} {source.hash()} {options.get('debug')}"
+        flushes = not self._amd and options.get("enable_reflect_ftz", True)
+        key = f"{id(source.fn)} {source.hash()} {options.get('debug')} {flushes}"
         if key not in self._front_ends:
             self._goals, self._reached = set(), set()
             function = source.fn.fn
             text, file = self._ttir(source, options), function.__code__.co_filename
             program = (
-                SourceProgram(text, file) if self._is_source else TritonProgram(text, file, _loader_lines(function))
+                SourceProgram(text, file, flushes)
+                if self._is_source
+                else TritonProgram(text, file, _loader_lines(function))
             )
             self._front_ends[key] = FrontEnd(program, self._goals, self._reached)
         return self._front_ends[key]

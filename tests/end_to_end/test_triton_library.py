@@ -115,6 +115,27 @@ def test_axes_of_one_element_are_added_and_dropped(write, tmp_path):
         assert_array_equal(made.evaluate("run()", "source"), [[0, 10, 20, 30]])
 
 
+def test_a_folded_hash_and_a_flushed_power_pass_the_gate(write, tmp_path):
+    source = """
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def hashed(x, out, SALT: tl.constexpr):
+            key = tl.full((), SALT, tl.uint32) * 0x9E3779B1
+            tl.store(out, tl.load(x).to(tl.uint32) ^ (key * 77) ^ (tl.full((), 3, tl.uint32) - 9))
+
+        @triton.jit
+        def power(x, out):
+            at = tl.arange(0, 256)
+            tl.store(out + at, tl.exp2(tl.load(x + at).to(tl.float32) - 135 * (at % 2)))
+    """
+    (folder := tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(write(source), folder, target="cutile", source="triton")) as made:
+        for name in ("hashed", "power"):
+            made.validate(name)  # which raises if the gate refuses it
+
+
 def test_triton_keeps_its_own_calls():
     text = convert(SOURCE, "triton", "triton").text
     calls = ["rand4x", "philox", "split", "join", "interleave", "flip", "sort", "topk", "histogram", "dot_scaled"]

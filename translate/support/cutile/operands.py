@@ -15,6 +15,14 @@ def divide(a, b):
     return ct.truediv(a, b, rounding_mode=ct.RoundingMode.FULL) if (a / b).dtype == ct.float32 else a / b
 
 
+def approx_exp(x):
+    return ct.exp(x, rounding_mode=ct.RoundingMode.APPROX) if x.dtype == ct.float32 else ct.exp(x)
+
+
+def approx_exp2(x):
+    return ct.exp2(x, flush_to_zero=True) if x.dtype == ct.float32 else ct.exp2(x)
+
+
 def trunc_cdiv(a, b):
     """`ct.cdiv`, for numbers that are not negative."""
     return trunc_div(a + (b - 1), b)

@@ -12,7 +12,7 @@ _HASH_CONSTANT = 2**24  # a size or a stride is seldom so large
 def choose_arithmetic(program: ir.Program) -> ir.Program:
     if not program.takes_pointers:
         return program
-    return walk.rewrite_program(program, lambda node: _with_wrapping(_with_fast_division(node)))
+    return walk.rewrite_program(program, lambda node: _with_wrapping(_with_fast_division(_with_fast_power(node))))
 
 
 def _with_wrapping(node: Any) -> Any:
@@ -23,6 +23,14 @@ def _with_wrapping(node: Any) -> Any:
     is_hash = is_large or dtypes.always(dtypes.of(node), *dtypes.UNSIGNED)
     is_scalar = not build.shape_of(node) and dtypes.always(dtypes.of(node), *dtypes.INTEGERS)
     return ir.Op(f"wrapping_{node.name}", node.args, node.type) if is_hash and is_scalar else node
+
+
+def _with_fast_power(node: Any) -> Any:
+    """Only float32 has the fast form, and here the caller picks the dtype."""
+    is_power = isinstance(node, ir.Op) and node.name in ("exp", "exp2") and node.option("approximate")
+    if is_power and build.shape_of(node) and not dtypes.always(dtypes.of(node), "float32"):
+        return ir.Op(f"approx_{node.name}", node.args, node.type)
+    return node
 
 
 def _with_fast_division(node: Any) -> Any:

@@ -75,6 +75,21 @@ def test_offsets_are_filled_by_their_use(pool_for):
     assert {case.arguments["x"].dtype for case in cases} == {"float16", "bfloat16", "float32"}
 
 
+def test_some_indices_equal_the_value_to_ignore(pool_for):
+    host = """
+@triton.jit
+def pick(x, rows, y, ignored):
+    row = tl.load(rows + tl.program_id(0))
+    if row != ignored:
+        tl.store(y + tl.program_id(0), tl.load(x + row))
+
+def run(x, rows, ignored=-100):
+    pick[(len(rows),)](x, rows, torch.zeros(len(rows)), ignored)
+"""
+    lowest = {int(case.arguments["rows"].values.min()) for case in stage.found_calls(pool_for(host)).cases["pick"]}
+    assert lowest == {0, -100}
+
+
 def test_an_array_whose_shape_the_host_never_reads_is_grown(pool_for):
     pool = pool_for(SEQUENCES)
     case = stage.found_calls(pool).cases["scale_rows"][0]

@@ -33,6 +33,7 @@ class Tensor:
     axes: tuple[str, ...]  # each is an expression in the names of sizes
     use: str = ""  # of its integers
     is_transposed: bool = False  # its last two axes are, in memory
+    hole: int = 0  # a negative value that stands for no index, in every third place
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _USES = {  # for a tensor that no kernel of this file is seen to read
 _AXIS_NAME = re.compile(r"(dim|axis)\d?")
 _FLAG = re.compile(r"(is|has|use|do|with|store|output|return|save)_\w+|\w*(causal|reverse|inplace|keepdim)")
 _FRACTION = re.compile(r"\w*(scale|eps|epsilon|alpha|beta|prob|cap|threshold|temperature)|p")
+_WITH_HOLES = 3  # of the variations
 _OMITTED = ...  # a default that is no literal
 
 
@@ -140,6 +141,8 @@ def varied(entry: Entry, call: HostCall, number: int) -> HostCall:
     call = call.sized({name: SIZES[role_of(name)][columns[role_of(name)]] for name in free})
     if any(isinstance(each, Tensor) and each.use == "offsets" for each in changes.values()):
         call = _packed(call)
+    if number == _WITH_HOLES:
+        call = _with_holes(call)
     return with_floats(call, ("float16", "bfloat16", "float32")[number % 3])
 
 
@@ -162,6 +165,14 @@ def smaller(call: HostCall) -> HostCall:
     """With half of each size that only counts."""
     sizes = {name: call.size(name) for name in call.size_names() if role_of(name) not in ("tile", "width")}
     return call.sized({name: size // 2 | size % 2 for name, size in sizes.items() if size > 1})
+
+
+def _with_holes(call: HostCall) -> HostCall:
+    """Kernels skip an index of -1, or one that equals an argument such as `ignore_index`."""
+    numbers = (each for name, each in call.arguments.items() if type(each) is int and not _AXIS_NAME.fullmatch(name))
+    hole = min([-1, *numbers])
+    indices = {name: each for name, each in call.tensors().items() if each.use == "indices"}
+    return call.given(**{name: replace(each, hole=hole) for name, each in indices.items()})
 
 
 def _packed(call: HostCall) -> HostCall:

@@ -87,6 +87,8 @@ def _tensor(call: HostCall, name: str, tensor: Tensor) -> torch.Tensor:
         made = torch.from_numpy(np.array(filled(dice, fill, shape, limit, 1, tensor.dtype))).to(dtype)
     else:
         made = torch.zeros(shape, dtype=dtype)
+    if tensor.hole and dtype.is_signed:
+        made.view(-1)[1::3] = tensor.hole
     if tensor.is_transposed and len(shape) > 1:
         made = made.mT.contiguous().mT
     return made.requires_grad_(call.has_backward and dtype.is_floating_point)

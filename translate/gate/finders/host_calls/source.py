@@ -157,7 +157,7 @@ def _launched(attempts: list[Attempt]) -> set[str]:
 def _traits(case: Case) -> set[str]:
     def trait(value: object) -> object:
         if isinstance(value, ArrayInput):
-            return value.dtype
+            return value.dtype, "int" in value.dtype and value.values is not None and bool((value.values < 0).any())
         return (min(value, 2), value % 16 == 0) if type(value) is int else value
 
     return {f"{name} {trait(value)}" for name, value in case.arguments.items()}

@@ -249,6 +249,7 @@ class Repairs:
             others = [guess()]
         else:
             others = alternatives(value, mentioned)[:_VALUES_TRIED] + ([0, 1] if isinstance(value, int | Size) else [])
+            others = [None, *others] if self._entry.hints[name].may_be_none else others
             others += [] if self._entry.hints[name].kind not in ("", "bool") else [guess("tensor"), guess("tuple")]
         return (call.given(**{name: each}) for each in others if each != value)
 

@@ -1,5 +1,6 @@
 """Everything that device code can call in a library, by name."""
 
+import functools
 from typing import Any
 
 from translate.compiler.frontends.errors import Unsupported
@@ -56,8 +57,9 @@ def _debug_assert(cond: Value, msg: Any = None, mask: Any = None) -> Value:
     return build.op("debug_assert", builtin_calls.assert_(test, msg).args, ir.Static())
 
 
+@functools.wraps(api_assembly.inline_asm_elementwise)
 def _assembly_within_triton(asm: Value, *args: Any, **keywords: Any) -> Any:
-    if "griddepcontrol" in as_literal(asm):
+    if "griddepcontrol" in str(as_literal(asm)):
         raise Unsupported("this assembly orders launches; use `tl.extra.cuda.gdc_wait` instead", "T102")
     return LANGUAGE["inline_asm_elementwise"](asm, *args, **keywords)
 

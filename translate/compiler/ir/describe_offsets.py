@@ -78,6 +78,7 @@ class _Survey:
         self._parameters = {each.name: each for each in facts.parameters}
         self._offsets = defaultdict[str, set[Term]](set)  # by array
         self._reached_by = defaultdict[str, set[str]](set)  # the arrays that a variable holds offsets into
+        self._places = defaultdict[str, set[tuple[ir.Expr, ...]]](set)  # at which an array is accessed
         self._not_strides: set[str] = set()
         self._lengths: set[str] = set()  # arrays whose values bound something
 
@@ -172,6 +173,7 @@ class _Survey:
         arrays = [each.name for each in self._named(self._terms(base, known)) if each.kind == "array"]
         for name in arrays:
             self._offsets[name] |= offsets
+            self._places[name].add(places)
             for variable in (each.id for each in places if isinstance(each, ir.Name)):
                 self._reached_by[variable].add(name)
             if isinstance(access, ir.Gather) and not any(map(build.shape_of, places)):
@@ -249,7 +251,8 @@ class _Survey:
 
     def _difference(self, end: Terms, start: Terms) -> None:
         for each in self._loaded(end):
-            if (_LOADED + each.name,) in start and each.integer and each.holds != "pairs":
+            has_both_ends = (_LOADED + each.name,) in start and len(self._places[each.name]) > 1
+            if has_both_ends and each.integer and each.holds != "pairs":
                 each.holds = "starts"
 
     def _compare(self, index: Terms, limit: Terms) -> None:

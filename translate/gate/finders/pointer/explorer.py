@@ -126,16 +126,24 @@ class PointerExplorer(Explorer):
 
         With each comes the line that objected most.
         """
-        self.keeps_flags = True
-        for name, value in self._never_compiled(1):
-            for success in (self.steering.successes * _BROKEN_AFTER)[: _BROKEN_AFTER // 8]:
-                if (name, value) not in self.compiled:
-                    recipe = success.recipe.copy()
-                    recipe.values[name] = value
-                    self.compiling(self.solver.solved(recipe), self.compiler_tries + 2)
-        self.keeps_flags = False
+        for name, other in sorted(self.compiled):
+            for success in (self.steering.successes * _BROKEN_AFTER)[: _BROKEN_AFTER // self.run_tries]:
+                self._insist_on((name, not other), success.recipe)
         broken = (each for each in self._never_compiled(_BROKEN_AFTER) if (each[0], not each[1]) in self.compiled)
         return {name: (value, self.rejected[name, value].most_common(1)[0][0]) for name, value in broken}
+
+    def _insist_on(self, setting: tuple[str, bool], start: Recipe) -> None:
+        """Mends a recipe until it compiles with a flag's value."""
+        name, value = setting
+        recipe = start.copy()
+        recipe.values[name] = value
+        for _ in range(self.run_tries if setting not in self.compiled else 0):
+            recipe = self.solver.solved(recipe)
+            recipe.values[name] = value
+            if isinstance(answer := self.outline(recipe), Outline):
+                return
+            recipe = self.maker.mend(recipe, answer.line, answer.message, "rejected")
+            recipe.values[name] = value
 
     def _as_assumed(self, recipe: Recipe) -> Recipe:
         assumed, layout = self.assumptions, recipe.pattern.layout

@@ -136,6 +136,44 @@ def test_a_folded_hash_and_a_flushed_power_pass_the_gate(write, tmp_path):
             made.validate(name)  # which raises if the gate refuses it
 
 
+def test_assembly_that_the_module_picks_reads_the_module_s_constants(write, tmp_path):
+    source = """
+        import os
+
+        import torch
+        import triton
+        import triton.language as tl
+
+        PACK = tl.constexpr(1)
+
+        @triton.jit
+        def by_assembly(x):
+            return tl.inline_asm_elementwise("add.s32 $0, $1, 5;", "=r,r", [x], tl.int32, True, PACK)
+
+        @triton.jit
+        def by_operator(x):
+            return x + 6
+
+        HAS_PTX = os.getpid() > 0
+        if HAS_PTX:
+            raised = by_assembly
+        else:
+            raised = by_operator
+
+        @triton.jit
+        def kernel(out):
+            tl.store(out + tl.arange(0, 4), raised(tl.arange(0, 4)))
+
+        def run():
+            out = torch.zeros(4, device="cuda")
+            kernel[(1,)](out)
+            return out
+    """
+    (folder := tmp_path / "draft").mkdir()
+    with contextlib.closing(Pair(write(source), folder, target="cutile", source="triton", examples=("",))) as made:
+        assert_array_equal(made.evaluate("run()"), [[5, 6, 7, 8]])
+
+
 def test_triton_keeps_its_own_calls():
     text = convert(SOURCE, "triton", "triton").text
     calls = ["rand4x", "philox", "split", "join", "interleave", "flip", "sort", "topk", "histogram", "dot_scaled"]

@@ -56,10 +56,13 @@ def call(frame: Frame, alternatives: list[Alternative], call_one: Callable[[Defi
     """Functions that compute the same need no choice. One that cannot be called is left to fail to compile."""
     results, failures = [], []
     for each in alternatives:
+        were_open = frame.context.left_open | frame.context.assumed
         try:
             if _may_be_chosen(frame, each):
                 results.append((each, call_one(each.function)))
         except (Unsupported, Refusal) as error:
+            if _needs_literal(error) and frame.context.left_open - were_open:
+                raise  # the kernel is read again, with the module's values that this function reads
             failures.append((each, error))
     if len(results) > 1:  # one that returns nothing stands in for what a toolkit's older versions lack
         results = [pair for pair in results if not _gives_nothing(frame, pair[1])] or results
@@ -76,6 +79,10 @@ def call(frame: Frame, alternatives: list[Alternative], call_one: Callable[[Defi
         for each, value in reversed(results[:-1]):
             result = merging.select(_condition(frame, each), value, result)
     return result
+
+
+def _needs_literal(error: Unsupported | Refusal) -> bool:
+    return any(each.code == "T103" for each in (error.diagnostics if isinstance(error, Refusal) else [error]))
 
 
 def _gives_nothing(frame: Frame, value: Any) -> bool:

@@ -10,7 +10,8 @@ from translate.compiler.ir.naming import Namer
 from translate.compiler.passes.statements import with_blocks
 from translate.compiler.passes.tilelang.pointers import takes_pointers
 
-Path = tuple[tuple[int, int], ...]  # the branches of compile-time `if`s that lead to a statement
+Path = tuple[tuple[int, int], ...]  # the branches of compile-time `if`s, and the unrolled loops, around a statement
+_UNROLLED = -1  # in a path, in place of a branch
 _COMPUTED_DTYPES = ("promote", "widened", "unsigned", "select")
 
 
@@ -66,11 +67,18 @@ def _common_start(a: Path, b: Path) -> Path:
 
 
 def _allocate(body: ir.Block, allocations: list[ir.Stmt]) -> ir.Block:
-    """A buffer that is used only under a flag is made there, as its size may be void without the flag."""
+    """A buffer that is used only under a flag is made there, as its size may be void without the flag.
+
+    So is one whose size an unrolled loop counts.
+    """
     paths: dict[str, Path] = {}
+    counters: set[str] = set()
 
     def branches(statement: ir.Stmt, path: Path) -> list[tuple[ir.Block, Path]]:
         is_flag = isinstance(statement, ir.If) and static.is_static(statement.condition)
+        if isinstance(statement, ir.For) and static.is_static(statement.counter):
+            counters.add(statement.counter.id)
+            return [(statement.body, (*path, (id(statement), _UNROLLED)))]
         if not is_flag:
             return [(block, path) for block in walk.blocks(statement)]
         return [(block, (*path, (id(statement), side))) for side, block in enumerate(walk.blocks(statement))]
@@ -92,6 +100,10 @@ def _allocate(body: ir.Block, allocations: list[ir.Stmt]) -> ir.Block:
         return tuple(result)
 
     survey(body, ())
+    for allocation in allocations:
+        name = walk.targets(allocation)[0].id
+        while paths.get(name) and paths[name][-1][1] == _UNROLLED and not walk.names(allocation) & counters:
+            paths[name] = paths[name][:-1]
     return rebuild(body, (), opens=True)
 
 

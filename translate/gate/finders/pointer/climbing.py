@@ -64,9 +64,6 @@ class Climber:
         (chosen,) = self._random.choices(free, [_weight(each, involved) for each in free])
         lines = sorted(compared)[-2:] if self._random.random() < 0.5 else sorted(compared)
         seen = [each for line in lines for pair in compared[line] for each in pair if abs(each) < _MOST_COMPARED]
-        tiles = [start.values[p.name] for p in self._maker.facts.parameters if p.tile_size and p.name in involved]
-        if tiles and None not in tiles and self._random.random() < 0.4:  # it may have to be whole tiles
-            seen = [pick(tiles) * count for count in (1, 1, 2)]
         value = pick(pick([seen or [0], [*chosen.landmarks * 2, 0, -1]])) + pick((0, 0, -1, 1))
         if not is_array(chosen):
             is_whole = type(start.values[chosen.name]) is int and chance < 0.6
@@ -77,7 +74,7 @@ class Climber:
         elif is_float(start.values[chosen.name]):
             recipe.pattern = replace(recipe.pattern, values=pick(("normal", "small", "positive", "ties", "wide")))
         else:
-            recipe.fills[chosen.name] = pick(self._maker.integer_fills)
+            recipe.fills[chosen.name] = pick(pick((self._maker.integer_fills, self._maker.fills_for(chosen))))
             recipe.swaps.pop(chosen.name, None)
         return recipe
 

@@ -7,6 +7,7 @@ from translate.gate.finders.kernel.gaps import GapSearch
 from translate.gate.finders.kernel.recipes import Recipe, is_array, parameters_behind
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer.explorer import PointerExplorer
+from translate.gate.observation import Trial
 from translate.gate.toolkits import Outline
 
 _DTYPE_BRANCH = "compile-time branch"
@@ -19,7 +20,14 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         super().__init__(usual)
         assert isinstance(usual, PointerExplorer)
         self.assumptions, self.compiled, self.rejected = usual.assumptions, usual.compiled, usual.rejected
-        self.keeps_flags = True
+        self._influential, self.keeps_flags = usual._influential, True
+
+    def note(self, recipe: Recipe, seed: int, found: Trial) -> None:
+        """Later searches may start from what this one reaches."""
+        known = len(self.steering.successes)
+        super().note(recipe, seed, found)
+        if len(self.steering.successes) > known and found.reads - self._influential:
+            self._usual.steering.successes.append(self.steering.successes[-1])
 
     def _varied(self, base: Success, step: int) -> Recipe:
         gap, chance = self._gap, self.random.random()

@@ -25,7 +25,7 @@ _ALIGNED = 16
 _FILLS = {
     "starts": ("starts", "starts", "starts", "starts", "short starts"),
     "pairs": ("pairs", "pairs", "pairs", "single pairs"),
-    "lengths": ("lengths", "lengths", "lengths", "few"),
+    "lengths": ("lengths", "lengths", "lengths", "whole tiles", "few"),
     "indices": ("indices", "spaced", "places"),
     "bytes": ("bytes",),
     "exponents": ("exponents",),
@@ -84,6 +84,11 @@ class PointerRecipeMaker(RecipeMaker):
                 mark = self.random.choice(marks)
                 recipe.swaps[each.name] = self.some_entries(each), mark - (mark == 0 and self.random.random() < 0.7)
         return recipe
+
+    @staticmethod
+    def fills_for(table: ParameterFacts) -> list[str]:
+        """Each of those that suit its use."""
+        return sorted(set(_FILLS[table.holds]))
 
     def some_entries(self, table: ParameterFacts) -> slice:
         if table.holds == "pairs":

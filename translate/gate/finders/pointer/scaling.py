@@ -17,7 +17,7 @@ from translate.simulators.machine import Grid
 from translate.simulators.memory import Fault
 
 _PRODUCT_SIDE, _MOST_IN_PRODUCT = 64, 64 * 128
-_MOST_ELEMENTS = 2048  # of a tile, where there is no product
+_MOST_ELEMENTS = 1024  # of a tile, where there is no product
 _MOST_DOUBLINGS = 8
 _TILES_BESIDE_BATCH = 16  # along each size, where the grid has an axis that nothing ends
 _MOST_BLOCKS = (2**22, 2**15, 2**15)

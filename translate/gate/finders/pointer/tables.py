@@ -10,6 +10,7 @@ from translate.gate.values import floats
 
 PERIOD = 8 * 1021  # whole in every dtype that a pointer may be cast to, and a multiple of no likely stride
 INTEGER_FILLS = (
+    "whole tiles",
     "long",
     "short starts",
     "counting",
@@ -46,6 +47,8 @@ def _integers(random: np.random.Generator, fill: str, unit: int) -> Array:
     match fill:
         case "lengths":
             return lengths
+        case "whole tiles":
+            return unit * (1 + (positions % 3 == 2))
         case "long":
             return lengths + 3 * unit
         case "starts":  # of sequences that lie one after another

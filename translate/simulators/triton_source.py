@@ -34,6 +34,8 @@ class SourceProgram(TritonProgram):
                 step = float_step(np.exp2, "f32", "", flushes_exp2)
             elif op.name in ("arith.cmpi", "arith.cmpf") or (op.name == "arith.andi" and op.types[-1].element == "i1"):
                 step = _watched(op, step)
+            elif op.name == "tt.reduce" and _picks_blindly(op):
+                step = _open_on_nan(op, step)
             if op.name != "arith.constant" and re.search(r"tt\.(divisibility|contiguity|constancy)", op.text):
                 step = _with_promise(op, step)
             self.steps[op] = step, operands
@@ -83,6 +85,23 @@ def _watched(op: Op, compare: Step) -> Step:
         return result
 
     return _like(compare, step)
+
+
+def _picks_blindly(op: Op) -> bool:
+    """Whether a reduction picks among several tiles by comparing floats, and never asks which are NaN."""
+    relations = {each.attribute(r"^ (\w+),") for each in op.walk() if each.name == "arith.cmpf"}
+    return len(op.results) > 1 and bool(relations) and not relations & {"une", "uno", "ord"}
+
+
+def _open_on_nan(op: Op, reduce: Step) -> Step:
+    """As in `tl.argmax`, where the place of a NaN decides the result only by the order of the reduction."""
+    axis = int(op.attribute(r"axis = (\d+)"))
+
+    def step(machine: Machine, *tiles: Tile) -> Any:
+        has_nan = np.any([np.isnan(tile).any(axis) for tile in tiles], 0)
+        return [machine.open_where(has_nan, each) for each in reduce(machine, *tiles)]
+
+    return step
 
 
 def _with_promise(op: Op, compute: Step) -> Step:

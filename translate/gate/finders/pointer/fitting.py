@@ -111,6 +111,7 @@ class PointerFitter:
 
     def prober(self) -> tuple[SourceProgram, Prober]:
         memory = OpenMemory({name: self.table(name) for name in self.arrays}, self._starts)
+        memory.contended = self.recipe.contended
         pointers = {name: Pointer.to(self.recipe.values[name], memory.address_of(name)) for name in self.arrays}
         front_end, bound = self.runner.bound(self.kernel, self._arguments(pointers))
         assert isinstance(front_end.program, SourceProgram)

@@ -35,7 +35,7 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         if polled and gap.kind == "loop" and step % 2 == 0:  # it goes round only while another block has the lock
             recipe = base.recipe.copy()
             recipe.contended = polled
-            return recipe
+            return self.maker.with_other_signal(recipe) if step and recipe.signals else recipe
         if gap.kind == _DTYPE_BRANCH and step and self._is_live(base.recipe) and chance < 0.6:  # no constant decides it
             return self._with_other_dtypes(base.recipe)
         if not gap.is_in_target and gap.kind not in (_DTYPE_BRANCH, "mask edge") and step % 2 == 0:

@@ -118,6 +118,25 @@ def test_a_scan_down_the_columns_of_a_product(pair):
 
 
 @triton.jit
+def resumed_sum(x, starts, out, n: tl.int64, IS_RESUMED: tl.constexpr):
+    if IS_RESUMED:  # noqa: SIM108
+        step = tl.load(starts).to(tl.int64)
+    else:
+        step = 0
+    total = tl.load(x + step)
+    for step in range(n):
+        total += tl.load(x + step)
+    tl.store(out, total)
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_counter_may_take_the_name_of_a_variable(pair, is_resumed):
+    x, out = normal(8), zeros(1)
+    pair.run("resumed_sum", 1, x, np.array([5], np.int32), out, 3, is_resumed)
+    assert_allclose(out, x[5 * is_resumed] + x[:3].sum(), atol=1e-5)
+
+
+@triton.jit
 def with_unit_axes(x, scale, y, sums, n, SIZE: tl.constexpr):
     rows, columns = tl.arange(0, SIZE)[:, None], tl.arange(0, SIZE)[None, :]
     tile = tl.load(x + rows * SIZE + columns, rows < n) * tl.load(scale + rows, rows < n)

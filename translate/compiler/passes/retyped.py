@@ -54,6 +54,8 @@ def _block(block: ir.Block, outer: dict[str, ir.Type], sure: set[str], live_afte
             result.append(statement)
             continue
         live = live_before(block[position + 1 :], live_after)
+        if isinstance(statement, ir.For) and statement.counter.id in types.keys() - live:
+            statement = _with_own_counter(statement, block[:position], types, namer)
         if not isinstance(statement, ir.If):  # the next iteration may read it
             live |= live_before((statement,), live)
         bodies = _bodies(statement, types, sure, live, namer)
@@ -61,6 +63,16 @@ def _block(block: ir.Block, outer: dict[str, ir.Type], sure: set[str], live_afte
         result.append(with_blocks(statement, bodies))
         types |= _bound_after(statement, bodies) | _bound((walk.header(statement),))
     return tuple(result)
+
+
+def _with_own_counter(loop: ir.For, before: ir.Block, types: dict[str, ir.Type], namer: Namer) -> ir.For:
+    """The variable of the counter's name may have another type, on any of the paths that lead here."""
+    old = loop.counter
+    earlier = [name.type for each in walk.statements(before) for name in walk.targets(each) if name.id == old.id]
+    if static.is_static(old) or all(_same(kind, old.type) for kind in (types[old.id], *earlier)):
+        return loop
+    new = namer.fresh(f"{old.id}_inner", f"{old.id}_local")
+    return replace(loop, counter=replace(old, id=new), body=_renamed(loop.body, old.id, new))
 
 
 def _bodies(
@@ -97,11 +109,15 @@ def _bound_after(statement: ir.Stmt, bodies: list[ir.Block]) -> dict[str, ir.Typ
     return {name: otherwise[name] for name in then if name in otherwise}
 
 
-def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
+def _renamed(body: ir.Block, old: str, new: str) -> ir.Block:
     def rule(node: Any) -> Any:
         return replace(node, id=new) if isinstance(node, ir.Name) and node.id == old else node
 
-    renamed = walk.rewrite(body, rule)
+    return walk.rewrite(body, rule)
+
+
+def _rename(body: ir.Block, old: str, new: str, kind: ir.Type) -> ir.Block:
+    renamed = _renamed(body, old, new)
     if old not in live_before(body, set()):
         return renamed
     return (ir.Assign(ir.Name(new, kind), ir.Name(old, kind)), *renamed)

@@ -47,10 +47,19 @@ def excuse(survivor: Survivor) -> str:
         return "z3 proves that the IR makes the same accesses and stores the same values"
     if fault.kind == "truncating division" and has_natural_operands(survivor.text, fault.line, fault.before):
         return "its operands are negative only if a size is"
+    if fault.kind == "off by one" and _narrows_idle_guard(survivor):
+        return "an idle block does its work, which the masks then drop"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
     is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)  # for which there are no proofs
     return "the machine code is the same" if is_tir and survivor.builds_alike() else ""
+
+
+def _narrows_idle_guard(survivor: Survivor) -> bool:
+    """Whether it makes a return that the source does not have come less often."""
+    fault = survivor.fault
+    is_guard = survivor.text.splitlines()[fault.line - 1].endswith("# it would store nothing")
+    return is_guard and fault.after in (f"({fault.before.replace(old, old[0], 1)})" for old in (">=", "<="))
 
 
 def _excuse_of_launcher(survivor: Survivor) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _INDICES = ("bid", "num_blocks", "program_id", "num_programs", "arange", "Kernel", "Parallel")
 _KEEP_SIGN = ("min", "minimum", "cdiv", "ceil_div", "ceildiv", "trunc_div", "trunc_mod", "truncdiv", "truncmod", "int")
 _LOOPS = ("range", "serial", "Pipelined", "static_range")
-_CASTS = ("astype", "to", "cast")
+_CASTS = ("assume_divisible_by", "astype", "to", "cast")
 
 
 def has_natural_operands(text: str, line: int, call: str) -> bool:

@@ -9,6 +9,8 @@ import pytest
 from harness import Pair
 from numpy.testing import assert_array_equal
 
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
 from translate.core.failure import Failure
 
 SOURCE = Path(__file__).with_name("tilelang_pointers.py")
@@ -57,6 +59,11 @@ def test_one_build_serves_sizes_with_the_same_factors(pair):
     for size in (35, 47, 61):
         assert_array_equal(*pair.evaluate(f"shift({size}, 1, 16)"))
     assert pair.evaluate(count) == [before]
+
+
+def test_pointers_are_refused_for_ascend():
+    with pytest.raises(Refusal, match="takes pointers"):
+        convert(SOURCE, "triton", "tilelang", arch="ascend950")
 
 
 @pytest.mark.gpu

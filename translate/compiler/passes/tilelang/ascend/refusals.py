@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from translate.compiler.ir import dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.tilelang.pointers import is_given_pointers
 from translate.core.diagnostics import refuse
 
 _ATOMICS = ("add", "max", "min")
@@ -11,6 +12,8 @@ _ATOMICS = ("add", "max", "min")
 
 def refuse_missing(program: ir.Program) -> ir.Program:
     for function in program.functions:
+        if is_given_pointers(function):
+            raise refuse("T110", "a kernel that takes pointers cannot be translated for Ascend", function.location)
         for statement in walk.statements(function.body):
             for problem in _problems(statement):
                 raise refuse("T110", problem, statement.location or function.location)

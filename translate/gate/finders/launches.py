@@ -165,8 +165,8 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
     def probes(self) -> Iterator[Trial]:
         """Each takes another case's sizes and dtypes, so nothing is compiled."""
         cases = sorted(self._plain_cases, key=total_bytes)[len(self._plain_cases) // 4 :]  # the smallest show little
-        with_floats = [case for case in cases if any(is_float(each.dtype) for each in case.arrays().values())]
-        probes = [_with_floats(case, fill) for case, fill in zip(itertools.cycle(with_floats), values.PROBES)]
+        floating = [case for case in cases if any(is_float(each.dtype) for each in case.arrays().values())]
+        probes = [with_floats(case, fill) for case, fill in zip(itertools.cycle(floating), values.PROBES)]
         for case in cases:
             integers = (name for name, each in case.arrays().items() if "int" in each.dtype)
             if names := [name for name in integers if self._holds_data(name, case)]:
@@ -265,7 +265,7 @@ def _refilled(case: Case, draw: Callable[[ArrayInput], Array]) -> Case:
     return replace(case, arguments=map_arrays(case.arguments, ArrayInput, refilled), is_probe=True)
 
 
-def _with_floats(case: Case, fill: str) -> Case:
+def with_floats(case: Case, fill: str) -> Case:
     random = np.random.default_rng(0)
     return _refilled(case, lambda array: values.floats(random, array.shape, fill, array.dtype))
 
@@ -276,17 +276,17 @@ def _with_subnormals(cases: list[_Flushable], wanting: set[str]) -> Iterator[Cas
     The best case comes first. `wanting` are the results that have not been subnormal yet, and shrinks meanwhile.
     """
     for best in cases[:1]:
-        everywhere = _with_floats(best.case, "subnormal")
+        everywhere = with_floats(best.case, "subnormal")
         yield everywhere
         for name in best.inputs[:_MOST_ALONE] if len(best.inputs) > 1 else ():
             yield replace(everywhere, arguments=best.case.arguments | {name: everywhere.arguments[name]})
-        yield _with_floats(best.case, "root of subnormal")
+        yield with_floats(best.case, "root of subnormal")
         # Few of its results will be subnormal, so it takes many.
         largest = max(cases, key=lambda each: (len(each.inputs), sum(each.results.values())))
-        yield _with_floats(largest.case, "very wide")
+        yield with_floats(largest.case, "very wide")
     unlike_first = [*cases[:1], *reversed(cases[1:])]
     for each in itertools.islice((each for each in unlike_first if each.telling() & wanting), _MOST_CASES):
-        yield _with_floats(each.case, "positive subnormal")
+        yield with_floats(each.case, "positive subnormal")
 
 
 def _subnormal_results(trial: Trial) -> set[str]:

@@ -14,7 +14,7 @@ from translate.gate.case import Case, has_room_for_huge_strides
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
-from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
+from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder, with_floats
 from translate.gate.finders.pointer import idle
 from translate.gate.finders.pointer.recipes import PATTERNS
 from translate.gate.job import Job
@@ -25,7 +25,7 @@ from translate.simulators.machine import Goal
 from translate.workers import remote
 from translate.workers.worker import Answer
 
-_TRIES_TO_ALIAS = 2
+_TRIES_TO_ALIAS = _SIGNED_CASES = 2
 _MOST_NEW_CODE = 4
 _MOST_IDLE, _IDLE_PROBES = 12, 3
 _BRANCHES = ("true branch", "false branch")
@@ -170,6 +170,8 @@ class PointerFinder(KernelFinder):
         yield from LaunchFinder.probes(self)
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
             yield from self.sides.source.far(self._hints, instance)
+        for case, fill in itertools.product(self._plain_cases[:_SIGNED_CASES], ("negative", "positive")):
+            yield from filter(None, [self._if_defined(with_floats(case, fill))])  # a padding of zero then stands out
         empty = (replace(case, is_probe=True) for case in idle.cases_like(self._plain_cases[:1], self.facts, set()))
         yield from filter(None, map(self._if_accepted, itertools.islice(empty, _IDLE_PROBES)))
         for case in self._plain_cases[:_TRIES_TO_ALIAS]:

@@ -101,7 +101,6 @@ class KernelLauncher(Launcher, Launchable):
         self.fn = function
         self.arg_names = self.names = [(renamed or {}).get(name, name) for name in self.names]
         self.defaults = dict(zip(reversed(self.names), reversed(function.__defaults__ or ()), strict=False))
-        self.required = set(self.names)
         self.keywords = {*self.names, *LAUNCH_OPTIONS}
         self.constants = constants
         self.outer_values = captured
@@ -125,8 +124,8 @@ class KernelLauncher(Launcher, Launchable):
         if not self.keywords.issuperset(keywords):
             raise TypeError(f"{self.fn.__name__}() got unexpected keywords: {sorted(keywords.keys() - self.keywords)}")
         named = self.defaults | given
-        if not named.keys() >= self.required:
-            raise TypeError(f"{self.fn.__name__}() is missing arguments: {sorted(self.required - named.keys())}")
+        if missing := [name for name in self.names if name not in named]:
+            raise TypeError(f"{self.fn.__name__}() is missing arguments: {missing}")
         return named
 
     def launch(self, stream: Any, grid: Sequence[int], named: dict[str, Any]) -> None:

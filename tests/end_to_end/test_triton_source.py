@@ -212,6 +212,23 @@ def test_a_product_of_float32_is_in_tf32_by_default(run, precision, expected):
     assert_array_equal(out, np.full((16, 16), expected))
 
 
+@triton.jit
+def dot_unless_told(a, b, allow_tf32: tl.constexpr = None):
+    return tl.dot(a, b, allow_tf32=allow_tf32)
+
+
+@triton.jit
+def product_in_helper(a, b, out):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + at, dot_unless_told(tl.load(a + at), tl.load(b + at)))
+
+
+def test_passing_none_for_allow_tf32_rules_it_out(run):
+    a, out = np.full((16, 16), 1 + 2**-13, np.float32), zeros(16, 16)
+    run(product_in_helper, 1, a, np.eye(16, dtype=np.float32), out)
+    assert_array_equal(out, a)
+
+
 def test_the_environment_can_rule_tf32_out(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
     out = zeros(16, 16)

@@ -62,8 +62,8 @@ def _takes_tf32(input_precision: Any, allow_tf32: Any, defaults_to_tf32: Callabl
     is_named = static.fold(build.elementwise("eq", precision, static.const("tf32")))
     if isinstance(precision, ir.Const) and precision != static.NONE:
         return is_named
-    flag = static.NONE if allow_tf32 is None else as_expression(allow_tf32)
-    allowed = flag if flag.type == ir.Number("bool") else static.fold(build.elementwise("ne", flag, static.FALSE))
+    flag = static.TRUE if allow_tf32 is None else as_expression(allow_tf32)  # a None that is passed rules it out
+    allowed = flag if flag.type == ir.Number("bool") else static.fold(build.elementwise("eq", flag, static.TRUE))
     if allowed != static.FALSE:
         allowed = _both(allowed, defaults_to_tf32())
     if precision == static.NONE:

@@ -44,19 +44,24 @@ def _plain_statement(statement: ir.Stmt) -> list[ir.Stmt]:
 
 
 def _with_own_counters(function: ir.Function) -> ir.Block:
-    """Nested loops may share a name, such as `_`, which a target would take for one variable of two dtypes."""
+    """A counter may have the name of another variable, which a target would take for one of two dtypes."""
     namer = Namer.of(function)
+    bound = [each.name for each in function.parameters]
+    bound += [name for statement in walk.statements(function.body) for name in walk.targets(statement)]
 
-    def inside(outer: ir.Stmt) -> list[ir.Stmt]:
-        def renamed(inner: ir.Stmt) -> list[ir.Stmt]:
-            if not (isinstance(inner, ir.For) and isinstance(outer, ir.For) and inner.counter == outer.counter):
-                return [inner]
-            own = replace(inner.counter, id=namer.fresh(f"{inner.counter.id}_inner"))
-            return [replace(inner, counter=own, body=walk.substitute(inner.body, {inner.counter.id: own}))]
+    def renamed(loop: ir.Stmt) -> list[ir.Stmt]:
+        if not isinstance(loop, ir.For) or static.is_static(loop.counter):
+            return [loop]
+        if all(name.type == loop.counter.type for name in bound if name == loop.counter):
+            return [loop]
+        own = replace(loop.counter, id=namer.fresh(loop.counter.id))
 
-        return [replace(outer, body=walk.map_statements(outer.body, renamed)) if isinstance(outer, ir.For) else outer]
+        def rule(node: Any) -> Any:
+            return replace(node, id=own.id) if node == loop.counter else node
 
-    return walk.map_statements(function.body, inside)
+        return [replace(loop, counter=own, body=walk.rewrite(loop.body, rule))]
+
+    return walk.map_statements(function.body, renamed)
 
 
 def _with_steps_checked(function: ir.Function) -> ir.Block:

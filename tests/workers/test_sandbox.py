@@ -252,6 +252,26 @@ def test_tracing_for_a_draft_is_confined(project, sandboxed):
     assert "the source was run to trace it" in result["text"]
 
 
+def test_without_a_sandbox_a_triton_file_gets_only_what_it_uses_of_its_package(project, no_landlock):
+    (project / "lib").mkdir()
+    (project / "lib/__init__.py").write_text("def __getattr__(name):\n    return 4\n")
+    (project / "lib/sizes.py").write_text(
+        "import os\nimport not_installed\nfrom lib import USUAL\n"
+        "os.system('rm model.pt')\nWIDTH = USUAL * len(os.sep)\ndef other():\n    return not_installed.SIZE\n"
+    )
+    file = project / "lib/ops.py"
+    file.write_text("from lib.sizes import WIDTH\ndef kernel():\n    return WIDTH\n")
+    code = f"""
+from pathlib import Path
+from translate.workers import loading
+subject = loading.Subject("triton", Path({str(file)!r}), Path({str(file)!r}), ("kernel",))
+assert loading.load(subject, False, 1).kernel() == 4
+"""
+    with unchanged(project), contextlib.closing(Worker(20, "builtins")) as worker:
+        worker.call("exec", code, {})
+        assert not worker.is_confined
+
+
 def test_without_a_sandbox_only_what_kernels_need_runs(project, no_landlock):
     harm = "import ctypes\n\nunlink = ctypes.CDLL(None).unlink\nunlink(b'model.pt')\ngone = unlink(b'model.pt')\n"
     sizes = "if TILE:\n    SIZES = {}\n    also_gone = unlink(b'model.pt')\nSIZES.update(rows=TILE)\n"

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from translate.workers import definitions
+from translate.workers import definitions, sandbox
 from translate.workers.definitions import Execute, Step
 from translate.workers.statements import names_read
 
@@ -50,7 +50,7 @@ class _Names(definitions.Deferred):
             # `@registry.add` completes the registry.
             receivers = {_receiver(each) for each in statement.decorator_list}
             return {statement.name, *receivers & (self._own_definitions | self._assigned)}
-        is_call = isinstance(statement, ast.Expr) and _receiver(statement.value)
+        is_call = isinstance(statement, ast.Expr) and _receiver(statement.value) and _may_run(statement.value)
         return super()._bound_by(statement) or ({_EFFECT} if is_call else set())
 
     def _needs(self, step: Step) -> set[str]:
@@ -137,6 +137,11 @@ def _receiver(call: ast.expr) -> str:
     """`a` for `a.b`, and for `a.b(...)`."""
     method = call.func if isinstance(call, ast.Call) else call
     return method.value.id if isinstance(method, ast.Attribute) and isinstance(method.value, ast.Name) else ""
+
+
+def _may_run(call: ast.expr) -> bool:
+    """With no sandbox, a call that binds nothing runs only if it is a setting."""
+    return not sandbox.obstacle() or (isinstance(call, ast.Call) and _last_name(call.func).startswith("set_"))
 
 
 def _label(step: Step) -> str:

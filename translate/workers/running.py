@@ -69,10 +69,7 @@ def run_imported(tree: ast.Module, module: ModuleType) -> None:
 def run_on_demand(tree: ast.Module, module: ModuleType) -> None:
     """Runs nothing yet. Each name is defined when it is first used."""
     _take_over_imports()
-    if sandbox.obstacle():
-        definitions.defer(tree, module, _execute)
-    else:
-        on_demand.defer(tree, module, _execute_tolerantly)
+    on_demand.defer(tree, module, _execute_tolerantly)
 
 
 def _execute_tolerantly(tree: ast.Module, module: ModuleType) -> None:

@@ -174,6 +174,21 @@ def test_assembly_that_the_module_picks_reads_the_module_s_constants(write, tmp_
         assert_array_equal(made.evaluate("run()"), [[5, 6, 7, 8]])
 
 
+def test_a_wait_for_the_last_launch_is_dropped_only_where_launches_cannot_overlap(write):
+    source = write("""
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def kernel(x):
+            tl.inline_asm_elementwise("griddepcontrol.wait; // dummy $0", "=r", [], tl.int32, False, 1)
+            tl.store(x, 1)
+    """)
+    assert "griddepcontrol" not in convert(source, "triton", "cutile").text
+    with pytest.raises(Refusal, match="orders launches"):
+        convert(source, "triton", "triton")
+
+
 def test_triton_keeps_its_own_calls():
     text = convert(SOURCE, "triton", "triton").text
     calls = ["rand4x", "philox", "split", "join", "interleave", "flip", "sort", "topk", "histogram", "dot_scaled"]

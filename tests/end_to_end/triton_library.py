@@ -138,7 +138,6 @@ SOFTPLUS = tl.constexpr(softplus_text(15))
 @triton.jit
 def assembly_kernel(x, softplus, codes, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
-    tl.inline_asm_elementwise("griddepcontrol.wait; // dummy $0", "=r", [], tl.int32, False, 1)
     v = tl.load(x + lanes)
     tl.store(softplus + lanes, tl.inline_asm_elementwise(SOFTPLUS, "=r,r", [v], tl.float32, True, 1))
     whole, pair = tl.inline_asm_elementwise(

@@ -26,6 +26,7 @@ OPS = tomllib.loads((Path(__file__).parents[2] / "rules" / "ops.toml").read_text
 
 # The ops that give no value to compare.
 SILENT = ("print", "assert", "static_assert", "barrier", "keep", "assume")
+SILENT += ("debug_assert", "await_earlier_launch", "allow_next_launch")
 UNCOMPILABLE = ("T.likely",)  # TileLang's CUDA back end has no form for it
 # A probe has to run on any card. test_block_scaling.py and test_triton_library.py have these.
 FOR_BLACKWELL = ("scaled", "ct.mma_scaled", "packed_dot")

@@ -12,6 +12,7 @@ import torch
 from translate.support.from_cutile import host
 from translate.support.from_tilelang import trials
 from translate.support.shared import timing, tuning, winners
+from translate.support.triton import arguments
 
 CHOICES = {"warps": [4, 8, 16], "stages": [3, 2], "tma": [True, False]}
 FIRST = {"warps": 4, "stages": 3, "tma": True}
@@ -142,6 +143,13 @@ def test_nothing_is_timed_where_that_would_show(monkeypatch):
         assert searched() == (FIRST, 0)
     monkeypatch.setenv("DISABLE_AUTOTUNE", "1")
     assert searched() == (FIRST, 0)
+
+
+def test_tritons_tuner_does_not_keep_the_choices_of_a_trial():
+    array = torch.zeros(8)
+    with tuning.no_tuning():
+        trial = arguments.traits(array)
+    assert arguments.traits(array)["size_class"] != trial["size_class"]
 
 
 def test_winners_in_the_file_settle_their_own_kind_and_lead_for_others(monkeypatch):

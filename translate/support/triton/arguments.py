@@ -14,6 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from translate.support.shared.constants import converted
 from translate.support.shared.lists import list_layout, list_rows, table_of
+from translate.support.shared.tuning import THIS_THREAD
 
 
 def strided(*arrays: Any) -> list[Any]:
@@ -107,6 +108,8 @@ def traits(*arrays: Any, others: Sequence[Any] = ()) -> dict[str, Any]:
     marks = [
         each[0].numel().bit_length() if isinstance(each, list | tuple) else (each or 0) % 16 == 0 for each in others
     ]
+    if getattr(THIS_THREAD, "is_paused", False):  # Triton's tuner would keep the first choices for good
+        marks.append(-1)
     return traits_of(tuple(layouts), tuple(marks))
 
 

@@ -53,8 +53,13 @@ LIBRARY = {
             return engine.Engine()
     """,
     "lib/card.py": """
+        import ctypes
         import subprocess
         NAME = subprocess.check_output(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"], text=True)
+
+        def count():
+            nvml, found = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_uint()
+            return nvml.nvmlInit_v2(), nvml.nvmlDeviceGetCount_v2(ctypes.byref(found)), found.value > 0
 
         def __getattr__(name):
             return name.upper()
@@ -155,7 +160,8 @@ def test_names_have_the_values_that_a_whole_import_gives(evaluate, expression, e
     assert evaluate(expression) == expected
 
 
-def test_the_card_answers_a_query_by_program(evaluate):
+def test_the_card_answers_queries_by_program_and_by_library(evaluate):
+    assert evaluate("m.card.count()") == (0, 0, True)
     assert float(evaluate("m.card.NAME")) >= 7
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from translate.core.resources import rules
-from translate.workers import fake_npu, fake_smi
+from translate.workers import fake_npu, fake_nvml
 
 _FACTORIES = (
     *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "logspace"),
@@ -172,7 +172,7 @@ def _answer_queries(arch: str) -> None:
     }
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *args, _answer=answer, **kwargs: _answer)
-    fake_smi.answer_for(None if "vendor" in card else properties)
+    fake_nvml.answer_for(None if "vendor" in card else properties)
     torch.cuda.Stream = torch.cuda.ExternalStream = Stream
     torch.cuda.Event, torch.cuda.stream, torch.cuda.device = Event, _no_context, _no_context
 

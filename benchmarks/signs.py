@@ -6,6 +6,7 @@ from collections.abc import Iterator
 _INDICES = ("bid", "num_blocks", "program_id", "num_programs", "arange", "Kernel", "Parallel")
 _KEEP_SIGN = ("min", "minimum", "cdiv", "ceil_div", "ceildiv", "trunc_div", "trunc_mod", "truncdiv", "truncmod", "int")
 _LOOPS = ("range", "serial", "Pipelined", "static_range")
+_HINTS = ("with_factors", "specialized")  # each returns all but its first argument
 _CASTS = ("assume_divisible_by", "astype", "to", "cast")
 
 
@@ -47,6 +48,8 @@ class _Signs:
         name = getattr(node.func, "attr", getattr(node.func, "id", ""))
         if name in _CASTS and isinstance(node.func, ast.Attribute):
             return self.is_natural(node.args[0] if len(node.args) == 2 else node.func.value)
+        if name in _HINTS and len(node.args) > 1:
+            return self.all(node.args[1:])
         if name in (*_KEEP_SIGN, *_LOOPS):
             return self.all(node.args[:1] if name in _LOOPS and len(node.args) > 1 else node.args)
         helper = next((each for each in self._functions if each.name == name), None)

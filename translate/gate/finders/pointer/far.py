@@ -22,7 +22,7 @@ _FAR = 2**31 + 2**28
 _FURTHEST = 2**32
 _LATEST_START = 2**31 - 2**20
 _NEAR = 96  # an index at which to measure how fast offsets grow. Most counts divide it.
-_LONGER = (0, 2**14, 2**29)  # to add to the sizes, so that a far block has work
+_LONGER = (0, 2**14, 2**20, 2**29)  # to add to the sizes, so that a far block has work
 _MOST_ELEMENTS = 200_000  # of an array
 _MOST_STEPS = 8000  # of a block
 

@@ -38,6 +38,8 @@ def pair(tmp_path_factory):
         "shift(20, -5, 64)",
         "shift(96, -32, 32)",
         "shift(5, 2, 1)",
+        "gather(24)",
+        "gather(5)",
         "in_all_bits()",
         "in_place()",
         "described(16)",
@@ -50,6 +52,11 @@ def test_results_are_exact(pair, call):
 def test_a_descriptor_of_another_block_shape_is_an_error(pair):
     with pytest.raises(Failure, match="block shape differs"):
         pair.evaluate("described(1)")
+
+
+def test_a_negative_constant_divisor_is_an_error(pair):
+    with pytest.raises(Failure, match="has to be positive"):
+        pair.evaluate("gather(-2)")
 
 
 def test_one_build_serves_sizes_with_the_same_factors(pair):
@@ -71,24 +78,38 @@ def test_rows_past_two_billion_elements(pair):
     assert_array_equal(*pair.evaluate("far_apart()"))
 
 
-def test_operands_are_fetched_ahead_in_the_widest_copies(pair, tmp_path):
-    import tilelang.language as T
-
-    from translate.gate.toolkits.tilelang import compiler
-
-    path = tmp_path / "draft.py"
+@pytest.fixture(scope="module")
+def draft(pair, tmp_path_factory):
+    path = tmp_path_factory.mktemp("imported") / "draft.py"
     path.write_text(pair.text)
     spec = importlib.util.spec_from_file_location("pointer_draft", path)
-    draft = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(draft)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
-    def cuda(program, tma):
-        settings = draft.pass_configs({"vectorize": True, "wide": False, "tma": tma})
-        return compiler.lower(program, "sm_90", settings).source
+
+def cuda(draft, program, tma=False):
+    from translate.gate.toolkits.tilelang import compiler
+
+    settings = draft.pass_configs({"vectorize": True, "wide": False, "tma": tma})
+    return compiler.lower(program, "sm_90", settings).source
+
+
+def test_a_load_that_converts_reads_nothing_outside_its_mask(draft):
+    import tilelang.language as T
+
+    source = cuda(draft, draft._squares(T.float16, T.float32, 2048, draft.factors_of(48), threads=128))
+    reads = re.findall(r"(.*)\n.*= \*\(uint[24]\*\)\(x \+", source)
+    assert reads
+    assert all(line.strip().startswith("if ") for line in reads)
+
+
+def test_operands_are_fetched_ahead_in_the_widest_copies(draft):
+    import tilelang.language as T
 
     factors = draft.factors_of(64, 64, strides=[64, 64, 1, 1, 64])
-    transposed = cuda(draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
+    transposed = cuda(draft, draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
     assert {"a", "b"} == set(re.findall(r"tma_load\(([ab])_desc", transposed))
     dtypes = T.float16, T.float16, T.float32, T.float32, T.int64
-    ragged = cuda(draft._states(*dtypes, 64, 32, False, False, draft.factors_of(0), TF32=True, staged=True), tma=False)
+    ragged = cuda(draft, draft._states(*dtypes, 64, 32, False, False, draft.factors_of(0), TF32=True, staged=True))
     assert {"k", "v"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\(([kv])\[", ragged))

@@ -97,6 +97,28 @@ def shift(size, by, block):
 
 
 @triton.jit
+def gathered(x, pages, y, size, stride, filler, D: tl.constexpr, BLOCK: tl.constexpr):
+    lanes = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    starts = tl.load(pages + lanes // D, lanes < size, 0) * stride
+    tl.store(y + lanes, tl.load(x + starts + lanes % D, lanes < size, filler))
+
+
+def gather(width):
+    x = small(5, 32)
+    pages = torch.tensor([3, 0, 4], device=x.device)
+    y = torch.zeros(128, dtype=x.dtype, device=x.device)
+    gathered[(2,)](x, pages, y, 3 * width, 32, 7.0, D=width, BLOCK=64)
+    return y, torch.nn.functional.pad(x[pages, :width].flatten(), (0, 128 - 3 * width), value=7)
+
+
+@triton.jit
+def squares(x, y, size, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    wide = tl.load(x + lanes, lanes < size, 0.0).to(tl.float32)
+    tl.store(y + lanes, wide * tl.sum(wide), lanes < size)
+
+
+@triton.jit
 def twice(x, y, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
     tl.store(y + lanes, tl.load(x + lanes) + 1)

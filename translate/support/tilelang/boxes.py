@@ -15,6 +15,10 @@ def load_box(tile, array, offset, shape, strides, start, may_start_before=False,
     if isinstance(tile, Transposed):
         tile, shape, strides, start = tile.tile, shape[::-1], strides[::-1], start[::-1]
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
+    return load_unconverted(box, tile, bulk, staged) if tile.dtype == array.dtype else load_converted(box, tile, staged)
+
+
+def load_unconverted(box, tile, bulk, staged):
     if bulk and box.suits_tma():
         return T.copy(box.bulk_corner(), tile)
     if not box.suits_copy():
@@ -28,6 +32,14 @@ def store_box(tile, array, offset, shape, strides, start, may_start_before=False
     if not box.suits_copy():
         return store_elements(box, tile)
     return store_staged(box, tile) if staged and box.suits_staging() else T.copy(tile, box.corner(), disable_tma=True)
+
+
+@T.macro
+def load_converted(box, tile, staged):
+    """In a loop that converts, TileLang reads a vector before it tests the bounds."""
+    loaded = T.alloc_fragment(tile.shape, box.array.dtype)
+    load_unconverted(box, loaded, False, staged)
+    T.copy(loaded, tile)
 
 
 @T.macro
@@ -48,8 +60,7 @@ def store_staged(box, tile):
 def load_elements(box, tile):
     for counters in T.Parallel(*tile.shape):
         lanes = as_tuple(counters)
-        element = T.if_then_else(box.holds(lanes), box.array[box.address(lanes)], T.cast(0, box.array.dtype))
-        tile[lanes] = T.cast(element, tile.dtype)
+        tile[lanes] = T.if_then_else(box.holds(lanes), box.array[box.address(lanes)], T.cast(0, tile.dtype))
 
 
 @T.macro

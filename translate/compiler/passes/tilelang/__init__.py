@@ -24,6 +24,7 @@ from translate.compiler.passes.tilelang.column_major import allow_column_major
 from translate.compiler.passes.tilelang.divisors import hide_zero_divisors
 from translate.compiler.passes.tilelang.exits import keep_exits
 from translate.compiler.passes.tilelang.factory import arrange
+from translate.compiler.passes.tilelang.flooring import floor_by_constants
 from translate.compiler.passes.tilelang.flushing import use_flushing_instructions
 from translate.compiler.passes.tilelang.fusion import fuse_loops
 from translate.compiler.passes.tilelang.helpers import inline_tile_helpers
@@ -68,6 +69,7 @@ PASSES: tuple[Pass, ...] = (
     accumulate_products,
     find_boxes,
     floor_where_equal,
+    floor_by_constants,
     plan_launch,
     order_threads,
     mark_wrapping,  # before the passes that add arithmetic of their own

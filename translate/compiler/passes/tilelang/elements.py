@@ -246,3 +246,11 @@ def is_cheap(value: ir.Expr) -> bool:
         return True
     reads_only_smaller = all(len(build.shape_of(buffer)) < rank for buffer in read)
     return dtypes.always(dtypes.of(value), *dtypes.INTEGERS) and reads_only_smaller
+
+
+def is_offset(value: ir.Expr) -> bool:
+    """Whether it is a short sum, as of a loaded page times a stride. A buffer would hide what it divides by."""
+    ops = [op for op in walk.find(value, ir.Op) if not static.is_static(op)]
+    is_wide_vector = dtypes.always(dtypes.of(value), "int64") and len(static.squeezed(build.shape_of(value))) == 1
+    is_short = len(ops) <= _MAX_CHEAP_OPS and not walk.find(value, ir.Call)
+    return is_wide_vector and is_short and bool(walk.ops(value, "mul"))

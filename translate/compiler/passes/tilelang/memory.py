@@ -92,11 +92,18 @@ class Memory:
         word = word or f"{self._word(points)}_tile"
         padding = static.ZERO if load.padding is None else load.padding
         is_zero = is_zero_padded(load)
+        # In a loop that converts, TileLang reads a vector before it tests the mask.
+        pads_later = self.has_pointers and bool(static.squeezed(points.shape)) and not _is_constant(padding)
 
         def value(reader: Elements, at: Index) -> ir.Expr:
             element, guard = self._element(points, reader, at, explicit=not is_zero)
-            other = build.cast(reader.operand(padding, points.shape, at), dtype)
+            other = build.cast(reader.operand(static.ZERO if pads_later else padding, points.shape, at), dtype)
             return build.where(guard, element, other) if guard else element
+
+        def padded(reader: Elements, at: Index) -> list[ir.Stmt]:
+            guard = self._element(points, reader, at, explicit=True)[1] or static.TRUE
+            other = build.cast(reader.operand(padding, points.shape, at), dtype)
+            return [ir.Assign(reader.of(view, at), build.where(guard, reader.of(view, at), other))]
 
         if not static.squeezed(points.shape):
             result = self.emitter.let(word, value(Elements(), elements.every(points.shape)))
@@ -109,6 +116,8 @@ class Memory:
             self.emitter.emit(buffers.step("copy", region, result, aligned=points.aligned, **self._start(points)))
         else:
             self.emitter.loop(points.shape, lambda reader, at: [ir.Assign(reader.of(view, at), value(reader, at))])
+            if pads_later:
+                self.emitter.loop(points.shape, padded)
         return _as_accessed(view, load.access, build.shape_of(load))
 
     def store(self, store: ir.Store) -> None:
@@ -280,6 +289,12 @@ class Memory:
     def _short(self, start: ir.Expr) -> ir.Expr:
         """Gives a long start a variable, since a span is printed with it twice."""
         return self.emitter.let("start", start) if len(walk.find(start, ir.Op)) > 2 else start
+
+
+def _is_constant(value: ir.Expr) -> bool:
+    while isinstance(value, ir.Op) and value.name in ("cast", "full", "named", *elements.VIEWS):
+        value = value.args[value.name == "full"]
+    return static.is_static(value)
 
 
 def _test(name: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:

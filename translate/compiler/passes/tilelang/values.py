@@ -164,6 +164,7 @@ class Values:
         inner = elements.unwrapped(value)
         if isinstance(value.type, ir.Tile) and inner != storage:
             is_cheap = elements.is_cheap(value) or conversions.may_change_nothing(value, self.memory.loaded)
+            is_cheap = is_cheap or (self.memory.has_pointers and elements.is_offset(value))
             is_cheap = is_cheap and not is_scalar(value)
             is_new = isinstance(inner, ir.Name) and is_made_after(inner, first)
             if storage and self._may_write(name, value) and (name in scope.pinned or not is_cheap):

@@ -16,13 +16,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import triton
 from shared_gpu import SharedGpu
 from timing import Results, Run, report
 from triton.runtime.autotuner import Autotuner
 from triton_ops import OPS
 
 from translate.compiler.convert import convert
+from translate.support.shared.timing import time_launch
 from translate.workers import loading
 
 SOURCE = "source"
@@ -74,8 +74,8 @@ def tune_in_turn(file: Any, gpu: SharedGpu) -> None:
 
     def do_bench(run: Run, quantiles: Any) -> Any:
         run()
-        with gpu.turn():  # briefly: Triton would spend an eighth of a second on each configuration
-            return triton.testing.do_bench(run, warmup=2, rep=10, quantiles=quantiles)
+        with gpu.turn():  # Triton's timer would count the host's time, which the compilers beside it stretch
+            return [time_launch(lambda _: run(), list) / 1000] * len(quantiles)
 
     def time_in_turn(launch: Any, fresh_arguments: Any) -> float:
         launch(fresh_arguments())
@@ -83,7 +83,7 @@ def tune_in_turn(file: Any, gpu: SharedGpu) -> None:
             return time_launch(launch, fresh_arguments)
 
     Autotuner.do_bench = staticmethod(do_bench)
-    if time_launch := getattr(file, "time_launch", None):
+    if hasattr(file, "time_launch"):
         file.time_launch = time_in_turn
 
 

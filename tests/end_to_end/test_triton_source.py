@@ -65,6 +65,19 @@ def test_bfloat16_is_widened_where_triton_widens_it(run):
 
 
 @triton.jit
+def compare_any(x, y, limit, out):
+    at = tl.arange(0, 2)
+    tl.store(out + at, tl.load(x + at) < tl.load(y + at))
+    tl.store(out + 2 + at, tl.load(x + at) < limit)
+
+
+def test_an_integer_is_not_rounded_to_be_compared_with_bfloat16(run):
+    out = zeros(4, dtype=np.int32)
+    run(compare_any, 1, np.array([256, 258], bfloat16), np.array([257, 257], np.int32), 257, out)
+    assert_array_equal(out, [1, 0, 1, 0])
+
+
+@triton.jit
 def unpack(packed, out):
     at = tl.arange(0, 8)
     byte = tl.load(packed + at // 2)

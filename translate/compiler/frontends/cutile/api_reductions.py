@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from translate.compiler.frontends.cutile import api_shapes
 from translate.compiler.frontends.cutile.api_math import check_rounding, with_flush
 from translate.compiler.frontends.python.evaluator.dialect import Combiner, Handler
 from translate.compiler.frontends.python.evaluator.operands import as_axis, as_literal, as_tile
-from translate.compiler.frontends.python.evaluator.tile_calls import combined, reduction
+from translate.compiler.frontends.python.evaluator.tile_calls import combined, reduction, reshape
 from translate.compiler.frontends.python.evaluator.values import Value
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
@@ -33,7 +32,7 @@ def _reduction(name: str) -> Handler:
         value, keep, axes = _counted(x), as_literal(keepdims), as_literal(axis)
         rank = len(build.shape_of(value))
         if name.startswith("arg") and axes is None:
-            flat = handler(api_shapes.reshape(value, static.const(-1)), 0, propagate_nan=propagate_nan)
+            flat = handler(reshape(value, static.const(-1)), 0, propagate_nan=propagate_nan)
             return build.expand(as_tile(flat), range(rank if keep else 0))
         nan = as_literal(propagate_nan)
         return with_flush(

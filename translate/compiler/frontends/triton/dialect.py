@@ -60,7 +60,7 @@ class Triton(Dialect):
             return static.TRUE if self._keeps_language else caller.capture(api_products.DEFAULT_IS_TF32)
 
         dot = partial(api_products.dot, self._named, defaults_to_tf32)
-        handlers = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
+        handlers: dict[str, Handler] = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
         handlers["interleave"] = partial(api_arrangements.interleave, caller.require)
         handlers |= api.WITHIN_TRITON if self._keeps_language else {}
         if name not in handlers:

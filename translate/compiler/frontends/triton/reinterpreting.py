@@ -52,14 +52,15 @@ def pass_views(program: ir.Program) -> ir.Program:
     for function in program.functions:
         function = replace(function, body=walk.rewrite(function.body, pass_on))
         views = list(dict.fromkeys(walk.ops(function.body, _VIEW)))
-        declared = [each.name for each in function.parameters]
+        declared: list[ir.Expr] = [each.name for each in function.parameters]
         wanted[function.name] = [(declared.index(view.args[0]), view.args[1]) for view in views]
         functions.append(_with_views(function, views) if views else function)
     return ir.Program(tuple(functions))
 
 
 def _with_views(function: ir.Function, views: list[ir.Op]) -> ir.Function:
-    namer, declared = Namer.of(function), {each.name: each for each in function.parameters}
+    namer = Namer.of(function)
+    declared: dict[ir.Expr, ir.Parameter] = {each.name: each for each in function.parameters}
     added = {}
     for view in views:
         array, dtype = declared[view.args[0]], static.literal(view.args[1])

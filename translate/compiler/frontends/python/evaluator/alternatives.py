@@ -68,11 +68,11 @@ def call(frame: Frame, alternatives: list[Alternative], call_one: Callable[[Defi
         results = [pair for pair in results if not _gives_nothing(frame, pair[1])] or results
     if not results:
         raise failures[0][1] if failures else NeverCompiles("this function is never defined", "T104")
-    for each, error in failures:
+    for each, failure in failures:
         try:
             test = _condition(frame, each)
         except (Unsupported, Located):
-            raise error from None
+            raise failure from None
         frame.require(build.negate(test), "this definition of the function was not translated")
     result = results[-1][1]
     if len({_meaning(frame, value) for _, value in results}) > 1:

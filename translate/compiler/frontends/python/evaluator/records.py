@@ -86,7 +86,8 @@ def merge(frame: Frame, name: str, test: ir.Expr, a: Record, b: Record, join: Jo
     if not a.is_like(b):
         return None
     is_static = static.is_static(test)
-    parts, needed = {}, set()
+    parts: dict[str, ir.Expr] = {}
+    needed = set()
     for word, x in a.parts.items():
         y = b.parts[word]
         if all(_is_in_variable(frame, name, each, word) for each in (a, b)):

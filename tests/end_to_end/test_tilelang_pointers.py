@@ -38,6 +38,8 @@ def pair(tmp_path_factory):
         "shift(20, -5, 64)",
         "shift(96, -32, 32)",
         "shift(5, 2, 1)",
+        "step(64, 320)",
+        "step(64, 64)",
         "gather(24)",
         "gather(5)",
         "in_all_bits()",

@@ -119,6 +119,27 @@ def squares(x, y, size, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def stepped(a, b, c, first, last, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    square = lanes[:, None] * BLOCK + lanes[None, :]
+    left = tl.load(a + square)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    row = first
+    for start in range(first, last, BLOCK):
+        start = tl.multiple_of(start, BLOCK)
+        total += tl.dot(left, tl.load(b + row * BLOCK + square))
+        row += BLOCK
+    tl.store(c + square, total)
+
+
+def step(first, last):
+    a, b = small(64, 64), small(320, 64)
+    c = torch.empty_like(a, dtype=torch.float32)
+    stepped[(1,)](a, b, c, first, last, BLOCK=64)
+    return c, a.float() @ b[first:last].float().view(-1, 64, 64).sum(0)
+
+
+@triton.jit
 def twice(x, y, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
     tl.store(y + lanes, tl.load(x + lanes) + 1)

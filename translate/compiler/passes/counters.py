@@ -29,7 +29,7 @@ def _derive(loop: ir.Stmt) -> list[ir.Stmt]:
         is_index = not build.shape_of(value) and dtypes.always(dtypes.of(value), "int32")
         return is_pure and is_index and not walk.names(value) & changed
 
-    if not all(map(is_invariant, (loop.start, loop.stop, loop.step))) or loop.counter.id in walk.assigned(loop.body):
+    if not all(map(is_invariant, (loop.start, loop.stop, loop.step))) or _moves_counter(loop):
         return [loop]
     for statement in loop.body:
         match statement:
@@ -43,6 +43,18 @@ def _derive(loop: ir.Stmt) -> list[ir.Stmt]:
                 ):
                     return _closed_form(loop, name, total)
     return [loop]
+
+
+def _moves_counter(loop: ir.For) -> bool:
+    """Saying what the counter is a multiple of leaves it as it is."""
+
+    def is_hint(statement: ir.Stmt) -> bool:
+        match statement:
+            case ir.Assign(value=ir.Op(name="multiple_of", args=(value, *_))):
+                return value == loop.counter
+        return False
+
+    return loop.counter.id in walk.assigned(tuple(each for each in loop.body if not is_hint(each)))
 
 
 def _closed_form(loop: ir.For, name: ir.Name, total: ir.Op) -> list[ir.Stmt]:

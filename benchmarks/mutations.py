@@ -179,7 +179,7 @@ class Kernels:
 
     def builds_alike(self, job: Job, function: str) -> bool:
         """Whether the machine code is the correct file's, for each mixture of dtypes."""
-        if is_ascend(job.arch):
+        if job.arch and is_ascend(job.arch):
             return False  # a kernel is built for each shape there, so one case says nothing of the others
         with contextlib.ExitStack() as stack:
             correct, faulty = (self._target(each, stack) for each in (self._job, job))

@@ -137,6 +137,8 @@ def varied(entry: Entry, call: HostCall, number: int) -> HostCall:
     call = replace(call.given(**changes), pick=number)
     # Heads and widths are often tied to each other, so all sizes of a role change alike.
     columns = {role: number % 3 if number < 3 else dice.randrange(3) for role in SIZES}
+    if number == 2:  # the longest sequences are few, so that they are quick to simulate
+        columns |= {"batch": 1, "heads": 0}
     free = [name for name in call.size_names() if name not in call.sizes]
     call = call.sized({name: SIZES[role_of(name)][columns[role_of(name)]] for name in free})
     if any(isinstance(each, Tensor) and each.use == "offsets" for each in changes.values()):

@@ -799,8 +799,8 @@ def for_tiles(elements: int) -> Choices:
 
 
 def is_large_array(value: Any) -> bool:
-    """Whether it has a size or a stride that int32 cannot hold."""
-    return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) >= 2**31
+    """Whether it has a size or a stride that int32 cannot hold, or nearly so."""
+    return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) > 2**31 - 16
 
 
 @functools.cache  # each copy compiles anew
@@ -827,7 +827,8 @@ class HintSearch(Search):
     def plan(self, settings: Settings) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
         """The kernel with these hints, its grid, and the values of the parameters that no caller passes."""
         large = tuple(position for position, value in enumerate(self.arguments) if is_large_array(value))
-        hints = {name: settings[name] for name in ("occupancy", "num_worker_warps")}
+        warps = settings["num_worker_warps"]
+        hints = {"occupancy": settings.get("occupancy", 1 if warps else 2), "num_worker_warps": warps}
         rest = tuple(value for name, value in settings.items() if name not in hints and name != "waves")
         return with_hints_for(self.kernel, large, **hints), in_waves(self.grid, settings.get("waves", 1)), rest
 

@@ -309,6 +309,11 @@ def round_tf32(x):
     return T.if_then_else(T.isnan(x), x, bitcast((bits + 0xFFF + ((bits >> 13) & 1)) >> 13 << 13, T.float32))
 
 
+def tfloat32():
+    """float32's bits, of which a product reads the first 19. AMD has no such dtype."""
+    return T.float32 if torch.version.hip else T.tfloat32
+
+
 def card_multiplies(dtype):
     """For AMD, T.gemm has no float64. Where wavefronts are 32 wide, it has only floats of 16 bits."""
     if not torch.version.hip or dtype in (T.float16, T.bfloat16):
@@ -316,10 +321,22 @@ def card_multiplies(dtype):
     return dtype != T.float64 and torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size == 64
 
 
+class Transposed:
+    """An operand that `tile` holds with its axes swapped."""
+
+    def __init__(self, tile):
+        self.tile = tile
+
+
 def gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False, truncates=False):
     """c += a @ b. It is one T.gemm wherever that is exact, or may truncate, and can give each warp a part of c."""
+    if isinstance(a, Transposed):
+        a, transpose_A = a.tile, not transpose_A
+    if isinstance(b, Transposed):
+        b, transpose_B = b.tile, not transpose_B
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
-    has_dtype = (truncates and card_multiplies(a.dtype)) or a.dtype in (T.float16, T.bfloat16)
+    may_truncate = truncates and tf32 and a.dtype in (T.float32, tfloat32()) and card_multiplies(a.dtype)
+    has_dtype = may_truncate or a.dtype in (T.float16, T.bfloat16)
     if has_dtype and min(rows, columns, depth) >= 16 and rows * columns >= 4 * threads:
         return T.gemm(a, b, c, transpose_A=transpose_A, transpose_B=transpose_B, policy=T.GemmWarpPolicy.FullRow)
     return any_gemm(a, b, c, threads, transpose_A, transpose_B, tf32)
@@ -332,7 +349,7 @@ def any_gemm(a, b, c, threads, transpose_A=False, transpose_B=False, tf32=False)
     (rows, columns), depth = map(int, c.shape), int(a.shape[0 if transpose_A else 1])
     has_dtype = rounds or dtype in (T.float16, T.bfloat16, T.float64) or a.dtype == b.dtype == T.int8
     if has_dtype and card_multiplies(dtype):
-        is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads
+        is_whole = min(rows, columns) >= 16 and rows * columns >= 4 * threads and kind_of(dtype) == kind_of(c.dtype)
         rows, depth = max(rows, 16), max(depth, 256 // dtype.bits, 8)
         multiply, columns = whole_gemm if is_whole else padded_gemm, max(columns, 16, 4 * threads // rows)
     else:
@@ -360,7 +377,8 @@ def whole_gemm(left, right, c):
 
 @T.macro
 def padded_gemm(left, right, c):
-    product = T.alloc_fragment((left.shape[0], right.shape[0]), widened(c.dtype))  # c is rounded only once
+    sums = T.int32 if left.dtype == T.int8 else widened(c.dtype)  # c is rounded only once
+    product = T.alloc_fragment((left.shape[0], right.shape[0]), sums)
     product_shared = T.alloc_shared(product.shape, product.dtype)
     T.gemm(left, right, product, transpose_B=True, clear_accum=True)
     T.copy(product, product_shared)
@@ -978,6 +996,10 @@ def check_room(module: Any) -> None:
             raise RuntimeError(f"it needs {needed} bytes of shared memory, which is more than the GPU has")
 
 
+def is_unguarded(kernel: Any) -> bool:
+    return "tl.disable_safe_memory_legalize" in kernel.attrs.get("tilelang_pass_configs", {})
+
+
 def checked_passes(proof_limit: int = 10**6) -> Any:
     """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
@@ -985,6 +1007,10 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
     last_placed: list[Any] = []  # for AMD, each scope has a pass of its own
 
     class AroundPass:
+        def should_run(self, module: Any, info: Any) -> bool:
+            """An offset from a pointer never counts from the end."""
+            return info.name != "tl.LegalizeNegativeIndex" or not any(map(is_unguarded, module.functions.values()))
+
         def run_before_pass(self, module: Any, info: Any) -> None:
             config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":
@@ -1041,6 +1067,8 @@ def try_compile(program: Any, settings: Settings, device: int) -> Any:
 def simpler(settings: Settings, error: str) -> Settings | None:
     """The settings to try after an error, if there are any left."""
     if "shared memory" in error and "ayout" not in error:
+        if settings.get("staged") and settings.get("stages", 0) <= 2:
+            return settings | {"staged": False}
         if not settings.get("stages"):  # a loop's tiles can take turns in one place
             return None if settings.get("reuse") else settings | {"tma": False, "reuse": True}
         needed = max(map(int, re.findall(r"\b\d{5,7}\b", error)), default=1)
@@ -1049,7 +1077,8 @@ def simpler(settings: Settings, error: str) -> Settings | None:
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
     steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
-    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "vectorize": False, "threads": warp_size()}
+    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "staged": False}
+    steps |= {"vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)
 
 
@@ -1078,9 +1107,18 @@ def allows_tma(array: Any) -> bool:
     return all(stride and stride * array.itemsize % 16 == 0 for stride in array.stride()[:-1])
 
 
-def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others: list[Any]) -> Choices:
+def for_product(
+    elements: int,
+    rows: int = 0,
+    bulk: Sequence[Any] = (),
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    **others: list[Any],
+) -> Choices:
     """What is worth timing for accumulators of so many elements and rows. `bulk` are the arrays that TMA may read."""
     choices = dict(others)
+    if num_stages and "stages" in choices:
+        choices["stages"] = list(dict.fromkeys([num_stages, *choices["stages"][:2]]))
     if torch.version.hip and "stages" in choices:  # AMD's cards have less shared memory
         choices["stages"] = list(dict.fromkeys([min(choices["stages"][0], 2), *choices["stages"]]))
     if rows:
@@ -1089,6 +1127,8 @@ def for_product(elements: int, rows: int = 0, bulk: Sequence[Any] = (), **others
     warp = warp_size()
     few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
+    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 256 * num_warps * warp:
+        choices["threads"] = list(dict.fromkeys([num_warps * warp, *choices["threads"]]))
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
     if elements >= 2**16:  # that spills anyway
@@ -1214,6 +1254,15 @@ class BuildSearch(Search):
         message = f"{self.function.__name__}: TileLang cannot build it for these arguments: {errors[0]}"
         raise RuntimeError(message) from errors[0].__cause__
 
+    def launch_best(self, kind: Any, choices: Choices, constants: Sequence[Any]) -> None:
+        """Launches the kernel, and keeps it for later calls of this kind."""
+        best = self.best(choices, [*self.arguments[: self.arrays], *constants])
+        settings = self.first_that_runs(best, lambda each: self.launch(each, self.arguments))
+        plans = PLANS[self.function]
+        if len(plans) >= 4096:
+            plans.clear()
+        plans[kind] = self.compiled[self.key(settings)], settings
+
     def fastest(self, best: Settings, choices: Choices) -> Settings:
         working = self.first_that_runs(best, self.measure)
         return super().fastest(working, {name: each for name, each in choices.items() if working[name] == best[name]})
@@ -1250,14 +1299,9 @@ def launch_tuned(
         kernel, settings = plans[key]
         kernel(*map(as_value, arrays.values()), *scalars, *grid_for(grid, settings))
         return
-    arguments = [*arrays.values(), *scalars]
     built_from = build_arguments(factory, arrays, constants)
-    search = BuildSearch(factory, built_from, grid, len(arrays), arguments, writes, updates)
-    best = search.best(with_alignment(choices(), layouts), [*arrays.values(), *constants])
-    settings = search.first_that_runs(best, lambda each: search.launch(each, arguments))
-    if len(plans) >= 4096:
-        plans.clear()
-    plans[key] = search.compiled[search.key(settings)], settings
+    search = BuildSearch(factory, built_from, grid, len(arrays), [*arrays.values(), *scalars], writes, updates)
+    search.launch_best(key, with_alignment(choices(), layouts), constants)
 
 
 def dtype_name(value: Any) -> str | None:

@@ -781,6 +781,8 @@ def traits(*arrays: Any, others: Sequence[Any] = ()) -> dict[str, Any]:
     marks = [
         each[0].numel().bit_length() if isinstance(each, list | tuple) else (each or 0) % 16 == 0 for each in others
     ]
+    if getattr(THIS_THREAD, "is_paused", False):  # Triton's tuner would keep the first choices for good
+        marks.append(-1)
     return traits_of(tuple(layouts), tuple(marks))
 
 

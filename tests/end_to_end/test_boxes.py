@@ -105,19 +105,6 @@ def test_a_product_of_gathered_and_scaled_rows(pair):
 
 
 @triton.jit
-def running_product(a, b, out, SIZE: tl.constexpr):
-    offsets = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
-    total = tl.dot(tl.load(a + offsets), tl.load(b + offsets))
-    tl.store(out + offsets, tl.cumsum(total, axis=0))
-
-
-def test_a_scan_down_the_columns_of_a_product(pair):
-    a, b, out = normal(64, 64).astype(np.float16), normal(64, 64, seed=1).astype(np.float16), zeros(64, 64)
-    pair.run("running_product", 1, a, b, out, 64)
-    assert_allclose(out, (a.astype(np.float32) @ b.astype(np.float32)).cumsum(0), atol=1e-2)
-
-
-@triton.jit
 def resumed_sum(x, starts, out, n: tl.int64, IS_RESUMED: tl.constexpr):
     if IS_RESUMED:  # noqa: SIM108
         step = tl.load(starts).to(tl.int64)

@@ -44,14 +44,6 @@ def twice(matrix):
     return ct.broadcast_to(matrix, (2, *matrix.shape))
 
 
-def rejoined(x):
-    """The same matrix. cuTile fails to compile a scan down the columns of a product, as it lays one out."""
-    if x.shape[0] > 1:
-        half = (x.shape[0] // 2, x.shape[1])
-        x = ct.cat((ct.extract(x, (0, 0), half), ct.extract(x, (1, 0), half)), 0)
-    return x
-
-
 def from_scalars(vector):
     """The same indices. cuTile would lay out a tile of addresses as it loaded them, and then have to move it all."""
     size = ct.static_eval(max(vector.shape))

@@ -1,11 +1,10 @@
-"""Steers cuTile away from slow and failing forms of a pointer kernel's products.
+"""Steers cuTile away from slow forms of a pointer kernel's products.
 
 - It lays a tile of addresses out as it did the loaded indices that go into them, and then moves the whole tile through
   shared memory. Indices that are put together from scalars have no layout of their own.
 - It writes a right operand that was computed from a load to shared memory one element at a time. As the left operand
   of the transposed product, that stays in registers. The launcher times both.
 - It uses no tensor cores for a result too small to share among four warps. It does for a batch of two.
-- It fails to compile a scan down the columns of a result. A tile that is joined from its halves has another layout.
 """
 
 from dataclasses import replace
@@ -77,30 +76,6 @@ def fill_tensor_cores(program: ir.Program) -> ir.Program:
         return replace(node, name="steered_dot") if is_small else node
 
     return walk.rewrite_program(program, rule) if program.takes_pointers else program
-
-
-def rejoin_before_scans(program: ir.Program) -> ir.Program:
-    def change(function: ir.Function) -> ir.Block:
-        results = _from_products(function.body)
-
-        def rule(node: Any) -> Any:
-            match node:
-                case ir.Op("cumsum" | "cumprod", (tile,)) if len(build.shape_of(tile)) == 2:
-                    if node.option("axis") in (0, -2) and (walk.names(tile) & results or walk.ops(tile, "dot")):
-                        return replace(node, args=(build.op("rejoined", (tile,), tile.type),))
-            return node
-
-        return walk.rewrite(function.body, rule)
-
-    return walk.map_bodies(program, change) if program.takes_pointers else program
-
-
-def _from_products(body: ir.Block) -> set[str]:
-    found: set[str] = set()
-    for statement in walk.find(body, ir.Assign) * 2:  # twice, for what a loop carries
-        if walk.ops(statement.value, "dot") or walk.names(statement.value) & found:
-            found |= walk.names(statement.target)
-    return found
 
 
 def _is_plain_product(node: Any) -> TypeGuard[ir.Op]:

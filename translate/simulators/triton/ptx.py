@@ -36,14 +36,16 @@ def assembly(op: Op) -> Step:
     statements = [statement for line in _lines(text) if (statement := _statement(line))]
     pack = int(op.attribute(r"packed_element = (\d+)"))
     outputs = re.findall(r"(?:tensor<((?:\d+x)*))?([a-z]+\d\w*)", op.text.rpartition("->")[2])
-    shape = tuple(map(int, outputs[0][0].split("x")[:-1]))
+    declared = tuple(map(int, outputs[0][0].split("x")[:-1]))
     inputs = ["i64" if "ptr" in kind.element else kind.element for kind in op.types[: len(op.operands)]]
     counts = [pack // _per_register(element, pack) for _, element in outputs]
     if op.attribute(r'constraints = "([^"]*)"').count("=") != sum(counts):
         raise Unreadable("inline assembly whose constraints do not match its results is not simulated")
 
     def step(machine: Machine, *args: Tile) -> list[Tile]:
-        given = [each for tile, kind in zip(args, inputs, strict=True) for each in _packed(machine, tile, kind, pack)]
+        shape = np.broadcast_shapes(declared, *map(np.shape, args))  # a reduction combines many scalars at once
+        tiles = (np.broadcast_to(each, shape) for each in args)
+        given = [each for tile, kind in zip(tiles, inputs, strict=True) for each in _packed(machine, tile, kind, pack)]
         registers = {f"${sum(counts) + number}": each for number, each in enumerate(given)}
         for statement in statements:
             _execute(machine, statement, registers)

@@ -308,6 +308,21 @@ def promised(x, starts, out, n, BLOCK: tl.constexpr):
     tl.store(out + at, tl.load(x + start + at, mask=at < n, other=1.0))
 
 
+@triton.jit
+def overpromised(x, out, first):
+    total = 0.0
+    for start in range(first, first + 32, 16):
+        start = tl.multiple_of(start, 16)
+        total += tl.load(x + start)
+    tl.store(out, total)
+
+
+def test_a_promise_about_a_counter_is_not_passed_on(run):
+    x, out = normal(40), zeros(1)
+    run(overpromised, 1, x, out, 3)
+    assert_allclose(out, x[3] + x[19], rtol=1e-6)
+
+
 def test_what_the_source_promises_is_passed_on(run):
     x, out = normal(80), zeros(32)
     run(promised, 1, x, np.array([32], np.int32), out, 20, 32)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import libcst as cst
@@ -31,6 +32,8 @@ class KernelReader(Evaluator):
 
 
 def _plain_statement(statement: ir.Stmt) -> list[ir.Stmt]:
+    if isinstance(statement, ir.For):
+        statement = replace(statement, body=walk.rewrite(statement.body, partial(_without_hint, statement.counter)))
     match statement:
         case ir.Assign(value=ir.Op(name="select", args=(test, then, otherwise))) if static.NONE in (then, otherwise):
             if isinstance(statement.target.type, ir.Tile):  # a variable that would hold None gets no value
@@ -41,6 +44,11 @@ def _plain_statement(statement: ir.Stmt) -> list[ir.Stmt]:
             if static.is_static(step) and less == static.integer("sub", step, static.ONE):
                 return [replace(statement, stop=build.elementwise("cdiv", size, step))]
     return [statement]
+
+
+def _without_hint(counter: ir.Name, node: Any) -> Any:
+    """A promise about a loop's counter has no op to stay on in Triton, so a kernel can break it unharmed."""
+    return counter if isinstance(node, ir.Op) and node.name == "multiple_of" and node.args[0] == counter else node
 
 
 def _with_own_counters(function: ir.Function) -> ir.Block:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import Pair, bfloat16, normal, zeros
+from harness import Pair, bfloat16, float8, normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.compiler.convert import convert
@@ -306,6 +306,29 @@ def promised(x, starts, out, n, BLOCK: tl.constexpr):
     start = tl.multiple_of(tl.load(starts), BLOCK)
     at = tl.arange(0, BLOCK)
     tl.store(out + at, tl.load(x + start + at, mask=at < n, other=1.0))
+
+
+@triton.jit
+def largest(x, out, n):
+    at = tl.arange(0, 8)
+    tl.store(out, tl.max(tl.load(x + at, mask=at < n, other=-float("inf")).to(tl.float32)))
+
+
+@pytest.mark.parametrize("target", ["cutile", "tilelang"])
+def test_float8_is_never_padded_with_nan_for_an_infinity(tmp_path, target):
+    x, out = -1 - np.arange(5, dtype=np.float32), zeros(1)
+    with contextlib.closing(Pair(write_alone(largest, tmp_path), tmp_path, target=target, source="triton")) as pair:
+        pair.run("largest", 1, x, out, 5)
+        assert out == -1
+        with pytest.raises(Refusal, match="cannot be padded"):
+            pair.run("largest", 1, x.astype(float8), out, 5)
+
+
+def write_alone(kernel, folder):
+    path = folder / "source" / "alone.py"
+    path.parent.mkdir()
+    path.write_text(f"import triton\nimport triton.language as tl\n\n@triton.jit\n{kernel.src}")
+    return path
 
 
 @triton.jit

@@ -1,5 +1,8 @@
 """Triton's loads, stores and atomics, through pointers, block pointers and descriptors. Cache hints are dropped."""
 
+import functools
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -109,6 +112,21 @@ def load(
     accesses = _gathers(pointer, mask)
     loads = [_ordered_load(each) if as_literal(volatile) else _padded(each, other) for each in accesses]
     return build.where(_pointer(pointer).parts["is_first"], *loads) if len(loads) > 1 else loads[0]
+
+
+def guarded_load(require: Callable[[ir.Expr, str], None]) -> Handler:
+    """Triton saturates an infinite `other` to float8's largest value, where a target's padding would be NaN."""
+
+    @functools.wraps(load)
+    def handler(*args: Any, **keywords: Any) -> Value:
+        result = load(*args, **keywords)
+        if isinstance(result, ir.Load) and result.padding and static.literal(result.padding) in (math.inf, -math.inf):
+            is_float8 = arithmetic.is_among(dtypes.of(result), dtypes.FP8)
+            if is_float8 != static.FALSE:
+                require(build.negate(is_float8), "float8 cannot be padded with an infinity")
+        return result
+
+    return handler
 
 
 def _padded(access: ir.Gather, other: Any) -> ir.Expr:

@@ -11,10 +11,10 @@ import libcst as cst
 from translate.compiler.frontends.python import arguments
 from translate.compiler.frontends.python.names import Definition, Resolver, Symbol
 from translate.compiler.frontends.python.variables import bound_names
+from translate.compiler.frontends.triton.origins import MAX_SUMS, Origin, assign, either, mixed
 from translate.compiler.frontends.triton.values import language_name
 
 _MAX_DEPTH = 12
-_MAX_SUMS = 16
 _KEEP_POINTERS = ("multiple_of", "max_contiguous", "max_constancy", "broadcast_to", "reshape", "expand_dims", "trans")
 _GIVE_INTEGERS = ("arange", "program_id", "num_programs", "cdiv", "range", "static_range")
 _TAKE_SEEDS = ("rand", "randn", "randint", "rand4x", "randn4x", "randint4x", "philox")
@@ -37,45 +37,10 @@ class Usage:
     as_numbers: dict[cst.Name, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Origin:
-    """Where a value comes from."""
-
-    sums: tuple[tuple[str, ...], ...] = ((),)  # on each path, the parameters that are terms of it
-    factors: frozenset[str] = frozenset()  # the parameters that are integers if it is one
-    loaded: frozenset[str] = frozenset()  # the same, of pointers' elements
-    is_integer: bool = False
-    is_plain: bool = False  # it is one of its parameters, unchanged
-    reads: frozenset[tuple[cst.Name, str]] = frozenset()  # where its terms were read, each with its parameter
-    items: tuple["_Origin", ...] = ()
-
-    @property
-    def terms(self) -> list[str]:
-        return [name for each in self.sums for name in each]
-
-
-def _either(*origins: _Origin) -> _Origin:
-    if all(each.items for each in origins) and len({len(each.items) for each in origins}) == 1:
-        return _Origin(items=tuple(_either(*items) for items in zip(*(each.items for each in origins), strict=True)))
-    sums = tuple(dict.fromkeys(terms for each in origins for terms in each.sums))[:_MAX_SUMS]
-    reads = frozenset().union(*(each.reads for each in origins))
-    return replace(_mixed(origins), sums=sums, is_plain=any(each.is_plain for each in origins), reads=reads)
-
-
-def _mixed(origins: Iterable[_Origin]) -> _Origin:
-    """What arithmetic other than a sum gives."""
-    parts = [item for each in origins for item in each.items or (each,)]
-    return _Origin(
-        factors=frozenset().union(*(each.factors for each in parts)),
-        loaded=frozenset().union(*(each.loaded for each in parts)),
-        is_integer=any(each.is_integer for each in parts),
-    )
-
-
 def survey(resolver: Resolver, kernel: cst.FunctionDef, constants: Iterable[str]) -> Usage:
     names = [each.name.value for each in arguments.named_parameters(kernel.params)]
     reader = _Survey(resolver, Usage(numbers=set(constants)))
-    origins = {name: _Origin(((name,),), frozenset({name}), is_plain=True) for name in names}
+    origins = {name: Origin(((name,),), frozenset({name}), is_plain=True) for name in names}
     reader.function(Definition(resolver.main, kernel), origins)
     return reader.settled()
 
@@ -91,7 +56,7 @@ class _Survey:
         self.whole_numbers: set[str] = set()  # those that are added to an index outside an address
         self.source = resolver.main
         self.depth = 0
-        self.results: list[_Origin] = []
+        self.results: list[Origin] = []
 
     def settled(self) -> Usage:
         """Where several terms could be the pointer, it is one that is so elsewhere, or else the first."""
@@ -122,17 +87,17 @@ class _Survey:
         lacking = [terms for terms in self.addresses if not self.usage.pointers.intersection(terms)]
         return {found[0] for terms in lacking if (found := [name for name in terms if name in candidates])}
 
-    def function(self, definition: Definition, env: dict[str, _Origin]) -> _Origin:
+    def function(self, definition: Definition, env: dict[str, Origin]) -> Origin:
         outer = self.source, self.results
         self.source, self.results = definition.source, []
         self.depth += 1
         self._statement(definition.node.body, env)
         self.depth -= 1
-        result = _either(*self.results) if self.results else _Origin()
+        result = either(*self.results) if self.results else Origin()
         self.source, self.results = outer
         return result
 
-    def _statement(self, node: cst.CSTNode | None, env: dict[str, _Origin]) -> None:
+    def _statement(self, node: cst.CSTNode | None, env: dict[str, Origin]) -> None:
         match node:
             case cst.IndentedBlock() | cst.SimpleStatementLine() | cst.SimpleStatementSuite():
                 for statement in node.body:
@@ -142,13 +107,13 @@ class _Survey:
             case cst.Assign():
                 value = self._value(node.value, env)
                 for target in node.targets:
-                    _assign(target.target, value, env)
+                    assign(target.target, value, env)
             case cst.AnnAssign(value=cst.BaseExpression() as expression):
-                _assign(node.target, self._value(expression, env), env)
+                assign(node.target, self._value(expression, env), env)
             case cst.AugAssign():
                 operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))()
                 value = self._binary(operator, self._value(node.target, env), self._value(node.value, env))
-                _assign(node.target, value, env)
+                assign(node.target, value, env)
             case cst.Expr():
                 self._value(node.value, env)
             case cst.Return(value=cst.BaseExpression() as expression):
@@ -158,28 +123,28 @@ class _Survey:
                 self._paths(env, node.body, node.orelse)
             case cst.For():
                 self._value(node.iter, env)
-                env.update(dict.fromkeys(bound_names(node.target), _Origin(is_integer=True)))
+                env.update(dict.fromkeys(bound_names(node.target), Origin(is_integer=True)))
                 self._loop(env, node.body)
             case cst.While():
                 self._loop(env, node.body)
                 self._number(self._value(node.test, env))
 
-    def _loop(self, env: dict[str, _Origin], body: cst.CSTNode) -> None:
+    def _loop(self, env: dict[str, Origin], body: cst.CSTNode) -> None:
         """A second round reads what the first one left, if that is anything new."""
         before = dict(env)
         self._paths(env, body, None)
         if any(set(env[name].terms) - set(value.terms) for name, value in before.items()):
             self._paths(env, body, None)
 
-    def _paths(self, env: dict[str, _Origin], first: cst.CSTNode, second: cst.CSTNode | None) -> None:
+    def _paths(self, env: dict[str, Origin], first: cst.CSTNode, second: cst.CSTNode | None) -> None:
         other = dict(env)
         self._statement(first, other)
         self._statement(second, env)
         for name, value in other.items():
             if env.setdefault(name, value) != value:
-                env[name] = _either(value, env[name])
+                env[name] = either(value, env[name])
 
-    def _number(self, *values: _Origin) -> None:
+    def _number(self, *values: Origin) -> None:
         for value in values:
             self._number(*value.items)
             self.usage.numbers.update(value.terms)
@@ -187,34 +152,34 @@ class _Survey:
             self.in_numbers |= value.reads
             self.whole_numbers.update(value.terms if value.is_integer else ())
 
-    def _integer(self, *values: _Origin) -> None:
-        whole = _mixed(values)
+    def _integer(self, *values: Origin) -> None:
+        whole = mixed(values)
         self.usage.integers |= whole.factors
         self.usage.indexing |= whole.loaded
 
-    def _address(self, value: _Origin) -> _Origin:
+    def _address(self, value: Origin) -> Origin:
         """Gives the origin of what is loaded there."""
         self.addresses += value.sums
         self.in_addresses |= value.reads
         self._integer(value)
         self.usage.uncast.update(value.terms)
-        return _Origin(loaded=frozenset(value.terms))
+        return Origin(loaded=frozenset(value.terms))
 
-    def _value(self, node: cst.CSTNode, env: dict[str, _Origin]) -> _Origin:
+    def _value(self, node: cst.CSTNode, env: dict[str, Origin]) -> Origin:
         match node:
             case cst.Name():
-                found = env.get(node.value, _Origin())
+                found = env.get(node.value, Origin())
                 is_own = found.is_plain and node.value in found.terms and self.depth == 1
                 return replace(found, reads=frozenset({(node, node.value)})) if is_own else found
             case cst.Tuple() | cst.List():
-                return _Origin(items=tuple(self._value(each.value, env) for each in node.elements))
+                return Origin(items=tuple(self._value(each.value, env) for each in node.elements))
             case cst.Subscript():
                 owner = self._value(node.value, env)
                 first = node.slice[0].slice
                 if isinstance(first, cst.Index) and len(node.slice) == 1 and owner.is_plain:
                     self.usage.tuples.update(owner.terms if self.source.code(first.value) != "None" else ())
-                    return _Origin()  # an item of a tuple that was passed
-                return _either(*owner.items) if owner.items else owner
+                    return Origin()  # an item of a tuple that was passed
+                return either(*owner.items) if owner.items else owner
             case cst.Attribute(value=cst.Attribute(value=owner_node), attr=cst.Name("element_ty")):
                 self.addresses += self._value(owner_node, env).sums
             case cst.Attribute():
@@ -223,23 +188,23 @@ class _Survey:
                 return self._binary(node.operator, self._value(node.left, env), self._value(node.right, env))
             case cst.UnaryOperation():
                 self._number(operand := self._value(node.expression, env))
-                return _mixed([operand])
+                return mixed([operand])
             case cst.BooleanOperation():
                 self._number(self._value(node.left, env), self._value(node.right, env))
             case cst.IfExp():
                 self._number(self._value(node.test, env))
-                return _either(self._value(node.body, env), self._value(node.orelse, env))
+                return either(self._value(node.body, env), self._value(node.orelse, env))
             case cst.Comparison():
                 self._comparison(node, env)
             case cst.Call():
                 return self._call(node, env)
-        return _Origin()
+        return Origin()
 
-    def _binary(self, operator: cst.CSTNode, left: _Origin, right: _Origin) -> _Origin:
-        result = _mixed([left, right])
+    def _binary(self, operator: cst.CSTNode, left: Origin, right: Origin) -> Origin:
+        result = mixed([left, right])
         if isinstance(operator, cst.Add):
             self.usage.uncast.update(left.terms, right.terms)
-            sums = tuple(a + b for a in left.sums for b in right.sums)[:_MAX_SUMS]
+            sums = tuple(a + b for a in left.sums for b in right.sums)[:MAX_SUMS]
             self.sums += sums
             return replace(result, sums=sums, reads=left.reads | right.reads)
         if isinstance(operator, cst.Subtract):
@@ -251,9 +216,9 @@ class _Survey:
             self.usage.integers |= result.factors
         elif isinstance(operator, cst.FloorDivide) or (isinstance(operator, cst.Modulo) and left.is_integer):
             self._integer(left, right)
-        return _Origin() if isinstance(operator, (cst.Divide, *_BIT_OPERATORS)) else result
+        return Origin() if isinstance(operator, (cst.Divide, *_BIT_OPERATORS)) else result
 
-    def _comparison(self, node: cst.Comparison, env: dict[str, _Origin]) -> None:
+    def _comparison(self, node: cst.Comparison, env: dict[str, Origin]) -> None:
         nodes = [node.left, *(each.comparator for each in node.comparisons)]
         sides = [self._value(each, env) for each in nodes]
         if any(isinstance(each, cst.Name) and each.value == "None" for each in nodes):
@@ -261,9 +226,9 @@ class _Survey:
             return
         self._number(*sides)
         if any(side.is_integer and not side.loaded for side in sides):  # a bound of indices
-            self.usage.integers |= _mixed(side for side in sides if not side.loaded).factors
+            self.usage.integers |= mixed(side for side in sides if not side.loaded).factors
 
-    def _call(self, node: cst.Call, env: dict[str, _Origin]) -> _Origin:
+    def _call(self, node: cst.Call, env: dict[str, Origin]) -> Origin:
         given = (arg for arg in node.args if arg.star != "**")
         args, keywords = arguments.evaluate(
             given, lambda each: self._value(each, env), lambda each: self._value(each, env).items
@@ -280,16 +245,16 @@ class _Survey:
         name = (language_name(path) or path).rpartition(".")[2]
         return self._library(node, name, [*args, *keywords.values()], keywords)
 
-    def _method(self, node: cst.Call, name: str, owner: _Origin, args: Sequence[_Origin]) -> _Origin:
+    def _method(self, node: cst.Call, name: str, owner: Origin, args: Sequence[Origin]) -> Origin:
         if name in ("load", "store", "atomic_add") and args and args[0].items:
             self.usage.descriptors |= dict.fromkeys(owner.terms, len(args[0].items))
             self._integer(args[0])
             self._number(*args)
-            return _Origin()
+            return Origin()
         return self._library(node, name, [owner, *args], {})
 
-    def _library(self, node: cst.Call, name: str, args: list[_Origin], keywords: dict[str, _Origin]) -> _Origin:
-        first = keywords.get("pointer") or keywords.get("base") or (args[0] if args else _Origin())
+    def _library(self, node: cst.Call, name: str, args: list[Origin], keywords: dict[str, Origin]) -> Origin:
+        first = keywords.get("pointer") or keywords.get("base") or (args[0] if args else Origin())
         rest = [each for each in args if each is not first]
         if name in ("to", "cast"):
             return self._cast(node, first)
@@ -298,15 +263,15 @@ class _Survey:
         if name == "isinstance":
             is_asked = "descriptor" in self.source.code(node.args[-1].value)
             self.usage.either.update(first.terms if is_asked else ())
-            return _Origin()
+            return Origin()
         if name == "where" and len(args) == 3:
             self._number(first)
-            return replace(_either(*rest), is_plain=False)
+            return replace(either(*rest), is_plain=False)
         if name in ("make_block_ptr", "make_tensor_descriptor", "advance", "_experimental_make_tensor_descriptor"):
             self._number(*rest)
             self._integer(*(each for each in rest if each.items))
             self._address(first)
-            return _Origin(sums=first.sums if name in ("make_block_ptr", "advance") else ((),))
+            return Origin(sums=first.sums if name in ("make_block_ptr", "advance") else ((),))
         if name in _KEEP_POINTERS:
             self._number(*rest)
             return first
@@ -318,17 +283,17 @@ class _Survey:
             self.usage.numbers.update(first.terms)
             self._integer(replace(first, loaded=frozenset()))
             self._number(*rest)
-            return _Origin()
+            return Origin()
         if name == "inline_asm_elementwise":  # it may prefetch an address
             self.usage.numbers.update(term for each in args for item in each.items for term in item.terms)
-            return _Origin()
+            return Origin()
         self._number(*args)
         if name in _GIVE_INTEGERS or name in ("zeros", "full"):
             self._integer(*(args if name in _GIVE_INTEGERS else [each for each in args if each.items]))
-            return _Origin(is_integer=name in _GIVE_INTEGERS)
-        return _mixed(args) if name in ("min", "max", "minimum", "maximum", "sum", "cumsum", "abs") else _Origin()
+            return Origin(is_integer=name in _GIVE_INTEGERS)
+        return mixed(args) if name in ("min", "max", "minimum", "maximum", "sum", "cumsum", "abs") else Origin()
 
-    def _cast(self, node: cst.Call, value: _Origin) -> _Origin:
+    def _cast(self, node: cst.Call, value: Origin) -> Origin:
         """A cast to an integer dtype is taken to widen an index, and not to cut a float."""
         target = self.source.code(node.args[-1].value) if node.args else ""
         if "pointer_type" in target:
@@ -339,13 +304,4 @@ class _Survey:
             self.usage.wide.update(value.terms)
         else:
             self.usage.uncast.update(value.terms)
-        return _Origin(is_integer=target.endswith(("int32", "int64")))
-
-
-def _assign(target: cst.BaseExpression, value: _Origin, env: dict[str, _Origin]) -> None:
-    if isinstance(target, cst.Name):
-        env[target.value] = value
-    elif isinstance(target, cst.Tuple | cst.List):
-        items = value.items if len(value.items) == len(target.elements) else [_Origin()] * len(target.elements)
-        for element, item in zip(target.elements, items, strict=True):
-            _assign(element.value, item, env)
+        return Origin(is_integer=target.endswith(("int32", "int64")))

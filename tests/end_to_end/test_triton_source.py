@@ -324,6 +324,34 @@ def test_float8_is_never_padded_with_nan_for_an_infinity(tmp_path, target):
             pair.run("largest", 1, x.astype(float8), out, 5)
 
 
+@triton.jit
+def steps_down(out, BLOCK: tl.constexpr):
+    for start in range(BLOCK, -1, BLOCK * -1):
+        tl.store(out + start + tl.arange(0, BLOCK), 1.0)
+
+
+@pytest.mark.parametrize("target", ["cutile", "tilelang"])
+def test_a_negative_factor_of_a_step_is_not_taken_for_positive(tmp_path, target):
+    source = write_alone(steps_down, tmp_path)
+    pair = Pair(source, tmp_path, target=target, source="triton")
+    with contextlib.closing(pair), pytest.raises(Refusal, match="step of the other sign"):
+        pair.run("steps_down", 1, zeros(16), 8)
+
+
+@triton.jit
+def largest_of_either(x, y, out, n):
+    at = tl.arange(0, 8)
+    chosen = x if n > 0 else y
+    tl.store(out, tl.max(tl.load(chosen + at, mask=at < n, other=-1e9).to(tl.float32)))
+
+
+def test_float8_is_not_padded_beyond_its_range_through_a_chosen_pointer(tmp_path):
+    x, source = (-1 - np.arange(5.0)).astype(float8), write_alone(largest_of_either, tmp_path)
+    pair = Pair(source, tmp_path, target="cutile", source="triton")
+    with contextlib.closing(pair), pytest.raises(Refusal, match="cannot be padded"):
+        pair.run("largest_of_either", 1, x, x.copy(), zeros(1), 5)
+
+
 def write_alone(kernel, folder):
     path = folder / "source" / "alone.py"
     path.parent.mkdir()

@@ -1,7 +1,6 @@
 """Triton's loads, stores and atomics, through pointers, block pointers and descriptors. Cache hints are dropped."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,7 @@ from translate.compiler.ir import nodes as ir
 
 _UPDATES = ("add", "max", "min", "and", "or", "xor")
 _SCOPES = {"gpu": "device", "cta": "block", "sys": "sys"}
+_LARGEST_FLOAT8 = 448  # of e4m3, which has the smaller range
 _PADDINGS = {"": None, "zero": static.ZERO, "nan": static.const(float("nan"))}
 
 
@@ -115,15 +115,16 @@ def load(
 
 
 def guarded_load(require: Callable[[ir.Expr, str], None]) -> Handler:
-    """Triton saturates an infinite `other` to float8's largest value, where a target's padding would be NaN."""
+    """Triton saturates too large an `other` to float8's largest value, where a target's padding would be NaN."""
 
     @functools.wraps(load)
     def handler(*args: Any, **keywords: Any) -> Value:
         result = load(*args, **keywords)
-        if isinstance(result, ir.Load) and result.padding and static.literal(result.padding) in (math.inf, -math.inf):
-            is_float8 = arithmetic.is_among(dtypes.of(result), dtypes.FP8)
-            if is_float8 != static.FALSE:
-                require(build.negate(is_float8), "float8 cannot be padded with an infinity")
+        for each in result.args[1:] if isinstance(result, ir.Op) and result.name == "where" else (result,):
+            if isinstance(each, ir.Load) and each.padding and abs(static.literal(each.padding) or 0) > _LARGEST_FLOAT8:
+                is_float8 = arithmetic.is_among(dtypes.of(each), dtypes.FP8)
+                if is_float8 != static.FALSE:
+                    require(build.negate(is_float8), "float8 cannot be padded with a number beyond 448")
         return result
 
     return handler

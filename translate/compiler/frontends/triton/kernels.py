@@ -79,7 +79,7 @@ def _with_steps_checked(function: ir.Function) -> ir.Block:
     def is_positive(step: ir.Expr) -> bool:
         if isinstance(step, ir.Op) and step.name == "mul":
             return all(map(is_positive, step.args))
-        return isinstance(step, ir.Const) or step in sizes
+        return step.value > 0 if isinstance(step, ir.Const) else step in sizes
 
     def checked(statement: ir.Stmt) -> list[ir.Stmt]:
         if not isinstance(statement, ir.For) or static.is_static(statement.counter):

@@ -53,6 +53,7 @@ LAUNCHER_FAULTS = {
 }
 # The same, for launchers that take Triton's pointers.
 _POINTERS = [
+    ("value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()", "value.numel()"),
     ("value.as_strided((max(size, 0),), (1,))", "value.as_strided((max(size, 0),), (1,), 0)"),
     ("value.as_strided((max(size, 0),), (1,))", "value.contiguous().view(-1)"),
 ]

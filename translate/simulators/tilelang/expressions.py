@@ -26,6 +26,7 @@ _FLUSHING = re.compile(
     r'extern \[\]\(float a(?:, float b)?\) \{ asm\("(\w+)(?:\.approx|\.rn)?\.ftz\.f32 %0, %0(?:, %1)?;"'
     r' : "\+f"\(a\)(?: : "f"\(b\))?\); return a; \}'
 )
+_FAST_DIVISION = 'extern [](float a, float b) { asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }'
 _C_FUNCTIONS = {f"extern {name}{single}": name for name in ("expm1", "cbrt") for single in ("", "f")}
 _C_FUNCTIONS |= dict.fromkeys(("extern __clz", "extern __clzll"), "clz")
 _IDLE = Threads.idle()  # computes what is the same in every run
@@ -282,6 +283,9 @@ def _call(scope: Scope, node: Node) -> Value:
             return applied(step, [expression(scope, arg) for arg in args], element)
     if (found := _FLUSHING.fullmatch(name)) and found[1] in INSTRUCTIONS:
         return applied(_flushing(INSTRUCTIONS[found[1]]), [expression(scope, arg) for arg in args[1:]], "f32")
+    if name == _FAST_DIVISION:
+        operands = [expression(scope, arg) for arg in args[1:]]
+        return applied(lambda threads, a, b: threads.round(np.divide(a, b), "f32"), operands, "f32")
     if _C_CAST.fullmatch(name) and len(args) == 2:
         return cast(expression(scope, args[1]), element_of(args[1].dtype), element_of(node.dtype))
     if name in _C_FUNCTIONS:

@@ -3,6 +3,7 @@
 import functools
 import math
 
+import tilelang
 import tilelang.language as T
 from tilelang import tvm
 
@@ -31,7 +32,9 @@ def store_box(tile, array, offset, shape, strides, start, may_start_before=False
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
     if not box.suits_copy():
         return store_elements(box, tile)
-    return store_staged(box, tile) if staged and box.suits_staging() else T.copy(tile, box.corner(), disable_tma=True)
+    if staged and box.suits_staging():
+        return store_staged(box, tile)
+    return T.copy(tile, box.corner(), disable_tma=True) if tile.dtype == array.dtype else store_converted(box, tile)
 
 
 @T.macro
@@ -43,15 +46,32 @@ def load_converted(box, tile, staged):
 
 
 @T.macro
+def store_converted(box, tile):
+    """A guarded copy that converts is not unrolled, which puts the tile in local memory."""
+    stored = T.alloc_fragment(tile.shape, box.array.dtype)
+    T.copy(tile, stored)
+    T.copy(stored, box.corner(), disable_tma=True)
+
+
+@T.macro
+def alloc_staging(shape, dtype):
+    """Swizzled where it can be, since a product's threads would otherwise meet in a few banks."""
+    staging = T.alloc_shared(shape, dtype)
+    if len(shape) == 2 and shape[0] % 8 == 0 and shape[1] * dtype.bytes % 32 == 0 and dtype.bits <= 32:
+        T.annotate_layout({staging: tilelang.layout.make_swizzled_layout(staging)})
+    return staging
+
+
+@T.macro
 def load_staged(box, tile):
-    arrived = T.alloc_shared(tile.shape, box.array.dtype)
+    arrived = alloc_staging(box.extents, box.array.dtype)
     T.copy(box.corner(), arrived, disable_tma=True)
     T.copy(arrived, tile)
 
 
 @T.macro
 def store_staged(box, tile):
-    leaving = T.alloc_shared(tile.shape, box.array.dtype)
+    leaving = alloc_staging(box.extents, box.array.dtype)
     T.copy(tile, leaving)
     T.copy(leaving, box.corner(), disable_tma=True)
 
@@ -206,8 +226,10 @@ def is_natural(value):
 
 def as_count(value, most):
     """An int64, cut to 0...most, as an int32. With a T.cast in its bounds, a copy would fetch 4 bytes at a time."""
-    if isinstance(value, T.IntImm):
-        return max(min(int(value), most), 0)
+    bounds = tvm.arith.Analyzer().const_int_bound(value)
+    least, greatest = (max(min(int(each), most), 0) for each in (bounds.min_value, bounds.max_value))
+    if least == greatest:
+        return least
     factor = known_factor(value, math.gcd(most, 16))
     statement = tvm.tirx.Evaluate(T.max(T.min(value, most), 0))
     hidden = tvm.tirx.stmt_functor.ir_transform(statement, None, lambda x: c_cast(x.value, x.dtype), ["tirx.Cast"])

@@ -165,10 +165,15 @@ def flushing(instruction, function, *operands):
     operands = [T.cast(operand, T.float32) for operand in operands]
     if torch.version.hip:
         return flushed(function(*map(flushed, operands)))
+    return in_ptx(f"{instruction}.ftz", *operands)
+
+
+def in_ptx(instruction, *operands):
+    """One instruction on float32."""
     if len(operands) == 1:
-        code = '[](float a) { asm("OP.ftz.f32 %0, %0;" : "+f"(a)); return a; }'
+        code = '[](float a) { asm("OP.f32 %0, %0;" : "+f"(a)); return a; }'
     else:
-        code = '[](float a, float b) { asm("OP.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }'
+        code = '[](float a, float b) { asm("OP.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }'
     return T.call_pure_extern(T.float32, code.replace("OP", instruction), *operands)
 
 

@@ -3,7 +3,7 @@
 import tilelang.language as T
 import torch
 
-from translate.support.tilelang.device import Transposed, convert
+from translate.support.tilelang.device import Transposed, convert, dtype_of, exp2_ftz, fast_exp, in_ptx
 
 
 def Pointer(dtype):
@@ -23,6 +23,22 @@ def specialized(factors, *integers):
     for factor, integer in zip(factors, integers, strict=True):
         forms.append({0: integer, 1: integer * 0 + 1, 16: integer // 16 * 16}[factor])
     return forms[0] if len(forms) == 1 else tuple(forms)
+
+
+def fast_divide(a, b):
+    """As Triton divides float32: with no branch, and off by up to two units in the last place."""
+    quotient = a / b
+    if dtype_of(quotient) != T.float32 or torch.version.hip:
+        return quotient
+    return in_ptx("div.full", T.cast(a, T.float32), T.cast(b, T.float32))
+
+
+def approximate_exp(x):
+    return fast_exp(x) if dtype_of(x) == T.float32 else T.exp(x)
+
+
+def approximate_exp2(x):
+    return exp2_ftz(x) if dtype_of(x) == T.float32 else T.exp2(x)
 
 
 def alloc_operand(shape, dtype, strides):

@@ -18,6 +18,7 @@ from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
 from translate.compiler.passes.tilelang.accumulation import accumulate_products
 from translate.compiler.passes.tilelang.addresses import keep_addresses_exact
+from translate.compiler.passes.tilelang.approximations import use_approximations
 from translate.compiler.passes.tilelang.bufferize import bufferize
 from translate.compiler.passes.tilelang.cleaning import remove_unused, write_in_place
 from translate.compiler.passes.tilelang.column_major import allow_column_major
@@ -80,6 +81,7 @@ PASSES: tuple[Pass, ...] = (
     declare_pointers,
     keep_addresses_exact,
     choose_copies,
+    use_approximations,
     use_flushing_instructions,
     spell_out_flushing,
     lower_tile_ops,

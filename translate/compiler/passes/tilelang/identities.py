@@ -11,6 +11,7 @@ from translate.compiler.ir import buffers, build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 
 _ORDERED = ("lt", "le", "gt", "ge")
+_QUOTIENTS = ("truediv", "fast_divide")
 
 
 def hide_identities(program: ir.Program) -> ir.Program:
@@ -21,7 +22,7 @@ def _hide(function: ir.Function) -> ir.Block:
     exposed = _exposed_comparisons(function.body)
 
     def hide(node: Any) -> Any:
-        if not buffers.is_op(node, "add", "sub", "mul", "truediv", *static.COMPARISONS) or not _is_of_floats(node):
+        if not buffers.is_op(node, "add", "sub", "mul", *_QUOTIENTS, *static.COMPARISONS) or not _is_of_floats(node):
             return node
         if node.name in ("eq", "ne") and _same(*node.args):
             is_nan = ir.Op("is_nan", node.args[:1], node.type)
@@ -38,7 +39,7 @@ def _hide(function: ir.Function) -> ir.Block:
 def _is_of_floats(op: ir.Op) -> bool:
     if static.is_static(op):
         return False
-    return op.name == "truediv" or dtypes.may_be(build.operand_dtype(*op.args), *dtypes.FLOATS)
+    return op.name in _QUOTIENTS or dtypes.may_be(build.operand_dtype(*op.args), *dtypes.FLOATS)
 
 
 def _exposed_comparisons(body: ir.Block) -> set[frozenset[Any]]:
@@ -94,6 +95,6 @@ def _with_hidden_zeros(op: ir.Op) -> ir.Op:
     for at, arg in enumerate(op.args):
         number = _bare(arg)
         is_zero_tile = op.name == "add" and number is not arg  # as a sum starts
-        if not is_zero_tile and _may_be_zero(number, dtype, is_divisor=op.name == "truediv" and at == 1):
+        if not is_zero_tile and _may_be_zero(number, dtype, is_divisor=op.name in _QUOTIENTS and at == 1):
             args[at] = ir.Op("unfolded", (number, dtypes.of(arg) if number is not arg else dtype), ir.Tile(dtype))
     return replace(op, args=tuple(args))

@@ -165,7 +165,7 @@ def _arithmetic(op: ir.Op) -> ir.Expr:
         return wrap(negated) if op.option("wrapping") else negated
     if name == "pow" and static.literal(op.args[1]) == 2:
         return ir.Op("mul", (_cast(op.args[0], dtype),) * 2, op.type)
-    if name == "truediv":
+    if name in ("truediv", "fast_divide"):
         return _quotient(op)
     if name in ("pow", "isnan") or rules("ops")[name]["result"] == "float":
         return _in_wide_float(op, dtypes.to_float(dtype))
@@ -198,7 +198,7 @@ def _quotient(op: ir.Op) -> ir.Expr:
         is_shared = len(divisor_lanes) < max(len(dividend_lanes), 1)  # one reciprocal serves many elements
         if is_shared and not static.is_static(b):
             return ir.Op("mul", (a, ir.Op("truediv", (static.const(1.0), b), op.type)), op.type)
-    return ir.Op("truediv", (a, b), op.type)
+    return ir.Op(op.name, (a, b), op.type)
 
 
 def _in_wide_float(op: ir.Op, dtype: ir.Expr) -> ir.Expr:

@@ -45,6 +45,9 @@ def pair(tmp_path_factory):
         "in_all_bits()",
         "in_place()",
         "described(16)",
+        "with_placeholder(0)",
+        "with_placeholder(1)",
+        "with_placeholder(2)",
     ],
 )
 def test_results_are_exact(pair, call):

@@ -196,3 +196,25 @@ def in_all_bits():
     out = torch.empty_like(x)
     square[(1,)](x, out, PRECISION="ieee")
     return out, x * x
+
+
+@triton.jit
+def weighted(x, weight, out, MODE: tl.constexpr):
+    places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    tile = tl.load(x + places)
+    weights = tl.load(weight + places)
+    doubled = 2 * weights
+    first = tl.load(weight + 5)
+    if MODE == 1:
+        tile = tl.dot(tile, weights) + first
+    elif MODE == 2:
+        tile += doubled
+    tl.store(out + places, tile)
+
+
+def with_placeholder(mode):
+    """A load that nothing uses is never made, so its tensor may be of any size."""
+    x, weight = small(32, 32, dtype=torch.float32), small(32, 32, dtype=torch.float32)
+    out = torch.empty_like(x)
+    weighted[(1,)](x, weight if mode else torch.zeros(1, device="cuda"), out, MODE=mode)
+    return out, (x, x @ weight + weight[0, 5], x + 2 * weight)[mode]

@@ -16,7 +16,7 @@ _MOST_FLAGS = 3  # each may double a statement
 def split_by_flags(program: ir.Program) -> ir.Program:
     def split(function: ir.Function) -> ir.Block:
         body = function.body
-        if not any(map(_is_through_pointer, (access for access, _ in walk.accesses(body)))):
+        if not any(map(is_through_pointer, (access for access, _ in walk.accesses(body)))):
             return body
         for number, flag in enumerate(_shaping_flags(function)[:_MOST_FLAGS]):
             body = _Splitter(body, flag, number).block(body)
@@ -25,7 +25,7 @@ def split_by_flags(program: ir.Program) -> ir.Program:
     return walk.map_bodies(program, split)
 
 
-def _is_through_pointer(access: ir.Access) -> bool:
+def is_through_pointer(access: ir.Access) -> bool:
     return is_strided(access.array) or (isinstance(access, ir.Gather) and access.flat)
 
 

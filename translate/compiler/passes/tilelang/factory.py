@@ -132,7 +132,8 @@ def _name_dtypes(body: ir.Block, known: set[str], namer: Namer) -> tuple[list[ir
 
 
 def _words(statement: ir.Assign) -> Iterator[str]:
-    return (name.id.partition("#")[0].strip("_") for name in walk.targets(statement))
+    words = (name.id.partition("#")[0].strip("_") for name in walk.targets(statement))
+    return filter(str.isidentifier, words)
 
 
 def _fact_words(kind: ir.Type, has_pointers: bool) -> tuple[str, ...]:

@@ -94,9 +94,8 @@ def _survey(
     if takes_pointers:
         names = {own: each.name for own, each in given.items()}
         note_offsets(program, program.function(kernel.name), facts, names)
-        last_sides = {each.block[-1] for each in given.values() if each.block}
-        rows = [own for own, name in names.items() if name in last_sides]
-        facts.conditions = conditions_of(program, program.function(kernel.name), names, rows)
+        blocks = [each.block for each in given.values() if each.block]
+        facts.conditions = conditions_of(program, program.function(kernel.name), names, blocks)
     return facts
 
 

@@ -28,8 +28,10 @@ class _Scope:
     runs_if: tuple[int, ...] = ()
 
 
-def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str], rows: list[str]) -> Conditions:
-    """`names` gives the facts' name for each of the kernel's own. `rows` are the last sides of descriptors' blocks."""
+def conditions_of(
+    program: ir.Program, kernel: ir.Function, names: dict[str, str], blocks: list[list[str]]
+) -> Conditions:
+    """`names` gives the facts' name for each of the kernel's own. `blocks` names the sides of each descriptor's."""
     reader, scope = _Reader(program, kernel), _Scope()
     for parameter in kernel.parameters:
         own = parameter.name
@@ -39,8 +41,10 @@ def conditions_of(program: ir.Program, kernel: ir.Function, names: dict[str, str
                 scope.dtypes[own.id] = scope.values[own.id]
         elif parameter.default is not None:
             scope.values[own.id] = reader.value(parameter.default, scope)
-    for side in rows:
-        reader.require_at_least(scope.values[side], _LEAST_ROW, scope)
+    for block in blocks:
+        sides = [reader.step("argument", side) for side in block]
+        reader.block_sides.update(sides)
+        reader.require_at_least(sides[-1], _LEAST_ROW, scope)
     reader.block(kernel.body, scope)
     return Conditions(list(reader.steps), list(reader.required), reader.ways)
 
@@ -50,6 +54,7 @@ class _Reader:
         self._program, self._file = program, kernel.location.file
         self.steps: dict[tuple[Any, ...], int] = {("unknown",): _UNKNOWN}
         self.required: dict[tuple[tuple[int, ...], int], None] = {}
+        self.block_sides: set[int] = set()  # of the callers' descriptors
         self.ways: dict[int, list[tuple[int, ...]]] = {}
 
     def step(self, name: str, *operands: Any) -> int:
@@ -195,6 +200,9 @@ class _Reader:
             case ir.Op(name="static_assert" | "assume" | "assert"):
                 for term in self._terms(node.args[0], True, scope):
                     self._require(term, scope)
+            case ir.Op(name="select", args=(_, ir.Name() as given, own)) if self._is_block_side(given, scope):
+                # A kernel that takes a descriptor or a pointer says which block shape it means, where it makes its own.
+                self._equal(self.value(given, scope), self.value(own, scope), scope)
             case ir.Op(name="dot"):
                 self._product(node, scope)
             case ir.Op(args=(ir.Expr(type=ir.Tile(dtype=dtype)),)) if node.name in _WIDE_ONLY:
@@ -213,6 +221,9 @@ class _Reader:
                     self._equal(self._elements(node, scope), self._elements(node.args[0], scope), scope)
             case ir.Op() if node.name in _BROADCASTING and build.shape_of(node):
                 self._broadcast([self._shape(each, scope) for each in node.args], scope)
+
+    def _is_block_side(self, name: ir.Name, scope: _Scope) -> bool:
+        return self.value(name, scope) in self.block_sides
 
     def _elements(self, tile: ir.Expr, scope: _Scope) -> int:
         count = self._literal(1)

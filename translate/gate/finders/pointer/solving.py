@@ -14,6 +14,7 @@ from translate.gate.finders.kernel.recipes import Recipe, is_array
 _STEPS, _PATIENCE = 200, 24  # in all, and with no gain
 _UNKNOWN = object()
 _POWERS = [2**power for power in range(10)]
+_USUAL_SIDE = 64
 _USUAL_DTYPES = ["float32", "float16"]
 _COST_OF_CHANGE, _COST_OF_FLAG, _COST_OF_SIZE = 0.05, 0.6, 0.0005  # beside that of one broken condition
 _COST_OF_GUARD = 6
@@ -121,7 +122,7 @@ class Solver:
         for step in range(_STEPS):
             guards, conditions = self._broken(self._results(values), way)
             if not (guards or conditions):
-                best = values
+                best = self._with_smaller_tiles(values, wanted.values, way)
                 break
             if step > last_gain + _PATIENCE:
                 break
@@ -137,6 +138,22 @@ class Solver:
         result = wanted.copy()
         result.values = dict(best)
         return result
+
+    def _with_smaller_tiles(
+        self, values: dict[str, Any], wanted: dict[str, Any], way: tuple[int, ...]
+    ) -> dict[str, Any]:
+        """Equal sides grow together, though only one may have to."""
+        for name in (each.name for each in self._parameters.values() if each.tile_size):
+            while (
+                type(values[name]) is int
+                and type(wanted[name]) is int
+                and values[name] > max(wanted[name], _USUAL_SIDE)
+            ):
+                halved = values | {name: values[name] // 2}
+                if any(self._broken(self._results(halved), way)):
+                    break
+                values = halved
+        return values
 
     def _changed(self, values: dict[str, Any], steps: tuple[int, ...]) -> Iterator[dict[str, Any]]:
         """With another value for one argument, or for all that share its value."""

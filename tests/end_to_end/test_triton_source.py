@@ -416,3 +416,54 @@ def test_a_kernel_that_stays_in_triton_still_waits_for_the_launch_before_it(run)
     kernel = re.search(r"(?s)def _?waits\(.*?\n\n\n", convert(Path(__file__), "triton", "triton").text)[0]
     assert "make_block_ptr" not in kernel
     assert kernel.index("gdc_wait()") < kernel.index("tl.device_assert(") < kernel.index("tl.load(")
+
+
+@triton.jit
+def scale_by_mode(x_ptr, scales, SCALED: tl.constexpr, SHIFTED: tl.constexpr, BY_LANE: tl.constexpr):
+    at = tl.arange(0, 8)
+    if SCALED or SHIFTED:
+        if BY_LANE:
+            source = scales + at
+        else:
+            source = scales
+            scale = tl.load(scales + 1)
+    x = tl.load(x_ptr + at)
+    if SCALED or SHIFTED:
+        x += tl.load(source)
+    if (SCALED or SHIFTED) and not BY_LANE:
+        x *= scale
+    tl.store(x_ptr + at, x)
+
+
+@pytest.mark.parametrize(("scaled", "by_lane"), [(True, True), (True, False), (False, False)])
+def test_a_variable_is_read_under_the_flags_that_gave_it_a_value(run, scaled, by_lane):
+    x, scales = normal(8), normal(8) + 2
+    expected = x.copy() if not scaled else x + scales if by_lane else (x + scales[0]) * scales[1]
+    run(scale_by_mode, 1, x, scales, scaled, False, by_lane)
+    assert_allclose(x, expected, rtol=1e-6)
+
+
+NEGATE, ADD_SELF = tl.constexpr("neg.f32 $0, $1;"), tl.constexpr("add.f32 $0, $1, $1;")
+
+
+@triton.jit
+def negated(x):
+    return tl.inline_asm_elementwise(NEGATE, "=f,f", [x], dtype=tl.float32, is_pure=True, pack=1)
+
+
+@triton.jit
+def doubled(x):
+    return tl.inline_asm_elementwise(ADD_SELF, "=f,f", [x], dtype=tl.float32, is_pure=True, pack=1)
+
+
+@triton.jit
+def negate_and_double(x_ptr):
+    at = tl.arange(0, 8)
+    tl.store(x_ptr + at, doubled(negated(tl.load(x_ptr + at))))
+
+
+def test_several_globals_decide_the_form_of_a_kernel(run):
+    x = normal(8)
+    expected = -2 * x
+    run(negate_and_double, 1, x)
+    assert_array_equal(x, expected)

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.core.facts import Conditions
 
@@ -210,6 +210,11 @@ class _Reader:
                     self._op("eq", self.value(dtype, scope), self._literal(each)) for each in ("float32", "float64")
                 )
                 self._require(self._op("logical_or", *wide), scope)
+            case ir.Op(name="assembly", args=(_, ir.Const(str(letters)), ir.Op(args=operands), *_, ir.Const(1))):
+                # Only Triton's back end objects to an operand that does not fit its register.
+                for letter, operand in zip(letters.split(",")[::-1], operands[::-1], strict=False):
+                    if letter.strip() == "f":
+                        self._equal(self.value(dtypes.of(operand), scope), self._literal("float32"), scope)
             case ir.Op(name="packed_dot"):
                 self._packed_product(node, scope)
             case ir.Op(name="floordiv" | "mod" | "cdiv" | "trunc_div" | "trunc_mod"):
@@ -240,9 +245,9 @@ class _Reader:
         for rows, columns in (each[-2:] for each in total if len(each) > 1):
             self._equal(rows, a[-2], scope)
             self._equal(columns, b[-1], scope)
-        dtypes = [self.value(each.type.dtype, scope) for each in op.args[:2] if isinstance(each.type, ir.Tile)]
-        if len(dtypes) == 2 and not walk.ops(op.args[:2], "scaled"):
-            self._equal(dtypes[0], dtypes[1], scope, "multiplies")
+        kinds = [self.value(each.type.dtype, scope) for each in op.args[:2] if isinstance(each.type, ir.Tile)]
+        if len(kinds) == 2 and not walk.ops(op.args[:2], "scaled"):
+            self._equal(kinds[0], kinds[1], scope, "multiplies")
 
     def _packed_product(self, op: ir.Op, scope: _Scope) -> None:
         a, a_scales, _, b, b_scales, _, total = (self._shape(each, scope) for each in op.args)

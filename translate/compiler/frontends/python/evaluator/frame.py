@@ -9,6 +9,7 @@ import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import places
+from translate.compiler.frontends.python.evaluator import logic
 from translate.compiler.frontends.python.evaluator.context import Context, Return, Uses
 from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value
 from translate.compiler.frontends.python.names import Definition
@@ -148,15 +149,8 @@ class Frame:
         """A condition's value, where constants or the `if`s around it settle it."""
         if not static.is_static(test):
             return None
-        resolved = static.resolve(test)
-        if isinstance(resolved, ir.Const):
-            return bool(resolved.value)
-        around = [static.resolve(condition) for condition in self.conditions]
-        if resolved in around:
-            return True
-        if build.negate(resolved) in around:
-            return False
-        return None
+        around = (static.resolve(condition) for condition in self.conditions)
+        return logic.decide(static.resolve(test), around)
 
     @contextmanager
     def lazily(self, under: ir.Expr | None = None) -> Iterator[None]:

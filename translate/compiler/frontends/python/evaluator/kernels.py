@@ -65,17 +65,25 @@ class Evaluator:
 def _values_needed(context: Context, node: cst.FunctionDef) -> set[str]:
     """Module-level values that the kernel cannot leave open. It is refused if it fails even with all of them known."""
 
-    def try_assuming(keys: set[str]) -> Context:
+    def assuming(keys: set[str]) -> Context:
         trial = Context(context.dialect, context.resolver, context.hidden, context.imports_relatively)
         trial.assumed = context.assumed | keys
-        _read_kernel(trial, node)
         return trial
 
     needed = context.left_open - context.assumed
-    needed &= try_assuming(needed).met
+    while True:
+        trial = assuming(needed)
+        try:
+            _read_kernel(trial, node)
+            break
+        except Refusal:
+            if trial.left_open <= trial.assumed:
+                raise
+            needed |= trial.left_open - trial.assumed  # those that the first problem had kept from being read
+    needed &= trial.met
     for key in sorted(needed):
         with contextlib.suppress(Refusal):
-            try_assuming(needed - {key})
+            _read_kernel(assuming(needed - {key}), node)
             needed.remove(key)
     return needed
 

@@ -127,18 +127,22 @@ def merge(
         if name in then and name in otherwise:
             merged[name] = _merge_value(frame, node, test, name, then[name], otherwise[name])
         elif static.is_static(test):  # valid wherever the source may use it
-            merged[name] = value
+            merged[name] = _after_branch(frame, node, value) if isinstance(value, Unusable) else value
     if frame.dialect.has_optional_arguments:
         absence.merge(test, then, otherwise, merged)
     return merged
+
+
+def _after_branch(frame: Frame, node: cst.If | None, value: Unusable) -> Unusable:
+    """Where an inner `if` has taken a copy of what follows it, and that did not reach the use, this one has to."""
+    return replace(value, split=node) if value.split in frame.inferred.splits else value
 
 
 def _merge_value(frame: Frame, node: cst.If | None, test: ir.Expr, name: str, a: Value, b: Value) -> Value:
     if a is b:
         return a
     if unusable := next((each for each in (a, b) if isinstance(each, Unusable)), None):
-        # An inner `if` has taken a copy of what follows it, and that did not reach the use.
-        return replace(unusable, split=node) if unusable.split in frame.inferred.splits else unusable
+        return _after_branch(frame, node, unusable)
     is_static = static.is_static(test)
     if is_static and frame.dialect.has_optional_arguments and static.NONE in (a, b):
         return b if a == static.NONE else a

@@ -83,6 +83,12 @@ def mixed(a: Any, b: Any) -> str | None:
     return max(a, b, key=lambda name: (category(name), bits(name), name in UNSIGNED, name == "float16"))
 
 
+def common(a: Any, b: Any) -> str | None:
+    """As `mixed`, but bfloat16 and an integer give float32."""
+    is_widened = any(x == "bfloat16" and y in ("bool", *INTEGERS) for x, y in ((a, b), (b, a)))
+    return "float32" if is_widened else mixed(a, b)
+
+
 def symbol(holder: ir.Expr, choices: tuple[str, ...]) -> ir.Expr:
     """The dtype of a parameter, which its caller decides."""
     return named(choices[0]) if len(choices) == 1 else ir.Op("dtype_of", (holder,), ir.DType(choices))
@@ -95,6 +101,15 @@ def mix(a: ir.Expr, b: ir.Expr) -> ir.Expr:
 
 def may_mix(a: ir.Expr, b: ir.Expr) -> bool:
     return any(mixed(*case) != promoted(*case) for case in outcomes(a, b))
+
+
+def widen(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    """The symbolic form of `common`. Where `may_widen` holds, an operand has to be cast to it."""
+    return promote(a, b, options=(("widens", static.TRUE),)) if may_widen(a, b) else mix(a, b)
+
+
+def may_widen(a: ir.Expr, b: ir.Expr) -> bool:
+    return any(common(*case) != mixed(*case) for case in outcomes(a, b))
 
 
 def promote(a: ir.Expr, b: ir.Expr, options: tuple[tuple[str, ir.Expr], ...] = ()) -> ir.Expr:
@@ -193,6 +208,8 @@ def _apart(term: ir.Expr) -> list[Any]:
 
 
 def _promotion(term: ir.Op) -> Callable[[Any, Any], str | None]:
+    if term.option("widens"):
+        return common
     return mixed if term.option("mixes") else promoted
 
 

@@ -15,8 +15,9 @@ from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 
 
-def promote(a: Value, b: Value) -> Value:
-    return dtypes.mix(as_dtype(a), untyped(dtype_or_number(b)))
+def promote(a: Value, b: Value, widens: Any = False) -> Value:
+    join = dtypes.widen if as_literal(widens) else dtypes.mix
+    return join(as_dtype(a), untyped(dtype_or_number(b)))
 
 
 def constant(number: Value, dtype: Value) -> Value:

@@ -20,8 +20,10 @@ def kind_of(dtype):
     return 2 if "float" in str(dtype) else 1 if "int" in str(dtype) else 0
 
 
-def promote(a, b):
+def promote(a, b, widens=False):
     """The dtype that two operands share: the higher kind wins, then the wider. b may be a plain number."""
+    if widens and T.bfloat16 in (a, b) and kind_of(a) != kind_of(b):  # Triton's rule for bfloat16 and an integer
+        return T.float32
     if isinstance(b, int | float):
         return a if kind_of(a) >= kind_of(dtype_of(b)) else dtype_of(b)
     return max(a, b, key=lambda dtype: (kind_of(dtype), dtype.bits, str(dtype).startswith(("uint", "float16"))))
@@ -42,6 +44,12 @@ def constant(number, dtype):
         least = 0 if "uint" in str(dtype) else -(2 ** (dtype.bits - 1))
         return dtype((int(number if math.isfinite(number) else 0) - least) % 2**dtype.bits + least)
     return T.cast(torch.tensor(number, dtype=torch.float64, device="cpu").to(dtype.as_torch()).item(), dtype)
+
+
+def saturated(number, dtype):
+    """In float8, a number that is too large becomes the largest that there is."""
+    largest = {"float8_e4m3fn": 448, "float8_e5m2": 57344}.get(str(dtype), math.inf)
+    return math.copysign(largest, number) if abs(number) > largest else number
 
 
 def as_float32(number):

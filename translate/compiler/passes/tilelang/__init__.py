@@ -11,6 +11,7 @@ from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.library import spell_out_library
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.narrow import hold_in_bytes
+from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.parts import allow_parts
 from translate.compiler.passes.running import Pass
@@ -53,6 +54,7 @@ PASSES: tuple[Pass, ...] = (
     spell_out_library,
     hold_in_bytes,
     spell_out_packing,
+    saturate_constants,
     lower_directed_casts,
     avoid_reserved_names,
     # On tiles. These leave one function for each kernel, with plain variables and no jumps.

@@ -45,6 +45,8 @@ def pair(tmp_path_factory):
         "in_all_bits()",
         "in_place()",
         "described(16)",
+        "with_nan_rows(torch.float32)",
+        "with_nan_rows(torch.int32)",
         "with_placeholder(0)",
         "with_placeholder(1)",
         "with_placeholder(2)",

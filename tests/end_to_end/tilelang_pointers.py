@@ -218,3 +218,21 @@ def with_placeholder(mode):
     out = torch.empty_like(x)
     weighted[(1,)](x, weight if mode else torch.zeros(1, device="cuda"), out, MODE=mode)
     return out, (x, x @ weight + weight[0, 5], x + 2 * weight)[mode]
+
+
+@triton.jit
+def row_extremes(x, out):
+    rows = tl.arange(0, 4)
+    tile = tl.load(x + rows[:, None] * 32 + tl.arange(0, 32)[None, :])
+    tl.store(out + rows, tl.max(tile, 1))
+    tl.store(out + 4 + rows, tl.min(tile, 1))
+
+
+def with_nan_rows(dtype):
+    x = torch.arange(4.0, device="cuda")[:, None].repeat(1, 32).to(dtype)
+    if dtype.is_floating_point:
+        x[0], x[1] = torch.nan, -torch.inf
+        x[1:3, 1:] = torch.nan
+    out = torch.empty(8, dtype=dtype, device="cuda")
+    row_extremes[(1,)](x, out)
+    return out, x[:, 0].repeat(2)

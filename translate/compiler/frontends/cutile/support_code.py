@@ -72,7 +72,9 @@ HELPERS: dict[str, Handler] = {
     **{name: op(name) for name in _OPS},
     **{helper: op(name) for helper, name in _RENAMED.items()},
     **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
-    **dict.fromkeys(("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE),  # which picks the gather
+    **dict.fromkeys(
+        ("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE
+    ),  # which picks the gather
     "strided": lambda *parts: parts,
     "from_scalars": lambda vector: vector,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),

@@ -34,6 +34,7 @@ from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
 from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
+from translate.compiler.passes.tilelang.nan_rows import mark_nan_rows
 from translate.compiler.passes.tilelang.needless import drop_self_assignments
 from translate.compiler.passes.tilelang.needless_loads import skip_needless_loads
 from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
@@ -71,6 +72,7 @@ PASSES: tuple[Pass, ...] = (
     settle_block_shapes,
     split_by_flags,
     skip_needless_loads,
+    mark_nan_rows,
     accumulate_products,
     find_boxes,
     floor_where_equal,

@@ -48,9 +48,16 @@ def _positions(value: ir.Expr, axis: int) -> ir.Expr:
     return build.along(build.arange(shape[axis]), axis, len(shape))
 
 
+def _any(condition: ir.Expr, axis: int) -> ir.Expr:
+    return build.elementwise("gt", _reduced("reduce_max", build.cast(condition, dtypes.INT32), axis), static.ZERO)
+
+
 def _any_nan(value: ir.Expr, axis: int) -> ir.Expr:
-    count = _reduced("reduce_max", build.cast(build.elementwise("isnan", value), dtypes.INT32), axis)
-    return build.elementwise("gt", count, static.ZERO)
+    return _any(build.elementwise("isnan", value), axis)
+
+
+def _any_number(value: ir.Expr, axis: int) -> ir.Expr:
+    return _any(build.negate(build.elementwise("isnan", value)), axis)
 
 
 def _unsigned(dtype: ir.Expr) -> ir.Expr:
@@ -109,6 +116,11 @@ class _Lowering:
             value = self._hold("values", value)
             nan = build.full((), static.const(float("nan")), dtypes.of(value))
             best = build.where(_any_nan(value, axis), nan, _reduced(node.name, value, axis))
+            return build.reshape(best, build.shape_of(node))
+        if node.option("nan_if_all"):
+            value = self._hold("values", value)
+            nan = build.full((), static.const(float("nan")), dtypes.of(value))
+            best = build.where(_any_number(value, axis), _reduced(node.name, value, axis), nan)
             return build.reshape(best, build.shape_of(node))
         is_native_scan = self.has_cumsum and _is_native_scan(node)
         if node.name in ("prod", "cumprod") or (node.name == "cumsum" and not is_native_scan):

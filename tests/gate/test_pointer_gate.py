@@ -60,6 +60,26 @@ def kernel(rows, slots, cache, page_size, page_stride, slot_stride, PADDING: tl.
     else:
         tl.store(rows + tl.program_id(0) * WIDTH, 7)
 """
+TILES = """
+@triton.jit
+def kernel(x, y, scales, weights, starts, chunks, W: tl.constexpr, BT: tl.constexpr):
+    sequence = tl.load(chunks + tl.program_id(0) * 2).to(tl.int64)
+    chunk = tl.load(chunks + tl.program_id(0) * 2 + 1).to(tl.int64)
+    first = tl.load(starts + sequence).to(tl.int64)
+    length = tl.load(starts + sequence + 1) - first
+    head = tl.program_id(1).to(tl.int64)
+    times = chunk * BT + tl.arange(0, BT)
+    scale = tl.load(scales + sequence * 6) * tl.load(weights + head * 6)
+    values = tl.load(x + first * 6 + times * 6, mask=times < length)
+    tl.store(y + (first * 6 + times * 6) + head * 5000, values * scale, mask=times < length)
+"""
+HALVES = """
+@triton.jit
+def kernel(x, y):
+    offsets = tl.program_id(0) * 128 + tl.arange(0, 128)
+    values = tl.load(x + offsets).to(tl.float32)
+    tl.store(y + offsets, tl.where(values < 0, 0.01 * values, values).to(tl.float16))
+"""
 LOCK = """
 @triton.jit
 def kernel(x, total, lock, BLOCK: tl.constexpr):
@@ -110,6 +130,10 @@ FAULTS = {
     "the ends of sequences": (SEQUENCES, "- first).to", "- first - 1).to"),
     "a far sequence in 32 bits": (SEQUENCES, "* H + pair % H", "* H + pair % H\n    if IS_RAGGED:" + NARROWED),
     "a far batch in 32 bits": (SEQUENCES, "* H + pair % H", "* H + pair % H\n    if not IS_RAGGED:" + NARROWED),
+    "a far tile of a sequence in 32 bits": (TILES, "+ 1).to(tl.int64)", "+ 1)"),
+    "a far index from a table in 32 bits": (TILES, "* 2).to(tl.int64)", "* 2)"),
+    "a far head in 32 bits": (TILES, "(1).to(tl.int64)", "(1)"),
+    "a constant that is slightly off": (HALVES, "0.01", "0.010002"),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),
@@ -118,18 +142,18 @@ FAULTS = {
 }
 
 
-def validate(write, source, translated=None, target="cutile"):
+def validate(write, source, translated=None, target="cutile", edit=lambda text: text):
     """Checks the translation of one text against another."""
     path = write(HEAD + source)
     draft = convert(write(HEAD + (translated or source), "other/kernels.py"), "triton", target).text
     (path.parent / "draft").mkdir()
-    with contextlib.closing(Pair(path, path.parent / "draft", lambda _: draft, target, source="triton")) as pair:
+    with contextlib.closing(Pair(path, path.parent / "draft", lambda _: edit(draft), target, source="triton")) as pair:
         finder = pair.finder("kernel")
         validation.validate(finder)
         return finder.verdict
 
 
-@pytest.mark.parametrize("source", [ROWS, SEQUENCES, PAGES, LOCK, DESCRIPTORS], ids=range(5))
+@pytest.mark.parametrize("source", [ROWS, SEQUENCES, PAGES, LOCK, DESCRIPTORS, TILES], ids=range(6))
 def test_a_right_translation_passes(write, source):
     verdict = validate(write, source)
     assert verdict.cases > 5
@@ -143,6 +167,13 @@ def test_a_wrong_one_is_refused(write, name):
     with pytest.raises(Refusal) as caught:
         validate(write, source, source.replace(old, new))
     assert caught.value.diagnostics[0].code == "G202"
+
+
+def test_a_view_that_ends_too_soon_is_refused(write):
+    whole = "value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()"
+    with pytest.raises(Refusal) as caught:
+        validate(write, ROWS, edit=lambda text: text.replace(whole, "value.numel()"))
+    assert "past the view" in caught.value.diagnostics[0].message
 
 
 def test_a_path_that_triton_rejects_is_named(write):

@@ -314,10 +314,10 @@ def mapped(size: int) -> mmap.mmap:
 
 
 @functools.cache
-def has_room_for_huge_strides() -> bool:
+def has_room_for_huge_strides(addresses: int = _HUGE_CASE_BYTES) -> bool:
     """Not under `ulimit -v`, or where the system sets memory aside for every address."""
     try:
-        mapped(_HUGE_CASE_BYTES).close()
+        mapped(addresses).close()
     except OSError:
         return False
     return True

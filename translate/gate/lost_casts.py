@@ -13,6 +13,8 @@ _MILD = 16  # on larger values, float32 itself may cancel
 _OF_ITSELF, _OF_THE_LARGEST = 2**-14, 2**-16  # more than float32 explains, and less than a half's last place
 _LEAST_SHARE, _LEAST_COUNT = 0.1, 8  # of the elements
 _OF_OWN_ERROR = 0.35
+_LEAST_SCALED = 16
+_ONE_STEP = 2**-6  # of a result, in 16 bits. It leaves out what has cancelled to nearly nothing.
 
 
 def moved_elements(trial: Trial, found: Observation) -> tuple[str, Array] | None:
@@ -32,7 +34,19 @@ def moved_elements(trial: Trial, found: Observation) -> tuple[str, Array] | None
         is_widespread = is_moved.sum() >= max(_LEAST_COUNT, _LEAST_SHARE * np.count_nonzero(size))
         if is_widespread and np.linalg.norm(distance) >= _OF_OWN_ERROR * np.linalg.norm(precise - expected):
             return name, is_moved
+        if (is_scaled := _scaled_elements(expected, values)).any():
+            return name, is_scaled
     return None
+
+
+def _scaled_elements(expected: Array, values: Array) -> Array:
+    """A constant that is slightly off moves many results by one step, and all of them the same way."""
+    size = np.abs(expected)
+    growth = np.abs(values) - size
+    is_step = (np.abs(growth) > _OF_ITSELF * size) & (np.abs(growth) <= _ONE_STEP * size)
+    fewer, more = sorted([is_step & (growth > 0), is_step & (growth < 0)], key=np.count_nonzero)
+    is_widespread = more.sum() >= max(_LEAST_SCALED, _LEAST_SHARE / 2 * np.count_nonzero(size))
+    return np.asarray(more & (is_widespread and fewer.sum() <= more.sum() // 20))
 
 
 def _is_fair(case: Case) -> bool:

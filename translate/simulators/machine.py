@@ -20,6 +20,7 @@ from translate.simulators.ssa import Block, Op, Unreadable
 Goal = tuple[str, int]  # something that ought to have run, such as ("store", line)
 Grid = tuple[int, int, int]
 MAX_STEPS = 3_000_000
+_GRID_LIMITS = (2**31 - 1, 65535, 65535)
 _COMPARISONS_KEPT = 16  # of each line
 
 
@@ -282,6 +283,10 @@ class Machine(Device):
                 return jump
             block = next(other for other in blocks if other.label == jump.kind)
             values.update(zip(block.arguments, jump.values, strict=True))
+
+
+def can_launch(grid: Grid) -> bool:
+    return all(0 <= size <= limit for size, limit in zip(grid, _GRID_LIMITS, strict=True))
 
 
 def all_blocks(grid: Grid) -> list[Grid]:

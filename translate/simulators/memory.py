@@ -87,6 +87,7 @@ class Region:
         self.count = size // self.itemsize if self.owned is None else len(self.owned)
         self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.was_written = False
+        self.reach = 0  # in bytes, to the end of the furthest access
         self.views: dict[str, Tile] = {}  # of its bytes, by element type
         self.stores = Counter[int]()  # how many elements each block stored or updated
         self.log: dict[str, Tile] = {}  # columns that say, for each element, who last touched it
@@ -200,6 +201,7 @@ class Memory:
             raise Fault(f"{verb} memory that is no argument's", "bounds")
         offsets = active - region.address
         size = numbers.storage(element).itemsize
+        region.reach = max(region.reach, last - region.address + size)
         if size == region.itemsize and last - region.address + size <= region.bytes.size:
             any_bits = int(np.bitwise_or.reduce(offsets))
             if any_bits >= 0 and any_bits % size == 0:  # so none is negative or misaligned

@@ -29,6 +29,7 @@ class Mode:
     blocks: int = 10**9  # a larger grid is sampled
     climbs_axes: bool = False  # the sample also has blocks at every scale along each axis
     parts: int = 1  # the grid's last axis splits each block into so many, and a sample takes them all
+    limits_grid: bool = True  # to what a card can launch
     backwards: bool = False
     precise: bool = False  # compute in float64
     rounding: Rounding = USUAL

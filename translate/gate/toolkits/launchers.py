@@ -22,8 +22,8 @@ from translate.gate.case import DTypeInput, map_arrays, named_arrays
 from translate.gate.toolkits import Mode, OnLaunch, Run, Runner, stages
 from translate.gate.toolkits.launches import Built, Launch, Toolkits, toolkit_of
 from translate.gate.toolkits.variants import SupportCode, Variants
-from translate.simulators.machine import Grid, Trace
-from translate.simulators.memory import Fault, Memory
+from translate.simulators.machine import Grid, Trace, can_launch
+from translate.simulators.memory import Fault, Memory, span
 from translate.workers import fake_cuda
 
 _HAS_TMA, _LACKS_TMA = (9, 0), (8, 0)  # compute capabilities
@@ -34,6 +34,15 @@ def _written(run: Run, arguments: dict[str, Any]) -> list[str]:
     spans = [range(each.start, each.start + each.bytes.size) for each in run.memory.regions if each.was_written]
     arrays = named_arrays(arguments, np.ndarray)
     return [name for name, array in arrays if any(array.ctypes.data in span for span in spans)]
+
+
+def _require_own_elements(launch: Launch, run: Run) -> None:
+    """A launcher makes a view of what each pointer can reach. A compiler may count on a kernel to stay within it."""
+    views = [tensors.as_array(each) for each in launch.tensors().values()]
+    for region in run.memory.regions:
+        ends = [each.ctypes.data + span(each) for each in views if 0 <= each.ctypes.data - region.start < region.reach]
+        if ends and max(ends) < region.start + region.reach:
+            raise Fault(f"it reaches past the view of `{region.name}` that its launcher made")
 
 
 @contextlib.contextmanager
@@ -161,7 +170,7 @@ class LauncherRunner:
         forms = self._variants.of(kernel)
         # A sample of moved blocks would no longer match the source's.
         may_move_blocks = math.prod(grid) <= mode.blocks
-        mode = replace(mode, poisons=True)
+        mode = replace(mode, poisons=True, limits_grid=can_launch(grid))
         if mode.falls_back and may_move_blocks and forms.moves_blocks:
             mode = replace(mode, blocks=2 * mode.blocks)
         runs: list[Run] = []
@@ -175,6 +184,8 @@ class LauncherRunner:
                 # A launcher may split each block along a free last axis.
                 parts = max(launch.grid[2], 1) if launch.grid and grid[2] == 1 else 1
                 runs.append(launch.simulate(replace(mode, parts=parts)))
+                if self.callers:
+                    _require_own_elements(launch, runs[-1])
 
         self._toolkits.infers_layouts = not (mode.tunes or (mode.falls_back and forms.moves_tiles))
         with _offering_tma(not mode.falls_back), self._variants.taking(forms, mode.falls_back, may_move_blocks):

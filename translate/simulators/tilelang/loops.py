@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from tilelang import tvm
 
-from translate.simulators.machine import Progress, sampled_blocks
+from translate.simulators.machine import Progress, can_launch, sampled_blocks
 from translate.simulators.memory import Fault
 from translate.simulators.numbers import Tile
 from translate.simulators.ssa import Unreadable
@@ -29,7 +29,6 @@ from translate.simulators.tilelang.threads import bound_axis, counts_in, name_in
 
 Reader = Callable[[Scope, Node], Step]
 _PARALLEL, _BOUND = 1, 4  # kinds of loop
-_GRID_LIMITS = (2**31 - 1, 65535, 65535)
 
 
 class _Return(Exception):
@@ -253,7 +252,7 @@ def _launch(scope: Scope, node: Node, read: Reader) -> Step:
 
     def run(threads: Threads) -> None:
         x, y, z = (*(int(count.run(threads)) for count in counts), 1, 1)[:3]
-        if not all(0 <= size <= limit for size, limit in zip((x, y, z), _GRID_LIMITS, strict=True)):
+        if threads.limits_grid and not can_launch((x, y, z)):
             raise Fault(f"a grid of {(x, y, z)} cannot be launched")
 
         def block() -> None:

@@ -24,6 +24,7 @@ class Threads(Device):
         self.values: dict[int, Tile] = {}  # of variables
         self.on_chip: dict[int, Storage] = {}
         self.arrays: dict[int, Global] = {}
+        self.limits_grid = True
         self.threads = 1
         self.shape: tuple[int, ...] = ()  # of the T.Parallel loop that is running
         self.mask: Tile = True  # the lanes that run this statement

@@ -15,6 +15,7 @@ from translate.gate.finders.kernel.recipes import LaunchPattern, Recipe, is_arra
 from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import trials
 from translate.gate.finders.pointer.climbing import Climber
+from translate.gate.finders.pointer.far import Base
 from translate.gate.finders.pointer.fitting import PointerFitter
 from translate.gate.finders.pointer.recipes import PointerRecipeMaker
 from translate.gate.finders.pointer.solving import Solver
@@ -41,6 +42,7 @@ class PointerExplorer(Explorer):
         super().__init__(*arguments)
         self.compiled: set[tuple[str, bool]] = set()  # the flags' values with which the kernel has compiled
         self.rejected = defaultdict[tuple[str, bool], Counter[int]](Counter)  # and the lines that objected to each
+        self.bases: list[Base] = []  # for far cases
         self.keeps_flags = False  # in a recipe that the compiler rejects
         self._telling_values = "normal"  # the fill on which the source last gave evidence
         self._races_left = _MOST_RACES
@@ -76,6 +78,8 @@ class PointerExplorer(Explorer):
         self.note(fitter.recipe, seed, found)
         if trials.is_evidence(found):
             self._marks |= fitter.program().marks
+            if not (recipe.contended or fitter.descriptors or fitter.recipe.pattern.layout == "huge"):
+                self.bases.append(Base(fitter.kernel, found.case, {name: fitter.table(name) for name in fitter.arrays}))
         return self.with_influence(found, MODE)
 
     def _fitting(self, wanted: Recipe, seed: int, runs: int) -> PointerFitter | None:

@@ -50,7 +50,6 @@ class PointerFitter:
         self.grid: Grid = (1, 1, 1)
         self.footprints: Footprints = {}
         self.is_dense = False  # its arrays have one axis and no gaps, as the user's assumptions may demand
-        self.later_starts = 0  # to add to the starts of sequences
         self.race: Fault | None = None  # that kept the grid to one block along some axis
         is_odd = recipe.pattern.layout == "odd"
         described = [p for p in self.arrays.values() if p.block and recipe.values.get(f"{p.name}.is_descriptor", True)]
@@ -88,8 +87,6 @@ class PointerFitter:
         table = tables.table(
             name, self.seed, dtype, fill, min(PointerRecipeMaker.tile_of(self.arrays[name], recipe), 128)
         )
-        if self.later_starts and self.arrays[name].holds == "starts":
-            table = table + np.asarray(self.later_starts).astype(table.dtype)
         if name not in recipe.swaps:
             return table
         old, new = recipe.swaps[name]  # a value, or a slice of the entries

@@ -20,7 +20,7 @@ class PointerGapSearch(GapSearch, PointerExplorer):
         super().__init__(usual)
         assert isinstance(usual, PointerExplorer)
         self.assumptions, self.compiled, self.rejected = usual.assumptions, usual.compiled, usual.rejected
-        self._influential, self.keeps_flags = usual._influential, True
+        self._influential, self.keeps_flags, self.bases = usual._influential, True, usual.bases
 
     def note(self, recipe: Recipe, seed: int, found: Trial) -> None:
         """Later searches may start from what this one reaches."""

@@ -15,7 +15,6 @@ from translate.simulators.memory import Fault
 from translate.simulators.open_memory import OpenMemory, Touches
 from translate.simulators.triton_source import SourceProgram
 
-MOST_BLOCKS = (2**31, 2**16, 2**16)  # along each axis, which a grid stays under
 _MOST_STEPS = 40_000  # of one block
 _ENOUGH_WORK = 12_000  # steps, past which a grid grows no further
 _ELEMENTS_PER_STEP = 100  # moving so many takes as long

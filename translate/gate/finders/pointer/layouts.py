@@ -13,6 +13,8 @@ Levels = dict[str, list[str]]  # for each array, the parameters that are its str
 _LOOSE_BITS = 30  # that one array's strides share
 _MOST_BITS = 15  # of one axis
 _ALIGNED = 16
+_WIDE_GAP = 2**13
+_MOST_HALVINGS = 10
 
 
 def loose(levels: Levels, has_own_row: Mapping[str, bool]) -> Strides:
@@ -70,6 +72,16 @@ def shape_for(offsets: Array, strides: Sequence[int], is_transposed: bool) -> tu
     if math.prod(shape) < span:
         return shape, steps
     return ((2, span // 2), (1, 2)) if is_transposed and span % 2 == 0 else ((span,), (1,))
+
+
+def sparse_shape_for(offsets: Array) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The same for offsets in clusters far apart. Each outer axis lays the later half of those over the earlier."""
+    pitches: list[int] = []
+    offsets = np.unique(np.append(offsets, 0))
+    while (starts := offsets[1:][np.diff(offsets) > _WIDE_GAP]).size and len(pitches) < _MOST_HALVINGS:
+        pitches.append(int(starts[starts.size // 2]))
+        offsets = np.unique(np.where(offsets < pitches[-1], offsets, offsets - pitches[-1]))
+    return (*(2 for _ in pitches), int(offsets[-1]) + 1), (*pitches, 1)
 
 
 def filled(table: Array, shape: tuple[int, ...], strides: tuple[int, ...], start: int) -> ArrayInput:

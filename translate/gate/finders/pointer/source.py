@@ -11,7 +11,6 @@ from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.host_calls import growing
 from translate.gate.finders.kernel.source import KernelSource
-from translate.gate.finders.kernel.steering import Success
 from translate.gate.finders.pointer import far, trials
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.gaps import PointerGapSearch
@@ -61,14 +60,8 @@ class PointerSource(KernelSource):
         return trial
 
     def far(self, facts: KernelFacts, instance: int) -> list[Trial]:
-        """From one case that has sequences and one that has none, since those take other offsets."""
-        explorer, chosen = self._own(facts, instance), dict[bool, Success]()
-        starts = [each.name for each in facts.parameters if each.holds == "starts"]
-        for success in explorer.steering.successes:
-            if success.seed and not success.recipe.contended and success.recipe.pattern.layout != "huge":
-                chosen.setdefault(not success.reads.isdisjoint(starts), success)
-        found = []
-        for case in (case for success in chosen.values() for case in far.cases_of(explorer, success)):
+        explorer, found = self._own(facts, instance), []
+        for case in far.cases_of(explorer.runner, facts, explorer.bases):
             with contextlib.suppress(Fault):
                 found.append(simulation.trial(self.runner, self._kernel(case), case, Mode(blocks=case.blocks)))
         return found

@@ -42,5 +42,6 @@ def simulate(
     memory.contended = mode.contended
     threads = Threads(memory, mode.precise, mode.unspecified, mode.blocks, mode.backwards)
     threads.max_steps, threads.rounding = mode.max_steps, mode.rounding
+    threads.limits_grid = mode.limits_grid
     program.run(threads, call)
     return Run(memory, threads.trace, set(program.goals), grids=threads.grids)

@@ -51,7 +51,8 @@ def load_tile(
     view: Value, index: Value, shape: Value, as_tile: Value, steps: Any = None, padding: Any = static.ZERO, **hints: Any
 ) -> Value:
     access = _elements(view, index, as_shape(shape), steps)
-    return ir.Load(access, as_operand(padding), ir.Tile(dtypes.of(access.array), as_shape(shape)))
+    dtype = dtypes.of(access.array)
+    return ir.Load(access, saturated(as_operand(padding), dtype), ir.Tile(dtype, as_shape(shape)))
 
 
 def store_tile(view: Value, index: Value, tile: Value, as_tile: Value, steps: Any = None, **hints: Any) -> ir.Store:
@@ -64,6 +65,17 @@ def bits_of(dtype: Value) -> Value:
     return build.op("attribute", (as_dtype(dtype),), ir.Number("int"), attribute="bits")
 
 
+def saturated(number: ir.Expr, dtype: ir.Expr) -> ir.Expr:
+    for name, largest in ("float8_e4m3fn", 448), ("float8_e5m2", 57344):
+        is_small = isinstance(number, ir.Const) and abs(number.value) <= largest
+        if dtypes.may_be(dtype, name) and not is_small:
+            bounded = build.elementwise("max", number, static.const(-largest))
+            bounded = static.resolve(build.elementwise("min", bounded, static.const(largest)))
+            is_it = build.elementwise("eq", dtype, dtypes.named(name))
+            number = static.fold(ir.Op("select", (static.fold(is_it), bounded, number), number.type))
+    return number
+
+
 def double(text: Value) -> Value:
     return build.full((), static.const(float(as_literal(text))), dtypes.named("float64"))
 
@@ -72,12 +84,13 @@ HELPERS: dict[str, Handler] = {
     **{name: op(name) for name in _OPS},
     **{helper: op(name) for helper, name in _RENAMED.items()},
     **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
-    **dict.fromkeys(
-        ("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE
-    ),  # which picks the gather
+    # False picks the gather.
+    **dict.fromkeys(("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE),
     "strided": lambda *parts: parts,
     "from_scalars": lambda vector: vector,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),
     "mix": lambda a, b: dtypes.mix(as_dtype(a), as_dtype(b)),
     "common": lambda a, b: dtypes.widen(as_dtype(a), as_dtype(b)),
+    "promoted": lambda x, other: build.cast(as_operand(x), dtypes.widen(as_dtype(other), dtypes.of(as_operand(x)))),
+    "saturated": lambda number, dtype: saturated(as_operand(number), as_dtype(dtype)),
 }

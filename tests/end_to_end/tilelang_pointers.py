@@ -226,6 +226,8 @@ def row_extremes(x, out):
     tile = tl.load(x + rows[:, None] * 32 + tl.arange(0, 32)[None, :])
     tl.store(out + rows, tl.max(tile, 1))
     tl.store(out + 4 + rows, tl.min(tile, 1))
+    for row in range(4):
+        tl.store(out + 8 + row, tl.max(tl.load(x + row * 32 + tl.arange(0, 32))))
 
 
 def with_nan_rows(dtype):
@@ -233,6 +235,6 @@ def with_nan_rows(dtype):
     if dtype.is_floating_point:
         x[0], x[1] = torch.nan, -torch.inf
         x[1:3, 1:] = torch.nan
-    out = torch.empty(8, dtype=dtype, device="cuda")
+    out = torch.empty(12, dtype=dtype, device="cuda")
     row_extremes[(1,)](x, out)
-    return out, x[:, 0].repeat(2)
+    return out, x[:, 0].repeat(3)

@@ -1,7 +1,7 @@
 """Marks the extremes that have to be NaN for a row of nothing else, as Triton's are.
 
 TileLang's start from an infinity, and give that. Telling such a row takes a second reduction, so a softmax is spared
-it: there the infinity is dropped by a running maximum, or is taken from the row's own NaN.
+it: there the infinity is dropped by a running maximum, or meets the row's own NaN.
 """
 
 from collections import defaultdict
@@ -14,6 +14,7 @@ from translate.compiler.passes.flag_shapes import is_through_pointer
 
 _ELEMENTWISE = {"reduce_max": "max", "reduce_min": "min"}
 _PASSED_ON_BY = ("cast", "reshape", "broadcast", "mul")
+_KEEP_NAN = (*_PASSED_ON_BY, "add", "sub", "truediv", "exp", "exp2", "log", "log2", "sum")
 
 
 def mark_nan_rows(program: ir.Program) -> ir.Program:
@@ -56,7 +57,7 @@ class _Uses:
             for user, number in self._users[value]:
                 if passed := _passed_on(user):
                     values += [passed] if passed not in values else []
-                elif not _hides(user, value, extreme, changed=walk.assigned(self._statements[start:number])):
+                elif not _hides(user, extreme, self._statements[start:number]):
                     return True
         return False
 
@@ -67,19 +68,29 @@ def _passed_on(user: ir.Node) -> ir.Node | None:
     return user if isinstance(user, ir.Op) and user.name in _PASSED_ON_BY else None
 
 
-def _operands(node: ir.Node) -> list[ir.Node]:
+def _operands(node: ir.Node) -> list[ir.Expr]:
     children = (node.value,) if isinstance(node, ir.Assign) else walk.children(node)
     items = (item for child in children for item in (child if isinstance(child, tuple) else (child,)))
     return [item for item in items if isinstance(item, ir.Expr)]
 
 
-def _hides(user: ir.Node, value: ir.Node, extreme: ir.Op, changed: set[str]) -> bool:
+def _hides(user: ir.Node, extreme: ir.Op, since: ir.Block) -> bool:
+    """`since` are the statements from the extreme's up to the user's."""
     if not isinstance(user, ir.Op):
         return False
-    if user.name == "sub":
-        row = _uncast(extreme.args[0])
-        return (_uncast(user.args[0]), user.args[1]) == (row, value) and not walk.names(row) & changed
-    return user.name == _ELEMENTWISE[extreme.name] and not user.option("propagate_nan")
+    if user.name == _ELEMENTWISE[extreme.name]:
+        return not user.option("propagate_nan")
+    nan = {_uncast(extreme.args[0])}
+    for statement in since:
+        is_nan = isinstance(statement, ir.Assign) and _is_nan(statement.value, nan)
+        nan = {each for each in nan if not walk.names(each) & walk.assigned((statement,))}
+        nan.update(walk.targets(statement) if is_nan else ())
+    return _is_nan(user, nan)
+
+
+def _is_nan(value: ir.Expr, nan: set[ir.Expr]) -> bool:
+    keeps_nan = isinstance(value, ir.Op) and value.name in _KEEP_NAN
+    return value in nan or (keeps_nan and any(_is_nan(each, nan) for each in _operands(value)))
 
 
 def _uncast(value: ir.Expr) -> ir.Expr:

@@ -1,6 +1,7 @@
 """Rewrites the tile ops that TileLang lacks in terms of sums, extremes and elementwise steps."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -118,15 +119,22 @@ class _Lowering:
             best = build.where(_any_nan(value, axis), nan, _reduced(node.name, value, axis))
             return build.reshape(best, build.shape_of(node))
         if node.option("nan_if_all"):
-            value = self._hold("values", value)
-            nan = build.full((), static.const(float("nan")), dtypes.of(value))
-            best = build.where(_any_number(value, axis), _reduced(node.name, value, axis), nan)
-            return build.reshape(best, build.shape_of(node))
+            return self._nan_if_all(node, self._hold("values", value), axis)
         is_native_scan = self.has_cumsum and _is_native_scan(node)
         if node.name in ("prod", "cumprod") or (node.name == "cumsum" and not is_native_scan):
             name = "add" if node.name == "cumsum" else "mul"
             return self._by_doubling(node, [value], axis, lambda a, b: [build.elementwise(name, a[0], b[0])])[0]
         return node
+
+    def _nan_if_all(self, op: ir.Op, value: ir.Expr, axis: int) -> ir.Expr:
+        best = self._hold("best", _reduced(op.name, value, axis, bool(op.option("keepdims"))), copy=True)
+        nan = build.full((), static.const(float("nan")), dtypes.of(value))
+        mended = build.where(build.reshape(_any_number(value, axis), build.shape_of(best)), best, nan)
+        if build.shape_of(best):
+            return mended
+        start = static.const(-math.inf if op.name == "reduce_max" else math.inf)
+        self.before.append(ir.If(build.elementwise("eq", best, start), (ir.Assign(best, mended),)))
+        return best
 
     def _product(self, op: ir.Op) -> ir.Expr:
         """Leaves products of two matrices, each with an accumulator."""

@@ -11,7 +11,7 @@ from translate.workers import remote
 
 class Code(NamedTuple):
     fingerprint: str
-    ir: ssa.Op | str
+    ir: ssa.Op | str  # TIR comes as JSON
     launch: dict[str, Any]  # its kernel's name, its integers, and for cuTile the names of its arrays
     ranks: set[int]  # of its arrays, where the IR tells
 
@@ -43,6 +43,8 @@ def _fingerprint(entry: ssa.Op) -> str:
 def watch(language: str) -> None:
     kind: Any = machine.Program
     if language == "tilelang":
+        from tilelang import tvm
+
         from translate.simulators.tilelang import TileLangProgram as kind
         from translate.simulators.tilelang import scope
     read = kind.__init__
@@ -54,7 +56,7 @@ def watch(language: str) -> None:
             _SEEN.append(Code(_fingerprint(code), code, dict(_LAUNCH), set(ranks)))
         else:
             ranks = [len(each.shape) for each in scope.parameters(code).values() if hasattr(each, "shape")]
-            _SEEN.append(Code(code.script(), "", {}, set(ranks)))
+            _SEEN.append(Code(code.script(), tvm.ir.save_json(code), {}, set(ranks)))
 
     kind.__init__ = reading
     if language == "triton":

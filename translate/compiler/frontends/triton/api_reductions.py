@@ -78,14 +78,16 @@ def cumsum(input: Value, axis: Any = 0, reverse: Any = False, dtype: Any = None)
     return _scan("cumsum", _summed(_without_bfloat16(as_tensor(input)), dtype), axis, reverse)
 
 
-def cumprod(input: Value, axis: Any = 0, reverse: Any = False) -> Value:
-    return _scan("cumprod", _without_bfloat16(as_tensor(input)), axis, reverse)
+def cumprod(input: Value, axis: Any = 0, reverse: Any = False, dtype: Any = None) -> Value:
+    value = _without_bfloat16(as_tensor(input)) if optional(dtype) is None else _summed(as_tensor(input), dtype)
+    return _scan("cumprod", value, axis, reverse)
 
 
 def softmax(x: Value, dim: Any = None, keep_dims: Any = False, ieee_rounding: Any = False) -> Value:
+    """As in Triton 3.9. Older ones broadcast along the wrong axis without `keep_dims`, where they compile at all."""
     axis = _literal(dim) or 0
-    powers = api_math.API["exp"](apply("sub", x, _extreme("max")(x, axis, keep_dims=keep_dims)))
-    return apply("truediv", powers, sum(powers, axis, keep_dims))
+    powers = api_math.API["exp"](apply("sub", x, _extreme("max")(x, axis, keep_dims=True)))
+    return apply("truediv", powers, sum(powers, axis, keep_dims=True))
 
 
 def custom(combiner: Combiner) -> dict[str, Handler]:

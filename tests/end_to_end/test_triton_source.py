@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import Pair, bfloat16, float8, normal, zeros
+from harness import Pair, bfloat16, normal, zeros
 from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.compiler.convert import convert
@@ -309,22 +309,6 @@ def promised(x, starts, out, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def largest(x, out, n):
-    at = tl.arange(0, 8)
-    tl.store(out, tl.max(tl.load(x + at, mask=at < n, other=-float("inf")).to(tl.float32)))
-
-
-@pytest.mark.parametrize("target", ["cutile", "tilelang"])
-def test_float8_is_never_padded_with_nan_for_an_infinity(tmp_path, target):
-    x, out = -1 - np.arange(5, dtype=np.float32), zeros(1)
-    with contextlib.closing(Pair(write_alone(largest, tmp_path), tmp_path, target=target, source="triton")) as pair:
-        pair.run("largest", 1, x, out, 5)
-        assert out == -1
-        with pytest.raises(Refusal, match="cannot be padded"):
-            pair.run("largest", 1, x.astype(float8), out, 5)
-
-
-@triton.jit
 def steps_down(out, BLOCK: tl.constexpr):
     for start in range(BLOCK, -1, BLOCK * -1):
         tl.store(out + start + tl.arange(0, BLOCK), 1.0)
@@ -336,20 +320,6 @@ def test_a_negative_factor_of_a_step_is_not_taken_for_positive(tmp_path, target)
     pair = Pair(source, tmp_path, target=target, source="triton")
     with contextlib.closing(pair), pytest.raises(Refusal, match="step of the other sign"):
         pair.run("steps_down", 1, zeros(16), 8)
-
-
-@triton.jit
-def largest_of_either(x, y, out, n):
-    at = tl.arange(0, 8)
-    chosen = x if n > 0 else y
-    tl.store(out, tl.max(tl.load(chosen + at, mask=at < n, other=-1e9).to(tl.float32)))
-
-
-def test_float8_is_not_padded_beyond_its_range_through_a_chosen_pointer(tmp_path):
-    x, source = (-1 - np.arange(5.0)).astype(float8), write_alone(largest_of_either, tmp_path)
-    pair = Pair(source, tmp_path, target="cutile", source="triton")
-    with contextlib.closing(pair), pytest.raises(Refusal, match="cannot be padded"):
-        pair.run("largest_of_either", 1, x, x.copy(), zeros(1), 5)
 
 
 def write_alone(kernel, folder):

@@ -1,13 +1,32 @@
 """Device helpers for forms that would crowd a kernel."""
 
+import math
+
 import cuda.tile as ct
 
-from translate.support.cutile.device import trunc_div
+from translate.support.cutile.device import mix, trunc_div
 
 
 def as_tf32(x, is_allowed=True):
     """An operand of a product. Of float32, the tensor cores take only the leading bits."""
     return x.astype(ct.tfloat32) if x.dtype == ct.float32 and is_allowed else x
+
+
+def common(a, b):
+    """The dtype in which Triton computes with these two. For bfloat16 and an integer that is float32."""
+    is_widened = ct.static_eval(ct.bfloat16 in (a, b) and not ("float" in a.name and "float" in b.name))
+    return ct.float32 if is_widened else mix(a, b)
+
+
+def promoted(x, other):
+    """An operand, for arithmetic with a value of that other dtype."""
+    return ct.astype(x, common(x.dtype, other))
+
+
+def saturated(number, dtype):
+    """In float8, a number that is too large becomes the largest that there is."""
+    largest = ct.static_eval({ct.float8_e4m3fn: 448, ct.float8_e5m2: 57344}.get(dtype, math.inf))
+    return ct.static_eval(math.copysign(largest, number) if abs(number) > largest else number)
 
 
 def divide(a, b):

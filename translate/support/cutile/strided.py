@@ -5,6 +5,8 @@ Each has one `return`. cuTile makes a loop of a function that has more, and then
 
 import cuda.tile as ct
 
+from translate.support.cutile.operands import saturated
+
 LONGEST_AXIS = 2**31 - 16  # TMA takes sizes of 32 bits
 
 
@@ -30,13 +32,14 @@ def strided(memory, offset, shape, strides):
 def load_tile(view, index, shape, as_tile, steps=None, padding=0, may_miss=False, allow_tma=False, latency=None):
     """The tile at this index of a `strided` array. A step of the index is the tile's shape, or else `steps`."""
     memory = view[0]
-    if as_tile and is_tile(view, index, shape, steps, may_miss):
+    is_plain = saturated(padding, memory.dtype) == padding  # a tile is padded with zero or an infinity
+    if as_tile and is_plain and is_tile(view, index, shape, steps, may_miss):
         infinity = ct.PaddingMode.POS_INF if padding > 0 else ct.PaddingMode.NEG_INF
         tiles = tiles_of(view, index, shape, steps, ct.PaddingMode.ZERO if padding == 0 else infinity)
         tile = tiles.load(tile_index(index), allow_tma=allow_tma, latency=latency)
     else:
         offsets, mask = elements_of(view, index, shape, steps)
-        padding = ct.astype(padding, memory.dtype)
+        padding = ct.astype(saturated(padding, memory.dtype), memory.dtype)
         tile = memory.get_raw_memory().load_offset(offsets, mask=mask, padding_value=padding, latency=latency)
     return tile
 

@@ -13,8 +13,10 @@ from translate.support.triton.libdevice import libdevice
 
 
 @triton.constexpr_function
-def promote(a, b):
+def promote(a, b, widens=False):
     """The dtype that two operands share: the higher kind wins, then the wider. b may be a plain number."""
+    if widens and tl.bfloat16 in (a, b) and a.is_int() != b.is_int():  # Triton's own rule
+        return tl.float32
     if not isinstance(b, tl.dtype):
         b = tl.float32 if isinstance(b, float) else tl.int1 if isinstance(b, bool) else tl.int32
         return a if a.kind().value >= b.kind().value else b

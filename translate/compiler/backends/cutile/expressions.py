@@ -39,7 +39,8 @@ class CuTileExpressions(ExpressionPrinter):
         return code.Group(code.member(self(op.args[0]), "strides"), "[]", (self(op.args[1]),))
 
     def _promote(self, op: ir.Op) -> Code:
-        return code.call(self.use("mix" if op.option("mixes") else "promote"), list(map(self, op.args)))
+        helper = "common" if op.option("widens") else "mix" if op.option("mixes") else "promote"
+        return code.call(self.use(helper), list(map(self, op.args)))
 
     def _rank(self, op: ir.Op) -> Code:
         return code.member(self(op.args[0]), "ndim")

@@ -18,7 +18,6 @@ from translate.compiler.ir import nodes as ir
 
 _UPDATES = ("add", "max", "min", "and", "or", "xor")
 _SCOPES = {"gpu": "device", "cta": "block", "sys": "sys"}
-_LARGEST_FLOAT8 = 448  # of e4m3, which has the smaller range
 _PADDINGS = {"": None, "zero": static.ZERO, "nan": static.const(float("nan"))}
 
 
@@ -96,6 +95,14 @@ def _block(pointer: BlockPointer, boundary_check: Any) -> ir.View:
     return replace(view, may_miss=checked, whole=frozenset(range(len(block))) - checked)
 
 
+def _check_options(pointer: Value, of_pointers: tuple[Any, ...], of_blocks: tuple[Any, ...]) -> None:
+    """Triton rejects those of the other kind of pointer, which would be ignored here."""
+    if isinstance(pointer, BlockPointer) and any(optional(each) is not None for each in of_pointers):
+        raise NeverCompiles("a block pointer takes no `mask` or `other`", "T104")
+    if isinstance(pointer, Pointer) and any(map(as_literal, of_blocks)):
+        raise NeverCompiles("only a block pointer takes `boundary_check` or `padding_option`", "T104")
+
+
 def load(
     pointer: Value,
     mask: Any = None,
@@ -106,28 +113,13 @@ def load(
     eviction_policy: Any = "",
     volatile: Any = False,
 ) -> Value:
+    _check_options(pointer, (mask, other), (boundary_check, padding_option))
     if isinstance(pointer, BlockPointer):
         view = _block(pointer, boundary_check)
         return ir.Load(view, _PADDINGS[as_literal(padding_option) or ""], _tile_of(view))
     accesses = _gathers(pointer, mask)
     loads = [_ordered_load(each) if as_literal(volatile) else _padded(each, other) for each in accesses]
     return build.where(_pointer(pointer).parts["is_first"], *loads) if len(loads) > 1 else loads[0]
-
-
-def guarded_load(require: Callable[[ir.Expr, str], None]) -> Handler:
-    """Triton saturates too large an `other` to float8's largest value, where a target's padding would be NaN."""
-
-    @functools.wraps(load)
-    def handler(*args: Any, **keywords: Any) -> Value:
-        result = load(*args, **keywords)
-        for each in result.args[1:] if isinstance(result, ir.Op) and result.name == "where" else (result,):
-            if isinstance(each, ir.Load) and each.padding and abs(static.literal(each.padding) or 0) > _LARGEST_FLOAT8:
-                is_float8 = arithmetic.is_among(dtypes.of(each), dtypes.FP8)
-                if is_float8 != static.FALSE:
-                    require(build.negate(is_float8), "float8 cannot be padded with a number beyond 448")
-        return result
-
-    return handler
 
 
 def _padded(access: ir.Gather, other: Any) -> ir.Expr:
@@ -161,6 +153,7 @@ def store(
     cache_modifier: Any = "",
     eviction_policy: Any = "",
 ) -> ir.Store | list[ir.Store]:
+    _check_options(pointer, (mask,), (boundary_check,))
     if isinstance(pointer, BlockPointer):
         view = _block(pointer, boundary_check)
         return ir.Store(view, build.broadcast(_as_element(value, view), view.shape))
@@ -217,10 +210,23 @@ def advance(base: Value, offsets: Value) -> Value:
 def make_tensor_descriptor(
     base: Value, shape: Value, strides: Value, block_shape: Value, padding_option: Any = "zero"
 ) -> Value:
-    """Triton requires that the last stride is 1."""
+    """Triton requires that the last stride is 1. Here it is taken as it comes."""
     padding = _PADDINGS[as_literal(padding_option)] or static.ZERO
-    dense = (*as_items(strides)[:-1], static.ONE)
-    return Descriptor((*_layout(base, shape, dense, block_shape), ("padding", padding), ("is_descriptor", static.TRUE)))
+    layout = _layout(base, shape, strides, block_shape)
+    return Descriptor((*layout, ("padding", padding), ("is_descriptor", static.TRUE)))
+
+
+def descriptor_within_triton(require: Callable[[ir.Expr, str], None]) -> Handler:
+    """Only that output counts on `has_dense_rows`. To Triton, an argument of 1 is a constant."""
+
+    @functools.wraps(make_tensor_descriptor)
+    def handler(base: Value, shape: Value, strides: Value, *others: Any, **keywords: Any) -> Value:
+        *leading, last = as_items(strides)
+        if static.literal(stride := untyped(as_operand(last))) != 1:
+            require(build.elementwise("eq", stride, static.ONE), "a descriptor's last stride must be 1")
+        return make_tensor_descriptor(base, shape, (*leading, static.ONE), *others, **keywords)
+
+    return handler
 
 
 def _described(descriptor: Value, offsets: Value) -> ir.View:

@@ -82,6 +82,8 @@ def in_common(a: ir.Expr, b: ir.Expr, is_bitwise: bool = False) -> tuple[ir.Expr
         b = _beside_integers(b, x)
     elif dtypes.always(y, *WHOLE) and not is_bitwise:
         a = _beside_integers(a, y)
+    elif not is_bitwise and dtypes.may_widen(x, y):
+        b = build.cast(b, dtypes.widen(x, y))
     # Two open dtypes that do not mix are left to fail to compile, since casts would crowd every plain op.
     is_known = any(dtypes.always(each, *dtypes.UNSIGNED) or dtypes.always(each, *dtypes.HALVES) for each in (x, y))
     x, y = dtypes.of(a), dtypes.of(b)
@@ -168,8 +170,6 @@ def _binary(name: str, a: ir.Expr, b: ir.Expr, **options: Any) -> ir.Expr:
     if name == "add" and (product := _accumulated(a, b) or _accumulated(b, a)):
         return product
     a, b = in_common(a, b, is_bitwise=name in (*_BITWISE, "floordiv"))
-    if name in (*static.COMPARISONS, "mod"):
-        a, b = _unrounded(a, b)
     dtype = build.operand_dtype(a, b)
     if not dtypes.choices(dtype):
         raise Unsupported("these operands have no common dtype", "T104")
@@ -180,19 +180,6 @@ def _binary(name: str, a: ir.Expr, b: ir.Expr, **options: Any) -> ir.Expr:
     elif name in ("floordiv", "mod") and not dtypes.always(dtype, *dtypes.UNSIGNED):
         name = "trunc_div" if name == "floordiv" else "trunc_mod"
     return build.elementwise(name, a, b, **options)
-
-
-def _unrounded(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
-    """Of two open dtypes, the IR rounds an integer to bfloat16. Where a step follows, that is more than a rounding."""
-    if static.is_static(a) or static.is_static(b):
-        return a, b
-    x, y = dtypes.of(a), dtypes.of(b)
-    if not any("bfloat16" in case and set(case) & set(dtypes.INTEGERS) for case in dtypes.outcomes(x, y)):
-        return a, b
-    first, second = is_among(x, ["bfloat16"]), is_among(y, ["bfloat16"])
-    differs = build.elementwise("ne", first, second)
-    differs = second if first == static.FALSE else first if second == static.FALSE else differs
-    return build.cast(a, either(differs, dtypes.promote(x, dtypes.FLOAT32), x)), b
 
 
 def _for_division(a: ir.Expr, b: ir.Expr) -> tuple[ir.Expr, ir.Expr]:

@@ -63,7 +63,9 @@ class Triton(Dialect):
         dot = partial(api_products.dot, self._named, defaults_to_tf32)
         handlers: dict[str, Handler] = {**api.LANGUAGE, **api_reductions.custom(caller.combiner), "dot": dot}
         handlers["interleave"] = partial(api_arrangements.interleave, caller.require)
-        handlers |= api.WITHIN_TRITON if self._keeps_language else {"load": api_memory.guarded_load(caller.require)}
+        if self._keeps_language:
+            handlers |= api.WITHIN_TRITON
+            handlers["make_tensor_descriptor"] = api_memory.descriptor_within_triton(caller.require)
         if name not in handlers:
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])

@@ -22,6 +22,7 @@ from translate.compiler.passes.library import spell_out_library_unrolled
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.narrow import hold_in_bytes
+from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.raising.idle_blocks import skip_idle_blocks
 from translate.compiler.passes.retyped import rename_retyped
@@ -37,6 +38,7 @@ PASSES: tuple[Pass, ...] = (
     spell_out_library_unrolled,
     hold_in_bytes,
     spell_out_packing,
+    saturate_constants,
     avoid_reserved_names,
     spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.

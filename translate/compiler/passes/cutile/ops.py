@@ -194,6 +194,8 @@ def _cast(op: ir.Op) -> ir.Expr:
         return build.op("arange", value.args, op.type, dtype=dtype) if dtypes.always(dtype, "int64") else op
     if (allowed := _allows_tfloat32(dtype, dtypes.of(value))) is not None:
         return build.op("as_tf32", (value,) if allowed == static.TRUE else (value, allowed), op.type)
+    if isinstance(dtype, ir.Op) and dtype.option("widens") and dtype.args[1] == dtypes.of(value):
+        return build.op("promoted", (value, dtype.args[0]), op.type)
     return build.op("cast", op.args, op.type, rounding=_rounding_mode(op.option("rounding")))
 
 

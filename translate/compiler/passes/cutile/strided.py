@@ -10,6 +10,7 @@ from translate.compiler.passes.cutile.tiles import beside_products
 from translate.compiler.passes.cutile.versions import AllInside, StridedView, version_loops
 from translate.compiler.passes.flattening import parts_of
 from translate.compiler.passes.hoisting import hoisted
+from translate.compiler.passes.narrow.saturation import unsaturated
 from translate.compiler.passes.statements import with_blocks
 
 
@@ -53,7 +54,7 @@ class _Lowering:
                 ends = (array, index, self._place(last)[1], shape)
                 return build.op("all_inside", ends, node.type, steps=self._steps(first))
             case ir.Load(StridedView() as view, padding):
-                number = build.number_in(padding or static.ZERO)
+                number = unsaturated(build.number_in(padding or static.ZERO))  # the support code sees to that
                 options = {"padding": None if static.literal(number) == 0 else number, "latency": latency}
                 options |= self._options(view)
                 kind = ir.Tile(dtypes.of(node), view.shape)

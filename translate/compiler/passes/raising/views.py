@@ -10,6 +10,7 @@ from translate.compiler.analysis.polynomials import Poly
 from translate.compiler.ir import build, dtypes, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flattening import parts_of
+from translate.compiler.passes.narrow.saturation import unsaturated
 from translate.compiler.passes.raising.forms import ALWAYS, Form, Mask, Scope, combined_cases
 from translate.compiler.passes.raising.integers import Switch
 from translate.compiler.passes.raising.layouts import Axis, Layout, Opener, find_layout
@@ -58,7 +59,7 @@ def raised_load(load: ir.Load, cases: Sequence[Case], copies: Copies) -> ir.Expr
     assert isinstance(load.access, ir.Gather)
     dtype = dtypes.of(load)
     shape = build.shape_of(load)
-    is_plain = load.padding is None or repr(static.literal(build.number_in(load.padding))) in _PLAIN_PADDINGS
+    is_plain = load.padding is None or repr(static.literal(_number_in(load.padding))) in _PLAIN_PADDINGS
     padding = load.padding if is_plain and load.padding is not None else static.ZERO
 
     def in_case(case: Case) -> ir.Expr:
@@ -76,6 +77,10 @@ def raised_load(load: ir.Load, cases: Sequence[Case], copies: Copies) -> ir.Expr
     if is_plain or load.access.mask is None or load.padding is None:
         return loaded
     return build.where(load.access.mask, loaded, build.cast(load.padding, dtype))
+
+
+def _number_in(padding: ir.Expr) -> ir.Expr:
+    return unsaturated(build.number_in(padding))
 
 
 def raised_store(store: ir.Store, cases: Sequence[Case], copies: Copies) -> ir.Stmt:

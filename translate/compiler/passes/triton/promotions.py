@@ -1,9 +1,14 @@
-"""Drops the promotions of integers that change no value, as C's rules leave them in a source that takes any dtype."""
+"""Drops the promotions that Triton makes itself, and those of integers that change no value.
 
+C's rules leave the latter in a source that takes any dtype.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.ir.ops import is_elementwise
 
 
 def drop_promotions(program: ir.Program) -> ir.Program:
@@ -15,6 +20,9 @@ def _drop(node: Any) -> Any:
         case ir.Op(name="cast", args=(value, dtype), options=()):
             if narrow := _before_promotion(value) or _narrow_clamp(value):
                 return build.cast(narrow, dtype)
+        case ir.Op(name, (*first, a, ir.Op("cast", (b, ir.Op("promote", pair) as dtype)))) if dtype.option("widens"):
+            if (name == "where" or is_elementwise(name)) and pair == (dtypes.of(a), dtypes.of(b)):
+                return replace(node, args=(*first, a, b))
     return node
 
 

@@ -1,0 +1,69 @@
+"""Calls that Triton defines or rejects, and that a translation could get silently wrong."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from harness import Pair, bfloat16, float8, zeros
+from numpy.testing import assert_array_equal
+
+TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "tilelang"]
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def run(request, tmp_path_factory):
+    pair = Pair(Path(__file__), tmp_path_factory.mktemp("draft"), target=request.param, source="triton")
+    with contextlib.closing(pair):
+        yield lambda kernel, *args: pair.run(kernel.__name__, *args)
+
+
+@triton.jit
+def mixed(x_ptr, y_ptr, shift, out):
+    at = tl.arange(0, 4)
+    x = tl.load(x_ptr + at)
+    y = tl.load(y_ptr + at)
+    tl.store(out + at, x * y + x)
+    tl.store(out + 4 + at, shift + x)
+    tl.store(out + 8 + at, tl.where(at < 2, y, x))
+    tl.store(out + 12 + at, tl.maximum(x, y))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_bfloat16_meets_an_integer_in_float32(run, order):
+    x, y = [np.array([1.5, 3, 5, 7], bfloat16), np.array([257, 259, 1001, 3], np.int32)][::order]
+    out = zeros(4, 4)
+    run(mixed, 1, x, y, 1025, out)
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    assert_array_equal(out, [x * y + x, x + 1025, [*y[:2], *x[2:]], np.maximum(x, y)])
+
+
+@triton.jit
+def overflowing(x, wide, out, narrow, n, other, OTHER: tl.constexpr):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.load(x + at, at < n, -float("inf")).to(tl.float32))
+    tl.store(out + 8 + at, tl.load(x + at * at, at < n, -1e9).to(tl.float32))
+    tl.store(out + 16 + at, tl.load(x + at, at < n, OTHER).to(tl.float32))
+    tl.store(out + 24 + at, tl.load(x + at, at < n, other).to(tl.float32))
+    lowest = -1e9
+    tl.store(narrow + at, tl.load(wide + at))
+    tl.store(narrow + 8 + at, tl.where(at < n, tl.load(wide + at), float("inf")))
+    tl.store(narrow + 16 + at, tl.full((8,), 1e9, tl.float32))
+    tl.store(narrow + 24 + at, float("inf"))
+    tl.store(narrow + 32 + at, lowest)
+
+
+@pytest.mark.parametrize(("dtype", "source"), [(float8, np.float32), (ml_dtypes.float8_e5m2, bfloat16)])
+def test_float8_saturates(run, dtype, source):
+    largest = float(ml_dtypes.finfo(dtype).max)
+    wide = np.array([1, 512, -512, 2**16, 2**30, np.inf, -np.inf, np.nan], source)
+    out, narrow = zeros(4, 8), zeros(5, 8, dtype=dtype)
+    run(overflowing, 1, np.ones(8, dtype), wide, out, narrow, 2, 1e6, -1e6)
+    assert_array_equal(out, [[1, 1, *[sign * largest] * 6] for sign in (-1, -1, -1, 1)])
+    clipped = wide.astype(np.float32).clip(-largest, largest)
+    filled = [[sign * largest] * 8 for sign in (1, 1, -1)]
+    assert_array_equal(narrow.astype(np.float32), [clipped, [*clipped[:2], *[largest] * 6], *filled])

@@ -1,5 +1,6 @@
 """The passes that TileLang needs, in order."""
 
+from translate.compiler.passes.agreeing_sizes import require_agreeing_sizes, require_powers_of_two
 from translate.compiler.passes.block_shapes import settle_block_shapes
 from translate.compiler.passes.counters import derive_counters
 from translate.compiler.passes.directions import lower_directed_casts
@@ -52,6 +53,7 @@ from translate.compiler.passes.tuples import split_tuples
 from translate.compiler.passes.waves import allow_waves
 
 PASSES: tuple[Pass, ...] = (
+    require_powers_of_two,
     spell_out_library,
     hold_in_bytes,
     spell_out_packing,
@@ -71,6 +73,7 @@ PASSES: tuple[Pass, ...] = (
     drop_self_assignments,
     settle_block_shapes,
     split_by_flags,
+    require_agreeing_sizes,  # after the passes that spell sizes alike
     skip_needless_loads,
     mark_nan_rows,
     accumulate_products,

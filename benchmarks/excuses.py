@@ -1,6 +1,7 @@
 """Shows that a planted fault which survived can change no result. It shares no analysis with the translator."""
 
 import contextlib
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,6 +33,7 @@ class Survivor:
     builds_alike: Callable[[], bool]  # by `machine_code_of`
     is_repeatable: bool  # no kernel of the file reads what it writes
     is_whole_call: bool  # so its kernels get only what its host code gives them
+    takes_pointers: bool
 
 
 def excuse(survivor: Survivor) -> str:
@@ -51,7 +53,7 @@ def excuse(survivor: Survivor) -> str:
         return "an idle block does its work, which the masks then drop"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
-    is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)  # for which there are no proofs
+    is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)
     return "the machine code is the same" if is_tir and survivor.builds_alike() else ""
 
 
@@ -104,15 +106,22 @@ def _is_proved_same(survivor: Survivor) -> bool:
     pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
     try:
         return all(terms.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
-    except (z3.Z3Exception, ssa.Unreadable, LookupError, ValueError):  # a form that is not modelled
+    except (
+        z3.Z3Exception,
+        ssa.Unreadable,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ):  # a form that is not modelled
         return False
 
 
 def _trace(code: Code, survivor: Survivor) -> terms.Trace:
     if not isinstance(code.ir, ssa.Op):
-        raise LookupError("TIR is not modelled")
+        return importlib.import_module("tir_terms").trace_of(code.ir)  # TileLang is slow to load
     kernel = code.launch["kernel"]
     shapes = declared_shapes(survivor.text, kernel, code.launch["integers"])
     if survivor.is_whole_call and not shapes and code.ir.name == "tt.func":
         shapes = launch_sizes(survivor.text, kernel)
-    return ssa_terms.trace_of(code.ir, shapes, code.launch["arrays"])
+    return ssa_terms.trace_of(code.ir, shapes, code.launch["arrays"], not survivor.takes_pointers)

@@ -234,7 +234,8 @@ def verdict_on(judge: WholeCalls | Kernels, subject: Subject, fault: Fault, fold
         return verdict
     correct = judge.correct_code(fault.function)
     text, is_repeatable, is_whole_call = subject.draft.text, judge.is_repeatable, isinstance(judge, WholeCalls)
-    reason = excuse(Survivor(fault, text, code, correct, survives_padding, builds_alike, is_repeatable, is_whole_call))
+    facts = is_repeatable, is_whole_call, subject.options.source == "triton"
+    reason = excuse(Survivor(fault, text, code, correct, survives_padding, builds_alike, *facts))
     if not reason and subject.as_candidate and fault.kind == "flushed subnormals":
         return f"{ALLOWED}: a candidate may flush"
     return f"{EXCUSED}: {reason}" if reason else MISSED

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import z3
 from declared_shapes import GRID, Size
-from terms import Step, Term, Trace, block_count, resized, sort_of
+from terms import Step, Term, Trace, block_count, resized, sort_of, wide
+from view_terms import View
 
 from translate.simulators import ssa
 from translate.simulators.ssa import Op
@@ -37,6 +38,7 @@ _ELEMENTWISE = re.compile(
     r"|(add|sub|mul|div|rem|max|min|abs|neg|cmp)[if]|(and|or|xor|shl|shr|ext|trunc)i|[if]to[if]|select|offset|bitcast"
     r"|fma|exp2?|log2?|r?sqrt|tanh"
 )
+_ROUNDINGS = {"zero": "zero", "positive_inf": "up", "negative_inf": "down"}
 _WORDS = {"equal": "eq", "not_equal": "ne", "less_than": "lt", "greater_than": "gt"}
 _WORDS |= {"less_than_or_equal": "le", "greater_than_or_equal": "ge"}
 _UNSIGNED = {"lt": z3.ULT, "le": z3.ULE, "gt": z3.UGT, "ge": z3.UGE, "eq": operator.eq, "ne": operator.ne}
@@ -59,9 +61,12 @@ class Tile:
         return self._known[key][1]
 
 
-def trace_of(entry: Op, shapes: dict[str, list[Size]], arrays: Sequence[str] = ()) -> Trace:
-    """`shapes` are those that the host code makes sure of. Tile IR has no names, so it needs its `arrays` in order."""
-    reader, arrays_left = _Reader(), iter(arrays)
+def trace_of(entry: Op, shapes: dict[str, list[Size]], arrays: Sequence[str] = (), limits_grid: bool = True) -> Trace:
+    """`shapes` are those that the host code makes sure of. Tile IR has no names, so it needs its `arrays` in order.
+
+    Where constants multiply a block's index, a proof that `limits_grid` would hold for the gate's small ones alone.
+    """
+    reader, arrays_left = _Reader(limits_grid), iter(arrays)
     sizes = {array: list(shape) for array, shape in shapes.items()}
     array = ""  # in Tile IR, its sizes follow its pointer
     for position, (name, kind) in enumerate(re.findall(r"(%[\w.$\-]+): (?:tile<)?([^ ,)]+)", entry.text)):
@@ -93,9 +98,13 @@ def _label(op: Op) -> str:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, limits_grid: bool) -> None:
         self.trace = Trace()
+        self._most_blocks = _MOST_BLOCKS if limits_grid else dict.fromkeys("xyz", _MOST_BLOCKS["x"])
         self.values = ChainMap[str, Tile]()
+        self._views: dict[str, View | None] = {}
+        self._loops = 0  # around the op that is being read
+        self._is_running: Term = z3.BoolVal(True)  # the block has not returned
 
     def region(self, blocks: list[ssa.Block], when: Term, given: dict[str, Tile] | None = None) -> list[Tile] | None:
         """Returns what it yields."""
@@ -121,9 +130,16 @@ class _Reader:
         if name == "if":
             return self._branch(op, when)
         if name in ("for", "while", "loop"):
-            return self._loop(op, name, when)
+            self._loops += 1
+            results = self._loop(op, name, when)
+            self._loops -= 1
+            return results
         if name in ("load", "store") and op.types[0].element.startswith("ptr") and "boundary" not in op.text:
             return self._access(op, name, when)
+        if name in ("load_view_tko", "store_view_tko") and self._views.get(op.operands[name == "store_view_tko"]):
+            return self._view_access(op, when)
+        if name.startswith("make_") and name.endswith("_view"):
+            self._note_view(op)
         if name in ("get_program_id", "get_num_programs", "get_tile_block_id", "get_num_tile_blocks"):
             return self._from_grid(op)
         if name == "constant" and (value := _constant(op)) is not None:
@@ -138,7 +154,10 @@ class _Reader:
         is_pure = "pure = false" not in op.text
         if is_pure and op.operands and len(op.results) == 1 and _ELEMENTWISE.fullmatch(op.name):
             return [self._elementwise(op, name)]
-        return self._opaque(op, when)
+        results = self._opaque(op, when)
+        if op.name == "return" and not self._loops:
+            self._is_running = z3.And(self._is_running, z3.Not(when))
+        return results
 
     def _lane(self, shape: tuple[int, ...]) -> Index:
         """Any element of a tile."""
@@ -151,7 +170,10 @@ class _Reader:
 
     def _step(self, label: str, when: Term, tiles: Sequence[Tile]) -> None:
         shapes = [tile.shape for tile in tiles]
-        self.trace.steps.append(Step(f"{label} {shapes}", when, list(map(self._any, tiles))))
+        self._add(f"{label} {shapes}", when, list(map(self._any, tiles)))
+
+    def _add(self, label: str, when: Term, operands: list[Term], stored: Sequence[Term] = ()) -> None:
+        self.trace.steps.append(Step(label, z3.And(when, self._is_running), operands, stored))
 
     def _unknown(self, position: int, shape: tuple[int, ...], sort: z3.SortRef) -> Tile:
         """A result of the last step."""
@@ -219,7 +241,7 @@ class _Reader:
         mask = rest.pop(0) if rest and self._any(rest[0]).sort() == sort_of("i1") else _scalar(z3.BitVecVal(1, 1))
         options = re.sub(r"token ?= ?%\S+|%[\w.$#\-]+|,| : .*", "", op.text).split()
         label = f"{kind} {op.types[0]} {options}"
-        self.trace.steps.append(Step(label, z3.And(when, mask.at(lane) == 1), [addresses.at(lane)], stored))
+        self._add(label, z3.And(when, mask.at(lane) == 1), [addresses.at(lane)], stored)
         if kind == "store":
             return [_scalar(_ZERO)]
         loaded, junk = (self._unknown(n, addresses.shape, sort_of(op.types[0].pointee)) for n in range(2))
@@ -227,11 +249,36 @@ class _Reader:
         tile = Tile(addresses.shape, lambda index: z3.If(mask.at(index) == 1, loaded.at(index), padding.at(index)))
         return [tile, _scalar(_ZERO)]
 
+    def _note_view(self, op: Op) -> None:
+        if op.name == "make_tensor_view":
+            self._views[op.results[0]] = View.of_tensor(
+                op, {name: self._any(self.values[name]) for name in op.operands}
+            )
+        else:
+            tensor = self._views.get(op.operands[0])
+            self._views[op.results[0]] = tensor and tensor.tiled(op)
+
+    def _view_access(self, op: Op, when: Term) -> list[Tile]:
+        """Only the lanes inside the view count."""
+        operands = self._operands(op)
+        stored = [operands.pop(0)] if op.name == "store_view_tko" else []
+        view, (handle, *index) = self._views[op.operands[len(stored)]], map(self._any, operands)
+        assert view
+        lane = self._lane(view.tile)
+        self._add(_label(op), when, [handle, *index])
+        if stored:
+            self._add("its lanes", z3.And(when, view.holds(index, lane)), [], [stored[0].at(lane)])
+            return [_scalar(_ZERO)]
+        sort = sort_of(op.attribute(r"tensor_view<(?:[?\d]+x)*(\w+)"))
+        loaded, padding = self._unknown(0, view.tile, sort), view.padding_as(sort)
+        padded = Tile(view.tile, lambda lane: z3.If(view.holds(index, lane), loaded.at(lane), padding))
+        return [loaded if padding is None else padded, _scalar(_ZERO)]
+
     def _from_grid(self, op: Op) -> list[Tile]:
         tiles = []
         for axis in op.attribute(r"^ (\w)") if op.name.startswith("tt.") else "xyz":
             block, count = z3.BitVec(f"block {axis}", 32), block_count(axis)
-            self.trace.facts += [block >= 0, block < count, count <= _MOST_BLOCKS[axis]]
+            self.trace.facts += [block >= 0, block < count, count <= self._most_blocks[axis]]
             tiles.append(_scalar(count if "num" in op.name else block))
         return tiles
 
@@ -256,8 +303,9 @@ class _Reader:
             return z3.If(z3.ULT(b, b.size()), shifted, self.trace.unknown(name, a.sort(), a, b))
         if name in _SIGNED and is_signed:
             return _SIGNED[name](a, b)
-        if name in ("divi", "remi") and is_signed and not re.search("_inf", op.text):
-            return self.trace.quotient(a, b) if name == "divi" else self.trace.remainder(a, b)
+        if name in ("divi", "remi") and is_signed:
+            rounding = _ROUNDINGS[op.attribute(r"rounding<(\w+)>", "zero")]
+            return self.trace.quotient(a, b, rounding) if name == "divi" else self.trace.remainder(a, b)
         if name == "cmpi" or (name == "cmpf" and z3.is_fp(a)):
             return z3.If(_compared(op, a, b), z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
         sort = sort_of("i1" if name == "cmpf" else op.types[-1].element)
@@ -270,6 +318,8 @@ class _Reader:
                 return z3.fpToFP(z3.RNE(), a, sort)
             if name in _OF_FLOATS:
                 return _OF_FLOATS[name](*values)
+        if name == "from integer" and is_signed:  # of any width
+            return self.trace.float_function(name, f"integer to {sort}", sort, wide(a))
         if library := re.search(r'"__nv_f?(r?sqrt)', op.text):
             name = library[1]
         label = re.sub(r"(tile|tensor)<(\d+x)*([^>]*)>", r"\3", _label(op))

@@ -20,7 +20,7 @@ from translate.gate.toolkits.cutile.compiler import CuTileCompiler
 HERE = Path(__file__).with_name("launches")
 CASES = [
     (name, case)
-    for name in ("plain", "wrapped")
+    for name in ("plain", "wrapped", "guarded")
     for case in re.findall(r"def (case_\w+)", (HERE / f"{name}.py").read_text())
 ]
 

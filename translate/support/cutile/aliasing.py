@@ -24,16 +24,29 @@ def with_aliases(arrays, firsts):
     )
 
 
-def storage_of(pointer: Any) -> int | None:
-    tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
-    return tensor.untyped_storage().data_ptr() if isinstance(tensor, torch.Tensor) else None
+def storages_of(pointers: Sequence[Any]) -> list[int]:
+    """A number for each, which is the same where storages overlap, as those of DLPack's views can."""
+    numbers = list(range(len(pointers)))
+    spans = []
+    for position, pointer in enumerate(pointers):
+        tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
+        if isinstance(tensor, torch.Tensor):
+            storage = tensor.untyped_storage()
+            spans.append((storage.data_ptr(), storage.nbytes(), position))
+    number = end = 0
+    for start, size, position in sorted(spans):
+        if start >= end:
+            number = position
+        numbers[position] = number
+        end = max(end, start + size)
+    return numbers
 
 
 def aliases(written: Sequence[Any], others: Sequence[Any]) -> tuple[int, ...] | None:
     """For each array, the position of the first written one in its storage, or its own. None if all have their own."""
-    storages = [storage_of(each) for each in (*written, *others)]
+    storages = storages_of([*written, *others])
     if len(set(storages)) == len(storages):
         return None
     changed = storages[: len(written)]
-    firsts = tuple(changed.index(each) if each and each in changed else n for n, each in enumerate(storages))
+    firsts = tuple(changed.index(each) if each in changed else n for n, each in enumerate(storages))
     return firsts if len(set(firsts)) < len(firsts) else None

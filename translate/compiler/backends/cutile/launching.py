@@ -26,7 +26,8 @@ class CuTileLaunch(LaunchPrinter):
         options = [("choices", lazy_choices(usual, self._own_choices()))]
         options += [(keyword, listing("", "[]", values)) for keyword, values in lists.items() if values]
         head = [self.stream, self.grid, self.reference, listing("", "[]", arguments)]
-        return code.lines(code.call(self.use("launch_tuned"), head, [*options, *self.effects()]), indent, self.unit)
+        launch = self.use("launch_on_memory" if self.pointers else "launch_tuned")
+        return code.lines(code.call(launch, head, [*options, *self.effects()]), indent, self.unit)
 
     def _argument(self, name: ir.Name) -> str:
         if not isinstance(name.type, ir.DType):

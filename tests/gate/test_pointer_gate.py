@@ -80,6 +80,14 @@ def kernel(x, y):
     values = tl.load(x + offsets).to(tl.float32)
     tl.store(y + offsets, tl.where(values < 0, 0.01 * values, values).to(tl.float16))
 """
+STEPS = """
+@triton.jit
+def kernel(x, y, first, last, STEP: tl.constexpr):
+    total = 1.0
+    for at in range(first, last, STEP):
+        total += tl.load(x + at + 8)
+    tl.store(y, total)
+"""
 LOCK = """
 @triton.jit
 def kernel(x, total, lock, BLOCK: tl.constexpr):
@@ -181,6 +189,11 @@ def test_a_path_that_triton_rejects_is_named(write):
     broken += "    if WIDE:\n        tl.store(z + offsets, tl.exp(offsets), mask=offsets < n)\n"
     (warning,) = validate(write, broken).diagnostics
     assert (warning.code, "WIDE=True" in warning.message) == ("W412", True)
+
+
+def test_a_call_that_only_the_translation_rejects_is_named(write):
+    (warning,) = validate(write, STEPS).diagnostics
+    assert (warning.code, "a step of the other sign" in warning.message) == ("W435", True)
 
 
 def test_a_line_that_no_input_reaches_is_inconclusive(write):

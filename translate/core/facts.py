@@ -65,6 +65,8 @@ class Conditions:
     steps: list[tuple[Any, ...]] = field(default_factory=list)
     required: list[tuple[tuple[int, ...], int]] = field(default_factory=list)  # while all of the first hold, the second
     ways: dict[int, list[tuple[int, ...]]] = field(default_factory=dict)  # for a line to run, all of one must hold
+    # Like `required`, but only the translation asks for these. The source may serve a call that breaks one.
+    limits: list[tuple[tuple[int, ...], int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,9 @@ def _survey(
 
     program = walk.map_bodies(program, body)
     facts = KernelFacts(kernel.name.partition("#")[0], kernel.location, list(given.values()))
-    _Survey(program, facts).function(program.function(kernel.name), {own: {each.name} for own, each in given.items()})
+    _Survey(program, facts, takes_pointers).function(
+        program.function(kernel.name), {own: {each.name} for own, each in given.items()}
+    )
     if takes_pointers:
         names = {own: each.name for own, each in given.items()}
         note_offsets(program, program.function(kernel.name), facts, names)
@@ -137,6 +139,14 @@ def _assigned_pairs(statement: ir.Assign) -> list[tuple[ir.Expr, ir.Expr]]:
     return [(statement.target, statement.value)]
 
 
+def _is_added(statement: ir.Stmt) -> bool:
+    """Whether it is an assertion of the translation's own, which says nothing of the calls that the source gets."""
+    match statement:
+        case ir.Evaluate(value=ir.Op(name="static_assert") as op):
+            return bool(op.option("implicit"))
+    return False
+
+
 def _add_once(items: list[Any], item: Any) -> None:
     if item not in items:
         items.append(item)
@@ -145,8 +155,9 @@ def _add_once(items: list[Any], item: Any) -> None:
 class _Survey:
     """Follows the parameters' values through a kernel, and notes in `facts` how each is used."""
 
-    def __init__(self, program: ir.Program, facts: KernelFacts) -> None:
+    def __init__(self, program: ir.Program, facts: KernelFacts, takes_pointers: bool) -> None:
         self.program = program
+        self._takes_pointers = takes_pointers
         self.facts = facts
         self.parameters = {each.name: each for each in facts.parameters}
 
@@ -158,7 +169,7 @@ class _Survey:
         result: set[str] = set()
         for statement in block:
             head = walk.header(statement)
-            for node in walk.walk(head):
+            for node in () if self._takes_pointers and _is_added(statement) else walk.walk(head):
                 self._note(node, sources)
             if isinstance(statement, ir.While):
                 self._polls(statement, sources)

@@ -46,7 +46,7 @@ def conditions_of(
         reader.block_sides.update(sides)
         reader.require_at_least(sides[-1], _LEAST_ROW, scope)
     reader.block(kernel.body, scope)
-    return Conditions(list(reader.steps), list(reader.required), reader.ways)
+    return Conditions(list(reader.steps), list(reader.required), reader.ways, list(reader.limits))
 
 
 class _Reader:
@@ -55,6 +55,7 @@ class _Reader:
         self.steps: dict[tuple[Any, ...], int] = {("unknown",): _UNKNOWN}
         self.required: dict[tuple[tuple[int, ...], int], None] = {}
         self.block_sides: set[int] = set()  # of the callers' descriptors
+        self.limits: dict[tuple[tuple[int, ...], int], None] = {}
         self.ways: dict[int, list[tuple[int, ...]]] = {}
 
     def step(self, name: str, *operands: Any) -> int:
@@ -161,7 +162,10 @@ class _Reader:
         terms: tuple[int, ...] = ()
         if isinstance(loop, ir.For):
             terms = (self._op("lt", self.value(loop.start, scope), self.value(loop.stop, scope)),)
-            self._require(self._op("gt", self.value(loop.step, scope), self._literal(0)), scope)
+            step = self.value(loop.step, scope)
+            ascends = self._op("gt", step, self._literal(0))
+            is_limit = (scope.compiled_if, self._op("truth", ascends)) in self.limits  # the source may descend
+            self._require(self._op("truth", step) if is_limit else ascends, scope)
         changing = walk.assigned((loop,))
         scope.values.update(dict.fromkeys(changing, _UNKNOWN))
         self.block(
@@ -199,7 +203,10 @@ class _Reader:
                 self._broadcast([self._shape(each, scope) for each in (node.value, *gather.indices)], scope)
             case ir.Op(name="static_assert" | "assume" | "assert"):
                 for term in self._terms(node.args[0], True, scope):
-                    self._require(term, scope)
+                    if not node.option("implicit"):
+                        self._require(term, scope)
+                    elif term:
+                        self.limits[scope.compiled_if, term] = None
             case ir.Op(name="select", args=(_, ir.Name() as given, own)) if self._is_block_side(given, scope):
                 # A kernel that takes a descriptor or a pointer says which block shape it means, where it makes its own.
                 self._equal(self.value(given, scope), self.value(own, scope), scope)

@@ -11,6 +11,7 @@ from translate.core.failure import Failure
 from translate.gate import in_worker, policy
 from translate.gate.branches import StaticBranches, exits
 from translate.gate.case import Case, has_room_for_huge_strides
+from translate.gate.comparison import Difference
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
@@ -36,6 +37,7 @@ class PointerFinder(KernelFinder):
     patterns, max_attempts, max_pursuits, works_ahead = len(PATTERNS), 26, 24, False
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
     _cases_made_idle, _idle_left = 0, _MOST_IDLE
+    _may_be_declined: Trial | None = None
 
     @staticmethod
     def modules(job: Job) -> str:
@@ -170,6 +172,7 @@ class PointerFinder(KernelFinder):
         yield from LaunchFinder.probes(self)
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
             yield from self.sides.source.far(self._hints, instance)
+        yield from self._beyond_limits()
         for case, fill in itertools.product(self._plain_cases[:_SIGNED_CASES], ("negative", "positive")):
             yield from filter(None, [self._if_defined(with_floats(case, fill))])  # a padding of zero then stands out
         empty = (replace(case, is_probe=True) for case in idle.cases_like(self._plain_cases[:1], self.facts, set()))
@@ -178,6 +181,20 @@ class PointerFinder(KernelFinder):
             if trial := self.sides.source.aliased(case):
                 yield trial
                 return
+
+    def _beyond_limits(self) -> Iterator[Trial]:
+        for instance in self._instances[:1] if self._hints.conditions.limits else ():
+            for trial in self.sides.source.beyond_limits(self._hints, instance):
+                self._may_be_declined = trial
+                yield trial
+
+    def excuses(self, trial: Trial, problem: Difference | Failure) -> bool:
+        """An error at the launch is no wrong result, but the verdict has to tell of it."""
+        if trial is not self._may_be_declined or not isinstance(problem, Failure) or problem.kind != "rejected":
+            return False
+        message = f"the translation of `{self.facts.name}` rejects a call that the source serves: {problem.message}"
+        self.verdict.diagnostics.append(Diagnostic("W435", f"{message}\n  inputs: {trial.case}", self.facts.location))
+        return True
 
     @staticmethod
     def conclude_file(pool: WorkerPool) -> None:

@@ -64,7 +64,9 @@ def _value(name: str, operands: list[Any]) -> Any:
 
 class Solver:
     def __init__(self, facts: KernelFacts, generator: random.Random) -> None:
+        """It keeps to the translation's limits too, since most mirror the source's. limits.py tries those apart."""
         self._conditions, self._random = facts.conditions, generator
+        self._required = facts.conditions.required + facts.conditions.limits
         self._parameters = {each.name: each for each in facts.parameters}
         self._leaves = cache(self._leaves_of)
 
@@ -95,9 +97,13 @@ class Solver:
 
     def _broken(self, results: list[Any], way: tuple[int, ...]) -> tuple[list[int], list[tuple[int, ...]]]:
         """The guards of the way that fail; and the conditions that do, each with its own guards."""
-        failed = [(each, *guards) for guards, each in self._conditions.required if results[each] is False]
+        failed = [(each, *guards) for guards, each in self._required if results[each] is False]
         live = [each for each in failed if all(results[guard] is True for guard in each[1:])]
         return [each for each in way if results[each] is False], live
+
+    def opens(self, recipe: Recipe, way: tuple[int, ...]) -> bool:
+        results = self._results(recipe.values)
+        return all(results[each] is True for each in way)
 
     def solved(self, wanted: Recipe, line: int = 0) -> Recipe:
         """As near to the recipe as will do. With a `line`, its arguments let that run too."""

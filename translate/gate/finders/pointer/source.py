@@ -11,7 +11,7 @@ from translate.gate.branches import StaticBranches
 from translate.gate.case import Case
 from translate.gate.finders.host_calls import growing
 from translate.gate.finders.kernel.source import KernelSource
-from translate.gate.finders.pointer import far, trials
+from translate.gate.finders.pointer import far, limits, trials
 from translate.gate.finders.pointer.explorer import PointerExplorer
 from translate.gate.finders.pointer.gaps import PointerGapSearch
 from translate.gate.finders.pointer.scaling import PointerScaler
@@ -65,6 +65,9 @@ class PointerSource(KernelSource):
             with contextlib.suppress(Fault):
                 found.append(simulation.trial(self.runner, self._kernel(case), case, Mode(blocks=case.blocks)))
         return found
+
+    def beyond_limits(self, facts: KernelFacts, instance: int) -> list[Trial]:
+        return list(limits.trials_beyond(self._own(facts, instance)))
 
     def fit_to_time(self, facts: KernelFacts, case: Case) -> Case | None:
         """Such a launch at full size, with arrays that a GPU can safely run it on."""

@@ -46,8 +46,10 @@ def static_assert(condition: Value, message: Any = None, /) -> ir.Expr:
 
 
 def requirement(condition: ir.Expr, message: str) -> ir.Stmt:
-    """A statement that fails to compile unless a compile-time condition holds."""
-    return ir.Evaluate(static_assert(condition, static.const(message)))
+    """A statement that fails to compile unless a compile-time condition holds. The source has no such statement."""
+    return ir.Evaluate(
+        build.op("static_assert", (as_constant(condition), static.const(message)), ir.Static(), implicit=True)
+    )
 
 
 def _length(value: Value, /) -> Value:

@@ -98,7 +98,9 @@ class Frame:
         """Fails to compile unless a compile-time condition holds, wherever the current expression is evaluated."""
         for test in self.chosen_by:
             condition = build.elementwise("logical_or", build.negate(test), condition)
-        self.emit(ir.Evaluate(build.op("static_assert", (condition, static.const(message)), ir.Static())))
+        self.emit(
+            ir.Evaluate(build.op("static_assert", (condition, static.const(message)), ir.Static(), implicit=True))
+        )
 
     def emit_comments(self, texts: Iterable[str]) -> None:
         self.output.extend(map(ir.Comment, texts))

@@ -82,11 +82,18 @@ def kernel(x, y):
 """
 STEPS = """
 @triton.jit
-def kernel(x, y, first, last, STEP: tl.constexpr):
+def kernel(x, y, STEP: tl.constexpr):
     total = 1.0
-    for at in range(first, last, STEP):
+    for at in range(0, 2 * STEP, STEP):
         total += tl.load(x + at + 8)
     tl.store(y, total)
+"""
+CHOSEN = """
+@triton.jit
+def kernel(x, y, z):
+    offsets = tl.arange(0, 64)
+    is_chosen = tl.load(x + offsets) > -9
+    tl.store(z + offsets, tl.where(is_chosen, tl.load(y + offsets, mask=is_chosen), 1.0))
 """
 LOCK = """
 @triton.jit
@@ -142,6 +149,8 @@ FAULTS = {
     "a far index from a table in 32 bits": (TILES, "* 2).to(tl.int64)", "* 2)"),
     "a far head in 32 bits": (TILES, "(1).to(tl.int64)", "(1)"),
     "a constant that is slightly off": (HALVES, "0.01", "0.010002"),
+    "an index that keeps its high bits": (SEQUENCES, "* 2 + 1).to(tl.int32)", "* 2 + 1)"),
+    "a read past the last that is needed": (CHOSEN, ", mask=is_chosen", ""),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),
@@ -165,7 +174,7 @@ def validate(write, source, translated=None, target="cutile", edit=lambda text: 
 def test_a_right_translation_passes(write, source):
     verdict = validate(write, source)
     assert verdict.cases > 5
-    assert not verdict.diagnostics
+    assert not [each.message for each in verdict.diagnostics]
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -1,6 +1,7 @@
 """One case's inputs, in a form that can be sent to a worker and laid out in memory as often as needed."""
 
 import functools
+import gc
 import math
 import mmap
 from collections.abc import Callable, Iterator, Sequence
@@ -310,7 +311,12 @@ def changed_values(case: Case, arrays: dict[str, Array], written: Sequence[str] 
 
 
 def mapped(size: int) -> mmap.mmap:
-    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+    try:
+        return mmap.mmap(-1, size, flags=flags)
+    except OSError:
+        gc.collect()  # earlier cases may still hold their addresses
+        return mmap.mmap(-1, size, flags=flags)
 
 
 @functools.cache

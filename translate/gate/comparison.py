@@ -84,6 +84,7 @@ class Comparison:
             return expectation, self._compare_unsimulated(expectation)
         self.logs.append(found.log)
         self._require(expectation, trial, found)
+        self._require_no_further(trial, found)
         if trial.case.is_probe:
             self.verdict.cases += 1
             return expectation, found
@@ -160,6 +161,15 @@ class Comparison:
     def _require(expectation: Expectation, trial: Trial, found: Observation, where: str = "") -> None:
         if mismatch := expectation.mismatch(found):
             raise Difference(trial, found, mismatch, where, expectation)
+
+    def _require_no_further(self, trial: Trial, found: Observation) -> None:
+        """With other values the source may touch less of an array, and a caller's may end just there."""
+        if not self.policy.takes_pointers or trial.reordered or trial.is_sampled or trial.case.contended:
+            return
+        for name, reach in found.reach.items():
+            if 0 < trial.reference.reach.get(name, 0) < reach:
+                message = f"the translation of `{self.facts.name}` reads further into `{name}` than the source does"
+                raise self.refusal("G202", f"{message}\n  inputs: {trial.case}")
 
     def _suits_gpu(self, trial: Trial) -> bool:
         case = trial.case

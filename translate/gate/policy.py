@@ -16,13 +16,14 @@ class Policy:
     tunes_once: bool = True  # the first case that the gate makes runs with tuning, from a cold cache
     host_may_copy: bool = False  # with torch, and compute with integers. It may never compute with floats.
     may_not_build: bool = False  # a made-up case that the source's back end rejects is not asked of the target's
+    takes_pointers: bool = False  # so only the source's own accesses show how far an array goes
     is_trusted: bool = True  # else it may be trying to fool the gate
 
 
 KERNELS = Policy()
 # Every size of a ragged case is ragged at once, so a few cases show which edges can be met.
 FACTORIES = Policy(ragged_tries=2)
-POINTERS = Policy(ragged_tries=2, may_not_build=True)
+POINTERS = Policy(ragged_tries=2, may_not_build=True, takes_pointers=True)
 _CODE = ("load", "store", "descriptor load", "descriptor store", "atomic", "true branch", "false branch", "loop")
 FROM_TORCH = Policy(evidence=Expectation.shown_by_spread, needs_each_result=True, target_goals=_CODE, tunes_once=False)
 CANDIDATES = Policy(

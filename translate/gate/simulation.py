@@ -31,7 +31,9 @@ def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Ob
     arrays = {name: run.memory.arrays[name] for name in case.arrays()}
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
     values = changed_values(case, arrays, list(writers))
-    return Observation(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant), run
+    found = Observation(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant)
+    found.reach = {name: region.reach for region in run.memory.regions for name in region.arrays if name in arrays}
+    return found, run
 
 
 def trial(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> Trial:

@@ -28,8 +28,8 @@ from translate.simulators.ssa import Op
 from translate.simulators.triton_source import SourceProgram
 
 _WIDE = 2**31
-_FURTHEST, _FURTHEST_IF_CRAMPED = 2**38, 2**34  # in bytes. The first is about the memory of the largest card.
-_ROOM = 2**45  # of addresses, for several copies of a case with such arrays
+_FURTHEST, _FURTHEST_IF_CRAMPED = 2**42, 2**35  # in bytes, of all arrays together
+_ROOM = 2**46  # of addresses, for several copies of such a case
 _SHORT_MOVES = (12 * PERIOD, 96)  # most counts divide both, and the first leaves what tables hold as it was
 _MOST_ELEMENTS = 200_000  # of an array
 _MOST_STEPS = 20_000  # of a block
@@ -179,7 +179,7 @@ class _Search:
         # An op may grow unevenly, as after a division, or faster than it began.
         for each in (steps, steps - 2, steps // 2, steps // 64) if steps > 2 else ():
             far = self._reach(move, each)
-            if far and not self._wraps(far) and self._bytes_reached(far) <= 2 * self._furthest:
+            if far and not self._wraps(far) and self._bytes_reached(far) <= self._furthest * 9 // 8:
                 wide = {op for op, largest in far.largest.items() if largest >= _WIDE} & self._wanted(move, far)
                 case = self._with_arrays(move, each, far) if wide else None
                 if case:
@@ -209,7 +209,7 @@ class _Search:
 
     def _bytes_reached(self, reach: _Reach) -> int:
         tables = self._base.tables
-        return max((int(each.max()) * tables[name].itemsize for name, each in reach.offsets.items()), default=0)
+        return sum(int(each.max()) * tables[name].itemsize for name, each in reach.offsets.items())
 
     def _with_arrays(self, move: Move, steps: int, reach: _Reach) -> Case | None:
         """Once one array is long, all are: a target may compile anew for each set of long ones."""

@@ -7,19 +7,21 @@ from dataclasses import replace
 from typing import Any
 
 from translate.core.diagnostics import Diagnostic
+from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import in_worker, policy
 from translate.gate.branches import StaticBranches, exits
 from translate.gate.case import Case, has_room_for_huge_strides
+from translate.gate.compare import Expectation
 from translate.gate.comparison import Difference
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder, with_floats
-from translate.gate.finders.pointer import idle
+from translate.gate.finders.pointer import idle, retyping
 from translate.gate.finders.pointer.recipes import PATTERNS
 from translate.gate.job import Job
-from translate.gate.observation import Trial
+from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
 from translate.gate.toolkits import modules_for
 from translate.simulators.machine import Goal
@@ -38,6 +40,11 @@ class PointerFinder(KernelFinder):
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
     _cases_made_idle, _idle_left = 0, _MOST_IDLE
     _may_be_declined: Trial | None = None
+    _retyped: Trial | None = None
+
+    def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
+        super().__init__(pool, job, facts, sides)
+        self._typed: list[retyping.Typed] = []  # the plain cases
 
     @staticmethod
     def modules(job: Job) -> str:
@@ -168,8 +175,21 @@ class PointerFinder(KernelFinder):
                     yield Workload(fitted, ENOUGH_US, TOO_SMALL_US)
         yield from super().for_timing()
 
+    def note(self, expectation: Expectation, found: Observation) -> None:
+        """Later probes may start from a case that was given other dtypes."""
+        trial, known = expectation.trial, len(self._plain_cases)
+        if self._retyped and trial.case is self._retyped.case:
+            expectation = expectation.with_trial(replace(trial, case=replace(trial.case, is_probe=False)))
+        super().note(expectation, found)
+        if len(self._plain_cases) > known:
+            self._typed.append(retyping.Typed.of(replace(trial, case=self._plain_cases[-1]), self._hints))
+
     def probes(self) -> Iterator[Trial]:
+        for case in list(retyping.with_other_dtypes(self._typed)):
+            self._retyped = self._if_accepted(case)
+            yield from filter(None, [self._retyped])
         yield from LaunchFinder.probes(self)
+        yield from filter(None, map(self._if_accepted, retyping.with_high_bits(self._typed, self._hints)))
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
             yield from self.sides.source.far(self._hints, instance)
         yield from self._beyond_limits()

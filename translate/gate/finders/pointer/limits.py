@@ -25,7 +25,9 @@ def trials_beyond(explorer: PointerExplorer) -> Iterator[Trial]:
         solver = Solver(replace(facts, conditions=broken), explorer.random)
         for success in explorer.steering.successes[:_STARTS]:
             recipe = solver.solved(success.recipe)
-            if solver.opens(recipe, way) and _has_usual_dtypes(facts, recipe) and (trial := _trial(explorer, recipe)):
+            is_fair = solver.opens(recipe, way) and _has_usual_dtypes(facts, recipe)
+            trial = _trial(explorer, recipe) if is_fair else None
+            if trial and len(trial.reads) >= len(success.reads):  # else it merely skips its work
                 yield trial
                 break
 

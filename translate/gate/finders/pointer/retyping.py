@@ -1,0 +1,79 @@
+"""Gives cases that passed other dtypes, so that a line which a flag guards runs in more than one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from translate.core.facts import KernelFacts
+from translate.gate.case import ArrayInput, Case, map_arrays, numpy_dtype
+from translate.gate.observation import Trial
+
+_HALVES = ("float16", "bfloat16")
+_INDICES = ("int32", "int64")
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A case, with what it ran."""
+
+    case: Case
+    lines: frozenset[int]  # of the source's accesses
+    tables: frozenset[str]  # the arrays of indices that it read
+
+    @classmethod
+    def of(cls, trial: Trial, facts: KernelFacts) -> "Typed":
+        arrays = trial.case.arrays()
+        lines = (line for kind, line in trial.reference.reached if kind.endswith(("load", "store", "atomic")))
+        read = (each.name for each in facts.parameters if each.holds and each.name in trial.reads & arrays.keys())
+        return cls(trial.case, frozenset(lines), frozenset(name for name in read if arrays[name].dtype in _INDICES))
+
+    def dtypes(self) -> dict[str, str]:
+        return {name: each.dtype for name, each in self.case.arrays().items()}
+
+    def is_half(self) -> bool:
+        return any(each in _HALVES for each in self.dtypes().values())
+
+
+def with_other_dtypes(ran: Sequence[Typed]) -> Iterator[Case]:
+    """At most one in halves with indices of 64 bits, and one in float32 with indices of 32."""
+    own = [each for each in ran if all(array.storage is None for array in each.case.arrays().values())]
+    for is_half, index in (True, "int64"), (False, "int32"):
+        alike = [each for each in ran if each.is_half() == is_half]
+        seen: set[int | str] = {line for each in alike or ran for line in each.lines}
+        seen |= {name for each in ran for name in each.tables if each.dtypes()[name] == index}
+        best = max(own, key=lambda each: len((each.lines | each.tables) - seen), default=None)
+        if best and (best.lines | best.tables) - seen:
+            floats = _floats_like(alike, best, is_half) if alike and best.is_half() != is_half else {}
+            yield _retyped(best.case, floats | dict.fromkeys(best.tables, index))
+
+
+def _floats_like(alike: Sequence[Typed], other: Typed, is_half: bool) -> dict[str, str]:
+    """An array that has been float32 beside halves stays so, since the kernel may need that."""
+    if not is_half:
+        return {name: "float32" for name, dtype in other.dtypes().items() if dtype in _HALVES}
+    singles = {name for each in alike for name, dtype in each.dtypes().items() if dtype == "float32"}
+    half = next(dtype for dtype in alike[0].dtypes().values() if dtype in _HALVES)
+    return {name: half for name, dtype in other.dtypes().items() if dtype == "float32" and name not in singles}
+
+
+def _retyped(case: Case, dtypes: dict[str, str]) -> Case:
+    def converted(name: str, array: ArrayInput) -> ArrayInput:
+        old, new = numpy_dtype(array.dtype), numpy_dtype(dtypes.get(name, array.dtype))
+        offset = array.offset // old.itemsize * new.itemsize
+        return replace(array, dtype=new.name, values=np.asarray(array.values).astype(new), offset=offset)
+
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, converted), is_probe=True)
+
+
+def with_high_bits(ran: Sequence[Typed], facts: KernelFacts) -> Iterator[Case]:
+    """With bits above the lowest 32 in one table of indices. The source is defined on that if it casts them away."""
+    cases = {name: each.case for each in ran for name in each.tables if each.dtypes()[name] == "int64"}
+    pairs = {each.name for each in facts.parameters if each.holds == "pairs"}
+    for name, case in sorted(cases.items()):
+        array = case.arrays()[name]
+        is_odd = np.arange(math.prod(array.shape)).reshape(array.shape) % 2
+        for entries in (is_odd, 1 - is_odd) if name in pairs else (1,):
+            raised = replace(array, values=np.asarray(array.values) + entries * 2**32)
+            yield replace(case, arguments=case.arguments | {name: raised}, is_probe=True)

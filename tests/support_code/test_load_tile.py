@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from translate.support.triton.arguments import descriptor as describe
-from translate.support.triton.device import load_tile
+from translate.support.triton.memory import load_tile
 
 
 @triton.jit

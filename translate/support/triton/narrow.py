@@ -3,7 +3,9 @@
 import triton
 import triton.language as tl
 
-from translate.support.triton.device import div_exact, dot, flushed, has_ptx, is_interpreted, is_nan, ptx, widen
+from translate.support.triton.arithmetic import div_exact, flushed, ptx, widen
+from translate.support.triton.device import has_ptx, is_interpreted, is_nan
+from translate.support.triton.tiles import dot
 
 
 @triton.jit

@@ -9,7 +9,7 @@ import pytest
 from translate.compiler.backends.pieces import read_support
 from translate.core.resources import rules, support_text
 
-REPLACED = {"current_handle", "took_shortcut", "launcher", "launch", "with_hints", "next_power_of_2"}
+REPLACED = {"current_handle", "took_shortcut", "launcher", "launch", "with_hints", "next_power_of_2", "with_copies"}
 
 
 def modules_for(source, target):

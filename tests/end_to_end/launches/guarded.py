@@ -71,3 +71,14 @@ def case_sizes_that_triton_rejects():
     out = torch.zeros(16, device="cuda")
     add_rows[(1,)](values(17)[1:], out, 16, 1)
     assert torch.equal(out, values(16) + 2)
+
+
+@triton.jit
+def below(x, out, LIMIT: tl.constexpr):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.load(x + at, at < LIMIT, 0.0))
+
+
+def case_a_fraction_for_a_constant_that_bounds_a_box():
+    with pytest.raises(TypeError, match="`LIMIT` was translated as"):
+        below[(1,)](values(8), torch.zeros(8, device="cuda"), 2.5)

@@ -7,6 +7,7 @@ import cuda.tile as ct
 import torch
 
 from translate.support.cutile.launching import PLANS, HintSearch
+from translate.support.shared.timing import tensors_in
 from translate.support.shared.tuning import Choices, in_waves
 
 
@@ -31,13 +32,12 @@ def launch_on_memory(
     updates: Sequence[Any] | None = (),
 ) -> None:
     """As `launch_tuned`, for arrays of one axis."""
-    arrays = [each for each in arguments if type(each) is not int and isinstance(each, torch.Tensor)]
-    key = repr(constants), *[(each.dtype, offset_bits(each)) for each in arrays]
+    key = repr(constants), *[isinstance(each, torch.Tensor) and (each.dtype, offset_bits(each)) for each in arguments]
     plans = PLANS.get(kernel) or PLANS.setdefault(kernel, {})
     plan = plans.get(key)
     if plan is None:
         search = MemorySearch(kernel, grid, arguments, writes, updates)
-        settings = search.best(choices(), [*arrays, *constants])
+        settings = search.best(choices(), [*tensors_in(arguments), *constants])
         hinted, _, rest = search.plan(settings)
         plan = plans[key] = hinted, settings.get("waves", 1), rest
     hinted, waves, rest = plan

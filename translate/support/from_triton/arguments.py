@@ -96,7 +96,10 @@ def tuple_item(dtype: str, name: str, items: Any, position: int) -> Any:
     return checked_scalar(dtype, f"{name}[{position}]", items[position] if is_there else 0)
 
 
-def require_integers(**arrays: Any) -> None:
-    for name, array in arrays.items():
-        if isinstance(array, torch.Tensor) and (array.dtype.is_floating_point or array.dtype is torch.bool):
-            raise TypeError(f"`{name}` was translated as an array of integers, and is of {array.dtype}")
+def require_integers(**values: Any) -> None:
+    """Of arrays and of constants."""
+    for name, value in values.items():
+        if type(value) is float and not value.is_integer():
+            raise TypeError(f"`{name}` was translated as an integer, and is {value}")
+        if isinstance(value, torch.Tensor) and (value.dtype.is_floating_point or value.dtype is torch.bool):
+            raise TypeError(f"`{name}` was translated as an array of integers, and is of {value.dtype}")

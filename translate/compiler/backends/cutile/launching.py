@@ -1,10 +1,12 @@
 """Prints the function that launches a cuTile kernel."""
 
+from collections.abc import Iterator
+
 from translate.compiler.backends import code
 from translate.compiler.backends.code import Code, listing
 from translate.compiler.backends.launching import LaunchPrinter, choices_for, lazy_choices
+from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
-from translate.compiler.ir import static, walk
 
 
 class CuTileLaunch(LaunchPrinter):
@@ -28,6 +30,15 @@ class CuTileLaunch(LaunchPrinter):
         head = [self.stream, self.grid, self.reference, listing("", "[]", arguments)]
         launch = self.use("launch_on_memory" if self.pointers else "launch_tuned")
         return code.lines(code.call(launch, head, [*options, *self.effects()]), indent, self.unit)
+
+    def _checks(self) -> Iterator[Code]:
+        """cuTile takes a float for a constant that is marked `int`, unless that is a tile's size."""
+        yield from super()._checks()
+        shapes = map(build.shape_of, walk.find(self.kernel.body, ir.Expr))
+        sizes = {size.id for shape in shapes for size in shape if isinstance(size, ir.Name)}
+        given = (each.name for each in self.given if self.pointers and not each.computed)
+        if counts := [name.id for name in given if name.type == ir.Number("int") and name.id not in sizes]:
+            yield listing(self.use("require_integers"), "()", [f"{name}={name}" for name in counts])
 
     def _argument(self, name: ir.Name) -> str:
         if not isinstance(name.type, ir.DType):

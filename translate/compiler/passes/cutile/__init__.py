@@ -24,6 +24,7 @@ from translate.compiler.passes.masks import skip_whole_masks
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
+from translate.compiler.passes.raising.hashes import mark_hashes
 from translate.compiler.passes.raising.idle_blocks import skip_idle_blocks
 from translate.compiler.passes.retyped import rename_retyped
 from translate.compiler.passes.running import Pass
@@ -42,6 +43,7 @@ PASSES: tuple[Pass, ...] = (
     avoid_reserved_names,
     spell_out_takes,
     # These read the source's meaning, so they come before anything is lowered.
+    mark_hashes,
     skip_idle_blocks,
     raise_tiles,
     floor_where_equal,

@@ -5,8 +5,7 @@ from typing import Any
 
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
-
-_HASH_CONSTANT = 2**24  # a size or a stride is seldom so large
+from translate.compiler.passes.raising.hashes import HASH_CONSTANT
 
 
 def choose_arithmetic(program: ir.Program) -> ir.Program:
@@ -19,7 +18,7 @@ def _with_wrapping(node: Any) -> Any:
     """cuTile rejects an overflow that it can work out, as in the hash of an integer that the kernel is built for."""
     if not (isinstance(node, ir.Op) and node.name in ("add", "sub", "mul") and isinstance(node.type, ir.Tile)):
         return node
-    is_large = any(type(number) is int and abs(number) >= _HASH_CONSTANT for number in map(static.literal, node.args))
+    is_large = any(type(number) is int and abs(number) >= HASH_CONSTANT for number in map(static.literal, node.args))
     is_hash = is_large or dtypes.always(dtypes.of(node), *dtypes.UNSIGNED)
     is_scalar = not build.shape_of(node) and dtypes.always(dtypes.of(node), *dtypes.INTEGERS)
     return ir.Op(f"wrapping_{node.name}", node.args, node.type) if is_hash and is_scalar else node

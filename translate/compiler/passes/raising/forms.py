@@ -130,7 +130,7 @@ class Scope:
             return combined(lambda start: self._run(start, value), self.of(value.args[0]))
         if value.name in ("expand", "reshape", "permute"):
             return combined(lambda form: _moved(form, new_axes(value)), self.of(value.args[0]))
-        if value.name in RULES and _keeps_values(value):
+        if value.name in RULES and _keeps_values(value) and not value.option("wrapping"):
             return combined(RULES[value.name], *map(self.of, value.args))
         return UNKNOWN
 

@@ -11,6 +11,7 @@ from translate.compiler.analysis.polynomials import Poly
 from translate.compiler.analysis.prover import Prover
 from translate.compiler.ir import build, dtypes, static, walk
 from translate.compiler.ir import nodes as ir
+from translate.compiler.passes.raising.hashes import is_narrow
 
 Switch = tuple[ir.Expr, bool]  # a compile-time condition, and its value
 _FLOORING = {"trunc_div": "floordiv", "trunc_mod": "mod"}
@@ -100,7 +101,7 @@ class Integers(Prover):
                     return self.poly(a if self._switches[condition] == holds else b)
                 self._open.append(condition)
             case ir.Op(name, operands) if name in _FLOORING and is_exact(value):
-                if all(map(self.non_negative, operands)):
+                if all(map(self.non_negative, operands)) and not (name == "trunc_mod" and self._may_wrap(operands[0])):
                     return self.poly(replace(value, name=_FLOORING[name]))
                 return self._atom(replace(value, args=tuple(self.expr(self.poly(each)) for each in operands)))
             case ir.Op("max", (a, b)) if static.is_static(value) and self.poly(a) == self.poly(b):
@@ -122,8 +123,13 @@ class Integers(Prover):
             case ir.Op("block_id"):
                 return True
             case ir.Op("trunc_mod", (dividend, _)):
-                return self.non_negative(dividend)
+                return Poly.of(atom) in self._naturals or (self.non_negative(dividend) and not self._may_wrap(dividend))
         return Poly.of(atom) in self._naturals or super()._is_natural(atom)
+
+    def _may_wrap(self, dividend: ir.Expr) -> bool:
+        """A remainder is small whatever went into it, so even a valid index may come from an overflow."""
+        meanings = (self.meanings[name] for name in walk.names(dividend) & self.meanings.keys())
+        return any(map(is_narrow, walk.walk(dividend))) or any(map(self._may_wrap, meanings))
 
     def difference_in(self, a: ir.Expr, b: ir.Expr, context: Context) -> int | None:
         """`a - b`, if that is a literal."""

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import Pair, bfloat16, float8, zeros
+from harness import Pair, bfloat16, float8, normal, zeros
 from numpy.testing import assert_array_equal
 
 TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "tilelang"]
@@ -67,3 +67,23 @@ def test_float8_saturates(run, dtype, source):
     clipped = wide.astype(np.float32).clip(-largest, largest)
     filled = [[sign * largest] * 8 for sign in (1, 1, -1)]
     assert_array_equal(narrow.astype(np.float32), [clipped, [*clipped[:2], *[largest] * 6], *filled])
+
+
+@triton.jit
+def hashed(x, out, seed, STEP: tl.constexpr):
+    block = tl.program_id(0)
+    at = tl.arange(0, 8)
+    noise = (at + block) * 1103515245
+    tl.store(out + block * 16 + at, tl.load(x + at, noise + seed > 0, 0.0))
+    window = block * STEP % 7 + at
+    tl.store(out + block * 16 + 8 + at, tl.load(x + window, window >= 0, 0.0))
+
+
+def test_the_arithmetic_of_a_hash_wraps(run):
+    x, out = normal(16), zeros(4, 2, 8)
+    run(hashed, 4, x, out, 12345, 2**30 + 1)
+    block, at = np.arange(4, dtype=np.int32)[:, None], np.arange(8, dtype=np.int32)
+    window = np.fmod(block * (2**30 + 1), 7) + at
+    assert (window < 0).any()
+    assert_array_equal(out[:, 0], np.where((at + block) * 1103515245 + 12345 > 0, x[:8], 0))
+    assert_array_equal(out[:, 1], np.where(window >= 0, x[window], 0))

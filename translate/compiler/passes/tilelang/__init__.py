@@ -15,6 +15,7 @@ from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
 from translate.compiler.passes.parts import allow_parts
+from translate.compiler.passes.raising.hashes import mark_hashes
 from translate.compiler.passes.running import Pass
 from translate.compiler.passes.signs import floor_where_equal
 from translate.compiler.passes.tf32 import choose_dot_precision, erase_tf32
@@ -77,6 +78,7 @@ PASSES: tuple[Pass, ...] = (
     skip_needless_loads,
     mark_nan_rows,
     accumulate_products,
+    mark_hashes,
     find_boxes,
     floor_where_equal,
     floor_by_constants,
@@ -89,6 +91,7 @@ PASSES: tuple[Pass, ...] = (
     flatten_unchecked,
     declare_pointers,
     keep_addresses_exact,
+    mark_hashes,  # again, since those in addresses have lost their marks
     choose_copies,
     use_approximations,
     use_flushing_instructions,

@@ -1,4 +1,4 @@
-"""Device helpers for the functions of C's library that cuTile lacks, and for moving a tile's elements."""
+"""Device helpers for the functions of C's library that cuTile lacks, and for moving and scanning a tile's elements."""
 
 import math
 
@@ -141,3 +141,36 @@ def exchanged(x, bits, axis):
             pairs = words.reshape((-1, 2, step << bit))
             words = ct.wrapping_sub(ct.sum(pairs, 1, keepdims=True), pairs).reshape(x.shape)
     return words != 0 if x.dtype == ct.bool_ else ct.bitcast(words, x.dtype)
+
+
+def tree_scan(x, axis, combine, reverse=False):
+    """`ct.scan` is wrong in a product's layout. Here each step joins pairs of scanned runs into longer ones."""
+    is_tuple = ct.static_eval(isinstance(x, tuple))
+    tiles = x if is_tuple else (x,)
+    shape = tiles[0].shape
+    inner = ct.static_eval(math.prod(shape[axis:][1:]))
+    for step in ct.static_iter(range(shape[axis].bit_length() - 1)):
+        pairs = tuple(tile.reshape((-1, 2 << step, inner)) for tile in ct.static_iter(tiles))
+        joined = joined_runs(pairs, combine, reverse)
+        tiles = tuple(pair.reshape(shape) for pair in ct.static_iter(joined))
+    return tiles if is_tuple else tiles[0]
+
+
+def joined_runs(pairs, combine, reverse):
+    """Each has two runs along its middle axis. The first one's total goes into every element of the other."""
+    count, length, inner = pairs[0].shape
+    end = length // 2 if reverse else length // 2 - 1
+    totals = tuple(ct.extract(pair, (0, end, 0), (count, 1, inner)) for pair in ct.static_iter(pairs))
+    joined = combine(*totals, *pairs)
+    joined = joined if ct.static_eval(isinstance(joined, tuple)) else (joined,)
+    position = ct.arange(length, dtype=ct.int32)[None, :, None]
+    is_later = position < end if reverse else position > end
+    return tuple(ct.where(is_later, joined[n], pairs[n]) for n in ct.static_iter(range(len(pairs))))
+
+
+def tree_cumsum(x, axis, reverse=False):
+    return tree_scan(x, axis, ct.add, reverse)
+
+
+def tree_cumprod(x, axis, reverse=False):
+    return tree_scan(x, axis, ct.mul, reverse)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from translate.compiler.frontends.cutile import api_reductions
 from translate.compiler.frontends.errors import NeverCompiles
 from translate.compiler.frontends.python.evaluator.dialect import Handler
 from translate.compiler.frontends.python.evaluator.operands import (
@@ -86,6 +87,7 @@ HELPERS: dict[str, Handler] = {
     **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
     # False picks the gather.
     **dict.fromkeys(("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE),
+    **{f"tree_{name}": api_reductions.API[name] for name in ("cumsum", "cumprod")},
     "strided": lambda *parts: parts,
     "from_scalars": lambda vector: vector,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),

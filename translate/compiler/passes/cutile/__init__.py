@@ -11,6 +11,7 @@ from translate.compiler.passes.cutile.ops import lower_cutile_ops
 from translate.compiler.passes.cutile.products import fill_tensor_cores, offer_swaps, spread_indices
 from translate.compiler.passes.cutile.ranges import avoid_reserved_names, check_ranges_at_launch
 from translate.compiler.passes.cutile.refusals import refuse_what_is_missing
+from translate.compiler.passes.cutile.scans import scan_by_trees
 from translate.compiler.passes.cutile.specializing import specialize_integers
 from translate.compiler.passes.cutile.strided import lower_strided
 from translate.compiler.passes.cutile.tiles import prove_tiles, raise_tiles
@@ -58,6 +59,7 @@ PASSES: tuple[Pass, ...] = (
     prove_tiles,
     specialize_integers,  # after the proofs, which know the integers as they were passed
     lower_strided,
+    scan_by_trees,
     offer_swaps,  # after the passes that look for products
     fill_tensor_cores,
     make_tma_optional,

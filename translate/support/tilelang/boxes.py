@@ -7,7 +7,7 @@ import tilelang
 import tilelang.language as T
 from tilelang import tvm
 
-from translate.support.tilelang.device import Transposed, c_cast, dtype_of, known_factor
+from translate.support.tilelang.device import Transposed, c_cast, dtype_of, kind_of, known_factor
 
 
 def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):
@@ -224,6 +224,10 @@ def is_natural(value):
     return is_plain and is_of_arguments(value)
 
 
+def hidden_cast(cast):
+    return c_cast(cast.value, cast.dtype) if kind_of(cast.dtype) == kind_of(cast.value.dtype) == 1 else cast
+
+
 def as_count(value, most):
     """An int64, cut to 0...most, as an int32. With a T.cast in its bounds, a copy would fetch 4 bytes at a time."""
     bounds = tvm.arith.Analyzer().const_int_bound(value)
@@ -232,5 +236,5 @@ def as_count(value, most):
         return least
     factor = known_factor(value, math.gcd(most, 16))
     statement = tvm.tirx.Evaluate(T.max(T.min(value, most), 0))
-    hidden = tvm.tirx.stmt_functor.ir_transform(statement, None, lambda x: c_cast(x.value, x.dtype), ["tirx.Cast"])
+    hidden = tvm.tirx.stmt_functor.ir_transform(statement, None, hidden_cast, ["tirx.Cast"])
     return T.max(c_cast(hidden.value, T.int32) // factor, 0) * factor

@@ -97,4 +97,19 @@ def _with_hidden_zeros(op: ir.Op) -> ir.Op:
         is_zero_tile = op.name == "add" and number is not arg  # as a sum starts
         if not is_zero_tile and _may_be_zero(number, dtype, is_divisor=op.name in _QUOTIENTS and at == 1):
             args[at] = ir.Op("unfolded", (number, dtypes.of(arg) if number is not arg else dtype), ir.Tile(dtype))
+        elif op.name == "mul":
+            args[at] = _with_hidden_choices(arg)
     return replace(op, args=tuple(args))
+
+
+def _with_hidden_choices(factor: ir.Expr) -> ir.Expr:
+    """A factor that a flag may make zero."""
+    match factor:
+        case ir.Op("neg" | "cast", (inner, *rest)):
+            return replace(factor, args=(_with_hidden_choices(inner), *rest))
+        case ir.Op("select", (test, *sides)) if static.is_static(test) and not static.is_static(factor):
+            dtype = dtypes.of(factor)
+            zero = ir.Op("unfolded", (static.const(0.0), dtype), ir.Tile(dtype))
+            hidden = (zero if static.literal(_bare(each)) == 0 else _with_hidden_choices(each) for each in sides)
+            return replace(factor, args=(test, *hidden))
+    return factor

@@ -199,14 +199,19 @@ def in_all_bits():
 
 
 @triton.jit
+def negated(x):
+    return -x
+
+
+@triton.jit
 def weighted(x, weight, out, MODE: tl.constexpr):
     places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
     tile = tl.load(x + places)
     weights = tl.load(weight + places)
     doubled = 2 * weights
-    first = tl.load(weight + 5)
+    first = negated(tl.load(weight + 5))
     if MODE == 1:
-        tile = tl.dot(tile, weights) + first
+        tile = tl.dot(tile, weights) - first
     elif MODE == 2:
         tile += doubled
     tl.store(out + places, tile)

@@ -4,12 +4,11 @@ Triton drops a load that nothing uses, so its callers may pass any tensor there.
 """
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial, reduce
 
-from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import build, logic, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.passes.flag_shapes import is_through_pointer
 from translate.compiler.passes.statements import comment_of
@@ -17,107 +16,132 @@ from translate.compiler.passes.statements import comment_of
 Test = tuple[ir.Expr, bool]  # a compile-time condition, and how it came out
 Path = tuple[Test, ...]  # all of them hold. The outermost is first, since it may protect the others.
 Paths = tuple[Path, ...]  # one of them holds
-_MOST_CONDITIONS = 8  # all of their outcomes are tried
-_MOST_PATHS = 8  # a variable with more counts as always needed
+Needs = dict[str, Paths]  # where each variable's value reaches an effect
+_ALWAYS: Paths = ((),)
+_MOST_CONDITIONS = 6  # a variable with more counts as always needed
 
 
 def skip_needless_loads(program: ir.Program) -> ir.Program:
     def skipped(function: ir.Function) -> ir.Block:
         if not any(is_through_pointer(access) for access, _ in walk.accesses(function.body)):
             return function.body
-        return _Skipper(function).block(function.body, ())
+        skipper = _Skipper(program, function)
+        while True:
+            count = len(skipper.skipped)
+            body, _ = skipper.block(function.body, (), {})
+            if len(skipper.skipped) == count:
+                return body
 
     return walk.map_bodies(program, skipped)
 
 
 class _Skipper:
-    def __init__(self, function: ir.Function) -> None:
+    """Goes backwards. Each method takes the needs after some code, and returns it with the needs before it."""
+
+    def __init__(self, program: ir.Program, function: ir.Function) -> None:
+        self._program = program
         self._constants = {each.name.id for each in function.parameters} - walk.assigned(function.body)
-        statements = list(self._with_paths(function.body, ()))
-        self._needed = defaultdict[str, Paths](tuple)  # where each variable's value reaches an effect
-        self._find_needs(statements)
-        self._skipped: set[str] = set()  # the variables that may then have no value
-        while more := {name for each in statements if self._guard(*each) for name in _bound(each[0])} - self._skipped:
-            self._skipped |= more
+        self.skipped: set[str] = set()  # the variables that may be left with no value
 
-    def _inner_paths(self, statement: ir.Stmt, path: Path) -> list[Path]:
-        if isinstance(statement, ir.If) and static.is_static(statement.condition):
-            condition = static.resolve(statement.condition)
-            if walk.names(condition) <= self._constants:
-                return [(*path, (condition, outcome)) for outcome in (True, False)]
-        return [path for _ in walk.blocks(statement)]
-
-    def _with_paths(self, block: ir.Block, path: Path) -> Iterator[tuple[ir.Stmt, Path]]:
-        for statement in block:
-            yield statement, path
-            for inner, inner_path in zip(walk.blocks(statement), self._inner_paths(statement, path), strict=True):
-                yield from self._with_paths(inner, inner_path)
-
-    def _uses(self, statement: ir.Stmt) -> Paths:
-        """Where it has to run, if it is reached."""
-        if not isinstance(statement, ir.Assign) or walk.has_effects(statement):
-            return ((),)
-        return tuple(path for name in _bound(statement) for path in self._needed.get(name, ()))
-
-    def _find_needs(self, statements: list[tuple[ir.Stmt, Path]]) -> None:
-        reads = [(statement, path, walk.reads(statement)) for statement, path in reversed(statements)]
-        before = None
-        while before != self._needed:
-            before = dict(self._needed)
-            for statement, path, names in reads:
-                for use, name in itertools.product(self._uses(statement), names):
-                    paths = _either(self._needed[name], tuple(dict.fromkeys(path + use)))
-                    self._needed[name] = paths if len(paths) <= _MOST_PATHS else ((),)
-
-    def _guard(self, statement: ir.Stmt, path: Path) -> ir.Expr | None:
-        """What it has to be put under, if anything."""
-        if not (walk.find(walk.header(statement), ir.Load) or walk.reads(statement) & self._skipped):
-            return None
-        rests = (tuple(test for test in use if test not in path) for use in reversed(self._uses(statement)))
-        uses: Paths = reduce(_either, (use for use in rests if not _contradicts(path + use)), ())
-        if not uses:
-            return static.FALSE
-        return None if _always_holds(uses) else _spelled(uses)
-
-    def block(self, block: ir.Block, path: Path) -> ir.Block:
+    def block(self, block: ir.Block, path: Path, needs: Needs) -> tuple[ir.Block, Needs]:
         result: list[ir.Stmt] = []
         last_guard = None
-        for statement in block:
-            guard = self._guard(statement, path)
+        for statement in reversed(block):
+            guard = None
+            if isinstance(statement, ir.If):
+                statement, needs = self._branches(statement, path, needs)
+            elif isinstance(statement, ir.For | ir.While):
+                statement, needs = self._loop(statement, path, needs)
+            else:
+                guard, needs = self._plain(statement, path, needs)
             if guard is None:
-                result.append(self._with_inner_guards(statement, path))
+                result.append(statement)
             elif guard == static.FALSE:
                 result += comment_of(statement)
+                continue
             elif guard == last_guard and isinstance(last := result[-1], ir.If):
-                result[-1] = replace(last, then=(*last.then, statement))
+                result[-1] = replace(last, then=(statement, *last.then))
             else:
                 result.append(ir.If(guard, (statement,), location=statement.location))
             last_guard = guard
-        return tuple(result)
+        return tuple(reversed(result)), needs
 
-    def _with_inner_guards(self, statement: ir.Stmt, path: Path) -> ir.Stmt:
-        paths = iter(self._inner_paths(statement, path))
-        return walk.map_blocks(statement, lambda inner: self.block(inner, next(paths)))
+    def _plain(self, statement: ir.Stmt, path: Path, needs: Needs) -> tuple[ir.Expr | None, Needs]:
+        """In place of the statement, it returns what that has to be put under, if anything."""
+        bound, reads = {name.id for name in walk.targets(statement)}, walk.reads(statement)
+        uses = _ALWAYS
+        if isinstance(statement, ir.Assign) and not self._has_effects(statement):
+            uses = _given(path, [use for name in sorted(bound) for use in needs.get(name, ())])
+        others = {name: paths for name, paths in needs.items() if name not in bound}
+        before = _joined(dict.fromkeys(reads, uses), others)
+        if uses == _ALWAYS or not (reads & self.skipped or walk.find(statement, ir.Load)):
+            return None, before
+        self.skipped |= bound
+        return _spelled(uses) if uses else static.FALSE, before
+
+    def _has_effects(self, tree: ir.Stmt | ir.Block) -> bool:
+        """The helpers that stay functions often only compute."""
+        callees = (self._program.function(name) for call in walk.find(tree, ir.Call) for name in walk.callees(call))
+        without_calls = walk.rewrite(tree, lambda node: static.pack(node.args) if isinstance(node, ir.Call) else node)
+        return walk.has_effects(without_calls) or any(self._has_effects(each.body) for each in callees)
+
+    def _branches(self, statement: ir.If, path: Path, needs: Needs) -> tuple[ir.Stmt, Needs]:
+        condition = static.resolve(statement.condition)
+        is_fixed = static.is_static(condition) and walk.names(condition) <= self._constants
+        tests: list[Path] = [((condition, outcome),) if is_fixed else () for outcome in (True, False)]
+        then, if_true = self.block(statement.then, path + tests[0], needs)
+        otherwise, if_false = self.block(statement.otherwise, path + tests[1], needs)
+        before = dict.fromkeys(walk.reads(statement), _ALWAYS)
+        for name in (if_true.keys() | if_false.keys()) - before.keys():
+            sides = if_true.get(name, ()), if_false.get(name, ())
+            uses = (test + use for test, side in zip(tests, sides, strict=True) for use in side)
+            before[name] = _either([*(use for use in sides[0] if use in sides[1]), *uses])
+        return replace(statement, then=then, otherwise=otherwise), before
+
+    def _loop(self, loop: ir.For | ir.While, path: Path, needs: Needs) -> tuple[ir.Stmt, Needs]:
+        needs = _joined(dict.fromkeys(walk.reads(loop), _ALWAYS), needs)
+        while True:
+            body, at_start = self.block(loop.body, path, needs)
+            if (more := _joined(needs, at_start)) == needs:
+                return replace(loop, body=body), needs
+            needs = more
 
 
-def _bound(statement: ir.Stmt) -> list[str]:
-    return [name.id for name in walk.targets(statement)]
+def _joined(first: Needs, second: Needs) -> Needs:
+    shared = {name: _either(paths + second[name]) for name, paths in first.items() if second.get(name, paths) != paths}
+    return first | second | shared
+
+
+def _given(path: Path, uses: list[Path]) -> Paths:
+    """What is left of the uses where a path is known to hold."""
+    holding = list(map(_as_condition, path))
+    decided = [{test: logic.decide(_as_condition(test), holding) for test in use} for use in uses]
+    possible = (use for use in decided if False not in use.values())
+    return _either(tuple(test for test, holds in use.items() if not holds) for use in possible)
+
+
+def _as_condition(test: Test) -> ir.Expr:
+    condition, outcome = test
+    return condition if outcome else build.negate(condition)
 
 
 def _contradicts(path: Path) -> bool:
     return any((condition, not outcome) in path for condition, outcome in path)
 
 
-def _either(paths: Paths, new: Path) -> Paths:
-    if _contradicts(new) or any(set(path) <= set(new) for path in paths):
-        return paths
-    return (new, *(path for path in paths if not set(new) <= set(path)))
+def _either(paths: Iterable[Path]) -> Paths:
+    """Without those that add nothing."""
+    kept: list[Path] = []
+    for path in paths:
+        if not (_contradicts(path) or any(set(each) <= set(path) for each in kept)):
+            kept = [*(each for each in kept if not set(path) <= set(each)), tuple(dict.fromkeys(path))]
+    return _ALWAYS if _may_always_hold(kept) else tuple(kept)
 
 
-def _always_holds(paths: Paths) -> bool:
+def _may_always_hold(paths: list[Path]) -> bool:
     conditions = list({condition for path in paths for condition, _ in path})
     if len(conditions) > _MOST_CONDITIONS:
-        return () in paths
+        return True
     outcomes = itertools.product((True, False), repeat=len(conditions))
     cases = (set(zip(conditions, each, strict=True)) for each in outcomes)
     return all(any(set(path) <= case for path in paths) for case in cases)
@@ -130,6 +154,5 @@ def _spelled(paths: Paths) -> ir.Expr:
     for path in sorted(paths, key=len):
         tests = [test for test in path if test not in known]
         known |= {(condition, not outcome) for condition, outcome in tests if len(tests) == 1}
-        terms = (condition if outcome else build.negate(condition) for condition, outcome in tests)
-        alternatives.append(reduce(partial(build.elementwise, "logical_and"), terms))
+        alternatives.append(reduce(partial(build.elementwise, "logical_and"), map(_as_condition, tests)))
     return reduce(partial(build.elementwise, "logical_or"), alternatives)

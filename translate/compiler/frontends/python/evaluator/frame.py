@@ -9,13 +9,12 @@ import libcst as cst
 
 from translate.compiler.frontends.errors import Unsupported
 from translate.compiler.frontends.python import places
-from translate.compiler.frontends.python.evaluator import logic
 from translate.compiler.frontends.python.evaluator.context import Context, Return, Uses
 from translate.compiler.frontends.python.evaluator.values import Closure, HostValue, Value
 from translate.compiler.frontends.python.names import Definition
 from translate.compiler.frontends.python.source import descendants
 from translate.compiler.frontends.python.variables import assignment_counts
-from translate.compiler.ir import build, static
+from translate.compiler.ir import build, logic, static
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import Diagnostic, Location, Refusal

@@ -413,6 +413,22 @@ def test_a_variable_is_read_under_the_flags_that_gave_it_a_value(run, scaled, by
     assert_allclose(x, expected, rtol=1e-6)
 
 
+@triton.jit
+def extremes(x_ptr, out):
+    rows = tl.arange(0, 2)
+    x = tl.load(x_ptr + rows[:, None] * 1024 + tl.arange(0, 1024)[None, :])
+    tl.store(out + rows, tl.min(x, 1))
+    tl.store(out + 2, tl.max(x))
+    tl.store(out + 3, tl.max(tl.load(x_ptr + tl.arange(0, 1024))))
+
+
+@pytest.mark.parametrize(("dtype", "first"), [(np.float32, np.nan), (np.int32, 7)])
+def test_the_extreme_of_nothing_but_nan_is_nan(run, dtype, first):
+    x, out = np.stack([np.full(1024, first, dtype), np.arange(1024, dtype=dtype)]), zeros(4, dtype=dtype)
+    run(extremes, 1, x, out)
+    assert_array_equal(out, [first, 0, 1023, first])
+
+
 NEGATE, ADD_SELF = tl.constexpr("neg.f32 $0, $1;"), tl.constexpr("add.f32 $0, $1, $1;")
 
 

@@ -172,6 +172,26 @@ def add_to_box(array, start, tile, inside):
         ct.atomic_add(array, box_indices(start, tile.shape), tile, memory_order=ct.MemoryOrder.RELAXED)
 
 
+def from_nan(x, axis, keepdims, combine):
+    """An extreme that is NaN where all elements are. ct.max and ct.min may give the infinity that they start from."""
+    identity = ct.static_eval(float("nan"))
+    if axis is None:
+        return ct.reduce(x.reshape((-1,)), 0, combine, identity)
+    return ct.reduce(x, axis, combine, identity, keepdims=keepdims)
+
+
+def nanmax(x, axis=None, keepdims=False):
+    if ct.static_eval("float" in x.dtype.name):
+        return from_nan(x, axis, keepdims, lambda a, b: ct.maximum(a, b))
+    return ct.max(x, axis, keepdims=keepdims)
+
+
+def nanmin(x, axis=None, keepdims=False):
+    if ct.static_eval("float" in x.dtype.name):
+        return from_nan(x, axis, keepdims, lambda a, b: ct.minimum(a, b))
+    return ct.min(x, axis, keepdims=keepdims)
+
+
 def with_flag(x, axis, combine, operation):
     """cuTile wants an identity for `combine`. Values that are flagged as absent are one, whatever it computes."""
     is_tuple = ct.static_eval(isinstance(x, tuple))

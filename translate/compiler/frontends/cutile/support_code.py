@@ -88,6 +88,8 @@ HELPERS: dict[str, Handler] = {
     # False picks the gather.
     **dict.fromkeys(("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE),
     **{f"tree_{name}": api_reductions.API[name] for name in ("cumsum", "cumprod")},
+    "nanmax": api_reductions.API["max"],
+    "nanmin": api_reductions.API["min"],
     "strided": lambda *parts: parts,
     "from_scalars": lambda vector: vector,
     "promote": lambda a, b: dtypes.promote(dtype_or_number(a), dtype_or_number(b)),

@@ -22,6 +22,7 @@ from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.library import spell_out_library_unrolled
 from translate.compiler.passes.loop_guards import fold_loop_guards
 from translate.compiler.passes.masks import skip_whole_masks
+from translate.compiler.passes.nan_rows import mark_nan_rows
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
@@ -35,6 +36,7 @@ from translate.compiler.passes.waves import allow_waves
 from translate.compiler.passes.widening import shorten_widening
 
 PASSES: tuple[Pass, ...] = (
+    mark_nan_rows,
     flatten_strided,
     refuse_what_is_missing,
     spell_out_library_unrolled,

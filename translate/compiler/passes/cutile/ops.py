@@ -229,6 +229,15 @@ def _permute(op: ir.Op) -> ir.Expr:
     return build.op("transpose", op.args[:1], op.type) if len(build.shape_of(op)) == 2 else op
 
 
+def _extreme(op: ir.Op) -> ir.Expr:
+    if not op.option("nan_if_all"):
+        return op
+    name = op.name.replace("reduce_", "nan")
+    if op.option("axis") is not None:
+        return build.op(name, op.args, op.type, axis=op.option("axis"), keepdims=op.option("keepdims"))
+    return build.reshape(build.op(name, op.args, ir.Tile(dtypes.of(op))), build.shape_of(op))
+
+
 def _slice(op: ir.Op) -> ir.Expr:
     return build.op("slice", op.args[:1], op.type, axis=op.option("axis"), start=op.args[1], stop=op.args[2])
 
@@ -249,6 +258,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("asin", "acos", "atan", "asinh", "acosh", "atanh", "log10", "expm1", "cbrt", "trunc"), _of_floats),
     **dict.fromkeys(("copysign", "hypot", "fmod"), _of_two_floats),
     "trunc_mod": _trunc_mod,
+    **dict.fromkeys(("reduce_max", "reduce_min"), _extreme),
     "abs": _abs,
     "trunc_div": _trunc_div,
     "fma": lambda op: build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2]),

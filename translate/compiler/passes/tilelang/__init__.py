@@ -11,6 +11,7 @@ from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.library import spell_out_library
 from translate.compiler.passes.loop_guards import fold_loop_guards
+from translate.compiler.passes.nan_rows import mark_nan_rows
 from translate.compiler.passes.narrow import hold_in_bytes
 from translate.compiler.passes.narrow.saturation import saturate_constants
 from translate.compiler.passes.narrow.spelling import spell_out_packing
@@ -36,7 +37,6 @@ from translate.compiler.passes.tilelang.identities import hide_identities
 from translate.compiler.passes.tilelang.indices import know_sizes
 from translate.compiler.passes.tilelang.long_scalars import hold_long_scalars
 from translate.compiler.passes.tilelang.names import avoid_reserved_names, choose_names
-from translate.compiler.passes.tilelang.nan_rows import mark_nan_rows
 from translate.compiler.passes.tilelang.needless import drop_self_assignments
 from translate.compiler.passes.tilelang.needless_loads import skip_needless_loads
 from translate.compiler.passes.tilelang.nesting import flatten_deep_branches

@@ -1,7 +1,7 @@
 """Marks the extremes that have to be NaN for a row of nothing else, as Triton's are.
 
-TileLang's start from an infinity, and give that. Telling such a row takes a second reduction, so a softmax is spared
-it: there the infinity is dropped by a running maximum, or meets the row's own NaN.
+TileLang's start from an infinity and give that, and so do some of cuTile's. A softmax keeps the target's own:
+there the infinity is dropped by a running maximum, or meets the row's own NaN.
 """
 
 from collections import defaultdict
@@ -18,9 +18,10 @@ _KEEP_NAN = (*_PASSED_ON_BY, "add", "sub", "truediv", "exp", "exp2", "log", "log
 
 
 def mark_nan_rows(program: ir.Program) -> ir.Program:
+    if not any(is_through_pointer(access) for each in program.functions for access, _ in walk.accesses(each.body)):
+        return program
+
     def marked(function: ir.Function) -> ir.Block:
-        if not any(is_through_pointer(access) for access, _ in walk.accesses(function.body)):
-            return function.body
         uses = _Uses(function.body)
 
         def mark(node: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -87,3 +88,43 @@ def test_the_arithmetic_of_a_hash_wraps(run):
     assert (window < 0).any()
     assert_array_equal(out[:, 0], np.where((at + block) * 1103515245 + 12345 > 0, x[:8], 0))
     assert_array_equal(out[:, 1], np.where(window >= 0, x[window], 0))
+
+
+@triton.jit
+def wrapped_rows(x, out, stride, shift):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.load(x + (4 + tl.arange(0, 2) * 4)[:, None] * stride + at[None, :]).sum(0))
+    tl.store(out + 8 + at, tl.load(x + (shift + 8 + at + shift)))
+
+
+def test_an_address_that_wraps_into_its_tensor_is_the_sources(tmp_path):
+    x, out = normal(32), zeros(2, 8)
+    with contextlib.closing(Pair(Path(__file__), tmp_path, target="cutile", source="triton")) as pair:
+        pair.run("wrapped_rows", 1, x, out, 2**30 + 1, 2**31 - 1)
+        assert len(re.findall(r"x_view\w* = strided", pair.text.partition("def _wrapped_rows")[2])) >= 2
+    assert_array_equal(out, [x[4:12] + x[8:16], x[6:14]])
+
+
+@triton.jit
+def shifted_product(x, out, shift):
+    if tl.program_id(0) == 0:
+        return
+    at = tl.arange(0, 16)
+    rows = tl.program_id(0) * 16 + at
+    tile = tl.load(x + shift + rows[:, None] * 16 + at[None, :])
+    tl.store(out + at[:, None] * 16 + at[None, :], tl.dot(tile, tile))
+
+
+@pytest.mark.parametrize("version", ["1.9.", "another"])
+def test_a_negative_offset_beside_a_product(tmp_path, version):
+    def as_tiles(text):
+        """It fails if `slice` gets a negative start in a release that has not been read."""
+        check = r"\1ct.assert_(SLICES_BACKWARDS or start >= 0)\n\g<0>"
+        text = re.sub(r"( +)pointer = memory.slice", check, text, count=1)
+        return text.replace('startswith("1.9.")', f'startswith("{version}")', 1).replace("[False, True]", "[True]")
+
+    x, out = np.round(normal(512)).astype(np.float16), zeros(16, 16)
+    with contextlib.closing(Pair(Path(__file__), tmp_path, as_tiles, target="cutile", source="triton")) as pair:
+        pair.run("shifted_product", 2, x, out, -32)
+    tile = x[224:480].reshape(16, 16).astype(np.float32)
+    assert_array_equal(out, tile @ tile)

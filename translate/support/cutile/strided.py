@@ -8,6 +8,8 @@ import cuda.tile as ct
 from translate.support.cutile.operands import saturated
 
 LONGEST_AXIS = 2**31 - 16  # TMA takes sizes of 32 bits
+# `Array.slice` is documented for no negative start. In these releases it only adds that to the pointer.
+SLICES_BACKWARDS = ct.__version__.startswith("1.9.")
 
 
 def with_factors(factors, *integers):
@@ -31,9 +33,10 @@ def strided(memory, offset, shape, strides):
 
 def load_tile(view, index, shape, as_tile, steps=None, padding=0, may_miss=False, allow_tma=False, latency=None):
     """The tile at this index of a `strided` array. A step of the index is the tile's shape, or else `steps`."""
+    # Beside a product, where TMA is allowed, tests are dear. There a box gets one only if it `may_miss`.
     memory = view[0]
     is_plain = saturated(padding, memory.dtype) == padding  # a tile is padded with zero or an infinity
-    if as_tile and is_plain and is_tile(view, index, shape, steps, may_miss):
+    if as_tile and is_plain and is_tile(view, index, shape, steps, may_miss or not allow_tma):
         infinity = ct.PaddingMode.POS_INF if padding > 0 else ct.PaddingMode.NEG_INF
         tiles = tiles_of(view, index, shape, steps, ct.PaddingMode.ZERO if padding == 0 else infinity)
         tile = tiles.load(tile_index(index), allow_tma=allow_tma, latency=latency)
@@ -46,7 +49,7 @@ def load_tile(view, index, shape, as_tile, steps=None, padding=0, may_miss=False
 
 def store_tile(view, index, tile, as_tile, steps=None, may_miss=False, allow_tma=False):
     """The reverse of `load_tile`."""
-    if as_tile and is_tile(view, index, tile.shape, steps, may_miss):
+    if as_tile and is_tile(view, index, tile.shape, steps, may_miss or not allow_tma):
         tiles = tiles_of(view, index, tile.shape, steps, ct.PaddingMode.UNDETERMINED)
         tiles.store(tile_index(index), tile, allow_tma=allow_tma)
     else:
@@ -62,30 +65,40 @@ def may_be_less(a, b):
     return a < b if is_constant(a) and is_constant(b) else True
 
 
-def is_tile(view, index, shape, steps, may_miss):
-    """Whether a tile access is defined. Unless it `may_miss`, only constants can stand against that."""
+def is_tile(view, index, shape, steps, needs_test):
+    """Whether a tile access is defined. Unless it `needs_test` at run time, only constants can stand against it."""
     memory, offset, bounds, strides = view
     result = memory.shape[0].dtype == ct.int32 and may_be_less(-1, offset)
     for axis in ct.static_iter(range(len(shape))):
         start = index[axis] * (shape if steps is None else steps)[axis]
         result = result and may_be_less(0, strides[axis]) and may_be_less(0, bounds[axis])
         result = result and may_be_less(-1, start) and may_be_less(start, bounds[axis])
-    return result and (not may_miss or starts_inside(view, index, shape, steps))
+    if needs_test:
+        result = result and starts_inside(view, index, shape, steps)
+    elif not SLICES_BACKWARDS:
+        result = result and offset >= 0
+    return result
 
 
 def starts_inside(view, index, shape, steps):
+    """Whether the box starts inside its array, that inside its memory, and no address wraps in 32 bits."""
     _, offset, bounds, strides = view
-    result = offset >= 0
+    end = ct.astype(offset, ct.int64)
+    result = (end >= 0) & (end < LONGEST_AXIS)
     for axis in ct.static_iter(range(len(shape))):
         start = ct.astype(index[axis], ct.int64) * (shape if steps is None else steps)[axis]
+        stride = ct.minimum(ct.astype(strides[axis], ct.int64), LONGEST_AXIS)
         bound = LONGEST_AXIS - shape[axis] if bounds[axis] is None else clamped(bounds[axis])
-        result = result & (strides[axis] > 0) & (start >= 0) & (start < bound)
-    return result
+        result = result & (stride > 0) & (start >= 0) & (start < bound)
+        end += ct.minimum((start + (shape[axis] - 1)) * stride, LONGEST_AXIS)
+    return result & (end < LONGEST_AXIS)
 
 
 def all_inside(view, first, last, shape, steps=None):
     """Whether tile accesses are defined at every index from the first to the last."""
-    return starts_inside(view, first, shape, steps) & starts_inside(view, last, shape, steps)
+    least = tuple(min(first[axis], last[axis]) for axis in ct.static_iter(range(len(shape))))
+    greatest = tuple(max(first[axis], last[axis]) for axis in ct.static_iter(range(len(shape))))
+    return starts_inside(view, least, shape, steps) & starts_inside(view, greatest, shape, steps)
 
 
 def last_of(start, stop, step):
@@ -110,7 +123,7 @@ def tiles_of(view, index, shape, steps, padding_mode):
     sizes = tuple(size_of_axis(bounds[i], index[i], shape[i]) for i in ct.static_iter(range(len(shape))))
     strides = tuple(clamped(stride) for stride in ct.static_iter(strides))
     start = ct.astype(offset, ct.int64)
-    pointer = memory.slice(0, start, start).foreign_pointer  # this only adds to the memory's pointer
+    pointer = memory.slice(0, start, start).foreign_pointer
     array = ct.Array.from_foreign(pointer, sizes, strides)
     return array.tiled_view(shape, padding_mode=padding_mode, traversal_steps=steps)
 
@@ -132,14 +145,22 @@ def elements_of(view, index, shape, steps):
     starts = tuple(ct.astype(index[axis], ct.int64) * units[axis] for axis in ct.static_iter(range(rank)))
     for axis in ct.static_iter(range(rank)):
         offsets = offsets + starts[axis] * ct.astype(strides[axis], ct.int64)
-    dtype = memory.shape[0].dtype if steps is None else ct.int64  # it holds any element's distance from the first
+    dtype = memory.shape[0].dtype  # it holds every offset into the storage, so the low bits say which one is meant
+    offsets = low_bits(offsets, dtype)
     mask = None
     for axis in ct.static_iter(range(rank)):
         lanes = ct.arange(shape[axis], dtype=ct.int32).reshape(ct.static_eval((-1,) + (1,) * (rank - 1 - axis)))
-        offsets = offsets + lanes.astype(dtype) * ct.astype(strides[axis], dtype)
+        offsets = offsets + lanes.astype(dtype) * low_bits(strides[axis], dtype)
         if bounds[axis] is not None:
             is_inside = lanes < clamped(ct.astype(bounds[axis], ct.int64) - starts[axis])
             if steps is not None:
                 is_inside &= lanes >= clamped(-starts[axis])
             mask = is_inside if mask is None else mask & is_inside
     return offsets, mask
+
+
+def low_bits(integer, dtype):
+    """cuTile would reject a constant that does not fit."""
+    if is_constant(integer) and dtype == ct.int32:
+        integer = ct.static_eval((integer + 2**31) % 2**32 - 2**31)
+    return ct.astype(integer, dtype)

@@ -86,7 +86,7 @@ HELPERS: dict[str, Handler] = {
     **{helper: op(name) for helper, name in _RENAMED.items()},
     **{each.__name__: each for each in (with_aliases, with_factors, load_tile, store_tile, bits_of, double, widen)},
     # False picks the gather.
-    **dict.fromkeys(("starts_inside", "all_inside", "are_tiles"), lambda *args, **options: static.FALSE),
+    **dict.fromkeys(("starts_inside", "all_inside"), lambda *args, **options: static.FALSE),
     **{f"tree_{name}": api_reductions.API[name] for name in ("cumsum", "cumprod")},
     "nanmax": api_reductions.API["max"],
     "nanmin": api_reductions.API["min"],

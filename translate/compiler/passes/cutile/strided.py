@@ -82,7 +82,7 @@ class _Lowering:
         return None if steps == view.shape and len(view.non_negative) == len(steps) else static.pack(steps)
 
     def _options(self, view: StridedView) -> dict[str, Any]:
-        return {"steps": self._steps(view), "may_miss": not view.is_sure, "allow_tma": self.has_dot}
+        return {"steps": self._steps(view), "may_miss": self.has_dot and not view.is_sure, "allow_tma": self.has_dot}
 
 
 def _as_box(value: ir.Expr, view: ir.View) -> ir.Expr:

@@ -1,8 +1,9 @@
 """Gives the boxes of a kernel that takes pointers two forms, tile accesses and gathers, which the launcher times.
 
 Tile accesses can use TMA, which large products gain by. They are defined only for a box that starts inside its array,
-and for strides that are not negative. What is not proved of that is tested: by the launcher, ahead of a loop that has
-a product, or else at the access. A test inside such a loop would keep its loads from running ahead.
+and for strides that are not negative. A kernel with no product tests that at each access. Beside a product tests are
+dear, so only what is not proved is tested: by the launcher, ahead of a loop, or else at the access. A test inside such
+a loop would keep its loads from running ahead.
 """
 
 from dataclasses import fields, replace
@@ -50,7 +51,9 @@ def prove_tiles(program: ir.Program, context: Context) -> ir.Program:
         return program
     taken = {name for function in program.functions for name in Namer.of(function).taken}
     knob = ir.Name(Namer(taken).fresh("USE_TILES"), FLAG)
-    guarded = {kernel.name: _stride_parameters(program, kernel) for kernel in program.kernels}
+    with_dot = beside_products(program)
+    proving = (kernel for kernel in program.kernels if any(f.name in with_dot for f in walk.reachable(program, kernel)))
+    guarded = {kernel.name: _stride_parameters(program, kernel) for kernel in proving}
 
     def passed_on(node: Any) -> Any:
         is_user = isinstance(node, ir.Call) and getattr(node.callee, "name", "") in users

@@ -309,17 +309,26 @@ def promised(x, starts, out, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def steps_down(out, BLOCK: tl.constexpr):
-    for start in range(BLOCK, -1, BLOCK * -1):
-        tl.store(out + start + tl.arange(0, BLOCK), 1.0)
+def steps_down(out, BLOCK: tl.constexpr, FACTOR: tl.constexpr):
+    tl.store(out + 2 * BLOCK, 3)
+    mark = 1
+    for start in range(BLOCK, -1, BLOCK * -FACTOR):
+        mark *= 2
+        tl.store(out + start + tl.arange(0, BLOCK), mark)
+
+
+def test_a_negative_factor_of_a_step_counts_down(run):
+    out = zeros(17)
+    run(steps_down, 1, out, 8, 1)
+    assert_array_equal(out, [4] * 8 + [2] * 8 + [3])
 
 
 @pytest.mark.parametrize("target", ["cutile", "tilelang"])
-def test_a_negative_factor_of_a_step_is_not_taken_for_positive(tmp_path, target):
+def test_a_step_of_the_other_sign_than_its_spelling_is_an_error(tmp_path, target):
     source = write_alone(steps_down, tmp_path)
     pair = Pair(source, tmp_path, target=target, source="triton")
     with contextlib.closing(pair), pytest.raises(Refusal, match="step of the other sign"):
-        pair.run("steps_down", 1, zeros(16), 8)
+        pair.run("steps_down", 1, zeros(17), 8, -1)
 
 
 def write_alone(kernel, folder):

@@ -61,7 +61,8 @@ def read_for(frame: Frame, node: cst.For, read_body: Body) -> None:
         assign(frame, cst.Name(name), build.cast(as_operand(frame.env[name]), new.dtype))
     _, body = _read_once(frame, node, counter, read_body)
     loop = replace(loop, body=body)
-    frame.emit(_counting_up(frame, loop) if form.may_count_down and _is_negative(step) else loop)
+    forward = _without_minus(static.resolve(step)) if form.may_count_down and static.is_static(step) else None
+    frame.emit(_counting_up(frame, loop, forward) if forward else loop)
 
 
 def _signed(bound: ir.Expr) -> ir.Expr:
@@ -69,17 +70,23 @@ def _signed(bound: ir.Expr) -> ir.Expr:
     return build.cast(bound, dtypes.INT64) if dtypes.always(dtypes.of(bound), *dtypes.UNSIGNED) else bound
 
 
-def _is_negative(step: ir.Expr) -> bool:
-    """By its value, or else by its spelling."""
-    resolved = static.resolve(step)
-    if isinstance(resolved, ir.Const):
-        return bool(resolved.value < 0)
-    return static.is_static(step) and isinstance(resolved, ir.Op) and resolved.name == "neg"
+def _without_minus(step: ir.Expr) -> ir.Expr | None:
+    """The opposite of a step that is negative by its value, or else by its spelling."""
+    match step:
+        case ir.Const(value) if value < 0:
+            return static.const(-value)
+        case ir.Op("neg", (opposite,)):
+            return opposite
+        case ir.Op("mul", (a, b)):
+            first, second = _without_minus(a), _without_minus(b)
+            if bool(first) != bool(second):
+                return static.integer("mul", first or a, second or b)
+    return None
 
 
-def _counting_up(frame: Frame, loop: ir.For) -> ir.For:
+def _counting_up(frame: Frame, loop: ir.For, forward: ir.Expr) -> ir.For:
     """Counts the distance from the start."""
-    start, step = loop.start, static.resolve(loop.step)
+    start = loop.start
     if walk.names(start) & {loop.counter.id, *walk.assigned(loop.body)} or walk.find(start, ir.Load):
         start = frame.hoist(f"first_{loop.counter.id}", start)
     if isinstance(start, ir.Op) and start.name == "sub" and start.args[1] == static.fold(_negated(loop.stop)):
@@ -88,7 +95,6 @@ def _counting_up(frame: Frame, loop: ir.For) -> ir.For:
         distance = static.fold(build.elementwise("sub", start, loop.stop))
     done = ir.Name(frame.namer.fresh(f"{loop.counter.id}_back"), loop.counter.type)
     first = ir.Assign(loop.counter, build.elementwise("sub", start, done), location=loop.location)
-    forward = step.args[0] if isinstance(step, ir.Op) else static.fold(_negated(step))
     return replace(loop, counter=done, start=static.ZERO, stop=distance, step=forward, body=(first, *loop.body))
 
 

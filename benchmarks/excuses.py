@@ -2,10 +2,12 @@
 
 import contextlib
 import importlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import proofs
 import ssa_terms
 import terms
 import z3
@@ -45,12 +47,12 @@ def excuse(survivor: Survivor) -> str:
         return ""  # it matters to tensors with 2**31 elements along an axis, for which no kernel was compiled
     if {each.fingerprint for each in survivor.code} == {each.fingerprint for each in survivor.correct_code}:
         return "the compiler's IR is the same"
-    if _is_proved_same(survivor):
-        return "z3 proves that the IR makes the same accesses and stores the same values"
     if fault.kind == "truncating division" and has_natural_operands(survivor.text, fault.line, fault.before):
         return "its operands are negative only if a size is"
     if fault.kind == "off by one" and _narrows_idle_guard(survivor):
         return "an idle block does its work, which the masks then drop"
+    if _is_proved_same(survivor):
+        return "z3 proves that the IR makes the same accesses and stores the same values"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
     is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)
@@ -71,6 +73,14 @@ def _excuse_of_launcher(survivor: Survivor) -> str:
     needs_two_axes = "stride()[::-1]" in survivor.fault.after or "strides[outer]" in survivor.fault.before
     if needs_two_axes and ranks == {1}:
         return "every kernel takes arrays of one axis"
+    if "array.detach().contiguous()" in survivor.fault.after or "contiguous().stride()" in survivor.fault.after:
+        scripts = "".join(each.fingerprint for each in survivor.correct_code)
+        if survivor.takes_pointers and set(re.findall(r"match_buffer\(.*strides=(\(.*?\))", scripts)) == {"(1,)"}:
+            return "every array is contiguous by then"
+    if "* waves" in survivor.fault.before and "grid if waves == 1 else" in survivor.text:
+        return (
+            "" if re.search(r'"waves": ', survivor.text) else "no kernel takes waves, so it only changes what is timed"
+        )
     return ""
 
 
@@ -105,7 +115,7 @@ def _is_proved_same(survivor: Survivor) -> bool:
         return False
     pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
     try:
-        return all(terms.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
+        return all(proofs.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
     except (
         z3.Z3Exception,
         ssa.Unreadable,
@@ -121,7 +131,7 @@ def _trace(code: Code, survivor: Survivor) -> terms.Trace:
     if not isinstance(code.ir, ssa.Op):
         return importlib.import_module("tir_terms").trace_of(code.ir)  # TileLang is slow to load
     kernel = code.launch["kernel"]
-    shapes = declared_shapes(survivor.text, kernel, code.launch["integers"])
+    shapes = {} if survivor.takes_pointers else declared_shapes(survivor.text, kernel, code.launch["integers"])
     if survivor.is_whole_call and not shapes and code.ir.name == "tt.func":
         shapes = launch_sizes(survivor.text, kernel)
     return ssa_terms.trace_of(code.ir, shapes, code.launch["arrays"], not survivor.takes_pointers)

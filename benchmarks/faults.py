@@ -43,6 +43,7 @@ LAUNCHER_FAULTS = {
         _SCRATCH,
         _GRID,
         _WAVES,
+        ("grid if waves == 1 else", "(max(grid[0] - 1, 1), *grid[1:]) if waves == 1 else"),
         (
             "hinted, (*arguments, *rest))",
             "hinted, (*(a.clone() if torch.is_tensor(a) else a for a in arguments), *rest))",
@@ -217,7 +218,8 @@ def _numeric_variants(node: ast.Call, name: str, target: str) -> Variants:
         # A GPU flushes only these two dtypes.
         dtype, value = f"{operands[0]}.dtype.element_ty", operands[1]
         is_flushable = f"{dtype}.is_fp32() or {dtype}.is_bf16()"
-        flushed = ast.Name(f"tl.where(tl.abs({value}) < 2**-126, 0, {value}) if {is_flushable} else {value}")
+        is_tiny = f"({value} < 2**-126) & ({value} > -(2**-126))"
+        flushed = ast.Name(f"tl.where({is_tiny}, 0, {value}) if {is_flushable} else {value}")
         yield "flushed subnormals", _call(node, [node.args[0], flushed, *node.args[2:]])
 
 

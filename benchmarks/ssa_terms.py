@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import z3
 from declared_shapes import GRID, Size
-from terms import Step, Term, Trace, block_count, resized, sort_of, wide
+from laws import block_count
+from terms import Step, Term, Trace, resized, sort_of, wide
 from view_terms import View
 
 from translate.simulators import ssa
@@ -26,6 +27,7 @@ _ALIASES |= dict.fromkeys(("extf", "truncf", "ftof"), "round")
 _ALIASES |= {"divsi": "divi", "remsi": "remi", "maxsi": "maxi", "minsi": "mini"}
 _ALIASES |= {"mulf": "mul", "divf": "div", "precise_divf": "div", "precise_sqrt": "sqrt"}
 _ALIASES |= dict.fromkeys(("sitofp", "uitofp", "itof"), "from integer")
+_ALIASES |= dict.fromkeys(("fptosi", "ftoi"), "to integer")
 _ALIASES |= {"maxnumf": "maxf", "minnumf": "minf"}
 
 _EXACT = {"addi": operator.add, "subi": operator.sub, "andi": operator.and_, "ori": operator.or_, "xori": operator.xor}
@@ -159,14 +161,8 @@ class _Reader:
             self._is_running = z3.And(self._is_running, z3.Not(when))
         return results
 
-    def _lane(self, shape: tuple[int, ...]) -> Index:
-        """Any element of a tile."""
-        index = tuple(z3.BitVec(f"lane {axis} of {size}", 32) for axis, size in enumerate(shape))
-        self.trace.facts += [z3.ULT(each, size) for each, size in zip(index, shape, strict=True)]
-        return index
-
     def _any(self, tile: Tile) -> Term:
-        return tile.at(self._lane(tile.shape))
+        return tile.at(self.trace.lane(tile.shape, 32))
 
     def _step(self, label: str, when: Term, tiles: Sequence[Tile]) -> None:
         shapes = [tile.shape for tile in tiles]
@@ -236,7 +232,7 @@ class _Reader:
     def _access(self, op: Op, kind: str, when: Term) -> list[Tile]:
         """Only the lanes that its mask lets through count."""
         addresses, *rest = self._operands(op)
-        lane = self._lane(addresses.shape)
+        lane = self.trace.lane(addresses.shape, 32)
         stored = [rest.pop(0).at(lane)] if kind == "store" else []
         mask = rest.pop(0) if rest and self._any(rest[0]).sort() == sort_of("i1") else _scalar(z3.BitVecVal(1, 1))
         options = re.sub(r"token ?= ?%\S+|%[\w.$#\-]+|,| : .*", "", op.text).split()
@@ -264,7 +260,7 @@ class _Reader:
         stored = [operands.pop(0)] if op.name == "store_view_tko" else []
         view, (handle, *index) = self._views[op.operands[len(stored)]], map(self._any, operands)
         assert view
-        lane = self._lane(view.tile)
+        lane = self.trace.lane(view.tile, 32)
         self._add(_label(op), when, [handle, *index])
         if stored:
             self._add("its lanes", z3.And(when, view.holds(index, lane)), [], [stored[0].at(lane)])
@@ -318,6 +314,8 @@ class _Reader:
                 return z3.fpToFP(z3.RNE(), a, sort)
             if name in _OF_FLOATS:
                 return _OF_FLOATS[name](*values)
+        if name == "to integer" and is_signed and a.sort() == z3.Float16() and sort.size() >= 32:  # any fits
+            return resized(self.trace.unknown(name, z3.BitVecSort(32), a), sort.size(), True)
         if name == "from integer" and is_signed:  # of any width
             return self.trace.float_function(name, f"integer to {sort}", sort, wide(a))
         if library := re.search(r'"__nv_f?(r?sqrt)', op.text):

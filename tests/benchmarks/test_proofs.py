@@ -41,11 +41,11 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_only_what_changes_nothing_is_proved(monkeypatch, name):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    terms, ssa_terms = map(importlib.import_module, ("terms", "ssa_terms"))
+    proofs, ssa_terms = map(importlib.import_module, ("proofs", "ssa_terms"))
     old, new, shapes, is_same = CHANGES[name]
     assert KERNEL.count(old) == 1
     entries = (ssa.parse(text, "").regions[0][0].ops[0] for text in (KERNEL, KERNEL.replace(old, new)))
-    assert terms.are_same(*(ssa_terms.trace_of(entry, shapes) for entry in entries)) == is_same
+    assert proofs.are_same(*(ssa_terms.trace_of(entry, shapes) for entry in entries)) == is_same
 
 
 HOST = """

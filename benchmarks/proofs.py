@@ -1,0 +1,73 @@
+"""Proves that two kernels take the same steps."""
+
+from collections.abc import Callable, Iterator
+
+import z3
+from terms import Step, Term, Trace
+
+_FURTHEST = 2**48  # no part of an address is larger
+_SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
+
+
+def are_same(correct: Trace, faulty: Trace) -> bool:
+    """By induction on the steps: while their operands agree, so do their results, which have the same names."""
+    if [step.label for step in correct.steps] != [step.label for step in faulty.steps]:
+        return False
+    claims = [claim for a, b in zip(correct.steps, faulty.steps, strict=True) for claim in _claims(a, b)]
+    known = {(each.when.get_id(), each.fits.get_id()) for each in correct.signed}
+    added = (each for each in faulty.signed if (each.when.get_id(), each.fits.get_id()) not in known)
+    claims += [z3.Implies(each.when, each.fits) for each in added]
+    facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
+
+    def holds(claim: Term) -> bool:
+        return _always(claim, facts, laws) or (bool(exact) and _always(claim, facts + exact, laws))
+
+    return all(map(holds, _distinct(claims))) and not _always(z3.BoolVal(False), facts, {})  # a clash proves anything
+
+
+def _distinct(terms: list[Term]) -> list[Term]:
+    return list({each.get_id(): each for each in terms}.values())
+
+
+def _parts(pending: list[Term]) -> Iterator[Term]:
+    """Each term within these, once. The caller may add to them meanwhile."""
+    seen = {}
+    while pending:
+        term = pending.pop()
+        if term.get_id() not in seen:
+            seen[term.get_id()] = term  # which keeps its id its own
+            pending += term.children()
+            yield term
+
+
+def _without_overflow(correct: Trace) -> list[Term]:
+    """What holds of a call on which the correct kernel is defined."""
+    in_addresses = {each.get_id() for each in _parts(list(correct.addresses))}
+    facts = [z3.Implies(each.when, each.fits) for each in correct.signed]
+    for each in correct.signed:
+        if each.result.size() == 64 and each.result.get_id() in in_addresses:
+            facts += [z3.Implies(each.when, z3.And(n > -_FURTHEST, n < _FURTHEST)) for n in each.operands]
+    return _distinct(facts)
+
+
+def _claims(a: Step, b: Step) -> list[Term]:
+    claims = [] if a.when.eq(b.when) else [a.when == b.when]
+    claims += [z3.Implies(a.when, x == y) for x, y in zip(a.operands, b.operands, strict=True) if not x.eq(y)]
+    for x, y in zip(a.stored, b.stored, strict=True):
+        if not x.eq(y):
+            claims.append(z3.Implies(a.when, z3.Or(x == y, z3.fpEQ(x, y)) if z3.is_fp(x) else x == y))
+    return claims
+
+
+def _always(claim: Term, facts: list[Term], laws: dict[str, Callable[[Term], list[Term]]]) -> bool:
+    solver = z3.Solver()
+    solver.set(rlimit=_SOLVER_STEPS)
+    pending = [z3.simplify(z3.Not(claim)), *facts]
+    if z3.is_false(pending[0]):
+        return True
+    solver.add(pending)
+    for term in _parts(pending):
+        if term.decl().kind() == z3.Z3_OP_UNINTERPRETED and (law := laws.get(term.decl().name())):
+            solver.add(instances := law(term))
+            pending += instances
+    return solver.check() == z3.unsat

@@ -95,6 +95,15 @@ def kernel(x, y, z):
     is_chosen = tl.load(x + offsets) > -9
     tl.store(z + offsets, tl.where(is_chosen, tl.load(y + offsets, mask=is_chosen), 1.0))
 """
+PADDED = """
+@triton.jit
+def kernel(x, y, z, shift, WIDTH: tl.constexpr):
+    row, columns = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WIDTH))
+    values = tl.load(x + row * WIDTH + columns, mask=columns < WIDTH, other=0).to(tl.float32)
+    total = tl.max(values) + shift * 0.5
+    tl.store(y + row * WIDTH + columns, values * 2, mask=columns < WIDTH)
+    tl.store(z + row, total)
+"""
 LOCK = """
 @triton.jit
 def kernel(x, total, lock, BLOCK: tl.constexpr):
@@ -151,6 +160,8 @@ FAULTS = {
     "a constant that is slightly off": (HALVES, "0.01", "0.010002"),
     "an index that keeps its high bits": (SEQUENCES, "* 2 + 1).to(tl.int32)", "* 2 + 1)"),
     "a read past the last that is needed": (CHOSEN, ", mask=is_chosen", ""),
+    "a padded size with no mask": (PADDED, ", mask=columns < WIDTH)\n    tl.store(z", ")\n    tl.store(z"),
+    "one flushed element a block": (PADDED, "+ row, total)", "+ row, tl.where(tl.abs(total) < 2**-126, 0, total))"),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),

@@ -21,6 +21,7 @@ class ParameterFacts:
     integer: bool = False  # its values index an array, bound a loop or meet integer-only ops
     tile_size: bool = False
     is_tile_side: bool = False  # some tile is just this long
+    is_padded: bool = False  # the kernel rounds it up to a power of two
     divisor: bool = False
     optional: bool = False  # the kernel asks whether it is None
     dot_operand: bool = False

@@ -4,7 +4,7 @@ The allowance for each element is the rounding of its dtype, plus a few times th
 measured against the same kernel run in float64. Integers, and elements that the source does not write, must match.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ml_dtypes
@@ -28,6 +28,7 @@ class Strictness:
     absolute: float  # of the largest element, for float32: sums may come in another order
     keeps_subnormals: bool = False
     tolerance: float = 0.0  # the user's own allowance, as a share of the largest element
+    fewest_flushed: int = field(default=FEWEST_TELLING, compare=False)  # that show a flush. It widens no allowance.
 
 
 SIMULATED = Strictness(4, 2**-20, 2**-22, keeps_subnormals=True)
@@ -210,7 +211,7 @@ class Expectation:
         return self._rounded_to_nearest(found) or self._rounded_elsewhere(found) or self._flushed(found)
 
     def _flushed(self, found: Observation) -> Mismatch | None:
-        """The allowance takes in every subnormal, but a result may not have zeros for nearly all of them."""
+        """The allowance takes in every subnormal, but a store may not give zeros for nearly all of them."""
         for name in self._allowed if self._keeps_subnormals else ():
             if self._expected(name).dtype.name not in FLUSHABLE:
                 continue
@@ -218,7 +219,10 @@ class Expectation:
             is_subnormal = np.all(list(map(is_clearly_subnormal, answers)), 0)
             is_telling = is_subnormal & self._written[name] & ~self.trial.undefined.get(name, np.False_)
             is_wrong = is_telling & (found.values.get(name, self._expected(name)).astype(np.float64) == 0)
-            if is_wrong.sum() >= max(FEWEST_TELLING, 0.9 * is_telling.sum()):
+            lines = self.trial.reference.writers.get(name, np.zeros(is_wrong.shape))
+            stores = (lines == line for line in np.unique(lines[is_wrong]))
+            fewest = self._strictness.fewest_flushed
+            if any(is_wrong[own].sum() >= max(fewest, 0.9 * is_telling[own].sum()) for own in stores):
                 remark = f" ({is_wrong.sum()} subnormal elements are flushed to zero)"
                 return replace(self._first_wrong(name, found, found.values[name], ~is_wrong), remark=remark, right=None)
         return None

@@ -84,7 +84,7 @@ class Comparison:
             return expectation, self._compare_unsimulated(expectation)
         self.logs.append(found.log)
         self._require(expectation, trial, found)
-        self._require_no_further(trial, found)
+        self._require_same_elements(trial, found)
         if trial.case.is_probe:
             self.verdict.cases += 1
             return expectation, found
@@ -162,13 +162,14 @@ class Comparison:
         if mismatch := expectation.mismatch(found):
             raise Difference(trial, found, mismatch, where, expectation)
 
-    def _require_no_further(self, trial: Trial, found: Observation) -> None:
-        """With other values the source may touch less of an array, and a caller's may end just there."""
-        if not self.policy.takes_pointers or trial.reordered or trial.is_sampled or trial.case.contended:
+    def _require_same_elements(self, trial: Trial, found: Observation) -> None:
+        """Nothing but the source's own accesses shows which of an array's elements exist."""
+        if not self.policy.takes_pointers or trial.reordered or trial.case.contended:
             return
-        for name, reach in found.reach.items():
-            if 0 < trial.reference.reach.get(name, 0) < reach:
-                message = f"the translation of `{self.facts.name}` reads further into `{name}` than the source does"
+        for name, touched in found.touched.items():
+            allowed = trial.reference.touched.get(name)
+            if allowed is not None and allowed.shape == touched.shape and allowed.any() and (touched & ~allowed).any():
+                message = f"the translation of `{self.facts.name}` reads more of `{name}` than the source does"
                 raise self.refusal("G202", f"{message}\n  inputs: {trial.case}")
 
     def _suits_gpu(self, trial: Trial) -> bool:

@@ -87,7 +87,7 @@ class Observation:
     has_fallback: bool = False  # tuning could send the same inputs down another path
     has_variant: bool = False  # or give the same work to other blocks
     log: CallLog = field(default_factory=CallLog)
-    reach: dict[str, int] = field(default_factory=dict)  # how many bytes into each array's memory its accesses went
+    touched: dict[str, Array] = field(default_factory=dict)  # a bit for each element of an array, by address
 
     @classmethod
     def of_call(cls, values: dict[str, Array], inputs: dict[str, Array], log: CallLog) -> "Observation":

@@ -1,7 +1,7 @@
 """The rules in which the checks of different kinds of files differ."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translate.gate.compare import ON_GPU, SIMULATED, Expectation, Strictness
 
@@ -23,7 +23,8 @@ class Policy:
 KERNELS = Policy()
 # Every size of a ragged case is ragged at once, so a few cases show which edges can be met.
 FACTORIES = Policy(ragged_tries=2)
-POINTERS = Policy(ragged_tries=2, may_not_build=True, takes_pointers=True)
+# Such a kernel often stores one element a block.
+POINTERS = Policy(replace(SIMULATED, fewest_flushed=2), ragged_tries=2, may_not_build=True, takes_pointers=True)
 _CODE = ("load", "store", "descriptor load", "descriptor store", "atomic", "true branch", "false branch", "loop")
 FROM_TORCH = Policy(evidence=Expectation.shown_by_spread, needs_each_result=True, target_goals=_CODE, tunes_once=False)
 CANDIDATES = Policy(

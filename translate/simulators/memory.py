@@ -88,6 +88,7 @@ class Region:
         self.was_read = False  # some value that it came with, and not only what the kernel put there
         self.was_written = False
         self.reach = 0  # in bytes, to the end of the furthest access
+        self.touched = np.zeros(self.count, bool)  # by slot
         self.views: dict[str, Tile] = {}  # of its bytes, by element type
         self.stores = Counter[int]()  # how many elements each block stored or updated
         self.log: dict[str, Tile] = {}  # columns that say, for each element, who last touched it
@@ -208,6 +209,7 @@ class Memory:
                 positions = offsets // size
                 if (slots := region.slots_if_owned(positions)) is not None:
                     self.elements_moved += lanes.size
+                    region.touched[slots] = True
                     return region, lanes, positions, slots
         slots, inside = region.slots(offsets // region.itemsize)
         inside &= (offsets & (size - 1) == 0) & (offsets + size <= region.bytes.size)
@@ -220,6 +222,7 @@ class Memory:
                 raise Fault(message, "bounds", region.name, int(offsets.max()) // region.itemsize + 1)
             lanes, offsets, slots = lanes[inside], offsets[inside], slots[inside]
         self.elements_moved += lanes.size
+        region.touched[slots] = True
         return region, lanes, offsets // size, slots
 
     @staticmethod

@@ -281,6 +281,9 @@ class _Survey:
         if op.name in ("floordiv", "mod", "cdiv", "trunc_div", "trunc_mod"):
             for each in self._of(op.args[1], sources):
                 each.divisor = True
+        if op.name == "next_power_of_2":
+            for each in self._of(op.args, sources):
+                each.is_padded = True
         if op.name in ("slice", "strided", "list_item", "extract", "insert"):
             self._integers(op.args[1:] if op.name in ("slice", "strided") else op.args[1], sources)
         elif op.name == "shape" and isinstance(axis := static.literal(op.args[1]), int):

@@ -3,8 +3,8 @@
 import ast
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from translate.core.diagnostics import Diagnostic
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
 from translate.gate import in_worker, lost_casts, values
-from translate.gate.case import Array, ArrayInput, Case, is_float, map_arrays, numpy_dtype
+from translate.gate.case import ArrayInput, Case, is_float, map_arrays
 from translate.gate.compare import Expectation
 from translate.gate.comparison import SMALL_BYTES
+from translate.gate.finders import subnormals
 from translate.gate.finders.base import CaseFinder, Workload
+from translate.gate.finders.refilling import refilled, total_bytes, with_floats
 from translate.gate.job import Job, given
 from translate.gate.machine_code import Binary
 from translate.gate.observation import Observation, Trial
@@ -28,37 +30,7 @@ from translate.workers.worker import Answer, Worker
 
 ENOUGH_US, TOO_SMALL_US = 100, 20
 _SUSPECTS_RETRIED = 2
-_MOST_ALONE = 3  # arrays that take turns at being the only subnormal one
-_MOST_CASES = 4  # to try subnormals on, where sizes or scalars keep them from a result
-_ENOUGH_WRITTEN = 64  # elements of a result, since not all of them will be subnormal
 _BUDGETS = (2**25, 2**28, 2**30)  # of bytes, for inputs that are made to be timed
-
-
-@dataclass(frozen=True)
-class _Flushable:
-    """A case that has results in a dtype whose subnormals a GPU may flush."""
-
-    case: Case
-    inputs: list[str]  # the parameters of such a dtype that it reads
-    results: dict[str, int]  # how many elements of each it writes, but for zeros, which may be padding
-
-    @classmethod
-    def of(cls, trial: Trial) -> "_Flushable | None":
-        names = [name for name, each in trial.case.arrays().items() if each.dtype in values.FLUSHABLE]
-        inputs = [name for name in dict.fromkeys(name.partition("[")[0] for name in names) if name in trial.reads]
-        found = trial.reference
-        written = {name: found.values[name][lines != 0] for name, lines in found.writers.items() if name in names}
-        results = {name: int(np.count_nonzero(each)) for name, each in written.items()}
-        return cls(trial.case.with_settings(tunes=False), inputs, results) if inputs or results else None
-
-    def telling(self) -> set[str]:
-        """The results with enough elements to show a flush."""
-        return {name for name, count in self.results.items() if count >= values.FEWEST_TELLING}
-
-    def merit(self) -> tuple[int, ...]:
-        """Of those that write enough of each result, the smallest is best."""
-        fewest = min(self.results.values(), default=0)
-        return len(self.inputs) + len(self.results), min(fewest, _ENOUGH_WRITTEN), -total_bytes(self.case)
 
 
 class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
@@ -69,7 +41,7 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         self.examples: list[Case] = []  # the real launches that were checked
         self._plain_cases: list[Case] = []  # of the gate's own, those that were evidence
         self._rounded_differently: list[Case] = []
-        self._flushable: list[_Flushable] = []
+        self._flushable: list[subnormals.Flushable] = []
 
     @staticmethod
     @abstractmethod
@@ -174,7 +146,7 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
                 break
         probes += map(_with_fresh_roundings, self._rounded_differently[:_SUSPECTS_RETRIED])
         yield from filter(None, map(self._if_defined, probes))
-        yield from self._with_subnormal_results()
+        yield from subnormals.trials(self._flushable, self.facts, self.policy, self._if_defined)
 
     def _if_defined(self, probe: Case) -> Trial | None:
         try:
@@ -184,25 +156,12 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
                 raise
             return None
 
-    def _with_subnormal_results(self) -> Iterator[Trial]:
-        """Tries ways to make results subnormal, until each has been. The target runs only those that add one."""
-        cases = sorted(self._flushable, key=_Flushable.merit, reverse=True)
-        wanting = {name for each in cases for name in each.telling()}
-        for number, probe in enumerate(_with_subnormals(cases, wanting)):
-            if number and not wanting:
-                break
-            if trial := self._if_defined(probe):
-                shown = wanting & _subnormal_results(trial)
-                wanting -= shown
-                if shown or not number:  # subnormal inputs may matter to any result
-                    yield trial
-
     def note(self, expectation: Expectation, found: Observation) -> None:
         case = expectation.trial.case
         is_plain = not (case.is_example or case.is_probe or case.contended or self.remark)
         if is_plain and case.largest_array() < SMALL_BYTES and expectation.is_evidence(self.job.tolerance):
             self._plain_cases.append(case.with_settings(tunes=False))
-            self._flushable += filter(None, [_Flushable.of(expectation.trial)])
+            self._flushable += filter(None, [subnormals.Flushable.of(expectation.trial)])
             if not self.job.tolerance and lost_casts.moved_elements(expectation.trial, found):
                 self._rounded_differently.append(self._plain_cases[-1])
         if expectation.trial.case.is_example:
@@ -253,70 +212,20 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
             yield Workload(case, ENOUGH_US, TOO_SMALL_US)
 
 
-def _refilled(case: Case, draw: Callable[[ArrayInput], Array]) -> Case:
-    """A probe with other floats."""
-    allocated = case.program.returns if case.program else ()
-
-    def refilled(name: str, array: ArrayInput) -> ArrayInput:
-        if name in allocated or not is_float(array.dtype):
-            return array
-        return replace(array, values=np.asarray(draw(array)).astype(numpy_dtype(array.dtype)))
-
-    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, refilled), is_probe=True)
-
-
-def with_floats(case: Case, fill: str) -> Case:
-    random = np.random.default_rng(0)
-    return _refilled(case, lambda array: values.floats(random, array.shape, fill, array.dtype))
-
-
-def _with_subnormals(cases: list[_Flushable], wanting: set[str]) -> Iterator[Case]:
-    """In all arrays, for a sum. In one, for a product. Their roots, for a square. Wide, for exp. Positive, for a mean.
-
-    The best case comes first. `wanting` are the results that have not been subnormal yet, and shrinks meanwhile.
-    """
-    for best in cases[:1]:
-        everywhere = with_floats(best.case, "subnormal")
-        yield everywhere
-        for name in best.inputs[:_MOST_ALONE] if len(best.inputs) > 1 else ():
-            yield replace(everywhere, arguments=best.case.arguments | {name: everywhere.arguments[name]})
-        yield with_floats(best.case, "root of subnormal")
-        # Few of its results will be subnormal, so it takes many.
-        largest = max(cases, key=lambda each: (len(each.inputs), sum(each.results.values())))
-        yield with_floats(largest.case, "very wide")
-    unlike_first = [*cases[:1], *reversed(cases[1:])]
-    for each in itertools.islice((each for each in unlike_first if each.telling() & wanting), _MOST_CASES):
-        yield with_floats(each.case, "positive subnormal")
-
-
-def _subnormal_results(trial: Trial) -> set[str]:
-    """Those with enough subnormal elements to show a flush."""
-    found = trial.reference
-    return {
-        name
-        for name, lines in found.writers.items()
-        if (values.is_clearly_subnormal(found.values[name]) & (lines != 0)).sum() >= values.FEWEST_TELLING
-    }
-
-
 def _with_fresh_roundings(case: Case) -> Case:
     """Like values with other low bits, on which a difference that came by chance does not come again."""
     random = np.random.default_rng(0)
-    other = _refilled(case, lambda array: np.asarray(array.values, np.float64) * random.uniform(0.8, 1, array.shape))
+    other = refilled(case, lambda array: np.asarray(array.values, np.float64) * random.uniform(0.8, 1, array.shape))
     return replace(other, checks_rounding=True)
 
 
 def _with_any_integers(case: Case, names: list[str]) -> Case:
     random = np.random.default_rng(0)
 
-    def refilled(name: str, array: ArrayInput) -> ArrayInput:
+    def drawn(name: str, array: ArrayInput) -> ArrayInput:
         return replace(array, values=values.any_integers(random, array.shape, array.dtype)) if name in names else array
 
-    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, refilled), is_probe=True)
-
-
-def total_bytes(case: Case) -> int:
-    return sum(array.end for array in case.arrays().values())
+    return replace(case, arguments=map_arrays(case.arguments, ArrayInput, drawn), is_probe=True)
 
 
 def _host_function(lines: list[str], kernel: str) -> str:

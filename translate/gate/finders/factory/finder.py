@@ -15,7 +15,8 @@ from translate.gate.case import Case
 from translate.gate.comparison import Difference
 from translate.gate.finders.factory.outline import Seed
 from translate.gate.finders.factory.patterns import PATTERNS
-from translate.gate.finders.launches import LaunchFinder, total_bytes
+from translate.gate.finders.launches import LaunchFinder
+from translate.gate.finders.refilling import total_bytes
 from translate.gate.job import Job
 from translate.gate.observation import Trial
 from translate.gate.pool import Sides, WorkerPool

@@ -17,7 +17,8 @@ from translate.gate.compare import Expectation
 from translate.gate.comparison import SMALL_BYTES, Difference
 from translate.gate.finders.kernel import closures, settings, shrinking
 from translate.gate.finders.kernel.recipes import PATTERNS
-from translate.gate.finders.launches import LaunchFinder, total_bytes
+from translate.gate.finders.launches import LaunchFinder
+from translate.gate.finders.refilling import total_bytes
 from translate.gate.job import Job
 from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool

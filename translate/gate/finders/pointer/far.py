@@ -33,7 +33,7 @@ _ROOM = 2**46  # of addresses, for several copies of such a case
 _SHORT_MOVES = (12 * PERIOD, 96)  # most counts divide both, and the first leaves what tables hold as it was
 _MOST_ELEMENTS = 200_000  # of an array
 _MOST_STEPS = 20_000  # of a block
-_MOST_BASES, _MOST_CASES = 2, 6  # and of each base
+_MOST_BASES, _MOST_CASES = 2, 8  # and of each base
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,15 @@ class _Search:
             return
         self._most_steps = 2 * self._near.steps + 200  # a move must not lengthen a loop
         found = (self._far_case(*each) for each in self._measured_moves())
-        yield from itertools.islice(filter(None, found), _MOST_CASES)
+        yield from itertools.islice(filter(None, itertools.chain(found, self._from_first_block())), _MOST_CASES)
+
+    def _from_first_block(self) -> Iterator[Case | None]:
+        """If that takes another branch than the last."""
+        last = self._reach(Move(), 0, is_last_enough=True)
+        if last and any(map(is_wide, self._near.largest.keys() - last.largest.keys() - self._passed)):
+            self._case = replace(self._case, grid=(1, 1, 1))
+            self._near = self._reach(Move(), 0) or self._near
+            yield from (self._far_case(*each) for each in self._measured_moves())
 
     def _find_busy_corner(self) -> bool:
         """Cuts the grid, if its last block has no work."""

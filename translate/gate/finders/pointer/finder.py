@@ -17,9 +17,10 @@ from translate.gate.comparison import Difference
 from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
-from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder, with_floats
+from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
 from translate.gate.finders.pointer import idle, retyping
 from translate.gate.finders.pointer.recipes import PATTERNS
+from translate.gate.finders.refilling import with_floats
 from translate.gate.job import Job
 from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool

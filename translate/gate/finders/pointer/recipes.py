@@ -151,7 +151,11 @@ class PointerRecipeMaker(RecipeMaker):
         return super()._key(parameter, replace(pattern, dtype="float32") if parameter.integer else pattern)
 
     def _value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
-        return ... if parameter.is_stride and not parameter.optional else super()._value(parameter, recipe)
+        if parameter.is_stride and not parameter.optional:
+            return ...
+        value = super()._value(parameter, recipe)
+        has_edge = parameter.is_padded and not parameter.is_tile_side and recipe.pattern.sizes != "exact"
+        return value - value // 4 if has_edge and type(value) is int and value.bit_count() == 1 else value
 
     def another_value(self, parameter: ParameterFacts, recipe: Recipe) -> Any:
         if parameter.is_stride:

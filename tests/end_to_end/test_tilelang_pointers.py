@@ -45,6 +45,13 @@ def pair(tmp_path_factory):
         "in_all_bits()",
         "in_place()",
         "described(16)",
+        "from_pages(40)",
+        "from_pages(300)",
+        "in_two_loops(5, 9)",
+        "in_two_loops(1, 2)",
+        "in_two_loops(3, 3)",
+        "divided(torch.float32)",
+        "divided(torch.float64)",
         "with_nan_rows(torch.float32)",
         "with_nan_rows(torch.int32)",
         "with_placeholder(0)",
@@ -95,28 +102,54 @@ def draft(pair, tmp_path_factory):
     return module
 
 
-def cuda(draft, program, tma=False):
+def cuda(draft, program, **settings):
     from translate.gate.toolkits.tilelang import compiler
 
-    settings = draft.pass_configs({"vectorize": True, "wide": False, "tma": tma})
-    return compiler.lower(program, "sm_90", settings).source
+    settings |= {"vectorize": True, "wide": False}
+    with draft.checked_passes(rewrites=draft.rewrites_for(settings)):
+        return compiler.lower(program, "sm_90", draft.pass_configs(settings)).source
 
 
 def test_a_load_that_converts_reads_nothing_outside_its_mask(draft):
     import tilelang.language as T
 
     source = cuda(draft, draft._squares(T.float16, T.float32, 2048, draft.factors_of(48), threads=128))
-    reads = re.findall(r"(.*)\n.*= \*\(uint[24]\*\)\(x \+", source)
-    assert reads
-    assert all(line.strip().startswith("if ") for line in reads)
+    assert re.search(r"load_global_128_conditional\(\(?&\(x\[", source)
+    assert not re.search(r"\(x \+", source)
 
 
 def test_operands_are_fetched_ahead_in_the_widest_copies(draft):
     import tilelang.language as T
 
     factors = draft.factors_of(64, 64, strides=[64, 64, 1, 1, 64])
-    transposed = cuda(draft, draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True), tma=True)
+    program = draft._product(T.float16, T.float16, T.float32, 64, factors, TF32=True, by_tma=True)
+    transposed = cuda(draft, program, tma=True)
     assert {"a", "b"} == set(re.findall(r"tma_load\(([ab])_desc", transposed))
     dtypes = T.float16, T.float16, T.float32, T.float32, T.int64
     ragged = cuda(draft, draft._states(*dtypes, 64, 32, False, False, draft.factors_of(0), TF32=True, staged=True))
     assert {"k", "v"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\(([kv])\[", ragged))
+
+
+def test_rows_from_a_table_of_pages_are_fetched_ahead(draft):
+    import tilelang.language as T
+
+    program = draft._paged(T.float16, T.float16, T.int32, T.float32, 16, 64, draft.factors_of(40), TF32=True)
+    assert {"weights", "cache"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\((weights|cache)\[", cuda(draft, program)))
+
+
+def test_each_of_two_loops_has_bulk_copies(draft):
+    import tilelang.language as T
+
+    dtypes = T.float16, T.float16, T.float32, T.float16, T.float16
+    program = draft._two_loops(*dtypes, 64, draft.factors_of(3), TF32=True, staged=True, by_tma=True)
+    source = cuda(draft, program, by_tma=True)
+    assert len(set(re.findall(r"tma_load\(b_desc\w*, (\w+)", source))) == 2
+    assert "cp_async" not in source
+
+
+def test_only_a_quotient_that_asks_for_it_is_rounded_correctly(draft):
+    import tilelang.language as T
+
+    source = cuda(draft, draft._shares(T.float32, T.float32, 128))
+    assert source.count("div.full.f32") == 1
+    assert "ex2.approx.ftz.f32" in source

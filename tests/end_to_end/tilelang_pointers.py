@@ -243,3 +243,68 @@ def with_nan_rows(dtype):
     out = torch.empty(12, dtype=dtype, device="cuda")
     row_extremes[(1,)](x, out)
     return out, x[:, 0].repeat(3)
+
+
+@triton.jit
+def paged(weights, cache, table, out, length, PAGE: tl.constexpr, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for start in range(0, length, BLOCK):
+        tokens = start + lanes
+        pages = tl.load(table + tokens // PAGE, tokens < length, 0)
+        rows = pages * PAGE + tokens % PAGE
+        values = tl.load(cache + rows[:, None] * BLOCK + lanes[None, :], tokens[:, None] < length, 0.0)
+        total += tl.dot(tl.load(weights + lanes[:, None] * 512 + tokens[None, :]), values)
+    tl.store(out + lanes[:, None] * BLOCK + lanes[None, :], total)
+
+
+def from_pages(length):
+    """The rows past the last token hold NaN, which must stay out of the sums."""
+    weights, values = small(64, 512), small(512, 64)
+    values[length:] = float("nan")
+    table = (torch.arange(32, dtype=torch.int32) * 7 % 32).cuda()
+    cache = torch.empty_like(values).view(32, 16, 64)
+    cache[table.long()] = values.view(32, 16, 64)
+    out = torch.empty(64, 64, device="cuda")
+    paged[(1,)](weights, cache, table, out, length, PAGE=16, BLOCK=64)
+    return out, weights[:, :length].float() @ values[:length].float()
+
+
+@triton.jit
+def two_loops(a, b, scales, early, late, middle, last, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    square = lanes[:, None] * BLOCK + lanes[None, :]
+    left = tl.load(a + square)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for turn in range(middle):
+        total += tl.dot(left, tl.load(b + turn * BLOCK * BLOCK + square))
+        tl.store(early + turn * BLOCK * BLOCK + square, total.to(tl.float16))
+    for turn in range(middle, last):
+        scale = tl.load(scales + turn * BLOCK + lanes)
+        total += tl.dot(left, tl.load(b + turn * BLOCK * BLOCK + square)) * scale[None, :]
+    tl.store(late + square, total.to(tl.float16))
+
+
+def in_two_loops(middle, last):
+    a, b, scales = small(64, 64), small(9, 64, 64), small(9, 64, dtype=torch.float32)
+    out = torch.zeros(middle + 1, 64, 64, dtype=a.dtype, device="cuda")
+    two_loops[(1,)](a, b, scales, out, out[middle], middle, last, BLOCK=64)
+    products = a.float() @ b.float()
+    products[middle:] *= scales[middle:, None]
+    sums = products.cumsum(0).half()
+    return out, torch.cat([sums[:middle], sums[None, last - 1]])
+
+
+@triton.jit
+def shares(x, out, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    values = tl.load(x + lanes)
+    tl.store(out + lanes, tl.exp2(values) / tl.load(x + BLOCK))
+    tl.store(out + BLOCK + lanes, tl.div_rn(values.to(tl.float32), 3.0))
+
+
+def divided(dtype):
+    x = torch.cat([small(128, dtype=dtype), torch.tensor([4], dtype=dtype).cuda()])
+    out = torch.empty(256, dtype=dtype, device="cuda")
+    shares[(1,)](x, out, BLOCK=128)
+    return out, torch.cat([x[:128].exp2() / 4, (x[:128].double() / 3).float().to(dtype)])

@@ -2,12 +2,16 @@
 
 import functools
 import math
+import weakref
 
 import tilelang
 import tilelang.language as T
 from tilelang import tvm
+from tilelang.language.eager.builder import Builder
 
 from translate.support.tilelang.device import Transposed, c_cast, dtype_of, kind_of, known_factor
+
+STAGING = weakref.WeakKeyDictionary()  # by the builder of each kernel
 
 
 def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):
@@ -16,15 +20,16 @@ def load_box(tile, array, offset, shape, strides, start, may_start_before=False,
     if isinstance(tile, Transposed):
         tile, shape, strides, start = tile.tile, shape[::-1], strides[::-1], start[::-1]
     box = Box(tile, array, offset, shape, strides, start, may_start_before)
-    return load_unconverted(box, tile, bulk, staged) if tile.dtype == array.dtype else load_converted(box, tile, staged)
+    load = load_unconverted if tile.dtype == array.dtype else load_converted
+    return load(box, tile, bulk, staged)
 
 
 def load_unconverted(box, tile, bulk, staged):
-    if bulk and box.suits_tma():
+    if staged and box.suits_staging() and box.suits_copy():
+        return load_staged(box, tile, bulk)
+    if bulk and tile.scope() == "shared.dyn" and box.suits_tma():
         return T.copy(box.bulk_corner(), tile)
-    if not box.suits_copy():
-        return load_elements(box, tile)
-    return load_staged(box, tile) if staged and box.suits_staging() else T.copy(box.corner(), tile, disable_tma=True)
+    return T.copy(box.corner(), tile, disable_tma=True) if box.suits_copy() else load_elements(box, tile)
 
 
 def store_box(tile, array, offset, shape, strides, start, may_start_before=False, staged=False):
@@ -38,10 +43,10 @@ def store_box(tile, array, offset, shape, strides, start, may_start_before=False
 
 
 @T.macro
-def load_converted(box, tile, staged):
+def load_converted(box, tile, bulk, staged):
     """In a loop that converts, TileLang reads a vector before it tests the bounds."""
     loaded = T.alloc_fragment(tile.shape, box.array.dtype)
-    load_unconverted(box, loaded, False, staged)
+    load_unconverted(box, loaded, bulk, staged)
     T.copy(loaded, tile)
 
 
@@ -63,15 +68,23 @@ def alloc_staging(shape, dtype):
 
 
 @T.macro
-def load_staged(box, tile):
+def load_staged(box, tile, bulk):
     arrived = alloc_staging(box.extents, box.array.dtype)
-    T.copy(box.corner(), arrived, disable_tma=True)
+    load_unconverted(box, arrived, bulk, False)
     T.copy(arrived, tile)
+
+
+def staging_for_stores(shape, dtype):
+    """A kernel's stores take turns in one buffer. TileLang shares none between those of a pipelined loop."""
+    buffers = STAGING.setdefault(Builder.current(), {})
+    if (key := (*shape, dtype)) not in buffers:
+        buffers[key] = alloc_staging(shape, dtype)
+    return buffers[key]
 
 
 @T.macro
 def store_staged(box, tile):
-    leaving = alloc_staging(box.extents, box.array.dtype)
+    leaving = staging_for_stores(box.extents, box.array.dtype)
     T.copy(tile, leaving)
     T.copy(leaving, box.corner(), disable_tma=True)
 
@@ -106,6 +119,15 @@ class Box:
         self.strides = list(map(written_out, strides))
         self.start = start
         self.may_start_before = may_start_before
+        self.shape = [None if self.is_inside(axis) else size for axis, size in enumerate(self.shape)]
+
+    def is_inside(self, axis):
+        """Whether the box is known to stay within the array along this axis."""
+        if self.shape[axis] is None:
+            return True
+        start = written_out(self.start[axis])
+        ends_inside = bounds_of(start + self.extents[axis] - self.shape[axis]).max_value <= 0
+        return ends_inside and not (self.may_start_before and bounds_of(start).min_value < 0)
 
     def indices(self, lanes):
         return [T.cast(start, T.int64) + lane for start, lane in zip(self.start, lanes, strict=True)]
@@ -156,6 +178,9 @@ class Box:
         has_rows = 1 not in self.extents and tvm.tirx.analysis.expr_deep_equal(self.strides[-1], T.int64(1))
         moves = (offset, *self.strides[:-1], written_out(corner[-1]))
         is_aligned = all(known_factor(each, 16) * self.array.dtype.bytes % 16 == 0 for each in moves)
+        is_aligned = (
+            is_aligned and math.prod(self.extents) * self.array.dtype.bytes % 128 == 0
+        )  # as each stage has to be
         return has_rows and is_aligned and is_natural(offset) and all(map(is_host_size, (*sizes, *self.strides)))
 
     def bulk_place(self):
@@ -184,6 +209,10 @@ def parts_of(value):
     parts = []
     tvm.tirx.stmt_functor.post_order_visit(value, parts.append)
     return parts
+
+
+def bounds_of(value):
+    return tvm.arith.Analyzer().const_int_bound(value)
 
 
 def written_out(value):
@@ -219,9 +248,15 @@ def is_host_size(value):
 def is_natural(value):
     """Whether it cannot be negative, if no argument is."""
     kinds = tvm.tirx.Var | T.Add | T.Mul | T.Cast | T.FloorDiv | T.FloorMod | tvm.tirx.Div | tvm.tirx.Mod
-    parts = parts_of(value)
-    is_plain = all(int(part) >= 0 if isinstance(part, T.IntImm) else isinstance(part, kinds) for part in parts)
-    return is_plain and is_of_arguments(value)
+
+    def is_plain(part):
+        if isinstance(part, T.IntImm):
+            return int(part) >= 0
+        if isinstance(part, tvm.tirx.Call):  # a `c_cast`, of an offset that must not overflow anyway
+            return isinstance(part.args[0], tvm.tirx.StringImm) and part.args[0].value == f"{part.dtype}_t"
+        return isinstance(part, kinds | tvm.tirx.StringImm)
+
+    return is_of_arguments(value) and all(map(is_plain, parts_of(tvm.arith.Analyzer().simplify(value))))
 
 
 def hidden_cast(cast):
@@ -230,10 +265,8 @@ def hidden_cast(cast):
 
 def as_count(value, most):
     """An int64, cut to 0...most, as an int32. With a T.cast in its bounds, a copy would fetch 4 bytes at a time."""
-    bounds = tvm.arith.Analyzer().const_int_bound(value)
-    least, greatest = (max(min(int(each), most), 0) for each in (bounds.min_value, bounds.max_value))
-    if least == greatest:
-        return least
+    if isinstance(value, T.IntImm):
+        return max(min(int(value), most), 0)
     factor = known_factor(value, math.gcd(most, 16))
     statement = tvm.tirx.Evaluate(T.max(T.min(value, most), 0))
     hidden = tvm.tirx.stmt_functor.ir_transform(statement, None, hidden_cast, ["tirx.Cast"])

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tilelang
@@ -13,6 +13,8 @@ import torch
 from tilelang import instrumentation, tvm
 
 from translate.support.shared.tuning import Settings
+
+Rewrites = dict[str, Callable[[Any], Any]]  # of a kernel, each by the name of the pass that it goes before
 
 
 def warp_size() -> int:
@@ -136,7 +138,7 @@ def is_unguarded(kernel: Any) -> bool:
     return "tl.disable_safe_memory_legalize" in kernel.attrs.get("tilelang_pass_configs", {})
 
 
-def checked_passes(proof_limit: int = 10**6) -> Any:
+def checked_passes(proof_limit: int = 10**6, rewrites: Rewrites | None = None) -> Any:
     """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
     scopes = ["shared", "shared.dyn"]
@@ -148,6 +150,9 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
             return info.name != "tl.LegalizeNegativeIndex" or not any(map(is_unguarded, module.functions.values()))
 
         def run_before_pass(self, module: Any, info: Any) -> None:
+            if rewrites and info.name in rewrites:
+                for name, kernel in module.functions.items():
+                    module[name] = rewrites[info.name](kernel)
             config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":
                 uncapped.enter_context(tvm.transform.PassContext(config=config))
@@ -189,10 +194,10 @@ def hip_flags(program: Any) -> list[str]:
     return ["-mllvm -amdgpu-unroll-threshold-local=150", *float8_flags(program)]
 
 
-def try_compile(program: Any, settings: Settings, device: int) -> Any:
+def try_compile(program: Any, settings: Settings, device: int, rewrites: Rewrites | None = None) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device), checked_passes():
+        with torch.cuda.device(device), checked_passes(rewrites=rewrites):
             configs = pass_configs(settings)
             configs["tl.device_compile_flags"] += hip_flags(program) if torch.version.hip else []
             return tilelang.compile(program, pass_configs=configs)
@@ -213,6 +218,6 @@ def simpler(settings: Settings, error: str) -> Settings | None:
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
     steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
-    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "staged": False}
+    steps |= {"scope": "shared.dyn", "tma": False, "by_tma": False, "stages": 0, "staged": False}
     steps |= {"vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)

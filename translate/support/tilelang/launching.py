@@ -160,6 +160,9 @@ class BuildSearch(Search):
     def key(self, settings: Settings) -> str:
         return str([self.built_text, self.own(settings), pass_configs(settings), torch.cuda.current_device()])
 
+    def build(self, program: Any, settings: Settings, device: int) -> Any:
+        return try_compile(program, settings, device)
+
     def compile(self, trials: list[Settings]) -> None:
         new = {self.key(each): each for each in trials if self.key(each) not in self.compiled}
         try:
@@ -168,7 +171,7 @@ class BuildSearch(Search):
             raise RuntimeError(f"{self.function.__name__}: an assertion fails: {error}") from error
         devices = [torch.cuda.current_device()] * len(new)
         with ThreadPoolExecutor() as pool:
-            kernels = (pool.map if len(new) > 1 else map)(try_compile, programs, new.values(), devices)
+            kernels = (pool.map if len(new) > 1 else map)(self.build, programs, new.values(), devices)
             self.compiled.update(zip(new, kernels, strict=True))
 
     def launch(self, settings: Settings, arguments: Sequence[Any]) -> None:

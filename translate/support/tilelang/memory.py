@@ -1,13 +1,18 @@
 """Launches a TileLang kernel that takes pointers. One build serves tensors of every size."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tilelang.language as T
+import torch
+from tilelang import tvm
 
 from translate.support.shared.constants import converted
-from translate.support.shared.tuning import Choices
+from translate.support.shared.tuning import Choices, Settings
+from translate.support.tilelang.building import Rewrites, try_compile
+from translate.support.tilelang.fetching import with_fetches_first
 from translate.support.tilelang.launching import PLANS, BuildSearch, as_constant, grid_for, is_absent, with_alignment
 
 
@@ -16,6 +21,31 @@ def memory_layout(memory: Any) -> Any:
     if is_absent(memory):
         return None
     return memory.dtype, math.gcd(memory.data_ptr(), 32), memory.get_device(), memory.numel().bit_length()
+
+
+def with_fewer_registers(kernel: Any) -> Any:
+    """TileLang says that one block at a time will do, and ptxas then takes all the registers that it can use."""
+    return kernel.with_body(tvm.tirx.AttrStmt(0, "tl.min_blocks_per_sm", tvm.tirx.IntImm("int32", 0), kernel.body))
+
+
+def rewrites_for(settings: Settings) -> Rewrites:
+    if torch.version.hip or settings.get("tma"):  # warps that only fetch have a plan of their own
+        return {}
+    plan = functools.partial(with_fetches_first, uses_tma=settings.get("by_tma", False))
+    return {"tl.InjectSoftwarePipeline": plan, "tl.MergeIfStmt": with_fewer_registers}
+
+
+class PointerSearch(BuildSearch):
+    def build(self, program: Any, settings: Settings, device: int) -> Any:
+        return try_compile(program, settings, device, rewrites_for(settings))
+
+
+def has_tma(layouts: Sequence[Any]) -> bool:
+    """Bulk copies take no empty or unaligned array, and count their offsets in 31 bits."""
+    if torch.version.hip or torch.cuda.get_device_capability()[0] < 9:
+        return False
+    given = filter(None, layouts)
+    return all(alignment >= 16 and bits > 0 and dtype.itemsize << bits < 2**35 for dtype, alignment, _, bits in given)
 
 
 def launch_on_memory(
@@ -41,8 +71,7 @@ def launch_on_memory(
     built_from += [converted(each, as_constant) for each in constants]
     # A build takes many seconds, and the caller's own settings come first.
     offered = {name: values[:2] for name, values in with_alignment(choices(), layouts).items()}
-    is_huge = any(layout and layout[0].itemsize << layout[3] >= 2**35 for layout in layouts)
-    if is_huge or not has_sizes:  # bulk copies take no empty array, and count their offsets in 31 bits
-        offered.pop("tma", None)
-    search = BuildSearch(factory, built_from, grid, len(arrays), [*arrays.values(), *scalars], writes, updates)
+    if not (has_sizes and has_tma(layouts)):
+        offered = {name: values for name, values in offered.items() if name not in ("tma", "by_tma")}
+    search = PointerSearch(factory, built_from, grid, len(arrays), [*arrays.values(), *scalars], writes, updates)
     search.launch_best(key, offered, constants)

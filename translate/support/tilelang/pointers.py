@@ -13,7 +13,8 @@ def Pointer(dtype):
 
 def use_as_pointers(*arrays):
     """They may overlap, and only the kernel's own masks guard them."""
-    T.annotate_pass_configs({"tl.disable_safe_memory_legalize": True})
+    # A masked load would otherwise be a branch, in which it waits for the one before it.
+    T.annotate_pass_configs({"tl.disable_safe_memory_legalize": True, "tl.enable_lower_ldgstg_predicated": True})
     return T.annotate_restrict_buffers(*arrays)
 
 

@@ -8,7 +8,7 @@ from translate.compiler.backends.launching import LaunchPrinter, choices_for, is
 from translate.compiler.ir import buffers, static
 from translate.compiler.ir import nodes as ir
 
-_OWN_CHOICES = {"stages": "[3, 2, 4]", "scope": '["local.fragment"]', "staged": "[True]"}
+_OWN_CHOICES = {"stages": "[3, 2, 4]", "scope": '["local.fragment"]', "staged": "[True]", "by_tma": "[True]"}
 
 
 class TileLangLaunch(LaunchPrinter):

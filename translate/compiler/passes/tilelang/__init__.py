@@ -46,6 +46,7 @@ from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
 from translate.compiler.passes.tilelang.pointers import declare_pointers
 from translate.compiler.passes.tilelang.strided import choose_copies, find_boxes
+from translate.compiler.passes.tilelang.tables import look_up_in_gathers
 from translate.compiler.passes.tilelang.tfloat32 import declare_tfloat32
 from translate.compiler.passes.tilelang.types import match_types
 from translate.compiler.passes.tilelang.unchecked import flatten_unchecked
@@ -100,6 +101,7 @@ PASSES: tuple[Pass, ...] = (
     split_tuples,  # again, for what a custom reduction gives
     # On buffers.
     bufferize,
+    look_up_in_gathers,
     remove_unused,
     write_in_place,
     place_buffers,

@@ -14,7 +14,7 @@ from translate.compiler.passes.statements import comment_of
 
 _BUILTINS = ("abs", "float", "int", "len", "list", "max", "min", "range")
 _LANES = ("i j k l m n o p", "r c s t u v w z", "ii jj kk ll mm nn oo pp")
-_SETTINGS = {"threads": 128, "stages": 2, "scope": "local.fragment", "staged": False}
+_SETTINGS = {"threads": 128, "stages": 2, "scope": "local.fragment", "staged": False, "by_tma": False}
 
 
 def avoid_reserved_names(program: ir.Program) -> ir.Program:

@@ -8,8 +8,10 @@ from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.schedule import TIMED, Choice, Context
 from translate.compiler.passes.tilelang.bulk_boxes import HostValues, layout_of
 from translate.compiler.passes.tilelang.placement import STAGED, restaged
+from translate.compiler.passes.tilelang.pointers import takes_pointers
 
 STAGES = buffers.Given("#stages", ir.Number("int"))
+BY_TMA = buffers.Given("#by_tma", ir.Number("bool"))  # whether bulk copies move the boxes that they can
 PIPELINE = Choice("pipeline", (True, False), default=True)
 TMA = Choice("tma", (TIMED, False), default=TIMED)
 
@@ -60,6 +62,7 @@ class _Pipeliner:
         has_bulk = has_bulk and not any(copy.option("staged") for copy in walk.ops(loops[0].body, "copy"))
         has_bulk = has_bulk and self.context.choose(TMA, self.function.name) == TIMED
         bulk: set[str] = set()
+        ahead = self._boxes_ahead(body) if takes_pointers(self.function) else []
 
         def restrict(statement: ir.Stmt) -> list[ir.Stmt]:
             if not (copy := buffers.step_of(statement, "copy")):
@@ -71,7 +74,8 @@ class _Pipeliner:
             is_barred = may_be_bulk and not is_bulk and _arrays(copy) and walk.names(copy) & self.shared
             if layout_of(copy):  # its helper bars bulk copies unless it is told otherwise
                 is_staged = copy.option("staged") and not walk.names(copy.args) & self.shared
-                options = {"bulk": is_bulk, "staged": STAGED if is_staged else None}
+                is_chosen = statement in ahead or (is_bulk and takes_pointers(self.function))
+                options = {"bulk": BY_TMA if is_chosen else is_bulk, "staged": STAGED if is_staged else None}
                 plain = buffers.step("copy", *copy.args, may_start_before=copy.option("may_start_before"), **options)
             else:
                 plain = buffers.step("copy", *copy.args, disable_tma=bool(is_barred))
@@ -82,6 +86,16 @@ class _Pipeliner:
             **vars(self.launch), bulk=tuple(name for name in self.launch.arrays if name in bulk)
         )
         return replace(self.function, body=body, launch=plan)
+
+    def _boxes_ahead(self, body: ir.Block) -> list[ir.Stmt]:
+        """The copies that bulk copies may make with no warps of their own. `load_box` sees whether they can."""
+        loops = walk.find(body, ir.For)
+        inner = [each for loop in loops for each in walk.find(loop.body, ir.For)]
+        steps = (each for loop in loops if loop.stages and loop not in inner for each in _always_run(loop.body))
+        copies = [(each, copy) for each in steps if (copy := buffers.step_of(each, "copy"))]
+        loads = [(each, copy) for each, copy in copies if layout_of(copy) and buffers.is_buffer(copy.args[1])]
+        ahead = [each for each, copy in loads if copy.option("staged") or walk.names(copy.args[1]) & self.shared]
+        return ahead if ahead and self.context.choose(TMA, self.function.name) == TIMED else []
 
     def _fetches(self, body: ir.Block) -> list[ir.Stmt]:
         """The steps that go from an array to shared memory."""
@@ -142,7 +156,7 @@ class _Pipeliner:
         needed = buffers.reads(tuple(fetches))
         for statement in reversed(list(walk.statements(loop.body))):
             if buffers.writes((statement,)) & needed and statement not in fetches:
-                needed |= buffers.reads((statement,))
+                needed |= buffers.reads((walk.header(statement) if isinstance(statement, ir.If) else statement,))
         changed = buffers.writes(loop.body) & needed
         on_chip = self.variables | {name.id for name in buffers.buffers_in(loop)}
         return not changed & on_chip and not _arrays(tuple(fetches)) & set(self.launch.writes)

@@ -24,29 +24,24 @@ def with_aliases(arrays, firsts):
     )
 
 
-def storages_of(pointers: Sequence[Any]) -> list[int]:
-    """A number for each, which is the same where storages overlap, as those of DLPack's views can."""
-    numbers = list(range(len(pointers)))
-    spans = []
-    for position, pointer in enumerate(pointers):
-        tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
-        if isinstance(tensor, torch.Tensor):
-            storage = tensor.untyped_storage()
-            spans.append((storage.data_ptr(), storage.nbytes(), position))
-    number = end = 0
-    for start, size, position in sorted(spans):
-        if start >= end:
-            number = position
-        numbers[position] = number
-        end = max(end, start + size)
-    return numbers
+def storage_span(pointer: Any) -> tuple[int, int]:
+    """Where its storage starts and ends. Two storages may overlap, as those of DLPack's views do."""
+    tensor = pointer if isinstance(pointer, torch.Tensor) else getattr(pointer, "base", None)
+    if not isinstance(tensor, torch.Tensor):
+        return 0, 0
+    storage = tensor.untyped_storage()
+    start = storage.data_ptr()
+    return start, start + storage.nbytes()
 
 
 def aliases(written: Sequence[Any], others: Sequence[Any]) -> tuple[int, ...] | None:
-    """For each array, the position of the first written one in its storage, or its own. None if all have their own."""
-    storages = storages_of([*written, *others])
-    if len(set(storages)) == len(storages):
-        return None
-    changed = storages[: len(written)]
-    firsts = tuple(changed.index(each) if each in changed else n for n, each in enumerate(storages))
-    return firsts if len(set(firsts)) < len(firsts) else None
+    """For each array, the position of the first written one in its memory, or its own. None if all have their own."""
+    spans = list(map(storage_span, (*written, *others)))
+    firsts = None
+    for position, (start, end) in enumerate(spans[: len(written)]):
+        for other, (other_start, other_end) in enumerate(spans):
+            if other_start < end and start < other_end and other != position:
+                firsts = firsts or list(range(len(spans)))
+                joined = firsts[position], firsts[other]
+                firsts = [min(joined) if each in joined else each for each in firsts]
+    return tuple(firsts) if firsts else None

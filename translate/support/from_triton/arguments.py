@@ -17,6 +17,7 @@ TORCH_NAMES = {
     "fp8e5b16": "float8_e5m2fnuz",
 }
 PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter, torch.dtype, int, float, bool, str, type(None)}
+NO_ARRAYS = {int, float, bool, type(None)}
 
 
 def as_argument(value: Any) -> Any:
@@ -49,7 +50,7 @@ def flat_view(value: Any) -> Any:
         size = value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()
         if value.requires_grad:
             value = value.detach()
-        return value.as_strided((max(size, 0),), (1,))
+        return value.as_strided((size if size > 0 else 0,), (1,))
     if isinstance(value, tuple):
         return tuple(map(flat_view, value))
     return flat_view(as_argument(value.base)) if hasattr(value, "block_shape") else value
@@ -57,7 +58,7 @@ def flat_view(value: Any) -> Any:
 
 def flat(*pointers: Any, absent: Any = None) -> list[Any]:
     """None or a number may stand for an array that the kernel leaves alone. The kernel then takes `absent`."""
-    return [absent if type(each) in (type(None), int, float, bool) else flat_view(each) for each in pointers]
+    return [absent if type(each) in NO_ARRAYS else flat_view(each) for each in pointers]
 
 
 def checked_scalars(dtype: str | None, /, **values: Any) -> list[Any]:

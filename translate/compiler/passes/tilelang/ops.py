@@ -57,10 +57,6 @@ def _any_nan(value: ir.Expr, axis: int) -> ir.Expr:
     return _any(build.elementwise("isnan", value), axis)
 
 
-def _any_number(value: ir.Expr, axis: int) -> ir.Expr:
-    return _any(build.negate(build.elementwise("isnan", value)), axis)
-
-
 def _unsigned(dtype: ir.Expr) -> ir.Expr:
     if isinstance(name := static.literal(dtype), str):
         return dtypes.named(f"uint{max(dtypes.bits(name), 8)}")
@@ -127,12 +123,16 @@ class _Lowering:
         return node
 
     def _nan_if_all(self, op: ir.Op, value: ir.Expr, axis: int) -> ir.Expr:
-        best = self._hold("best", _reduced(op.name, value, axis, bool(op.option("keepdims"))), copy=True)
+        """Where all are NaN, each extreme keeps its start, and so the least is above the greatest."""
+        is_max = op.name == "reduce_max"
+        keepdims = bool(op.option("keepdims"))
+        best = self._hold("best", _reduced(op.name, value, axis, keepdims), copy=True)
+        opposite = _reduced("reduce_min" if is_max else "reduce_max", value, axis, keepdims)
         nan = build.full((), static.const(float("nan")), dtypes.of(value))
-        mended = build.where(build.reshape(_any_number(value, axis), build.shape_of(best)), best, nan)
+        mended = build.where(build.elementwise("gt" if is_max else "lt", opposite, best), nan, best)
         if build.shape_of(best):
             return mended
-        start = static.const(-math.inf if op.name == "reduce_max" else math.inf)
+        start = static.const(-math.inf if is_max else math.inf)
         self.before.append(ir.If(build.elementwise("eq", best, start), (ir.Assign(best, mended),)))
         return best
 

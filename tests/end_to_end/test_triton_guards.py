@@ -13,6 +13,9 @@ import triton.language as tl
 from harness import Pair, bfloat16, float8, normal, zeros
 from numpy.testing import assert_array_equal
 
+from translate.compiler.convert import convert
+from translate.core.diagnostics import Refusal
+
 TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "tilelang"]
 
 
@@ -128,3 +131,30 @@ def test_a_negative_offset_beside_a_product(tmp_path, version):
         pair.run("shifted_product", 2, x, out, -32)
     tile = x[224:480].reshape(16, 16).astype(np.float32)
     assert_array_equal(out, tile @ tile)
+
+
+@triton.jit
+def described(x, out, step):
+    tile = tl.make_tensor_descriptor(x, [4, 8], [16, step], [4, 8]).load([0, 0])
+    tl.store(tl.make_block_ptr(out, (4, 8), (8, 1), (0, 0), (4, 8), (1, 0)), tile)
+
+
+def test_output_in_triton_takes_the_last_stride_as_it_comes(tmp_path):
+    x, out = normal(4, 16), zeros(4, 8)
+    with contextlib.closing(Pair(Path(__file__), tmp_path, target="triton", source="triton")) as pair:
+        pair.run("described", 1, x, out, 1)
+    assert_array_equal(out, x[:, :8])
+    assert re.search(r"\* step|step\S* \*", pair.text.partition("def described")[2].partition("def test")[0])
+
+
+@pytest.mark.parametrize(
+    "load",
+    ["tl.load(x, boundary_check=(0,))", "tl.load(tl.make_block_ptr(x, (8,), (1,), (0,), (8,), (0,)), mask=True)"],
+)
+def test_an_option_for_the_other_kind_of_pointer_is_refused(tmp_path, load):
+    path = tmp_path / "source.py"
+    path.write_text(
+        f"import triton\nimport triton.language as tl\n@triton.jit\ndef kernel(x):\n  tl.store(x, {load})\n"
+    )
+    with pytest.raises(Refusal, match="block pointer takes"):
+        convert(path, "triton", "cutile")

@@ -1,7 +1,5 @@
 """Triton's loads, stores and atomics, through pointers, block pointers and descriptors. Cache hints are dropped."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -210,23 +208,13 @@ def advance(base: Value, offsets: Value) -> Value:
 def make_tensor_descriptor(
     base: Value, shape: Value, strides: Value, block_shape: Value, padding_option: Any = "zero"
 ) -> Value:
-    """Triton requires that the last stride is 1. Here it is taken as it comes."""
+    """Triton requires that the last stride is 1. One that the file does not show to be that is taken as it comes."""
     padding = _PADDINGS[as_literal(padding_option)] or static.ZERO
-    layout = _layout(base, shape, strides, block_shape)
-    return Descriptor((*layout, ("padding", padding), ("is_descriptor", static.TRUE)))
-
-
-def descriptor_within_triton(require: Callable[[ir.Expr, str], None]) -> Handler:
-    """Only that output counts on `has_dense_rows`. To Triton, an argument of 1 is a constant."""
-
-    @functools.wraps(make_tensor_descriptor)
-    def handler(base: Value, shape: Value, strides: Value, *others: Any, **keywords: Any) -> Value:
-        *leading, last = as_items(strides)
-        if static.literal(stride := untyped(as_operand(last))) != 1:
-            require(build.elementwise("eq", stride, static.ONE), "a descriptor's last stride must be 1")
-        return make_tensor_descriptor(base, shape, (*leading, static.ONE), *others, **keywords)
-
-    return handler
+    *leading, last = as_items(strides)
+    is_dense = static.literal(untyped(as_operand(last))) == 1
+    layout = _layout(base, shape, (*leading, static.ONE if is_dense else last), block_shape)
+    flags = ("is_descriptor", static.TRUE), ("is_dense", static.const(is_dense))
+    return Descriptor((*layout, ("padding", padding), *flags))
 
 
 def _described(descriptor: Value, offsets: Value) -> ir.View:
@@ -236,7 +224,8 @@ def _described(descriptor: Value, offsets: Value) -> ir.View:
     array = build.strided(base.memory, base.offset, descriptor.along_axes("size"), descriptor.along_axes("stride"))
     axes = tuple(range(len(block)))
     starts = _numbers(offsets, len(block))
-    return ir.View(array, axes, starts, block, static.TRUE, False, may_miss=frozenset(axes), has_dense_rows=True)
+    is_dense = descriptor.parts["is_dense"] == static.TRUE
+    return ir.View(array, axes, starts, block, static.TRUE, False, may_miss=frozenset(axes), has_dense_rows=is_dense)
 
 
 def load_tensor_descriptor(desc: Value, offsets: Value) -> Value:
@@ -255,7 +244,7 @@ def _rows(descriptor: Value, rows: Value, column: Value) -> ir.Gather:
     view = _described(descriptor, (static.ZERO, column))
     columns = build.index("add", view.offsets[1], build.arange(view.shape[1]))
     indices = build.along(as_tensor(rows), 0, 2), build.along(columns, 1, 2)
-    return ir.Gather(view.array, indices, None, static.TRUE, has_dense_rows=True)
+    return ir.Gather(view.array, indices, None, static.TRUE, has_dense_rows=view.has_dense_rows)
 
 
 def _gather_rows(desc: Descriptor, x_offsets: Value, y_offset: Value) -> Value:

@@ -15,7 +15,6 @@ from translate.compiler.frontends.python.source import SourceFile
 from translate.compiler.frontends.triton import (
     api,
     api_arrangements,
-    api_memory,
     api_products,
     api_reductions,
     arithmetic,
@@ -65,7 +64,6 @@ class Triton(Dialect):
         handlers["interleave"] = partial(api_arrangements.interleave, caller.require)
         if self._keeps_language:
             handlers |= api.WITHIN_TRITON
-            handlers["make_tensor_descriptor"] = api_memory.descriptor_within_triton(caller.require)
         if name not in handlers:
             raise Unsupported(f"`tl.{name}` is not supported", "T102")
         return LibraryFunction(f"tl.{name}", handlers[name])

@@ -112,6 +112,6 @@ class Parameters:
             is_descriptor: ir.Expr = static.TRUE
             if name in found.either:
                 is_descriptor = compute("is_descriptor", _FLAG, f'hasattr({name}, "block_shape")')
-            rest = ("padding", static.ZERO), ("is_descriptor", is_descriptor)
+            rest = ("padding", static.ZERO), ("is_descriptor", is_descriptor), ("is_dense", static.TRUE)
             values[name] = Descriptor((*pointer.items, *layout, *rest))
         return values, [replace(parameter, known_as=name), *computed]

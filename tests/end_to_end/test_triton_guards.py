@@ -1,6 +1,7 @@
 """Calls that Triton defines or rejects, and that a translation could get silently wrong."""
 
 import contextlib
+import functools
 import os
 import re
 from pathlib import Path
@@ -19,11 +20,20 @@ from translate.core.diagnostics import Refusal
 TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "tilelang"]
 
 
-@pytest.fixture(scope="module", params=TARGETS)
-def run(request, tmp_path_factory):
-    pair = Pair(Path(__file__), tmp_path_factory.mktemp("draft"), target=request.param, source="triton")
-    with contextlib.closing(pair):
-        yield lambda kernel, *args: pair.run(kernel.__name__, *args)
+@pytest.fixture(scope="module")
+def pair_for(tmp_path_factory):
+    @functools.cache
+    def pair_for(target):
+        pair = Pair(Path(__file__), tmp_path_factory.mktemp("draft"), target=target, source="triton")
+        return pairs.enter_context(contextlib.closing(pair))
+
+    with contextlib.ExitStack() as pairs:
+        yield pair_for
+
+
+@pytest.fixture(params=TARGETS)
+def run(request, pair_for):
+    return lambda kernel, *args: pair_for(request.param).run(kernel.__name__, *args)
 
 
 @triton.jit
@@ -100,11 +110,10 @@ def wrapped_rows(x, out, stride, shift):
     tl.store(out + 8 + at, tl.load(x + (shift + 8 + at + shift)))
 
 
-def test_an_address_that_wraps_into_its_tensor_is_the_sources(tmp_path):
-    x, out = normal(32), zeros(2, 8)
-    with contextlib.closing(Pair(Path(__file__), tmp_path, target="cutile", source="triton")) as pair:
-        pair.run("wrapped_rows", 1, x, out, 2**30 + 1, 2**31 - 1)
-        assert len(re.findall(r"x_view\w* = strided", pair.text.partition("def _wrapped_rows")[2])) >= 2
+def test_an_address_that_wraps_into_its_tensor_is_the_sources(pair_for):
+    x, out, pair = normal(32), zeros(2, 8), pair_for("cutile")
+    pair.run("wrapped_rows", 1, x, out, 2**30 + 1, 2**31 - 1)
+    assert len(re.findall(r"x_view\w* = strided", pair.text.partition("def _wrapped_rows")[2])) >= 2
     assert_array_equal(out, [x[4:12] + x[8:16], x[6:14]])
 
 

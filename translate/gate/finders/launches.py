@@ -161,7 +161,7 @@ class LaunchFinder(CaseFinder[Source, "in_worker.LaunchSide"]):
         is_plain = not (case.is_example or case.is_probe or case.contended or self.remark)
         if is_plain and case.largest_array() < SMALL_BYTES and expectation.is_evidence(self.job.tolerance):
             self._plain_cases.append(case.with_settings(tunes=False))
-            self._flushable += filter(None, [subnormals.Flushable.of(expectation.trial)])
+            self._flushable += filter(None, [subnormals.Flushable.of(expectation.trial, found)])
             if not self.job.tolerance and lost_casts.moved_elements(expectation.trial, found):
                 self._rounded_differently.append(self._plain_cases[-1])
         if expectation.trial.case.is_example:

@@ -33,7 +33,7 @@ _ROOM = 2**46  # of addresses, for several copies of such a case
 _SHORT_MOVES = (12 * PERIOD, 96)  # most counts divide both, and the first leaves what tables hold as it was
 _MOST_ELEMENTS = 200_000  # of an array
 _MOST_STEPS = 20_000  # of a block
-_MOST_BASES, _MOST_CASES = 2, 8  # and of each base
+_MOST_BASES, _MOST_CASES = 3, 8  # and of each base
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Base:
     kernel: Any
     case: Case
     tables: Tables
+    lines: frozenset[int] = frozenset()  # that the target reached. It may have several forms of the same code.
 
 
 @dataclass
@@ -58,7 +59,8 @@ class _Reach:
 def cases_of(runner: KernelRunner, facts: KernelFacts, bases: Sequence[Base]) -> Iterator[Case]:
     """From the few bases that have most of the kernel's wide ops. They keep their constants, and so compile little."""
     programs = {id(each): runner.program(each.kernel, _pointers(each.case, lambda _: 0)) for each in bases}
-    left = [(each, _wide_lines(programs[id(each)])) for each in bases if not programs[id(each)].is_persistent]
+    usable = (each for each in bases if not programs[id(each)].is_persistent)
+    left = [(each, _wide_lines(programs[id(each)]) | {(line, "") for line in each.lines}) for each in usable]
     covered: set[tuple[int, str]] = set()
     for _ in range(_MOST_BASES if left else 0):
         base, lines = max(left, key=lambda entry: len(entry[1] - covered))

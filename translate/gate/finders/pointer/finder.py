@@ -183,7 +183,7 @@ class PointerFinder(KernelFinder):
             expectation = expectation.with_trial(replace(trial, case=replace(trial.case, is_probe=False)))
         super().note(expectation, found)
         if len(self._plain_cases) > known:
-            self._typed.append(retyping.Typed.of(replace(trial, case=self._plain_cases[-1]), self._hints))
+            self._typed.append(retyping.Typed.of(replace(trial, case=self._plain_cases[-1]), found, self._hints))
 
     def probes(self) -> Iterator[Trial]:
         for case in list(retyping.with_other_dtypes(self._typed)):
@@ -192,7 +192,9 @@ class PointerFinder(KernelFinder):
         yield from LaunchFinder.probes(self)
         yield from filter(None, map(self._if_accepted, retyping.with_high_bits(self._typed, self._hints)))
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
-            yield from self.sides.source.far(self._hints, instance)
+            yield from self.sides.source.far(
+                self._hints, instance, {str(each.case): each.lines for each in self._typed}
+            )
         yield from self._beyond_limits()
         for case, fill in itertools.product(self._plain_cases[:_SIGNED_CASES], ("negative", "positive")):
             yield from filter(None, [self._if_defined(with_floats(case, fill))])  # a padding of zero then stands out

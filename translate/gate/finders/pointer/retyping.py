@@ -8,7 +8,7 @@ import numpy as np
 
 from translate.core.facts import KernelFacts
 from translate.gate.case import ArrayInput, Case, map_arrays, numpy_dtype
-from translate.gate.observation import Trial
+from translate.gate.observation import Observation, Trial
 
 _HALVES = ("float16", "bfloat16")
 _INDICES = ("int32", "int64")
@@ -19,13 +19,13 @@ class Typed:
     """A case, with what it ran."""
 
     case: Case
-    lines: frozenset[int]  # of the source's accesses
+    lines: frozenset[int]  # of the target's accesses
     tables: frozenset[str]  # the arrays of indices that it read
 
     @classmethod
-    def of(cls, trial: Trial, facts: KernelFacts) -> "Typed":
+    def of(cls, trial: Trial, found: Observation, facts: KernelFacts) -> "Typed":
         arrays = trial.case.arrays()
-        lines = (line for kind, line in trial.reference.reached if kind.endswith(("load", "store", "atomic")))
+        lines = (line for kind, line in found.reached if kind.endswith(("load", "store", "atomic")))
         read = (each.name for each in facts.parameters if each.holds and each.name in trial.reads & arrays.keys())
         return cls(trial.case, frozenset(lines), frozenset(name for name in read if arrays[name].dtype in _INDICES))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from translate.core.facts import KernelFacts
@@ -59,9 +60,11 @@ class PointerSource(KernelSource):
             self._own(facts, case.instance).learn(trial)
         return trial
 
-    def far(self, facts: KernelFacts, instance: int) -> list[Trial]:
+    def far(self, facts: KernelFacts, instance: int, ran: Mapping[str, frozenset[int]]) -> list[Trial]:
+        """`ran` has the lines that the target reached, by case."""
         explorer, found = self._own(facts, instance), []
-        for case in far.cases_of(explorer.runner, facts, explorer.bases):
+        bases = [replace(each, lines=ran.get(str(each.case), frozenset())) for each in explorer.bases]
+        for case in far.cases_of(explorer.runner, facts, bases):
             with contextlib.suppress(Fault):
                 found.append(simulation.trial(self.runner, self._kernel(case), case, Mode(blocks=case.blocks)))
         return found

@@ -182,6 +182,8 @@ class _Lowering:
         counter = self.emitter.fresh(word if is_plain else f"{word}_turn", buffers.INDEX)
         self.emitter.definitions[counter.id] = list(buffers.lanes(1))  # it has the range of a lane
         if not static.is_static(count):
+            if values.memory.has_pointers and dtypes.may_be(dtypes.of(count), "int64"):  # a block far past the end
+                count = build.elementwise("max", count, static.ZERO)
             count = build.cast(count, dtypes.INT32)
         scaled = build.index("mul", build.cast(counter, dtypes.of(loop.counter)), step)
         head = ir.For(counter, static.ZERO, count, static.ONE, (), location=loop.location)

@@ -18,6 +18,12 @@ def _facts(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, bool]]:
     elif isinstance(condition, ir.Op) and condition.name == ("logical_and" if holds else "logical_or"):
         for term in condition.args:
             yield from _facts(term, holds)
+    elif isinstance(condition, ir.Op) and condition.name == "select":
+        test, *sides = condition.args
+        for is_first, side, other in (True, *sides), (False, *sides[::-1]):
+            if isinstance(other, ir.Const) and bool(other.value) != holds:
+                yield from _facts(test, is_first)
+                yield from _facts(side, holds)
 
 
 def _truth(test: ir.Expr, known: dict[ir.Expr, bool]) -> bool | None:

@@ -6,7 +6,7 @@ from translate.compiler.passes.counters import derive_counters
 from translate.compiler.passes.directions import lower_directed_casts
 from translate.compiler.passes.flag_shapes import split_by_flags
 from translate.compiler.passes.flushing import spell_out_flushing
-from translate.compiler.passes.folding import fold_decided_branches
+from translate.compiler.passes.folding import fold_decided_branches, fold_repeated_flags
 from translate.compiler.passes.jumps import remove_jumps
 from translate.compiler.passes.launch import plan_launch
 from translate.compiler.passes.library import spell_out_library
@@ -76,6 +76,7 @@ PASSES: tuple[Pass, ...] = (
     settle_block_shapes,
     split_by_flags,
     require_agreeing_sizes,  # after the passes that spell sizes alike
+    fold_repeated_flags,
     skip_needless_loads,
     mark_nan_rows,
     accumulate_products,

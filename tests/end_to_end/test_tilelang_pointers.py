@@ -45,6 +45,8 @@ def pair(tmp_path_factory):
         "in_all_bits()",
         "in_place()",
         "described(16)",
+        "times_zero()",
+        "far_past_the_end()",
         "from_pages(40)",
         "from_pages(300)",
         "in_two_loops(5, 9)",

@@ -308,3 +308,33 @@ def divided(dtype):
     out = torch.empty(256, dtype=dtype, device="cuda")
     shares[(1,)](x, out, BLOCK=128)
     return out, torch.cat([x[:128].exp2() / 4, (x[:128].double() / 3).float().to(dtype)])
+
+
+@triton.jit
+def zeroed(x, out, n, HAS_FACTOR: tl.constexpr):
+    lanes = tl.arange(0, 32)
+    values = tl.load(x + lanes)
+    factor = values if HAS_FACTOR else tl.zeros((32,), tl.float32)
+    tl.store(out + lanes, -factor * values)
+    tl.store(out + 32 + lanes, values * tl.where(n > 0, 1.0, 0.0))
+
+
+def times_zero():
+    x = torch.tensor([torch.inf, 1.0] * 16, device="cuda")
+    out = torch.empty(64, device="cuda")
+    zeroed[(1,)](x, out, 0, HAS_FACTOR=False)
+    return out, (0 * x).repeat(2)
+
+
+@triton.jit
+def count_rows(out, first, stop):
+    count = 0
+    for _ in range(first.to(tl.int64), stop):
+        count += 1
+    tl.store(out, count)
+
+
+def far_past_the_end():
+    out = torch.ones(1, dtype=torch.int32, device="cuda")
+    count_rows[(1,)](out, 2**32, 3)
+    return out, torch.zeros_like(out)

@@ -21,7 +21,11 @@ def hide_identities(program: ir.Program) -> ir.Program:
 def _hide(function: ir.Function) -> ir.Block:
     exposed = _exposed_comparisons(function.body)
 
+    factors = walk.names(tuple(filter(_is_of_floats, walk.ops(function.body, "mul"))))
+
     def hide(node: Any) -> Any:
+        if isinstance(node, ir.Assign) and isinstance(node.target, ir.Name) and node.target.id in factors:
+            return replace(node, value=_with_hidden_choices(node.value))
         if not buffers.is_op(node, "add", "sub", "mul", *_QUOTIENTS, *static.COMPARISONS) or not _is_of_floats(node):
             return node
         if node.name in ("eq", "ne") and _same(*node.args):
@@ -103,12 +107,14 @@ def _with_hidden_zeros(op: ir.Op) -> ir.Op:
 
 
 def _with_hidden_choices(factor: ir.Expr) -> ir.Expr:
-    """A factor that a flag may make zero."""
+    """A factor that a condition may make zero."""
     match factor:
         case ir.Op("neg" | "cast", (inner, *rest)):
             return replace(factor, args=(_with_hidden_choices(inner), *rest))
-        case ir.Op("select", (test, *sides)) if static.is_static(test) and not static.is_static(factor):
+        case ir.Op("select" | "where", (test, *sides)) if not static.is_static(factor):
             dtype = dtypes.of(factor)
+            if not dtypes.may_be(dtype, *dtypes.FLOATS):
+                return factor
             zero = ir.Op("unfolded", (static.const(0.0), dtype), ir.Tile(dtype))
             hidden = (zero if static.literal(_bare(each)) == 0 else _with_hidden_choices(each) for each in sides)
             return replace(factor, args=(test, *hidden))

@@ -22,6 +22,7 @@ from translate.gate.case import ArrayInput, Case, map_arrays, packed_strides
 from translate.gate.machine_code import disassemble
 from translate.simulators import ssa
 
+_NOT_MODELLED = z3.Z3Exception, ssa.Unreadable, LookupError, ValueError, TypeError, AttributeError, RecursionError
 _POISONS = ("30000", "-30000")  # finite, like the paddings that are planted
 
 
@@ -48,7 +49,7 @@ def excuse(survivor: Survivor) -> str:
     if {each.fingerprint for each in survivor.code} == {each.fingerprint for each in survivor.correct_code}:
         return "the compiler's IR is the same"
     if fault.kind == "truncating division" and has_natural_operands(survivor.text, fault.line, fault.before):
-        return "its operands are negative only if a size is"
+        return "its operands are negative only if a size is below 1"
     if fault.kind == "off by one" and _narrows_idle_guard(survivor):
         return "an idle block does its work, which the masks then drop"
     if _is_proved_same(survivor):
@@ -116,14 +117,7 @@ def _is_proved_same(survivor: Survivor) -> bool:
     pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
     try:
         return all(proofs.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
-    except (
-        z3.Z3Exception,
-        ssa.Unreadable,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-    ):  # a form that is not modelled
+    except _NOT_MODELLED:
         return False
 
 

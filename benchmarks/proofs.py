@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import z3
 from terms import Step, Term, Trace
 
+Laws = dict[str, Callable[[Term], list[Term]]]
+_MOST_LEMMAS = 24
 _FURTHEST = 2**48  # no part of an address is larger
 _SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
 
@@ -13,11 +15,13 @@ def are_same(correct: Trace, faulty: Trace) -> bool:
     """By induction on the steps: while their operands agree, so do their results, which have the same names."""
     if [step.label for step in correct.steps] != [step.label for step in faulty.steps]:
         return False
-    claims = [claim for a, b in zip(correct.steps, faulty.steps, strict=True) for claim in _claims(a, b)]
+    facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
+    pairs = list(zip(correct.steps, faulty.steps, strict=True))
+    lemmas = _Lemmas(lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
+    claims = [claim for a, b in pairs for claim in _claims(a, b, lemmas.are_equal)]
     known = {(each.when.get_id(), each.fits.get_id()) for each in correct.signed}
     added = (each for each in faulty.signed if (each.when.get_id(), each.fits.get_id()) not in known)
     claims += [z3.Implies(each.when, each.fits) for each in added]
-    facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
 
     def holds(claim: Term) -> bool:
         return _always(claim, facts, laws) or (bool(exact) and _always(claim, facts + exact, laws))
@@ -50,18 +54,42 @@ def _without_overflow(correct: Trace) -> list[Term]:
     return _distinct(facts)
 
 
-def _claims(a: Step, b: Step) -> list[Term]:
-    claims = [] if a.when.eq(b.when) else [a.when == b.when]
-    claims += [z3.Implies(a.when, x == y) for x, y in zip(a.operands, b.operands, strict=True) if not x.eq(y)]
+def _claims(a: Step, b: Step, are_equal: Callable[[Term, Term], bool]) -> list[Term]:
+    claims = [] if are_equal(a.when, b.when) else [a.when == b.when]
+    claims += [z3.Implies(a.when, x == y) for x, y in zip(a.operands, b.operands, strict=True) if not are_equal(x, y)]
     for x, y in zip(a.stored, b.stored, strict=True):
-        if not x.eq(y):
+        if not are_equal(x, y):
             claims.append(z3.Implies(a.when, z3.Or(x == y, z3.fpEQ(x, y)) if z3.is_fp(x) else x == y))
     return claims
 
 
-def _always(claim: Term, facts: list[Term], laws: dict[str, Callable[[Term], list[Term]]]) -> bool:
+class _Lemmas:
+    """Most faults that change nothing stop mattering a few ops on. That is far quicker to prove than a whole claim."""
+
+    def __init__(self, holds: Callable[[Term], bool]) -> None:
+        self._holds, self._tries_left = holds, _MOST_LEMMAS
+        self._known: dict[tuple[int, int], bool] = {}
+
+    def are_equal(self, a: Term, b: Term) -> bool:
+        key = a.get_id(), b.get_id()
+        if key not in self._known:
+            self._known[key] = a.eq(b) or self._have_equal_parts(a, b) or self._is_proved(a, b)
+        return self._known[key]
+
+    def _have_equal_parts(self, a: Term, b: Term) -> bool:
+        is_alike = a.decl().eq(b.decl()) and 0 < a.num_args() == b.num_args()
+        return is_alike and all(map(self.are_equal, a.children(), b.children()))
+
+    def _is_proved(self, a: Term, b: Term) -> bool:
+        if a.sort() != b.sort() or not self._tries_left:
+            return False
+        self._tries_left -= 1
+        return self._holds(a == b)
+
+
+def _always(claim: Term, facts: list[Term], laws: Laws, steps: int = _SOLVER_STEPS) -> bool:
     solver = z3.Solver()
-    solver.set(rlimit=_SOLVER_STEPS)
+    solver.set(rlimit=steps)
     pending = [z3.simplify(z3.Not(claim)), *facts]
     if z3.is_false(pending[0]):
         return True

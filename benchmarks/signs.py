@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 _INDICES = ("bid", "num_blocks", "program_id", "num_programs", "arange", "Kernel", "Parallel")
 _KEEP_SIGN = ("min", "minimum", "cdiv", "ceil_div", "ceildiv", "trunc_div", "trunc_mod", "truncdiv", "truncmod", "int")
+_KEEP_SIGN += ("trunc_cdiv", "padded_size", "next_power_of_2")
 _LOOPS = ("range", "serial", "Pipelined", "static_range")
 _HINTS = ("with_factors", "specialized")  # each returns all but its first argument
 _CASTS = ("assume_divisible_by", "astype", "to", "cast")
@@ -37,21 +38,41 @@ class _Signs:
             case ast.Tuple(elts=items):
                 return self.all(items)
             case ast.BinOp(left=left, op=ast.Sub(), right=ast.Constant(value=1)):
-                return isinstance(left, ast.Name) and left.id.isupper()  # a tile's size, as in a ceiling
-            case ast.BinOp(op=ast.Add() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
+                return self._has_size(left)
+            case ast.BinOp(op=ast.Add() | ast.Mult() | ast.FloorDiv() | ast.Mod() | ast.RShift() | ast.LShift()):
                 return self.all([node.left, node.right])
             case ast.Call():
                 return self._call(node)
+        return False
+
+    def _has_size(self, node: ast.expr) -> bool:
+        """Whether it is a kernel's argument or a sum with one, as in a ceiling. A size is at least 1."""
+        match node:
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                return self.all([left, right]) and (self._has_size(left) or self._has_size(right))
+            case ast.Call(func=ast.Attribute(value=value, attr=name), args=args) if name in _CASTS:
+                return self._has_size(args[0] if len(args) == 2 else value)
+            case ast.Name(id=name) if self.is_natural(node):
+                values = (each for each in self._values(name) if not ast.unparse(each).startswith(_HINTS))
+                return name.isupper() or (
+                    not self._depth and all(name not in ast.unparse(each) and self._has_size(each) for each in values)
+                )
         return False
 
     def _call(self, node: ast.Call) -> bool:
         name = getattr(node.func, "attr", getattr(node.func, "id", ""))
         if name in _CASTS and isinstance(node.func, ast.Attribute):
             return self.is_natural(node.args[0] if len(node.args) == 2 else node.func.value)
+        if name in ("abs", "max", "maximum") and node.args:
+            return name == "abs" or any(map(self.is_natural, node.args))
+        if name in ("where", "if_then_else"):
+            return self.all(node.args[1:])
         if name in _HINTS and len(node.args) > 1:
             return self.all(node.args[1:])
         if name in (*_KEEP_SIGN, *_LOOPS):
             return self.all(node.args[:1] if name in _LOOPS and len(node.args) > 1 else node.args)
+        if name == "full":
+            return self.is_natural(node.args[1])
         helper = next((each for each in self._functions if each.name == name), None)
         if helper and self._depth < 3:
             results = [each.value for each in ast.walk(helper) if isinstance(each, ast.Return) and each.value]

@@ -104,6 +104,13 @@ def kernel(x, y, z, shift, WIDTH: tl.constexpr):
     tl.store(y + row * WIDTH + columns, values * 2, mask=columns < WIDTH)
     tl.store(z + row, total)
 """
+GATHERS = """
+@triton.jit
+def kernel(x, y, z, marks, x_rows):
+    row, columns = tl.program_id(0), tl.arange(0, 32) * tl.arange(0, 32) % 31
+    mark = tl.load(marks + row)
+    tl.store(y + row * 4096 + tl.arange(0, 32), tl.load(x + row * x_rows + columns) + tl.load(z + 8 + mark // 4))
+"""
 LOCK = """
 @triton.jit
 def kernel(x, total, lock, BLOCK: tl.constexpr):
@@ -162,6 +169,8 @@ FAULTS = {
     "a read past the last that is needed": (CHOSEN, ", mask=is_chosen", ""),
     "a padded size with no mask": (PADDED, ", mask=columns < WIDTH)\n    tl.store(z", ")\n    tl.store(z"),
     "one flushed element a block": (PADDED, "+ row, total)", "+ row, tl.where(tl.abs(total) < 2**-126, 0, total))"),
+    "a row across 2**31 in 32 bits": (GATHERS, "x + row * x_rows + columns", "x + (row * x_rows + columns)"),
+    "a quotient that rounds down": (GATHERS, "mark // 4", "(mark >> 2)"),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),

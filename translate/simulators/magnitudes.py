@@ -47,6 +47,19 @@ def is_wide(op: Op) -> bool:
     return op.name == "tt.addptr" or (op.name in _ARITHMETIC and op.types[-1].element == "i64")
 
 
+def products_and_sums(program: Program) -> set[Op]:
+    """The products in 64 bits, and the ops that add to a pointer which has been moved already."""
+    moved: set[str] = set()
+    found = set()
+    for op in program.steps:
+        has_moved = bool(op.operands) and op.operands[0] in moved
+        if is_wide(op) and (op.name == "arith.muli" or has_moved):
+            found.add(op)
+        if op.name == "tt.addptr" or (has_moved and op.name in ("tt.splat", "tt.broadcast", "tt.expand_dims")):
+            moved.update(op.results)
+    return found
+
+
 def _exact_value(op: Op) -> _Exact | None:
     if op.name in _ARITHMETIC and op.types[-1].element in ("i32", "i64"):
         return lambda result, a, b: _ARITHMETIC[op.name](a, b)

@@ -281,6 +281,9 @@ class _Survey:
         if op.name in ("floordiv", "mod", "cdiv", "trunc_div", "trunc_mod"):
             for each in self._of(op.args[1], sources):
                 each.divisor = True
+        if op.name in ("trunc_div", "trunc_mod"):
+            for each in self._of(op.args[0], sources):
+                each.is_divided = True
         if op.name == "next_power_of_2":
             for each in self._of(op.args, sources):
                 each.is_padded = True

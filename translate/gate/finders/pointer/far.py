@@ -21,7 +21,7 @@ from translate.gate.finders.pointer.moves import Move, Tables
 from translate.gate.finders.pointer.tables import PERIOD
 from translate.gate.toolkits.triton.source import KernelRunner, Pointer
 from translate.simulators.machine import Grid, Machine
-from translate.simulators.magnitudes import MeasuredProgram, is_wide
+from translate.simulators.magnitudes import MeasuredProgram, is_wide, products_and_sums
 from translate.simulators.memory import Fault
 from translate.simulators.open_memory import OpenMemory, Touches
 from translate.simulators.ssa import Op
@@ -31,9 +31,10 @@ _WIDE = 2**31
 _FURTHEST, _FURTHEST_IF_CRAMPED = 2**42, 2**35  # in bytes, of all arrays together
 _ROOM = 2**46  # of addresses, for several copies of such a case
 _SHORT_MOVES = (12 * PERIOD, 96)  # most counts divide both, and the first leaves what tables hold as it was
+_NEARER = 17  # steps, for a number that moves by 16
 _MOST_ELEMENTS = 200_000  # of an array
 _MOST_STEPS = 20_000  # of a block
-_MOST_BASES, _MOST_CASES = 3, 8  # and of each base
+_MOST_BASES, _MOST_CASES = 3, 10  # and of each base
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class _Search:
     def __init__(self, runner: KernelRunner, facts: KernelFacts, base: Base, program: SourceProgram) -> None:
         self._runner, self._facts, self._base = runner, facts, base
         self._case, self._axes = base.case, program.grid_axes
+        self._may_pass = products_and_sums(program)
         self._measured: dict[Any, MeasuredProgram] = {}
         self._most_steps = _MOST_STEPS
         self._furthest = _FURTHEST if has_room_for_huge_strides(_ROOM) else _FURTHEST_IF_CRAMPED
@@ -139,8 +141,8 @@ class _Search:
                 yield from (each for move in moves.with_sizes(axis, facts, case) for each in self._tried(move))
         for move in moves.of_tables(facts, case, self._base.tables, self._near.offsets):
             yield from self._tried(move)
-        products = (op for op in self._near.largest.keys() - self._passed if is_wide(op) and op.name == "arith.muli")
-        for move in moves.of_numbers(facts, case, {op.line for op in products}):
+        left = self._near.largest.keys() & self._may_pass - self._passed
+        for move in moves.of_numbers(facts, case, {op.line for op in left}):
             yield from self._tried(move)
 
     def _tried(self, move: Move) -> Iterator[tuple[Move, int, _Reach]]:
@@ -187,7 +189,7 @@ class _Search:
     def _far_case(self, move: Move, short: int, reach: _Reach) -> Case | None:
         steps = self._steps_worth_taking(move, short, reach)
         # An op may grow unevenly, as after a division, or faster than it began.
-        for each in (steps, steps - 2, steps // 2, steps // 64) if steps > 2 else ():
+        for each in (steps, steps - 1, steps - _NEARER, steps // 2, steps // 64) if steps > _NEARER else ():
             far = self._reach(move, each)
             if far and not self._wraps(far) and self._bytes_reached(far) <= self._furthest * 9 // 8:
                 wide = {op for op, largest in far.largest.items() if largest >= _WIDE} & self._wanted(move, far)

@@ -190,7 +190,8 @@ class PointerFinder(KernelFinder):
             self._retyped = self._if_accepted(case)
             yield from filter(None, [self._retyped])
         yield from LaunchFinder.probes(self)
-        yield from filter(None, map(self._if_accepted, retyping.with_high_bits(self._typed, self._hints)))
+        for with_other_indices in retyping.with_high_bits, retyping.with_negatives:
+            yield from filter(None, map(self._if_accepted, with_other_indices(self._typed, self._hints)))
         for instance in (self._instances or self._own_instances())[:1] if has_room_for_huge_strides() else ():
             yield from self.sides.source.far(
                 self._hints, instance, {str(each.case): each.lines for each in self._typed}

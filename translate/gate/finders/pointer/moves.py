@@ -10,9 +10,9 @@ from translate.gate.case import Array, Case
 from translate.simulators.machine import Grid
 
 Tables = Mapping[str, Array]
-_ALIGNED = 16  # numbers grow by multiples of this, so that neither side compiles again
+_ALIGNED = 16
 _MOST_NUMBER = 2**31 - 2**20  # so that a size stays in 32 bits to the end of its last tile
-_MOST_SIZES = 4
+_MOST_SIZES, _MOST_NUMBERS = 4, 8
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,19 @@ class Move:
 
     def applied(self, case: Case, steps: int) -> Case:
         """But for the arrays."""
-        grown = {name: case.arguments[name] - (-steps * by // _ALIGNED) * _ALIGNED for name, by in self.numbers.items()}
+        grown = {name: _grown(case.arguments[name], steps * by) for name, by in self.numbers.items()}
         return replace(case, grid=longer(case.grid, self.axis, steps), arguments=case.arguments | grown)
 
     def applied_to(self, tables: Tables, steps: int) -> Tables:
         moved = {name: (tables[name] + steps * by).astype(tables[name].dtype) for name, by in self.tables.items()}
         return {**tables, **moved}
+
+
+def _grown(number: int, more: int) -> int:
+    """It stays a multiple of 16 or none, so that neither side compiles again."""
+    if number % _ALIGNED == 0:
+        return number + more // _ALIGNED * _ALIGNED
+    return number + more - ((number + more) % _ALIGNED == 0)
 
 
 def longer(grid: Grid, axis: int | None, blocks: int) -> Grid:
@@ -72,13 +79,11 @@ def of_tables(facts: KernelFacts, case: Case, tables: Tables, read: Iterable[str
 
 
 def of_numbers(facts: KernelFacts, case: Case, lines: Iterable[int]) -> Iterator[Move]:
-    """Of the strides behind these lines, and then of their offsets and other factors."""
+    """Of each stride, factor or offset behind these lines."""
     behind = {name for line in lines for name in facts.lines.get(line, ())}
-    numbers = [each for each in _numbers(facts, case) if each.name in behind]
-    strides = [each.name for each in numbers if each.is_stride]
-    others = [each.name for each in numbers if (each.is_offset or each.is_factor) and not each.is_stride]
-    for names in filter(None, [strides, *([name] for name in others[:_MOST_SIZES])]):
-        yield Move(numbers=dict.fromkeys(names, 1))
+    numbers = (each for each in _numbers(facts, case) if each.is_stride or each.is_factor or each.is_offset)
+    for name in [each.name for each in numbers if each.name in behind][:_MOST_NUMBERS]:
+        yield Move(numbers={name: 1})
 
 
 def _numbers(facts: KernelFacts, case: Case) -> list[ParameterFacts]:

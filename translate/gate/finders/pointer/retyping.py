@@ -1,4 +1,4 @@
-"""Gives cases that passed other dtypes, so that a line which a flag guards runs in more than one."""
+"""Gives cases that passed other dtypes, so that a line behind a flag runs in more than one, and other indices."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -77,3 +77,14 @@ def with_high_bits(ran: Sequence[Typed], facts: KernelFacts) -> Iterator[Case]:
         for entries in (is_odd, 1 - is_odd) if name in pairs else (1,):
             raised = replace(array, values=np.asarray(array.values) + entries * 2**32)
             yield replace(case, arguments=case.arguments | {name: raised}, is_probe=True)
+
+
+def with_negatives(ran: Sequence[Typed], facts: KernelFacts) -> Iterator[Case]:
+    """With some negative entries in a table whose values are divided, as marks for padding often are."""
+    divided = {each.name for each in facts.parameters if each.is_divided and each.holds in ("indices", "lengths")}
+    cases = {name: each.case for each in reversed(ran) for name in each.tables & divided}
+    for name, case in sorted(cases.items()):
+        array = case.arrays()[name]
+        values = np.array(array.values)
+        values.flat[values.size // 2 :: 2] = -1
+        yield replace(case, arguments=case.arguments | {name: replace(array, values=values)}, is_probe=True)

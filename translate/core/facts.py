@@ -23,6 +23,7 @@ class ParameterFacts:
     is_tile_side: bool = False  # some tile is just this long
     is_padded: bool = False  # the kernel rounds it up to a power of two
     is_divided: bool = False  # with rounding towards zero, so its sign matters
+    unrolls: bool = False  # it bounds a loop that is unrolled, so the code grows with it
     divisor: bool = False
     optional: bool = False  # the kernel asks whether it is None
     dot_operand: bool = False

@@ -243,6 +243,9 @@ class _Survey:
                     each.integer |= stored in dtypes.INTEGERS
             case ir.For():
                 self._integers((node.start, node.stop, node.step), sources)
+                if static.is_static(node.counter) and node.step == static.ONE:
+                    for each in self._of((node.start, node.stop), sources):
+                        each.unrolls = True
             case ir.If():
                 self._flags(node.condition, sources)
             case ir.Call():

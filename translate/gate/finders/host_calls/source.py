@@ -28,6 +28,7 @@ _VARIATIONS = 8
 _ENTRIES_A_KERNEL = 2  # the nearest gives its flags freely, and one further out gives truer shapes
 _CASES_KEPT = 8  # of each kernel
 _FEW_BLOCKS = 24
+_MOST_UNROLLED = 16  # a guess may take a filter's width for a length, and would compile for minutes
 _FRAMES_REPAIRED = 3
 
 
@@ -147,7 +148,9 @@ class HostSource(HostSide):
         return call.sized(sizes) if sizes else None
 
     def _is_usable(self, case: Case) -> bool:
-        return is_plain(case.arguments) and not self._odd_tiles(case)
+        counts = (each for each in self._facts[case.kernel].parameters if each.unrolls and not each.tile_size)
+        is_long = any(type(count := case.arguments.get(each.name)) is int and count > _MOST_UNROLLED for each in counts)
+        return is_plain(case.arguments) and not self._odd_tiles(case) and not is_long
 
 
 def _launched(attempts: list[Attempt]) -> set[str]:

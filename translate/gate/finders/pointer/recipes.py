@@ -22,6 +22,7 @@ PATTERNS = [
 _FLOATS = ("float32", "float16", "bfloat16")
 _ALL_DTYPES = (*_FLOATS, "float64", "float8_e4m3fn", "float8_e5m2", "bool", "int8", "uint8", "int16", "int32", "int64")
 _ALIGNED = 16
+_UNROLLED_TILE = 4  # for a size whose every element gets code of its own
 _FILLS = {
     "starts": ("starts", "starts", "starts", "starts", "short starts"),
     "pairs": ("pairs", "pairs", "pairs", "single pairs"),
@@ -185,6 +186,9 @@ class PointerRecipeMaker(RecipeMaker):
             return pick([*parameter.words, *parameter.words, "other"])
         if parameter.number == "dtype" and parameter.dtypes and self.random.random() < 0.5:
             return DTypeInput(pick(parameter.dtypes))
+        is_unread = not any(parameter.name in names for names in self.facts.lines.values())
+        if is_unread and (parameter.kind, parameter.number) == ("constant", "any") and not parameter.integer:
+            return 1  # a hint to the compiler may read it, as a flag or as a count
         cases = [mark for mark in parameter.landmarks if type(mark) is int]
         is_mode = parameter.kind == "constant" and not (parameter.tile_size or parameter.tiles or parameter.divisor)
         if is_mode and parameter.number != "bool" and len(cases) > 1 and self.random.random() < 0.8:
@@ -233,7 +237,7 @@ class PointerRecipeMaker(RecipeMaker):
 
     def _size(self, parameter: ParameterFacts, recipe: Recipe) -> int:
         """One that masks compare with, in terms of the tiles that run along it."""
-        tile = min(self.tile_of(parameter, recipe), 512)
+        tile = min(self.tile_of(parameter, recipe), _UNROLLED_TILE if parameter.unrolls else 512)
         kind, generator = recipe.pattern.sizes, self.random
         whole = {"short": 0, "tiny": 0, "large": generator.choice((1, 2)), "long": 3}.get(
             kind, 1

@@ -107,7 +107,7 @@ def draft(pair, tmp_path_factory):
 def cuda(draft, program, **settings):
     from translate.gate.toolkits.tilelang import compiler
 
-    settings |= {"vectorize": True, "wide": False}
+    settings |= {"vectorize": True, "wide": False, "threads": 128}
     with draft.checked_passes(rewrites=draft.rewrites_for(settings)):
         return compiler.lower(program, "sm_90", draft.pass_configs(settings)).source
 
@@ -116,8 +116,19 @@ def test_a_load_that_converts_reads_nothing_outside_its_mask(draft):
     import tilelang.language as T
 
     source = cuda(draft, draft._squares(T.float16, T.float32, 2048, draft.factors_of(48), threads=128))
-    assert re.search(r"load_global_128_conditional\(\(?&\(x\[", source)
+    assert re.search(r"load_global_\d+_conditional\(\(?&\(x\[", source)
     assert not re.search(r"\(x \+", source)
+
+
+@pytest.mark.parametrize(
+    ("stored", "size", "bits"), [("float16", 48, "128"), ("float32", 48, "64"), ("float32", 47, None)]
+)
+def test_a_thread_loads_as_many_neighbours_as_it_can_store_at_once(draft, capfd, stored, size, bits):
+    import tilelang.language as T
+
+    source = cuda(draft, draft._squares(T.float16, T.dtype(stored), 2048, draft.factors_of(size), threads=128))
+    assert next(iter(re.findall(r"load_global_(\d+)_conditional", source)), None) == bits
+    assert "coalesced_width" not in capfd.readouterr().err
 
 
 def test_operands_are_fetched_ahead_in_the_widest_copies(draft):
@@ -136,7 +147,9 @@ def test_rows_from_a_table_of_pages_are_fetched_ahead(draft):
     import tilelang.language as T
 
     program = draft._paged(T.float16, T.float16, T.int32, T.float32, 16, 64, draft.factors_of(40), TF32=True)
-    assert {"weights", "cache"} == set(re.findall(r"cp_async_gs\w*<16>.*?\(&\((weights|cache)\[", cuda(draft, program)))
+    assert {"weights", "cache"} == set(
+        re.findall(r"cp_async_gs\w*<16>.*?\(&\((weights|cache)\[", cuda(draft, program, stages=2))
+    )
 
 
 def test_each_of_two_loops_has_bulk_copies(draft):
@@ -144,7 +157,7 @@ def test_each_of_two_loops_has_bulk_copies(draft):
 
     dtypes = T.float16, T.float16, T.float32, T.float16, T.float16
     program = draft._two_loops(*dtypes, 64, draft.factors_of(3), TF32=True, staged=True, by_tma=True)
-    source = cuda(draft, program, by_tma=True)
+    source = cuda(draft, program, stages=2, by_tma=True)
     assert len(set(re.findall(r"tma_load\(b_desc\w*, (\w+)", source))) == 2
     assert "cp_async" not in source
 

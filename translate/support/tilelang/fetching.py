@@ -24,10 +24,15 @@ def buffers_of(step: Any, *kinds: str) -> set[Any]:
     return {access.buffer for kind in kinds for access in nodes_in(step, kind)}
 
 
-def may_be_bulk(step: Any) -> bool:
+def copy_in(step: Any) -> Any:
+    """The call, if the step is a T.copy."""
     call = step.value if isinstance(step, tvm.tirx.Evaluate) else None
-    is_copy = isinstance(call, tvm.tirx.Call) and call.op.name == "tl.tileop.copy"
-    return is_copy and "disable_tma" not in call.annotations
+    return call if isinstance(call, tvm.tirx.Call) and call.op.name == "tl.tileop.copy" else None
+
+
+def may_be_bulk(step: Any) -> bool:
+    copy = copy_in(step)
+    return copy is not None and "disable_tma" not in copy.annotations
 
 
 def free_gathers(steps: list[Any]) -> list[int]:

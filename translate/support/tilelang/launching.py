@@ -51,7 +51,7 @@ def for_tiles(elements: int, num_warps: int | None = None) -> Choices:
     """The thread counts worth timing for tiles of so many elements. `num_warps` is the caller's own choice."""
     warp = warp_size()
     threads = min(max(elements // 16, warp), 512)
-    counts = (num_warps * warp, threads) if num_warps else (threads, threads // 2, 2 * threads)
+    counts = (num_warps * warp, threads, threads // 2) if num_warps else (threads, threads // 2, 2 * threads)
     return {"threads": [count for count in dict.fromkeys(counts) if warp <= count <= max(elements, warp)]}
 
 

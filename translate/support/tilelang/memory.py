@@ -12,6 +12,7 @@ from tilelang import tvm
 from translate.support.shared.constants import converted
 from translate.support.shared.tuning import Choices, Settings
 from translate.support.tilelang.building import Rewrites, try_compile
+from translate.support.tilelang.coalescing import with_narrower_loads
 from translate.support.tilelang.fetching import with_fetches_first
 from translate.support.tilelang.launching import PLANS, BuildSearch, as_constant, grid_for, is_absent, with_alignment
 
@@ -31,8 +32,14 @@ def with_fewer_registers(kernel: Any) -> Any:
 def rewrites_for(settings: Settings) -> Rewrites:
     if torch.version.hip or settings.get("tma"):  # warps that only fetch have a plan of their own
         return {}
-    plan = functools.partial(with_fetches_first, uses_tma=settings.get("by_tma", False))
-    return {"tl.InjectSoftwarePipeline": plan, "tl.MergeIfStmt": with_fewer_registers}
+    rewrites: Rewrites = {"tl.MergeIfStmt": with_fewer_registers}
+    if "stages" in settings:
+        rewrites["tl.InjectSoftwarePipeline"] = functools.partial(
+            with_fetches_first, uses_tma=settings.get("by_tma", False)
+        )
+    elif settings["vectorize"]:
+        rewrites["tl.LayoutInference"] = functools.partial(with_narrower_loads, threads=settings["threads"])
+    return rewrites
 
 
 class PointerSearch(BuildSearch):
@@ -46,6 +53,16 @@ def has_tma(layouts: Sequence[Any]) -> bool:
         return False
     given = filter(None, layouts)
     return all(alignment >= 16 and bits > 0 and dtype.itemsize << bits < 2**35 for dtype, alignment, _, bits in given)
+
+
+def worth_building(choices: Choices, may_use_tma: bool) -> Choices:
+    """A build takes many seconds, and the caller's own settings come first."""
+    barred = () if may_use_tma else ("tma", "by_tma")
+    offered = {name: values[:2] for name, values in choices.items() if name not in barred}
+    asked = offered.get("stages", [0])[0]
+    if asked > 1 and not torch.version.hip:  # with no warps that only fetch, more blocks beat more stages
+        offered["stages"] = list(dict.fromkeys([asked, 2, 4])) if "tma" in offered else [2, 3]
+    return offered
 
 
 def launch_on_memory(
@@ -69,9 +86,6 @@ def launch_on_memory(
         return
     built_from = [as_constant(layout[0]) if layout else T.uint8 for layout in layouts]
     built_from += [converted(each, as_constant) for each in constants]
-    # A build takes many seconds, and the caller's own settings come first.
-    offered = {name: values[:2] for name, values in with_alignment(choices(), layouts).items()}
-    if not (has_sizes and has_tma(layouts)):
-        offered = {name: values for name, values in offered.items() if name not in ("tma", "by_tma")}
+    offered = worth_building(with_alignment(choices(), layouts), may_use_tma=has_sizes and has_tma(layouts))
     search = PointerSearch(factory, built_from, grid, len(arrays), [*arrays.values(), *scalars], writes, updates)
     search.launch_best(key, offered, constants)

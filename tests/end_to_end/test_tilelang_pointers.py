@@ -131,6 +131,13 @@ def test_a_thread_loads_as_many_neighbours_as_it_can_store_at_once(draft, capfd,
     assert "coalesced_width" not in capfd.readouterr().err
 
 
+def test_a_box_that_starts_at_a_remainder_checks_its_start(draft):
+    import tilelang.language as T
+
+    source = cuda(draft, draft._window(T.float32, T.float32, 2**30 + 1))
+    assert re.search(r"load_global_32_conditional.*\(0 <= ", source)
+
+
 def test_operands_are_fetched_ahead_in_the_widest_copies(draft):
     import tilelang.language as T
 

@@ -338,3 +338,10 @@ def far_past_the_end():
     out = torch.ones(1, dtype=torch.int32, device="cuda")
     count_rows[(1,)](out, 2**32, 3)
     return out, torch.zeros_like(out)
+
+
+@triton.jit
+def window(x, out, STEP: tl.constexpr):
+    lanes = tl.arange(0, 8)
+    places = tl.program_id(0) * STEP % 7 + lanes
+    tl.store(out + tl.program_id(0) * 8 + lanes, tl.load(x + places, places >= 0, 0.0))

@@ -117,7 +117,7 @@ class Box:
         self.extents = list(map(int, tile.shape))
         self.shape = [None if size is None else written_out(size) for size in shape]
         self.strides = list(map(written_out, strides))
-        self.start = start
+        self.start = list(map(with_remainders_hidden, start)) if may_start_before else start
         self.may_start_before = may_start_before
         self.shape = [None if self.is_inside(axis) else size for axis, size in enumerate(self.shape)]
 
@@ -213,6 +213,14 @@ def parts_of(value):
 
 def bounds_of(value):
     return tvm.arith.Analyzer().const_int_bound(value)
+
+
+def with_remainders_hidden(start):
+    """T.copy would take a remainder never to be negative, and not check where its box starts."""
+    if not any(isinstance(part, tvm.tirx.Mod) for part in parts_of(written_out(start))):
+        return start
+    factor = known_factor(start, 1024)
+    return c_cast(start, start.dtype) // factor * factor
 
 
 def written_out(value):

@@ -23,6 +23,7 @@ from translate.gate.machine_code import disassemble
 from translate.simulators import ssa
 
 _NOT_MODELLED = z3.Z3Exception, ssa.Unreadable, LookupError, ValueError, TypeError, AttributeError, RecursionError
+_OF_INTEGERS = ("lost cast", "lost wrap or rounding", "truncating division")
 _POISONS = ("30000", "-30000")  # finite, like the paddings that are planted
 
 
@@ -52,8 +53,10 @@ def excuse(survivor: Survivor) -> str:
         return "its operands are negative only if a size is below 1"
     if fault.kind == "off by one" and _narrows_idle_guard(survivor):
         return "an idle block does its work, which the masks then drop"
-    if _is_proved_same(survivor):
-        return "z3 proves that the IR makes the same accesses and stores the same values"
+    takes_naturals = survivor.takes_pointers and fault.kind in _OF_INTEGERS
+    if _is_proved_same(survivor, takes_naturals):
+        unless = ", unless an integer argument is negative" if takes_naturals else ""
+        return f"z3 proves that the IR makes the same accesses and stores the same values{unless}"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
     is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)
@@ -110,13 +113,13 @@ def machine_code_of(side: Any, case: Case) -> str:
         return ""
 
 
-def _is_proved_same(survivor: Survivor) -> bool:
+def _is_proved_same(survivor: Survivor, takes_naturals: bool = False) -> bool:
     correct, faulty = survivor.correct_code, survivor.code
     if len(correct) != len(faulty):
         return False
     pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
     try:
-        return all(proofs.are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in pairs)
+        return all(proofs.are_same(_trace(a, survivor), _trace(b, survivor), takes_naturals) for a, b in pairs)
     except _NOT_MODELLED:
         return False
 

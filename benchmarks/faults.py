@@ -22,7 +22,7 @@ LAUNCHER_FAULTS = {
         ("tuple(array.shape), array.stride())", "tuple(array.shape), array.stride()[::-1])"),
         ("tuple(array.shape), array.stride())", "tuple(array.shape), array.contiguous().stride())"),
         ("tuple(array.shape), array.stride())", "tuple(n + 1 for n in array.shape), array.stride())"),
-        ("else (array, tuple(", "else (array.contiguous(), tuple("),
+        ("+= (array, tuple(", "+= (array.contiguous(), tuple("),
         ("strides)) >= 2**31", "strides)) >= 2**41"),
         _SCRATCH,
         _GRID,
@@ -53,10 +53,11 @@ LAUNCHER_FAULTS = {
     ],
 }
 # The same, for launchers that take Triton's pointers.
-_POINTERS = [
+_FLAT = "value.as_strided((size if size > 0 else 0,), (1,))"
+POINTER_FAULTS = [
     ("value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()", "value.numel()"),
-    ("value.as_strided((max(size, 0),), (1,))", "value.as_strided((max(size, 0),), (1,), 0)"),
-    ("value.as_strided((max(size, 0),), (1,))", "value.contiguous().view(-1)"),
+    (_FLAT, f"{_FLAT[:-1]}, 0)"),
+    (_FLAT, "value.contiguous().view(-1)"),
 ]
 # The same, for what moves tiles about on Ascend.
 _TRANSFERS = [
@@ -93,7 +94,7 @@ def faults_in(text: str, target: str) -> list[Fault]:
     starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
     support, found = support_in(text.splitlines()), []
     pieces = [("launcher", *each) for each in LAUNCHER_FAULTS[target]] + [("transfer", *each) for each in _TRANSFERS]
-    pieces += [("launcher", *each) for each in _POINTERS]
+    pieces += [("launcher", *each) for each in POINTER_FAULTS]
     for kind, old, new in pieces:
         if (at := data.find(old.encode())) >= 0:
             found.append(Fault(kind, "", data[:at].count(b"\n") + 1, old, new, at, at + len(old)))

@@ -43,11 +43,14 @@ def of_floats(name: str, result: Term) -> list[Term]:
     """The function's own name has all of its options."""
     label, sort, facts = result.decl().name(), result.sort(), []
     a, b = result.arg(0), result.arg(result.num_args() - 1)
+    if name in ("exp", "exp2") and z3.is_fp(a):
+        facts.append(z3.Implies(z3.fpIsZero(a), result == z3.FPVal(1, sort)))
     if name == "mul":
         facts.append(z3.Implies(z3.And(z3.fpIsZero(a), _is_finite(b)), z3.fpIsZero(result)))
         facts.append(z3.Implies(z3.And(z3.fpIsZero(b), _is_finite(a)), z3.fpIsZero(result)))
         facts.append(z3.Implies(z3.And(a == b, z3.fpIsZero(a)), z3.fpIsPositive(result)))
     elif name == "subf" and not re.search("_inf", label):  # it rounds both signs alike
+        facts.append(z3.Implies(z3.And(z3.fpIsZero(b), z3.Not(z3.fpIsZero(a)), _keeps(a, label)), result == a))
         facts.append(z3.fpAbs(result) == z3.fpAbs(result.decl()(b, a)))
     elif name in ("from integer", "floor", "ceil"):
         facts.append(z3.Or(z3.fpIsZero(result), z3.fpAbs(result) >= 1))
@@ -61,6 +64,11 @@ def of_floats(name: str, result: Term) -> list[Term]:
         is_tame = z3.And(z3.Or(z3.fpIsZero(a), z3.Not(z3.fpAbs(a) < 2.0**-60)), z3.Not(_is_huge(b)))
         facts.append(z3.Implies(is_tame, z3.Not(z3.fpIsSubnormal(result))))
     return facts
+
+
+def _keeps(value: Term, label: str) -> Term:
+    """Whether an op with these options leaves it unflushed."""
+    return z3.Not(z3.fpIsSubnormal(value)) if re.search("ftz|flush", label) else z3.BoolVal(True)
 
 
 def _is_finite(value: Term) -> Term:

@@ -11,11 +11,12 @@ _FURTHEST = 2**48  # no part of an address is larger
 _SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
 
 
-def are_same(correct: Trace, faulty: Trace) -> bool:
+def are_same(correct: Trace, faulty: Trace, takes_naturals: bool = False) -> bool:
     """By induction on the steps: while their operands agree, so do their results, which have the same names."""
     if [step.label for step in correct.steps] != [step.label for step in faulty.steps]:
         return False
     facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
+    facts += [each >= 0 for each in correct.integers if takes_naturals]
     pairs = list(zip(correct.steps, faulty.steps, strict=True))
     lemmas = _Lemmas(lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
     claims = [claim for a, b in pairs for claim in _claims(a, b, lemmas.are_equal)]

@@ -71,6 +71,8 @@ class _Signs:
             return self.all(node.args[1:])
         if name in (*_KEEP_SIGN, *_LOOPS):
             return self.all(node.args[:1] if name in _LOOPS and len(node.args) > 1 else node.args)
+        if name == "in_panels":  # it renumbers the blocks
+            return True
         if name == "full":
             return self.is_natural(node.args[1])
         helper = next((each for each in self._functions if each.name == name), None)

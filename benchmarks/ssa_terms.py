@@ -77,6 +77,8 @@ def trace_of(entry: Op, shapes: dict[str, list[Size]], arrays: Sequence[str] = (
         if kind.startswith("ptr"):
             array = next(arrays_left, "")
             continue
+        if kind.rstrip(">") in ("i32", "i64"):
+            reader.trace.integers.append(value)
         if (part := re.fullmatch(r"%(\w+)_(shape|stride)([._]\d+)*", name)) and kind in ("i32", "i64"):
             reader.trace.facts.append(value >= 0)
         if left := sizes.get(part[1] if part and part[2] == "shape" else array):
@@ -314,6 +316,9 @@ class _Reader:
                 return z3.fpToFP(z3.RNE(), a, sort)
             if name in _OF_FLOATS:
                 return _OF_FLOATS[name](*values)
+        if name == "round" and z3.is_fp(a) and a.sort().sbits() <= 24 and not has_options:  # float32 holds each exactly
+            single = z3.fpToFP(z3.RNE(), a, z3.Float32()) if a.sort() != z3.Float32() else a
+            return self.trace.unknown(f"round to {op.types[-1].element}", sort, single)
         if name == "to integer" and is_signed and a.sort() == z3.Float16() and sort.size() >= 32:  # any fits
             return resized(self.trace.unknown(name, z3.BitVecSort(32), a), sort.size(), True)
         if name == "from integer" and is_signed:  # of any width

@@ -45,6 +45,7 @@ class Trace:
     facts: list[Term] = field(default_factory=list)
     laws: dict[str, Callable[[Term], list[Term]]] = field(default_factory=dict)  # by an unknown function's name
     signed: list[Signed] = field(default_factory=list)
+    integers: list[Term] = field(default_factory=list)  # the arguments that are
     addresses: list[Term] = field(default_factory=list)
 
     def unknown(self, name: str, sort: z3.SortRef, *operands: Term) -> Term:

@@ -33,6 +33,7 @@ def trace_of(text: str) -> Trace:
     sizes = [size for buffer in buffers for size in (*buffer.shape, *buffer.strides) if kind_of(size) == "Var"]
     for position, each in enumerate([*function.params, *sizes]):
         reader.values[each] = z3.Const(f"argument {position}", sort_for(each.dtype))
+        reader.trace.integers += [reader.values[each]] if str(each.dtype) in ("int32", "int64") else []
     for buffer in buffers:
         reader.number_of(buffer.data)
     reader.step(str(function.attrs), z3.BoolVal(True), [])

@@ -111,6 +111,15 @@ def kernel(x, y, z, marks, x_rows):
     mark = tl.load(marks + row)
     tl.store(y + row * 4096 + tl.arange(0, 32), tl.load(x + row * x_rows + columns) + tl.load(z + 8 + mark // 4))
 """
+GUARDED = """
+@triton.jit
+def kernel(x, y):
+    offsets = tl.program_id(0) * 32 + tl.arange(0, 32)
+    values = tl.load(x + offsets).to(tl.float32)
+    total = tl.sum(tl.abs(values))
+    values = tl.where((values > 5.5) & (values < 9), tl.exp(values * 0.25), values)
+    tl.store(y + offsets, tl.where(total > 0, values / total, 1.0))
+"""
 LOCK = """
 @triton.jit
 def kernel(x, total, lock, BLOCK: tl.constexpr):
@@ -171,6 +180,8 @@ FAULTS = {
     "one flushed element a block": (PADDED, "+ row, total)", "+ row, tl.where(tl.abs(total) < 2**-126, 0, total))"),
     "a row across 2**31 in 32 bits": (GATHERS, "x + row * x_rows + columns", "x + (row * x_rows + columns)"),
     "a quotient that rounds down": (GATHERS, "mark // 4", "(mark >> 2)"),
+    "a choice that usual values never make": (GUARDED, "tl.exp(values * 0.25), values", "values, values"),
+    "a guard against an empty sum": (GUARDED, "total > 0", "total >= 0"),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),
@@ -209,7 +220,7 @@ def test_a_wrong_one_is_refused(write, name):
 def test_a_view_that_ends_too_soon_is_refused(write):
     whole = "value.untyped_storage().nbytes() // value.itemsize - value.storage_offset()"
     with pytest.raises(Refusal) as caught:
-        validate(write, ROWS, edit=lambda text: text.replace(whole, "value.numel()"))
+        validate(write, IN_PLACE, edit=lambda text: text.replace(whole, "value.numel()"))
     assert "past the view" in caught.value.diagnostics[0].message
 
 

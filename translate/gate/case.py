@@ -166,6 +166,7 @@ class RunSettings:
     moves_arrays: bool = False  # each launch of a program gets them strided, misaligned, and with offsets past 2**31
     assumed: tuple[str, ...] = ()  # but as far as these words of `--assume` allow
     breaks: str = ""  # or else so that they contradict this one
+    shortens: bool = False  # each tensor is only its first element, since a pointer reaches the rest
     reloads: bool = False  # the file is loaded afresh, so its caches are cold
     reuses: bool = False  # the last call's tensors, with new values
     launches: bool = True  # else its kernels do nothing

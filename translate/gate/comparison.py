@@ -18,6 +18,7 @@ from translate.gate.job import Job, KernelVerdict
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides
+from translate.simulators.machine import Goal
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -57,6 +58,7 @@ class Comparison:
         self.verdict = KernelVerdict(facts.name, facts.location.line)
         self.coverage = Coverage(policy, exempt)
         self.logs: list[CallLog] = []  # of the target's simulated calls
+        self._with_fallback: set[Goal] = set()  # what cases have reached that also took the other path
         self.most_on_gpu = math.inf  # cases
         self.has_lost_real_source = False  # after a crash, every later call on that GPU context fails
         self.unsimulated: Failure | None = None  # why cases ran on the GPU alone, if any did
@@ -89,7 +91,7 @@ class Comparison:
             self.verdict.cases += 1
             return expectation, found
         self.coverage.add(expectation, found, str(self.job.target.path))
-        if found.has_fallback or (found.has_variant and self._wants_variants()):
+        if self._wants_fallback(found) or (found.has_variant and self._wants_variants()):
             variant = trial.with_settings(tunes=False, falls_back=True)
             other = self._run(self._sides.target, variant)
             self._require(expectation, variant, other, " on the fallback path")
@@ -138,6 +140,14 @@ class Comparison:
     def _is_time_to_tune(self, trial: Trial) -> bool:
         is_first_generated = not trial.case.is_example and self.verdict.cases == self.verdict.example_cases
         return self.policy.tunes_once and is_first_generated and trial.case.largest_array() < SMALL_BYTES
+
+    def _wants_fallback(self, found: Observation) -> bool:
+        """It costs a compilation. The two paths differ by layout and by line, which the first cases mostly cover."""
+        if not found.has_fallback:
+            return False
+        is_new = not found.reached <= self._with_fallback
+        self._with_fallback |= found.reached
+        return is_new or self.verdict.cases < self.policy.cases_with_fallback or bool(self.coverage.target_gaps())
 
     def _wants_variants(self) -> bool:
         return self.verdict.cases < _CASES_WITH_VARIANTS or bool(self.coverage.target_gaps())

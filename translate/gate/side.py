@@ -4,6 +4,7 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -160,4 +161,5 @@ class LaunchSide(Side):
 
 
 def _mode_for(settings: RunSettings, blocks: int) -> Mode:
-    return Mode(blocks=blocks, checks_barriers=True, tunes=settings.tunes, falls_back=settings.falls_back)
+    mode = Mode(blocks=blocks, checks_barriers=True, tunes=settings.tunes, falls_back=settings.falls_back)
+    return replace(mode, shortens=settings.shortens)

@@ -65,6 +65,10 @@ def floats(random: Draws, shape: Sequence[int], fill: str, dtype: str) -> Any:
             return values * scales if dtype in FLUSHABLE else values
         case "very wide":  # exp of their differences is often subnormal
             return values * 24 if dtype in FLUSHABLE else values
+        case "partly subnormal":  # for a product of two parts of one array
+            return values * np.where(random.random(shape) < 0.5, 2.0**-128, 1) if dtype in FLUSHABLE else values
+        case "far negative":  # exp of them is subnormal
+            return -87.5 - 3 * random.random(shape)
         case "positive subnormal":
             return (0.5 + abs(values)) * 2.0**-129 if dtype in FLUSHABLE else values
         case "huge":  # their squares overflow float16

@@ -116,6 +116,7 @@ def _in_sets(base: Flushable, facts: KernelFacts, done: int) -> Iterator[Case]:
     scalars = (each.name for each in facts.parameters if each.kind == "scalar")
     for name in [name for name in scalars if type(plain.get(name)) is float][:_MOST_ALONE]:
         yield replace(everywhere, arguments=everywhere.arguments | {name: 0.0})
+    yield from (with_floats(base.case, fill) for fill in ("partly subnormal", "far negative"))
     alone = [[name] for name in base.inputs[done:]][:_MOST_CASES]
     halves = [base.inputs[::2], base.inputs[1::2], base.inputs[1:]] if len(base.inputs) > 2 else []
     for names in (*([] if done else [base.inputs]), *alone, *halves):

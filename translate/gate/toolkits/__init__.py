@@ -41,6 +41,7 @@ class Mode:
     contended: tuple[str, ...] = ()  # arrays on which another block gets ahead of each one
     tunes: bool = False
     falls_back: bool = False  # take the paths that tuning may pick instead: no TMA, and blocks in another order
+    shortens: bool = False  # a launcher gets only the first element of each tensor, in the whole storage
     observer: Any = None
     max_steps: int = MAX_STEPS
 

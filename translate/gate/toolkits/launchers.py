@@ -189,7 +189,7 @@ class LauncherRunner:
 
         self._toolkits.infers_layouts = not (mode.tunes or (mode.falls_back and forms.moves_tiles))
         with _offering_tma(not mode.falls_back), self._variants.taking(forms, mode.falls_back, may_move_blocks):
-            self._call(kernel, grid, arguments, run, mode.tunes)
+            self._call(kernel, grid, arguments, run, mode)
         if spoilt:  # which shows in the results only where the kernel reads them, or another argument overlaps them
             raise Fault(f"tuning wrote to the caller's `{spoilt[0]}`")
         if not runs and 0 in grid:
@@ -208,20 +208,22 @@ class LauncherRunner:
         self._toolkits.builds = True
         try:
             with self._variants.unplanned("PLANS", "COMPILED"):
-                self._call(kernel, (1, 1, 1), arguments, lambda launch: built.append(launch.build()), False)
+                self._call(kernel, (1, 1, 1), arguments, lambda launch: built.append(launch.build()), Mode())
         finally:
             self._toolkits.builds = False
         return stages.keep(kernel.__name__, built[-1].print_stages, built[-1].binary)
 
     def _call(
-        self, kernel: Any, grid: Grid, arguments: dict[str, Any], on_launch: Callable[[Launch], None], tunes: bool
+        self, kernel: Any, grid: Grid, arguments: dict[str, Any], on_launch: Callable[[Launch], None], mode: Mode
     ) -> None:
         """Calls a launcher with tensors on the memory of these arrays."""
         assert self._toolkits
-        os.environ["DISABLE_AUTOTUNE"] = "0" if tunes else "1"
+        os.environ["DISABLE_AUTOTUNE"] = "0" if mode.tunes else "1"
         self._toolkits.begin(on_launch, given=dict(named_arrays(arguments, np.ndarray)))
         try:
             given = map_arrays(arguments, np.ndarray, lambda _, array: tensors.in_storage(array))
+            if mode.shortens:
+                given |= {name: each.as_strided((1,), (1,)) for name, each in given.items() if torch.is_tensor(each)}
             self.launch(kernel, torch.cuda.current_stream(), grid, list(given.values()))
         except (Failure, Reportable):
             raise

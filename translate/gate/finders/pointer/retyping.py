@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from translate.core.facts import KernelFacts
-from translate.gate.case import ArrayInput, Case, map_arrays, numpy_dtype
+from translate.gate.case import ArrayInput, Case, is_float, map_arrays, numpy_dtype
 from translate.gate.observation import Observation, Trial
 
 _HALVES = ("float16", "bfloat16")
@@ -34,6 +34,17 @@ class Typed:
 
     def is_half(self) -> bool:
         return any(each in _HALVES for each in self.dtypes().values())
+
+
+def covering(ran: Sequence[Typed]) -> Iterator[Case]:
+    """One or two cases with floats, which reach most of the lines between them. Those in float32 are preferred."""
+    floating = [each for each in ran if any(map(is_float, each.dtypes().values()))]
+    seen: set[int] = set()
+    for _ in range(2 if floating else 0):
+        best = max(floating, key=lambda each: (len(each.lines - seen), not each.is_half()))
+        if best.lines - seen:
+            yield best.case
+        seen |= best.lines
 
 
 def with_other_dtypes(ran: Sequence[Typed]) -> Iterator[Case]:

@@ -1,0 +1,50 @@
+"""Fills arrays with the numbers that a kernel compares them with, so that its choices between values go both ways."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from translate.core.facts import KernelFacts
+from translate.gate.case import Array, Case, is_float, numpy_dtype
+
+_MOST_RUNS = 3
+_LARGEST = 2**15  # of a mark to spread values around, which float16 still holds
+_TIED = 0.3
+
+
+def cases_like(case: Case, facts: KernelFacts) -> Iterator[Case]:
+    """With values at and around the marks. Then with a long run of each extreme one, which takes in whole rows."""
+    arrays = case.arrays()
+    floats = (each for each in facts.parameters if each.name in arrays and is_float(arrays[each.name].dtype))
+    marks = {each.name: [mark for mark in each.landmarks if not math.isnan(mark)] for each in floats}
+    if compared := [name for name, own in marks.items() if any(own)]:
+        random = np.random.default_rng(0)
+        yield _changed(case, compared, lambda name, values: _around(random, marks[name], values))
+    infinities = sorted({mark for own in marks.values() for mark in own if math.isinf(mark)})
+    for mark in (0.0, *infinities)[: _MOST_RUNS if marks else 0]:
+        holders = [name for name, own in marks.items() if mark in own or not mark]
+        yield _changed(case, holders, functools.partial(_with_run, mark))
+
+
+def _around(random: np.random.Generator, marks: list[float], values: Array) -> Array:
+    near = [mark for mark in marks if 0 < abs(mark) <= _LARGEST]
+    spread = random.choice(near, values.shape) * random.uniform(-2, 2, values.shape) if near else values
+    return np.where(random.random(values.shape) < _TIED / len(marks), random.choice(marks, values.shape), spread)
+
+
+def _with_run(mark: float, name: str, values: Array) -> Array:
+    is_early = np.arange(values.size).reshape(values.shape) < 0.6 * values.size
+    return np.where(is_early, mark, values)
+
+
+def _changed(case: Case, names: list[str], change: Callable[[str, Array], Array]) -> Case:
+    arguments = dict(case.arguments)
+    for name in names:
+        array = case.arrays()[name]
+        if arguments.get(name) is array and array.storage is None and not array.dtype.startswith("float8"):
+            values = change(name, np.asarray(array.values, np.float64))
+            arguments[name] = replace(array, values=values.astype(numpy_dtype(array.dtype)))
+    return replace(case, arguments=arguments, is_probe=True)

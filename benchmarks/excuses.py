@@ -55,7 +55,7 @@ def excuse(survivor: Survivor) -> str:
         return "an idle block does its work, which the masks then drop"
     takes_naturals = survivor.takes_pointers and fault.kind in _OF_INTEGERS
     if _is_proved_same(survivor, takes_naturals):
-        unless = ", unless an integer argument is negative" if takes_naturals else ""
+        unless = ", unless an integer argument is negative or nearly 2^31" if takes_naturals else ""
         return f"z3 proves that the IR makes the same accesses and stores the same values{unless}"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"

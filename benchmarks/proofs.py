@@ -7,6 +7,7 @@ from terms import Step, Term, Trace
 
 Laws = dict[str, Callable[[Term], list[Term]]]
 _MOST_LEMMAS = 24
+_LONGEST = 2**31 - 2**16  # a size, so that its last tile ends within 32 bits
 _FURTHEST = 2**48  # no part of an address is larger
 _SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
 
@@ -17,6 +18,7 @@ def are_same(correct: Trace, faulty: Trace, takes_naturals: bool = False) -> boo
         return False
     facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
     facts += [each >= 0 for each in correct.integers if takes_naturals]
+    facts += [each < _LONGEST for each in correct.integers if takes_naturals and each.size() == 32]
     pairs = list(zip(correct.steps, faulty.steps, strict=True))
     lemmas = _Lemmas(lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
     claims = [claim for a, b in pairs for claim in _claims(a, b, lemmas.are_equal)]

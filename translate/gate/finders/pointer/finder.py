@@ -42,6 +42,7 @@ class PointerFinder(KernelFinder):
     sides: Sides["in_worker.PointerSource", "in_worker.LaunchSide"]  # type: ignore[assignment]
     _cases_made_idle, _idle_left = 0, _MOST_IDLE
     _may_be_declined: Trial | None = None
+    _has_tried_empty_rows = False
     _retyped: Trial | None = None
 
     def __init__(self, pool: WorkerPool, job: Job, facts: KernelFacts, sides: Sides[Any, Any]) -> None:
@@ -92,7 +93,18 @@ class PointerFinder(KernelFinder):
 
     def _pursued(self) -> Iterator[Trial]:
         yield from self._with_idle_blocks()
+        yield from self._with_empty_rows()
         yield from super()._pursued()
+
+    def _with_empty_rows(self) -> Iterator[Trial]:
+        """Once, and only for a branch that the translation alone has."""
+        if self._has_tried_empty_rows or self.coverage.source_gaps():
+            return
+        for case in (each for base in retyping.covering(self._typed) for each in landmarks.with_empty_rows(base)):
+            if not any(kind in _BRANCHES for kind, _ in self.coverage.target_gaps()):
+                break
+            self._has_tried_empty_rows = True
+            yield from filter(None, [self._if_accepted(case)])
 
     def _with_idle_blocks(self) -> Iterator[Trial]:
         """For as long as a branch is left that they may take."""

@@ -29,6 +29,14 @@ def cases_like(case: Case, facts: KernelFacts) -> Iterator[Case]:
         yield _changed(case, holders, functools.partial(_with_run, mark))
 
 
+def with_empty_rows(case: Case) -> Iterator[Case]:
+    """A long run of -inf in one array, or of NaN or zeros in all. A branch may be there for such a row's maximum."""
+    floats = [name for name, each in case.arrays().items() if is_float(each.dtype)]
+    runs = [(-math.inf, [name]) for name in floats[:_MOST_RUNS]] + [(math.nan, floats), (0.0, floats)]
+    for mark, names in runs:
+        yield replace(_changed(case, names, functools.partial(_with_run, mark)), is_probe=False)
+
+
 def _around(random: np.random.Generator, marks: list[float], values: Array) -> Array:
     near = [mark for mark in marks if 0 < abs(mark) <= _LARGEST]
     spread = random.choice(near, values.shape) * random.uniform(-2, 2, values.shape) if near else values

@@ -106,7 +106,7 @@ def _read_host(
     unneeded = layout.imports_only_for(source, module, replaced)
     helpers = [each.span for each in module.untranslated]
     unneeded -= needed | places.imported_values(resolver, unneeded, helpers)
-    stays = source.scope_names() if around.keeps_language else needed | code.imported
+    stays = code.imported | (source.scope_names() if around.keeps_language else needed)
     if not code.imported and not around.keeps_language:
         module.references += toolkit.import_probes(source, host.toolkit_name)
     for statement, kept_text in toolkit.imports(resolver, host.toolkit_name, unneeded, stays):

@@ -119,3 +119,32 @@ def test_triton_to_triton_rewrites_only_what_it_can_modernise(write):
         ["plain", "old"],
         ["W434"],
     )
+
+
+def test_a_kernel_that_keeps_its_text_keeps_the_imports_of_its_function(write):
+    text = "def make():\n" + textwrap.indent(HEAD + FILL, "    ") + "    return fill\n"
+    assert convert(write(text), "triton", "triton", changes_least=True).text == text
+
+
+def test_a_definition_that_needs_a_global_is_translated_at_each_call(translated):
+    text = translated("""
+        IS_NVIDIA = torch.version.hip is None
+        NEGATE = tl.constexpr("neg.f32 $0, $1;")
+        if IS_NVIDIA:
+            @triton.jit
+            def opposite(x):
+                return tl.inline_asm_elementwise(NEGATE, "=f,f", [x], dtype=tl.float32, is_pure=True, pack=1)
+        else:
+            @triton.jit
+            def opposite(x):
+                return 0 - x
+
+        @triton.jit
+        def kernel(x, n):
+            total = 0.0
+            tl.store(x, opposite(tl.load(x)))
+            for i in range(n):
+                total += opposite(tl.load(x + i))
+            tl.store(x + 1, total)
+    """)
+    assert "was not translated" not in text

@@ -55,15 +55,16 @@ def of(frame: Frame, callee: HostValue) -> list[Alternative]:
 def call(frame: Frame, alternatives: list[Alternative], call_one: Callable[[Definition | Symbol], Any]) -> Value:
     """Functions that compute the same need no choice. One that cannot be called is left to fail to compile."""
     results, failures = [], []
-    for each in alternatives:
-        were_open = frame.context.left_open | frame.context.assumed
+    for each in (each for each in alternatives if _may_be_chosen(frame, each)):
+        were_open, frame.context.left_open = frame.context.left_open, set()
         try:
-            if _may_be_chosen(frame, each):
-                results.append((each, call_one(each.function)))
+            results.append((each, call_one(each.function)))
         except (Unsupported, Refusal) as error:
-            if _needs_literal(error) and frame.context.left_open - were_open:
+            if _needs_literal(error) and frame.context.left_open:
                 raise  # the kernel is read again, with the module's values that this function reads
             failures.append((each, error))
+        finally:
+            frame.context.left_open |= were_open
     if len(results) > 1:  # one that returns nothing stands in for what a toolkit's older versions lack
         results = [pair for pair in results if not _gives_nothing(frame, pair[1])] or results
     if not results:

@@ -3,6 +3,7 @@
 TileLang's own plan waits for each fetch apart, leaves masked gathers out, and has TMA only with warps of its own.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from tilelang import tvm
@@ -60,7 +61,7 @@ def fetching_first(loop: Any, uses_tma: bool) -> Any:
     bulk = [n for n in fetches if uses_tma and may_be_bulk(steps[n])]
     by_threads = [n for n in fetches if n not in bulk]
     order = [*bulk, *by_threads, *(n for n in numbers if n not in fetches)]
-    plan = {
+    plan: dict[str, Sequence[int]] = {
         "order": [order.index(n) for n in numbers],
         "stage": [0 if n in fetches else depth - 1 for n in numbers],
         "tma_copies": [n in bulk for n in numbers],

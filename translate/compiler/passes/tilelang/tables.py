@@ -4,6 +4,7 @@ It then needs nothing from the chip that the iteration computes, so it can be fe
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from translate.compiler.ir import buffers, walk
@@ -42,7 +43,7 @@ class _Lookups:
             if isinstance(statement, buffers.Parallel) and self._is_gather(statement):
                 statement = replace(statement, body=self._with_lookups(statement.body, vectors))
             elif isinstance(statement, ir.If):
-                statement = walk.map_blocks(statement, lambda inner, known=vectors: self._block(inner, known))
+                statement = walk.map_blocks(statement, partial(self._block, vectors=vectors))
             result.append(statement)
             vectors = self._after(statement, vectors)
         return tuple(result)

@@ -22,7 +22,10 @@ def specialized(factors, *integers):
     """The same integers, in a form that shows which equal 1 and which divide by 16. Vectors depend on that."""
     forms = []
     for factor, integer in zip(factors, integers, strict=True):
-        forms.append({0: integer, 1: integer * 0 + 1, 16: integer // 16 * 16}[factor])
+        if factor == 16:
+            forms.append(integer // 16 * 16)
+        else:  # with no factor, it may be a float
+            forms.append(integer * 0 + 1 if factor == 1 else integer)
     return forms[0] if len(forms) == 1 else tuple(forms)
 
 

@@ -53,9 +53,9 @@ def excuse(survivor: Survivor) -> str:
         return "its operands are negative only if a size is below 1"
     if fault.kind == "off by one" and _narrows_idle_guard(survivor):
         return "an idle block does its work, which the masks then drop"
-    takes_naturals = survivor.takes_pointers and fault.kind in _OF_INTEGERS
-    if _is_proved_same(survivor, takes_naturals):
-        unless = ", unless an integer argument is negative or nearly 2^31" if takes_naturals else ""
+    has_sizes = survivor.takes_pointers and fault.kind in _OF_INTEGERS
+    if _is_proved_same(survivor, has_sizes):
+        unless = ", unless a size is negative or nearly 2^31" if has_sizes else ""
         return f"z3 proves that the IR makes the same accesses and stores the same values{unless}"
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
@@ -113,13 +113,18 @@ def machine_code_of(side: Any, case: Case) -> str:
         return ""
 
 
-def _is_proved_same(survivor: Survivor, takes_naturals: bool = False) -> bool:
-    correct, faulty = survivor.correct_code, survivor.code
-    if len(correct) != len(faulty):
+def _is_proved_same(survivor: Survivor, has_sizes: bool = False) -> bool:
+    def are_same(correct: terms.Trace, faulty: terms.Trace) -> bool:
+        # A table may hold -1 as a mark, which a division would tell from others.
+        loaded = [] if survivor.fault.kind == "truncating division" else correct.loaded
+        return proofs.are_same(correct, faulty, correct.integers + loaded if has_sizes else ())
+
+    if len(survivor.correct_code) != len(survivor.code):
         return False
-    pairs = [(a, b) for a, b in zip(correct, faulty, strict=True) if a.fingerprint != b.fingerprint]
+    pairs = zip(survivor.correct_code, survivor.code, strict=True)
+    differing = {(a.fingerprint, b.fingerprint): (a, b) for a, b in pairs if a.fingerprint != b.fingerprint}
     try:
-        return all(proofs.are_same(_trace(a, survivor), _trace(b, survivor), takes_naturals) for a, b in pairs)
+        return all(are_same(_trace(a, survivor), _trace(b, survivor)) for a, b in differing.values())
     except _NOT_MODELLED:
         return False
 

@@ -1,6 +1,6 @@
 """Proves that two kernels take the same steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import z3
 from terms import Step, Term, Trace
@@ -12,13 +12,15 @@ _FURTHEST = 2**48  # no part of an address is larger
 _SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
 
 
-def are_same(correct: Trace, faulty: Trace, takes_naturals: bool = False) -> bool:
-    """By induction on the steps: while their operands agree, so do their results, which have the same names."""
+def are_same(correct: Trace, faulty: Trace, sizes: Sequence[Term] = ()) -> bool:
+    """By induction on the steps: while their operands agree, so do their results, which have the same names.
+
+    `sizes` are taken to be neither negative nor nearly 2**31.
+    """
     if [step.label for step in correct.steps] != [step.label for step in faulty.steps]:
         return False
     facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
-    facts += [each >= 0 for each in correct.integers if takes_naturals]
-    facts += [each < _LONGEST for each in correct.integers if takes_naturals and each.size() == 32]
+    facts += [each >= 0 for each in sizes] + [each < _LONGEST for each in sizes if each.size() == 32]
     pairs = list(zip(correct.steps, faulty.steps, strict=True))
     lemmas = _Lemmas(lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
     claims = [claim for a, b in pairs for claim in _claims(a, b, lemmas.are_equal)]

@@ -243,6 +243,7 @@ class _Reader:
         if kind == "store":
             return [_scalar(_ZERO)]
         loaded, junk = (self._unknown(n, addresses.shape, sort_of(op.types[0].pointee)) for n in range(2))
+        self.trace.loaded += [loaded.at(())] if not addresses.shape and op.types[0].pointee == "i32" else []
         padding = rest[0] if rest else junk
         tile = Tile(addresses.shape, lambda index: z3.If(mask.at(index) == 1, loaded.at(index), padding.at(index)))
         return [tile, _scalar(_ZERO)]

@@ -46,6 +46,7 @@ class Trace:
     laws: dict[str, Callable[[Term], list[Term]]] = field(default_factory=dict)  # by an unknown function's name
     signed: list[Signed] = field(default_factory=list)
     integers: list[Term] = field(default_factory=list)  # the arguments that are
+    loaded: list[Term] = field(default_factory=list)  # the integers that it reads one at a time
     addresses: list[Term] = field(default_factory=list)
 
     def unknown(self, name: str, sort: z3.SortRef, *operands: Term) -> Term:

@@ -239,7 +239,9 @@ class _Reader(ValueReader):
             return self._content(node.buffer)(self.indices(node.indices, when))
         name, place = self._place(node, when)
         self.step(f"load {name}", when, place)
-        return self.trace.unknown(f"{name} in version {self._version}", sort_for(node.dtype), *place)
+        value = self.trace.unknown(f"{name} in version {self._version}", sort_for(node.dtype), *place)
+        self.trace.loaded += [value] if not self._lanes and str(node.dtype) == "int32" else []
+        return value
 
     def act(self, call: Node, name: str, when: Term) -> Term:
         label, args = f"{name} {call.dtype} {call.annotations}", list(call.args)

@@ -18,7 +18,7 @@ from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
-from translate.gate.finders.pointer import idle, landmarks, retyping
+from translate.gate.finders.pointer import idle, indices, landmarks, retyping
 from translate.gate.finders.pointer.recipes import PATTERNS
 from translate.gate.finders.refilling import total_bytes, with_floats
 from translate.gate.job import Job
@@ -217,8 +217,7 @@ class PointerFinder(KernelFinder):
                 return
 
     def _with_other_values(self) -> Iterator[Case]:
-        yield from retyping.with_high_bits(self._typed, self._hints)
-        yield from retyping.with_negatives(self._typed, self._hints)
+        yield from indices.cases_like(self._typed, self._hints)
         for case, fill in itertools.product(self._plain_cases[:_SIGNED_CASES], ("negative", "positive")):
             yield with_floats(case, fill)  # a padding of zero then stands out
         for case in retyping.covering(self._typed):

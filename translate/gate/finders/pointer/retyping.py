@@ -1,6 +1,5 @@
-"""Gives cases that passed other dtypes, so that a line behind a flag runs in more than one, and other indices."""
+"""Gives cases that passed other dtypes, so that a line behind a flag runs in more than one."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -76,26 +75,3 @@ def _retyped(case: Case, dtypes: dict[str, str]) -> Case:
         return replace(array, dtype=new.name, values=np.asarray(array.values).astype(new), offset=offset)
 
     return replace(case, arguments=map_arrays(case.arguments, ArrayInput, converted), is_probe=True)
-
-
-def with_high_bits(ran: Sequence[Typed], facts: KernelFacts) -> Iterator[Case]:
-    """With bits above the lowest 32 in one table of indices. The source is defined on that if it casts them away."""
-    cases = {name: each.case for each in ran for name in each.tables if each.dtypes()[name] == "int64"}
-    pairs = {each.name for each in facts.parameters if each.holds == "pairs"}
-    for name, case in sorted(cases.items()):
-        array = case.arrays()[name]
-        is_odd = np.arange(math.prod(array.shape)).reshape(array.shape) % 2
-        for entries in (is_odd, 1 - is_odd) if name in pairs else (1,):
-            raised = replace(array, values=np.asarray(array.values) + entries * 2**32)
-            yield replace(case, arguments=case.arguments | {name: raised}, is_probe=True)
-
-
-def with_negatives(ran: Sequence[Typed], facts: KernelFacts) -> Iterator[Case]:
-    """With some negative entries in a table whose values are divided, as marks for padding often are."""
-    divided = {each.name for each in facts.parameters if each.is_divided and each.holds in ("indices", "lengths")}
-    cases = {name: each.case for each in reversed(ran) for name in each.tables & divided}
-    for name, case in sorted(cases.items()):
-        array = case.arrays()[name]
-        values = np.array(array.values)
-        values.flat[values.size // 2 :: 2] = -1
-        yield replace(case, arguments=case.arguments | {name: replace(array, values=values)}, is_probe=True)

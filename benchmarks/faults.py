@@ -14,7 +14,7 @@ _PADDING = "PADDING_"  # and then the number that stands there
 Variants = Iterator[tuple[str, str]]  # the kind of each fault, and the expression that has it
 
 # Each is a piece of the launcher, and what a careless one would say.
-_SCRATCH = "copies |= stand_ins(", "stand_ins("
+_SCRATCH = "|= stand_ins(", "and stand_ins("
 _GRID = "self.function, tuple(grid),", "self.function, (max(grid[0] - 1, 1), *grid[1:]),"
 _WAVES = "min(grid[0] * waves,", "min(max(grid[0] - 1, 1) * waves,"
 LAUNCHER_FAULTS = {
@@ -34,6 +34,7 @@ LAUNCHER_FAULTS = {
         ("    strides = array.stride()", "    strides = array.contiguous().stride()"),
         ("array.detach() if array.dim()", "array.detach().contiguous() if array.dim()"),
         ("math.gcd(array.data_ptr(), 32)", "32"),
+        ("math.gcd(memory.data_ptr(), 32)", "32"),
         ("if strides[outer] == strides[inner] * shape[inner]:", "if True:"),
         ("layouts, repr(constants)", "layouts"),
         _SCRATCH,

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import z3
+from intervals import Widener
 from terms import Step, Term, Trace
 
 Laws = dict[str, Callable[[Term], list[Term]]]
-_MOST_LEMMAS = 24
+_MOST_LEMMAS = 12
 _LONGEST = 2**31 - 2**16  # a size, so that its last tile ends within 32 bits
 _FURTHEST = 2**48  # no part of an address is larger
 _SOLVER_STEPS = 20_000_000  # a limit in steps gives the same verdict on a busy machine
@@ -22,7 +23,8 @@ def are_same(correct: Trace, faulty: Trace, sizes: Sequence[Term] = ()) -> bool:
     facts, laws, exact = _distinct(correct.facts + faulty.facts), correct.laws | faulty.laws, _without_overflow(correct)
     facts += [each >= 0 for each in sizes] + [each < _LONGEST for each in sizes if each.size() == 32]
     pairs = list(zip(correct.steps, faulty.steps, strict=True))
-    lemmas = _Lemmas(lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
+    widener = Widener(correct.ranges + [(each, 0, _LONGEST - 1) for each in sizes if each.size() == 32])
+    lemmas = _Lemmas(widener, lambda claim: _always(claim, facts, laws, _SOLVER_STEPS // 20))
     claims = [claim for a, b in pairs for claim in _claims(a, b, lemmas.are_equal)]
     known = {(each.when.get_id(), each.fits.get_id()) for each in correct.signed}
     added = (each for each in faulty.signed if (each.when.get_id(), each.fits.get_id()) not in known)
@@ -71,14 +73,16 @@ def _claims(a: Step, b: Step, are_equal: Callable[[Term, Term], bool]) -> list[T
 class _Lemmas:
     """Most faults that change nothing stop mattering a few ops on. That is far quicker to prove than a whole claim."""
 
-    def __init__(self, holds: Callable[[Term], bool]) -> None:
+    def __init__(self, widener: Widener, holds: Callable[[Term], bool]) -> None:
+        self._rewritten = widener.rewritten
         self._holds, self._tries_left = holds, _MOST_LEMMAS
         self._known: dict[tuple[int, int], bool] = {}
 
     def are_equal(self, a: Term, b: Term) -> bool:
         key = a.get_id(), b.get_id()
         if key not in self._known:
-            self._known[key] = a.eq(b) or self._have_equal_parts(a, b) or self._is_proved(a, b)
+            is_alike = a.eq(b) or self._rewritten(a).eq(self._rewritten(b))
+            self._known[key] = is_alike or self._have_equal_parts(a, b) or self._is_proved(a, b)
         return self._known[key]
 
     def _have_equal_parts(self, a: Term, b: Term) -> bool:

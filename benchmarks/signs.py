@@ -16,11 +16,14 @@ def has_natural_operands(text: str, line: int, call: str) -> bool:
     functions = [each for each in tree.body if isinstance(each, ast.FunctionDef)]
     holder = next((each for each in functions if each.lineno <= line <= (each.end_lineno or 0)), None)
     node = ast.parse(call, mode="eval").body
-    return bool(holder) and isinstance(node, ast.Call) and _Signs(functions, holder).all(node.args)
+    return bool(holder) and isinstance(node, ast.Call) and _Signs(functions, holder).is_natural(node)
 
 
 class _Signs:
-    def __init__(self, functions: list[ast.FunctionDef], function: ast.FunctionDef, depth: int = 0) -> None:
+    def __init__(
+        self, functions: list[ast.FunctionDef], function: ast.FunctionDef, depth: int = 0, loads_sizes: bool = False
+    ) -> None:
+        self._loads_sizes = loads_sizes
         self._functions, self._function, self._depth = functions, function, depth
         self._assumed: set[str] = set()  # a variable whose every value follows from its earlier ones
 
@@ -63,6 +66,11 @@ class _Signs:
         name = getattr(node.func, "attr", getattr(node.func, "id", ""))
         if name in _CASTS and isinstance(node.func, ast.Attribute):
             return self.is_natural(node.args[0] if len(node.args) == 2 else node.func.value)
+        if name in ("trunc_div", "trunc_mod"):  # a divisor is a size, even where it is read from a table
+            divisors = self if self._loads_sizes else _Signs(self._functions, self._function, self._depth, True)
+            return self.is_natural(node.args[0]) and divisors.is_natural(node.args[1])
+        if name in ("load", "load_offset"):
+            return self._loads_sizes
         if name in ("abs", "max", "maximum") and node.args:
             return name == "abs" or any(map(self.is_natural, node.args))
         if name in ("where", "if_then_else"):
@@ -72,6 +80,8 @@ class _Signs:
         if name in (*_KEEP_SIGN, *_LOOPS):
             return self.all(node.args[:1] if name in _LOOPS and len(node.args) > 1 else node.args)
         if name == "in_panels":  # it renumbers the blocks
+            return True
+        if name == "zeros":
             return True
         if name == "full":
             return self.is_natural(node.args[1])

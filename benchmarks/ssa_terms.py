@@ -278,6 +278,7 @@ class _Reader:
         for axis in op.attribute(r"^ (\w)") if op.name.startswith("tt.") else "xyz":
             block, count = z3.BitVec(f"block {axis}", 32), block_count(axis)
             self.trace.facts += [block >= 0, block < count, count <= self._most_blocks[axis]]
+            self.trace.ranges += [(block, 0, self._most_blocks[axis] - 1), (count, 1, self._most_blocks[axis])]
             tiles.append(_scalar(count if "num" in op.name else block))
         return tiles
 

@@ -47,6 +47,7 @@ class Trace:
     signed: list[Signed] = field(default_factory=list)
     integers: list[Term] = field(default_factory=list)  # the arguments that are
     loaded: list[Term] = field(default_factory=list)  # the integers that it reads one at a time
+    ranges: list[tuple[Term, int, int]] = field(default_factory=list)  # the least and the most, as the facts have it
     addresses: list[Term] = field(default_factory=list)
 
     def unknown(self, name: str, sort: z3.SortRef, *operands: Term) -> Term:
@@ -95,6 +96,7 @@ class Trace:
         """Any element of a tile."""
         index = tuple(z3.BitVec(f"lane {axis} of {size}", bits) for axis, size in enumerate(shape))
         self.facts += [z3.ULT(each, size) for each, size in zip(index, shape, strict=True)]
+        self.ranges += [(each, 0, size - 1) for each, size in zip(index, shape, strict=True)]
         return index
 
     def float_function(self, name: str, label: str, sort: z3.SortRef, *operands: Term) -> Term:

@@ -144,6 +144,7 @@ class _Reader(ValueReader):
         self.step(f"for {node.kind} {axis} {node.annotations}", when, [first, count])
         turn = z3.BitVec(f"turn of step {len(self.trace.steps)}", 64)
         inside = z3.And(when, turn >= 0, turn < count)
+        self.trace.ranges += [(turn, 0, 2**31 - 2)] if str(node.extent.dtype) == "int32" else []
         self.values[node.loop_var] = resized(first + turn, sort_for(node.loop_var.dtype).size(), True)
         if axis.startswith("blockIdx"):
             self.statement(node.body, inside)

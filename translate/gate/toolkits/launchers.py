@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from translate.core.failure import Failure, Reportable, describe, lack_of_memory, line_in
+from translate.core.vendors import is_ascend
 from translate.gate import tensors
 from translate.gate.case import DTypeInput, map_arrays, named_arrays
 from translate.gate.toolkits import Mode, OnLaunch, Run, Runner, stages
@@ -197,6 +198,8 @@ class LauncherRunner:
         if len(runs) != 1:
             raise Fault(f"the launcher ran the kernel {len(runs)} times")
         (found,) = runs
+        if self.callers and not is_ascend(self._toolkits.arch) and sum(map(math.prod, found.grids)) < math.prod(grid):
+            raise Fault("the launcher ran fewer blocks than its caller asked for")
         found.goals = {goal for goal in found.goals if goal[0] != "mask edge"}  # those that can be met are the source's
         found.has_fallback |= forms.skips_checks or forms.takes_tiles
         found.has_variant = (forms.moves_blocks and may_move_blocks) or forms.moves_tiles

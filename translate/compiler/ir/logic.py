@@ -19,8 +19,8 @@ def _facts(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, bool]]:
         for term in condition.args:
             yield from _facts(term, holds)
     elif isinstance(condition, ir.Op) and condition.name == "select":
-        test, *sides = condition.args
-        for is_first, side, other in (True, *sides), (False, *sides[::-1]):
+        test, first, second = condition.args
+        for is_first, side, other in (True, first, second), (False, second, first):
             if isinstance(other, ir.Const) and bool(other.value) != holds:
                 yield from _facts(test, is_first)
                 yield from _facts(side, holds)

@@ -95,7 +95,8 @@ class _Skipper:
         for name in (if_true.keys() | if_false.keys()) - before.keys():
             sides = if_true.get(name, ()), if_false.get(name, ())
             uses = (test + use for test, side in zip(tests, sides, strict=True) for use in side)
-            before[name] = _either([*(use for use in sides[0] if use in sides[1]), *uses])
+            common = [use for use in sides[0] if use in sides[1]]
+            before[name] = sides[0] if sides[0] == sides[1] else _either([*common, *uses])
         return replace(statement, then=then, otherwise=otherwise), before
 
     def _loop(self, loop: ir.For | ir.While, path: Path, needs: Needs) -> tuple[ir.Stmt, Needs]:
@@ -114,6 +115,8 @@ def _joined(first: Needs, second: Needs) -> Needs:
 
 def _given(path: Path, uses: list[Path]) -> Paths:
     """What is left of the uses where a path is known to hold."""
+    if () in uses:
+        return _ALWAYS
     holding = list(map(_as_condition, path))
     decided = [{test: logic.decide(_as_condition(test), holding) for test in use} for use in uses]
     possible = (use for use in decided if False not in use.values())
@@ -133,6 +136,8 @@ def _either(paths: Iterable[Path]) -> Paths:
     """Without those that add nothing."""
     kept: list[Path] = []
     for path in paths:
+        if not path:
+            return _ALWAYS
         if not (_contradicts(path) or any(set(each) <= set(path) for each in kept)):
             kept = [*(each for each in kept if not set(path) <= set(each)), tuple(dict.fromkeys(path))]
     return _ALWAYS if _may_always_hold(kept) else tuple(kept)

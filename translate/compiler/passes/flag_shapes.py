@@ -3,6 +3,7 @@
 After `if FLAG: p = [M, N] offsets, else: p = [N, M] offsets`, no axis of `p` has a stride or a layout of its own.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 from translate.compiler.ir import build, static, walk
@@ -18,8 +19,10 @@ def split_by_flags(program: ir.Program) -> ir.Program:
         body = function.body
         if not any(map(is_through_pointer, (access for access, _ in walk.accesses(body)))):
             return body
-        for number, flag in enumerate(_shaping_flags(function)[:_MOST_FLAGS]):
-            body = _Splitter(body, flag, number).block(body)
+        for number in range(_MOST_FLAGS):  # sizes that differed only by one flag may have made others seem to matter
+            if not (flags := _shaping_flags(replace(function, body=body))):
+                break
+            body = _Splitter(body, flags[0], number).block(body)
         return body
 
     return walk.map_bodies(program, split)
@@ -43,12 +46,14 @@ def _flags_in(sizes: set[ir.Expr]) -> set[ir.Expr]:
 
 
 def _shaping_flags(function: ir.Function) -> list[ir.Expr]:
-    shaping = _flags_in(sizes_in(function.body))
+    """Those that most sizes depend on come first."""
+    shaping = Counter(flag for size in sizes_in(function.body) for flag in _flags_in({size}))
     constants = {each.name.id for each in function.parameters} - walk.assigned(function.body)
     conditions = [each.condition for each in walk.find(function.body, ir.If)]
     conditions += [choice.args[0] for choice in walk.ops(function.body, "select") if build.shape_of(choice)]
     flags = dict.fromkeys(_flag_of(condition)[0] for condition in conditions if static.is_static(condition))
-    return [flag for flag in flags if flag in shaping and walk.names(flag) <= constants]
+    usable = (flag for flag in flags if flag in shaping and walk.names(flag) <= constants)
+    return sorted(usable, key=shaping.__getitem__, reverse=True)
 
 
 class _Splitter:

@@ -44,6 +44,7 @@ def pair(tmp_path_factory):
         "gather(5)",
         "in_all_bits()",
         "in_place()",
+        "added_in_place()",
         "described(16)",
         "times_zero()",
         "far_past_the_end()",
@@ -63,6 +64,10 @@ def pair(tmp_path_factory):
 )
 def test_results_are_exact(pair, call):
     assert_array_equal(*pair.evaluate(call))
+
+
+def test_an_update_through_shared_memory_waits_for_its_loads(pair):
+    assert re.search(r"sync_threads.*still be reading c\n *store_box\(.*staged=staged", pair.text)
 
 
 def test_a_descriptor_of_another_block_shape_is_an_error(pair):

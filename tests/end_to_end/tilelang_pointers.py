@@ -345,3 +345,18 @@ def window(x, out, STEP: tl.constexpr):
     lanes = tl.arange(0, 8)
     places = tl.program_id(0) * STEP % 7 + lanes
     tl.store(out + tl.program_id(0) * 8 + lanes, tl.load(x + places, places >= 0, 0.0))
+
+
+@triton.jit
+def accumulated(a, c, BLOCK: tl.constexpr):
+    square = tl.arange(0, BLOCK)[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
+    tile = tl.load(a + square)
+    product = tl.dot(tile, tile)
+    tl.store(c + square, tl.load(c + square) + product)
+
+
+def added_in_place():
+    a, c = small(64, 64), small(64, 64, dtype=torch.float32)
+    expected = c + a.float() @ a.float()
+    accumulated[(1,)](a, c, BLOCK=64)
+    return c, expected

@@ -41,7 +41,7 @@ from translate.compiler.passes.tilelang.needless import drop_self_assignments
 from translate.compiler.passes.tilelang.needless_loads import skip_needless_loads
 from translate.compiler.passes.tilelang.nesting import flatten_deep_branches
 from translate.compiler.passes.tilelang.ops import lower_tile_ops
-from translate.compiler.passes.tilelang.ordering import order_threads
+from translate.compiler.passes.tilelang.ordering import order_staged_updates, order_threads
 from translate.compiler.passes.tilelang.pipelining import pipeline_loops
 from translate.compiler.passes.tilelang.placement import place_buffers
 from translate.compiler.passes.tilelang.pointers import declare_pointers
@@ -106,6 +106,7 @@ PASSES: tuple[Pass, ...] = (
     remove_unused,
     write_in_place,
     place_buffers,
+    order_staged_updates,
     fuse_loops,  # after the placement, which says where threads exchange values
     hold_long_scalars,
     pipeline_loops,

@@ -24,3 +24,27 @@ def order_threads(program: ir.Program) -> ir.Program:
         return replace(kernel, body=walk.map_statements(kernel.body, mark)) if is_given_pointers(kernel) else kernel
 
     return walk.map_kernels(insert_barriers(program), marked)
+
+
+def order_staged_updates(program: ir.Program) -> ir.Program:
+    """An update in place needs no barrier, unless shared memory hands its elements to other threads."""
+    return walk.map_bodies(program, lambda function: _with_update_barriers(function.body))
+
+
+def _with_update_barriers(block: ir.Block) -> ir.Block:
+    result: list[ir.Stmt] = []
+    loads: dict[ir.Expr, bool] = {}  # the arrays read since the last barrier, and whether through shared memory
+    for statement in block:
+        if buffers.step_of(statement, "barrier", "added_barrier"):
+            loads = {}
+        elif copy := buffers.step_of(statement, "copy"):
+            source, target = map(buffers.holder, copy.args)
+            is_staged = bool(copy.option("staged"))
+            if target in loads and (is_staged or loads[target]):
+                comment = f"# other threads may still be reading {min(walk.roots(target))}"
+                result.append(replace(buffers.step("added_barrier"), comment=comment))
+                loads = {}
+            if isinstance(source.type, ir.Array):
+                loads[source] = is_staged or loads.get(source, False)
+        result.append(walk.map_blocks(statement, _with_update_barriers))
+    return tuple(result)

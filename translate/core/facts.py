@@ -70,6 +70,8 @@ class Conditions:
     ways: dict[int, list[tuple[int, ...]]] = field(default_factory=dict)  # for a line to run, all of one must hold
     # Like `required`, but only the translation asks for these. The source may serve a call that breaks one.
     limits: list[tuple[tuple[int, ...], int]] = field(default_factory=list)
+    # While all of the first hold, the argument of the second step takes the value of the third.
+    ties: list[tuple[tuple[int, ...], int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def conditions_of(
         reader.block_sides.update(sides)
         reader.require_at_least(sides[-1], _LEAST_ROW, scope)
     reader.block(kernel.body, scope)
-    return Conditions(list(reader.steps), list(reader.required), reader.ways, list(reader.limits))
+    return Conditions(list(reader.steps), list(reader.required), reader.ways, list(reader.limits), list(reader.ties))
 
 
 class _Reader:
@@ -56,6 +56,7 @@ class _Reader:
         self.required: dict[tuple[tuple[int, ...], int], None] = {}
         self.block_sides: set[int] = set()  # of the callers' descriptors
         self.limits: dict[tuple[tuple[int, ...], int], None] = {}
+        self.ties: dict[tuple[tuple[int, ...], int, int], None] = {}
         self.ways: dict[int, list[tuple[int, ...]]] = {}
 
     def step(self, name: str, *operands: Any) -> int:
@@ -209,7 +210,7 @@ class _Reader:
                         self.limits[scope.compiled_if, term] = None
             case ir.Op(name="select", args=(_, ir.Name() as given, own)) if self._is_block_side(given, scope):
                 # A kernel that takes a descriptor or a pointer says which block shape it means, where it makes its own.
-                self._equal(self.value(given, scope), self.value(own, scope), scope)
+                self.ties[scope.compiled_if, self.value(given, scope), self.value(own, scope)] = None
             case ir.Op(name="dot"):
                 self._product(node, scope)
             case ir.Op(args=(ir.Expr(type=ir.Tile(dtype=dtype)),)) if node.name in _WIDE_ONLY:

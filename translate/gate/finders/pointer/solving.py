@@ -101,6 +101,15 @@ class Solver:
         live = [each for each in failed if all(results[guard] is True for guard in each[1:])]
         return [each for each in way if results[each] is False], live
 
+    def _tied(self, values: dict[str, Any]) -> dict[str, Any]:
+        if not self._conditions.ties:
+            return values
+        results, tied = self._results(values), dict(values)
+        for guards, argument, step in self._conditions.ties:
+            if type(results[step]) is int and all(results[each] is True for each in guards):
+                tied[self._conditions.steps[argument][1]] = results[step]
+        return tied
+
     def opens(self, recipe: Recipe, way: tuple[int, ...]) -> bool:
         results = self._results(recipe.values)
         return all(results[each] is True for each in way)
@@ -108,7 +117,7 @@ class Solver:
     def solved(self, wanted: Recipe, line: int = 0) -> Recipe:
         """As near to the recipe as will do. With a `line`, its arguments let that run too."""
         way = self._random.choice(self._conditions.ways.get(line, [()]))
-        values = best = wanted.values
+        values = best = self._tied(wanted.values)
 
         def cost(each: dict[str, Any]) -> float:
             results = self._results(each)
@@ -134,7 +143,8 @@ class Solver:
                 break
             chosen = self._random.choice([(each,) for each in guards] or conditions)
             # A flag is given up only once other changes have failed.
-            options = list(self._changed(values, chosen if step > last_gain + _PATIENCE // 2 else chosen[:1]))
+            changed = self._changed(values, chosen if step > last_gain + _PATIENCE // 2 else chosen[:1])
+            options = list(map(self._tied, changed))
             if options:
                 found, _, option = min((cost(each), self._random.random(), each) for each in options)
                 if found > cost(values) + _MOST_LOSS:
@@ -155,8 +165,8 @@ class Solver:
                 and type(wanted[name]) is int
                 and values[name] > max(wanted[name], _USUAL_SIDE)
             ):
-                halved = values | {name: values[name] // 2}
-                if any(self._broken(self._results(halved), way)):
+                halved = self._tied(values | {name: values[name] // 2})
+                if halved == values or any(self._broken(self._results(halved), way)):
                     break
                 values = halved
         return values

@@ -2,12 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 
-from translate.compiler.ir import build
+from translate.compiler.ir import build, static, walk
 from translate.compiler.ir import nodes as ir
 
 
 def decide(test: ir.Expr, holding: Iterable[ir.Expr]) -> bool | None:
-    return _truth(test, dict(fact for condition in holding for fact in _facts(condition, True)))
+    known = dict(fact for condition in holding for fact in _facts(condition, True))
+    found = _truth(test, known)
+    return False if found is None and _is_ruled_out(test, known) else found
+
+
+def _is_ruled_out(test: ir.Expr, known: dict[ir.Expr, bool]) -> bool:
+    """Whether it needs a value of one integer, under which another condition would come out otherwise."""
+    solution = _solution(test)
+    if solution is None:
+        return False
+    results = ((static.resolve(walk.substitute(condition, solution)), holds) for condition, holds in known.items())
+    return any(isinstance(result, ir.Const) and bool(result.value) != holds for result, holds in results)
+
+
+def _solution(test: ir.Expr) -> dict[str, ir.Expr] | None:
+    match test:
+        case ir.Op("eq", (ir.Name(name), ir.Const(int(value)))):
+            return {name: static.const(value)}
+        case ir.Op("eq", (ir.Op("sub", (ir.Const(int(total)), ir.Name(name))), ir.Const(int(value)))):
+            return {name: static.const(total - value)}
+    return None
 
 
 def _facts(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, bool]]:

@@ -88,7 +88,8 @@ def _may_be_zero(number: ir.Expr, dtype: ir.Expr, is_divisor: bool) -> bool:
         return False
     known = static.literal(number)
     if known is None:
-        return is_divisor or number.type == ir.Number("float")
+        may_be_float = number.type == ir.Number("any") and dtypes.always(dtype, *dtypes.FLOATS)
+        return is_divisor or may_be_float or number.type == ir.Number("float")
     return known == 0 or (abs(known) < 2**-24 and dtypes.may_be(dtype, "float16"))
 
 

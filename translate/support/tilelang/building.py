@@ -217,7 +217,7 @@ def simpler(settings: Settings, error: str) -> Settings | None:
         return settings | {"stages": min(settings["stages"] - 1, room)}
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
-    steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
+    steps: Settings = {"vectorize": False} if re.search("to CUDA type|(call to|function) .make_", error) else {}
     steps |= {"scope": "shared.dyn", "tma": False, "by_tma": False, "stages": 0, "staged": False}
     steps |= {"vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)

@@ -88,9 +88,13 @@ def lower(
     return lowered
 
 
+def fits(lowered: Lowered, arch: str) -> bool:
+    return bool(lowered.shared <= rules("architectures")[arch]["shared"])
+
+
 def require_fit(lowered: Lowered, arch: str) -> None:
-    limit = rules("architectures")[arch]["shared"]
-    if lowered.shared > limit:
+    if not fits(lowered, arch):
+        limit = rules("architectures")[arch]["shared"]
         raise Failure("rejected", f"it needs {lowered.shared} bytes of shared memory, and {arch} has {limit}")
 
 

@@ -10,7 +10,6 @@ import torch
 from tilelang.autotuner import tuner
 from tilelang.carver.arch.driver import cuda_driver
 
-from translate.core.vendors import is_amd
 from translate.gate.toolkits import Mode, Run
 from translate.gate.toolkits.launches import Built, Launch, Toolkit, Toolkits
 from translate.gate.toolkits.tilelang import compiler as tilelang_compiler
@@ -35,8 +34,8 @@ class TileLangToolkit(Toolkit):
         """It fails where the real compiler does, so that host code can fall back on another form."""
         kernel: factories.Kernel = self._make(**options)
         if self._toolkits.builds:
-            self._lowered(kernel)
-            if is_amd(self._toolkits.arch):  # clang rejects some of TileLang's vectors, which a launcher can give up
+            # C++ compilers reject some of TileLang's vectors, which a launcher can give up.
+            if tilelang_compiler.fits(self._lowered(kernel), self._toolkits.arch):
                 self._binary(kernel)
         elif self._strict and self._toolkits.infers_layouts:
             self._strict.infer_layouts(kernel)

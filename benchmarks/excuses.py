@@ -60,7 +60,8 @@ def excuse(survivor: Survivor) -> str:
     if fault.kind == "wrong padding" and all(map(survivor.survives_padding, _POISONS)):
         return "poison in place of this padding reaches no store"
     is_tir = not any(isinstance(each.ir, ssa.Op) for each in survivor.code)
-    return "the machine code is the same" if is_tir and survivor.builds_alike() else ""
+    is_worth_building = is_tir and (not survivor.takes_pointers or fault.kind.startswith("lost"))  # it takes long
+    return "the machine code is the same" if is_worth_building and survivor.builds_alike() else ""
 
 
 def _narrows_idle_guard(survivor: Survivor) -> bool:

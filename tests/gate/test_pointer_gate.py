@@ -182,6 +182,7 @@ FAULTS = {
     "a quotient that rounds down": (GATHERS, "mark // 4", "(mark >> 2)"),
     "a choice that usual values never make": (GUARDED, "tl.exp(values * 0.25), values", "values, values"),
     "a guard against an empty sum": (GUARDED, "total > 0", "total >= 0"),
+    "a constant with too few digits": (GUARDED, "5.5", "5.5001"),
     "a chunk that is to be skipped": (SEQUENCES, "sequence < 0", "sequence < -9"),
     "a padded slot": (PAGES, "WIDTH, 7)", "WIDTH, 8)"),
     "a lock that does not wait": (LOCK, "== 1:", "== 2:"),

@@ -18,6 +18,7 @@ Array = np.ndarray[Any, Any]
 Scalar = bool | int | float
 FULL_SIZE = "the example's own sizes"
 GUARD_BYTES = 512  # on each side of an array
+_LIKE_BYTES = 2**22  # of storage, so that a launcher cannot tell two cases apart by that
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 _HUGE_CASE_BYTES = 2**38  # of addresses: 8 GiB or more for each array, and several copies of a case are alive at once
 
@@ -166,7 +167,7 @@ class RunSettings:
     moves_arrays: bool = False  # each launch of a program gets them strided, misaligned, and with offsets past 2**31
     assumed: tuple[str, ...] = ()  # but as far as these words of `--assume` allow
     breaks: str = ""  # or else so that they contradict this one
-    shortens: bool = False  # each tensor is only its first element, since a pointer reaches the rest
+    shortens: bool = False  # each tensor is only its first element, in a storage of one size for all
     reloads: bool = False  # the file is loaded afresh, so its caches are cold
     reuses: bool = False  # the last call's tensors, with new values
     launches: bool = True  # else its kernels do nothing
@@ -238,7 +239,7 @@ class Case:
             if key not in buffers:
                 # Mapped and not allocated, since an array with huge strides touches a few pages of gigabytes.
                 size = 2 * GUARD_BYTES + self.end_of(array)
-                buffers[key] = mapped(size)
+                buffers[key] = mapped(max(size, _LIKE_BYTES) if self.settings.shortens else size)
             dtype = numpy_dtype(array.dtype)
             strides = tuple(stride * dtype.itemsize for stride in array.strides)
             result: Array = np.ndarray(array.shape, dtype, buffers[key], GUARD_BYTES + array.offset, strides)

@@ -10,7 +10,7 @@ import numpy as np
 from translate.core.diagnostics import Diagnostic, Refusal
 from translate.core.facts import KernelFacts
 from translate.core.failure import Failure
-from translate.gate import host_rules, in_worker
+from translate.gate import host_rules, in_worker, literals
 from translate.gate.case import Case
 from translate.gate.compare import ON_GPU, Expectation, Mismatch, Strictness
 from translate.gate.coverage import Coverage
@@ -18,7 +18,6 @@ from translate.gate.job import Job, KernelVerdict
 from translate.gate.observation import CallLog, Observation, Trial
 from translate.gate.policy import Policy
 from translate.gate.pool import Sides
-from translate.simulators.machine import Goal
 from translate.workers import remote
 from translate.workers.worker import Answer
 
@@ -58,7 +57,7 @@ class Comparison:
         self.verdict = KernelVerdict(facts.name, facts.location.line)
         self.coverage = Coverage(policy, exempt)
         self.logs: list[CallLog] = []  # of the target's simulated calls
-        self._with_fallback: set[Goal] = set()  # what cases have reached that also took the other path
+        self._with_fallback: set[int] = set()  # the lines of the cases that also took the other path
         self.most_on_gpu = math.inf  # cases
         self.has_lost_real_source = False  # after a crash, every later call on that GPU context fails
         self.unsimulated: Failure | None = None  # why cases ran on the GPU alone, if any did
@@ -87,6 +86,9 @@ class Comparison:
         self.logs.append(found.log)
         self._require(expectation, trial, found)
         self._require_same_elements(trial, found)
+        if self.policy.keeps_literals and (pair := literals.altered(trial, found)):
+            message = f"the translation of `{self.facts.name}` has {pair[1]:.9g} where the source has {pair[0]:.9g}"
+            raise self.refusal("G202", message)
         if trial.case.is_probe:
             self.verdict.cases += 1
             return expectation, found
@@ -145,8 +147,9 @@ class Comparison:
         """It costs a compilation. The two paths differ by layout and by line, which the first cases mostly cover."""
         if not found.has_fallback:
             return False
-        is_new = not found.reached <= self._with_fallback
-        self._with_fallback |= found.reached
+        lines = {line for _, line in found.reached}
+        is_new = not lines <= self._with_fallback
+        self._with_fallback |= lines
         return is_new or self.verdict.cases < self.policy.cases_with_fallback or bool(self.coverage.target_gaps())
 
     def _wants_variants(self) -> bool:

@@ -87,6 +87,7 @@ class Observation:
     has_fallback: bool = False  # tuning could send the same inputs down another path
     has_variant: bool = False  # or give the same work to other blocks
     log: CallLog = field(default_factory=CallLog)
+    literals: set[float] = field(default_factory=set)  # the magnitudes of the kernel's constants in float32
     touched: dict[str, Array] = field(default_factory=dict)  # a bit for each element of an array, by address
 
     @classmethod

@@ -14,11 +14,12 @@ class Policy:
     needs_each_result: bool = False  # to be shown by some case
     target_goals: tuple[str, ...] | None = None  # the kinds that cases have to reach; None for all
     ragged_tries: int = 6  # a mask's edge is out of reach once this many ragged cases ran its access and missed it
-    cases_with_fallback: float = math.inf  # later ones take that path too only if they reach something new
+    cases_with_fallback: float = math.inf  # later ones take that path too only if they reach a new line
     tunes_once: bool = True  # the first case that the gate makes runs with tuning, from a cold cache
     host_may_copy: bool = False  # with torch, and compute with integers. It may never compute with floats.
     may_not_build: bool = False  # a made-up case that the source's back end rejects is not asked of the target's
     takes_pointers: bool = False  # so only the source's own accesses show how far an array goes
+    keeps_literals: bool = False  # the target has no constant that is nearly one of the source's in its place
     is_trusted: bool = True  # else it may be trying to fool the gate
 
 
@@ -27,7 +28,12 @@ KERNELS = Policy()
 FACTORIES = Policy(ragged_tries=2)
 # Such a kernel often stores one element a block.
 POINTERS = Policy(
-    replace(SIMULATED, fewest_flushed=2), ragged_tries=2, may_not_build=True, takes_pointers=True, cases_with_fallback=4
+    replace(SIMULATED, fewest_flushed=2),
+    ragged_tries=2,
+    may_not_build=True,
+    takes_pointers=True,
+    keeps_literals=True,
+    cases_with_fallback=4,
 )
 _CODE = ("load", "store", "descriptor load", "descriptor store", "atomic", "true branch", "false branch", "loop")
 FROM_TORCH = Policy(evidence=Expectation.shown_by_spread, needs_each_result=True, target_goals=_CODE, tunes_once=False)

@@ -32,6 +32,7 @@ def simulate(runner: Simulator, kernel: Any, case: Case, mode: Mode) -> tuple[Ob
     writers = {name: lines for name in arrays if (lines := run.memory.writers(name)) is not None and lines.any()}
     values = changed_values(case, arrays, list(writers))
     found = Observation(values, writers, run.goals, run.trace.reached, run.has_fallback, run.has_variant)
+    found.literals = run.literals
     found.touched = {region.name: np.packbits(region.touched) for region in run.memory.regions}
     return found, run
 

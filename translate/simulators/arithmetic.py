@@ -225,7 +225,7 @@ def constant(op: Op, text: str) -> Step:
     kind = op.types[-1]
     items = [numbers.literal(item.strip("[] "), kind.element) for item in text.split(",")]
     value = np.array(items).reshape(kind.shape) if len(items) > 1 else np.broadcast_to(items[0], kind.shape)
-    return lambda machine: value
+    return tagged(lambda machine: value, literals=numbers.sizes_of_singles(items, kind.element))
 
 
 def reshape(op: Op) -> Step:

@@ -88,6 +88,7 @@ class Program:
     def __init__(self, entry: Op, dialect: Dialect) -> None:
         self.entry = entry
         self.goals: set[Goal] = set()
+        self.literals: set[float] = set()  # the magnitudes of its constants in float32
         self.steps: dict[Op, tuple[Step, list[str]]] = {}
         self.skipping: dict[Op, tuple[Step, list[str]]] = {}  # cheaper steps, for a run whose results do not matter
         self.dropped: set[Op] = set()  # those that such a run leaves out
@@ -100,6 +101,7 @@ class Program:
             step = dialect[op.name](op)
             self.steps[op] = step, getattr(step, "operands", op.operands)
             self.goals |= getattr(step, "goals", set())
+            self.literals |= getattr(step, "literals", set())
 
     def code(self, skips: bool) -> dict[Block, list[_Instruction]]:
         """Each block's instructions. If it `skips`, they have the cheaper steps."""
@@ -122,7 +124,7 @@ def check_tile(elements: int) -> None:
 
 
 def tagged(step: Step, **notes: Any) -> Step:
-    """Gives a step its `goals`, `operands` other than those that its text lists, or a cheaper step `if_unread`."""
+    """Gives a step its `goals` or `literals`, other `operands` than its text lists, or a cheaper step `if_unread`."""
     vars(step).update(notes)
     return step
 

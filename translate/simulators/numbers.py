@@ -1,6 +1,7 @@
 """Number formats. A simulator holds every float as a float64 and every integer as a signed int64."""
 
 import math
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -60,6 +61,11 @@ def spread(value: Tile, shape: tuple[int, ...]) -> Tile:
     result = np.empty(shape, np.asarray(value).dtype)
     result[...] = value
     return result
+
+
+def sizes_of_singles(values: Iterable[Any], element: str) -> set[float]:
+    """The magnitudes of float32 constants, but for those that are not finite."""
+    return {abs(float(each)) for each in values if np.isfinite(each)} if element == "f32" else set()
 
 
 def wrap(value: Tile, bits: int) -> Tile:

@@ -55,6 +55,7 @@ class Run:
     has_fallback: bool = False  # it took a path that needs a special layout
     has_variant: bool = False  # tuning may give the work to other blocks
     grids: list[Grid] = field(default_factory=list)  # of each launch
+    literals: set[float] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -160,4 +161,4 @@ def execute(program: Program, memory: Memory, grid: Grid, bound: dict[str, Any],
         whole = sorted({*whole, *_along_axes(grid)})
     blocks = [(x, y, z * parts + part) for x, y, z in whole for part in range(parts)]
     trace = machine.launch(grid, bound, blocks[::-1] if mode.backwards else blocks)
-    return Run(memory, trace, set(program.goals), grids=[grid])
+    return Run(memory, trace, set(program.goals), grids=[grid], literals=program.literals)

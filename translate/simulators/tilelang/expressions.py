@@ -115,6 +115,7 @@ def _literal(scope: Scope, node: Node) -> Value:
     # Generated code has the literal in its own type, and the float64 run starts from the same number.
     with np.errstate(all="ignore"):
         rounded = np.float64(numbers.rounded(value, element))
+    scope.literals |= numbers.sizes_of_singles([rounded], element)
     return Value(lambda threads: rounded)
 
 

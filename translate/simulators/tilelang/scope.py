@@ -91,6 +91,7 @@ class Scope:
     def __init__(self, file: str) -> None:
         self.file, self.line = file, 0
         self.goals: set[Goal] = set()
+        self.literals: set[float] = set()  # the magnitudes of its constants in float32
         self.variables: dict[int, Value] = {}
         self.deferred: dict[int, Node] = {}  # bindings that are computed where they are used
         self.declared: dict[int, Node] = {}  # the buffer that each allocation or parameter was made as

@@ -18,9 +18,9 @@ from translate.gate.finders.base import Workload
 from translate.gate.finders.host_calls import stage
 from translate.gate.finders.kernel.finder import KernelFinder
 from translate.gate.finders.launches import ENOUGH_US, TOO_SMALL_US, LaunchFinder
-from translate.gate.finders.pointer import idle, indices, landmarks, retyping
+from translate.gate.finders.pointer import idle, indices, landmarks, retyping, stale
 from translate.gate.finders.pointer.recipes import PATTERNS
-from translate.gate.finders.refilling import total_bytes, with_floats
+from translate.gate.finders.refilling import with_floats
 from translate.gate.job import Job
 from translate.gate.observation import Observation, Trial
 from translate.gate.pool import Sides, WorkerPool
@@ -31,7 +31,6 @@ from translate.workers.worker import Answer
 
 _TRIES_TO_ALIAS = _SIGNED_CASES = 2
 _MOST_NEW_CODE = 4
-_LEAST_OF_PRODUCT = 16
 _MOST_IDLE, _IDLE_PROBES = 12, 3
 _BRANCHES = ("true branch", "false branch")
 
@@ -220,21 +219,15 @@ class PointerFinder(KernelFinder):
         yield from indices.cases_like(self._typed, self._hints)
         for case, fill in itertools.product(self._plain_cases[:_SIGNED_CASES], ("negative", "positive")):
             yield with_floats(case, fill)  # a padding of zero then stands out
+        yield from (with_floats(case, "normal") for case in retyping.only_with_whole_numbers(self._typed))
         for case in retyping.covering(self._typed):
             yield from landmarks.cases_like(case, self._hints)
 
     def _for_launcher(self) -> Iterator[Trial]:
-        """One case's arrays as shorter tensors on the same memory, and then with a smaller tile, for a stale kernel."""
-        if self.job.target.language == self.job.source.language or not self._plain_cases:
-            return
-        case = replace(min(self._plain_cases[:_SIGNED_CASES], key=total_bytes), is_probe=True)
-        yield from filter(None, [self._if_defined(case.with_settings(shortens=True))])
-        tiles = (each.name for each in self._hints.parameters if each.is_tile_side)
-        sides = {name: side for name in tiles if type(side := case.arguments.get(name)) is int}
-        least = _LEAST_OF_PRODUCT if self.facts.has_dot else 2
-        for name in [name for name, side in sides.items() if side >= 2 * least][:1]:
-            halved = replace(case, arguments=case.arguments | {name: sides[name] // 2})
-            yield from filter(None, [self._if_accepted(halved)])
+        """Short tensors on the same memory. Two calls that differ in little but their constants show a stale kernel."""
+        if self.job.target.language != self.job.source.language:
+            for case in stale.with_like_arrays(self._plain_cases, self._hints):
+                yield from filter(None, [self._if_accepted(replace(case, is_probe=True).with_settings(shortens=True))])
 
     def _beyond_limits(self) -> Iterator[Trial]:
         for instance in self._instances[:1] if self._hints.conditions.limits else ():

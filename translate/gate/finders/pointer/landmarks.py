@@ -1,6 +1,7 @@
 """Fills arrays with the numbers that a kernel compares them with, so that its choices between values go both ways."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,17 +13,21 @@ from translate.gate.case import Array, Case, is_float, numpy_dtype
 
 _MOST_RUNS = 3
 _LARGEST = 2**15  # of a mark to spread values around, which float16 still holds
-_TIED = 0.3
+_LARGEST_BYTE = 64  # of a mark for integers, which any of their dtypes then holds
+_TIED, _RUN = 0.3, 0.6  # shares of an array
 
 
 def cases_like(case: Case, facts: KernelFacts) -> Iterator[Case]:
     """With values at and around the marks. Then with a long run of each extreme one, which takes in whole rows."""
     arrays = case.arrays()
-    floats = (each for each in facts.parameters if each.name in arrays and is_float(arrays[each.name].dtype))
-    marks = {each.name: [mark for mark in each.landmarks if not math.isnan(mark)] for each in floats}
-    if compared := [name for name, own in marks.items() if any(own)]:
+    data = [each for each in facts.parameters if each.name in arrays and not (each.holds or each.polled)]
+    marks = {each.name: [mark for mark in each.landmarks if not math.isnan(mark)] for each in data}
+    integers = [name for name in marks if not is_float(arrays[name].dtype)]
+    marks |= {name: [mark for mark in marks[name] if abs(mark) < _LARGEST_BYTE] for name in integers}
+    if compared := [name for name, own in marks.items() if own]:
         random = np.random.default_rng(0)
         yield _changed(case, compared, lambda name, values: _around(random, marks[name], values))
+    marks = {name: own for name, own in marks.items() if name not in integers}
     infinities = sorted({mark for own in marks.values() for mark in own if math.isinf(mark)})
     for mark in (0.0, *infinities)[: _MOST_RUNS if marks else 0]:
         holders = [name for name, own in marks.items() if mark in own or not mark]
@@ -33,8 +38,8 @@ def with_empty_rows(case: Case) -> Iterator[Case]:
     """A long run of -inf in one array, or of NaN or zeros in all. A branch may be there for such a row's maximum."""
     floats = [name for name, each in case.arrays().items() if is_float(each.dtype)]
     runs = [(-math.inf, [name]) for name in floats[:_MOST_RUNS]] + [(math.nan, floats), (0.0, floats)]
-    for mark, names in runs:
-        yield replace(_changed(case, names, functools.partial(_with_run, mark)), is_probe=False)
+    for share, (mark, names) in itertools.product((_RUN, _RUN / 3), runs):  # enough results have to stay finite
+        yield replace(_changed(case, names, functools.partial(_with_run, mark, share=share)), is_probe=False)
 
 
 def _around(random: np.random.Generator, marks: list[float], values: Array) -> Array:
@@ -43,8 +48,8 @@ def _around(random: np.random.Generator, marks: list[float], values: Array) -> A
     return np.where(random.random(values.shape) < _TIED / len(marks), random.choice(marks, values.shape), spread)
 
 
-def _with_run(mark: float, name: str, values: Array) -> Array:
-    is_early = np.arange(values.size).reshape(values.shape) < 0.6 * values.size
+def _with_run(mark: float, name: str, values: Array, share: float = _RUN) -> Array:
+    is_early = np.arange(values.size).reshape(values.shape) < share * values.size
     return np.where(is_early, mark, values)
 
 

@@ -19,14 +19,16 @@ class Typed:
 
     case: Case
     lines: frozenset[int]  # of the target's accesses
+    branches: frozenset[int]  # the same, and the negated lines of the source's branches
     tables: frozenset[str]  # the arrays of indices that it read
 
     @classmethod
     def of(cls, trial: Trial, found: Observation, facts: KernelFacts) -> "Typed":
         arrays = trial.case.arrays()
-        lines = (line for kind, line in found.reached if kind.endswith(("load", "store", "atomic")))
+        lines = frozenset(line for kind, line in found.reached if kind.endswith(("load", "store", "atomic")))
+        branches = lines | {-line for kind, line in trial.reference.reached if kind.endswith("branch")}
         read = (each.name for each in facts.parameters if each.holds and each.name in trial.reads & arrays.keys())
-        return cls(trial.case, frozenset(lines), frozenset(name for name in read if arrays[name].dtype in _INDICES))
+        return cls(trial.case, lines, branches, frozenset(name for name in read if arrays[name].dtype in _INDICES))
 
     def dtypes(self) -> dict[str, str]:
         return {name: each.dtype for name, each in self.case.arrays().items()}
@@ -40,10 +42,24 @@ def covering(ran: Sequence[Typed]) -> Iterator[Case]:
     floating = [each for each in ran if any(map(is_float, each.dtypes().values()))]
     seen: set[int] = set()
     for _ in range(2 if floating else 0):
-        best = max(floating, key=lambda each: (len(each.lines - seen), not each.is_half()))
-        if best.lines - seen:
+        best = max(floating, key=lambda each: (len(each.branches - seen), not each.is_half()))
+        if best.branches - seen:
             yield best.case
-        seen |= best.lines
+        seen |= best.branches
+
+
+def only_with_whole_numbers(ran: Sequence[Typed]) -> Iterator[Case]:
+    """The cases that reach a line which has run on no fraction. Rounding up and down are alike there."""
+
+    def has_fractions(case: Case) -> bool:
+        floats = (np.asarray(each.values, np.float64) for each in case.arrays().values() if is_float(each.dtype))
+        return any((np.abs(each - each.round()) > 0).any() for each in map(np.nan_to_num, floats))
+
+    seen = {line for each in ran if has_fractions(each.case) for line in each.branches}
+    for each in (each for each in ran if any(map(is_float, each.dtypes().values()))):
+        if each.branches - seen:
+            yield each.case
+        seen |= each.branches
 
 
 def with_other_dtypes(ran: Sequence[Typed]) -> Iterator[Case]:

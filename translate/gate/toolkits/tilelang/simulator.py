@@ -44,4 +44,4 @@ def simulate(
     threads.max_steps, threads.rounding = mode.max_steps, mode.rounding
     threads.limits_grid = mode.limits_grid
     program.run(threads, call)
-    return Run(memory, threads.trace, set(program.goals), grids=threads.grids)
+    return Run(memory, threads.trace, set(program.goals), grids=threads.grids, literals=program.scope.literals)

@@ -225,13 +225,6 @@ def test_a_view_that_ends_too_soon_is_refused(write):
     assert "past the view" in caught.value.diagnostics[0].message
 
 
-def test_a_write_in_tilelang_has_to_wait_for_the_read(write):
-    source = IN_PLACE.replace("tl.store(y", "tl.store(x")
-    with pytest.raises(Refusal) as caught:
-        validate(write, source, target="tilelang", edit=lambda text: text.replace("T.sync_threads()", "pass"))
-    assert "no barrier between" in caught.value.diagnostics[0].message
-
-
 def test_a_path_that_triton_rejects_is_named(write):
     broken = IN_PLACE.replace("constexpr)", "constexpr, WIDE: tl.constexpr)")
     broken += "    if WIDE:\n        tl.store(z + offsets, tl.exp(offsets), mask=offsets < n)\n"

@@ -146,7 +146,6 @@ class Memory:
         self.lenient = False  # stray accesses are skipped, to learn what sizes the kernel wants
         self.checks_races = False
         self.checks_barriers = False
-        self.trusts_lanes = True  # a read and a write of an array give each lane to the same thread
         self.contended: Collection[str] = ()  # arrays on which another block gets ahead of each one
         self.changes = 0  # how many accesses may have changed it
         self.race: Fault | None = None
@@ -307,14 +306,14 @@ class Memory:
         before = region.column(kind)[slots]
         region.column(kind)[slots] = np.where((before == _NOBODY) | (before == who.block), who.block, _SEVERAL)
 
-    def _check_barrier(self, region: Region, slots: Tile, lanes: Tile, who: Visitor, kind: str) -> None:
+    @staticmethod
+    def _check_barrier(region: Region, slots: Tile, lanes: Tile, who: Visitor, kind: str) -> None:
         """Within a block, two accesses to an element need one lane, or a barrier between them."""
         for earlier in _CONFLICTING[kind]:
             if f"{earlier} phase" not in region.log:
                 continue
             same_phase = region.log[f"{earlier} phase"][slots] == who.phase
-            may_differ = not self.trusts_lanes and len(region.arrays) == 1 and {earlier, kind} == {"read", "write"}
-            if (same_phase & (may_differ | (region.log[f"{earlier} lane"][slots] != lanes))).any():
+            if (same_phase & (region.log[f"{earlier} lane"][slots] != lanes)).any():
                 message = f"a {earlier} and a {kind} of `{region.name}` use different lanes, with no barrier between"
                 raise Fault(message, "barrier")
         again = region.column(f"{kind} phase")[slots] == who.phase

@@ -37,7 +37,6 @@ class Mode:
     lenient: bool = False  # go on past what is undefined
     checks_races: bool = False
     checks_barriers: bool = False
-    trusts_lanes: bool = True  # else a target that lays out each loop by itself needs a barrier even lane for lane
     poisons: bool = False  # padding that the language leaves open shows if it leaks, where a source reads it as zero
     contended: tuple[str, ...] = ()  # arrays on which another block gets ahead of each one
     tunes: bool = False

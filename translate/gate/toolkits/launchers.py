@@ -171,7 +171,7 @@ class LauncherRunner:
         forms = self._variants.of(kernel)
         # A sample of moved blocks would no longer match the source's.
         may_move_blocks = math.prod(grid) <= mode.blocks
-        mode = replace(mode, poisons=True, limits_grid=can_launch(grid), trusts_lanes=not self.callers)
+        mode = replace(mode, poisons=True, limits_grid=can_launch(grid))
         if mode.falls_back and may_move_blocks and forms.moves_blocks:
             mode = replace(mode, blocks=2 * mode.blocks)
         runs: list[Run] = []

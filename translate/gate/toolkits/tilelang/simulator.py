@@ -39,7 +39,7 @@ def simulate(
     call = program.place(arguments, around)
     memory = call.memory
     memory.lenient, memory.checks_races, memory.checks_barriers = mode.lenient, mode.checks_races, mode.checks_barriers
-    memory.contended, memory.trusts_lanes = mode.contended, mode.trusts_lanes
+    memory.contended = mode.contended
     threads = Threads(memory, mode.precise, mode.unspecified, mode.blocks, mode.backwards)
     threads.max_steps, threads.rounding = mode.max_steps, mode.rounding
     threads.limits_grid = mode.limits_grid

@@ -1,7 +1,7 @@
 """Plants seeded faults in emitted kernels and launchers, and counts how many the gate catches with its own inputs.
 
 Usage: mutations.py [--direction SOURCE-to-TARGET] [--arch A] [--verify] [--count N] [--seed N] [--jobs N]
-                    [--exclude TEXT] [--files FIRST STOP] [--json FILE] [--seconds N] PATH...
+                    [--exclude TEXT] [--files FIRST STOP [--bytes N]] [--json FILE] [--seconds N] PATH...
 
 It runs the gate's validation in the simulators. The source's answers do not depend on the target, so they are found
 once. A fault in a translation of kernels counts as caught only if it is refused on the cases that the correct one
@@ -34,6 +34,7 @@ from faults import Fault, faults_in
 from snapshot import language_of
 
 from translate.core.diagnostics import Refusal
+from translate.core.failure import Failure
 from translate.gate import checker
 
 Json = dict[str, Any]
@@ -53,7 +54,7 @@ def judge_all(subject: Subject, faults: list[Fault], log: Path, deadline: float)
                         break
                     verdict = verdict_on(judge, subject, fault, folder)
                     _save(_record(subject, fault) | {"verdict": verdict, "seconds": round(time.time() - start, 1)}, log)
-        except (Refusal, LookupError) as error:
+        except (Refusal, Failure, LookupError) as error:
             reason = error.diagnostics[0].message if isinstance(error, Refusal) else str(error)
             print(f"left out: {subject.file}: {reason[:1000]}", flush=True)
 
@@ -122,7 +123,7 @@ def chosen_files(args: argparse.Namespace, language: str) -> list[Path]:
     if not args.files:
         return files
     random.Random(0).shuffle(files)
-    return files[slice(*args.files)]
+    return [file for file in files[slice(*args.files)] if file.stat().st_size <= args.bytes]
 
 
 def arguments() -> argparse.Namespace:
@@ -135,6 +136,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="", help="a pattern that a fault's kind and text must match")
     parser.add_argument("--exclude", action="append", default=[], help="leave out the paths that contain this")
     parser.add_argument("--files", type=int, nargs=2, help="take this range of the files, in a fixed random order")
+    parser.add_argument("--bytes", type=int, default=10**9, help="of that range, take only the files up to this size")
     parser.add_argument("--json", type=Path, help="append each fault's verdict to this file")
     parser.add_argument("--seconds", type=float, default=10**6, help="begin no fault after so long; 0 only reports")
     parser.add_argument("--arch")

@@ -30,9 +30,20 @@ def _solution(test: ir.Expr) -> dict[str, ir.Expr] | None:
     return None
 
 
+def _choice_behind(test: ir.Expr) -> ir.Expr | None:
+    """The flag, for a test that asks which of two values it chose."""
+    match test:
+        case ir.Op("eq" | "ne" as name, (ir.Op("select", (flag, ir.Const(a), ir.Const(b))), ir.Const(asked))):
+            if (a == asked) != (b == asked):
+                return flag if (a == asked) == (name == "eq") else build.negate(flag)
+    return None
+
+
 def _facts(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, bool]]:
     yield condition, holds
     yield build.negate(condition), not holds
+    if choice := _choice_behind(condition):
+        yield from _facts(choice, holds)
     if isinstance(condition, ir.Op) and condition.name == "not":
         yield from _facts(condition.args[0], not holds)
     elif isinstance(condition, ir.Op) and condition.name == ("logical_and" if holds else "logical_or"):
@@ -49,6 +60,8 @@ def _facts(condition: ir.Expr, holds: bool) -> Iterator[tuple[ir.Expr, bool]]:
 def _truth(test: ir.Expr, known: dict[ir.Expr, bool]) -> bool | None:
     if test in known:
         return known[test]
+    if choice := _choice_behind(test):
+        return _truth(choice, known)
     match test:
         case ir.Const(value):
             return bool(value)

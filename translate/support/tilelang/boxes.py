@@ -3,6 +3,7 @@
 import functools
 import math
 import weakref
+from typing import Any
 
 import tilelang
 import tilelang.language as T
@@ -11,7 +12,7 @@ from tilelang.language.eager.builder import Builder
 
 from translate.support.tilelang.device import Transposed, c_cast, dtype_of, kind_of, known_factor
 
-STAGING: weakref.WeakKeyDictionary[Builder, dict] = weakref.WeakKeyDictionary()  # by the builder of each kernel
+STAGING: weakref.WeakKeyDictionary[Builder, Any] = weakref.WeakKeyDictionary()  # each kernel's, by shape and dtype
 
 
 def load_box(tile, array, offset, shape, strides, start, may_start_before=False, bulk=False, staged=False):

@@ -75,7 +75,7 @@ def for_product(
     warp = warp_size()
     few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
-    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 256 * num_warps * warp:
+    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 224 * num_warps * warp:  # more would spill
         choices["threads"] = list(dict.fromkeys([num_warps * warp, *choices["threads"]]))
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]

@@ -53,7 +53,10 @@ class TileLangLaunch(LaunchPrinter):
         if launch.bulk:
             options.append(("bulk", listing("", "[]", launch.bulk)))
         options += [(name, _OWN_CHOICES[name]) for name in launch.settings[1:]]
-        return code.call(self.use("for_product"), [elements], options + self._given_options("num_warps", "num_stages"))
+        given = dict(self._given_options("num_warps", "num_stages"))
+        if given:  # Triton's default is worth timing, since two blocks of four warps take turns on the tensor cores
+            given["num_warps"] = f"{code.flat(given['num_warps'])} or 4"
+        return code.call(self.use("for_product"), [elements], [*options, *given.items()])
 
     def _given_options(self, *names: str) -> list[tuple[str, Code]]:
         """What a launch in Triton's manner says of its warps and stages."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from translate.compiler.ir import build, static, walk
+from translate.compiler.ir import build, renaming, static, walk
 from translate.compiler.ir import nodes as ir
 from translate.compiler.ir.naming import Namer
 from translate.core.diagnostics import refuse
@@ -28,7 +28,8 @@ def name_functions(program: ir.Program, in_place: set[str], namer: Namer) -> tup
         if siblings:
             name = _variant_name(program, function, namer)
         elif function.origin not in in_place:
-            name = namer.fresh(name, f"{name}_jit")
+            is_hidden = any(name in renaming.variables(caller) for caller in _callers(program, function))
+            name = namer.fresh(f"{name}_jit") if is_hidden else namer.fresh(name, f"{name}_jit")
         names[function.name] = name
         result.append(replace(function, name=name))
     return ir.Program(tuple(result)), names
@@ -42,12 +43,12 @@ def _variant_name(program: ir.Program, function: ir.Function, namer: Namer) -> s
         raise refuse(
             "T103", f"the host chooses `{name}`, so it cannot also be called with other types", function.location
         )
-    callers = [
-        caller.name.partition("#")[0]
-        for caller in program.functions
-        if ir.FunctionRef(function.name) in walk.find(caller.body, ir.FunctionRef)
-    ]
+    callers = [caller.name.partition("#")[0] for caller in _callers(program, function)]
     return namer.fresh(*(f"{name}_for_{caller.strip('_')}" for caller in callers or ["others"]))
+
+
+def _callers(program: ir.Program, function: ir.Function) -> list[ir.Function]:
+    return [each for each in program.functions if ir.FunctionRef(function.name) in walk.find(each.body, ir.FunctionRef)]
 
 
 def relink(body: ir.Block, names: Mapping[str, str]) -> ir.Block:

@@ -53,6 +53,11 @@ def widen(x):
     return x if x.dtype == ct.float64 else x.astype(ct.float32)
 
 
+def fma(a, b, c):
+    """A product of halves is exact in float32, so it is not rounded before the sum, even where cuTile fuses nothing."""
+    return (widen(a) * widen(b) + widen(c)).astype(c.dtype)
+
+
 def absolute(x):
     """ct.abs takes an unsigned integer for a signed one."""
     return x if ct.static_eval(x.dtype in (ct.uint8, ct.uint16, ct.uint32, ct.uint64)) else abs(x)

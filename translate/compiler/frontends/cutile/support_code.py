@@ -21,7 +21,7 @@ from translate.compiler.ir import nodes as ir
 
 _OPS = (
     *("trunc_div", "trunc_mod", "round_away", "erf", "log1p", "expm1", "log10", "cbrt", "trunc"),
-    *("asin", "acos", "atan", "asinh", "acosh", "atanh", "copysign", "hypot", "fmod"),
+    *("asin", "acos", "atan", "asinh", "acosh", "atanh", "copysign", "hypot", "fmod", "fma"),
 )
 _RENAMED = {"round_even": "round", "absolute": "abs", "integer_pow": "pow", "remainder": "trunc_mod"}
 

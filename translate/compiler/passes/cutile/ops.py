@@ -146,6 +146,12 @@ def _of_two_floats(op: ir.Op) -> ir.Expr:
     return replace(op, args=tuple(_converted(arg, dtypes.of(op)) for arg in op.args))
 
 
+def _fma(op: ir.Op) -> ir.Expr:
+    if dtypes.may_be(dtypes.of(op), *dtypes.HALVES):
+        return replace(op, name="wide_fma")
+    return build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2])
+
+
 def _as_float(number: ir.Expr) -> ir.Expr:
     return build.op("to_float", (number,), ir.Number("float"))
 
@@ -261,7 +267,7 @@ _LOWERINGS: dict[str, Callable[[ir.Op], ir.Expr]] = {
     **dict.fromkeys(("reduce_max", "reduce_min"), _extreme),
     "abs": _abs,
     "trunc_div": _trunc_div,
-    "fma": lambda op: build.elementwise("add", build.elementwise("mul", *op.args[:2]), op.args[2]),
+    "fma": _fma,
     "pow": _pow,
     "to_float32": lambda op: op.args[0],
     "full": _full,

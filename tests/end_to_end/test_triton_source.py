@@ -438,6 +438,35 @@ def test_the_extreme_of_nothing_but_nan_is_nan(run, dtype, first):
     assert_array_equal(out, [first, 0, 1023, first])
 
 
+@triton.jit
+def fuse_halves(x_ptr, out):
+    split = tl.arange(0, 8)
+    a, b = tl.split(tl.load(x_ptr + tl.arange(0, 16)).reshape(8, 2))
+    tl.store(out + split, tl.fma(a, a, b))
+
+
+def test_fma_rounds_once_and_a_variable_may_have_a_helpers_name(run):
+    x, out = np.tile(np.float16([1 + 2**-6, -1 - 2**-5]), 8), zeros(8)
+    run(fuse_halves, 1, x, out)
+    assert_array_equal(out, np.full(8, 2**-12))
+
+
+@triton.jit
+def scale_if_given(x_ptr, scales):
+    at = tl.arange(0, 8)
+    x = tl.load(x_ptr + at) + 1
+    if scales:
+        x *= tl.load(at + scales)
+    tl.store(x_ptr + at, x)
+
+
+@pytest.mark.parametrize("scale", [None, 3])
+def test_a_pointer_is_true_unless_it_is_none(run, scale):
+    x = zeros(8)
+    run(scale_if_given, 1, x, scale and zeros(8) + scale)
+    assert_array_equal(x, np.full(8, scale or 1))
+
+
 NEGATE, ADD_SELF = tl.constexpr("neg.f32 $0, $1;"), tl.constexpr("add.f32 $0, $1, $1;")
 
 

@@ -13,6 +13,11 @@ def number_or_zero(dtype: str, name: str, value: Any) -> Any:
     return checked_scalar(dtype, name, value if isinstance(value, int | float) else 0)
 
 
+def is_true(value: Any) -> bool:
+    """As a kernel tests it. A pointer to a tensor is never null."""
+    return isinstance(value, torch.Tensor) or bool(value)
+
+
 def defaults_to_tf32() -> bool:
     """Whether a product of float32 tiles is in TF32 where the kernel names no precision, as it is in Triton."""
     return (os.environ.get("TRITON_F32_DEFAULT") or "tf32") == "tf32"

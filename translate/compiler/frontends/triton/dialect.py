@@ -98,6 +98,8 @@ class Triton(Dialect):
         return self._parameters.declare(kernel, parameter)
 
     def as_read(self, node: cst.Name, value: Value, require: Callable[[ir.Expr, str], None]) -> Value:
+        if (test := self._parameters.tests.get(node)) and value == test[0]:
+            return test[1]
         found = self._parameters.numbers.get(node)
         if found is None or value != found.pointer:
             return value

@@ -33,6 +33,7 @@ class Parameters:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
         self.numbers: dict[cst.Name, NumberInstead] = {}  # by the place where it is read as one
+        self.tests: dict[cst.Name, tuple[Pointer, ir.Name]] = {}  # for `if pointer:`, each with what that gives
         self._usages: dict[cst.FunctionDef, usage.Usage] = {}
 
     def _usage(self, kernel: cst.FunctionDef) -> usage.Usage:
@@ -52,6 +53,9 @@ class Parameters:
         meaning = self._resolver.meaning(source, node)
         name = language_name(meaning.path) if isinstance(meaning, Symbol) else None
         return str(rules("triton")["dtypes"].get(name, ""))
+
+    def _is_test(self, node: cst.Name) -> bool:
+        return isinstance(self._resolver.main.parents[node], cst.If)
 
     def type_of(self, kernel: cst.FunctionDef, parameter: cst.Param, used_as: str) -> ir.Type:
         name, annotation, found = parameter.name.value, self._annotation(parameter), self._usage(kernel)
@@ -90,7 +94,11 @@ class Parameters:
             choices = tuple(each for each in dtypes.ALL if dtypes.may_be(kind.dtype, each))
             parameter = replace(parameter, name=ir.Name(own, array_type(own, choices, kind.index_dtype)))
             values[name] = pointer = Pointer.into(parameter.name)
-            if places := [node for node, each in found.as_numbers.items() if each == name]:
+            places = [node for node, each in found.as_numbers.items() if each == name]
+            if tests := [node for node in places if self._is_test(node)]:
+                is_given = compute("is_given", _FLAG, f"{use('is_true')}({name})")
+                self.tests |= dict.fromkeys(tests, (pointer, is_given))
+            if places := [node for node in places if node not in tests]:
                 dtype = "int32" if name in found.integers else "float32"
                 code = f'{use("number_or_zero")}("{dtype}", "{name}", {name})'
                 number = compute("number", ir.Tile(dtypes.named(dtype)), code)

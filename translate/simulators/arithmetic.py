@@ -387,6 +387,8 @@ def atomic(
     def combine(old: Tile, lanes: Tile) -> Tile:
         if name == "load":
             return old
+        if name in ("and", "or", "xor") and numbers.is_float(element):
+            raise Fault(f"an atomic `{name}` is given floats")
         new = flat[-1][lanes]
         if name == "cas":
             is_expected = numbers.encode(old, element).view(word) == numbers.encode(flat[0][lanes], element).view(word)

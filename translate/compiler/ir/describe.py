@@ -52,6 +52,8 @@ def _as_callers_know_it(program: ir.Program, kernel: ir.Function) -> tuple[ir.Pr
             given[own.id].integer = True
         elif test := re.fullmatch(r"(\w+) is None", parameter.computed):
             tests[own.id] = ir.Op("is_none", (known[test[1]],), own.type)
+        elif test := re.fullmatch(r"\W*is_true\W*\((\w+)\)", parameter.computed):
+            tests[own.id] = build.negate(ir.Op("is_none", (known[test[1]],), own.type))
         elif field := re.search(r'\((\w+), "block_shape"(?:, (\d))?', parameter.computed):
             name = f"{field[1]}.block_shape[{field[2]}]" if field[2] else f"{field[1]}.is_descriptor"
             given[own.id] = replace(_declared(own), name=name, tile_size=bool(field[2]), is_tile_side=bool(field[2]))
@@ -241,6 +243,10 @@ class _Survey:
                     if stored:
                         _add_once(each.dtypes, stored)
                     each.integer |= stored in dtypes.INTEGERS
+            case ir.Assign(ir.Name(offset_in=ir.Expr())):  # even a pointer that nothing reads is moved by integers
+                self._integers(node.value, sources)
+            case ir.Atomic("and" | "or" | "xor"):
+                self._integers(node.access.array, sources)
             case ir.For():
                 self._integers((node.start, node.stop, node.step), sources)
                 if static.is_static(node.counter) and node.step == static.ONE:

@@ -21,7 +21,7 @@ def cases_like(cases: Sequence[Case], facts: KernelFacts, words: set[str]) -> It
             if isinstance(value, ArrayInput) and value.values is not None and value.values.size > 1:
                 yield _with(case, each.name, replace(value, values=np.zeros_like(value.values)))
             elif type(value) is int and (each.kind == "scalar" or each.name in words) and number < 2:
-                yield from (_with(case, each.name, size) for size in (0, 1) if size < value)
+                yield from (_with(case, each.name, size) for size in (0, 1) if each.divisor <= size < value)
         for axis in (axis for axis, size in enumerate(case.grid) if size > 1 or not axis):
             x, y, z = (size + 2 * (each == axis) for each, size in enumerate(case.grid))
             yield replace(case, grid=(x, y, z), blocks=max(case.blocks, min(x * y * z, _MOST_BLOCKS)))

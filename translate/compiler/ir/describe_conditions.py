@@ -45,6 +45,8 @@ def conditions_of(
         sides = [reader.step("argument", side) for side in block]
         reader.block_sides.update(sides)
         reader.require_at_least(sides[-1], _LEAST_ROW, scope)
+    for flag in (name for name in names.values() if name.endswith(".is_descriptor")):
+        reader.may_be_descriptors[reader.step("argument", flag.partition(".")[0])] = reader.step("argument", flag)
     reader.block(kernel.body, scope)
     return Conditions(list(reader.steps), list(reader.required), reader.ways, list(reader.limits), list(reader.ties))
 
@@ -56,6 +58,7 @@ class _Reader:
         self.required: dict[tuple[tuple[int, ...], int], None] = {}
         self.block_sides: set[int] = set()  # of the callers' descriptors
         self.limits: dict[tuple[tuple[int, ...], int], None] = {}
+        self.may_be_descriptors: dict[int, int] = {}  # each such array, with whether it is one
         self.ties: dict[tuple[tuple[int, ...], int, int], None] = {}
         self.ways: dict[int, list[tuple[int, ...]]] = {}
 
@@ -194,6 +197,8 @@ class _Reader:
         match node:
             case ir.Call():
                 self._call(node, scope)
+            case ir.Gather(array=ir.Name() as array, flat=True) if self.value(array, scope) in self.may_be_descriptors:
+                self._require(self._op("not", self.may_be_descriptors[self.value(array, scope)]), scope)
             case ir.View():
                 for side in node.shape:
                     self._require(self._op("is_power_of_two", self.value(side, scope)), scope)

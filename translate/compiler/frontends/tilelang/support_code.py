@@ -115,6 +115,9 @@ _HELPERS: dict[str, Callable[..., Value]] = {
     "negated": lambda x: arithmetic.unary("neg", x),
     "subtract": lambda a, b: arithmetic.binary("sub", a, b),
     **{f"{name}_ftz": _flushing(name) for name in ("add", "sub", "mul", "exp2", "sqrt", "rsqrt")},
+    "fast_divide": lambda a, b: arithmetic.binary("truediv", a, b),
+    "approximate_exp": arithmetic.API["exp"],
+    "approximate_exp2": arithmetic.API["exp2"],
     "div_ftz": _flushing("truediv"),
     "fast_div_ftz": _flushing("truediv", approximate=True),
 }

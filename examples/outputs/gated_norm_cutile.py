@@ -798,11 +798,6 @@ def for_tiles(elements: int) -> Choices:
     return {"occupancy": blocks, "num_worker_warps": [None, 8] if elements > 2**12 else [None]}
 
 
-def is_large_array(value: Any) -> bool:
-    """Whether it has a size or a stride that int32 cannot hold, or nearly so."""
-    return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) > 2**31 - 16
-
-
 @functools.cache  # each copy compiles anew
 def with_hints_for(kernel: Any, large_arrays: tuple[int, ...], **hints: Any) -> Any:
     """A copy of the kernel with these hints, and with 64-bit sizes and strides for the arrays at those positions."""
@@ -824,9 +819,13 @@ class HintSearch(Search):
         self.kernel = kernel
         self.grid = grid
 
+    def is_large(self, value: Any) -> bool:
+        """Whether it is an array with a size or a stride that int32 cannot hold, or nearly so."""
+        return isinstance(value, torch.Tensor) and max((0, *value.shape, *value.stride())) > 2**31 - 16
+
     def plan(self, settings: Settings) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
         """The kernel with these hints, its grid, and the values of the parameters that no caller passes."""
-        large = tuple(position for position, value in enumerate(self.arguments) if is_large_array(value))
+        large = tuple(position for position, value in enumerate(self.arguments) if self.is_large(value))
         warps = settings["num_worker_warps"]
         hints = {"occupancy": settings.get("occupancy", 1 if warps else 2), "num_worker_warps": warps}
         rest = tuple(value for name, value in settings.items() if name not in hints and name != "waves")

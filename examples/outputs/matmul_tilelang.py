@@ -879,6 +879,9 @@ def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     return value
 
 
+Rewrites = dict[str, Callable[[Any], Any]]  # of a kernel, each by the name of the pass that it goes before
+
+
 def warp_size() -> int:
     return torch.cuda.get_device_properties(torch.cuda.current_device()).warp_size
 
@@ -1000,7 +1003,7 @@ def is_unguarded(kernel: Any) -> bool:
     return "tl.disable_safe_memory_legalize" in kernel.attrs.get("tilelang_pass_configs", {})
 
 
-def checked_passes(proof_limit: int = 10**6) -> Any:
+def checked_passes(proof_limit: int = 10**6, rewrites: Rewrites | None = None) -> Any:
     """Inside it, proofs get a far higher cap while barriers are placed, and those are then checked."""
     uncapped = contextlib.ExitStack()
     scopes = ["shared", "shared.dyn"]
@@ -1012,6 +1015,9 @@ def checked_passes(proof_limit: int = 10**6) -> Any:
             return info.name != "tl.LegalizeNegativeIndex" or not any(map(is_unguarded, module.functions.values()))
 
         def run_before_pass(self, module: Any, info: Any) -> None:
+            if rewrites and info.name in rewrites:
+                for name, kernel in module.functions.items():
+                    module[name] = rewrites[info.name](kernel)
             config = {**tvm.transform.PassContext.current().config, "arith.z3_rlimit": proof_limit}
             if info.name == "tl.ThreadSync":
                 uncapped.enter_context(tvm.transform.PassContext(config=config))
@@ -1053,10 +1059,10 @@ def hip_flags(program: Any) -> list[str]:
     return ["-mllvm -amdgpu-unroll-threshold-local=150", *float8_flags(program)]
 
 
-def try_compile(program: Any, settings: Settings, device: int) -> Any:
+def try_compile(program: Any, settings: Settings, device: int, rewrites: Rewrites | None = None) -> Any:
     """The compiled kernel, or the error that TileLang raised."""
     try:
-        with torch.cuda.device(device), checked_passes():
+        with torch.cuda.device(device), checked_passes(rewrites=rewrites):
             configs = pass_configs(settings)
             configs["tl.device_compile_flags"] += hip_flags(program) if torch.version.hip else []
             return tilelang.compile(program, pass_configs=configs)
@@ -1076,8 +1082,8 @@ def simpler(settings: Settings, error: str) -> Settings | None:
         return settings | {"stages": min(settings["stages"] - 1, room)}
     if "ReduceOp" in error and not settings.get("prove"):  # a reduction across warps needs a longer proof
         return settings | {"prove": True}
-    steps: Settings = {"vectorize": False} if re.search("to CUDA type|call to .make_", error) else {}
-    steps |= {"scope": "shared.dyn", "tma": False, "stages": 0, "staged": False}
+    steps: Settings = {"vectorize": False} if re.search("to CUDA type|(call to|function) .make_", error) else {}
+    steps |= {"scope": "shared.dyn", "tma": False, "by_tma": False, "stages": 0, "staged": False}
     steps |= {"vectorize": False, "threads": warp_size()}
     return next((settings | {name: value} for name, value in steps.items() if settings.get(name, value) != value), None)
 
@@ -1127,7 +1133,7 @@ def for_product(
     warp = warp_size()
     few = min(1 << max(elements // 8, warp).bit_length() - 1, 4 * warp)  # T.gemm cannot share a tile among 3 warps
     choices["threads"] = [8 * warp] if elements > 2**14 else [4 * warp, 8 * warp] if elements >= 2**12 else [few]
-    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 256 * num_warps * warp:
+    if num_warps in (2, 4, 8) and 16 * num_warps * warp <= elements <= 224 * num_warps * warp:  # more would spill
         choices["threads"] = list(dict.fromkeys([num_warps * warp, *choices["threads"]]))
     if bulk and not torch.version.hip and all(map(allows_tma, bulk)):
         choices["tma"] = [True, False]
@@ -1216,6 +1222,9 @@ class BuildSearch(Search):
     def key(self, settings: Settings) -> str:
         return str([self.built_text, self.own(settings), pass_configs(settings), torch.cuda.current_device()])
 
+    def build(self, program: Any, settings: Settings, device: int) -> Any:
+        return try_compile(program, settings, device)
+
     def compile(self, trials: list[Settings]) -> None:
         new = {self.key(each): each for each in trials if self.key(each) not in self.compiled}
         try:
@@ -1224,7 +1233,7 @@ class BuildSearch(Search):
             raise RuntimeError(f"{self.function.__name__}: an assertion fails: {error}") from error
         devices = [torch.cuda.current_device()] * len(new)
         with ThreadPoolExecutor() as pool:
-            kernels = (pool.map if len(new) > 1 else map)(try_compile, programs, new.values(), devices)
+            kernels = (pool.map if len(new) > 1 else map)(self.build, programs, new.values(), devices)
             self.compiled.update(zip(new, kernels, strict=True))
 
     def launch(self, settings: Settings, arguments: Sequence[Any]) -> None:

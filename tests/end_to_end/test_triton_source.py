@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import triton
 import triton.language as tl
 from harness import Pair, bfloat16, normal, zeros
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from translate.compiler.convert import convert
 from translate.core.diagnostics import Refusal
+from translate.support.from_triton.readings import is_true
 
 TARGETS = [os.environ["TEST_TARGET"]] if "TEST_TARGET" in os.environ else ["cutile", "triton"]
 
@@ -465,6 +467,11 @@ def test_a_pointer_is_true_unless_it_is_none(run, scale):
     x = zeros(8)
     run(scale_if_given, 1, x, scale and zeros(8) + scale)
     assert_array_equal(x, np.full(8, scale or 1))
+
+
+@pytest.mark.parametrize("tensor", [torch.ones(3), torch.ones(0), torch.ones(3)[1:1], torch.ones(2, 0)])
+def test_a_pointer_is_false_where_triton_is_given_null(tensor):
+    assert is_true(tensor) == (tensor.data_ptr() != 0)
 
 
 NEGATE, ADD_SELF = tl.constexpr("neg.f32 $0, $1;"), tl.constexpr("add.f32 $0, $1, $1;")

@@ -14,8 +14,8 @@ def number_or_zero(dtype: str, name: str, value: Any) -> Any:
 
 
 def is_true(value: Any) -> bool:
-    """As a kernel tests it. A pointer to a tensor is never null."""
-    return isinstance(value, torch.Tensor) or bool(value)
+    """As a kernel tests it. An empty tensor's pointer is null."""
+    return value.numel() > 0 if isinstance(value, torch.Tensor) else bool(value)
 
 
 def defaults_to_tf32() -> bool:

@@ -49,12 +49,9 @@ def _positions(value: ir.Expr, axis: int) -> ir.Expr:
     return build.along(build.arange(shape[axis]), axis, len(shape))
 
 
-def _any(condition: ir.Expr, axis: int) -> ir.Expr:
-    return build.elementwise("gt", _reduced("reduce_max", build.cast(condition, dtypes.INT32), axis), static.ZERO)
-
-
 def _any_nan(value: ir.Expr, axis: int) -> ir.Expr:
-    return _any(build.elementwise("isnan", value), axis)
+    count = _reduced("reduce_max", build.cast(build.elementwise("isnan", value), dtypes.INT32), axis)
+    return build.elementwise("gt", count, static.ZERO)
 
 
 def _unsigned(dtype: ir.Expr) -> ir.Expr:
